@@ -1,0 +1,36 @@
+//! The collections that a pipeline can read.
+
+use std::path::Path;
+
+use crate::{Error, Result};
+
+/// The collections that a pipeline can read. Files are opened when a query runs.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog(pub(crate) aggrow_io::Catalog);
+
+impl Catalog {
+    /// A catalog with no collection.
+    pub fn new() -> Catalog {
+        Catalog::default()
+    }
+
+    /// Adds a file, a folder, a glob, or `-` for standard input, to the collection that the pipeline starts from.
+    pub fn add_input(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.0.add_input(path.as_ref()).map_err(|error| Error::new(error, ""))
+    }
+
+    /// Adds a file, a folder or a glob to the collection of that name.
+    pub fn add_collection(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
+        self.0.add_collection(name, path.as_ref()).map_err(|error| Error::new(error, ""))
+    }
+
+    /// Makes each file in a folder a collection, named by its stem. A collection that the folder lacks is empty.
+    pub fn set_database(&mut self, folder: impl AsRef<Path>) -> Result<()> {
+        self.0.set_database(folder.as_ref()).map_err(|error| Error::new(error, ""))
+    }
+
+    /// Every file that a pipeline could read.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.0.files().map(AsRef::as_ref)
+    }
+}

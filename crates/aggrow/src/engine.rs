@@ -1,0 +1,127 @@
+//! Settings, and the way from a pipeline to its results.
+
+use std::cell::RefCell;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use aggrow_column::Source;
+use aggrow_exec::evaluate_constant;
+use aggrow_plan::Plan;
+use aggrow_plan::optimize::optimize;
+use aggrow_plan::parse::Settings;
+use aggrow_value::{Code, error};
+
+use crate::error::printable;
+use crate::{Catalog, Error, Pipeline, Result, Results};
+
+/// Large enough to make the cost of a batch vanish, small enough that its columns stay in the cache.
+const DEFAULT_BATCH_SIZE: usize = 8192;
+/// Row numbers within a batch have 32 bits, and `$unwind` multiplies them.
+const MAX_BATCH_SIZE: usize = 1 << 20;
+/// Room for the deepest pipeline on the deepest document. Only what is used is ever mapped.
+const STACK_BYTES: usize = 64 << 20;
+
+/// The settings with which pipelines run. Only [`Engine::strict`] can change an answer.
+#[derive(Clone, Debug)]
+pub struct Engine {
+    threads: Option<NonZeroUsize>,
+    batch_size: usize,
+    optimize: bool,
+    disabled_rule: Option<String>,
+    strict: bool,
+}
+
+impl Default for Engine {
+    fn default() -> Engine {
+        Engine { threads: None, batch_size: DEFAULT_BATCH_SIZE, optimize: true, disabled_rule: None, strict: false }
+    }
+}
+
+impl Engine {
+    /// An engine with the default settings.
+    pub fn new() -> Engine {
+        Engine::default()
+    }
+
+    /// Sets the number of threads. The default is one for each core.
+    pub fn threads(self, threads: NonZeroUsize) -> Engine {
+        Engine { threads: Some(threads), ..self }
+    }
+
+    /// Sets the most rows that a source puts in a batch.
+    pub fn batch_size(self, rows: NonZeroUsize) -> Engine {
+        Engine { batch_size: rows.get().min(MAX_BATCH_SIZE), ..self }
+    }
+
+    /// With `false`, turns off the optimizer's rules that serve only speed.
+    pub fn optimize(self, optimize: bool) -> Engine {
+        Engine { optimize, ..self }
+    }
+
+    /// With `true`, refuses what MongoDB refuses and aggrow would accept, such as `$bottomN` without `output`.
+    pub fn strict(self, strict: bool) -> Engine {
+        Engine { strict, ..self }
+    }
+
+    /// Turns off one rule, for the tests that compare it on against off. Not part of the stable interface.
+    #[doc(hidden)]
+    pub fn without_rule(self, rule: &str) -> Engine {
+        Engine { disabled_rule: Some(rule.to_owned()), ..self }
+    }
+
+    /// Parses and optimizes a pipeline.
+    pub fn prepare(&self, pipeline: &Pipeline) -> Result<Query> {
+        let text = pipeline.text().clone();
+        let settings = Settings { strict: self.strict, evaluate: evaluate_constant };
+        let written = pipeline.parse(settings).map_err(|error| Error::new(error, &text))?;
+        let mut plan = written.clone();
+        let is_enabled = |rule: &str| self.optimize && self.disabled_rule.as_deref() != Some(rule);
+        let rules = optimize(&mut plan, evaluate_constant, &is_enabled).map_err(|error| Error::new(error, &text))?;
+        Ok(Query { engine: self.clone(), text, written, plan, rules })
+    }
+}
+
+/// A pipeline that is ready to run, any number of times.
+#[derive(Clone, Debug)]
+pub struct Query {
+    engine: Engine,
+    text: Arc<str>,
+    written: Plan,
+    plan: Plan,
+    rules: Vec<&'static str>,
+}
+
+impl Query {
+    /// The plan before and after optimizing, and the rules that fired. It is for people: its form may change.
+    pub fn explain(&self) -> String {
+        let indented =
+            |plan: &Plan| plan.to_string().lines().map(|line| format!("  {}\n", printable(line))).collect::<String>();
+        let rules = if self.rules.is_empty() { "none".to_owned() } else { self.rules.join(", ") };
+        format!("Plan:\n{}Rules: {rules}\nOptimized plan:\n{}", indented(&self.written), indented(&self.plan))
+    }
+
+    /// Binds the query to its collections. The work is done as the results are taken.
+    pub fn run(&self, catalog: &Catalog) -> Result<Results> {
+        let resolver = Resolver { catalog, warnings: RefCell::default() };
+        let start = || {
+            let execution = aggrow_exec::execute(self.plan.clone(), &resolver, self.engine.batch_size)?;
+            let threads = self.engine.threads.map_or(0, NonZeroUsize::get);
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
+            Ok((execution, pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?))
+        };
+        let (execution, pool) = start().map_err(|error| Error::new(error, &self.text))?;
+        let warnings = resolver.warnings.into_inner().iter().map(|warning| printable(warning)).collect();
+        Ok(Results { execution, pool, warnings, text: self.text.clone() })
+    }
+}
+
+struct Resolver<'a> {
+    catalog: &'a Catalog,
+    warnings: RefCell<Vec<String>>,
+}
+
+impl aggrow_exec::Catalog for Resolver<'_> {
+    fn source(&self, collection: Option<&str>) -> aggrow_value::Result<Arc<dyn Source>> {
+        self.catalog.0.source(collection, &mut self.warnings.borrow_mut())
+    }
+}

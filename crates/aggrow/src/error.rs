@@ -1,0 +1,99 @@
+//! The public error, which shows its place in the pipeline's text.
+
+use std::fmt;
+use std::io;
+
+use aggrow_value::{Code, Span};
+
+/// The most characters shown on each side of an error's place.
+const CONTEXT: usize = 50;
+
+/// A result whose error is aggrow's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in a pipeline, in its data, or in writing its results.
+#[derive(Debug)]
+pub struct Error {
+    code: i32,
+    message: String,
+    place: Option<Box<Place>>,
+    output: Option<io::Error>,
+}
+
+#[derive(Debug)]
+struct Place {
+    line: usize,
+    column: usize,
+    excerpt: String,
+}
+
+impl Error {
+    /// MongoDB's code for the same fault. 238 means that aggrow does not implement what was asked for.
+    pub fn code(&self) -> i32 {
+        self.code
+    }
+
+    /// The cause, in a sentence. A fault in the data starts with its file, and its line or byte.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The line and the column in the pipeline's text, counted from 1.
+    pub fn position(&self) -> Option<(usize, usize)> {
+        self.place.as_ref().map(|place| (place.line, place.column))
+    }
+
+    /// The error of the writer, if writing the results failed.
+    pub fn output_error(&self) -> Option<&io::Error> {
+        self.output.as_ref()
+    }
+
+    pub(crate) fn new(error: aggrow_value::Error, source: &str) -> Error {
+        let place = error.span().and_then(|span| Place::find(source, span)).map(Box::new);
+        Error { code: error.code().0, message: printable(error.message()), place, output: None }
+    }
+
+    pub(crate) fn from_output(cause: io::Error) -> Error {
+        let message = format!("cannot write the results: {cause}");
+        Error { code: Code::FILE_STREAM_FAILED.0, message, place: None, output: Some(cause) }
+    }
+}
+
+/// The text with its control characters written as escapes, so that a terminal shows them and does not obey them.
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() { shown.extend(character.escape_default()) } else { shown.push(character) }
+    }
+    shown
+}
+
+impl Place {
+    fn find(source: &str, span: Span) -> Option<Place> {
+        let (before, rest) = source.split_at_checked(span.start)?;
+        let line = before.matches('\n').count() + 1;
+        let before: Vec<char> = before.rsplit('\n').next()?.chars().collect();
+        let rest = rest.lines().next().unwrap_or_default();
+        let marked = rest.get(..span.len).unwrap_or(rest).chars().count().clamp(1, CONTEXT);
+        let ellipsis = |is_cut| if is_cut { "..." } else { "" };
+        let shown = |text: String| printable(&text.replace('\t', " "));
+        let head = shown(before[before.len().saturating_sub(CONTEXT)..].iter().collect());
+        let head = format!("{}{head}", ellipsis(before.len() > CONTEXT));
+        let tail =
+            shown(rest.chars().take(marked + CONTEXT).collect()) + ellipsis(rest.chars().count() > marked + CONTEXT);
+        let (gutter, indent) = (line.to_string().len(), head.chars().count());
+        let excerpt = format!("{line} | {head}{tail}\n{:gutter$} | {:indent$}{}", "", "", "^".repeat(marked));
+        Some(Place { line, column: before.len() + 1, excerpt })
+    }
+}
+
+/// The message and the code; then, for a fault in the pipeline's text, its line with a caret under the place.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (code {})", self.message, self.code)?;
+        let Some(place) = &self.place else { return Ok(()) };
+        write!(f, "\nin the pipeline at line {}, column {}:\n{}", place.line, place.column, place.excerpt)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,25 @@
+//! MongoDB aggregation pipelines, run directly on BSON, JSON and Parquet files.
+//!
+//! ```
+//! use aggrow::{Catalog, Engine, Format, Pipeline};
+//!
+//! let pipeline = Pipeline::from_text("[{$documents: [{a: 2}, {a: 1}]}, {$sort: {a: 1}}, {$limit: 1}]");
+//! let mut output = Vec::new();
+//! Engine::new().prepare(&pipeline)?.run(&Catalog::new())?.write(Format::Json, &mut output)?;
+//! assert_eq!(output, b"{\"a\":1}\n");
+//! # Ok::<(), aggrow::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod catalog;
+mod engine;
+mod error;
+mod pipeline;
+mod results;
+
+pub use catalog::Catalog;
+pub use engine::{Engine, Query};
+pub use error::{Error, Result};
+pub use pipeline::Pipeline;
+pub use results::{Format, Results};

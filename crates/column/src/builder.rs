@@ -1,0 +1,200 @@
+//! Builds a column from values of any types, keeping only the paths that are needed.
+
+use aggrow_value::bson::{self, Elements};
+use aggrow_value::{Arena, PathSet, Result, Type, Value};
+use arrow::array::BooleanArray;
+
+use crate::views::Views;
+use crate::{Arrays, Column, Kind, Mixed, ObjectBuilder};
+
+/// A typed buffer for each kind. After an error it is fit only to be dropped.
+#[derive(Default)]
+pub struct Builder {
+    kinds: Vec<Kind>,
+    missing: usize,
+    nulls: usize,
+    bools: Vec<bool>,
+    ints: Vec<i32>,
+    longs: Vec<i64>,
+    doubles: Vec<f64>,
+    dates: Vec<i64>,
+    strings: Views,
+    documents: Views,
+    others: Views,
+    /// The offsets and the items.
+    arrays: Option<Box<(Vec<u32>, Builder)>>,
+    /// Present if only some fields of objects are needed. Otherwise they are kept whole, as BSON.
+    objects: Option<Box<ObjectBuilder>>,
+}
+
+impl Builder {
+    pub fn new(paths: &PathSet) -> Builder {
+        let objects =
+            if let PathSet::Fields(fields) = paths { Some(Box::new(ObjectBuilder::new(fields))) } else { None };
+        Builder { objects, ..Builder::default() }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.kinds.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.kinds.is_empty()
+    }
+
+    /// Adds missing rows until there are that many.
+    #[inline]
+    pub(crate) fn pad_to(&mut self, len: usize) {
+        if self.len() < len {
+            self.missing += len - self.len();
+            self.kinds.resize(len, Kind::Missing);
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, value: Value<'_>) {
+        match value {
+            Value::Int(number) => self.ints.push(number),
+            Value::Long(number) => self.longs.push(number),
+            Value::Double(number) => self.doubles.push(number),
+            Value::Date(millis) => self.dates.push(millis),
+            Value::Bool(truth) => self.bools.push(truth),
+            Value::String(text) => self.strings.push(text.as_bytes()),
+            _ => return self.push_rare(value),
+        }
+        self.kinds.push(Kind::of(value.type_of()));
+    }
+
+    fn push_rare(&mut self, value: Value<'_>) {
+        match value {
+            Value::Missing => self.pad_to(self.len() + 1),
+            Value::Null => {
+                self.nulls += 1;
+                self.kinds.push(Kind::Null);
+            }
+            Value::Object(fields) => match self.begin_object() {
+                Some(object) => {
+                    for &(name, value) in fields {
+                        object.field(name.as_bytes()).into_iter().for_each(|child| child.push(value));
+                    }
+                    object.end();
+                }
+                None => self.push_document(|out| bson::write_document(out, fields)),
+            },
+            Value::Array(values) => {
+                let items = self.begin_array();
+                values.iter().for_each(|&item| items.push(item));
+                self.end_array();
+            }
+            _ => {
+                self.kinds.push(Kind::Other);
+                self.others.push_with(|out| {
+                    out.push(value.type_of() as u8);
+                    bson::write_value(out, value);
+                });
+            }
+        }
+    }
+
+    /// Starts an object whose fields go to columns. `None` means that objects are kept whole: see `push_document`.
+    #[inline]
+    pub fn begin_object(&mut self) -> Option<&mut ObjectBuilder> {
+        let objects = self.objects.as_deref_mut()?;
+        self.kinds.push(Kind::Object);
+        Some(objects)
+    }
+
+    /// Adds the document that `write` appends, which must be valid BSON.
+    #[inline]
+    pub fn push_document<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        self.kinds.push(Kind::Document);
+        self.documents.push_with(write)
+    }
+
+    /// Starts an array, and gives the builder of its items.
+    #[inline]
+    pub fn begin_array(&mut self) -> &mut Builder {
+        self.kinds.push(Kind::Array);
+        let arrays = self.arrays.take().unwrap_or_else(|| Box::new((vec![0], self.emptied())));
+        &mut self.arrays.insert(arrays).1
+    }
+
+    #[inline]
+    pub fn end_array(&mut self) {
+        if let Some((offsets, items)) = self.arrays.as_deref_mut() {
+            offsets.push(items.len() as u32);
+        }
+    }
+
+    /// Adds a BSON payload that lies `depth` levels down, and checks what it keeps. `None` is for a payload that has
+    /// been checked before.
+    #[inline(always)]
+    pub fn push_bson(&mut self, kind: Type, payload: &[u8], depth: Option<usize>) -> Result<()> {
+        match (kind, payload.try_into(), payload.try_into()) {
+            (Type::Int, Ok(bytes), _) => self.push(Value::Int(i32::from_le_bytes(bytes))),
+            (Type::Double, _, Ok(bytes)) => self.push(Value::Double(f64::from_le_bytes(bytes))),
+            (Type::Long, _, Ok(bytes)) => self.push(Value::Long(i64::from_le_bytes(bytes))),
+            (Type::Date, _, Ok(bytes)) => self.push(Value::Date(i64::from_le_bytes(bytes))),
+            (Type::String, ..) => self.push(Value::String(bson::text(payload)?)),
+            _ => return self.push_nested_bson(kind, payload, depth),
+        }
+        Ok(())
+    }
+
+    fn push_nested_bson(&mut self, kind: Type, payload: &[u8], depth: Option<usize>) -> Result<()> {
+        if kind == Type::Array {
+            depth.map_or(Ok(()), bson::check_depth)?;
+            let items = self.begin_array();
+            for element in Elements::of(payload)? {
+                let element = element?;
+                items.push_bson(element.kind, element.payload, depth.map(|depth| depth + 1))?;
+            }
+            self.end_array();
+        } else if let Some(object) = (kind == Type::Object).then(|| self.begin_object()).flatten() {
+            object.push_bson(payload, depth)?;
+        } else {
+            depth.map_or(Ok(()), |depth| bson::check(kind, payload, depth))?;
+            match kind {
+                Type::Object => self.push_document(|out| out.extend_from_slice(payload)),
+                _ => self.push(bson::decode(kind, payload, &Arena::new())?),
+            }
+        }
+        Ok(())
+    }
+
+    /// A builder for the same paths, with no rows.
+    pub(crate) fn emptied(&self) -> Builder {
+        Builder { objects: self.objects.as_ref().map(|objects| objects.emptied().into()), ..Builder::default() }
+    }
+
+    pub fn finish(self) -> Column {
+        fn filled<T>(values: Vec<T>) -> Option<Vec<T>> {
+            (!values.is_empty()).then_some(values)
+        }
+        // SAFETY: `strings` is given only `&str`, and the other views are of plain bytes.
+        let (strings, documents, others) = unsafe {
+            (
+                (self.strings.len() > 0).then(|| self.strings.finish()),
+                (self.documents.len() > 0).then(|| self.documents.finish()),
+                (self.others.len() > 0).then(|| self.others.finish()),
+            )
+        };
+        // In the order of `Kind::ALL`.
+        let children = [
+            Some(Column::missing(self.missing)),
+            Some(Column::null(self.nulls)),
+            filled(self.bools).map(|values| Column::Bool(BooleanArray::from(values))),
+            filled(self.ints).map(|values| Column::Int(values.into())),
+            filled(self.longs).map(|values| Column::Long(values.into())),
+            filled(self.doubles).map(|values| Column::Double(values.into())),
+            filled(self.dates).map(|values| Column::Date(values.into())),
+            strings.map(Column::String),
+            self.objects.map(|objects| objects.finish().into()),
+            documents.map(Column::Document),
+            self.arrays.map(|arrays| Arrays::column(arrays.0, arrays.1.finish())),
+            others.map(Column::Other),
+        ];
+        Mixed::assemble(self.kinds, children)
+    }
+}

@@ -1,0 +1,30 @@
+//! Schemaless documents as Arrow arrays, and the interface of the sources that yield them.
+//!
+//! Internal to aggrow: this interface changes without notice.
+
+mod arrays;
+mod batch;
+mod builder;
+mod column;
+mod combine;
+mod encode;
+mod from_arrow;
+mod mixed;
+mod navigate;
+mod object_builder;
+mod objects;
+mod rows;
+mod select;
+mod source;
+mod views;
+
+pub use arrays::Arrays;
+pub use batch::Batch;
+pub use builder::Builder;
+pub use column::{Column, Dictionary, Kind};
+pub use from_arrow::ArrowReader;
+pub use mixed::Mixed;
+pub use object_builder::ObjectBuilder;
+pub use objects::{Objects, Shapes};
+pub use rows::Rows;
+pub use source::{Batches, Bound, CutOff, Morsel, Morsels, RowFilter, ScanRequest, Source};

@@ -1,0 +1,105 @@
+//! Looking inside columns of objects.
+
+use aggrow_value::{Constant, Name, PathSet, Result, Type, Value};
+
+use crate::column::CHECKED;
+use crate::{Builder, Column, Kind, ObjectBuilder, Objects};
+
+impl Column {
+    /// Only those paths, with BSON opened into columns as far as they lead.
+    pub fn cut(&self, paths: &PathSet) -> Column {
+        match self {
+            _ if *paths == PathSet::Whole => self.clone(),
+            Column::Object(objects) => objects.filter_map(|name, child| Some(child.cut(paths.get(name)?))).into(),
+            Column::Document(documents) => {
+                let mut builder = Builder::new(paths);
+                documents
+                    .iter()
+                    .flatten()
+                    .for_each(|bytes| builder.push_bson(Type::Object, bytes, None).expect(CHECKED));
+                builder.finish()
+            }
+            Column::Array(arrays) => arrays.with_items(arrays.items.cut(paths)),
+            Column::Mixed(_) => self.map_parts(|part| part.cut(paths)),
+            _ => self.clone(),
+        }
+    }
+
+    /// Only what is at one path: see [`Column::cut`].
+    pub fn cut_to(&self, path: &[Name]) -> Column {
+        let mut paths = PathSet::NONE;
+        paths.insert(path);
+        self.cut(&paths)
+    }
+
+    /// What is at a path of objects. It is missing where the path meets anything else, an array too.
+    pub fn descend(&self, path: &[Name]) -> Column {
+        self.follow(path, false)
+    }
+
+    /// What an expression's path gives: over an array, the array of what is at the path in each of its objects.
+    pub fn path(&self, path: &[Name]) -> Column {
+        self.follow(path, true)
+    }
+
+    fn follow(&self, path: &[Name], maps_arrays: bool) -> Column {
+        let Some((name, rest)) = path.split_first() else { return self.clone() };
+        match self {
+            Column::Object(objects) if let Some(child) = objects.get(name) => child.follow(rest, maps_arrays),
+            Column::Document(documents) if !documents.views().is_empty() => self.cut_to(path).follow(path, maps_arrays),
+            Column::Mixed(_) => self.map_parts(|part| part.follow(path, maps_arrays)),
+            Column::Array(arrays) if maps_arrays => {
+                let found = arrays.items.map_parts(|part| part.follow_objects(path));
+                arrays.with_some_items(&found, &found.mask_kinds(|kind| kind != Kind::Missing))
+            }
+            Column::Constant(constant, len) if matches!(constant.get(), Value::Object(_) | Value::Array(_)) => {
+                let one = Column::from_iter([constant.get()]).follow(path, maps_arrays);
+                Column::Constant(one.constant(0), *len)
+            }
+            _ => Column::missing(self.len()),
+        }
+    }
+
+    /// A path does not look into an array directly inside an array.
+    fn follow_objects(&self, path: &[Name]) -> Column {
+        if self.kind() == Some(Kind::Array) { Column::missing(self.len()) } else { self.follow(path, true) }
+    }
+
+    /// A copy of one row.
+    pub fn constant(&self, row: usize) -> Constant {
+        Constant::new(self.value(row, &aggrow_value::Arena::new()))
+    }
+
+    /// Whether any row has an array on the path or at its end.
+    pub fn meets_array(&self, path: &[Name]) -> bool {
+        match (self, path) {
+            (Column::Mixed(mixed), _) => mixed.children().any(|(_, child)| child.meets_array(path)),
+            (Column::Object(objects), [name, rest @ ..]) => {
+                objects.get(name).is_some_and(|child| child.meets_array(rest))
+            }
+            (Column::Document(_) | Column::Constant(..), [name, rest @ ..]) if self.kind() == Some(Kind::Document) => {
+                self.descend(std::slice::from_ref(name)).meets_array(rest)
+            }
+            _ => self.kind() == Some(Kind::Array),
+        }
+    }
+
+    /// Changes a uniform column of objects, as columns. `edit` also gets the number of the first row that it sees:
+    /// documents with little in common are opened a few at a time, and closed again.
+    pub fn edit_objects(&self, edit: &mut dyn FnMut(Objects, usize) -> Result<Column>) -> Result<Column> {
+        self.edit_from(0, edit)
+    }
+
+    fn edit_from(&self, start: usize, edit: &mut dyn FnMut(Objects, usize) -> Result<Column>) -> Result<Column> {
+        match self.expanded() {
+            Column::Object(objects) => edit(Objects::clone(&objects), start),
+            Column::Document(documents) if let Some(objects) = ObjectBuilder::open(&documents) => edit(objects, start),
+            wide => {
+                let half = wide.len() / 2;
+                let first = wide.slice(0..half).edit_from(start, edit)?.closed();
+                let second = wide.slice(half..wide.len()).edit_from(start + half, edit)?.closed();
+                Ok(Column::concat(&[first, second]))
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Builds a column of objects, field by field, and records their shapes.
+
+use aggrow_value::bson::{self, Elements};
+use aggrow_value::{Name, PathSet, Result};
+use arrow::array::BinaryViewArray;
+use hashbrown::HashMap;
+
+use crate::column::CHECKED;
+use crate::{Builder, Objects, Shapes};
+
+/// How many more names than its widest document has a batch may have, and still be opened into columns. Past that
+/// the names are data, such as ids, and the columns would be nearly all missing.
+pub(crate) const MAX_OPEN_FIELDS: usize = 128;
+
+#[derive(Default)]
+pub struct ObjectBuilder {
+    len: usize,
+    names: Vec<Name>,
+    children: Vec<Builder>,
+    /// The fields of the object being read, and of the one before it, whose shape is `previous_id`.
+    current: Vec<u32>,
+    previous: Vec<u32>,
+    previous_id: u32,
+    shapes: HashMap<Vec<u32>, u32>,
+    /// Each row's shape, up to the last change of shape.
+    ids: Vec<u32>,
+}
+
+/// Compares short names without a call to `memcmp`.
+#[inline(always)]
+fn same(left: &[u8], right: &[u8]) -> bool {
+    left.len() == right.len() && left.iter().zip(right).all(|(a, b)| a == b)
+}
+
+impl ObjectBuilder {
+    pub(crate) fn new(fields: &[(Name, PathSet)]) -> ObjectBuilder {
+        let (names, children) = fields.iter().map(|(name, paths)| (name.clone(), Builder::new(paths))).unzip();
+        ObjectBuilder { names, children, ..ObjectBuilder::default() }
+    }
+
+    pub(crate) fn emptied(&self) -> ObjectBuilder {
+        let children = self.children.iter().map(Builder::emptied).collect();
+        ObjectBuilder { names: self.names.clone(), children, ..ObjectBuilder::default() }
+    }
+
+    /// The builder that takes this field's value; `None` if it is not needed, or the object has had it already.
+    #[inline(always)]
+    pub fn field(&mut self, name: &[u8]) -> Option<&mut Builder> {
+        let index = self.names.iter().position(|known| same(known.as_bytes(), name))?;
+        self.child(index)
+    }
+
+    #[inline(always)]
+    fn child(&mut self, index: usize) -> Option<&mut Builder> {
+        let child = &mut self.children[index];
+        if child.len() > self.len {
+            return None;
+        }
+        child.pad_to(self.len);
+        self.current.push(index as u32);
+        Some(child)
+    }
+
+    #[inline]
+    pub fn end(&mut self) {
+        let is_same = self.current.len() == self.previous.len() && self.current.iter().eq(&self.previous);
+        if !is_same || self.len == 0 {
+            self.change_shape();
+        }
+        self.current.clear();
+        self.len += 1;
+    }
+
+    fn change_shape(&mut self) {
+        self.ids.resize(self.len, self.previous_id);
+        let next = self.shapes.len() as u32;
+        self.previous_id = *self.shapes.entry_ref(&self.current[..]).or_insert(next);
+        std::mem::swap(&mut self.current, &mut self.previous);
+    }
+
+    #[inline]
+    pub fn push_bson(&mut self, document: &[u8], depth: Option<usize>) -> Result<()> {
+        for element in Elements::of(document)? {
+            let element = element?;
+            if let Some(child) = self.field(element.name) {
+                child.push_bson(element.kind, element.payload, depth.map(|depth| depth + 1))?;
+            }
+        }
+        self.end();
+        Ok(())
+    }
+
+    /// Opens one level of documents, with a column for every name. `None` if their names have too little in common.
+    pub(crate) fn open(documents: &BinaryViewArray) -> Option<Objects> {
+        let mut builder = ObjectBuilder::default();
+        let mut indexes: HashMap<&[u8], Vec<usize>> = HashMap::new();
+        let mut widest = 0;
+        for document in documents.iter().flatten() {
+            for element in Elements::of(document).expect(CHECKED) {
+                let element = element.expect(CHECKED);
+                let index = builder.find_or_add(element.name, &mut indexes);
+                let child = builder.child(index).expect("the field is free in this row");
+                child.push_bson(element.kind, element.payload, None).expect(CHECKED);
+            }
+            widest = builder.current.len().max(widest);
+            builder.end();
+            if builder.names.len() > widest + MAX_OPEN_FIELDS {
+                return None;
+            }
+        }
+        Some(builder.finish())
+    }
+
+    /// The first field of that name that the current object has not used.
+    fn find_or_add<'a>(&mut self, name: &'a [u8], indexes: &mut HashMap<&'a [u8], Vec<usize>>) -> usize {
+        // Usually an object goes on as the one before it did.
+        if let Some(&guess) = self.previous.get(self.current.len())
+            && indexes.len() == self.names.len()
+            && same(self.names[guess as usize].as_bytes(), name)
+            && self.children[guess as usize].len() <= self.len
+        {
+            return guess as usize;
+        }
+        let namesakes = indexes.entry(name).or_default();
+        namesakes.iter().copied().find(|&index| self.children[index].len() <= self.len).unwrap_or_else(|| {
+            namesakes.push(self.names.len());
+            self.names.push(bson::utf8(name).expect(CHECKED).into());
+            self.children.push(Builder::default());
+            self.names.len() - 1
+        })
+    }
+
+    pub(crate) fn finish(mut self) -> Objects {
+        self.children.iter_mut().for_each(|child| child.pad_to(self.len));
+        let mut fields: Vec<_> = self.names.into_iter().zip(self.children.into_iter().map(Builder::finish)).collect();
+        if self.shapes.len() == 1 {
+            let in_order = self.previous.iter().map(|&index| fields[index as usize].clone());
+            return Objects::uniform(self.len, in_order.collect());
+        }
+        if self.len == 0 {
+            fields.clear();
+        }
+        self.ids.resize(self.len, self.previous_id);
+        Objects { len: self.len, shapes: Shapes::new(self.shapes, fields.len(), || self.ids), fields }
+    }
+}

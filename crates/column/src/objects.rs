@@ -1,0 +1,124 @@
+//! A column of objects: Arrow's struct layout, with the order of each row's fields.
+//!
+//! ```text
+//! rows      {a: 1, b: 2}   {b: 3, a: 4}   {b: 5}
+//! fields    a [1, 4, missing]   b [2, 3, 5]
+//! shapes    ids [0, 1, 2] into [[a, b], [b, a], [b]]        absent if every row has every field, in order
+//! ```
+
+use std::sync::Arc;
+
+use aggrow_value::Name;
+use hashbrown::HashMap;
+
+use crate::{Column, Rows};
+
+/// A row's shape may list a field whose value is missing. That field is not shown, but keeps its place in case a
+/// later stage sets it, as in MongoDB. A name appears twice only if a document has it twice.
+#[derive(Clone, Debug)]
+pub struct Objects {
+    pub len: usize,
+    pub fields: Vec<(Name, Column)>,
+    pub shapes: Option<Shapes>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Shapes {
+    /// The shape of each row.
+    pub ids: Rows,
+    /// For each shape, indexes into the fields.
+    pub orders: Arc<Vec<Vec<u32>>>,
+}
+
+impl Shapes {
+    /// Shapes from numbered orders; `None` if the only order is that of all the fields.
+    pub(crate) fn new(
+        numbered: HashMap<Vec<u32>, u32>,
+        fields: usize,
+        ids: impl FnOnce() -> Vec<u32>,
+    ) -> Option<Shapes> {
+        if numbered.keys().all(|order| order.iter().copied().eq(0..fields as u32)) {
+            return None;
+        }
+        let mut orders = vec![Vec::new(); numbered.len()];
+        numbered.into_iter().for_each(|(order, id)| orders[id as usize] = order);
+        Some(Shapes { ids: ids().into(), orders: Arc::new(orders) })
+    }
+}
+
+impl Objects {
+    /// Objects that all have these fields, in this order.
+    pub fn uniform(len: usize, fields: Vec<(Name, Column)>) -> Objects {
+        debug_assert!(fields.iter().all(|(_, child)| child.len() == len));
+        Objects { len, fields, shapes: None }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Column> {
+        self.fields.iter().find(|(known, _)| &**known == name).map(|(_, child)| child)
+    }
+
+    /// The fields that one row lists, in its order.
+    #[inline]
+    pub fn fields_of(&self, row: usize) -> impl Iterator<Item = (&str, &Column)> {
+        let order = self.shapes.as_ref().map(|shapes| &shapes.orders[shapes.ids[row] as usize][..]);
+        (0..order.map_or(self.fields.len(), <[u32]>::len)).map(move |at| {
+            let (name, child) = &self.fields[order.map_or(at, |order| order[at] as usize)];
+            (&**name, child)
+        })
+    }
+
+    /// Replaces a field in the rows that have a place for it, and appends it in the others.
+    pub fn set(&mut self, name: &Name, column: Column) {
+        let index = self.fields.iter().position(|(known, _)| known == name).unwrap_or(self.fields.len());
+        match self.fields.get_mut(index) {
+            Some((_, child)) => *child = column,
+            None => self.fields.push((name.clone(), column)),
+        }
+        if let Some(shapes) = &mut self.shapes {
+            let lacking = Arc::make_mut(&mut shapes.orders).iter_mut().filter(|order| !order.contains(&(index as u32)));
+            lacking.for_each(|order| order.push(index as u32));
+        }
+    }
+
+    /// Keeps the fields for which the function gives a column, with that column.
+    pub fn filter_map(&self, mut map: impl FnMut(&Name, &Column) -> Option<Column>) -> Objects {
+        let (mut fields, mut moved) = (Vec::new(), Vec::with_capacity(self.fields.len()));
+        for (name, child) in &self.fields {
+            let child = map(name, child);
+            moved.push(child.is_some().then_some(fields.len() as u32));
+            fields.extend(child.map(|child| (name.clone(), child)));
+        }
+        let shapes = self.shapes.clone().filter(|_| !fields.is_empty()).map(|Shapes { ids, orders }| {
+            let renumbered = |order: &Vec<u32>| order.iter().filter_map(|&index| moved[index as usize]).collect();
+            let is_unchanged = fields.len() == self.fields.len();
+            Shapes {
+                ids,
+                orders: if is_unchanged { orders } else { Arc::new(orders.iter().map(renumbered).collect()) },
+            }
+        });
+        Objects { len: self.len, fields, shapes }
+    }
+
+    /// Moves `_id` to the front of every row, as an import does.
+    pub fn put_id_first(&mut self) {
+        let Some(id) = self.fields.iter().position(|(name, _)| &**name == "_id") else { return };
+        let Some(shapes) = &mut self.shapes else { return self.fields[..=id].rotate_right(1) };
+        for order in Arc::make_mut(&mut shapes.orders) {
+            if let Some(at) = order.iter().position(|&index| index as usize == id) {
+                order[..=at].rotate_right(1);
+            }
+        }
+    }
+
+    pub(crate) fn take(&self, rows: &Rows) -> Objects {
+        let fields = self.fields.iter().map(|(name, child)| (name.clone(), child.take(rows))).collect();
+        let shapes = self.shapes.as_ref().map(|old| Shapes { ids: rows.pick(&old.ids), orders: old.orders.clone() });
+        Objects { len: rows.len(), fields, shapes }
+    }
+}
+
+impl From<Objects> for Column {
+    fn from(objects: Objects) -> Column {
+        Column::Object(Arc::new(objects))
+    }
+}

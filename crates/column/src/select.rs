@@ -1,0 +1,76 @@
+//! Choosing rows of one column.
+
+use std::ops::Range;
+
+use arrow::array::{Array, GenericByteViewArray, StringViewArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::ByteViewType;
+
+use crate::{Column, Dictionary, Rows};
+
+fn take<A: Array + Clone + 'static>(array: &A, rows: &Rows) -> A {
+    let taken = arrow_select::take::take(array, &rows.0, None).expect("rows are in bounds");
+    taken.as_any().downcast_ref::<A>().expect("take keeps the type").clone()
+}
+
+impl Dictionary {
+    pub fn strings(&self) -> StringViewArray {
+        take(&*self.values, &self.codes)
+    }
+}
+
+impl Column {
+    pub fn take(&self, rows: &Rows) -> Column {
+        match self {
+            Column::Constant(constant, _) => Column::Constant(constant.clone(), rows.len()),
+            Column::Bool(array) => Column::Bool(take(array, rows)),
+            Column::Int(array) => Column::Int(take(array, rows)),
+            Column::Long(array) => Column::Long(take(array, rows)),
+            Column::Double(array) => Column::Double(take(array, rows)),
+            Column::Date(array) => Column::Date(take(array, rows)),
+            Column::String(array) => Column::String(take(array, rows)),
+            Column::Dictionary(Dictionary { codes, values }) => {
+                Column::Dictionary(Dictionary { codes: Rows(take(&codes.0, rows)), values: values.clone() })
+            }
+            Column::Object(objects) => objects.take(rows).into(),
+            Column::Document(array) => Column::Document(take(array, rows)),
+            Column::Array(arrays) => arrays.take(rows),
+            Column::Other(array) => Column::Other(take(array, rows)),
+            Column::Mixed(mixed) => mixed.take(rows),
+        }
+    }
+
+    pub fn filter(&self, mask: &BooleanBuffer) -> Column {
+        if mask.count_set_bits() == self.len() { self.clone() } else { self.take(&Rows::of(mask)) }
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> Column {
+        if range.len() == self.len() {
+            self.clone()
+        } else {
+            self.take(&(range.start as u32..range.end as u32).collect())
+        }
+    }
+
+    /// The same values, without a hold on the strings and documents of rows that were dropped.
+    pub fn compacted(&self) -> Column {
+        match self {
+            Column::String(array) => Column::String(compacted(array)),
+            Column::Dictionary(dictionary) if dictionary.values.len() > dictionary.codes.len() => {
+                Column::String(compacted(&dictionary.strings()))
+            }
+            Column::Document(array) => Column::Document(compacted(array)),
+            Column::Other(array) => Column::Other(compacted(array)),
+            Column::Object(objects) => objects.filter_map(|_, child| Some(child.compacted())).into(),
+            Column::Array(arrays) => arrays.with_items(arrays.items.compacted()),
+            Column::Mixed(_) => self.map_parts(Column::compacted),
+            _ => self.clone(),
+        }
+    }
+}
+
+/// Copies the bytes in use, if they are under half of those held.
+fn compacted<T: ByteViewType>(array: &GenericByteViewArray<T>) -> GenericByteViewArray<T> {
+    let held: usize = array.data_buffers().iter().map(|buffer| buffer.capacity().max(buffer.len())).sum();
+    if array.total_buffer_bytes_used() * 2 < held { array.gc() } else { array.clone() }
+}

@@ -1,0 +1,117 @@
+//! What the executor asks of a collection.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use aggrow_value::{Constant, Error, Path, PathSet, Result};
+use arrow::buffer::BooleanBuffer;
+
+use crate::{Batch, Column};
+
+/// Batches in order. An error ends them, after the rows that came before it.
+pub type Batches = Box<dyn Iterator<Item = Result<Batch>> + Send>;
+
+/// A stretch of the input for one thread. The work is done as its batches are pulled.
+pub struct Morsel {
+    /// Its place in the input, counted from zero without gaps.
+    pub number: u64,
+    pub batches: Batches,
+}
+
+/// Threads take turns at this iterator, so `next` should be quick, and must not use the thread pool.
+pub type Morsels = Box<dyn Iterator<Item = Morsel> + Send>;
+
+impl Morsel {
+    pub fn new(number: usize, batches: impl Iterator<Item = Result<Batch>> + Send + 'static) -> Morsel {
+        Morsel { number: number as u64, batches: Box::new(batches) }
+    }
+
+    /// A morsel of one batch, made when it is pulled.
+    pub fn lazy(number: usize, make: impl FnOnce() -> Result<Batch> + Send + 'static) -> Morsel {
+        Morsel::new(number, std::iter::once_with(make))
+    }
+
+    pub fn failed(number: usize, error: Error) -> Morsel {
+        Morsel::lazy(number, || Err(error))
+    }
+}
+
+pub trait Source: Send + Sync {
+    /// The documents that pass the request's filter, with at least its paths. Morsels come in the order of their
+    /// numbers, unless the request has a cut-off.
+    fn scan(&self, request: Arc<ScanRequest>) -> Morsels;
+
+    /// Whether [`Source::fetch`] works. It does not for a pipe.
+    fn can_fetch(&self) -> bool;
+
+    /// The documents with those row ids, which are in rising order.
+    fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column>;
+}
+
+pub struct ScanRequest {
+    pub paths: PathSet,
+    pub filter: Option<RowFilter>,
+    pub cut_off: Option<Arc<CutOff>>,
+    /// Whether batches carry [`Batch::ROW_ID`]. Ids rise in input order.
+    pub row_ids: bool,
+    /// The most rows in a batch.
+    pub batch_size: usize,
+}
+
+pub struct RowFilter {
+    /// What `keeps` reads.
+    pub paths: PathSet,
+    /// Conditions that every kept document meets, which a source may hold against its statistics.
+    pub bounds: Vec<Bound>,
+    pub keeps: Box<dyn Fn(&Column) -> Result<BooleanBuffer> + Send + Sync>,
+}
+
+/// Some value at the path has the operand's type, and compares with it in a way that `accepts` allows.
+pub struct Bound {
+    pub path: Path,
+    pub operand: Constant,
+    pub accepts: Vec<Ordering>,
+}
+
+/// How good a document must be to enter a top-k. It tightens while the scan runs, so a source may visit its most
+/// promising blocks first, and skip the hopeless ones.
+pub struct CutOff {
+    /// The first sort key.
+    pub path: Path,
+    pub descending: bool,
+    /// Whether there are more keys. Skipping a document could then hide the error for sorting by two arrays.
+    pub has_more_keys: bool,
+    head: AtomicU64,
+}
+
+impl CutOff {
+    pub fn new(path: Path, descending: bool, has_more_keys: bool) -> CutOff {
+        CutOff { path, descending, has_more_keys, head: AtomicU64::new(u64::MAX) }
+    }
+
+    /// A document whose sort key has a greater head than this loses.
+    pub fn head(&self) -> u64 {
+        self.head.load(Relaxed)
+    }
+
+    pub fn tighten(&self, head: u64) {
+        self.head.fetch_min(head, Relaxed);
+    }
+}
+
+impl ScanRequest {
+    /// The paths of the request and of its filter.
+    pub fn all_paths(&self) -> PathSet {
+        let mut paths = self.paths.clone();
+        self.filter.iter().for_each(|filter| paths.extend(&filter.paths));
+        paths
+    }
+
+    /// Applies the filter to a batch that has [`ScanRequest::all_paths`].
+    pub fn filtered(&self, batch: Batch) -> Result<Batch> {
+        let Some(filter) = &self.filter else { return Ok(batch) };
+        let mask = (filter.keeps)(&batch.documents)?;
+        Ok(batch.with_documents(batch.documents.cut(&self.paths)).filter(&mask))
+    }
+}

@@ -1,0 +1,56 @@
+//! A builder of Arrow's view layout that lets the caller write a value in place, which Arrow's own does not.
+
+use arrow::array::{GenericByteViewArray, make_view};
+use arrow::buffer::Buffer;
+use arrow::datatypes::ByteViewType;
+
+/// The most that a view holds in itself.
+const INLINE: usize = 12;
+/// A view's offset has 32 bits, so a buffer is closed well before it overflows them.
+const BUFFER_BYTES: usize = 1 << 30;
+
+#[derive(Default)]
+pub(crate) struct Views {
+    views: Vec<u128>,
+    closed: Vec<Buffer>,
+    bytes: Vec<u8>,
+}
+
+impl Views {
+    pub fn len(&self) -> usize {
+        self.views.len()
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: &[u8]) {
+        if value.len() <= INLINE {
+            self.views.push(make_view(value, 0, 0));
+        } else {
+            self.push_with(|bytes| bytes.extend_from_slice(value));
+        }
+    }
+
+    /// Adds the value that `write` appends.
+    #[inline]
+    pub fn push_with<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        if self.bytes.len() > BUFFER_BYTES {
+            self.closed.push(std::mem::take(&mut self.bytes).into());
+        }
+        let start = self.bytes.len();
+        let result = write(&mut self.bytes);
+        self.views.push(make_view(&self.bytes[start..], self.closed.len() as u32, start as u32));
+        if self.bytes.len() - start <= INLINE {
+            self.bytes.truncate(start);
+        }
+        result
+    }
+
+    /// # Safety
+    /// For a string type, every value must be UTF-8.
+    pub unsafe fn finish<T: ByteViewType>(mut self) -> GenericByteViewArray<T> {
+        self.closed.extend((!self.bytes.is_empty()).then(|| self.bytes.into()));
+        // SAFETY: each view was made from the bytes that it points to, and the caller vouches for their content.
+        // Skipping Arrow's validation saves a second pass over every value.
+        unsafe { GenericByteViewArray::new_unchecked(self.views.into(), self.closed.into(), None) }
+    }
+}

@@ -1,0 +1,88 @@
+//! Calls of functions: by a vector kernel where one fits the types, else by the definition, row by row.
+
+use aggrow_column::{Builder, Column, Dictionary};
+use aggrow_functions::{Context, Function};
+use aggrow_plan::Call;
+use aggrow_value::{Arena, ArenaVec, Collation, Result};
+
+use super::Scope;
+use super::branch::choose;
+use crate::kernels;
+
+pub fn evaluate(call: &Call, scope: &Scope<'_>) -> Result<Column> {
+    let mut arguments = Vec::with_capacity(call.arguments.len());
+    for argument in &call.arguments {
+        arguments.push(match scope.evaluate(argument) {
+            // The error counts only for rows whose call has not ended at a null before it.
+            Err(_) if call.function.stops_at_null && !arguments.is_empty() => {
+                let ended = arguments.iter().map(Column::nullish).reduce(|a, b| &a | &b).expect("there is an argument");
+                let values = scope.filter(&!&ended).evaluate(argument)?;
+                choose(&ended, Column::null(ended.count_set_bits()), values)
+            }
+            values => values?,
+        });
+    }
+    apply(call.function, call.omitted, &arguments, scope.len, scope.collation)
+}
+
+/// The function's result for each row of its arguments.
+pub fn apply(
+    function: &Function,
+    omitted: u32,
+    arguments: &[Column],
+    len: usize,
+    collation: &Collation,
+) -> Result<Column> {
+    let again = |arguments: &[Column], len| apply(function, omitted, arguments, len, collation);
+    let mut varying = arguments.iter().enumerate().filter(|(_, column)| !matches!(column, Column::Constant(..)));
+    let resized = |len, replaced: usize, by: &Column| -> Vec<Column> {
+        let resize = |(index, column): (usize, &Column)| match column {
+            Column::Constant(constant, _) if index != replaced => Column::Constant(constant.clone(), len),
+            _ => by.clone(),
+        };
+        arguments.iter().enumerate().map(resize).collect()
+    };
+    match (varying.next(), varying.next()) {
+        _ if function.is_volatile => {}
+        (None, _) if len > 1 => {
+            return Ok(Column::Constant(by_definition(function, omitted, arguments, 1, collation)?.constant(0), len));
+        }
+        // An unused entry of the dictionary may fail, in which case the rows decide.
+        (Some((index, Column::Dictionary(Dictionary { codes, values }))), None) if values.views().len() < len => {
+            let distinct = Column::String((**values).clone());
+            if let Ok(results) = again(&resized(distinct.len(), index, &distinct), distinct.len()) {
+                return Ok(results.take(codes));
+            }
+        }
+        _ => {}
+    }
+    if let Some(kernel) = kernels::find(function.name) {
+        if let Some(result) = kernel(function.name, arguments, collation) {
+            return Ok(result);
+        }
+        if let Some(Column::Mixed(mixed)) = arguments.iter().find(|column| matches!(column, Column::Mixed(_))) {
+            return mixed.try_map(|kind, child| {
+                let rows = mixed.rows_of(kind);
+                again(&arguments.iter().map(|column| column.take(&rows)).collect::<Vec<_>>(), child.len())
+            });
+        }
+    }
+    by_definition(function, omitted, arguments, len, collation)
+}
+
+pub fn by_definition(
+    function: &Function,
+    omitted: u32,
+    arguments: &[Column],
+    len: usize,
+    collation: &Collation,
+) -> Result<Column> {
+    let (mut results, mut arena) = (Builder::default(), Arena::new());
+    for row in 0..len {
+        arena.reset();
+        let values = ArenaVec::from_iter_in(arguments.iter().map(|column| column.value(row, &arena)), &arena);
+        results
+            .push((function.evaluate)(&Context { name: function.name, arena: &arena, collation, omitted }, &values)?);
+    }
+    Ok(results.finish())
+}

@@ -1,0 +1,175 @@
+//! Numbers distinct keys densely, from zero.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use aggrow_column::{Column, Dictionary, Kind};
+use aggrow_value::{Collation, Value};
+use arrow::array::StringViewArray;
+use foldhash::fast::RandomState;
+use hashbrown::hash_table::Entry;
+use hashbrown::{HashMap, HashTable};
+
+use super::identity::{self, Identity};
+use crate::tuned;
+
+const UNSEEN: u32 = u32::MAX;
+
+/// Integers from zero to below this index an array, with no hashing. It bounds that array to 16 MB for each thread.
+const DIRECT_RANGE: usize = tuned(1 << 22, 8);
+
+/// The table for one column of keys. It has a part for each form of [`Identity`], and they share one count.
+#[derive(Default)]
+pub struct Interner {
+    len: u32,
+    direct_range: usize,
+    direct: Vec<u32>,
+    integers: HashMap<i64, u32>,
+    fixed: HashMap<[u64; 2], u32>,
+    texts: ByteTable,
+    encoded: ByteTable,
+    /// The ids of the latest dictionary's codes, as far as they have been met.
+    dictionary: Option<(Arc<StringViewArray>, Vec<u32>)>,
+}
+
+#[derive(Default)]
+struct ByteTable {
+    hasher: RandomState,
+    slots: HashTable<ByteSlot>,
+    bytes: Vec<u8>,
+}
+
+struct ByteSlot {
+    hash: u64,
+    start: usize,
+    len: u32,
+    id: u32,
+}
+
+impl ByteTable {
+    /// The key's id, which is `next` if it is new.
+    #[inline]
+    fn id(&mut self, key: &[u8], next: u32) -> u32 {
+        let hash = self.hasher.hash_one(key);
+        let is_key = |slot: &ByteSlot| slot.hash == hash && self.bytes[slot.start..][..slot.len as usize] == *key;
+        match self.slots.entry(hash, is_key, |slot| slot.hash) {
+            Entry::Occupied(slot) => slot.get().id,
+            Entry::Vacant(slot) => {
+                slot.insert(ByteSlot { hash, start: self.bytes.len(), len: key.len() as u32, id: next });
+                self.bytes.extend_from_slice(key);
+                next
+            }
+        }
+    }
+}
+
+impl Interner {
+    #[inline(always)]
+    fn id(&mut self, identity: Identity<'_>) -> u32 {
+        let id = match identity {
+            Identity::Integer(integer) if (integer as u64) < self.direct_range as u64 => {
+                let index = integer as usize;
+                if index >= self.direct.len() {
+                    self.direct.resize((index + 1).next_power_of_two(), UNSEEN);
+                }
+                self.direct[index] = self.direct[index].min(self.len);
+                self.direct[index]
+            }
+            Identity::Integer(integer) => *self.integers.entry(integer).or_insert(self.len),
+            Identity::Fixed(bits) => *self.fixed.entry([bits as u64, (bits >> 64) as u64]).or_insert(self.len),
+            Identity::Text(bytes) => self.texts.id(bytes, self.len),
+            Identity::Encoded(bytes) => self.encoded.id(bytes, self.len),
+        };
+        self.len += u32::from(id == self.len);
+        id
+    }
+
+    fn ids(&mut self, column: &Column, collation: &Collation) -> Vec<u32> {
+        match column {
+            Column::Constant(constant, len @ 1..) => {
+                vec![self.id(identity::of_value(constant.get(), collation, &mut Vec::new())); *len]
+            }
+            Column::Dictionary(dictionary) => self.dictionary_ids(dictionary, collation),
+            Column::Mixed(mixed) => {
+                let parts =
+                    Kind::ALL.map(|kind| mixed.child(kind).map_or(Vec::new(), |part| self.ids(part, collation)));
+                let mut ids = Vec::with_capacity(column.len());
+                mixed.merge_values(&parts, &mut ids);
+                ids
+            }
+            _ => identity::map(
+                column,
+                collation,
+                #[inline(always)]
+                |identity| self.id(identity),
+            ),
+        }
+    }
+
+    fn dictionary_ids(&mut self, Dictionary { codes, values }: &Dictionary, collation: &Collation) -> Vec<u32> {
+        let known = self.dictionary.take().filter(|(known, _)| Arc::ptr_eq(known, values));
+        let (_, mut by_code) = known.unwrap_or_else(|| (values.clone(), vec![UNSEEN; values.views().len()]));
+        let mut scratch = Vec::new();
+        let id = |&code: &u32| {
+            let id = &mut by_code[code as usize];
+            if *id == UNSEEN {
+                *id = self.id(identity::of_value(Value::String(values.value(code as usize)), collation, &mut scratch));
+            }
+            *id
+        };
+        let ids = codes.iter().map(id).collect();
+        self.dictionary = Some((values.clone(), by_code));
+        ids
+    }
+}
+
+/// The table for keys of one or more parts. Each part is numbered on its own, with its own fast path, and then the
+/// pairs of numbers are.
+pub struct KeyTable {
+    parts: Vec<Interner>,
+    pairs: Vec<Interner>,
+}
+
+impl KeyTable {
+    /// A table for a whole input.
+    pub fn new(parts: usize) -> KeyTable {
+        KeyTable::with_direct_range(parts, DIRECT_RANGE)
+    }
+
+    /// A table for a scattered share of the keys, which would leave a direct array nearly empty.
+    pub fn sparse(parts: usize) -> KeyTable {
+        KeyTable::with_direct_range(parts, 0)
+    }
+
+    fn with_direct_range(parts: usize, direct_range: usize) -> KeyTable {
+        KeyTable {
+            parts: (0..parts).map(|_| Interner { direct_range, ..Interner::default() }).collect(),
+            pairs: (1..parts).map(|_| Interner::default()).collect(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.pairs.last().unwrap_or(&self.parts[0]).len as usize
+    }
+
+    /// The id of each row's key, and for each new id, in order, the first row that has it.
+    pub fn intern(&mut self, columns: &[Column], collation: &Collation) -> (Vec<u32>, Vec<u32>) {
+        let known = self.len();
+        let mut ids = self.parts[0].ids(&columns[0], collation);
+        for ((part, pairs), column) in self.parts[1..].iter_mut().zip(&mut self.pairs).zip(&columns[1..]) {
+            for (id, next) in ids.iter_mut().zip(part.ids(column, collation)) {
+                *id = pairs.id(Identity::Integer(i64::from(*id) << 32 | i64::from(next)));
+            }
+        }
+        // The last slot takes the rows of known keys, which spares the loop a branch.
+        let mut first_rows = vec![0; self.len() - known + 1];
+        let spare = first_rows.len() - 1;
+        if spare > 0 {
+            for (row, &id) in ids.iter().enumerate().rev() {
+                first_rows[(id as usize).wrapping_sub(known).min(spare)] = row as u32;
+            }
+        }
+        first_rows.pop();
+        (ids, first_rows)
+    }
+}

@@ -1,0 +1,118 @@
+//! `$sum`, `$avg` and `$count`: one vector for each kind of number, allocated when that kind first appears.
+
+use aggrow_column::Column;
+use aggrow_value::{Collation, DoubleDouble, Result, Sum, Value};
+use hashbrown::HashMap;
+
+use super::accumulator::{Accumulator, Input, Share, downcast};
+
+#[derive(Default)]
+pub struct Sums {
+    averages: bool,
+    /// How many ints, longs and doubles each group has had; kept only for an average.
+    counts: Vec<u64>,
+    integers: Vec<i64>,
+    has_long: Vec<bool>,
+    doubles: Vec<DoubleDouble>,
+    has_double: Vec<bool>,
+    /// Decimals, and integers that would overflow.
+    rare: HashMap<u32, Sum>,
+}
+
+impl Sums {
+    pub fn new(averages: bool) -> Sums {
+        Sums { averages, ..Sums::default() }
+    }
+
+    fn add(&mut self, column: &Column, groups: &[u32], group_count: usize) {
+        match column {
+            Column::Mixed(mixed) => {
+                for (kind, child) in mixed.children() {
+                    self.add(child, &mixed.rows_of(kind).pick::<_, Vec<_>>(groups), group_count);
+                }
+                return;
+            }
+            Column::Constant(constant, _) => match constant.get() {
+                Value::Int(int) => self.add_integers(std::iter::repeat(int.into()), groups, group_count),
+                number if number.is_number() => return self.add(&column.expanded(), groups, group_count),
+                _ => return,
+            },
+            Column::Int(array) => self.add_integers(array.values().iter().map(|&int| int.into()), groups, group_count),
+            Column::Long(array) => {
+                self.add_integers(array.values().iter().copied(), groups, group_count);
+                mark(&mut self.has_long, groups, group_count);
+            }
+            Column::Double(array) => {
+                self.doubles.resize(group_count, DoubleDouble::default());
+                groups
+                    .iter()
+                    .zip(array.values())
+                    .for_each(|(&group, &double)| self.doubles[group as usize].add(double));
+                mark(&mut self.has_double, groups, group_count);
+            }
+            Column::Other(_) => {
+                let mut groups = groups.iter();
+                return column.for_each(|value| match (groups.next(), value) {
+                    (Some(&group), Value::Decimal(_)) => self.rare.entry(group).or_default().add(value),
+                    _ => {}
+                });
+            }
+            _ => return,
+        }
+        if self.averages {
+            self.counts.resize(group_count, 0);
+            groups.iter().for_each(|&group| self.counts[group as usize] += 1);
+        }
+    }
+
+    #[inline]
+    fn add_integers(&mut self, integers: impl Iterator<Item = i64>, groups: &[u32], group_count: usize) {
+        self.integers.resize(group_count, 0);
+        for (&group, integer) in groups.iter().zip(integers) {
+            let total = &mut self.integers[group as usize];
+            match total.checked_add(integer) {
+                Some(sum) => *total = sum,
+                None => self.rare.entry(group).or_default().integers += i128::from(std::mem::replace(total, integer)),
+            }
+        }
+    }
+
+    fn add_group_to(&self, group: usize, sum: &mut Sum) {
+        sum.count += self.counts.get(group).unwrap_or(&0);
+        sum.integers += i128::from(*self.integers.get(group).unwrap_or(&0));
+        sum.has_long |= self.has_long.get(group) == Some(&true);
+        if self.has_double.get(group) == Some(&true) {
+            sum.doubles.get_or_insert_default().merge(self.doubles[group]);
+        }
+        if !self.rare.is_empty()
+            && let Some(rare) = self.rare.get(&(group as u32))
+        {
+            sum.count += rare.count;
+            sum.integers += rare.integers;
+            sum.decimals = sum.decimals.into_iter().chain(rare.decimals).reduce(|a, b| a + b);
+        }
+    }
+}
+
+fn mark(flags: &mut Vec<bool>, groups: &[u32], group_count: usize) {
+    flags.resize(group_count, false);
+    // With few groups, all are soon marked, and looking at them is cheaper than marking them again.
+    if group_count > groups.len() / 8 || flags.contains(&false) {
+        groups.iter().for_each(|&group| flags[group as usize] = true);
+    }
+}
+
+impl Accumulator for Sums {
+    fn update(&mut self, input: &Input<'_>) -> Result<()> {
+        self.add(&input.scope.evaluate(&input.accumulation.input)?, input.groups, input.group_count);
+        Ok(())
+    }
+
+    fn merge(&self, shares: &[Share<'_, dyn Accumulator>], groups: usize, _: &Collation) -> Result<Column> {
+        let mut sums = vec![Sum::default(); groups];
+        for share in downcast::<Sums>(shares) {
+            share.pairs().for_each(|(from, to)| share.state.add_group_to(from, &mut sums[to]));
+        }
+        Ok(sums.iter().map(if self.averages { Sum::average } else { Sum::total }).collect())
+    }
+}

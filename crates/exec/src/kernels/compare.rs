@@ -1,0 +1,89 @@
+//! Comparisons of two uniform columns, for expressions and for queries.
+
+use aggrow_column::{Column, Kind};
+use aggrow_functions::Comparison;
+use aggrow_value::{Collation, Value};
+use arrow::array::{Datum, Int32Array, Int64Array, StringViewArray, TimestampMillisecondArray};
+use arrow::buffer::BooleanBuffer;
+use arrow_ord::cmp;
+
+use super::operand::Operand;
+
+/// Integers up to this size are exact as doubles.
+const EXACT: f64 = (1u64 << 53) as f64;
+
+pub fn expression(name: &str, arguments: &[Column], collation: &Collation) -> Option<Column> {
+    compare(Comparison::from_name(name)?, &arguments[0], &arguments[1], collation).map(Column::bools)
+}
+
+/// Compares numbers with numbers, dates with dates, or strings with strings. It declines NaN, on which queries and
+/// expressions differ.
+pub fn compare(comparison: Comparison, left: &Column, right: &Column, collation: &Collation) -> Option<BooleanBuffer> {
+    if matches!(left, Column::Constant(..)) && matches!(right, Column::Constant(..)) {
+        return None;
+    }
+    match (left.kind()?, right.kind()?) {
+        (Kind::String, Kind::String) if collation.is_simple() => by_arrow(comparison, left, right),
+        (Kind::Int, Kind::Int) | (Kind::Long, Kind::Long) | (Kind::Date, Kind::Date) => {
+            by_arrow(comparison, left, right)
+        }
+        (Kind::Int | Kind::Long, Kind::Int | Kind::Long) => {
+            Some(numbers(comparison, &Operand::integers(left)?, &Operand::integers(right)?, left.len()))
+        }
+        _ => Some(numbers(comparison, &exact_doubles(left)?, &exact_doubles(right)?, left.len())),
+    }
+}
+
+fn exact_doubles(column: &Column) -> Option<Operand<'_, f64>> {
+    let operand = Operand::doubles(column)?;
+    let is_odd =
+        if column.kind() == Some(Kind::Long) { operand.any(|n| n.abs() >= EXACT) } else { operand.any(f64::is_nan) };
+    (!is_odd).then_some(operand)
+}
+
+fn numbers<T: Copy + PartialOrd>(
+    comparison: Comparison,
+    a: &Operand<'_, T>,
+    b: &Operand<'_, T>,
+    len: usize,
+) -> BooleanBuffer {
+    match comparison {
+        Comparison::Equal => a.mask(b, len, |a, b| a == b),
+        Comparison::NotEqual => a.mask(b, len, |a, b| a != b),
+        Comparison::Less => a.mask(b, len, |a, b| a < b),
+        Comparison::LessOrEqual => a.mask(b, len, |a, b| a <= b),
+        Comparison::Greater => b.mask(a, len, |b, a| b < a),
+        Comparison::GreaterOrEqual => b.mask(a, len, |b, a| b <= a),
+    }
+}
+
+/// For the types on which Arrow's order is MongoDB's. Doubles are not one: Arrow tells the two zeros apart.
+fn by_arrow(comparison: Comparison, left: &Column, right: &Column) -> Option<BooleanBuffer> {
+    let kernel = match comparison {
+        Comparison::Equal => cmp::eq,
+        Comparison::NotEqual => cmp::neq,
+        Comparison::Less => cmp::lt,
+        Comparison::LessOrEqual => cmp::lt_eq,
+        Comparison::Greater => cmp::gt,
+        Comparison::GreaterOrEqual => cmp::gt_eq,
+    };
+    Some(kernel(&*datum(left)?, &*datum(right)?).ok()?.into_parts().0)
+}
+
+fn datum(column: &Column) -> Option<Box<dyn Datum>> {
+    Some(match column {
+        Column::Int(array) => Box::new(array.clone()),
+        Column::Long(array) => Box::new(array.clone()),
+        Column::Date(array) => Box::new(array.clone()),
+        Column::String(array) => Box::new(array.clone()),
+        Column::Dictionary(dictionary) => Box::new(dictionary.strings()),
+        Column::Constant(constant, _) => match constant.get() {
+            Value::Int(int) => Box::new(Int32Array::new_scalar(int)),
+            Value::Long(long) => Box::new(Int64Array::new_scalar(long)),
+            Value::Date(millis) => Box::new(TimestampMillisecondArray::new_scalar(millis)),
+            Value::String(text) => Box::new(StringViewArray::new_scalar(text)),
+            _ => return None,
+        },
+        _ => return None,
+    })
+}

@@ -1,0 +1,29 @@
+//! The executor: vector kernels and parallel operators over batches of columns.
+//!
+//! Internal to aggrow: this interface changes without notice.
+
+mod eval;
+mod filter;
+mod group;
+mod kernels;
+mod limit;
+mod metrics;
+mod physical;
+mod project;
+mod row_errors;
+mod scan;
+mod schedule;
+mod sort;
+mod stream;
+mod unwind;
+
+pub use eval::evaluate_constant;
+pub use metrics::Metrics;
+pub use physical::{Catalog, Execution, execute};
+pub use schedule::InOrder;
+
+/// A size that makes hot paths efficient, or in a debug build a tiny one, so that small tests reach the paths that
+/// handle a full buffer.
+const fn tuned(release: usize, debug: usize) -> usize {
+    if cfg!(debug_assertions) { debug } else { release }
+}

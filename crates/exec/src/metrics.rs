@@ -1,0 +1,37 @@
+//! What each operator did, for `explain --analyze`.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+pub struct Metrics {
+    pub operator: String,
+    rows: AtomicU64,
+    nanoseconds: AtomicU64,
+}
+
+impl Metrics {
+    pub(crate) fn new(operator: String) -> Metrics {
+        Metrics { operator, rows: AtomicU64::new(0), nanoseconds: AtomicU64::new(0) }
+    }
+
+    /// The rows that came out.
+    pub fn rows(&self) -> u64 {
+        self.rows.load(Relaxed)
+    }
+
+    /// The operator's own time, summed over the threads.
+    pub fn time(&self) -> Duration {
+        Duration::from_nanos(self.nanoseconds.load(Relaxed))
+    }
+
+    pub(crate) fn count(&self, rows: usize) {
+        self.rows.fetch_add(rows as u64, Relaxed);
+    }
+
+    pub(crate) fn timed<T>(&self, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        result
+    }
+}

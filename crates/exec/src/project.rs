@@ -1,0 +1,81 @@
+//! `$project`, `$addFields` and `$unset`, as changes to the set of columns.
+
+use aggrow_column::{Batch, Column, Kind, Objects, Rows};
+use aggrow_plan::{Action, Fields, Mode, Projection};
+use aggrow_value::{Collation, PathSet, Result};
+
+use crate::eval::Scope;
+
+pub fn project(projection: &Projection, batch: &Batch, collation: &Collation) -> Result<Batch> {
+    // BSON is opened once, for the expressions and for the output.
+    let documents = batch.documents.cut(&projection.input_paths(&PathSet::Whole));
+    let mut read = PathSet::NONE;
+    projection.expressions.iter().for_each(|expr| expr.collect_paths(&mut read));
+    let scope = Scope::new(&batch.with_documents(documents.cut(&read)), collation);
+    let projector = Projector { mode: projection.mode, computed: scope.evaluate_all(&projection.expressions)? };
+    Ok(batch.with_documents(projector.apply(&projection.fields, &documents, None)?))
+}
+
+struct Projector {
+    mode: Mode,
+    computed: Vec<Column>,
+}
+
+impl Projector {
+    /// Projects a column at any depth. `owners` is the document that each row belongs to, where that is not its own
+    /// number: a computed value goes into every object of an array.
+    fn apply(&self, fields: &Fields, column: &Column, owners: Option<&Rows>) -> Result<Column> {
+        let computes = fields.iter().any(|(_, action)| action.computes());
+        let narrowed =
+            |rows: &dyn Fn() -> Rows| computes.then(|| owners.map_or_else(rows, |owners| rows().pick(owners)));
+        match (column, column.kind()) {
+            (Column::Mixed(mixed), _) => {
+                mixed.try_map(|kind, child| self.apply(fields, child, narrowed(&|| mixed.rows_of(kind)).as_ref()))
+            }
+            (_, Some(Kind::Object | Kind::Document)) => column.edit_objects(&mut |objects, start| {
+                if objects.len == column.len() {
+                    return self.edit(fields, objects, owners);
+                }
+                let owners = narrowed(&|| (start as u32..(start + objects.len) as u32).collect());
+                self.edit(fields, objects, owners.as_ref())
+            }),
+            (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
+                let items = self.apply(fields, &arrays.items, narrowed(&|| arrays.parents()).as_ref())?;
+                Ok(arrays.with_some_items(&items, &items.mask_kinds(|kind| kind != Kind::Missing)))
+            }
+            _ if computes => self.edit(fields, Objects::uniform(column.len(), Vec::new()), owners),
+            _ if self.mode == Mode::Include => Ok(Column::missing(column.len())),
+            _ => Ok(column.clone()),
+        }
+    }
+
+    fn edit(&self, fields: &Fields, objects: Objects, owners: Option<&Rows>) -> Result<Column> {
+        let mut objects = objects.filter_map(|name, child| {
+            let stays = match fields.iter().find(|(listed, _)| listed == name).map(|(_, action)| action) {
+                Some(Action::Nested(_)) => true,
+                Some(Action::Listed) => self.mode == Mode::Include,
+                Some(Action::Compute(_)) | None => self.mode != Mode::Include,
+            };
+            stays.then(|| child.clone())
+        });
+        for (name, action) in fields {
+            match action {
+                Action::Listed => {}
+                Action::Compute(index) => {
+                    let values = &self.computed[*index];
+                    objects.set(name, owners.map_or_else(|| values.clone(), |owners| values.take(owners)));
+                }
+                Action::Nested(inner) if action.computes() => {
+                    let child = objects.get(name).cloned().unwrap_or(Column::missing(objects.len));
+                    objects.set(name, self.apply(inner, &child, owners)?);
+                }
+                Action::Nested(inner) => {
+                    for (_, child) in objects.fields.iter_mut().filter(|(known, _)| known == name) {
+                        *child = self.apply(inner, child, owners)?;
+                    }
+                }
+            }
+        }
+        Ok(objects.into())
+    }
+}

@@ -1,0 +1,57 @@
+//! The origins of a stream: a source with what was pushed into it, or `$documents`.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use aggrow_column::{Batch, Bound, Column, CutOff, RowFilter, ScanRequest, Source};
+use aggrow_functions::query::{Query, Test};
+use aggrow_plan::{Expr, Predicate, PredicateExt, Scan};
+use aggrow_value::{Collation, Span, Value, bail, codes, ensure};
+
+use crate::stream::{Operator, Stream, deferred};
+use crate::{evaluate_constant, filter};
+
+codes! { DOCUMENTS_NOT_OBJECTS = 40228, DOCUMENTS_NOT_ARRAY = 5858203 }
+
+pub fn scan(
+    source: Arc<dyn Source>,
+    scan: Scan,
+    cut_off: Option<Arc<CutOff>>,
+    row_ids: bool,
+    operator: Operator,
+) -> Stream {
+    let filter = scan.filter.map(|predicate| row_filter(predicate, operator.collation.clone()));
+    let request = ScanRequest { paths: scan.paths, filter, cut_off, row_ids, batch_size: operator.batch_size };
+    deferred(move || Ok(operator.measured(source.scan(Arc::new(request)))))
+}
+
+fn row_filter(predicate: Predicate, collation: Collation) -> RowFilter {
+    let bounds = predicate.conjuncts().iter().filter_map(|conjunct| match conjunct {
+        Query::Field(path, Test::Compare(comparison, operand)) if collation.is_simple() => {
+            let orders = [Ordering::Less, Ordering::Equal, Ordering::Greater];
+            let accepts = orders.into_iter().filter(|&order| comparison.accepts(order)).collect();
+            Some(Bound { path: path.clone(), operand: operand.clone(), accepts })
+        }
+        _ => None,
+    });
+    RowFilter {
+        paths: predicate.paths(),
+        bounds: bounds.collect(),
+        keeps: Box::new(move |documents| filter::mask(&predicate, &Batch::new(documents.clone()), &collation)),
+    }
+}
+
+pub fn documents(expr: Expr, span: Option<Span>, operator: Operator) -> Stream {
+    let make = move || {
+        let constant = evaluate_constant(&expr, &operator.collation)?;
+        let Value::Array(items) = constant.get() else {
+            bail!(DOCUMENTS_NOT_ARRAY, "$documents takes an array, not {}", constant.get().type_name());
+        };
+        for item in items {
+            ensure!(item.as_object().is_some(), DOCUMENTS_NOT_OBJECTS, "$documents takes objects, not {item}");
+        }
+        let documents: Column = items.iter().copied().collect();
+        Ok(operator.emit(documents.len(), move |rows| Batch::new(documents.slice(rows))))
+    };
+    deferred(move || make().map_err(|error| error.at(span)))
+}

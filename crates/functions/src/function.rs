@@ -1,0 +1,114 @@
+//! The description of an expression operator whose arguments are all evaluated first.
+//!
+//! Operators that bind variables or choose a branch are forms of the plan instead.
+
+use std::fmt;
+
+use aggrow_value::{Arena, Code, Collation, Result, Value};
+
+/// A definition: the result for one row's arguments. What it builds goes in the context's arena.
+pub type Evaluate = for<'a> fn(&Context<'a>, &[Value<'a>]) -> Result<Value<'a>>;
+
+/// A check before any row is read. It sees `Some` for each argument that is constant.
+pub type Check = for<'a> fn(&Context<'a>, &[Option<Value<'a>>]) -> Result<()>;
+
+/// What a definition may use besides its arguments.
+pub struct Context<'a> {
+    /// The operator's name, for messages.
+    pub name: &'static str,
+    pub arena: &'a Arena,
+    pub collation: &'a Collation,
+    /// One bit for each named parameter that the call leaves out.
+    pub omitted: u32,
+}
+
+impl Context<'_> {
+    /// Whether the call names that parameter. One that it leaves out has the value `Missing`.
+    pub fn is_given(&self, parameter: usize) -> bool {
+        self.omitted >> parameter & 1 == 0
+    }
+}
+
+/// How an operator's arguments are written.
+#[derive(Clone, Copy)]
+pub enum Signature {
+    /// An array of that many, where one argument may also stand alone.
+    Exactly(usize),
+    /// An array of at least and at most so many, else that error.
+    Between(usize, usize, Code),
+    /// An array of any length.
+    Any,
+    /// An object of named arguments, which reach the definition in the order of the parameters.
+    Named(Named),
+}
+
+#[derive(Clone, Copy)]
+pub struct Named {
+    pub parameters: &'static [Parameter],
+    pub if_not_object: Code,
+    pub if_unknown: Code,
+}
+
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub name: &'static str,
+    /// The error for leaving it out; `None` if it is optional.
+    pub if_omitted: Option<Code>,
+    /// Whether its value is taken as written, not as an expression.
+    pub is_literal: bool,
+}
+
+impl Parameter {
+    pub const fn required(name: &'static str, if_omitted: Code) -> Parameter {
+        Parameter { name, if_omitted: Some(if_omitted), is_literal: false }
+    }
+
+    pub const fn optional(name: &'static str) -> Parameter {
+        Parameter { name, if_omitted: None, is_literal: false }
+    }
+
+    pub const fn literal(self) -> Parameter {
+        Parameter { is_literal: true, ..self }
+    }
+}
+
+pub struct Function {
+    pub name: &'static str,
+    pub signature: Signature,
+    pub evaluate: Evaluate,
+    pub check: Option<Check>,
+    /// Whether any arguments make it fail. Only what cannot fail may be moved or left out.
+    pub can_fail: bool,
+    /// Whether a nullish argument ends the call, so that the later ones are not evaluated.
+    pub stops_at_null: bool,
+    /// Whether equal arguments may give different results.
+    pub is_volatile: bool,
+}
+
+impl Function {
+    pub const fn new(name: &'static str, signature: Signature, evaluate: Evaluate) -> Function {
+        Function { name, signature, evaluate, check: None, can_fail: true, stops_at_null: false, is_volatile: false }
+    }
+
+    pub const fn infallible(self) -> Function {
+        Function { can_fail: false, ..self }
+    }
+
+    pub const fn stopping_at_null(self) -> Function {
+        Function { stops_at_null: true, ..self }
+    }
+
+    pub const fn volatile(self) -> Function {
+        Function { is_volatile: true, ..self }
+    }
+
+    pub const fn checked(self, check: Check) -> Function {
+        Function { check: Some(check), ..self }
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

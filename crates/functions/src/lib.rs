@@ -1,0 +1,16 @@
+//! What each operator means: its arguments, its definition on single values, and whether it can fail.
+//!
+//! Internal to aggrow: this interface changes without notice.
+
+pub mod accumulators;
+mod comparison;
+pub mod expressions;
+mod function;
+pub mod query;
+mod regex;
+mod sort;
+
+pub use comparison::Comparison;
+pub use function::{Context, Evaluate, Function, Named, Parameter, Signature};
+pub use regex::Regex;
+pub use sort::{SortBy, SortKey};

@@ -1,0 +1,112 @@
+//! Sort specifications, and the values by which they place a document.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use aggrow_value::{Arena, Code, Collation, Path, PathSet, Result, Value, codes, compare, ensure};
+
+codes! { AMBIGUOUS_INDEX = 16746 }
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SortKey {
+    pub path: Path,
+    pub descending: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SortBy(pub Vec<SortKey>);
+
+/// How far one key has been followed: the value reached, and the number of names used.
+#[derive(Clone, Copy)]
+struct Cursor<'a> {
+    value: Value<'a>,
+    depth: usize,
+    /// An array in an array is a key as it stands.
+    is_final: bool,
+}
+
+impl SortBy {
+    /// Adds what the sort reads of a document.
+    pub fn collect_paths(&self, paths: &mut PathSet) {
+        self.0.iter().for_each(|key| paths.insert(key.path.before_index()));
+    }
+
+    /// Whether some document could make [`SortBy::values`] fail.
+    pub fn can_fail(&self) -> bool {
+        self.0.len() > 1 || self.0.iter().any(|key| key.path.before_index().len() < key.path.len())
+    }
+
+    /// One value for each key. Missing counts as null, and an empty array as undefined.
+    ///
+    /// An array offers each of its elements, and the choice that sorts first wins. Keys that pass through the same
+    /// array move through it together; two different arrays are an error.
+    pub fn values<'a>(&self, document: Value<'a>, collation: &Collation, arena: &'a Arena) -> Result<&'a [Value<'a>]> {
+        let cursors = arena.alloc_slice_fill_copy(self.0.len(), Cursor { value: document, depth: 0, is_final: false });
+        self.best(cursors, collation, arena)
+    }
+
+    fn best<'a>(&self, cursors: &mut [Cursor<'a>], collation: &Collation, arena: &'a Arena) -> Result<&'a [Value<'a>]> {
+        let mut array: Option<(&[_], &[Value<'a>])> = None;
+        for (cursor, key) in cursors.iter_mut().zip(&self.0) {
+            if let Some(items) = cursor.advance(&key.path)? {
+                let place = &key.path[..cursor.depth];
+                let first = array.get_or_insert((place, items)).0;
+                let (first_name, name) = (|| first.join("."), || place.join("."));
+                ensure!(first == place, Code::BAD_VALUE, "cannot sort by two arrays: {} and {}", first_name(), name());
+            }
+        }
+        let Some((_, items)) = array else {
+            return Ok(arena.alloc_slice_fill_iter(cursors.iter().map(|cursor| cursor.value.or_null())));
+        };
+        let mut best: &[Value<'a>] = &[];
+        for &item in if items.is_empty() { &[Value::Undefined] } else { items } {
+            let inside = arena.alloc_slice_copy(cursors);
+            for (cursor, key) in inside.iter_mut().zip(&self.0).filter(|(cursor, _)| !cursor.is_final) {
+                let goes_on = cursor.depth < key.path.len();
+                cursor.value = if goes_on && item.as_object().is_none() { Value::Null } else { item };
+                cursor.is_final = !goes_on;
+            }
+            let candidate = self.best(inside, collation, arena)?;
+            if best.is_empty() || self.compare(candidate, best, collation).is_lt() {
+                best = candidate;
+            }
+        }
+        Ok(best)
+    }
+
+    /// The order of two results of [`SortBy::values`].
+    pub fn compare(&self, left: &[Value<'_>], right: &[Value<'_>], collation: &Collation) -> Ordering {
+        let mut orders = self.0.iter().zip(left.iter().zip(right)).map(|(key, (&left, &right))| {
+            if key.descending { compare(right, left, collation) } else { compare(left, right, collation) }
+        });
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+}
+
+impl<'a> Cursor<'a> {
+    /// Follows the path to its end, or to an array whose elements must be tried, which it returns.
+    fn advance(&mut self, path: &Path) -> Result<Option<&'a [Value<'a>]>> {
+        while !self.is_final {
+            match (self.value, path.get(self.depth)) {
+                (Value::Array(items), Some(name)) if let Some(index) = Path::index(name) => {
+                    let is_clear = items.iter().all(|item| item.get(name).is_missing());
+                    ensure!(is_clear, AMBIGUOUS_INDEX, "in the sort key {path}, {name} is both an index and a field");
+                    self.value = items.get(index).copied().unwrap_or(Value::Missing);
+                    self.depth += 1;
+                    self.is_final = self.depth == path.len();
+                }
+                (Value::Array(items), _) => return Ok(Some(items)),
+                (value, Some(name)) => (self.value, self.depth) = (value.get(name), self.depth + 1),
+                (_, None) => self.is_final = true,
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl fmt::Display for SortBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys = self.0.iter().map(|key| format!("{} {}", key.path, if key.descending { "desc" } else { "asc" }));
+        write!(f, "[{}]", keys.collect::<Vec<_>>().join(", "))
+    }
+}

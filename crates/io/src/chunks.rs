@@ -1,0 +1,98 @@
+//! Cuts a stream of documents into chunks that threads can parse independently.
+
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// A chunk is followed by this many zeros, so that a parser can load a whole vector at any byte of it.
+pub const PADDING: usize = 64;
+
+/// Buffers that parsed chunks have given back. Reuse spares zeroing them, and they are likely still in the cache.
+type Pool = Arc<Mutex<Vec<Vec<u8>>>>;
+
+pub struct Chunk {
+    buffer: Vec<u8>,
+    pub len: usize,
+    /// Where in the input it starts.
+    pub offset: u64,
+    /// Whether it runs to the end of the input. Any other ends just after a document.
+    pub is_last: bool,
+    pool: Pool,
+}
+
+impl Chunk {
+    /// Its bytes and the padding.
+    pub fn padded(&self) -> &[u8] {
+        &self.buffer[..self.len + PADDING]
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        self.pool.lock().unwrap_or_else(PoisonError::into_inner).push(std::mem::take(&mut self.buffer));
+    }
+}
+
+pub struct Chunker {
+    input: Box<dyn Read + Send>,
+    size: usize,
+    offset: u64,
+    /// What was read past the end of the last chunk.
+    carry: Vec<u8>,
+    is_done: bool,
+    pool: Pool,
+}
+
+impl Chunker {
+    pub fn new(input: Box<dyn Read + Send>, offset: u64, size: usize) -> Chunker {
+        Chunker { input, size, offset, carry: Vec::new(), is_done: false, pool: Pool::default() }
+    }
+
+    /// The next chunk. `boundary` finds the end of a whole document in some bytes, as late as it can.
+    pub fn next(&mut self, mut boundary: impl FnMut(&[u8]) -> Option<usize>) -> io::Result<Option<Chunk>> {
+        if std::mem::replace(&mut self.is_done, true) {
+            return Ok(None);
+        }
+        let mut buffer = self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+        let mut filled = self.carry.len();
+        let mut wanted = self.size.max(2 * filled);
+        buffer.resize(buffer.len().max(filled), 0);
+        buffer[..filled].copy_from_slice(&self.carry);
+        let (len, is_last) = loop {
+            if buffer.len() < wanted + PADDING {
+                // Fresh zeroed memory costs nothing until it is touched, which keeps a small input quick.
+                let old = std::mem::replace(&mut buffer, vec![0; wanted + PADDING]);
+                buffer[..filled].copy_from_slice(&old[..filled]);
+            }
+            filled += self.fill(&mut buffer[filled..wanted])?;
+            if filled < wanted {
+                break (filled, true);
+            }
+            match boundary(&buffer[..filled]) {
+                Some(len) => break (len, false),
+                None => wanted *= 2,
+            }
+        };
+        self.carry.clear();
+        self.carry.extend_from_slice(&buffer[len..filled]);
+        buffer[len..len + PADDING].fill(0);
+        (self.offset, self.is_done) = (self.offset + len as u64, is_last);
+        Ok(Some(Chunk { buffer, len, offset: self.offset - len as u64, is_last, pool: self.pool.clone() }))
+    }
+
+    fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.input.read(&mut buffer[filled..]) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => return Err(cause),
+            }
+        }
+        Ok(filled)
+    }
+}

@@ -1,0 +1,109 @@
+//! Chooses and orders row groups by their least and greatest values.
+//!
+//! Statistics leave out null and NaN, which are MongoDB's lowest values, so a least value bounds an ascending sort only
+//! where neither can occur.
+
+use std::cmp::Ordering;
+
+use aggrow_column::{Bound, CutOff, ScanRequest};
+use aggrow_value::{Collation, Path, Value, compare, sort_key};
+use arrow::datatypes::{DataType, Fields, TimeUnit};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::statistics::Statistics;
+
+use super::schema::leaf_at;
+
+pub struct Visit {
+    pub index: usize,
+    /// Its place among the row groups that are visited.
+    pub number: usize,
+    /// No document in it has a lower head than this.
+    pub best_head: u64,
+}
+
+/// The row groups that may hold a match, the most promising first.
+pub fn plan(metadata: &ArrowReaderMetadata, request: &ScanRequest, leaves: &ProjectionMask) -> Vec<Visit> {
+    let (fields, columns) = (metadata.schema().fields(), metadata.parquet_schema().columns());
+    let reads_lists =
+        columns.iter().enumerate().any(|(leaf, column)| leaves.leaf_included(leaf) && column.max_rep_level() > 0);
+    let cut_off = request.cut_off.as_ref().filter(|cut_off| !(cut_off.has_more_keys && reads_lists));
+    let bounds = request.filter.as_ref().map_or(&[][..], |filter| &filter.bounds);
+    let groups = metadata.metadata().row_groups().iter().enumerate();
+    let matching = groups.filter(|(_, group)| bounds.iter().all(|bound| may_match(bound, fields, group)));
+    let visit = |(number, (index, group))| Visit {
+        index,
+        number,
+        best_head: cut_off.and_then(|cut_off| best_head(cut_off, fields, group)).unwrap_or(0),
+    };
+    let mut visits: Vec<Visit> = matching.enumerate().map(visit).collect();
+    visits.sort_by_key(|visit| visit.best_head);
+    visits
+}
+
+fn may_match(bound: &Bound, fields: &Fields, group: &RowGroupMetaData) -> bool {
+    let operand = bound.operand.get();
+    let Some((least, greatest, _)) = range(&bound.path, fields, group) else { return true };
+    if least.type_of().rank() != operand.type_of().rank() || operand.is_nan() {
+        return true;
+    }
+    let possible = compare(least, operand, Collation::SIMPLE)..=compare(greatest, operand, Collation::SIMPLE);
+    bound.accepts.iter().any(|order: &Ordering| possible.contains(order))
+}
+
+fn best_head(cut_off: &CutOff, fields: &Fields, group: &RowGroupMetaData) -> Option<u64> {
+    let (least, greatest, statistics) = range(&cut_off.path, fields, group)?;
+    let mut key = Vec::new();
+    if cut_off.descending {
+        sort_key::write(greatest, Collation::SIMPLE, &mut key);
+        key.iter_mut().for_each(|byte| *byte = !*byte);
+    } else if statistics.null_count_opt() == Some(0) && !matches!(least, Value::Double(_)) {
+        sort_key::write(least, Collation::SIMPLE, &mut key);
+    }
+    Some(sort_key::head(&key))
+}
+
+/// Bounds on the values at a path, but for null and NaN.
+fn range<'a>(
+    path: &Path,
+    fields: &Fields,
+    group: &'a RowGroupMetaData,
+) -> Option<(Value<'a>, Value<'a>, &'a Statistics)> {
+    let (leaf, data_type) = leaf_at(fields, path)?;
+    let statistics = group.columns().get(leaf)?.statistics()?;
+    macro_rules! ends {
+        ($typed:expr, $convert:expr) => {
+            ($convert($typed.min_opt()?)?, $convert($typed.max_opt()?)?)
+        };
+    }
+    let number = |number: f64| (!number.is_nan()).then_some(Value::Double(number));
+    let (least, greatest) = match (data_type, statistics) {
+        (DataType::Int8 | DataType::Int16 | DataType::Int32, Statistics::Int32(typed)) => {
+            ends!(typed, |int: &i32| Some(Value::Int(*int)))
+        }
+        (DataType::Date32, Statistics::Int32(typed)) => {
+            ends!(typed, |days: &i32| Some(Value::Date(*days as i64 * 86_400_000)))
+        }
+        (DataType::Int64, Statistics::Int64(typed)) => ends!(typed, |long: &i64| Some(Value::Long(*long))),
+        (DataType::Timestamp(unit, _), Statistics::Int64(typed)) => {
+            let per_milli = match unit {
+                TimeUnit::Second => return None,
+                TimeUnit::Millisecond => 1,
+                TimeUnit::Microsecond => 1000,
+                TimeUnit::Nanosecond => 1_000_000,
+            };
+            ends!(typed, |time: &i64| Some(Value::Date(time.div_euclid(per_milli))))
+        }
+        (DataType::Float32, Statistics::Float(typed)) => ends!(typed, |float: &f32| number(f64::from(*float))),
+        (DataType::Float64, Statistics::Double(typed)) => ends!(typed, |double: &f64| number(*double)),
+        // Old writers compared bytes as signed.
+        (_, Statistics::ByteArray(_)) if statistics.is_min_max_deprecated() => return None,
+        (_, Statistics::ByteArray(_)) if super::schema::is_text(data_type) => {
+            let text = |bytes: Option<&'a [u8]>| std::str::from_utf8(bytes?).ok().map(Value::String);
+            (text(statistics.min_bytes_opt())?, text(statistics.max_bytes_opt())?)
+        }
+        _ => return None,
+    };
+    Some((least, greatest, statistics))
+}

@@ -1,0 +1,55 @@
+//! The optimizer: named rules, each in its own file, applied once and in order.
+//!
+//! A rule never changes an answer and never adds an error. The few that decide *which* errors surface are part of
+//! the language, and always run.
+
+mod coalesce_limits;
+mod drop_group_order;
+mod fetch_late;
+mod fold_constants;
+mod fuse_top_k;
+mod move_limits_up;
+mod move_matches_up;
+mod push_filter_into_scan;
+mod push_paths_into_scan;
+
+use aggrow_value::Result;
+
+use crate::{Evaluator, Plan};
+
+pub struct Rule {
+    pub name: &'static str,
+    /// Whether answers depend on it, so that it cannot be turned off.
+    pub is_required: bool,
+    /// Rewrites the plan, and tells whether it changed anything.
+    apply: fn(&mut Plan, Evaluator) -> Result<bool>,
+}
+
+macro_rules! rule {
+    ($name:ident, $is_required:literal) => {
+        Rule { name: stringify!($name), is_required: $is_required, apply: |plan, _| Ok($name::apply(plan)) }
+    };
+}
+
+pub static RULES: &[Rule] = &[
+    Rule { name: "fold_constants", is_required: true, apply: fold_constants::apply },
+    rule!(move_matches_up, true),
+    rule!(move_limits_up, true),
+    rule!(coalesce_limits, false),
+    rule!(fuse_top_k, false),
+    rule!(drop_group_order, false),
+    rule!(push_filter_into_scan, false),
+    rule!(push_paths_into_scan, false),
+    rule!(fetch_late, false),
+];
+
+/// Applies the required rules and those that `is_enabled` accepts. Gives the names of the rules that fired.
+pub fn optimize(plan: &mut Plan, evaluate: Evaluator, is_enabled: &dyn Fn(&str) -> bool) -> Result<Vec<&'static str>> {
+    let mut fired = Vec::new();
+    for rule in RULES.iter().filter(|rule| rule.is_required || is_enabled(rule.name)) {
+        if (rule.apply)(plan, evaluate)? {
+            fired.push(rule.name);
+        }
+    }
+    Ok(fired)
+}

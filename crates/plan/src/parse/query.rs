@@ -1,0 +1,244 @@
+//! The query language of `$match`.
+
+use aggrow_functions::query::{PlainQuery, Query, Test, ValueSet};
+use aggrow_functions::{Comparison, Regex};
+use aggrow_value::{Code, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error, field};
+
+use super::{Category, Parser};
+use crate::Predicate;
+
+codes! { MATCH_NOT_OBJECT = 15959, OPTIONS_TWICE = 51074, REGEX_FLAGS_TWICE = 51075 }
+
+const BAD: Code = Code::BAD_VALUE;
+
+/// The operators that stand in the place of a field.
+const TOP_LEVEL: &[&str] = &["$and", "$or", "$nor", "$expr", "$comment", "$alwaysTrue", "$alwaysFalse"];
+
+/// The operators that apply to a field.
+const ON_FIELD: &[&str] = &[
+    "$eq",
+    "$ne",
+    "$lt",
+    "$lte",
+    "$gt",
+    "$gte",
+    "$in",
+    "$nin",
+    "$exists",
+    "$type",
+    "$size",
+    "$mod",
+    "$regex",
+    "$all",
+    "$elemMatch",
+    "$not",
+];
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    TOP_LEVEL.iter().chain(ON_FIELD).copied()
+}
+
+/// Parses the operand of an `$expr`, or refuses it.
+type ExprParser<E> = fn(&mut Parser<'_>, Value<'_>) -> Result<E>;
+
+/// The operators of an object such as `{$gt: 1}`; `None` for a value to compare with, which a DBRef is too.
+fn operators<'v>(value: Value<'v>) -> Option<&'v [Field<'v>]> {
+    let is_operator = |name: &str| name.starts_with('$') && !matches!(name, "$ref" | "$id" | "$db");
+    value.as_object().filter(|fields| fields.first().is_some_and(|(name, _)| is_operator(name)))
+}
+
+fn unknown(name: &str, place: &str) -> Error {
+    if names().any(|known| known == name) {
+        return error!(BAD, "{name} cannot stand {place}");
+    }
+    Category::Query.unknown(name, BAD)
+}
+
+impl Parser<'_> {
+    pub(super) fn predicate(&mut self, query: Value<'_>) -> Result<Predicate> {
+        let Value::Object(fields) = query else {
+            bail!(MATCH_NOT_OBJECT, "$match takes an object, not {}", query.type_name());
+        };
+        self.query(fields, |parser, value| parser.expression(value))
+    }
+
+    fn query<E>(&mut self, fields: &[Field<'_>], expr: ExprParser<E>) -> Result<Query<E>> {
+        let conditions =
+            fields.iter().map(|&(name, value)| self.at(name, |parser| parser.condition(name, value, expr)));
+        Ok(Query::all(conditions.collect::<Result<Vec<_>>>()?))
+    }
+
+    fn condition<E>(&mut self, name: &str, value: Value<'_>, expr: ExprParser<E>) -> Result<Query<E>> {
+        Ok(match name {
+            "$and" => Query::all(self.subqueries(name, value, expr)?),
+            "$or" => Query::Or(self.subqueries(name, value, expr)?),
+            "$nor" => Query::Or(self.subqueries(name, value, expr)?).negated(),
+            "$expr" => Query::Expr(expr(self, value)?),
+            "$comment" => Query::And(Vec::new()),
+            "$alwaysTrue" | "$alwaysFalse" => {
+                ensure!(value.as_exact_i64() == Some(1), Code::FAILED_TO_PARSE, "{name} takes 1, not {value}");
+                if name == "$alwaysTrue" { Query::And(Vec::new()) } else { Query::Or(Vec::new()) }
+            }
+            _ if name.starts_with('$') && !matches!(name, "$ref" | "$id" | "$db") => {
+                return Err(unknown(name, "without a field, as in {field: {$operator: ...}}"));
+            }
+            _ => match operators(value) {
+                Some(operators) => self.field_operators(&Path::split(name), operators)?,
+                None => Query::Field(Path::split(name), equal_or_regex(value)?),
+            },
+        })
+    }
+
+    fn subqueries<E>(&mut self, name: &str, queries: Value<'_>, expr: ExprParser<E>) -> Result<Vec<Query<E>>> {
+        let Value::Array(queries @ [_, ..]) = queries else {
+            bail!(BAD, "{name} takes an array of one or more queries")
+        };
+        let parsed = queries.iter().map(|query| match query {
+            Value::Object(fields) => self.query(fields, expr),
+            other => bail!(BAD, "{name} takes queries, which are objects, not {other}"),
+        });
+        parsed.collect()
+    }
+
+    fn field_operators<E>(&mut self, path: &Path, operators: &[Field<'_>]) -> Result<Query<E>> {
+        let conditions = operators
+            .iter()
+            .map(|&(name, operand)| self.at(name, |parser| parser.field_operator(path, name, operand, operators)));
+        Ok(Query::all(conditions.collect::<Result<Vec<_>>>()?))
+    }
+
+    fn field_operator<E>(
+        &mut self,
+        path: &Path,
+        name: &str,
+        operand: Value<'_>,
+        all: &[Field<'_>],
+    ) -> Result<Query<E>> {
+        let passes = |test| Query::Field(path.clone(), test);
+        Ok(match (name, operand) {
+            ("$ne" | "$lt" | "$lte" | "$gt" | "$gte", Value::Regex(_)) => {
+                bail!(BAD, "{name} cannot take a regular expression; see $not")
+            }
+            ("$ne", _) => passes(comparing(Comparison::Equal, operand)?).negated(),
+            _ if let Some(comparison) = Comparison::from_name(name) => passes(comparing(comparison, operand)?),
+            ("$in", Value::Array(values)) => self.one_of(path, values)?,
+            ("$nin", Value::Array(values)) => self.one_of(path, values)?.negated(),
+            ("$all", Value::Array(values)) => self.all_of(path, values)?,
+            ("$in" | "$nin" | "$all", _) => bail!(BAD, "{name} takes an array, not {}", operand.type_name()),
+            ("$exists", _) if operand.is_truthy() => passes(Test::Exists),
+            ("$exists", _) => passes(Test::Exists).negated(),
+            ("$type", _) => passes(Test::Type(types(operand)?)),
+            ("$size", _) => match operand.as_exact_i32().map(usize::try_from) {
+                Some(Ok(size)) => passes(Test::Size(size)),
+                _ => bail!(BAD, "$size takes a whole number that is not negative, not {operand}"),
+            },
+            ("$mod", _) => passes(remainder(operand)?),
+            ("$regex", _) => passes(regex(all)?),
+            ("$options", _) if field(all, "$regex").is_missing() => bail!(BAD, "$options needs a $regex beside it"),
+            ("$options", _) => Query::And(Vec::new()),
+            ("$elemMatch", _) => passes(self.item_test(operand)?),
+            ("$not", Value::Regex(_)) => passes(equal_or_regex(operand)?).negated(),
+            ("$not", Value::Object(operators @ [_, ..])) => self.field_operators(path, operators)?.negated(),
+            ("$not", _) => bail!(BAD, "$not takes operators or a regular expression, not {operand}; see $ne"),
+            _ => return Err(unknown(name, "under a field")),
+        })
+    }
+
+    fn one_of<E>(&self, path: &Path, values: &[Value<'_>]) -> Result<Query<E>> {
+        let (mut plain, mut tests) = (Vec::new(), Vec::new());
+        for &value in values {
+            ensure!(operators(value).is_none(), BAD, "$in takes values, not operators such as {value}");
+            match equal_or_regex(value)? {
+                regex @ Test::Regex(_) => tests.push(regex),
+                _ => plain.push(value),
+            }
+        }
+        let set = Query::Field(path.clone(), Test::In(ValueSet::new(plain, &self.collation)));
+        if tests.is_empty() {
+            return Ok(set);
+        }
+        Ok(Query::Or([set].into_iter().chain(tests.into_iter().map(|test| Query::Field(path.clone(), test))).collect()))
+    }
+
+    fn all_of<E>(&mut self, path: &Path, values: &[Value<'_>]) -> Result<Query<E>> {
+        let Some(first) = values.first() else { return Ok(Query::Or(Vec::new())) };
+        let matches_items = matches!(first, Value::Object([("$elemMatch", _), ..]));
+        let tests = values.iter().map(|&value| match operators(value) {
+            Some([("$elemMatch", operand), ..]) if matches_items => self.item_test(*operand),
+            Some([(name, _), ..]) if ON_FIELD.contains(name) => bail!(BAD, "$all takes values, or only $elemMatch"),
+            _ if matches_items => bail!(BAD, "$all takes values, or only $elemMatch"),
+            _ => equal_or_regex(value),
+        });
+        Ok(Query::all(tests.map(|test| Ok(Query::Field(path.clone(), test?))).collect::<Result<Vec<_>>>()?))
+    }
+
+    fn item_test(&mut self, operand: Value<'_>) -> Result<Test> {
+        let Value::Object(fields) = operand else { bail!(BAD, "$elemMatch takes an object, not {operand}") };
+        if operators(operand).is_some() && !TOP_LEVEL.contains(&fields[0].0) {
+            return Ok(Test::ItemValue(Box::new(self.field_operators(&Path::default(), fields)?)));
+        }
+        let query: PlainQuery = self.query(fields, |_, _| bail!(BAD, "$expr cannot stand inside $elemMatch"))?;
+        Ok(Test::ItemFields(Box::new(query)))
+    }
+}
+
+fn comparing(comparison: Comparison, operand: Value<'_>) -> Result<Test> {
+    ensure!(operand != Value::Undefined, BAD, "a query cannot compare with undefined; see $type");
+    Ok(Test::Compare(comparison, Constant::new(operand)))
+}
+
+fn equal_or_regex(value: Value<'_>) -> Result<Test> {
+    match value {
+        Value::Regex((pattern, flags)) => Regex::new(pattern, flags).map(Test::Regex),
+        _ => comparing(Comparison::Equal, value),
+    }
+}
+
+fn regex(operators: &[Field<'_>]) -> Result<Test> {
+    let options = match field(operators, "$options") {
+        Value::Missing => "",
+        Value::String(options) => options,
+        other => bail!(BAD, "$options takes a string, not {other}"),
+    };
+    let regex = match field(operators, "$regex") {
+        Value::String(pattern) | Value::Regex(&(pattern, "")) => Regex::new(pattern, options),
+        Value::Regex((pattern, flags)) if options.is_empty() => Regex::new(pattern, flags),
+        Value::Regex(_) => {
+            let first = operators.iter().find(|(name, _)| matches!(*name, "$regex" | "$options"));
+            let code = if matches!(first, Some(("$regex", _))) { REGEX_FLAGS_TWICE } else { OPTIONS_TWICE };
+            bail!(code, "flags are given both in $regex and in $options")
+        }
+        other => bail!(BAD, "$regex takes a string or a regular expression, not {other}"),
+    };
+    regex.map(Test::Regex)
+}
+
+fn remainder(operand: Value<'_>) -> Result<Test> {
+    if let Value::Array([divisor, remainder]) = operand
+        && let (Some(divisor), Some(remainder)) = (divisor.as_truncated_i64(), remainder.as_truncated_i64())
+    {
+        ensure!(divisor != 0, BAD, "$mod cannot divide by zero");
+        return Ok(Test::Mod { divisor, remainder });
+    }
+    bail!(BAD, "$mod takes [divisor, remainder], two numbers that fit 64 bits, not {operand}")
+}
+
+fn types(operand: Value<'_>) -> Result<Vec<Type>> {
+    let mut types = Vec::new();
+    for &named in operand.as_array().unwrap_or(&[operand]) {
+        let found = match named {
+            Value::String("number") => {
+                types.extend([Type::Int, Type::Long, Type::Decimal]);
+                Some(Type::Double)
+            }
+            Value::String(name) => Type::from_name(name),
+            _ if named.is_number() => named.as_exact_i64().and_then(Type::from_number),
+            _ => bail!(Code::TYPE_MISMATCH, "$type takes a type's name or number, not {named}"),
+        };
+        types.push(
+            found.filter(|&found| found != Type::Missing).ok_or_else(|| error!(BAD, "there is no type {named}"))?,
+        );
+    }
+    ensure!(!types.is_empty(), Code::FAILED_TO_PARSE, "$type needs at least one type");
+    Ok(types)
+}

@@ -1,0 +1,55 @@
+//! Sort specifications, for `$sort` and for `sortBy`.
+
+use aggrow_functions::{SortBy, SortKey};
+use aggrow_value::{Code, Error, Field, Path, Result, Value, bail, codes, ensure};
+
+use super::Parser;
+
+codes! {
+    TOO_MANY_KEYS = 13103, DIRECTION_NOT_NUMBER = 15974, DIRECTION_NOT_ONE = 15975, ONLY_META = 17312,
+    UNKNOWN_META = 31138, DUPLICATE_KEY = 7472500,
+}
+
+const MAX_KEYS: usize = 32;
+
+impl Parser<'_> {
+    pub(super) fn sort_by(&mut self, fields: &[Field<'_>]) -> Result<SortBy> {
+        ensure!(fields.len() <= MAX_KEYS, TOO_MANY_KEYS, "a sort has at most {MAX_KEYS} keys");
+        let mut keys: Vec<SortKey> = Vec::new();
+        for &(name, direction) in fields {
+            let key = self.at(name, |_| {
+                let key = SortKey { descending: is_descending(direction)?, path: Path::parse(name)? };
+                ensure!(
+                    keys.iter().all(|earlier| earlier.path != key.path),
+                    DUPLICATE_KEY,
+                    "{name} is a sort key twice"
+                );
+                Ok(key)
+            })?;
+            keys.push(key);
+        }
+        Ok(SortBy(keys))
+    }
+}
+
+fn is_descending(direction: Value<'_>) -> Result<bool> {
+    let expected = "a sort direction is 1 (ascending) or -1 (descending)";
+    match direction {
+        Value::Object([("$meta", Value::String(kind))])
+            if matches!(
+                *kind,
+                "textScore" | "randVal" | "searchScore" | "vectorSearchScore" | "geoNearDistance" | "score"
+            ) =>
+        {
+            Err(Error::unsupported(format_args!("sorting by {direction}")))
+        }
+        Value::Object([("$meta", kind)]) => bail!(UNKNOWN_META, "cannot sort by the metadata {kind}"),
+        Value::Object([("$meta", _), ..]) => bail!(Code::FAILED_TO_PARSE, "$meta must be the only field of its object"),
+        Value::Object(_) => bail!(ONLY_META, "{expected}; to sort by an expression, put it in a field with $set"),
+        _ if !direction.is_number() => bail!(DIRECTION_NOT_NUMBER, "{expected}, not {direction}"),
+        _ => match direction.as_truncated_i64() {
+            Some(sign @ (1 | -1)) => Ok(sign < 0),
+            _ => bail!(DIRECTION_NOT_ONE, "{expected}, not {direction}"),
+        },
+    }
+}

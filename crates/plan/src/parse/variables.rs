@@ -1,0 +1,110 @@
+//! The variables in scope, and references to them.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use aggrow_value::{Code, Constant, Field, Path, Result, Value, bail, codes, ensure, suggestion};
+
+use super::Parser;
+use crate::{Expr, Variable};
+
+codes! {
+    LONE_DOLLAR = 16872, UNDEFINED_VARIABLE = 17276, SYSTEM_VARIABLE_UNAVAILABLE = 51144, SETS_SYSTEM_VARIABLE = 4738901,
+    COMMAND_LET_READS_FIELD = 4890500, NO_CLUSTER_TIME = 10071200,
+}
+
+pub(super) struct Variables {
+    /// Innermost last. A name stands for a variable or, if it was bound by the command, for a constant.
+    scope: Vec<(String, Expr)>,
+    count: u32,
+}
+
+impl Variables {
+    pub fn new() -> Variables {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64);
+        let system = [
+            ("ROOT", Expr::root()),
+            ("CURRENT", Expr::root()),
+            ("REMOVE", Expr::Constant(Constant::MISSING)),
+            ("NOW", Expr::Constant(Constant::fixed(Value::Date(now)))),
+            ("USER_ROLES", Expr::Constant(Constant::fixed(Value::Array(&[])))),
+        ];
+        Variables { scope: system.map(|(name, expr)| (name.to_owned(), expr)).into(), count: 0 }
+    }
+
+    pub fn fresh(&mut self) -> Variable {
+        self.count += 1;
+        Variable(self.count)
+    }
+}
+
+fn check_name(name: &str, first_is_allowed: fn(&u8) -> bool) -> Result<()> {
+    let is_valid = name.bytes().next().is_some_and(|first| first_is_allowed(&first) || !first.is_ascii())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii());
+    let rule = "it starts with a lowercase letter, and goes on with letters, digits and _";
+    ensure!(is_valid, Code::FAILED_TO_PARSE, "{name:?} cannot name a variable: {rule}");
+    Ok(())
+}
+
+/// Checks the name of a variable that a pipeline defines.
+pub(super) fn check_user_name(name: &str) -> Result<()> {
+    if name == "CURRENT" { Ok(()) } else { check_name(name, u8::is_ascii_lowercase) }
+}
+
+impl Parser<'_> {
+    /// Evaluates the command's `let`, whose variables are then constants.
+    pub(super) fn bind_command_variables(&mut self, variables: &[Field<'_>]) -> Result<()> {
+        for &(name, value) in variables {
+            let constant = self.at(name, |parser| {
+                ensure!(name != "NOW" && name != "CLUSTER_TIME", SETS_SYSTEM_VARIABLE, "let cannot set $${name}");
+                check_user_name(name)?;
+                let expr = parser.expression(value)?;
+                ensure!(!expr.uses(Variable::ROOT), COMMAND_LET_READS_FIELD, "let has no document to read a field of");
+                (parser.settings.evaluate)(&expr, &parser.collation)
+            })?;
+            self.variables.scope.push((name.to_owned(), Expr::Constant(constant)));
+        }
+        Ok(())
+    }
+
+    /// Runs a step of the parse with more variables in scope.
+    pub(super) fn with_variables<T>(
+        &mut self,
+        variables: &[(&str, Variable)],
+        step: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let outer = self.variables.scope.len();
+        let bound = variables.iter().map(|&(name, variable)| (name.to_owned(), Expr::Path(variable, Path::default())));
+        self.variables.scope.extend(bound);
+        let result = step(self);
+        self.variables.scope.truncate(outer);
+        result
+    }
+
+    /// `$path` or `$$variable.path`, given without its first `$`.
+    pub(super) fn reference(&mut self, text: &str) -> Result<Expr> {
+        ensure!(!text.is_empty(), LONE_DOLLAR, "\"$\" alone is not a field path; the string is {{$literal: \"$\"}}");
+        let (name, path) = match text.strip_prefix('$') {
+            None => ("CURRENT", Path::parse(text)?),
+            Some(variable) => {
+                let name = variable.split('.').next().unwrap_or_default();
+                check_name(name, u8::is_ascii_alphabetic)?;
+                (name, Path::parse(variable)?[1..].iter().cloned().collect())
+            }
+        };
+        let scope = &self.variables.scope;
+        match scope.iter().rev().find(|(bound, _)| bound == name).map(|(_, expr)| expr.clone()) {
+            Some(Expr::Path(variable, _)) => Ok(Expr::Path(variable, path)),
+            Some(constant) if path.is_empty() => Ok(constant),
+            Some(constant) => {
+                let variable = self.variables.fresh();
+                Ok(Expr::Let(vec![(variable, constant)], Box::new(Expr::Path(variable, path))))
+            }
+            None if name == "CLUSTER_TIME" => bail!(NO_CLUSTER_TIME, "files have no $$CLUSTER_TIME"),
+            None if matches!(name, "JS_SCOPE" | "IS_MR") => bail!(SYSTEM_VARIABLE_UNAVAILABLE, "$${name} is not set"),
+            None => {
+                let hint = suggestion(name, scope.iter().map(|(bound, _)| bound.as_str()));
+                bail!(UNDEFINED_VARIABLE, "the variable $${name} is not defined{hint}")
+            }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! `$project`, `$addFields` and `$unset`, as one tree of actions.
+
+use aggrow_value::{Name, PathSet};
+
+use crate::Expr;
+
+#[derive(Clone, Debug)]
+pub struct Projection {
+    pub mode: Mode,
+    pub fields: Fields,
+    /// The values of the computed fields. All read the stage's input.
+    pub expressions: Vec<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Only the listed fields stay, in the document's order; then come the computed ones, in the pipeline's.
+    Include,
+    /// The listed fields go.
+    Exclude,
+    /// A computed field replaces its namesake in place, or is appended.
+    Add,
+}
+
+pub type Fields = Vec<(Name, Action)>;
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Included or excluded, as the mode says.
+    Listed,
+    /// Set to the expression with that index.
+    Compute(usize),
+    /// Applied to an object, or to each item of an array.
+    Nested(Fields),
+}
+
+impl Action {
+    pub fn computes(&self) -> bool {
+        match self {
+            Action::Listed => false,
+            Action::Compute(_) => true,
+            Action::Nested(fields) => fields.iter().any(|(_, action)| action.computes()),
+        }
+    }
+}
+
+impl Projection {
+    fn action(&self, name: &str) -> Option<&Action> {
+        self.fields.iter().find(|(listed, _)| &**listed == name).map(|(_, action)| action)
+    }
+
+    /// Whether those parts of a document come through untouched. It judges whole top-level fields, because even
+    /// setting `a.x` changes what a query on `a.y` finds: it turns the scalars in an array `a` into objects.
+    pub fn preserves(&self, paths: &PathSet) -> bool {
+        let PathSet::Fields(fields) = paths else { return false };
+        fields.iter().all(|(name, _)| match self.mode {
+            Mode::Include => matches!(self.action(name), Some(Action::Listed)),
+            Mode::Exclude | Mode::Add => self.action(name).is_none(),
+        })
+    }
+
+    /// What it must read of a document to give those parts of its output.
+    pub fn input_paths(&self, output: &PathSet) -> PathSet {
+        let mut paths = match (self.mode, output) {
+            (Mode::Include, _) => included_paths(&self.fields, output),
+            (Mode::Add, PathSet::Fields(fields)) => {
+                let kept = fields.iter().filter(|(name, _)| !matches!(self.action(name), Some(Action::Compute(_))));
+                PathSet::Fields(kept.cloned().collect())
+            }
+            _ => output.clone(),
+        };
+        self.expressions.iter().for_each(|expr| expr.collect_paths(&mut paths));
+        paths
+    }
+}
+
+fn included_paths(fields: &Fields, output: &PathSet) -> PathSet {
+    let needed = fields.iter().filter_map(|(name, action)| match (action, output.get(name)?) {
+        (Action::Listed, inner) => Some((name.clone(), inner.clone())),
+        (Action::Nested(fields), inner) => Some((name.clone(), included_paths(fields, inner))),
+        (Action::Compute(_), _) => None,
+    });
+    PathSet::Fields(needed.collect())
+}

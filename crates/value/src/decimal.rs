@@ -1,0 +1,250 @@
+//! IEEE 754 decimal128, on Intel's decimal library.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
+
+use dfp_number_sys::bid128_000 as bid;
+use dfp_number_sys::{self as dfp, BID128};
+
+unsafe extern "C" {
+    /// In the library, but without a binding in `dfp-number-sys`.
+    fn __binary64_to_bid128(number: f64, rounding: u32, flags: &mut u32) -> BID128;
+}
+
+const EXPONENT_BIAS: i32 = 6176;
+const SIGN: u64 = 1 << 63;
+const DIGITS: u32 = 34;
+
+/// A decimal128 in BSON's encoding: the low word, then the high one. `==` compares the bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decimal([u64; 2]);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Rounding {
+    HalfEven = dfp::RND_NEAREST_EVEN,
+    HalfAway = dfp::RND_NEAREST_AWAY,
+    Down = dfp::RND_DOWNWARD,
+    Up = dfp::RND_UPWARD,
+    TowardZero = dfp::RND_TOWARD_ZERO,
+}
+
+impl Decimal {
+    pub const ZERO: Decimal = Decimal::from_parts(false, 0, 0);
+    pub const NAN: Decimal = Decimal([0, 0x7C << 56]);
+
+    /// `coefficient` times ten to the `exponent`. Both must be in decimal128's range.
+    pub const fn from_parts(negative: bool, coefficient: u128, exponent: i32) -> Decimal {
+        let high = (negative as u64) << 63 | ((exponent + EXPONENT_BIAS) as u64) << 49 | (coefficient >> 64) as u64;
+        Decimal([coefficient as u64, high])
+    }
+
+    /// `digits` times ten to a small `exponent`, if 34 digits hold that exactly.
+    pub fn scaled(mut digits: i128, mut exponent: i32) -> Option<Decimal> {
+        while digits.unsigned_abs() >= 10u128.pow(DIGITS) {
+            (digits % 10 == 0).then_some(())?;
+            (digits, exponent) = (digits / 10, exponent + 1);
+        }
+        Some(Decimal::from_parts(digits < 0, digits.unsigned_abs(), exponent))
+    }
+
+    /// The coefficient and exponent of a finite number. A coefficient that is out of range counts as zero.
+    pub fn parts(self) -> Option<(u128, i32)> {
+        let [low, high] = self.0;
+        if high >> 61 & 3 == 3 {
+            return self.is_finite().then_some((0, (high >> 47 & 0x3FFF) as i32 - EXPONENT_BIAS));
+        }
+        let coefficient = u128::from(high & ((1 << 49) - 1)) << 64 | u128::from(low);
+        let coefficient = if coefficient < 10u128.pow(DIGITS) { coefficient } else { 0 };
+        Some((coefficient, (high >> 49 & 0x3FFF) as i32 - EXPONENT_BIAS))
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Decimal {
+        let bits = u128::from_le_bytes(bytes);
+        Decimal([bits as u64, (bits >> 64) as u64])
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.0[1]) << 64 | u128::from(self.0[0])).to_le_bytes()
+    }
+
+    fn bid(self) -> BID128 {
+        BID128::new(self.0[0], self.0[1])
+    }
+
+    fn from_bid(number: BID128) -> Decimal {
+        // SAFETY: `BID128` is `repr(C)` around `[u64; 2]`, and offers no accessor for it.
+        Decimal(unsafe { std::mem::transmute::<BID128, [u64; 2]>(number) })
+    }
+
+    /// The double's exact value, rounded to 34 digits.
+    pub fn from_f64(number: f64) -> Decimal {
+        // SAFETY: a pure function of its arguments, declared as the library's by-value build defines it.
+        Decimal::from_bid(unsafe { __binary64_to_bid128(number, dfp::RND_NEAREST_EVEN, &mut 0) })
+    }
+
+    /// The double with exactly 15 significant digits, which is how MongoDB converts one: 2.5 is 2.50000000000000.
+    pub fn from_f64_15_digits(number: f64) -> Decimal {
+        let exact = Decimal::from_f64(number);
+        let Some((coefficient @ 1.., exponent)) = exact.parts() else { return exact };
+        let rounded = exact.quantize(exponent + coefficient.ilog10() as i32 - 14, Rounding::HalfEven);
+        match rounded.parts() {
+            Some((carried, exponent)) if carried.ilog10() == 15 => rounded.quantize(exponent + 1, Rounding::HalfEven),
+            _ => rounded,
+        }
+    }
+
+    /// Reads a number that needs no rounding.
+    pub fn parse_exact(text: &str) -> Option<Decimal> {
+        Decimal::parse(text, Rounding::HalfEven).and_then(|(number, exact)| exact.then_some(number))
+    }
+
+    /// Reads a decimal number, `Infinity` or `NaN`, and tells whether it is exact.
+    pub fn parse(text: &str, rounding: Rounding) -> Option<(Decimal, bool)> {
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let exponent = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+        let is_number = whole.len() + fraction.len() > 0
+            && !exponent.is_empty()
+            && [whole, fraction, exponent].iter().all(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
+        if !is_number && !["inf", "infinity", "nan"].iter().any(|word| word.eq_ignore_ascii_case(unsigned)) {
+            return None;
+        }
+        let mut flags = 0;
+        let number = Decimal::from_bid(bid::bid128_from_string(text, rounding as u32, &mut flags));
+        Some((number, flags & dfp::EXE_INEXACT == 0))
+    }
+
+    pub fn is_nan(self) -> bool {
+        self.0[1] >> 58 & 0x1F == 0x1F
+    }
+
+    pub fn is_finite(self) -> bool {
+        self.0[1] >> 59 & 0xF != 0xF
+    }
+
+    pub fn is_zero(self) -> bool {
+        matches!(self.parts(), Some((0, _)))
+    }
+
+    pub fn is_negative(self) -> bool {
+        self.0[1] & SIGN != 0
+    }
+
+    pub fn abs(self) -> Decimal {
+        Decimal([self.0[0], self.0[1] & !SIGN])
+    }
+
+    pub fn to_f64(self) -> f64 {
+        self.to_f64_rounding(Rounding::HalfEven)
+    }
+
+    pub fn to_f64_rounding(self, rounding: Rounding) -> f64 {
+        bid::bid128_to_binary64(self.bid(), rounding as u32, &mut 0)
+    }
+
+    /// The number rounded to an integer, if that fits 64 bits.
+    pub fn to_i64(self, rounding: Rounding) -> Option<i64> {
+        let whole = bid::bid128_round_integral_exact(self.bid(), rounding as u32, &mut 0);
+        let mut flags = 0;
+        let integer = bid::bid128_to_int64_int(whole, &mut flags);
+        (flags & dfp::EXE_INVALID == 0).then_some(integer)
+    }
+
+    pub fn to_exact_i64(self) -> Option<i64> {
+        self.to_i64(Rounding::TowardZero).filter(|&integer| self.compare(integer.into()).is_eq())
+    }
+
+    /// The number with that exponent, or NaN if it would need more than 34 digits.
+    pub fn quantize(self, exponent: i32, rounding: Rounding) -> Decimal {
+        let quantum = Decimal::from_parts(false, 1, exponent).bid();
+        Decimal::from_bid(bid::bid128_quantize(self.bid(), quantum, rounding as u32, &mut 0))
+    }
+
+    /// Numeric order, with NaN lowest and equal to itself.
+    pub fn compare(self, other: Decimal) -> Ordering {
+        if self.is_nan() || other.is_nan() {
+            other.is_nan().cmp(&self.is_nan())
+        } else if bid::bid128_quiet_less(self.bid(), other.bid(), &mut 0) {
+            Ordering::Less
+        } else if bid::bid128_quiet_greater(self.bid(), other.bid(), &mut 0) {
+            Ordering::Greater
+        } else {
+            Ordering::Equal
+        }
+    }
+}
+
+macro_rules! unary {
+    ($($name:ident $function:ident,)*) => {
+        impl Decimal {
+            $(pub fn $name(self) -> Decimal {
+                Decimal::from_bid(bid::$function(self.bid(), dfp::RND_NEAREST_EVEN, &mut 0))
+            })*
+        }
+    };
+}
+
+unary! {
+    sqrt bid128_sqrt,
+}
+
+macro_rules! binary {
+    ($($operator:ident $name:ident $function:ident,)*) => {
+        $(impl $operator for Decimal {
+            type Output = Decimal;
+            fn $name(self, other: Decimal) -> Decimal {
+                Decimal::from_bid(bid::$function(self.bid(), other.bid(), dfp::RND_NEAREST_EVEN, &mut 0))
+            }
+        })*
+    };
+}
+
+binary! { Add add bid128_add, Sub sub bid128_sub, Mul mul bid128_mul, Div div bid128_div, }
+
+impl Rem for Decimal {
+    type Output = Decimal;
+    fn rem(self, other: Decimal) -> Decimal {
+        Decimal::from_bid(bid::bid128_fmod(self.bid(), other.bid(), &mut 0))
+    }
+}
+
+impl Neg for Decimal {
+    type Output = Decimal;
+    fn neg(self) -> Decimal {
+        Decimal([self.0[0], self.0[1] ^ SIGN])
+    }
+}
+
+impl From<i64> for Decimal {
+    fn from(number: i64) -> Decimal {
+        Decimal::from_parts(number < 0, number.unsigned_abs().into(), 0)
+    }
+}
+
+/// The text form of the BSON specification: plain where the exponent allows it, else scientific.
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_nan() {
+            return f.write_str("NaN");
+        }
+        f.write_str(if self.is_negative() { "-" } else { "" })?;
+        let Some((coefficient, exponent)) = self.parts() else { return f.write_str("Infinity") };
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(coefficient);
+        let before_point = digits.len() as i32 + exponent;
+        if exponent > 0 || before_point < -5 {
+            let (first, rest) = digits.split_at(1);
+            write!(f, "{first}{}{rest}E{:+}", if rest.is_empty() { "" } else { "." }, before_point - 1)
+        } else if exponent == 0 {
+            f.write_str(digits)
+        } else if before_point > 0 {
+            let (whole, fraction) = digits.split_at(before_point as usize);
+            write!(f, "{whole}.{fraction}")
+        } else {
+            write!(f, "0.{digits:0>width$}", width = -exponent as usize)
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The running total behind `$sum` and `$avg`.
+
+use crate::{Decimal, Value};
+
+/// A sum of doubles that carries its own rounding error, for about 106 bits of precision.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DoubleDouble {
+    high: f64,
+    low: f64,
+}
+
+impl DoubleDouble {
+    /// Knuth's two-sum. Once `high` is not finite it is the answer, and `low` is ignored.
+    #[inline]
+    pub fn add(&mut self, number: f64) {
+        let sum = self.high + number;
+        let part = sum - self.high;
+        self.low += (self.high - (sum - part)) + (number - part);
+        self.high = sum;
+    }
+
+    pub fn merge(&mut self, other: DoubleDouble) {
+        self.add(other.high);
+        self.low += other.low;
+    }
+
+    fn add_integer(&mut self, integer: i128) {
+        let rounded = integer as f64;
+        self.add(rounded);
+        self.add((integer - rounded as i128) as f64);
+    }
+
+    pub fn value(self) -> f64 {
+        if self.high.is_finite() { self.high + self.low } else { self.high }
+    }
+
+    fn to_decimal(self) -> Decimal {
+        let high = self.value();
+        let low = if high.is_finite() { self.low - (high - self.high) } else { 0.0 };
+        Decimal::from_f64(high) + Decimal::from_f64(low)
+    }
+}
+
+/// A total of numbers of any types. Its type follows the widest of them and the size of the total.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sum {
+    pub count: u64,
+    pub integers: i128,
+    pub has_long: bool,
+    pub doubles: Option<DoubleDouble>,
+    pub decimals: Option<Decimal>,
+}
+
+impl Sum {
+    /// Adds a number, and ignores any other value.
+    #[inline]
+    pub fn add(&mut self, value: Value<'_>) {
+        match value {
+            Value::Int(number) => self.integers += i128::from(number),
+            Value::Long(number) => {
+                self.integers += i128::from(number);
+                self.has_long = true;
+            }
+            Value::Double(number) => self.doubles.get_or_insert_default().add(number),
+            Value::Decimal(number) => self.decimals = Some(self.decimals.unwrap_or(Decimal::ZERO) + number),
+            _ => return,
+        }
+        self.count += 1;
+    }
+
+    #[inline]
+    fn binary_total(&self) -> DoubleDouble {
+        let mut total = self.doubles.unwrap_or_default();
+        if self.integers != 0 {
+            total.add_integer(self.integers);
+        }
+        total
+    }
+
+    #[inline]
+    pub fn total(&self) -> Value<'static> {
+        if let Some(decimals) = self.decimals {
+            return Value::Decimal(decimals + self.binary_total().to_decimal());
+        }
+        match i64::try_from(self.integers) {
+            Ok(total) if self.doubles.is_none() && self.has_long => Value::Long(total),
+            Ok(total) if self.doubles.is_none() => Value::integer(total),
+            _ => Value::Double(self.binary_total().value()),
+        }
+    }
+
+    /// The mean, or null if there was no number.
+    pub fn average(&self) -> Value<'static> {
+        match self.total() {
+            _ if self.count == 0 => Value::Null,
+            Value::Decimal(total) => Value::Decimal(total / Decimal::from(self.count as i64)),
+            _ => Value::Double(self.binary_total().value() / self.count as f64),
+        }
+    }
+}
+
+impl<'a> FromIterator<Value<'a>> for Sum {
+    fn from_iter<I: IntoIterator<Item = Value<'a>>>(values: I) -> Sum {
+        let mut sum = Sum::default();
+        values.into_iter().for_each(|value| sum.add(value));
+        sum
+    }
+}

@@ -1,0 +1,68 @@
+//! The ways in which a command can fail, and how each is reported.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use crate::arguments::ErrorFormat;
+
+const INTERNAL_ERROR: i32 = 1;
+const BAD_VALUE: i32 = 2;
+const NO_SUCH_PATH: i32 = 29;
+const FILE_STREAM_FAILED: i32 = 39;
+const NOT_IMPLEMENTED: i32 = 238;
+
+pub enum Failure {
+    Engine(aggrow::Error),
+    /// A fault outside the engine, with MongoDB's code for it.
+    Fault(i32, String),
+    /// The command line is wrong.
+    Usage(String),
+    /// Whoever was reading the output has stopped, as `head` does.
+    ClosedPipe,
+}
+
+impl From<aggrow::Error> for Failure {
+    fn from(error: aggrow::Error) -> Failure {
+        let is_closed = error.output_error().is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe);
+        if is_closed { Failure::ClosedPipe } else { Failure::Engine(error) }
+    }
+}
+
+impl Failure {
+    pub fn io(path: &Path, cause: &io::Error) -> Failure {
+        let message = format!("{}: {cause}", path.to_string_lossy().escape_debug());
+        match cause.kind() {
+            ErrorKind::BrokenPipe => Failure::ClosedPipe,
+            ErrorKind::NotFound => Failure::Fault(NO_SUCH_PATH, message),
+            _ => Failure::Fault(FILE_STREAM_FAILED, message),
+        }
+    }
+
+    pub fn unsupported(what: &str) -> Failure {
+        Failure::Fault(NOT_IMPLEMENTED, format!("aggrow does not support {what}"))
+    }
+
+    pub fn bug(description: &str) -> Failure {
+        Failure::Fault(INTERNAL_ERROR, format!("this is a bug in aggrow: {}", description.escape_debug()))
+    }
+
+    pub fn report(&self, format: ErrorFormat) -> ExitCode {
+        let (code, message, text, status) = match self {
+            Failure::ClosedPipe => return ExitCode::SUCCESS,
+            Failure::Engine(error) => {
+                let place = error.position().map(|(line, column)| format!(" (line {line}, column {column})"));
+                (error.code(), format!("{}{}", error.message(), place.unwrap_or_default()), error.to_string(), 1)
+            }
+            // A bug is no fault of the pipeline or the data, and has the status of a Rust panic.
+            Failure::Fault(INTERNAL_ERROR, message) => (INTERNAL_ERROR, message.clone(), message.clone(), 101),
+            Failure::Fault(code, message) => (*code, message.clone(), format!("{message} (code {code})"), 1),
+            Failure::Usage(message) => (BAD_VALUE, message.clone(), message.clone(), 2),
+        };
+        _ = match format {
+            ErrorFormat::Text => writeln!(io::stderr(), "error: {text}"),
+            ErrorFormat::Json => writeln!(io::stderr(), "{}", serde_json::json!({"code": code, "message": message})),
+        };
+        ExitCode::from(status)
+    }
+}
