@@ -44,7 +44,8 @@ impl Failure {
     }
 
     pub fn bug(description: &str) -> Failure {
-        Failure::Fault(INTERNAL_ERROR, format!("this is a bug in aggrow: {}", description.escape_debug()))
+        let is_unsafe = |character: char| character.is_control() && character != '\n';
+        Failure::Fault(INTERNAL_ERROR, format!("this is a bug in aggrow: {}", description.replace(is_unsafe, "?")))
     }
 
     pub fn report(&self, format: ErrorFormat) -> ExitCode {

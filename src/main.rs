@@ -5,6 +5,7 @@ mod failure;
 mod output;
 mod query;
 
+use std::backtrace::Backtrace;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -26,11 +27,9 @@ static PANIC: Mutex<String> = Mutex::new(String::new());
 
 fn main() -> ExitCode {
     let Arguments { command, error_format } = Arguments::parse();
-    if std::env::var_os("RUST_BACKTRACE").is_none() {
-        std::panic::set_hook(Box::new(|panic| {
-            *PANIC.lock().unwrap_or_else(PoisonError::into_inner) = panic.to_string()
-        }));
-    }
+    std::panic::set_hook(Box::new(|panic| {
+        *PANIC.lock().unwrap_or_else(PoisonError::into_inner) = format!("{panic}\n{}", Backtrace::capture());
+    }));
     let outcome = match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(command)) {
         Ok(thread) => {
             thread.join().unwrap_or_else(|_| Err(Failure::bug(&PANIC.lock().unwrap_or_else(PoisonError::into_inner))))

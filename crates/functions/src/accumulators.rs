@@ -89,3 +89,8 @@ pub fn count_to_pick(name: &str, n: Value<'_>) -> Result<usize> {
     ensure!(count > 0, N_NOT_POSITIVE, "{name} needs an n above 0, but it is {n}");
     Ok(usize::try_from(count).unwrap_or(usize::MAX))
 }
+
+/// The same for a constant `n`, where MongoDB takes any number from 1 to below 2 as 1, but for `$minN` and `$maxN`.
+pub fn constant_count_to_pick(name: &str, pick: Pick, n: Value<'_>) -> Result<usize> {
+    if pick.order != PickOrder::Value && n.as_truncated_i64() == Some(1) { Ok(1) } else { count_to_pick(name, n) }
+}

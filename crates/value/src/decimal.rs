@@ -138,11 +138,14 @@ impl Decimal {
     }
 
     pub fn to_f64(self) -> f64 {
-        self.to_f64_rounding(Rounding::HalfEven)
+        bid::bid128_to_binary64(self.bid(), dfp::RND_NEAREST_EVEN, &mut 0)
     }
 
-    pub fn to_f64_rounding(self, rounding: Rounding) -> f64 {
-        bid::bid128_to_binary64(self.bid(), rounding as u32, &mut 0)
+    /// The greatest double that is not above the number, and whether it is below.
+    pub fn floor_f64(self) -> (f64, bool) {
+        let [floor, ceiling] =
+            [dfp::RND_DOWNWARD, dfp::RND_UPWARD].map(|to| bid::bid128_to_binary64(self.bid(), to, &mut 0));
+        (floor, floor < ceiling)
     }
 
     /// The number rounded to an integer, if that fits 64 bits.

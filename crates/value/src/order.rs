@@ -53,12 +53,15 @@ pub fn compare_numbers(left: Value<'_>, right: Value<'_>) -> Ordering {
         (Double(a), Int(b)) => compare_doubles(a, b.into()),
         (Long(a), Double(b)) => compare_long_to_double(a, b),
         (Double(a), Long(b)) => compare_long_to_double(b, a).reverse(),
-        _ => exact_decimal(left).zip(exact_decimal(right)).map_or(Ordering::Equal, |(a, b)| a.compare(b)),
+        (Value::Decimal(a), Double(b)) => compare_decimal_to_double(a, b),
+        (Double(a), Value::Decimal(b)) => compare_decimal_to_double(b, a).reverse(),
+        _ => left.as_decimal().zip(right.as_decimal()).map_or(Ordering::Equal, |(a, b)| a.compare(b)),
     }
 }
 
-fn exact_decimal(number: Value<'_>) -> Option<Decimal> {
-    if let Value::Double(number) = number { Some(Decimal::from_f64(number)) } else { number.as_decimal() }
+fn compare_decimal_to_double(decimal: Decimal, double: f64) -> Ordering {
+    let (floor, is_above) = decimal.floor_f64();
+    compare_doubles(floor, double).then(is_above.cmp(&false))
 }
 
 #[inline]

@@ -13,7 +13,7 @@
 //! array       (rank, body)*, 0
 //! ```
 
-use crate::{Collation, Decimal, Field, Rounding, Type, Value};
+use crate::{Collation, Decimal, Field, Type, Value};
 
 const SIGN: u64 = 1 << 63;
 
@@ -90,19 +90,10 @@ fn floor_of_long(number: i64) -> (f64, bool) {
     (if excess > 0 { nearest.next_down() } else { nearest }, excess != 0)
 }
 
-fn floor_of_decimal(number: Decimal) -> (f64, bool) {
-    let nearest = number.to_f64();
-    if Decimal::from_f64(nearest).compare(number).is_eq() {
-        (nearest, false)
-    } else {
-        (number.to_f64_rounding(Rounding::Down), true)
-    }
-}
-
 fn write_number_body(number: Value<'_>, out: &mut Vec<u8>) {
     let (floor, inexact) = match number {
         Value::Long(number) => floor_of_long(number),
-        Value::Decimal(number) => floor_of_decimal(number),
+        Value::Decimal(number) => number.floor_f64(),
         _ => (number.as_f64().unwrap_or_default(), false),
     };
     let bits = ordered_bits(floor);
@@ -180,7 +171,8 @@ mod tests {
         [Decimal128("-2E400")], [Decimal128("-1E400")], [Long("-9223372036854775808"), -9223372036854775808.0],
         [Long("-9223372036854775807")], [Long("-9007199254740993"), Decimal128("-9007199254740993.0")], [-1.5], [-1, -1.0],
         [-0.1], [Decimal128("-0.1")], [Decimal128("-1E-400")], [0, -0.0, Long(0), Decimal128("-0E9")], [Decimal128("1E-400")],
-        [5e-324], [Decimal128("0.1"), Decimal128("0.100")], [0.1], [1, 1.0, Long(1), Decimal128("1.00")], [1.0000000000000002],
+        [5e-324], [Decimal128("0.1"), Decimal128("0.100")],
+        [Decimal128("0.1000000000000000055511151231257827")], [0.1], [1, 1.0, Long(1), Decimal128("1.00")], [1.0000000000000002],
         [9007199254740992.0, Long("9007199254740992")], [Long("9007199254740993")], [Decimal128("9007199254740993.5")],
         [Long("9223372036854775807")], [9223372036854775808.0], [1.7976931348623157e308], [Decimal128("1E400")], [Infinity],
         [""], ["\u0000"], ["a", {$symbol: "a"}], ["a\u0000"], ["abcdefg"], ["abcdefgh"], ["é"],

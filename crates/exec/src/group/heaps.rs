@@ -9,7 +9,7 @@
 //! ```
 
 use aggrow_column::{Arrays, Batch, Column, Kind, Rows};
-use aggrow_functions::accumulators::{Pick, PickOrder, count_to_pick};
+use aggrow_functions::accumulators::{Pick, PickOrder, constant_count_to_pick, count_to_pick};
 use aggrow_value::{Collation, Result};
 
 use super::accumulator::{Accumulator, Buckets, Input, Share, downcast};
@@ -58,7 +58,7 @@ impl GroupedHeaps {
         match &input.accumulation.n {
             None => self.heaps.resize(input.group_count, heap(1)),
             Some(n) if let Some(n) = n.as_constant() => {
-                self.heaps.resize(input.group_count, heap(count_to_pick(name, n.get())?))
+                self.heaps.resize(input.group_count, heap(constant_count_to_pick(name, self.pick, n.get())?))
             }
             Some(n) => {
                 // The expression sees the fields of a key that is an object, and nothing of any other key.

@@ -1,7 +1,7 @@
 //! What makes two values the same group key, in a form that is quick to hash and to compare.
 
 use aggrow_column::Column;
-use aggrow_value::{Collation, Decimal, Value, sort_key};
+use aggrow_value::{Collation, Value, sort_key};
 
 /// Equal values have equal identities, whatever their types and columns: 1, 1.0 and long 1 are one integer.
 #[derive(Clone, Copy, Hash)]
@@ -44,9 +44,7 @@ pub fn of_value<'a>(value: Value<'a>, collation: &Collation, scratch: &'a mut Ve
         Value::Long(long) => Identity::Integer(long),
         Value::Double(double) => of_double(double),
         Value::Decimal(decimal) if let Some(integer) = decimal.to_exact_i64() => Identity::Integer(integer),
-        Value::Decimal(decimal) if Decimal::from_f64(decimal.to_f64()).compare(decimal).is_eq() => {
-            of_double(decimal.to_f64())
-        }
+        Value::Decimal(decimal) if let (double, false) = decimal.floor_f64() => of_double(double),
         Value::Date(millis) => fixed(1, millis as u64),
         Value::String(text) | Value::Symbol(text) if collation.is_simple() => of_text(text),
         _ => {

@@ -1,0 +1,61 @@
+//! Runs pipelines through the public API, and reads their results back as values.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use aggrow::{Catalog, Engine, Format, Pipeline};
+use aggrow_value::text::{self, JsonMode};
+use aggrow_value::{Arena, Type, Value, bson};
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn engine(threads: usize, batch_size: usize) -> Engine {
+    Engine::new().threads(NonZeroUsize::new(threads).unwrap()).batch_size(NonZeroUsize::new(batch_size).unwrap())
+}
+
+/// Settings that must all give the same answer.
+pub fn engines() -> [Engine; 4] {
+    [engine(1, 8192), engine(2, 1), engine(4, 3), engine(2, 64).optimize(false)]
+}
+
+pub fn run<'a>(engine: &Engine, pipeline: &str, catalog: &Catalog, arena: &'a Arena) -> aggrow::Result<Vec<Value<'a>>> {
+    let mut bytes = Vec::new();
+    engine.prepare(&Pipeline::from_text(pipeline))?.run(catalog)?.write(Format::Bson, &mut bytes)?;
+    let (mut rest, mut documents) = (&*arena.alloc_slice_copy(&bytes), Vec::new());
+    while let Some(&length) = rest.first_chunk() {
+        let document;
+        (document, rest) = rest.split_at(u32::from_le_bytes(length) as usize);
+        bson::check(Type::Object, document, 0).unwrap();
+        documents.push(bson::decode(Type::Object, document, arena).unwrap());
+    }
+    Ok(documents)
+}
+
+pub fn to_bson(documents: &[Value<'_>]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    documents.iter().for_each(|&document| bson::write_value(&mut bytes, document));
+    bytes
+}
+
+pub fn to_json(documents: &[Value<'_>], mode: JsonMode) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for &document in documents {
+        text::write_json(&mut bytes, document, mode).unwrap();
+        bytes.push(b'\n');
+    }
+    bytes
+}
+
+/// Types, field order and the sign of zero count. Doubles may differ in their last two digits.
+pub fn same(left: Value<'_>, right: Value<'_>) -> bool {
+    match (left, right) {
+        (Value::Double(a), Value::Double(b)) if a.is_normal() && b.is_normal() => (a - b).abs() <= a.abs() * 1e-14,
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(&a, &b)| same(a, b)),
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && same(a.1, b.1))
+        }
+        _ => left.to_string() == right.to_string(),
+    }
+}
