@@ -73,6 +73,11 @@ pub static ACCUMULATORS: &[Accumulator] = &[
     collect("$addToSet", true, None),
     collect("$stdDevPop", false, Some(&expressions::statistics::STD_DEV_POP)),
     collect("$stdDevSamp", false, Some(&expressions::statistics::STD_DEV_SAMP)),
+    collect("$mergeObjects", false, Some(&expressions::object::MERGE_OBJECTS)),
+    collect("$concatArrays", false, Some(&expressions::array_building::CONCAT_GROUP)),
+    collect("$setUnion", true, Some(&expressions::set::UNION_GROUP)),
+    collect("$median", false, Some(&expressions::MEDIAN)),
+    collect("$percentile", false, Some(&expressions::PERCENTILE)),
 ];
 
 pub fn find(name: &str) -> Option<&'static Accumulator> {

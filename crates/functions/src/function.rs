@@ -77,6 +77,8 @@ pub struct Function {
     pub signature: Signature,
     pub evaluate: Evaluate,
     pub check: Option<Check>,
+    /// Whether the check runs on a call of only constants too. Otherwise such a call is just evaluated.
+    pub is_always_checked: bool,
     /// Whether any arguments make it fail. Only what cannot fail may be moved or left out.
     pub can_fail: bool,
     /// Whether a nullish argument ends the call, so that the later ones are not evaluated.
@@ -87,7 +89,16 @@ pub struct Function {
 
 impl Function {
     pub const fn new(name: &'static str, signature: Signature, evaluate: Evaluate) -> Function {
-        Function { name, signature, evaluate, check: None, can_fail: true, stops_at_null: false, is_volatile: false }
+        Function {
+            name,
+            signature,
+            evaluate,
+            check: None,
+            is_always_checked: false,
+            can_fail: true,
+            stops_at_null: false,
+            is_volatile: false,
+        }
     }
 
     pub const fn infallible(self) -> Function {
@@ -104,6 +115,10 @@ impl Function {
 
     pub const fn checked(self, check: Check) -> Function {
         Function { check: Some(check), ..self }
+    }
+
+    pub const fn always_checked(self, check: Check) -> Function {
+        Function { is_always_checked: true, ..self.checked(check) }
     }
 }
 

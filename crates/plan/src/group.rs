@@ -2,7 +2,7 @@
 
 use aggrow_functions::SortBy;
 use aggrow_functions::accumulators::Accumulator;
-use aggrow_value::{Name, PathSet, Span};
+use aggrow_value::{Constant, Name, PathSet, Span};
 
 use crate::Expr;
 
@@ -31,6 +31,8 @@ pub struct Accumulation {
     /// How many to pick. Its document is the group's key.
     pub n: Option<Expr>,
     pub sort_by: Option<SortBy>,
+    /// What a function of the collected values takes after them: the `p` of `$percentile`.
+    pub parameter: Option<Constant>,
     pub span: Option<Span>,
 }
 

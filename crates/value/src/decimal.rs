@@ -166,6 +166,39 @@ impl Decimal {
         Decimal::from_bid(bid::bid128_quantize(self.bid(), quantum, rounding as u32, &mut 0))
     }
 
+    /// The number with that exponent, or with the nearest one that 34 digits allow.
+    pub fn round_to(self, exponent: i32, rounding: Rounding) -> Decimal {
+        match self.parts() {
+            None => self,
+            Some((0, _)) => self.quantize(exponent, rounding),
+            Some((coefficient, own)) => {
+                self.quantize(exponent.max(own + coefficient.ilog10() as i32 + 1 - DIGITS as i32), rounding)
+            }
+        }
+    }
+
+    /// The power, written with all 34 digits.
+    pub fn pow(self, exponent: Decimal) -> Decimal {
+        let power = match self.to_exact_i64() {
+            Some(2) => exponent.exp2(),
+            Some(10) => exponent.exp10(),
+            _ => Decimal::from_bid(bid::bid128_pow(self.bid(), exponent.bid(), dfp::RND_NEAREST_EVEN, &mut 0)),
+        };
+        power + Decimal::from_parts(false, 0, -EXPONENT_BIAS)
+    }
+
+    pub fn log(self, base: Decimal) -> Decimal {
+        match base.to_exact_i64() {
+            Some(2) => self.log2(),
+            Some(10) => self.log10(),
+            _ => self.ln() / base.ln(),
+        }
+    }
+
+    pub fn atan2(self, x: Decimal) -> Decimal {
+        Decimal::from_bid(bid::bid128_atan2(self.bid(), x.bid(), dfp::RND_NEAREST_EVEN, &mut 0))
+    }
+
     /// Numeric order, with NaN lowest and equal to itself.
     pub fn compare(self, other: Decimal) -> Ordering {
         if self.is_nan() || other.is_nan() {
@@ -191,7 +224,10 @@ macro_rules! unary {
 }
 
 unary! {
-    sqrt bid128_sqrt,
+    sqrt bid128_sqrt, exp bid128_exp, exp2 bid128_exp2, exp10 bid128_exp10, ln bid128_log, log2 bid128_log2,
+    log10 bid128_log10, sin bid128_sin, cos bid128_cos, tan bid128_tan, asin bid128_asin, acos bid128_acos,
+    atan bid128_atan, sinh bid128_sinh, cosh bid128_cosh, tanh bid128_tanh, asinh bid128_asinh, acosh bid128_acosh,
+    atanh bid128_atanh,
 }
 
 macro_rules! binary {

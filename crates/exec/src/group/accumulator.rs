@@ -57,7 +57,7 @@ pub fn new(accumulation: &Accumulation) -> Box<dyn Accumulator> {
         Method::Sum | Method::Count => Box::new(Sums::new(false)),
         Method::Average => Box::new(Sums::new(true)),
         Method::Pick(pick) => Box::new(GroupedHeaps::new(pick)),
-        Method::Collect { distinct, then } => Box::new(Collected::new(distinct, then)),
+        Method::Collect { distinct, then } => Box::new(Collected::new(distinct, then, accumulation.parameter.clone())),
     }
 }
 

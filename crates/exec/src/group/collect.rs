@@ -4,7 +4,7 @@
 
 use aggrow_column::{Arrays, Column, Kind, Rows};
 use aggrow_functions::Function;
-use aggrow_value::{Collation, Result};
+use aggrow_value::{Collation, Constant, Result};
 
 use super::accumulator::{Accumulator, Buckets, Input, Share, downcast};
 use super::interner::KeyTable;
@@ -14,6 +14,7 @@ pub struct Collected {
     /// The pairs of a group and a value that have been seen, if values must be distinct.
     seen: Option<KeyTable>,
     then: Option<&'static Function>,
+    parameter: Option<Constant>,
     group_count: usize,
     groups: Vec<u32>,
     positions: Vec<u64>,
@@ -23,9 +24,18 @@ pub struct Collected {
 }
 
 impl Collected {
-    pub fn new(distinct: bool, then: Option<&'static Function>) -> Collected {
+    pub fn new(distinct: bool, then: Option<&'static Function>, parameter: Option<Constant>) -> Collected {
         let (seen, filed) = (distinct.then(|| KeyTable::new(2)), Buckets { offsets: Vec::new(), items: Vec::new() });
-        Collected { seen, then, group_count: 0, groups: Vec::new(), positions: Vec::new(), chunks: Vec::new(), filed }
+        Collected {
+            seen,
+            then,
+            parameter,
+            group_count: 0,
+            groups: Vec::new(),
+            positions: Vec::new(),
+            chunks: Vec::new(),
+            filed,
+        }
     }
 }
 
@@ -84,7 +94,10 @@ impl Accumulator for Collected {
             arrays = Arrays::with_lengths(lengths.into_iter(), all.items.take(&kept));
         }
         match self.then {
-            Some(function) => apply(function, 0, &[arrays], groups, collation),
+            Some(function) => {
+                let parameter = self.parameter.clone().map(|parameter| Column::Constant(parameter, groups));
+                apply(function, 0, &[arrays].into_iter().chain(parameter).collect::<Vec<_>>(), groups, collation)
+            }
             None => Ok(arrays),
         }
     }

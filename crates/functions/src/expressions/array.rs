@@ -1,23 +1,34 @@
-//! Sizes and parts of arrays.
+//! Sizes and parts of arrays, and searches in them.
 
-use aggrow_value::{Code, Result, Value, codes, ensure, error};
+use aggrow_value::{Code, Result, Value, codes, ensure, equal, error};
 
 use crate::Signature::{Between, Exactly};
 use crate::{Context, Function};
 
 codes! {
-    SIZE_NEEDS_ARRAY = 17124, WRONG_ARGUMENT_COUNT = 28667, SLICE_NEEDS_ARRAY = 28724, SLICE_START_NOT_NUMBER = 28725,
-    SLICE_START_NOT_INT = 28726, SLICE_COUNT_NOT_NUMBER = 28727, SLICE_COUNT_NOT_INT = 28728, SLICE_COUNT_NOT_POSITIVE = 28729,
+    SIZE_NEEDS_ARRAY = 17124, pub(super) WRONG_ARGUMENT_COUNT = 28667, ITEM_NEEDS_ARRAY = 28689, INDEX_NOT_NUMBER = 28690,
+    INDEX_NOT_INT = 28691, SLICE_NEEDS_ARRAY = 28724, SLICE_START_NOT_NUMBER = 28725, SLICE_START_NOT_INT = 28726,
+    SLICE_COUNT_NOT_NUMBER = 28727, SLICE_COUNT_NOT_INT = 28728, SLICE_COUNT_NOT_POSITIVE = 28729, IN_NEEDS_ARRAY = 40081,
+    INDEX_OF_NEEDS_ARRAY = 40090, BOUND_NOT_INT = 9711600, BOUND_NEGATIVE = 9711601,
 }
 
-pub(super) const FUNCTIONS: &[Function] =
-    &[Function::new("$size", Exactly(1), size), Function::new("$slice", Between(2, 3, WRONG_ARGUMENT_COUNT), slice)];
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::new("$size", Exactly(1), size),
+    Function::new("$slice", Between(2, 3, WRONG_ARGUMENT_COUNT), slice),
+    Function::new("$arrayElemAt", Exactly(2), |cx, args| item_at(cx, args[0], args[1])),
+    Function::new("$first", Exactly(1), |cx, args| item_at(cx, args[0], Value::Int(0))),
+    Function::new("$last", Exactly(1), |cx, args| item_at(cx, args[0], Value::Int(-1))),
+    Function::new("$in", Exactly(2), contains),
+    Function::new("$indexOfArray", Between(2, 4, WRONG_ARGUMENT_COUNT), index_of),
+];
 
-fn items<'a>(cx: &Context<'_>, value: Value<'a>, code: Code) -> Result<&'a [Value<'a>]> {
+/// The items of an argument that must be an array.
+pub(super) fn items<'a>(cx: &Context<'_>, value: Value<'a>, code: Code) -> Result<&'a [Value<'a>]> {
     value.as_array().ok_or_else(|| error!(code, "{} needs an array, not {}", cx.name, value.type_name()))
 }
 
-fn int(cx: &Context<'_>, value: Value<'_>, if_not_number: Code, if_not_int: Code) -> Result<i32> {
+/// An argument that must be a number of any type with the value of a 32-bit integer.
+pub(super) fn int(cx: &Context<'_>, value: Value<'_>, if_not_number: Code, if_not_int: Code) -> Result<i32> {
     let code = if value.is_number() { if_not_int } else { if_not_number };
     value.as_exact_i32().ok_or_else(|| error!(code, "{} needs a 32-bit integer, not {value}", cx.name))
 }
@@ -44,4 +55,34 @@ fn slice<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
             &after[..after.len().min(count as usize)]
         }
     }))
+}
+
+fn item_at<'a>(cx: &Context<'a>, array: Value<'a>, index: Value<'a>) -> Result<Value<'a>> {
+    if array.is_nullish() || index.is_nullish() {
+        return Ok(Value::Null);
+    }
+    let items = items(cx, array, ITEM_NEEDS_ARRAY)?;
+    let index = int(cx, index, INDEX_NOT_NUMBER, INDEX_NOT_INT)? as isize;
+    let start = if index < 0 { items.len() } else { 0 };
+    Ok(start.checked_add_signed(index).and_then(|index| items.get(index)).copied().unwrap_or(Value::Missing))
+}
+
+fn contains<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
+    let items = items(cx, args[1], IN_NEEDS_ARRAY)?;
+    Ok(Value::Bool(items.iter().any(|&item| equal(args[0], item, cx.collation))))
+}
+
+fn index_of<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
+    if args[0].is_nullish() {
+        return Ok(Value::Null);
+    }
+    let items = items(cx, args[0], INDEX_OF_NEEDS_ARRAY)?;
+    let mut bounds = [0, items.len()];
+    for (bound, &given) in bounds.iter_mut().zip(&args[2..]) {
+        let index = int(cx, given, BOUND_NOT_INT, BOUND_NOT_INT)?;
+        ensure!(index >= 0, BOUND_NEGATIVE, "$indexOfArray needs an index of 0 or more, not {index}");
+        *bound = items.len().min(index as usize);
+    }
+    let found = (bounds[0]..bounds[1]).find(|&index| equal(items[index], args[1], cx.collation));
+    Ok(Value::integer(found.map_or(-1, |index| index as i64)))
 }

@@ -2,14 +2,46 @@
 
 mod arithmetic;
 mod array;
+pub(crate) mod array_building;
+mod array_order;
+mod bitwise;
 mod conversion;
 mod logic;
+pub(crate) mod object;
+mod percentile;
+mod power;
+mod random;
+mod rounding;
+pub(crate) mod set;
+mod similarity;
 pub(crate) mod statistics;
+mod trigonometry;
+
+// These are not in the table, since the parser puts their arguments in order itself.
+pub use array_building::{ZIP, ZIP_LONGEST};
+pub use object::{GET_FIELD, SET_FIELD, UNSET_FIELD};
+pub use percentile::{MEDIAN, PERCENTILE, check_shares};
+pub use power::SIGMOID;
+pub use random::RAND;
+pub use similarity::{SIMILARITY_COSINE, SIMILARITY_DOT_PRODUCT, SIMILARITY_EUCLIDEAN};
 
 use crate::Function;
 
-static FAMILIES: &[&[Function]] =
-    &[arithmetic::FUNCTIONS, array::FUNCTIONS, conversion::FUNCTIONS, logic::FUNCTIONS, statistics::FUNCTIONS];
+static FAMILIES: &[&[Function]] = &[
+    arithmetic::FUNCTIONS,
+    array::FUNCTIONS,
+    array_building::FUNCTIONS,
+    array_order::FUNCTIONS,
+    bitwise::FUNCTIONS,
+    object::FUNCTIONS,
+    power::FUNCTIONS,
+    rounding::FUNCTIONS,
+    set::FUNCTIONS,
+    trigonometry::FUNCTIONS,
+    conversion::FUNCTIONS,
+    logic::FUNCTIONS,
+    statistics::FUNCTIONS,
+];
 
 pub fn all() -> impl Iterator<Item = &'static Function> {
     FAMILIES.iter().copied().flatten()

@@ -21,7 +21,7 @@ pub(crate) const STD_DEV_POP: Function =
 pub(crate) const STD_DEV_SAMP: Function =
     Function::new("$stdDevSamp", Any, |_, args| Ok(deviation(args, 1.0))).infallible();
 
-fn operands<'a>(args: &[Value<'a>]) -> impl Iterator<Item = Value<'a>> {
+pub(super) fn operands<'a>(args: &[Value<'a>]) -> impl Iterator<Item = Value<'a>> {
     if let [Value::Array(items)] = args { items } else { args }.iter().copied()
 }
 

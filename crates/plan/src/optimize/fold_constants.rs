@@ -1,7 +1,7 @@
 //! Evaluates what reads no document, once. A constant that fails does so here: in an untaken branch too, and on
 //! empty input too, as in MongoDB.
 
-use aggrow_functions::Context;
+use aggrow_functions::{Context, Function};
 use aggrow_value::{Arena, Collation, Constant, Result};
 
 use crate::{Call, Evaluator, Expr, Origin, Plan, Stage, Variable};
@@ -52,6 +52,9 @@ impl Folder<'_> {
                 return Ok(bindings.is_empty().then(|| (**body).clone()));
             }
             _ => expr.children_mut().into_iter().try_for_each(|child| self.fold(child))?,
+        }
+        if let Expr::Call(call @ Call { function: Function { is_always_checked: true, .. }, .. }) = &*expr {
+            self.check(call)?;
         }
         match &*expr {
             Expr::Call(call) if call.function.is_volatile => Ok(None),

@@ -1,5 +1,6 @@
 //! The expression operators that are not plain calls: they quote, choose a branch, or bind variables.
 
+use aggrow_functions::expressions::{SIMILARITY_COSINE, SIMILARITY_DOT_PRODUCT, SIMILARITY_EUCLIDEAN};
 use aggrow_functions::{Named, Parameter};
 use aggrow_value::{Code, Constant, Error, Result, Value, bail, codes, ensure};
 
@@ -24,13 +25,25 @@ pub(super) const FORMS: &[(&str, Form)] = &[
     ("$map", map),
     ("$filter", filter),
     ("$reduce", reduce),
+    ("$expr", |parser, _, operand| parser.expression(operand)),
+    ("$getField", |parser, name, arguments| parser.get_field(name, arguments)),
+    ("$setField", |parser, name, arguments| parser.set_field(name, arguments)),
+    ("$unsetField", |parser, name, arguments| parser.unset_field(name, arguments)),
+    ("$zip", |parser, name, arguments| parser.zip(name, arguments)),
+    ("$median", |parser, name, arguments| parser.median(name, arguments)),
+    ("$percentile", |parser, name, arguments| parser.percentile(name, arguments)),
+    ("$rand", |parser, name, arguments| parser.rand(name, arguments)),
+    ("$sigmoid", |parser, name, arguments| parser.sigmoid(name, arguments)),
+    ("$similarityCosine", |parser, name, arguments| parser.similarity(&SIMILARITY_COSINE, name, arguments)),
+    ("$similarityDotProduct", |parser, name, arguments| parser.similarity(&SIMILARITY_DOT_PRODUCT, name, arguments)),
+    ("$similarityEuclidean", |parser, name, arguments| parser.similarity(&SIMILARITY_EUCLIDEAN, name, arguments)),
 ];
 
-const fn required(name: &'static str, if_omitted: i32) -> Parameter {
+pub(super) const fn required(name: &'static str, if_omitted: i32) -> Parameter {
     Parameter::required(name, Code(if_omitted))
 }
 
-const fn optional(name: &'static str) -> Parameter {
+pub(super) const fn optional(name: &'static str) -> Parameter {
     Parameter::optional(name)
 }
 

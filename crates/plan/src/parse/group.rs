@@ -12,7 +12,8 @@ codes! {
     INCLUSION_IN_ID = 17390, SORT_BY_COUNT_OBJECT = 40147, SORT_BY_COUNT_STRING = 40148, SORT_BY_COUNT_TYPE = 40149,
     COUNT_NOT_STRING = 40156, COUNT_EMPTY = 40157, COUNT_DOLLAR = 40158, COUNT_NUL = 40159, COUNT_DOT = 40160,
     NOT_AN_ACCUMULATOR = 40234, DOT_IN_NAME = 40235, DOLLAR_IN_NAME = 40236, ARRAY_ARGUMENT = 40237,
-    SEVERAL_ACCUMULATORS = 40238, NO_OUTPUT = 5788004, COUNT_ID = 9039800, EMPTY_SORT_BY = 9657900,
+    SEVERAL_ACCUMULATORS = 40238, NO_OUTPUT = 5788004, PERCENTILE_NOT_OBJECT = 7429703, MEDIAN_NOT_OBJECT = 7436100,
+    COUNT_ID = 9039800, EMPTY_SORT_BY = 9657900,
 }
 
 const INPUT_AND_N: Named = Named {
@@ -94,6 +95,12 @@ impl Parser<'_> {
                     accumulation.n = Some(parser.expression(arguments[0])?);
                     accumulation.input = parser.expression(arguments[1])?;
                 }
+                _ if matches!(operator, "$median" | "$percentile") => {
+                    let has_p = operator == "$percentile";
+                    let code = if has_p { PERCENTILE_NOT_OBJECT } else { MEDIAN_NOT_OBJECT };
+                    (accumulation.input, accumulation.parameter) =
+                        parser.percentile_arguments(operator, arguments, has_p, code)?;
+                }
                 _ => accumulation.input = parser.expression(arguments)?,
             }
             Ok(accumulation)
@@ -148,7 +155,7 @@ impl Parser<'_> {
 /// An accumulation whose input is the constant 1.
 fn counting(name: &str, accumulator: &'static Accumulator) -> Accumulation {
     let input = Expr::Constant(Constant::fixed(Value::Int(1)));
-    Accumulation { name: name.into(), accumulator, input, n: None, sort_by: None, span: None }
+    Accumulation { name: name.into(), accumulator, input, n: None, sort_by: None, parameter: None, span: None }
 }
 
 fn count_by(key: GroupKey, name: &str) -> Stage {

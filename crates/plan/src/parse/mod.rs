@@ -4,6 +4,7 @@ mod command;
 mod expression;
 mod forms;
 mod group;
+mod irregular;
 mod known;
 mod projection;
 mod query;

@@ -1,7 +1,9 @@
 //! The binary form of values.
 
 mod read;
+mod size;
 mod write;
 
 pub use read::{Element, Elements, check, check_depth, decode, decode_document, text, utf8};
+pub use size::document_size;
 pub use write::{begin_document, begin_element, end_document, write_document, write_element, write_index, write_value};

@@ -1,0 +1,119 @@
+//! Arrays taken as sets. A set is held sorted, and of equal items it keeps the first.
+
+use aggrow_value::{ArenaVec, Result, Value, codes, compare, equal};
+
+use super::array::items;
+use super::array_building::flattened;
+use crate::Signature::{Any, Between, Exactly};
+use crate::{Context, Function};
+
+codes! {
+    ALL_NEEDS_ARRAY = 17040, ANY_NEEDS_ARRAY = 17041, SUPERSET_NOT_ARRAY = 17042, UNION_NEEDS_ARRAYS = 17043,
+    EQUALS_NEEDS_ARRAYS = 17044, EQUALS_NEEDS_TWO = 17045, SUBSET_NOT_ARRAY = 17046, INTERSECTION_NEEDS_ARRAYS = 17047,
+    MINUEND_NOT_ARRAY = 17048, SUBTRAHEND_NOT_ARRAY = 17049, CONSTANT_SUPERSET_NOT_ARRAY = 17311,
+    EQUALS_CONSTANT_NOT_ARRAY = 5887502,
+}
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::new("$setUnion", Any, union).stopping_at_null(),
+    Function::new("$setIntersection", Any, intersection).stopping_at_null(),
+    Function::new("$setDifference", Exactly(2), difference),
+    Function::new("$setEquals", Between(2, usize::MAX, EQUALS_NEEDS_TWO), equals).always_checked(|cx, args| {
+        args.iter().flatten().try_for_each(|&constant| items(cx, constant, EQUALS_CONSTANT_NOT_ARRAY).map(drop))
+    }),
+    Function::new("$setIsSubset", Exactly(2), is_subset)
+        .checked(|cx, args| args[1].map_or(Ok(()), |all| items(cx, all, CONSTANT_SUPERSET_NOT_ARRAY).map(drop))),
+    Function::new("$allElementsTrue", Exactly(1), |cx, args| {
+        Ok(Value::Bool(items(cx, args[0], ALL_NEEDS_ARRAY)?.iter().all(Value::is_truthy)))
+    }),
+    Function::new("$anyElementTrue", Exactly(1), |cx, args| {
+        Ok(Value::Bool(items(cx, args[0], ANY_NEEDS_ARRAY)?.iter().any(Value::is_truthy)))
+    }),
+];
+
+/// Takes the array of a group's values.
+pub(crate) const UNION_GROUP: Function =
+    Function::new("$setUnion", Exactly(1), |cx, args| Ok(Set::new(cx, flattened(cx, args[0])?).into()));
+
+struct Set<'a>(ArenaVec<'a, Value<'a>>);
+
+impl<'a> Set<'a> {
+    fn new(cx: &Context<'a>, mut items: ArenaVec<'a, Value<'a>>) -> Set<'a> {
+        items.sort_by(|&left, &right| compare(left, right, cx.collation));
+        items.dedup_by(|left, right| equal(*left, *right, cx.collation));
+        Set(items)
+    }
+
+    fn of(cx: &Context<'a>, items: &[Value<'a>]) -> Set<'a> {
+        Set::new(cx, ArenaVec::from_iter_in(items.iter().copied(), cx.arena))
+    }
+
+    fn position(&self, cx: &Context<'_>, sought: Value<'_>) -> Option<usize> {
+        self.0.binary_search_by(|&item| compare(item, sought, cx.collation)).ok()
+    }
+
+    fn contains(&self, cx: &Context<'_>, sought: Value<'_>) -> bool {
+        self.position(cx, sought).is_some()
+    }
+}
+
+impl<'a> From<Set<'a>> for Value<'a> {
+    fn from(set: Set<'a>) -> Value<'a> {
+        Value::Array(set.0.into_bump_slice())
+    }
+}
+
+fn union<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
+    let mut all = ArenaVec::new_in(cx.arena);
+    for &arg in args {
+        if arg.is_nullish() {
+            return Ok(Value::Null);
+        }
+        all.extend_from_slice_copy(items(cx, arg, UNION_NEEDS_ARRAYS)?);
+    }
+    Ok(Set::new(cx, all).into())
+}
+
+fn intersection<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
+    let mut common: Option<Set<'a>> = None;
+    for &arg in args {
+        if arg.is_nullish() {
+            return Ok(Value::Null);
+        }
+        let next = Set::of(cx, items(cx, arg, INTERSECTION_NEEDS_ARRAYS)?);
+        match &mut common {
+            Some(common) => common.0.retain(|&item| next.contains(cx, item)),
+            None => common = Some(next),
+        }
+    }
+    Ok(common.map_or(Value::Array(&[]), Value::from))
+}
+
+/// Keeps the order of the first array.
+fn difference<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
+    if args.iter().any(Value::is_nullish) {
+        return Ok(Value::Null);
+    }
+    let (left, right) = (items(cx, args[0], MINUEND_NOT_ARRAY)?, items(cx, args[1], SUBTRAHEND_NOT_ARRAY)?);
+    let (mut rest, right) = (Set::of(cx, left), Set::of(cx, right));
+    rest.0.retain(|&item| !right.contains(cx, item));
+    let is_pending = cx.arena.alloc_slice_fill_copy(rest.0.len(), true);
+    let is_next = |item: &Value<'a>| rest.position(cx, *item).is_some_and(|at| std::mem::take(&mut is_pending[at]));
+    Ok(Value::array(cx.arena, left.iter().copied().filter(is_next)))
+}
+
+fn equals<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
+    let set = |arg| items(cx, arg, EQUALS_NEEDS_ARRAYS).map(|items| Value::from(Set::of(cx, items)));
+    let first = set(args[0])?;
+    for &arg in &args[1..] {
+        if !equal(first, set(arg)?, cx.collation) {
+            return Ok(Value::Bool(false));
+        }
+    }
+    Ok(Value::Bool(true))
+}
+
+fn is_subset<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
+    let (some, all) = (items(cx, args[0], SUBSET_NOT_ARRAY)?, Set::of(cx, items(cx, args[1], SUPERSET_NOT_ARRAY)?));
+    Ok(Value::Bool(some.iter().all(|&item| all.contains(cx, item))))
+}
