@@ -59,3 +59,19 @@ pub fn same(left: Value<'_>, right: Value<'_>) -> bool {
         _ => left.to_string() == right.to_string(),
     }
 }
+
+#[track_caller]
+pub fn assert_same(actual: &[Value<'_>], expected: &[Value<'_>], context: &str) {
+    for (index, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
+        assert!(same(actual, expected), "{context}\ndocument {index} is\n{actual}\ninstead of\n{expected}");
+    }
+    assert_eq!(actual.len(), expected.len(), "{context}: the number of documents");
+}
+
+/// A catalog whose input is one file with that content.
+pub fn catalog_of(folder: &Path, name: &str, content: &[u8]) -> Catalog {
+    std::fs::write(folder.join(name), content).unwrap();
+    let mut catalog = Catalog::new();
+    catalog.add_input(folder.join(name)).unwrap();
+    catalog
+}

@@ -1,4 +1,10 @@
 //! The tests that run whole pipelines. They are one binary, which keeps the build quick.
 
 mod cases;
+mod command;
 mod harness;
+mod inputs;
+mod messy;
+mod model;
+mod optimizer;
+mod parquet_input;

@@ -64,8 +64,12 @@ impl Projection {
         let mut paths = match (self.mode, output) {
             (Mode::Include, _) => included_paths(&self.fields, output),
             (Mode::Add, PathSet::Fields(fields)) => {
-                let kept = fields.iter().filter(|(name, _)| !matches!(self.action(name), Some(Action::Compute(_))));
-                PathSet::Fields(kept.cloned().collect())
+                // Of a field that is overwritten, only its place among the others matters.
+                let needed = |(name, inner): &(Name, PathSet)| match self.action(name) {
+                    Some(Action::Compute(_)) => (name.clone(), PathSet::NONE),
+                    _ => (name.clone(), inner.clone()),
+                };
+                PathSet::Fields(fields.iter().map(needed).collect())
             }
             _ => output.clone(),
         };

@@ -110,7 +110,7 @@ impl GroupedHeaps {
             }
             let entries = &mut self.entries[heap.range()];
             (0..entries.len() / 2).rev().for_each(|at| sift_down(entries, at, entries[at], &self.candidates));
-        } else if self.candidates.compare(entry, self.entries[heap.start]).is_lt() {
+        } else if self.candidates.is_before(entry, self.entries[heap.start]) {
             sift_down(&mut self.entries[heap.range()], 0, entry, &self.candidates);
         } else {
             return false;
@@ -134,9 +134,9 @@ fn sift_down(heap: &mut [Entry], mut at: usize, entry: Entry, candidates: &Candi
     loop {
         let mut child = 2 * at + 1;
         if child + 1 < heap.len() {
-            child += usize::from(candidates.compare(heap[child], heap[child + 1]).is_lt());
+            child += usize::from(candidates.is_before(heap[child], heap[child + 1]));
         }
-        if child >= heap.len() || candidates.compare(heap[child], entry).is_lt() {
+        if child >= heap.len() || candidates.is_before(heap[child], entry) {
             return heap[at] = entry;
         }
         heap[at] = heap[child];

@@ -1,7 +1,5 @@
 //! The rows that a sort or a heap is holding: their keys as bytes, and what is to be output for them as columns.
 
-use std::cmp::Ordering;
-
 use aggrow_column::{Column, Rows};
 use aggrow_value::sort_key;
 
@@ -78,9 +76,15 @@ impl Candidates {
         u64::from_be_bytes(*self.key(slot).last_chunk().expect("a key ends with a position"))
     }
 
-    #[inline]
-    pub fn compare(&self, left: Entry, right: Entry) -> Ordering {
-        left.word.cmp(&right.word).then_with(|| self.key(left.slot).cmp(self.key(right.slot)))
+    /// Whether `left` sorts before `right`. The usual outcome needs no branch that depends on the data.
+    #[inline(always)]
+    pub fn is_before(&self, left: Entry, right: Entry) -> bool {
+        if left.word == right.word { self.is_key_before(left.slot, right.slot) } else { left.word < right.word }
+    }
+
+    #[inline(never)]
+    fn is_key_before(&self, left: u32, right: u32) -> bool {
+        self.key(left) < self.key(right)
     }
 
     /// The head that a later row must be below to beat this one. If the head is the whole key, an equal head is a tie,

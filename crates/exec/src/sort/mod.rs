@@ -65,7 +65,7 @@ impl Buffer {
         let mut rows = self.contenders(ranking, &keys, batch.len(), position);
         rows.retain(|&row| {
             let entry = self.candidates.push_key(position + u64::from(row), |out| keys.write(row as usize, out));
-            let enters = self.worst.is_none_or(|worst| self.candidates.compare(entry, worst).is_lt());
+            let enters = self.worst.is_none_or(|worst| self.candidates.is_before(entry, worst));
             if enters {
                 self.entries.push(entry)
             } else {

@@ -1,0 +1,116 @@
+//! The `aggrow` command, as a user meets it.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::process::{Child, Command, Stdio};
+
+use crate::harness::repository;
+
+fn spawn(arguments: &[&str]) -> Child {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_aggrow"));
+    command
+        .args(arguments)
+        .current_dir(repository(""))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command.spawn().unwrap()
+}
+
+/// The exit status, standard output and standard error.
+fn aggrow(arguments: &[&str], stdin: &str) -> (i32, String, String) {
+    let mut child = spawn(arguments);
+    child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn the_example_pipelines_run() {
+    for entry in fs::read_dir(repository("datasets/pipelines")).unwrap() {
+        let path = entry.unwrap().path();
+        let (status, out, errors) = aggrow(&["run", path.to_str().unwrap(), "--db", "datasets"], "");
+        assert_eq!((status, errors.as_str()), (0, ""));
+        insta::assert_snapshot!(path.file_stem().unwrap().to_str().unwrap(), out);
+    }
+}
+
+#[test]
+fn a_pipeline_is_taken_in_each_of_its_forms() {
+    let forms = [
+        r#"[{"$match": {"$expr": {"$gt": ["$a", "$$least"]}}}]"#,
+        "{$match: {$expr: {$gt: ['$a', '$$least']}}}",
+        "// pasted\ndb.getCollection('any').aggregate([{$match: {$expr: {$gt: ['$a', '$$least',]}}} /* ! */], {}).pretty();",
+        "{aggregate: 'any', pipeline: [{$match: {$expr: {$gt: ['$a', '$$least']}}}], cursor: {}}",
+    ];
+    for form in forms {
+        let outcome = aggrow(&["run", form, "-", "--let", "{least: 1}"], "{\"a\": 1}\n{\"a\": 2}");
+        assert_eq!(outcome, (0, "{\"a\":2}\n".to_owned(), String::new()), "{form}");
+    }
+}
+
+#[test]
+fn errors_point_at_their_place() {
+    let pipelines = [
+        "[{$sort: {score: -1}},\n {$limt: 3}]",
+        "[{$group: {_id: '$game', low: {$bottomN: {n: 2, sortby: {score: 1}, output: '$player'}}}}]",
+        "[{$match: {score: {$gt 5}}}]",
+        "[{$set: {half: {$divide: ['$score', '$player']}}}]",
+        "[{$indexStats: {}}]",
+    ];
+    let errors = pipelines.map(|pipeline| {
+        let (status, _, errors) = aggrow(&["run", pipeline, "datasets/scores.jsonl"], "");
+        assert_eq!(status, 1);
+        errors
+    });
+    insta::assert_snapshot!(errors.join("\n"));
+}
+
+#[test]
+fn exit_statuses_tell_a_fault_from_a_wrong_call() {
+    let (status, _, errors) = aggrow(&["run", "[{$limit: 0}]", "datasets/pets.json", "--error-format", "json"], "");
+    assert_eq!(
+        (status, serde_json::from_str::<serde_json::Value>(&errors).unwrap()["code"].as_i64()),
+        (1, Some(15958))
+    );
+    let (status, out, errors) = aggrow(&["run", "[]", "-"], "{\"a\": 1}\n{\"a\": }");
+    assert_eq!((status, out.as_str()), (1, "{\"a\":1}\n"));
+    assert!(errors.contains("standard input, line 2, column 7"), "{errors}");
+    assert_eq!(aggrow(&["run", "[]", "absent.json"], "").0, 1);
+    assert_eq!(aggrow(&["run", "[]", "datasets/pets.json", "--threads", "0"], "").0, 2);
+
+    let (status, out, warning) = aggrow(&["run", "db.pet.aggregate([])", "--db", "datasets"], "");
+    assert_eq!((status, out.as_str()), (0, ""));
+    assert!(warning.contains("[movies, pets, scores, stores]"), "{warning}");
+}
+
+#[test]
+fn bottom_n_without_output_is_an_extension() {
+    let pipeline = "[{$group: {_id: 0, r: {$bottomN: {n: 1, sortBy: {a: 1}}}}}]";
+    assert_eq!(aggrow(&["run", pipeline, "-"], "{\"a\":2}{\"a\":1}").1, "{\"_id\":0,\"r\":[{\"a\":2}]}\n");
+    assert!(aggrow(&["run", pipeline, "--strict"], "").2.contains("5788004"));
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let mut child = spawn(&[&["run", "[]"], &["datasets/movies.jsonl"; 40][..]].concat());
+    child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+}
+
+#[test]
+fn an_output_file_is_replaced_whole_or_not_at_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("out.bson");
+    let path = file.to_str().unwrap();
+    assert_eq!(aggrow(&["run", "[]", "-", "-o", path], "{\"a\": 1}").0, 0);
+    assert_eq!(aggrow(&["run", "[]", "-", "-o", path], "{\"a\": 2} oops").0, 1);
+    assert_eq!(aggrow(&["run", "[{$unset: 'a'}]", path, "-o", path], "").0, 2);
+    assert_eq!(fs::read(&file).unwrap(), b"\x0c\0\0\0\x10a\0\x01\0\0\0\0");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}

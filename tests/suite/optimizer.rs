@@ -1,0 +1,125 @@
+//! For each rule: snapshots of the plans that it does and does not rewrite, and the same answers with it on and off.
+
+use aggrow::Pipeline;
+use aggrow_plan::optimize::RULES;
+use aggrow_value::Arena;
+use fastrand::Rng;
+
+use crate::harness::{assert_same, engine, run};
+use crate::messy;
+
+/// A rule, and pipelines on which it fires or must not. A required rule cannot be turned off, so each of its pipelines
+/// has a twin that means the same and is out of the rule's reach: `BAR` is nothing in one, and in the other a stage
+/// that no rule crosses.
+const CASES: &[(&str, &[&str])] = &[
+    (
+        "fold_constants",
+        &[
+            "[{$set: {x: {$add: ['$rising', {$multiply: [2, ONE]}]}}}]",
+            "[{$project: {x: {$let: {vars: {k: ONE, unused: {$size: '$b'}}, in: {$add: ['$$k', '$_id']}}}}}]",
+        ],
+    ),
+    (
+        "move_matches_up",
+        &[
+            "[{$set: {x: '$b'}}, {$sort: {b: 1}}, BAR {$match: {x: {$gt: 0}, g: 1}}]",
+            "[{$unwind: '$a'}, BAR {$match: {a: {$gt: 1}, b: {$lt: 3}}}]",
+            "[{$project: {b: 1}}, BAR {$match: {g: null}}]",
+            "[{$limit: 50}, BAR {$match: {g: 1}}]",
+        ],
+    ),
+    (
+        "move_limits_up",
+        &[
+            "[{$set: {x: '$b'}}, {$project: {x: 1}}, BAR {$skip: 5}, {$limit: 3}]",
+            "[{$unwind: '$a'}, BAR {$limit: 30}]",
+            "[{$match: {g: 1}}, BAR {$limit: 3}]",
+        ],
+    ),
+    (
+        "coalesce_limits",
+        &[
+            "[{$limit: 100}, {$limit: 10}, {$limit: 50}]",
+            "[{$skip: 1}, {$limit: 6}, {$skip: 2}, {$limit: 5}, {$skip: 0}]",
+            "[{$limit: 2}, {$skip: 3}]",
+            "[{$skip: 2}, {$limit: Long('9223372036854775807')}]",
+        ],
+    ),
+    (
+        "fuse_top_k",
+        &[
+            "[{$sort: {b: -1}}, {$project: {b: 1}}, {$skip: 20}, {$limit: 5}]",
+            "[{$sort: {b: -1}}, {$unwind: '$a'}, {$limit: 5}]",
+            "[{$limit: 30}, {$sort: {b: -1}}]",
+        ],
+    ),
+    (
+        "drop_group_order",
+        &[
+            "[{$group: {_id: '$g', n: {$sum: 1}}}, {$count: 'groups'}]",
+            "[{$group: {_id: '$g', n: {$sum: 1}}}, {$group: {_id: null, all: {$push: '$n'}}}]",
+        ],
+    ),
+    (
+        "push_filter_into_scan",
+        &[
+            "[{$match: {'o.c': {$gte: 2}, $expr: {$gt: [{$add: ['$_id', 1]}, 9]}}}]",
+            "[{$match: {a: null}}, {$count: 'n'}]",
+        ],
+    ),
+    (
+        "push_paths_into_scan",
+        &[
+            "[{$unwind: '$a'}, {$group: {_id: '$o.c', n: {$sum: '$b'}}}]",
+            "[{$set: {'o.x': '$b', g: 1}}, {$sort: {a: 1}}, {$project: {o: 1, g: 1, rising: 1}}]",
+            "[{$project: {'a.x': '$g', 'o.c': 1}}]",
+            "[{$group: {_id: '$g', first: {$first: '$$ROOT'}}}]",
+        ],
+    ),
+    (
+        "fetch_late",
+        &[
+            "[{$match: {g: {$ne: 1}}}, {$sort: {b: 1, a: -1}}, {$limit: 20}]",
+            "[{$sort: {b: 1}}, {$limit: 5}, {$project: {_id: 0, b: 1}}]",
+            "[{$sort: {b: 1}}, {$limit: 5000}]",
+        ],
+    ),
+];
+
+#[test]
+fn every_rule_has_cases() {
+    assert_eq!(Vec::from_iter(CASES.iter().map(|(name, _)| *name)), Vec::from_iter(RULES.iter().map(|rule| rule.name)));
+}
+
+fn within_reach(case: &str) -> String {
+    case.replace("BAR ", "").replace("ONE", "1")
+}
+
+fn out_of_reach(case: &str) -> String {
+    case.replace("BAR", "{$skip: 0}, {$unwind: '$_id'},").replace("ONE", "{$cmp: ['$_id', null]}")
+}
+
+#[test]
+fn plans_match_their_snapshots() {
+    for (rule, cases) in CASES {
+        let explain =
+            |case: String| format!("{case}\n{}", engine(1, 1).prepare(&Pipeline::from_text(&case)).unwrap().explain());
+        let plans = cases.iter().map(|case| explain(within_reach(case))).collect::<Vec<_>>();
+        assert!(plans[0].contains(rule), "{rule} does not fire on its first case");
+        insta::assert_snapshot!(*rule, plans.join("\n"));
+    }
+}
+
+#[test]
+fn no_rule_changes_an_answer() {
+    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let catalog = messy::catalog(folder.path(), &messy::documents(&mut Rng::with_seed(3), 400, &arena));
+    for (rule, cases) in CASES {
+        for case in *cases {
+            let on = run(&engine(2, 32), &within_reach(case), &catalog, &arena).unwrap();
+            for off in [engine(2, 32).without_rule(rule), engine(2, 32).optimize(false)] {
+                assert_same(&on, &run(&off, &out_of_reach(case), &catalog, &arena).unwrap(), case);
+            }
+        }
+    }
+}
