@@ -1,14 +1,22 @@
 //! Regular expressions in MongoDB's dialect, which is PCRE2.
 
+use std::cell::RefCell;
 use std::fmt;
+use std::ops::Range;
 
-use aggrow_value::{Code, Result, bail, codes, ensure, error};
-use pcre2::bytes::RegexBuilder;
+use aggrow_value::{Code, Error, Result, bail, codes, ensure, error};
+use pcre2::bytes::{CaptureLocations, RegexBuilder};
 
-codes! { INVALID_PATTERN = 51091, INVALID_FLAG = 51108, MATCH_FAILED = 51156 }
+codes! { INVALID_PATTERN = 51091, INVALID_FLAG = 51108, INVALID_PATTERN_IN_EXPRESSION = 51111, MATCH_FAILED = 51156 }
 
 /// Room for deep backtracking; PCRE2's default of 32 KB fails on ordinary patterns over long text.
 const JIT_STACK_BYTES: usize = 8 << 20;
+
+/// MongoDB's limit.
+const MAX_PATTERN_BYTES: usize = 32_764;
+
+/// Patterns that a thread keeps compiled: more than a pipeline holds, and few enough to search one by one.
+const CACHED_PATTERNS: usize = 64;
 
 #[derive(Clone)]
 pub struct Regex {
@@ -19,6 +27,10 @@ pub struct Regex {
 
 impl Regex {
     pub fn new(pattern: &str, flags: &str) -> Result<Regex> {
+        Regex::compile(pattern, flags, INVALID_PATTERN)
+    }
+
+    fn compile(pattern: &str, flags: &str, if_invalid: Code) -> Result<Regex> {
         let has_nul = pattern.contains('\0') || flags.contains('\0');
         ensure!(!has_nul, Code::BAD_VALUE, "a regular expression cannot hold a NUL character");
         let mut builder = RegexBuilder::new();
@@ -33,17 +45,78 @@ impl Regex {
                 _ => bail!(INVALID_FLAG, "{flag:?} is not a flag of regular expressions; they are i, m, s, u and x"),
             };
         }
-        let compiled = builder.build(pattern).map_err(|cause| error!(INVALID_PATTERN, "in {pattern:?}: {cause}"))?;
+        let len = pattern.len();
+        ensure!(len <= MAX_PATTERN_BYTES, if_invalid, "a pattern may have {MAX_PATTERN_BYTES} bytes, not {len}");
+        let compiled = builder.build(pattern).map_err(|cause| error!(if_invalid, "in {pattern:?}: {cause}"))?;
         Ok(Regex { pattern: pattern.to_owned(), flags: flags.to_owned(), compiled })
     }
 
     pub fn is_match(&self, text: &str) -> Result<bool> {
-        self.compiled.is_match(text.as_bytes()).map_err(|cause| error!(MATCH_FAILED, "in {self:?}: {cause}"))
+        self.compiled.is_match(text.as_bytes()).map_err(|cause| self.failure(cause))
+    }
+
+    fn failure(&self, cause: pcre2::Error) -> Error {
+        error!(MATCH_FAILED, "in {self:?}: {cause}")
     }
 }
 
 impl fmt::Debug for Regex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", aggrow_value::Value::Regex(&(&self.pattern, &self.flags)))
+    }
+}
+
+/// A regular expression, and the groups of its latest match.
+pub(crate) struct Searcher {
+    regex: Regex,
+    groups: CaptureLocations,
+}
+
+impl Searcher {
+    /// Lends the searcher for a pattern from this thread's cache. `search` must not ask for another.
+    pub fn with<T>(pattern: &str, flags: &str, search: impl FnOnce(&mut Searcher) -> Result<T>) -> Result<T> {
+        thread_local!(static CACHE: RefCell<Vec<Searcher>> = const { RefCell::new(Vec::new()) });
+        CACHE.with_borrow_mut(|cache| {
+            let is_wanted = |cached: &Searcher| cached.regex.pattern == pattern && cached.regex.flags == flags;
+            if let Some(cached) = cache.iter_mut().rev().find(|cached| is_wanted(cached)) {
+                return search(cached);
+            }
+            let regex = Regex::compile(pattern, flags, INVALID_PATTERN_IN_EXPRESSION)?;
+            if cache.len() == CACHED_PATTERNS {
+                cache.remove(0);
+            }
+            search(cache.push_mut(Searcher { groups: regex.compiled.capture_locations(), regex }))
+        })
+    }
+
+    pub fn is_match(&self, text: &str) -> Result<bool> {
+        self.regex.is_match(text)
+    }
+
+    /// The first match at or after a position, which is on a character boundary or past the end.
+    pub fn find(&mut self, text: &str, from: usize) -> Result<Option<Range<usize>>> {
+        if from > text.len() {
+            return Ok(None);
+        }
+        let found = self.regex.compiled.captures_read_at(&mut self.groups, text.as_bytes(), from);
+        if found.map_err(|cause| self.regex.failure(cause))?.is_none() {
+            return Ok(None);
+        }
+        // `\C` matches one byte, and `\K` moves the start.
+        let mut groups = (0..self.groups.len()).filter_map(|group| self.groups.get(group));
+        if groups.any(|(start, end)| text.get(start..end).is_none()) {
+            return Err(Error::unsupported("a match that splits a character"));
+        }
+        Ok(self.groups.get(0).map(|(start, end)| start.max(from)..end.max(from)))
+    }
+
+    /// The text of each group in the latest match; `None` for a group that took no part.
+    pub fn groups<'t>(&self, text: &'t str) -> impl Iterator<Item = Option<&'t str>> {
+        (1..self.groups.len()).map(move |group| self.groups.get(group).and_then(|(start, end)| text.get(start..end)))
+    }
+
+    /// Where the search goes on after a match: one character further if it was empty.
+    pub fn after(text: &str, found: &Range<usize>) -> usize {
+        found.end + if found.is_empty() { text[found.end..].chars().next().map_or(1, char::len_utf8) } else { 0 }
     }
 }

@@ -6,15 +6,21 @@ pub(crate) mod array_building;
 mod array_order;
 mod bitwise;
 mod conversion;
+mod extended_json;
+mod hash;
+mod identifier;
 mod logic;
 pub(crate) mod object;
 mod percentile;
 mod power;
 mod random;
+mod regex_search;
 mod rounding;
 pub(crate) mod set;
 mod similarity;
 pub(crate) mod statistics;
+mod string;
+mod substring_search;
 mod trigonometry;
 
 // These are not in the table, since the parser puts their arguments in order itself.
@@ -39,6 +45,12 @@ static FAMILIES: &[&[Function]] = &[
     set::FUNCTIONS,
     trigonometry::FUNCTIONS,
     conversion::FUNCTIONS,
+    extended_json::FUNCTIONS,
+    hash::FUNCTIONS,
+    identifier::FUNCTIONS,
+    regex_search::FUNCTIONS,
+    string::FUNCTIONS,
+    substring_search::FUNCTIONS,
     logic::FUNCTIONS,
     statistics::FUNCTIONS,
 ];

@@ -7,7 +7,7 @@ use super::{parse_hex, parse_uuid};
 use crate::{Arena, Code, Decimal, Field, Result, Value, calendar, error, field};
 
 /// The keys that make an object a wrapper, whatever else it holds.
-const KEYS: &[&str] = &[
+pub const KEYS: &[&str] = &[
     "$binary",
     "$code",
     "$date",
