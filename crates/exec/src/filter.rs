@@ -86,7 +86,7 @@ fn fails_on_arrays(test: &Test) -> bool {
     match test {
         Test::Compare(_, operand) => is_plain(&operand.get()),
         Test::In(set) => set.values().iter().all(is_plain),
-        _ => matches!(test, Test::Regex(_) | Test::Mod { .. }),
+        _ => matches!(test, Test::Regex(_) | Test::Mod { .. } | Test::Bits(_)),
     }
 }
 

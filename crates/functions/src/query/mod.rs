@@ -1,11 +1,15 @@
 //! The query language of `$match`: a tree of tests on paths.
 
+mod bits;
+mod schema;
 mod test;
 
 use std::convert::Infallible;
 use std::fmt;
 
 use aggrow_value::{Collation, Name, Path, Result, Value};
+pub use bits::Bits;
+pub use schema::{Rule, Schema};
 pub use test::{Test, ValueSet};
 
 /// A condition on a document. `E` is the expression of an `$expr`.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use aggrow_value::{Arena, Collation, Constant, Result, Type, Value, compare};
 
-use super::{PlainQuery, any};
+use super::{Bits, PlainQuery, Schema, any};
 use crate::{Comparison, Regex};
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,9 @@ pub enum Test {
         divisor: i64,
         remainder: i64,
     },
+    Bits(Bits),
+    /// `$jsonSchema`, and the object that it was read from.
+    Schema(Schema, Constant),
     /// `$elemMatch` on the fields of an item.
     ItemFields(Box<PlainQuery>),
     /// `$elemMatch` on an item itself; the query's paths are empty.
@@ -48,7 +51,7 @@ impl ValueSet {
 impl Test {
     /// Whether an array at the end of the path also passes when one of its items does.
     pub fn looks_at_items(&self) -> bool {
-        !matches!(self, Test::Size(_) | Test::ItemFields(_) | Test::ItemValue(_))
+        !matches!(self, Test::Size(_) | Test::Schema(..) | Test::ItemFields(_) | Test::ItemValue(_))
     }
 
     pub fn passes(&self, value: Value<'_>, collation: &Collation) -> Result<bool> {
@@ -63,6 +66,8 @@ impl Test {
             (&Test::Mod { divisor, remainder }, _) => {
                 value.as_truncated_i64().is_some_and(|number| number.wrapping_rem(divisor) == remainder)
             }
+            (Test::Bits(bits), _) => bits.passes(value),
+            (Test::Schema(schema, _), _) => schema.accepts(value)?,
             (Test::ItemFields(query), Value::Array(items)) => any(items, |&item| match item {
                 Value::Object(_) => query.matches(item, collation),
                 Value::Array(inner) => matches_by_index(query, inner, collation),
@@ -102,6 +107,8 @@ impl fmt::Display for Test {
             Test::Type(types) => write!(f, "$type {}", types.iter().map(|t| t.name()).collect::<Vec<_>>().join("|")),
             Test::Size(size) => write!(f, "$size {size}"),
             Test::Mod { divisor, remainder } => write!(f, "$mod [{divisor}, {remainder}]"),
+            Test::Bits(bits) => write!(f, "{bits}"),
+            Test::Schema(_, written) => write!(f, "$jsonSchema {written:?}"),
             Test::ItemFields(query) | Test::ItemValue(query) => write!(f, "$elemMatch {{{query}}}"),
         }
     }

@@ -5,6 +5,7 @@ mod expression;
 mod forms;
 mod group;
 mod irregular;
+mod json_schema;
 mod known;
 mod projection;
 mod query;

@@ -1,6 +1,6 @@
 //! The query language of `$match`.
 
-use aggrow_functions::query::{PlainQuery, Query, Test, ValueSet};
+use aggrow_functions::query::{Bits, PlainQuery, Query, Test, ValueSet};
 use aggrow_functions::{Comparison, Regex};
 use aggrow_value::{Code, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error, field};
 
@@ -12,7 +12,8 @@ codes! { MATCH_NOT_OBJECT = 15959, OPTIONS_TWICE = 51074, REGEX_FLAGS_TWICE = 51
 const BAD: Code = Code::BAD_VALUE;
 
 /// The operators that stand in the place of a field.
-const TOP_LEVEL: &[&str] = &["$and", "$or", "$nor", "$expr", "$comment", "$alwaysTrue", "$alwaysFalse"];
+const TOP_LEVEL: &[&str] =
+    &["$and", "$or", "$nor", "$expr", "$comment", "$alwaysTrue", "$alwaysFalse", "$jsonSchema", "$sampleRate"];
 
 /// The operators that apply to a field.
 const ON_FIELD: &[&str] = &[
@@ -32,6 +33,10 @@ const ON_FIELD: &[&str] = &[
     "$all",
     "$elemMatch",
     "$not",
+    "$bitsAllSet",
+    "$bitsAllClear",
+    "$bitsAnySet",
+    "$bitsAnyClear",
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
@@ -74,6 +79,13 @@ impl Parser<'_> {
             "$or" => Query::Or(self.subqueries(name, value, expr)?),
             "$nor" => Query::Or(self.subqueries(name, value, expr)?).negated(),
             "$expr" => Query::Expr(expr(self, value)?),
+            "$jsonSchema" => Query::Field(Path::default(), self.json_schema(value)?),
+            "$sampleRate" => {
+                let rate = value.as_f64().filter(|rate| (0.0..=1.0).contains(rate));
+                let rate = rate.ok_or_else(|| error!(BAD, "$sampleRate takes a number from 0 to 1, not {value}"))?;
+                let operands = [Value::Object(&[("$rand", Value::Object(&[]))]), Value::Double(rate)];
+                Query::Expr(expr(self, Value::Object(&[("$lt", Value::Array(&operands))]))?)
+            }
             "$comment" => Query::And(Vec::new()),
             "$alwaysTrue" | "$alwaysFalse" => {
                 ensure!(value.as_exact_i64() == Some(1), Code::FAILED_TO_PARSE, "{name} takes 1, not {value}");
@@ -133,6 +145,7 @@ impl Parser<'_> {
                 _ => bail!(BAD, "$size takes a whole number that is not negative, not {operand}"),
             },
             ("$mod", _) => passes(remainder(operand)?),
+            ("$bitsAllSet" | "$bitsAllClear" | "$bitsAnySet" | "$bitsAnyClear", _) => passes(bits(name, operand)?),
             ("$regex", _) => passes(regex(all)?),
             ("$options", _) if field(all, "$regex").is_missing() => bail!(BAD, "$options needs a $regex beside it"),
             ("$options", _) => Query::And(Vec::new()),
@@ -177,7 +190,8 @@ impl Parser<'_> {
         if operators(operand).is_some() && !TOP_LEVEL.contains(&fields[0].0) {
             return Ok(Test::ItemValue(Box::new(self.field_operators(&Path::default(), fields)?)));
         }
-        let query: PlainQuery = self.query(fields, |_, _| bail!(BAD, "$expr cannot stand inside $elemMatch"))?;
+        let query: PlainQuery =
+            self.query(fields, |_, _| bail!(BAD, "$expr and $sampleRate cannot stand inside $elemMatch"))?;
         Ok(Test::ItemFields(Box::new(query)))
     }
 }
@@ -221,6 +235,23 @@ fn remainder(operand: Value<'_>) -> Result<Test> {
         return Ok(Test::Mod { divisor, remainder });
     }
     bail!(BAD, "$mod takes [divisor, remainder], two numbers that fit 64 bits, not {operand}")
+}
+
+fn bits(name: &str, operand: Value<'_>) -> Result<Test> {
+    let position = |value: &Value<'_>| {
+        let position = value.as_exact_i32().and_then(|position| position.try_into().ok());
+        position.ok_or_else(|| error!(BAD, "a bit's position is a 32-bit integer that is not negative, not {value}"))
+    };
+    let positions = match operand {
+        Value::Array(positions) => positions.iter().map(position).collect::<Result<_>>()?,
+        Value::Binary(_, mask) => Bits::positions_in(mask),
+        _ if let Some(mask @ 0..) = operand.as_exact_i64() => Bits::positions_in(&mask.to_le_bytes()),
+        _ if operand.is_number() => {
+            bail!(Code::FAILED_TO_PARSE, "a mask is a 64-bit integer that is not negative, not {operand}")
+        }
+        _ => bail!(BAD, "{name} takes an array of positions, or a number or binary data as a mask, not {operand}"),
+    };
+    Ok(Test::Bits(Bits { needs_all: name.starts_with("$bitsAll"), wants_set: name.ends_with("Set"), positions }))
 }
 
 fn types(operand: Value<'_>) -> Result<Vec<Type>> {
