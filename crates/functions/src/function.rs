@@ -40,6 +40,8 @@ pub enum Signature {
     Any,
     /// An object of named arguments, which reach the definition in the order of the parameters.
     Named(Named),
+    /// Like `Named`, but the date may also stand alone or in an array of one. Any other array is `if_not_object`.
+    DateInZone(Named),
 }
 
 #[derive(Clone, Copy)]

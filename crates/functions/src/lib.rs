@@ -4,6 +4,7 @@
 
 pub mod accumulators;
 mod comparison;
+pub mod dates;
 pub mod expressions;
 mod function;
 pub mod query;

@@ -113,7 +113,9 @@ impl Display for Expr {
             Expr::Path(variable, path) => write!(f, "{variable}.{path}"),
             Expr::Object(fields) => write!(f, "{{{}}}", list(fields.iter().map(|(name, x)| format!("{name}: {x}")))),
             Expr::Array(items) => write!(f, "[{}]", list(items)),
-            Expr::Call(call) if let Signature::Named(named) = call.function.signature => {
+            Expr::Call(call)
+                if let Signature::Named(named) | Signature::DateInZone(named) = call.function.signature =>
+            {
                 let given = call.arguments.iter().enumerate().filter(|(index, _)| call.omitted >> index & 1 == 0);
                 let arguments = given.map(|(index, argument)| format!("{}={argument}", named.parameters[index].name));
                 write!(f, "{}({})", call.function.name, list(arguments))

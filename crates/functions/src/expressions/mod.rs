@@ -51,6 +51,7 @@ static FAMILIES: &[&[Function]] = &[
     regex_search::FUNCTIONS,
     string::FUNCTIONS,
     substring_search::FUNCTIONS,
+    crate::dates::FUNCTIONS,
     logic::FUNCTIONS,
     statistics::FUNCTIONS,
 ];

@@ -65,7 +65,11 @@ impl Parser<'_> {
             Signature::Exactly(count) => (count, count, WRONG_ARGUMENT_COUNT),
             Signature::Between(least, most, code) => (least, most, code),
             Signature::Any => (0, usize::MAX, WRONG_ARGUMENT_COUNT),
-            Signature::Named(named) => {
+            Signature::DateInZone(named) if !names_arguments(written) => {
+                call.omitted = !1;
+                (1, 1, named.if_not_object)
+            }
+            Signature::Named(named) | Signature::DateInZone(named) => {
                 for (index, value) in self.named(name, written, &named)?.into_iter().enumerate() {
                     call.omitted |= u32::from(value.is_missing()) << index;
                     let is_literal = named.parameters[index].is_literal;
@@ -87,6 +91,14 @@ impl Parser<'_> {
             _ => format!("{least} to {most} arguments"),
         };
         ensure!((least..=most).contains(&count), code, "{name} takes {expected}, not {count}");
+        if let Signature::DateInZone(named) = function.signature {
+            call.arguments.resize(named.parameters.len(), Expr::Constant(Constant::new(Value::Missing)));
+        }
         Ok(Expr::Call(call))
     }
+}
+
+/// Whether a value is an object of named arguments rather than an expression.
+fn names_arguments(written: Value<'_>) -> bool {
+    written.as_object().is_some_and(|fields| fields.first().is_none_or(|(name, _)| !name.starts_with('$')))
 }

@@ -1,0 +1,124 @@
+//! Time zones: fixed offsets, and the rules of the IANA database.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use aggrow_value::{Result, Value, bail, codes, error};
+use jiff::Timestamp;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
+
+use super::{Local, check_constant, optional};
+use crate::Context;
+
+codes! { UNKNOWN_ZONE = 40485, ZONE_NOT_STRING = 40517 }
+
+/// Seconds in 400 years, after which dates and weekdays repeat, and so do a zone's rules for the future.
+const ERA: i128 = 146_097 * 86_400;
+
+thread_local! {
+    /// The zones that this thread has met. Each has its own `Rc`, so that threads share no reference count.
+    static KNOWN: RefCell<BTreeMap<Box<str>, Rc<TimeZone>>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+pub enum Zone {
+    /// Milliseconds ahead of UTC.
+    Fixed(i64),
+    Rules(Rc<TimeZone>),
+}
+
+impl Zone {
+    pub const UTC: Zone = Zone::Fixed(0);
+
+    /// An IANA name, or an offset such as `+05`, `-0330` or `+05:45`.
+    pub fn parse(value: Value<'_>) -> Result<Zone> {
+        let Value::String(name) = value else {
+            bail!(ZONE_NOT_STRING, "a time zone must be a string, not {}", value.type_name());
+        };
+        if name == "UTC" {
+            return Ok(Zone::UTC);
+        }
+        let zone = fixed_offset(name.as_bytes()).map(Zone::Fixed).or_else(|| rules(name).map(Zone::Rules));
+        zone.ok_or_else(|| error!(UNKNOWN_ZONE, "{name:?} is not a time zone"))
+    }
+
+    /// The `timezone` argument of a call; `None` if it is nullish.
+    pub(super) fn argument(cx: &Context<'_>, args: &[Value<'_>], index: usize) -> Result<Option<Zone>> {
+        optional(cx, args, index, Zone::UTC, Zone::parse)
+    }
+
+    pub fn is_utc(&self) -> bool {
+        matches!(self, Zone::Fixed(0))
+    }
+
+    /// Milliseconds ahead of UTC at that time.
+    pub(super) fn offset(&self, date: i64) -> i64 {
+        match self {
+            Zone::Fixed(offset) => *offset,
+            Zone::Rules(rules) => millis(rules.to_offset(with_same_rules(date.into()))),
+        }
+    }
+
+    pub(super) fn local(&self, date: i64) -> Local {
+        let utc = Local::utc(date);
+        Local::new(utc.days, utc.time + self.offset(date))
+    }
+
+    /// The date at which the clock shows that time, if it is in range. A time that the clock skips is read with the
+    /// offset before the jump. Of a time that it shows twice, this is the second, unless the first has the `preferred`
+    /// offset.
+    pub(super) fn date(&self, local: Local, preferred: Option<i64>) -> Option<i64> {
+        let offset = match self {
+            Zone::Fixed(offset) => *offset,
+            Zone::Rules(rules) => {
+                let clock = Offset::UTC.to_datetime(with_same_rules(local.millis()));
+                millis(match rules.to_ambiguous_timestamp(clock).offset() {
+                    AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Gap { before: offset, .. } => offset,
+                    AmbiguousOffset::Fold { before, .. } if preferred == Some(millis(before)) => before,
+                    AmbiguousOffset::Fold { after, .. } => after,
+                })
+            }
+        };
+        (local.millis() - i128::from(offset)).try_into().ok()
+    }
+}
+
+/// Rejects a constant that is no time zone, at that place among the arguments.
+pub(super) fn check_at<const INDEX: usize>(_: &Context<'_>, constants: &[Option<Value<'_>>]) -> Result<()> {
+    check_constant(constants[INDEX], Zone::parse)
+}
+
+fn millis(offset: Offset) -> i64 {
+    i64::from(offset.seconds()) * 1000
+}
+
+/// A time within jiff's years at which every zone has the offset that it has at `millis`.
+fn with_same_rules(millis: i128) -> Timestamp {
+    let seconds = millis.div_euclid(1000);
+    let seconds = if seconds < 2 * ERA { seconds.max(-ERA) } else { ERA + seconds % ERA };
+    Timestamp::from_second(seconds as i64).expect("the time lies between the years 1570 and 2770")
+}
+
+fn fixed_offset(text: &[u8]) -> Option<i64> {
+    let (sign, digits) = match *text {
+        [sign @ (b'+' | b'-'), a, b] => (sign, [a, b, b'0', b'0']),
+        [sign @ (b'+' | b'-'), a, b, c, d] | [sign @ (b'+' | b'-'), a, b, b':', c, d] => (sign, [a, b, c, d]),
+        _ => return None,
+    };
+    digits.iter().all(u8::is_ascii_digit).then_some(())?;
+    let [a, b, c, d] = digits.map(|digit| i64::from(digit - b'0'));
+    Some(((a * 10 + b) * 60 + c * 10 + d) * if sign == b'-' { -60_000 } else { 60_000 })
+}
+
+fn rules(name: &str) -> Option<Rc<TimeZone>> {
+    KNOWN.with_borrow_mut(|known| {
+        if let Some(rules) = known.get(name) {
+            return Some(rules.clone());
+        }
+        // The system's directory has files that are no zones, such as `localtime`; those start in lower case.
+        name.starts_with(|first: char| first.is_ascii_uppercase()).then_some(())?;
+        let rules = jiff::tz::db().get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()?;
+        // jiff ignores case, and MongoDB does not.
+        (rules.iana_name() == Some(name)).then(|| known.entry(name.into()).or_insert(Rc::new(rules)).clone())
+    })
+}
