@@ -85,6 +85,9 @@ pub struct Function {
     pub can_fail: bool,
     /// Whether a nullish argument ends the call, so that the later ones are not evaluated.
     pub stops_at_null: bool,
+    /// Whether its constant arguments are combined, and taken after the others. That decides between a null and an
+    /// error, and between equal values.
+    pub is_commutative: bool,
     /// Whether equal arguments may give different results.
     pub is_volatile: bool,
 }
@@ -99,6 +102,7 @@ impl Function {
             is_always_checked: false,
             can_fail: true,
             stops_at_null: false,
+            is_commutative: false,
             is_volatile: false,
         }
     }
@@ -109,6 +113,10 @@ impl Function {
 
     pub const fn stopping_at_null(self) -> Function {
         Function { stops_at_null: true, ..self }
+    }
+
+    pub const fn commutative(self) -> Function {
+        Function { is_commutative: true, ..self }
     }
 
     pub const fn volatile(self) -> Function {

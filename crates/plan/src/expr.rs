@@ -48,6 +48,8 @@ pub struct Switch {
     /// Each a condition and its result.
     pub branches: Vec<(Expr, Expr)>,
     pub default: Option<Expr>,
+    /// Whether a constant fails even in a branch that a constant condition rules out, as it does in `$cond`.
+    pub folds_dead_branches: bool,
     pub span: Option<Span>,
 }
 

@@ -187,14 +187,6 @@ impl Decimal {
         power + Decimal::from_parts(false, 0, -EXPONENT_BIAS)
     }
 
-    pub fn log(self, base: Decimal) -> Decimal {
-        match base.to_exact_i64() {
-            Some(2) => self.log2(),
-            Some(10) => self.log10(),
-            _ => self.ln() / base.ln(),
-        }
-    }
-
     pub fn atan2(self, x: Decimal) -> Decimal {
         Decimal::from_bid(bid::bid128_atan2(self.bid(), x.bid(), dfp::RND_NEAREST_EVEN, &mut 0))
     }
@@ -224,7 +216,7 @@ macro_rules! unary {
 }
 
 unary! {
-    sqrt bid128_sqrt, exp bid128_exp, exp2 bid128_exp2, exp10 bid128_exp10, ln bid128_log, log2 bid128_log2,
+    sqrt bid128_sqrt, exp bid128_exp, exp2 bid128_exp2, exp10 bid128_exp10, ln bid128_log,
     log10 bid128_log10, sin bid128_sin, cos bid128_cos, tan bid128_tan, asin bid128_asin, acos bid128_acos,
     atan bid128_atan, sinh bid128_sinh, cosh bid128_cosh, tanh bid128_tanh, asinh bid128_asinh, acosh bid128_acosh,
     atanh bid128_atanh,

@@ -3,11 +3,14 @@
 use aggrow_column::{Builder, Column, Dictionary};
 use aggrow_functions::{Context, Function};
 use aggrow_plan::Call;
-use aggrow_value::{Arena, ArenaVec, Collation, Result};
+use aggrow_value::{Arena, ArenaVec, Code, Collation, Result, ensure};
 
 use super::Scope;
 use super::branch::choose;
 use crate::kernels;
+
+/// The most array items that a call may make for one batch. It bounds `$range`, whose input says nothing of its size.
+const MAX_ITEMS: usize = 1 << 28;
 
 pub fn evaluate(call: &Call, scope: &Scope<'_>) -> Result<Column> {
     let mut arguments = Vec::with_capacity(call.arguments.len());
@@ -77,12 +80,19 @@ pub fn by_definition(
     len: usize,
     collation: &Collation,
 ) -> Result<Column> {
-    let (mut results, mut arena) = (Builder::default(), Arena::new());
+    let (mut results, mut arena, mut items) = (Builder::default(), Arena::new(), 0);
     for row in 0..len {
         arena.reset();
         let values = ArenaVec::from_iter_in(arguments.iter().map(|column| column.value(row, &arena)), &arena);
-        results
-            .push((function.evaluate)(&Context { name: function.name, arena: &arena, collation, omitted }, &values)?);
+        let result = (function.evaluate)(&Context { name: function.name, arena: &arena, collation, omitted }, &values)?;
+        items += result.as_array().map_or(0, <[_]>::len);
+        ensure!(
+            items <= MAX_ITEMS,
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "{} makes over {MAX_ITEMS} items in one batch",
+            function.name
+        );
+        results.push(result);
     }
     Ok(results.finish())
 }

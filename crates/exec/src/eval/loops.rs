@@ -68,8 +68,10 @@ fn items_at<'a>(each: &Loop, arrays: &Arrays, scope: &Scope<'a>, rows: &Rows, in
 
 /// Goes an index at a time, since the condition must not run on items after the last that is wanted.
 fn filter_up_to(each: &Loop, limit: &Expr, arrays: &Arrays, scope: &Scope<'_>) -> Result<Column> {
+    let has_items = BooleanBuffer::collect_bool(scope.len, |row| !arrays.range(row).is_empty());
+    let unread = Column::null(scope.len - has_items.count_set_bits());
     let mut wanted = Vec::with_capacity(scope.len);
-    scope.evaluate(limit)?.try_for_each(|limit, _| {
+    choose(&has_items, scope.filter(&has_items).evaluate(limit)?, unread).try_for_each(|limit, _| {
         let count = if limit.is_nullish() { Some(i32::MAX) } else { limit.as_exact_i32() };
         let Some(count) = count else { bail!(LIMIT_NOT_INT, "$filter needs a 32-bit integer as limit, not {limit}") };
         ensure!(count > 0, LIMIT_NOT_POSITIVE, "$filter needs a limit above 0, not {count}");

@@ -6,7 +6,7 @@ use aggrow_value::{Code, Error, Result, Rounding, Value, bail, codes, ensure, er
 use crate::Signature::{Any, Exactly};
 use crate::{Context, Function};
 
-codes! { MOD_BY_ZERO = 16610, MOD_NEEDS_NUMBERS = 16611, TWO_DATES = 16612 }
+codes! { MOD_BY_ZERO = 16610, MOD_NEEDS_NUMBERS = 16611, TWO_DATES = 16612, DECIMAL_MOD_BY_ZERO = 5733415 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$add", Any, add).stopping_at_null(),
@@ -100,7 +100,8 @@ fn divide<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 
 fn remainder<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let Some(pair) = Pair::of(args[0], args[1]) else { return null_or_mismatch(cx, args, MOD_NEEDS_NUMBERS) };
-    ensure!(args[1].is_truthy(), MOD_BY_ZERO, "$mod cannot divide by zero");
+    let code = if matches!(pair, Pair::Decimals(..)) { DECIMAL_MOD_BY_ZERO } else { MOD_BY_ZERO };
+    ensure!(args[1].is_truthy(), code, "$mod cannot divide by zero");
     Ok(match pair {
         Pair::Ints(left, right) => Value::Int(left.wrapping_rem(right)),
         Pair::Longs(left, right) => Value::Long(left.wrapping_rem(right)),

@@ -9,7 +9,7 @@ codes! {
     SIZE_NEEDS_ARRAY = 17124, pub(super) WRONG_ARGUMENT_COUNT = 28667, ITEM_NEEDS_ARRAY = 28689, INDEX_NOT_NUMBER = 28690,
     INDEX_NOT_INT = 28691, SLICE_NEEDS_ARRAY = 28724, SLICE_START_NOT_NUMBER = 28725, SLICE_START_NOT_INT = 28726,
     SLICE_COUNT_NOT_NUMBER = 28727, SLICE_COUNT_NOT_INT = 28728, SLICE_COUNT_NOT_POSITIVE = 28729, IN_NEEDS_ARRAY = 40081,
-    INDEX_OF_NEEDS_ARRAY = 40090, BOUND_NOT_INT = 9711600, BOUND_NEGATIVE = 9711601,
+    INDEX_OF_NEEDS_ARRAY = 40090, INDEX_OF_CONSTANT_NOT_ARRAY = 50809, BOUND_NOT_INT = 9711600, BOUND_NEGATIVE = 9711601,
 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -19,7 +19,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$first", Exactly(1), |cx, args| item_at(cx, args[0], Value::Int(0))),
     Function::new("$last", Exactly(1), |cx, args| item_at(cx, args[0], Value::Int(-1))),
     Function::new("$in", Exactly(2), contains),
-    Function::new("$indexOfArray", Between(2, 4, WRONG_ARGUMENT_COUNT), index_of),
+    Function::new("$indexOfArray", Between(2, 4, WRONG_ARGUMENT_COUNT), index_of).checked(|cx, args| match args[0] {
+        Some(array) if !array.is_nullish() => items(cx, array, INDEX_OF_CONSTANT_NOT_ARRAY).map(drop),
+        _ => Ok(()),
+    }),
 ];
 
 /// The items of an argument that must be an array.

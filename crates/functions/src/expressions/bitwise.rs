@@ -8,9 +8,15 @@ use crate::Signature::{Any, Exactly};
 use crate::{Context, Function};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("$bitAnd", Any, |cx, args| fold(cx, args, -1, |left, right| left & right)).stopping_at_null(),
-    Function::new("$bitOr", Any, |cx, args| fold(cx, args, 0, |left, right| left | right)).stopping_at_null(),
-    Function::new("$bitXor", Any, |cx, args| fold(cx, args, 0, |left, right| left ^ right)).stopping_at_null(),
+    Function::new("$bitAnd", Any, |cx, args| fold(cx, args, -1, |left, right| left & right))
+        .stopping_at_null()
+        .commutative(),
+    Function::new("$bitOr", Any, |cx, args| fold(cx, args, 0, |left, right| left | right))
+        .stopping_at_null()
+        .commutative(),
+    Function::new("$bitXor", Any, |cx, args| fold(cx, args, 0, |left, right| left ^ right))
+        .stopping_at_null()
+        .commutative(),
     Function::new("$bitNot", Exactly(1), not),
 ];
 

@@ -97,7 +97,7 @@ fn logarithm_to_base<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'
     ensure!(is_base, LOG_BASE_OUT_OF_RANGE, "$log needs a base above 0 and other than 1, not {base}");
     Ok(match Pair::of(value, base) {
         _ if value.is_nan() || base.is_nan() => Value::Double(f64::NAN),
-        Some(Pair::Decimals(number, base)) => Value::Decimal(number.log(base)),
+        Some(Pair::Decimals(number, base)) => Value::Decimal(number.ln() / base.ln()),
         _ => Value::Double(double.ln() / double_base.ln()),
     })
 }

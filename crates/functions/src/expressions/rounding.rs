@@ -70,7 +70,7 @@ fn decimal_place(cx: &Context<'_>, place: Value<'_>) -> Result<i32> {
     let code = match place.as_exact_i32() {
         Some(place @ -20..=100) => return Ok(place),
         Some(_) => PLACE_OUT_OF_RANGE,
-        None if place.as_truncated_i64().is_some() => PLACE_NOT_INT,
+        None if matches!(place, Value::Decimal(_)) || place.as_truncated_i64().is_some() => PLACE_NOT_INT,
         None if place.is_number() => PLACE_NOT_LONG,
         None => PLACE_NOT_NUMBER,
     };

@@ -15,8 +15,8 @@ codes! {
 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("$setUnion", Any, union).stopping_at_null(),
-    Function::new("$setIntersection", Any, intersection).stopping_at_null(),
+    Function::new("$setUnion", Any, union).stopping_at_null().commutative(),
+    Function::new("$setIntersection", Any, intersection).stopping_at_null().commutative(),
     Function::new("$setDifference", Exactly(2), difference),
     Function::new("$setEquals", Between(2, usize::MAX, EQUALS_NEEDS_TWO), equals).always_checked(|cx, args| {
         args.iter().flatten().try_for_each(|&constant| items(cx, constant, EQUALS_CONSTANT_NOT_ARRAY).map(drop))
@@ -80,9 +80,15 @@ fn intersection<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         if arg.is_nullish() {
             return Ok(Value::Null);
         }
-        let next = Set::of(cx, items(cx, arg, INTERSECTION_NEEDS_ARRAYS)?);
+        let mut next = Set::of(cx, items(cx, arg, INTERSECTION_NEEDS_ARRAYS)?);
         match &mut common {
-            Some(common) => common.0.retain(|&item| next.contains(cx, item)),
+            Some(common) => {
+                // Of equal items, such as 1 and 1.0, that of the smaller set stays.
+                if next.0.len() < common.0.len() {
+                    std::mem::swap(common, &mut next);
+                }
+                common.0.retain(|&item| next.contains(cx, item));
+            }
             None => common = Some(next),
         }
     }

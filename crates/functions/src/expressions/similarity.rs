@@ -11,6 +11,7 @@ codes! { NOT_A_VECTOR = 10413200, LENGTHS_DIFFER = 10413202, FIRST_NOT_NUMBERS =
 /// The subtype of binary data that holds a vector: its type of item, a count of padding bits, then the items.
 const BINARY_VECTOR: u8 = 9;
 const INT8: u8 = 0x03;
+const PACKED_BITS: u8 = 0x10;
 const FLOAT32: u8 = 0x27;
 
 pub const SIMILARITY_COSINE: Function =
@@ -64,7 +65,11 @@ fn items<'a>(cx: &Context<'a>, vector: Value<'a>) -> Result<&'a [Value<'a>]> {
             let item = |&bytes| Value::Double(f32::from_le_bytes(bytes).into());
             Ok(cx.arena.alloc_slice_fill_iter(floats.iter().map(item)))
         }
-        Value::Binary(..) => Err(Error::unsupported("binary vectors other than those of int8 or float32")),
+        Value::Binary(BINARY_VECTOR, [PACKED_BITS, 0, bytes @ ..]) => {
+            let bit = |at: usize| Value::Int((bytes[at / 8] >> (7 - at % 8) & 1).into());
+            Ok(cx.arena.alloc_slice_fill_with(bytes.len() * 8, bit))
+        }
+        Value::Binary(BINARY_VECTOR, _) => Err(Error::unsupported("binary vectors that are padded or malformed")),
         _ => bail!(NOT_A_VECTOR, "{} needs arrays or binary vectors, not {}", cx.name, vector.type_name()),
     }
 }

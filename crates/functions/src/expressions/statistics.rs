@@ -10,8 +10,8 @@ use crate::{Context, Function};
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$sum", Any, |_, args| Ok(Sum::from_iter(operands(args)).total())).infallible(),
     Function::new("$avg", Any, |_, args| Ok(Sum::from_iter(operands(args)).average())).infallible(),
-    Function::new("$min", Any, |cx, args| Ok(extreme(cx, args, Ordering::Less))).infallible(),
-    Function::new("$max", Any, |cx, args| Ok(extreme(cx, args, Ordering::Greater))).infallible(),
+    Function::new("$min", Any, |cx, args| Ok(extreme(cx, args, Ordering::Less))).infallible().commutative(),
+    Function::new("$max", Any, |cx, args| Ok(extreme(cx, args, Ordering::Greater))).infallible().commutative(),
     STD_DEV_POP,
     STD_DEV_SAMP,
 ];

@@ -2,9 +2,9 @@
 //! empty input too, as in MongoDB.
 
 use aggrow_functions::{Context, Function};
-use aggrow_value::{Arena, Collation, Constant, Result};
+use aggrow_value::{Arena, Collation, Constant, Result, Value};
 
-use crate::{Call, Evaluator, Expr, Origin, Plan, Stage, Variable};
+use crate::{Call, Evaluator, Expr, Origin, Plan, Stage, Switch, Variable};
 
 pub fn apply(plan: &mut Plan, evaluate: Evaluator) -> Result<bool> {
     let mut folder = Folder { evaluate, collation: &plan.collation, known: Vec::new(), changed: false };
@@ -51,17 +51,57 @@ impl Folder<'_> {
                 bindings.retain(|(variable, _)| body.uses(*variable));
                 return Ok(bindings.is_empty().then(|| (**body).clone()));
             }
+            Expr::Switch(switch) if !switch.folds_dead_branches => self.fold_live_branches(switch)?,
             _ => expr.children_mut().into_iter().try_for_each(|child| self.fold(child))?,
         }
         if let Expr::Call(call @ Call { function: Function { is_always_checked: true, .. }, .. }) = &*expr {
             self.check(call)?;
         }
+        let has_constant = |operands: &[Expr], truth| {
+            operands.iter().filter_map(Expr::as_constant).any(|constant| constant.get().is_truthy() == truth)
+        };
+        let decided = |truth| Ok(Some(Expr::Constant(Constant::fixed(Value::Bool(truth)))));
         match &*expr {
+            Expr::And(operands) if has_constant(operands, false) => decided(false),
+            Expr::Or(operands) if has_constant(operands, true) => decided(true),
+            Expr::Loop(_) => Ok(None),
             Expr::Call(call) if call.function.is_volatile => Ok(None),
             _ if expr.children().iter().all(|child| child.as_constant().is_some()) => self.evaluated(expr),
+            Expr::Call(call) if call.function.is_commutative => self.with_constants_last(call),
             Expr::Call(call) => self.check(call).map(|()| None),
             _ => Ok(None),
         }
+    }
+
+    /// Clears the results that a constant condition rules out, and drops the branches after one that always matches.
+    fn fold_live_branches(&mut self, switch: &mut Switch) -> Result<()> {
+        switch.default.iter_mut().try_for_each(|default| self.fold(default))?;
+        for (index, (case, then)) in switch.branches.iter_mut().enumerate() {
+            self.fold(case)?;
+            let truth = case.as_constant().map(|constant| constant.get().is_truthy());
+            if truth == Some(false) {
+                *then = Expr::Constant(Constant::NULL);
+            }
+            self.fold(then)?;
+            if truth == Some(true) {
+                switch.branches.truncate(index + 1);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn with_constants_last(&self, call: &Call) -> Result<Option<Expr>> {
+        let is_constant = |argument: &Expr| argument.as_constant().is_some();
+        if !call.arguments.iter().rev().skip(1).any(is_constant) {
+            return Ok(None);
+        }
+        let (constants, mut arguments): (Vec<_>, Vec<_>) = call.arguments.iter().cloned().partition(is_constant);
+        match constants.len() {
+            1 => arguments.extend(constants),
+            _ => arguments.extend(self.evaluated(&Expr::Call(Call { arguments: constants, ..*call }))?),
+        }
+        Ok(Some(Expr::Call(Call { arguments, ..*call })))
     }
 
     fn evaluated(&self, expr: &Expr) -> Result<Option<Expr>> {

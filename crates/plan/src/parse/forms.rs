@@ -2,14 +2,17 @@
 
 use aggrow_functions::expressions::{SIMILARITY_COSINE, SIMILARITY_DOT_PRODUCT, SIMILARITY_EUCLIDEAN};
 use aggrow_functions::{Named, Parameter};
-use aggrow_value::{Code, Constant, Error, Result, Value, bail, codes, ensure};
+use aggrow_value::{Code, Constant, Result, Value, bail, codes, ensure};
 
 use super::Parser;
 use super::expression::WRONG_ARGUMENT_COUNT;
 use super::variables::check_user_name;
 use crate::{Expr, Loop, LoopKind, Switch, Variable};
 
-codes! { BRANCHES_NOT_ARRAY = 40061, NO_BRANCHES = 40068, IF_NULL_NEEDS_TWO = 1257300, NAME_NOT_STRING = 13111 }
+codes! {
+    BRANCHES_NOT_ARRAY = 40061, NO_BRANCHES = 40068, IF_NULL_NEEDS_TWO = 1257300, REDUCE_NAMES_CLASH = 9298401,
+    MAP_NAMES_CLASH = 9375801, FILTER_NAMES_CLASH = 9375802,
+}
 
 type Form = fn(&mut Parser<'_>, &str, Value<'_>) -> Result<Expr>;
 
@@ -86,10 +89,10 @@ const FILTER: Named = Named {
 const REDUCE: Named = Named {
     parameters: &[
         required("input", 40077),
+        required("initialValue", 40078),
         required("in", 40079),
         optional("as"),
         optional("arrayIndexAs"),
-        required("initialValue", 40078),
         optional("valueAs"),
     ],
     if_not_object: Code(40075),
@@ -111,7 +114,12 @@ fn cond(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Exp
     let Ok([case, then, otherwise]) = <[Expr; 3]>::try_from(parts) else {
         bail!(WRONG_ARGUMENT_COUNT, "$cond takes 3 arguments, not {count}");
     };
-    Ok(Expr::Switch(Box::new(Switch { branches: vec![(case, then)], default: Some(otherwise), span: None })))
+    Ok(Expr::Switch(Box::new(Switch {
+        branches: vec![(case, then)],
+        default: Some(otherwise),
+        folds_dead_branches: true,
+        span: None,
+    })))
 }
 
 fn switch(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Expr> {
@@ -126,7 +134,7 @@ fn switch(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<E
         branches.push((parser.expression(parts[0])?, parser.expression(parts[1])?));
     }
     let default = optional_expression(parser, arguments[1])?;
-    Ok(Expr::Switch(Box::new(Switch { branches, default, span: parser.span(name) })))
+    Ok(Expr::Switch(Box::new(Switch { branches, default, folds_dead_branches: false, span: parser.span(name) })))
 }
 
 fn optional_expression(parser: &mut Parser<'_>, value: Value<'_>) -> Result<Option<Expr>> {
@@ -135,8 +143,13 @@ fn optional_expression(parser: &mut Parser<'_>, value: Value<'_>) -> Result<Opti
 
 fn bind(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Expr> {
     let arguments = parser.named(name, arguments, &LET)?;
-    let Value::Object(written) = arguments[0] else {
-        bail!(Code::EXPECTED_OBJECT, "$let takes an object of variables, not {}", arguments[0].type_name());
+    let written = match arguments[0] {
+        Value::Object(written) => written,
+        Value::Array([]) => &[],
+        other => {
+            let code = if other.as_array().is_some() { Code::FAILED_TO_PARSE } else { Code::EXPECTED_OBJECT };
+            bail!(code, "$let takes an object of variables, not {}", other.type_name());
+        }
     };
     let (mut names, mut bindings) = (Vec::new(), Vec::new());
     for &(name, value) in written {
@@ -154,7 +167,7 @@ fn loop_variable<'v>(parser: &mut Parser<'_>, written: Value<'v>, usual: &'v str
     let name = match written {
         Value::Missing => usual,
         Value::String(name) => parser.at(name, |_| check_user_name(name)).map(|()| name)?,
-        _ => return Err(Error::new(NAME_NOT_STRING, format!("a variable's name is a string, not {written}"))),
+        _ => bail!(Code::FAILED_TO_PARSE, "a variable's name is a string, not {written}"),
     };
     Ok((name, parser.variables.fresh()))
 }
@@ -169,7 +182,15 @@ fn each_item(
 ) -> Result<Expr> {
     let input = parser.expression(arguments[0])?;
     let (item, index) = (loop_variable(parser, arguments[2], "this")?, loop_variable(parser, arguments[3], "IDX")?);
-    let variables: Vec<_> = [item, index].into_iter().chain(running).collect();
+    let (names, if_clashing) = match kind {
+        LoopKind::Map => (vec![Value::String(item.0), arguments[3]], MAP_NAMES_CLASH),
+        LoopKind::Filter { .. } => (vec![Value::String(item.0), arguments[3]], FILTER_NAMES_CLASH),
+        LoopKind::Reduce { .. } => (vec![arguments[2], arguments[3], arguments[5]], REDUCE_NAMES_CLASH),
+    };
+    for (at, given) in names.iter().enumerate().filter(|(_, given)| !given.is_missing()) {
+        ensure!(!names[..at].contains(given), if_clashing, "{name} has two variables named {given}");
+    }
+    let variables: Vec<_> = [Some(item), running, Some(index)].into_iter().flatten().collect();
     let body = parser.with_variables(&variables, |parser| parser.expression(arguments[1]))?;
     Ok(Expr::Loop(Box::new(Loop { kind, input, item: item.1, index: index.1, body, span: parser.span(name) })))
 }
@@ -186,7 +207,9 @@ fn filter(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<E
 }
 
 fn reduce(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Expr> {
-    let arguments = parser.named(name, arguments, &REDUCE)?;
+    let mut arguments = parser.named(name, arguments, &REDUCE)?;
+    // `initialValue` is missed before `in` is, but belongs after the arguments that all loops share.
+    arguments[1..5].rotate_left(1);
     let initial = parser.expression(arguments[4])?;
     let running = loop_variable(parser, arguments[5], "value")?;
     each_item(parser, name, &arguments, LoopKind::Reduce { initial, value: running.1 }, Some(running))

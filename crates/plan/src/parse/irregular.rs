@@ -105,7 +105,8 @@ impl Parser<'_> {
     pub(super) fn set_field(&mut self, name: &str, arguments: Value<'_>) -> Result<Expr> {
         let written = self.named(name, arguments, &SET_FIELD)?;
         let (input, value) = (self.expression(written[2])?, self.expression(written[1])?);
-        let arguments = vec![input, self.field_to_set(name, written[0])?, value];
+        let field = self.field_to_set(name, written[0])?;
+        let arguments = vec![before_removal(input, &field), field, value];
         self.call_of(&expressions::SET_FIELD, name, arguments)
     }
 
@@ -164,10 +165,12 @@ impl Parser<'_> {
         let parameters = &PERCENTILE_PARAMETERS[..2 + usize::from(has_p)];
         let named = Named { parameters, if_not_object, if_unknown: Code::UNKNOWN_ARGUMENT };
         let arguments = self.named(name, arguments, &named)?;
-        let method = arguments[1];
-        let code = if method.as_str().is_some() { Code::BAD_VALUE } else { Code::TYPE_MISMATCH };
-        ensure!(method.as_str() == Some("approximate"), code, "{name} takes the method \"approximate\", not {method}");
-        Ok((self.expression(arguments[0])?, arguments.get(2).map(|&p| self.shares(p)).transpose()?))
+        let (method, expected) = (arguments[1], "takes the method \"approximate\"");
+        let code = if method.is_nullish() { Code::MISSING_ARGUMENT } else { Code::TYPE_MISMATCH };
+        ensure!(method.as_str().is_some(), code, "{name} {expected}, not {method}");
+        let (input, p) = (self.expression(arguments[0])?, arguments.get(2).map(|&p| self.shares(p)).transpose()?);
+        ensure!(method.as_str() == Some("approximate"), Code::BAD_VALUE, "{name} {expected}, not {method}");
+        Ok((input, p))
     }
 
     fn shares(&mut self, written: Value<'_>) -> Result<Constant> {
@@ -178,6 +181,21 @@ impl Parser<'_> {
         let p = (self.settings.evaluate)(&p, &self.collation)?;
         expressions::check_shares(p.get())?;
         Ok(p)
+    }
+}
+
+/// The input of a `$setField`, less a removal of that very field. A field that is removed and set keeps its place.
+fn before_removal(input: Expr, field: &Expr) -> Expr {
+    let field = field.as_constant().map(Constant::get);
+    match input {
+        Expr::Call(Call { function, mut arguments, .. })
+            if matches!(function.name, "$setField" | "$unsetField")
+                && arguments[1].as_constant().map(Constant::get) == field
+                && arguments[2..].iter().all(|value| !value.can_fail()) =>
+        {
+            arguments.swap_remove(0)
+        }
+        _ => input,
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{Expr, Variable};
 
 codes! {
     LONE_DOLLAR = 16872, UNDEFINED_VARIABLE = 17276, SYSTEM_VARIABLE_UNAVAILABLE = 51144, SETS_SYSTEM_VARIABLE = 4738901,
-    COMMAND_LET_READS_FIELD = 4890500, NO_CLUSTER_TIME = 10071200,
+    COMMAND_LET_READS_FIELD = 4890500, NO_SEARCH_META = 6347902, NO_CLUSTER_TIME = 10071200,
 }
 
 pub(super) struct Variables {
@@ -99,6 +99,7 @@ impl Parser<'_> {
                 let variable = self.variables.fresh();
                 Ok(Expr::Let(vec![(variable, constant)], Box::new(Expr::Path(variable, path))))
             }
+            None if name == "SEARCH_META" => bail!(NO_SEARCH_META, "$$SEARCH_META needs a $search stage before it"),
             None if name == "CLUSTER_TIME" => bail!(NO_CLUSTER_TIME, "files have no $$CLUSTER_TIME"),
             None if matches!(name, "JS_SCOPE" | "IS_MR") => bail!(SYSTEM_VARIABLE_UNAVAILABLE, "$${name} is not set"),
             None => {
