@@ -6,5 +6,6 @@ mod harness;
 mod inputs;
 mod messy;
 mod model;
+mod operators;
 mod optimizer;
 mod parquet_input;

@@ -14,7 +14,7 @@ pub fn compare(left: Value<'_>, right: Value<'_>, collation: &Collation) -> Orde
             let mut orders = a.iter().zip(b).map(|(&a, &b)| compare(a, b, collation));
             orders.find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
         }
-        (Binary(s, a), Binary(t, b)) => (a.len(), s, a).cmp(&(b.len(), t, b)),
+        (Binary(s, a), Binary(t, b)) => (stored_len(s, a), s, a).cmp(&(stored_len(t, b), t, b)),
         (ObjectId(a), ObjectId(b)) => a.cmp(&b),
         (Bool(a), Bool(b)) => a.cmp(&b),
         (Date(a), Date(b)) => a.cmp(&b),
@@ -25,6 +25,11 @@ pub fn compare(left: Value<'_>, right: Value<'_>, collation: &Collation) -> Orde
         (CodeWithScope(a), CodeWithScope(b)) => a.0.cmp(b.0).then_with(|| compare_objects(a.1, b.1, Collation::SIMPLE)),
         _ => compare_numbers(left, right),
     })
+}
+
+/// Binary data is ordered by its length in BSON, where the old subtype repeats that length inside.
+pub(crate) fn stored_len(subtype: u8, bytes: &[u8]) -> u32 {
+    bytes.len() as u32 + if subtype == 2 { 4 } else { 0 }
 }
 
 pub fn equal(left: Value<'_>, right: Value<'_>, collation: &Collation) -> bool {

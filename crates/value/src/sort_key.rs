@@ -136,7 +136,7 @@ fn write_body(value: Value<'_>, collation: &Collation, out: &mut Vec<u8>) {
             out.push(0);
         }
         Value::Binary(subtype, bytes) => {
-            out.extend_from_slice(&(bytes.len() as u32).to_be_bytes());
+            out.extend_from_slice(&crate::order::stored_len(subtype, bytes).to_be_bytes());
             out.push(subtype);
             out.extend_from_slice(bytes);
         }

@@ -11,7 +11,7 @@ codes! {
     COLLIDES_WITH_PARENT = 31249, COLLIDES = 31250, EXPRESSION_IN_EXCLUSION = 31252, INCLUSION_IN_EXCLUSION = 31253,
     EXCLUSION_IN_INCLUSION = 31254, LITERAL_IN_EXCLUSION = 31310, POSITIONAL = 31324, UNKNOWN_IN_PROJECTION = 31325,
     CONFLICTING_PATHS = 40176, OPERATOR_NOT_ALONE = 40181, DOT_IN_NESTED_NAME = 40183, SET_NOT_OBJECT = 40272,
-    EMPTY_NESTED = 51270, EMPTY_PROJECTION = 51272,
+    EMPTY_NESTED = 51270, EMPTY_PROJECTION = 51272, UNSET_NUL = 9527900,
 }
 
 /// A projection while it is read. Its mode is open until a field other than `_id` decides it.
@@ -113,7 +113,9 @@ impl Parser<'_> {
                     Value::Object([]) => {
                         bail!(EMPTY_NESTED, "{path} lists no field; an empty object is {{$literal: {{}}}}")
                     }
-                    Value::Object(inner) if !is_operator(value) => parser.project_fields(draft, &path, inner),
+                    Value::Object(inner) if !is_operator(value) || inner.len() > 1 => {
+                        parser.project_fields(draft, &path, inner)
+                    }
                     _ if value.is_number() || matches!(value, Value::Bool(_)) => draft.list(&path, value.is_truthy()),
                     _ => {
                         let expr = parser.projected_expression(value)?;
@@ -174,6 +176,7 @@ impl Parser<'_> {
             other => bail!(UNSET_WRONG_TYPE, "$unset takes a path or an array of paths, not {}", other.type_name()),
         };
         let excluded = paths.iter().map(|path| match path {
+            Value::String(path) if path.contains('\0') => Err(error!(UNSET_NUL, "{path:?} holds a NUL character")),
             Value::String(path) => Ok((*path, Value::Bool(false))),
             other => Err(error!(UNSET_NOT_STRINGS, "$unset takes paths, not {other}")),
         });

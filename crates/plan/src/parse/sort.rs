@@ -1,7 +1,7 @@
 //! Sort specifications, for `$sort` and for `sortBy`.
 
 use aggrow_functions::{SortBy, SortKey};
-use aggrow_value::{Code, Error, Field, Path, Result, Value, bail, codes, ensure};
+use aggrow_value::{Code, Error, Field, Path, Result, Rounding, Value, bail, codes, ensure};
 
 use super::Parser;
 
@@ -34,6 +34,12 @@ impl Parser<'_> {
 
 fn is_descending(direction: Value<'_>) -> Result<bool> {
     let expected = "a sort direction is 1 (ascending) or -1 (descending)";
+    // MongoDB rounds a decimal, and cuts a double.
+    let sign = if let Value::Decimal(number) = direction {
+        number.to_i64(Rounding::HalfEven)
+    } else {
+        direction.as_truncated_i64()
+    };
     match direction {
         Value::Object([("$meta", Value::String(kind))])
             if matches!(
@@ -47,7 +53,7 @@ fn is_descending(direction: Value<'_>) -> Result<bool> {
         Value::Object([("$meta", _), ..]) => bail!(Code::FAILED_TO_PARSE, "$meta must be the only field of its object"),
         Value::Object(_) => bail!(ONLY_META, "{expected}; to sort by an expression, put it in a field with $set"),
         _ if !direction.is_number() => bail!(DIRECTION_NOT_NUMBER, "{expected}, not {direction}"),
-        _ => match direction.as_truncated_i64() {
+        _ => match sign {
             Some(sign @ (1 | -1)) => Ok(sign < 0),
             _ => bail!(DIRECTION_NOT_ONE, "{expected}, not {direction}"),
         },

@@ -8,7 +8,7 @@ use super::{Category, Parser};
 use crate::{Origin, Plan, Scan, Sort, Stage, Unwind};
 
 codes! {
-    LIMIT_IS_ZERO = 15958, SORT_NOT_OBJECT = 15973, NO_SORT_KEY = 15976, UNWIND_PATH_NOT_STRING = 28808,
+    LIMIT_IS_ZERO = 15958, SORT_NOT_OBJECT = 15973, NO_SORT_KEY = 15976, UNWIND_PATH_NUL = 16419, UNWIND_PATH_NOT_STRING = 28808,
     UNWIND_PRESERVE_NOT_BOOL = 28809, UNWIND_INDEX_NOT_STRING = 28810, UNWIND_NO_PATH = 28812, UNWIND_PATH_NO_DOLLAR = 28818,
     UNWIND_INDEX_DOLLAR = 28822, STAGE_NOT_ALONE = 40323, UNKNOWN_STAGE = 40324, NOT_FIRST_STAGE = 40602,
     INVALID_SKIP = 5107200, INVALID_LIMIT = 5107201, TOO_MANY_STAGES = 7749501,
@@ -130,6 +130,7 @@ fn unwind(parser: &mut Parser<'_>, name: &str, specification: Value<'_>) -> Resu
     let path = match arguments[0] {
         Value::Missing | Value::String("") => bail!(UNWIND_NO_PATH, "$unwind needs a path"),
         Value::String(text) => parser.at(text, |_| match text.strip_prefix('$') {
+            Some(path) if path.contains('\0') => bail!(UNWIND_PATH_NUL, "{path:?} holds a NUL character"),
             Some(path) => Path::parse(path),
             None => bail!(UNWIND_PATH_NO_DOLLAR, "the path of $unwind starts with $: \"${text}\""),
         })?,

@@ -43,7 +43,7 @@ impl<'a> Parser<'a> {
             let rest = self.rest().trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
             self.at = self.source.len() - rest.len();
             self.at += match rest.as_bytes() {
-                [b'/', b'/', ..] => rest.find('\n').unwrap_or(rest.len()),
+                [b'/', b'/', ..] => rest.find(['\n', '\r']).unwrap_or(rest.len()),
                 [b'/', b'*', ..] if let Some(end) = rest[2..].find("*/") => end + 4,
                 _ => return rest.chars().next(),
             };

@@ -1,0 +1,48 @@
+//! The list of operators in the docs is the code's own, and each of them has a recorded case.
+
+use std::fs;
+
+use aggrow_plan::parse::{Category, supported};
+
+use crate::cases::case_files;
+use crate::harness::repository;
+
+fn paragraph(start: &str, names: &[&str]) -> String {
+    let mut lines = vec![start.to_owned()];
+    for name in names {
+        if lines.last().unwrap().len() + name.len() > 116 {
+            lines.push(String::new());
+        }
+        lines.last_mut().unwrap().push_str(&format!(" `{name}`"));
+    }
+    lines.iter().map(|line| format!("{}\n", line.trim_start())).collect()
+}
+
+#[test]
+fn the_docs_list_the_operators_of_the_tables() {
+    let mut page =
+        "# Operators\n\nThose of MongoDB 8.3. One that is refused gives error 238. This page is generated from the \
+        code's tables by\n`INSTA_UPDATE=always cargo test`.\n"
+            .to_owned();
+    for category in Category::ALL {
+        let (yes, no): (Vec<_>, Vec<_>) = category.known().partition(|name| supported(category).contains(name));
+        let (initial, rest) = category.noun().split_at(1);
+        page += &format!("\n## {}{rest}s\n\n{}", initial.to_uppercase(), paragraph("Supported:", &yes));
+        if !no.is_empty() {
+            page += &format!("\n{}", paragraph("Refused:", &no));
+        }
+    }
+    let path = repository("docs/operators.md");
+    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+        fs::write(&path, &page).unwrap();
+    }
+    assert!(fs::read_to_string(path).unwrap() == page, "docs/operators.md is stale: INSTA_UPDATE=always cargo test");
+}
+
+#[test]
+fn every_operator_has_a_case() {
+    let cases: String = case_files().iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    let names = Category::ALL.into_iter().flat_map(supported);
+    let untested: Vec<_> = names.filter(|name| !cases.contains(&format!("{name}:"))).collect();
+    assert!(untested.is_empty(), "tests/cases has no case for {untested:?}");
+}
