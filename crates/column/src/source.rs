@@ -64,8 +64,10 @@ pub struct RowFilter {
     pub paths: PathSet,
     /// Conditions that every kept document meets, which a source may hold against its statistics.
     pub bounds: Vec<Bound>,
-    pub keeps: Box<dyn Fn(&Column) -> Result<BooleanBuffer> + Send + Sync>,
+    pub keeps: Box<Mask>,
 }
+
+type Mask = dyn Fn(&Column) -> Result<BooleanBuffer> + Send + Sync;
 
 /// Some value at the path has the operand's type, and compares with it in a way that `accepts` allows.
 pub struct Bound {

@@ -52,9 +52,10 @@ impl Sums {
             }
             Column::Other(_) => {
                 let mut groups = groups.iter();
-                return column.for_each(|value| match (groups.next(), value) {
-                    (Some(&group), Value::Decimal(_)) => self.rare.entry(group).or_default().add(value),
-                    _ => {}
+                return column.for_each(|value| {
+                    if let (Some(&group), Value::Decimal(_)) = (groups.next(), value) {
+                        self.rare.entry(group).or_default().add(value);
+                    }
                 });
             }
             _ => return,
