@@ -76,13 +76,18 @@ fn subtract<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 }
 
 fn multiply<'a>(_: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let mut product = Value::Int(1);
+    let (mut product, mut as_doubles) = (Value::Int(1), 1.0);
     for &arg in args {
         if arg.is_nullish() {
             return Ok(Value::Null);
         }
         product = arithmetic::multiply(product, arg)
             .ok_or_else(|| error!(Code::TYPE_MISMATCH, "$multiply takes numbers, not {}", arg.type_name()))?;
+        // A product of doubles starts from the first factor, since an integer zero has lost the sign of those so far.
+        as_doubles *= arg.as_f64().unwrap_or(1.0);
+        if let Value::Double(product) = &mut product {
+            *product = as_doubles;
+        }
     }
     Ok(narrowed(product, args))
 }
