@@ -88,6 +88,10 @@ pub struct Function {
     /// Whether its constant arguments are combined, and taken after the others. That decides between a null and an
     /// error, and between equal values.
     pub is_commutative: bool,
+    /// Whether a nullish constant makes the call null before any row is read, even if the definition would ignore it.
+    pub folds_at_null: bool,
+    /// The places of arguments such as `onError`, which are only ever given back, and may fail where they are not.
+    pub fallbacks: &'static [usize],
     /// Whether equal arguments may give different results.
     pub is_volatile: bool,
 }
@@ -103,6 +107,8 @@ impl Function {
             can_fail: true,
             stops_at_null: false,
             is_commutative: false,
+            folds_at_null: false,
+            fallbacks: &[],
             is_volatile: false,
         }
     }
@@ -117,6 +123,14 @@ impl Function {
 
     pub const fn commutative(self) -> Function {
         Function { is_commutative: true, ..self }
+    }
+
+    pub const fn folding_at_null(self) -> Function {
+        Function { folds_at_null: true, ..self }
+    }
+
+    pub const fn with_fallbacks(self, fallbacks: &'static [usize]) -> Function {
+        Function { fallbacks, ..self }
     }
 
     pub const fn volatile(self) -> Function {

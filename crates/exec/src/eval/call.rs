@@ -1,9 +1,9 @@
 //! Calls of functions: by a vector kernel where one fits the types, else by the definition, row by row.
 
 use aggrow_column::{Builder, Column, Dictionary};
-use aggrow_functions::{Context, Function};
+use aggrow_functions::{Context, Function, Signature};
 use aggrow_plan::Call;
-use aggrow_value::{Arena, ArenaVec, Code, Collation, Result, ensure};
+use aggrow_value::{Arena, ArenaVec, Code, Collation, Constant, Result, Value, ensure};
 
 use super::Scope;
 use super::branch::choose;
@@ -14,8 +14,13 @@ const MAX_ITEMS: usize = 1 << 28;
 
 pub fn evaluate(call: &Call, scope: &Scope<'_>) -> Result<Column> {
     let mut arguments = Vec::with_capacity(call.arguments.len());
-    for argument in &call.arguments {
+    let mut failed_fallbacks = Vec::new();
+    for (index, argument) in call.arguments.iter().enumerate() {
         arguments.push(match scope.evaluate(argument) {
+            Err(_) if call.function.fallbacks.contains(&index) => {
+                failed_fallbacks.push(index);
+                Column::null(scope.len)
+            }
             // The error counts only for rows whose call has not ended at a null before it.
             Err(_) if call.function.stops_at_null && !arguments.is_empty() => {
                 let ended = arguments.iter().map(Column::nullish).reduce(|a, b| &a | &b).expect("there is an argument");
@@ -25,7 +30,23 @@ pub fn evaluate(call: &Call, scope: &Scope<'_>) -> Result<Column> {
             values => values?,
         });
     }
-    apply(call.function, call.omitted, &arguments, scope.len, scope.collation)
+    let results = |arguments: &[Column]| apply(call.function, call.omitted, arguments, scope.len, scope.collation);
+    // A fallback's error counts only for the rows that end with it: those whose result changes when it does.
+    for index in failed_fallbacks {
+        let were_null = results(&arguments)?.nullish();
+        arguments[index] = Column::Constant(Constant::new(Value::Bool(true)), scope.len);
+        let uses = &were_null & &!&results(&arguments)?.nullish();
+        let values = scope.filter(&uses).evaluate(&call.arguments[index])?;
+        arguments[index] = choose(&uses, values, Column::null(scope.len - uses.count_set_bits()));
+    }
+    results(&arguments)
+}
+
+/// Whether the call names an argument that is missing in every row. A kernel would take it as left out.
+fn names_missing_argument(function: &Function, omitted: u32, arguments: &[Column]) -> bool {
+    let is_missing = |column: &Column| matches!(column, Column::Constant(value, _) if value.get().is_missing());
+    matches!(function.signature, Signature::Named(_) | Signature::DateInZone(_))
+        && arguments.iter().enumerate().any(|(index, column)| omitted >> index & 1 == 0 && is_missing(column))
 }
 
 /// The function's result for each row of its arguments.
@@ -59,7 +80,9 @@ pub fn apply(
         }
         _ => {}
     }
-    if let Some(kernel) = kernels::find(function.name) {
+    if let Some(kernel) = kernels::find(function.name)
+        && !names_missing_argument(function, omitted, arguments)
+    {
         if let Some(result) = kernel(function.name, arguments, collation) {
             return Ok(result);
         }

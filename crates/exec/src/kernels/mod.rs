@@ -5,18 +5,23 @@
 mod arithmetic;
 mod array;
 pub mod compare;
+mod dates;
 pub mod masks;
 mod operand;
 
 use aggrow_column::Column;
 use aggrow_value::Collation;
 
-/// Takes the function's name and its arguments.
+/// Takes the function's name and its arguments. A named argument is a missing constant only if the call leaves it out.
 pub type Kernel = fn(&str, &[Column], &Collation) -> Option<Column>;
 
 const KERNELS: &[(&[&str], Kernel)] = &[
     (&["$add", "$subtract", "$multiply", "$divide"], arithmetic::binary),
     (&["$eq", "$ne", "$lt", "$lte", "$gt", "$gte"], compare::expression),
+    (dates::PARTS, dates::part),
+    (&["$dateDiff"], dates::diff),
+    (&["$dateTrunc"], dates::trunc),
+    (&["$toDate"], dates::to_date),
     (&["$not"], |_, arguments, _| Some(Column::bools(!&crate::eval::truth(&arguments[0])))),
     (&["$size"], array::size),
     (&["$sum"], array::sum),

@@ -1,8 +1,8 @@
 //! Holds every kernel to its function's definition, on every pairing of some awkward columns.
 
 use aggrow_column::Column;
-use aggrow_functions::{Signature, expressions};
-use aggrow_value::{Arena, Collation, text};
+use aggrow_functions::{Function, Signature, expressions};
+use aggrow_value::{Arena, Collation, Constant, Value, text};
 
 use super::KERNELS;
 use crate::eval::{apply, by_definition};
@@ -14,8 +14,55 @@ const COLUMNS: &str = r#"[
     [1.0, -2.5, 3.0, 1e300], [0.0, -0.0, NaN, -Infinity], [9007199254740992.0, 0.1, Infinity, 2147483647.0],
     [1, 2.5, Long(3), Decimal128("4")], [1, null, 2.5, ""], ["", "a", "a longer string than a view", "b"], ["b", "a", "", "é"],
     [new Date(0), new Date(-1), new Date(1700000000000), new Date(86399999)], [true, false, false, true],
+    [new Date(Long("9223372036854775807")), new Date(Long("-9223372036854775808")), new Date(1609459200000), new Date(1)],
     [[], [1, 2], [2147483647, 1], [-3]], [[0.1, 0.2], [], [1e308, 1e308], [1.5]], [[1, "x"], [[2]], [], [Long(2), 0.5]],
 ]"#;
+
+/// Constants for the named parameters that take no column, where `undefined` leaves the argument out.
+const SETTINGS: &str = r#"{
+    timezone: [undefined, "UTC", "-03:30", "Asia/Tehran", null], startOfWeek: [undefined, "tue", null],
+    unit: ["millisecond", "second", "hour", "day", "week", "month"], binSize: [undefined, 7, 0, 1e12],
+}"#;
+
+/// Each call to try: which arguments it leaves out, and the arguments.
+fn calls(function: &Function, columns: &[Column]) -> Vec<(u32, Vec<Column>)> {
+    let (Signature::Named(named) | Signature::DateInZone(named)) = function.signature else {
+        let pairs = columns.iter().flat_map(|a| columns.iter().map(|b| vec![a.clone(), b.clone()]));
+        let calls = columns.iter().map(|column| vec![column.clone()]).chain(pairs);
+        let fits = |arguments: &Vec<Column>| match function.signature {
+            Signature::Exactly(count) => arguments.len() == count,
+            Signature::Between(least, most, _) => (least..=most).contains(&arguments.len()),
+            _ => true,
+        };
+        return calls.filter(fits).map(|arguments| (0, arguments)).collect();
+    };
+    let arena = Arena::new();
+    let settings = text::parse(SETTINGS, &arena).unwrap();
+    let mut calls = vec![(0, Vec::new())];
+    for (index, parameter) in named.parameters.iter().enumerate() {
+        let constant = |value| Column::Constant(Constant::new(value), 4);
+        let choices: Vec<(u32, Column)> = match settings.get(parameter.name) {
+            Value::Array(values) => {
+                let choice = |&value| match value {
+                    Value::Undefined => (1 << index, constant(Value::Missing)),
+                    _ => (0, constant(value)),
+                };
+                values.iter().map(choice).chain([(0, constant(Value::Missing))]).collect()
+            }
+            _ => {
+                let is_date = |column: &&Column| matches!(column.value(0, &arena), Value::Date(_));
+                columns.iter().filter(is_date).take(4).chain(&columns[..1]).map(|column| (0, column.clone())).collect()
+            }
+        };
+        let extended = |(omitted, arguments): (u32, Vec<Column>)| {
+            choices
+                .iter()
+                .map(move |(bit, column)| (omitted | bit, [&arguments[..], std::slice::from_ref(column)].concat()))
+        };
+        calls = calls.into_iter().flat_map(extended).collect();
+    }
+    calls
+}
 
 fn shown(result: aggrow_value::Result<Column>) -> Option<Vec<String>> {
     let mut rows = Vec::new();
@@ -34,17 +81,11 @@ fn kernels_agree_with_definitions() {
     columns.extend(constants);
     for (names, kernel) in KERNELS {
         for function in names.iter().map(|name| expressions::find(name).unwrap()) {
-            let pairs = columns.iter().flat_map(|a| columns.iter().map(|b| vec![a.clone(), b.clone()]));
-            let calls = columns.iter().map(|column| vec![column.clone()]).chain(pairs);
             let mut accepted = 0;
-            for arguments in calls.filter(|arguments| match function.signature {
-                Signature::Exactly(count) => arguments.len() == count,
-                Signature::Between(least, most, _) => (least..=most).contains(&arguments.len()),
-                _ => true,
-            }) {
+            for (omitted, arguments) in calls(function, &columns) {
                 accepted += usize::from(kernel(function.name, &arguments, Collation::SIMPLE).is_some());
-                let expected = shown(by_definition(function, 0, &arguments, 4, Collation::SIMPLE));
-                let actual = shown(apply(function, 0, &arguments, 4, Collation::SIMPLE));
+                let expected = shown(by_definition(function, omitted, &arguments, 4, Collation::SIMPLE));
+                let actual = shown(apply(function, omitted, &arguments, 4, Collation::SIMPLE));
                 assert_eq!(actual, expected, "{function:?} of {arguments:?}");
             }
             assert!(accepted > 0, "no column here reaches the kernel of {function:?}");

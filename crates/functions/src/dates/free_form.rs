@@ -33,7 +33,7 @@ const LAYOUTS: &[(Piece, &[&str])] = &[
     (Piece::Month, &["Y-m", "b[ .\t-]*Y", "Y[ .\t-]*b"]),
     (Piece::Fields, &["d[ \t.-]*b[ .-]*y", "b[ .\t-]*d[,.stndrh\t ]+y", "b[ .\t-]*d[,.stndrh\t ]+", "b[ .\t-]*d$"]),
     (Piece::Fields, &["d[ .\t-]*b", "a-D-y", "y-a-D", "YMD", "Y[.-]?j", "Y[-]?WV", "Y[-]?WV[-]?u"]),
-    (Piece::Fields, &["YMD[tT]hIS", "Y:M:D H:I:S", "d/a/Y:H:I:S"]),
+    (Piece::Fields, &["YMD[tT]hIS", "YMDTh:I:S", "Y-m-dTh:i:s", "Y-M-DTH:I:S.f", "Y:M:D H:I:S", "d/a/Y:H:I:S"]),
     (Piece::Fields, &["b[ .\t-]*d[,.stndrh\t ]+h[:.]i", "b[ .\t-]*d[,.stndrh\t ]+h[:.]i[:.]s"]),
     (Piece::Fields, &["b[ .\t-]*d[,.stndrh\t ]+k[:.]I[ \t]*p", "b[ .\t-]*d[,.stndrh\t ]+k[:.]i[:.]S[ \t]*p"]),
     (Piece::Year, &["Y"]),
@@ -59,7 +59,7 @@ pub(super) fn parse(text: &str, zone: &Zone) -> Result<i64> {
     {
         return Ok(date);
     }
-    if text.contains(|c: char| c.is_ascii_digit()) && text.split(|c: char| !c.is_ascii_alphabetic()).any(is_relative) {
+    if is_relative(text) {
         return Err(Error::unsupported(format_args!("relative dates such as {text:?}")));
     }
     let spaced;
@@ -83,7 +83,18 @@ fn unsupported(text: &str) -> Error {
     Error::unsupported(format_args!("reading {text:?} as a date without a format"))
 }
 
-fn is_relative(word: &str) -> bool {
+/// Whether a text has digits and may count from a date: by a word for that, or by a number of weekdays.
+fn is_relative(text: &str) -> bool {
+    let counts_weekdays = |(at, _): (usize, _)| {
+        let (_, rest) = leading(&text.as_bytes()[at + 1..], usize::MAX, |byte| b" \t".contains(byte));
+        weekday_from_name(leading(rest, usize::MAX, u8::is_ascii_alphabetic).0).is_some()
+    };
+    let mut digits = text.match_indices(|c: char| c.is_ascii_digit()).peekable();
+    digits.peek().is_some()
+        && (text.split(|c: char| !c.is_ascii_alphabetic()).any(is_relative_word) || digits.any(counts_weekdays))
+}
+
+fn is_relative_word(word: &str) -> bool {
     let singular = word.strip_suffix(['s', 'S']).unwrap_or(word);
     let is_listed = |known: &str| word.eq_ignore_ascii_case(known) || singular.eq_ignore_ascii_case(known);
     word.len() > 1 && RELATIVE.split(' ').any(is_listed)
@@ -127,7 +138,10 @@ impl Reader {
             }
             let (word, after_word) = leading(text, usize::MAX, u8::is_ascii_alphabetic);
             text = match numeric_piece(text) {
-                Some((Piece::Zone, _)) => self.zone(text)?,
+                Some((Piece::Zone, (_, rest))) => {
+                    self.zone(&text[..text.len() - rest.len()])?;
+                    rest
+                }
                 Some((piece, (found, rest))) if rest.len() <= after_word.len() => {
                     self.add(piece, found)?;
                     rest
@@ -146,7 +160,11 @@ impl Reader {
                     })?;
                     after_word
                 }
-                _ => self.zone(text)?,
+                _ if word.is_empty() => self.zone(text)?,
+                _ => {
+                    self.zone(word)?;
+                    leading(after_word, usize::MAX, |&byte| byte == b')').1
+                }
             };
         }
     }

@@ -15,10 +15,11 @@ mod zone;
 use aggrow_value::{Code, Result, Value, bail, codes};
 
 pub use arithmetic::fixed_bins;
-pub use free_form::parse_default;
+pub(crate) use free_form::parse_default;
 pub use local::Local;
+pub use parts::CURRENT_DATE;
 pub use unit::{TimeUnit, add};
-pub use zone::Zone;
+use zone::Zone;
 
 use crate::Signature::{DateInZone, Named};
 use crate::{Context, Function};
@@ -54,14 +55,20 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     part!("$isoDayOfWeek", Local::iso_day_of_week),
     Function::new("$dateToParts", Named(parts::TO_PARTS), parts::to_parts).checked(zone::check_at::<1>),
     Function::new("$dateFromParts", Named(parts::FROM_PARTS), parts::from_parts).checked(parts::check_from_parts),
-    Function::new("$dateToString", Named(format::TO_STRING), format::to_string).checked(zone::check_at::<1>),
+    Function::new("$dateToString", Named(format::TO_STRING), format::to_string)
+        .with_fallbacks(&[3])
+        .checked(zone::check_at::<1>),
     Function::new("$dateFromString", Named(from_string::FROM_STRING), from_string::from_string)
+        .with_fallbacks(&[3, 4])
         .checked(zone::check_at::<1>),
     Function::new("$dateAdd", Named(arithmetic::SHIFT), arithmetic::add).checked(arithmetic::check_shift),
     Function::new("$dateSubtract", Named(arithmetic::SHIFT), arithmetic::subtract).checked(arithmetic::check_shift),
-    Function::new("$dateDiff", Named(arithmetic::DIFF), arithmetic::diff).checked(arithmetic::check_diff),
-    Function::new("$dateTrunc", Named(arithmetic::TRUNC), arithmetic::trunc).checked(arithmetic::check_trunc),
-    Function::new("$currentDate", Named(parts::CURRENT_DATE), parts::current_date).infallible().volatile(),
+    Function::new("$dateDiff", Named(arithmetic::DIFF), arithmetic::diff)
+        .folding_at_null()
+        .checked(arithmetic::check_diff),
+    Function::new("$dateTrunc", Named(arithmetic::TRUNC), arithmetic::trunc)
+        .folding_at_null()
+        .checked(arithmetic::check_trunc),
 ];
 
 /// The time that a date, a timestamp or an ObjectId stands for, else the error with that code.

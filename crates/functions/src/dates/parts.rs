@@ -8,7 +8,7 @@ use aggrow_value::{Code, Result, Value, bail, codes, ensure, error};
 use super::local::days_from_iso_week;
 use super::unit::DURATION_OVERFLOW;
 use super::{Local, NOT_A_DATE, Zone, check_constant, instant, optional, or_null};
-use crate::{Context, Named, Parameter};
+use crate::{Context, Function, Named, Parameter, Signature};
 
 codes! {
     PART_OUT_OF_RANGE = 31034, ISO_YEAR_OUT_OF_RANGE = 31095, YEAR_WITH_ISO_PART = 40489, PART_NOT_INTEGER = 40515,
@@ -55,12 +55,12 @@ const ISO_YEAR: usize = 3;
 const HOUR: usize = 6;
 const ZONE: usize = 10;
 
-pub(super) const CURRENT_DATE: Named =
-    Named { parameters: &[], if_not_object: Code::EXPECTED_OBJECT, if_unknown: Code(9428201) };
-
-pub(super) fn current_date<'a>(_: &Context<'a>, _: &[Value<'a>]) -> Result<Value<'a>> {
+/// The time at which it is evaluated, unlike `$$NOW`.
+pub const CURRENT_DATE: Function = Function::new("$currentDate", Signature::Exactly(0), |_, _| {
     Ok(Value::Date(jiff::Timestamp::now().as_millisecond()))
-}
+})
+.infallible()
+.volatile();
 
 pub(super) fn one_part<'a>(
     cx: &Context<'a>,

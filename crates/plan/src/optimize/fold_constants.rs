@@ -15,6 +15,11 @@ pub fn apply(plan: &mut Plan, evaluate: Evaluator) -> Result<bool> {
     Ok(folder.changed)
 }
 
+fn is_given_null(call: &Call) -> bool {
+    let is_null = |argument: &Expr| argument.as_constant().is_some_and(|constant| constant.get().is_nullish());
+    call.arguments.iter().enumerate().any(|(index, argument)| call.omitted >> index & 1 == 0 && is_null(argument))
+}
+
 struct Folder<'a> {
     evaluate: Evaluator,
     collation: &'a Collation,
@@ -68,6 +73,9 @@ impl Folder<'_> {
             Expr::Call(call) if call.function.is_volatile => Ok(None),
             _ if expr.children().iter().all(|child| child.as_constant().is_some()) => self.evaluated(expr),
             Expr::Call(call) if call.function.is_commutative => self.with_constants_last(call),
+            Expr::Call(call) if call.function.folds_at_null && is_given_null(call) => {
+                Ok(Some(Expr::Constant(Constant::new(Value::Null))))
+            }
             Expr::Call(call) => self.check(call).map(|()| None),
             _ => Ok(None),
         }

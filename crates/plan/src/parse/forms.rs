@@ -36,6 +36,7 @@ pub(super) const FORMS: &[(&str, Form)] = &[
     ("$median", |parser, name, arguments| parser.median(name, arguments)),
     ("$percentile", |parser, name, arguments| parser.percentile(name, arguments)),
     ("$rand", |parser, name, arguments| parser.rand(name, arguments)),
+    ("$currentDate", |parser, name, arguments| parser.current_date(name, arguments)),
     ("$sigmoid", |parser, name, arguments| parser.sigmoid(name, arguments)),
     ("$similarityCosine", |parser, name, arguments| parser.similarity(&SIMILARITY_COSINE, name, arguments)),
     ("$similarityDotProduct", |parser, name, arguments| parser.similarity(&SIMILARITY_DOT_PRODUCT, name, arguments)),

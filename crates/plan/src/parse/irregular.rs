@@ -1,6 +1,6 @@
 //! The operators that are plain calls, but whose arguments are written in a way that no signature describes.
 
-use aggrow_functions::{Function, Named, Parameter, expressions};
+use aggrow_functions::{Function, Named, Parameter, dates, expressions};
 use aggrow_value::{Code, Constant, Result, Value, bail, codes, ensure};
 
 use super::Parser;
@@ -12,7 +12,7 @@ codes! {
     DEFAULTS_NEED_LONGEST = 34466, DEFAULT_COUNT = 34467, RAND_TAKES_NOTHING = 3040501, FIELD_NOT_CONSTANT = 4161106,
     FIELD_NOT_STRING = 4161107, FIELD_IS_REFERENCE = 4161108, PERCENTILE_NOT_OBJECT = 7436200,
     MEDIAN_NOT_OBJECT = 7436201, P_NOT_CONSTANT = 7750300, NUL_IN_FIELD = 9534700, VECTORS_NOT_ARRAY = 10413205,
-    SCORE_NOT_BOOL = 10413206, VECTOR_COUNT = 10413209,
+    SCORE_NOT_BOOL = 10413206, VECTOR_COUNT = 10413209, CURRENT_DATE_TAKES_NOTHING = 9428201,
 }
 
 const ZIP: Named = Named {
@@ -52,10 +52,24 @@ impl Parser<'_> {
     }
 
     pub(super) fn rand(&mut self, name: &str, arguments: Value<'_>) -> Result<Expr> {
-        match arguments {
-            Value::Object([]) | Value::Array([]) => self.call_of(&expressions::RAND, name, Vec::new()),
-            Value::Object(_) | Value::Array(_) => bail!(RAND_TAKES_NOTHING, "$rand takes {{}}, not {arguments}"),
-            _ => bail!(Code::EXPECTED_OBJECT, "$rand takes {{}}, not {arguments}"),
+        self.without_arguments(&expressions::RAND, name, arguments, RAND_TAKES_NOTHING)
+    }
+
+    pub(super) fn current_date(&mut self, name: &str, arguments: Value<'_>) -> Result<Expr> {
+        self.without_arguments(&dates::CURRENT_DATE, name, arguments, CURRENT_DATE_TAKES_NOTHING)
+    }
+
+    fn without_arguments(
+        &mut self,
+        function: &'static Function,
+        name: &str,
+        written: Value<'_>,
+        if_any: Code,
+    ) -> Result<Expr> {
+        match written {
+            Value::Object([]) | Value::Array([]) => self.call_of(function, name, Vec::new()),
+            Value::Object(_) | Value::Array(_) => bail!(if_any, "{name} takes {{}}, not {written}"),
+            _ => bail!(Code::EXPECTED_OBJECT, "{name} takes {{}}, not {written}"),
         }
     }
 

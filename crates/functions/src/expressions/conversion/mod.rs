@@ -40,7 +40,7 @@ const ON_ERROR: usize = 2;
 const ON_NULL: usize = 3;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("$convert", CONVERT, convert_with_options),
+    Function::new("$convert", CONVERT, convert_with_options).with_fallbacks(&[ON_ERROR, ON_NULL]),
     Function::new("$toArray", ONE, |cx, args| convert_plainly(cx, args[0], Type::Array)),
     Function::new("$toBool", ONE, |cx, args| convert_plainly(cx, args[0], Type::Bool)).infallible(),
     Function::new("$toDate", ONE, |cx, args| convert_plainly(cx, args[0], Type::Date)),
@@ -87,7 +87,7 @@ fn convert<'a>(cx: &Context<'a>, input: Value<'a>, target: Target, options: Opti
         (Value::Long(_) | Value::Double(_) | Value::Decimal(_), Type::Date) => {
             input.as_truncated_i64().map(Value::Date)
         }
-        (Value::String(text), Type::Date) => aggrow_value::calendar::parse_iso(text.as_bytes()).map(Value::Date),
+        (Value::String(text), Type::Date) => Some(Value::Date(crate::dates::parse_default(text)?)),
         (Value::Timestamp(stamp), Type::Date) => Some(Value::Date((stamp >> 32) as i64 * 1000)),
         (Value::ObjectId([a, b, c, d, ..]), Type::Date) => {
             Some(Value::Date(i64::from(i32::from_be_bytes([a, b, c, d])) * 1000))
