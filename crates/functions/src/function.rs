@@ -58,15 +58,22 @@ pub struct Parameter {
     pub if_omitted: Option<Code>,
     /// Whether its value is taken as written, not as an expression.
     pub is_literal: bool,
+    /// Whether it matters only as the result, like `onError`. Its errors count only in the rows that return it, which
+    /// must be the only rows whose result can be missing.
+    pub is_fallback: bool,
 }
 
 impl Parameter {
     pub const fn required(name: &'static str, if_omitted: Code) -> Parameter {
-        Parameter { name, if_omitted: Some(if_omitted), is_literal: false }
+        Parameter { if_omitted: Some(if_omitted), ..Parameter::optional(name) }
     }
 
     pub const fn optional(name: &'static str) -> Parameter {
-        Parameter { name, if_omitted: None, is_literal: false }
+        Parameter { name, if_omitted: None, is_literal: false, is_fallback: false }
+    }
+
+    pub const fn fallback(name: &'static str) -> Parameter {
+        Parameter { is_fallback: true, ..Parameter::optional(name) }
     }
 
     pub const fn literal(self) -> Parameter {
@@ -111,6 +118,10 @@ impl Function {
             fallbacks: &[],
             is_volatile: false,
         }
+    }
+
+    pub fn is_fallback(&self, argument: usize) -> bool {
+        matches!(self.signature, Signature::Named(named) if named.parameters[argument].is_fallback)
     }
 
     pub const fn infallible(self) -> Function {

@@ -31,8 +31,7 @@ impl Regex {
     }
 
     fn compile(pattern: &str, flags: &str, if_invalid: Code) -> Result<Regex> {
-        let has_nul = pattern.contains('\0') || flags.contains('\0');
-        ensure!(!has_nul, Code::BAD_VALUE, "a regular expression cannot hold a NUL character");
+        ensure!(!pattern.contains('\0'), Code::BAD_VALUE, "a regular expression cannot hold a NUL character");
         let mut builder = RegexBuilder::new();
         builder.utf(true).jit_if_available(true).max_jit_stack_size(Some(JIT_STACK_BYTES));
         for flag in flags.chars() {

@@ -1,9 +1,9 @@
 //! Calls of functions: by a vector kernel where one fits the types, else by the definition, row by row.
 
-use aggrow_column::{Builder, Column, Dictionary};
+use aggrow_column::{Builder, Column, Dictionary, Kind};
 use aggrow_functions::{Context, Function, Signature};
 use aggrow_plan::Call;
-use aggrow_value::{Arena, ArenaVec, Code, Collation, Constant, Result, Value, ensure};
+use aggrow_value::{Arena, ArenaVec, Code, Collation, Result, ensure};
 
 use super::Scope;
 use super::branch::choose;
@@ -27,19 +27,17 @@ pub fn evaluate(call: &Call, scope: &Scope<'_>) -> Result<Column> {
                 let values = scope.filter(&!&ended).evaluate(argument)?;
                 choose(&ended, Column::null(ended.count_set_bits()), values)
             }
+            Err(_) if call.function.is_fallback(index) => {
+                failed_fallbacks.push(index);
+                Column::null(scope.len)
+            }
             values => values?,
         });
     }
-    let results = |arguments: &[Column]| apply(call.function, call.omitted, arguments, scope.len, scope.collation);
-    // A fallback's error counts only for the rows that end with it: those whose result changes when it does.
     for index in failed_fallbacks {
-        let were_null = results(&arguments)?.nullish();
-        arguments[index] = Column::Constant(Constant::new(Value::Bool(true)), scope.len);
-        let uses = &were_null & &!&results(&arguments)?.nullish();
-        let values = scope.filter(&uses).evaluate(&call.arguments[index])?;
-        arguments[index] = choose(&uses, values, Column::null(scope.len - uses.count_set_bits()));
+        arguments[index] = fallback_where_returned(call, index, &arguments, scope)?;
     }
-    results(&arguments)
+    apply(call.function, call.omitted, &arguments, scope.len, scope.collation)
 }
 
 /// Whether the call names an argument that is missing in every row. A kernel would take it as left out.
@@ -47,6 +45,18 @@ fn names_missing_argument(function: &Function, omitted: u32, arguments: &[Column
     let is_missing = |column: &Column| matches!(column, Column::Constant(value, _) if value.get().is_missing());
     matches!(function.signature, Signature::Named(_) | Signature::DateInZone(_))
         && arguments.iter().enumerate().any(|(index, column)| omitted >> index & 1 == 0 && is_missing(column))
+}
+
+/// Evaluates a fallback on the rows that return it. A trial in which it alone is missing shows which they are.
+fn fallback_where_returned(call: &Call, fallback: usize, arguments: &[Column], scope: &Scope<'_>) -> Result<Column> {
+    let mut trial = arguments.to_vec();
+    for (index, column) in trial.iter_mut().enumerate().filter(|&(index, _)| call.function.is_fallback(index)) {
+        *column = if index == fallback { Column::missing(scope.len) } else { Column::null(scope.len) };
+    }
+    let results = apply(call.function, call.omitted, &trial, scope.len, scope.collation)?;
+    let returned = results.mask_kinds(|kind| kind == Kind::Missing);
+    let values = scope.filter(&returned).evaluate(&call.arguments[fallback])?;
+    Ok(choose(&returned, values, Column::null(scope.len - returned.count_set_bits())))
 }
 
 /// The function's result for each row of its arguments.

@@ -13,7 +13,7 @@ pub(super) const TO_STRING: Named = Named {
         Parameter::required("date", Code(18628)),
         Parameter::optional("timezone"),
         Parameter::optional("format"),
-        Parameter::optional("onNull"),
+        Parameter::fallback("onNull"),
     ],
     if_not_object: Code(18629),
     if_unknown: Code(18534),

@@ -107,7 +107,7 @@ pub(super) fn days_from_iso_week(year: i64, week: i64, day: i64) -> i64 {
     in_first_week.days - in_first_week.iso_day_of_week() + (week - 1) * 7 + day
 }
 
-pub(super) const MONTHS: [&str; 12] = [
+pub(crate) const MONTHS: [&str; 12] = [
     "January",
     "February",
     "March",

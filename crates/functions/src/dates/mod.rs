@@ -17,6 +17,7 @@ use aggrow_value::{Code, Result, Value, bail, codes};
 pub use arithmetic::fixed_bins;
 pub(crate) use free_form::parse_default;
 pub use local::Local;
+pub(crate) use local::MONTHS;
 pub use parts::CURRENT_DATE;
 pub use unit::{TimeUnit, add};
 use zone::Zone;

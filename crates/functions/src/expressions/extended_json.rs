@@ -2,6 +2,7 @@
 //!
 //! MongoDB's operators are stricter than its tools, whose dialect `aggrow_value::text` reads and writes.
 
+use aggrow_value::bson::{OLD_BINARY_SUBTYPE, stored_bytes};
 use aggrow_value::calendar::parse_iso;
 use aggrow_value::text::{Hex, extended, parse_hex};
 use aggrow_value::{ArenaVec, Code, Field, Result, Value, bail, error, field};
@@ -10,7 +11,7 @@ use super::conversion::{Format, UUID_SUBTYPE, parse_decimal, parse_double, show,
 use crate::{Context, Function, Named, Parameter, Signature};
 
 const INPUT: Parameter = Parameter::required("input", Code::FAILED_TO_PARSE);
-const ON_ERROR: Parameter = Parameter::optional("onError");
+const ON_ERROR: Parameter = Parameter::fallback("onError");
 
 const fn named(parameters: &'static [Parameter]) -> Signature {
     Signature::Named(Named { parameters, if_not_object: Code::FAILED_TO_PARSE, if_unknown: Code::FAILED_TO_PARSE })
@@ -138,7 +139,9 @@ fn unwrap_scalar<'a>(cx: &Context<'a>, fields: &'a [Field<'a>]) -> Option<Value<
         ("$date", Value::Object([("$numberLong", Value::String(text))])) => text.parse().ok().map(Value::Date),
         ("$binary", parts @ Value::Object([_, _])) => {
             let subtype = u8::from_str_radix(parts.get("subType").as_str()?, 16).ok()?;
-            Some(Value::Binary(subtype, Format::Base64.read(cx.arena, parts.get("base64").as_str()?)?))
+            let stored = Format::Base64.read(cx.arena, parts.get("base64").as_str()?)?;
+            let bytes = if subtype == OLD_BINARY_SUBTYPE { stored.get(4..)? } else { stored };
+            (stored_bytes(subtype, bytes) == stored).then_some(Value::Binary(subtype, bytes))
         }
         ("$timestamp", parts @ Value::Object([_, _])) => {
             let half = |name| match parts.get(name) {

@@ -1,6 +1,6 @@
 //! Digests of strings and binary data, and the key of a hashed index.
 
-use aggrow_value::{Code, Result, Type, Value, bail, bson, codes};
+use aggrow_value::{Code, Result, Rounding, Type, Value, bail, bson, codes};
 use md5::{Digest, Md5};
 use sha2::Sha256;
 
@@ -28,15 +28,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 fn digest<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Option<&'a [u8]>> {
     let bytes = match args[0] {
-        Value::String(text) => text.as_bytes(),
-        Value::Binary(_, bytes) => bytes,
+        Value::String(text) => text.as_bytes().into(),
+        Value::Binary(subtype, bytes) => bson::stored_bytes(subtype, bytes),
         other if other.is_nullish() => return Ok(None),
         other => bail!(BAD_INPUT, "{} needs a string or binary data, not {}", cx.name, other.type_name()),
     };
     Ok(Some(match string(cx, args[1], ALGORITHM_NOT_STRING)? {
         "md5" => cx.arena.alloc_slice_copy(&Md5::digest(bytes)),
         "sha256" => cx.arena.alloc_slice_copy(&Sha256::digest(bytes)),
-        "xxh64" => cx.arena.alloc(twox_hash::XxHash64::oneshot(0, bytes).to_be_bytes()),
+        "xxh64" => cx.arena.alloc(twox_hash::XxHash64::oneshot(0, &bytes).to_be_bytes()),
         other => bail!(UNKNOWN_ALGORITHM, "the algorithm of {} is md5, sha256 or xxh64, not {other:?}", cx.name),
     }))
 }
@@ -55,7 +55,7 @@ fn index_key<'a>(_: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 
 /// Like BSON, but types that compare as one share a tag, and every number is a long.
 fn write_hashed(out: &mut Vec<u8>, name: Option<&str>, value: Value<'_>) {
-    let end_of_members = |out: &mut Vec<u8>| out.extend([0; 5]);
+    let end_of_members = |out: &mut Vec<u8>| out.extend([0; 4]);
     out.extend(tag(value.type_of()).to_le_bytes());
     out.extend(name.into_iter().flat_map(|name| name.bytes().chain([0])));
     match value {
@@ -68,7 +68,7 @@ fn write_hashed(out: &mut Vec<u8>, name: Option<&str>, value: Value<'_>) {
             end_of_members(out);
         }
         Value::CodeWithScope((code, scope)) => {
-            bson::write_value(out, Value::Code(code));
+            out.extend(code.bytes().chain([0]));
             scope.iter().for_each(|&(name, value)| write_hashed(out, Some(name), value));
             end_of_members(out);
         }
@@ -81,7 +81,7 @@ fn saturated(number: Value<'_>) -> i64 {
     match number {
         // Hashed indexes on disk hold the least long for exactly 2 to the 63rd.
         Value::Double(double) if double == -(i64::MIN as f64) => i64::MIN,
-        Value::Decimal(decimal) if let Some(long) = decimal.to_i64(aggrow_value::Rounding::HalfEven) => long,
+        Value::Decimal(decimal) if let Some(long) = decimal.to_i64(Rounding::HalfEven) => long,
         _ => number.as_exact_i64().unwrap_or_else(|| number.as_f64().unwrap_or_default() as i64),
     }
 }

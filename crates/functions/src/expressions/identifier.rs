@@ -10,18 +10,19 @@ use crate::Signature::{self, Exactly};
 use crate::{Context, Function, Named};
 
 codes! {
-    UUID_TAKES_NOTHING = 10081901, SUBTYPE_NEEDS_BINARY = 10389300, SECOND_NEEDS_TIMESTAMP = 5687301,
-    INCREMENT_NEEDS_TIMESTAMP = 5687302,
+    SUBTYPE_NEEDS_BINARY = 10389300, SECOND_NEEDS_TIMESTAMP = 5687301, INCREMENT_NEEDS_TIMESTAMP = 5687302,
 }
 
-const fn no_arguments(if_not_object: Code, if_unknown: Code) -> Signature {
-    Signature::Named(Named { parameters: &[], if_not_object, if_unknown })
-}
+const EMPTY_OBJECT: Signature = Signature::Named(Named {
+    parameters: &[],
+    if_not_object: Code::FAILED_TO_PARSE,
+    if_unknown: Code::FAILED_TO_PARSE,
+});
+
+pub const CREATE_UUID: Function = Function::new("$createUUID", Exactly(0), create_uuid).volatile();
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("$createUUID", no_arguments(Code::EXPECTED_OBJECT, UUID_TAKES_NOTHING), create_uuid).volatile(),
-    Function::new("$createObjectId", no_arguments(Code::FAILED_TO_PARSE, Code::FAILED_TO_PARSE), create_object_id)
-        .volatile(),
+    Function::new("$createObjectId", EMPTY_OBJECT, create_object_id).volatile(),
     Function::new("$subtype", Exactly(1), subtype),
     Function::new("$tsSecond", Exactly(1), |cx, args| timestamp_half(cx, args[0], 32, SECOND_NEEDS_TIMESTAMP)),
     Function::new("$tsIncrement", Exactly(1), |cx, args| timestamp_half(cx, args[0], 0, INCREMENT_NEEDS_TIMESTAMP)),

@@ -25,6 +25,7 @@ mod trigonometry;
 
 // These are not in the table, since the parser puts their arguments in order itself.
 pub use array_building::{ZIP, ZIP_LONGEST};
+pub use identifier::CREATE_UUID;
 pub use object::{GET_FIELD, SET_FIELD, UNSET_FIELD};
 pub use percentile::{MEDIAN, PERCENTILE, check_shares};
 pub use power::SIGMOID;

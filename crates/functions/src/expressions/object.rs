@@ -147,7 +147,7 @@ fn bson_size<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 fn binary_size<'a>(_: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     match args[0] {
         Value::String(text) => Ok(Value::integer(text.len() as i64)),
-        Value::Binary(_, bytes) => Ok(Value::integer(bytes.len() as i64)),
+        Value::Binary(subtype, bytes) => Ok(Value::integer(bson::stored_bytes(subtype, bytes).len() as i64)),
         other if other.is_nullish() => Ok(Value::Null),
         other => bail!(BINARY_SIZE_NEEDS_BYTES, "$binarySize needs a string or binData, not {}", other.type_name()),
     }

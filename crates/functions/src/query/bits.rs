@@ -3,6 +3,7 @@
 use std::fmt;
 
 use aggrow_value::Value;
+use aggrow_value::bson::stored_bytes;
 
 /// A test of some bits of an integer or of binary data. Bit 0 is the lowest of the integer, or of the first byte.
 #[derive(Clone, Debug)]
@@ -22,7 +23,10 @@ impl Bits {
     /// An integer extends its sign, and binary data extends with zeros.
     pub fn passes(&self, value: Value<'_>) -> bool {
         match value {
-            Value::Binary(_, bytes) => self.decide(|position| is_set(bytes, position)),
+            Value::Binary(subtype, bytes) => {
+                let bytes = stored_bytes(subtype, bytes);
+                self.decide(|position| is_set(&bytes, position))
+            }
             _ => value.as_exact_i64().is_some_and(|long| self.decide(|position| long >> position.min(63) & 1 == 1)),
         }
     }

@@ -37,6 +37,7 @@ pub(super) const FORMS: &[(&str, Form)] = &[
     ("$percentile", |parser, name, arguments| parser.percentile(name, arguments)),
     ("$rand", |parser, name, arguments| parser.rand(name, arguments)),
     ("$currentDate", |parser, name, arguments| parser.current_date(name, arguments)),
+    ("$createUUID", |parser, name, arguments| parser.create_uuid(name, arguments)),
     ("$sigmoid", |parser, name, arguments| parser.sigmoid(name, arguments)),
     ("$similarityCosine", |parser, name, arguments| parser.similarity(&SIMILARITY_COSINE, name, arguments)),
     ("$similarityDotProduct", |parser, name, arguments| parser.similarity(&SIMILARITY_DOT_PRODUCT, name, arguments)),

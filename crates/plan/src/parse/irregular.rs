@@ -13,6 +13,7 @@ codes! {
     FIELD_NOT_STRING = 4161107, FIELD_IS_REFERENCE = 4161108, PERCENTILE_NOT_OBJECT = 7436200,
     MEDIAN_NOT_OBJECT = 7436201, P_NOT_CONSTANT = 7750300, NUL_IN_FIELD = 9534700, VECTORS_NOT_ARRAY = 10413205,
     SCORE_NOT_BOOL = 10413206, VECTOR_COUNT = 10413209, CURRENT_DATE_TAKES_NOTHING = 9428201,
+    UUID_TAKES_NOTHING = 10081901,
 }
 
 const ZIP: Named = Named {
@@ -52,25 +53,18 @@ impl Parser<'_> {
     }
 
     pub(super) fn rand(&mut self, name: &str, arguments: Value<'_>) -> Result<Expr> {
-        self.without_arguments(&expressions::RAND, name, arguments, RAND_TAKES_NOTHING)
+        check_empty(name, arguments, RAND_TAKES_NOTHING)?;
+        self.call_of(&expressions::RAND, name, Vec::new())
+    }
+
+    pub(super) fn create_uuid(&mut self, name: &str, arguments: Value<'_>) -> Result<Expr> {
+        check_empty(name, arguments, UUID_TAKES_NOTHING)?;
+        self.call_of(&expressions::CREATE_UUID, name, Vec::new())
     }
 
     pub(super) fn current_date(&mut self, name: &str, arguments: Value<'_>) -> Result<Expr> {
-        self.without_arguments(&dates::CURRENT_DATE, name, arguments, CURRENT_DATE_TAKES_NOTHING)
-    }
-
-    fn without_arguments(
-        &mut self,
-        function: &'static Function,
-        name: &str,
-        written: Value<'_>,
-        if_any: Code,
-    ) -> Result<Expr> {
-        match written {
-            Value::Object([]) | Value::Array([]) => self.call_of(function, name, Vec::new()),
-            Value::Object(_) | Value::Array(_) => bail!(if_any, "{name} takes {{}}, not {written}"),
-            _ => bail!(Code::EXPECTED_OBJECT, "{name} takes {{}}, not {written}"),
-        }
+        check_empty(name, arguments, CURRENT_DATE_TAKES_NOTHING)?;
+        self.call_of(&dates::CURRENT_DATE, name, Vec::new())
     }
 
     /// An array here is the one argument, not a list of them.
@@ -219,5 +213,13 @@ fn flag(operator: &str, parameter: &str, written: Value<'_>, code: Code) -> Resu
         Value::Missing => Ok(false),
         Value::Bool(truth) => Ok(truth),
         _ => bail!(code, "{operator} takes true or false as {parameter}, not {written}"),
+    }
+}
+
+fn check_empty(name: &str, arguments: Value<'_>, if_not_empty: Code) -> Result<()> {
+    match arguments {
+        Value::Object([]) | Value::Array([]) => Ok(()),
+        Value::Object(_) | Value::Array(_) => bail!(if_not_empty, "{name} takes {{}}, not {arguments}"),
+        _ => bail!(Code::EXPECTED_OBJECT, "{name} takes {{}}, not {arguments}"),
     }
 }

@@ -2,6 +2,7 @@
 
 use aggrow_functions::query::{Bits, PlainQuery, Query, Test, ValueSet};
 use aggrow_functions::{Comparison, Regex};
+use aggrow_value::bson::stored_bytes;
 use aggrow_value::{Code, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error, field};
 
 use super::{Category, Parser};
@@ -244,7 +245,7 @@ fn bits(name: &str, operand: Value<'_>) -> Result<Test> {
     };
     let positions = match operand {
         Value::Array(positions) => positions.iter().map(position).collect::<Result<_>>()?,
-        Value::Binary(_, mask) => Bits::positions_in(mask),
+        Value::Binary(subtype, mask) => Bits::positions_in(&stored_bytes(subtype, mask)),
         _ if let Some(mask @ 0..) = operand.as_exact_i64() => Bits::positions_in(&mask.to_le_bytes()),
         _ if operand.is_number() => {
             bail!(Code::FAILED_TO_PARSE, "a mask is a 64-bit integer that is not negative, not {operand}")

@@ -1,5 +1,7 @@
 //! Writing BSON.
 
+use std::borrow::Cow;
+
 use crate::{Field, Type, Value};
 
 /// Starts a document or an array, and gives the mark that [`end_document`] needs.
@@ -82,13 +84,10 @@ pub fn write_value(out: &mut Vec<u8>, value: Value<'_>) {
             end_document(out, start);
         }
         Value::Binary(subtype, bytes) => {
-            let length = bytes.len() as u32;
-            // The old binary subtype repeats its length inside.
-            let inner = if subtype == 2 { &length.to_le_bytes()[..] } else { &[] };
-            out.extend_from_slice(&(length + inner.len() as u32).to_le_bytes());
+            let bytes = stored_bytes(subtype, bytes);
+            out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
             out.push(subtype);
-            out.extend_from_slice(inner);
-            out.extend_from_slice(bytes);
+            out.extend_from_slice(&bytes);
         }
         Value::Regex(&(pattern, flags)) => {
             for part in [pattern, flags] {
@@ -106,5 +105,16 @@ pub fn write_value(out: &mut Vec<u8>, value: Value<'_>) {
             write_document(out, scope);
             set_length(out, start);
         }
+    }
+}
+
+/// The deprecated subtype of binary data that repeats its length inside.
+pub const OLD_BINARY_SUBTYPE: u8 = 2;
+
+/// Binary data as BSON stores it, which is what MongoDB's operators see.
+pub fn stored_bytes(subtype: u8, bytes: &[u8]) -> Cow<'_, [u8]> {
+    match subtype {
+        OLD_BINARY_SUBTYPE => [&(bytes.len() as u32).to_le_bytes(), bytes].concat().into(),
+        _ => bytes.into(),
     }
 }

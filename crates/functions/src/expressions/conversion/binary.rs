@@ -1,5 +1,6 @@
 //! Conversions to binary data, and its text formats.
 
+use aggrow_value::bson::{OLD_BINARY_SUBTYPE, stored_bytes};
 use aggrow_value::text::{Uuid, parse_hex, parse_uuid};
 use aggrow_value::{Arena, Error, Result, Value};
 use base64::display::Base64Display;
@@ -7,13 +8,10 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
 
-use super::options::Options;
+use super::options::{Options, parse_subtype};
 use super::show;
 
 pub const UUID_SUBTYPE: u8 = 4;
-
-/// Its bytes start with their own length, which a conversion in MongoDB does not write.
-const OLD_BINARY_SUBTYPE: u8 = 2;
 
 const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
 const BASE64_READER: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, LENIENT);
@@ -33,7 +31,8 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn write<'a>(self, arena: &'a Arena, subtype: u8, bytes: &'a [u8]) -> Option<&'a str> {
+    pub fn write<'a>(self, arena: &'a Arena, subtype: u8, bytes: &[u8]) -> Option<&'a str> {
+        let bytes = &*stored_bytes(subtype, bytes);
         match self {
             Format::Auto | Format::Uuid if let (UUID_SUBTYPE, Ok(uuid)) = (subtype, bytes.try_into()) => {
                 Some(show(arena, Uuid(uuid)))
@@ -44,7 +43,7 @@ impl Format {
             Format::Hex => {
                 Some(show(arena, std::fmt::from_fn(|f| bytes.iter().try_for_each(|byte| write!(f, "{byte:02X}")))))
             }
-            Format::Utf8 => str::from_utf8(bytes).ok(),
+            Format::Utf8 => Some(arena.alloc_str(str::from_utf8(bytes).ok()?)),
         }
     }
 
@@ -71,23 +70,27 @@ impl Format {
 pub(super) fn convert<'a>(
     arena: &'a Arena,
     input: Value<'a>,
-    subtype: u8,
+    subtype: Value<'_>,
     options: Options,
 ) -> Result<Option<Value<'a>>> {
     let order = options.byte_order;
     let bytes: Option<&[u8]> = match input {
-        Value::Binary(own, _) => return Ok((own == subtype).then_some(input)),
+        Value::Binary(own, _) => return Ok((own == parse_subtype(subtype)?).then_some(input)),
         Value::Int(int) => Some(arena.alloc(order.swap(int.to_le_bytes()))),
         Value::Long(long) => Some(arena.alloc(order.swap(long.to_le_bytes()))),
         Value::Double(double) => Some(arena.alloc(order.swap(double.to_le_bytes()))),
         Value::String(text) => {
             let format = options.format()?;
-            format.read(arena, text).filter(|_| (format == Format::Uuid) == (subtype == UUID_SUBTYPE))
+            let is_uuid = parse_subtype(subtype)? == UUID_SUBTYPE;
+            format.read(arena, text).filter(|_| (format == Format::Uuid) == is_uuid)
         }
         _ => None,
     };
-    if bytes.is_some() && subtype == OLD_BINARY_SUBTYPE {
+    let Some(bytes) = bytes else { return Ok(None) };
+    let subtype = parse_subtype(subtype)?;
+    // MongoDB leaves out the inner length, and so makes a value that drivers reject.
+    if subtype == OLD_BINARY_SUBTYPE {
         return Err(Error::unsupported("conversion to the deprecated binary subtype 2"));
     }
-    Ok(bytes.map(|bytes| Value::Binary(subtype, bytes)))
+    Ok(Some(Value::Binary(subtype, bytes)))
 }

@@ -17,7 +17,7 @@ use options::{Options, Target};
 pub(super) use text::{coerce_to_string, show, to_string};
 
 use crate::Signature::{self, Between};
-use crate::{Context, Function, Named, Parameter};
+use crate::{Context, Function, Named, Parameter, dates};
 
 codes! { NEEDS_ONE_ARGUMENT = 50723 }
 
@@ -27,8 +27,8 @@ const CONVERT: Signature = Signature::Named(Named {
     parameters: &[
         Parameter::required("input", Code::FAILED_TO_PARSE),
         Parameter::required("to", Code::FAILED_TO_PARSE),
-        Parameter::optional("onError"),
-        Parameter::optional("onNull"),
+        Parameter::fallback("onError"),
+        Parameter::fallback("onNull"),
         Parameter::optional("base"),
         Parameter::optional("format"),
         Parameter::optional("byteOrder"),
@@ -67,14 +67,19 @@ fn convert_with_options<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Valu
 }
 
 fn convert_plainly<'a>(cx: &Context<'a>, input: Value<'a>, kind: Type) -> Result<Value<'a>> {
-    convert(cx, input, Target { kind, subtype: 0 }, Options::with_format(Format::Auto))
+    convert(cx, input, Target { kind, subtype: Value::Missing }, Options::with_format(Format::Auto))
 }
 
 fn to_uuid<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    convert(cx, args[0], Target { kind: Type::Binary, subtype: UUID_SUBTYPE }, Options::with_format(Format::Uuid))
+    convert(
+        cx,
+        args[0],
+        Target { kind: Type::Binary, subtype: Value::Int(UUID_SUBTYPE.into()) },
+        Options::with_format(Format::Uuid),
+    )
 }
 
-fn convert<'a>(cx: &Context<'a>, input: Value<'a>, target: Target, options: Options) -> Result<Value<'a>> {
+fn convert<'a>(cx: &Context<'a>, input: Value<'a>, target: Target<'_>, options: Options) -> Result<Value<'a>> {
     let converted = match (input, target.kind) {
         _ if input.is_nullish() => Some(Value::Null),
         (_, Type::Bool) => Some(Value::Bool(input.is_truthy())),
@@ -83,11 +88,10 @@ fn convert<'a>(cx: &Context<'a>, input: Value<'a>, target: Target, options: Opti
         (Value::Array(items), Type::Binary) => vector::from_array(cx.arena, items, options.byte_order)?,
         (_, Type::Binary) => binary::convert(cx.arena, input, target.subtype, options)?,
         (Value::Date(_), Type::Date) | (Value::ObjectId(_), Type::ObjectId) => Some(input),
-        (Value::Array(_), Type::Array) | (Value::Object(_), Type::Object) => Some(input),
         (Value::Long(_) | Value::Double(_) | Value::Decimal(_), Type::Date) => {
             input.as_truncated_i64().map(Value::Date)
         }
-        (Value::String(text), Type::Date) => Some(Value::Date(crate::dates::parse_default(text)?)),
+        (Value::String(text), Type::Date) => Some(Value::Date(dates::parse_default(text)?)),
         (Value::Timestamp(stamp), Type::Date) => Some(Value::Date((stamp >> 32) as i64 * 1000)),
         (Value::ObjectId([a, b, c, d, ..]), Type::Date) => {
             Some(Value::Date(i64::from(i32::from_be_bytes([a, b, c, d])) * 1000))

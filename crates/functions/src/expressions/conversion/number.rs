@@ -1,13 +1,13 @@
 //! Conversions to the four types of number.
 
+use aggrow_value::bson::stored_bytes;
 use aggrow_value::{Decimal, Error, Result, Rounding, Type, Value};
 
 use super::options::{ByteOrder, Options};
 
-/// The ends of decimal128's range.
-const LEAST_EXPONENT: i32 = -6176;
-const GREATEST_EXPONENT: i32 = 6111;
-const GREATEST_COEFFICIENT: u128 = 10u128.pow(34) - 1;
+/// The powers of ten between which a decimal128 has all of its digits.
+const LEAST_MAGNITUDE: f64 = -6143.0;
+const GREATEST_MAGNITUDE: f64 = 6144.0;
 
 /// `None` if the value has no counterpart of that type.
 pub(super) fn convert(input: Value<'_>, kind: Type, options: Options) -> Result<Option<Value<'static>>> {
@@ -29,7 +29,7 @@ pub(super) fn convert(input: Value<'_>, kind: Type, options: Options) -> Result<
         (Value::String(text), _) => {
             i64::from_str_radix(text, options.base.unwrap_or(10)).ok().and_then(|long| from_integer(long, kind))
         }
-        (Value::Binary(_, bytes), _) => from_bytes(bytes, kind, options.byte_order),
+        (Value::Binary(subtype, bytes), _) => from_bytes(&stored_bytes(subtype, bytes), kind, options.byte_order),
         _ => None,
     })
 }
@@ -56,8 +56,10 @@ fn from_bytes(bytes: &[u8], kind: Type, order: ByteOrder) -> Option<Value<'stati
     from_integer(integer, kind)
 }
 
-/// Reads what C's `strtod` does, if it is in range. Hexadecimal digits count only after a sign.
+/// Reads what C's `strtod` does, if it is in range. Hexadecimal digits count only after a sign, and a plus may
+/// stand before a minus.
 pub fn parse_double(text: &str) -> Result<Option<f64>> {
+    let text = if text.starts_with("+-") { &text[1..] } else { text };
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     if let Ok(double) = text.parse::<f64>() {
         let mut mantissa = unsigned.bytes().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.'));
@@ -96,10 +98,11 @@ fn parse_hexadecimal(text: &str) -> Result<Option<f64>> {
 /// Drops the digits past the 34th, but does not let a number overflow or underflow.
 pub fn parse_decimal(text: &str) -> Option<Decimal> {
     let (decimal, is_exact) = Decimal::parse(text, Rounding::TowardZero)?;
-    let is_in_range = match decimal.parts() {
-        None | Some((0, _) | (GREATEST_COEFFICIENT, GREATEST_EXPONENT)) => is_exact,
-        Some((coefficient, LEAST_EXPONENT)) => is_exact || coefficient > GREATEST_COEFFICIENT / 10,
-        Some(_) => true,
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (false, Some(first)) = (is_exact, mantissa.find(|digit| ('1'..='9').contains(&digit))) else {
+        return Some(decimal);
     };
-    is_in_range.then_some(decimal)
+    let point = mantissa.find('.').unwrap_or(mantissa.len());
+    let magnitude = exponent.parse::<f64>().ok()? + point as f64 - first as f64 - f64::from(first < point);
+    (LEAST_MAGNITUDE..=GREATEST_MAGNITUDE).contains(&magnitude).then_some(decimal)
 }

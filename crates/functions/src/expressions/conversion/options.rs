@@ -11,19 +11,17 @@ codes! {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Target {
+pub(super) struct Target<'a> {
     pub kind: Type,
-    /// Of binary data.
-    pub subtype: u8,
+    /// As written: it is checked only by a conversion that uses it.
+    pub subtype: Value<'a>,
 }
 
-impl Target {
+impl Target<'_> {
     /// Reads a type or `{type, subtype}`; `None` if it is nullish.
-    pub fn parse(to: Value<'_>) -> Result<Option<Target>> {
-        if to.is_nullish() {
-            return Ok(None);
-        }
+    pub fn parse(to: Value<'_>) -> Result<Option<Target<'_>>> {
         let kind = match if let Value::Object(_) = to { to.get("type") } else { to } {
+            _ if to.is_nullish() => return Ok(None),
             Value::String(name) => {
                 Type::from_name(name).ok_or_else(|| error!(Code::BAD_VALUE, "there is no type {name:?}"))?
             }
@@ -31,12 +29,11 @@ impl Target {
                 error!(Code::FAILED_TO_PARSE, "$convert needs the name or number of a type, not {other}")
             })?,
         };
-        let subtype = if kind == Type::Binary { subtype(to.get("subtype"))? } else { 0 };
-        Ok(Some(Target { kind, subtype }))
+        Ok(Some(Target { kind, subtype: to.get("subtype") }))
     }
 }
 
-fn subtype(value: Value<'_>) -> Result<u8> {
+pub(super) fn parse_subtype(value: Value<'_>) -> Result<u8> {
     match value.as_exact_i32() {
         Some(7) => bail!(COLUMN_SUBTYPE, "$convert cannot make subtype 7, which is for compressed columns"),
         Some(subtype @ (0..=9 | 128..=255)) => Ok(subtype as u8),

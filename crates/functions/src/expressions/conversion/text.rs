@@ -4,16 +4,15 @@ use std::fmt::{self, Display, Write};
 
 use aggrow_value::calendar::{Iso, MILLIS_PER_DAY, civil_from_days};
 use aggrow_value::text::Hex;
-use aggrow_value::{Arena, ArenaString, Error, Result, Value, bail, codes, ensure};
+use aggrow_value::{Arena, ArenaString, Error, Result, Type, Value, bail, codes, ensure};
 
 use super::options::Options;
 use super::{Format, failure};
 use crate::Context;
+use crate::dates::MONTHS;
 use crate::expressions::string::check_length;
 
 codes! { NOT_COERCIBLE = 16007, YEAR_OUT_OF_RANGE = 18537 }
-
-const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
 pub fn show(arena: &Arena, shown: impl Display) -> &str {
     let mut text = ArenaString::new_in(arena);
@@ -23,8 +22,7 @@ pub fn show(arena: &Arena, shown: impl Display) -> &str {
 
 /// What `$toString` makes of a value that is not nullish.
 pub fn to_string<'a>(cx: &Context<'a>, value: Value<'a>) -> Result<&'a str> {
-    convert(cx, value, Options::with_format(Format::Auto))?
-        .ok_or_else(|| failure(cx, value, aggrow_value::Type::String))
+    convert(cx, value, Options::with_format(Format::Auto))?.ok_or_else(|| failure(cx, value, Type::String))
 }
 
 pub(super) fn convert<'a>(cx: &Context<'a>, input: Value<'a>, options: Options) -> Result<Option<&'a str>> {
@@ -70,7 +68,7 @@ pub fn coerce_to_string<'a>(cx: &Context<'a>, value: Value<'a>) -> Result<&'a st
         Value::Timestamp(stamp) => {
             let (seconds, ordinal) = (stamp >> 32, stamp as u32);
             let (_, month, day) = civil_from_days(seconds as i64 / 86_400);
-            let (month, hour, minute) = (MONTHS[month as usize - 1], seconds / 3600 % 24, seconds / 60 % 60);
+            let (month, hour, minute) = (&MONTHS[month as usize - 1][..3], seconds / 3600 % 24, seconds / 60 % 60);
             Ok(show(cx.arena, format_args!("{month} {day:2} {hour:02}:{minute:02}:{:02}:{ordinal}", seconds % 60)))
         }
         _ => bail!(NOT_COERCIBLE, "{} needs a string, a number or a date, not {}", cx.name, value.type_name()),
