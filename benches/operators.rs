@@ -84,8 +84,8 @@ impl Bench {
         group.bench_function(BenchmarkId::new(case, rows), |bencher| {
             let mut catalog = Catalog::new();
             catalog.add_input(data(self.folder.path(), file, rows).unwrap()).unwrap();
-            let query = engine.prepare(&Pipeline::from_text(pipeline)).unwrap();
-            bencher.iter(|| query.run(&catalog).unwrap().write(Format::Bson, io::sink()).unwrap());
+            let query = engine.prepare(&Pipeline::from_text(pipeline), &catalog).unwrap();
+            bencher.iter(|| query.run().unwrap().write(Format::Bson, io::sink()).unwrap());
         });
     }
 

@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -72,9 +72,17 @@ pub struct QueryArguments {
     #[arg(long = "let", value_name = "DOC")]
     pub variables: Option<String>,
 
-    /// How strings compare
+    /// How strings compare, such as '{locale: "fr", strength: 2}'
     #[arg(long, value_name = "DOC")]
     pub collation: Option<String>,
+
+    /// A field that $text searches, or $** for all; it replaces the collection's text index
+    #[arg(long, value_name = "FIELD[:WEIGHT]", value_parser = weighted_field)]
+    pub text_index: Vec<(String, NonZeroU32)>,
+
+    /// The folder in which $out and $merge write NAME.bson
+    #[arg(long, value_name = "PATH")]
+    pub out_dir: Option<PathBuf>,
 
     /// Refuse what MongoDB refuses and aggrow would accept
     #[arg(long)]
@@ -100,6 +108,12 @@ pub struct QueryArguments {
 fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (name, path) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=PATH")?;
     Ok((name.to_owned(), path.into()))
+}
+
+fn weighted_field(text: &str) -> Result<(String, NonZeroU32), &'static str> {
+    let (field, weight) = text.rsplit_once(':').unwrap_or((text, "1"));
+    let weight = weight.parse().map_err(|_| "a weight is a whole number above 0")?;
+    if field.is_empty() { Err("expected a field's name") } else { Ok((field.to_owned(), weight)) }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -43,18 +43,18 @@ fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Run { query, output, format } => {
             let format = output::choose_format(format, output.as_deref())?;
-            let (prepared, catalog) = (query.prepare()?, query.catalog()?);
-            let results = query::start(&prepared, &catalog)?;
+            let (prepared, catalog) = query.prepare()?;
+            let results = query::start(&prepared)?;
             match output {
                 Some(path) => output::write_file(results, format, &path, &catalog),
                 None => Ok(results.write(format, BufWriter::new(io::stdout().lock()))?),
             }
         }
         Command::Explain { query, analyze } => {
-            let (prepared, catalog) = (query.prepare()?, query.catalog()?);
+            let (prepared, _) = query.prepare()?;
             let mut report = prepared.explain();
             if analyze {
-                report += &query::start(&prepared, &catalog)?.analyze()?;
+                report += &query::start(&prepared)?.analyze()?;
             }
             io::stdout().write_all(report.as_bytes()).map_err(|cause| Failure::io(Path::new("standard output"), &cause))
         }

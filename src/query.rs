@@ -9,7 +9,7 @@ use crate::arguments::QueryArguments;
 use crate::failure::Failure;
 
 impl QueryArguments {
-    pub fn prepare(&self) -> Result<Query, Failure> {
+    pub fn prepare(&self) -> Result<(Query, Catalog), Failure> {
         if self.memory_limit.is_some() {
             return Err(Failure::unsupported("--memory-limit"));
         }
@@ -19,20 +19,24 @@ impl QueryArguments {
         let mut pipeline = read_pipeline(&self.pipeline)?;
         pipeline = self.variables.as_deref().into_iter().fold(pipeline, Pipeline::with_variables);
         pipeline = self.collation.as_deref().into_iter().fold(pipeline, Pipeline::with_collation);
-        Ok(engine.prepare(&pipeline)?)
+        pipeline =
+            self.text_index.iter().fold(pipeline, |pipeline, (path, weight)| pipeline.with_text_field(path, *weight));
+        let catalog = self.catalog()?;
+        Ok((engine.prepare(&pipeline, &catalog)?, catalog))
     }
 
-    pub fn catalog(&self) -> Result<Catalog, Failure> {
+    fn catalog(&self) -> Result<Catalog, Failure> {
         let mut catalog = Catalog::new();
         self.inputs.iter().try_for_each(|path| catalog.add_input(path))?;
         self.collections.iter().try_for_each(|(name, path)| catalog.add_collection(name, path))?;
         self.db.iter().try_for_each(|folder| catalog.set_database(folder))?;
+        self.out_dir.iter().for_each(|folder| catalog.set_output_folder(folder));
         Ok(catalog)
     }
 }
 
-pub fn start(query: &Query, catalog: &Catalog) -> Result<Results, Failure> {
-    let results = query.run(catalog)?;
+pub fn start(query: &Query) -> Result<Results, Failure> {
+    let results = query.run()?;
     for warning in results.warnings() {
         _ = writeln!(io::stderr(), "warning: {warning}");
     }

@@ -22,7 +22,7 @@ pub fn engines() -> [Engine; 4] {
 
 pub fn run<'a>(engine: &Engine, pipeline: &str, catalog: &Catalog, arena: &'a Arena) -> aggrow::Result<Vec<Value<'a>>> {
     let mut bytes = Vec::new();
-    engine.prepare(&Pipeline::from_text(pipeline))?.run(catalog)?.write(Format::Bson, &mut bytes)?;
+    engine.prepare(&Pipeline::from_text(pipeline), catalog)?.run()?.write(Format::Bson, &mut bytes)?;
     let (mut rest, mut documents) = (&*arena.alloc_slice_copy(&bytes), Vec::new());
     while let Some(&length) = rest.first_chunk() {
         let document;

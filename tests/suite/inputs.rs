@@ -28,8 +28,8 @@ fn every_type_survives_the_lossless_formats() {
     let catalog = catalog_of(folder.path(), "all.bson", &to_bson(documents));
     let written = |pipeline: &str, format| {
         let mut bytes = Vec::new();
-        let query = engine(1, 2).prepare(&Pipeline::from_text(pipeline)).unwrap();
-        query.run(&catalog).unwrap().write(format, &mut bytes).unwrap();
+        let query = engine(1, 2).prepare(&Pipeline::from_text(pipeline), &catalog).unwrap();
+        query.run().unwrap().write(format, &mut bytes).unwrap();
         bytes
     };
     // The second pipeline opens each document into columns, and the sort joins them again.

@@ -102,8 +102,12 @@ fn out_of_reach(case: &str) -> String {
 #[test]
 fn plans_match_their_snapshots() {
     for (rule, cases) in CASES {
-        let explain =
-            |case: String| format!("{case}\n{}", engine(1, 1).prepare(&Pipeline::from_text(&case)).unwrap().explain());
+        let explain = |case: String| {
+            format!(
+                "{case}\n{}",
+                engine(1, 1).prepare(&Pipeline::from_text(&case), &aggrow::Catalog::new()).unwrap().explain()
+            )
+        };
         let plans = cases.iter().map(|case| explain(within_reach(case))).collect::<Vec<_>>();
         assert!(plans[0].contains(rule), "{rule} does not fire on its first case");
         insta::assert_snapshot!(*rule, plans.join("\n"));

@@ -117,8 +117,8 @@ fn a_limit_or_a_cut_off_spares_most_of_the_scan() {
     let folder = tempfile::tempdir().unwrap();
     let catalog = catalog_of(folder.path(), "drift.parquet", &drifting_file(&mut Rng::with_seed(1)));
     for pipeline in ["[{$limit: 5}]", "[{$sort: {_id: -1}}, {$limit: 5}]"] {
-        let query = engine(1, 8192).prepare(&Pipeline::from_text(pipeline)).unwrap();
-        let report = query.run(&catalog).unwrap().analyze().unwrap();
+        let query = engine(1, 8192).prepare(&Pipeline::from_text(pipeline), &catalog).unwrap();
+        let report = query.run().unwrap().analyze().unwrap();
         let scan = report.lines().find(|line| line.contains("Scan")).unwrap();
         assert_eq!(scan.split_whitespace().next(), Some("100"), "{report}");
     }

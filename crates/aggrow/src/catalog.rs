@@ -29,8 +29,13 @@ impl Catalog {
         self.0.set_database(folder.as_ref()).map_err(|error| Error::new(error, ""))
     }
 
-    /// Every file that a pipeline could read.
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.0.files().map(AsRef::as_ref)
+    /// Sets the folder in which `$out` and `$merge` write `NAME.bson`. Without one they are refused.
+    pub fn set_output_folder(&mut self, folder: impl AsRef<Path>) {
+        self.0.set_output_folder(folder.as_ref());
+    }
+
+    /// Whether a pipeline could read that file.
+    pub fn is_input(&self, path: impl AsRef<Path>) -> bool {
+        self.0.is_input(path.as_ref())
     }
 }

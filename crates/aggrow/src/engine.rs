@@ -1,16 +1,14 @@
 //! Settings, and the way from a pipeline to its results.
 
-use std::cell::RefCell;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use aggrow_column::Source;
-use aggrow_exec::evaluate_constant;
-use aggrow_plan::Plan;
+use aggrow_exec::{evaluate_constant, execute};
 use aggrow_plan::optimize::optimize;
-use aggrow_plan::parse::Settings;
-use aggrow_value::{Code, error};
+use aggrow_plan::{Destination, Plan, Stage};
+use aggrow_value::{Code, Collation, error};
 
+use crate::binding::Binding;
 use crate::error::printable;
 use crate::{Catalog, Error, Pipeline, Result, Results};
 
@@ -69,15 +67,16 @@ impl Engine {
         Engine { disabled_rule: Some(rule.to_owned()), ..self }
     }
 
-    /// Parses and optimizes a pipeline.
-    pub fn prepare(&self, pipeline: &Pipeline) -> Result<Query> {
+    /// Parses and optimizes a pipeline, with the views, collations and text indexes that the catalog has now.
+    pub fn prepare(&self, pipeline: &Pipeline, catalog: &Catalog) -> Result<Query> {
         let text = pipeline.text().clone();
-        let settings = Settings { strict: self.strict, evaluate: evaluate_constant };
-        let written = pipeline.parse(settings).map_err(|error| Error::new(error, &text))?;
+        let (written, collation, binding) =
+            pipeline.parse(catalog, self.strict).map_err(|error| Error::new(error, &text))?;
         let mut plan = written.clone();
         let is_enabled = |rule: &str| self.optimize && self.disabled_rule.as_deref() != Some(rule);
-        let rules = optimize(&mut plan, evaluate_constant, &is_enabled).map_err(|error| Error::new(error, &text))?;
-        Ok(Query { engine: self.clone(), text, written, plan, rules })
+        let rules = optimize(&mut plan, evaluate_constant, &collation, &is_enabled)
+            .map_err(|error| Error::new(error, &text))?;
+        Ok(Query { engine: self.clone(), binding: Arc::new(binding), text, written, plan, collation, rules })
     }
 }
 
@@ -85,9 +84,11 @@ impl Engine {
 #[derive(Clone, Debug)]
 pub struct Query {
     engine: Engine,
+    binding: Arc<Binding>,
     text: Arc<str>,
     written: Plan,
     plan: Plan,
+    collation: Collation,
     rules: Vec<&'static str>,
 }
 
@@ -95,33 +96,34 @@ impl Query {
     /// The plan before and after optimizing, and the rules that fired. It is for people: its form may change.
     pub fn explain(&self) -> String {
         let indented =
-            |plan: &Plan| plan.to_string().lines().map(|line| format!("  {}\n", printable(line))).collect::<String>();
+            |plan: &Plan| plan.lines().iter().map(|line| format!("  {}\n", printable(line))).collect::<String>();
         let rules = if self.rules.is_empty() { "none".to_owned() } else { self.rules.join(", ") };
         format!("Plan:\n{}Rules: {rules}\nOptimized plan:\n{}", indented(&self.written), indented(&self.plan))
     }
 
-    /// Binds the query to its collections. The work is done as the results are taken.
-    pub fn run(&self, catalog: &Catalog) -> Result<Results> {
-        let resolver = Resolver { catalog, warnings: RefCell::default() };
+    /// Starts the query. The work is done as the results are taken.
+    pub fn run(&self) -> Result<Results> {
         let start = || {
-            let execution = aggrow_exec::execute(self.plan.clone(), &resolver, self.engine.batch_size)?;
+            let stored = match self.plan.stages.last() {
+                Some(Stage::Store(store)) => {
+                    let Destination { database, collection } = &store.destination;
+                    Some(
+                        self.binding
+                            .catalog()
+                            .output_file(database.as_deref(), collection)
+                            .map_err(|error| error.at(store.span))?,
+                    )
+                }
+                _ => None,
+            };
+            let execution =
+                execute(self.plan.clone(), self.collation.clone(), self.binding.clone(), self.engine.batch_size)?;
             let threads = self.engine.threads.map_or(0, NonZeroUsize::get);
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
-            Ok((execution, pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?))
+            Ok((execution, stored, pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?))
         };
-        let (execution, pool) = start().map_err(|error| Error::new(error, &self.text))?;
-        let warnings = resolver.warnings.into_inner().iter().map(|warning| printable(warning)).collect();
-        Ok(Results { execution, pool, warnings, text: self.text.clone() })
-    }
-}
-
-struct Resolver<'a> {
-    catalog: &'a Catalog,
-    warnings: RefCell<Vec<String>>,
-}
-
-impl aggrow_exec::Catalog for Resolver<'_> {
-    fn source(&self, collection: Option<&str>) -> aggrow_value::Result<Arc<dyn Source>> {
-        self.catalog.0.source(collection, &mut self.warnings.borrow_mut())
+        let (execution, stored, pool) = start().map_err(|error| Error::new(error, &self.text))?;
+        let warnings = self.binding.warnings().iter().map(|warning| printable(warning)).collect();
+        Ok(Results { execution, stored, pool, warnings, text: self.text.clone() })
     }
 }

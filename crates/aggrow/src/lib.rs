@@ -5,13 +5,14 @@
 //!
 //! let pipeline = Pipeline::from_text("[{$documents: [{a: 2}, {a: 1}]}, {$sort: {a: 1}}, {$limit: 1}]");
 //! let mut output = Vec::new();
-//! Engine::new().prepare(&pipeline)?.run(&Catalog::new())?.write(Format::Json, &mut output)?;
+//! Engine::new().prepare(&pipeline, &Catalog::new())?.run()?.write(Format::Json, &mut output)?;
 //! assert_eq!(output, b"{\"a\":1}\n");
 //! # Ok::<(), aggrow::Error>(())
 //! ```
 
 #![warn(missing_docs)]
 
+mod binding;
 mod catalog;
 mod engine;
 mod error;

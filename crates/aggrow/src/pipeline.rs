@@ -1,10 +1,15 @@
 //! A pipeline as it was given.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use aggrow_exec::evaluate_constant;
 use aggrow_plan::Plan;
-use aggrow_plan::parse::{self, Command, Settings};
-use aggrow_value::{Arena, Result, text};
+use aggrow_plan::parse::{self, Command, Settings, Target};
+use aggrow_value::{Arena, Collation, Result, text};
+
+use crate::Catalog;
+use crate::binding::Binding;
 
 /// An aggregation pipeline. [`Engine::prepare`](crate::Engine::prepare) parses it, and reports its faults.
 #[derive(Clone, Debug)]
@@ -12,13 +17,14 @@ pub struct Pipeline {
     text: Arc<str>,
     bson: Option<Vec<u8>>,
     options: Vec<(&'static str, String)>,
+    text_index: Vec<(String, u32)>,
 }
 
 impl Pipeline {
     /// An array of stages, a `db.NAME.aggregate([...])` call or an aggregate command, in JSON, Extended JSON or the
     /// syntax of mongosh.
     pub fn from_text(text: &str) -> Pipeline {
-        Pipeline { text: text.into(), bson: None, options: Vec::new() }
+        Pipeline { text: text.into(), bson: None, options: Vec::new(), text_index: Vec::new() }
     }
 
     /// An aggregate command as one BSON document.
@@ -32,9 +38,15 @@ impl Pipeline {
         self
     }
 
-    /// Replaces the command's collation by a document such as `{locale: "simple"}`.
+    /// Replaces the command's collation by a document such as `{locale: "fr", strength: 2}`.
     pub fn with_collation(mut self, document: &str) -> Pipeline {
         self.options.push(("collation", document.to_owned()));
+        self
+    }
+
+    /// Adds a field, or `$**` for all, to a text index that replaces the collection's own. Its words count `weight` times.
+    pub fn with_text_field(mut self, path: &str, weight: NonZeroU32) -> Pipeline {
+        self.text_index.push((path.to_owned(), weight.get()));
         self
     }
 
@@ -43,7 +55,7 @@ impl Pipeline {
         &self.text
     }
 
-    pub(crate) fn parse(&self, settings: Settings) -> Result<Plan> {
+    pub(crate) fn parse(&self, catalog: &Catalog, strict: bool) -> Result<(Plan, Collation, Binding)> {
         let arena = Arena::new();
         let mut command = match &self.bson {
             Some(bytes) => Command::from_bson(bytes, &arena)?,
@@ -52,6 +64,11 @@ impl Pipeline {
         for (name, document) in &self.options {
             command.set_option(name, text::parse(document, &arena).map_err(|error| error.within(name))?)?;
         }
-        parse::parse(&command, settings)
+        let start = if let Target::Collection(name) = &command.target { Some(name.clone()) } else { None };
+        let binding = Binding::new(catalog.0.clone(), start);
+        let settings =
+            Settings { strict, evaluate: evaluate_constant, catalog: &binding, text_index: &self.text_index };
+        let (plan, collation) = parse::parse(&command, settings)?;
+        Ok((plan, collation, binding))
     }
 }

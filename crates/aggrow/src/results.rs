@@ -1,12 +1,14 @@
 //! The results of a running query.
 
 use std::fmt::Write as _;
-use std::io::Write;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
 use aggrow_column::Batch;
 use aggrow_exec::Execution;
+use aggrow_io::Replacement;
 use aggrow_value::text::JsonMode;
 
 use crate::error::printable;
@@ -29,6 +31,8 @@ pub enum Format {
 /// The documents that a query gives. They are computed as they are taken, so memory does not grow with their number.
 pub struct Results {
     pub(crate) execution: Execution,
+    /// The file that the documents go to, if the pipeline ends in `$out` or `$merge`.
+    pub(crate) stored: Option<PathBuf>,
     pub(crate) pool: rayon::ThreadPool,
     pub(crate) warnings: Vec<String>,
     pub(crate) text: Arc<str>,
@@ -41,7 +45,13 @@ impl Results {
     }
 
     /// Writes all the documents. After an error, those before it have been written.
+    ///
+    /// A pipeline that ends in `$out` or `$merge` writes its own file, and has no documents.
     pub fn write(mut self, format: Format, mut out: impl Write) -> Result<()> {
+        if let Some(path) = self.stored.take() {
+            path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| failed(&path, &cause))?;
+            return self.save(Format::Bson, path);
+        }
         let format = match format {
             Format::Json => aggrow_io::Format::Json(JsonMode::Relaxed),
             Format::Canonical => aggrow_io::Format::Json(JsonMode::Canonical),
@@ -51,6 +61,14 @@ impl Results {
         let encode = |batch: Batch| format.encode(&batch.documents);
         let written = self.for_each(encode, |bytes| out.write_all(&bytes).map_err(Error::from_output));
         written.and(out.flush().map_err(Error::from_output))
+    }
+
+    /// Writes all the documents to a file, which is replaced only once all went well.
+    pub fn save(self, format: Format, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let replacement = Replacement::new(path).map_err(|cause| failed(path, &cause))?;
+        self.write(format, BufWriter::new(replacement.file()))?;
+        replacement.commit().map_err(|cause| failed(path, &cause))
     }
 
     /// Runs the query and drops its documents, to show each operator's rows and time. Its form may change.
@@ -83,4 +101,8 @@ impl Results {
         }
         Ok(())
     }
+}
+
+fn failed(path: &Path, cause: &io::Error) -> Error {
+    Error::from_output(io::Error::new(cause.kind(), printable(&format!("{}: {cause}", path.display()))))
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use aggrow_value::Name;
+use aggrow_value::{Name, Variable};
 use arrow::buffer::BooleanBuffer;
 
 use crate::{Column, Objects, Rows};
@@ -12,13 +12,10 @@ use crate::{Column, Objects, Rows};
 pub struct Batch {
     /// Every row is an object.
     pub documents: Column,
-    pub metadata: Vec<(Name, Column)>,
+    pub metadata: Vec<(Variable, Column)>,
 }
 
 impl Batch {
-    /// The metadata by which a source can fetch a document again.
-    pub const ROW_ID: &str = "rowId";
-
     pub fn new(documents: Column) -> Batch {
         Batch { documents, metadata: Vec::new() }
     }
@@ -31,8 +28,21 @@ impl Batch {
         self.documents.is_empty()
     }
 
-    pub fn metadata(&self, name: &str) -> Option<&Column> {
-        self.metadata.iter().find(|(known, _)| &**known == name).map(|(_, column)| column)
+    /// A variable's value in each row; missing where the batch has none.
+    pub fn metadata(&self, variable: Variable) -> Column {
+        let found = self.metadata.iter().find(|(known, _)| *known == variable);
+        found.map_or(Column::missing(self.len()), |(_, column)| column.clone())
+    }
+
+    pub fn with_metadata(self, variable: Variable, column: Column) -> Batch {
+        let mut batch = self.without_metadata(variable);
+        batch.metadata.push((variable, column));
+        batch
+    }
+
+    pub fn without_metadata(mut self, variable: Variable) -> Batch {
+        self.metadata.retain(|(known, _)| *known != variable);
+        self
     }
 
     /// Other documents for the same rows.
@@ -57,19 +67,22 @@ impl Batch {
         self.map(|column| column.slice(range.clone()))
     }
 
+    /// The rows of the batches, one batch after another.
+    pub fn concat(batches: impl IntoIterator<Item = Batch>) -> Batch {
+        Batch::unpack(&Column::concat(&batches.into_iter().map(Batch::pack).collect::<Vec<_>>()))
+    }
+
     /// The whole batch as one column, for operators that move rows without looking at them.
     pub fn pack(self) -> Column {
-        Objects::uniform(self.len(), [(Name::default(), self.documents)].into_iter().chain(self.metadata).collect())
-            .into()
+        let len = self.len();
+        let metadata = self.metadata.into_iter().map(|(variable, column)| (variable.0.to_string().into(), column));
+        Objects::uniform(len, [(Name::default(), self.documents)].into_iter().chain(metadata).collect()).into()
     }
 
     /// Undoes [`Batch::pack`].
     pub fn unpack(packed: &Column) -> Batch {
-        match packed {
-            Column::Object(objects) => {
-                Batch { documents: objects.fields[0].1.clone(), metadata: objects.fields[1..].into() }
-            }
-            empty => Batch::new(empty.clone()),
-        }
+        let Column::Object(objects) = packed else { return Batch::new(packed.clone()) };
+        let numbered = |(name, column): &(Name, Column)| Some((Variable(name.parse().ok()?), column.clone()));
+        Batch { documents: objects.fields[0].1.clone(), metadata: objects.fields.iter().filter_map(numbered).collect() }
     }
 }

@@ -67,6 +67,11 @@ impl Kind {
         [Missing, Null, Bool, Int, Long, Double, Date, String, Object, Document, Array, Other]
     };
 
+    /// Whether it is one of the two layouts of objects.
+    pub fn is_object(self) -> bool {
+        matches!(self, Kind::Object | Kind::Document)
+    }
+
     /// Where a [`Builder`] puts a value of that type.
     #[inline(always)]
     pub(crate) fn of(value: Type) -> Kind {

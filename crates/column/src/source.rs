@@ -53,7 +53,7 @@ pub struct ScanRequest {
     pub paths: PathSet,
     pub filter: Option<RowFilter>,
     pub cut_off: Option<Arc<CutOff>>,
-    /// Whether batches carry [`Batch::ROW_ID`]. Ids rise in input order.
+    /// Whether batches carry [`Variable::ROW_ID`](aggrow_value::Variable::ROW_ID). Ids rise in input order.
     pub row_ids: bool,
     /// The most rows in a batch.
     pub batch_size: usize,

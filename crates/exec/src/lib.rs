@@ -2,20 +2,28 @@
 //!
 //! Internal to aggrow: this interface changes without notice.
 
+mod bucket_auto;
+mod densify;
 mod eval;
+mod facet;
 mod filter;
 mod group;
+mod join;
 mod kernels;
 mod limit;
 mod metrics;
 mod physical;
 mod project;
+mod reshape;
 mod row_errors;
 mod scan;
 mod schedule;
+mod search;
 mod sort;
+mod store;
 mod stream;
 mod unwind;
+mod window;
 
 pub use eval::evaluate_constant;
 pub use metrics::Metrics;

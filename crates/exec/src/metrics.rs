@@ -1,7 +1,11 @@
 //! What each operator did, for `explain --analyze`.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
+
+use aggrow_column::{Batch, Batches};
+use aggrow_value::Result;
 
 pub struct Metrics {
     pub operator: String,
@@ -26,6 +30,16 @@ impl Metrics {
 
     pub(crate) fn count(&self, rows: usize) {
         self.rows.fetch_add(rows as u64, Relaxed);
+    }
+
+    /// Counts and times the making of batches.
+    pub(crate) fn measured(
+        self: Arc<Self>,
+        mut batches: impl Iterator<Item = Result<Batch>> + Send + 'static,
+    ) -> Batches {
+        Box::new(std::iter::from_fn(move || {
+            Some(self.timed(|| batches.next())?.inspect(|batch| self.count(batch.len())))
+        }))
     }
 
     pub(crate) fn timed<T>(&self, work: impl FnOnce() -> T) -> T {

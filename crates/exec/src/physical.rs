@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use aggrow_column::{CutOff, Source};
-use aggrow_plan::{Origin, Plan, Scan, Stage};
-use aggrow_value::{Collation, Result};
+use aggrow_column::{Batch, Column, CutOff, Source};
+use aggrow_plan::{Collection, Origin, Plan, Scan, Stage};
+use aggrow_value::{Collation, Result, Variable};
 
+use crate::eval::Scope;
 use crate::sort::{self, Ranking};
-use crate::stream::{Operator, Stream};
-use crate::{InOrder, Metrics, filter, group, limit, project, scan, unwind};
+use crate::stream::{LazyStep, Operator, Stream};
+use crate::{InOrder, Metrics, bucket_auto, densify, facet, filter, group, join, limit, project, reshape, scan};
+use crate::{search, store, unwind, window};
 
 /// Where a plan's collections come from.
-pub trait Catalog {
-    /// The collection of that name, or the caller's input if the pipeline names none.
-    fn source(&self, collection: Option<&str>) -> Result<Arc<dyn Source>>;
+pub trait Catalog: Send + Sync {
+    fn source(&self, collection: &Collection) -> Result<Arc<dyn Source>>;
 }
 
 /// A query that is ready to run. Pull `output` inside the rayon pool that should do the work.
@@ -23,30 +24,51 @@ pub struct Execution {
     pub metrics: Vec<Arc<Metrics>>,
 }
 
-pub fn execute(plan: Plan, catalog: &dyn Catalog, batch_size: usize) -> Result<Execution> {
-    let mut builder = StreamBuilder { catalog, batch_size, collation: plan.collation.clone(), metrics: Vec::new() };
-    let output = InOrder::new(builder.plan(plan)?);
-    Ok(Execution { output, metrics: builder.metrics })
+pub fn execute(plan: Plan, collation: Collation, catalog: Arc<dyn Catalog>, batch_size: usize) -> Result<Execution> {
+    let mut builder = StreamBuilder { catalog, batch_size, collation, metrics: Some(Vec::new()), depth: 0 };
+    let output = InOrder::new(builder.plan(plan, None)?);
+    Ok(Execution { output, metrics: builder.metrics.unwrap_or_default() })
 }
 
-struct StreamBuilder<'a> {
-    catalog: &'a dyn Catalog,
+pub struct StreamBuilder {
+    catalog: Arc<dyn Catalog>,
     batch_size: usize,
     collation: Collation,
-    metrics: Vec<Arc<Metrics>>,
+    /// `None` if nobody will look at them.
+    metrics: Option<Vec<Arc<Metrics>>>,
+    /// How many stages hold the plan that is being built.
+    depth: usize,
 }
 
-impl StreamBuilder<'_> {
-    fn operator(&mut self, description: &impl ToString) -> Operator {
-        let metrics = Arc::new(Metrics::new(description.to_string()));
-        self.metrics.push(metrics.clone());
+impl StreamBuilder {
+    /// A builder for plans that are made while the query runs.
+    pub fn unmeasured(&self) -> StreamBuilder {
+        StreamBuilder { catalog: self.catalog.clone(), collation: self.collation.clone(), metrics: None, ..*self }
+    }
+
+    pub fn operator(&mut self, description: &impl ToString) -> Operator {
+        let describe = |_| "  ".repeat(self.depth) + &description.to_string();
+        let metrics = Arc::new(Metrics::new(self.metrics.as_ref().map(describe).unwrap_or_default()));
+        self.metrics.iter_mut().for_each(|all| all.push(metrics.clone()));
         Operator { collation: self.collation.clone(), batch_size: self.batch_size, metrics }
     }
 
-    fn plan(&mut self, plan: Plan) -> Result<Stream> {
-        let operator = self.operator(&plan.origin);
+    /// Builds what is inside a stage.
+    pub fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        self.depth += 1;
+        let built = build(self);
+        self.depth -= 1;
+        built
+    }
+
+    /// `input` is for a plan whose origin is [`Origin::Input`].
+    pub fn plan(&mut self, plan: Plan, input: Option<Stream>) -> Result<Stream> {
         let mut stages = plan.stages.into_iter().peekable();
+        let operator = self.operator(&plan.origin);
         let origin = match plan.origin {
+            Origin::Input => {
+                operator.transform(input.expect("the enclosing stage gives it"), |batch, _| Ok(batch.clone()))
+            }
             Origin::Documents(expr, span) => scan::documents(expr, span, operator),
             Origin::Scan(scan) => self.scan(scan, stages.next_if(|stage| matches!(stage, Stage::TopK(_))), operator)?,
         };
@@ -55,14 +77,15 @@ impl StreamBuilder<'_> {
 
     /// A scan, together with the top-k that follows it, if one does: they share a cut-off and row ids.
     fn scan(&mut self, mut scan: Scan, next: Option<Stage>, operator: Operator) -> Result<Stream> {
-        let source = self.catalog.source(scan.collection.as_deref())?;
+        let source = self.catalog.source(&scan.collection)?;
         let Some(stage @ Stage::TopK(top)) = &next else { return Ok(scan::scan(source, scan, None, false, operator)) };
         let fetch_from = (top.fetch_late && source.can_fetch()).then(|| source.clone());
         if fetch_from.is_none() {
             scan.paths.extend(&top.sort.keep);
         }
         let ranking = Ranking::new(top.sort.clone(), top.skip, top.k, fetch_from);
-        let cut_off: Option<Arc<CutOff>> = self.collation.is_simple().then(|| ranking.cut_off.clone());
+        let has_statistics = self.collation.is_simple() && top.sort.by.0[0].is_field();
+        let cut_off: Option<Arc<CutOff>> = has_statistics.then(|| ranking.cut_off.clone());
         let input = scan::scan(source, scan, cut_off, ranking.fetch_from.is_some(), operator);
         Ok(sort::rank(input, ranking, self.operator(stage)))
     }
@@ -70,18 +93,50 @@ impl StreamBuilder<'_> {
     fn stage(&mut self, input: Stream, stage: Stage) -> Result<Stream> {
         let operator = self.operator(&stage);
         Ok(match stage {
-            Stage::Match(predicate) => operator.transform(input, move |batch, collation| {
-                Ok(batch.filter(&filter::mask(&predicate, batch, collation)?))
-            }),
-            Stage::Project(projection) => {
-                operator.transform(input, move |batch, collation| project::project(&projection, batch, collation))
-            }
-            Stage::Unwind(stage) => operator.transform(input, move |batch, _| unwind::unwind(&stage, batch)),
             Stage::Group(stage) => group::group(input, stage, operator),
+            Stage::BucketAuto(stage) => bucket_auto::bucket_auto(input, stage, operator),
             Stage::Sort(stage) => sort::rank(input, Ranking::new(stage, 0, u64::MAX, None), operator),
             Stage::TopK(top) => sort::rank(input, Ranking::new(top.sort, top.skip, top.k, None), operator),
             Stage::Limit(count) => limit::slice(input, 0, count, operator),
             Stage::Skip(count) => limit::slice(input, count, u64::MAX, operator),
+            Stage::Window(stage) => window::window(input, stage, operator),
+            Stage::Densify(stage) => densify::densify(input, stage, operator),
+            Stage::Union(other) => {
+                let both = Box::new(input.chain(self.nested(|builder| builder.plan(other, None))?));
+                operator.transform(both, |batch, _| Ok(batch.clone()))
+            }
+            Stage::Facet(facets) => self.nested(|builder| facet::facet(input, facets, operator, builder))?,
+            Stage::Store(stage) => self.nested(|builder| store::store(input, *stage, operator, builder))?,
+            other => operator.expand(input, self.step(other, &operator)?),
+        })
+    }
+
+    /// A stage that treats each document on its own.
+    pub fn step(&mut self, stage: Stage, operator: &Operator) -> Result<LazyStep> {
+        Ok(match stage {
+            Stage::Match(predicate) => {
+                operator.step(move |batch, collation| Ok(batch.filter(&filter::mask(&predicate, batch, collation)?)))
+            }
+            Stage::Project(projection) => {
+                operator.step(move |batch, collation| project::project(&projection, batch, collation))
+            }
+            Stage::Replace(expr, span) => operator.step(move |batch, collation| {
+                reshape::replace(&expr, batch, collation).map_err(|error| error.at(span))
+            }),
+            Stage::Redact(stage) => operator.step(move |batch, collation| reshape::redact(&stage, batch, collation)),
+            Stage::Annotate(variable, expr) => operator.step(move |batch, collation| {
+                let values: Column = Scope::reading([&expr], batch, collation).evaluate(&expr)?;
+                Ok(batch.clone().with_metadata(variable, values))
+            }),
+            Stage::Search(stage) => operator.step(move |batch: &Batch, _| {
+                Ok(batch.clone().with_metadata(Variable::TEXT_SCORE, search::scores(&stage, &batch.documents)?))
+            }),
+            Stage::Unwind(stage) => operator.step(move |batch, _| unwind::unwind(&stage, batch)),
+            Stage::Lookup(stage) => self.nested(|builder| join::lookup(*stage, operator.clone(), builder))?,
+            Stage::GraphLookup(stage) => {
+                self.nested(|builder| join::graph_lookup(*stage, operator.clone(), builder))?
+            }
+            other => unreachable!("{other} needs more than one document at a time"),
         })
     }
 }

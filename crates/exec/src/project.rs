@@ -9,11 +9,14 @@ use crate::eval::Scope;
 pub fn project(projection: &Projection, batch: &Batch, collation: &Collation) -> Result<Batch> {
     // BSON is opened once, for the expressions and for the output.
     let documents = batch.documents.cut(&projection.input_paths(&PathSet::Whole));
-    let mut read = PathSet::NONE;
-    projection.expressions.iter().for_each(|expr| expr.collect_paths(&mut read));
-    let scope = Scope::new(&batch.with_documents(documents.cut(&read)), collation);
+    let scope = Scope::reading(&projection.expressions, &batch.with_documents(documents.clone()), collation);
     let projector = Projector { mode: projection.mode, computed: scope.evaluate_all(&projection.expressions)? };
     Ok(batch.with_documents(projector.apply(&projection.fields, &documents, None)?))
+}
+
+/// Sets fields to the columns with their indexes, as `$addFields` does.
+pub fn assign(fields: &Fields, batch: &Batch, computed: Vec<Column>) -> Result<Batch> {
+    Ok(batch.with_documents(Projector { mode: Mode::Add, computed }.apply(fields, &batch.documents, None)?))
 }
 
 struct Projector {

@@ -1,13 +1,13 @@
 //! Streams of morsels, and the operators' ways to make and change them.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use aggrow_column::{Batch, Batches, Morsel, Morsels};
-use aggrow_value::{Collation, Result};
+use aggrow_value::{Collation, Error, Result};
 
-use crate::Metrics;
 use crate::row_errors::until_error;
+use crate::{InOrder, Metrics};
 
 /// Rounds of morsels, in order. Only the thread that drives the query asks for the next round, holding no lock, so
 /// a blocking operator may use the whole pool to make one. All threads then share its morsels.
@@ -26,43 +26,94 @@ pub fn deferred(make: impl FnOnce() -> Result<Morsels> + Send + 'static) -> Stre
     Box::new(std::iter::once_with(make))
 }
 
+/// A stage that treats each document on its own. It may cut its result into several batches.
+pub type Step = Arc<dyn Fn(Batch) -> Batches + Send + Sync>;
+
+/// Makes a step, on the thread that drives the query: a join first reads its other side.
+pub type LazyStep = Box<dyn FnOnce() -> Step + Send>;
+
+/// All that a stream gave.
+#[derive(Clone, Default)]
+pub struct Collected {
+    pub batches: Vec<Batch>,
+    /// What ended it early.
+    pub error: Option<Error>,
+}
+
+impl Collected {
+    pub fn new(stream: Stream) -> Collected {
+        let (mut stream, mut collected) = (InOrder::new(stream), Collected::default());
+        while collected.error.is_none()
+            && let Some(wave) = stream.next_wave(u64::MAX, Ok)
+        {
+            collected.error =
+                wave.into_iter().try_for_each(|batch| batch.map(|batch| collected.batches.push(batch))).err();
+        }
+        collected
+    }
+
+    pub fn whole(self) -> Result<Batch> {
+        self.error.map_or_else(|| Ok(Batch::concat(self.batches)), Err)
+    }
+
+    pub fn morsels(self) -> Morsels {
+        let results = self.batches.into_iter().map(Ok).chain(self.error.map(Err));
+        Box::new(results.enumerate().map(|(number, result)| Morsel::lazy(number, || result)))
+    }
+
+    pub fn stream(self) -> Stream {
+        deferred(|| Ok(self.morsels()))
+    }
+}
+
 impl Operator {
-    /// Applies a function of rows to each batch, on the thread that made the batch.
-    pub fn transform(
-        self,
-        input: Stream,
-        work: impl Fn(&Batch, &Collation) -> Result<Batch> + Send + Sync + 'static,
-    ) -> Stream {
-        let step = Arc::new(move |batch: Result<Batch>| {
-            let results = match batch {
-                Ok(batch) if batch.is_empty() => [None, None],
-                Ok(batch) => self.metrics.timed(|| until_error(&batch, |rows| work(rows, &self.collation))),
-                Err(error) => [Some(Err(error)), None],
-            };
-            results.iter().flatten().flatten().for_each(|batch| self.metrics.count(batch.len()));
-            results.into_iter().flatten()
-        });
+    /// The same settings, for a part of an operator whose rows are not its output.
+    pub fn uncounted(&self) -> Operator {
+        Operator { metrics: Arc::new(Metrics::new(String::new())), ..self.clone() }
+    }
+
+    /// The step that applies a function of rows.
+    pub fn step(&self, work: impl Fn(&Batch, &Collation) -> Result<Batch> + Send + Sync + 'static) -> LazyStep {
+        let Operator { collation, metrics, .. } = self.clone();
+        let step = move |batch: Batch| -> Batches {
+            let results = metrics.timed(|| until_error(&batch, |rows| work(rows, &collation)));
+            results.iter().flatten().flatten().for_each(|batch| metrics.count(batch.len()));
+            Box::new(results.into_iter().flatten())
+        };
+        Box::new(|| Arc::new(step))
+    }
+
+    /// Applies a step to each batch, on the thread that made the batch.
+    pub fn expand(&self, input: Stream, step: LazyStep) -> Stream {
+        let step = LazyLock::new(step);
         Box::new(input.map(move |round| {
-            let step = step.clone();
-            Ok(Box::new(round?.map(move |Morsel { number, batches }| {
+            let (round, step) = (round?, step.clone());
+            Ok(Box::new(round.map(move |Morsel { number, batches }| {
                 let step = step.clone();
-                Morsel { number, batches: Box::new(batches.flat_map(move |batch| step(batch))) }
+                let apply = move |batch: Result<Batch>| match batch {
+                    Ok(batch) if batch.is_empty() => Box::new(std::iter::empty()),
+                    Ok(batch) => step(batch),
+                    Err(error) => Box::new(std::iter::once(Err(error))),
+                };
+                Morsel { number, batches: Box::new(batches.flat_map(apply)) }
             })) as Morsels)
         }))
     }
 
+    pub fn transform(
+        &self,
+        input: Stream,
+        work: impl Fn(&Batch, &Collation) -> Result<Batch> + Send + Sync + 'static,
+    ) -> Stream {
+        self.expand(input, self.step(work))
+    }
+
     /// Counts and times the making of batches.
-    pub fn measured(&self, morsels: Morsels) -> Morsels {
+    pub fn measured(&self, mut morsels: Morsels) -> Morsels {
         let metrics = self.metrics.clone();
-        let mut morsels = morsels;
         Box::new(std::iter::from_fn(move || {
-            let Morsel { number, mut batches } = metrics.timed(|| morsels.next())?;
-            let metrics = metrics.clone();
-            let batches: Batches = Box::new(std::iter::from_fn(move || {
-                let batch = metrics.timed(|| batches.next())?;
-                Some(batch.inspect(|batch| metrics.count(batch.len())))
-            }));
-            Some(Morsel { number, batches })
+            let Morsel { number, batches } = metrics.timed(|| morsels.next())?;
+            Some(Morsel { number, batches: metrics.clone().measured(batches) })
         }))
     }
 

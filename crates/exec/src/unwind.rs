@@ -1,8 +1,10 @@
 //! `$unwind`: the items of the arrays become the column, and the other columns repeat.
 
-use aggrow_column::{Arrays, Batch, Column, Kind, Objects};
+use aggrow_column::{Arrays, Batch, Column};
 use aggrow_plan::Unwind;
-use aggrow_value::{Name, Result};
+use aggrow_value::Result;
+
+use crate::reshape::put;
 
 pub fn unwind(stage: &Unwind, batch: &Batch) -> Result<Batch> {
     let Column::Array(values) = batch.documents.descend(&stage.path).map_parts(|part| as_arrays(part, stage.preserve))
@@ -52,23 +54,5 @@ fn indexes(part: &Column) -> Column {
             let present = !&part.nullish();
             Arrays::with_lengths(present.iter().map(u32::from), Column::missing(present.count_set_bits()))
         }
-    }
-}
-
-/// Sets a path of objects. Where it meets anything else, it makes an object if `creates`, and else changes nothing.
-fn put(column: &Column, path: &[Name], values: &Column, creates: bool) -> Result<Column> {
-    let Some((name, rest)) = path.split_first() else { return Ok(values.clone()) };
-    let mut edit = |mut objects: Objects, start: usize| {
-        let child = objects.get(name).cloned().unwrap_or(Column::missing(objects.len));
-        objects.set(name, put(&child, rest, &values.slice(start..start + objects.len), creates)?);
-        Ok(objects.into())
-    };
-    match (column, column.kind()) {
-        (Column::Mixed(mixed), _) => {
-            mixed.try_map(|kind, child| put(child, path, &values.take(&mixed.rows_of(kind)), creates))
-        }
-        (_, Some(Kind::Object | Kind::Document)) => column.edit_objects(&mut edit),
-        _ if creates => edit(Objects::uniform(column.len(), Vec::new()), 0),
-        _ => Ok(column.clone()),
     }
 }

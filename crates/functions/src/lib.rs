@@ -3,6 +3,7 @@
 //! Internal to aggrow: this interface changes without notice.
 
 pub mod accumulators;
+pub mod buckets;
 mod comparison;
 pub mod dates;
 pub mod expressions;
@@ -10,6 +11,7 @@ mod function;
 pub mod query;
 mod regex;
 mod sort;
+pub mod text;
 
 pub use comparison::Comparison;
 pub use function::{Context, Evaluate, Function, Named, Parameter, Signature};

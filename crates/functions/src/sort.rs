@@ -3,14 +3,30 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use aggrow_value::{Arena, Code, Collation, Path, PathSet, Result, Value, codes, compare, ensure};
+use aggrow_value::{Arena, Code, Collation, Path, PathSet, Result, Value, Variable, codes, compare, ensure};
 
 codes! { AMBIGUOUS_INDEX = 16746 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SortKey {
+    /// The document, or else something that travels beside it, which has no path and counts whole.
+    pub variable: Variable,
     pub path: Path,
     pub descending: bool,
+}
+
+impl SortKey {
+    pub fn field(path: Path, descending: bool) -> SortKey {
+        SortKey { variable: Variable::ROOT, path, descending }
+    }
+
+    pub fn metadata(variable: Variable, descending: bool) -> SortKey {
+        SortKey { variable, path: Path::default(), descending }
+    }
+
+    pub fn is_field(&self) -> bool {
+        self.variable == Variable::ROOT
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +44,7 @@ struct Cursor<'a> {
 impl SortBy {
     /// Adds what the sort reads of a document.
     pub fn collect_paths(&self, paths: &mut PathSet) {
-        self.0.iter().for_each(|key| paths.insert(key.path.before_index()));
+        self.0.iter().filter(|key| key.is_field()).for_each(|key| paths.insert(key.path.before_index()));
     }
 
     /// Whether some document could make [`SortBy::values`] fail.
@@ -36,7 +52,7 @@ impl SortBy {
         self.0.len() > 1 || self.0.iter().any(|key| key.path.before_index().len() < key.path.len())
     }
 
-    /// One value for each key. Missing counts as null, and an empty array as undefined.
+    /// One value for each key, all of which are fields. Missing counts as null, and an empty array as undefined.
     ///
     /// An array offers each of its elements, and the choice that sorts first wins. Keys that pass through the same
     /// array move through it together; two different arrays are an error.
@@ -106,7 +122,8 @@ impl<'a> Cursor<'a> {
 
 impl fmt::Display for SortBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys = self.0.iter().map(|key| format!("{} {}", key.path, if key.descending { "desc" } else { "asc" }));
+        let name = |key: &SortKey| if key.is_field() { key.path.to_string() } else { key.variable.to_string() };
+        let keys = self.0.iter().map(|key| format!("{} {}", name(key), if key.descending { "desc" } else { "asc" }));
         write!(f, "[{}]", keys.collect::<Vec<_>>().join(", "))
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use aggrow_column::{Batch, Column, Morsel, Morsels, ScanRequest, Source};
-use aggrow_value::{PathSet, Result};
+use aggrow_value::{PathSet, Result, Variable};
 
 use crate::detect;
 
@@ -50,7 +50,7 @@ impl Source for Files {
 }
 
 fn in_file(mut batch: Batch, file: i64) -> Batch {
-    for (_, ids) in batch.metadata.iter_mut().filter(|(name, _)| file > 0 && &**name == Batch::ROW_ID) {
+    for (_, ids) in batch.metadata.iter_mut().filter(|(variable, _)| file > 0 && *variable == Variable::ROW_ID) {
         if let Column::Long(local) = ids {
             *local = local.unary(|id| file << FILE_SHIFT | id);
         }

@@ -11,7 +11,9 @@ mod files;
 mod json;
 mod output;
 mod parquet;
+mod replace;
 mod row_source;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Located};
 pub use output::Format;
+pub use replace::Replacement;

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_column::{Batch, Builder, Column, Morsel, Morsels, Objects, ScanRequest, Source};
-use aggrow_value::{Code, Error, PathSet, Result, error};
+use aggrow_value::{Code, Error, PathSet, Result, Variable, error};
 
 use crate::chunks::{Chunk, Chunker};
 use crate::file::{Blob, Content, io_error};
@@ -226,7 +226,7 @@ impl<F: RowFormat> ChunkBatches<F> {
         let mut batch = Batch::new(documents);
         if request.row_ids {
             let ids = starts.iter().map(|&start| (self.chunk.offset + start as u64) as i64);
-            batch.metadata.push((Batch::ROW_ID.into(), Column::Long(ids.collect::<Vec<_>>().into())));
+            batch.metadata.push((Variable::ROW_ID, Column::Long(ids.collect::<Vec<_>>().into())));
         }
         if first_pass.is_some() { Ok(batch) } else { request.filtered(batch) }
     }

@@ -1,4 +1,4 @@
-//! Plans as text: one line for each operator, in the order that documents flow.
+//! Plans as text: one line for each operator, in the order that documents flow. Inner plans are indented.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -6,17 +6,24 @@ use aggrow_functions::Signature;
 use aggrow_value::PathSet;
 
 use crate::{
-    Accumulation, Action, Expr, Fields, Group, LoopKind, Mode, Origin, Plan, Projection, Sort, Stage, Variable,
+    Accumulation, Action, Collection, Densify, DensifyBounds, Expr, Fields, Frame, FrameUnit, Group, JoinKey, LoopKind,
+    Mode, Origin, Plan, Projection, Sort, Stage, Variable, WindowFunction, WindowOutput,
 };
 
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-impl Display for Plan {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.origin)?;
-        self.stages.iter().try_for_each(|stage| writeln!(f, "{stage}"))
+impl Plan {
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = vec![self.origin.to_string()];
+        for stage in &self.stages {
+            lines.push(stage.to_string());
+            let is_idle = |plan: &&Plan| matches!(stage, Stage::Lookup(_)) && plan.lines() == ["Input"];
+            let inner = stage.plans().into_iter().filter(|plan| !is_idle(plan)).flat_map(Plan::lines);
+            lines.extend(inner.map(|line| format!("  {line}")));
+        }
+        lines
     }
 }
 
@@ -24,8 +31,13 @@ impl Display for Origin {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Origin::Documents(expr, _) => write!(f, "Documents {expr}"),
+            Origin::Input => f.write_str("Input"),
             Origin::Scan(scan) => {
-                write!(f, "Scan {} paths={}", scan.collection.as_deref().unwrap_or("input"), scan.paths)?;
+                match &scan.collection {
+                    Collection::Start => write!(f, "Scan paths={}", scan.paths)?,
+                    Collection::Named(name) => write!(f, "Scan {name} paths={}", scan.paths)?,
+                    Collection::Stored(destination) => write!(f, "Scan {destination}")?,
+                }
                 scan.filter.iter().try_for_each(|filter| write!(f, " filter={filter}"))
             }
         }
@@ -49,8 +61,88 @@ impl Display for Stage {
             }
             Stage::Limit(count) => write!(f, "Limit {count}"),
             Stage::Skip(count) => write!(f, "Skip {count}"),
+            Stage::Replace(expr, _) => write!(f, "Replace {expr}"),
+            Stage::Redact(redact) => write!(f, "Redact {} by {}", redact.current, redact.verdict),
+            Stage::Annotate(variable, expr) => write!(f, "Annotate {variable}={expr}"),
+            Stage::Search(search) => write!(f, "Search {search}"),
+            Stage::BucketAuto(buckets) => {
+                write!(f, "BucketAuto {} count={}", buckets.key, buckets.count)?;
+                buckets.granularity.iter().try_for_each(|series| write!(f, " granularity={}", series.name))?;
+                write!(f, ", {}", list(&buckets.accumulations))
+            }
+            Stage::Window(window) => write!(f, "Window {}", assigned(&window.fields, "", &window.outputs)),
+            Stage::Densify(densify) => densify.fmt(f),
+            Stage::Lookup(lookup) => {
+                write!(f, "Lookup as={} {}", lookup.output, lookup.key)?;
+                lookup.variables.iter().try_for_each(|(variable, expr)| write!(f, ", {variable}={expr}"))
+            }
+            Stage::GraphLookup(graph) => {
+                write!(f, "GraphLookup as={} start={} from={} to={}", graph.output, graph.start, graph.from, graph.to)?;
+                graph.max_depth.iter().try_for_each(|depth| write!(f, " maxDepth={depth}"))
+            }
+            Stage::Union(_) => f.write_str("Union"),
+            Stage::Facet(facets) => write!(f, "Facet {}", list(facets.iter().map(|(name, _)| name))),
+            Stage::Store(store) => match &store.merge {
+                Some(merge) => write!(f, "Merge {} on=[{}]", store.destination, list(&merge.on)),
+                None => write!(f, "Out {}", store.destination),
+            },
         }
     }
+}
+
+impl Display for JoinKey {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            JoinKey::All => f.write_str("all"),
+            JoinKey::Fields { local, foreign } => write!(f, "hash=[{local} = {foreign}]"),
+            JoinKey::Equal(pairs) => write!(f, "hash=[{}]", list(pairs.iter().map(|(a, b)| format!("{a} = {b}")))),
+            JoinKey::InOuter(outer, foreign) => write!(f, "hash=[{foreign} in {outer}]"),
+            JoinKey::InForeign(outer, foreign) => write!(f, "hash=[{outer} in {foreign}]"),
+        }
+    }
+}
+
+impl Display for WindowOutput {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.function {
+            WindowFunction::Rank { .. } | WindowFunction::DocumentNumber => write!(f, "{}()", self.name)?,
+            _ => write!(f, "{}({})", self.name, self.input)?,
+        }
+        let unit = match self.frame {
+            Frame { lower: None, upper: None, .. } => return Ok(()),
+            Frame { unit: FrameUnit::Documents, .. } => "documents",
+            Frame { unit: FrameUnit::Range, .. } => "range",
+            Frame { unit: FrameUnit::Time(unit), .. } => unit.name(),
+        };
+        let bounds = [&self.frame.lower, &self.frame.upper];
+        write!(
+            f,
+            " {unit}=[{}]",
+            list(bounds.map(|bound| bound.as_ref().map_or("unbounded".into(), |at| format!("{at:?}"))))
+        )
+    }
+}
+
+impl Display for Densify {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "Densify {} step={:?}", self.field, self.step)?;
+        self.unit.iter().try_for_each(|unit| write!(f, " {}", unit.name()))?;
+        match &self.bounds {
+            DensifyBounds::Full => f.write_str(" bounds=full")?,
+            DensifyBounds::Partition => f.write_str(" bounds=partition")?,
+            DensifyBounds::Between(lower, upper) => write!(f, " bounds=[{lower:?}, {upper:?}]")?,
+        }
+        if self.partition.is_empty() { Ok(()) } else { write!(f, " partition=[{}]", list(&self.partition)) }
+    }
+}
+
+/// The paths of a tree of actions, each with the value that it is set to.
+fn assigned(fields: &Fields, prefix: &str, values: &[impl Display]) -> String {
+    list(fields.iter().map(|(name, action)| match action {
+        Action::Listed => format!("{prefix}{name}"),
+        Action::Compute(index) => format!("{prefix}{name}={}", values[*index]),
+        Action::Nested(fields) => assigned(fields, &format!("{prefix}{name}."), values),
+    }))
 }
 
 impl Display for Sort {
@@ -62,19 +154,12 @@ impl Display for Sort {
 
 impl Display for Projection {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        fn flatten(fields: &Fields, prefix: &str, expressions: &[Expr]) -> String {
-            list(fields.iter().map(|(name, action)| match action {
-                Action::Listed => format!("{prefix}{name}"),
-                Action::Compute(index) => format!("{prefix}{name}={}", expressions[*index]),
-                Action::Nested(fields) => flatten(fields, &format!("{prefix}{name}."), expressions),
-            }))
-        }
         let name = match self.mode {
             Mode::Include => "Project",
             Mode::Exclude => "Unset",
             Mode::Add => "Set",
         };
-        write!(f, "{name} {}", flatten(&self.fields, "", &self.expressions))
+        write!(f, "{name} {}", assigned(&self.fields, "", &self.expressions))
     }
 }
 
@@ -95,12 +180,6 @@ impl Display for Accumulation {
         self.n.iter().try_for_each(|n| write!(f, ", n={n}"))?;
         self.sort_by.iter().try_for_each(|by| write!(f, ", by={by}"))?;
         f.write_str(")")
-    }
-}
-
-impl Display for Variable {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if *self == Variable::ROOT { f.write_str("$$ROOT") } else { write!(f, "$$v{}", self.0) }
     }
 }
 

@@ -2,19 +2,10 @@
 
 use aggrow_functions::Function;
 use aggrow_functions::query::Query;
-use aggrow_value::{Collation, Constant, Name, Path, PathSet, Result, Span};
+use aggrow_value::{Collation, Constant, Name, Path, PathSet, Result, Span, Variable};
 
 /// Evaluates an expression that reads no document. The executor supplies it, so that there is only one evaluator.
 pub type Evaluator = fn(&Expr, &Collation) -> Result<Constant>;
-
-/// A variable, numbered uniquely within its pipeline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Variable(pub u32);
-
-impl Variable {
-    /// The document that the stage is reading.
-    pub const ROOT: Variable = Variable(0);
-}
 
 #[derive(Clone, Debug)]
 pub enum Expr {

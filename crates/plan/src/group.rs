@@ -1,7 +1,8 @@
-//! The `$group` stage of a plan.
+//! `$group` and `$bucketAuto`.
 
 use aggrow_functions::SortBy;
 use aggrow_functions::accumulators::Accumulator;
+use aggrow_functions::buckets::Granularity;
 use aggrow_value::{Constant, Name, PathSet, Span};
 
 use crate::Expr;
@@ -36,20 +37,30 @@ pub struct Accumulation {
     pub span: Option<Span>,
 }
 
-impl Group {
-    pub fn expressions_mut(&mut self) -> Vec<&mut Expr> {
-        let arguments = self.accumulations.iter_mut().flat_map(|each| [&mut each.input].into_iter().chain(&mut each.n));
-        self.key.parts.iter_mut().chain(arguments).collect()
-    }
+/// Groups of about equal size, by the order of a key.
+#[derive(Clone, Debug)]
+pub struct BucketAuto {
+    pub key: Expr,
+    pub count: usize,
+    pub granularity: Option<Granularity>,
+    pub accumulations: Vec<Accumulation>,
+    pub span: Option<Span>,
+}
 
+impl Accumulation {
+    /// Adds what it reads of a document.
+    pub fn collect_paths(&self, paths: &mut PathSet) {
+        self.input.collect_paths(paths);
+        self.sort_by.iter().for_each(|sort_by| sort_by.collect_paths(paths));
+    }
+}
+
+impl Group {
     /// What the stage reads of a document.
     pub fn paths(&self) -> PathSet {
         let mut paths = PathSet::NONE;
         self.key.parts.iter().for_each(|part| part.collect_paths(&mut paths));
-        for accumulation in &self.accumulations {
-            accumulation.input.collect_paths(&mut paths);
-            accumulation.sort_by.iter().for_each(|sort_by| sort_by.collect_paths(&mut paths));
-        }
+        self.accumulations.iter().for_each(|accumulation| accumulation.collect_paths(&mut paths));
         paths
     }
 }

@@ -5,12 +5,19 @@
 mod explain;
 mod expr;
 mod group;
+mod join;
 pub mod optimize;
 pub mod parse;
 mod plan;
 mod projection;
+mod store;
+mod window;
 
-pub use expr::{Call, Evaluator, Expr, Loop, LoopKind, Predicate, PredicateExt, Switch, Variable};
-pub use group::{Accumulation, Group, GroupKey};
-pub use plan::{Origin, Plan, Scan, Sort, Stage, TopK, Unwind};
+pub use aggrow_value::Variable;
+pub use expr::{Call, Evaluator, Expr, Loop, LoopKind, Predicate, PredicateExt, Switch};
+pub use group::{Accumulation, BucketAuto, Group, GroupKey};
+pub use join::{GraphLookup, JoinKey, Lookup};
+pub use plan::{Collection, Origin, Plan, Redact, Scan, Sort, Stage, TopK, Unwind};
 pub use projection::{Action, Fields, Mode, Projection};
+pub use store::{Destination, Merge, Store, WhenMatched, WhenNotMatched};
+pub use window::{Densify, DensifyBounds, Frame, FrameUnit, Window, WindowFunction, WindowOutput};

@@ -16,7 +16,7 @@ pub struct Projection {
 pub enum Mode {
     /// Only the listed fields stay, in the document's order; then come the computed ones, in the pipeline's.
     Include,
-    /// The listed fields go.
+    /// The listed fields go. It computes nothing but `$meta`.
     Exclude,
     /// A computed field replaces its namesake in place, or is appended.
     Add,

@@ -45,6 +45,15 @@ widening!(add, +, checked_add);
 widening!(subtract, -, checked_sub);
 widening!(multiply, *, checked_mul);
 
+/// A double, or a decimal if either operand is one.
+#[inline]
+pub fn divide(left: Value<'_>, right: Value<'_>) -> Option<Value<'static>> {
+    Some(match Pair::of(left, right)? {
+        Pair::Decimals(a, b) => Value::Decimal(a / b),
+        _ => Value::Double(left.as_f64()? / right.as_f64()?),
+    })
+}
+
 /// The whole part of a double, if it fits 64 bits.
 #[inline]
 pub fn truncate(number: f64) -> Option<i64> {

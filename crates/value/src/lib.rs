@@ -15,6 +15,7 @@ pub mod sort_key;
 mod sum;
 pub mod text;
 mod value;
+mod variable;
 
 pub use bumpalo::Bump as Arena;
 pub use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
@@ -26,6 +27,7 @@ pub use order::{compare, compare_numbers, equal};
 pub use path::{Name, Path, PathSet};
 pub use sum::{DoubleDouble, Sum};
 pub use value::{Field, Type, Value, field};
+pub use variable::Variable;
 
 /// How deep objects and arrays may nest in a document or a pipeline. MongoDB stops at 200.
 pub const MAX_DEPTH: usize = 256;

@@ -68,6 +68,20 @@ impl Sum {
         self.count += 1;
     }
 
+    /// Adds the numbers of another total.
+    #[inline]
+    pub fn merge(&mut self, other: &Sum) {
+        self.count += other.count;
+        self.integers += other.integers;
+        self.has_long |= other.has_long;
+        if let Some(doubles) = other.doubles {
+            self.doubles.get_or_insert_default().merge(doubles);
+        }
+        if let Some(decimals) = other.decimals {
+            self.decimals = Some(self.decimals.map_or(decimals, |own| own + decimals));
+        }
+    }
+
     #[inline]
     fn binary_total(&self) -> DoubleDouble {
         let mut total = self.doubles.unwrap_or_default();

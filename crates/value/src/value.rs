@@ -173,6 +173,11 @@ impl<'a> Value<'a> {
         matches!(self, Value::Int(_) | Value::Long(_) | Value::Double(_) | Value::Decimal(_))
     }
 
+    /// Whether it is a number, and neither infinite nor NaN.
+    pub fn is_finite(&self) -> bool {
+        if let Value::Decimal(number) = self { number.is_finite() } else { self.as_f64().is_some_and(f64::is_finite) }
+    }
+
     pub fn is_nan(&self) -> bool {
         match self {
             Value::Double(number) => number.is_nan(),

@@ -10,7 +10,7 @@ use super::branch::choose;
 use crate::kernels;
 
 /// The most array items that a call may make for one batch. It bounds `$range`, whose input says nothing of its size.
-const MAX_ITEMS: usize = 1 << 28;
+pub const MAX_ITEMS: usize = 1 << 28;
 
 pub fn evaluate(call: &Call, scope: &Scope<'_>) -> Result<Column> {
     let mut arguments = Vec::with_capacity(call.arguments.len());

@@ -8,10 +8,10 @@ mod scope;
 use aggrow_column::{Arrays, Batch, Column, Objects};
 use aggrow_plan::Expr;
 use aggrow_value::{Collation, Constant, Result, Value};
-pub use branch::truth;
-pub use call::apply;
+pub use branch::{choose, truth};
 #[cfg(test)]
 pub use call::by_definition;
+pub use call::{MAX_ITEMS, apply};
 pub use scope::Scope;
 
 /// The value of an expression over one empty document.

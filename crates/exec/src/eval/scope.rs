@@ -1,8 +1,8 @@
 //! The rows that an expression runs on, and their variables.
 
 use aggrow_column::{Batch, Column, Rows};
-use aggrow_plan::Variable;
-use aggrow_value::{Collation, Name};
+use aggrow_plan::{Expr, Variable};
+use aggrow_value::{Collation, Name, PathSet};
 use arrow::buffer::BooleanBuffer;
 
 /// Narrowing a scope copies no column. Each variable keeps a list of rows instead, and only the paths that are then
@@ -26,7 +26,19 @@ impl<'a> Scope<'a> {
     pub fn new(batch: &Batch, collation: &'a Collation) -> Scope<'a> {
         let mut scope = Scope { len: batch.len(), collation, bindings: Vec::new() };
         scope.bind(Variable::ROOT, batch.documents.clone());
+        batch.metadata.iter().for_each(|(variable, column)| scope.bind(*variable, column.clone()));
         scope
+    }
+
+    /// A scope for those expressions, which opens BSON once for all that they read.
+    pub fn reading<'e>(
+        exprs: impl IntoIterator<Item = &'e Expr>,
+        batch: &Batch,
+        collation: &'a Collation,
+    ) -> Scope<'a> {
+        let mut paths = PathSet::NONE;
+        exprs.into_iter().for_each(|expr| expr.collect_paths(&mut paths));
+        Scope::new(&batch.with_documents(batch.documents.cut(&paths)), collation)
     }
 
     pub fn bind(&mut self, variable: Variable, column: Column) {
@@ -54,7 +66,8 @@ impl<'a> Scope<'a> {
     /// The column as far along a path as plain objects lead, and the rest of the path.
     pub fn nearest<'p>(&self, variable: Variable, mut path: &'p [Name]) -> (Column, &'p [Name]) {
         let binding = self.bindings.iter().rfind(|binding| binding.variable == variable);
-        let Binding { column, rows, .. } = binding.expect("the parser resolves every variable");
+        // Only metadata can be absent: the parser resolves every other variable.
+        let Some(Binding { column, rows, .. }) = binding else { return (Column::missing(self.len), &[]) };
         let mut column = column;
         while let (Column::Object(objects), [name, rest @ ..]) = (column, path) {
             let Some(child) = objects.get(name) else { return (Column::missing(self.len), &[]) };

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use aggrow_column::Column;
+use aggrow_column::{Batch, Column};
 use aggrow_functions::accumulators::Method;
 use aggrow_plan::Accumulation;
 use aggrow_value::{Collation, Result};
@@ -15,7 +15,7 @@ use crate::eval::Scope;
 /// A batch as an accumulator sees it.
 pub struct Input<'a> {
     pub accumulation: &'a Accumulation,
-    pub documents: &'a Column,
+    pub batch: &'a Batch,
     pub scope: &'a Scope<'a>,
     /// The group of each row.
     pub groups: &'a [u32],
@@ -97,6 +97,12 @@ impl<T: Copy + Default> Buckets<T> {
         Buckets { offsets, items }
     }
 
+    #[inline]
+    pub fn get(&self, group: usize) -> &[T] {
+        &self.items[self.range(group)]
+    }
+
+    #[inline]
     pub fn range(&self, group: usize) -> std::ops::Range<usize> {
         self.offsets[group] as usize..self.offsets[group + 1] as usize
     }

@@ -154,7 +154,7 @@ impl Accumulator for GroupedHeaps {
         let rows = 0..input.groups.len();
         let entered = match (&input.accumulation.sort_by, &values) {
             (Some(by), _) => {
-                let keys = SortKeys::of(by, input.documents, from_end, collation)?;
+                let keys = SortKeys::of(by, input.batch, from_end, collation)?;
                 self.offer_all(input, keys.heads().into_iter().enumerate(), |row, out| keys.write(row, out))
             }
             (None, Some(values)) if self.pick.order == PickOrder::Value => {

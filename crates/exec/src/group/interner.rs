@@ -47,6 +47,13 @@ struct ByteSlot {
 }
 
 impl ByteTable {
+    #[inline]
+    fn get(&self, key: &[u8]) -> Option<&u32> {
+        let hash = self.hasher.hash_one(key);
+        let is_key = |slot: &ByteSlot| slot.hash == hash && self.bytes[slot.start..][..slot.len as usize] == *key;
+        self.slots.find(hash, is_key).map(|slot| &slot.id)
+    }
+
     /// The key's id, which is `next` if it is new.
     #[inline]
     fn id(&mut self, key: &[u8], next: u32) -> u32 {
@@ -64,6 +71,38 @@ impl ByteTable {
 }
 
 impl Interner {
+    /// The id of a key, or `UNSEEN`.
+    #[inline(always)]
+    fn get(&self, identity: Identity<'_>) -> u32 {
+        let id = match identity {
+            Identity::Integer(integer) if (integer as u64) < self.direct_range as u64 => {
+                self.direct.get(integer as usize)
+            }
+            Identity::Integer(integer) => self.integers.get(&integer),
+            Identity::Fixed(bits) => self.fixed.get(&[bits as u64, (bits >> 64) as u64]),
+            Identity::Text(bytes) => self.texts.get(bytes),
+            Identity::Encoded(bytes) => self.encoded.get(bytes),
+        };
+        id.copied().unwrap_or(UNSEEN)
+    }
+
+    fn find(&self, column: &Column, collation: &Collation) -> Vec<u32> {
+        match column {
+            Column::Dictionary(Dictionary { codes, values }) if values.views().len() < codes.len() => {
+                codes.pick(&self.find(&Column::String((**values).clone()), collation))
+            }
+            Column::Dictionary(dictionary) => self.find(&Column::String(dictionary.strings()), collation),
+            Column::Mixed(mixed) => {
+                let parts =
+                    Kind::ALL.map(|kind| mixed.child(kind).map_or(Vec::new(), |part| self.find(part, collation)));
+                let mut ids = Vec::with_capacity(column.len());
+                mixed.merge_values(&parts, &mut ids);
+                ids
+            }
+            _ => identity::map(column, collation, |identity| self.get(identity)),
+        }
+    }
+
     #[inline(always)]
     fn id(&mut self, identity: Identity<'_>) -> u32 {
         let id = match identity {
@@ -131,6 +170,8 @@ pub struct KeyTable {
 }
 
 impl KeyTable {
+    pub const ABSENT: u32 = UNSEEN;
+
     /// A table for a whole input.
     pub fn new(parts: usize) -> KeyTable {
         KeyTable::with_direct_range(parts, DIRECT_RANGE)
@@ -150,6 +191,17 @@ impl KeyTable {
 
     pub fn len(&self) -> usize {
         self.pairs.last().unwrap_or(&self.parts[0]).len as usize
+    }
+
+    /// The id of each row's key, or [`KeyTable::ABSENT`].
+    pub fn find(&self, columns: &[Column], collation: &Collation) -> Vec<u32> {
+        let mut ids = self.parts[0].find(&columns[0], collation);
+        for ((part, pairs), column) in self.parts[1..].iter().zip(&self.pairs).zip(&columns[1..]) {
+            for (id, next) in ids.iter_mut().zip(part.find(column, collation)) {
+                *id = pairs.get(Identity::Integer(i64::from(*id) << 32 | i64::from(next)));
+            }
+        }
+        ids
     }
 
     /// The id of each row's key, and for each new id, in order, the first row that has it.

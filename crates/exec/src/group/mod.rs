@@ -12,12 +12,13 @@ mod sum;
 
 use std::hash::BuildHasher;
 
+pub use accumulator::Buckets;
 use accumulator::{Accumulator, Input, Share};
 use aggrow_column::{Batch, Column, Morsels, Objects, Rows};
 use aggrow_plan::Group;
 use aggrow_value::{Collation, PathSet, Result};
 use foldhash::quality::FixedState;
-use interner::KeyTable;
+pub use interner::KeyTable;
 use rayon::prelude::*;
 
 use crate::eval::Scope;
@@ -101,8 +102,8 @@ impl Grouper<'_> {
         }
         let (new_ids, group_count) = (&self.id(new_keys), table.ids.len());
         for (accumulation, state) in self.stage.accumulations.iter().zip(&mut table.accumulators) {
-            let (documents, scope, groups) = (&batch.documents, &scope, &groups[..]);
-            let input = Input { accumulation, documents, scope, groups, group_count, new_ids, position };
+            let (batch, scope, groups) = (&batch, &scope, &groups[..]);
+            let input = Input { accumulation, batch, scope, groups, group_count, new_ids, position };
             state.update(&input).map_err(|error| error.at(accumulation.span))?;
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The sort keys of a batch: a cheap head for every row, and the full bytes for the rows that need them.
 
-use aggrow_column::{Builder, Column, Kind};
-use aggrow_functions::SortBy;
+use aggrow_column::{Batch, Builder, Column, Kind};
+use aggrow_functions::{SortBy, SortKey};
 use aggrow_value::{Arena, Collation, PathSet, Result, Type, sort_key};
 
 pub struct SortKeys<'a> {
@@ -11,31 +11,39 @@ pub struct SortKeys<'a> {
     arena: Arena,
 }
 
+/// The keys of documents, each with whether it is descending. `reversed` turns the order around *after* each array has
+/// offered its element, which flipping the directions would not: that is how the last of an order differs from the
+/// first of its opposite.
+pub fn key_columns(by: &SortBy, batch: &Batch, reversed: bool, collation: &Collation) -> Result<Vec<(Column, bool)>> {
+    let mut paths = PathSet::NONE;
+    by.collect_paths(&mut paths);
+    let (documents, fields) = (batch.documents.cut(&paths), by.0.iter().filter(|key| key.is_field()));
+    let columns: Vec<Column> = if fields.clone().any(|key| documents.meets_array(&key.path)) {
+        let by = SortBy(fields.cloned().collect());
+        let mut builders: Vec<Builder> = by.0.iter().map(|_| Builder::default()).collect();
+        documents.try_for_each(|document, arena| {
+            let values = by.values(document, collation, arena);
+            values.map(|values| builders.iter_mut().zip(values).for_each(|(builder, &value)| builder.push(value)))
+        })?;
+        builders.into_iter().map(Builder::finish).collect()
+    } else {
+        fields.map(|key| documents.descend(&key.path)).collect()
+    };
+    let mut columns = columns.into_iter();
+    let column = |key: &SortKey| {
+        let own = key.is_field().then(|| columns.next()).flatten();
+        (own.unwrap_or_else(|| batch.metadata(key.variable)).missing_as_null(), key.descending != reversed)
+    };
+    Ok(by.0.iter().map(column).collect())
+}
+
 impl<'a> SortKeys<'a> {
     pub fn new(columns: Vec<(Column, bool)>, collation: &'a Collation) -> SortKeys<'a> {
         SortKeys { columns, collation, arena: Arena::new() }
     }
 
-    /// The keys of documents. `reversed` turns the order around *after* each array has offered its element, which
-    /// flipping the directions would not: that is how the last of an order differs from the first of its opposite.
-    pub fn of(by: &SortBy, documents: &Column, reversed: bool, collation: &'a Collation) -> Result<SortKeys<'a>> {
-        let mut paths = PathSet::NONE;
-        by.collect_paths(&mut paths);
-        let documents = documents.cut(&paths);
-        let columns: Vec<Column> = if by.0.iter().any(|key| documents.meets_array(&key.path)) {
-            let mut builders: Vec<Builder> = by.0.iter().map(|_| Builder::default()).collect();
-            documents.try_for_each(|document, arena| {
-                let values = by.values(document, collation, arena);
-                values.map(|values| builders.iter_mut().zip(values).for_each(|(builder, &value)| builder.push(value)))
-            })?;
-            builders.into_iter().map(Builder::finish).collect()
-        } else {
-            by.0.iter().map(|key| documents.descend(&key.path).missing_as_null()).collect()
-        };
-        Ok(SortKeys::new(
-            columns.into_iter().zip(by.0.iter().map(|key| key.descending != reversed)).collect(),
-            collation,
-        ))
+    pub fn of(by: &SortBy, batch: &Batch, reversed: bool, collation: &'a Collation) -> Result<SortKeys<'a>> {
+        Ok(SortKeys::new(key_columns(by, batch, reversed, collation)?, collation))
     }
 
     /// For each row, the head of its first key. Of two rows with different heads, the one with the lower sorts first.

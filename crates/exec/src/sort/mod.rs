@@ -7,14 +7,16 @@
 pub mod candidates;
 pub mod keys;
 mod order;
+mod ordered;
 
 use std::sync::Arc;
 
 use aggrow_column::{Batch, Column, CutOff, Morsels, Rows, Source};
 use aggrow_plan::Sort;
-use aggrow_value::{Collation, PathSet, Result, sort_key};
+use aggrow_value::{Collation, PathSet, Result, Variable, sort_key};
 use candidates::{Candidates, Entry, gather};
 use keys::SortKeys;
+pub use ordered::Ordered;
 use rayon::prelude::*;
 
 use crate::row_errors::first_error;
@@ -60,7 +62,7 @@ struct Buffer {
 
 impl Buffer {
     fn consume(&mut self, ranking: &Ranking, batch: &Batch, position: u64, collation: &Collation) -> Result<()> {
-        let keys_of = |batch: &Batch| SortKeys::of(&ranking.sort.by, &batch.documents, false, collation);
+        let keys_of = |batch: &Batch| SortKeys::of(&ranking.sort.by, batch, false, collation);
         let keys = keys_of(batch).map_err(|error| first_error(batch, error, keys_of).1.at(ranking.sort.span))?;
         let mut rows = self.contenders(ranking, &keys, batch.len(), position);
         rows.retain(|&row| {
@@ -158,7 +160,7 @@ fn finish(mut buffers: Vec<Buffer>, ranking: Ranking, operator: &Operator) -> Re
 
 /// The documents with a batch's row ids, in the batch's order.
 fn fetch(source: &dyn Source, batch: &Batch, paths: &PathSet) -> Result<Column> {
-    let Some(Column::Long(ids)) = batch.metadata(Batch::ROW_ID) else { unreachable!("the scan was asked for row ids") };
+    let Column::Long(ids) = batch.metadata(Variable::ROW_ID) else { unreachable!("the scan was asked for row ids") };
     let mut rising: Vec<u64> = ids.values().iter().map(|&id| id as u64).collect();
     rising.sort_unstable();
     let places = ids.values().iter().map(|&id| rising.partition_point(|&other| other < id as u64) as u32);

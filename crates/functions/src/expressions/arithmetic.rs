@@ -93,14 +93,11 @@ fn multiply<'a>(_: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 }
 
 fn divide<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let Some(pair) = Pair::of(args[0], args[1]) else { return null_or_mismatch(cx, args, Code::TYPE_MISMATCH) };
+    let Some(quotient) = arithmetic::divide(args[0], args[1]) else {
+        return null_or_mismatch(cx, args, Code::TYPE_MISMATCH);
+    };
     ensure!(args[1].is_truthy(), Code::BAD_VALUE, "$divide cannot divide by zero");
-    Ok(match pair {
-        Pair::Ints(left, right) => Value::Double(f64::from(left) / f64::from(right)),
-        Pair::Longs(left, right) => Value::Double(left as f64 / right as f64),
-        Pair::Doubles(left, right) => Value::Double(left / right),
-        Pair::Decimals(left, right) => Value::Decimal(left / right),
-    })
+    Ok(quotient)
 }
 
 fn remainder<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {

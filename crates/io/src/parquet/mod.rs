@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use aggrow_column::{ArrowReader, Batch, Column, Morsel, Morsels, ScanRequest, Source};
-use aggrow_value::{Code, PathSet, Result, error};
+use aggrow_value::{Code, PathSet, Result, Variable, error};
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -115,7 +115,7 @@ impl ParquetSource {
             if request.row_ids {
                 let ids = next_id..next_id + batch.len() as i64;
                 next_id = ids.end;
-                batch.metadata.push((Batch::ROW_ID.into(), Column::Long(ids.collect::<Vec<_>>().into())));
+                batch.metadata.push((Variable::ROW_ID, Column::Long(ids.collect::<Vec<_>>().into())));
             }
             request.filtered(batch)
         })

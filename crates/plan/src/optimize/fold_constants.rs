@@ -4,15 +4,27 @@
 use aggrow_functions::{Context, Function};
 use aggrow_value::{Arena, Collation, Constant, Result, Value};
 
-use crate::{Call, Evaluator, Expr, Origin, Plan, Stage, Switch, Variable};
+use crate::{Call, Evaluator, Expr, Lookup, Origin, Plan, PredicateExt, Stage, Switch, Variable};
 
-pub fn apply(plan: &mut Plan, evaluate: Evaluator) -> Result<bool> {
-    let mut folder = Folder { evaluate, collation: &plan.collation, known: Vec::new(), changed: false };
-    if let Origin::Documents(documents, _) = &mut plan.origin {
-        folder.fold(documents)?;
-    }
-    plan.stages.iter_mut().flat_map(Stage::expressions_mut).try_for_each(|expr| folder.fold(expr))?;
+pub fn apply(plan: &mut Plan, evaluate: Evaluator, collation: &Collation) -> Result<bool> {
+    bind(plan, Vec::new(), evaluate, collation)
+}
+
+/// Folds a plan in which those variables are constants.
+pub fn bind(
+    plan: &mut Plan,
+    known: Vec<(Variable, Constant)>,
+    evaluate: Evaluator,
+    collation: &Collation,
+) -> Result<bool> {
+    let mut folder = Folder { evaluate, collation, known, changed: false };
+    folder.fold_plan(plan)?;
     Ok(folder.changed)
+}
+
+/// Folds one expression.
+pub(crate) fn fold(expr: &mut Expr, evaluate: Evaluator, collation: &Collation) -> Result<()> {
+    Folder { evaluate, collation, known: Vec::new(), changed: false }.fold(expr)
 }
 
 fn is_given_null(call: &Call) -> bool {
@@ -29,6 +41,35 @@ struct Folder<'a> {
 }
 
 impl Folder<'_> {
+    fn fold_plan(&mut self, plan: &mut Plan) -> Result<()> {
+        match &mut plan.origin {
+            Origin::Documents(documents, _) => self.fold(documents)?,
+            Origin::Scan(scan) => {
+                scan.filter.iter_mut().flat_map(PredicateExt::expressions_mut).try_for_each(|expr| self.fold(expr))?;
+            }
+            Origin::Input => {}
+        }
+        for stage in &mut plan.stages {
+            if let Stage::Lookup(lookup) = stage {
+                lookup.failure = self.fold_lookup(lookup).err().or(lookup.failure.take());
+                continue;
+            }
+            stage.expressions_mut().into_iter().try_for_each(|expr| self.fold(expr))?;
+            stage.plans_mut().into_iter().try_for_each(|inner| self.fold_plan(inner))?;
+        }
+        Ok(())
+    }
+
+    fn fold_lookup(&mut self, lookup: &mut Lookup) -> Result<()> {
+        for (variable, value) in &mut lookup.variables {
+            self.fold(value)?;
+            self.known.extend(value.as_constant().map(|constant| (*variable, constant.clone())));
+        }
+        lookup.key.outer_expressions_mut().into_iter().try_for_each(|expr| self.fold(expr))?;
+        self.fold_plan(&mut lookup.foreign)?;
+        self.fold_plan(&mut lookup.body)
+    }
+
     fn fold(&mut self, expr: &mut Expr) -> Result<()> {
         let Some(simpler) = self.simplified(expr)? else { return Ok(()) };
         // A literal array or object is a constant to its author already.

@@ -10,44 +10,67 @@ mod fold_constants;
 mod fuse_top_k;
 mod move_limits_up;
 mod move_matches_up;
+mod plan_joins;
 mod push_filter_into_scan;
 mod push_paths_into_scan;
 
-use aggrow_value::Result;
+use aggrow_value::{Collation, Result};
+pub use fold_constants::bind;
+pub(crate) use fold_constants::fold;
 
-use crate::{Evaluator, Plan};
+use crate::{Evaluator, Plan, Stage};
 
 pub struct Rule {
     pub name: &'static str,
     /// Whether answers depend on it, so that it cannot be turned off.
     pub is_required: bool,
     /// Rewrites the plan, and tells whether it changed anything.
-    apply: fn(&mut Plan, Evaluator) -> Result<bool>,
+    apply: fn(&mut Plan, Evaluator, &Collation) -> Result<bool>,
 }
 
 macro_rules! rule {
     ($name:ident, $is_required:literal) => {
-        Rule { name: stringify!($name), is_required: $is_required, apply: |plan, _| Ok($name::apply(plan)) }
+        Rule {
+            name: stringify!($name),
+            is_required: $is_required,
+            apply: |plan, _, _| Ok(everywhere(plan, $name::apply)),
+        }
     };
 }
 
 pub static RULES: &[Rule] = &[
     Rule { name: "fold_constants", is_required: true, apply: fold_constants::apply },
     rule!(move_matches_up, true),
+    rule!(plan_joins, true),
     rule!(move_limits_up, true),
     rule!(coalesce_limits, false),
     rule!(fuse_top_k, false),
     rule!(drop_group_order, false),
     rule!(push_filter_into_scan, false),
-    rule!(push_paths_into_scan, false),
+    Rule {
+        name: "push_paths_into_scan",
+        is_required: false,
+        apply: |plan, _, _| Ok(push_paths_into_scan::apply(plan)),
+    },
     rule!(fetch_late, false),
 ];
 
+/// Applies a rule to a plan, and then to each plan inside it.
+fn everywhere(plan: &mut Plan, apply: fn(&mut Plan) -> bool) -> bool {
+    let changed = apply(plan);
+    plan.stages.iter_mut().flat_map(Stage::plans_mut).fold(changed, |changed, inner| everywhere(inner, apply) | changed)
+}
+
 /// Applies the required rules and those that `is_enabled` accepts. Gives the names of the rules that fired.
-pub fn optimize(plan: &mut Plan, evaluate: Evaluator, is_enabled: &dyn Fn(&str) -> bool) -> Result<Vec<&'static str>> {
+pub fn optimize(
+    plan: &mut Plan,
+    evaluate: Evaluator,
+    collation: &Collation,
+    is_enabled: &dyn Fn(&str) -> bool,
+) -> Result<Vec<&'static str>> {
     let mut fired = Vec::new();
     for rule in RULES.iter().filter(|rule| rule.is_required || is_enabled(rule.name)) {
-        if (rule.apply)(plan, evaluate)? {
+        if (rule.apply)(plan, evaluate, collation)? {
             fired.push(rule.name);
         }
     }

@@ -4,7 +4,7 @@
 
 use aggrow_functions::query::Query;
 
-use crate::{Plan, Predicate, PredicateExt, Stage};
+use crate::{Plan, Predicate, PredicateExt, Stage, Variable};
 
 pub fn apply(plan: &mut Plan) -> bool {
     let mut changed = false;
@@ -29,7 +29,10 @@ fn append(stages: &mut Vec<Stage>, conditions: Vec<Predicate>) -> bool {
     let changed = !moving.is_empty();
     match stages.pop_if(|_| changed) {
         Some(Stage::Match(earlier)) => stages.push(Stage::Match(Query::all([earlier].into_iter().chain(moving)))),
-        Some(crossed) => {
+        Some(mut crossed) => {
+            if let Stage::Union(other) = &mut crossed {
+                append(&mut other.stages, moving.clone());
+            }
             append(stages, moving);
             stages.push(crossed);
         }
@@ -51,6 +54,12 @@ fn can_cross(condition: &Predicate, stage: &Stage) -> bool {
             let is_affected = [&unwind.path].into_iter().chain(&unwind.index).any(|path| paths.touches(&path[..1]));
             !is_affected && !condition.can_fail() && !condition.is_volatile()
         }
+        Stage::Lookup(lookup) => !condition.paths().touches(&lookup.output[..1]),
+        Stage::GraphLookup(graph) => !condition.paths().touches(&graph.output[..1]),
+        Stage::Search(_) => {
+            !condition.can_fail() && !condition.expressions().iter().any(|expr| expr.uses(Variable::TEXT_SCORE))
+        }
+        Stage::Union(_) => true,
         _ => false,
     }
 }

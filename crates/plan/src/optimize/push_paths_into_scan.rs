@@ -1,21 +1,51 @@
-//! Works out, from the last stage back, which paths are needed: the scan reads no others, and a sort carries none.
+//! Works out, from the last stage back, which paths are needed: a scan reads no others, and a sort carries none.
 
-use aggrow_value::PathSet;
+use aggrow_value::{Name, PathSet};
 
 use crate::{Origin, Plan, Stage, TopK};
 
 pub fn apply(plan: &mut Plan) -> bool {
-    let (mut needed, mut changed) = (PathSet::Whole, false);
+    let mut changed = false;
+    narrow(plan, PathSet::Whole, &mut changed);
+    changed
+}
+
+/// Gives what the plan needs of its origin.
+fn narrow(plan: &mut Plan, mut needed: PathSet, changed: &mut bool) -> PathSet {
     for stage in plan.stages.iter_mut().rev() {
-        if let Stage::Sort(sort) | Stage::TopK(TopK { sort, .. }) = stage {
-            changed |= needed != PathSet::Whole;
-            sort.keep = needed.clone();
+        let under =
+            |path: &[Name]| path.iter().try_fold(&needed, |set, name| set.get(name)).cloned().unwrap_or(PathSet::NONE);
+        match stage {
+            Stage::Sort(sort) | Stage::TopK(TopK { sort, .. }) => {
+                *changed |= needed != PathSet::Whole;
+                sort.keep = needed.clone();
+            }
+            Stage::Lookup(lookup) => {
+                let mut foreign = narrow(&mut lookup.body, under(&lookup.output), changed);
+                lookup.key.collect_foreign_paths(&mut foreign);
+                narrow(&mut lookup.foreign, foreign, changed);
+            }
+            Stage::GraphLookup(graph) => {
+                let mut foreign = under(&graph.output);
+                [&graph.from, &graph.to].iter().for_each(|path| foreign.insert(path.before_index()));
+                narrow(&mut graph.foreign, foreign, changed);
+            }
+            Stage::Union(other) => _ = narrow(other, needed.clone(), changed),
+            Stage::Facet(facets) => {
+                let mut input = PathSet::NONE;
+                for (name, facet) in facets {
+                    input.extend(&narrow(facet, under(std::slice::from_ref(name)), changed));
+                }
+                needed = input;
+                continue;
+            }
+            _ => {}
         }
         needed = stage.input_paths(needed);
     }
     if let Origin::Scan(scan) = &mut plan.origin {
-        changed |= needed != PathSet::Whole;
-        scan.paths = needed;
+        *changed |= needed != PathSet::Whole;
+        scan.paths = needed.clone();
     }
-    changed
+    needed
 }

@@ -29,6 +29,7 @@ pub(super) const FORMS: &[(&str, Form)] = &[
     ("$filter", filter),
     ("$reduce", reduce),
     ("$expr", |parser, _, operand| parser.expression(operand)),
+    ("$meta", |parser, _, kind| parser.meta(kind)),
     ("$getField", |parser, name, arguments| parser.get_field(name, arguments)),
     ("$setField", |parser, name, arguments| parser.set_field(name, arguments)),
     ("$unsetField", |parser, name, arguments| parser.unset_field(name, arguments)),

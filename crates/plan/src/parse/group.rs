@@ -2,10 +2,10 @@
 
 use aggrow_functions::accumulators::{self, Accumulator, Method, Pick, PickOrder};
 use aggrow_functions::{Named, Parameter, SortBy, SortKey};
-use aggrow_value::{Code, Constant, Field, Name, Path, PathSet, Result, Value, bail, codes, ensure};
+use aggrow_value::{Code, Constant, Field, Name, Path, Result, Value, bail, codes, ensure};
 
 use super::{Category, Parser};
-use crate::{Accumulation, Action, Expr, Group, GroupKey, Mode, Projection, Sort, Stage};
+use crate::{Accumulation, Action, Expr, Group, GroupKey, Mode, Projection, Stage};
 
 codes! {
     GROUP_NOT_OBJECT = 15947, SECOND_ID = 15948, UNKNOWN_ACCUMULATOR = 15952, NO_ID = 15955, DUPLICATE_FIELD = 16406,
@@ -36,6 +36,10 @@ impl Parser<'_> {
         let Value::Object(fields) = specification else {
             bail!(GROUP_NOT_OBJECT, "$group takes an object, not {}", specification.type_name());
         };
+        Ok(vec![Stage::Group(self.grouping(fields)?)])
+    }
+
+    pub(super) fn grouping(&mut self, fields: &[Field<'_>]) -> Result<Group> {
         let (mut key, mut accumulations) = (None, Vec::new());
         for &(name, value) in fields {
             self.at(name, |parser| {
@@ -51,7 +55,7 @@ impl Parser<'_> {
             })?;
         }
         let Some(key) = key else { bail!(NO_ID, "$group needs an _id; null makes one group of all documents") };
-        Ok(vec![Stage::Group(Group { key, accumulations, ordered: true })])
+        Ok(Group { key, accumulations, ordered: true })
     }
 
     fn group_key(&mut self, key: Value<'_>) -> Result<GroupKey> {
@@ -82,29 +86,39 @@ impl Parser<'_> {
             ensure!(!is_array, ARRAY_ARGUMENT, "as an accumulator, {operator} takes one argument, not an array");
             let accumulator = accumulators::find(operator)
                 .ok_or_else(|| Category::Accumulator.unknown(operator, UNKNOWN_ACCUMULATOR))?;
-            let mut accumulation = Accumulation { span: parser.span(operator), ..counting(name, accumulator) };
-            match accumulator.method {
-                Method::Count => {
-                    ensure!(matches!(arguments, Value::Object([])), Code::TYPE_MISMATCH, "$count takes {{}}");
-                }
-                Method::Pick(Pick { order: PickOrder::SortBy, many, .. }) => {
-                    parser.sorted_pick(&mut accumulation, arguments, many)?;
-                }
-                Method::Pick(Pick { many: true, .. }) => {
-                    let arguments = parser.named(operator, arguments, &INPUT_AND_N)?;
-                    accumulation.n = Some(parser.expression(arguments[0])?);
-                    accumulation.input = parser.expression(arguments[1])?;
-                }
-                _ if matches!(operator, "$median" | "$percentile") => {
-                    let has_p = operator == "$percentile";
-                    let code = if has_p { PERCENTILE_NOT_OBJECT } else { MEDIAN_NOT_OBJECT };
-                    (accumulation.input, accumulation.parameter) =
-                        parser.percentile_arguments(operator, arguments, has_p, code)?;
-                }
-                _ => accumulation.input = parser.expression(arguments)?,
-            }
-            Ok(accumulation)
+            parser.accumulator_call(name, accumulator, operator, arguments)
         })
+    }
+
+    pub(super) fn accumulator_call(
+        &mut self,
+        name: &str,
+        accumulator: &'static Accumulator,
+        operator: &str,
+        arguments: Value<'_>,
+    ) -> Result<Accumulation> {
+        let mut accumulation = Accumulation { span: self.span(operator), ..counting(name, accumulator) };
+        match accumulator.method {
+            Method::Count => {
+                ensure!(matches!(arguments, Value::Object([])), Code::TYPE_MISMATCH, "$count takes {{}}");
+            }
+            Method::Pick(Pick { order: PickOrder::SortBy, many, .. }) => {
+                self.sorted_pick(&mut accumulation, arguments, many)?;
+            }
+            Method::Pick(Pick { many: true, .. }) => {
+                let arguments = self.named(operator, arguments, &INPUT_AND_N)?;
+                accumulation.n = Some(self.expression(arguments[0])?);
+                accumulation.input = self.expression(arguments[1])?;
+            }
+            _ if matches!(operator, "$median" | "$percentile") => {
+                let has_p = operator == "$percentile";
+                let code = if has_p { PERCENTILE_NOT_OBJECT } else { MEDIAN_NOT_OBJECT };
+                (accumulation.input, accumulation.parameter) =
+                    self.percentile_arguments(operator, arguments, has_p, code)?;
+            }
+            _ => accumulation.input = self.expression(arguments)?,
+        }
+        Ok(accumulation)
     }
 
     /// The arguments of `$top`, `$bottom`, `$topN` and `$bottomN`.
@@ -138,7 +152,7 @@ impl Parser<'_> {
         Ok(vec![count_by(key, name), Stage::Project(Projection { mode: Mode::Include, fields, expressions: vec![] })])
     }
 
-    pub(super) fn sort_by_count(&mut self, key: Value<'_>) -> Result<Vec<Stage>> {
+    pub(super) fn sort_by_count(&mut self, name: &str, key: Value<'_>) -> Result<Vec<Stage>> {
         let (code, is_expression) = match key {
             Value::Object(fields) => {
                 (SORT_BY_COUNT_OBJECT, fields.first().is_some_and(|(name, _)| name.starts_with('$')))
@@ -147,8 +161,8 @@ impl Parser<'_> {
             _ => (SORT_BY_COUNT_TYPE, false),
         };
         ensure!(is_expression, code, "$sortByCount takes a \"$path\" or an expression operator, not {key}");
-        let by = SortBy(vec![SortKey { path: Path::split("count"), descending: true }]);
-        Ok(vec![count_by(self.group_key(key)?, "count"), Stage::Sort(Sort { by, keep: PathSet::Whole, span: None })])
+        let by = SortBy(vec![SortKey::field(Path::split("count"), true)]);
+        Ok(vec![count_by(self.group_key(key)?, "count"), self.sorting(by, name)])
     }
 }
 

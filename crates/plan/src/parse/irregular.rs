@@ -186,7 +186,7 @@ impl Parser<'_> {
         let p = self.expression(written)?;
         let reads_outside = p.contains(&|expr| matches!(expr, Expr::Path(variable, _) if variable.0 < first_own.0));
         ensure!(!reads_outside && !p.is_volatile(), P_NOT_CONSTANT, "$percentile needs a constant p, not {written}");
-        let p = (self.settings.evaluate)(&p, &self.collation)?;
+        let p = self.evaluate(&p)?;
         expressions::check_shares(p.get())?;
         Ok(p)
     }

@@ -3,7 +3,7 @@
 use aggrow_functions::{accumulators, expressions};
 use aggrow_value::{Code, Error, error, suggestion};
 
-use super::{forms, query, stage};
+use super::{forms, query, stage, window_function};
 
 const STAGES: &str = "\
     $addFields $bucket $bucketAuto $changeStream $changeStreamSplitLargeEvent $collStats $count $currentOp $densify \
@@ -35,26 +35,47 @@ const ACCUMULATORS: &str = "\
     $accumulator $addToSet $avg $bottom $bottomN $concatArrays $count $first $firstN $last $lastN $max $maxN $median \
     $mergeObjects $min $minN $percentile $push $setUnion $stdDevPop $stdDevSamp $sum $top $topN";
 
+const WINDOW_FUNCTIONS: &str = "\
+    $addToSet $avg $bottom $bottomN $concatArrays $count $covariancePop $covarianceSamp $denseRank $derivative \
+    $documentNumber $expMovingAvg $first $firstN $integral $last $lastN $linearFill $locf $max $maxN $median \
+    $mergeObjects $min $minMaxScaler $minN $percentile $push $rank $setUnion $shift $stdDevPop $stdDevSamp $sum $top \
+    $topN";
+
 const QUERY_OPERATORS: &str = "\
     $all $alwaysFalse $alwaysTrue $and $bitsAllClear $bitsAllSet $bitsAnyClear $bitsAnySet $comment $elemMatch $eq \
     $exists $expr $geoIntersects $geoWithin $gt $gte $in $jsonSchema $lt $lte $mod $ne $near $nearSphere $nin $nor \
     $not $or $regex $sampleRate $size $text $type $where";
 
+/// What aggrow leaves out, and why, besides the stages that inspect a server.
+const LEFT_OUT: &[(&str, &str)] = &[
+    ("$changeStream $changeStreamSplitLargeEvent", "files have no stream of changes"),
+    (
+        "$listSearchIndexes $rankFusion $score $scoreFusion $search $searchBeta $searchMeta $vectorSearch",
+        "it belongs to Atlas Search; see $text",
+    ),
+    ("$encStrContains $encStrEndsWith $encStrNormalizedEq $encStrStartsWith", "it does not read encrypted fields"),
+    ("$accumulator $function $where", "it runs no JavaScript"),
+    ("$geoIntersects $geoNear $geoWithin $near $nearSphere", "it has no geospatial operators"),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Category {
     Stage,
     Accumulator,
+    Window,
     Query,
     Expression,
 }
 
 impl Category {
-    pub const ALL: [Category; 4] = [Category::Stage, Category::Accumulator, Category::Query, Category::Expression];
+    pub const ALL: [Category; 5] =
+        [Category::Stage, Category::Accumulator, Category::Window, Category::Query, Category::Expression];
 
     pub fn noun(self) -> &'static str {
         match self {
             Category::Stage => "stage",
             Category::Accumulator => "accumulator",
+            Category::Window => "window function",
             Category::Query => "query operator",
             Category::Expression => "expression operator",
         }
@@ -65,6 +86,7 @@ impl Category {
         let names = match self {
             Category::Stage => STAGES,
             Category::Accumulator => ACCUMULATORS,
+            Category::Window => WINDOW_FUNCTIONS,
             Category::Query => QUERY_OPERATORS,
             Category::Expression => EXPRESSIONS,
         };
@@ -75,7 +97,9 @@ impl Category {
     pub(super) fn unknown(self, name: &str, code: Code) -> Error {
         let knows = |category: &Category| category.known().any(|known| known == name);
         if knows(&self) {
-            return Error::unsupported(format_args!("the {} {name}", self.noun()));
+            let kind = LEFT_OUT.iter().find(|(names, _)| names.split(' ').any(|left_out| left_out == name));
+            let reason = kind.map_or("it describes a running server, and files have none", |(_, reason)| reason);
+            return Error::unsupported(format_args!("the {} {name}: {reason}", self.noun()));
         }
         let hint = match Category::ALL.into_iter().find(knows) {
             Some(other) => format!("; the {} of that name cannot stand here", other.noun()),
@@ -90,6 +114,7 @@ pub fn supported(category: Category) -> Vec<&'static str> {
     match category {
         Category::Stage => stage::STAGES.iter().map(|(name, _)| *name).chain(["$documents"]).collect(),
         Category::Accumulator => accumulators::ACCUMULATORS.iter().map(|accumulator| accumulator.name).collect(),
+        Category::Window => window_function::names().collect(),
         Category::Query => query::names().collect(),
         Category::Expression => {
             expressions::all().map(|function| function.name).chain(forms::FORMS.iter().map(|(name, _)| *name)).collect()

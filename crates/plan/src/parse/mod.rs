@@ -1,47 +1,92 @@
 //! The parser: from a command, as values, to a logical plan. It raises MongoDB's codes, at places in the text.
 
+mod bucket;
 mod command;
+mod densify;
 mod expression;
 mod forms;
 mod group;
 mod irregular;
+mod join;
 mod json_schema;
 mod known;
+mod options;
+mod pipeline;
 mod projection;
 mod query;
+mod search;
 mod sort;
 mod stage;
+mod store;
 mod variables;
+mod window;
+mod window_function;
 
 use aggrow_functions::{Named, Parameter};
-use aggrow_value::{Collation, Result, Span, Value, bail, error, suggestion};
-pub use command::Command;
+use aggrow_value::{Code, Collation, Constant, Path, Result, Span, Value, Variable, bail, ensure, error, suggestion};
+pub use command::{Command, Target};
 pub use known::{Category, supported};
+use pipeline::{Place, default_collation, stage_list};
 use variables::Variables;
 
-use crate::{Evaluator, Plan};
+use crate::{Collection, Evaluator, Expr, Origin, Plan, optimize};
+
+/// What is known about collections before they are read.
+pub trait Catalog {
+    /// A collection's `options` and `indexes`, as mongodump writes them.
+    fn metadata(&self, collection: &Collection) -> Result<Option<Constant>>;
+}
 
 /// What parsing needs besides the command.
 #[derive(Clone, Copy)]
-pub struct Settings {
+pub struct Settings<'a> {
     /// Refuse what aggrow accepts and MongoDB does not.
     pub strict: bool,
     pub evaluate: Evaluator,
+    pub catalog: &'a dyn Catalog,
+    /// Paths and weights that replace the text index of the command's collection.
+    pub text_index: &'a [(String, u32)],
 }
 
-pub fn parse(command: &Command<'_>, settings: Settings) -> Result<Plan> {
-    let collation = command.collation.map(Collation::parse).transpose()?.unwrap_or_default();
-    let mut parser = Parser { source: command.source, settings, collation, variables: Variables::new() };
+/// The plan, and the collation that it runs under: the command's, or else its collection's.
+pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Collation)> {
+    let collection = (command.target != Target::Database).then_some(Collection::Start);
+    let collation = match (command.collation, &collection) {
+        (Some(written @ Value::Object([_, ..])), _) => Collation::parse(written)?,
+        (_, Some(collection)) => default_collation(settings.catalog.metadata(collection)?.as_ref())?,
+        (_, None) => Collation::default(),
+    };
+    let mut parser = Parser {
+        source: command.source,
+        settings,
+        collation,
+        variables: Variables::new(),
+        is_named: matches!(command.target, Target::Collection(_)),
+        place: Place::default(),
+        visible: Vec::new(),
+        allows_text: false,
+    };
     parser.bind_command_variables(command.variables)?;
-    parser.pipeline(command.pipeline, &command.target)
+    let (mut plan, rest) = parser.start(collection, stage_list(command.pipeline)?)?;
+    plan.stages.extend(parser.stages(rest)?);
+    let has_origin = !matches!(plan.origin, Origin::Input);
+    ensure!(has_origin, Code::INVALID_NAMESPACE, "without a collection, the first stage must be $documents");
+    Ok((plan, parser.collation))
 }
 
 /// The state of one parse. Each file of this module adds the methods for its part of the language.
 struct Parser<'a> {
     source: &'a str,
-    settings: Settings,
+    settings: Settings<'a>,
     collation: Collation,
     variables: Variables,
+    /// Whether the command names its collection.
+    is_named: bool,
+    place: Place,
+    /// The variables of the lookups around the stage that is being read.
+    visible: Vec<Variable>,
+    /// Whether the query that is being read may hold a `$text`.
+    allows_text: bool,
 }
 
 impl Parser<'_> {
@@ -53,6 +98,21 @@ impl Parser<'_> {
     /// Runs a step of the parse, and points its error at `text` unless it has a closer place.
     fn at<T>(&mut self, text: &str, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         step(self).map_err(|error| error.at(self.span(text)))
+    }
+
+    fn path(&mut self, text: &str) -> Result<Path> {
+        self.at(text, |_| Path::parse(text))
+    }
+
+    fn evaluate(&self, expr: &Expr) -> Result<Constant> {
+        (self.settings.evaluate)(expr, &self.collation)
+    }
+
+    /// The value of an expression that must read no document.
+    fn constant(&mut self, written: Value<'_>, if_not: Code, what: &str) -> Result<Constant> {
+        let mut expr = self.expression(written)?;
+        optimize::fold(&mut expr, self.settings.evaluate, &self.collation)?;
+        expr.as_constant().cloned().ok_or_else(|| error!(if_not, "{what} must be a constant, not {written}"))
     }
 
     /// The arguments in an object, in the order of the parameters; `Missing` for one that is left out.

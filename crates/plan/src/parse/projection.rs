@@ -71,7 +71,8 @@ impl Draft {
     }
 
     fn finish(mut self) -> Vec<Stage> {
-        let mode = self.mode.unwrap_or(if self.id == Some(true) { Mode::Include } else { Mode::Exclude });
+        let keeps = self.id == Some(true) || !self.expressions.is_empty();
+        let mode = self.mode.unwrap_or(if keeps { Mode::Include } else { Mode::Exclude });
         let is_id = |(name, _): &(Name, Action)| &**name == "_id";
         match self.id {
             Some(included) if included != (mode == Mode::Include) => self.fields.retain(|field| !is_id(field)),
@@ -82,6 +83,13 @@ impl Draft {
         }
         vec![Stage::Project(Projection { mode, fields: self.fields, expressions: self.expressions })]
     }
+}
+
+/// The tree that sets each path to the value with its index.
+pub(super) fn assignments(paths: &[Path]) -> Result<Fields> {
+    let mut draft = Draft::default();
+    paths.iter().enumerate().try_for_each(|(index, path)| draft.insert(path, Action::Compute(index)))?;
+    Ok(draft.fields)
 }
 
 fn is_operator(value: Value<'_>) -> bool {
@@ -120,6 +128,9 @@ impl Parser<'_> {
                     _ => {
                         let expr = parser.projected_expression(value)?;
                         draft.compute(&path, expr)?;
+                        if let Value::Object([("$meta", _)]) = value {
+                            return Ok(());
+                        }
                         let if_mixed = if is_operator(value) { EXPRESSION_IN_EXCLUSION } else { LITERAL_IN_EXCLUSION };
                         draft.decide(Mode::Include, &path, if_mixed)
                     }
@@ -175,10 +186,12 @@ impl Parser<'_> {
             Value::Array(paths) => paths,
             other => bail!(UNSET_WRONG_TYPE, "$unset takes a path or an array of paths, not {}", other.type_name()),
         };
-        let excluded = paths.iter().map(|path| match path {
-            Value::String(path) if path.contains('\0') => Err(error!(UNSET_NUL, "{path:?} holds a NUL character")),
-            Value::String(path) => Ok((*path, Value::Bool(false))),
-            other => Err(error!(UNSET_NOT_STRINGS, "$unset takes paths, not {other}")),
+        if let Some(other) = paths.iter().find(|path| path.as_str().is_none()) {
+            bail!(UNSET_NOT_STRINGS, "$unset takes paths, not {other}");
+        }
+        let excluded = paths.iter().filter_map(Value::as_str).map(|path| {
+            ensure!(!path.contains('\0'), UNSET_NUL, "{path:?} holds a NUL character");
+            Ok((path, Value::Bool(false)))
         });
         self.project(Value::Object(&excluded.collect::<Result<Vec<_>>>()?))
     }

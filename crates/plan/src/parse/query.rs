@@ -8,13 +8,13 @@ use aggrow_value::{Code, Constant, Error, Field, Path, Result, Type, Value, bail
 use super::{Category, Parser};
 use crate::Predicate;
 
-codes! { MATCH_NOT_OBJECT = 15959, OPTIONS_TWICE = 51074, REGEX_FLAGS_TWICE = 51075 }
+codes! { OPTIONS_TWICE = 51074, REGEX_FLAGS_TWICE = 51075 }
 
 const BAD: Code = Code::BAD_VALUE;
 
 /// The operators that stand in the place of a field.
 const TOP_LEVEL: &[&str] =
-    &["$and", "$or", "$nor", "$expr", "$comment", "$alwaysTrue", "$alwaysFalse", "$jsonSchema", "$sampleRate"];
+    &["$and", "$or", "$nor", "$expr", "$comment", "$alwaysTrue", "$alwaysFalse", "$jsonSchema", "$sampleRate", "$text"];
 
 /// The operators that apply to a field.
 const ON_FIELD: &[&str] = &[
@@ -61,10 +61,7 @@ fn unknown(name: &str, place: &str) -> Error {
 }
 
 impl Parser<'_> {
-    pub(super) fn predicate(&mut self, query: Value<'_>) -> Result<Predicate> {
-        let Value::Object(fields) = query else {
-            bail!(MATCH_NOT_OBJECT, "$match takes an object, not {}", query.type_name());
-        };
+    pub(super) fn predicate(&mut self, fields: &[Field<'_>]) -> Result<Predicate> {
         self.query(fields, |parser, value| parser.expression(value))
     }
 
@@ -87,6 +84,11 @@ impl Parser<'_> {
                 let operands = [Value::Object(&[("$rand", Value::Object(&[]))]), Value::Double(rate)];
                 Query::Expr(expr(self, Value::Object(&[("$lt", Value::Array(&operands))]))?)
             }
+            "$text" if self.allows_text => {
+                self.place.has_score = true;
+                Query::Expr(expr(self, Value::Object(&[("$meta", Value::String("textScore"))]))?)
+            }
+            "$text" => bail!(BAD, "$text cannot stand here"),
             "$comment" => Query::And(Vec::new()),
             "$alwaysTrue" | "$alwaysFalse" => {
                 ensure!(value.as_exact_i64() == Some(1), Code::FAILED_TO_PARSE, "{name} takes 1, not {value}");
@@ -192,7 +194,7 @@ impl Parser<'_> {
             return Ok(Test::ItemValue(Box::new(self.field_operators(&Path::default(), fields)?)));
         }
         let query: PlainQuery =
-            self.query(fields, |_, _| bail!(BAD, "$expr and $sampleRate cannot stand inside $elemMatch"))?;
+            self.query(fields, |_, _| bail!(BAD, "$expr, $sampleRate and $text cannot stand inside $elemMatch"))?;
         Ok(Test::ItemFields(Box::new(query)))
     }
 }

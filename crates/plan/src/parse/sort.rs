@@ -1,9 +1,10 @@
 //! Sort specifications, for `$sort` and for `sortBy`.
 
 use aggrow_functions::{SortBy, SortKey};
-use aggrow_value::{Code, Error, Field, Path, Result, Rounding, Value, bail, codes, ensure};
+use aggrow_value::{Code, Field, Path, PathSet, Result, Rounding, Value, bail, codes, ensure};
 
 use super::Parser;
+use crate::{Sort, Stage};
 
 codes! {
     TOO_MANY_KEYS = 13103, DIRECTION_NOT_NUMBER = 15974, DIRECTION_NOT_ONE = 15975, ONLY_META = 17312,
@@ -11,14 +12,22 @@ codes! {
 }
 
 const MAX_KEYS: usize = 32;
+const SORTABLE_METADATA: [&str; 6] =
+    ["textScore", "randVal", "searchScore", "vectorSearchScore", "geoNearDistance", "score"];
 
 impl Parser<'_> {
     pub(super) fn sort_by(&mut self, fields: &[Field<'_>]) -> Result<SortBy> {
         ensure!(fields.len() <= MAX_KEYS, TOO_MANY_KEYS, "a sort has at most {MAX_KEYS} keys");
         let mut keys: Vec<SortKey> = Vec::new();
         for &(name, direction) in fields {
-            let key = self.at(name, |_| {
-                let key = SortKey { descending: is_descending(direction)?, path: Path::parse(name)? };
+            let key = self.at(name, |parser| {
+                if let Value::Object([("$meta", kind @ Value::String(word))]) = direction
+                    && SORTABLE_METADATA.contains(word)
+                {
+                    return Ok(SortKey::metadata(parser.metadata_variable(*kind)?, true));
+                }
+                let descending = is_descending(direction)?;
+                let key = SortKey::field(Path::parse(name)?, descending);
                 ensure!(
                     keys.iter().all(|earlier| earlier.path != key.path),
                     DUPLICATE_KEY,
@@ -29,6 +38,11 @@ impl Parser<'_> {
             keys.push(key);
         }
         Ok(SortBy(keys))
+    }
+
+    /// The sort that the stage of that name is, or starts with.
+    pub(super) fn sorting(&self, by: SortBy, name: &str) -> Stage {
+        Stage::Sort(Sort { by, keep: PathSet::Whole, span: self.span(name) })
     }
 }
 
@@ -41,14 +55,6 @@ fn is_descending(direction: Value<'_>) -> Result<bool> {
         direction.as_truncated_i64()
     };
     match direction {
-        Value::Object([("$meta", Value::String(kind))])
-            if matches!(
-                *kind,
-                "textScore" | "randVal" | "searchScore" | "vectorSearchScore" | "geoNearDistance" | "score"
-            ) =>
-        {
-            Err(Error::unsupported(format_args!("sorting by {direction}")))
-        }
         Value::Object([("$meta", kind)]) => bail!(UNKNOWN_META, "cannot sort by the metadata {kind}"),
         Value::Object([("$meta", _), ..]) => bail!(Code::FAILED_TO_PARSE, "$meta must be the only field of its object"),
         Value::Object(_) => bail!(ONLY_META, "{expected}; to sort by an expression, put it in a field with $set"),

@@ -1,85 +1,85 @@
 //! The table of stages, and the parsers of the small ones.
 
-use aggrow_functions::{Named, Parameter};
-use aggrow_value::{Code, Path, PathSet, Result, Value, bail, codes, ensure, error};
+use aggrow_functions::expressions::RAND;
+use aggrow_functions::{Named, Parameter, SortBy, SortKey};
+use aggrow_value::{Code, Constant, Path, Result, Rounding, Value, Variable, bail, codes, ensure, error};
 
-use super::command::Target;
-use super::{Category, Parser};
-use crate::{Origin, Plan, Scan, Sort, Stage, Unwind};
+use super::Parser;
+use crate::{Call, Expr, Redact, Stage, Unwind};
 
 codes! {
-    LIMIT_IS_ZERO = 15958, SORT_NOT_OBJECT = 15973, NO_SORT_KEY = 15976, UNWIND_PATH_NUL = 16419, UNWIND_PATH_NOT_STRING = 28808,
-    UNWIND_PRESERVE_NOT_BOOL = 28809, UNWIND_INDEX_NOT_STRING = 28810, UNWIND_NO_PATH = 28812, UNWIND_PATH_NO_DOLLAR = 28818,
-    UNWIND_INDEX_DOLLAR = 28822, STAGE_NOT_ALONE = 40323, UNKNOWN_STAGE = 40324, NOT_FIRST_STAGE = 40602,
-    INVALID_SKIP = 5107200, INVALID_LIMIT = 5107201, TOO_MANY_STAGES = 7749501,
+    LIMIT_IS_ZERO = 15958, SORT_NOT_OBJECT = 15973, NO_SORT_KEY = 15976, UNWIND_PATH_NUL = 16419, SIZE_NOT_NUMBER = 28746,
+    SIZE_NOT_POSITIVE = 28747, UNWIND_PATH_NOT_STRING = 28808, UNWIND_PRESERVE_NOT_BOOL = 28809,
+    UNWIND_INDEX_NOT_STRING = 28810, UNWIND_NO_PATH = 28812, UNWIND_PATH_NO_DOLLAR = 28818, UNWIND_INDEX_DOLLAR = 28822,
+    REPLACE_NOT_OBJECT = 40229, INVALID_SKIP = 5107200, INVALID_LIMIT = 5107201,
 }
-
-const MAX_STAGES: usize = 1000;
 
 /// Parses a stage from its name, as written, and its specification. One stage may stand for several of the plan.
 type StageParser = fn(&mut Parser<'_>, &str, Value<'_>) -> Result<Vec<Stage>>;
 
 pub(super) const STAGES: &[(&str, StageParser)] = &[
     ("$addFields", |parser, _, fields| parser.add_fields(fields)),
+    ("$bucket", |parser, name, options| parser.bucket(name, options)),
+    ("$bucketAuto", |parser, name, options| parser.bucket_auto(name, options)),
     ("$count", |parser, _, name| parser.count(name)),
+    ("$densify", |parser, name, options| parser.densify(name, options)),
+    ("$facet", |parser, _, facets| parser.facet(facets)),
+    ("$fill", |parser, name, options| parser.fill(name, options)),
+    ("$graphLookup", |parser, name, options| parser.graph_lookup(name, options)),
     ("$group", |parser, _, fields| parser.group(fields)),
     ("$limit", limit),
-    ("$match", |parser, _, query| Ok(vec![Stage::Match(parser.predicate(query)?)])),
+    ("$lookup", |parser, name, options| parser.lookup(name, options)),
+    ("$match", |parser, _, query| parser.matching(query)),
+    ("$merge", |parser, name, options| parser.merge(name, options)),
+    ("$out", |parser, name, options| parser.out(name, options)),
     ("$project", |parser, _, fields| parser.project(fields)),
+    ("$redact", redact),
+    ("$replaceRoot", |parser, name, options| {
+        replace(parser, name, parser.options(name, options, REPLACE_NOT_OBJECT, &["newRoot"])?.required_any("newRoot")?)
+    }),
+    ("$replaceWith", replace),
+    ("$sample", sample),
     ("$set", |parser, _, fields| parser.add_fields(fields)),
+    ("$setWindowFields", |parser, name, options| parser.set_window_fields(name, options)),
     ("$skip", |_, name, count| Ok(vec![Stage::Skip(whole_number(name, count, INVALID_SKIP)?)])),
     ("$sort", sort),
-    ("$sortByCount", |parser, _, key| parser.sort_by_count(key)),
+    ("$sortByCount", |parser, name, key| parser.sort_by_count(name, key)),
+    ("$unionWith", |parser, name, options| parser.union_with(name, options)),
     ("$unset", |parser, _, paths| parser.unset(paths)),
     ("$unwind", unwind),
 ];
 
-impl Parser<'_> {
-    pub(super) fn pipeline(&mut self, pipeline: Value<'_>, target: &Target) -> Result<Plan> {
-        let Value::Array(written) = pipeline else {
-            bail!(Code::TYPE_MISMATCH, "a pipeline is an array of stages, not {}", pipeline.type_name());
-        };
-        ensure!(written.len() <= MAX_STAGES, TOO_MANY_STAGES, "a pipeline has at most {MAX_STAGES} stages");
-        let collection = if let Target::Collection(name) = target { Some(name.clone()) } else { None };
-        let origin = Origin::Scan(Scan { collection, paths: PathSet::Whole, filter: None });
-        let mut plan = Plan { origin, stages: Vec::new(), collation: self.collation.clone() };
-        for (index, &stage) in written.iter().enumerate() {
-            let (name, specification) = self.stage_parts(index, stage)?;
-            self.at(name, |parser| {
-                if name == "$documents" {
-                    let has_collection = matches!(target, Target::Collection(_));
-                    ensure!(
-                        !has_collection,
-                        Code::INVALID_NAMESPACE,
-                        "$documents needs db.aggregate(), with no collection"
-                    );
-                    ensure!(index == 0, NOT_FIRST_STAGE, "$documents can only be the first stage");
-                    plan.origin = Origin::Documents(parser.expression(specification)?, parser.span(name));
-                    return Ok(());
-                }
-                let known = STAGES.iter().find(|(known, _)| *known == name);
-                let (_, parse) = known.ok_or_else(|| Category::Stage.unknown(name, UNKNOWN_STAGE))?;
-                plan.stages.extend(parse(parser, name, specification)?);
-                Ok(())
-            })?;
-        }
-        let lacks_documents = *target == Target::Database && matches!(plan.origin, Origin::Scan(_));
-        ensure!(!lacks_documents, Code::INVALID_NAMESPACE, "without a collection, the first stage must be $documents");
-        Ok(plan)
-    }
+fn replace(parser: &mut Parser<'_>, name: &str, replacement: Value<'_>) -> Result<Vec<Stage>> {
+    Ok(vec![Stage::Replace(parser.expression(replacement)?, parser.span(name))])
+}
 
-    fn stage_parts<'v>(&self, index: usize, stage: Value<'v>) -> Result<(&'v str, Value<'v>)> {
-        let number = index + 1;
-        match stage {
-            Value::Object(&[only]) => Ok(only),
-            Value::Object([]) => bail!(STAGE_NOT_ALONE, "stage {number} is empty"),
-            Value::Object([(first, _), (second, _), ..]) => {
-                Err(error!(STAGE_NOT_ALONE, "{second} shares its object with {first}; each stage needs its own")
-                    .at(self.span(second)))
-            }
-            other => bail!(Code::TYPE_MISMATCH, "stage {number} must be an object, not {}", other.type_name()),
-        }
-    }
+fn redact(parser: &mut Parser<'_>, name: &str, verdict: Value<'_>) -> Result<Vec<Stage>> {
+    let current = parser.variables.fresh();
+    let verdicts = [("KEEP", "keep"), ("PRUNE", "prune"), ("DESCEND", "descend")];
+    let verdicts = verdicts.map(|(name, word)| (name, Expr::Constant(Constant::fixed(Value::String(word)))));
+    let names = verdicts.into_iter().chain([("CURRENT", Expr::Path(current, Path::default()))]);
+    let verdict = parser.with_names(names, |parser| parser.expression(verdict))?;
+    Ok(vec![Stage::Redact(Redact { current, verdict, span: parser.span(name) })])
+}
+
+const SAMPLE: Named = Named {
+    parameters: &[Parameter::required("size", Code(28749))],
+    if_not_object: Code(28745),
+    if_unknown: Code(28748),
+};
+
+/// A top-k by a random number.
+fn sample(parser: &mut Parser<'_>, name: &str, specification: Value<'_>) -> Result<Vec<Stage>> {
+    let written = parser.named(name, specification, &SAMPLE)?[0];
+    let size = match (written, written.as_f64()) {
+        (Value::Decimal(size), _) if let Some(size) = size.to_i64(Rounding::HalfEven) => size,
+        (_, Some(size)) => size as i64,
+        (_, None) => bail!(SIZE_NOT_NUMBER, "the size of $sample is a number, not {written}"),
+    };
+    ensure!(size > 0, SIZE_NOT_POSITIVE, "the size of $sample must be at least 1, not {written}");
+    let random = Expr::Call(Call { function: &RAND, arguments: Vec::new(), omitted: 0, span: None });
+    let sort = parser.sorting(SortBy(vec![SortKey::metadata(Variable::RANDOM, true)]), name);
+    Ok(vec![Stage::Annotate(Variable::RANDOM, random), sort, Stage::Limit(size as u64)])
 }
 
 fn whole_number(stage: &str, value: Value<'_>, code: Code) -> Result<u64> {
@@ -98,7 +98,8 @@ fn sort(parser: &mut Parser<'_>, name: &str, keys: Value<'_>) -> Result<Vec<Stag
         bail!(SORT_NOT_OBJECT, "$sort takes an object such as {{a: 1}}, not {keys}")
     };
     ensure!(!keys.is_empty(), NO_SORT_KEY, "$sort needs at least one key");
-    Ok(vec![Stage::Sort(Sort { by: parser.sort_by(keys)?, keep: PathSet::Whole, span: parser.span(name) })])
+    let by = parser.sort_by(keys)?;
+    Ok(vec![parser.sorting(by, name)])
 }
 
 const UNWIND: Named = Named {

@@ -28,12 +28,12 @@ impl Variables {
             ("NOW", Expr::Constant(Constant::fixed(Value::Date(now)))),
             ("USER_ROLES", Expr::Constant(Constant::fixed(Value::Array(&[])))),
         ];
-        Variables { scope: system.map(|(name, expr)| (name.to_owned(), expr)).into(), count: 0 }
+        Variables { scope: system.map(|(name, expr)| (name.to_owned(), expr)).into(), count: Variable::FIRST_DEFINED.0 }
     }
 
     pub fn fresh(&mut self) -> Variable {
         self.count += 1;
-        Variable(self.count)
+        Variable(self.count - 1)
     }
 }
 
@@ -59,7 +59,7 @@ impl Parser<'_> {
                 check_user_name(name)?;
                 let expr = parser.expression(value)?;
                 ensure!(!expr.uses(Variable::ROOT), COMMAND_LET_READS_FIELD, "let has no document to read a field of");
-                (parser.settings.evaluate)(&expr, &parser.collation)
+                parser.evaluate(&expr)
             })?;
             self.variables.scope.push((name.to_owned(), Expr::Constant(constant)));
         }
@@ -72,9 +72,17 @@ impl Parser<'_> {
         variables: &[(&str, Variable)],
         step: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
+        self.with_names(variables.iter().map(|&(name, variable)| (name, Expr::Path(variable, Path::default()))), step)
+    }
+
+    /// The same for names that stand for variables or for constants.
+    pub(super) fn with_names<'n, T>(
+        &mut self,
+        names: impl IntoIterator<Item = (&'n str, Expr)>,
+        step: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let outer = self.variables.scope.len();
-        let bound = variables.iter().map(|&(name, variable)| (name.to_owned(), Expr::Path(variable, Path::default())));
-        self.variables.scope.extend(bound);
+        self.variables.scope.extend(names.into_iter().map(|(name, expr)| (name.to_owned(), expr)));
         let result = step(self);
         self.variables.scope.truncate(outer);
         result

@@ -1,0 +1,108 @@
+//! The foreign side of a `$lookup`, and which of its rows go with each outer row.
+
+use std::ops::Range;
+
+use aggrow_column::{Batch, Column, Kind, Rows};
+use aggrow_plan::{Expr, JoinKey};
+use aggrow_value::{Collation, Error, Result};
+use arrow::buffer::BooleanBuffer;
+
+use super::index::{Index, check_sought};
+use super::keys::{Keys, Reading};
+use crate::eval::Scope;
+use crate::group::Buckets;
+use crate::row_errors::first_error;
+use crate::stream::Collected;
+
+pub struct Foreign {
+    pub rows: Batch,
+    /// What ended the rows early. It counts only for a pipeline that reads past them.
+    pub error: Option<Error>,
+    /// `None` if every row goes with every outer one.
+    index: Option<Index>,
+}
+
+/// The matches of a batch of outer rows.
+pub struct Matches {
+    keys: Option<Buckets<u32>>,
+    /// The outer rows that go with every foreign one.
+    unkeyed: BooleanBuffer,
+}
+
+impl Foreign {
+    pub fn new(Collected { batches, mut error }: Collected, key: &JoinKey, collation: &Collation) -> Foreign {
+        let mut rows = Batch::concat(batches);
+        let keys_of = |rows: &Batch| foreign_keys(key, rows, collation);
+        let keys = keys_of(&rows).unwrap_or_else(|failure| {
+            let (row, failure) = first_error(&rows, failure, keys_of);
+            (rows, error) = (rows.slice(0..row), Some(failure));
+            keys_of(&rows).ok().flatten()
+        });
+        Foreign { rows, error, index: keys.map(|keys| Index::new(&keys, collation)) }
+    }
+
+    /// `outer` carries the variables of the lookup.
+    pub fn matches(&self, key: &JoinKey, outer: &Batch, collation: &Collation) -> Result<Matches> {
+        let (len, scope) = (outer.len(), Scope::new(outer, collation));
+        let mut unkeyed = BooleanBuffer::new_unset(len);
+        let Some(index) = &self.index else { return Ok(Matches { keys: None, unkeyed: !&unkeyed }) };
+        let keys = match key {
+            JoinKey::Fields { local, .. } => {
+                let keys = Keys::at(&outer.documents, local, Reading::Offered).or_null(len);
+                check_sought(&keys.parts[0]).map(|()| keys)?
+            }
+            JoinKey::InOuter(arrays, _) => {
+                let arrays = scope.evaluate(arrays)?;
+                unkeyed = arrays.mask_kinds(|kind| kind != Kind::Array);
+                Keys::items(&arrays)
+            }
+            _ => Keys::single(evaluated(key.outer_expressions(), &scope)?),
+        };
+        Ok(Matches { keys: Some(index.find(&keys, len, collation)), unkeyed })
+    }
+
+    fn runs<'a>(&'a self, matches: &'a Matches, row: usize) -> impl Iterator<Item = &'a [u32]> {
+        let found = self.index.as_ref().zip(matches.keys.as_ref());
+        found.into_iter().flat_map(move |(index, keys)| keys.get(row).iter().map(|&key| index.rows(key)))
+    }
+
+    /// At most how many foreign rows go with an outer one.
+    pub fn count(&self, matches: &Matches, row: usize) -> usize {
+        if matches.unkeyed.value(row) { self.rows.len() } else { self.runs(matches, row).map(<[u32]>::len).sum() }
+    }
+
+    /// Each pair of one of those outer rows, counted from the first, and a foreign row; in the order of both.
+    pub fn pairs(&self, matches: &Matches, outer: Range<usize>) -> (Rows, Rows) {
+        let (mut owners, mut rows, mut own) = (Vec::new(), Vec::new(), Vec::new());
+        for (owner, row) in (0..).zip(outer) {
+            own.clear();
+            if matches.unkeyed.value(row) {
+                own.extend(0..self.rows.len() as u32);
+            } else {
+                self.runs(matches, row).for_each(|run| own.extend_from_slice(run));
+                own.sort_unstable();
+                own.dedup();
+            }
+            rows.extend_from_slice(&own);
+            owners.resize(rows.len(), owner);
+        }
+        (owners.into(), rows.into())
+    }
+}
+
+fn evaluated(exprs: Vec<&Expr>, scope: &Scope<'_>) -> Result<Vec<Column>> {
+    exprs.into_iter().map(|expr| scope.evaluate(expr)).collect()
+}
+
+fn foreign_keys(key: &JoinKey, rows: &Batch, collation: &Collation) -> Result<Option<Keys>> {
+    let values = evaluated(key.foreign_expressions(), &Scope::reading(key.foreign_expressions(), rows, collation))?;
+    Ok(match key {
+        JoinKey::All => None,
+        JoinKey::Fields { foreign, .. } => {
+            let keys = Keys::at(&rows.documents, foreign, Reading::Queried);
+            Some(Keys { parts: vec![keys.parts[0].missing_as_null()], ..keys })
+        }
+        JoinKey::InForeign(..) => (values[0].kind() == Some(Kind::Array)).then(|| Keys::items(&values[0])),
+        JoinKey::Equal(_) | JoinKey::InOuter(..) => Some(Keys::single(values)),
+    })
+}

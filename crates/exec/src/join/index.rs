@@ -1,0 +1,45 @@
+//! The hash table of a join: built once, then read by all threads.
+
+use aggrow_column::{Column, Kind};
+use aggrow_value::{Code, Collation, Result, Value, ensure};
+
+use super::keys::Keys;
+use crate::group::{Buckets, KeyTable};
+
+pub struct Index {
+    table: KeyTable,
+    /// For each key, its rows, rising. A row that has a key twice is there twice.
+    filed: Buckets<u32>,
+}
+
+impl Index {
+    pub fn new(keys: &Keys, collation: &Collation) -> Index {
+        let mut table = KeyTable::new(keys.parts.len());
+        let (ids, _) = table.intern(&keys.parts, collation);
+        let filed = Buckets::new(table.len(), || {
+            ids.iter().zip(keys.rows.iter()).map(|(&id, &row)| (id as usize, row..row + 1))
+        });
+        Index { table, filed }
+    }
+
+    /// For each of `len` rows, the numbers of those of its keys that the index has.
+    pub fn find(&self, keys: &Keys, len: usize, collation: &Collation) -> Buckets<u32> {
+        let ids = self.table.find(&keys.parts, collation);
+        let found = || keys.rows.iter().zip(&ids).filter(|&(_, &id)| id != KeyTable::ABSENT);
+        Buckets::new(len, || found().map(|(&row, &id)| (row as usize, id..id + 1)))
+    }
+
+    #[inline]
+    pub fn rows(&self, key: u32) -> &[u32] {
+        self.filed.get(key as usize)
+    }
+}
+
+/// Checks the values that a join looks for, as a query would.
+pub fn check_sought(values: &Column) -> Result<()> {
+    values.part(Kind::Other).map_or(Ok(()), |others| {
+        others.try_for_each(|value, _| {
+            Ok(ensure!(value != Value::Undefined, Code::BAD_VALUE, "a join cannot look for undefined"))
+        })
+    })
+}

@@ -1,0 +1,186 @@
+//! The window functions whose results are made of the window's own values.
+//!
+//! The rows of a chunk are ordered once. A window is then a set of places in that order, which are small integers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use aggrow_column::{Arrays, Builder, Column, Kind, Rows};
+use aggrow_functions::accumulators::{Pick, PickOrder};
+use aggrow_functions::{Context, Function, SortBy};
+use aggrow_value::{Arena, Code, Collation, Constant, Result, Value, bail, ensure};
+
+use super::Chunk;
+use super::frames::{Frames, Move};
+use super::sequence::take_or_null;
+use crate::eval::MAX_ITEMS;
+use crate::sort::Ordered;
+use crate::sort::keys::key_columns;
+
+/// The place of a row that is never picked.
+const NOWHERE: u32 = u32::MAX;
+
+/// Arrays in the making, as rows of a column.
+struct Lists {
+    offsets: Vec<u32>,
+    rows: Vec<u32>,
+}
+
+impl Lists {
+    fn new() -> Lists {
+        Lists { offsets: vec![0], rows: Vec::new() }
+    }
+
+    fn push(&mut self, rows: impl Iterator<Item = u32>) {
+        if self.rows.len() <= MAX_ITEMS {
+            self.rows.extend(rows);
+            self.offsets.push(self.rows.len() as u32);
+        }
+    }
+
+    fn of_ranges(ranges: impl Iterator<Item = Range<usize>>) -> Lists {
+        let mut lists = Lists::new();
+        ranges.for_each(|range| lists.push(range.start as u32..range.end as u32));
+        lists
+    }
+
+    fn finish(self, values: &Column) -> Result<Column> {
+        let fits = self.rows.len() <= MAX_ITEMS;
+        ensure!(fits, Code::EXCEEDED_MEMORY_LIMIT, "the windows of one partition hold over {MAX_ITEMS} items in all");
+        Ok(Arrays::column(self.offsets, values.take(&self.rows.into()).missing_as_null()))
+    }
+}
+
+/// For each frame, the row with the least place.
+pub fn least<'a>(
+    order: &'a Ordered,
+    places: &'a [u32],
+    frames: &'a Frames,
+) -> impl Iterator<Item = Option<usize>> + 'a {
+    frames
+        .fold(NOWHERE, |row| places[row], u32::min)
+        .map(|place| order.rows.get(place as usize).map(|&row| row as usize))
+}
+
+pub fn pick(
+    chunk: &Chunk<'_>,
+    pick: Pick,
+    by: Option<&SortBy>,
+    n: usize,
+    values: &Column,
+    frames: &Frames,
+) -> Result<Column> {
+    let collation = chunk.scope.collation;
+    let order = match by {
+        Some(by) => Ordered::new(&key_columns(by, chunk.batch, pick.from_end, collation)?, collation),
+        None if pick.order == PickOrder::Position => return by_position(pick, n, values, frames),
+        // In a sliding window, MongoDB takes the latest of equal greatest values.
+        None if pick.from_end && frames.slides => {
+            let rising = Ordered::new(&[(values.clone(), false)], collation);
+            Ordered { rows: rising.rows.iter().rev().copied().collect(), classes: Vec::new() }
+        }
+        None => Ordered::new(&[(values.clone(), pick.from_end)], collation),
+    };
+    let mut places = order.places();
+    if by.is_none() {
+        values.nullish().set_indices().for_each(|row| places[row] = NOWHERE);
+    }
+    if !pick.many {
+        return Ok(take_or_null(least(&order, &places, frames), values));
+    }
+    let (mut window, mut lists, mut best) = (BTreeSet::new(), Lists::new(), Vec::new());
+    frames.walk(|change| match change {
+        Move::Enter(row) if places[row] == NOWHERE => {}
+        Move::Enter(row) => {
+            window.insert(places[row]);
+            if !frames.slides && window.len() > n {
+                window.pop_last();
+            }
+        }
+        Move::Leave(row) => _ = window.remove(&places[row]),
+        Move::Arrive => {
+            best.clear();
+            best.extend(window.iter().take(n).map(|&place| place as usize));
+            if pick.from_end && by.is_some() {
+                // Back into the order of the sort, in which equal keys stay in the order of the input.
+                best.sort_unstable_by_key(|&place| (std::cmp::Reverse(order.classes[place]), place));
+            }
+            lists.push(best.iter().map(|&place| order.rows[place]));
+        }
+    });
+    lists.finish(values)
+}
+
+fn by_position(pick: Pick, n: usize, values: &Column, frames: &Frames) -> Result<Column> {
+    let ends = frames.ranges.iter().map(|range| match (pick.from_end, n.min(range.len())) {
+        (true, count) => range.end - count..range.end,
+        (false, count) => range.start..range.start + count,
+    });
+    if pick.many {
+        Lists::of_ranges(ends).finish(values)
+    } else {
+        Ok(take_or_null(ends.map(|mut rows| rows.next()), values))
+    }
+}
+
+/// The values that are not missing; or, for the operator `flattening`, their items. Distinct ones come out sorted.
+pub fn collected(
+    values: &Column,
+    frames: &Frames,
+    flattening: Option<&str>,
+    distinct: Option<&Collation>,
+) -> Result<Column> {
+    let is_kept =
+        values.mask_kinds(|kind| if flattening.is_some() { kind == Kind::Array } else { kind != Kind::Missing });
+    let is_wrong = &!&is_kept & &values.mask_kinds(|kind| kind != Kind::Missing);
+    if let (Some(name), Some(row)) = (flattening, frames.covered().find(|&row| is_wrong.value(row))) {
+        bail!(Code::TYPE_MISMATCH, "{name} needs arrays, not {:?}", values.constant(row));
+    }
+    let kept_before: Vec<usize> = [0]
+        .into_iter()
+        .chain(is_kept.iter().scan(0, |count, is_kept| Some((*count += usize::from(is_kept), *count).1)))
+        .collect();
+    let (values, frames) = match values.filter(&is_kept).expanded() {
+        Column::Array(arrays) if flattening.is_some() => {
+            (arrays.items.clone(), frames.mapped(|row| arrays.offsets[kept_before[row]] as usize))
+        }
+        kept => (kept, frames.mapped(|row| kept_before[row])),
+    };
+    let Some(collation) = distinct else { return Lists::of_ranges(frames.ranges.into_iter()).finish(&values) };
+    let order = Ordered::new(&[(values.clone(), false)], collation);
+    let (places, mut lists) = (order.places(), Lists::new());
+    // For each distinct value: its earliest place in the window, and how many there are. They are consecutive.
+    let mut window: BTreeMap<u32, (u32, u32)> = BTreeMap::new();
+    frames.walk(|change| match change {
+        Move::Enter(row) => window.entry(order.classes[places[row] as usize]).or_insert((places[row], 0)).1 += 1,
+        Move::Leave(row) => {
+            let class = order.classes[places[row] as usize];
+            if let Some((place, count @ 2..)) = window.remove(&class) {
+                window.insert(class, (place + 1, count - 1));
+            }
+        }
+        Move::Arrive => lists.push(window.values().map(|&(place, _)| order.rows[place as usize])),
+    });
+    lists.finish(&values)
+}
+
+/// `$mergeObjects`, whose frames only grow within a partition.
+pub fn merged(merge: &Function, values: &Column, frames: &Frames) -> Result<Column> {
+    let (mut results, mut arena) = (Builder::default(), Arena::new());
+    let (mut running, mut merged) = (Constant::NULL, 0..0);
+    for range in &frames.ranges {
+        if range.start != merged.start {
+            (running, merged) = (Constant::NULL, range.start..range.start);
+        }
+        arena.reset();
+        let added = values.take(&(merged.end as u32..range.end as u32).collect::<Rows>());
+        let objects = Value::array(
+            &arena,
+            [running.get()].into_iter().chain((0..added.len()).map(|row| added.value(row, &arena))),
+        );
+        let context = Context { name: merge.name, arena: &arena, collation: Collation::SIMPLE, omitted: 0 };
+        (running, merged) = (Constant::new((merge.evaluate)(&context, &[objects])?), range.clone());
+        results.push(running.get());
+    }
+    Ok(results.finish())
+}

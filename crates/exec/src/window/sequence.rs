@@ -1,0 +1,98 @@
+//! The window functions that follow a partition row by row, and have no frame.
+
+use aggrow_column::{Builder, Column, Rows};
+use aggrow_plan::Expr;
+use aggrow_value::{Arena, Constant, Decimal, Result, Value};
+use arrow::buffer::BooleanBuffer;
+
+use super::Chunk;
+use crate::eval::choose;
+use crate::group::KeyTable;
+use crate::sort::keys::key_columns;
+
+pub fn numbers(chunk: &Chunk<'_>) -> Column {
+    Column::Int(chunk.partitions.iter().flat_map(|rows| 1..=rows.len() as i32).collect::<Vec<_>>().into())
+}
+
+pub fn ranks(chunk: &Chunk<'_>, is_dense: bool) -> Result<Column> {
+    let (keys, _) = key_columns(&chunk.stage.sort_by, chunk.batch, false, chunk.scope.collation)?.remove(0);
+    let (ids, _) = KeyTable::sparse(1).intern(&[keys], chunk.scope.collation);
+    let mut ranks = Vec::with_capacity(ids.len());
+    for rows in chunk.partitions {
+        let mut rank = 1;
+        for ties in ids[rows.clone()].chunk_by(|a, b| a == b) {
+            ranks.resize(ranks.len() + ties.len(), rank);
+            rank += if is_dense { 1 } else { ties.len() as i32 };
+        }
+    }
+    Ok(Column::Int(ranks.into()))
+}
+
+/// For each source, what `values` gives for that row; and the default where there is none.
+pub fn take_or<E>(
+    sources: impl Iterator<Item = Option<usize>>,
+    values: impl FnOnce(&Rows) -> Result<Column, E>,
+    default: &Constant,
+) -> Result<Column, E> {
+    let mut rows = Vec::new();
+    let is_found: BooleanBuffer = sources.map(|source| source.map(|row| rows.push(row as u32)).is_some()).collect();
+    let defaults = Column::Constant(default.clone(), is_found.len() - rows.len());
+    Ok(choose(&is_found, values(&rows.into())?, defaults))
+}
+
+/// For each source, that row of the column; and null where there is none, or it is missing.
+pub fn take_or_null(sources: impl Iterator<Item = Option<usize>>, values: &Column) -> Column {
+    let Ok(taken) = take_or(
+        sources,
+        |rows| Ok::<_, std::convert::Infallible>(values.take(rows).missing_as_null()),
+        &Constant::NULL,
+    );
+    taken
+}
+
+pub fn shift(chunk: &Chunk<'_>, output: &Expr, by: i32, default: &Constant) -> Result<Column> {
+    let sources = chunk.partitions.iter().flat_map(|rows| {
+        rows.clone().map(move |row| row.checked_add_signed(by as isize).filter(|source| rows.contains(source)))
+    });
+    // A missing output is the default too.
+    let or_default = |rows: &Rows| {
+        let values = chunk.scope.take(rows).evaluate(output)?;
+        let is_missing = values.mask_kinds(|kind| kind == aggrow_column::Kind::Missing);
+        let defaults = Column::Constant(default.clone(), is_missing.count_set_bits());
+        Ok(choose(&is_missing, defaults, values.filter(&!&is_missing)))
+    };
+    take_or(sources, or_default, default)
+}
+
+pub fn carry_forward(chunk: &Chunk<'_>, values: &Column) -> Column {
+    let nullish = &values.nullish();
+    let sources = chunk.partitions.iter().flat_map(|rows| {
+        rows.clone().scan(None, move |last, row| {
+            *last = if nullish.value(row) { *last } else { Some(row) };
+            Some(*last)
+        })
+    });
+    take_or_null(sources, values)
+}
+
+pub fn moving_average(chunk: &Chunk<'_>, values: &Column, alpha: Decimal) -> Column {
+    let rest = Decimal::from(1) - alpha;
+    let (weights, arena, mut results) = ((alpha.to_f64(), rest.to_f64()), Arena::new(), Builder::default());
+    for rows in chunk.partitions {
+        let mut average = Value::Null;
+        for value in rows.clone().map(|row| values.value(row, &arena)) {
+            average = match (average, value, average.as_f64(), value.as_f64()) {
+                (_, _, _, None) => average,
+                (Value::Null, Value::Decimal(_), ..) => value,
+                (_, _, None, Some(first)) => Value::Double(first),
+                (Value::Decimal(_), ..) | (_, Value::Decimal(_), ..) => {
+                    let [old, new] = [average, value].map(|number| number.as_decimal().expect("it is a number"));
+                    Value::Decimal(new * alpha + old * rest)
+                }
+                (_, _, Some(old), Some(new)) => Value::Double(new * weights.0 + old * weights.1),
+            };
+            results.push(average);
+        }
+    }
+    results.finish()
+}
