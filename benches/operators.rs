@@ -25,6 +25,34 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const SMALL: i32 = 100_000;
 const LARGE: i32 = 1_000_000;
 
+/// Each leaves its result in `r`.
+const BLOCKING_STAGES: &[(&str, &str)] = &[
+    ("bucket", "{$bucket: {groupBy: '$amount', boundaries: [0, 10, 100], default: -1, output: {r: {$sum: 1}}}}"),
+    ("bucket_auto", "{$bucketAuto: {groupBy: '$amount', buckets: 10, output: {r: {$avg: '$quantity'}}}}"),
+    ("densify", "{$project: {r: {$multiply: ['$_id', 2]}}}, {$densify: {field: 'r', range: {step: 1, bounds: 'full'}}}"),
+    ("facet", "{$facet: {r: [{$sortByCount: '$store'}], n: [{$count: 'n'}]}}, {$set: {r: ['$r.count', '$n.n']}}"),
+    ("fill", "{$set: {r: '$amount'}}, {$fill: {partitionBy: '$store', sortBy: {_id: 1}, output: {r: {method: 'linear'}}}}"),
+    (
+        "graph_lookup",
+        "{$graphLookup: {from: 'sales', startWith: '$customer', connectFromField: 'quantity', connectToField: '_id',
+            maxDepth: 2, as: 'j'}}, {$set: {r: '$j.amount'}}",
+    ),
+    ("lookup", "{$lookup: {from: 'sales', localField: 'customer', foreignField: '_id', as: 'j'}}, {$set: {r: '$j.amount'}}"),
+    (
+        "lookup_pipeline",
+        "{$lookup: {from: 'sales', let: {id: '$_id'}, as: 'r', pipeline: [{$match: {$expr: {$eq: ['$customer', '$$id']}}},
+            {$sort: {amount: -1}}, {$limit: 2}, {$project: {amount: 1}}]}}",
+    ),
+    ("sample", "{$sample: {size: 1000}}, {$set: {r: '$amount'}}"),
+    ("union", "{$unionWith: 'sales'}, {$set: {r: '$amount'}}"),
+    (
+        "window_bottom_n",
+        "{$setWindowFields: {partitionBy: '$store', sortBy: {_id: 1}, output: {r: {
+            $bottomN: {n: 3, sortBy: {amount: 1}, output: '$_id'}, window: {documents: [-1000, 0]}}}}}",
+    ),
+    ("window_sum", "{$setWindowFields: {sortBy: {_id: 1}, output: {r: {$sum: '$amount', window: {range: [-9000, 9000]}}}}}"),
+];
+
 struct Bench {
     criterion: Criterion,
     folder: tempfile::TempDir,
@@ -83,7 +111,8 @@ impl Bench {
         group.throughput(Throughput::Elements(rows as u64)).sampling_mode(SamplingMode::Flat);
         group.bench_function(BenchmarkId::new(case, rows), |bencher| {
             let mut catalog = Catalog::new();
-            catalog.add_input(data(self.folder.path(), file, rows).unwrap()).unwrap();
+            let path = data(self.folder.path(), file, rows).unwrap();
+            catalog.add_input(&path).and(catalog.add_collection("sales", &path)).unwrap();
             let query = engine.prepare(&Pipeline::from_text(pipeline), &catalog).unwrap();
             bencher.iter(|| query.run().unwrap().write(Format::Bson, io::sink()).unwrap());
         });
@@ -124,6 +153,9 @@ fn main() {
         bench.scale("group", key, &format!("[{{$group: {{_id: '${key}', total: {{$sum: '$amount'}}}}}}]"));
     }
     bench.scale("sort", "item,amount", sort);
+    for (case, stage) in BLOCKING_STAGES {
+        bench.scale("stages", case, &format!("[{stage}, {{$group: {{_id: null, last: {{$last: '$r'}}}}}}]"));
+    }
 
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     for threads in (0..).map(|power| 1 << power).take_while(|&threads| threads <= cores) {

@@ -19,6 +19,7 @@ from pymongo.errors import OperationFailure
 HERE = Path(__file__).resolve().parent
 RAW = CodecOptions(document_class=RawBSONDocument, datetime_conversion=DatetimeConversion.DATETIME_MS)
 WIDTH = 120
+TARGET = "t"
 
 
 class Recorder:
@@ -50,14 +51,21 @@ class Recorder:
         if metadata.get("indexes"):
             self.db.command({"createIndexes": name, "indexes": metadata["indexes"]})
 
-    def answer(self, pipeline: str) -> str:
+    def answer(self, pipeline: str, stores: bool) -> str:
         command = f'{{aggregate: "c", pipeline: {pipeline}}}' if pipeline.startswith("[") else pipeline
         [whole] = self.parse(f"[{command.rstrip()[:-1]}, cursor: {{batchSize: 100000}}}}]")
+        before = list(self.db[TARGET].find())
         try:
-            reply = self.db.command(dict(whole), codec_options=RAW)
+            results = self.db.command(dict(whole), codec_options=RAW)["cursor"]["firstBatch"]
+            results = list(self.db[TARGET].find()) if stores else results
         except OperationFailure as failure:
             return f"=> error {failure.code}\n"
-        raw = b"".join(bson.encode({"d": document}) for document in reply["cursor"]["firstBatch"])
+        finally:
+            if stores:
+                self.db[TARGET].delete_many({})
+                for document in before:
+                    self.db[TARGET].insert_one(document)
+        raw = b"".join(bson.encode({"d": document}) for document in results)
         shown = re.sub(r"\n +|\n(?=[}\]])", " ", self.convert(["[]", "-", "--format", "shell"], raw).decode())
         documents = [line.removeprefix("{ d: ").removesuffix(" }") for line in shown.split("\n") if line]
         line = f"=> [{', '.join(documents)}]\n"
@@ -75,8 +83,8 @@ class Recorder:
                 self.load(*rest.split(maxsplit=1))
             elif keyword == "metadata":
                 self.describe(*rest.split(maxsplit=1))
-            elif keyword in ("run", "unordered"):
-                lines.append(self.answer(rest))
+            elif keyword in ("run", "unordered", "stores"):
+                lines.append(self.answer(rest, keyword == "stores"))
         return "".join(lines)
 
 

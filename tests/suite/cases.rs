@@ -39,8 +39,8 @@ fn write_collection(databases: &[PathBuf; 2], name: &str, documents: &str) {
 }
 
 /// What differs from the recorded answer, under any settings.
-fn difference(databases: &[PathBuf; 2], pipeline: &str, any_order: bool, answer: &str) -> Option<String> {
-    let arena = Arena::new();
+fn difference(databases: &[PathBuf; 2], pipeline: &str, keyword: &str, answer: &str) -> Option<String> {
+    let (arena, any_order) = (Arena::new(), keyword == "unordered");
     let pipeline = if pipeline.starts_with('[') { format!("db.c.aggregate({pipeline})") } else { pipeline.to_owned() };
     let sorted =
         |documents: &mut [Value<'_>]| documents.sort_by_cached_key(|document| any_order.then(|| document.to_string()));
@@ -48,7 +48,14 @@ fn difference(databases: &[PathBuf; 2], pipeline: &str, any_order: bool, answer:
         let mut catalog = Catalog::new();
         catalog.set_database(database).unwrap();
         let engine = engine.strict(true);
-        match (run(&engine, &pipeline, &catalog, &arena), answer.strip_prefix("error ")) {
+        let output = tempfile::tempdir().unwrap();
+        catalog.set_output_folder(output.path());
+        let mut results = run(&engine, &pipeline, &catalog, &arena);
+        if keyword == "stores" && results.as_ref().is_ok_and(Vec::is_empty) {
+            catalog.set_database(output.path()).unwrap();
+            results = run(&engine, "db.t.aggregate([])", &catalog, &arena);
+        }
+        match (results, answer.strip_prefix("error ")) {
             (Err(error), Some(code)) if error.code().to_string() == code => None,
             (Err(error), _) => Some(format!("{error}\nunder {engine:?}")),
             (Ok(documents), Some(_)) => Some(format!("{}\nunder {engine:?}", Value::Array(&documents))),
@@ -78,9 +85,9 @@ fn failures(path: &Path) -> Vec<String> {
             "metadata" => {
                 databases.iter().for_each(|to| fs::write(to.join(format!("{name}.metadata.json")), named).unwrap())
             }
-            "run" | "unordered" => {
+            "run" | "unordered" | "stores" => {
                 let Some((_, "=>", answer)) = directives.next() else { panic!("{place}: no answer is recorded") };
-                let got = difference(&databases, rest.trim(), keyword == "unordered", answer.trim());
+                let got = difference(&databases, rest.trim(), keyword, answer.trim());
                 failures.extend(got.map(|got| format!("{place}: {rest}\nMongoDB: {answer}\n aggrow: {got}\n")));
             }
             other => panic!("{place}: unknown directive {other}"),

@@ -114,3 +114,36 @@ fn an_output_file_is_replaced_whole_or_not_at_all() {
     assert_eq!(fs::read(&file).unwrap(), b"\x0c\0\0\0\x10a\0\x01\0\0\0\0");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }
+
+#[test]
+fn out_writes_only_inside_its_folder_and_never_an_input() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().to_str().unwrap();
+    let code = |arguments: &[&str]| aggrow(arguments, "").2.split("(code ").nth(1).map(|rest| rest[..2].to_owned());
+    let make = "db.aggregate([{$documents: [{a: Timestamp(0, 0)}]}, {$out: 'x/../../y'}])";
+    assert_eq!(code(&["run", make]).as_deref(), Some("72"));
+    assert_eq!(aggrow(&["run", make, "--out-dir", folder], ""), (0, String::new(), String::new()));
+    let written = scratch.path().join("x%2F..%2F..%2Fy.bson");
+    let before = fs::read(&written).unwrap();
+
+    let read = "db['x/../../y'].aggregate([{$project: {_id: {$type: '$_id'}, a: {$gt: [{$tsSecond: '$a'}, 0]}}}])";
+    assert_eq!(aggrow(&["run", read, "--db", folder], "").1, "{\"_id\":\"objectId\",\"a\":true}\n");
+    assert_eq!(code(&["run", make, "--db", folder, "--out-dir", folder]).as_deref(), Some("72"));
+    let failing = "db.aggregate([{$documents: [{_id: 1}, {_id: 1}]}, {$out: 'x/../../y'}])";
+    assert_eq!(aggrow(&["run", failing, "--out-dir", folder], "").0, 1);
+    assert_eq!((fs::read(&written).unwrap(), fs::read_dir(folder).unwrap().count()), (before, 1));
+}
+
+#[test]
+fn a_text_index_can_be_given_with_weights() {
+    let search = "[{$match: {$text: {$search: 'cats'}}}, {$project: {score: {$meta: 'textScore'}}}]";
+    let documents = r#"{"title": "A cat"} {"body": "A cat"} {"other": "A cat"}"#;
+    let (_, out, _) = aggrow(&["run", search, "-", "--text-index", "title:5", "--text-index", "body"], documents);
+    assert_eq!(out, "{\"score\":5.0}\n{\"score\":1.0}\n");
+}
+
+#[test]
+fn a_pipe_is_not_read_twice() {
+    let (status, _, errors) = aggrow(&["run", "db.c.aggregate([{$unionWith: 'c'}])", "-"], "");
+    assert!(status == 1 && errors.contains("only once"), "{errors}");
+}

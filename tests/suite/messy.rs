@@ -61,12 +61,13 @@ pub fn documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Value<'
     (0..count).map(document).collect()
 }
 
-/// The documents as one input of three files, in both row formats.
+/// The documents as one input of three files, in both row formats, and as the collection `messy`.
 pub fn catalog(folder: &Path, documents: &[Value<'_>]) -> Catalog {
     let mut catalog = Catalog::new();
     for (number, part) in documents.chunks(documents.len().div_ceil(3)).enumerate() {
         let path = folder.join(format!("part-{number}"));
         std::fs::write(&path, if number == 1 { to_json(part, JsonMode::Canonical) } else { to_bson(part) }).unwrap();
+        catalog.add_collection("messy", &path).unwrap();
         catalog.add_input(path).unwrap();
     }
     catalog

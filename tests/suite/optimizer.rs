@@ -10,7 +10,7 @@ use crate::messy;
 
 /// A rule, and pipelines on which it fires or must not. A required rule cannot be turned off, so each of its pipelines
 /// has a twin that means the same and is out of the rule's reach: `BAR` is nothing in one, and in the other a stage
-/// that no rule crosses.
+/// that no rule crosses; `PAIR` likewise makes the pipeline of a lookup run on every pair.
 const CASES: &[(&str, &[&str])] = &[
     (
         "fold_constants",
@@ -26,6 +26,17 @@ const CASES: &[(&str, &[&str])] = &[
             "[{$unwind: '$a'}, BAR {$match: {a: {$gt: 1}, b: {$lt: 3}}}]",
             "[{$project: {b: 1}}, BAR {$match: {g: null}}]",
             "[{$limit: 50}, BAR {$match: {g: 1}}]",
+        ],
+    ),
+    (
+        "plan_joins",
+        &[
+            "[{$lookup: {from: 'messy', as: 'j', let: {g: '$g', b: '$b'}, pipeline: [PAIR {$match: {rising: {$gt: 9}, \
+                $expr: {$and: [{$eq: ['$g', '$$g']}, {$eq: ['$$b', '$b']}, {$lt: ['$_id', 99]}]}}}, {$project: {b: 1}}]}}]",
+            "[{$limit: 9}, {$lookup: {from: 'messy', as: 'j', let: {ids: ['$g', '$_id']}, pipeline: [PAIR \
+                {$match: {$expr: {$in: ['$_id', '$$ids']}}}]}}]",
+            "[{$limit: 9}, {$lookup: {from: 'messy', as: 'j', let: {g: '$g'}, pipeline: [PAIR {$sortByCount: '$g'}, \
+                {$match: {$expr: {$gt: ['$_id', '$$g']}}}]}}]",
         ],
     ),
     (
@@ -92,10 +103,11 @@ fn every_rule_has_cases() {
 }
 
 fn within_reach(case: &str) -> String {
-    case.replace("BAR ", "").replace("ONE", "1")
+    case.replace("BAR ", "").replace("PAIR ", "").replace("ONE", "1")
 }
 
 fn out_of_reach(case: &str) -> String {
+    let case = case.replace("PAIR", "{$match: {$expr: {$lt: [{$rand: {}}, 2]}}}, {$skip: 0},");
     case.replace("BAR", "{$skip: 0}, {$unwind: '$_id'},").replace("ONE", "{$cmp: ['$_id', null]}")
 }
 

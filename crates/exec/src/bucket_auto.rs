@@ -49,7 +49,7 @@ fn buckets(stage: &BucketAuto, all: Batch, operator: &Operator) -> Result<Column
     let (mut documents, mut used) = (Objects::uniform(ranges.len(), vec![("_id".into(), ids.into())]), [0, 0]);
     for accumulation in &stage.accumulations {
         let side = usize::from(follows_keys(accumulation));
-        documents.set(&accumulation.name, results[side][used[side]].clone());
+        documents.fields.push((accumulation.name.clone(), results[side][used[side]].clone()));
         used[side] += 1;
     }
     Ok(documents.into())
@@ -70,12 +70,13 @@ fn divide<'a>(
     }
     while start < len {
         let mut end = if ranges.len() + 1 == stage.count { len } else { len.min(start + size) };
+        let last = key(end - 1);
+        end = order.classes.partition_point(|&class| class <= order.classes[end - 1]);
         if let Some(granularity) = &stage.granularity {
-            let bound = granularity.round(key(end - 1), true)?;
+            let bound = granularity.round(last, true)?;
             end += (end..len).take_while(|&place| compare_numbers(key(place), bound).is_lt()).count();
             bounds.push(if end < len && !bound.is_truthy() { granularity.round(key(end), false)? } else { bound });
         } else {
-            end = order.classes.partition_point(|&class| class <= order.classes[end - 1]);
             bounds.push(key(end.min(len - 1)));
         }
         ranges.push(std::mem::replace(&mut start, end)..end);

@@ -208,7 +208,9 @@ impl Merger {
             arena.reset();
             let (old, new) = (stored.value(row, &arena), changes.documents.value(row, &arena));
             let (id, new_id) = (old.get("_id"), new.get("_id"));
-            let keeps_id = new_id.is_missing() || equal(id, new_id, Collation::SIMPLE);
+            let may_convert = !matches!(self.merge.when_matched, WhenMatched::Merge);
+            let is_same = equal(id, new_id, Collation::SIMPLE) && (may_convert || id.type_of() == new_id.type_of());
+            let keeps_id = new_id.is_missing() || is_same;
             ensure!(keeps_id, ID_CHANGED, "$merge cannot change the _id {id} to {new_id}");
             let others = new.as_object().unwrap_or_default().iter().copied().filter(|(name, _)| *name != "_id");
             results.push(match self.merge.when_matched {

@@ -109,7 +109,7 @@ impl Display for WindowOutput {
             _ => write!(f, "{}({})", self.name, self.input)?,
         }
         let unit = match self.frame {
-            Frame { lower: None, upper: None, .. } => return Ok(()),
+            _ if self.frame.is_whole() => return Ok(()),
             Frame { unit: FrameUnit::Documents, .. } => "documents",
             Frame { unit: FrameUnit::Range, .. } => "range",
             Frame { unit: FrameUnit::Time(unit), .. } => unit.name(),
@@ -118,7 +118,7 @@ impl Display for WindowOutput {
         write!(
             f,
             " {unit}=[{}]",
-            list(bounds.map(|bound| bound.as_ref().map_or("unbounded".into(), |at| format!("{at:?}"))))
+            list(bounds.map(|bound| bound.distance().map_or("unbounded".into(), |at| at.to_string())))
         )
     }
 }

@@ -20,4 +20,4 @@ pub use join::{GraphLookup, JoinKey, Lookup};
 pub use plan::{Collection, Origin, Plan, Redact, Scan, Sort, Stage, TopK, Unwind};
 pub use projection::{Action, Fields, Mode, Projection};
 pub use store::{Destination, Merge, Store, WhenMatched, WhenNotMatched};
-pub use window::{Densify, DensifyBounds, Frame, FrameUnit, Window, WindowFunction, WindowOutput};
+pub use window::{Bound, Densify, DensifyBounds, Frame, FrameUnit, Window, WindowFunction, WindowOutput};

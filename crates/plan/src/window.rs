@@ -2,7 +2,7 @@
 
 use aggrow_functions::SortBy;
 use aggrow_functions::dates::TimeUnit;
-use aggrow_value::{Constant, Decimal, Path, PathSet, Span};
+use aggrow_value::{Constant, Decimal, Path, PathSet, Span, Value};
 
 use crate::{Accumulation, Expr, Fields};
 
@@ -54,13 +54,31 @@ pub enum WindowFunction {
     MovingAverage(Decimal),
 }
 
-/// The documents of a partition that a function sees. A bound is a distance from the current document; `None` is the
-/// partition's end.
+/// The documents of a partition that a function sees.
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub unit: FrameUnit,
-    pub lower: Option<Constant>,
-    pub upper: Option<Constant>,
+    pub lower: Bound,
+    pub upper: Bound,
+}
+
+#[derive(Clone, Debug)]
+pub enum Bound {
+    /// The partition's end.
+    Unbounded,
+    /// The current document itself, even among others with the same sort key.
+    Current,
+    Distance(Constant),
+}
+
+impl Bound {
+    pub fn distance(&self) -> Option<Value<'_>> {
+        match self {
+            Bound::Unbounded => None,
+            Bound::Current => Some(Value::Int(0)),
+            Bound::Distance(distance) => Some(distance.get()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,7 +90,16 @@ pub enum FrameUnit {
 }
 
 impl Frame {
-    pub const WHOLE: Frame = Frame { unit: FrameUnit::Documents, lower: None, upper: None };
+    pub const WHOLE: Frame = Frame { unit: FrameUnit::Documents, lower: Bound::Unbounded, upper: Bound::Unbounded };
+
+    pub fn is_whole(&self) -> bool {
+        !self.slides() && self.upper.distance().is_none()
+    }
+
+    /// Whether documents leave it as it moves on.
+    pub fn slides(&self) -> bool {
+        self.lower.distance().is_some()
+    }
 }
 
 impl Window {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use aggrow_column::Rows;
 use aggrow_functions::dates;
-use aggrow_plan::{Frame, FrameUnit};
-use aggrow_value::{Arena, Collation, Constant, Result, Value, arithmetic, bail, codes, compare};
+use aggrow_plan::{Bound, Frame, FrameUnit};
+use aggrow_value::{Arena, Collation, Result, Value, arithmetic, bail, codes, compare};
 
 use super::Chunk;
 
@@ -38,7 +38,7 @@ impl Frames {
             of_row.push(ranges.len() as u32 - 1);
         };
         if frame.unit == FrameUnit::Documents {
-            let [lower, upper] = [&frame.lower, &frame.upper].map(|bound| bound.as_ref()?.get().as_exact_i64());
+            let [lower, upper] = [&frame.lower, &frame.upper].map(|bound| bound.distance()?.as_exact_i64());
             for partition in chunk.partitions {
                 let at = |row: usize, by: i64| {
                     (row as i64 + by).clamp(partition.start as i64, partition.end as i64) as usize
@@ -53,7 +53,7 @@ impl Frames {
         } else {
             by_value(frame, chunk, push)?;
         }
-        Ok(Frames { ranges, of_row: of_row.into(), slides: frame.lower.is_some() })
+        Ok(Frames { ranges, of_row: of_row.into(), slides: frame.slides() })
     }
 
     /// The same frames over other rows: `first` gives the first of those that belong to a row, or come after it.
@@ -111,8 +111,8 @@ impl Frames {
 fn by_value(frame: &Frame, chunk: &Chunk<'_>, mut push: impl FnMut(Range<usize>)) -> Result<()> {
     let (values, arena) = (chunk.sort_values(), Arena::new());
     let value = |row| values.value(row, &arena);
-    let shifted = |from: Value<'_>, by: Option<&Constant>| -> Result<Option<Value<'static>>> {
-        let by = by.map(Constant::get);
+    let shifted = |from: Value<'_>, bound: &Bound| -> Result<Option<Value<'static>>> {
+        let by = bound.distance();
         match (from, frame.unit) {
             (Value::Date(date), FrameUnit::Time(unit)) => {
                 by.and_then(|by| by.as_exact_i64()).map(|by| dates::add(date, unit, by).map(Value::Date)).transpose()
@@ -128,8 +128,7 @@ fn by_value(frame: &Frame, chunk: &Chunk<'_>, mut push: impl FnMut(Range<usize>)
     for partition in chunk.partitions {
         let (mut start, mut end) = (partition.start, partition.start);
         for row in partition.clone() {
-            let (lower, upper) =
-                (shifted(value(row), frame.lower.as_ref())?, shifted(value(row), frame.upper.as_ref())?);
+            let (lower, upper) = (shifted(value(row), &frame.lower)?, shifted(value(row), &frame.upper)?);
             let order = |other, bound| compare(value(other), bound, Collation::SIMPLE);
             start += (start..partition.end)
                 .take_while(|&other| lower.is_some_and(|lower| order(other, lower).is_lt()))
@@ -137,7 +136,9 @@ fn by_value(frame: &Frame, chunk: &Chunk<'_>, mut push: impl FnMut(Range<usize>)
             end = end.max(start);
             end +=
                 (end..partition.end).take_while(|&other| upper.is_none_or(|upper| order(other, upper).is_le())).count();
-            push(start..end);
+            let [start, end] = [(&frame.lower, start, row), (&frame.upper, end, row + 1)]
+                .map(|(bound, by_value, current)| if let Bound::Current = bound { current } else { by_value });
+            push(start..end.max(start));
         }
     }
     Ok(())

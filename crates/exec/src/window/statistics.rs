@@ -1,7 +1,8 @@
 //! The window functions that summarize numbers.
 
-use aggrow_column::{Arrays, Builder, Column, Kind};
-use aggrow_value::{Arena, Constant, Decimal, Sum, Value};
+use aggrow_column::{Arrays, Builder, Column};
+use aggrow_value::arithmetic::{add, divide, multiply, subtract};
+use aggrow_value::{Arena, Constant, Sum, Value};
 
 use super::frames::{Frames, Move};
 
@@ -24,88 +25,84 @@ pub fn average(values: &Column, frames: &Frames) -> Column {
     sums(frames, |row| values.value(row, &arena)).map(|sum| sum.average()).collect()
 }
 
-/// The arithmetic of doubles, or of decimals.
-trait Real:
-    Copy
-    + std::ops::Add<Output = Self>
-    + std::ops::Sub<Output = Self>
-    + std::ops::Mul<Output = Self>
-    + std::ops::Div<Output = Self>
-{
-    fn of(count: u32) -> Self;
+/// Numbers: how many, their mean, and the sum of their squared distances from it.
+#[derive(Clone, Copy, Default)]
+struct Spread {
+    count: f64,
+    mean: f64,
+    squares: f64,
+    has_infinite: bool,
 }
 
-impl Real for f64 {
-    fn of(count: u32) -> f64 {
-        count.into()
-    }
-}
-
-impl Real for Decimal {
-    fn of(count: u32) -> Decimal {
-        i64::from(count).into()
-    }
-}
-
-/// Pairs of numbers: their means, and the sum of the products of their distances from those.
-#[derive(Clone, Copy)]
-struct Moments<T> {
-    count: u32,
-    means: (T, T),
-    products: T,
-}
-
-impl<T: Real> Moments<T> {
-    fn new(pair: Option<(T, T)>) -> Moments<T> {
-        Moments { count: pair.is_some().into(), means: pair.unwrap_or((T::of(0), T::of(0))), products: T::of(0) }
+impl Spread {
+    fn of(number: f64) -> Spread {
+        Spread { count: 1.0, mean: number, squares: 0.0, has_infinite: !number.is_finite() }
     }
 
-    /// The formula of Chan, Golub and LeVeque, in the form that is Welford's where `other` is one pair.
-    fn merge(self, other: Moments<T>) -> Moments<T> {
-        if self.count == 0 || other.count == 0 {
-            return if other.count == 0 { self } else { other };
+    /// The formula of Chan, Golub and LeVeque, in the form that is Welford's where `other` is one number.
+    fn merge(self, other: Spread) -> Spread {
+        if self.count == 0.0 || other.count == 0.0 {
+            return if other.count == 0.0 { self } else { other };
         }
-        let (count, weight) = (self.count + other.count, T::of(other.count));
-        let steps = (other.means.0 - self.means.0, other.means.1 - self.means.1);
-        let means = (self.means.0 + steps.0 * weight / T::of(count), self.means.1 + steps.1 * weight / T::of(count));
-        Moments {
-            count,
-            means,
-            products: self.products + other.products + steps.0 * (other.means.1 - means.1) * weight,
-        }
+        let (count, step) = (self.count + other.count, other.mean - self.mean);
+        let mean = self.mean + step * other.count / count;
+        let squares = self.squares + other.squares + step * (other.mean - mean) * other.count;
+        Spread { count, mean, squares, has_infinite: self.has_infinite | other.has_infinite }
     }
-
-    fn covariance(self, is_sample: bool) -> Option<T> {
-        (self.count > is_sample.into()).then(|| self.products / T::of(self.count - u32::from(is_sample)))
-    }
-}
-
-fn moments<'a, T: Real + 'a>(
-    frames: &'a Frames,
-    pair: impl Fn(usize) -> Option<(T, T)> + 'a,
-) -> impl Iterator<Item = Moments<T>> + 'a {
-    frames.fold(Moments::new(None), move |row| Moments::new(pair(row)), Moments::merge)
 }
 
 pub fn deviation(values: &Column, frames: &Frames, is_sample: bool) -> Column {
-    let arena = Arena::new();
-    let number = |row| values.value(row, &arena).as_f64();
-    let has_infinite = frames.fold(false, |row| number(row).is_some_and(|number| !number.is_finite()), |a, b| a | b);
-    let result = |(moments, has_infinite): (Moments<f64>, bool)| match moments.covariance(is_sample) {
-        _ if frames.slides && has_infinite => Value::Null,
-        Some(_) if frames.slides && moments.count == 1 => Value::Int(0),
-        Some(_) if has_infinite => Value::Double(f64::NAN),
-        variance => variance.map_or(Value::Null, |variance| Value::Double(variance.sqrt())),
+    let (arena, lost) = (Arena::new(), f64::from(is_sample));
+    let result = |spread: Spread| match spread {
+        _ if spread.count <= lost || (frames.slides && spread.has_infinite) => Value::Null,
+        Spread { count: 1.0, .. } if frames.slides => Value::Int(0),
+        Spread { has_infinite: true, .. } => Value::Double(f64::NAN),
+        _ => Value::Double((spread.squares / (spread.count - lost)).sqrt()),
     };
-    moments(frames, |row| number(row).map(|number| (number, number))).zip(has_infinite).map(result).collect()
+    let of_row = |row| values.value(row, &arena).as_f64().map(Spread::of).unwrap_or_default();
+    frames.fold(Spread::default(), of_row, Spread::merge).map(result).collect()
 }
 
-/// What a window has besides finite numbers.
+/// Pairs of numbers of any types.
 #[derive(Clone, Copy, Default)]
-struct Oddities {
-    has_decimal: bool,
-    /// The sum of the products that are not finite.
-    infinite: f64,
+struct Pairs {
+    /// Of the finite pairs: their totals, and the sum of the products of their distances from their means.
+    totals: [Sum; 2],
+    products: Sum,
+    /// The sum of what the other pairs make of the result.
+    infinite: Sum,
+}
+
+impl Pairs {
+    fn of(x: Value<'_>, y: Value<'_>) -> Pairs {
+        if x.is_finite() && y.is_finite() {
+            return Pairs { totals: [x, y].map(|number| Sum::from_iter([number])), ..Pairs::default() };
+        }
+        Pairs { infinite: [x, y].into_iter().filter(|number| !number.is_finite()).collect(), ..Pairs::default() }
+    }
+
+    /// As [`Spread::merge`], but each mean is a total over a count: the digits of a decimal result depend on that.
+    fn merge(self, other: Pairs) -> Pairs {
+        let mut merged = self;
+        merged.totals.iter_mut().zip(&other.totals).for_each(|(own, more)| own.merge(more));
+        merged.products.merge(&other.products);
+        merged.infinite.merge(&other.infinite);
+        let [x, y] = other.totals.map(|sum| if sum.count == 1 { sum.total() } else { sum.average() });
+        let steps = subtract(x, self.totals[0].average()).zip(subtract(y, merged.totals[1].average()));
+        let product = steps.and_then(|(x, y)| multiply(multiply(x, y)?, Value::integer(other.totals[0].count as i64)));
+        merged.products.add(product.unwrap_or(Value::Null));
+        merged
+    }
+
+    fn covariance(self, is_sample: bool) -> Value<'static> {
+        match self.totals[0].count {
+            count if count <= is_sample.into() => Value::Null,
+            1 => Value::Double(0.0),
+            _ if self.infinite.count > 0 => add(self.infinite.total(), self.products.total()).unwrap_or(Value::Null),
+            count => divide(self.products.total(), Value::Double((count - u64::from(is_sample)) as f64))
+                .unwrap_or(Value::Null),
+        }
+    }
 }
 
 /// `pairs` holds arrays; all but those of two numbers are ignored.
@@ -116,35 +113,10 @@ pub fn covariance(pairs: &Column, frames: &Frames, is_sample: bool) -> Column {
         let Column::Array(arrays) = column else { return None };
         let range = Some(arrays.range(row)).filter(|range| range.len() == 2)?;
         let (x, y) = (arrays.items.value(range.start, &arena), arrays.items.value(range.start + 1, &arena));
-        (x.is_number() && y.is_number()).then_some((x, y))
+        (x.is_number() && y.is_number()).then(|| Pairs::of(x, y))
     };
-    let is_decimal = |value: Value<'_>| matches!(value, Value::Decimal(_));
-    let finite = |row| pair(row).filter(|&(x, y)| x.is_finite() && y.is_finite());
-    let oddity = |(x, y): (Value<'_>, Value<'_>)| {
-        let infinite = [x, y].iter().filter(|value| !value.is_finite()).filter_map(Value::as_f64).sum();
-        Oddities { has_decimal: is_decimal(x) || is_decimal(y), infinite }
-    };
-    let both = |a: Oddities, b: Oddities| Oddities {
-        has_decimal: a.has_decimal | b.has_decimal,
-        infinite: a.infinite + b.infinite,
-    };
-    let oddities = frames.fold(Oddities::default(), |row| pair(row).map(oddity).unwrap_or_default(), both);
-    let has_decimals =
-        matches!(arrays.part(Kind::Array), Some(Column::Array(all)) if all.items.part(Kind::Other).is_some());
-    let exact = |row| finite(row).and_then(|(x, y)| x.as_decimal().zip(y.as_decimal()));
-    let mut decimals = has_decimals.then(|| moments(frames, exact));
-    let doubles = moments(frames, |row| finite(row).and_then(|(x, y)| x.as_f64().zip(y.as_f64())));
-    let result = |(doubles, odd): (Moments<f64>, Oddities)| {
-        let decimal = decimals.as_mut().and_then(Iterator::next).and_then(|moments| moments.covariance(is_sample));
-        match (doubles.covariance(is_sample), decimal.filter(|_| odd.has_decimal)) {
-            (None, _) => Value::Null,
-            (Some(_), _) if doubles.count == 1 => Value::Double(0.0),
-            (_, Some(_)) if odd.infinite != 0.0 => Value::Decimal(Decimal::from_f64(odd.infinite)),
-            (_, Some(decimal)) => Value::Decimal(decimal),
-            (Some(double), None) => Value::Double(if odd.infinite == 0.0 { double } else { odd.infinite }),
-        }
-    };
-    doubles.zip(oddities).map(result).collect()
+    let folded = frames.fold(Pairs::default(), |row| pair(row).unwrap_or_default(), Pairs::merge);
+    folded.map(|pairs| pairs.covariance(is_sample)).collect()
 }
 
 /// The median, or an array of those percentiles. A Fenwick tree counts the window's numbers by their places.

@@ -1,6 +1,6 @@
 //! Sizes and parts of arrays, and searches in them.
 
-use aggrow_value::{Code, Result, Value, codes, ensure, equal, error};
+use aggrow_value::{Code, Collation, Result, Value, codes, ensure, equal, error};
 
 use crate::Signature::{Between, Exactly};
 use crate::{Context, Function};
@@ -89,3 +89,9 @@ fn index_of<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let found = (bounds[0]..bounds[1]).find(|&index| equal(items[index], args[1], cx.collation));
     Ok(Value::integer(found.map_or(-1, |index| index as i64)))
 }
+
+/// `$in` under the simple collation, whatever the pipeline's.
+pub const IN_BY_BYTES: Function = Function::new("$inByBytes", Exactly(2), |_, args| {
+    Ok(Value::Bool(args[1].as_array().unwrap_or_default().iter().any(|&item| equal(item, args[0], Collation::SIMPLE))))
+})
+.infallible();

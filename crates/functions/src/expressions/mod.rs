@@ -24,6 +24,7 @@ mod substring_search;
 mod trigonometry;
 
 // These are not in the table, since the parser puts their arguments in order itself.
+pub use array::IN_BY_BYTES;
 pub use array_building::{ZIP, ZIP_LONGEST};
 pub use identifier::CREATE_UUID;
 pub use object::{GET_FIELD, SET_FIELD, UNSET_FIELD};

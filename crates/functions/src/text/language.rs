@@ -60,6 +60,17 @@ impl Language {
     }
 
     pub(super) fn stem(self, word: &str) -> Cow<'_, str> {
-        LANGUAGES[self.0].stemmer.map_or(Cow::Borrowed(word), |algorithm| Stemmer::create(algorithm).stem(word))
+        // MongoDB's Hungarian stemmer knows ő and ű only by the letters that stand for them in Latin-1.
+        let swapped = |word: &str| -> String {
+            let pairs = [('ő', 'õ'), ('õ', 'ő'), ('ű', 'û'), ('û', 'ű')];
+            word.chars()
+                .map(|letter| pairs.iter().find(|pair| pair.0 == letter).map_or(letter, |pair| pair.1))
+                .collect()
+        };
+        match LANGUAGES[self.0].stemmer {
+            None => word.into(),
+            Some(Algorithm::Hungarian) => swapped(&Stemmer::create(Algorithm::Hungarian).stem(&swapped(word))).into(),
+            Some(algorithm) => Stemmer::create(algorithm).stem(word),
+        }
     }
 }

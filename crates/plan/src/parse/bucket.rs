@@ -46,6 +46,17 @@ fn outputs<'v>(output: Value<'v>, code: Code) -> Result<&'v [Field<'v>]> {
 
 impl Parser<'_> {
     pub(super) fn bucket(&mut self, name: &str, specification: Value<'_>) -> Result<Vec<Stage>> {
+        self.in_written_order(specification, &[LACKS_ARGUMENT, DEFAULT_INSIDE], |parser, part| {
+            parser.fixed_buckets(name, part)
+        })
+    }
+
+    pub(super) fn bucket_auto(&mut self, name: &str, specification: Value<'_>) -> Result<Vec<Stage>> {
+        let late = [AUTO_LACKS_ARGUMENT, COUNT_NOT_POSITIVE];
+        self.in_written_order(specification, &late, |parser, part| parser.even_buckets(name, part))
+    }
+
+    fn fixed_buckets(&mut self, name: &str, specification: Value<'_>) -> Result<Vec<Stage>> {
         let [key, boundaries, default, output] = self.named(name, specification, &BUCKET_ARGUMENTS)?[..] else {
             unreachable!("there is a value for each parameter");
         };
@@ -88,7 +99,7 @@ impl Parser<'_> {
         Ok(Constant::new(Value::Array(&values)))
     }
 
-    pub(super) fn bucket_auto(&mut self, name: &str, specification: Value<'_>) -> Result<Vec<Stage>> {
+    fn even_buckets(&mut self, name: &str, specification: Value<'_>) -> Result<Vec<Stage>> {
         let [key, count, granularity, output] = self.named(name, specification, &AUTO_ARGUMENTS)?[..] else {
             unreachable!("there is a value for each parameter");
         };

@@ -48,15 +48,17 @@ impl Parser<'_> {
             Value::Missing => None,
             Value::String(from) => Some(self.at(from, |_| named_collection(from))?),
             other @ Value::Object(_) => {
-                self.options("from", other, MALFORMED, &["db", "coll"])?;
+                let parts = self.options("from", other, MALFORMED, &["db", "coll"])?;
+                parts.string("db").and(parts.string("coll"))?;
                 bail!(MALFORMED, "$lookup reads only its own database; give the collection's name as from");
             }
             other => bail!(MALFORMED, "$lookup takes a collection's name as from, not {other}"),
         };
+        let has_source = from.is_some() || !specification.get("pipeline").is_missing();
+        ensure!(has_source, MALFORMED, "$lookup needs an object with a collection's name as from");
         let names = ["from", "localField", "foreignField", "let", "pipeline", "as"];
         let options = self.options(name, specification, MALFORMED, &names)?;
         let pipeline = options.any("pipeline").map(stage_list).transpose()?;
-        ensure!(from.is_some() || pipeline.is_some(), MALFORMED, "$lookup needs a collection's name as from");
         let [local, foreign] = ["localField", "foreignField"].map(|name| options.string(name));
         let [local, foreign] = [local?, foreign?].map(|path| path.filter(|path| !path.is_empty()));
         let (written, output) = (options.object("let")?, options.required("as", |options, name| options.string(name))?);

@@ -66,12 +66,24 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
         visible: Vec::new(),
         allows_text: false,
     };
+    ensure!(!settings.strict || depth(command.pipeline) <= STRICT_DEPTH, Code::OVERFLOW, "the pipeline nests too deep");
     parser.bind_command_variables(command.variables)?;
     let (mut plan, rest) = parser.start(collection, stage_list(command.pipeline)?)?;
     plan.stages.extend(parser.stages(rest)?);
     let has_origin = !matches!(plan.origin, Origin::Input);
     ensure!(has_origin, Code::INVALID_NAMESPACE, "without a collection, the first stage must be $documents");
     Ok((plan, parser.collation))
+}
+
+/// How deep MongoDB lets the objects and arrays of a pipeline nest.
+const STRICT_DEPTH: usize = 200;
+
+fn depth(value: Value<'_>) -> usize {
+    match value {
+        Value::Object(fields) => 1 + fields.iter().map(|&(_, inner)| depth(inner)).max().unwrap_or(0),
+        Value::Array(items) => 1 + items.iter().map(|&item| depth(item)).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 /// The state of one parse. Each file of this module adds the methods for its part of the language.
@@ -98,6 +110,21 @@ impl Parser<'_> {
     /// Runs a step of the parse, and points its error at `text` unless it has a closer place.
     fn at<T>(&mut self, text: &str, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         step(self).map_err(|error| error.at(self.span(text)))
+    }
+
+    /// Parses an object of arguments. Of several faults it reports that of the earliest argument, as MongoDB does;
+    /// `late` has the codes of the checks that wait for all arguments.
+    fn in_written_order<T>(
+        &mut self,
+        arguments: Value<'_>,
+        late: &[Code],
+        parse: impl Fn(&mut Self, Value<'_>) -> Result<T>,
+    ) -> Result<T> {
+        parse(self, arguments).map_err(|error| {
+            let fields = arguments.as_object().unwrap_or_default();
+            let mut faults = (1..fields.len()).filter_map(|count| parse(self, Value::Object(&fields[..count])).err());
+            faults.find(|fault| !late.contains(&fault.code())).unwrap_or(error)
+        })
     }
 
     fn path(&mut self, text: &str) -> Result<Path> {

@@ -1,12 +1,13 @@
 //! The query language of `$match`.
 
+use aggrow_functions::expressions::IN_BY_BYTES;
 use aggrow_functions::query::{Bits, PlainQuery, Query, Test, ValueSet};
 use aggrow_functions::{Comparison, Regex};
 use aggrow_value::bson::stored_bytes;
 use aggrow_value::{Code, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error, field};
 
 use super::{Category, Parser};
-use crate::Predicate;
+use crate::{Call, Expr, Predicate, Variable};
 
 codes! { OPTIONS_TWICE = 51074, REGEX_FLAGS_TWICE = 51075 }
 
@@ -62,7 +63,13 @@ fn unknown(name: &str, place: &str) -> Error {
 
 impl Parser<'_> {
     pub(super) fn predicate(&mut self, fields: &[Field<'_>]) -> Result<Predicate> {
-        self.query(fields, |parser, value| parser.expression(value))
+        self.query(fields, |parser, value| {
+            let mut expr = parser.expression(value)?;
+            if !parser.collation.is_simple() {
+                ignore_collation_in_lists(&mut expr);
+            }
+            Ok(expr)
+        })
     }
 
     fn query<E>(&mut self, fields: &[Field<'_>], expr: ExprParser<E>) -> Result<Query<E>> {
@@ -196,6 +203,22 @@ impl Parser<'_> {
         let query: PlainQuery =
             self.query(fields, |_, _| bail!(BAD, "$expr, $sampleRate and $text cannot stand inside $elemMatch"))?;
         Ok(Test::ItemFields(Box::new(query)))
+    }
+}
+
+/// In `$expr`, MongoDB 8.3 looks for a field in a list of plain constants by their bytes, whatever the collation.
+fn ignore_collation_in_lists(expr: &mut Expr) {
+    let is_plain =
+        |item: &Expr| item.as_constant().is_some_and(|item| !matches!(item.get(), Value::Null | Value::Regex(_)));
+    match expr {
+        Expr::And(operands) => operands.iter_mut().for_each(ignore_collation_in_lists),
+        Expr::Call(Call { function, arguments, .. })
+            if function.name == "$in"
+                && matches!(&arguments[..], [Expr::Path(Variable::ROOT, _), Expr::Array(items)] if items.iter().all(is_plain)) =>
+        {
+            *function = &IN_BY_BYTES;
+        }
+        _ => {}
     }
 }
 

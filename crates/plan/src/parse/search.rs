@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use aggrow_functions::query::Query;
 use aggrow_functions::text::{Language, Search, TextIndex};
-use aggrow_value::{Code, Error, Field, Path, Result, Value, Variable, bail, codes, ensure, error};
+use aggrow_value::{Code, Constant, Error, Field, Path, Result, Value, Variable, bail, codes, ensure, error};
 
 use super::Parser;
 use crate::{Expr, Predicate, Stage};
@@ -117,14 +117,17 @@ impl Parser<'_> {
             | "searchRootDocumentId"
             | "searchScore"
             | "vectorSearchScore" => bail!(META_UNAVAILABLE, "no stage before this one gives the metadata {kind}"),
-            "indexKey" | "recordId" | "searchHighlights" | "searchScoreDetails" | "searchSequenceToken" | "sortKey" => {
-                Err(Error::unsupported(format_args!("the metadata {kind}")))
-            }
+            "recordId" | "sortKey" => Err(Error::unsupported(format_args!("the metadata {kind}"))),
             _ => bail!(UNKNOWN_META, "there is no metadata {kind:?}"),
         }
     }
 
     pub(super) fn meta(&self, kind: Value<'_>) -> Result<Expr> {
-        Ok(Expr::Path(self.metadata_variable(kind)?, Path::default()))
+        match kind.as_str() {
+            Some("indexKey" | "searchHighlights" | "searchScoreDetails" | "searchSequenceToken") => {
+                Ok(Expr::Constant(Constant::MISSING))
+            }
+            _ => Ok(Expr::Path(self.metadata_variable(kind)?, Path::default())),
+        }
     }
 }

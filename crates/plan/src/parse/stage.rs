@@ -38,7 +38,9 @@ pub(super) const STAGES: &[(&str, StageParser)] = &[
         replace(parser, name, parser.options(name, options, REPLACE_NOT_OBJECT, &["newRoot"])?.required_any("newRoot")?)
     }),
     ("$replaceWith", replace),
-    ("$sample", sample),
+    ("$sample", |parser, name, options| {
+        parser.in_written_order(options, &[SIZE_NOT_POSITIVE], |parser, part| sample(parser, name, part))
+    }),
     ("$set", |parser, _, fields| parser.add_fields(fields)),
     ("$setWindowFields", |parser, name, options| parser.set_window_fields(name, options)),
     ("$skip", |_, name, count| Ok(vec![Stage::Skip(whole_number(name, count, INVALID_SKIP)?)])),

@@ -50,6 +50,15 @@ pub(super) fn check_user_name(name: &str) -> Result<()> {
     if name == "CURRENT" { Ok(()) } else { check_name(name, u8::is_ascii_lowercase) }
 }
 
+fn mentions_now(expression: Value<'_>) -> bool {
+    match expression {
+        Value::String(text) => text == "$$NOW",
+        Value::Object(fields) => fields.iter().any(|&(name, inner)| name != "$literal" && mentions_now(inner)),
+        Value::Array(items) => items.iter().any(|&item| mentions_now(item)),
+        _ => false,
+    }
+}
+
 impl Parser<'_> {
     /// Evaluates the command's `let`, whose variables are then constants.
     pub(super) fn bind_command_variables(&mut self, variables: &[Field<'_>]) -> Result<()> {
@@ -58,6 +67,8 @@ impl Parser<'_> {
                 ensure!(name != "NOW" && name != "CLUSTER_TIME", SETS_SYSTEM_VARIABLE, "let cannot set $${name}");
                 check_user_name(name)?;
                 let expr = parser.expression(value)?;
+                let is_refused = parser.settings.strict && mentions_now(value);
+                ensure!(!is_refused, SYSTEM_VARIABLE_UNAVAILABLE, "$$NOW is not set until let has been evaluated");
                 ensure!(!expr.uses(Variable::ROOT), COMMAND_LET_READS_FIELD, "let has no document to read a field of");
                 parser.evaluate(&expr)
             })?;

@@ -7,7 +7,7 @@ use aggrow_value::{Arena, Code, Constant, Field, Path, Result, Value, Variable, 
 use super::Parser;
 use super::options::Options;
 use super::projection::assignments;
-use crate::{Expr, Frame, FrameUnit, Stage, Window};
+use crate::{Bound, Expr, Frame, FrameUnit, Stage, Window};
 
 codes! {
     BOUNDS_CROSS = 5339900, DOCUMENTS_NEED_SORT = 5339901, RANGE_NEEDS_ONE_KEY = 5339902, FILL_NOT_OBJECT = 6050200,
@@ -69,14 +69,13 @@ impl Parser<'_> {
         };
         let Value::Array(&[lower, upper]) = bounds else { bail!(MALFORMED, "a window has two bounds, not {bounds}") };
         let frame = Frame { unit, lower: self.bound(lower, unit)?, upper: self.bound(upper, unit)? };
-        if let (Some(lower), Some(upper)) = (&frame.lower, &frame.upper) {
-            let is_ordered = compare_numbers(lower.get(), upper.get()).is_le();
+        if let (Some(lower), Some(upper)) = (frame.lower.distance(), frame.upper.distance()) {
+            let is_ordered = compare_numbers(lower, upper).is_le();
             ensure!(is_ordered, BOUNDS_CROSS, "the window's lower bound is above its upper one");
         }
         match (unit, sort_by.map(|by| &by.0[..])) {
             (FrameUnit::Documents, None) => {
-                let is_whole = frame.lower.is_none() && frame.upper.is_none();
-                ensure!(is_whole, DOCUMENTS_NEED_SORT, "a window of documents needs a sortBy");
+                ensure!(frame.is_whole(), DOCUMENTS_NEED_SORT, "a window of documents needs a sortBy");
             }
             (FrameUnit::Documents, _) => {}
             (_, Some([key])) => ensure!(!key.descending, RANGE_NEEDS_ASCENDING, "a range needs an ascending sortBy"),
@@ -85,10 +84,10 @@ impl Parser<'_> {
         Ok(frame)
     }
 
-    fn bound(&mut self, written: Value<'_>, unit: FrameUnit) -> Result<Option<Constant>> {
+    fn bound(&mut self, written: Value<'_>, unit: FrameUnit) -> Result<Bound> {
         let bound = match written {
-            Value::String("unbounded") => return Ok(None),
-            Value::String("current") => Constant::fixed(Value::Int(0)),
+            Value::String("unbounded") => return Ok(Bound::Unbounded),
+            Value::String("current") => return Ok(Bound::Current),
             Value::String(_) => Constant::NULL,
             _ => self.constant(written, MALFORMED, "a window's bound")?,
         };
@@ -97,7 +96,7 @@ impl Parser<'_> {
             _ => (bound.get().as_exact_i32().is_some(), "a 32-bit integer"),
         };
         ensure!(is_valid, MALFORMED, "a bound is \"unbounded\", \"current\" or {expected}, not {written}");
-        Ok(Some(bound))
+        Ok(Bound::Distance(bound))
     }
 
     pub(super) fn fill(&mut self, name: &str, specification: Value<'_>) -> Result<Vec<Stage>> {

@@ -93,6 +93,8 @@ impl Parser<'_> {
                 };
                 bail!(code, "{name} takes {} beside it", if takes_window { "only a window" } else { "nothing" });
             }
+            let is_sorted = sort_by.is_some() || !matches!(name, "$derivative" | "$integral");
+            ensure!(is_sorted, MALFORMED, "{name} needs a sortBy");
             let window = written.get("window");
             let frame = (!window.is_missing()).then(|| parser.frame(window, sort_by)).transpose()?;
             let call = Written { name, arguments, frame, sort_by };
@@ -121,7 +123,7 @@ fn accumulate(
 ) -> Result<(WindowFunction, Expr)> {
     let is_counting = matches!(accumulator.method, Method::Count);
     ensure!(!is_counting || call.arguments == Value::Object(&[]), MALFORMED, "$count takes {{}}");
-    let slides = call.frame.as_ref().is_some_and(|frame| frame.lower.is_some());
+    let slides = call.frame.as_ref().is_some_and(Frame::slides);
     ensure!(!slides || call.name != "$mergeObjects", CANNOT_SLIDE, "the window of $mergeObjects starts \"unbounded\"");
     let mut accumulation = parser.accumulator_call("", accumulator, operator, call.arguments)?;
     let n = accumulation.n.take().map(|n| parser.evaluate(&n)).transpose()?;
@@ -189,8 +191,8 @@ fn scale(parser: &mut Parser<'_>, call: &Written<'_>) -> Result<(WindowFunction,
     let is_below = |left: Value<'_>, right: Value<'_>| compare_numbers(left, right).is_lt();
     ensure!(is_below(least.get(), most.get()), MALFORMED, "min and max are numbers, and max is the greater");
     let Frame { lower, upper, .. } = call.frame.clone().unwrap_or(Frame::WHOLE);
-    let excludes_current = lower.is_some_and(|lower| is_below(Value::Int(0), lower.get()))
-        || upper.is_some_and(|upper| is_below(upper.get(), Value::Int(0)));
+    let excludes_current = lower.distance().is_some_and(|lower| is_below(Value::Int(0), lower))
+        || upper.distance().is_some_and(|upper| is_below(upper, Value::Int(0)));
     ensure!(!excludes_current, MALFORMED, "the window of $minMaxScaler must hold the current document");
     Ok((WindowFunction::Scale(least, most), input))
 }

@@ -11,6 +11,9 @@ const LOCALES: &str = "\
     ml mn mr ms mt my nb ne nl nn om or pa pl ps pt ro ru se si sk sl smn sq sr sr_Latn sv sw ta te th to tr ug uk ur \
     vi wae yi yo zh zh_Hant zu";
 
+/// The locales whose letters ICU4X orders otherwise than MongoDB.
+const DIFFERING: &str = "haw kl lkt lv se smn";
+
 /// The locales that sort as Unicode's root order does.
 const UNTAILORED: &str = "ca de de_AT en en_US fr fr_CA ga id it lb ms nl pt sw zu";
 
@@ -45,6 +48,9 @@ pub fn preferences(written: &str) -> Result<CollatorPreferences> {
         None => suggestion(locale, LOCALES.split(' ')),
     };
     ensure!(lists(LOCALES, locale), Code::BAD_VALUE, "there is no collation for the locale {locale:?}{}", hint());
+    if lists(DIFFERING, locale) {
+        return Err(Error::unsupported(format_args!("the collation {written}")));
+    }
     let mut tag = locale.replace('_', "-");
     if let Some(variant) = variant {
         match VARIANTS.iter().find(|(name, locales, _)| *name == variant && lists(locales, locale)) {
