@@ -51,7 +51,7 @@ impl Batch {
     }
 
     fn map(&self, map: impl Fn(&Column) -> Column) -> Batch {
-        let metadata = self.metadata.iter().map(|(name, column)| (name.clone(), map(column))).collect();
+        let metadata = self.metadata.iter().map(|(variable, column)| (*variable, map(column))).collect();
         Batch { documents: map(&self.documents), metadata }
     }
 

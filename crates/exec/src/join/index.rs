@@ -1,7 +1,7 @@
 //! The hash table of a join: built once, then read by all threads.
 
 use aggrow_column::{Column, Kind};
-use aggrow_value::{Code, Collation, Result, Value, ensure};
+use aggrow_value::{Code, Collation, Result, ensure};
 
 use super::keys::Keys;
 use crate::group::{Buckets, KeyTable};
@@ -37,9 +37,7 @@ impl Index {
 
 /// Checks the values that a join looks for, as a query would.
 pub fn check_sought(values: &Column) -> Result<()> {
-    values.part(Kind::Other).map_or(Ok(()), |others| {
-        others.try_for_each(|value, _| {
-            Ok(ensure!(value != Value::Undefined, Code::BAD_VALUE, "a join cannot look for undefined"))
-        })
-    })
+    let has_undefined = values.part(Kind::Other).is_some_and(|others| others.nullish().count_set_bits() > 0);
+    ensure!(!has_undefined, Code::BAD_VALUE, "a join cannot look for undefined");
+    Ok(())
 }

@@ -100,7 +100,9 @@ impl Parser<'_> {
         let stages = self.nested("$merge", |parser| parser.stages(written))?;
         for (index, &stage) in written.iter().enumerate() {
             let (name, _) = self.stage_parts(index, stage)?;
-            self.at(name, |_| Ok(ensure!(UPDATES.contains(&name), NOT_AN_UPDATE, "whenMatched cannot hold {name}")))?;
+            if !UPDATES.contains(&name) {
+                return Err(error!(NOT_AN_UPDATE, "whenMatched cannot hold {name}").at(self.span(name)));
+            }
         }
         Ok(stages)
     }
