@@ -8,11 +8,29 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 const EXAMPLES: &str = "\
 Examples:
   aggrow run '[{$sort: {score: -1}}, {$limit: 3}]' scores.jsonl
-  aggrow run 'db.orders.aggregate([{$sortByCount: \"$status\"}])' --db dump/shop
-  aggrow run pipeline.js 'exports/*.parquet' -o result.bson
-  aggrow explain --analyze pipeline.js movies.bson";
+  aggrow run 'db.orders.aggregate([{$sortByCount: \"$status\"}])' --db shop.archive.gz
+  aggrow schema export.csv
+  aggrow convert dump/shop/orders.bson orders.parquet";
 
-/// Run MongoDB aggregation pipelines directly on BSON, JSON and Parquet files.
+const RUN_EXAMPLES: &str = "\
+Examples:
+  aggrow run '[{$sort: {score: -1}}, {$limit: 3}]' scores.jsonl --format table
+  aggrow run 'db.orders.aggregate([{$sortByCount: \"$status\"}])' --db dump/shop
+  aggrow run pipeline.js 'exports/*.parquet' -o result.csv
+  mongoexport -d shop -c orders | aggrow run pipeline.js -";
+
+const CONVERT_EXAMPLES: &str = "\
+Examples:
+  aggrow convert orders.bson orders.parquet
+  aggrow convert shop.archive.gz --from orders orders.jsonl.gz
+  aggrow convert orders.parquet - --format canonical | mongoimport -d shop -c orders";
+
+const COMPLETIONS_EXAMPLES: &str = "\
+Examples:
+  aggrow completions bash > ~/.local/share/bash-completion/completions/aggrow
+  aggrow completions fish > ~/.config/fish/completions/aggrow.fish";
+
+/// Run MongoDB aggregation pipelines directly on dumps, JSON, CSV, Parquet and Arrow.
 #[derive(Parser)]
 #[command(name = "aggrow", version, after_help = EXAMPLES)]
 pub struct Arguments {
@@ -20,35 +38,66 @@ pub struct Arguments {
     pub command: Command,
 
     /// With json, an error ends standard error with the line {"code": N, "message": "..."}
-    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
     pub error_format: ErrorFormat,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a pipeline and write its documents
-    #[command(after_help = EXAMPLES)]
+    #[command(after_help = RUN_EXAMPLES)]
     Run {
         #[command(flatten)]
         query: QueryArguments,
 
         /// Write to this file, which is replaced only once all went well
-        #[arg(short, long, value_name = "FILE")]
+        #[arg(short, long, value_name = "FILE", help_heading = "Output")]
         output: Option<PathBuf>,
 
-        /// [default: by the ending of FILE; else shell on a terminal and json in a pipe]
-        #[arg(long)]
-        format: Option<OutputFormat>,
+        #[command(flatten)]
+        writing: WriteArguments,
     },
     /// Show a pipeline's plan before and after optimizing
+    #[command(after_help = "Example:\n  aggrow explain --analyze pipeline.js movies.bson")]
     Explain {
-        #[command(flatten)]
-        query: QueryArguments,
-
         /// Also run it, and show each operator's rows and time
         #[arg(long)]
         analyze: bool,
+
+        #[command(flatten)]
+        query: QueryArguments,
     },
+    /// Write a collection in another format; nothing is lost between BSON, Parquet and Arrow
+    #[command(after_help = CONVERT_EXAMPLES)]
+    Convert {
+        /// A file, a folder, a glob, a dump, or - for standard input
+        input: PathBuf,
+
+        /// A file, whose ending names the format, or - for standard output
+        output: PathBuf,
+
+        #[command(flatten)]
+        reading: ReadArguments,
+
+        #[command(flatten)]
+        writing: WriteArguments,
+    },
+    /// Show each path's types, and how often it is null or missing
+    #[command(after_help = "Examples:\n  aggrow schema export.json\n  aggrow schema dump --from orders --format json")]
+    Schema {
+        /// Files, folders, globs, a dump, or - for standard input
+        #[arg(value_name = "INPUT", required = true)]
+        inputs: Vec<PathBuf>,
+
+        #[command(flatten)]
+        reading: ReadArguments,
+
+        #[command(flatten)]
+        writing: WriteArguments,
+    },
+    /// Print the completions for a shell
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -60,7 +109,7 @@ pub struct QueryArguments {
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
 
-    /// A folder whose files are collections, named by their stems
+    /// A dump, or a folder whose files are collections, named by their stems
     #[arg(long, value_name = "PATH")]
     pub db: Option<PathBuf>,
 
@@ -88,21 +137,76 @@ pub struct QueryArguments {
     #[arg(long)]
     pub strict: bool,
 
-    /// [default: one for each core]
-    #[arg(long, value_name = "N")]
-    pub threads: Option<NonZeroUsize>,
-
-    /// The most rows in a batch [default: 8192]
-    #[arg(long, value_name = "N")]
-    pub batch_size: Option<NonZeroUsize>,
-
     /// Turn off the optimizer's rules that serve only speed
     #[arg(long)]
     pub no_optimize: bool,
 
+    #[command(flatten)]
+    pub reading: ReadArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+pub struct ReadArguments {
+    /// The collection of a dump to read, if the pipeline names none
+    #[arg(long, value_name = "COLLECTION")]
+    pub from: Option<String>,
+
+    /// The database to read, if a dump has several
+    #[arg(long, value_name = "NAME")]
+    pub database: Option<String>,
+
+    /// Leave out malformed documents, and report how many
+    #[arg(long)]
+    pub skip_bad_rows: bool,
+
+    /// [default: by the content]
+    #[arg(long, value_name = "FORMAT")]
+    pub input_format: Option<InputFormat>,
+
+    /// The encoding of text, such as windows-1252 [default: UTF-8 or UTF-16]
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
+
+    /// What separates the cells of CSV: a character, or tab [default: by the content]
+    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    pub delimiter: Option<u8>,
+
+    /// The decimal mark of CSV [default: by the content]
+    #[arg(long, value_name = "MARK")]
+    pub decimal: Option<DecimalMark>,
+
+    /// The line of the header of CSV, or 0 if it has none [default: by the content]
+    #[arg(long, value_name = "N")]
+    pub header_line: Option<usize>,
+
+    /// What a null is in Parquet or Arrow from another tool
+    #[arg(long, value_name = "MEANING", default_value = "null")]
+    pub nulls: Nulls,
+
+    /// [default: one for each core]
+    #[arg(long, value_name = "N", help_heading = "Resources")]
+    pub threads: Option<NonZeroUsize>,
+
+    /// The most rows in a batch [default: 8192]
+    #[arg(long, value_name = "N", help_heading = "Resources")]
+    pub batch_size: Option<NonZeroUsize>,
+
     /// Refused, as is any setting that aggrow cannot honour.
     #[arg(long, hide = true)]
     pub memory_limit: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct WriteArguments {
+    /// [default: by the file's ending; else for reading on a terminal, and json in a pipe]
+    #[arg(long)]
+    pub format: Option<OutputFormat>,
+
+    /// In CSV, leave text as it is, even if a spreadsheet would run it as a formula
+    #[arg(long)]
+    pub raw_text: bool,
 }
 
 fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {
@@ -116,10 +220,41 @@ fn weighted_field(text: &str) -> Result<(String, NonZeroU32), &'static str> {
     if field.is_empty() { Err("expected a field's name") } else { Ok((field.to_owned(), weight)) }
 }
 
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("expected one ASCII character, or tab"),
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum ErrorFormat {
     Text,
     Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum InputFormat {
+    Bson,
+    Json,
+    Csv,
+    Parquet,
+    Arrow,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DecimalMark {
+    #[value(alias = ".")]
+    Point,
+    #[value(alias = ",")]
+    Comma,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Nulls {
+    Null,
+    Missing,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -130,14 +265,13 @@ pub enum OutputFormat {
     Canonical,
     /// As mongosh prints
     Shell,
+    /// Aligned columns
+    Table,
+    Csv,
+    Tsv,
     /// As mongodump writes
     Bson,
-    #[value(hide = true)]
-    Table,
-    #[value(hide = true)]
-    Csv,
-    #[value(hide = true)]
     Parquet,
-    #[value(hide = true)]
+    /// An Arrow IPC file
     Arrow,
 }

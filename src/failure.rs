@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::arguments::ErrorFormat;
+use crate::terminal::label;
 
 const INTERNAL_ERROR: i32 = 1;
 const BAD_VALUE: i32 = 2;
@@ -61,7 +62,7 @@ impl Failure {
             Failure::Usage(message) => (BAD_VALUE, message.clone(), message.clone(), 2),
         };
         _ = match format {
-            ErrorFormat::Text => writeln!(io::stderr(), "error: {text}"),
+            ErrorFormat::Text => writeln!(io::stderr(), "{} {text}", label("error", 31)),
             ErrorFormat::Json => writeln!(io::stderr(), "{}", serde_json::json!({"code": code, "message": message})),
         };
         ExitCode::from(status)

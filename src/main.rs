@@ -4,16 +4,20 @@ mod arguments;
 mod failure;
 mod output;
 mod query;
+mod terminal;
 
 use std::backtrace::Backtrace;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
-use arguments::{Arguments, Command};
-use clap::Parser;
+use aggrow::Results;
+use arguments::{Arguments, Command, OutputFormat};
+use clap::{CommandFactory, Parser};
 use failure::Failure;
+use output::Output;
+use terminal::Progress;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -21,7 +25,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Parsing recurses as deep as a pipeline nests, which can outgrow a main thread's stack.
 const STACK_BYTES: usize = 64 << 20;
 
-/// What the latest panic said. It is not printed at once, because the engine turns the Parquet library's panics on
+/// What the latest panic said. It is not printed at once, because the engine turns the Parquet and Arrow libraries' panics on
 /// damaged files into ordinary errors.
 static PANIC: Mutex<String> = Mutex::new(String::new());
 
@@ -40,23 +44,36 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<(), Failure> {
+    let print =
+        |text: &[u8]| io::stdout().write_all(text).map_err(|cause| Failure::io(Path::new("standard output"), &cause));
     match command {
-        Command::Run { query, output, format } => {
-            let format = output::choose_format(format, output.as_deref())?;
-            let (prepared, catalog) = query.prepare()?;
-            let results = query::start(&prepared)?;
-            match output {
-                Some(path) => output::write_file(results, format, &path, &catalog),
-                None => Ok(results.write(format, BufWriter::new(io::stdout().lock()))?),
-            }
+        Command::Run { query, output, writing } => {
+            let (output, (query, catalog)) = (Output::new(&writing, output, OutputFormat::Shell)?, query.prepare()?);
+            output.deliver(&query, &catalog, Ok)
         }
         Command::Explain { query, analyze } => {
-            let (prepared, _) = query.prepare()?;
-            let mut report = prepared.explain();
-            if analyze {
-                report += &query::start(&prepared)?.analyze()?;
+            let (query, _) = query.prepare()?;
+            let analysis = analyze.then(|| (Progress::start(&query), query.run()?.analyze()).1).transpose();
+            terminal::warn(&query);
+            print((query.explain() + &analysis?.unwrap_or_default()).as_bytes())
+        }
+        Command::Convert { input, output, reading, writing } => {
+            if writing.format.or(output::format_of(&output)).is_none() && output != Path::new("-") {
+                return Err(Failure::Usage(format!("the ending of {output:?} names no format; give --format")));
             }
-            io::stdout().write_all(report.as_bytes()).map_err(|cause| Failure::io(Path::new("standard output"), &cause))
+            let output = Output::new(&writing, Some(output), OutputFormat::Shell)?;
+            let (query, catalog) = reading.everything(&[input])?;
+            output.deliver(&query, &catalog, Ok)
+        }
+        Command::Schema { inputs, reading, writing } => {
+            let (output, (query, catalog)) =
+                (Output::new(&writing, None, OutputFormat::Table)?, reading.everything(&inputs)?);
+            output.deliver(&query, &catalog, Results::schema)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "aggrow", &mut script);
+            print(&script)
         }
     }
 }

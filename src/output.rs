@@ -1,38 +1,80 @@
 //! Where results go, and in what format.
 
-use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::io::{self, BufWriter, IsTerminal};
+use std::path::{Path, PathBuf};
 
-use aggrow::{Catalog, Format, Results};
+use aggrow::{Catalog, Format, Query, Results};
 
-use crate::arguments::OutputFormat;
+use crate::arguments::{OutputFormat, WriteArguments};
 use crate::failure::Failure;
+use crate::terminal::{Progress, has_colour, warn};
 
-pub fn choose_format(asked: Option<OutputFormat>, file: Option<&Path>) -> Result<Format, Failure> {
-    let is_terminal = file.is_none() && io::stdout().is_terminal();
-    let ending = file.and_then(Path::extension).map(|ending| ending.to_string_lossy().to_lowercase());
-    let format = asked.unwrap_or(match ending.as_deref() {
-        Some("bson") => OutputFormat::Bson,
-        Some("csv" | "tsv") => OutputFormat::Csv,
-        Some("parquet") => OutputFormat::Parquet,
-        Some("arrow" | "feather") => OutputFormat::Arrow,
-        Some("gz" | "zst") => return Err(Failure::unsupported("compressed output")),
-        _ if is_terminal => OutputFormat::Shell,
-        _ => OutputFormat::Json,
-    });
-    match format {
-        OutputFormat::Json => Ok(Format::Json),
-        OutputFormat::Canonical => Ok(Format::Canonical),
-        OutputFormat::Shell => Ok(Format::Shell),
-        OutputFormat::Bson if is_terminal => Err(Failure::Usage("BSON is binary; write it with -o FILE".to_owned())),
-        OutputFormat::Bson => Ok(Format::Bson),
-        other => Err(Failure::unsupported(&format!("{other:?} output"))),
-    }
+pub struct Output {
+    format: Format,
+    file: Option<PathBuf>,
+    raw_text: bool,
 }
 
-pub fn write_file(results: Results, format: Format, path: &Path, catalog: &Catalog) -> Result<(), Failure> {
-    if path.is_file() && catalog.is_input(path) {
-        return Err(Failure::Usage(format!("{path:?} is an input, and will not be overwritten")));
+/// The format that a file's name ends in, before any ending for compression.
+pub fn format_of(file: &Path) -> Option<OutputFormat> {
+    let name = file.file_name()?.to_string_lossy().to_lowercase();
+    Some(match name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name).rsplit_once('.')?.1 {
+        "json" | "jsonl" | "ndjson" => OutputFormat::Json,
+        "bson" => OutputFormat::Bson,
+        "csv" => OutputFormat::Csv,
+        "tsv" => OutputFormat::Tsv,
+        "parquet" => OutputFormat::Parquet,
+        "arrow" | "feather" => OutputFormat::Arrow,
+        _ => return None,
+    })
+}
+
+impl Output {
+    /// `readable` is the format for a terminal.
+    pub fn new(arguments: &WriteArguments, file: Option<PathBuf>, readable: OutputFormat) -> Result<Output, Failure> {
+        let file = file.filter(|file| file != Path::new("-"));
+        let is_terminal = file.is_none() && io::stdout().is_terminal();
+        let asked = arguments.format.or_else(|| format_of(file.as_ref()?));
+        let format = match asked.unwrap_or(if is_terminal { readable } else { OutputFormat::Json }) {
+            OutputFormat::Bson | OutputFormat::Parquet | OutputFormat::Arrow if is_terminal => {
+                return Err(Failure::Usage("that format is binary; write it to a file".to_owned()));
+            }
+            OutputFormat::Json => Format::Json,
+            OutputFormat::Canonical => Format::Canonical,
+            OutputFormat::Shell => Format::Shell,
+            OutputFormat::Table => Format::Table,
+            OutputFormat::Csv => Format::Csv,
+            OutputFormat::Tsv => Format::Tsv,
+            OutputFormat::Bson => Format::Bson,
+            OutputFormat::Parquet => Format::Parquet,
+            OutputFormat::Arrow => Format::Arrow,
+        };
+        Ok(Output { format, file, raw_text: arguments.raw_text })
     }
-    Ok(results.save(format, path)?)
+
+    /// Runs the query, and writes what `derive` makes of its results.
+    pub fn deliver(
+        self,
+        query: &Query,
+        catalog: &Catalog,
+        derive: fn(Results) -> aggrow::Result<Results>,
+    ) -> Result<(), Failure> {
+        if let Some(path) = self.file.as_ref().filter(|path| catalog.is_input(path)) {
+            return Err(Failure::Usage(format!("{path:?} is an input, and will not be overwritten")));
+        }
+        let progress = Progress::start(query);
+        let outcome = query.run().and_then(derive).and_then(|mut results| {
+            results = if self.raw_text { results.with_raw_text() } else { results };
+            match &self.file {
+                Some(path) => results.save(self.format, path),
+                None if io::stdout().is_terminal() => results
+                    .for_terminal(has_colour())
+                    .write(self.format, BufWriter::new(progress.before(io::stdout().lock()))),
+                None => results.write(self.format, BufWriter::new(io::stdout().lock())),
+            }
+        });
+        drop(progress);
+        warn(query);
+        Ok(outcome?)
+    }
 }

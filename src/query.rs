@@ -1,46 +1,70 @@
 //! From the command line to a prepared query and its collections.
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
-use aggrow::{Catalog, Engine, Pipeline, Query, Results};
+use aggrow::{Catalog, Engine, Pipeline, Query, ReadOptions};
+use encoding_rs::{Encoding, UTF_8};
 
-use crate::arguments::QueryArguments;
+use crate::arguments::{DecimalMark, InputFormat, Nulls, QueryArguments, ReadArguments};
 use crate::failure::Failure;
 
 impl QueryArguments {
     pub fn prepare(&self) -> Result<(Query, Catalog), Failure> {
-        if self.memory_limit.is_some() {
-            return Err(Failure::unsupported("--memory-limit"));
-        }
-        let mut engine = Engine::new().strict(self.strict).optimize(!self.no_optimize);
-        engine = self.threads.into_iter().fold(engine, Engine::threads);
-        engine = self.batch_size.into_iter().fold(engine, Engine::batch_size);
-        let mut pipeline = read_pipeline(&self.pipeline)?;
+        let engine = self.reading.engine()?.strict(self.strict).optimize(!self.no_optimize);
+        let mut pipeline = self
+            .reading
+            .from
+            .iter()
+            .fold(read_pipeline(&self.pipeline)?, |pipeline, name| pipeline.with_collection(name));
         pipeline = self.variables.as_deref().into_iter().fold(pipeline, Pipeline::with_variables);
         pipeline = self.collation.as_deref().into_iter().fold(pipeline, Pipeline::with_collation);
         pipeline =
             self.text_index.iter().fold(pipeline, |pipeline, (path, weight)| pipeline.with_text_field(path, *weight));
-        let catalog = self.catalog()?;
-        Ok((engine.prepare(&pipeline, &catalog)?, catalog))
-    }
-
-    fn catalog(&self) -> Result<Catalog, Failure> {
-        let mut catalog = Catalog::new();
-        self.inputs.iter().try_for_each(|path| catalog.add_input(path))?;
+        let mut catalog = self.reading.catalog(&self.inputs, false)?;
         self.collections.iter().try_for_each(|(name, path)| catalog.add_collection(name, path))?;
-        self.db.iter().try_for_each(|folder| catalog.set_database(folder))?;
+        self.db.iter().try_for_each(|path| catalog.set_database(path))?;
         self.out_dir.iter().for_each(|folder| catalog.set_output_folder(folder));
-        Ok(catalog)
+        Ok((engine.prepare(&pipeline, &catalog)?, catalog))
     }
 }
 
-pub fn start(query: &Query) -> Result<Results, Failure> {
-    let results = query.run()?;
-    for warning in results.warnings() {
-        _ = writeln!(io::stderr(), "warning: {warning}");
+impl ReadArguments {
+    /// The query that gives the documents just as the files have them.
+    pub fn everything(&self, inputs: &[PathBuf]) -> Result<(Query, Catalog), Failure> {
+        let pipeline =
+            self.from.iter().fold(Pipeline::from_text("[]"), |pipeline, name| pipeline.with_collection(name));
+        let catalog = self.catalog(inputs, true)?;
+        Ok((self.engine()?.prepare(&pipeline, &catalog)?, catalog))
     }
-    Ok(results)
+
+    fn engine(&self) -> Result<Engine, Failure> {
+        if self.memory_limit.is_some() {
+            return Err(Failure::unsupported("--memory-limit"));
+        }
+        let engine = self.threads.into_iter().fold(Engine::new(), Engine::threads);
+        Ok(self.batch_size.into_iter().fold(engine, Engine::batch_size))
+    }
+
+    fn catalog(&self, inputs: &[PathBuf], keeps_id_in_place: bool) -> Result<Catalog, Failure> {
+        let (mut catalog, mut options) = (Catalog::new(), ReadOptions::default());
+        options.format = self.input_format.map(|format| match format {
+            InputFormat::Bson => aggrow::InputFormat::Bson,
+            InputFormat::Json => aggrow::InputFormat::Json,
+            InputFormat::Csv => aggrow::InputFormat::Csv,
+            InputFormat::Parquet => aggrow::InputFormat::Parquet,
+            InputFormat::Arrow => aggrow::InputFormat::Arrow,
+        });
+        (options.encoding, options.delimiter, options.header_line) =
+            (self.encoding.clone(), self.delimiter, self.header_line);
+        options.has_decimal_comma = self.decimal.map(|mark| mark == DecimalMark::Comma);
+        (options.skip_bad_rows, options.nulls_are_missing) = (self.skip_bad_rows, self.nulls == Nulls::Missing);
+        options.keeps_id_in_place = keeps_id_in_place;
+        catalog.set_read_options(&options).map_err(|error| Failure::Usage(error.message().to_owned()))?;
+        self.database.iter().for_each(|name| catalog.set_database_name(name));
+        inputs.iter().try_for_each(|path| catalog.add_input(path))?;
+        Ok(catalog)
+    }
 }
 
 /// The argument is a file if one has that name, or if it could not be a pipeline.
@@ -54,9 +78,10 @@ fn read_pipeline(argument: &str) -> Result<Pipeline, Failure> {
     if is_bson || path.extension().is_some_and(|ending| ending == "bson") {
         return Ok(Pipeline::from_bson(&bytes));
     }
-    let text = std::str::from_utf8(&bytes).map_err(|_| {
+    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).ok_or_else(|| {
         let cause = "the pipeline is not UTF-8 text; it comes before the input files";
         Failure::io(path, &io::Error::other(cause))
     })?;
-    Ok(Pipeline::from_text(text))
+    Ok(Pipeline::from_text(&text))
 }

@@ -1,10 +1,9 @@
 //! The collections of one query.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_column::Source;
-use aggrow_io::Located;
+use aggrow_io::{Located, Reading};
 use aggrow_plan::{Collection, Destination};
 use aggrow_value::{Code, Constant, Result, ensure};
 
@@ -13,22 +12,19 @@ pub(crate) struct Binding {
     catalog: aggrow_io::Catalog,
     /// The collection that the command names.
     start: Option<String>,
-    warnings: Mutex<Vec<String>>,
+    pub reading: Arc<Reading>,
     /// The pipes that a scan has taken.
-    pipes: Mutex<Vec<PathBuf>>,
+    pipes: Mutex<Vec<String>>,
 }
 
 impl Binding {
-    pub fn new(catalog: aggrow_io::Catalog, start: Option<String>) -> Binding {
-        Binding { catalog, start, warnings: Mutex::default(), pipes: Mutex::default() }
+    pub fn new(catalog: &aggrow_io::Catalog, start: Option<String>) -> Result<Binding> {
+        let reading = Arc::new(Reading::new(catalog.options.clone()));
+        Ok(Binding { catalog: catalog.seen_from(start.as_deref())?, start, reading, pipes: Mutex::default() })
     }
 
     pub fn catalog(&self) -> &aggrow_io::Catalog {
         &self.catalog
-    }
-
-    pub fn warnings(&self) -> Vec<String> {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn locate(&self, collection: &Collection) -> Result<Located> {
@@ -46,10 +42,7 @@ impl aggrow_plan::parse::Catalog for Binding {
     /// A collection that cannot be found has none: a plan can be explained without its input.
     fn metadata(&self, collection: &Collection) -> Result<Option<Constant>> {
         let Ok(located) = self.locate(collection) else { return Ok(None) };
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(warning) = located.warning.as_ref().filter(|warning| !warnings.contains(warning)) {
-            warnings.push(warning.clone());
-        }
+        located.warning.iter().for_each(|warning| self.reading.warn(warning.clone()));
         located.metadata()
     }
 }
@@ -60,9 +53,9 @@ impl aggrow_exec::Catalog for Binding {
             (self.locate(collection)?, self.pipes.lock().unwrap_or_else(PoisonError::into_inner));
         for pipe in located.pipes() {
             let advice = "can be read only once; save it to a file first";
-            ensure!(!taken.contains(pipe), Code::FILE_STREAM_FAILED, "{} is a pipe, and {advice}", pipe.display());
-            taken.push(pipe.clone());
+            ensure!(!taken.contains(&pipe), Code::FILE_STREAM_FAILED, "{pipe} is a pipe, and {advice}");
+            taken.push(pipe);
         }
-        Ok(located.source())
+        Ok(located.source(&self.reading))
     }
 }

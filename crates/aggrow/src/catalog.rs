@@ -1,10 +1,12 @@
-//! The collections that a pipeline can read.
+//! The collections that a pipeline can read, and how their files are read.
 
 use std::path::Path;
 
+use aggrow_value::{Code, error};
+
 use crate::{Error, Result};
 
-/// The collections that a pipeline can read. Files are opened when a query runs.
+/// The collections that a pipeline can read. Their documents are read when a query runs.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog(pub(crate) aggrow_io::Catalog);
 
@@ -15,6 +17,7 @@ impl Catalog {
     }
 
     /// Adds a file, a folder, a glob, or `-` for standard input, to the collection that the pipeline starts from.
+    /// A folder or an archive that mongodump wrote becomes the database instead.
     pub fn add_input(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.0.add_input(path.as_ref()).map_err(|error| Error::new(error, ""))
     }
@@ -24,18 +27,88 @@ impl Catalog {
         self.0.add_collection(name, path.as_ref()).map_err(|error| Error::new(error, ""))
     }
 
-    /// Makes each file in a folder a collection, named by its stem. A collection that the folder lacks is empty.
-    pub fn set_database(&mut self, folder: impl AsRef<Path>) -> Result<()> {
-        self.0.set_database(folder.as_ref()).map_err(|error| Error::new(error, ""))
+    /// Makes each file in a folder a collection, named by its stem; or each member of a dump. A collection that it
+    /// lacks is empty.
+    pub fn set_database(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.0.set_database(path.as_ref()).map_err(|error| Error::new(error, ""))
+    }
+
+    /// Chooses among the databases of a dump that has several.
+    pub fn set_database_name(&mut self, name: &str) {
+        self.0.database_name = Some(name.to_owned());
     }
 
     /// Sets the folder in which `$out` and `$merge` write `NAME.bson`. Without one they are refused.
     pub fn set_output_folder(&mut self, folder: impl AsRef<Path>) {
-        self.0.set_output_folder(folder.as_ref());
+        self.0.output_folder = Some(folder.as_ref().to_owned());
+    }
+
+    /// Sets how all its files are read.
+    pub fn set_read_options(&mut self, options: &ReadOptions) -> Result<()> {
+        let ReadOptions { delimiter, header_line, skip_bad_rows, nulls_are_missing, keeps_id_in_place, .. } = *options;
+        let find = |label: &String| {
+            let unknown = || Error::new(error!(Code::BAD_VALUE, "there is no encoding {label:?}"), "");
+            aggrow_io::Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)
+        };
+        self.0.options = aggrow_io::ReadOptions {
+            format: options.format.map(|format| match format {
+                InputFormat::Bson => aggrow_io::InputFormat::Bson,
+                InputFormat::Json => aggrow_io::InputFormat::Json,
+                InputFormat::Csv => aggrow_io::InputFormat::Csv,
+                InputFormat::Parquet => aggrow_io::InputFormat::Parquet,
+                InputFormat::Arrow => aggrow_io::InputFormat::Arrow,
+            }),
+            encoding: options.encoding.as_ref().map(find).transpose()?,
+            decimal_mark: options.has_decimal_comma.map(|has_comma| if has_comma { b',' } else { b'.' }),
+            delimiter,
+            header_line,
+            skip_bad_rows,
+            nulls_are_missing,
+            keeps_order: keeps_id_in_place,
+        };
+        Ok(())
     }
 
     /// Whether a pipeline could read that file.
     pub fn is_input(&self, path: impl AsRef<Path>) -> bool {
         self.0.is_input(path.as_ref())
     }
+}
+
+/// How files are read. What is `None` is told from each file's content.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The format of every file.
+    pub format: Option<InputFormat>,
+    /// The encoding of text, such as `windows-1252`. UTF-8 and UTF-16 need none.
+    pub encoding: Option<String>,
+    /// What separates the cells of CSV.
+    pub delimiter: Option<u8>,
+    /// Whether CSV writes one and a half as `1,5`.
+    pub has_decimal_comma: Option<bool>,
+    /// The line of a CSV file's header, from 1; or 0 if it has none.
+    pub header_line: Option<usize>,
+    /// Whether a malformed document is left out, and counted in a warning.
+    pub skip_bad_rows: bool,
+    /// Whether a null in Parquet or Arrow from another tool is a missing field.
+    pub nulls_are_missing: bool,
+    /// Whether `_id` stays where the file has it. Otherwise it comes first, as after an import.
+    pub keeps_id_in_place: bool,
+}
+
+/// The formats that aggrow reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputFormat {
+    /// BSON documents one after another.
+    Bson,
+    /// JSON, Extended JSON, or what a MongoDB shell prints.
+    Json,
+    /// CSV with any delimiter.
+    Csv,
+    /// Parquet.
+    Parquet,
+    /// An Arrow IPC file or stream.
+    Arrow,
 }

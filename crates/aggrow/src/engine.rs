@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use aggrow_exec::{evaluate_constant, execute};
 use aggrow_plan::optimize::optimize;
@@ -123,7 +124,18 @@ impl Query {
             Ok((execution, stored, pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?))
         };
         let (execution, stored, pool) = start().map_err(|error| Error::new(error, &self.text))?;
-        let warnings = self.binding.warnings().iter().map(|warning| printable(warning)).collect();
-        Ok(Results { execution, stored, pool, warnings, text: self.text.clone() })
+        let (reading, text) = (self.binding.reading.clone(), self.text.clone());
+        Ok(Results { execution, stored, pool, reading, style: Default::default(), text })
+    }
+
+    /// What may surprise the user but is no error, such as a collection that the database lacks, or rows that were
+    /// skipped. The list grows while the query runs.
+    pub fn warnings(&self) -> Vec<String> {
+        self.binding.reading.warnings().iter().map(|warning| printable(warning)).collect()
+    }
+
+    /// How many bytes its runs have read, and how many their files have. The latter is 0 for a pipe.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.binding.reading.read_bytes.load(Relaxed), self.binding.reading.total_bytes.load(Relaxed))
     }
 }

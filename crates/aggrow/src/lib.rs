@@ -1,4 +1,4 @@
-//! MongoDB aggregation pipelines, run directly on BSON, JSON and Parquet files.
+//! MongoDB aggregation pipelines, run directly on dumps, JSON, CSV, Parquet and Arrow.
 //!
 //! ```
 //! use aggrow::{Catalog, Engine, Format, Pipeline};
@@ -19,7 +19,7 @@ mod error;
 mod pipeline;
 mod results;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, InputFormat, ReadOptions};
 pub use engine::{Engine, Query};
 pub use error::{Error, Result};
 pub use pipeline::Pipeline;

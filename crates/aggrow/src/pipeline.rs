@@ -17,6 +17,7 @@ pub struct Pipeline {
     text: Arc<str>,
     bson: Option<Vec<u8>>,
     options: Vec<(&'static str, String)>,
+    collection: Option<String>,
     text_index: Vec<(String, u32)>,
 }
 
@@ -24,12 +25,17 @@ impl Pipeline {
     /// An array of stages, a `db.NAME.aggregate([...])` call or an aggregate command, in JSON, Extended JSON or the
     /// syntax of mongosh.
     pub fn from_text(text: &str) -> Pipeline {
-        Pipeline { text: text.into(), bson: None, options: Vec::new(), text_index: Vec::new() }
+        Pipeline { text: text.into(), bson: None, options: Vec::new(), collection: None, text_index: Vec::new() }
     }
 
     /// An aggregate command as one BSON document.
     pub fn from_bson(command: &[u8]) -> Pipeline {
         Pipeline { bson: Some(command.to_vec()), ..Pipeline::from_text("") }
+    }
+
+    /// Names the collection to run on, if the pipeline names none.
+    pub fn with_collection(self, name: &str) -> Pipeline {
+        Pipeline { collection: Some(name.to_owned()), ..self }
     }
 
     /// Replaces the command's `let` by a document such as `{minimum: 5}`.
@@ -64,8 +70,11 @@ impl Pipeline {
         for (name, document) in &self.options {
             command.set_option(name, text::parse(document, &arena).map_err(|error| error.within(name))?)?;
         }
+        if let (Target::Unnamed, Some(name)) = (&command.target, &self.collection) {
+            command.target = Target::Collection(name.clone());
+        }
         let start = if let Target::Collection(name) = &command.target { Some(name.clone()) } else { None };
-        let binding = Binding::new(catalog.0.clone(), start);
+        let binding = Binding::new(&catalog.0, start)?;
         let settings =
             Settings { strict, evaluate: evaluate_constant, catalog: &binding, text_index: &self.text_index };
         let (plan, collation) = parse::parse(&command, settings)?;

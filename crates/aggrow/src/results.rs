@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use aggrow_column::Batch;
 use aggrow_exec::Execution;
-use aggrow_io::Replacement;
+use aggrow_io::output::{self, Compressor, Encoder, Replacement, Style, Writer};
+use aggrow_io::{Profile, Reading};
 use aggrow_value::text::JsonMode;
 
 use crate::error::printable;
@@ -24,8 +25,18 @@ pub enum Format {
     Canonical,
     /// The syntax of mongosh, for reading.
     Shell,
+    /// Aligned columns, for reading.
+    Table,
+    /// A column for each path. Text that a spreadsheet would run as a formula gets a `'` before it.
+    Csv,
+    /// The same with tabs.
+    Tsv,
     /// BSON documents one after another, as mongodump writes them.
     Bson,
+    /// Parquet with typed columns, from which aggrow reads the very same documents.
+    Parquet,
+    /// The same as an Arrow IPC file.
+    Arrow,
 }
 
 /// The documents that a query gives. They are computed as they are taken, so memory does not grow with their number.
@@ -34,17 +45,25 @@ pub struct Results {
     /// The file that the documents go to, if the pipeline ends in `$out` or `$merge`.
     pub(crate) stored: Option<PathBuf>,
     pub(crate) pool: rayon::ThreadPool,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) reading: Arc<Reading>,
+    pub(crate) style: Style,
     pub(crate) text: Arc<str>,
 }
 
 impl Results {
-    /// What may surprise the user but is no error, such as a collection that the database lacks.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
+    /// Makes text fit for a terminal: its control characters become escapes, and it may have colours.
+    pub fn for_terminal(mut self, has_colour: bool) -> Results {
+        (self.style.is_terminal, self.style.has_colour) = (true, has_colour);
+        self
     }
 
-    /// Writes all the documents. After an error, those before it have been written.
+    /// Lets CSV keep text as it is, even if a spreadsheet would run it as a formula.
+    pub fn with_raw_text(mut self) -> Results {
+        self.style.keeps_formulas = true;
+        self
+    }
+
+    /// Writes all the documents. After an error, those before it may have been written.
     ///
     /// A pipeline that ends in `$out` or `$merge` writes its own file, and has no documents.
     pub fn write(mut self, format: Format, mut out: impl Write) -> Result<()> {
@@ -52,23 +71,38 @@ impl Results {
             path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| failed(&path, &cause))?;
             return self.save(Format::Bson, path);
         }
-        let format = match format {
-            Format::Json => aggrow_io::Format::Json(JsonMode::Relaxed),
-            Format::Canonical => aggrow_io::Format::Json(JsonMode::Canonical),
-            Format::Shell => aggrow_io::Format::Shell,
-            Format::Bson => aggrow_io::Format::Bson,
-        };
-        let encode = |batch: Batch| format.encode(&batch.documents);
-        let written = self.for_each(encode, |bytes| out.write_all(&bytes).map_err(Error::from_output));
+        let encoder = self.encoder(format);
+        let mut writer = Writer::new(encoder.clone()).map_err(Error::from_output)?;
+        let encode = |batch: Batch| encoder.encode(&batch.documents);
+        let written = self.for_each(encode, |encoded| writer.push(encoded, &mut out).map_err(Error::from_output));
+        let written = written.and_then(|()| writer.finish(&self.pool, &mut out).map_err(Error::from_output));
         written.and(out.flush().map_err(Error::from_output))
     }
 
-    /// Writes all the documents to a file, which is replaced only once all went well.
-    pub fn save(self, format: Format, path: impl AsRef<Path>) -> Result<()> {
+    /// Writes all the documents to a file, which is replaced only once all went well. A name that ends in `.gz` or
+    /// `.zst` has it compressed.
+    pub fn save(mut self, format: Format, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let replacement = Replacement::new(path).map_err(|cause| failed(path, &cause))?;
-        self.write(format, BufWriter::new(replacement.file()))?;
-        replacement.commit().map_err(|cause| failed(path, &cause))
+        let mut out =
+            Compressor::new(path, BufWriter::new(replacement.file())).map_err(|cause| failed(path, &cause))?;
+        self.style.is_stored = true;
+        self.write(format, out.writer())?;
+        out.finish().and_then(|()| replacement.commit()).map_err(|cause| failed(path, &cause))
+    }
+
+    /// Runs the query, and gives in place of its documents one for each path in them:
+    /// `{path, types: {NAME: COUNT}, null: COUNT, missing: COUNT}`, with a `note` if a name is not what it looks like.
+    pub fn schema(mut self) -> Result<Results> {
+        let (encoder, mut profile) = (self.encoder(Format::Arrow), Profile::default());
+        self.for_each(
+            |batch| encoder.encode(&batch.documents).profile,
+            |more| {
+                profile.merge(more);
+                Ok(())
+            },
+        )?;
+        Ok(Results { execution: Execution::of(output::report(profile)), stored: None, ..self })
     }
 
     /// Runs the query and drops its documents, to show each operator's rows and time. Its form may change.
@@ -87,6 +121,21 @@ impl Results {
             self.pool.current_num_threads()
         );
         Ok(report)
+    }
+
+    fn encoder(&self, format: Format) -> Encoder {
+        let format = match format {
+            Format::Json => output::Format::Json(JsonMode::Relaxed),
+            Format::Canonical => output::Format::Json(JsonMode::Canonical),
+            Format::Shell => output::Format::Shell,
+            Format::Table => output::Format::Table,
+            Format::Csv => output::Format::Csv(b','),
+            Format::Tsv => output::Format::Csv(b'\t'),
+            Format::Bson => output::Format::Bson,
+            Format::Parquet => output::Format::Parquet,
+            Format::Arrow => output::Format::Arrow,
+        };
+        Encoder { format, style: self.style, reading: self.reading.clone() }
     }
 
     /// Applies `finish` to each batch in parallel, and `take` to what it gives, in order, on this thread.

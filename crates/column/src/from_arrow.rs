@@ -4,42 +4,52 @@ use std::sync::Arc;
 
 use aggrow_value::{Arena, Code, Decimal, Name, Result, Value, bail, ensure, error};
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, GenericListArray, MapArray, OffsetSizeTrait, PrimitiveArray, RecordBatch,
-    StringViewArray, UInt32Array,
+    Array, ArrayRef, AsArray, BooleanArray, GenericListArray, MapArray, OffsetSizeTrait, PrimitiveArray,
+    StringViewArray, StructArray, UInt32Array,
 };
 use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Fields, TimeUnit};
+use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, TimeUnit};
 
-use crate::{Arrays, Builder, Column, Dictionary, Objects, Rows};
+use crate::{Arrays, Builder, Column, Dictionary, Kind, Objects, Rows};
 
 /// Converts the record batches of one stream. A null is null, an integer is the narrowest BSON integer that holds
 /// its type, a time is cut to milliseconds, and what BSON cannot hold is an error.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ArrowReader {
+    nulls_are_missing: bool,
     /// The dictionaries of the batch before, and of this one, so that batches that share one share its conversion.
     previous: Vec<(ArrayRef, Arc<StringViewArray>)>,
     current: Vec<(ArrayRef, Arc<StringViewArray>)>,
 }
 
 impl ArrowReader {
-    /// One document for each row, with `_id` first.
-    pub fn documents(&mut self, batch: &RecordBatch) -> Result<Column> {
-        self.previous = std::mem::take(&mut self.current);
-        let mut objects = self.objects(batch.num_rows(), batch.schema_ref().fields(), batch.columns())?;
-        objects.put_id_first();
-        Ok(objects.into())
+    /// With `true`, a null in a struct is a missing field.
+    pub fn new(nulls_are_missing: bool) -> ArrowReader {
+        ArrowReader { nulls_are_missing, ..ArrowReader::default() }
     }
 
-    fn objects(&mut self, len: usize, fields: &Fields, arrays: &[ArrayRef]) -> Result<Objects> {
-        let children = fields.iter().zip(arrays).map(|(field, array)| {
+    /// Call it before each record batch.
+    pub fn next_batch(&mut self) {
+        self.previous = std::mem::take(&mut self.current);
+    }
+
+    pub fn objects(&mut self, structs: &StructArray) -> Result<Objects> {
+        let children = structs.fields().iter().zip(structs.columns()).map(|(field, array)| {
             let column = check_name(field.name()).and_then(|()| self.column(array));
-            let column = column.map_err(|error| error.within(format_args!("column {:?}", field.name())))?;
+            let mut column = column.map_err(|error| error.within(format_args!("column {:?}", field.name())))?;
+            if field.extension_type_name() == Some("arrow.uuid") {
+                column = uuids(&column);
+            }
+            if self.nulls_are_missing {
+                column = column
+                    .map_parts(|part| part.part(Kind::Null).map_or(part.clone(), |_| Column::missing(part.len())));
+            }
             Ok((Name::from(field.name().as_str()), column))
         });
-        Ok(Objects::uniform(len, children.collect::<Result<_>>()?))
+        Ok(Objects::uniform(structs.len(), children.collect::<Result<_>>()?).without_missing())
     }
 
-    fn column(&mut self, array: &dyn Array) -> Result<Column> {
+    pub fn column(&mut self, array: &dyn Array) -> Result<Column> {
         let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {
             return self.dense(array);
         };
@@ -88,7 +98,7 @@ impl ArrowReader {
             &DataType::Decimal64(_, scale) => decimals::<types::Decimal64Type>(array, scale, |n| Some(n.into()))?,
             &DataType::Decimal128(_, scale) => decimals::<types::Decimal128Type>(array, scale, Some)?,
             &DataType::Decimal256(_, scale) => decimals::<types::Decimal256Type>(array, scale, |n| n.to_i128())?,
-            DataType::Struct(fields) => self.objects(array.len(), fields, array.as_struct().columns())?.into(),
+            DataType::Struct(_) => self.objects(array.as_struct())?.into(),
             DataType::List(_) => self.lists(array.as_list::<i32>())?,
             DataType::LargeList(_) => self.lists(array.as_list::<i64>())?,
             &DataType::FixedSizeList(_, length) => {
@@ -97,8 +107,25 @@ impl ArrowReader {
             }
             DataType::Map(..) => self.maps(array.as_map())?,
             DataType::Dictionary(..) => self.dictionary(array)?,
+            DataType::ListView(item) | DataType::LargeListView(item) => {
+                self.cast(array, &DataType::LargeList(item.clone()))?
+            }
+            DataType::RunEndEncoded(_, values) => self.cast(array, values.data_type())?,
+            DataType::Union(fields, _) => {
+                let union = array.as_union();
+                let children = fields.iter().map(|(id, _)| self.column(union.child(id))).collect::<Result<Vec<_>>>()?;
+                let child = |row| fields.iter().position(|(id, _)| id == union.type_id(row)).unwrap_or(0) as u32;
+                Column::gather(
+                    &children.iter().collect::<Vec<_>>(),
+                    (0..union.len()).map(|row| (child(row), union.value_offset(row) as u32)),
+                )
+            }
             other => bail!(Code::NOT_IMPLEMENTED, "BSON has no type for Arrow's {other}"),
         })
+    }
+
+    fn cast(&mut self, array: &dyn Array, to: &DataType) -> Result<Column> {
+        self.column(&arrow::compute::cast(array, to).map_err(|cause| error!(Code::NOT_IMPLEMENTED, "{cause}"))?)
     }
 
     fn lists<O: OffsetSizeTrait>(&mut self, lists: &GenericListArray<O>) -> Result<Column> {
@@ -182,6 +209,14 @@ fn strings(array: &dyn Array) -> StringViewArray {
 
 fn binaries<'a>(values: impl Iterator<Item = Option<&'a [u8]>>) -> Column {
     values.map(|bytes| Value::Binary(0, bytes.unwrap_or_default())).collect()
+}
+
+fn uuids(column: &Column) -> Column {
+    let mut values = Builder::default();
+    column.for_each(|value| {
+        values.push(if let Value::Binary(_, bytes) = value { Value::Binary(4, bytes) } else { value })
+    });
+    values.finish()
 }
 
 fn decimals<T: ArrowPrimitiveType>(

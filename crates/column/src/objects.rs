@@ -9,9 +9,10 @@
 use std::sync::Arc;
 
 use aggrow_value::Name;
+use arrow::buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
-use crate::{Column, Rows};
+use crate::{Column, Kind, Rows};
 
 /// A row's shape may list a field whose value is missing. That field is not shown, but keeps its place in case a
 /// later stage sets it, as in MongoDB. A name appears twice only if a document has it twice.
@@ -97,6 +98,44 @@ impl Objects {
             }
         });
         Objects { len: self.len, fields, shapes }
+    }
+
+    /// The same objects, in which a missing field has no place: one that is set later goes to the end.
+    pub fn without_missing(mut self) -> Objects {
+        let sparse = (0..).zip(&self.fields).filter(|(_, (_, child))| child.part(Kind::Missing).is_some());
+        let sparse: Vec<(u32, BooleanBuffer)> =
+            sparse.map(|(index, (_, child))| (index, child.mask_kinds(|kind| kind == Kind::Missing))).collect();
+        for fields in sparse.chunks(64) {
+            let mut lacking = vec![0u64; self.len];
+            (0..).zip(fields).for_each(|(bit, (_, mask))| mask.set_indices().for_each(|row| lacking[row] |= 1 << bit));
+            let (all, old) = (Vec::from_iter(0..self.fields.len() as u32), self.shapes.take());
+            let (mut numbers, mut orders, mut last) = (HashMap::new(), Vec::new(), None);
+            let id = |(row, &lacks): (usize, &u64)| {
+                let shape = old.as_ref().map_or(0, |old| old.ids[row]);
+                if let Some((key, id)) = last
+                    && key == (shape, lacks)
+                {
+                    return id;
+                }
+                let id = *numbers.entry((shape, lacks)).or_insert_with(|| {
+                    let stays = |index: &u32| {
+                        fields.binary_search_by_key(index, |field| field.0).ok().is_none_or(|bit| lacks >> bit & 1 == 0)
+                    };
+                    orders.push(
+                        old.as_ref()
+                            .map_or(&all, |old| &old.orders[shape as usize])
+                            .iter()
+                            .copied()
+                            .filter(stays)
+                            .collect(),
+                    );
+                    orders.len() as u32 - 1
+                });
+                last.insert(((shape, lacks), id)).1
+            };
+            self.shapes = Some(Shapes { ids: lacking.iter().enumerate().map(id).collect(), orders: Arc::new(orders) });
+        }
+        self
     }
 
     /// Moves `_id` to the front of every row, as an import does.

@@ -70,6 +70,7 @@ pub struct RowFilter {
 type Mask = dyn Fn(&Column) -> Result<BooleanBuffer> + Send + Sync;
 
 /// Some value at the path has the operand's type, and compares with it in a way that `accepts` allows.
+#[derive(Clone)]
 pub struct Bound {
     pub path: Path,
     pub operand: Constant,

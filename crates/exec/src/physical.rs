@@ -8,7 +8,7 @@ use aggrow_value::{Collation, Result, Variable};
 
 use crate::eval::Scope;
 use crate::sort::{self, Ranking};
-use crate::stream::{LazyStep, Operator, Stream};
+use crate::stream::{Collected, LazyStep, Operator, Stream};
 use crate::{InOrder, Metrics, bucket_auto, densify, facet, filter, group, join, limit, project, reshape, scan};
 use crate::{search, store, unwind, window};
 
@@ -22,6 +22,14 @@ pub struct Execution {
     pub output: InOrder,
     /// One for each operator, in the order of the plan.
     pub metrics: Vec<Arc<Metrics>>,
+}
+
+impl Execution {
+    /// Documents that are at hand.
+    pub fn of(documents: Column) -> Execution {
+        let stream = Collected { batches: vec![Batch::new(documents)], error: None }.stream();
+        Execution { output: InOrder::new(stream), metrics: Vec::new() }
+    }
 }
 
 pub fn execute(plan: Plan, collation: Collation, catalog: Arc<dyn Catalog>, batch_size: usize) -> Result<Execution> {

@@ -20,6 +20,17 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// A copy of a whole input.
+    pub fn of(bytes: &[u8]) -> Chunk {
+        Chunk {
+            buffer: [bytes, &[0; PADDING]].concat(),
+            len: bytes.len(),
+            offset: 0,
+            is_last: true,
+            pool: Pool::default(),
+        }
+    }
+
     /// Its bytes and the padding.
     pub fn padded(&self) -> &[u8] {
         &self.buffer[..self.len + PADDING]

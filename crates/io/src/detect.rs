@@ -1,95 +1,100 @@
-//! Opens an input, and tells its format from its first bytes.
+//! Tells an input's format from its first bytes. Its name counts only where those leave it open.
 
-use std::fs::File;
-use std::io::{self, Cursor, Read};
-use std::path::Path;
 use std::sync::Arc;
 
 use aggrow_column::Source;
-use aggrow_value::{Error, Result};
+use aggrow_value::{Code, Result, bail};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::bson::Bson;
-use crate::file::{Blob, Content, io_error};
+use crate::csv::Csv;
+use crate::file::io_error;
+use crate::input::{Input, Opened};
+use crate::ipc::IpcSource;
 use crate::json::Json;
 use crate::parquet::ParquetSource;
 use crate::row_source::RowSource;
+use crate::{InputFormat, Reading, archive};
 
-/// The endings of the files that count as collections in a folder. Those that aggrow cannot read are among them, so
-/// that asking for one is refused rather than answered as if it were empty.
-pub const ENDINGS: &[&str] = &["bson", "json", "jsonl", "ndjson", "parquet", "csv", "tsv", "arrow", "gz", "zst"];
+/// The endings of the files that count as collections in a folder, before any for compression.
+pub const ENDINGS: &[&str] =
+    &["bson", "json", "jsonl", "ndjson", "parquet", "csv", "tsv", "arrow", "arrows", "feather"];
 
-const UNSUPPORTED: &[(&[u8], &str)] = &[
-    (b"\x1f\x8b\x08", "gzip files; unpack it into a pipe, and read -"),
-    (b"\x28\xb5\x2f\xfd", "zstd files; unpack it into a pipe, and read -"),
-    (b"\x6d\xe2\x99\x81", "mongodump archives"),
-    (b"ARROW1", "Arrow files"),
-];
-
-pub fn is_stdin(path: &Path) -> bool {
-    path == Path::new("-")
+pub fn open(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
+    source(input, reading).map_err(|error| error.within(input.name()))
 }
 
-/// How messages name an input.
-pub fn display_name(path: &Path) -> String {
-    if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
-}
-
-pub fn open(path: &Path) -> Result<Arc<dyn Source>> {
-    let name = display_name(path);
-    let opened = peek(path).map_err(|cause| io_error(&cause));
-    opened.and_then(|(start, content)| source(path, &name, &start, content)).map_err(|error| error.within(&name))
-}
-
-fn peek(path: &Path) -> io::Result<(Vec<u8>, Content)> {
-    let mut start = Vec::new();
-    let mut stream: Box<dyn Read + Send> = if is_stdin(path) {
-        Box::new(io::stdin())
-    } else {
-        let file = File::open(path)?;
-        let metadata = file.metadata()?;
-        if metadata.is_file() {
-            let blob = Blob::File(Arc::new(file), metadata.len());
-            blob.reader(0).take(8).read_to_end(&mut start)?;
-            return Ok((start, Content::Seekable(blob)));
-        }
-        Box::new(file)
-    };
-    (&mut stream).take(8).read_to_end(&mut start)?;
-    Ok((start.clone(), Content::Stream(Box::new(Cursor::new(start).chain(stream)))))
-}
-
-fn source(path: &Path, name: &str, start: &[u8], content: Content) -> Result<Arc<dyn Source>> {
-    let ending = path.extension().and_then(|ending| ending.to_str()).unwrap_or_default().to_ascii_lowercase();
-    if let Some((_, what)) = UNSUPPORTED.iter().find(|(magic, _)| ending != "bson" && start.starts_with(magic)) {
-        return Err(Error::unsupported(what));
+fn source(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
+    let (name, ending, failed) = (input.name(), input.ending(), |cause| io_error(&cause));
+    let mut opened = input.open(reading).map_err(failed)?;
+    if opened.sample.starts_with(archive::MAGIC) {
+        let (namespace, documents) = archive::open(opened.into_stream(), input)?;
+        return Ok(Arc::new(RowSource::new(&format!("{name}, {namespace}"), documents, Bson::new(reading), reading)));
     }
-    Ok(match (start, ending.as_str()) {
-        ([b'P', b'A', b'R', b'1', ..], _) => Arc::new(ParquetSource::open(name, seekable(content)?)?),
-        ([0xFF, 0xFE, _, 0, _, 0, ..] | [0xFE, 0xFF, 0, _, 0, ..], _) if ending != "bson" => {
-            return Err(Error::unsupported("UTF-16 text; save it as UTF-8"));
+    let (asked, encoding) = (reading.options.format, reading.options.encoding.or_else(|| utf_16(&opened.sample)));
+    let binary = asked.or_else(|| binary_format(&opened.sample, &ending).filter(|_| encoding.is_none()));
+    if let (None | Some(InputFormat::Json | InputFormat::Csv), Some(encoding)) =
+        (binary, encoding.filter(|&encoding| encoding != UTF_8))
+    {
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        opened = opened
+            .through(|stream| Ok(decoder.encoding(Some(encoding)).strip_bom(true).build(stream)))
+            .map_err(failed)?;
+    }
+    Ok(match binary.map_or_else(|| text_format(&opened, &ending), Ok)? {
+        InputFormat::Parquet => Arc::new(ParquetSource::open(&name, opened.into_blob().map_err(failed)?, reading)?),
+        InputFormat::Arrow => Arc::new(IpcSource::new(&name, opened, reading)),
+        InputFormat::Bson => Arc::new(RowSource::new(&name, opened.content, Bson::new(reading), reading)),
+        InputFormat::Json => {
+            let format = Json::new(&opened.sample, reading);
+            Arc::new(RowSource::new(&name, opened.content, format, reading))
         }
-        (_, "csv" | "tsv") => return Err(Error::unsupported("CSV files")),
-        // The high byte of a document's length is a byte that no JSON text has.
-        ([_, _, _, ..b'\t', ..], _) => Arc::new(RowSource::<Bson>::new(name, content)),
-        _ if is_text(start) && ending != "parquet" => Arc::new(RowSource::<Json>::new(name, content)),
-        (_, "parquet") => Arc::new(ParquetSource::open(name, seekable(content)?)?),
-        (_, "bson") => Arc::new(RowSource::<Bson>::new(name, content)),
-        _ => Arc::new(RowSource::<Json>::new(name, content)),
+        InputFormat::Csv => {
+            let format = Csv::new(&name, &opened, ending == "tsv", reading)?;
+            Arc::new(RowSource::new(&name, opened.content, format, reading))
+        }
     })
 }
 
-fn is_text(start: &[u8]) -> bool {
-    start.len() >= 4 && matches!(start.trim_ascii_start(), [b'{' | b'[', ..])
+/// With a byte order mark, or else by every other byte being zero. In BSON the sixth starts a name.
+fn utf_16(start: &[u8]) -> Option<&'static Encoding> {
+    let is_bson = matches!(start, [_, _, _, ..=3, 1..=19, ..]) && start.get(5..9) == Some(b"_id\0");
+    match start {
+        _ if is_bson => None,
+        [0xFF, 0xFE, ..] | [1..=255, 0, 1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
+        [0xFE, 0xFF, ..] | [0, 1..=255, 0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
+        _ => None,
+    }
 }
 
-/// Parquet's index is at its end, so a pipe of it is read whole.
-fn seekable(content: Content) -> Result<Blob> {
-    match content {
-        Content::Seekable(blob) => Ok(blob),
-        Content::Stream(mut stream) => {
-            let mut bytes = Vec::new();
-            stream.read_to_end(&mut bytes).map_err(|cause| io_error(&cause))?;
-            Ok(Blob::Memory(bytes.into()))
+fn binary_format(start: &[u8], ending: &str) -> Option<InputFormat> {
+    match start {
+        [b'P', b'A', b'R', b'1', ..0x20, ..] => Some(InputFormat::Parquet),
+        [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xFF, 0xFF, 0xFF, 0xFF, ..] => Some(InputFormat::Arrow),
+        // The high byte of a document's length is a byte that no text has.
+        [_, _, _, ..b'\t', ..] => Some(InputFormat::Bson),
+        _ if start.len() >= 4 && Json::starts(start) => None,
+        _ if ending == "parquet" => Some(InputFormat::Parquet),
+        _ if ending == "bson" => Some(InputFormat::Bson),
+        _ => None,
+    }
+}
+
+fn text_format(opened: &Opened, ending: &str) -> Result<InputFormat> {
+    let start = &opened.sample[..];
+    match ending {
+        _ if start.starts_with(b"PK\x03\x04") => {
+            bail!(Code::NOT_IMPLEMENTED, "this is a zip file or a workbook; unpack it, or save it as CSV")
         }
+        "csv" | "tsv" if !Json::has_document(start) => Ok(InputFormat::Csv),
+        "json" | "jsonl" | "ndjson" => Ok(InputFormat::Json),
+        _ if Json::starts(start) || start.trim_ascii().is_empty() => Ok(InputFormat::Json),
+        _ if start.contains(&0) => bail!(Code::FAILED_TO_PARSE, "this is neither BSON, JSON, CSV, Parquet nor Arrow"),
+        _ if Csv::is_plausible(opened) => Ok(InputFormat::Csv),
+        _ => bail!(
+            Code::FAILED_TO_PARSE,
+            "this text starts neither as JSON nor as a table; --input-format says which it is"
+        ),
     }
 }

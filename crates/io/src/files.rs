@@ -1,22 +1,26 @@
 //! Several files, read in order as one collection.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Morsel, Morsels, ScanRequest, Source};
-use aggrow_value::{PathSet, Result, Variable};
+use aggrow_column::{Batch, Bound, Column, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source};
+use aggrow_value::{Collation, Constant, Name, PathSet, Result, Variable, compare};
+use arrow::buffer::BooleanBuffer;
 
-use crate::detect;
+use crate::input::Input;
+use crate::{Reading, detect};
 
 /// A row id is a file's number above that file's own row id.
 const FILE_SHIFT: u32 = 44;
 
 /// A file is opened when the scan reaches it, so that thousands of them need few descriptors.
-pub struct Files(pub Vec<PathBuf>);
+pub struct Files {
+    pub inputs: Vec<Input>,
+    pub reading: Arc<Reading>,
+}
 
 impl Source for Files {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let mut files = (0..).zip(self.0.clone());
+        let (mut files, reading) = ((0..).zip(self.inputs.clone()), self.reading.clone());
         let mut current: Morsels = Box::new(std::iter::empty());
         let (mut file, mut earlier, mut total) = (0, 0, 0);
         Box::new(std::iter::from_fn(move || {
@@ -26,10 +30,11 @@ impl Source for Files {
                     let batches = batches.map(move |batch| batch.map(|batch| in_file(batch, file)));
                     return Some(Morsel::new((earlier + number) as usize, batches));
                 }
-                let path;
-                ((file, path), earlier) = (files.next()?, total);
-                current = match detect::open(&path) {
-                    Ok(source) => source.scan(request.clone()),
+                let input: Input;
+                ((file, input), earlier) = (files.find(|(_, input)| may_match(&input.partition, &request))?, total);
+                current = match detect::open(&input, &reading) {
+                    Ok(source) if input.partition.is_empty() => source.scan(request.clone()),
+                    Ok(source) => scan_partition(&*source, input.partition, request.clone()),
                     Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),
                 };
             }
@@ -37,17 +42,26 @@ impl Source for Files {
     }
 
     fn can_fetch(&self) -> bool {
-        self.0.len() < 1 << (63 - FILE_SHIFT) && self.0.iter().all(|path| !detect::is_stdin(path) && path.is_file())
+        let can_fetch = |input: &Input| {
+            !input.is_pipe()
+                && detect::open(input, &Arc::new(Reading::new(self.reading.options.clone())))
+                    .is_ok_and(|source| source.can_fetch())
+        };
+        self.inputs.len() <= MAX_FETCHED_FILES && self.inputs.iter().all(can_fetch)
     }
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
         let parts = row_ids.chunk_by(|a, b| a >> FILE_SHIFT == b >> FILE_SHIFT).map(|ids| {
+            let input = &self.inputs[(ids[0] >> FILE_SHIFT) as usize];
             let local: Vec<u64> = ids.iter().map(|id| id & ((1 << FILE_SHIFT) - 1)).collect();
-            detect::open(&self.0[(ids[0] >> FILE_SHIFT) as usize])?.fetch(&local, paths)
+            with_partition(&detect::open(input, &self.reading)?.fetch(&local, paths)?, &input.partition, paths)
         });
         Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
     }
 }
+
+/// Each file must be opened to learn whether it can fetch, which past this many costs more than it saves.
+const MAX_FETCHED_FILES: usize = 256;
 
 fn in_file(mut batch: Batch, file: i64) -> Batch {
     for (_, ids) in batch.metadata.iter_mut().filter(|(variable, _)| file > 0 && *variable == Variable::ROW_ID) {
@@ -56,4 +70,52 @@ fn in_file(mut batch: Batch, file: i64) -> Batch {
         }
     }
     batch
+}
+
+type Partition = [(Name, Constant)];
+
+fn may_match(partition: &Partition, request: &ScanRequest) -> bool {
+    let rules_out = |bound: &Bound, (key, value): &(Name, Constant)| {
+        *bound.path == [key.clone()]
+            && !bound.accepts.contains(&compare(value.get(), bound.operand.get(), Collation::SIMPLE))
+    };
+    !request
+        .filter
+        .iter()
+        .flat_map(|filter| &filter.bounds)
+        .any(|bound| partition.iter().any(|field| rules_out(bound, field)))
+}
+
+/// The file knows nothing of its partition's fields, so the filter waits until they have been added.
+fn scan_partition(source: &dyn Source, partition: Vec<(Name, Constant)>, request: Arc<ScanRequest>) -> Morsels {
+    let is_own = |path: &[Name]| partition.iter().all(|(key, _)| path.first() != Some(key));
+    let filter = request.filter.as_ref().map(|filter| RowFilter {
+        paths: request.all_paths(),
+        bounds: filter.bounds.iter().filter(|bound| is_own(&bound.path)).cloned().collect(),
+        keeps: Box::new(|documents| Ok(BooleanBuffer::new_set(documents.len()))),
+    });
+    let cut_off = request.cut_off.clone().filter(|cut_off| is_own(&cut_off.path));
+    let morsels = source.scan(Arc::new(ScanRequest { paths: request.all_paths(), filter, cut_off, ..*request }));
+    let partition: Arc<Partition> = partition.into();
+    Box::new(morsels.map(move |Morsel { number, batches }| {
+        let (partition, request) = (partition.clone(), request.clone());
+        let complete = move |batch: Result<Batch>| {
+            let batch = batch?;
+            request.filtered(batch.with_documents(with_partition(&batch.documents, &partition, &request.all_paths())?))
+        };
+        Morsel { number, batches: Box::new(batches.map(complete)) }
+    }))
+}
+
+fn with_partition(documents: &Column, partition: &Partition, paths: &PathSet) -> Result<Column> {
+    if partition.is_empty() || documents.is_empty() {
+        return Ok(documents.clone());
+    }
+    let mut add = |mut objects: Objects, _| {
+        for (key, value) in partition.iter().filter(|(key, _)| paths.get(key).is_some()) {
+            objects.set(key, Column::Constant(value.clone(), objects.len));
+        }
+        Ok(objects.into())
+    };
+    documents.try_map_parts(|part| part.edit_objects(&mut add))
 }

@@ -2,18 +2,25 @@
 //!
 //! Internal to aggrow: this interface changes without notice.
 
+mod archive;
 mod bson;
 mod catalog;
 mod chunks;
+mod csv;
 mod detect;
 mod file;
 mod files;
+mod input;
+mod ipc;
 mod json;
-mod output;
+pub mod output;
 mod parquet;
-mod replace;
+mod profile;
+mod reading;
 mod row_source;
+mod stored;
 
 pub use catalog::{Catalog, Located};
-pub use output::Format;
-pub use replace::Replacement;
+pub use encoding_rs::Encoding;
+pub use profile::Profile;
+pub use reading::{InputFormat, ReadOptions, Reading};

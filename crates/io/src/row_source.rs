@@ -1,13 +1,14 @@
 //! A source for any format that stores one document after another. Threads take turns to read a chunk, and parse
 //! their chunks in parallel, straight into the columns that are needed.
 
+use std::collections::VecDeque;
 use std::io::Read;
-use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_column::{Batch, Builder, Column, Morsel, Morsels, Objects, ScanRequest, Source};
 use aggrow_value::{Code, Error, PathSet, Result, Variable, error};
 
+use crate::Reading;
 use crate::chunks::{Chunk, Chunker};
 use crate::file::{Blob, Content, io_error};
 
@@ -21,32 +22,38 @@ const FETCH_BYTES: usize = 2048;
 pub type Fault = (usize, Error);
 
 /// A format, and what it has learnt about one input's layout. Each chunk gets a copy.
-pub trait RowFormat: Clone + Default + Send + Sync + 'static {
+pub trait RowFormat: Clone + Send + Sync + 'static {
     /// Whether places are told by line.
     const IS_TEXT: bool;
-
-    /// Looks at the start of the input, as many times as it takes to find the first boundary.
-    fn inspect(&mut self, _start: &[u8]) {}
 
     /// The end of a whole document in bytes that start between documents, as late as it can be found quickly.
     fn boundary(&self, bytes: &[u8]) -> Option<usize>;
 
     /// The start of the next document after `at`, which is zero or the end of one.
-    fn next_start(&self, chunk: &Chunk, at: usize) -> Result<Option<usize>, Fault>;
+    fn next_start(&mut self, chunk: &Chunk, at: usize) -> Result<Option<usize>, Fault>;
 
     /// Adds the document that starts at `at`, and gives its end.
-    fn read(chunk: &Chunk, at: usize, builder: &mut Builder) -> Result<usize, Fault>;
+    fn read(&mut self, chunk: &Chunk, at: usize, builder: &mut Builder) -> Result<usize, Fault>;
+
+    /// Turns to a wider syntax, if there is one in which that might be no fault.
+    fn widen(&mut self, _: &Chunk, _: &Fault) -> bool {
+        false
+    }
+
+    /// Where the next document starts after a bad one at `at`, or the chunk ends; `None` if that cannot be told.
+    fn resume(&mut self, chunk: &Chunk, at: usize) -> Option<usize>;
 }
 
 pub struct RowSource<F> {
     origin: Arc<Origin>,
     stream: Mutex<Option<Box<dyn Read + Send>>>,
-    format: PhantomData<F>,
+    format: F,
 }
 
 struct Origin {
     name: String,
     blob: Option<Blob>,
+    reading: Arc<Reading>,
 }
 
 /// Counts the lines of the text that has gone by.
@@ -80,33 +87,47 @@ impl Origin {
         place.advance(&chunk.bytes()[..at]);
         error.within(format_args!("{}, line {}, column {}", self.name, place.lines + 1, place.column + 1))
     }
+
+    fn documents(&self, builder: Builder) -> Column {
+        match builder.finish() {
+            Column::Object(objects) if !self.reading.options.keeps_order => {
+                let mut objects = Objects::clone(&objects);
+                objects.put_id_first();
+                objects.into()
+            }
+            column => column,
+        }
+    }
+}
+
+/// Reads one document whole, to see where it ends and that nothing in it is bad.
+fn check<F: RowFormat>(format: &mut F, chunk: &Chunk, start: usize) -> Result<usize, Fault> {
+    format.read(chunk, start, &mut Builder::default()).or_else(|fault| {
+        let mut wider = format.clone();
+        if !wider.widen(chunk, &fault) {
+            return Err(fault);
+        }
+        wider.read(chunk, start, &mut Builder::default()).inspect(|_| *format = wider)
+    })
 }
 
 impl<F: RowFormat> RowSource<F> {
-    pub fn new(name: &str, content: Content) -> RowSource<F> {
+    pub fn new(name: &str, content: Content, format: F, reading: &Arc<Reading>) -> RowSource<F> {
         let (blob, stream) = match content {
             Content::Seekable(blob) => (Some(blob), None),
             Content::Stream(stream) => (None, Some(stream)),
         };
-        RowSource {
-            origin: Arc::new(Origin { name: name.to_owned(), blob }),
-            stream: stream.into(),
-            format: PhantomData,
-        }
+        let origin = Arc::new(Origin { name: name.to_owned(), blob, reading: reading.clone() });
+        RowSource { origin, stream: stream.into(), format }
     }
 
     /// The smallest chunk at a row id that holds its whole document.
-    fn chunk_at(&self, blob: &Blob, offset: u64) -> Result<Chunk> {
-        let mut size = FETCH_BYTES;
-        loop {
-            let chunk = Chunker::new(Box::new(blob.reader(offset)), offset, size).next(|bytes| Some(bytes.len()));
-            let chunk =
-                chunk.map_err(|cause| io_error(&cause).within(&self.origin.name))?.expect("there is a first chunk");
-            if chunk.is_last || F::read(&chunk, 0, &mut Builder::new(&PathSet::NONE)).is_ok() {
-                return Ok(chunk);
-            }
-            size *= 4;
-        }
+    fn chunk_at(&self, format: &mut F, blob: &Blob, offset: u64) -> Result<Chunk> {
+        let chunk =
+            Chunker::new(Box::new(blob.reader(offset)), offset, FETCH_BYTES).next(|bytes| format.boundary(bytes));
+        let chunk = chunk.map_err(|cause| io_error(&cause).within(&self.origin.name))?.expect("there is a first chunk");
+        check(format, &chunk, 0).map_err(|fault| self.origin.locate::<F>(&chunk, Place::default(), fault))?;
+        Ok(chunk)
     }
 }
 
@@ -120,27 +141,21 @@ impl<F: RowFormat> Source for RowSource<F> {
         };
         let size = request.batch_size.saturating_mul(CHUNK_BYTES_PER_ROW).min(MAX_CHUNK_BYTES);
         let size = origin.blob.as_ref().map_or(size, |blob| size.min(blob.len() as usize + 1));
-        let (mut chunker, mut format, mut place) = (Chunker::new(input, 0, size), F::default(), Place::default());
+        let (mut chunker, format, mut place) = (Chunker::new(input, 0, size), self.format.clone(), Place::default());
         Box::new((0..).map_while(move |number| {
-            let boundary = |bytes: &[u8]| {
-                if number == 0 {
-                    format.inspect(bytes);
-                }
-                format.boundary(bytes)
-            };
-            let chunk = match chunker.next(boundary) {
+            let chunk = match chunker.next(|bytes| format.boundary(bytes)) {
                 Ok(chunk) => chunk?,
                 Err(cause) => return Some(Morsel::failed(number, io_error(&cause).within(&origin.name))),
             };
-            if number == 0 {
-                format.inspect(chunk.bytes());
-            }
             let start = place;
             if F::IS_TEXT && origin.blob.is_none() {
                 place.advance(chunk.bytes());
             }
             let (format, origin, request) = (format.clone(), origin.clone(), request.clone());
-            Some(Morsel::new(number, ChunkBatches { format, origin, request, chunk, start, at: Some(0), fault: None }))
+            Some(Morsel::new(
+                number,
+                ChunkBatches { format, origin, request, chunk, start, at: Some(0), good: None, fault: None },
+            ))
         }))
     }
 
@@ -150,22 +165,15 @@ impl<F: RowFormat> Source for RowSource<F> {
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
         let blob = self.origin.blob.as_ref().expect("only a source that can fetch is asked to");
-        let mut builder = Builder::new(paths);
+        let (mut builder, mut format) = (Builder::new(paths), self.format.clone());
         for &offset in row_ids {
-            let chunk = self.chunk_at(blob, offset)?;
-            F::read(&chunk, 0, &mut builder)
+            let chunk = self.chunk_at(&mut format, blob, offset)?;
+            format
+                .read(&chunk, 0, &mut builder)
                 .map_err(|fault| self.origin.locate::<F>(&chunk, Place::default(), fault))?;
         }
-        Ok(documents(builder))
+        Ok(self.origin.documents(builder))
     }
-}
-
-fn documents(builder: Builder) -> Column {
-    let column = builder.finish();
-    let Column::Object(objects) = &column else { return column };
-    let mut objects = Objects::clone(objects);
-    objects.put_id_first();
-    objects.into()
 }
 
 struct ChunkBatches<F> {
@@ -176,6 +184,8 @@ struct ChunkBatches<F> {
     start: Place,
     /// `None` at the end.
     at: Option<usize>,
+    /// If bad rows are skipped, the starts of the others that are still to be read.
+    good: Option<VecDeque<usize>>,
     /// A fault that waits until the documents before it have been taken.
     fault: Option<Fault>,
 }
@@ -185,27 +195,69 @@ impl<F: RowFormat> ChunkBatches<F> {
     fn read_on(&mut self, mut at: usize, paths: &PathSet, starts: &mut Vec<usize>) -> Result<Column, Fault> {
         let mut builder = Builder::new(paths);
         while let Some(start) = self.format.next_start(&self.chunk, at)? {
-            at = F::read(&self.chunk, start, &mut builder)?;
+            at = self.format.read(&self.chunk, start, &mut builder)?;
             starts.push(start);
             if starts.len() == self.request.batch_size {
                 self.at = Some(at);
                 break;
             }
         }
-        Ok(documents(builder))
+        Ok(self.origin.documents(builder))
     }
 
     /// Reads the documents at those starts. If one is damaged, those before it come first, and the starts are cut.
     fn read_again(&mut self, paths: &PathSet, starts: &mut Vec<usize>) -> Column {
         let mut builder = Builder::new(paths);
         for index in 0..starts.len() {
-            if let Err(fault) = F::read(&self.chunk, starts[index], &mut builder) {
+            if let Err(fault) = self.format.read(&self.chunk, starts[index], &mut builder) {
                 (self.fault, self.at) = (Some(fault), None);
                 starts.truncate(index);
                 return self.read_again(paths, starts);
             }
         }
-        documents(builder)
+        self.origin.documents(builder)
+    }
+
+    /// The starts of the chunk's good documents. Each is checked whole, so that every pipeline skips the same ones.
+    fn sift(&mut self) -> VecDeque<usize> {
+        let (mut good, mut next) = (VecDeque::new(), self.format.next_start(&self.chunk, 0));
+        loop {
+            let (at, fault) = match next {
+                Ok(None) => return good,
+                Ok(Some(start)) => match check(&mut self.format, &self.chunk, start) {
+                    Ok(end) => {
+                        good.push_back(start);
+                        next = self.format.next_start(&self.chunk, end);
+                        continue;
+                    }
+                    Err(fault) => (start, fault),
+                },
+                Err(fault) => (fault.0, fault),
+            };
+            let Some(resumed) = self.format.resume(&self.chunk, at) else {
+                self.fault = Some(fault);
+                return good;
+            };
+            self.origin.reading.skip(|| self.origin.locate::<F>(&self.chunk, self.start, fault));
+            next = Ok((resumed < self.chunk.len).then_some(resumed));
+        }
+    }
+
+    fn documents(&mut self, at: usize, paths: &PathSet, starts: &mut Vec<usize>) -> Column {
+        if self.origin.reading.options.skip_bad_rows {
+            let mut good = self.good.take().unwrap_or_else(|| self.sift());
+            starts.extend(good.drain(..good.len().min(self.request.batch_size)));
+            (self.at, self.good) = (good.front().copied(), Some(good));
+            return self.read_again(paths, starts);
+        }
+        self.read_on(at, paths, starts).unwrap_or_else(|fault| {
+            if self.format.widen(&self.chunk, &fault) {
+                starts.clear();
+                return self.documents(at, paths, starts);
+            }
+            self.fault = Some(fault);
+            self.read_again(paths, starts)
+        })
     }
 
     fn batch(&mut self, at: usize) -> Result<Batch> {
@@ -215,10 +267,7 @@ impl<F: RowFormat> ChunkBatches<F> {
             request.filter.as_ref().filter(|filter| request.paths == PathSet::Whole && filter.paths != PathSet::Whole);
         let paths = first_pass.map_or_else(|| request.all_paths(), |filter| filter.paths.clone());
         let mut starts = Vec::new();
-        let mut documents = self.read_on(at, &paths, &mut starts).unwrap_or_else(|fault| {
-            self.fault = Some(fault);
-            self.read_again(&paths, &mut starts)
-        });
+        let mut documents = self.documents(at, &paths, &mut starts);
         if let Some(filter) = first_pass {
             starts = (filter.keeps)(&documents)?.set_indices().map(|row| starts[row]).collect();
             documents = self.read_again(&request.paths, &mut starts);

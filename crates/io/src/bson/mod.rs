@@ -4,6 +4,7 @@ use aggrow_column::Builder;
 use aggrow_value::bson::{self, Elements};
 use aggrow_value::{Code, Result, Type, ensure, error};
 
+use crate::Reading;
 use crate::chunks::Chunk;
 use crate::row_source::{Fault, RowFormat};
 
@@ -11,14 +12,22 @@ const MIN_DOCUMENT_BYTES: usize = 5;
 /// Four times MongoDB's own limit. A longer length is damage, and is not worth reading that far to find out.
 const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 
-#[derive(Clone, Default)]
-pub struct Bson;
+#[derive(Clone)]
+pub struct Bson {
+    keeps_order: bool,
+}
+
+impl Bson {
+    pub fn new(reading: &Reading) -> Bson {
+        Bson { keeps_order: reading.options.keeps_order }
+    }
+}
 
 fn length(bytes: &[u8]) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.first_chunk()?) as usize)
 }
 
-fn is_possible(length: usize) -> bool {
+pub fn is_possible(length: usize) -> bool {
     (MIN_DOCUMENT_BYTES..=MAX_DOCUMENT_BYTES).contains(&length)
 }
 
@@ -40,19 +49,24 @@ impl RowFormat for Bson {
     }
 
     #[inline]
-    fn next_start(&self, chunk: &Chunk, at: usize) -> Result<Option<usize>, Fault> {
+    fn next_start(&mut self, chunk: &Chunk, at: usize) -> Result<Option<usize>, Fault> {
         Ok((at < chunk.len).then_some(at))
     }
 
     #[inline]
-    fn read(chunk: &Chunk, at: usize, builder: &mut Builder) -> Result<usize, Fault> {
-        read(&chunk.bytes()[at..], builder).map(|length| at + length).map_err(|error| (at, error))
+    fn read(&mut self, chunk: &Chunk, at: usize, builder: &mut Builder) -> Result<usize, Fault> {
+        read(&chunk.bytes()[at..], self.keeps_order, builder).map(|length| at + length).map_err(|error| (at, error))
+    }
+
+    fn resume(&mut self, chunk: &Chunk, at: usize) -> Option<usize> {
+        length(&chunk.bytes()[at..]).map_or(Some(chunk.len), |length| is_possible(length).then_some(at + length))
     }
 }
 
 #[inline]
-fn read(bytes: &[u8], builder: &mut Builder) -> Result<usize> {
-    let cut_off = || error!(Code::INVALID_BSON, "the file is cut off: it ends {} bytes into the document", bytes.len());
+fn read(bytes: &[u8], keeps_order: bool, builder: &mut Builder) -> Result<usize> {
+    let cut_off =
+        || error!(Code::INVALID_BSON, "the file is incomplete: it is cut off {} bytes into the document", bytes.len());
     let length = length(bytes).ok_or_else(cut_off)?;
     ensure!(is_possible(length), Code::INVALID_BSON, "invalid BSON: no document has a length of {length} bytes");
     let document = bytes.get(..length).ok_or_else(cut_off)?;
@@ -63,7 +77,9 @@ fn read(bytes: &[u8], builder: &mut Builder) -> Result<usize> {
             builder.push_document(|out| {
                 let start = out.len();
                 out.extend_from_slice(document);
-                put_id_first(&mut out[start..]);
+                if !keeps_order {
+                    put_id_first(&mut out[start..]);
+                }
             });
         }
     }

@@ -28,10 +28,15 @@ pub fn invalid(cause: impl std::fmt::Display) -> Error {
     error!(Code::FAILED_TO_PARSE, "invalid JSON: {cause}")
 }
 
+#[cold]
+pub fn not_utf_8() -> Error {
+    invalid("a string is not UTF-8; name the file's encoding, such as --encoding windows-1252")
+}
+
 impl<'a> Quoted<'a> {
     #[inline]
     pub fn text(self) -> Result<Cow<'a, str>> {
-        let raw = bson::utf8(self.raw).map_err(|_| invalid("a string is not UTF-8"))?;
+        let raw = bson::utf8(self.raw).map_err(|_| not_utf_8())?;
         if self.has_escapes { unescape(raw).map(Cow::Owned) } else { Ok(Cow::Borrowed(raw)) }
     }
 }
@@ -96,7 +101,7 @@ impl<'a> Scanner<'a> {
     pub fn unexpected(&mut self, expected: &str) -> Error {
         if self.at >= self.len {
             self.at = self.bytes[..self.len].trim_ascii_end().len();
-            return invalid(format_args!("the text is cut off where {expected} should come"));
+            return invalid(format_args!("the text is incomplete: it is cut off where {expected} should come"));
         }
         let rest = String::from_utf8_lossy(&self.bytes[self.at..self.len.min(self.at + 4)]);
         invalid(format_args!("expected {expected}, but found {:?}", rest.chars().next().unwrap_or_default()))
@@ -283,8 +288,8 @@ impl<'a> Scanner<'a> {
         self.at = start;
         self.skip_nested(depth)?;
         let arena = Arena::new();
-        let written = bson::utf8(&self.bytes[start..self.at]).map_err(|_| invalid("a string is not UTF-8"));
-        let value = written.and_then(|written| text::parse(written, &arena));
+        let written = bson::utf8(&self.bytes[start..self.at]).map_err(|_| not_utf_8());
+        let value = written.and_then(|written| text::Parser::for_data(written, &arena).value());
         value.map(visit).inspect_err(|_| self.at = start)
     }
 }

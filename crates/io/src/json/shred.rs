@@ -10,12 +10,16 @@ use crate::bson::put_id_first;
 impl Scanner<'_> {
     /// Takes the top-level document that is next.
     #[inline]
-    pub fn document(&mut self, builder: &mut Builder) -> Result<()> {
+    pub fn document(&mut self, builder: &mut Builder, keeps_order: bool) -> Result<()> {
         match builder.begin_object() {
             Some(object) => self.shred_fields(object, 0),
             None => builder.push_document(|out| {
                 let start = out.len();
-                self.transcode_fields(out, 0).map(|()| put_id_first(&mut out[start..]))
+                self.transcode_fields(out, 0)?;
+                if !keeps_order {
+                    put_id_first(&mut out[start..]);
+                }
+                Ok(())
             }),
         }
     }

@@ -14,6 +14,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 
 use super::schema::leaf_at;
+use crate::stored::Layout;
 
 pub struct Visit {
     pub index: usize,
@@ -24,14 +25,22 @@ pub struct Visit {
 }
 
 /// The row groups that may hold a match, the most promising first.
-pub fn plan(metadata: &ArrowReaderMetadata, request: &ScanRequest, leaves: &ProjectionMask) -> Vec<Visit> {
+pub fn plan(
+    metadata: &ArrowReaderMetadata,
+    layout: Option<&Layout>,
+    request: &ScanRequest,
+    leaves: &ProjectionMask,
+) -> Vec<Visit> {
     let (fields, columns) = (metadata.schema().fields(), metadata.parquet_schema().columns());
     let reads_lists =
         columns.iter().enumerate().any(|(leaf, column)| leaves.leaf_included(leaf) && column.max_rep_level() > 0);
-    let cut_off = request.cut_off.as_ref().filter(|cut_off| !(cut_off.has_more_keys && reads_lists));
+    let is_plain = |path: &Path| layout.is_none_or(|layout| layout.is_plain_at(path));
+    let cut_off =
+        request.cut_off.as_ref().filter(|cut_off| is_plain(&cut_off.path) && !(cut_off.has_more_keys && reads_lists));
     let bounds = request.filter.as_ref().map_or(&[][..], |filter| &filter.bounds);
     let groups = metadata.metadata().row_groups().iter().enumerate();
-    let matching = groups.filter(|(_, group)| bounds.iter().all(|bound| may_match(bound, fields, group)));
+    let matching = groups
+        .filter(|(_, group)| bounds.iter().all(|bound| !is_plain(&bound.path) || may_match(bound, fields, group)));
     let visit = |(number, (index, group))| Visit {
         index,
         number,

@@ -213,3 +213,11 @@ fn check_document(document: &[u8], depth: usize) -> Result<()> {
     }
     Ok(())
 }
+
+/// The type and the payload of a value that is stored as those two, if the payload has that type's length.
+pub fn split_typed(bytes: &[u8]) -> Option<(Type, &[u8])> {
+    let (&kind, payload) = bytes.split_first()?;
+    let document = [&(payload.len() as u32 + 7).to_le_bytes()[..], &[kind, 0], payload, &[0]].concat();
+    let element = Elements::of(&document).ok()?.next()?.ok()?;
+    (element.payload.len() == payload.len()).then_some((element.kind, payload))
+}

@@ -62,11 +62,19 @@ pub(super) fn timestamp(seconds: Value<'_>, ordinal: Value<'_>) -> Option<Value<
     Some(Value::Timestamp(half(seconds)? << 32 | half(ordinal)?))
 }
 
+fn wrapper_key<'a>(fields: &[Field<'a>]) -> Option<Field<'a>> {
+    let starts_like_one = fields.first().is_some_and(|(name, _)| name.starts_with('$'));
+    fields.iter().take(if starts_like_one { 2 } else { 0 }).find(|(name, _)| KEYS.contains(name)).copied()
+}
+
+/// Whether an object, written as JSON, would be taken for a wrapper.
+pub fn looks_wrapped(fields: &[Field<'_>]) -> bool {
+    wrapper_key(fields).is_some() || matches!(fields, [("$regex", Value::String(_)), ("$options", Value::String(_))])
+}
+
 /// The value that an object stands for: itself, unless it is a wrapper. A `$` key that is no wrapper stays data.
 pub fn unwrap<'a>(fields: &'a [Field<'a>], arena: &'a Arena) -> Result<Value<'a>> {
-    let starts_like_one = fields.first().is_some_and(|(name, _)| name.starts_with('$'));
-    let key = fields.iter().take(if starts_like_one { 2 } else { 0 }).find(|(name, _)| KEYS.contains(name));
-    let Some(&(key, inner)) = key else { return Ok(Value::Object(fields)) };
+    let Some((key, inner)) = wrapper_key(fields) else { return Ok(Value::Object(fields)) };
     wrapped(key, inner, fields, arena)
         .ok_or_else(|| error!(Code::FAILED_TO_PARSE, "{} is not a valid Extended JSON {key}", Value::Object(fields)))
 }

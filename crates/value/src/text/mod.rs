@@ -8,7 +8,7 @@ mod shell;
 
 pub use json::{JsonMode, write_json};
 pub use parser::{Parser, parse};
-pub use shell::write_shell;
+pub use shell::{needs_escape, write_shell};
 
 /// Shows bytes as lowercase hexadecimal digits.
 pub struct Hex<'a>(pub &'a [u8]);

@@ -1,7 +1,7 @@
 //! Reading JSON, Extended JSON and the literals of mongosh, which are a superset of both.
 
 use super::{constructors, extended};
-use crate::{Arena, ArenaString, ArenaVec, Code, Error, MAX_DEPTH, Result, Span, Value, error};
+use crate::{Arena, ArenaString, ArenaVec, Code, Error, Field, MAX_DEPTH, Result, Span, Value, error};
 
 /// Reads text that holds one value.
 pub fn parse<'a>(source: &'a str, arena: &'a Arena) -> Result<Value<'a>> {
@@ -18,6 +18,8 @@ pub struct Parser<'a> {
     at: usize,
     depth: usize,
     arena: &'a Arena,
+    /// Whether `{$regex, $options}` is a value, as legacy Extended JSON has it, and not a query.
+    is_data: bool,
 }
 
 fn is_word_character(character: char) -> bool {
@@ -26,7 +28,12 @@ fn is_word_character(character: char) -> bool {
 
 impl<'a> Parser<'a> {
     pub fn new(source: &'a str, arena: &'a Arena) -> Parser<'a> {
-        Parser { source, at: 0, depth: 0, arena }
+        Parser { source, at: 0, depth: 0, arena, is_data: false }
+    }
+
+    /// A parser of stored documents.
+    pub fn for_data(source: &'a str, arena: &'a Arena) -> Parser<'a> {
+        Parser { is_data: true, ..Parser::new(source, arena) }
     }
 
     fn rest(&self) -> &'a str {
@@ -130,6 +137,18 @@ impl<'a> Parser<'a> {
     }
 
     fn object(&mut self) -> Result<Value<'a>> {
+        let fields = self.document()?;
+        let legacy = match fields {
+            [("$regex", Value::String(pattern)), ("$options", Value::String(flags))] if self.is_data => {
+                extended::regex(pattern, flags, self.arena)
+            }
+            _ => None,
+        };
+        legacy.map_or_else(|| extended::unwrap(fields, self.arena), Ok)
+    }
+
+    /// The fields of an object that is no type wrapper, whatever their names.
+    pub fn document(&mut self) -> Result<&'a [Field<'a>]> {
         let mut fields = ArenaVec::new_in(self.arena);
         self.expect('{')?;
         while !self.eat('}') {
@@ -149,7 +168,7 @@ impl<'a> Parser<'a> {
             fields.push((name, self.value()?));
             self.separator('}')?;
         }
-        extended::unwrap(fields.into_bump_slice(), self.arena)
+        Ok(fields.into_bump_slice())
     }
 
     /// One string, or several joined by `+`, as mongosh prints long ones.

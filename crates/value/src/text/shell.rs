@@ -13,7 +13,7 @@ use crate::calendar::Iso;
 const LINE_WIDTH: usize = 80;
 
 /// Whether a character could move the cursor, restyle a terminal or reorder the text around it.
-fn needs_escape(character: char) -> bool {
+pub fn needs_escape(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
 }
 

@@ -1,0 +1,186 @@
+//! The archives of `mongodump --archive`.
+//!
+//! ```text
+//! signature, header, {db, collection, metadata} for each collection, END
+//! blocks, in any interleaving:   {db, collection, EOF: false}, documents, END
+//! for each collection at last:   {db, collection, EOF: true, CRC}, END
+//! ```
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use aggrow_value::{Arena, Code, Constant, Error, Result, Type, Value, bail, bson, ensure, error, text};
+use crc::{CRC_64_XZ, Crc, Digest, Table};
+
+use crate::bson::is_possible;
+use crate::file::{Content, io_error};
+use crate::input::Input;
+
+pub const MAGIC: &[u8] = b"\x6d\xe2\x99\x81";
+const END: [u8; 4] = [0xFF; 4];
+static CHECKSUM: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_XZ);
+
+pub struct Member {
+    pub database: String,
+    pub collection: String,
+    pub metadata: Constant,
+}
+
+pub struct Archive {
+    stream: BufReader<Box<dyn Read + Send>>,
+    offset: u64,
+    /// The document that was read last.
+    document: Vec<u8>,
+    pub members: Vec<Member>,
+}
+
+impl Archive {
+    /// Reads as far as the list of collections.
+    pub fn new(stream: Box<dyn Read + Send>) -> Result<Archive> {
+        let mut archive = Archive {
+            stream: BufReader::with_capacity(1 << 16, stream),
+            offset: 0,
+            document: vec![0; 4],
+            members: Vec::new(),
+        };
+        archive.fill(0)?;
+        archive.advance()?;
+        while archive.advance()? {
+            let arena = Arena::new();
+            let entry = archive.decoded(&arena)?;
+            let [database, collection, metadata] =
+                ["db", "collection", "metadata"].map(|name| entry.get(name).as_str().unwrap_or_default());
+            let metadata = if metadata.is_empty() { Value::Object(&[]) } else { text::parse(metadata, &arena)? };
+            let member = Member {
+                database: database.to_owned(),
+                collection: collection.to_owned(),
+                metadata: Constant::new(metadata),
+            };
+            archive.members.push(member);
+        }
+        Ok(archive)
+    }
+
+    fn fill(&mut self, from: usize) -> Result<()> {
+        self.stream.read_exact(&mut self.document[from..]).map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                error!(Code::INVALID_BSON, "the archive is incomplete: it is cut off after byte {}", self.offset)
+            }
+            _ => io_error(&cause),
+        })?;
+        self.offset += (self.document.len() - from) as u64;
+        Ok(())
+    }
+
+    /// Reads the next document; `false` at the end of a block.
+    fn advance(&mut self) -> Result<bool> {
+        self.document.resize(4, 0);
+        self.fill(0)?;
+        if self.document == END {
+            self.document.clear();
+            return Ok(false);
+        }
+        let length = u32::from_le_bytes(*self.document.first_chunk().expect("it has four bytes")) as usize;
+        ensure!(is_possible(length), Code::INVALID_BSON, "the archive is damaged before byte {}", self.offset);
+        self.document.resize(length, 0);
+        self.fill(4).map(|()| true)
+    }
+
+    fn decoded<'a>(&'a self, arena: &'a Arena) -> Result<Value<'a>> {
+        let decoded = bson::check(Type::Object, &self.document, 0)
+            .and_then(|()| bson::decode(Type::Object, &self.document, arena));
+        decoded.map_err(|error| error.within(format_args!("the archive is damaged before byte {}", self.offset)))
+    }
+}
+
+impl Member {
+    fn namespace(&self) -> String {
+        format!("{}.{}", self.database, self.collection)
+    }
+
+    fn option(&self, name: &str) -> bool {
+        !self.metadata.get().get("options").get(name).is_nullish()
+    }
+}
+
+/// The full name and the documents of the collection that the input asks for.
+pub fn open(stream: Box<dyn Read + Send>, input: &Input) -> Result<(String, Content)> {
+    let (archive, (database, collection)) = (Archive::new(stream)?, &input.namespace);
+    let fits = |asked: &Option<String>, own: &String| asked.as_ref().is_none_or(|asked| asked == own);
+    let mut fitting = archive
+        .members
+        .iter()
+        .filter(|member| fits(database, &member.database) && fits(collection, &member.collection));
+    let (Some(member), None) = (fitting.next(), fitting.next()) else {
+        let names = archive.members.iter().map(Member::namespace).collect::<Vec<_>>().join(", ");
+        bail!(Code::INVALID_NAMESPACE, "the archive has [{names}]; choose one with --from and --database");
+    };
+    if input.is_pipe() && ["viewOn", "collation", "timeseries"].into_iter().any(|name| member.option(name)) {
+        return Err(Error::unsupported("a view or a collation in an archive that comes through a pipe"));
+    }
+    let expected = archive.members.iter().filter(|member| !member.option("viewOn") && !member.option("timeseries"));
+    let (wanted, open) = (member.namespace(), expected.map(|member| (member.namespace(), CHECKSUM.digest())).collect());
+    Ok((wanted.clone(), Content::Stream(Box::new(Documents { archive, wanted, open, current: None, unread: 0 }))))
+}
+
+/// One collection's documents. It reads on to the archive's end, so that damage anywhere is noticed.
+struct Documents {
+    archive: Archive,
+    wanted: String,
+    /// The collections that have not ended, each with its checksum so far.
+    open: Vec<(String, Digest<'static, u64, Table<16>>)>,
+    /// The one whose block is being read, and whether it is the wanted one.
+    current: Option<(usize, bool)>,
+    /// How much of the archive's last document is still to be handed on.
+    unread: usize,
+}
+
+impl Documents {
+    /// Takes a document or a block's header; `false` at the end.
+    fn step(&mut self) -> Result<bool> {
+        if let Some((index, is_wanted)) = self.current {
+            self.current = self.archive.advance()?.then_some((index, is_wanted));
+            self.open[index].1.update(&self.archive.document);
+            self.unread = if is_wanted { self.archive.document.len() } else { 0 };
+            return Ok(true);
+        }
+        if self.archive.stream.fill_buf().map_err(|cause| io_error(&cause))?.is_empty() {
+            let Some((name, _)) = self.open.first() else { return Ok(false) };
+            bail!(
+                Code::INVALID_BSON,
+                "the archive is incomplete: it ends at byte {}, before {name} does",
+                self.archive.offset
+            );
+        }
+        self.archive.advance()?;
+        let arena = Arena::new();
+        let header = self.archive.decoded(&arena)?;
+        let name = ["db", "collection"].map(|part| header.get(part).as_str().unwrap_or_default()).join(".");
+        let index = self.open.iter().position(|(open, _)| *open == name).unwrap_or_else(|| {
+            self.open.push((name.clone(), CHECKSUM.digest()));
+            self.open.len() - 1
+        });
+        if !header.get("EOF").is_truthy() {
+            self.current = Some((index, name == self.wanted));
+            return Ok(true);
+        }
+        let is_intact = header.get("CRC").as_exact_i64() == Some(self.open.remove(index).1.finalize() as i64);
+        ensure!(
+            is_intact && !self.archive.advance()?,
+            Code::INVALID_BSON,
+            "the archive is damaged: the checksum of {name} is wrong"
+        );
+        Ok(true)
+    }
+}
+
+impl Read for Documents {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.unread == 0 {
+            if !self.step().map_err(io::Error::other)? {
+                return Ok(0);
+            }
+        }
+        let document = &self.archive.document;
+        (&document[document.len() - self.unread..]).read(buffer).inspect(|count| self.unread -= count)
+    }
+}

@@ -1,0 +1,162 @@
+//! One file of a collection, opened and unpacked.
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use aggrow_value::{Constant, Name};
+use flate2::read::MultiGzDecoder;
+
+use crate::Reading;
+use crate::file::{Blob, Content};
+
+/// How much of a file's start is looked at to tell its format and its dialect.
+const SAMPLE_BYTES: u64 = 1 << 16;
+/// How many layers of compression are taken off. More are no accident.
+const MAX_LAYERS: usize = 4;
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub path: PathBuf,
+    /// The fields that its `key=value` folders give each document.
+    pub partition: Vec<(Name, Constant)>,
+    /// The database and the collection to read, if it is an archive.
+    pub namespace: (Option<String>, Option<String>),
+}
+
+impl Input {
+    pub fn new(path: PathBuf) -> Input {
+        Input { path, partition: Vec::new(), namespace: (None, None) }
+    }
+
+    pub fn is_stdin(&self) -> bool {
+        self.path == Path::new("-")
+    }
+
+    /// Whether it can be read only once.
+    pub fn is_pipe(&self) -> bool {
+        self.is_stdin() || !self.path.is_file()
+    }
+
+    /// How messages name it.
+    pub fn name(&self) -> String {
+        if self.is_stdin() { "standard input".to_owned() } else { self.path.display().to_string() }
+    }
+
+    /// The ending of its name before any for compression, in lowercase.
+    pub fn ending(&self) -> String {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        name.rsplit('.').find(|ending| !matches!(*ending, "gz" | "zst")).unwrap_or_default().to_owned()
+    }
+
+    pub fn open(&self, reading: &Arc<Reading>) -> io::Result<Opened> {
+        let counted = |stream: Box<dyn Read + Send>| Content::Stream(Box::new(Counted(stream, reading.clone())));
+        let mut opened = Opened::new(if self.is_stdin() {
+            counted(Box::new(io::stdin()))
+        } else {
+            let file = File::open(&self.path)?;
+            let metadata = file.metadata()?;
+            if metadata.is_file() {
+                Content::Seekable(Blob::new(file, metadata.len(), reading.clone()))
+            } else {
+                counted(Box::new(file))
+            }
+        })?;
+        for _ in 0..MAX_LAYERS {
+            opened = match opened.sample[..] {
+                // A BSON document's length can look like that, but not with those bytes after it.
+                [0x1F, 0x8B, 0x08, ..0x20, ..] if !opened.is_one_bson_document() => {
+                    opened.through(|stream| Ok(Unpacking("gzip", MultiGzDecoder::new(stream))))?
+                }
+                [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => {
+                    opened.through(|stream| zstd::Decoder::new(stream).map(|decoder| Unpacking("zstd", decoder)))?
+                }
+                _ => break,
+            };
+        }
+        Ok(opened)
+    }
+}
+
+/// Content, with a copy of its start.
+pub struct Opened {
+    pub sample: Vec<u8>,
+    pub content: Content,
+}
+
+impl Opened {
+    fn new(content: Content) -> io::Result<Opened> {
+        let mut sample = Vec::new();
+        let content = match content {
+            Content::Seekable(blob) => {
+                blob.reader(0).take(SAMPLE_BYTES).read_to_end(&mut sample).map(|_| Content::Seekable(blob))?
+            }
+            Content::Stream(mut stream) => {
+                (&mut stream).take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+                Content::Stream(Box::new(Cursor::new(sample.clone()).chain(stream)))
+            }
+        };
+        Ok(Opened { sample, content })
+    }
+
+    /// Whether the sample is all that there is.
+    pub fn is_whole(&self) -> bool {
+        (self.sample.len() as u64) < SAMPLE_BYTES
+    }
+
+    /// Whether it starts with a document of 559,903 bytes, whose length is gzip's signature.
+    fn is_one_bson_document(&self) -> bool {
+        self.sample[3] == 0 && !self.is_whole() && MultiGzDecoder::new(&self.sample[..]).read(&mut [0; 64]).is_err()
+    }
+
+    /// What a decoder makes of the content.
+    pub fn through<R: Read + Send + 'static>(
+        self,
+        decoder: impl FnOnce(Box<dyn Read + Send>) -> io::Result<R>,
+    ) -> io::Result<Opened> {
+        Opened::new(Content::Stream(Box::new(decoder(self.into_stream())?)))
+    }
+
+    pub fn into_stream(self) -> Box<dyn Read + Send> {
+        match self.content {
+            Content::Seekable(blob) => Box::new(BufReader::with_capacity(SAMPLE_BYTES as usize, blob.reader(0))),
+            Content::Stream(stream) => stream,
+        }
+    }
+
+    /// For formats whose index is at their end. A pipe is first copied to a temporary file.
+    pub fn into_blob(self) -> io::Result<Blob> {
+        match self.content {
+            Content::Seekable(blob) => Ok(blob),
+            Content::Stream(mut stream) => {
+                let mut copy = tempfile::tempfile()?;
+                io::copy(&mut stream, &mut copy).map(|len| Blob::new(copy, len, Arc::default()))
+            }
+        }
+    }
+}
+
+struct Counted(Box<dyn Read + Send>, Arc<Reading>);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| _ = self.1.read_bytes.fetch_add(count as u64, Relaxed))
+    }
+}
+
+/// Words a decompressor's errors for the user.
+struct Unpacking<R>(&'static str, R);
+
+impl<R: Read> Read for Unpacking<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1.read(buffer).map_err(|cause| match cause.kind() {
+            io::ErrorKind::Interrupted => cause,
+            io::ErrorKind::UnexpectedEof => {
+                io::Error::other(format!("the file is incomplete: its {} data is cut off", self.0))
+            }
+            _ => io::Error::other(format!("cannot unpack its {} data: {cause}", self.0)),
+        })
+    }
+}

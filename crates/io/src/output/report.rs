@@ -1,0 +1,83 @@
+//! A profile as documents, one for each path.
+
+use std::cmp::Reverse;
+
+use aggrow_column::{Builder, Column};
+use aggrow_value::text::needs_escape;
+use aggrow_value::{Type, Value};
+
+use crate::profile::Profile;
+
+/// Where names are data, only those that one in so many objects has are listed. The others are summed up as `*`.
+const RARITY: u64 = 100;
+
+/// `{path, types: {name: count}, null, missing}`, and a `note` where a name is not what it looks like.
+pub fn report(documents: Profile) -> Column {
+    let mut rows = Builder::default();
+    list_inside(documents, "", &mut rows);
+    rows.finish()
+}
+
+fn is_invisible(character: char) -> bool {
+    needs_escape(character)
+        || (character.is_whitespace() && character != ' ')
+        || matches!(character, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}')
+}
+
+fn note(name: &str) -> Option<String> {
+    let mut oddities: Vec<String> = name
+        .chars()
+        .filter(|&letter| is_invisible(letter))
+        .map(|letter| format!("the invisible U+{:04X}", u32::from(letter)))
+        .collect();
+    let others = [
+        (name.starts_with(' '), "a space first"),
+        (name.ends_with(' '), "a space last"),
+        (name.contains('.'), "a dot"),
+        (name.is_empty(), "no character"),
+    ];
+    oddities.extend(others.into_iter().filter(|(applies, _)| *applies).map(|(_, oddity)| oddity.to_owned()));
+    (!oddities.is_empty()).then(|| format!("the name has {}", oddities.join(", ")))
+}
+
+fn list(values: Profile, path: &str, missing: u64, note: Option<String>, rows: &mut Builder) {
+    let count = |count: u64| Value::integer(count as i64);
+    let mut kinds: Vec<Type> =
+        Type::ALL.iter().copied().filter(|&kind| kind != Type::Null && values.count(kind) > 0).collect();
+    kinds.sort_by_key(|&kind| Reverse(values.count(kind)));
+    let types: Vec<_> = kinds.into_iter().map(|kind| (kind.name(), count(values.count(kind)))).collect();
+    let row = [
+        ("path", Value::String(path)),
+        ("types", Value::Object(&types)),
+        ("null", count(values.count(Type::Null))),
+        ("missing", count(missing)),
+    ];
+    rows.push(Value::Object(
+        &row.into_iter().chain(note.as_deref().map(|note| ("note", Value::String(note)))).collect::<Vec<_>>(),
+    ));
+    list_inside(values, path, rows);
+}
+
+fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
+    let (count, prefix) =
+        (values.count(Type::Object), if path.is_empty() { String::new() } else { format!("{path}.") });
+    if let Some(mut objects) = values.objects.take() {
+        let (is_wide, mut others) = (objects.is_wide(), objects.others.take());
+        for (name, inner) in objects.fields {
+            match inner.total() {
+                present if is_wide && (present == 1 || present * RARITY < count) => {
+                    others.get_or_insert_default().merge(inner)
+                }
+                present => list(inner, &format!("{prefix}{name}"), count - present, note(&name), rows),
+            }
+        }
+        others
+            .into_iter()
+            .for_each(|others| list(others, &format!("{prefix}*"), 0, Some("many rare names".to_owned()), rows));
+    }
+    values
+        .items
+        .into_iter()
+        .filter(|items| items.total() > 0)
+        .for_each(|items| list(*items, &format!("{path}[]"), 0, None, rows));
+}

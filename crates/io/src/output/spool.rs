@@ -1,0 +1,91 @@
+//! Documents that wait in a temporary file until their schema is known.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::sync::Arc;
+
+use rayon::ThreadPool;
+use rayon::prelude::*;
+
+use super::Encoded;
+use crate::file::Blob;
+use crate::profile::Profile;
+
+/// A piece is closed at either size. It becomes one record batch.
+const PIECE_BYTES: usize = 2 << 20;
+const PIECE_ROWS: usize = 8192;
+/// The most tasks under way at once, which bounds the memory on a machine with many cores.
+const MAX_TASKS: usize = 8;
+
+#[derive(Clone, Copy, Default)]
+pub struct Piece {
+    offset: u64,
+    pub bytes: usize,
+    pub rows: usize,
+}
+
+pub struct Spool {
+    file: BufWriter<File>,
+    pieces: Vec<Piece>,
+    profile: Profile,
+}
+
+fn in_temporary_file(cause: io::Error) -> io::Error {
+    io::Error::other(format!("a temporary file in {}: {cause}", std::env::temp_dir().display()))
+}
+
+impl Spool {
+    pub fn new() -> io::Result<Spool> {
+        let file = BufWriter::new(tempfile::tempfile().map_err(in_temporary_file)?);
+        Ok(Spool { file, pieces: vec![Piece::default()], profile: Profile::default() })
+    }
+
+    pub fn push(&mut self, Encoded { bytes, rows, profile }: Encoded) -> io::Result<()> {
+        let last = self.pieces.last_mut().expect("one is always open");
+        (last.bytes, last.rows) = (last.bytes + bytes.len(), last.rows + rows);
+        if last.bytes >= PIECE_BYTES || last.rows >= PIECE_ROWS {
+            let offset = last.offset + last.bytes as u64;
+            self.pieces.push(Piece { offset, ..Piece::default() });
+        }
+        self.profile.merge(profile);
+        self.file.write_all(&bytes).map_err(in_temporary_file)
+    }
+
+    pub fn finish(mut self, pool: &ThreadPool) -> io::Result<Spooled<'_>> {
+        let file = self.file.into_inner().map_err(|failure| in_temporary_file(failure.into_error()))?;
+        self.pieces.retain(|piece| piece.rows > 0);
+        let blob = Blob::new(file, self.pieces.iter().map(|piece| piece.bytes as u64).sum(), Arc::default());
+        Ok(Spooled { blob, pieces: self.pieces, profile: self.profile, pool })
+    }
+}
+
+pub struct Spooled<'a> {
+    blob: Blob,
+    pub pieces: Vec<Piece>,
+    pub profile: Profile,
+    pool: &'a ThreadPool,
+}
+
+impl Spooled<'_> {
+    /// Shows a piece's documents.
+    pub fn read<T>(&self, piece: &Piece, visit: impl FnOnce(&mut dyn Iterator<Item = &[u8]>) -> T) -> io::Result<T> {
+        let mut bytes = vec![0; piece.bytes];
+        self.blob.reader(piece.offset).read_exact(&mut bytes).map_err(in_temporary_file)?;
+        let mut rest = &bytes[..];
+        Ok(visit(&mut std::iter::from_fn(|| rest.split_off(..u32::from_le_bytes(*rest.first_chunk()?) as usize))))
+    }
+
+    /// Does the tasks in parallel, a few at a time, and hands their results to `take` in order.
+    pub fn in_order<T: Sync, R: Send>(
+        &self,
+        tasks: &[T],
+        work: impl Fn(&T) -> io::Result<R> + Sync,
+        mut take: impl FnMut(R) -> io::Result<()>,
+    ) -> io::Result<()> {
+        for wave in tasks.chunks((2 * self.pool.current_num_threads()).min(MAX_TASKS)) {
+            let results: Vec<_> = self.pool.install(|| wave.par_iter().with_max_len(1).map(&work).collect());
+            results.into_iter().try_for_each(|result| take(result?))?;
+        }
+        Ok(())
+    }
+}

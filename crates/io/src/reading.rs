@@ -1,0 +1,73 @@
+//! How one query reads its files, and what it has to tell about that.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use aggrow_value::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputFormat {
+    Bson,
+    Json,
+    Csv,
+    Parquet,
+    Arrow,
+}
+
+/// What is `None` is told from the content.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    pub format: Option<InputFormat>,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    pub delimiter: Option<u8>,
+    pub decimal_mark: Option<u8>,
+    /// The line of a CSV file's header, or 0 if it has none.
+    pub header_line: Option<usize>,
+    pub skip_bad_rows: bool,
+    /// Whether a null in Parquet or Arrow from another tool is a missing field.
+    pub nulls_are_missing: bool,
+    /// Whether `_id` stays where the file has it.
+    pub keeps_order: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub options: ReadOptions,
+    /// The bytes of the files that scans will read, and those that they have.
+    pub total_bytes: AtomicU64,
+    pub read_bytes: AtomicU64,
+    warnings: Mutex<Vec<String>>,
+    skipped: AtomicU64,
+    /// The fault of one skipped row.
+    example: Mutex<Option<Error>>,
+}
+
+impl Reading {
+    pub fn new(options: ReadOptions) -> Reading {
+        Reading { options, ..Reading::default() }
+    }
+
+    /// Notes a warning, unless it has been noted.
+    pub fn warn(&self, warning: String) {
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    pub(crate) fn skip(&self, fault: impl FnOnce() -> Error) {
+        if self.skipped.fetch_add(1, Relaxed) == 0 {
+            *self.example.lock().unwrap_or_else(PoisonError::into_inner) = Some(fault());
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let (count, example) =
+            (self.skipped.load(Relaxed), self.example.lock().unwrap_or_else(PoisonError::into_inner));
+        let skipped = example.as_ref().map(|fault| match count {
+            1 => format!("skipped 1 bad row: {fault}"),
+            _ => format!("skipped {count} bad rows, such as {fault}"),
+        });
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().chain(skipped).collect()
+    }
+}

@@ -1,0 +1,101 @@
+//! What goes to standard error while a query runs: its progress and its warnings.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use aggrow::Query;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+/// Quicker work than this shows no bar.
+const PATIENCE: Duration = Duration::from_millis(700);
+const TICK: Duration = Duration::from_millis(100);
+
+pub fn has_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+/// A word such as `error:`, in that colour if standard error takes one.
+pub fn label(word: &str, colour: u8) -> String {
+    if has_colour() && io::stderr().is_terminal() {
+        format!("\x1b[1;{colour}m{word}:\x1b[0m")
+    } else {
+        format!("{word}:")
+    }
+}
+
+pub fn warn(query: &Query) {
+    for warning in query.warnings() {
+        _ = writeln!(io::stderr(), "{} {warning}", label("warning", 33));
+    }
+}
+
+/// A bar on a terminal, until it is dropped.
+pub struct Progress {
+    bar: ProgressBar,
+    /// Dropping the sender ends the thread.
+    drawer: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+impl Progress {
+    pub fn start(query: &Query) -> Progress {
+        let bar = ProgressBar::hidden();
+        let drawer = io::stderr().is_terminal().then(|| {
+            let ((sender, receiver), bar, query, start) = (mpsc::channel(), bar.clone(), query.clone(), Instant::now());
+            let draw = move || {
+                while receiver.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) && !bar.is_finished() {
+                    update(&bar, query.progress());
+                    if bar.is_hidden() && start.elapsed() > PATIENCE {
+                        bar.set_draw_target(ProgressDrawTarget::stderr());
+                    }
+                }
+            };
+            (sender, std::thread::spawn(draw))
+        });
+        Progress { bar, drawer }
+    }
+
+    /// A writer to the same terminal. Its first output takes the bar's place.
+    pub fn before<W: Write>(&self, out: W) -> impl Write + use<W> {
+        Clearing(self.bar.clone(), out)
+    }
+}
+
+fn update(bar: &ProgressBar, (read, total): (u64, u64)) {
+    let template = match total {
+        0 => "{spinner} {elapsed}  {decimal_bytes} read, {decimal_bytes_per_sec}",
+        _ if read >= total => "{spinner} {elapsed}  {decimal_total_bytes} read; finishing",
+        _ => "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left",
+    };
+    bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
+    bar.set_length(total);
+    bar.set_position(read);
+    bar.tick();
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.drawer.take() {
+            drop(sender);
+            _ = thread.join();
+            self.bar.finish_and_clear();
+        }
+    }
+}
+
+struct Clearing<W>(ProgressBar, W);
+
+impl<W: Write> Write for Clearing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.0.is_finished() {
+            self.0.finish_and_clear();
+        }
+        self.1.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.1.flush()
+    }
+}
