@@ -39,6 +39,7 @@ pub fn days_in_month(year: i64, month: i64) -> i64 {
 }
 
 /// Shows milliseconds since 1970 as `2024-01-31T23:59:59.000Z`. Years past four digits have a sign and six.
+/// The alternate form leaves out a fraction of zero.
 pub struct Iso(pub i64);
 
 impl fmt::Display for Iso {
@@ -47,7 +48,8 @@ impl fmt::Display for Iso {
         let time = self.0.rem_euclid(MILLIS_PER_DAY);
         if (0..=9999).contains(&year) { write!(f, "{year:04}") } else { write!(f, "{year:+07}") }?;
         let (hour, minute, second) = (time / 3_600_000, time / 60_000 % 60, time / 1000 % 60);
-        write!(f, "-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{:03}Z", time % 1000)
+        write!(f, "-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")?;
+        if f.alternate() && time % 1000 == 0 { f.write_str("Z") } else { write!(f, ".{:03}Z", time % 1000) }
     }
 }
 

@@ -97,7 +97,9 @@ impl Decimal {
 
     /// Reads a number that needs no rounding.
     pub fn parse_exact(text: &str) -> Option<Decimal> {
-        Decimal::parse(text, Rounding::HalfEven).and_then(|(number, exact)| exact.then_some(number))
+        // A zero loses nothing when its exponent is clamped.
+        let is_zero = || text.bytes().take_while(|byte| !b"eE".contains(byte)).all(|byte| b"+-.0".contains(&byte));
+        Decimal::parse(text, Rounding::HalfEven).and_then(|(number, exact)| (exact || is_zero()).then_some(number))
     }
 
     /// Reads a decimal number, `Infinity` or `NaN`, and tells whether it is exact.

@@ -107,8 +107,8 @@ fn truth(cell: &str) -> Option<Value<'static>> {
 pub fn by_looks<'a>(cell: &'a str, arena: &'a Arena) -> Value<'a> {
     let value = match cell.as_bytes() {
         b"NaN" => Some(Value::Double(f64::NAN)),
-        b"+Inf" | b"Infinity" => Some(Value::Double(f64::INFINITY)),
-        b"-Inf" | b"-Infinity" => Some(Value::Double(f64::NEG_INFINITY)),
+        b"+Inf" | b"Infinity" | b"inf" => Some(Value::Double(f64::INFINITY)),
+        b"-Inf" | b"-Infinity" | b"-inf" => Some(Value::Double(f64::NEG_INFINITY)),
         [b'O', .., b')'] if let Some(id) = cell.strip_prefix("ObjectId(") => {
             text::extended::from_text(b"$oid", id[..id.len() - 1].trim_matches(['"', '\'']))
         }

@@ -149,8 +149,24 @@ impl Csv {
         ensure!(is_alone, Code::FAILED_TO_PARSE, "this row fills both {:?} and a field inside it", field.name);
         let (cell, mark) = (self.records.text(*index)?, self.table.dialect.decimal_mark);
         match kind {
-            CellType::Auto => Ok(self.number(field, cell)?.unwrap_or_else(|| cell::by_looks(cell, arena))),
+            CellType::Auto => Ok(self.number(field, cell)?.unwrap_or_else(|| {
+                self.check_text(field, *index, cell);
+                cell::by_looks(cell, arena)
+            })),
             _ => kind.parse(cell, mark.unwrap_or(b'.'), arena),
+        }
+    }
+
+    /// Warns of text that a sum would pass over, and of a row that it would count twice.
+    fn check_text(&self, field: &Field, index: usize, cell: &str) {
+        let Table { name, dialect, reading, .. } = &*self.table;
+        let is_total = index == 0 && ["total", "grand total"].iter().any(|word| word.eq_ignore_ascii_case(cell));
+        let is_odd = is_total || number::is_formatted(cell, dialect.decimal_mark.unwrap_or(b'.'));
+        if is_odd && !field.has_warned.swap(true, Relaxed) {
+            reading.warn(match is_total {
+                true => format!("{name}: the row that starts with {cell:?} is read as a document like any other"),
+                false => format!("{name}: in {:?}, cells such as {cell:?} are read as text", field.name),
+            });
         }
     }
 

@@ -66,3 +66,12 @@ pub fn evidence(text: &str) -> Option<u8> {
         _ => None,
     }
 }
+
+/// Whether it is an amount as a spreadsheet shows one: `$12`, `12 %`, `(5.25)`, `5.25-`, or full-width digits.
+pub fn is_formatted(text: &str, mark: u8) -> bool {
+    let is_ornament = |sign: char| "$€£¥₹%() \u{a0}\u{202f}-".contains(sign);
+    let bare = text.trim_matches(is_ornament);
+    let is_wide = |digit: char| ('０'..='９').contains(&digit);
+    (bare.len() < text.len() && parse(bare, mark).is_some())
+        || (text.starts_with(is_wide) && text.chars().all(|sign| is_wide(sign) || ".,．，".contains(sign)))
+}

@@ -34,26 +34,32 @@ fn can_split(objects: &ObjectProfile) -> bool {
     !objects.is_wide() && !objects.is_irregular && objects.fields.iter().all(|(name, _)| is_nameable(name))
 }
 
-fn flatten<'a>(objects: &'a ObjectProfile, parent: &[&'a str], columns: &mut Vec<Flat<'a>>) {
+/// Whether columns for the fields of that many objects would be mostly empty.
+fn is_sparse(objects: &ObjectProfile, count: u64) -> bool {
+    objects.fields.iter().map(|(_, values)| values.total()).sum::<u64>() * 2 <= count * objects.fields.len() as u64
+}
+
+fn flatten<'a>(objects: &'a ObjectProfile, parent: &[&'a str], splits_sparse: bool, columns: &mut Vec<Flat<'a>>) {
     let may_split =
         !parent.is_empty() || objects.fields.iter().all(|(name, _)| !name.is_empty() && !name.contains('.'));
     for (name, values) in &objects.fields {
         let (path, inner) =
             ([parent, &[&**name]].concat(), values.objects.as_ref().filter(|inner| may_split && can_split(inner)));
+        let inner = inner.filter(|inner| splits_sparse || !is_sparse(inner, values.count(Type::Object)));
         let has_others = values.total() > values.count(Type::Object) + values.count(Type::Null);
         if inner.is_none_or(|inner| has_others || inner.has_empty) {
             columns.push(Flat { path: path.clone(), is_split: inner.is_some() });
         }
-        inner.into_iter().for_each(|inner| flatten(inner, &path, columns));
+        inner.into_iter().for_each(|inner| flatten(inner, &path, splits_sparse, columns));
     }
 }
 
-fn columns<'a>(spooled: &'a Spooled<'_>) -> io::Result<Vec<Flat<'a>>> {
+fn columns<'a>(spooled: &'a Spooled<'_>, splits_sparse: bool) -> io::Result<Vec<Flat<'a>>> {
     let (Some(documents), mut columns) = (&spooled.profile.objects, Vec::new()) else { return Ok(Vec::new()) };
     if documents.others.is_some() {
         return Err(io::Error::other("the documents have too many different fields for a table; write JSON"));
     }
-    flatten(documents, &[], &mut columns);
+    flatten(documents, &[], splits_sparse, &mut columns);
     Ok(columns)
 }
 
@@ -88,7 +94,7 @@ fn is_formula(text: &str) -> bool {
 }
 
 pub fn csv(spooled: &Spooled<'_>, delimiter: u8, encoder: &Encoder, out: &mut dyn Write) -> io::Result<()> {
-    let (columns, style) = (columns(spooled)?, encoder.style);
+    let (columns, style) = (columns(spooled, true)?, encoder.style);
     let (is_lossy, is_guarded): (Vec<AtomicBool>, _) =
         (columns.iter().map(|_| false.into()).collect(), AtomicBool::new(false));
     let push = |index: usize, cell: &str, is_text: bool, line: &mut Vec<u8>| {
@@ -165,7 +171,7 @@ fn shown(value: Value<'_>) -> String {
 const MAX_PADDING: usize = 60;
 
 pub fn table(spooled: &Spooled<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    let columns = columns(spooled)?;
+    let columns = columns(spooled, false)?;
     let names: Vec<String> =
         columns.iter().map(|column| terminal::escaped(&column.path.join(".")).into_owned()).collect();
     // Each column's width, and whether it has only numbers.

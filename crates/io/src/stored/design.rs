@@ -70,11 +70,16 @@ fn record(objects: &ObjectProfile, count: u64, depth: usize) -> Record {
 
 /// One order of all fields that agrees with as many of the shapes as it can, the earlier first; and each field's place.
 fn usual_order(shapes: impl Iterator<Item = Vec<u32>>) -> (Vec<u32>, impl Fn(u32) -> usize) {
-    let (mut order, mut known) = (Vec::new(), HashSet::new());
+    let (mut order, mut places) = (Vec::new(), HashSet::<u32>::new());
     for shape in shapes {
-        for (at, &field) in shape.iter().enumerate().filter(|&(_, &field)| known.insert(field)) {
-            let before = at.checked_sub(1).and_then(|before| order.iter().rposition(|&other| other == shape[before]));
-            order.insert(before.map_or(0, |before| before + 1), field);
+        for (at, &field) in shape.iter().enumerate() {
+            if places.contains(&field) {
+                continue;
+            }
+            let next = shape[at + 1..].iter().find(|later| places.contains(*later));
+            let place = next.and_then(|next| order.iter().rposition(|other| other == next));
+            order.insert(place.unwrap_or(order.len()), field);
+            places.insert(field);
         }
     }
     let places: hashbrown::HashMap<u32, usize> = order.iter().copied().zip(0..).collect();

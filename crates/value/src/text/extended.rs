@@ -104,7 +104,6 @@ fn wrapped<'a>(key: &str, inner: Value<'a>, fields: &'a [Field<'a>], arena: &'a 
         ("$minKey", Value::Int(1), 1) => Some(Value::MinKey),
         ("$maxKey", Value::Int(1), 1) => Some(Value::MaxKey),
         ("$undefined", Value::Bool(true), 1) => Some(Value::Undefined),
-        ("$numberLong", Value::Int(_) | Value::Long(_), 1) => inner.as_exact_i64().map(Value::Long),
         (_, Value::String(text), 1) => from_text(key.as_bytes(), text),
         _ => None,
     }

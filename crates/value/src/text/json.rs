@@ -57,9 +57,10 @@ pub fn write_json<W: Write>(out: &mut W, value: Value<'_>, mode: JsonMode) -> Re
         Value::Bool(truth) => out.write_all(if truth { b"true" } else { b"false" }),
         Value::Int(int) => number(out, "$numberInt", itoa::Buffer::new().format(int), relaxed),
         Value::Long(long) => number(out, "$numberLong", itoa::Buffer::new().format(long), relaxed),
-        Value::Double(double) => {
-            number(out, "$numberDouble", double_text(double, &mut zmij::Buffer::new()), relaxed && double.is_finite())
-        }
+        Value::Double(double) => match double_text(double, &mut zmij::Buffer::new()) {
+            text if !relaxed && text.contains('e') => number(out, "$numberDouble", &text.replace('e', "E"), false),
+            text => number(out, "$numberDouble", text, relaxed && double.is_finite()),
+        },
         Value::Decimal(decimal) => write!(out, r#"{{"$numberDecimal":"{decimal}"}}"#),
         Value::String(text) => write_string(out, text),
         Value::Object(fields) => write_fields(out, fields, mode),
@@ -71,7 +72,7 @@ pub fn write_json<W: Write>(out: &mut W, value: Value<'_>, mode: JsonMode) -> Re
             }
             out.write_all(b"]")
         }
-        Value::Date(millis @ 0..END_OF_ISO_DATES) if relaxed => write!(out, r#"{{"$date":"{}"}}"#, Iso(millis)),
+        Value::Date(millis @ 0..END_OF_ISO_DATES) if relaxed => write!(out, r#"{{"$date":"{:#}"}}"#, Iso(millis)),
         Value::Date(millis) => write!(out, r#"{{"$date":{{"$numberLong":"{millis}"}}}}"#),
         Value::ObjectId(id) => write!(out, r#"{{"$oid":"{}"}}"#, Hex(&id)),
         Value::Binary(subtype, bytes) => {
@@ -79,11 +80,12 @@ pub fn write_json<W: Write>(out: &mut W, value: Value<'_>, mode: JsonMode) -> Re
             write!(out, r#"{{"$binary":{{"base64":"{bytes}","subType":"{subtype:02x}"}}}}"#)
         }
         Value::Timestamp(stamp) => write!(out, r#"{{"$timestamp":{{"t":{},"i":{}}}}}"#, stamp >> 32, stamp as u32),
-        Value::Regex(&(pattern, flags)) => wrapper(
-            out,
-            "$regularExpression",
-            &[("pattern", Value::String(pattern)), ("options", Value::String(flags))],
-        ),
+        Value::Regex(&(pattern, flags)) => {
+            let mut sorted: Vec<char> = flags.chars().collect();
+            sorted.sort_unstable();
+            let flags = String::from_iter(sorted);
+            wrapper(out, "$regularExpression", &[("pattern", Value::String(pattern)), ("options", Value::String(&flags))])
+        }
         Value::DbPointer(&(name, id)) => {
             wrapper(out, "$dbPointer", &[("$ref", Value::String(name)), ("$id", Value::ObjectId(id))])
         }

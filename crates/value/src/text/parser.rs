@@ -283,6 +283,10 @@ impl<'a> Parser<'a> {
             Some(digits) => i64::from_str_radix(digits, 16),
             None => text.parse(),
         };
+        if self.is_data && text == "-0" {
+            // Only a double is printed so.
+            return Ok(Value::Double(-0.0));
+        }
         if let Ok(integer) = integer {
             return Ok(Value::integer(integer));
         }
