@@ -19,6 +19,14 @@ Examples:
   aggrow run pipeline.js 'exports/*.parquet' -o result.csv
   mongoexport -d shop -c orders | aggrow run pipeline.js -";
 
+const COMPARE_EXAMPLES: &str = "\
+Examples:
+  aggrow compare pipeline.js orders.bson --mongodb mongodb://localhost --record answer.bson
+  aggrow compare pipeline.js orders.bson --expected answer.bson
+  aggrow compare pipelines/ --db dump/shop --mongodb mongodb://localhost --report report.html
+
+The exit status is 0 if the answers agree, 1 if they do not, and 2 for trouble.";
+
 const CONVERT_EXAMPLES: &str = "\
 Examples:
   aggrow convert orders.bson orders.parquet
@@ -67,6 +75,9 @@ pub enum Command {
         #[command(flatten)]
         query: QueryArguments,
     },
+    /// Check a pipeline's answer, or those of a folder of pipelines, against MongoDB's
+    #[command(after_help = COMPARE_EXAMPLES)]
+    Compare(CompareArguments),
     /// Write a collection in another format; nothing is lost between BSON, Parquet and Arrow
     #[command(after_help = CONVERT_EXAMPLES)]
     Convert {
@@ -98,6 +109,36 @@ pub enum Command {
     /// Print the completions for a shell
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct CompareArguments {
+    /// The server to ask; the input goes into a scratch database, which is removed afterwards
+    #[arg(long, value_name = "URI", required_unless_present = "expected", conflicts_with = "expected")]
+    pub mongodb: Option<String>,
+
+    /// Load nothing, and read the server's own collections, in the URI's database or --database
+    #[arg(long, conflicts_with = "expected")]
+    pub existing: bool,
+
+    /// MongoDB's saved answer, in any format; for a folder of pipelines, a folder of answers
+    #[arg(long, value_name = "FILE")]
+    pub expected: Option<PathBuf>,
+
+    /// Save MongoDB's answer for --expected
+    #[arg(long, value_name = "FILE", conflicts_with = "expected")]
+    pub record: Option<PathBuf>,
+
+    /// How many runs to time on each side, after one that warms up
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub runs: usize,
+
+    /// Also write a report: .json, .md or .html
+    #[arg(long = "report", value_name = "FILE")]
+    pub reports: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub query: QueryArguments,
 }
 
 #[derive(Args)]

@@ -21,6 +21,14 @@ pub enum Failure {
     Usage(String),
     /// Whoever was reading the output has stopped, as `head` does.
     ClosedPipe,
+    /// All has been said, and only the exit status is left.
+    Status(u8),
+}
+
+impl From<aggrow_compare::Trouble> for Failure {
+    fn from(trouble: aggrow_compare::Trouble) -> Failure {
+        Failure::Usage(trouble.0)
+    }
 }
 
 impl From<aggrow::Error> for Failure {
@@ -49,9 +57,18 @@ impl Failure {
         Failure::Fault(INTERNAL_ERROR, format!("this is a bug in aggrow: {}", description.replace(is_unsafe, "?")))
     }
 
+    pub fn text(&self) -> String {
+        match self {
+            Failure::Engine(error) => error.to_string(),
+            Failure::Fault(_, message) | Failure::Usage(message) => message.clone(),
+            Failure::ClosedPipe | Failure::Status(_) => String::new(),
+        }
+    }
+
     pub fn report(&self, format: ErrorFormat) -> ExitCode {
         let (code, message, text, status) = match self {
             Failure::ClosedPipe => return ExitCode::SUCCESS,
+            Failure::Status(status) => return ExitCode::from(*status),
             Failure::Engine(error) => {
                 let place = error.position().map(|(line, column)| format!(" (line {line}, column {column})"));
                 (error.code(), format!("{}{}", error.message(), place.unwrap_or_default()), error.to_string(), 1)

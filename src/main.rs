@@ -1,6 +1,7 @@
 //! The `aggrow` command.
 
 mod arguments;
+mod compare;
 mod failure;
 mod output;
 mod query;
@@ -70,6 +71,7 @@ fn run(command: Command) -> Result<(), Failure> {
                 (Output::new(&writing, None, OutputFormat::Table)?, reading.everything(&inputs)?);
             output.deliver(&query, &catalog, Results::schema)
         }
+        Command::Compare(arguments) => arguments.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "aggrow", &mut script);

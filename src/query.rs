@@ -11,21 +11,29 @@ use crate::failure::Failure;
 
 impl QueryArguments {
     pub fn prepare(&self) -> Result<(Query, Catalog), Failure> {
-        let engine = self.reading.engine()?.strict(self.strict).optimize(!self.no_optimize);
-        let mut pipeline = self
-            .reading
-            .from
-            .iter()
-            .fold(read_pipeline(&self.pipeline)?, |pipeline, name| pipeline.with_collection(name));
+        let (engine, pipeline, catalog) = (self.engine()?, self.pipeline(&self.pipeline)?, self.catalog()?);
+        Ok((engine.prepare(&pipeline, &catalog)?, catalog))
+    }
+
+    pub fn engine(&self) -> Result<Engine, Failure> {
+        Ok(self.reading.engine()?.strict(self.strict).optimize(!self.no_optimize))
+    }
+
+    /// That text or file, with the options of the command line.
+    pub fn pipeline(&self, argument: &str) -> Result<Pipeline, Failure> {
+        let mut pipeline =
+            self.reading.from.iter().fold(read_pipeline(argument)?, |pipeline, name| pipeline.with_collection(name));
         pipeline = self.variables.as_deref().into_iter().fold(pipeline, Pipeline::with_variables);
         pipeline = self.collation.as_deref().into_iter().fold(pipeline, Pipeline::with_collation);
-        pipeline =
-            self.text_index.iter().fold(pipeline, |pipeline, (path, weight)| pipeline.with_text_field(path, *weight));
+        Ok(self.text_index.iter().fold(pipeline, |pipeline, (path, weight)| pipeline.with_text_field(path, *weight)))
+    }
+
+    pub fn catalog(&self) -> Result<Catalog, Failure> {
         let mut catalog = self.reading.catalog(&self.inputs, false)?;
         self.collections.iter().try_for_each(|(name, path)| catalog.add_collection(name, path))?;
         self.db.iter().try_for_each(|path| catalog.set_database(path))?;
         self.out_dir.iter().for_each(|folder| catalog.set_output_folder(folder));
-        Ok((engine.prepare(&pipeline, &catalog)?, catalog))
+        Ok(catalog)
     }
 }
 

@@ -52,6 +52,7 @@ fn difference(databases: &[PathBuf; 2], pipeline: &str, keyword: &str, answer: &
         catalog.set_output_folder(output.path());
         let mut results = run(&engine, &pipeline, &catalog, &arena);
         if keyword == "stores" && results.as_ref().is_ok_and(Vec::is_empty) {
+            catalog = Catalog::new();
             catalog.set_database(output.path()).unwrap();
             results = run(&engine, "db.t.aggregate([])", &catalog, &arena);
         }

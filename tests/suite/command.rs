@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use crate::harness::repository;
 
-fn spawn(arguments: &[&str]) -> Child {
+pub fn spawn(arguments: &[&str]) -> Child {
     let mut command = Command::new(env!("CARGO_BIN_EXE_aggrow"));
     command
         .args(arguments)
@@ -18,7 +18,7 @@ fn spawn(arguments: &[&str]) -> Child {
 }
 
 /// The exit status, standard output and standard error.
-fn aggrow(arguments: &[&str], stdin: &str) -> (i32, String, String) {
+pub fn aggrow(arguments: &[&str], stdin: &str) -> (i32, String, String) {
     let mut child = spawn(arguments);
     child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();

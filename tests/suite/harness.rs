@@ -75,3 +75,10 @@ pub fn catalog_of(folder: &Path, name: &str, content: &[u8]) -> Catalog {
     catalog.add_input(folder.join(name)).unwrap();
     catalog
 }
+
+/// The catalog's input in that format.
+pub fn converted(engine: &Engine, catalog: &Catalog, format: Format) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    engine.prepare(&Pipeline::from_text("[]"), catalog).unwrap().run().unwrap().write(format, &mut bytes).unwrap();
+    bytes
+}

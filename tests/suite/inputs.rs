@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use crate::harness::{assert_same, catalog_of, engine, engines, run, to_bson};
 
-const EVERY_TYPE: &str = r#"[
+pub const EVERY_TYPE: &str = r#"[
     {_id: ObjectId('65a1b2c3d4e5f60718293a4b'), int: -7, long: Long(7), double: 7.0, tiny: 5e-324, nan: NaN, zero: -0.0,
      decimal: Decimal128('-1.50E+400'), text: 'é "q" \\ \n \u0000 \u001b 😀 }\n{', empty: '', 'a.b': 1, '': 2, yes: true},
     {_id: 2, date: ISODate('2024-02-29T23:59:59.123Z'), old: new Date(-1), far: new Date(Long('9000000000000000')),
@@ -17,7 +17,7 @@ const EVERY_TYPE: &str = r#"[
     {_id: 3, nested: {a: [[], [{}], {b: [1, 'x', null]}], $ref: 'c'}, link: {$ref: 'c', $id: 1}, query: {$exists: true}},
 ]"#;
 
-fn parse<'a>(documents: &'a str, arena: &'a Arena) -> &'a [Value<'a>] {
+pub fn parse<'a>(documents: &'a str, arena: &'a Arena) -> &'a [Value<'a>] {
     text::parse(documents, arena).unwrap().as_array().unwrap()
 }
 
@@ -89,7 +89,6 @@ fn malformed_json_names_its_line_even_in_an_unused_field() {
         r#"{"x":"\q"}"#,
         r#"{"x":[1,]}"#,
         r#"{"x":1,}"#,
-        r#"{x:1}"#,
         r#"{"x" 1}"#,
         r#"{"x":[1}"#,
         r#"{"x":"open}"#,

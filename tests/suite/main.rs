@@ -2,12 +2,17 @@
 
 mod cases;
 mod command;
+mod compare;
+mod formats;
+mod fuzz;
 mod harness;
 mod inputs;
 mod joins;
 mod messy;
 mod model;
+mod mongod;
 mod operators;
 mod optimizer;
 mod parquet_input;
+mod stored;
 mod windows;

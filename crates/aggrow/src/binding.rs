@@ -15,19 +15,31 @@ pub(crate) struct Binding {
     pub reading: Arc<Reading>,
     /// The pipes that a scan has taken.
     pipes: Mutex<Vec<String>>,
+    /// Those that the parser has asked about.
+    mentioned: Mutex<Vec<Collection>>,
 }
 
 impl Binding {
     pub fn new(catalog: &aggrow_io::Catalog, start: Option<String>) -> Result<Binding> {
         let reading = Arc::new(Reading::new(catalog.options.clone()));
-        Ok(Binding { catalog: catalog.seen_from(start.as_deref())?, start, reading, pipes: Mutex::default() })
+        Ok(Binding {
+            catalog: catalog.seen_from(start.as_deref())?,
+            start,
+            reading,
+            pipes: Mutex::default(),
+            mentioned: Mutex::default(),
+        })
     }
 
     pub fn catalog(&self) -> &aggrow_io::Catalog {
         &self.catalog
     }
 
-    fn locate(&self, collection: &Collection) -> Result<Located> {
+    pub fn mentioned(&self) -> Vec<Collection> {
+        self.mentioned.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn locate(&self, collection: &Collection) -> Result<Located> {
         match collection {
             Collection::Named(name) if self.start.as_ref() != Some(name) => self.catalog.named(name),
             Collection::Start | Collection::Named(_) => self.catalog.start(self.start.as_deref()),
@@ -41,6 +53,7 @@ impl Binding {
 impl aggrow_plan::parse::Catalog for Binding {
     /// A collection that cannot be found has none: a plan can be explained without its input.
     fn metadata(&self, collection: &Collection) -> Result<Option<Constant>> {
+        self.mentioned.lock().unwrap_or_else(PoisonError::into_inner).push(collection.clone());
         let Ok(located) = self.locate(collection) else { return Ok(None) };
         located.warning.iter().for_each(|warning| self.reading.warn(warning.clone()));
         located.metadata()

@@ -85,11 +85,11 @@ impl Engine {
 #[derive(Clone, Debug)]
 pub struct Query {
     engine: Engine,
-    binding: Arc<Binding>,
+    pub(crate) binding: Arc<Binding>,
     text: Arc<str>,
-    written: Plan,
+    pub(crate) written: Plan,
     plan: Plan,
-    collation: Collation,
+    pub(crate) collation: Collation,
     rules: Vec<&'static str>,
 }
 

@@ -60,7 +60,7 @@ impl Error {
 }
 
 /// The text with its control characters written as escapes, so that a terminal shows them and does not obey them.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if aggrow_value::text::needs_escape(character) {

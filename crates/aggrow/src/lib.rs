@@ -16,6 +16,8 @@ mod binding;
 mod catalog;
 mod engine;
 mod error;
+#[doc(hidden)]
+pub mod internal;
 mod pipeline;
 mod results;
 

@@ -15,10 +15,10 @@ use crate::binding::Binding;
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     text: Arc<str>,
-    bson: Option<Vec<u8>>,
+    pub(crate) bson: Option<Vec<u8>>,
     options: Vec<(&'static str, String)>,
     collection: Option<String>,
-    text_index: Vec<(String, u32)>,
+    pub(crate) text_index: Vec<(String, u32)>,
 }
 
 impl Pipeline {
@@ -61,18 +61,23 @@ impl Pipeline {
         &self.text
     }
 
-    pub(crate) fn parse(&self, catalog: &Catalog, strict: bool) -> Result<(Plan, Collation, Binding)> {
-        let arena = Arena::new();
+    pub(crate) fn command<'a>(&'a self, arena: &'a Arena) -> Result<Command<'a>> {
         let mut command = match &self.bson {
-            Some(bytes) => Command::from_bson(bytes, &arena)?,
-            None => Command::from_text(&self.text, &arena)?,
+            Some(bytes) => Command::from_bson(bytes, arena)?,
+            None => Command::from_text(&self.text, arena)?,
         };
         for (name, document) in &self.options {
-            command.set_option(name, text::parse(document, &arena).map_err(|error| error.within(name))?)?;
+            command.set_option(name, text::parse(document, arena).map_err(|error| error.within(name))?)?;
         }
         if let (Target::Unnamed, Some(name)) = (&command.target, &self.collection) {
             command.target = Target::Collection(name.clone());
         }
+        Ok(command)
+    }
+
+    pub(crate) fn parse(&self, catalog: &Catalog, strict: bool) -> Result<(Plan, Collation, Binding)> {
+        let arena = Arena::new();
+        let command = self.command(&arena)?;
         let start = if let Target::Collection(name) = &command.target { Some(name.clone()) } else { None };
         let binding = Binding::new(&catalog.0, start)?;
         let settings =

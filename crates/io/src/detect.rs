@@ -15,7 +15,7 @@ use crate::ipc::IpcSource;
 use crate::json::Json;
 use crate::parquet::ParquetSource;
 use crate::row_source::RowSource;
-use crate::{InputFormat, Reading, archive};
+use crate::{InputFormat, Loss, Reading, archive};
 
 /// The endings of the files that count as collections in a folder, before any for compression.
 pub const ENDINGS: &[&str] =
@@ -51,6 +51,7 @@ fn source(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
             Arc::new(RowSource::new(&name, opened.content, format, reading))
         }
         InputFormat::Csv => {
+            reading.lose(Loss::Types);
             let format = Csv::new(&name, &opened, ending == "tsv", reading)?;
             Arc::new(RowSource::new(&name, opened.content, format, reading))
         }

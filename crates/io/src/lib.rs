@@ -21,6 +21,7 @@ mod row_source;
 mod stored;
 
 pub use catalog::{Catalog, Located};
+pub use csv::read_back;
 pub use encoding_rs::Encoding;
 pub use profile::Profile;
-pub use reading::{InputFormat, ReadOptions, Reading};
+pub use reading::{InputFormat, Loss, ReadOptions, Reading};

@@ -30,6 +30,19 @@ pub struct ReadOptions {
     pub keeps_order: bool,
 }
 
+/// What a file's format cannot carry, from least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    #[default]
+    None,
+    /// Relaxed JSON: a small long is an int.
+    Longs,
+    /// A shell's printout: a whole double is an integer too.
+    WholeNumbers,
+    /// CSV: types, null against missing, and the order of fields.
+    Types,
+}
+
 #[derive(Debug, Default)]
 pub struct Reading {
     pub options: ReadOptions,
@@ -37,6 +50,7 @@ pub struct Reading {
     pub total_bytes: AtomicU64,
     pub read_bytes: AtomicU64,
     warnings: Mutex<Vec<String>>,
+    loss: Mutex<Loss>,
     skipped: AtomicU64,
     /// The fault of one skipped row.
     example: Mutex<Option<Error>>,
@@ -53,6 +67,16 @@ impl Reading {
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
+    }
+
+    pub(crate) fn lose(&self, loss: Loss) {
+        let mut most = self.loss.lock().unwrap_or_else(PoisonError::into_inner);
+        *most = loss.max(*most);
+    }
+
+    /// The most that any of the files that were read has lost.
+    pub fn loss(&self) -> Loss {
+        *self.loss.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn skip(&self, fault: impl FnOnce() -> Error) {

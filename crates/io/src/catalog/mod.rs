@@ -152,6 +152,10 @@ impl Located {
         self.metadata.as_ref().map(Metadata::read).transpose()
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.inputs.iter().map(Input::name).collect()
+    }
+
     /// Those that can be read only once.
     pub fn pipes(&self) -> impl Iterator<Item = String> {
         self.inputs.iter().filter(|input| input.is_pipe()).map(Input::name)

@@ -42,6 +42,9 @@ impl Json {
         if let Err(fault) = first {
             json.widen(&chunk, &fault);
         }
+        if memchr::memmem::find(sample, b"\"$numberInt\"").is_none() {
+            reading.lose(if json.is_shell { crate::Loss::WholeNumbers } else { crate::Loss::Longs });
+        }
         json
     }
 

@@ -68,8 +68,18 @@ pub fn optimize(
     collation: &Collation,
     is_enabled: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<&'static str>> {
+    apply_rules(plan, evaluate, collation, &|rule| rule.is_required || is_enabled(rule.name))
+}
+
+/// Applies only the chosen rules. The plan has been through the required ones, or they are among them.
+pub fn apply_rules(
+    plan: &mut Plan,
+    evaluate: Evaluator,
+    collation: &Collation,
+    is_chosen: &dyn Fn(&Rule) -> bool,
+) -> Result<Vec<&'static str>> {
     let mut fired = Vec::new();
-    for rule in RULES.iter().filter(|rule| rule.is_required || is_enabled(rule.name)) {
+    for rule in RULES.iter().filter(|rule| is_chosen(rule)) {
         if (rule.apply)(plan, evaluate, collation)? {
             fired.push(rule.name);
         }

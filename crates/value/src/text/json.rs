@@ -84,7 +84,11 @@ pub fn write_json<W: Write>(out: &mut W, value: Value<'_>, mode: JsonMode) -> Re
             let mut sorted: Vec<char> = flags.chars().collect();
             sorted.sort_unstable();
             let flags = String::from_iter(sorted);
-            wrapper(out, "$regularExpression", &[("pattern", Value::String(pattern)), ("options", Value::String(&flags))])
+            wrapper(
+                out,
+                "$regularExpression",
+                &[("pattern", Value::String(pattern)), ("options", Value::String(&flags))],
+            )
         }
         Value::DbPointer(&(name, id)) => {
             wrapper(out, "$dbPointer", &[("$ref", Value::String(name)), ("$id", Value::ObjectId(id))])

@@ -1,0 +1,57 @@
+//! Runs plans of the comparer's own making on a query's collections.
+
+use std::sync::Arc;
+
+use aggrow::Query;
+use aggrow_exec::{Catalog, evaluate_constant, execute};
+use aggrow_plan::Plan;
+use aggrow_plan::optimize::apply_rules;
+use aggrow_value::{Arena, Code, Collation, Error, Result, Value, error};
+
+use crate::answer::decode;
+
+const BATCH_SIZE: usize = 8192;
+const STACK_BYTES: usize = 64 << 20;
+
+pub struct Runner {
+    pub collation: Collation,
+    catalog: Arc<dyn Catalog>,
+    pool: rayon::ThreadPool,
+}
+
+impl Runner {
+    pub fn new(query: &Query) -> Result<Runner> {
+        let (_, collation, catalog) = aggrow::internal::parts(query);
+        let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build();
+        let pool = pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?;
+        Ok(Runner { collation: collation.clone(), catalog, pool })
+    }
+
+    /// Hands over the BSON of each batch, in order.
+    pub fn stream<E: From<Error>>(
+        &self,
+        mut plan: Plan,
+        mut take: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let is_chosen = |name| ["fuse_top_k", "push_paths_into_scan"].contains(&name);
+        apply_rules(&mut plan, evaluate_constant, &self.collation, &|rule| is_chosen(rule.name))?;
+        let mut output = execute(plan, self.collation.clone(), self.catalog.clone(), BATCH_SIZE)?.output;
+        let mut next = || {
+            output.next_wave(u64::MAX, |batch| {
+                let mut bytes = Vec::new();
+                (0..batch.len()).for_each(|row| _ = batch.documents.write_bson(row, &mut bytes));
+                Ok(bytes)
+            })
+        };
+        while let Some(wave) = self.pool.install(&mut next) {
+            wave.into_iter().try_for_each(|bytes| take(&bytes?))?;
+        }
+        Ok(())
+    }
+
+    pub fn collect<'a>(&self, plan: Plan, arena: &'a Arena) -> Result<Vec<Value<'a>>> {
+        let mut documents = Vec::new();
+        self.stream(plan, |bytes| decode(arena.alloc_slice_copy(bytes), arena).map(|more| documents.extend(more)))?;
+        Ok(documents)
+    }
+}

@@ -1,0 +1,89 @@
+//! Random pipelines on random messy collections, against a real mongod.
+//!
+//! Each seed is one collection and 50 pipelines. `AGGROW_FUZZ_SEEDS=100..200` chooses others than the usual ones.
+//! A difference is shrunk, and printed as a case for `tests/cases`.
+
+mod pipelines;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use aggrow::{Catalog, Engine, Pipeline};
+use aggrow_compare::{Server, Subject, Verdict};
+use aggrow_value::{Arena, Value};
+use fastrand::Rng;
+use pipelines::Generator;
+
+use crate::harness::{catalog_of, engine, to_bson};
+use crate::messy;
+use crate::mongod::Mongod;
+
+fn text(stages: &[String]) -> String {
+    format!("db.c.aggregate([{}])", stages.join(", "))
+}
+
+fn verdict(server: &mut Server, engine: &Engine, catalog: &Catalog, stages: &[String]) -> Verdict {
+    let subject = Subject { engine, pipeline: &Pipeline::from_text(&text(stages)), catalog };
+    subject.against_server(server, 0).unwrap_or_else(|trouble| panic!("{}\n{}", trouble.0, text(stages))).0.verdict
+}
+
+fn reload(server: &mut Server, folder: &Path, documents: &[Value<'_>]) -> Catalog {
+    server.unload().unwrap();
+    catalog_of(folder, "c.bson", &to_bson(documents))
+}
+
+/// Takes out ever smaller stretches of the items, wherever the fault stays.
+fn shrink<T: Clone>(items: &mut Vec<T>, mut fails: impl FnMut(&[T]) -> bool) {
+    let mut length = items.len();
+    while length > 1 {
+        let mut start = 0;
+        length = length.div_ceil(2);
+        while start < items.len() {
+            let rest = [&items[..start], &items[items.len().min(start + length)..]].concat();
+            if !rest.is_empty() && fails(&rest) { *items = rest } else { start += length }
+        }
+    }
+}
+
+#[test]
+fn random_pipelines_agree_with_mongodb() {
+    let Some(mongod) = Mongod::start() else { return };
+    let seeds = std::env::var("AGGROW_FUZZ_SEEDS").unwrap_or("0..8".to_owned());
+    let (first, end) = seeds.split_once("..").expect("a range such as 0..8");
+    let (mut server, folder) = (Server::connect(&mongod.uri, None).unwrap(), tempfile::tempdir().unwrap());
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+        let (mut rng, arena) = (Rng::with_seed(seed), Arena::new());
+        let count = if seed % 64 == 7 { 3000 } else { [5, 12, 30, 30, 60, 60, 100, 250][rng.usize(..8)] };
+        let documents = messy::documents(&mut rng, count, &arena);
+        let engine = engine(rng.usize(1..4), [3, 16, 100, 8192][rng.usize(usize::from(count > 100)..4)]).strict(true);
+        let (mut generator, mut catalog) = (Generator(rng), reload(&mut server, folder.path(), &documents));
+        for _ in 0..50 {
+            let mut stages = generator.stages();
+            let found = verdict(&mut server, &engine, &catalog, &stages);
+            *counts
+                .entry(if matches!(found, Verdict::SameError(_)) { "same error" } else { found.name() })
+                .or_default() += 1;
+            if let Verdict::Different(_) = found {
+                let (differs, mut few) = (|verdict| matches!(verdict, Verdict::Different(_)), documents.clone());
+                shrink(&mut stages, |stages| differs(verdict(&mut server, &engine, &catalog, stages)));
+                let mut with = |documents: &[Value<'_>]| {
+                    let catalog = reload(&mut server, folder.path(), documents);
+                    verdict(&mut server, &engine, &catalog, &stages)
+                };
+                shrink(&mut few, |documents| differs(with(documents)));
+                println!(
+                    "# seed {seed}: {:?}\ndocuments {}\nrun [{}]\n",
+                    with(&few),
+                    Value::Array(&few),
+                    stages.join(", ")
+                );
+                catalog = reload(&mut server, folder.path(), &documents);
+            }
+        }
+    }
+    println!("{counts:?}");
+    assert_eq!(counts.get("different"), None);
+    let total: usize = counts.values().sum();
+    assert!((counts["identical"] + counts["equivalent"]) * 10 > total * 7, "too few were decided");
+}
