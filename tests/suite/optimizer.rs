@@ -10,7 +10,7 @@ use crate::messy;
 
 /// A rule, and pipelines on which it fires or must not. A required rule cannot be turned off, so each of its pipelines
 /// has a twin that means the same and is out of the rule's reach: `BAR` is nothing in one, and in the other a stage
-/// that no rule crosses; `PAIR` likewise makes the pipeline of a lookup run on every pair.
+/// that no rule crosses; `PAIR` likewise makes the pipeline of a lookup run on every pair, and `UNSET` does by hand what a rule does.
 const CASES: &[(&str, &[&str])] = &[
     (
         "fold_constants",
@@ -26,6 +26,13 @@ const CASES: &[(&str, &[&str])] = &[
             "[{$unwind: '$a'}, BAR {$match: {a: {$gt: 1}, b: {$lt: 3}}}]",
             "[{$project: {b: 1}}, BAR {$match: {g: null}}]",
             "[{$limit: 50}, BAR {$match: {g: 1}}]",
+        ],
+    ),
+    (
+        "append_overwritten",
+        &[
+            "[{$match: {g: {$ne: 1}}}, UNSET {$set: {g: '$b'}}, {$project: {g: 1, a: 1}}]",
+            "[BAR {$set: {g: {$type: '$g'}}}, {$project: {g: 1, a: 1}}]",
         ],
     ),
     (
@@ -103,12 +110,14 @@ fn every_rule_has_cases() {
 }
 
 fn within_reach(case: &str) -> String {
-    case.replace("BAR ", "").replace("PAIR ", "").replace("ONE", "1")
+    case.replace("UNSET ", "").replace("BAR ", "").replace("PAIR ", "").replace("ONE", "1")
 }
 
 fn out_of_reach(case: &str) -> String {
     let case = case.replace("PAIR", "{$match: {$expr: {$lt: [{$rand: {}}, 2]}}}, {$skip: 0},");
-    case.replace("BAR", "{$skip: 0}, {$unwind: '$_id'},").replace("ONE", "{$cmp: ['$_id', null]}")
+    case.replace("UNSET", "{$unset: 'g'},")
+        .replace("BAR", "{$skip: 0}, {$unwind: '$_id'},")
+        .replace("ONE", "{$cmp: ['$_id', null]}")
 }
 
 #[test]

@@ -117,7 +117,13 @@ fn check<'a>(
             mismatch.path.reverse();
             let path =
                 if mismatch.path.is_empty() { "the top".to_owned() } else { printable(&mismatch.path.join(".")) };
-            let place = format!("document {} differs at {path}", index + 1);
+            let are_objects = mismatch.legal.as_object().and(mismatch.found.as_object()).is_some();
+            let is_order = are_objects && legal.choices.get(mismatch.legal).is_none();
+            let place = format!(
+                "document {} differs {}at {path}",
+                index + 1,
+                if is_order { "in the order of fields " } else { "" }
+            );
             let details = vec![
                 ("aggrow", typed(mismatch.legal)),
                 (side, typed(mismatch.found)),

@@ -13,15 +13,17 @@ pub struct SortKey {
     pub variable: Variable,
     pub path: Path,
     pub descending: bool,
+    /// Whether an array at the path, which has one name, counts as it stands and not by its elements.
+    pub is_whole: bool,
 }
 
 impl SortKey {
     pub fn field(path: Path, descending: bool) -> SortKey {
-        SortKey { variable: Variable::ROOT, path, descending }
+        SortKey { variable: Variable::ROOT, path, descending, is_whole: false }
     }
 
     pub fn metadata(variable: Variable, descending: bool) -> SortKey {
-        SortKey { variable, path: Path::default(), descending }
+        SortKey { variable, path: Path::default(), descending, is_whole: false }
     }
 
     pub fn is_field(&self) -> bool {
@@ -57,7 +59,10 @@ impl SortBy {
     /// An array offers each of its elements, and the choice that sorts first wins. Keys that pass through the same
     /// array move through it together; two different arrays are an error.
     pub fn values<'a>(&self, document: Value<'a>, collation: &Collation, arena: &'a Arena) -> Result<&'a [Value<'a>]> {
-        let cursors = arena.alloc_slice_fill_copy(self.0.len(), Cursor { value: document, depth: 0, is_final: false });
+        let cursors = arena.alloc_slice_fill_iter(self.0.iter().map(|key| match key.is_whole {
+            true => Cursor { value: document.get(&key.path[0]), depth: 1, is_final: true },
+            false => Cursor { value: document, depth: 0, is_final: false },
+        }));
         self.best(cursors, collation, arena)
     }
 

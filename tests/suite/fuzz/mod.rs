@@ -45,6 +45,21 @@ fn shrink<T: Clone>(items: &mut Vec<T>, mut fails: impl FnMut(&[T]) -> bool) {
     }
 }
 
+/// The row of `docs/differences.md` that explains a shrunk difference.
+fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
+    let count = |names: &[&str]| stages.iter().filter(|stage| names.iter().any(|name| stage.contains(name))).count();
+    let sets_last = stages.last().is_some_and(|stage| stage.contains("$set") || stage.contains("$lookup"));
+    match verdict.details() {
+        [(_, ours), _] if ours.contains("two arrays") && count(&["$sort:", "$setWindow"]) > 1 => {
+            Some("documented: a sort left out")
+        }
+        _ if verdict.reason().contains("order of fields") && stages.len() > 1 && sets_last => {
+            Some("documented: a field left missing")
+        }
+        _ => None,
+    }
+}
+
 #[test]
 fn random_pipelines_agree_with_mongodb() {
     let Some(mongod) = Mongod::start() else { return };
@@ -61,9 +76,7 @@ fn random_pipelines_agree_with_mongodb() {
         for _ in 0..50 {
             let mut stages = generator.stages();
             let found = verdict(&mut server, &engine, &catalog, &stages);
-            *counts
-                .entry(if matches!(found, Verdict::SameError(_)) { "same error" } else { found.name() })
-                .or_default() += 1;
+            let mut kind = if matches!(found, Verdict::SameError(_)) { "same error" } else { found.name() };
             if let Verdict::Different(_) = found {
                 let (differs, mut few) = (|verdict| matches!(verdict, Verdict::Different(_)), documents.clone());
                 shrink(&mut stages, |stages| differs(verdict(&mut server, &engine, &catalog, stages)));
@@ -72,14 +85,16 @@ fn random_pipelines_agree_with_mongodb() {
                     verdict(&mut server, &engine, &catalog, &stages)
                 };
                 shrink(&mut few, |documents| differs(with(documents)));
+                let found = with(&few);
+                kind = documented(&found, &stages).unwrap_or(kind);
                 println!(
-                    "# seed {seed}: {:?}\ndocuments {}\nrun [{}]\n",
-                    with(&few),
+                    "# seed {seed}, {kind}: {found:?}\ndocuments {}\nrun [{}]\n",
                     Value::Array(&few),
                     stages.join(", ")
                 );
                 catalog = reload(&mut server, folder.path(), &documents);
             }
+            *counts.entry(kind).or_default() += 1;
         }
     }
     println!("{counts:?}");

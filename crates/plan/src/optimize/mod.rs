@@ -3,6 +3,7 @@
 //! A rule never changes an answer and never adds an error. The few that decide *which* errors surface are part of
 //! the language, and always run.
 
+mod append_overwritten;
 mod coalesce_limits;
 mod drop_group_order;
 mod fetch_late;
@@ -41,6 +42,7 @@ macro_rules! rule {
 pub static RULES: &[Rule] = &[
     Rule { name: "fold_constants", is_required: true, apply: fold_constants::apply },
     rule!(move_matches_up, true),
+    rule!(append_overwritten, true),
     rule!(plan_joins, true),
     rule!(move_limits_up, true),
     rule!(coalesce_limits, false),

@@ -41,7 +41,11 @@ impl Parser<'_> {
     }
 
     /// The sort that the stage of that name is, or starts with.
-    pub(super) fn sorting(&self, by: SortBy, name: &str) -> Stage {
+    pub(super) fn sorting(&self, mut by: SortBy, name: &str) -> Stage {
+        // MongoDB takes a lone `_id` for one that was stored, and so for no array.
+        if let [key] = &mut by.0[..] {
+            key.is_whole = key.path.to_string() == "_id";
+        }
         Stage::Sort(Sort { by, keep: PathSet::Whole, span: self.span(name) })
     }
 }
