@@ -24,6 +24,9 @@ const FIRST_CAPACITY: u32 = 4;
 /// How many evicted candidates may lie around beyond twice the live ones. More means rarer sweeps, and more memory.
 const SLACK: usize = tuned(1 << 14, 4);
 
+/// The rows whose heaps are fetched together.
+const STRIDE: usize = tuned(256, 4);
+
 pub struct GroupedHeaps {
     pick: Pick,
     to_beat: Vec<u64>,
@@ -79,15 +82,25 @@ impl GroupedHeaps {
     fn offer_all(
         &mut self,
         input: &Input<'_>,
-        rows: impl Iterator<Item = (usize, u64)>,
+        mut rows: impl Iterator<Item = (usize, u64)>,
         write_key: impl Fn(usize, &mut Vec<u8>),
     ) -> Vec<u32> {
-        let mut entered = Vec::new();
-        for (row, head) in rows {
-            let group = input.groups[row] as usize;
-            if head < self.to_beat[group] {
-                let entry = self.candidates.push_key(input.position + row as u64, |out| write_key(row, out));
-                if self.offer(group, entry) { entered.push(row as u32) } else { self.candidates.pop_key() }
+        let (mut entered, mut hopeful) = (Vec::new(), [(0, 0); STRIDE]);
+        // A stride's loads do not wait for each other, so with many groups their cache misses overlap.
+        for _ in 0..input.groups.len().div_ceil(STRIDE) {
+            let mut count = 0;
+            for (row, head) in rows.by_ref().take(STRIDE) {
+                hopeful[count % STRIDE] = (row, head);
+                count += usize::from(head < self.to_beat[input.groups[row] as usize]);
+            }
+            let worst = |&(row, _): &(usize, u64)| self.entries.get(self.heaps[input.groups[row] as usize].start);
+            std::hint::black_box(hopeful[..count].iter().filter_map(worst).fold(0, |any, entry| any | entry.word));
+            for &(row, head) in &hopeful[..count] {
+                let group = input.groups[row] as usize;
+                if head < self.to_beat[group] {
+                    let entry = self.candidates.push_key(input.position + row as u64, |out| write_key(row, out));
+                    if self.offer(group, entry) { entered.push(row as u32) } else { self.candidates.pop_key() }
+                }
             }
         }
         entered

@@ -159,7 +159,8 @@ impl Chunk<'_> {
             }
             _ => {
                 let frames = Frames::new(&output.frame, self)?;
-                return Ok((self.over_frames(output, &input()?, &frames)?, Some(frames.of_row)));
+                let are_shared = frames.ranges.len() < self.scope.len;
+                return Ok((self.over_frames(output, &input()?, &frames)?, are_shared.then_some(frames.of_row)));
             }
         };
         Ok((for_each_row, None))

@@ -14,7 +14,25 @@ pub fn sums<'a>(frames: &'a Frames, value: impl Fn(usize) -> Value<'a> + 'a) -> 
     frames.fold(Sum::default(), move |row| Sum::from_iter([value(row)]), |mut left, right| (left.merge(&right), left).1)
 }
 
+/// Ints sum exactly, so a frame's total is the difference of two running ones.
+fn sum_of_ints(ints: impl Iterator<Item = i32>, frames: &Frames) -> Column {
+    let mut total = 0;
+    let running: Vec<i64> = [0].into_iter().chain(ints).map(|int| (total += i64::from(int), total).1).collect();
+    let totals = frames.ranges.iter().map(|range| running[range.end] - running[range.start]);
+    if totals.clone().all(|total| i32::try_from(total).is_ok()) {
+        return Column::Int(totals.map(|total| total as i32).collect::<Vec<_>>().into());
+    }
+    totals.map(Value::integer).collect()
+}
+
 pub fn sum(values: &Column, frames: &Frames) -> Column {
+    match values {
+        Column::Int(ints) => return sum_of_ints(ints.values().iter().copied(), frames),
+        Column::Constant(constant, len) if let Value::Int(int) = constant.get() => {
+            return sum_of_ints(std::iter::repeat_n(int, *len), frames);
+        }
+        _ => {}
+    }
     let arena = Arena::new();
     let narrowed = |sum: Sum| Sum { has_long: sum.has_long && !frames.slides, ..sum }.total();
     sums(frames, |row| values.value(row, &arena)).map(narrowed).collect()
