@@ -103,6 +103,12 @@ fn a_format_excuses_only_what_it_cannot_carry() {
 }
 
 #[test]
+fn a_damaged_input_is_trouble_and_no_difference() {
+    let (status, _, errors) = aggrow(&["compare", "[]", "-", "--expected", "datasets/pets.json"], "{\"a\": }");
+    assert!(status == 2 && errors.contains("line 1"), "{errors}");
+}
+
+#[test]
 fn an_unreachable_server_is_one_line_without_the_password() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     for uri in

@@ -123,6 +123,8 @@ fn text_stays_text_in_a_spreadsheet_and_in_a_table() {
     let written = |flags: &[&str]| aggrow(&[&["convert", "-", "-", "--format"], flags].concat(), text).1;
     assert_eq!(written(&["csv"]), "'=h,n,o.t\n'=1+1,-5,\"a\u{1b}[2J,b\"\n");
     assert!(written(&["csv", "--raw-text"]).starts_with("=h,n,o.t\n=1+1,"));
+    let mixed = aggrow(&["convert", "-", "-", "--format", "csv"], "{o: {a: 1}} {o: 2}").1;
+    assert_eq!(mixed, "o\n\"{\"\"a\"\":1}\"\n2\n");
     let table = written(&["table"]);
     assert!(table.contains("[2J,b") && !table.contains('\u{1b}'), "{table}");
 }

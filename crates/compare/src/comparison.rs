@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use aggrow::internal::{self, printable};
 use aggrow::{Catalog, Engine, Pipeline, Query};
-use aggrow_plan::Collection;
 use aggrow_plan::parse::{Command, Target};
+use aggrow_plan::{Collection, Plan};
 use aggrow_value::{Arena, Code, Collation, Value};
 use hashbrown::HashSet;
 
@@ -121,6 +121,11 @@ impl Subject<'_> {
         self.command(&arena)?;
         let ((mut theirs, loss), (query, ours)) = (Answer::open(path)?, self.answer(self.pipeline)?);
         let warnings = query.iter().flat_map(Query::warnings).collect();
+        if let (Some(query), Answer::Error(..)) = (&query, &ours) {
+            // An input that cannot be read is trouble, and no answer.
+            let (runner, mut inputs) = (Runner::new(query)?, internal::collections(query)?.into_iter());
+            inputs.try_for_each(|(input, _)| runner.stream(Plan::scan(input), |_| Ok::<_, Trouble>(())))?;
+        }
         let provenance = Provenance { loss, has_indexes: false };
         let mut verdict = decide(query.as_ref(), &ours, &theirs, provenance)?;
         if let (false, Some(query)) = (verdict.agrees(), &query)

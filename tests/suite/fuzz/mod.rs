@@ -49,12 +49,20 @@ fn shrink<T: Clone>(items: &mut Vec<T>, mut fails: impl FnMut(&[T]) -> bool) {
 fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
     let count = |names: &[&str]| stages.iter().filter(|stage| names.iter().any(|name| stage.contains(name))).count();
     let sets_last = stages.last().is_some_and(|stage| stage.contains("$set") || stage.contains("$lookup"));
+    let is_rank = |stage: &String| stage.contains("$rank") || stage.contains("$denseRank");
+    let sorts_after_rank = stages.windows(2).any(|pair| is_rank(&pair[0]) && pair[1].contains("sort"));
     match verdict.details() {
         [(_, ours), _] if ours.contains("two arrays") && count(&["$sort:", "$setWindow"]) > 1 => {
             Some("documented: a sort left out")
         }
         _ if verdict.reason().contains("order of fields") && stages.len() > 1 && sets_last => {
             Some("documented: a field left missing")
+        }
+        _ if verdict.reason().contains("order of fields") && count(&["$facet"]) > 0 && count(&["$project"]) > 0 => {
+            Some("documented: overwritten at a facet")
+        }
+        [(_, ours), (_, theirs), ..] if ours.ends_with("(int)") && theirs.ends_with("(int)") && sorts_after_rank => {
+            Some("documented: ranked by a later sort")
         }
         _ => None,
     }

@@ -75,7 +75,8 @@ impl Json {
         }
         let mut is_open = self.in_arrays && !is_start;
         self.skip_blank(scanner, chunk);
-        if (is_open || (self.is_shell && !is_start)) && scanner.eat(b',') && is_open {
+        let has_comma = (is_open || (self.is_shell && !is_start)) && scanner.eat(b',');
+        if has_comma && is_open {
             return self.document_start(scanner, chunk);
         }
         loop {

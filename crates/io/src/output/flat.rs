@@ -15,16 +15,11 @@ use crate::profile::ObjectProfile;
 
 struct Flat<'a> {
     path: Vec<&'a str>,
-    /// Whether the objects here have columns of their own.
-    is_split: bool,
 }
 
 impl Flat<'_> {
     fn value<'v>(&self, document: Value<'v>) -> Value<'v> {
-        match self.path.iter().fold(document, |value, name| value.get(name)) {
-            Value::Object([_, ..]) if self.is_split => Value::Missing,
-            value => value,
-        }
+        self.path.iter().fold(document, |value, name| value.get(name))
     }
 }
 
@@ -47,10 +42,11 @@ fn flatten<'a>(objects: &'a ObjectProfile, parent: &[&'a str], splits_sparse: bo
             ([parent, &[&**name]].concat(), values.objects.as_ref().filter(|inner| may_split && can_split(inner)));
         let inner = inner.filter(|inner| splits_sparse || !is_sparse(inner, values.count(Type::Object)));
         let has_others = values.total() > values.count(Type::Object) + values.count(Type::Null);
-        if inner.is_none_or(|inner| has_others || inner.has_empty) {
-            columns.push(Flat { path: path.clone(), is_split: inner.is_some() });
+        // mongoimport refuses a header with both `a` and `a.b`.
+        match inner.filter(|inner| !has_others && !inner.has_empty) {
+            Some(inner) => flatten(inner, &path, splits_sparse, columns),
+            None => columns.push(Flat { path }),
         }
-        inner.into_iter().for_each(|inner| flatten(inner, &path, splits_sparse, columns));
     }
 }
 

@@ -19,12 +19,17 @@ fn overwritten(stage: &Stage) -> Vec<Name> {
     }
 }
 
-/// With one of these, MongoDB fetches whole documents.
-fn is_rank(function: &WindowFunction) -> bool {
-    matches!(function, WindowFunction::Rank { .. } | WindowFunction::DocumentNumber)
+/// With such a stage anywhere, MongoDB fetches whole documents.
+fn ranks(stage: &Stage) -> bool {
+    let Stage::Window(window) = stage else { return false };
+    let mut functions = window.outputs.iter().map(|output| &output.function);
+    functions.any(|function| matches!(function, WindowFunction::Rank { .. } | WindowFunction::DocumentNumber))
 }
 
 pub fn apply(plan: &mut Plan) -> bool {
+    if !matches!(plan.origin, Origin::Scan(_)) || plan.stages.iter().any(ranks) {
+        return false;
+    }
     // What these read does not count, because MongoDB runs them before it drops any field.
     let mut start = plan.stages.iter().take_while(|stage| matches!(stage, Stage::Match(_) | Stage::Search(_))).count();
     start += usize::from(matches!(plan.stages.get(start), Some(Stage::Sort(_))));
@@ -32,7 +37,7 @@ pub fn apply(plan: &mut Plan) -> bool {
     for (at, stage) in plan.stages.iter().enumerate().skip(start) {
         read.extend(&stage.input_paths(PathSet::NONE));
         match stage {
-            _ if read == PathSet::Whole || !matches!(plan.origin, Origin::Scan(_)) => break,
+            _ if read == PathSet::Whole => break,
             Stage::Project(Projection { mode: Mode::Include, fields, .. }) => {
                 let keeps = |name: &Name| {
                     fields.iter().any(|(kept, action)| kept == name && !matches!(action, Action::Compute(_)))
@@ -47,7 +52,6 @@ pub fn apply(plan: &mut Plan) -> bool {
                 return true;
             }
             Stage::Group(_) | Stage::BucketAuto(_) | Stage::Replace(..) | Stage::Densify(_) | Stage::Union(_) => break,
-            Stage::Window(window) if window.outputs.iter().any(|output| is_rank(&output.function)) => break,
             _ => {}
         }
         for name in overwritten(stage) {
