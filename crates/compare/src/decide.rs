@@ -5,6 +5,7 @@ use aggrow::internal::{parts, printable};
 use aggrow_exec::evaluate_constant;
 use aggrow_io::Loss;
 use aggrow_plan::optimize::optimize;
+use aggrow_plan::{Plan, Stage};
 use aggrow_value::{Arena, PathSet, Result, Value};
 
 use crate::answer::decode;
@@ -35,7 +36,14 @@ pub fn decide(query: Option<&Query>, ours: &Answer, theirs: &Answer, provenance:
             let details = vec![("aggrow", ours.summary()), ("MongoDB", theirs.summary())];
             let summary =
                 if ours.count().or(theirs.count()).is_some() { "only one side fails" } else { "the errors differ" };
-            return Ok(Verdict::Different(Difference { summary: summary.to_owned(), details }));
+            let difference = Difference { summary: summary.to_owned(), details };
+            let is_early = matches!(theirs, Answer::Error(_, message) if !message.contains("xecutor error"));
+            return Ok(match query.filter(|query| !is_early && cuts_groups(parts(query).0, false)) {
+                Some(_) => {
+                    Verdict::Undecided("an error may depend on which groups a limit has left".to_owned(), difference)
+                }
+                None => Verdict::Different(difference),
+            });
         }
     };
     let (arena, runner, mut plan) = (Arena::new(), Runner::new(query)?, parts(query).0.clone());
@@ -56,6 +64,15 @@ pub fn decide(query: Option<&Query>, ours: &Answer, theirs: &Answer, provenance:
         }
     };
     Ok(Some(attempt(false)).filter(Verdict::agrees).unwrap_or_else(|| attempt(true)))
+}
+
+/// Whether a limit or a skip comes after a `$group`, whose order is open.
+fn cuts_groups(plan: &Plan, mut is_open: bool) -> bool {
+    plan.stages.iter().any(|stage| {
+        is_open |= matches!(stage, Stage::Group(_));
+        let cuts = is_open && matches!(stage, Stage::Limit(_) | Stage::Skip(_));
+        cuts || stage.plans().into_iter().any(|inner| cuts_groups(inner, is_open))
+    })
 }
 
 /// Both answers must be legal: aggrow's came from the optimized plan, and the legal ones from the plain one.

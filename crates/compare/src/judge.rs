@@ -22,7 +22,9 @@ pub fn is_near(left: Value<'_>, right: Value<'_>) -> bool {
         _ => return false,
     };
     let size = |value: Option<Value<'_>>| value.and_then(|value| value.as_f64()).unwrap_or(f64::NAN).abs();
-    left.is_finite() && size(arithmetic::subtract(left, right)) <= size(Some(left)) * tolerance
+    // Terms that cancel leave zero on one side, and a rounding error on the other.
+    let scale = if size(Some(left)) == 0.0 || size(Some(right)) == 0.0 { 1e-2 } else { size(Some(left)) };
+    left.is_finite() && size(arithmetic::subtract(left, right)) <= scale * tolerance
 }
 
 /// A value with no more than CSV keeps of it.

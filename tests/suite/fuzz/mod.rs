@@ -50,7 +50,8 @@ fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
     let count = |names: &[&str]| stages.iter().filter(|stage| names.iter().any(|name| stage.contains(name))).count();
     let sets_last = stages.last().is_some_and(|stage| stage.contains("$set") || stage.contains("$lookup"));
     let is_rank = |stage: &String| stage.contains("$rank") || stage.contains("$denseRank");
-    let sorts_after_rank = stages.windows(2).any(|pair| is_rank(&pair[0]) && pair[1].contains("sort"));
+    let ranks_beside_sort =
+        stages.windows(2).any(|pair| pair.iter().any(is_rank) && pair.iter().all(|stage| stage.contains("sort")));
     match verdict.details() {
         [(_, ours), _] if ours.contains("two arrays") && count(&["$sort:", "$setWindow"]) > 1 => {
             Some("documented: a sort left out")
@@ -61,8 +62,19 @@ fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
         _ if verdict.reason().contains("order of fields") && count(&["$facet"]) > 0 && count(&["$project"]) > 0 => {
             Some("documented: overwritten at a facet")
         }
-        [(_, ours), (_, theirs), ..] if ours.ends_with("(int)") && theirs.ends_with("(int)") && sorts_after_rank => {
-            Some("documented: ranked by a later sort")
+        [(_, ours), (_, theirs), ..] if ours.ends_with("(int)") && theirs.ends_with("(int)") && ranks_beside_sort => {
+            Some("documented: ranked by another sort")
+        }
+        [(_, ours), (_, theirs)] if ours.contains("partition cannot be") && theirs.contains("parallel arrays") => {
+            Some("documented: two arrays in a window")
+        }
+        [_, (_, theirs)] if theirs.starts_with("error 40237") && count(&["$firstN"]) > 0 => {
+            Some("documented: $firstN refused")
+        }
+        [_, (_, theirs)]
+            if theirs.contains("Failed to optimize") && theirs.contains("can't $") && count(&["$cond"]) > 0 =>
+        {
+            Some("documented: a branch never taken")
         }
         _ => None,
     }

@@ -32,7 +32,7 @@ pub fn apply(plan: &mut Plan) -> bool {
     }
     // What these read does not count, because MongoDB runs them before it drops any field.
     let mut start = plan.stages.iter().take_while(|stage| matches!(stage, Stage::Match(_) | Stage::Search(_))).count();
-    start += usize::from(matches!(plan.stages.get(start), Some(Stage::Sort(_))));
+    start += plan.stages[start..].iter().take_while(|stage| matches!(stage, Stage::Sort(_))).count();
     let (mut read, mut unread) = (PathSet::NONE, Fields::new());
     for (at, stage) in plan.stages.iter().enumerate().skip(start) {
         read.extend(&stage.input_paths(PathSet::NONE));

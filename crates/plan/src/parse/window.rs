@@ -47,7 +47,8 @@ impl Parser<'_> {
             })?;
         }
         let (is_partitioned, sort_by) = (partition.is_some(), sort_by.unwrap_or(SortBy(Vec::new())));
-        let keys = is_partitioned.then(|| SortKey::metadata(Variable::KEY, false)).into_iter().chain(sort_by.0.clone());
+        let is_divided = partition.as_ref().is_some_and(|key| key.as_constant().is_none());
+        let keys = is_divided.then(|| SortKey::metadata(Variable::KEY, false)).into_iter().chain(sort_by.0.clone());
         let sort = Some(SortBy(keys.collect())).filter(|by| !by.0.is_empty()).map(|by| self.sorting(by, name));
         let window = Window { is_partitioned, sort_by, outputs, fields: assignments(&paths)?, span: self.span(name) };
         let annotation = partition.map(|key| Stage::Annotate(Variable::KEY, key));
