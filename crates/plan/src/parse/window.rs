@@ -50,6 +50,10 @@ impl Parser<'_> {
         let is_divided = partition.as_ref().is_some_and(|key| key.as_constant().is_none());
         let keys = is_divided.then(|| SortKey::metadata(Variable::KEY, false)).into_iter().chain(sort_by.0.clone());
         let sort = Some(SortBy(keys.collect())).filter(|by| !by.0.is_empty()).map(|by| self.sorting(by, name));
+        let sort_by = match &sort {
+            Some(Stage::Sort(sort)) if !is_divided => sort.by.clone(),
+            _ => sort_by,
+        };
         let window = Window { is_partitioned, sort_by, outputs, fields: assignments(&paths)?, span: self.span(name) };
         let annotation = partition.map(|key| Stage::Annotate(Variable::KEY, key));
         Ok(annotation.into_iter().chain(sort).chain([Stage::Window(window)]).collect())
