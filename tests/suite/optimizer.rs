@@ -72,13 +72,6 @@ const CASES: &[(&str, &[&str])] = &[
         ],
     ),
     (
-        "drop_group_order",
-        &[
-            "[{$group: {_id: '$g', n: {$sum: 1}}}, {$count: 'groups'}]",
-            "[{$group: {_id: '$g', n: {$sum: 1}}}, {$group: {_id: null, all: {$push: '$n'}}}]",
-        ],
-    ),
-    (
         "push_filter_into_scan",
         &[
             "[{$match: {'o.c': {$gte: 2}, $expr: {$gt: [{$add: ['$_id', 1]}, 9]}}}]",

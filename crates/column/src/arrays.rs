@@ -7,6 +7,8 @@ use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 
 use crate::{Column, Rows};
 
+const SHORT: usize = 8;
+
 /// `offsets` runs from 0 to the number of items, so every item belongs to a row. No item is missing.
 #[derive(Debug)]
 pub struct Arrays {
@@ -87,11 +89,21 @@ impl Arrays {
     }
 
     pub(crate) fn take(&self, rows: &Rows) -> Column {
-        let mut items = Vec::with_capacity(rows.len());
-        rows.iter().for_each(|&row| items.extend(self.offsets[row as usize]..self.offsets[row as usize + 1]));
-        Arrays::with_lengths(
-            rows.iter().map(|&row| self.range(row as usize).len() as u32),
-            self.items.take(&items.into()),
-        )
+        let (own, mut total) = (&self.offsets[..], 0);
+        let mut offsets = Vec::with_capacity(rows.len() + 1);
+        offsets.push(0);
+        offsets.extend(rows.iter().map(|&row| (total += own[row as usize + 1] - own[row as usize], total).1));
+        // Each row writes a few items whatever its length, so that short arrays need no branch.
+        let mut items = vec![0; total as usize + SHORT];
+        for (&row, ends) in rows.iter().zip(offsets.windows(2)) {
+            let (first, start, end) = (own[row as usize], ends[0] as usize, ends[1] as usize);
+            items[start..start + SHORT]
+                .copy_from_slice(&std::array::from_fn::<_, SHORT, _>(|index| first + index as u32));
+            if end - start > SHORT {
+                items[start..end].iter_mut().zip(first..).for_each(|(place, item)| *place = item);
+            }
+        }
+        items.truncate(total as usize);
+        Arrays::column(offsets, self.items.take(&items.into()))
     }
 }

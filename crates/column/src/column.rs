@@ -9,7 +9,7 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 
-use crate::{Arrays, Builder, Mixed, Objects, Rows};
+use crate::{Arrays, Builder, Mixed, Objects, Rows, masks};
 
 /// Types belong to a column, not to a collection: a kernel matches on the variant once, then runs a typed loop.
 ///
@@ -168,11 +168,14 @@ impl Column {
     /// For each row, the bit that a function of its uniform part gives it.
     pub fn mask_parts<E>(&self, mut mask: impl FnMut(&Column) -> Result<BooleanBuffer, E>) -> Result<BooleanBuffer, E> {
         let Column::Mixed(mixed) = self else { return mask(self) };
-        let mut masks = Kind::ALL.map(|_| None);
+        let mut merged = BooleanBuffer::new_unset(self.len());
         for (kind, child) in mixed.children() {
-            masks[kind as usize] = Some(mask(child)?);
+            let own = mask(child)?;
+            if own.count_set_bits() > 0 {
+                merged = &merged | &masks::spread(&mixed.mask_of(kind), &own);
+            }
         }
-        Ok(mixed.merge_masks(&masks))
+        Ok(merged)
     }
 
     /// Which rows are null, undefined or missing.
@@ -191,14 +194,9 @@ impl Column {
 
     /// Which rows are of a kind that the function accepts.
     pub fn mask_kinds(&self, accepts: impl Fn(Kind) -> bool) -> BooleanBuffer {
-        match self {
-            Column::Mixed(mixed) => {
-                let (accepted, kinds) = (Kind::ALL.map(accepts), mixed.kinds());
-                BooleanBuffer::collect_bool(kinds.len(), |row| accepted[kinds[row] as usize])
-            }
-            _ if self.kind().is_some_and(accepts) => BooleanBuffer::new_set(self.len()),
-            _ => BooleanBuffer::new_unset(self.len()),
-        }
+        let accepted = |part: &Column| masks::filled(part.len(), part.kind().is_some_and(&accepts));
+        let Ok(mask) = self.mask_parts(|part| Ok::<_, std::convert::Infallible>(accepted(part)));
+        mask
     }
 
     /// The same values with a constant written out, unless it is null or missing.

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use aggrow_value::Name;
-use arrow::array::Array;
+use arrow::array::{Array, PrimitiveArray};
+use arrow::datatypes::ArrowPrimitiveType;
 use hashbrown::{HashMap, HashSet};
 
-use crate::mixed::{Children, ranks};
+use crate::mixed::Children;
 use crate::object_builder::MAX_OPEN_FIELDS;
-use crate::{Arrays, Column, Dictionary, Kind, Mixed, Objects, Shapes};
+use crate::views::Views;
+use crate::{Arrays, Column, Dictionary, Kind, Mixed, Objects, Shapes, cpu, pieces};
 
 impl Column {
     /// The rows of the columns, one column after another.
@@ -36,20 +38,32 @@ impl Column {
 
     /// Deals rows out of the parts: each entry of `order` takes the next row of that part, until all are used.
     pub fn merge(order: impl Iterator<Item = usize>, parts: Vec<Column>) -> Column {
-        let used = || parts.iter().filter(|part| !part.is_empty());
-        let mut children = Children::default();
-        let is_plain =
-            used().all(|part| part.kind().is_some_and(|k| children[k as usize].replace(part.clone()).is_none()));
-        if is_plain {
-            let kinds: Vec<Kind> = parts.iter().map(|part| part.kind().unwrap_or(Kind::Missing)).collect();
+        if let Some((kinds, children)) = by_kind(&parts) {
             return Mixed::assemble(order.map(|part| kinds[part]).collect(), children);
         }
-        if used().count() == 1 {
+        if parts.iter().filter(|part| !part.is_empty()).count() == 1 {
             return Column::concat(&parts);
         }
-        let mut starts: Vec<u32> = parts.iter().map(|part| part.len() as u32).collect();
-        starts.iter_mut().fold(0, |start, len| start + std::mem::replace(len, start));
-        Column::concat(&parts).take(&ranks(order, &mut starts).into())
+        let mut next: Vec<u32> = parts.iter().map(|part| part.len() as u32).collect();
+        next.iter_mut().fold(0, |start, len| start + std::mem::replace(len, start));
+        Column::concat(&parts).take(&order.map(|part| (next[part], next[part] += 1).0).collect())
+    }
+
+    /// The same as [`Column::merge`], and vectorized where each part is of one kind.
+    pub fn deal(order: &[u8], parts: Vec<Column>) -> Column {
+        let Some((kinds, children)) = by_kind(&parts) else {
+            return Column::merge(order.iter().map(|&part| part.into()), parts);
+        };
+        let mut dealt = vec![Kind::Missing; order.len()];
+        for (number, &kind) in (0..).zip(&kinds).filter(|&(_, &kind)| kind != Kind::Missing) {
+            let fill = move |(own, &part): (&mut Kind, &u8)| *own = if part == number { kind } else { *own };
+            cpu::vectorized(
+                &mut dealt[..],
+                #[inline(always)]
+                |dealt| dealt.iter_mut().zip(order).for_each(fill),
+            );
+        }
+        Mixed::assemble(dealt, children)
     }
 
     /// For each `(column, row)`, that row of that column.
@@ -59,6 +73,24 @@ impl Column {
         let parts = columns.iter().zip(rows).map(|(column, rows)| column.take(&rows.into()));
         Column::merge(places.map(|(column, _)| column as usize), parts.collect())
     }
+}
+
+/// The kind of each part, and the parts as the children of a mixed column, if that needs no row to be moved.
+fn by_kind(parts: &[Column]) -> Option<(Vec<Kind>, Children)> {
+    let (mut kinds, mut children) = (Vec::new(), Children::default());
+    for part in parts {
+        kinds.push(if part.is_empty() { Kind::Missing } else { part.kind()? });
+        let child = &mut children[kinds[kinds.len() - 1] as usize];
+        *child = match (child.take(), part) {
+            (child, _) if part.is_empty() => child,
+            (None, _) => Some(part.clone()),
+            (Some(Column::Constant(one, len)), Column::Constant(other, more)) if one.is_identical(other) => {
+                Some(Column::Constant(one, len + more))
+            }
+            _ => return None,
+        };
+    }
+    Some((kinds, children))
 }
 
 /// Whether objects have so many different names between them that a column for each would be mostly missing.
@@ -89,28 +121,21 @@ fn concat_uniform(parts: &[&Column]) -> Option<Column> {
         {
             return Some(Column::Constant(one.clone(), len));
         }
-        Column::Dictionary(Dictionary { values, .. })
-            if rest
-                .iter()
-                .all(|part| matches!(part, Column::Dictionary(other) if Arc::ptr_eq(&other.values, values))) =>
-        {
-            let codes = contents!(parts, Dictionary).flat_map(|dictionary| dictionary.codes.iter().copied()).collect();
-            return Some(Column::Dictionary(Dictionary { codes, values: values.clone() }));
-        }
+        Column::Dictionary(_) if let Some(joined) = concat_dictionaries(parts, len) => return Some(joined),
         _ => {}
     }
     let plain =
         |part: &&Column| if let Column::Dictionary(d) = part { Column::String(d.strings()) } else { part.expanded() };
     let parts: Vec<Column> = parts.iter().map(plain).collect();
     Some(match &parts[0] {
-        Column::Bool(_) => Column::Bool(concat_arrays(contents!(parts, Bool))),
-        Column::Int(_) => Column::Int(concat_arrays(contents!(parts, Int))),
-        Column::Long(_) => Column::Long(concat_arrays(contents!(parts, Long))),
-        Column::Double(_) => Column::Double(concat_arrays(contents!(parts, Double))),
-        Column::Date(_) => Column::Date(concat_arrays(contents!(parts, Date))),
-        Column::String(_) => Column::String(concat_arrays(contents!(parts, String))),
-        Column::Document(_) => Column::Document(concat_arrays(contents!(parts, Document))),
-        Column::Other(_) => Column::Other(concat_arrays(contents!(parts, Other))),
+        Column::Bool(_) => Column::bools(contents!(parts, Bool).flat_map(|array| array.values()).collect()),
+        Column::Int(_) => Column::Int(concat_numbers(contents!(parts, Int))),
+        Column::Long(_) => Column::Long(concat_numbers(contents!(parts, Long))),
+        Column::Double(_) => Column::Double(concat_numbers(contents!(parts, Double))),
+        Column::Date(_) => Column::Date(concat_numbers(contents!(parts, Date))),
+        Column::String(_) => Column::String(pieces::join_views(contents!(parts, String))),
+        Column::Document(_) => Column::Document(pieces::join_views(contents!(parts, Document))),
+        Column::Other(_) => Column::Other(pieces::join_views(contents!(parts, Other))),
         Column::Object(_) => concat_objects(&contents!(parts, Object).collect::<Vec<_>>(), len).into(),
         Column::Array(_) => {
             let items: Vec<Column> = contents!(parts, Array).map(|arrays| arrays.items.clone()).collect();
@@ -122,10 +147,33 @@ fn concat_uniform(parts: &[&Column]) -> Option<Column> {
     })
 }
 
-fn concat_arrays<'a, A: Array + Clone + 'static>(arrays: impl Iterator<Item = &'a A>) -> A {
-    let arrays: Vec<&dyn Array> = arrays.map(|array| array as _).collect();
-    let joined = arrow_select::concat::concat(&arrays).expect("the arrays have one type");
-    joined.as_any().downcast_ref::<A>().expect("concat keeps the type").clone()
+fn concat_numbers<'a, T: ArrowPrimitiveType>(arrays: impl Iterator<Item = &'a PrimitiveArray<T>>) -> PrimitiveArray<T> {
+    PrimitiveArray::new(pieces::join(arrays.map(|array| &array.values()[..])).into(), None)
+}
+
+/// Codes into the union of the dictionaries. `None` if a part has none, or they are too large to be worth it.
+fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
+    let (mut codes, mut numbers, mut distinct) = (Vec::new(), Vec::new(), Vec::new());
+    let mut known = HashMap::new();
+    for part in parts {
+        let Column::Dictionary(dictionary) = part else { return None };
+        codes.push(&dictionary.codes[..]);
+        let add = || (distinct.len(), distinct.push(&dictionary.values)).0;
+        numbers.push(*known.entry(Arc::as_ptr(&dictionary.values)).or_insert_with(add));
+    }
+    if let [only] = distinct[..] {
+        return Some(Column::Dictionary(Dictionary { codes: pieces::join(codes).into(), values: only.clone() }));
+    }
+    if distinct.iter().map(|values| values.len()).sum::<usize>() > len / 2 {
+        return None;
+    }
+    let (mut united, mut values) = (HashMap::<&[u8], u32>::new(), Views::default());
+    let mut code = |text| *united.entry(text).or_insert_with(|| (values.len() as u32, values.push(text)).0);
+    let recoded: Vec<Vec<u32>> = distinct.iter().map(|own| own.bytes_iter().map(&mut code).collect()).collect();
+    let tables: Vec<&[u32]> = numbers.iter().map(|&number| &recoded[number][..]).collect();
+    let codes = pieces::join_mapped(&codes, |piece, code| tables[piece][code as usize]);
+    // SAFETY: the values come from arrays of strings.
+    Some(Column::Dictionary(Dictionary { codes: codes.into(), values: Arc::new(unsafe { values.finish() }) }))
 }
 
 fn concat_objects(parts: &[&Arc<Objects>], len: usize) -> Objects {

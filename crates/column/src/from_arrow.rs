@@ -8,7 +8,7 @@ use arrow::array::{
     StringViewArray, StructArray, UInt32Array,
 };
 use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, TimeUnit};
+use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, TimeUnit};
 
 use crate::{Arrays, Builder, Column, Dictionary, Kind, Objects, Rows};
 
@@ -17,6 +17,7 @@ use crate::{Arrays, Builder, Column, Dictionary, Kind, Objects, Rows};
 #[derive(Clone, Default)]
 pub struct ArrowReader {
     nulls_are_missing: bool,
+    has_ids: bool,
     /// The dictionaries of the batch before, and of this one, so that batches that share one share its conversion.
     previous: Vec<(ArrayRef, Arc<StringViewArray>)>,
     current: Vec<(ArrayRef, Arc<StringViewArray>)>,
@@ -33,20 +34,32 @@ impl ArrowReader {
         self.previous = std::mem::take(&mut self.current);
     }
 
+    /// The same, for a writer in whose files twelve fixed bytes are an ObjectId, and sixteen a UUID.
+    pub fn with_ids() -> ArrowReader {
+        ArrowReader { has_ids: true, ..ArrowReader::default() }
+    }
+
     pub fn objects(&mut self, structs: &StructArray) -> Result<Objects> {
-        let children = structs.fields().iter().zip(structs.columns()).map(|(field, array)| {
-            let column = check_name(field.name()).and_then(|()| self.column(array));
-            let mut column = column.map_err(|error| error.within(format_args!("column {:?}", field.name())))?;
-            if field.extension_type_name() == Some("arrow.uuid") {
-                column = uuids(&column);
-            }
-            if self.nulls_are_missing {
-                column = column
-                    .map_parts(|part| part.part(Kind::Null).map_or(part.clone(), |_| Column::missing(part.len())));
-            }
-            Ok((Name::from(field.name().as_str()), column))
-        });
-        Ok(Objects::uniform(structs.len(), children.collect::<Result<_>>()?).without_missing())
+        let children = structs.fields().iter().zip(structs.columns());
+        let children = children.map(|(field, array)| Ok((field.name().as_str().into(), self.field(field, array)?)));
+        let fields = children.collect::<Result<_>>()?;
+        Ok(self.object(structs.len(), fields))
+    }
+
+    /// One of a struct's arrays.
+    pub fn field(&mut self, field: &Field, array: &dyn Array) -> Result<Column> {
+        let column = check_name(field.name()).and_then(|()| self.column(array));
+        let column = column.map_err(|error| error.within(format_args!("column {:?}", field.name())))?;
+        Ok(if field.extension_type_name() == Some("arrow.uuid") && !self.has_ids { uuids(&column) } else { column })
+    }
+
+    /// The objects that a struct's columns stand for.
+    pub fn object(&self, len: usize, mut fields: Vec<(Name, Column)>) -> Objects {
+        for (_, column) in fields.iter_mut().filter(|_| self.nulls_are_missing) {
+            *column =
+                column.map_parts(|part| part.part(Kind::Null).map_or(part.clone(), |_| Column::missing(part.len())));
+        }
+        Objects::uniform(len, fields).without_missing()
     }
 
     pub fn column(&mut self, array: &dyn Array) -> Result<Column> {
@@ -93,6 +106,13 @@ impl ArrowReader {
             DataType::Binary => binaries(array.as_binary::<i32>().iter()),
             DataType::LargeBinary => binaries(array.as_binary::<i64>().iter()),
             DataType::BinaryView => binaries(array.as_binary_view().iter()),
+            DataType::FixedSizeBinary(12) if self.has_ids => {
+                let ids = array.as_fixed_size_binary().iter().flatten();
+                ids.map(|id| Value::ObjectId(id.try_into().unwrap_or_default())).collect()
+            }
+            DataType::FixedSizeBinary(16) if self.has_ids => {
+                array.as_fixed_size_binary().iter().flatten().map(|uuid| Value::Binary(4, uuid)).collect()
+            }
             DataType::FixedSizeBinary(_) => binaries(array.as_fixed_size_binary().iter()),
             &DataType::Decimal32(_, scale) => decimals::<types::Decimal32Type>(array, scale, |n| Some(n.into()))?,
             &DataType::Decimal64(_, scale) => decimals::<types::Decimal64Type>(array, scale, |n| Some(n.into()))?,

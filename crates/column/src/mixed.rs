@@ -7,11 +7,11 @@
 //! children  Int [7]   Double [7.5, 8.5]   String [""]   Missing x 1
 //! ```
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow::buffer::{BooleanBuffer, ScalarBuffer};
+use arrow::buffer::BooleanBuffer;
 
-use crate::{Column, Kind, Rows};
+use crate::{Column, Kind, Rows, cpu, masks};
 
 pub(crate) type Children = [Option<Column>; Kind::COUNT];
 
@@ -20,7 +20,8 @@ pub(crate) type Children = [Option<Column>; Kind::COUNT];
 #[derive(Debug)]
 pub struct Mixed {
     kinds: Vec<Kind>,
-    offsets: ScalarBuffer<u32>,
+    /// Made when single rows are first asked for. Work on whole children needs none.
+    offsets: OnceLock<Vec<u32>>,
     children: Children,
 }
 
@@ -31,8 +32,7 @@ impl Mixed {
         if children.iter().flatten().count() < 2 {
             return children.into_iter().flatten().next().unwrap_or(Column::missing(0));
         }
-        let offsets = ranks(kinds.iter().map(|&kind| kind as usize), &mut [0; Kind::COUNT]).into();
-        Column::Mixed(Arc::new(Mixed { kinds, offsets, children }))
+        Column::Mixed(Arc::new(Mixed { kinds, offsets: OnceLock::new(), children }))
     }
 
     #[inline]
@@ -49,51 +49,57 @@ impl Mixed {
         Kind::ALL.into_iter().filter_map(|kind| Some((kind, self.child(kind)?)))
     }
 
+    #[inline]
+    fn offsets(&self) -> &[u32] {
+        self.offsets.get_or_init(|| self.merge_values(|_, child| Vec::from_iter(0..child.len() as u32)))
+    }
+
     /// The child that holds a row, and the row's number there.
     #[inline]
     pub fn locate(&self, row: usize) -> (&Column, usize) {
-        (self.child(self.kinds[row]).expect("each row's kind has a child"), self.offsets[row] as usize)
+        (self.child(self.kinds[row]).expect("each row's kind has a child"), self.offsets()[row] as usize)
+    }
+
+    pub(crate) fn mask_of(&self, kind: Kind) -> BooleanBuffer {
+        masks::of(&self.kinds, |own| own == kind)
     }
 
     pub fn rows_of(&self, kind: Kind) -> Rows {
-        Rows::of(&BooleanBuffer::collect_bool(self.kinds.len(), |row| self.kinds[row] == kind))
+        Rows::of(&self.mask_of(kind))
     }
 
     /// Replaces each child by a column of the same length.
     pub fn try_map<E>(&self, mut map: impl FnMut(Kind, &Column) -> Result<Column, E>) -> Result<Column, E> {
         let parts =
             Kind::ALL.iter().map(|&kind| self.child(kind).map_or(Ok(Column::missing(0)), |part| map(kind, part)));
-        Ok(Column::merge(self.kinds.iter().map(|&kind| kind as usize), parts.collect::<Result<_, E>>()?))
+        let kinds: &[u8] = &cpu::map(&self.kinds, |kind| kind as u8);
+        Ok(Column::deal(kinds, parts.collect::<Result<_, E>>()?))
     }
 
-    /// Puts what was computed for each child in the order of the rows.
-    pub fn merge_values<T: Copy>(&self, parts: &[Vec<T>; Kind::COUNT], out: &mut Vec<T>) {
-        out.extend(self.kinds.iter().zip(&self.offsets).map(|(&kind, &offset)| parts[kind as usize][offset as usize]));
-    }
-
-    pub(crate) fn merge_masks(&self, masks: &[Option<BooleanBuffer>; Kind::COUNT]) -> BooleanBuffer {
-        BooleanBuffer::collect_bool(self.kinds.len(), |row| {
-            masks[self.kinds[row] as usize].as_ref().is_some_and(|mask| mask.value(self.offsets[row] as usize))
-        })
+    /// Puts what a function computes for the rows of each child in the order of all rows.
+    pub fn merge_values<T: Copy>(&self, mut values: impl FnMut(Kind, &Column) -> Vec<T>) -> Vec<T> {
+        let mut parts: Vec<(Kind, Vec<T>)> = self.children().map(|(kind, child)| (kind, values(kind, child))).collect();
+        parts.sort_by_key(|(_, values)| values.len());
+        // The commonest kind fills every row, with no branch, and the others then overwrite theirs.
+        let (commonest, mut values) = parts.pop().expect("there are children");
+        values.push(values[0]);
+        let (values, mut next) = (&values[..], 0);
+        let mut merged = cpu::map(&self.kinds, move |kind| {
+            let value = values[next];
+            next += usize::from(kind == commonest);
+            value
+        });
+        for (kind, values) in parts {
+            self.rows_of(kind).iter().zip(values).for_each(|(&row, value)| merged[row as usize] = value);
+        }
+        merged
     }
 
     pub(crate) fn take(&self, rows: &Rows) -> Column {
-        let kinds: Vec<Kind> = rows.pick(&self.kinds);
-        let mut inner = self
-            .children
-            .each_ref()
-            .map(|child| Vec::with_capacity(child.as_ref().map_or(0, |child| child.len().min(rows.len()))));
-        kinds.iter().zip(rows.iter()).for_each(|(&kind, &row)| inner[kind as usize].push(self.offsets[row as usize]));
-        let taken = |kind: Kind| Some(self.child(kind)?.take(&std::mem::take(&mut inner[kind as usize]).into()));
-        Mixed::assemble(kinds, Kind::ALL.map(taken))
+        let (kinds, offsets): (Vec<Kind>, Vec<u32>) = (rows.pick(&self.kinds), rows.pick(self.offsets()));
+        let taken =
+            |kind: Kind| Some(self.child(kind)?.take(&Rows::of(&masks::of(&kinds, |own| own == kind)).pick(&offsets)));
+        let children = Kind::ALL.map(taken);
+        Mixed::assemble(kinds, children)
     }
-}
-
-/// Numbers each row within its class, counting on from `next`.
-pub(crate) fn ranks(classes: impl Iterator<Item = usize>, next: &mut [u32]) -> Vec<u32> {
-    let rank = |class: usize| {
-        next[class] += 1;
-        next[class] - 1
-    };
-    classes.map(rank).collect()
 }

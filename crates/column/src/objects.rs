@@ -6,6 +6,7 @@
 //! shapes    ids [0, 1, 2] into [[a, b], [b, a], [b]]        absent if every row has every field, in order
 //! ```
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_value::Name;
@@ -13,6 +14,9 @@ use arrow::buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
 use crate::{Column, Kind, Rows};
+
+/// Up to this many shapes, listing all that could occur is quicker than finding those that do.
+const MAX_LISTED: usize = 64;
 
 /// A row's shape may list a field whose value is missing. That field is not shown, but keeps its place in case a
 /// later stage sets it, as in MongoDB. A name appears twice only if a document has it twice.
@@ -33,11 +37,7 @@ pub struct Shapes {
 
 impl Shapes {
     /// Shapes from numbered orders; `None` if the only order is that of all the fields.
-    pub(crate) fn new(
-        numbered: HashMap<Vec<u32>, u32>,
-        fields: usize,
-        ids: impl FnOnce() -> Vec<u32>,
-    ) -> Option<Shapes> {
+    pub fn new(numbered: HashMap<Vec<u32>, u32>, fields: usize, ids: impl FnOnce() -> Vec<u32>) -> Option<Shapes> {
         if numbered.keys().all(|order| order.iter().copied().eq(0..fields as u32)) {
             return None;
         }
@@ -105,6 +105,11 @@ impl Objects {
         let sparse = (0..).zip(&self.fields).filter(|(_, (_, child))| child.part(Kind::Missing).is_some());
         let sparse: Vec<(u32, BooleanBuffer)> =
             sparse.map(|(index, (_, child))| (index, child.mask_kinds(|kind| kind == Kind::Missing))).collect();
+        let known = self.shapes.as_ref().map_or(1, |shapes| shapes.orders.len());
+        if sparse.len() < MAX_LISTED.ilog2() as usize && known << sparse.len() <= MAX_LISTED {
+            sparse.iter().for_each(|(index, mask)| self.double_shapes(*index, mask));
+            return self;
+        }
         for fields in sparse.chunks(64) {
             let mut lacking = vec![0u64; self.len];
             (0..).zip(fields).for_each(|(bit, (_, mask))| mask.set_indices().for_each(|row| lacking[row] |= 1 << bit));
@@ -138,6 +143,19 @@ impl Objects {
         self
     }
 
+    /// Adds a copy of each shape without one field, for the rows that lack it.
+    fn double_shapes(&mut self, field: u32, lacking: &BooleanBuffer) {
+        let (mut ids, mut orders) = match self.shapes.take() {
+            Some(Shapes { ids, orders }) => (ids.to_vec(), Arc::unwrap_or_clone(orders)),
+            None => (vec![0; self.len], vec![(0..self.fields.len() as u32).collect()]),
+        };
+        let known = orders.len();
+        lacking.set_indices().for_each(|row| ids[row] += known as u32);
+        orders.extend_from_within(..);
+        orders[known..].iter_mut().for_each(|order| order.retain(|&index| index != field));
+        self.shapes = Some(Shapes { ids: ids.into(), orders: Arc::new(orders) });
+    }
+
     /// Moves `_id` to the front of every row, as an import does.
     pub fn put_id_first(&mut self) {
         let Some(id) = self.fields.iter().position(|(name, _)| &**name == "_id") else { return };
@@ -147,6 +165,12 @@ impl Objects {
                 order[..=at].rotate_right(1);
             }
         }
+    }
+
+    pub(crate) fn slice(&self, range: Range<usize>) -> Objects {
+        let fields = self.fields.iter().map(|(name, child)| (name.clone(), child.slice(range.clone()))).collect();
+        let shapes = self.shapes.clone().map(|old| Shapes { ids: old.ids.slice(range.clone()), ..old });
+        Objects { len: range.len(), fields, shapes }
     }
 
     pub(crate) fn take(&self, rows: &Rows) -> Objects {

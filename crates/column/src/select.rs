@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, GenericByteViewArray, StringViewArray};
+use arrow::array::{Array, GenericByteViewArray, PrimitiveArray, StringViewArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::ByteViewType;
+use arrow::datatypes::{ArrowPrimitiveType, ByteViewType};
 
 use crate::{Column, Dictionary, Rows};
+
+/// How many entries a dictionary may have for each row that keeps it. The batches of a row group share one.
+const MAX_UNUSED: usize = 32;
 
 fn take<A: Array + Clone + 'static>(array: &A, rows: &Rows) -> A {
     let taken = arrow_select::take::take(array, &rows.0, None).expect("rows are in bounds");
@@ -45,19 +48,37 @@ impl Column {
     }
 
     pub fn slice(&self, range: Range<usize>) -> Column {
-        if range.len() == self.len() {
-            self.clone()
-        } else {
-            self.take(&(range.start as u32..range.end as u32).collect())
+        let (start, len) = (range.start, range.len());
+        match self {
+            _ if len == self.len() => self.clone(),
+            Column::Int(array) => Column::Int(array.slice(start, len)),
+            Column::Long(array) => Column::Long(array.slice(start, len)),
+            Column::Double(array) => Column::Double(array.slice(start, len)),
+            Column::Date(array) => Column::Date(array.slice(start, len)),
+            Column::String(array) => Column::String(array.slice(start, len)),
+            Column::Document(array) => Column::Document(array.slice(start, len)),
+            Column::Dictionary(Dictionary { codes, values }) => {
+                Column::Dictionary(Dictionary { codes: codes.slice(range), values: values.clone() })
+            }
+            Column::Constant(constant, _) => Column::Constant(constant.clone(), len),
+            Column::Object(objects) => objects.slice(range).into(),
+            _ => self.take(&(range.start as u32..range.end as u32).collect()),
         }
     }
 
-    /// The same values, without a hold on the strings and documents of rows that were dropped.
+    /// The same values, without a hold on the memory of rows that were dropped.
     pub fn compacted(&self) -> Column {
         match self {
+            Column::Int(array) => Column::Int(own_numbers(array)),
+            Column::Long(array) => Column::Long(own_numbers(array)),
+            Column::Double(array) => Column::Double(own_numbers(array)),
+            Column::Date(array) => Column::Date(own_numbers(array)),
             Column::String(array) => Column::String(compacted(array)),
-            Column::Dictionary(dictionary) if dictionary.values.len() > dictionary.codes.len() => {
+            Column::Dictionary(dictionary) if dictionary.values.len() > MAX_UNUSED * dictionary.codes.len() => {
                 Column::String(compacted(&dictionary.strings()))
+            }
+            Column::Dictionary(Dictionary { codes, values }) => {
+                Column::Dictionary(Dictionary { codes: Rows(own_numbers(&codes.0)), values: values.clone() })
             }
             Column::Document(array) => Column::Document(compacted(array)),
             Column::Other(array) => Column::Other(compacted(array)),
@@ -69,8 +90,18 @@ impl Column {
     }
 }
 
-/// Copies the bytes in use, if they are under half of those held.
+/// Copies the bytes in use, if they are under a third of those held.
 fn compacted<T: ByteViewType>(array: &GenericByteViewArray<T>) -> GenericByteViewArray<T> {
     let held: usize = array.data_buffers().iter().map(|buffer| buffer.capacity().max(buffer.len())).sum();
-    if array.total_buffer_bytes_used() * 2 < held { array.gc() } else { array.clone() }
+    let is_slice = array.views().inner().len() * 2 < array.views().inner().capacity();
+    if is_slice || array.total_buffer_bytes_used() * 3 < held { array.gc() } else { array.clone() }
+}
+
+fn own_numbers<T: ArrowPrimitiveType>(array: &PrimitiveArray<T>) -> PrimitiveArray<T> {
+    let buffer = array.values().inner();
+    if buffer.len() * 2 < buffer.capacity() {
+        PrimitiveArray::new(array.values().to_vec().into(), None)
+    } else {
+        array.clone()
+    }
 }

@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use aggrow_value::{Constant, Error, Path, PathSet, Result};
+use aggrow_value::{Collation, Constant, Error, Path, PathSet, Result};
 use arrow::buffer::BooleanBuffer;
 
-use crate::{Batch, Column};
+use crate::{Batch, Column, Heads, masks};
 
 /// Batches in order. An error ends them, after the rows that came before it.
 pub type Batches = Box<dyn Iterator<Item = Result<Batch>> + Send>;
@@ -96,6 +96,15 @@ impl CutOff {
     /// A document whose sort key has a greater head than this loses.
     pub fn head(&self) -> u64 {
         self.head.load(Relaxed)
+    }
+
+    /// The documents that may still win, under the simple collation. `None` if that is not known of any.
+    pub fn contenders(&self, documents: &Column, heads: &mut Heads) -> Option<BooleanBuffer> {
+        let limit = self.head();
+        (limit < u64::MAX && !documents.meets_array(&self.path)).then(|| {
+            let heads = heads.of(&documents.descend(&self.path), self.descending, Collation::SIMPLE);
+            masks::of(&heads, |head| head <= limit)
+        })
     }
 
     pub fn tighten(&self, head: u64) {

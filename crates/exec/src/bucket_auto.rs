@@ -11,6 +11,7 @@ use aggrow_value::{Arena, Collation, Path, PathSet, Result, Value, Variable, com
 use crate::eval::Scope;
 use crate::group::group;
 use crate::sort::Ordered;
+use crate::sort::keys::Keys;
 use crate::stream::{Collected, Operator, Stream, deferred};
 
 pub fn bucket_auto(input: Stream, stage: BucketAuto, operator: Operator) -> Stream {
@@ -33,7 +34,7 @@ fn buckets(stage: &BucketAuto, all: Batch, operator: &Operator) -> Result<Column
         return Ok(all.documents);
     }
     let (keys, arena) = (all.metadata(Variable::KEY), Arena::new());
-    let order = Ordered::new(&[(keys.clone(), false)], &operator.collation);
+    let order = Ordered::new(&Keys::single(&keys, false), &operator.collation);
     let (ranges, bounds) = divide(stage, &order, |place| keys.value(order.rows[place] as usize, &arena))?;
     let mut numbers = vec![0; all.len()];
     for (number, range) in (0..).zip(&ranges) {
@@ -103,8 +104,9 @@ fn accumulate(
         Some(order) => all.take(&order[rows].to_vec().into()),
         None => all.slice(rows),
     });
-    let groups = group(deferred(|| Ok(rows)), Group { key, accumulations, ordered: false }, operator);
+    let groups = group(deferred(|| Ok(rows)), Group { key, accumulations }, operator);
     let groups = Collected::new(groups).whole()?.documents;
-    let groups = groups.take(&Ordered::new(&[(groups.descend(&["_id".into()]), false)], Collation::SIMPLE).rows);
+    let numbers = Keys::single(&groups.descend(&["_id".into()]), false);
+    let groups = groups.take(&Ordered::new(&numbers, Collation::SIMPLE).rows);
     Ok(names.into_iter().map(|name| groups.descend(&[name])).collect())
 }

@@ -3,6 +3,7 @@
 //! It follows a path through the columns, so that a test runs on typed values. Where arrays make that irregular, it
 //! hands those rows to the query's definition.
 
+use aggrow_column::masks::{self, filled, spread};
 use aggrow_column::{Batch, Column, Dictionary, Kind};
 use aggrow_functions::query::{Query, Test, matches_at};
 use aggrow_plan::{Predicate, PredicateExt, Variable};
@@ -12,7 +13,6 @@ use arrow::buffer::BooleanBuffer;
 
 use crate::eval::{Scope, truth};
 use crate::kernels::compare::compare;
-use crate::kernels::masks::{filled, spread};
 
 pub fn mask(predicate: &Predicate, batch: &Batch, collation: &Collation) -> Result<BooleanBuffer> {
     let needed = batch.with_documents(batch.documents.cut(&predicate.paths()));
@@ -99,8 +99,12 @@ fn passes(column: &Column, test: &Test, collation: &Collation) -> Result<Boolean
         (_, Test::Exists) => Ok(filled(len, true)),
         (Column::Dictionary(Dictionary { codes, values }), _) if values.views().len() < len => {
             let passing: Vec<bool> = passes(&Column::String((**values).clone()), test, collation)?.iter().collect();
-            let codes: &[u32] = codes;
-            Ok(BooleanBuffer::collect_bool(len, |row| passing[codes[row] as usize]))
+            let mut found = (0..).zip(&passing).filter(|&(_, &passes)| passes).map(|(code, _)| code);
+            Ok(match (found.next(), found.next()) {
+                (None, _) => filled(len, false),
+                (Some(only), None) => masks::of(codes, move |code| code == only),
+                _ => masks::of(&codes.pick::<_, Vec<bool>>(&passing), |passes| passes),
+            })
         }
         (_, Test::Compare(comparison, operand))
             if let Some(mask) = compare(*comparison, column, &Column::Constant(operand.clone(), len), collation) =>

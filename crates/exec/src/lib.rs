@@ -3,6 +3,7 @@
 //! Internal to aggrow: this interface changes without notice.
 
 mod bucket_auto;
+mod buckets;
 mod densify;
 mod eval;
 mod facet;

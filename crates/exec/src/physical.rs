@@ -91,11 +91,11 @@ impl StreamBuilder {
         if fetch_from.is_none() {
             scan.paths.extend(&top.sort.keep);
         }
-        let ranking = Ranking::new(top.sort.clone(), top.skip, top.k, fetch_from);
+        let ranking = Ranking::new(top.clone(), fetch_from);
         let has_statistics = self.collation.is_simple() && top.sort.by.0[0].is_field();
         let cut_off: Option<Arc<CutOff>> = has_statistics.then(|| ranking.cut_off.clone());
         let input = scan::scan(source, scan, cut_off, ranking.fetch_from.is_some(), operator);
-        Ok(sort::rank(input, ranking, self.operator(stage)))
+        Ok(sort::top_k(input, ranking, self.operator(stage)))
     }
 
     fn stage(&mut self, input: Stream, stage: Stage) -> Result<Stream> {
@@ -103,8 +103,8 @@ impl StreamBuilder {
         Ok(match stage {
             Stage::Group(stage) => group::group(input, stage, operator),
             Stage::BucketAuto(stage) => bucket_auto::bucket_auto(input, stage, operator),
-            Stage::Sort(stage) => sort::rank(input, Ranking::new(stage, 0, u64::MAX, None), operator),
-            Stage::TopK(top) => sort::rank(input, Ranking::new(top.sort, top.skip, top.k, None), operator),
+            Stage::Sort(stage) => sort::sort(input, stage, operator),
+            Stage::TopK(top) => sort::top_k(input, Ranking::new(top, None), operator),
             Stage::Limit(count) => limit::slice(input, 0, count, operator),
             Stage::Skip(count) => limit::slice(input, count, u64::MAX, operator),
             Stage::Window(stage) => window::window(input, stage, operator),

@@ -1,6 +1,6 @@
 //! Several files, read in order as one collection.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use aggrow_column::{Batch, Bound, Column, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source};
 use aggrow_value::{Collation, Constant, Name, PathSet, Result, Variable, compare};
@@ -14,13 +14,22 @@ const FILE_SHIFT: u32 = 44;
 
 /// A file is opened when the scan reaches it, so that thousands of them need few descriptors.
 pub struct Files {
-    pub inputs: Vec<Input>,
-    pub reading: Arc<Reading>,
+    inputs: Vec<Input>,
+    reading: Arc<Reading>,
+    /// The only file, once it is known that it can fetch, so that a top-k opens it once.
+    only: OnceLock<Arc<dyn Source>>,
+}
+
+impl Files {
+    pub fn new(inputs: Vec<Input>, reading: Arc<Reading>) -> Files {
+        Files { inputs, reading, only: OnceLock::new() }
+    }
 }
 
 impl Source for Files {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
         let (mut files, reading) = ((0..).zip(self.inputs.clone()), self.reading.clone());
+        let only = self.only.get().cloned();
         let mut current: Morsels = Box::new(std::iter::empty());
         let (mut file, mut earlier, mut total) = (0, 0, 0);
         Box::new(std::iter::from_fn(move || {
@@ -32,7 +41,7 @@ impl Source for Files {
                 }
                 let input: Input;
                 ((file, input), earlier) = (files.find(|(_, input)| may_match(&input.partition, &request))?, total);
-                current = match detect::open(&input, &reading) {
+                current = match only.clone().map_or_else(|| detect::open(&input, &reading), Ok) {
                     Ok(source) if input.partition.is_empty() => source.scan(request.clone()),
                     Ok(source) => scan_partition(&*source, input.partition, request.clone()),
                     Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),
@@ -42,6 +51,10 @@ impl Source for Files {
     }
 
     fn can_fetch(&self) -> bool {
+        if let [input] = &self.inputs[..] {
+            let source = (!input.is_pipe()).then(|| detect::open(input, &self.reading).ok()).flatten();
+            return source.filter(|source| source.can_fetch()).map(|source| self.only.set(source)).is_some();
+        }
         let can_fetch = |input: &Input| {
             !input.is_pipe()
                 && detect::open(input, &Arc::new(Reading::new(self.reading.options.clone())))
@@ -54,7 +67,8 @@ impl Source for Files {
         let parts = row_ids.chunk_by(|a, b| a >> FILE_SHIFT == b >> FILE_SHIFT).map(|ids| {
             let input = &self.inputs[(ids[0] >> FILE_SHIFT) as usize];
             let local: Vec<u64> = ids.iter().map(|id| id & ((1 << FILE_SHIFT) - 1)).collect();
-            with_partition(&detect::open(input, &self.reading)?.fetch(&local, paths)?, &input.partition, paths)
+            let source = self.only.get().cloned().map_or_else(|| detect::open(input, &self.reading), Ok)?;
+            with_partition(&source.fetch(&local, paths)?, &input.partition, paths)
         });
         Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
     }

@@ -61,13 +61,20 @@ impl Source for IpcSource {
                 Err(error) => return Some(Morsel::failed(number, error.within(place))),
             };
             reader = Some(batches);
-            let (mut assembler, request, paths) = (assembler.clone(), request.clone(), paths.clone());
+            let (assembler, request, paths) = (assembler.clone(), request.clone(), paths.clone());
+            let mut converter = assembler.reader();
             Some(Morsel::new(
                 number,
                 (0..batch.num_rows()).step_by(request.batch_size).map(move |start| {
                     let rows = batch.slice(start, request.batch_size.min(batch.num_rows() - start));
-                    request
-                        .filtered(Batch::new(assembler.documents(rows, &paths).map_err(|error| error.within(&place))?))
+                    converter.next_batch();
+                    let fields = rows.schema_ref().fields().iter().zip(rows.columns());
+                    let fields =
+                        fields.map(|(field, array)| Ok((field.name().as_str().into(), converter.field(field, array)?)));
+                    let documents = fields
+                        .collect::<Result<_>>()
+                        .and_then(|fields| assembler.documents(rows.num_rows(), fields, &paths));
+                    request.filtered(Batch::new(documents.map_err(|error| error.within(&place))?))
                 }),
             ))
         }))

@@ -165,7 +165,7 @@ impl Display for Projection {
 
 impl Display for Group {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.ordered { "Group _id=" } else { "Group unordered _id=" })?;
+        f.write_str("Group _id=")?;
         match &self.key.names {
             Some(names) => Expr::Object(names.iter().cloned().zip(self.key.parts.clone()).collect()).fmt(f)?,
             None => self.key.parts[0].fmt(f)?,

@@ -11,8 +11,6 @@ use crate::Expr;
 pub struct Group {
     pub key: GroupKey,
     pub accumulations: Vec<Accumulation>,
-    /// Whether groups must come out in the order of their first documents.
-    pub ordered: bool,
 }
 
 /// The `_id` of a group, as one or more parts.

@@ -105,10 +105,15 @@ impl Frame {
 impl Window {
     /// Adds what the stage reads of a document.
     pub fn collect_paths(&self, paths: &mut PathSet) {
-        self.sort_by.collect_paths(paths);
         for output in &self.outputs {
+            use WindowFunction::*;
+            if output.frame.unit != FrameUnit::Documents
+                || matches!(output.function, Rank { .. } | Derivative(_) | Integral(_) | LinearFill)
+            {
+                self.sort_by.collect_paths(paths);
+            }
             output.input.collect_paths(paths);
-            if let WindowFunction::Accumulate(accumulation, _) = &output.function {
+            if let Accumulate(accumulation, _) = &output.function {
                 accumulation.collect_paths(paths);
             }
         }

@@ -58,7 +58,7 @@ pub fn head_of_date(millis: i64) -> u64 {
 /// A double as an integer of the same order. NaN is lowest, the two zeros are one, and small whole numbers end in
 /// zero bits whatever their sign.
 #[inline]
-fn ordered_bits(number: f64) -> u64 {
+pub fn ordered_bits(number: f64) -> u64 {
     let magnitude = number.to_bits() & !SIGN;
     let bits = if number < 0.0 { SIGN - magnitude } else { SIGN + magnitude };
     if number.is_nan() { 0 } else { bits }

@@ -41,6 +41,12 @@ impl DoubleDouble {
     }
 }
 
+impl From<f64> for DoubleDouble {
+    fn from(high: f64) -> DoubleDouble {
+        DoubleDouble { high, low: 0.0 }
+    }
+}
+
 /// A total of numbers of any types. Its type follows the widest of them and the size of the total.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sum {

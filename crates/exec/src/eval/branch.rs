@@ -1,12 +1,12 @@
 //! Conditional expressions. Each branch runs on the rows that reach it, so an untaken one raises no error.
 
 use aggrow_column::Column;
+use aggrow_column::masks::{filled, spread};
 use aggrow_plan::{Expr, Switch};
 use aggrow_value::{Arena, Result, codes, error};
 use arrow::buffer::BooleanBuffer;
 
 use super::Scope;
-use crate::kernels::masks::{filled, spread};
 
 codes! { NO_BRANCH_MATCHES = 40066, NO_CONSTANT_BRANCH_MATCHES = 40069 }
 

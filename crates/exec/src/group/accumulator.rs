@@ -1,16 +1,23 @@
-//! The life of an accumulator: thread-local updates, a seal, then a merge for each partition of the groups.
+//! The life of an accumulator: thread-local updates, then one merge that all threads share.
 
 use std::any::Any;
+use std::ops::Range;
 
 use aggrow_column::{Batch, Column};
 use aggrow_functions::accumulators::Method;
 use aggrow_plan::Accumulation;
 use aggrow_value::{Collation, Result};
+use rayon::prelude::*;
 
 use super::collect::Collected;
 use super::heaps::GroupedHeaps;
 use super::sum::Sums;
+use crate::buckets::Buckets;
 use crate::eval::Scope;
+use crate::tuned;
+
+/// The most groups in a block: few enough that the work on it stays in a core's own cache.
+const BLOCK_GROUPS: usize = tuned(1 << 13, 8);
 
 /// A batch as an accumulator sees it.
 pub struct Input<'a> {
@@ -27,29 +34,13 @@ pub struct Input<'a> {
     pub position: u64,
 }
 
-/// One thread's share of some of the groups: its group `from[i]` is the merged group `to[i]`.
-pub struct Share<'a, A: ?Sized> {
-    pub state: &'a A,
-    pub from: &'a [u32],
-    pub to: &'a [u32],
-}
-
-impl<A: ?Sized> Share<'_, A> {
-    pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.from.iter().zip(self.to).map(|(&from, &to)| (from as usize, to as usize))
-    }
-}
-
 /// The state of one accumulator for all groups.
 pub trait Accumulator: Any + Send + Sync {
     /// After an error the state is fit only to be dropped.
     fn update(&mut self, input: &Input<'_>) -> Result<()>;
 
-    /// Ends the input.
-    fn seal(&mut self) {}
-
-    /// The result for each merged group. All shares have this one's type.
-    fn merge(&self, shares: &[Share<'_, dyn Accumulator>], groups: usize, collation: &Collation) -> Result<Column>;
+    /// The results of each block. This is the first thread's state, and the others have its type.
+    fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>>;
 }
 
 pub fn new(accumulation: &Accumulation) -> Box<dyn Accumulator> {
@@ -61,49 +52,55 @@ pub fn new(accumulation: &Accumulation) -> Box<dyn Accumulator> {
     }
 }
 
-pub fn downcast<'a, A: Accumulator>(shares: &[Share<'a, dyn Accumulator>]) -> Vec<Share<'a, A>> {
-    let typed = |share: &Share<'a, dyn Accumulator>| {
-        let state = (share.state as &dyn Any).downcast_ref().expect("all threads run the same accumulator");
-        Share { state, from: share.from, to: share.to }
-    };
-    shares.iter().map(typed).collect()
+/// The states of all threads.
+pub fn states<A: Accumulator>(first: A, others: Vec<Box<dyn Accumulator>>) -> Vec<A> {
+    let typed =
+        |state: Box<dyn Accumulator>| *(state as Box<dyn Any>).downcast().expect("all threads run the same one");
+    [first].into_iter().chain(others.into_iter().map(typed)).collect()
 }
 
-/// Items that are filed by group.
-pub struct Buckets<T> {
-    /// Where each group starts, and where the last one ends.
-    pub offsets: Vec<u32>,
-    pub items: Vec<T>,
+/// How the threads' groups become those of the result, which are numbered in its order, and finished in blocks.
+pub struct Merge<'a> {
+    pub groups: usize,
+    /// For each thread, what each of its groups becomes.
+    pub targets: Vec<Vec<u32>>,
+    pub collation: &'a Collation,
+    /// A block has two to this power groups.
+    pub block_bits: u32,
 }
 
-impl<T: Copy + Default> Buckets<T> {
-    /// A stable counting sort of runs of items by their groups. `runs` is called twice.
-    pub fn new<R, I>(groups: usize, runs: impl Fn() -> R) -> Buckets<T>
-    where
-        R: Iterator<Item = (usize, I)>,
-        I: ExactSizeIterator<Item = T>,
-    {
-        let mut offsets = vec![0; groups + 1];
-        runs().for_each(|(group, run)| offsets[group + 1] += run.len() as u32);
-        // Each group's cursor starts at its start, one place late, and so ends as the next group's start.
-        let total = offsets.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-        let mut items = vec![T::default(); total as usize];
-        for (group, run) in runs() {
-            for item in run {
-                items[offsets[group + 1] as usize] = item;
-                offsets[group + 1] += 1;
-            }
-        }
-        Buckets { offsets, items }
+impl<'a> Merge<'a> {
+    pub fn new(groups: usize, targets: Vec<Vec<u32>>, collation: &'a Collation) -> Merge<'a> {
+        // Even a few groups are shared between the threads, since each may hold much.
+        let block_bits = (groups / (4 * targets.len() - 3)).clamp(1, BLOCK_GROUPS).ilog2();
+        Merge { groups, targets, collation, block_bits }
     }
 
-    #[inline]
-    pub fn get(&self, group: usize) -> &[T] {
-        &self.items[self.range(group)]
+    fn block_count(&self) -> usize {
+        self.groups.div_ceil(1 << self.block_bits)
     }
 
-    #[inline]
-    pub fn range(&self, group: usize) -> std::ops::Range<usize> {
-        self.offsets[group] as usize..self.offsets[group + 1] as usize
+    /// The number and the groups of each block.
+    pub fn blocks(&self) -> impl IndexedParallelIterator<Item = (usize, Range<usize>)> {
+        let groups = |block: usize| block << self.block_bits..self.groups.min((block + 1) << self.block_bits);
+        (0..self.block_count()).into_par_iter().map(move |block| (block, groups(block)))
+    }
+
+    /// Files items by the blocks of their merged groups. See [`Buckets::shared`].
+    pub fn by_block<T: Copy + Default + Send, I: Iterator<Item = (u32, T)>>(
+        &self,
+        len: usize,
+        items: impl Fn(Range<usize>) -> I + Sync,
+    ) -> Buckets<T> {
+        let bits = self.block_bits;
+        Buckets::shared(self.block_count(), len, |range| {
+            items(range).map(move |(group, item)| (group as usize >> bits, item))
+        })
+    }
+
+    /// Renumbers one thread's groups as merged ones.
+    pub fn renumber(&self, thread: usize, groups: &mut [u32]) {
+        let targets = &self.targets[thread][..];
+        groups.iter_mut().for_each(|group| *group = targets[*group as usize]);
     }
 }

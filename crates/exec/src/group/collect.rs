@@ -2,103 +2,121 @@
 //!
 //! Values are appended as whole columns, with their groups beside them, and are filed by group only at the end.
 
-use aggrow_column::{Arrays, Column, Kind, Rows};
+use std::ops::Range;
+
+use aggrow_column::{Arrays, Column, Kind, Rows, pieces};
 use aggrow_functions::Function;
 use aggrow_value::{Collation, Constant, Result};
+use arrow::buffer::BooleanBuffer;
+use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Buckets, Input, Share, downcast};
-use super::interner::KeyTable;
+use super::accumulator::{Accumulator, Input, Merge, states};
+use super::equals::Equals;
+use crate::buckets::Buckets;
 use crate::eval::apply;
+use crate::sort::keys::keep;
+use crate::tuned;
+
+/// The values to gather, beyond those that stayed the last time, before repeats are dropped again.
+const SLACK: usize = tuned(1 << 15, 4);
 
 pub struct Collected {
-    /// The pairs of a group and a value that have been seen, if values must be distinct.
-    seen: Option<KeyTable>,
+    is_distinct: bool,
     then: Option<&'static Function>,
     parameter: Option<Constant>,
-    group_count: usize,
+    chunks: Vec<Chunk>,
+    len: usize,
+    /// At this many values, repeats are dropped.
+    limit: usize,
+}
+
+/// Values of one batch.
+struct Chunk {
+    position: u64,
     groups: Vec<u32>,
-    positions: Vec<u64>,
-    chunks: Vec<Column>,
-    /// Once sealed: the numbers of each group's values.
-    filed: Buckets<u32>,
+    values: Column,
+}
+
+fn joined(chunks: &[Chunk]) -> (Vec<u32>, Column) {
+    let values: Vec<Column> = chunks.iter().map(|chunk| chunk.values.clone()).collect();
+    (pieces::join(chunks.iter().map(|chunk| &chunk.groups[..])), Column::concat(&values))
+}
+
+/// Which values are the first of their kind in their group.
+fn firsts(groups: &[u32], values: &Column, collation: &Collation) -> BooleanBuffer {
+    let groups = Column::Int(groups.iter().map(|&group| group as i32).collect::<Vec<_>>().into());
+    Equals::new(&[groups, values.clone()], collation).are_first()
 }
 
 impl Collected {
-    pub fn new(distinct: bool, then: Option<&'static Function>, parameter: Option<Constant>) -> Collected {
-        let (seen, filed) = (distinct.then(|| KeyTable::new(2)), Buckets { offsets: Vec::new(), items: Vec::new() });
-        Collected {
-            seen,
-            then,
-            parameter,
-            group_count: 0,
-            groups: Vec::new(),
-            positions: Vec::new(),
-            chunks: Vec::new(),
-            filed,
-        }
+    pub fn new(is_distinct: bool, then: Option<&'static Function>, parameter: Option<Constant>) -> Collected {
+        Collected { is_distinct, then, parameter, chunks: Vec::new(), len: 0, limit: SLACK }
     }
-}
 
-/// The rows whose pair of group and value is new to the table, in order.
-fn first_occurrences(table: &mut KeyTable, groups: &[u32], values: &Column, collation: &Collation) -> Rows {
-    let groups = Column::Long(groups.iter().map(|&group| i64::from(group)).collect::<Vec<_>>().into());
-    table.intern(&[groups, values.clone()], collation).1.into()
+    fn drop_repeats(&mut self, collation: &Collation) {
+        let (groups, values) = joined(&self.chunks);
+        let (firsts, mut start) = (firsts(&groups, &values, collation), 0);
+        let kept = firsts.count_set_bits();
+        // Where most values are new, it is not worth looking again soon, nor copying them.
+        if kept > self.len / 2 {
+            return self.limit = 8 * self.len;
+        }
+        self.chunks.retain_mut(|chunk| {
+            let rows = Rows::of(&firsts.slice(start, chunk.groups.len()));
+            start += chunk.groups.len();
+            (chunk.groups, chunk.values) = (rows.pick(&chunk.groups), keep(&chunk.values, &rows));
+            !rows.is_empty()
+        });
+        (self.len, self.limit) = (kept, 4 * kept + SLACK);
+    }
 }
 
 impl Accumulator for Collected {
     fn update(&mut self, input: &Input<'_>) -> Result<()> {
         let values = input.scope.evaluate(&input.accumulation.input)?;
-        let present = values.mask_kinds(|kind| kind != Kind::Missing);
-        let (mut rows, mut values) = (Rows::of(&present), values.filter(&present));
-        if let Some(seen) = &mut self.seen {
-            let new = first_occurrences(seen, &rows.pick::<_, Vec<_>>(input.groups), &values, input.scope.collation);
-            (rows, values) = (new.pick(&rows), values.take(&new));
+        let rows = Rows::of(&values.mask_kinds(|kind| kind != Kind::Missing));
+        self.chunks.push(Chunk {
+            position: input.position,
+            groups: rows.pick(input.groups),
+            values: keep(&values, &rows),
+        });
+        self.len += rows.len();
+        if self.is_distinct && self.len >= self.limit {
+            self.drop_repeats(input.scope.collation);
         }
-        self.group_count = input.group_count;
-        self.groups.extend(rows.iter().map(|&row| input.groups[row as usize]));
-        self.positions.extend(rows.iter().map(|&row| input.position + u64::from(row)));
-        self.chunks.push(values.compacted());
         Ok(())
     }
 
-    fn seal(&mut self) {
-        self.seen = self.seen.take().map(|_| KeyTable::sparse(2));
-        self.chunks = vec![Column::concat(&self.chunks)];
-        let groups = std::mem::take(&mut self.groups);
-        self.filed =
-            Buckets::new(self.group_count, || (0..).zip(&groups).map(|(at, &group)| (group as usize, at..at + 1)));
-    }
-
-    fn merge(&self, shares: &[Share<'_, dyn Accumulator>], groups: usize, collation: &Collation) -> Result<Column> {
-        let shares = downcast::<Collected>(shares);
-        let mut merged = Buckets::new(groups, || {
-            (0u32..).zip(&shares).flat_map(|(part, share)| {
-                let Collected { filed, positions, .. } = share.state;
-                let place = move |&at: &u32| (positions[at as usize], part, at);
-                share.pairs().map(move |(from, to)| (to, filed.items[filed.range(from)].iter().map(place)))
-            })
+    fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
+        let (is_distinct, then, parameter) = (self.is_distinct, self.then, self.parameter.clone());
+        let renumbered = |(thread, mut state): (usize, Collected)| {
+            state.chunks.par_iter_mut().for_each(|chunk| merge.renumber(thread, &mut chunk.groups));
+            state.chunks
+        };
+        let mut chunks: Vec<Chunk> = states(*self, others).into_iter().enumerate().flat_map(renumbered).collect();
+        chunks.sort_unstable_by_key(|chunk| chunk.position);
+        let (groups, values) = joined(&std::mem::take(&mut chunks));
+        let kept = is_distinct.then(|| Rows::of(&firsts(&groups, &values, merge.collation)));
+        let (kept, groups) = (kept.as_deref(), &groups[..]);
+        let rows = merge.by_block(kept.map_or(groups.len(), <[u32]>::len), |places| {
+            let rows = places.map(move |place| kept.map_or(place as u32, |kept| kept[place]));
+            rows.map(move |row| (groups[row as usize], [groups[row as usize], row]))
         });
-        for group in 0..groups {
-            // Each thread's values are in order already, and this sort merges such runs.
-            let range = merged.range(group);
-            merged.items[range].sort_by_key(|&(position, ..)| position);
-        }
-        let parts: Vec<&Column> = shares.iter().map(|share| &share.state.chunks[0]).collect();
-        let values = Column::gather(&parts, merged.items.iter().map(|&(_, part, at)| (part, at)));
-        let mut arrays = Arrays::column(merged.offsets, values);
-        if let (Some(_), Column::Array(all), 2..) = (&self.seen, &arrays, shares.len()) {
-            let parents = all.parents();
-            let kept = first_occurrences(&mut KeyTable::new(2), &parents, &all.items, collation);
-            let mut lengths = vec![0; groups];
-            kept.iter().for_each(|&item| lengths[parents[item as usize] as usize] += 1);
-            arrays = Arrays::with_lengths(lengths.into_iter(), all.items.take(&kept));
-        }
-        match self.then {
-            Some(function) => {
-                let parameter = self.parameter.clone().map(|parameter| Column::Constant(parameter, groups));
-                apply(function, 0, &[arrays].into_iter().chain(parameter).collect::<Vec<_>>(), groups, collation)
-            }
-            None => Ok(arrays),
-        }
+        let finish = |(block, groups): (usize, Range<usize>)| {
+            let filed = Buckets::new(groups.len(), || {
+                rows.get(block).iter().map(|&[group, row]| (group as usize - groups.start, row))
+            });
+            let arrays = Arrays::column(filed.offsets, values.take(&filed.items.into()));
+            let Some(function) = then else { return Ok(arrays) };
+            let parameter = parameter.clone().map(|parameter| Column::Constant(parameter, groups.len()));
+            apply(
+                function,
+                0,
+                &[arrays].into_iter().chain(parameter).collect::<Vec<_>>(),
+                groups.len(),
+                merge.collation,
+            )
+        };
+        merge.blocks().map(finish).collect::<Vec<_>>().into_iter().collect()
     }
 }

@@ -1,241 +1,132 @@
 //! The best n rows of each group: `{$bottomN: {n: 3, sortBy: {rating: -1}, output: "$title"}}`, and with other keys
 //! `$topN`, `$min`, `$max`, `$first`, `$last` and their kin.
-//!
-//! ```text
-//! to_beat     one head for each group           nearly every row loses here, to one compare
-//! heaps       (start, len, n) for each group
-//! entries     all groups' heaps, in one vector; the worst of each is at its start
-//! candidates  keys and outputs, made only for rows that enter a heap
-//! ```
 
-use aggrow_column::{Arrays, Batch, Column, Kind, Rows};
+use std::ops::Range;
+
+use aggrow_column::{Arrays, Batch, Column, Kind, pieces};
 use aggrow_functions::accumulators::{Pick, PickOrder, constant_count_to_pick, count_to_pick};
 use aggrow_value::{Collation, Result};
+use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Buckets, Input, Share, downcast};
+use super::accumulator::{Accumulator, Input, Merge, states};
+use crate::buckets::Buckets;
 use crate::eval::Scope;
-use crate::sort::candidates::{Candidates, Entry, gather};
-use crate::sort::keys::SortKeys;
-use crate::tuned;
-
-/// A heap has room for this many at first, and then doubles, so that a huge n costs nothing in advance.
-const FIRST_CAPACITY: u32 = 4;
-
-/// How many evicted candidates may lie around beyond twice the live ones. More means rarer sweeps, and more memory.
-const SLACK: usize = tuned(1 << 14, 4);
-
-/// The rows whose heaps are fetched together.
-const STRIDE: usize = tuned(256, 4);
+use crate::sort::best::{Best, EXCLUDED, Offer};
+use crate::sort::candidates::{Candidates, Entry};
+use crate::sort::keys::Keys;
 
 pub struct GroupedHeaps {
     pick: Pick,
-    to_beat: Vec<u64>,
-    heaps: Vec<Heap>,
-    entries: Vec<Entry>,
-    candidates: Candidates,
-    live: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Heap {
-    start: usize,
-    len: u32,
-    n: u32,
-}
-
-impl Heap {
-    fn range(self) -> std::ops::Range<usize> {
-        self.start..self.start + self.len as usize
-    }
+    best: Best,
 }
 
 impl GroupedHeaps {
     pub fn new(pick: Pick) -> GroupedHeaps {
-        let (to_beat, heaps, entries) = Default::default();
-        GroupedHeaps { pick, to_beat, heaps, entries, candidates: Candidates::default(), live: 0 }
+        GroupedHeaps { pick, best: Best::default() }
     }
 
     fn add_groups(&mut self, input: &Input<'_>) -> Result<()> {
-        let heap = |n: usize| Heap { start: 0, len: 0, n: n.try_into().unwrap_or(u32::MAX) };
-        let name = input.accumulation.accumulator.name;
+        let (name, new) = (input.accumulation.accumulator.name, input.group_count - self.best.groups());
         match &input.accumulation.n {
-            None => self.heaps.resize(input.group_count, heap(1)),
+            None => self.best.add_groups(new, 1),
             Some(n) if let Some(n) = n.as_constant() => {
-                self.heaps.resize(input.group_count, heap(constant_count_to_pick(name, self.pick, n.get())?))
+                self.best.add_groups(new, constant_count_to_pick(name, self.pick, n.get())?)
             }
             Some(n) => {
                 // The expression sees the fields of a key that is an object, and nothing of any other key.
-                let is_object = |part: &Column| matches!(part.kind(), Some(Kind::Object | Kind::Document));
+                let is_object = |part: &Column| part.kind().is_some_and(Kind::is_object);
                 let ids = input
                     .new_ids
                     .map_parts(|part| if is_object(part) { part.clone() } else { Column::missing(part.len()) });
                 let counts = Scope::new(&Batch::new(ids), input.scope.collation).evaluate(n)?;
-                counts.try_for_each(|n, _| count_to_pick(name, n).map(|n| self.heaps.push(heap(n))))?;
+                counts.try_for_each(|n, _| count_to_pick(name, n).map(|n| self.best.add_groups(1, n)))?;
             }
         }
-        self.to_beat.resize(input.group_count, u64::MAX);
         Ok(())
-    }
-
-    /// Offers rows to their groups' heaps, and gives those that entered.
-    #[inline]
-    fn offer_all(
-        &mut self,
-        input: &Input<'_>,
-        mut rows: impl Iterator<Item = (usize, u64)>,
-        write_key: impl Fn(usize, &mut Vec<u8>),
-    ) -> Vec<u32> {
-        let (mut entered, mut hopeful) = (Vec::new(), [(0, 0); STRIDE]);
-        // A stride's loads do not wait for each other, so with many groups their cache misses overlap.
-        for _ in 0..input.groups.len().div_ceil(STRIDE) {
-            let mut count = 0;
-            for (row, head) in rows.by_ref().take(STRIDE) {
-                hopeful[count % STRIDE] = (row, head);
-                count += usize::from(head < self.to_beat[input.groups[row] as usize]);
-            }
-            let worst = |&(row, _): &(usize, u64)| self.entries.get(self.heaps[input.groups[row] as usize].start);
-            std::hint::black_box(hopeful[..count].iter().filter_map(worst).fold(0, |any, entry| any | entry.word));
-            for &(row, head) in &hopeful[..count] {
-                let group = input.groups[row] as usize;
-                if head < self.to_beat[group] {
-                    let entry = self.candidates.push_key(input.position + row as u64, |out| write_key(row, out));
-                    if self.offer(group, entry) { entered.push(row as u32) } else { self.candidates.pop_key() }
-                }
-            }
-        }
-        entered
-    }
-
-    #[inline]
-    fn offer(&mut self, group: usize, entry: Entry) -> bool {
-        let heap = &mut self.heaps[group];
-        if heap.len < heap.n {
-            if heap.len == 0 || (heap.len >= FIRST_CAPACITY && heap.len.is_power_of_two()) {
-                let start = self.entries.len();
-                self.entries.extend_from_within(heap.range());
-                self.entries.resize(start + heap.len.saturating_mul(2).max(FIRST_CAPACITY).min(heap.n) as usize, entry);
-                heap.start = start;
-            }
-            self.entries[heap.range().end] = entry;
-            (heap.len, self.live) = (heap.len + 1, self.live + 1);
-            if heap.len < heap.n {
-                return true;
-            }
-            let entries = &mut self.entries[heap.range()];
-            (0..entries.len() / 2).rev().for_each(|at| sift_down(entries, at, entries[at], &self.candidates));
-        } else if self.candidates.is_before(entry, self.entries[heap.start]) {
-            sift_down(&mut self.entries[heap.range()], 0, entry, &self.candidates);
-        } else {
-            return false;
-        }
-        self.to_beat[group] = self.candidates.head_to_beat(self.entries[heap.start]);
-        true
-    }
-
-    /// Drops the keys and outputs of evicted rows.
-    fn sweep(&mut self) {
-        let mut is_live = vec![false; self.entries.len()];
-        self.heaps.iter().for_each(|heap| is_live[heap.range()].fill(true));
-        self.candidates
-            .retain(self.entries.iter_mut().zip(is_live).filter_map(|(entry, is_live)| is_live.then_some(entry)));
-    }
-}
-
-/// Puts `entry` in the hole at `at` of a heap whose greatest entry is first.
-#[inline]
-fn sift_down(heap: &mut [Entry], mut at: usize, entry: Entry, candidates: &Candidates) {
-    loop {
-        let mut child = 2 * at + 1;
-        if child + 1 < heap.len() {
-            child += usize::from(candidates.is_before(heap[child], heap[child + 1]));
-        }
-        if child >= heap.len() || candidates.is_before(heap[child], entry) {
-            return heap[at] = entry;
-        }
-        heap[at] = heap[child];
-        at = child;
     }
 }
 
 impl Accumulator for GroupedHeaps {
     fn update(&mut self, input: &Input<'_>) -> Result<()> {
         self.add_groups(input)?;
-        let (expr, collation, from_end) = (&input.accumulation.input, input.scope.collation, self.pick.from_end);
-        // An output that can fail must do so for a losing row too. Any other is computed for the winners alone.
-        let is_eager = expr.can_fail() || self.pick.order == PickOrder::Value;
-        let values = is_eager.then(|| input.scope.evaluate(expr)).transpose()?;
-        let rows = 0..input.groups.len();
-        let entered = match (&input.accumulation.sort_by, &values) {
-            (Some(by), _) => {
-                let keys = SortKeys::of(by, input.batch, from_end, collation)?;
-                self.offer_all(input, keys.heads().into_iter().enumerate(), |row, out| keys.write(row, out))
-            }
-            (None, Some(values)) if self.pick.order == PickOrder::Value => {
-                let keys = SortKeys::new(vec![(values.clone(), from_end)], collation);
-                let mut heads = keys.heads();
-                values.nullish().set_indices().for_each(|row| heads[row] = u64::MAX);
-                self.offer_all(input, heads.into_iter().enumerate(), |row, out| keys.write(row, out))
-            }
-            _ => {
-                let key = |row: usize| (input.position + row as u64) ^ if from_end { u64::MAX >> 1 } else { 0 };
-                let write = |row, out: &mut Vec<u8>| out.extend_from_slice(&key(row).to_be_bytes());
-                match from_end {
-                    true => self.offer_all(input, rows.rev().map(|row| (row, key(row))), write),
-                    false => self.offer_all(input, rows.map(|row| (row, key(row))), write),
-                }
-            }
+        let &Input { accumulation, batch, scope, groups, position, .. } = input;
+        let (expr, collation, from_end) = (&accumulation.input, scope.collation, self.pick.from_end);
+        // An output that can fail must do so for a losing row too. Any other is computed for the contenders alone.
+        let is_by_value = self.pick.order == PickOrder::Value;
+        let values = (expr.can_fail() || is_by_value).then(|| scope.evaluate(expr)).transpose()?;
+        let keys = match (&accumulation.sort_by, &values) {
+            (Some(by), _) => Keys::of(by, batch, from_end, collation)?,
+            (None, Some(values)) if is_by_value => Keys::single(values, from_end),
+            _ => Keys::default(),
         };
-        let entered = Rows::from(entered);
-        let outputs =
-            values.map_or_else(|| input.scope.take(&entered).evaluate(expr), |values| Ok(values.take(&entered)))?;
-        self.candidates.push_outputs(&outputs.missing_as_null());
-        if self.candidates.len() > 2 * self.live + SLACK {
-            self.sweep();
+        let flip = if from_end { u64::MAX >> 1 } else { 0 };
+        let mut heads = match keys.0.first() {
+            Some((column, descending)) => self.best.heads.of(column, *descending, collation),
+            None => (position..position + groups.len() as u64).map(|position| position ^ flip).collect(),
+        };
+        if is_by_value {
+            keys.0[0].0.nullish().set_indices().for_each(|row| heads[row] = EXCLUDED);
         }
+        let offer = Offer { keys: &keys, heads: &heads, groups, position, collation };
+        let rows = self.best.contenders(&offer, u64::MAX);
+        let outputs = match values {
+            _ if is_by_value => Column::missing(rows.len()),
+            Some(values) => values.take(&rows).missing_as_null(),
+            None if rows.len() == scope.len => scope.evaluate(expr)?.missing_as_null(),
+            None => scope.take(&rows).evaluate(expr)?.missing_as_null(),
+        };
+        self.best.add(&offer, &rows, &outputs);
         Ok(())
     }
 
-    fn seal(&mut self) {
-        self.candidates.seal();
-    }
-
-    fn merge(&self, shares: &[Share<'_, dyn Accumulator>], groups: usize, _: &Collation) -> Result<Column> {
-        let shares = downcast::<GroupedHeaps>(shares);
-        let parts: Vec<&Candidates> = shares.iter().map(|share| &share.state.candidates).collect();
-        let mut merged = Buckets::new(groups, || {
-            (0..).zip(&shares).flat_map(|(part, share)| {
-                let GroupedHeaps { heaps, entries, .. } = share.state;
-                share
-                    .pairs()
-                    .map(move |(from, to)| (to, entries[heaps[from].range()].iter().map(move |&e| Entry { part, ..e })))
-            })
+    fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
+        let (pick, mut wanted, mut parts) = (self.pick, vec![0; merge.groups], Vec::new());
+        for (thread, state) in states(*self, others).into_iter().enumerate() {
+            let (own, candidates) = state.best.finish();
+            merge.targets[thread].iter().zip(own).for_each(|(&group, n)| wanted[group as usize] = n);
+            parts.extend(candidates.into_iter().map(|candidates| (thread, candidates)));
+        }
+        let prepare = |(thread, mut part): (usize, Candidates)| {
+            merge.renumber(thread, &mut part.groups);
+            (part.heads(merge.collation), part)
+        };
+        let (heads, parts): (Vec<_>, Vec<_>) = parts.into_par_iter().map(prepare).unzip();
+        let (heads, mut all) = (pieces::join_owned(heads), Candidates::concat(parts));
+        if let Some((values, _)) = all.keys.0.first().filter(|_| pick.order == PickOrder::Value) {
+            all.outputs = values.clone();
+        }
+        let entries = merge.by_block(all.len(), |rows| {
+            let pairs = heads[rows.clone()].iter().zip(&all.groups[rows.clone()]);
+            pairs.zip(rows).map(|((&head, &group), row)| (group, Entry { head, row: row as u32, group }))
         });
-        let mut counts = vec![0; groups];
-        for share in &shares {
-            share.pairs().for_each(|(from, to)| counts[to] = share.state.heaps[from].n);
-        }
-        let key = |entry: &Entry| parts[entry.part as usize].key(entry.slot);
-        let sort_bytes = |entry: &Entry| parts[entry.part as usize].sort_bytes(entry.slot);
-        let mut winners = Vec::with_capacity(merged.items.len());
-        for (group, count) in counts.iter_mut().enumerate() {
-            let range = merged.range(group);
-            let entries = &mut merged.items[range];
-            entries.sort_unstable_by(|a, b| a.word.cmp(&b.word).then_with(|| key(a).cmp(key(b))));
-            *count = (*count).min(entries.len() as u32);
-            let best = &entries[..*count as usize];
-            if self.pick.from_end && self.pick.order != PickOrder::Value {
-                // Back into the order of the sort, in which equal keys stay in the order of the input.
-                winners
-                    .extend(best.chunk_by(|a, b| a.word == b.word && sort_bytes(a) == sort_bytes(b)).rev().flatten());
-            } else {
-                winners.extend_from_slice(best);
-            }
-        }
-        let values = gather(&parts, &winners);
-        if self.pick.many {
-            return Ok(Arrays::with_lengths(counts.into_iter(), values));
-        }
-        let nulls = Column::null(groups - values.len());
-        Ok(Column::merge(counts.iter().map(|&count| count as usize), vec![nulls, values]))
+        let finish = |(block, groups): (usize, Range<usize>)| {
+            let entries = || entries.get(block).iter().map(|&entry| (entry.group as usize - groups.start, entry));
+            results(pick, &all, Buckets::new(groups.len(), entries), &wanted[groups], merge.collation)
+        };
+        Ok(merge.blocks().map(finish).collect())
     }
+}
+
+fn results(pick: Pick, all: &Candidates, mut filed: Buckets<Entry>, wanted: &[u32], collation: &Collation) -> Column {
+    let (mut rows, mut counts) = (Vec::with_capacity(filed.items.len()), Vec::with_capacity(wanted.len()));
+    for (group, &n) in wanted.iter().enumerate() {
+        let winners = all.select(filed.get_mut(group), n as usize, collation);
+        winners.sort_unstable_by(|a, b| all.order(a, b, collation));
+        if pick.from_end && pick.order != PickOrder::Value {
+            // Back into the order of the sort, in which equal keys stay in the order of the input.
+            let tie = |a: &Entry, b: &Entry| {
+                a.head == b.head && all.keys.compare(a.row as usize, &all.keys, b.row as usize, collation).is_eq()
+            };
+            winners.reverse();
+            winners.chunk_by_mut(tie).for_each(<[Entry]>::reverse);
+        }
+        rows.extend(winners.iter().map(|entry| entry.row));
+        counts.push(winners.len() as u32);
+    }
+    let values = all.outputs.take(&rows.into());
+    if pick.many {
+        return Arrays::with_lengths(counts.into_iter(), values);
+    }
+    let nulls = Column::null(counts.len() - values.len());
+    Column::merge(counts.iter().map(|&count| count as usize), vec![nulls, values])
 }

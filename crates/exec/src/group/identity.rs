@@ -1,13 +1,13 @@
 //! What makes two values the same group key, in a form that is quick to hash and to compare.
 
 use aggrow_column::Column;
-use aggrow_value::{Collation, Value, sort_key};
+use aggrow_value::{Collation, Type, Value, sort_key};
 
 /// Equal values have equal identities, whatever their types and columns: 1, 1.0 and long 1 are one integer.
 #[derive(Clone, Copy, Hash)]
 pub enum Identity<'a> {
     Integer(i64),
-    /// A short string as its Arrow view, whose low bits are a length up to 12; or else a tag above that, and 64 bits.
+    /// A short string as its Arrow view, whose low bits are a length up to 12; or else a tag above that, and 96 bits.
     Fixed(u128),
     /// A longer string.
     Text(&'a [u8]),
@@ -17,8 +17,15 @@ pub enum Identity<'a> {
 
 const MAX_INLINE: u32 = 12;
 
-fn fixed(tag: u32, bits: u64) -> Identity<'static> {
-    Identity::Fixed(u128::from(bits) << 64 | u128::from(MAX_INLINE + 1 + tag))
+fn fixed(tag: u32, bits: impl Into<u128>) -> Identity<'static> {
+    Identity::Fixed(bits.into() << 32 | u128::from(MAX_INLINE + 1 + tag))
+}
+
+#[inline]
+fn of_object_id(id: &[u8]) -> Identity<'static> {
+    let mut bits = [0; 16];
+    bits[..12].copy_from_slice(id);
+    fixed(2, u128::from_le_bytes(bits))
 }
 
 #[inline]
@@ -46,6 +53,7 @@ pub fn of_value<'a>(value: Value<'a>, collation: &Collation, scratch: &'a mut Ve
         Value::Decimal(decimal) if let Some(integer) = decimal.to_exact_i64() => Identity::Integer(integer),
         Value::Decimal(decimal) if let (double, false) = decimal.floor_f64() => of_double(double),
         Value::Date(millis) => fixed(1, millis as u64),
+        Value::ObjectId(id) => of_object_id(&id),
         Value::String(text) | Value::Symbol(text) if collation.is_simple() => of_text(text),
         _ => {
             scratch.clear();
@@ -62,6 +70,10 @@ pub fn map<T>(column: &Column, collation: &Collation, mut map: impl FnMut(Identi
         Column::Int(array) => array.values().iter().map(|&int| map(Identity::Integer(int.into()))).collect(),
         Column::Long(array) => array.values().iter().map(|&long| map(Identity::Integer(long))).collect(),
         Column::Double(array) => array.values().iter().map(|&double| map(of_double(double))).collect(),
+        Column::Date(array) => array.values().iter().map(|&millis| map(fixed(1, millis as u64))).collect(),
+        Column::Other(ids) if ids.bytes_iter().all(|id| id[0] == Type::ObjectId as u8) => {
+            ids.bytes_iter().map(|id| map(of_object_id(&id[1..]))).collect()
+        }
         Column::String(array) if collation.is_simple() => {
             let identity = |(row, &view): (usize, &u128)| match view as u32 {
                 ..=MAX_INLINE => map(Identity::Fixed(view)),

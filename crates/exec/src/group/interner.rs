@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use aggrow_column::{Column, Dictionary, Kind};
+use aggrow_column::{Column, Dictionary, Rows, cpu, masks};
 use aggrow_value::{Collation, Value};
 use arrow::array::StringViewArray;
 use foldhash::fast::RandomState;
@@ -22,7 +22,6 @@ const DIRECT_RANGE: usize = tuned(1 << 22, 8);
 #[derive(Default)]
 pub struct Interner {
     len: u32,
-    direct_range: usize,
     direct: Vec<u32>,
     integers: HashMap<i64, u32>,
     fixed: HashMap<[u64; 2], u32>,
@@ -75,9 +74,7 @@ impl Interner {
     #[inline(always)]
     fn get(&self, identity: Identity<'_>) -> u32 {
         let id = match identity {
-            Identity::Integer(integer) if (integer as u64) < self.direct_range as u64 => {
-                self.direct.get(integer as usize)
-            }
+            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE as u64 => self.direct.get(integer as usize),
             Identity::Integer(integer) => self.integers.get(&integer),
             Identity::Fixed(bits) => self.fixed.get(&[bits as u64, (bits >> 64) as u64]),
             Identity::Text(bytes) => self.texts.get(bytes),
@@ -92,13 +89,7 @@ impl Interner {
                 codes.pick(&self.find(&Column::String((**values).clone()), collation))
             }
             Column::Dictionary(dictionary) => self.find(&Column::String(dictionary.strings()), collation),
-            Column::Mixed(mixed) => {
-                let parts =
-                    Kind::ALL.map(|kind| mixed.child(kind).map_or(Vec::new(), |part| self.find(part, collation)));
-                let mut ids = Vec::with_capacity(column.len());
-                mixed.merge_values(&parts, &mut ids);
-                ids
-            }
+            Column::Mixed(mixed) => mixed.merge_values(|_, part| self.find(part, collation)),
             _ => identity::map(column, collation, |identity| self.get(identity)),
         }
     }
@@ -106,7 +97,7 @@ impl Interner {
     #[inline(always)]
     fn id(&mut self, identity: Identity<'_>) -> u32 {
         let id = match identity {
-            Identity::Integer(integer) if (integer as u64) < self.direct_range as u64 => {
+            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE as u64 => {
                 let index = integer as usize;
                 if index >= self.direct.len() {
                     self.direct.resize((index + 1).next_power_of_two(), UNSEEN);
@@ -129,13 +120,9 @@ impl Interner {
                 vec![self.id(identity::of_value(constant.get(), collation, &mut Vec::new())); *len]
             }
             Column::Dictionary(dictionary) => self.dictionary_ids(dictionary, collation),
-            Column::Mixed(mixed) => {
-                let parts =
-                    Kind::ALL.map(|kind| mixed.child(kind).map_or(Vec::new(), |part| self.ids(part, collation)));
-                let mut ids = Vec::with_capacity(column.len());
-                mixed.merge_values(&parts, &mut ids);
-                ids
-            }
+            Column::Mixed(mixed) => mixed.merge_values(|_, part| self.ids(part, collation)),
+            Column::Int(ints) => self.integer_ids(ints.values()),
+            Column::Long(longs) => self.integer_ids(longs.values()),
             _ => identity::map(
                 column,
                 collation,
@@ -145,21 +132,42 @@ impl Interner {
         }
     }
 
+    fn integer_ids<T: Copy + Into<i64>>(&mut self, integers: &[T]) -> Vec<u32> {
+        let direct = &self.direct[..];
+        let mut ids = cpu::map(integers, |integer| *direct.get(integer.into() as u64 as usize).unwrap_or(&UNSEEN));
+        complete(&mut ids, |row| self.id(Identity::Integer(integers[row].into())));
+        ids
+    }
+
     fn dictionary_ids(&mut self, Dictionary { codes, values }: &Dictionary, collation: &Collation) -> Vec<u32> {
         let known = self.dictionary.take().filter(|(known, _)| Arc::ptr_eq(known, values));
         let (_, mut by_code) = known.unwrap_or_else(|| (values.clone(), vec![UNSEEN; values.views().len()]));
-        let mut scratch = Vec::new();
-        let id = |&code: &u32| {
-            let id = &mut by_code[code as usize];
-            if *id == UNSEEN {
-                *id = self.id(identity::of_value(Value::String(values.value(code as usize)), collation, &mut scratch));
+        let (mut ids, mut scratch): (Vec<u32>, _) = (codes.pick(&by_code), Vec::new());
+        complete(&mut ids, |row| {
+            let code = codes[row] as usize;
+            if by_code[code] == UNSEEN {
+                by_code[code] = self.id(identity::of_value(Value::String(values.value(code)), collation, &mut scratch));
             }
-            *id
-        };
-        let ids = codes.iter().map(id).collect();
+            by_code[code]
+        });
         self.dictionary = Some((values.clone(), by_code));
         ids
     }
+}
+
+/// Fills in the ids that a first pass did not find. That pass only reads, so its cache misses overlap.
+#[inline]
+fn complete(ids: &mut [u32], mut id: impl FnMut(usize) -> u32) {
+    for &row in Rows::of(&masks::of(ids, |id| id == UNSEEN)).iter() {
+        ids[row as usize] = id(row as usize);
+    }
+}
+
+/// Two ids as one integer, which is small if they are.
+#[inline]
+fn pair(first: u32, second: u32) -> i64 {
+    let (first, second) = (i64::from(first), i64::from(second));
+    if (first < 1 << 10) & (second < 1 << 8) { first << 8 | second } else { (first << 32 | second) ^ i64::MIN }
 }
 
 /// The table for keys of one or more parts. Each part is numbered on its own, with its own fast path, and then the
@@ -172,21 +180,9 @@ pub struct KeyTable {
 impl KeyTable {
     pub const ABSENT: u32 = UNSEEN;
 
-    /// A table for a whole input.
     pub fn new(parts: usize) -> KeyTable {
-        KeyTable::with_direct_range(parts, DIRECT_RANGE)
-    }
-
-    /// A table for a scattered share of the keys, which would leave a direct array nearly empty.
-    pub fn sparse(parts: usize) -> KeyTable {
-        KeyTable::with_direct_range(parts, 0)
-    }
-
-    fn with_direct_range(parts: usize, direct_range: usize) -> KeyTable {
-        KeyTable {
-            parts: (0..parts).map(|_| Interner { direct_range, ..Interner::default() }).collect(),
-            pairs: (1..parts).map(|_| Interner::default()).collect(),
-        }
+        let interners = |count| (0..count).map(|_| Interner::default()).collect();
+        KeyTable { parts: interners(parts), pairs: interners(parts - 1) }
     }
 
     pub fn len(&self) -> usize {
@@ -198,7 +194,7 @@ impl KeyTable {
         let mut ids = self.parts[0].find(&columns[0], collation);
         for ((part, pairs), column) in self.parts[1..].iter().zip(&self.pairs).zip(&columns[1..]) {
             for (id, next) in ids.iter_mut().zip(part.find(column, collation)) {
-                *id = pairs.get(Identity::Integer(i64::from(*id) << 32 | i64::from(next)));
+                *id = pairs.get(Identity::Integer(pair(*id, next)));
             }
         }
         ids
@@ -209,9 +205,8 @@ impl KeyTable {
         let known = self.len();
         let mut ids = self.parts[0].ids(&columns[0], collation);
         for ((part, pairs), column) in self.parts[1..].iter_mut().zip(&mut self.pairs).zip(&columns[1..]) {
-            for (id, next) in ids.iter_mut().zip(part.ids(column, collation)) {
-                *id = pairs.id(Identity::Integer(i64::from(*id) << 32 | i64::from(next)));
-            }
+            let both = ids.iter().zip(part.ids(column, collation)).map(|(&id, next)| pair(id, next));
+            ids = pairs.integer_ids(&both.collect::<Vec<_>>());
         }
         // The last slot takes the rows of known keys, which spares the loop a branch.
         let mut first_rows = vec![0; self.len() - known + 1];

@@ -1,23 +1,21 @@
 //! `$group`.
 //!
 //! Each thread numbers the keys that it meets and updates its own accumulators, one vector for all groups. At the end
-//! the groups are partitioned by the hash of their keys, and the partitions are merged in parallel.
+//! the threads' keys are matched, and the accumulators are merged in parallel, a block of the result at a time.
 
 mod accumulator;
 mod collect;
+mod equals;
 mod heaps;
 mod identity;
 mod interner;
 mod sum;
 
-use std::hash::BuildHasher;
-
-pub use accumulator::Buckets;
-use accumulator::{Accumulator, Input, Share};
+use accumulator::{Accumulator, Input, Merge};
 use aggrow_column::{Batch, Column, Morsels, Objects, Rows};
 use aggrow_plan::Group;
 use aggrow_value::{Collation, PathSet, Result};
-use foldhash::quality::FixedState;
+use equals::Equals;
 pub use interner::KeyTable;
 use rayon::prelude::*;
 
@@ -25,11 +23,6 @@ use crate::eval::Scope;
 use crate::row_errors::first_error;
 use crate::schedule::drain;
 use crate::stream::{Operator, Stream, deferred};
-use crate::tuned;
-
-/// The groups to aim at in a partition: few enough that its table stays in a core's own cache.
-const PARTITION_GROUPS: usize = tuned(1 << 14, 16);
-const MAX_PARTITIONS: usize = 1024;
 
 pub fn group(input: Stream, stage: Group, operator: Operator) -> Stream {
     deferred(move || {
@@ -56,26 +49,23 @@ struct Grouper<'a> {
 /// One thread's groups.
 struct Table {
     ids: KeyTable,
-    /// For each part of the key, its first value in each group, in chunks.
-    keys: Vec<Vec<Column>>,
-    first_positions: Vec<u64>,
+    arrivals: Vec<Arrival>,
     accumulators: Vec<Box<dyn Accumulator>>,
 }
 
-/// One thread's groups at the end of the input.
-struct Sealed {
+/// The groups that one batch has added to a table, in the order of their first rows.
+struct Arrival {
+    position: u64,
+    groups: Vec<u32>,
+    /// The parts of their keys.
     keys: Vec<Column>,
-    first_positions: Vec<u64>,
-    accumulators: Vec<Box<dyn Accumulator>>,
-    /// The groups in each partition.
-    partitions: Vec<Rows>,
 }
 
 impl Grouper<'_> {
     fn table(&self) -> Table {
         let parts = self.stage.key.parts.len();
         let accumulators = self.stage.accumulations.iter().map(accumulator::new).collect();
-        Table { ids: KeyTable::new(parts), keys: vec![Vec::new(); parts], first_positions: Vec::new(), accumulators }
+        Table { ids: KeyTable::new(parts), arrivals: Vec::new(), accumulators }
     }
 
     /// The `_id` that the parts of a key make.
@@ -94,11 +84,20 @@ impl Grouper<'_> {
             *only = only.missing_as_null();
         }
         let (groups, first_rows) = table.ids.intern(&parts, self.collation);
-        table.first_positions.extend(first_rows.iter().map(|&row| position + u64::from(row)));
-        let first_rows = Rows::from(first_rows);
-        let new_keys: Vec<Column> = parts.iter().map(|part| part.take(&first_rows).compacted()).collect();
+        let keys_at = |rows: Vec<u32>| {
+            let rows = Rows::from(rows);
+            parts.iter().map(|part| part.take(&rows).compacted()).collect::<Vec<Column>>()
+        };
+        let new_keys = keys_at(first_rows.clone());
         if !first_rows.is_empty() {
-            table.keys.iter_mut().zip(&new_keys).for_each(|(chunks, new)| chunks.push(new.clone()));
+            let (is_sorted, mut rows) = (first_rows.is_sorted(), first_rows);
+            rows.sort_unstable();
+            let groups = rows.iter().map(|&row| groups[row as usize]).collect();
+            table.arrivals.push(Arrival {
+                position,
+                groups,
+                keys: if is_sorted { new_keys.clone() } else { keys_at(rows) },
+            });
         }
         let (new_ids, group_count) = (&self.id(new_keys), table.ids.len());
         for (accumulation, state) in self.stage.accumulations.iter().zip(&mut table.accumulators) {
@@ -109,76 +108,64 @@ impl Grouper<'_> {
         Ok(())
     }
 
-    fn seal(&self, table: Table, partition_count: usize) -> Sealed {
-        let Table { keys, first_positions, mut accumulators, .. } = table;
-        accumulators.iter_mut().for_each(|state| state.seal());
-        let keys: Vec<Column> = keys.iter().map(|chunks| Column::concat(chunks)).collect();
-        let mut hashes = vec![0u64; first_positions.len()];
-        for part in keys.iter().filter(|_| partition_count > 1) {
-            let of_part = identity::map(part, self.collation, |identity| FixedState::default().hash_one(identity));
-            hashes.iter_mut().zip(of_part).for_each(|(hash, next)| *hash = hash.wrapping_mul(31).wrapping_add(next));
-        }
-        let mut partitions = vec![Vec::with_capacity(hashes.len() / partition_count * 9 / 8); partition_count];
-        (0..).zip(hashes).for_each(|(group, hash)| partitions[hash as usize & (partition_count - 1)].push(group));
-        Sealed { keys, first_positions, accumulators, partitions: partitions.into_iter().map(Rows::from).collect() }
-    }
-
-    /// The finished documents of one partition, and the position of each one's first input.
-    fn merge(&self, tables: &[Sealed], partition: usize) -> Result<(Column, Vec<u64>)> {
-        let mut ids = KeyTable::sparse(self.stage.key.parts.len());
-        // For each merged group, the position, table and group there of its first document.
-        let mut firsts: Vec<(u64, u32, u32)> = Vec::new();
-        let mut targets = Vec::new();
-        for (number, table) in (0..).zip(tables) {
-            let from = &table.partitions[partition];
-            let to = match tables.len() {
-                1 => (0..from.len() as u32).collect(),
-                _ => ids.intern(&table.keys.iter().map(|part| part.take(from)).collect::<Vec<_>>(), self.collation).0,
-            };
-            firsts.resize(ids.len().max(to.len()), (u64::MAX, 0, 0));
-            for (&from, &to) in from.iter().zip(&to) {
-                firsts[to as usize] = firsts[to as usize].min((table.first_positions[from as usize], number, from));
-            }
-            targets.push(to);
-        }
-        let key_part = |part: usize| {
-            let columns: Vec<&Column> = tables.iter().map(|table| &table.keys[part]).collect();
-            Column::gather(&columns, firsts.iter().map(|&(_, table, group)| (table, group)))
+    /// Numbers the groups of all threads in the order of their first rows, and gives their `_id`s by that number.
+    fn unite(&self, tables: &mut [Table]) -> (Merge<'_>, Vec<Column>) {
+        let own = |(thread, table): (usize, &mut Table)| {
+            std::mem::take(&mut table.arrivals).into_iter().map(move |arrival| (thread, arrival))
         };
-        let mut fields = vec![("_id".into(), self.id((0..self.stage.key.parts.len()).map(key_part).collect()))];
-        for (index, accumulation) in self.stage.accumulations.iter().enumerate() {
-            let share = |(table, to)| -> Share<'_, dyn Accumulator> {
-                let (table, to): (&Sealed, &Vec<u32>) = (table, to);
-                Share { state: &*table.accumulators[index], from: &table.partitions[partition], to }
-            };
-            let shares: Vec<_> = tables.iter().zip(&targets).map(share).collect();
-            let results = shares[0].state.merge(&shares, firsts.len(), self.collation);
-            fields.push((accumulation.name.clone(), results.map_err(|error| error.at(accumulation.span))?));
-        }
-        Ok((Objects::uniform(firsts.len(), fields).into(), firsts.into_iter().map(|(position, ..)| position).collect()))
+        let mut arrivals: Vec<(usize, Arrival)> = tables.iter_mut().enumerate().flat_map(own).collect();
+        arrivals.sort_unstable_by_key(|(_, arrival)| arrival.position);
+        let part = |part: usize| {
+            Column::concat(&arrivals.iter().map(|(_, arrival)| arrival.keys[part].clone()).collect::<Vec<_>>())
+        };
+        let keys: Vec<Column> = (0..self.stage.key.parts.len()).map(part).collect();
+        let equals = if tables.len() == 1 { Equals::none(keys[0].len()) } else { Equals::new(&keys, self.collation) };
+        let (firsts, mut numbers) = (Rows::of(&equals.are_first()), vec![0; keys[0].len()]);
+        (0..).zip(firsts.iter()).for_each(|(number, &row)| numbers[row as usize] = number);
+        let targets = |(thread, table): (usize, &Table)| {
+            let (mut targets, mut start) = (vec![0; table.ids.len()], 0);
+            for (owner, Arrival { groups, .. }) in &arrivals {
+                if *owner == thread {
+                    (start..)
+                        .zip(groups)
+                        .for_each(|(row, &group)| targets[group as usize] = numbers[equals.first(row)]);
+                }
+                start += groups.len();
+            }
+            targets
+        };
+        let merge = Merge::new(firsts.len(), tables.par_iter().enumerate().map(targets).collect(), self.collation);
+        let ids = merge
+            .blocks()
+            .map(|(_, groups)| self.id(keys.iter().map(|part| part.take(&firsts.slice(groups.clone()))).collect()));
+        let ids = ids.collect();
+        (merge, ids)
     }
 
     fn finish(&self, mut tables: Vec<Table>, operator: &Operator) -> Result<Morsels> {
         tables.retain(|table| table.ids.len() > 0);
-        let Some(most) = tables.iter().map(|table| table.ids.len()).max() else {
+        if tables.is_empty() {
             return Ok(Box::new(std::iter::empty()));
-        };
-        // Even a few groups are shared between the threads, since each may hold much.
-        let shared = most.min(2 * tables.len() - 1);
-        let count = (most / PARTITION_GROUPS).max(shared).next_power_of_two().min(MAX_PARTITIONS);
-        let tables: Vec<Sealed> = tables.into_par_iter().map(|table| self.seal(table, count)).collect();
-        let merged: Vec<_> = (0..count).into_par_iter().map(|partition| self.merge(&tables, partition)).collect();
-        let (documents, positions): (Vec<Column>, Vec<Vec<u64>>) = merged.into_iter().collect::<Result<_>>()?;
-        let mut places: Vec<(u64, u32, u32)> = Vec::with_capacity(positions.iter().map(Vec::len).sum());
-        for (partition, positions) in (0..).zip(positions) {
-            places.extend((0..).zip(positions).map(|(row, position)| (position, partition, row)));
         }
-        if self.stage.ordered {
-            places.par_sort_unstable_by_key(|&(position, ..)| position);
+        let (merge, ids) = self.unite(&mut tables);
+        let mut blocks: Vec<Objects> =
+            ids.into_iter().map(|ids| Objects::uniform(ids.len(), vec![("_id".into(), ids)])).collect();
+        let mut threads: Vec<_> = tables.into_iter().map(|table| table.accumulators.into_iter()).collect();
+        for accumulation in &self.stage.accumulations {
+            let mut states: Vec<_> = threads.iter_mut().filter_map(Iterator::next).collect();
+            let results = states.remove(0).merge(states, &merge).map_err(|error| error.at(accumulation.span))?;
+            blocks
+                .iter_mut()
+                .zip(results)
+                .for_each(|(block, values)| block.fields.push((accumulation.name.clone(), values)));
         }
-        Ok(operator.emit(places.len(), move |rows| {
-            let places = places[rows].iter().map(|&(_, partition, row)| (partition, row));
-            Batch::new(Column::gather(&documents.iter().collect::<Vec<_>>(), places))
+        let bits = merge.block_bits;
+        Ok(operator.emit(merge.groups, move |rows| {
+            let piece = |block: usize| {
+                let (start, objects) = (block << bits, &blocks[block]);
+                Column::from(objects.clone()).slice(rows.start.saturating_sub(start)..objects.len.min(rows.end - start))
+            };
+            Batch::new(Column::concat(&(rows.start >> bits..=(rows.end - 1) >> bits).map(piece).collect::<Vec<_>>()))
         }))
     }
 }

@@ -1,10 +1,16 @@
 //! `$sum`, `$avg` and `$count`: one vector for each kind of number, allocated when that kind first appears.
 
+use std::ops::Range;
+
 use aggrow_column::Column;
-use aggrow_value::{Collation, DoubleDouble, Result, Sum, Value};
+use aggrow_value::{DoubleDouble, Result, Sum, Value};
 use hashbrown::HashMap;
 
-use super::accumulator::{Accumulator, Input, Share, downcast};
+use rayon::prelude::*;
+
+use super::accumulator::{Accumulator, Input, Merge, states};
+use crate::buckets::Buckets;
+use crate::kernels::narrowed;
 
 #[derive(Default)]
 pub struct Sums {
@@ -33,10 +39,16 @@ impl Sums {
                 return;
             }
             Column::Constant(constant, _) => match constant.get() {
+                Value::Int(int) if group_count == 1 => {
+                    self.add_integers([i64::from(int) * groups.len() as i64].into_iter(), groups, 1)
+                }
                 Value::Int(int) => self.add_integers(std::iter::repeat(int.into()), groups, group_count),
                 number if number.is_number() => return self.add(&column.expanded(), groups, group_count),
                 _ => return,
             },
+            Column::Int(array) if group_count == 1 => {
+                self.add_integers([array.values().iter().map(|&int| i64::from(int)).sum()].into_iter(), groups, 1)
+            }
             Column::Int(array) => self.add_integers(array.values().iter().map(|&int| int.into()), groups, group_count),
             Column::Long(array) => {
                 self.add_integers(array.values().iter().copied(), groups, group_count);
@@ -44,10 +56,8 @@ impl Sums {
             }
             Column::Double(array) => {
                 self.doubles.resize(group_count, DoubleDouble::default());
-                groups
-                    .iter()
-                    .zip(array.values())
-                    .for_each(|(&group, &double)| self.doubles[group as usize].add(double));
+                let totals = &mut self.doubles[..];
+                groups.iter().zip(array.values()).for_each(|(&group, &double)| totals[group as usize].add(double));
                 mark(&mut self.has_double, groups, group_count);
             }
             Column::Other(_) => {
@@ -62,15 +72,17 @@ impl Sums {
         }
         if self.averages {
             self.counts.resize(group_count, 0);
-            groups.iter().for_each(|&group| self.counts[group as usize] += 1);
+            let counts = &mut self.counts[..];
+            groups.iter().for_each(|&group| counts[group as usize] += 1);
         }
     }
 
     #[inline]
     fn add_integers(&mut self, integers: impl Iterator<Item = i64>, groups: &[u32], group_count: usize) {
         self.integers.resize(group_count, 0);
+        let totals = &mut self.integers[..];
         for (&group, integer) in groups.iter().zip(integers) {
-            let total = &mut self.integers[group as usize];
+            let total = &mut totals[group as usize];
             match total.checked_add(integer) {
                 Some(sum) => *total = sum,
                 None => self.rare.entry(group).or_default().integers += i128::from(std::mem::replace(total, integer)),
@@ -109,11 +121,41 @@ impl Accumulator for Sums {
         Ok(())
     }
 
-    fn merge(&self, shares: &[Share<'_, dyn Accumulator>], groups: usize, _: &Collation) -> Result<Column> {
-        let mut sums = vec![Sum::default(); groups];
-        for share in downcast::<Sums>(shares) {
-            share.pairs().for_each(|(from, to)| share.state.add_group_to(from, &mut sums[to]));
-        }
-        Ok(sums.iter().map(if self.averages { Sum::average } else { Sum::total }).collect())
+    fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
+        let (averages, states) = (self.averages, states(*self, others));
+        let file = |targets: &Vec<u32>| {
+            merge.by_block(targets.len(), |own| {
+                targets[own.clone()].iter().zip(own).map(|(&to, from)| (to, [from as u32, to]))
+            })
+        };
+        let moves: Vec<Buckets<[u32; 2]>> = merge.targets.par_iter().map(file).collect();
+        let are_ints = !averages
+            && states.iter().all(|own| own.has_long.is_empty() && own.doubles.is_empty() && own.rare.is_empty());
+        let finish = |(block, groups): (usize, Range<usize>)| {
+            let each = |add: &mut dyn FnMut(&Sums, &[[u32; 2]])| {
+                states.iter().zip(&moves).for_each(|(own, moves)| add(own, moves.get(block)))
+            };
+            if are_ints {
+                let (mut totals, mut overflows) = (vec![0i64; groups.len()], false);
+                each(&mut |own, moves| {
+                    for &[from, to] in moves {
+                        let total = &mut totals[to as usize - groups.start];
+                        let (sum, overflowed) = total.overflowing_add(*own.integers.get(from as usize).unwrap_or(&0));
+                        (*total, overflows) = (sum, overflows | overflowed);
+                    }
+                });
+                if !overflows {
+                    return narrowed(&totals);
+                }
+            }
+            let mut sums = vec![Sum::default(); groups.len()];
+            each(&mut |own, moves| {
+                moves
+                    .iter()
+                    .for_each(|&[from, to]| own.add_group_to(from as usize, &mut sums[to as usize - groups.start]));
+            });
+            sums.iter().map(if averages { Sum::average } else { Sum::total }).collect()
+        };
+        Ok(merge.blocks().map(finish).collect())
     }
 }

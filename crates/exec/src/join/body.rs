@@ -12,8 +12,8 @@ use arrow::buffer::BooleanBuffer;
 use crate::eval::Scope;
 use crate::group::group;
 use crate::physical::StreamBuilder;
-use crate::sort::Ordered;
-use crate::sort::keys::key_columns;
+use crate::sort::arrange;
+use crate::sort::keys::Keys;
 use crate::stream::{Collected, LazyStep, Operator, Step};
 
 /// `S` is a [`LazyStep`] until the join starts.
@@ -96,8 +96,8 @@ impl BodyStage {
                 if let Some(by) = by {
                     let by =
                         SortBy([SortKey::metadata(Variable::OWNER, false)].into_iter().chain(by.0.clone()).collect());
-                    rows =
-                        Ordered::new(&key_columns(&by, &batch, false, &operator.collation)?, &operator.collation).rows;
+                    let keys = Keys::of(&by, &batch, false, &operator.collation)?;
+                    rows = arrange(&keys, batch.len(), 0..batch.len(), &operator.collation);
                 }
                 let places = owners.chunk_by(|a, b| a == b).flat_map(|run| 0..run.len() as u64);
                 let kept: BooleanBuffer = places.map(|place| (*skip..*end).contains(&place)).collect();
@@ -122,8 +122,7 @@ fn grouped(stage: &Group, mut batch: Batch, outer: &Batch, operator: &Operator) 
     let names: Vec<_> = (0..parts.len()).map(|index| index.to_string().into()).collect();
     let key = GroupKey { parts, names: Some(names.clone()) };
     let input = Collected { batches: vec![batch], error: None }.stream();
-    let groups =
-        group(input, Group { key, ordered: true, accumulations: stage.accumulations.clone() }, operator.clone());
+    let groups = group(input, Group { key, accumulations: stage.accumulations.clone() }, operator.clone());
     let groups = Collected::new(groups).whole()?.documents;
     let mut parts = names.into_iter().map(|name| groups.descend(&["_id".into(), name]));
     let owners =

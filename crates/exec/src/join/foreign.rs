@@ -9,8 +9,8 @@ use arrow::buffer::BooleanBuffer;
 
 use super::index::{Index, check_sought};
 use super::keys::{Keys, Reading};
+use crate::buckets::Buckets;
 use crate::eval::Scope;
-use crate::group::Buckets;
 use crate::row_errors::first_error;
 use crate::stream::Collected;
 

@@ -4,7 +4,8 @@ use aggrow_column::{Column, Kind};
 use aggrow_value::{Code, Collation, Result, ensure};
 
 use super::keys::Keys;
-use crate::group::{Buckets, KeyTable};
+use crate::buckets::Buckets;
+use crate::group::KeyTable;
 
 pub struct Index {
     table: KeyTable,
@@ -16,9 +17,8 @@ impl Index {
     pub fn new(keys: &Keys, collation: &Collation) -> Index {
         let mut table = KeyTable::new(keys.parts.len());
         let (ids, _) = table.intern(&keys.parts, collation);
-        let filed = Buckets::new(table.len(), || {
-            ids.iter().zip(keys.rows.iter()).map(|(&id, &row)| (id as usize, row..row + 1))
-        });
+        let filed =
+            Buckets::new(table.len(), || ids.iter().zip(keys.rows.iter()).map(|(&id, &row)| (id as usize, row)));
         Index { table, filed }
     }
 
@@ -26,7 +26,7 @@ impl Index {
     pub fn find(&self, keys: &Keys, len: usize, collation: &Collation) -> Buckets<u32> {
         let ids = self.table.find(&keys.parts, collation);
         let found = || keys.rows.iter().zip(&ids).filter(|&(_, &id)| id != KeyTable::ABSENT);
-        Buckets::new(len, || found().map(|(&row, &id)| (row as usize, id..id + 1)))
+        Buckets::new(len, || found().map(|(&row, &id)| (row as usize, id)))
     }
 
     #[inline]

@@ -6,11 +6,11 @@ mod arithmetic;
 mod array;
 pub mod compare;
 mod dates;
-pub mod masks;
 mod operand;
 
 use aggrow_column::Column;
 use aggrow_value::Collation;
+pub use arithmetic::narrowed;
 
 /// Takes the function's name and its arguments. A named argument is a missing constant only if the call leaves it out.
 pub type Kernel = fn(&str, &[Column], &Collation) -> Option<Column>;

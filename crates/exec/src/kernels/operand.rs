@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use aggrow_column::Column;
+use aggrow_column::{Column, masks};
 use aggrow_value::Value;
 use arrow::buffer::BooleanBuffer;
 
@@ -65,7 +65,10 @@ impl<T: Copy> Operand<'_, T> {
 
     #[inline]
     pub fn mask(&self, other: &Self, len: usize, test: impl Fn(T, T) -> bool) -> BooleanBuffer {
-        let truths = self.zip(other, len, test);
-        BooleanBuffer::collect_bool(truths.len(), |row| truths[row])
+        match (self, other) {
+            (&Operand::One(a), Operand::Many(b)) => masks::of(b, move |b| test(a, b)),
+            (Operand::Many(a), &Operand::One(b)) => masks::of(a, move |a| test(a, b)),
+            _ => masks::of(&self.zip(other, len, test), |truth| truth),
+        }
     }
 }

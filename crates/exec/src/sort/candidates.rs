@@ -1,120 +1,109 @@
-//! The rows that a sort or a heap is holding: their keys as bytes, and what is to be output for them as columns.
+//! Rows that may be among the best of their groups, and the heap that selects from them.
 
-use aggrow_column::{Column, Rows};
-use aggrow_value::sort_key;
+use std::cmp::Ordering;
 
-/// Every key ends with its row's position, which breaks ties and makes all keys distinct.
-const POSITION_BYTES: usize = 8;
+use aggrow_column::{Column, Heads, Rows, pieces};
+use aggrow_value::Collation;
 
-/// Refers to a candidate. It is small, so that ordering entries rarely leaves the cache.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Entry {
-    /// Eight bytes of the key: its head, until a sort moves on to later ones.
-    pub word: u64,
-    /// Which thread's candidates hold it. It is set when they are merged.
-    pub part: u32,
-    pub slot: u32,
-}
+use super::keys::{Keys, keep};
+use crate::tuned;
+
+/// Up to this many winners, a heap of them beats partitioning all the candidates.
+const MAX_HEAP: usize = tuned(24, 3);
 
 pub struct Candidates {
-    keys: Vec<u8>,
-    /// Where each slot's key starts, and where the last one ends.
-    bounds: Vec<usize>,
-    /// The outputs, in the order of the slots.
-    chunks: Vec<Column>,
+    pub keys: Keys,
+    /// Of two rows with equal keys, the one with the lower position wins. With no keys it is the head.
+    pub positions: Vec<u64>,
+    pub groups: Vec<u32>,
+    pub outputs: Column,
 }
 
-impl Default for Candidates {
-    fn default() -> Candidates {
-        Candidates { keys: Vec::new(), bounds: vec![0], chunks: Vec::new() }
-    }
+/// Refers to a candidate. It is small, and its head settles most comparisons.
+#[derive(Clone, Copy, Default)]
+pub struct Entry {
+    pub head: u64,
+    pub row: u32,
+    pub group: u32,
 }
 
 impl Candidates {
-    #[inline]
     pub fn len(&self) -> usize {
-        self.bounds.len() - 1
+        self.positions.len()
     }
 
-    /// Takes a slot for the key that `write` appends. Its output must follow, by `push_outputs`.
-    #[inline]
-    pub fn push_key(&mut self, position: u64, write: impl FnOnce(&mut Vec<u8>)) -> Entry {
-        let start = self.keys.len();
-        write(&mut self.keys);
-        let word = sort_key::head(&self.keys[start..]);
-        self.keys.extend_from_slice(&position.to_be_bytes());
-        self.bounds.push(self.keys.len());
-        Entry { word, part: 0, slot: self.len() as u32 - 1 }
+    pub fn concat(parts: Vec<Candidates>) -> Candidates {
+        let parts = parts.into_iter().map(|part| ((part.keys, part.positions), (part.groups, part.outputs)));
+        let ((keys, positions), (groups, outputs)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) = parts.unzip();
+        Candidates {
+            positions: pieces::join_owned(positions),
+            keys: Keys::concat(keys),
+            groups: pieces::join_owned(groups),
+            outputs: Column::concat(&outputs),
+        }
     }
 
-    /// Gives the last slot back.
-    #[inline]
-    pub fn pop_key(&mut self) {
-        self.bounds.pop();
-        self.keys.truncate(self.bounds[self.len()]);
+    /// Those rows, which rise.
+    pub fn keep(&self, rows: &Rows) -> Candidates {
+        let (keys, outputs) = (self.keys.keep(rows), keep(&self.outputs, rows));
+        Candidates { keys, positions: rows.pick(&self.positions), groups: rows.pick(&self.groups), outputs }
     }
 
-    /// Adds the outputs of the newest slots, without pinning the batch that they come from.
-    pub fn push_outputs(&mut self, outputs: &Column) {
-        self.chunks.extend((!outputs.is_empty()).then(|| outputs.compacted()));
+    pub fn heads(&self, collation: &Collation) -> Vec<u64> {
+        match self.keys.0.first() {
+            Some((column, descending)) => Heads::default().of(column, *descending, collation),
+            None => self.positions.clone(),
+        }
     }
 
-    /// The key with its position.
-    #[inline]
-    pub fn key(&self, slot: u32) -> &[u8] {
-        &self.keys[self.bounds[slot as usize]..self.bounds[slot as usize + 1]]
-    }
-
-    /// The key without its position.
-    #[inline]
-    pub fn sort_bytes(&self, slot: u32) -> &[u8] {
-        let key = self.key(slot);
-        &key[..key.len() - POSITION_BYTES]
-    }
-
-    pub fn position(&self, slot: u32) -> u64 {
-        u64::from_be_bytes(*self.key(slot).last_chunk().expect("a key ends with a position"))
-    }
-
-    /// Whether `left` sorts before `right`. The usual outcome needs no branch that depends on the data.
     #[inline(always)]
-    pub fn is_before(&self, left: Entry, right: Entry) -> bool {
-        if left.word == right.word { self.is_key_before(left.slot, right.slot) } else { left.word < right.word }
+    pub fn order(&self, a: &Entry, b: &Entry, collation: &Collation) -> Ordering {
+        if a.head == b.head {
+            self.order_of_rows(a.row as usize, b.row as usize, collation)
+        } else {
+            a.head.cmp(&b.head)
+        }
     }
 
     #[inline(never)]
-    fn is_key_before(&self, left: u32, right: u32) -> bool {
-        self.key(left) < self.key(right)
+    fn order_of_rows(&self, a: usize, b: usize, collation: &Collation) -> Ordering {
+        self.keys.compare(a, &self.keys, b, collation).then_with(|| self.positions[a].cmp(&self.positions[b]))
     }
 
-    /// The head that a later row must be below to beat this one. If the head is the whole key, an equal head is a tie,
-    /// which the later row loses; so even input that is all ties never gets past the one compare.
+    /// Moves the best `n` entries to the front, and gives them. If there are that many, their worst is the first.
     #[inline]
-    pub fn head_to_beat(&self, entry: Entry) -> u64 {
-        entry.word + u64::from(self.sort_bytes(entry.slot).len() > 8)
-    }
-
-    /// Drops all but these entries' slots, and renumbers them.
-    pub fn retain<'a>(&mut self, entries: impl Iterator<Item = &'a mut Entry>) {
-        let (mut kept, mut slots) = (Candidates::default(), Vec::new());
-        for entry in entries {
-            kept.keys.extend_from_slice(self.key(entry.slot));
-            kept.bounds.push(kept.keys.len());
-            slots.push(entry.slot);
-            entry.slot = slots.len() as u32 - 1;
+    pub fn select<'a>(&self, entries: &'a mut [Entry], n: usize, collation: &Collation) -> &'a mut [Entry] {
+        if entries.len() < n {
+            return entries;
         }
-        kept.push_outputs(&Column::concat(&self.chunks).take(&Rows::from(slots)));
-        *self = kept;
+        if n > MAX_HEAP {
+            entries.select_nth_unstable_by(n - 1, |a, b| self.order(a, b, collation));
+            entries.swap(0, n - 1);
+            return &mut entries[..n];
+        }
+        let (heap, others) = entries.split_at_mut(n);
+        (0..n / 2).rev().for_each(|at| self.sift_down(heap, at, heap[at], collation));
+        for entry in others {
+            if self.order(entry, &heap[0], collation).is_lt() {
+                self.sift_down(heap, 0, *entry, collation);
+            }
+        }
+        heap
     }
 
-    /// Ends the input, and readies the outputs for [`gather`].
-    pub fn seal(&mut self) {
-        self.chunks = vec![Column::concat(&self.chunks)];
+    /// Puts `entry` in the hole at `at` of a heap whose worst entry is first.
+    #[inline(always)]
+    fn sift_down(&self, heap: &mut [Entry], mut at: usize, entry: Entry, collation: &Collation) {
+        loop {
+            let mut child = 2 * at + 1;
+            if child + 1 < heap.len() {
+                child += usize::from(self.order(&heap[child], &heap[child + 1], collation).is_lt());
+            }
+            if child >= heap.len() || self.order(&heap[child], &entry, collation).is_lt() {
+                return heap[at] = entry;
+            }
+            heap[at] = heap[child];
+            at = child;
+        }
     }
-}
-
-/// The outputs of entries from sealed candidates.
-pub fn gather(parts: &[&Candidates], entries: &[Entry]) -> Column {
-    let outputs: Vec<&Column> = parts.iter().map(|part| &part.chunks[0]).collect();
-    Column::gather(&outputs, entries.iter().map(|entry| (entry.part, entry.slot)))
 }

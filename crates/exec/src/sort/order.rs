@@ -1,104 +1,172 @@
-//! Orders entries by their keys, eight bytes at a time.
+//! Orders rows by their keys: a stable radix sort, from the most significant digit.
 //!
-//! Entries are ordered by the word that they carry. Only a run of equal words loads its next eight bytes, so no
-//! comparison follows a pointer, and each part of a key is read at most once.
+//! Digits are taken from the range that the words span, so constant bits cost nothing. Only a run of equal words loads
+//! its next ones, and only the buckets that hold wanted places are looked at again.
 
 use std::ops::Range;
 
-use aggrow_value::sort_key;
+use aggrow_column::Rows;
+use aggrow_value::Collation;
 use rayon::prelude::*;
 
-use super::candidates::{Candidates, Entry};
+use super::keys::Keys;
+use super::words::{WORD_BYTES, Words, with_word};
+use crate::buckets::{Buckets, SHARE, shares};
 use crate::tuned;
 
-/// Below this many entries, splitting the work between threads costs more than it saves.
-const PARALLEL: usize = tuned(1 << 15, 64);
+/// Up to this many entries, an insertion sort beats another pass.
+const SMALL: usize = tuned(24, 3);
 
-/// Up to this many entries with equal words, comparing whole keys beats another pass.
-const SMALL_RUN: usize = tuned(12, 3);
+/// More buckets than this would not all have a line in the core's own cache.
+const MAX_DIGIT_BITS: u32 = tuned(11, 3) as u32;
 
-/// Past this many equal bytes, whole keys are compared, which bounds the recursion.
-const MAX_DEPTH: usize = 256;
+/// Past this many equal bytes of a key, whole rows are compared, which bounds the recursion.
+const MAX_DEPTH: usize = tuned(256, 20);
 
-/// Rearranges the entries so that those in `wanted` are where a full sort would put them, with all lesser ones before
-/// and all greater ones after. An empty range just splits them there. It overwrites their words.
-pub fn arrange(entries: &mut [Entry], wanted: Range<usize>, parts: &[&Candidates]) {
-    Arranger { parts }.arrange(entries, wanted, 0);
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+struct Entry {
+    word: u64,
+    row: u32,
 }
 
-struct Arranger<'a> {
-    parts: &'a [&'a Candidates],
+/// Which words the entries hold: those of a key, from a byte on.
+#[derive(Clone, Copy)]
+struct Level {
+    key: usize,
+    depth: usize,
 }
 
-impl Arranger<'_> {
-    #[inline]
-    fn key(&self, entry: &Entry) -> &[u8] {
-        self.parts[entry.part as usize].key(entry.slot)
+/// The rows at the `wanted` places of the order of `len` rows. Equal ones are in the order of their numbers.
+pub fn arrange(keys: &Keys, len: usize, wanted: Range<usize>, collation: &Collation) -> Rows {
+    if len <= SMALL {
+        let mut rows = Vec::from_iter(0..len as u32);
+        rows.sort_by(|&a, &b| keys.compare(a as usize, keys, b as usize, collation));
+        return rows[wanted].to_vec().into();
     }
+    let mut words: Vec<Words> =
+        keys.0.iter().filter_map(|(column, descending)| Words::new(column, *descending, collation)).collect();
+    // A last key that rises with the rows, as ids and times often do, says no more than their numbers.
+    while words.pop_if(|last| last.is_sorted(len)).is_some() {}
+    let Some(first) = words.first() else { return (wanted.start as u32..wanted.end as u32).collect() };
+    let mut filed = with_word!(first, 0, |word| {
+        let entries = |rows: Range<usize>| rows.map(move |row| Entry { word: word(row), row: row as u32 });
+        by_digit(len, extremes(len, entries), entries)
+    });
+    let sorter = Sorter { keys, words: &words, collation };
+    sorter.buckets(&mut filed.items, &filed.offsets, wanted.clone(), Level { key: 0, depth: 0 });
+    filed.items[wanted].par_iter().with_min_len(SHARE).map(|entry| entry.row).collect::<Vec<_>>().into()
+}
 
-    /// The words hold the bytes at `depth`, and all bytes before those are equal.
-    fn arrange(&self, entries: &mut [Entry], wanted: Range<usize>, depth: usize) {
-        if wanted.start >= entries.len() {
-            return;
-        }
-        let start = if wanted.start > 0 { split(entries, wanted.start).start } else { 0 };
-        let entries = &mut entries[start..];
-        let wanted = wanted.start - start..wanted.end - start;
-        let end = if wanted.end < entries.len() { split(entries, wanted.end).end } else { entries.len() };
-        let entries = &mut entries[..end];
-        if entries.len() >= PARALLEL && wanted.len() >= PARALLEL {
-            entries.par_sort_unstable_by_key(|entry| entry.word);
-        } else {
-            entries.sort_unstable_by_key(|entry| entry.word);
-        }
-        let base = entries.as_ptr() as usize;
-        let refine = |run: &mut [Entry]| {
-            if run.len() > 1 {
-                let offset = (run.as_ptr() as usize - base) / size_of::<Entry>();
-                let len = run.len();
-                let within = |bound: usize| bound.saturating_sub(offset).min(len);
-                self.refine(run, within(wanted.start)..within(wanted.end), depth);
-            }
+fn extremes<I: Iterator<Item = Entry>>(len: usize, entries: impl Fn(Range<usize>) -> I + Sync) -> (u64, u64) {
+    let (none, both) = ((u64::MAX, 0), |a: (u64, u64), b: (u64, u64)| (a.0.min(b.0), a.1.max(b.1)));
+    let of = |range| entries(range).map(|entry| (entry.word, entry.word)).fold(none, both);
+    if len < 2 * SHARE { of(0..len) } else { shares(len).map(of).reduce(|| none, both) }
+}
+
+fn by_digit<I>(len: usize, (least, greatest): (u64, u64), entries: impl Fn(Range<usize>) -> I + Sync) -> Buckets<Entry>
+where
+    I: Iterator<Item = Entry>,
+{
+    let shift = (u64::BITS - (greatest - least).leading_zeros()).saturating_sub((len.ilog2() + 1).min(MAX_DIGIT_BITS));
+    let digit = move |word: u64| ((word - least) >> shift) as usize;
+    Buckets::shared(digit(greatest) + 1, len, |range| entries(range).map(move |entry| (digit(entry.word), entry)))
+}
+
+/// The part of `wanted` that lies in `part`, counted from its start.
+fn within(wanted: &Range<usize>, part: Range<usize>) -> Range<usize> {
+    let [start, end] = [wanted.start, wanted.end].map(|place| place.clamp(part.start, part.end) - part.start);
+    start..end
+}
+
+struct Sorter<'a> {
+    keys: &'a Keys,
+    words: &'a [Words],
+    collation: &'a Collation,
+}
+
+impl Sorter<'_> {
+    /// Finishes entries that are filed by a digit. Small buckets that are neighbours go together.
+    fn buckets(&self, mut entries: &mut [Entry], offsets: &[u32], wanted: Range<usize>, level: Level) {
+        let (is_shared, mut pieces, mut start) = (entries.len() >= 2 * SHARE, Vec::new(), 0);
+        let mut cut = |end: usize, is_one_bucket: bool| {
+            let (piece, wanted) =
+                (entries.split_off_mut(..end - start).expect("the offsets rise"), within(&wanted, start..end));
+            start = end;
+            pieces.extend((piece.len() > 1 && !wanted.is_empty()).then_some((piece, wanted, is_one_bucket)));
         };
-        if entries.len() >= PARALLEL && wanted.len() >= PARALLEL {
-            entries.par_chunk_by_mut(|a, b| a.word == b.word).for_each(refine);
+        for bucket in offsets.windows(2).filter(|bucket| (bucket[1] - bucket[0]) as usize > SMALL) {
+            cut(bucket[0] as usize, false);
+            cut(bucket[1] as usize, true);
+        }
+        cut(offsets[offsets.len() - 1] as usize, false);
+        let finish = |(piece, wanted, is_one_bucket)| match is_one_bucket {
+            true => self.sort(piece, wanted, level),
+            false => self.insert(piece, wanted, level),
+        };
+        if is_shared { pieces.into_par_iter().for_each(finish) } else { pieces.into_iter().for_each(finish) }
+    }
+
+    fn sort(&self, entries: &mut [Entry], wanted: Range<usize>, level: Level) {
+        if entries.len() <= SMALL {
+            return self.insert(entries, wanted, level);
+        }
+        let some = |range: Range<usize>| entries[range].iter().copied();
+        let (least, greatest) = extremes(entries.len(), some);
+        if least == greatest {
+            return self.refine(entries, wanted, level);
+        }
+        let Buckets { offsets, items } = by_digit(entries.len(), (least, greatest), some);
+        entries.copy_from_slice(&items);
+        drop(items);
+        self.buckets(entries, &offsets, wanted, level);
+    }
+
+    /// Sorts entries of which none is far from its place.
+    fn insert(&self, entries: &mut [Entry], wanted: Range<usize>, level: Level) {
+        for next in 1..entries.len() {
+            let (entry, mut at) = (entries[next], next);
+            while at > 0 && entries[at - 1].word > entry.word {
+                entries[at] = entries[at - 1];
+                at -= 1;
+            }
+            entries[at] = entry;
+        }
+        let mut end = 0;
+        for run in entries.chunk_by_mut(|a, b| a.word == b.word) {
+            end += run.len();
+            if run.len() > 1 {
+                self.refine(run, within(&wanted, end - run.len()..end), level);
+            }
+        }
+    }
+
+    /// Sorts a run of equal words by their next ones.
+    #[inline]
+    fn refine(&self, run: &mut [Entry], wanted: Range<usize>, Level { key, depth }: Level) {
+        let goes_on = self.words[key].goes_on(run[0].word);
+        let next = if goes_on { Level { key, depth: depth + WORD_BYTES } } else { Level { key: key + 1, depth: 0 } };
+        if next.key < self.words.len() && !wanted.is_empty() {
+            self.descend(run, wanted, next);
+        }
+    }
+
+    fn descend(&self, run: &mut [Entry], wanted: Range<usize>, level: Level) {
+        if level.depth > MAX_DEPTH {
+            return run.sort_by(|a, b| self.keys.compare(a.row as usize, self.keys, b.row as usize, self.collation));
+        }
+        let load = |entries: &mut [Entry]| {
+            with_word!(&self.words[level.key], level.depth, |word| {
+                entries.iter_mut().for_each(|entry| entry.word = word(entry.row as usize))
+            })
+        };
+        if run.len() < 2 * SHARE {
+            load(run)
         } else {
-            entries.chunk_by_mut(|a, b| a.word == b.word).for_each(refine);
+            run.par_chunks_mut(SHARE).for_each(load)
+        }
+        if !run.is_sorted_by(|a, b| a.word < b.word) {
+            self.sort(run, wanted, level);
         }
     }
-
-    /// Arranges a run of equal words.
-    fn refine(&self, run: &mut [Entry], wanted: Range<usize>, depth: usize) {
-        if wanted.end == 0 || wanted.start == run.len() {
-            return;
-        }
-        if run.len() <= SMALL_RUN || depth >= MAX_DEPTH {
-            return run.sort_unstable_by(|a, b| self.key(a).cmp(self.key(b)));
-        }
-        // A head is padded where the key is shorter; the position then starts inside the first word.
-        let depth =
-            if depth == 0 { self.parts[run[0].part as usize].sort_bytes(run[0].slot).len().min(8) } else { depth + 8 };
-        for entry in run.iter_mut() {
-            entry.word = sort_key::head(self.key(entry).get(depth..).unwrap_or_default());
-        }
-        self.arrange(run, wanted, depth);
-    }
-}
-
-/// Partitions the entries by word around the one that belongs at `at`, and gives the range of those that equal it.
-fn split(entries: &mut [Entry], at: usize) -> Range<usize> {
-    let (before, pivot, after) = entries.select_nth_unstable_by_key(at, |entry| entry.word);
-    let word = pivot.word;
-    partition(before, |entry| entry.word < word)..at + 1 + partition(after, |entry| entry.word == word)
-}
-
-/// Moves the entries that pass to the front, and counts them.
-fn partition(entries: &mut [Entry], passes: impl Fn(&Entry) -> bool) -> usize {
-    let mut count = 0;
-    for at in 0..entries.len() {
-        let passed = passes(&entries[at]);
-        entries.swap(at, count);
-        count += usize::from(passed);
-    }
-    count
 }

@@ -9,6 +9,7 @@ use super::frames::Frames;
 use super::picks::least;
 use super::statistics::sums;
 use crate::sort::Ordered;
+use crate::sort::keys::Keys;
 
 codes! {
     INTEGRAL_NEEDS_NUMBERS = 5423900, INTEGRAL_UNIT_NEEDS_DATE = 5423901, INTEGRAL_DATE_NEEDS_UNIT = 5423902,
@@ -125,7 +126,7 @@ pub fn scale(chunk: &Chunk<'_>, values: &Column, frames: &Frames, [bottom, top]:
         bail!(SCALE_NEEDS_NUMBER, "$minMaxScaler needs numbers, not {other}");
     }
     let [lows, highs] = [false, true].map(|descending| {
-        let order = Ordered::new(&[(values.clone(), descending)], chunk.scope.collation);
+        let order = Ordered::new(&Keys::single(values, descending), chunk.scope.collation);
         least(&order, &order.places(), frames).collect::<Vec<_>>()
     });
     let scaled = |(row, &frame): (usize, &u32)| {

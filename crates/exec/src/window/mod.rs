@@ -5,21 +5,27 @@ mod frames;
 mod picks;
 mod sequence;
 mod statistics;
+mod totals;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Batches, Column, Kind, Morsel, Morsels, Rows};
+use aggrow_column::{Batch, Column, Kind, Morsel, Morsels, Rows};
 use aggrow_functions::accumulators::Method;
-use aggrow_plan::{Window, WindowFunction, WindowOutput};
+use aggrow_plan::{FrameUnit, Window, WindowFunction, WindowOutput};
 use aggrow_value::{Code, Collation, Constant, PathSet, Result, Variable, ensure, equal};
 use frames::Frames;
 
 use crate::InOrder;
 use crate::eval::Scope;
-use crate::group::KeyTable;
 use crate::project::assign;
 use crate::stream::{Operator, Stream};
+
+/// A chunk of this many batches is computed at once, so that all threads can share its output.
+const LARGE_CHUNK: usize = 16;
+
+/// Makes one batch of the output.
+type Piece = Box<dyn FnOnce() -> Result<Batch> + Send>;
 
 pub fn window(input: Stream, stage: Window, operator: Operator) -> Stream {
     let (stage, mut input) = (Arc::new(stage), Some(InOrder::new(input)));
@@ -41,12 +47,18 @@ pub fn window(input: Stream, stage: Window, operator: Operator) -> Stream {
                 }
             }
         }
-        let morsel = |(number, chunk): (usize, Pending)| {
-            let (stage, operator) = (stage.clone(), operator.clone());
-            Morsel::new(number, std::iter::once_with(move || chunk.finish(stage, operator)).flatten())
-        };
-        let mut morsels: Vec<Morsel> =
-            chunks.into_iter().filter(|chunk| chunk.len > 0).enumerate().map(morsel).collect();
+        let mut morsels = Vec::new();
+        for chunk in chunks.into_iter().filter(|chunk| chunk.len > 0) {
+            let (stage, own) = (stage.clone(), operator.clone());
+            if chunk.len < LARGE_CHUNK * operator.batch_size {
+                let pieces = std::iter::once_with(move || chunk.finish(stage, own)).flatten();
+                morsels.push(Morsel::new(morsels.len(), pieces.map(|make| make())));
+            } else {
+                for make in operator.metrics.timed(|| chunk.finish(stage, own)) {
+                    morsels.push(Morsel::lazy(morsels.len(), make));
+                }
+            }
+        }
         morsels.extend(failure.map(|error| Morsel::failed(morsels.len(), error)));
         Some(Ok(operator.measured(Box::new(morsels.into_iter()) as Morsels)))
     }))
@@ -59,9 +71,7 @@ fn partition_starts(stage: &Window, batch: &Batch, collation: &Collation) -> Res
     }
     let keys = batch.metadata(Variable::KEY).missing_as_null();
     ensure!(keys.part(Kind::Array).is_none(), Code::TYPE_MISMATCH, "a document's partition cannot be an array");
-    let mut starts = KeyTable::sparse(1).intern(&[keys], collation).1;
-    starts.sort_unstable();
-    Ok(starts)
+    Ok(keys.changes(collation).set_indices_u32().collect())
 }
 
 /// Rows that are not yet a chunk.
@@ -97,7 +107,7 @@ impl Pending {
         Some(Pending { len: last, ..chunk })
     }
 
-    fn finish(self, stage: Arc<Window>, operator: Operator) -> Batches {
+    fn finish(self, stage: Arc<Window>, operator: Operator) -> Vec<Piece> {
         let batch = Batch::concat(self.batches).without_metadata(Variable::KEY);
         let ends = self.starts[1..].iter().chain([&self.len]);
         let partitions: Vec<Range<usize>> = self.starts.iter().zip(ends).map(|(&start, &end)| start..end).collect();
@@ -106,7 +116,7 @@ impl Pending {
 }
 
 /// The output for whole partitions. Those before one that fails still come out.
-fn compute(batch: Batch, partitions: Vec<Range<usize>>, stage: Arc<Window>, operator: Operator) -> Batches {
+fn compute(batch: Batch, partitions: Vec<Range<usize>>, stage: Arc<Window>, operator: Operator) -> Vec<Piece> {
     let mut paths = PathSet::NONE;
     stage.collect_paths(&mut paths);
     let read = batch.with_documents(batch.documents.cut(&paths));
@@ -114,18 +124,29 @@ fn compute(batch: Batch, partitions: Vec<Range<usize>>, stage: Arc<Window>, oper
         Chunk { stage: &stage, batch: &read, scope: Scope::new(&read, &operator.collation), partitions: &partitions };
     let outputs = stage.outputs.iter().map(|output| chunk.output(output).map_err(|error| error.at(output.span)));
     match outputs.collect::<Result<Vec<_>>>() {
-        Ok(outputs) => Box::new((0..batch.len()).step_by(operator.batch_size).map(move |start| {
-            let rows = start..batch.len().min(start + operator.batch_size);
-            let values = outputs.iter().map(|(values, of_row)| match of_row {
-                Some(of_row) => values.take(&of_row[rows.clone()].to_vec().into()),
-                None => values.slice(rows.clone()),
-            });
-            assign(&stage.fields, &batch.slice(rows.clone()), values.collect())
-        })),
-        Err(error) if partitions.len() == 1 => Box::new(std::iter::once(Err(error))),
-        Err(_) => Box::new(partitions.into_iter().flat_map(move |rows| {
-            compute(batch.slice(rows.clone()), vec![0..rows.len(); 1], stage.clone(), operator.clone())
-        })),
+        Ok(outputs) => {
+            let (len, shared) = (batch.len(), Arc::new((batch, outputs)));
+            let piece = |start: usize| -> Piece {
+                let (rows, shared, stage) =
+                    (start..len.min(start + operator.batch_size), shared.clone(), stage.clone());
+                Box::new(move || {
+                    let (batch, outputs) = &*shared;
+                    let values = outputs.iter().map(|(values, of_row)| match of_row {
+                        Some(of_row) => values.take(&of_row.slice(rows.clone())),
+                        None => values.slice(rows.clone()),
+                    });
+                    assign(&stage.fields, &batch.slice(rows.clone()), values.collect())
+                })
+            };
+            (0..len).step_by(operator.batch_size).map(piece).collect()
+        }
+        Err(error) if partitions.len() == 1 => vec![Box::new(|| Err(error))],
+        Err(_) => {
+            let alone = |rows: Range<usize>| {
+                compute(batch.slice(rows.clone()), vec![0..rows.len(); 1], stage.clone(), operator.clone())
+            };
+            partitions.into_iter().flat_map(alone).collect()
+        }
     }
 }
 
@@ -158,9 +179,16 @@ impl Chunk<'_> {
                 calculus::scale(self, &input()?, &Frames::new(&output.frame, self)?, [least.get(), most.get()])?
             }
             _ => {
+                let values = (output.frame.unit == FrameUnit::Documents).then(input).transpose()?;
+                if let Some(totals) = values.as_ref().and_then(|values| totals::by_rows(self, output, values)) {
+                    return Ok((totals, None));
+                }
                 let frames = Frames::new(&output.frame, self)?;
                 let are_shared = frames.ranges.len() < self.scope.len;
-                return Ok((self.over_frames(output, &input()?, &frames)?, are_shared.then_some(frames.of_row)));
+                return Ok((
+                    self.over_frames(output, &values.map_or_else(input, Ok)?, &frames)?,
+                    are_shared.then_some(frames.of_row),
+                ));
             }
         };
         Ok((for_each_row, None))

@@ -15,7 +15,7 @@ use super::frames::{Frames, Move};
 use super::sequence::take_or_null;
 use crate::eval::MAX_ITEMS;
 use crate::sort::Ordered;
-use crate::sort::keys::key_columns;
+use crate::sort::keys::Keys;
 
 /// The place of a row that is never picked.
 const NOWHERE: u32 = u32::MAX;
@@ -72,14 +72,14 @@ pub fn pick(
 ) -> Result<Column> {
     let collation = chunk.scope.collation;
     let order = match by {
-        Some(by) => Ordered::new(&key_columns(by, chunk.batch, pick.from_end, collation)?, collation),
+        Some(by) => Ordered::new(&Keys::of(by, chunk.batch, pick.from_end, collation)?, collation),
         None if pick.order == PickOrder::Position => return by_position(pick, n, values, frames),
         // In a sliding window, MongoDB takes the latest of equal greatest values.
         None if pick.from_end && frames.slides => {
-            let rising = Ordered::new(&[(values.clone(), false)], collation);
+            let rising = Ordered::new(&Keys::single(values, false), collation);
             Ordered { rows: rising.rows.iter().rev().copied().collect(), classes: Vec::new() }
         }
-        None => Ordered::new(&[(values.clone(), pick.from_end)], collation),
+        None => Ordered::new(&Keys::single(values, pick.from_end), collation),
     };
     let mut places = order.places();
     if by.is_none() {
@@ -147,7 +147,7 @@ pub fn collected(
         kept => (kept, frames.mapped(|row| kept_before[row])),
     };
     let Some(collation) = distinct else { return Lists::of_ranges(frames.ranges.into_iter()).finish(&values) };
-    let order = Ordered::new(&[(values.clone(), false)], collation);
+    let order = Ordered::new(&Keys::single(&values, false), collation);
     let (places, mut lists) = (order.places(), Lists::new());
     // For each distinct value: its earliest place in the window, and how many there are. They are consecutive.
     let mut window: BTreeMap<u32, (u32, u32)> = BTreeMap::new();

@@ -7,23 +7,22 @@ use arrow::buffer::BooleanBuffer;
 
 use super::Chunk;
 use crate::eval::choose;
-use crate::group::KeyTable;
-use crate::sort::keys::key_columns;
+use crate::sort::keys::Keys;
 
 pub fn numbers(chunk: &Chunk<'_>) -> Column {
     Column::Int(chunk.partitions.iter().flat_map(|rows| 1..=rows.len() as i32).collect::<Vec<_>>().into())
 }
 
 pub fn ranks(chunk: &Chunk<'_>, is_dense: bool) -> Result<Column> {
-    let (keys, _) = key_columns(&chunk.stage.sort_by, chunk.batch, false, chunk.scope.collation)?.remove(0);
-    let (ids, _) = KeyTable::sparse(1).intern(&[keys], chunk.scope.collation);
-    let mut ranks = Vec::with_capacity(ids.len());
+    let keys = Keys::of(&chunk.stage.sort_by, chunk.batch, false, chunk.scope.collation)?;
+    let (changes, mut ranks) = (keys.0[0].0.changes(chunk.scope.collation), Vec::with_capacity(chunk.scope.len));
     for rows in chunk.partitions {
-        let mut rank = 1;
-        for ties in ids[rows.clone()].chunk_by(|a, b| a == b) {
-            ranks.resize(ranks.len() + ties.len(), rank);
-            rank += if is_dense { 1 } else { ties.len() as i32 };
-        }
+        ranks.extend((1..).zip(rows.clone()).scan(0, |rank, (number, row)| {
+            if number == 1 || changes.value(row) {
+                *rank = if is_dense { *rank + 1 } else { number };
+            }
+            Some(*rank)
+        }));
     }
     Ok(Column::Int(ranks.into()))
 }

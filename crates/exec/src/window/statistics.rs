@@ -2,7 +2,7 @@
 
 use aggrow_column::{Arrays, Builder, Column};
 use aggrow_value::arithmetic::{add, divide, multiply, subtract};
-use aggrow_value::{Arena, Constant, Sum, Value};
+use aggrow_value::{Arena, Constant, DoubleDouble, Sum, Value};
 
 use super::frames::{Frames, Move};
 
@@ -14,33 +14,31 @@ pub fn sums<'a>(frames: &'a Frames, value: impl Fn(usize) -> Value<'a> + 'a) -> 
     frames.fold(Sum::default(), move |row| Sum::from_iter([value(row)]), |mut left, right| (left.merge(&right), left).1)
 }
 
-/// Ints sum exactly, so a frame's total is the difference of two running ones.
-fn sum_of_ints(ints: impl Iterator<Item = i32>, frames: &Frames) -> Column {
-    let mut total = 0;
-    let running: Vec<i64> = [0].into_iter().chain(ints).map(|int| (total += i64::from(int), total).1).collect();
-    let totals = frames.ranges.iter().map(|range| running[range.end] - running[range.start]);
-    if totals.clone().all(|total| i32::try_from(total).is_ok()) {
-        return Column::Int(totals.map(|total| total as i32).collect::<Vec<_>>().into());
+/// The sum of each frame. Ints and doubles have totals of their own, which are much smaller than one of any numbers.
+fn finish_sums(values: &Column, frames: &Frames, finish: impl Fn(Sum) -> Value<'static>) -> Column {
+    let (arena, counts) = (Arena::new(), frames.ranges.iter().map(|range| range.len() as u64));
+    match values {
+        Column::Int(ints) => {
+            let totals = frames.fold(0, |row| i64::from(ints.values()[row]), |a, b| a + b).zip(counts);
+            totals.map(|(total, count)| finish(Sum { count, integers: total.into(), ..Sum::default() })).collect()
+        }
+        Column::Double(doubles) => {
+            let (zero, merged) = (DoubleDouble::default(), |mut a: DoubleDouble, b| (a.merge(b), a).1);
+            let totals = frames.fold(zero, |row| DoubleDouble::from(doubles.values()[row]), merged).zip(counts);
+            totals
+                .map(|(total, count)| finish(Sum { count, doubles: (count > 0).then_some(total), ..Sum::default() }))
+                .collect()
+        }
+        _ => sums(frames, |row| values.value(row, &arena)).map(finish).collect(),
     }
-    totals.map(Value::integer).collect()
 }
 
 pub fn sum(values: &Column, frames: &Frames) -> Column {
-    match values {
-        Column::Int(ints) => return sum_of_ints(ints.values().iter().copied(), frames),
-        Column::Constant(constant, len) if let Value::Int(int) = constant.get() => {
-            return sum_of_ints(std::iter::repeat_n(int, *len), frames);
-        }
-        _ => {}
-    }
-    let arena = Arena::new();
-    let narrowed = |sum: Sum| Sum { has_long: sum.has_long && !frames.slides, ..sum }.total();
-    sums(frames, |row| values.value(row, &arena)).map(narrowed).collect()
+    finish_sums(values, frames, |sum| Sum { has_long: sum.has_long && !frames.slides, ..sum }.total())
 }
 
 pub fn average(values: &Column, frames: &Frames) -> Column {
-    let arena = Arena::new();
-    sums(frames, |row| values.value(row, &arena)).map(|sum| sum.average()).collect()
+    finish_sums(values, frames, |sum| sum.average())
 }
 
 /// Numbers: how many, their mean, and the sum of their squared distances from it.

@@ -164,6 +164,6 @@ impl Located {
     pub fn source(self, reading: &Arc<Reading>) -> Arc<dyn Source> {
         let sizes = self.inputs.iter().filter_map(|input| Some(input.path.metadata().ok()?.len()));
         reading.total_bytes.fetch_add(sizes.sum(), Relaxed);
-        Arc::new(Files { inputs: self.inputs, reading: reading.clone() })
+        Arc::new(Files::new(self.inputs, reading.clone()))
     }
 }

@@ -1,22 +1,23 @@
 //! Parquet files. A morsel is a row group; only the needed leaves are decoded, and statistics rule out whole groups.
 
+mod decode;
+mod row_group;
+mod scan;
 mod schema;
 mod statistics;
 
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Morsel, Morsels, ScanRequest, Source};
-use aggrow_value::{Code, PathSet, Result, Variable, error};
+use aggrow_column::{Column, Morsel, Morsels, Rows, ScanRequest, Source};
+use aggrow_value::{Error, PathSet, Result};
 use bytes::Bytes;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
-    RowSelectionPolicy,
-};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 use rayon::prelude::*;
+use row_group::{RowGroup, Visit};
+use scan::Scan;
 
 use crate::Reading;
 use crate::file::{Blob, BlobReader, guarded};
@@ -73,61 +74,33 @@ impl ParquetSource {
         Ok(ParquetSource { name: name.into(), blob, metadata, assembler, starts })
     }
 
-    fn leaves(&self, paths: &PathSet) -> ProjectionMask {
-        schema::leaves(&self.metadata, &self.assembler.columns(paths))
+    fn located(&self, error: Error, group: usize) -> Error {
+        error.within(format_args!("{}, row group {group}", self.name))
     }
 
-    /// The documents of a row group, or of those rows of it.
-    fn read(
-        &self,
-        group: usize,
-        paths: PathSet,
-        batch_size: usize,
-        rows: Option<RowSelection>,
-    ) -> impl Iterator<Item = Result<Column>> + use<> {
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.blob.clone(), self.metadata.clone())
-            .with_row_groups(vec![group])
-            .with_projection(self.leaves(&paths))
-            .with_row_selection_policy(RowSelectionPolicy::Selectors)
-            .with_batch_size(batch_size);
-        let builder = if let Some(rows) = rows { builder.with_row_selection(rows) } else { builder };
-        let mut reader: Option<Result<ParquetRecordBatchReader>> = Some(guarded(FORMAT, || builder.build()));
-        let (mut assembler, name) = (self.assembler.clone(), self.name.clone());
-        std::iter::from_fn(move || {
-            let next = reader.take()?.and_then(|mut batches| {
-                let Some(batch) = guarded(FORMAT, || batches.next().transpose())? else { return Ok(None) };
-                let documents = assembler.documents(batch, &paths)?;
-                reader = Some(Ok(batches));
-                Ok(Some(documents))
-            });
-            next.map_err(|error| error.within(format_args!("{name}, row group {group}"))).transpose()
-        })
-    }
-
-    fn batches(&self, group: usize, request: Arc<ScanRequest>) -> impl Iterator<Item = Result<Batch>> + use<> {
-        let mut next_id = self.starts[group] as i64;
-        self.read(group, request.all_paths(), request.batch_size, None).map(move |documents| {
-            let mut batch = Batch::new(documents?);
-            if request.row_ids {
-                let ids = next_id..next_id + batch.len() as i64;
-                next_id = ids.end;
-                batch.metadata.push((Variable::ROW_ID, Column::Long(ids.collect::<Vec<_>>().into())));
-            }
-            request.filtered(batch)
-        })
+    fn fetch_from(&self, group: usize, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
+        let rows = row_ids.iter().map(|id| u32::try_from(id - self.starts[group]).map_err(|_| decode::damaged()));
+        let (rows, columns) = (rows.collect::<Result<Rows>>()?, self.assembler.columns(paths));
+        let mut reader = RowGroup::new(self, group, &columns, Visit::Fetch(&rows))?;
+        let fields = reader.read(&mut reader.unread(), &columns, 0..0, Some(&rows))?;
+        Ok(self.assembler.documents(rows.len(), fields, paths)?.compacted())
     }
 }
 
 impl Source for ParquetSource {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let (source, leaves) = (self.clone(), self.leaves(&request.all_paths()));
-        let groups = statistics::plan(&self.metadata, self.assembler.layout.as_deref(), &request, &leaves);
-        Box::new(groups.into_iter().map(move |group| {
-            let (source, request) = (source.clone(), request.clone());
-            let can_win = request.cut_off.as_ref().is_none_or(|cut_off| group.best_head <= cut_off.head());
-            let batches = can_win.then_some(group.index).into_iter();
-            Morsel::new(group.number, batches.flat_map(move |index| source.batches(index, request.clone())))
-        }))
+        let leaves = schema::leaves(&self.metadata, &self.assembler.columns(&request.all_paths()));
+        let columns = self.metadata.parquet_schema().columns().iter().enumerate();
+        let reads_lists =
+            columns.filter(|&(leaf, _)| leaves.leaf_included(leaf)).any(|(_, leaf)| leaf.max_rep_level() > 0);
+        let cut_off = request.cut_off.clone().filter(|cut_off| !(cut_off.has_more_keys && reads_lists));
+        let groups = statistics::plan(&self.metadata, self.assembler.layout.as_deref(), &request, cut_off.as_deref());
+        let scan = Arc::new(Scan::new(self.clone(), request, cut_off));
+        Box::new(
+            groups
+                .into_iter()
+                .map(move |group| Morsel::new(group.number, scan.clone().batches(group.index, group.best_head))),
+        )
     }
 
     fn can_fetch(&self) -> bool {
@@ -138,15 +111,8 @@ impl Source for ParquetSource {
         let group_of = |id: u64| self.starts.partition_point(|&start| start <= id) - 1;
         let parts = row_ids.par_chunk_by(|&a, &b| group_of(a) == group_of(b)).map(|ids| {
             let group = group_of(ids[0]);
-            let rows = ids.iter().map(|id| (id - self.starts[group]) as usize);
-            let end = (ids[ids.len() - 1] - self.starts[group]) as usize + 1;
-            let selection = RowSelection::from_consecutive_ranges(rows.map(|row| row..row + 1), end);
-            self.read(group, paths.clone(), ids.len(), Some(selection)).map(|part| Ok(part?.compacted())).collect()
+            self.fetch_from(group, ids, paths).map_err(|error| self.located(error, group))
         });
-        let documents = Column::concat(&parts.collect::<Result<Vec<Vec<Column>>>>()?.concat());
-        match documents.len() == row_ids.len() {
-            true => Ok(documents),
-            false => Err(error!(Code::FAILED_TO_PARSE, "{}: invalid Parquet: its columns differ in length", self.name)),
-        }
+        Ok(Column::concat(&parts.collect::<Result<Vec<Column>>>()?))
     }
 }

@@ -16,7 +16,7 @@ fn item(data_type: &DataType) -> Option<&FieldRef> {
     }
 }
 
-fn leaf_count(data_type: &DataType) -> usize {
+pub fn leaf_count(data_type: &DataType) -> usize {
     match data_type {
         DataType::Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
         _ => item(data_type).map_or(1, |item| leaf_count(item.data_type())),

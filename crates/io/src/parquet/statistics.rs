@@ -8,7 +8,6 @@ use std::cmp::Ordering;
 use aggrow_column::{Bound, CutOff, ScanRequest};
 use aggrow_value::{Collation, Path, Value, compare, sort_key};
 use arrow::datatypes::{DataType, Fields, TimeUnit};
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
@@ -29,14 +28,11 @@ pub fn plan(
     metadata: &ArrowReaderMetadata,
     layout: Option<&Layout>,
     request: &ScanRequest,
-    leaves: &ProjectionMask,
+    cut_off: Option<&CutOff>,
 ) -> Vec<Visit> {
-    let (fields, columns) = (metadata.schema().fields(), metadata.parquet_schema().columns());
-    let reads_lists =
-        columns.iter().enumerate().any(|(leaf, column)| leaves.leaf_included(leaf) && column.max_rep_level() > 0);
+    let fields = metadata.schema().fields();
     let is_plain = |path: &Path| layout.is_none_or(|layout| layout.is_plain_at(path));
-    let cut_off =
-        request.cut_off.as_ref().filter(|cut_off| is_plain(&cut_off.path) && !(cut_off.has_more_keys && reads_lists));
+    let cut_off = cut_off.filter(|cut_off| is_plain(&cut_off.path));
     let bounds = request.filter.as_ref().map_or(&[][..], |filter| &filter.bounds);
     let groups = metadata.metadata().row_groups().iter().enumerate();
     let matching = groups

@@ -1,19 +1,18 @@
-//! From record batches to documents: by their layout if aggrow wrote them, and else as plain Arrow.
+//! From a file's columns to documents: by their layout if aggrow wrote them, and else as they stand.
 
 use std::sync::Arc;
 
-use aggrow_column::{Arrays, ArrowReader, Builder, Column, Objects, Shapes};
-use aggrow_value::{Code, Decimal, Error, PathSet, Result, Type, Value, bson, error};
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray};
+use aggrow_column::{ArrowReader, Builder, Column, Dictionary, Kind, Objects, Rows, Shapes, masks};
+use aggrow_value::{Arena, Code, Decimal, Error, Name, PathSet, Result, Type, Value, bson, error};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{Decimal128Type, Float64Type, Int8Type, Int64Type, Schema};
+use arrow::datatypes::Schema;
 use hashbrown::HashMap;
 
 use super::{Absent, Form, Layout, Record, SCALE_TAG, Slot};
 use crate::Reading;
 use crate::bson::put_id_first;
 
-/// Converts the batches of one file. Each thread has a copy.
+/// Converts the columns of one file.
 #[derive(Clone)]
 pub struct Assembler {
     pub layout: Option<Arc<Layout>>,
@@ -25,23 +24,23 @@ fn damaged() -> Error {
     error!(Code::FAILED_TO_PARSE, "its columns contradict its layout")
 }
 
-/// The rows of an array that are not null, and which they are.
-fn present(array: &ArrayRef) -> Result<(ArrayRef, Option<BooleanBuffer>)> {
-    let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {
-        return Ok((array.clone(), None));
-    };
-    let kept = arrow::compute::filter(array, &BooleanArray::from(nulls.inner().clone())).map_err(|_| damaged())?;
-    Ok((kept, Some(nulls.into_inner())))
-}
-
 impl Assembler {
     pub fn new(name: &str, schema: &Schema, reading: &Reading) -> Result<Assembler> {
         let mut layout = Layout::of(schema)?;
         if layout.take_if(|layout| !layout.describes(schema)).is_some() {
             reading.warn(format!("{name}: another tool has changed its columns, so they are read as they stand"));
         }
-        let reader = ArrowReader::new(reading.options.nulls_are_missing);
+        let reader = if layout.is_some() {
+            ArrowReader::with_ids()
+        } else {
+            ArrowReader::new(reading.options.nulls_are_missing)
+        };
         Ok(Assembler { layout: layout.map(Arc::new), reader, keeps_order: reading.options.keeps_order })
+    }
+
+    /// What turns the file's arrays into columns.
+    pub fn reader(&self) -> ArrowReader {
+        self.reader.clone()
     }
 
     /// The columns to read for those paths.
@@ -49,13 +48,12 @@ impl Assembler {
         self.layout.as_ref().map_or_else(|| paths.clone(), |layout| layout.columns(paths))
     }
 
-    /// `batch` has at least the columns for the paths.
-    pub fn documents(&mut self, batch: RecordBatch, paths: &PathSet) -> Result<Column> {
-        self.reader.next_batch();
-        let (batch, moves_id) = (StructArray::from(batch), !self.keeps_order);
-        let documents = match self.layout.clone() {
-            Some(layout) => self.record(&layout.document, &batch, paths, moves_id)?,
-            None => self.reader.objects(&batch)?.into(),
+    /// `columns` has at least those for the paths.
+    pub fn documents(&self, len: usize, columns: Vec<(Name, Column)>, paths: &PathSet) -> Result<Column> {
+        let (columns, moves_id) = (self.reader.object(len, columns), !self.keeps_order);
+        let documents = match &self.layout {
+            Some(layout) if len > 0 => record(&layout.document, &columns, paths, moves_id)?,
+            _ => columns.into(),
         };
         Ok(documents.map_parts(|part| match part {
             Column::Object(objects) if moves_id => {
@@ -66,166 +64,171 @@ impl Assembler {
             _ => part.clone(),
         }))
     }
+}
 
-    fn record(&mut self, record: &Record, columns: &StructArray, paths: &PathSet, moves_id: bool) -> Result<Column> {
-        let column = |name: &Option<String>| {
-            columns.column_by_name(name.as_ref()?).filter(|array| array.null_count() < array.len())
-        };
-        let (mut fields, mut places) = (Vec::new(), Vec::new());
-        for (name, slot) in &record.fields {
-            places.push(paths.get(name).map(|_| fields.len() as u32));
-            if let Some(inner) = paths.get(name) {
-                fields.push((
-                    name.as_str().into(),
-                    self.slot(slot, &|name| columns.column_by_name(name), columns.len(), inner)?,
-                ));
-            }
-        }
-        let shapes = column(&record.order).map(|orders| self.shapes(orders, &places)).transpose()?;
-        let objects = Column::from(Objects { len: columns.len(), fields, shapes }.without_missing());
-        let Some(whole) = column(&record.whole).filter(|_| record.needs_whole(paths)) else { return Ok(objects) };
-        let (whole, mut documents) = (whole.as_binary_opt::<i32>().ok_or_else(damaged)?, Builder::default());
-        for document in whole.iter().flatten() {
-            bson::check(Type::Object, document, 0)?;
-            documents.push_document(|out| {
-                let start = out.len();
-                out.extend_from_slice(document);
-                moves_id.then(|| put_id_first(&mut out[start..]))
-            });
-        }
-        let is_held = BooleanBuffer::collect_bool(whole.len(), |row| whole.is_null(row));
-        Ok(Column::merge(
-            is_held.iter().map(usize::from),
-            vec![documents.finish().cut(paths), objects.filter(&is_held)],
-        ))
+/// The rows of a column that are not null, and which they are.
+fn present(column: &Column) -> (Column, BooleanBuffer) {
+    let valid = column.mask_kinds(|kind| kind != Kind::Null);
+    let mut kinds = Kind::ALL.iter().filter(|&&kind| kind != Kind::Null).filter_map(|&kind| column.part(kind));
+    match (kinds.next(), kinds.next()) {
+        (Some(only), None) => (only.clone(), valid),
+        _ => (column.filter(&valid), valid),
     }
+}
 
-    /// `places` has the number of each of the record's fields among those that are read.
-    fn shapes(&mut self, orders: &ArrayRef, places: &[Option<u32>]) -> Result<Shapes> {
-        let (mut known, mut ids) = (HashMap::<Box<str>, u32>::new(), Vec::with_capacity(orders.len()));
-        let mut shapes: Vec<Vec<u32>> = vec![places.iter().flatten().copied().collect()];
-        self.reader.column(orders)?.try_for_each(|order, _| {
-            let id = match order.as_str().map(|order| (order, known.get(order))) {
-                None => 0,
-                Some((_, Some(&id))) => id,
-                Some((order, None)) => {
-                    let listed = order.split(',').map(|index| places.get(index.parse::<usize>().ok()?).copied());
-                    shapes
-                        .push(listed.collect::<Option<Vec<_>>>().ok_or_else(damaged)?.into_iter().flatten().collect());
-                    *known.entry(order.into()).or_insert(shapes.len() as u32 - 1)
-                }
-            };
-            ids.push(id);
-            Ok::<_, Error>(())
-        })?;
-        Ok(Shapes { ids: ids.into(), orders: Arc::new(shapes) })
-    }
+fn for_each_binary(column: &Column, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    column.try_for_each(|value, _| if let Value::Binary(_, bytes) = value { visit(bytes) } else { Err(damaged()) })
+}
 
-    fn slot<'a>(
-        &mut self,
-        slot: &Slot,
-        column: &dyn Fn(&str) -> Option<&'a ArrayRef>,
-        len: usize,
-        paths: &PathSet,
-    ) -> Result<Column> {
-        let tags = slot
-            .tag
-            .as_ref()
-            .map(|name| column(name).and_then(|tags| tags.as_primitive_opt::<Int8Type>()).ok_or_else(damaged));
-        let tags = tags.transpose()?.filter(|tags| tags.null_count() < len);
-        let tag = |row: usize| tags.filter(|tags| tags.is_valid(row)).map_or(0, |tags| tags.value(row));
-        // The parts are the absent, the null, the ints and longs in wider columns, and then one for each column.
-        let (mut parts, mut choices) = (vec![Column::missing(0); 4], Vec::<u8>::new());
-        let (mut ints, mut longs, mut filled) = (Vec::new(), Vec::new(), 0);
-        for (name, form) in &slot.columns {
-            let (values, valid) = present(column(name).ok_or_else(damaged)?)?;
-            if let (None, None, 1) = (&valid, tags, slot.columns.len()) {
-                return self.values(form, &values, paths, &mut std::iter::repeat(0));
-            }
-            let (valid, own) = (valid.unwrap_or(BooleanBuffer::new_set(len)), parts.len() as u8);
-            choices.resize(len, 0);
-            valid.set_indices().for_each(|row| choices[row] = own);
-            filled += values.len();
-            let mut narrow = |row: usize, integer: i64| {
-                match Type::from_byte(tag(row) as u8) {
-                    Some(Type::Int) => (choices[row], _) = (2, ints.push(integer as i32)),
-                    Some(Type::Long) => (choices[row], _) = (3, longs.push(integer)),
-                    _ => return true,
-                }
-                false
-            };
-            parts.push(match (values.as_primitive_opt::<Float64Type>(), values.as_primitive_opt::<Int64Type>()) {
-                (Some(doubles), _) if tags.is_some() => {
-                    let kept =
-                        valid.set_indices().zip(doubles.values()).filter(|&(row, &double)| narrow(row, double as i64));
-                    Column::Double(kept.map(|(_, &double)| double).collect::<Vec<_>>().into())
-                }
-                (_, Some(wide)) if tags.is_some() => {
-                    let kept = valid.set_indices().zip(wide.values()).filter(|&(row, &long)| narrow(row, long));
-                    Column::Long(kept.map(|(_, &long)| long).collect::<Vec<_>>().into())
-                }
-                _ => self.values(form, &values, paths, &mut valid.set_indices().map(tag))?,
-            });
+fn record(record: &Record, columns: &Objects, paths: &PathSet, moves_id: bool) -> Result<Column> {
+    let column = |name: &Option<String>| columns.get(name.as_ref()?).filter(|column| column.kind() != Some(Kind::Null));
+    let (mut fields, mut places) = (Vec::new(), Vec::new());
+    for (name, own) in &record.fields {
+        places.push(paths.get(name).map(|_| fields.len() as u32));
+        if let Some(inner) = paths.get(name) {
+            fields.push((name.as_str().into(), slot(own, &|name| columns.get(name), columns.len, inner)?));
         }
-        let absent = choices.iter().filter(|&&choice| choice == 0).count();
-        if absent + filled != len || (absent > 0 && slot.absent == Absent::Never) {
-            return Err(damaged());
-        }
-        let is_null = |row| slot.absent == Absent::Null || tag(row) == Type::Null as i8;
-        let unfilled = choices.iter_mut().enumerate().filter(|(row, choice)| **choice == 0 && is_null(*row));
-        let nulls = unfilled.map(|(_, choice)| *choice = 1).count();
-        let rare = [
-            Column::missing(absent - nulls),
-            Column::null(nulls),
-            Column::Int(ints.into()),
-            Column::Long(longs.into()),
-        ];
-        parts.splice(..rare.len(), rare);
-        Ok(Column::merge(choices.into_iter().map(usize::from), parts))
     }
+    let shapes = column(&record.order).map(|orders| shapes(orders, &places)).transpose()?.flatten();
+    let objects = Column::from(Objects { len: columns.len, fields, shapes }.without_missing());
+    let Some(whole) = column(&record.whole).filter(|_| record.needs_whole(paths)) else { return Ok(objects) };
+    let ((whole, is_whole), mut documents) = (present(whole), Builder::default());
+    for_each_binary(&whole, |document| {
+        bson::check(Type::Object, document, 0)?;
+        documents.push_document(|out| {
+            let start = out.len();
+            out.extend_from_slice(document);
+            moves_id.then(|| put_id_first(&mut out[start..]))
+        });
+        Ok(())
+    })?;
+    Ok(Column::merge(
+        is_whole.iter().map(usize::from),
+        vec![objects.filter(&!&is_whole), documents.finish().cut(paths)],
+    ))
+}
 
-    /// A column without nulls.
-    fn values(
-        &mut self,
-        form: &Form,
-        array: &ArrayRef,
-        paths: &PathSet,
-        tags: &mut dyn Iterator<Item = i8>,
-    ) -> Result<Column> {
-        let fixed = || array.as_fixed_size_binary_opt().map(|values| values.iter().flatten()).ok_or_else(damaged);
-        Ok(match form {
-            _ if array.is_empty() => Column::missing(0),
-            Form::Object(record) => self.record(record, array.as_struct_opt().ok_or_else(damaged)?, paths, false)?,
-            Form::Array(slot) => {
-                let lists = array.as_list_opt::<i32>().ok_or_else(damaged)?;
-                let (start, end) = (lists.value_offsets()[0], lists.value_offsets()[lists.len()]);
-                let items = lists.values().slice(start as usize, (end - start) as usize);
-                let column = |name: &str| {
-                    if slot.is_one_column() { Some(&items) } else { items.as_struct_opt()?.column_by_name(name) }
-                };
-                let offsets: Vec<u32> = lists.value_offsets().iter().map(|offset| (offset - start) as u32).collect();
-                Arrays::column(offsets, self.slot(slot, &column, items.len(), paths)?.missing_as_null())
-            }
-            Form::ObjectId => fixed()?.map(|id| Value::ObjectId(id.try_into().unwrap_or_default())).collect(),
-            Form::Uuid => fixed()?.map(|uuid| Value::Binary(4, uuid)).collect(),
-            &Form::Decimal { scale, .. } => {
-                let decimal = |(&digits, tag): (&i128, i8)| {
-                    let own = if tag < SCALE_TAG { scale } else { (tag - SCALE_TAG) as u8 };
-                    let digits = digits / 10i128.checked_pow(scale.checked_sub(own)?.into())?;
-                    Decimal::scaled(digits, -i32::from(own)).map(Value::Decimal)
-                };
-                let digits = array.as_primitive_opt::<Decimal128Type>().ok_or_else(damaged)?.values();
-                digits.iter().zip(tags).map(decimal).collect::<Option<_>>().ok_or_else(damaged)?
-            }
-            Form::Raw => {
-                let mut values = Builder::new(paths);
-                for bytes in array.as_binary_opt::<i32>().ok_or_else(damaged)?.iter().flatten() {
-                    let (kind, payload) = bson::split_typed(bytes).ok_or_else(damaged)?;
-                    values.push_bson(kind, payload, Some(0))?;
-                }
-                values.finish()
-            }
-            _ => self.reader.column(array)?,
+/// `places` has the number of each of the record's fields among those that are read.
+fn shapes(orders: &Column, places: &[Option<u32>]) -> Result<Option<Shapes>> {
+    let mut shapes: HashMap<Vec<u32>, u32> = HashMap::from([(places.iter().flatten().copied().collect(), 0)]);
+    let (mut known, mut is_damaged) = (HashMap::<String, u32>::new(), false);
+    let mut id = |order: &str| {
+        *known.entry_ref(order).or_insert_with(|| {
+            let listed = order.split(',').map(|index| places.get(index.parse::<usize>().ok()?).copied());
+            let (listed, next) = (listed.collect::<Option<Vec<_>>>(), shapes.len() as u32);
+            is_damaged |= listed.is_none();
+            *shapes.entry(listed.into_iter().flatten().flatten().collect()).or_insert(next)
         })
+    };
+    let mut ids = |part: &Column| -> Vec<u32> {
+        match part {
+            Column::Dictionary(Dictionary { codes, values }) if values.views().len() < codes.len() => {
+                codes.pick(&values.iter().flatten().map(&mut id).collect::<Vec<_>>())
+            }
+            Column::Dictionary(dictionary) => dictionary.strings().iter().flatten().map(&mut id).collect(),
+            Column::String(orders) => orders.iter().flatten().map(&mut id).collect(),
+            _ => vec![0; part.len()],
+        }
+    };
+    let ids = if let Column::Mixed(mixed) = orders { mixed.merge_values(|_, part| ids(part)) } else { ids(orders) };
+    if is_damaged { Err(damaged()) } else { Ok(Shapes::new(shapes, places.iter().flatten().count(), || ids)) }
+}
+
+/// The parts of a slot's values: the absent, the null, the ints and longs in wider columns, then one for each column.
+const ABSENT: u8 = 0;
+const NULL: u8 = 1;
+const INT: u8 = 2;
+const LONG: u8 = 3;
+
+fn slot<'a>(slot: &Slot, column: &dyn Fn(&str) -> Option<&'a Column>, len: usize, paths: &PathSet) -> Result<Column> {
+    let tags = slot.tag.as_ref().map(|name| column(name).ok_or_else(damaged)).transpose()?;
+    let (tagged, tags) = match tags.map(present) {
+        Some((Column::Int(tags), valid)) => (Rows::of(&valid), tags.values().to_vec()),
+        _ => (Vec::new().into(), Vec::new()),
+    };
+    let tags = || tagged.iter().zip(&tags).map(|(&row, &tag)| (row as usize, tag as i8));
+    let (mut parts, mut choices) = (vec![Column::missing(0); 4], Vec::new());
+    let (mut ints, mut longs, mut filled) = (Vec::new(), Vec::new(), 0);
+    for (name, form) in &slot.columns {
+        let all = column(name).ok_or_else(damaged)?;
+        if slot.columns.len() == 1 && tagged.is_empty() && all.part(Kind::Null).is_none() {
+            return values(form, all, paths, &mut std::iter::repeat(0));
+        }
+        let ((mut dense, valid), own) = (present(all), parts.len() as u8);
+        let rows = Rows::of(&valid);
+        choices.resize(len, ABSENT);
+        rows.iter().for_each(|&row| choices[row as usize] = own);
+        filled += dense.len();
+        if matches!(form, Form::Double | Form::Long) && !tagged.is_empty() {
+            let (arena, mut stays) = (Arena::new(), vec![true; dense.len()]);
+            for (row, tag) in tags().filter(|&(row, _)| valid.value(row)) {
+                let at = if let Column::Mixed(mixed) = all { mixed.locate(row).1 } else { row };
+                let integer = match dense.value(at, &arena) {
+                    Value::Double(double) => double as i64,
+                    Value::Long(long) => long,
+                    _ => return Err(damaged()),
+                };
+                match Type::from_byte(tag as u8) {
+                    Some(Type::Int) => (choices[row], stays[at], ()) = (INT, false, ints.push(integer as i32)),
+                    Some(Type::Long) => (choices[row], stays[at], ()) = (LONG, false, longs.push(integer)),
+                    _ => {}
+                }
+            }
+            dense = dense.filter(&masks::of(&stays, |stays| stays));
+        }
+        let mut rest = tags().peekable();
+        let mut own_tags = rows.iter().map(|&row| {
+            while rest.next_if(|&(other, _)| other < row as usize).is_some() {}
+            rest.next_if(|&(other, _)| other == row as usize).map_or(0, |(_, tag)| tag)
+        });
+        parts.push(values(form, &dense, paths, &mut own_tags)?);
     }
+    let absent = masks::of(&choices, |choice| choice == ABSENT).count_set_bits();
+    if absent + filled != len || (absent > 0 && slot.absent == Absent::Never) {
+        return Err(damaged());
+    }
+    let nulls = tags().filter(|&(_, tag)| tag == Type::Null as i8).map(|(row, _)| row);
+    let nulls = nulls.filter(|&row| choices[row] == ABSENT && (choices[row] = NULL, true).1).count();
+    let absent =
+        if slot.absent == Absent::Null { Column::null(absent - nulls) } else { Column::missing(absent - nulls) };
+    parts.splice(..4, [absent, Column::null(nulls), Column::Int(ints.into()), Column::Long(longs.into())]);
+    Ok(Column::deal(&choices, parts))
+}
+
+/// A column without nulls.
+fn values(form: &Form, column: &Column, paths: &PathSet, tags: &mut dyn Iterator<Item = i8>) -> Result<Column> {
+    let mut values = Builder::new(paths);
+    match (form, column) {
+        _ if column.is_empty() => {}
+        (Form::Object(own), Column::Object(columns)) => return record(own, columns, paths, false),
+        (Form::Array(own), Column::Array(lists)) => {
+            let column = |name: &str| match &lists.items {
+                items if own.is_one_column() => Some(items),
+                Column::Object(columns) => columns.get(name),
+                _ => None,
+            };
+            let items =
+                if lists.items.is_empty() { Column::missing(0) } else { slot(own, &column, lists.items.len(), paths)? };
+            return Ok(lists.with_items(items.missing_as_null()));
+        }
+        (Form::Object(_) | Form::Array(_), _) => return Err(damaged()),
+        (&Form::Decimal { scale, .. }, _) => column.try_for_each(|value, _| {
+            let own = tags.next().filter(|&tag| tag >= SCALE_TAG).map_or(scale, |tag| (tag - SCALE_TAG) as u8);
+            rescaled(value, own).map(|decimal| values.push(Value::Decimal(decimal))).ok_or_else(damaged)
+        })?,
+        (Form::Raw, _) => for_each_binary(column, |bytes| {
+            let (kind, payload) = bson::split_typed(bytes).ok_or_else(damaged)?;
+            values.push_bson(kind, payload, Some(0))
+        })?,
+        _ => return Ok(column.clone()),
+    }
+    Ok(values.finish())
+}
+
+/// A decimal with fewer digits after its point.
+fn rescaled(value: Value<'_>, scale: u8) -> Option<Decimal> {
+    let Value::Decimal(decimal) = value else { return None };
+    let (digits, exponent) = decimal.parts()?;
+    let digits = digits as i128 / 10i128.checked_pow(u32::try_from(-exponent - i32::from(scale)).ok()?)?;
+    Decimal::scaled(if decimal.is_negative() { -digits } else { digits }, -i32::from(scale))
 }

@@ -5,7 +5,6 @@
 
 mod append_overwritten;
 mod coalesce_limits;
-mod drop_group_order;
 mod fetch_late;
 mod fold_constants;
 mod fuse_top_k;
@@ -47,7 +46,6 @@ pub static RULES: &[Rule] = &[
     rule!(move_limits_up, true),
     rule!(coalesce_limits, false),
     rule!(fuse_top_k, false),
-    rule!(drop_group_order, false),
     rule!(push_filter_into_scan, false),
     Rule {
         name: "push_paths_into_scan",

@@ -1,0 +1,72 @@
+//! Comparing single rows of columns, without building their values where the types allow.
+
+use std::cmp::Ordering;
+
+use aggrow_value::{Arena, Collation, Type, Value, compare, compare_numbers};
+use arrow::buffer::BooleanBuffer;
+
+use crate::{Column, Dictionary};
+
+impl Column {
+    /// MongoDB's order of one of its rows and one of another column's.
+    #[inline]
+    pub fn compare(&self, row: usize, other: &Column, other_row: usize, collation: &Collation) -> Ordering {
+        match (self, other) {
+            (Column::Int(a), Column::Int(b)) => a.values()[row].cmp(&b.values()[other_row]),
+            (Column::Long(a), Column::Long(b)) => a.values()[row].cmp(&b.values()[other_row]),
+            (Column::Date(a), Column::Date(b)) => a.values()[row].cmp(&b.values()[other_row]),
+            (Column::Double(a), Column::Double(b)) => {
+                compare_numbers(Value::Double(a.values()[row]), Value::Double(b.values()[other_row]))
+            }
+            _ => self.compare_indirect(row, other, other_row, collation),
+        }
+    }
+
+    fn compare_indirect(&self, row: usize, other: &Column, other_row: usize, collation: &Collation) -> Ordering {
+        match (self, other) {
+            _ if let (Some(a), Some(b)) = (self.text(row), other.text(other_row)) => collation.compare(a, b),
+            (Column::Mixed(mixed), _) => {
+                let (child, row) = mixed.locate(row);
+                child.compare(row, other, other_row, collation)
+            }
+            (_, Column::Mixed(mixed)) => {
+                let (child, other_row) = mixed.locate(other_row);
+                self.compare(row, child, other_row, collation)
+            }
+            (Column::Other(a), Column::Other(b))
+                if let (a, b) = (a.value(row), b.value(other_row))
+                    && [a[0], b[0]] == [Type::ObjectId as u8; 2] =>
+            {
+                a.cmp(b)
+            }
+            _ => {
+                let arena = Arena::new();
+                compare(self.value(row, &arena), other.value(other_row, &arena), collation)
+            }
+        }
+    }
+
+    #[inline]
+    fn text(&self, row: usize) -> Option<&str> {
+        match self {
+            Column::String(array) => Some(array.value(row)),
+            Column::Dictionary(Dictionary { codes, values }) => Some(values.value(codes[row] as usize)),
+            _ => None,
+        }
+    }
+
+    /// Which rows differ from the row before them. The first one does.
+    pub fn changes(&self, collation: &Collation) -> BooleanBuffer {
+        let differs = |row: usize| self.compare(row - 1, self, row, collation).is_ne();
+        match self {
+            Column::Constant(_, len) => BooleanBuffer::collect_bool(*len, |row| row == 0),
+            Column::Dictionary(Dictionary { codes, .. }) => {
+                let codes: &[u32] = codes;
+                BooleanBuffer::collect_bool(codes.len(), |row| {
+                    row == 0 || (codes[row - 1] != codes[row] && differs(row))
+                })
+            }
+            _ => BooleanBuffer::collect_bool(self.len(), |row| row == 0 || differs(row)),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Instructions that are chosen when the program runs, so that one binary is quick on every processor.
+
+/// Whether [`vectorized`] code may use AVX2 and BMI2.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub fn has_avx2() -> bool {
+    use std::arch::is_x86_feature_detected as has;
+    has!("avx2") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
+}
+
+/// Runs a copy of `work` that was compiled for wide vectors, if there are such. Only what is inlined into the closure
+/// gains, so mark it `#[inline(always)]`. Its output is an argument, so that the compiler knows that nothing else is
+/// written.
+#[inline(always)]
+pub fn vectorized<O: ?Sized, T>(output: &mut O, work: impl FnOnce(&mut O) -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if has_avx2() {
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+        fn wide<O: ?Sized, T>(output: &mut O, work: impl FnOnce(&mut O) -> T) -> T {
+            work(output)
+        }
+        // SAFETY: the processor has these features.
+        return unsafe { wide(output, work) };
+    }
+    work(output)
+}
+
+/// A function of each item, by [`vectorized`] code.
+#[inline(always)]
+pub fn map<T: Copy, R: Copy>(items: &[T], map: impl FnMut(T) -> R) -> Vec<R> {
+    let mut results = Vec::with_capacity(items.len());
+    vectorized(
+        results.spare_capacity_mut(),
+        #[inline(always)]
+        move |places| {
+            let mut map = map;
+            for (place, &item) in places.iter_mut().zip(items) {
+                place.write(map(item));
+            }
+        },
+    );
+    // SAFETY: each item's result has been written. Zeroing them first would cost as much as most maps.
+    unsafe { results.set_len(items.len()) };
+    results
+}
+
+/// Starts to load memory that will soon be read.
+#[inline(always)]
+pub fn prefetch<T>(item: *const T) {
+    // SAFETY: a prefetch reads nothing that the program can see, at any address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(item.cast())
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = item;
+}

@@ -1,0 +1,129 @@
+//! Finds the equal rows among many that are all at hand, on all threads.
+//!
+//! Rows are filed by their hashes into partitions whose tables stay in the cache, and are matched by hash alone. The
+//! matches are then checked in one pass, in which the cache misses overlap.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use aggrow_column::{Column, Dictionary, Rows, cpu, masks};
+use aggrow_value::Collation;
+use arrow::buffer::BooleanBuffer;
+use foldhash::quality::RandomState;
+use rayon::prelude::*;
+
+use super::identity;
+use crate::buckets::{Buckets, SHARE, shares};
+use crate::tuned;
+
+const PARTITION_ROWS: usize = tuned(1 << 13, 8);
+const MAX_PARTITIONS: usize = 1 << 12;
+
+/// How many rows ahead of a comparison its string is asked for.
+const AHEAD: usize = 16;
+
+pub struct Equals {
+    /// For each row, how far back the first row with its key is.
+    distances: Vec<u32>,
+}
+
+impl Equals {
+    pub fn new(columns: &[Column], collation: &Collation) -> Equals {
+        // A debug build starts with short hashes, so that tests meet the collisions which 64 bits all but rule out.
+        let mut bits = tuned(64, 10);
+        loop {
+            let equals = Equals::by_hash(&hashes(columns, u64::MAX << (64 - bits), collation));
+            if shares(equals.distances.len()).all(|rows| equals.holds(columns, rows, collation)) {
+                return equals;
+            }
+            bits = 64;
+        }
+    }
+
+    /// `len` rows that are known to differ.
+    pub fn none(len: usize) -> Equals {
+        Equals { distances: vec![0; len] }
+    }
+
+    /// The first row with the same key.
+    #[inline]
+    pub fn first(&self, row: usize) -> usize {
+        row - self.distances[row] as usize
+    }
+
+    pub fn are_first(&self) -> BooleanBuffer {
+        masks::of(&self.distances, |distance| distance == 0)
+    }
+
+    fn by_hash(hashes: &[u64]) -> Equals {
+        let count = (hashes.len() / PARTITION_ROWS).clamp(1, MAX_PARTITIONS);
+        let filed = Buckets::shared(count, hashes.len(), |rows| {
+            let entry = move |(&hash, row): (&u64, usize)| {
+                ((hash >> 32) as usize * count >> 32, [hash as u32, (hash >> 32) as u32, row as u32])
+            };
+            hashes[rows.clone()].iter().zip(rows).map(entry)
+        });
+        let distances: Vec<AtomicU32> = vec![0; hashes.len()].into_iter().map(AtomicU32::new).collect();
+        (0..count).into_par_iter().for_each(|partition| {
+            let entries = filed.get(partition);
+            let mask = (4 * entries.len()).next_power_of_two() - 1;
+            let mut slots = vec![u32::MAX; mask + 1];
+            for (at, &[low, high, row]) in (0..).zip(entries) {
+                let mut slot = low as usize & mask;
+                // A new key finds itself, so no branch depends on whether it is one.
+                let first = loop {
+                    slots[slot] = slots[slot].min(at);
+                    match entries[slots[slot] as usize] {
+                        [own_low, own_high, first] if (own_low ^ low) | (own_high ^ high) == 0 => break first,
+                        _ => slot = (slot + 1) & mask,
+                    }
+                };
+                distances[row as usize].store(row - first, Relaxed);
+            }
+        });
+        Equals { distances: distances.into_iter().map(AtomicU32::into_inner).collect() }
+    }
+
+    /// Whether those rows equal the ones that they were matched with.
+    fn holds(&self, columns: &[Column], rows: Range<usize>, collation: &Collation) -> bool {
+        let repeats = Rows::of(&masks::of(&self.distances[rows.clone()], |distance| distance > 0));
+        let firsts: Rows = repeats.iter().map(|&at| self.first(rows.start + at as usize) as u32).collect();
+        columns.iter().all(|column| {
+            let firsts = column.take(&firsts);
+            repeats.iter().enumerate().all(|(index, &at)| {
+                if let Column::String(strings) = &firsts
+                    && index + AHEAD < repeats.len()
+                {
+                    cpu::prefetch(strings.value(index + AHEAD).as_ptr());
+                }
+                column.compare(rows.start + at as usize, &firsts, index, collation).is_eq()
+            })
+        })
+    }
+}
+
+fn hashes(columns: &[Column], mask: u64, collation: &Collation) -> Vec<u64> {
+    let (hasher, mut hashes) = (RandomState::default(), vec![0u64; columns[0].len()]);
+    hashes.par_chunks_mut(SHARE).enumerate().for_each(|(share, hashes)| {
+        for column in columns {
+            let own = hashes_of(&column.slice(share * SHARE..share * SHARE + hashes.len()), &hasher, collation);
+            hashes
+                .iter_mut()
+                .zip(own)
+                .for_each(|(hash, own)| *hash = (hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ own) & mask);
+        }
+    });
+    hashes
+}
+
+fn hashes_of(column: &Column, hasher: &RandomState, collation: &Collation) -> Vec<u64> {
+    match column {
+        Column::Dictionary(Dictionary { codes, values }) if values.views().len() < codes.len() => {
+            codes.pick(&hashes_of(&Column::String((**values).clone()), hasher, collation))
+        }
+        Column::Dictionary(dictionary) => hashes_of(&Column::String(dictionary.strings()), hasher, collation),
+        Column::Mixed(mixed) => mixed.merge_values(|_, part| hashes_of(part, hasher, collation)),
+        _ => identity::map(column, collation, |identity| hasher.hash_one(identity)),
+    }
+}

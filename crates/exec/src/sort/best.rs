@@ -1,0 +1,170 @@
+//! The best n rows of each group, as one thread keeps them. A top-k is one group.
+//!
+//! ```text
+//! bars        for each group, the head of its worst winner so far     nearly every row loses here, to one compare
+//! candidates  the rows that did not, appended as whole columns
+//! ```
+//!
+//! When the candidates are twice as many as can win, each group's pass through a heap, which drops the losers and
+//! lowers the bars. So memory follows groups x n, and no row is a cache miss of its own however many groups there are.
+
+use aggrow_column::{Column, Heads, Rows, masks};
+use aggrow_value::Collation;
+
+use super::candidates::{Candidates, Entry};
+use super::keys::Keys;
+use crate::buckets::Buckets;
+
+/// The head of a row that must not be picked.
+pub const EXCLUDED: u64 = u64::MAX;
+
+/// The bar of a group that has fewer rows than it wants.
+const OPEN: u64 = EXCLUDED - 1;
+
+#[derive(Default)]
+pub struct Best {
+    /// For each group: how many rows it wants, its bar, and its worst winner's row in the first candidates.
+    wanted: Vec<u32>,
+    bars: Vec<u64>,
+    worst: Vec<u32>,
+    /// The sum of `wanted`, and the highest bar.
+    capacity: usize,
+    highest_bar: u64,
+    candidates: Vec<Candidates>,
+    /// How many candidates there are, and were after the last pruning.
+    len: usize,
+    kept: usize,
+    pub heads: Heads,
+}
+
+/// The rows of a batch.
+pub struct Offer<'a> {
+    pub keys: &'a Keys,
+    pub heads: &'a [u64],
+    pub groups: &'a [u32],
+    /// The position of the first row.
+    pub position: u64,
+    pub collation: &'a Collation,
+}
+
+impl Offer<'_> {
+    fn position(&self, row: u32) -> u64 {
+        if self.keys.0.is_empty() { self.heads[row as usize] } else { self.position + u64::from(row) }
+    }
+}
+
+/// Drops the rows that fail a test, with no branch on it.
+#[inline]
+fn retain(rows: &mut Vec<u32>, mut stays: impl FnMut(usize) -> bool) {
+    let (all, mut count) = (&mut rows[..], 0);
+    for at in 0..all.len() {
+        let row = all[at];
+        all[count] = row;
+        count += usize::from(stays(row as usize));
+    }
+    rows.truncate(count);
+}
+
+impl Best {
+    /// Adds groups that each want `n` rows.
+    pub fn add_groups(&mut self, count: usize, n: usize) {
+        let (groups, n) = (self.groups() + count, u32::try_from(n).unwrap_or(u32::MAX));
+        self.wanted.resize(groups, n);
+        self.bars.resize(groups, OPEN);
+        self.capacity += count * n as usize;
+        self.highest_bar = if count > 0 { OPEN } else { self.highest_bar };
+    }
+
+    pub fn groups(&self) -> usize {
+        self.wanted.len()
+    }
+
+    /// No row with a greater head than this can win.
+    pub fn highest_bar(&self) -> u64 {
+        self.highest_bar
+    }
+
+    /// The rows that may win, of those whose heads are not above `limit`.
+    pub fn contenders(&self, offer: &Offer<'_>, limit: u64) -> Rows {
+        let (&Offer { heads, groups, .. }, limit) = (offer, limit.min(self.highest_bar));
+        let mut rows = Rows::of(&masks::of(heads, |head| head <= limit)).to_vec();
+        if self.kept > 0 {
+            let (kept, bars) = (&self.candidates[0], &self.bars[..]);
+            retain(&mut rows, |row| heads[row] <= bars[groups[row] as usize]);
+            retain(&mut rows, |row| {
+                heads[row] < bars[groups[row] as usize] || {
+                    let worst = self.worst[groups[row] as usize] as usize;
+                    let order = offer.keys.compare(row, &kept.keys, worst, offer.collation);
+                    order.then_with(|| offer.position(row as u32).cmp(&kept.positions[worst])).is_lt()
+                }
+            });
+        }
+        if rows.len() / 2 > self.capacity {
+            let bars = self.bars_of_last(offer, &rows);
+            retain(&mut rows, |row| heads[row] <= bars[groups[row] as usize]);
+        }
+        rows.into()
+    }
+
+    /// The bars that each group's last n rows set. Input in the worst order passes all others, but not these.
+    fn bars_of_last(&self, offer: &Offer<'_>, rows: &[u32]) -> Vec<u64> {
+        let (mut bars, mut lacking, mut open) = (vec![0; self.groups()], self.wanted.clone(), self.capacity);
+        for &row in rows.iter().rev() {
+            let group = offer.groups[row as usize] as usize;
+            if lacking[group] > 0 {
+                (bars[group], lacking[group], open) =
+                    (bars[group].max(offer.heads[row as usize]), lacking[group] - 1, open - 1);
+            } else if open == 0 {
+                break;
+            }
+        }
+        bars
+    }
+
+    /// Adds contenders, with an output for each.
+    pub fn add(&mut self, offer: &Offer<'_>, rows: &Rows, outputs: &Column) {
+        if rows.is_empty() {
+            return;
+        }
+        let positions = rows.iter().map(|&row| offer.position(row)).collect();
+        let (keys, outputs) = (offer.keys.keep(rows), outputs.compacted());
+        self.candidates.push(Candidates { keys, positions, groups: rows.pick(offer.groups), outputs });
+        self.len += rows.len();
+        // Where n is huge, a few groups may have most of the rows, and should get their bars long before all are full.
+        let is_first_chance = self.groups() == 1 && self.kept < self.capacity && self.len >= self.capacity;
+        if is_first_chance || self.len / 2 >= self.capacity.min(8 * self.groups().max(self.kept)) {
+            self.prune(offer.collation);
+        }
+    }
+
+    fn prune(&mut self, collation: &Collation) {
+        let all = Candidates::concat(std::mem::take(&mut self.candidates));
+        let heads = all.heads(collation);
+        let entries =
+            || (0..).zip(heads.iter().zip(&all.groups)).map(|(row, (&head, &group))| Entry { head, row, group });
+        let mut filed = match self.groups() {
+            1 => Buckets { offsets: vec![0, all.len() as u32], items: entries().collect() },
+            groups => Buckets::new(groups, || entries().map(|entry| (entry.group as usize, entry))),
+        };
+        let mut wins = vec![false; all.len()];
+        self.worst.resize(self.groups(), 0);
+        for (group, &n) in self.wanted.iter().enumerate() {
+            let winners = all.select(filed.get_mut(group), n as usize, collation);
+            winners.iter().for_each(|entry| wins[entry.row as usize] = true);
+            if winners.len() == n as usize {
+                (self.bars[group], self.worst[group]) = (winners[0].head, winners[0].row);
+            }
+        }
+        let (rows, mut renumbered) = (Rows::of(&masks::of(&wins, |wins| wins)), vec![0; all.len()]);
+        (0..).zip(rows.iter()).for_each(|(new, &old)| renumbered[old as usize] = new);
+        self.worst.iter_mut().for_each(|row| *row = renumbered[*row as usize]);
+        self.highest_bar = self.bars.iter().copied().max().unwrap_or(OPEN);
+        (self.len, self.kept) = (rows.len(), rows.len());
+        self.candidates.push(all.keep(&rows));
+    }
+
+    /// How many rows each group wants, and the candidates.
+    pub fn finish(self) -> (Vec<u32>, Vec<Candidates>) {
+        (self.wanted, self.candidates)
+    }
+}

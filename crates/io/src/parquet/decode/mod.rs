@@ -1,0 +1,167 @@
+//! Decodes the usual Parquet types and encodings straight into columns, and only for the rows that are wanted.
+//!
+//! Parquet keeps no place for a null, and neither does a [`Column`], so the library's way through Arrow's validity
+//! masks would spread the values out only to close them up again. The library still reads the metadata and the page
+//! headers, and decodes every field that has anything unusual.
+
+mod hybrid;
+mod leaf;
+mod snappy;
+mod values;
+
+use std::ops::Range;
+
+use aggrow_column::{Arrays, ArrowReader, Column, cpu};
+use aggrow_value::{Code, Error, Name, Result, error};
+use arrow::datatypes::{DataType, FieldRef};
+use leaf::{Leaf, Levels};
+use parquet::arrow::ProjectionMask;
+use parquet::file::metadata::RowGroupMetaData;
+
+use super::schema::leaf_count;
+use crate::file::Blob;
+
+#[cold]
+pub fn damaged() -> Error {
+    error!(Code::FAILED_TO_PARSE, "invalid Parquet: a page does not match its own description")
+}
+
+#[inline]
+fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
+    let mut number = 0;
+    for shift in (0..35).step_by(7) {
+        let byte = *bytes.get(*at)?;
+        (number, *at) = (number | u64::from(byte & 0x7F) << shift, *at + 1);
+        if byte < 0x80 {
+            return number.try_into().ok();
+        }
+    }
+    None
+}
+
+/// Reads one field of one row group, at any depth.
+pub struct Decoder {
+    /// The entries that have a place for it are defined at least this far, and repeat at most this deep.
+    definition: u8,
+    repetition: u8,
+    is_nullable: bool,
+    inside: Inside,
+}
+
+enum Inside {
+    Leaf(Box<Leaf>),
+    Struct(Vec<(Name, Decoder)>),
+    List(Box<Decoder>),
+}
+
+/// A row group, and which of its leaves are needed.
+pub struct Chunks<'a> {
+    pub blob: &'a Blob,
+    pub group: &'a RowGroupMetaData,
+    pub needed: &'a ProjectionMask,
+}
+
+impl Chunks<'_> {
+    /// The fields that have a needed leaf, each with the range of all its leaves.
+    pub fn needed<'f>(&self, fields: &'f [FieldRef], mut next: usize) -> Vec<(&'f FieldRef, Range<usize>)> {
+        let mut leaves = |field: &FieldRef| next..(next += leaf_count(field.data_type()), next).1;
+        let all = fields.iter().map(|field| (field, leaves(field)));
+        all.filter(|(_, leaves)| leaves.clone().any(|leaf| self.needed.leaf_included(leaf))).collect()
+    }
+
+    /// The decoder of a top-level field whose leaves start at `first`. `None` if it is left to the library.
+    pub fn decoder(&self, field: &FieldRef, first: usize) -> Option<Decoder> {
+        self.nested(field, first, 0, 0)
+    }
+
+    fn nested(&self, field: &FieldRef, first: usize, definition: u8, repetition: u8) -> Option<Decoder> {
+        let present = definition.checked_add(field.is_nullable().into())?;
+        let inside = match field.data_type() {
+            _ if field.name().contains('\0') => return None,
+            DataType::Struct(fields) => {
+                let child = |(field, leaves): (&FieldRef, Range<usize>)| {
+                    Some((field.name().as_str().into(), self.nested(field, leaves.start, present, repetition)?))
+                };
+                Inside::Struct(self.needed(fields, first).into_iter().map(child).collect::<Option<_>>()?)
+            }
+            DataType::List(item) | DataType::LargeList(item) => {
+                Inside::List(self.nested(item, first, present.checked_add(1)?, repetition + 1)?.into())
+            }
+            _ => Inside::Leaf(
+                Leaf::new(self.blob, self.group.columns().get(first)?, field, [present, repetition])?.into(),
+            ),
+        };
+        Some(Decoder { definition, repetition, is_nullable: field.is_nullable(), inside })
+    }
+}
+
+impl Decoder {
+    /// Some runs of rows, which lie after all that have been read.
+    pub fn read(&mut self, runs: &[Range<usize>], reader: &mut ArrowReader) -> Result<Column> {
+        let (_, column) = self.with_levels(runs, reader)?;
+        if column.len() == runs.iter().map(Range::len).sum::<usize>() { Ok(column) } else { Err(damaged()) }
+    }
+
+    /// The levels are those of its first leaf, which tell as well as any other's where its parents are.
+    fn with_levels(&mut self, runs: &[Range<usize>], reader: &mut ArrowReader) -> Result<(Levels, Column)> {
+        let (levels, values) = match &mut self.inside {
+            Inside::Leaf(leaf) => leaf.read(runs, reader)?,
+            Inside::Struct(children) => {
+                let (mut first, mut fields) = (None, Vec::new());
+                for (name, child) in children {
+                    let (levels, column) = child.with_levels(runs, reader)?;
+                    let (_, len) = first.get_or_insert((levels, column.len()));
+                    fields
+                        .push((name.clone(), Some(column).filter(|column| column.len() == *len).ok_or_else(damaged)?));
+                }
+                let (levels, len) = first.ok_or_else(damaged)?;
+                (levels, reader.object(len, fields).into())
+            }
+            Inside::List(item) => {
+                let (levels, items) = item.with_levels(runs, reader)?;
+                let offsets = item.offsets(&levels);
+                if offsets[0] != 0 || offsets[offsets.len() - 1] as usize != items.len() {
+                    return Err(damaged());
+                }
+                (levels, Arrays::column(offsets, items))
+            }
+        };
+        let column = if self.is_nullable { self.with_nulls(&levels, values)? } else { values };
+        Ok((levels, column))
+    }
+
+    /// Where each list starts whose items this one reads, and where the last one ends.
+    fn offsets(&self, levels: &Levels) -> Vec<u32> {
+        let (mut offsets, mut lists, mut items) = (vec![0; levels.len + 1], 0, 0);
+        for (&definition, &repetition) in levels.definitions.iter().zip(&levels.repetitions) {
+            offsets[lists] = items;
+            lists += usize::from((repetition < self.repetition) & (definition >= self.definition - 1));
+            items += u32::from((repetition <= self.repetition) & (definition >= self.definition));
+        }
+        offsets[lists] = items;
+        offsets.truncate(lists + 1);
+        offsets
+    }
+
+    fn with_nulls(&self, levels: &Levels, values: Column) -> Result<Column> {
+        let (definitions, own) = (&levels.definitions, self.definition);
+        let nulls = leaf::count(definitions, own);
+        if nulls == 0 {
+            return Ok(values);
+        }
+        let mut present = cpu::map(definitions, |definition| u8::from(definition > own));
+        if nulls + values.len() < present.len() {
+            let mut places = 0;
+            for (entry, &definition) in definitions.iter().enumerate() {
+                let repetition = levels.repetitions.get(entry).copied().unwrap_or(0);
+                present[places] = u8::from(definition > own);
+                places += usize::from((definition >= own) & (repetition <= self.repetition));
+            }
+            present.truncate(places);
+        }
+        if present.len() != nulls + values.len() || leaf::count(&present, 0) != nulls {
+            return Err(damaged());
+        }
+        Ok(Column::deal(&present, vec![Column::null(nulls), values]))
+    }
+}

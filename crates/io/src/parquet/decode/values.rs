@@ -1,0 +1,207 @@
+//! The values of a leaf that are not null, from plain pages or from a dictionary.
+
+use std::sync::Arc;
+
+use aggrow_column::{ArrowReader, Column, Dictionary, cpu};
+use aggrow_value::{Result, bson};
+use arrow::array::{ArrayData, MAX_INLINE_VIEW_LEN, StringViewArray, make_array};
+use arrow::buffer::Buffer;
+use arrow::datatypes::{ArrowNativeType, DataType, Field, FieldRef};
+use bytes::Bytes;
+use parquet::basic::Type as Physical;
+
+use super::damaged;
+use super::hybrid::Hybrid;
+use crate::parquet::schema::is_text;
+
+/// Collects values until they are taken. `None` means that a page is damaged.
+pub trait Values: Send {
+    fn set_dictionary(&mut self, page: &Bytes, count: usize) -> Option<()>;
+
+    /// Adds the values from a byte on, and gives their end.
+    fn add_plain(&mut self, page: &Bytes, at: usize, count: usize) -> Option<usize>;
+
+    fn skip_plain(&self, page: &[u8], at: usize, count: usize) -> Option<usize>;
+
+    fn add_coded(&mut self, codes: &mut Hybrid, count: usize) -> Option<()>;
+
+    fn take(&mut self, reader: &mut ArrowReader) -> Result<Column>;
+}
+
+/// `None` for the types that are left to the library.
+pub fn new(field: &FieldRef, physical: Physical) -> Option<Box<dyn Values>> {
+    use DataType::*;
+    let typed = |data_type: &DataType| Field::new(field.name(), data_type.clone(), false);
+    Some(match (field.data_type(), physical) {
+        (Int8 | Int16 | UInt8 | UInt16, Physical::INT32) => Numbers::boxed(typed(&Int32), u32::from_le_bytes),
+        (same @ (Int32 | UInt32 | Date32), Physical::INT32) | (same @ Float32, Physical::FLOAT) => {
+            Numbers::boxed(typed(same), u32::from_le_bytes)
+        }
+        (same @ (Int64 | UInt64 | Timestamp(..)), Physical::INT64) | (same @ Float64, Physical::DOUBLE) => {
+            Numbers::boxed(typed(same), u64::from_le_bytes)
+        }
+        (text, Physical::BYTE_ARRAY) if is_text(text) => Box::<Texts>::default(),
+        _ => return None,
+    })
+}
+
+fn are_below(codes: &[u32], count: usize) -> bool {
+    let greatest = cpu::vectorized(
+        &mut (),
+        #[inline(always)]
+        |()| codes.iter().fold(0, |greatest, &code| code.max(greatest)),
+    );
+    codes.is_empty() || (greatest as usize) < count
+}
+
+/// Numbers of `N` bytes, whose bits are those of the field's Arrow type.
+struct Numbers<T, F, const N: usize> {
+    field: Field,
+    from_bytes: F,
+    dictionary: Bytes,
+    numbers: Vec<T>,
+}
+
+impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send + 'static, const N: usize> Numbers<T, F, N> {
+    fn boxed(field: Field, from_bytes: F) -> Box<dyn Values> {
+        Box::new(Numbers { field, from_bytes, dictionary: Bytes::new(), numbers: Vec::new() })
+    }
+}
+
+impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for Numbers<T, F, N> {
+    fn set_dictionary(&mut self, page: &Bytes, count: usize) -> Option<()> {
+        self.dictionary = page.slice(..self.skip_plain(page, 0, count)?);
+        Some(())
+    }
+
+    fn add_plain(&mut self, page: &Bytes, at: usize, count: usize) -> Option<usize> {
+        let end = self.skip_plain(page, at, count)?;
+        self.numbers.extend(page[at..end].as_chunks().0.iter().map(|&bytes| (self.from_bytes)(bytes)));
+        Some(end)
+    }
+
+    fn skip_plain(&self, page: &[u8], at: usize, count: usize) -> Option<usize> {
+        at.checked_add(count.checked_mul(N)?).filter(|&end| end <= page.len())
+    }
+
+    fn add_coded(&mut self, codes: &mut Hybrid, count: usize) -> Option<()> {
+        let (dictionary, mut few) = (self.dictionary.as_chunks().0, [0; 512]);
+        self.numbers.reserve(count);
+        for done in (0..count).step_by(few.len()) {
+            let few = &mut few[..(count - done).min(512)];
+            codes.read(few)?;
+            are_below(few, dictionary.len()).then_some(())?;
+            // SAFETY: every code is below the dictionary's length.
+            let number = |&code: &u32| (self.from_bytes)(unsafe { *dictionary.get_unchecked(code as usize) });
+            self.numbers.extend(few.iter().map(number));
+        }
+        Some(())
+    }
+
+    fn take(&mut self, reader: &mut ArrowReader) -> Result<Column> {
+        let numbers = std::mem::take(&mut self.numbers);
+        let data = ArrayData::builder(self.field.data_type().clone()).len(numbers.len()).add_buffer(numbers.into());
+        reader.field(&self.field, &make_array(data.build().map_err(|_| damaged())?))
+    }
+}
+
+/// Strings, as codes or as views of their pages. At most one of those two is not empty.
+#[derive(Default)]
+struct Texts {
+    dictionary: Option<Arc<StringViewArray>>,
+    codes: Vec<u32>,
+    views: Vec<u128>,
+    pages: Vec<Buffer>,
+    /// What came before the last change between the two.
+    pieces: Vec<Column>,
+}
+
+impl Texts {
+    fn take_views(&mut self) -> StringViewArray {
+        let (views, pages) = (std::mem::take(&mut self.views), std::mem::take(&mut self.pages));
+        // SAFETY: `add_plain` makes each view from the bytes that it points to, and checks that they are UTF-8.
+        unsafe { StringViewArray::new_unchecked(views.into(), pages.into(), None) }
+    }
+
+    fn close_views(&mut self) {
+        if !self.views.is_empty() {
+            let strings = self.take_views();
+            self.pieces.push(Column::String(strings));
+        }
+    }
+
+    fn close_codes(&mut self) {
+        if let Some(values) = self.dictionary.clone().filter(|_| !self.codes.is_empty()) {
+            self.pieces.push(Column::Dictionary(Dictionary { codes: std::mem::take(&mut self.codes).into(), values }));
+        }
+    }
+}
+
+/// The string whose length is at a byte.
+#[inline(always)]
+fn text_at(page: &[u8], at: usize) -> Option<&[u8]> {
+    let (&length, rest) = page.get(at..)?.split_first_chunk()?;
+    rest.get(..u32::from_le_bytes(length) as usize)
+}
+
+/// A view starts as a plain value does, with the length and the first bytes.
+#[inline(always)]
+fn view_at(page: &[u8], at: usize, text: &[u8], buffer: u32) -> u128 {
+    let Some(&start) = page[at..].first_chunk() else { return arrow::array::make_view(text, buffer, at as u32 + 4) };
+    let start = u128::from_le_bytes(start);
+    let inline = start & u128::MAX >> (96usize.wrapping_sub(8 * text.len()) % 128);
+    let pointer = u128::from(start as u64) | u128::from((at as u64 + 4) << 32 | u64::from(buffer)) << 64;
+    std::hint::select_unpredictable(text.len() <= MAX_INLINE_VIEW_LEN as usize, inline, pointer)
+}
+
+impl Values for Texts {
+    fn set_dictionary(&mut self, page: &Bytes, count: usize) -> Option<()> {
+        self.close_codes();
+        let mut entries = Texts::default();
+        entries.add_plain(page, 0, count)?;
+        self.dictionary = Some(Arc::new(entries.take_views()));
+        Some(())
+    }
+
+    fn add_plain(&mut self, page: &Bytes, start: usize, count: usize) -> Option<usize> {
+        (count <= page.len() / 4 && u32::try_from(page.len()).is_ok()).then_some(())?;
+        self.close_codes();
+        if self.pages.last().is_none_or(|last| last.as_ptr() != page.as_ptr()) {
+            self.pages.push(page.clone().into());
+        }
+        let (mut views, buffer, page) = (std::mem::take(&mut self.views), self.pages.len() as u32 - 1, &page[..]);
+        let (known, mut at, mut lengths) = (views.len(), start, 0);
+        views.resize(known + count, 0);
+        for view in &mut views[known..] {
+            let text = text_at(page, at)?;
+            *view = view_at(page, at, text, buffer);
+            (at, lengths) = (at + 4 + text.len(), lengths | text.len());
+        }
+        // Lengths whose bytes are ASCII cannot complete a character, so one check then covers all the strings.
+        if lengths & 0x8080_8080 == 0 {
+            simdutf8::basic::from_utf8(&page[start..at]).ok()?;
+        } else {
+            (0..count).try_fold(start, |at, _| Some(at + 4 + bson::utf8(text_at(page, at)?).ok()?.len()))?;
+        }
+        self.views = views;
+        Some(at)
+    }
+
+    fn skip_plain(&self, page: &[u8], at: usize, count: usize) -> Option<usize> {
+        (0..count).try_fold(at, |at, _| Some(at + 4 + text_at(page, at)?.len()))
+    }
+
+    fn add_coded(&mut self, codes: &mut Hybrid, count: usize) -> Option<()> {
+        self.close_views();
+        let known = self.codes.len();
+        self.codes.resize(known + count, 0);
+        codes.read(&mut self.codes[known..])?;
+        are_below(&self.codes[known..], self.dictionary.as_ref()?.views().len()).then_some(())
+    }
+
+    fn take(&mut self, _: &mut ArrowReader) -> Result<Column> {
+        self.close_codes();
+        self.close_views();
+        Ok(Column::concat(&std::mem::take(&mut self.pieces)))
+    }
+}

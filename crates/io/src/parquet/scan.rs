@@ -1,0 +1,110 @@
+//! The batches of one row group. The fields that can rule rows out are read first, and the others for what is left.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use aggrow_column::{Batch, Column, CutOff, Heads, Rows, ScanRequest};
+use aggrow_value::{PathSet, Result, Variable};
+use arrow::buffer::BooleanBuffer;
+
+use super::ParquetSource;
+use super::row_group::{RowGroup, Visit, some};
+
+/// What is the same for all row groups of a scan.
+pub struct Scan {
+    source: ParquetSource,
+    request: Arc<ScanRequest>,
+    /// The request's, if skipping a row by it can hide no error.
+    cut_off: Option<Arc<CutOff>>,
+    /// Paths of the documents, each with the columns that hold them.
+    filtered: Option<(PathSet, PathSet)>,
+    sorted: Option<(PathSet, PathSet)>,
+    output: (PathSet, PathSet),
+    all: (PathSet, PathSet),
+}
+
+/// What one batch leaves for the next.
+#[derive(Default)]
+struct Pace {
+    heads: Heads,
+    /// Whether most rows were kept. Then nothing is saved by reading the filter's fields apart.
+    is_lenient: bool,
+}
+
+impl Scan {
+    pub fn new(source: ParquetSource, request: Arc<ScanRequest>, cut_off: Option<Arc<CutOff>>) -> Scan {
+        let with_columns = |paths: &PathSet| (paths.clone(), source.assembler.columns(paths));
+        let filtered = request.filter.as_ref().map(|filter| with_columns(&filter.paths));
+        let sorted = cut_off.as_ref().map(|cut_off| {
+            let mut paths = PathSet::NONE;
+            paths.insert(cut_off.path.before_index());
+            with_columns(&paths)
+        });
+        let (output, all) = (with_columns(&request.paths), with_columns(&request.all_paths()));
+        Scan { source, request, cut_off, filtered, sorted, output, all }
+    }
+
+    /// No document of the row group has a lower head than `best_head`.
+    pub fn batches(self: Arc<Self>, index: usize, best_head: u64) -> impl Iterator<Item = Result<Batch>> {
+        let (len, size) =
+            (self.source.metadata.metadata().row_group(index).num_rows().max(0) as usize, self.request.batch_size);
+        let (mut start, mut group, mut pace) = (0, None, Pace::default());
+        std::iter::from_fn(move || {
+            if start == len || self.request.cut_off.as_ref().is_some_and(|cut_off| best_head > cut_off.head()) {
+                return None;
+            }
+            let rows = start..len.min(start + size);
+            let mut next = || {
+                let group = match &mut group {
+                    Some(group) => group,
+                    None => group.insert(RowGroup::new(&self.source, index, &self.all.1, Visit::Scan(size))?),
+                };
+                self.batch(group, rows.clone(), self.source.starts[index], &mut pace)
+            };
+            let batch = next().map_err(|error| self.source.located(error, index));
+            start = if batch.is_ok() { rows.end } else { len };
+            Some(batch)
+        })
+    }
+
+    fn batch(&self, group: &mut RowGroup, batch: Range<usize>, first_id: u64, pace: &mut Pace) -> Result<Batch> {
+        let mut read = group.unread();
+        let mut documents = |(paths, columns): &(PathSet, PathSet), rows: Option<&Rows>| {
+            let fields = group.read(&mut read, columns, batch.clone(), rows)?;
+            self.source.assembler.documents(rows.map_or(batch.len(), |rows| rows.len()), fields, paths)
+        };
+        let mut kept: Option<BooleanBuffer> = None;
+        if let Some((cut_off, sorted)) = self.cut_off.as_ref().zip(self.sorted.as_ref()) {
+            kept = cut_off.contenders(&documents(sorted, None)?, &mut pace.heads);
+        }
+        let mut all = None;
+        let is_hopeless = kept.as_ref().is_some_and(|kept| kept.count_set_bits() == 0);
+        if let Some((filter, filtered)) =
+            self.request.filter.as_ref().zip(self.filtered.as_ref()).filter(|_| !is_hopeless)
+        {
+            let passing = match pace.is_lenient {
+                true => (filter.keeps)(all.insert(documents(&self.all, None)?))?,
+                false => (filter.keeps)(&documents(filtered, None)?)?,
+            };
+            kept = Some(kept.map_or_else(|| passing.clone(), |kept| &kept & &passing));
+        }
+        let rows = kept.filter(|kept| kept.count_set_bits() < batch.len()).map(|kept| Rows::of(&kept));
+        pace.is_lenient = rows.as_ref().is_none_or(|rows| 2 * rows.len() > batch.len());
+        if rows.as_ref().is_some_and(|rows| rows.is_empty()) {
+            return Ok(Batch::new(Column::missing(0)));
+        }
+        let mut output = Batch::new(match all {
+            Some(all) => some(all.cut(&self.output.0), rows.as_ref()),
+            None => documents(&self.output, rows.as_ref())?,
+        });
+        if self.request.row_ids {
+            let first = (first_id + batch.start as u64) as i64;
+            let ids: Vec<i64> = match rows {
+                Some(rows) => rows.iter().map(|&row| first + i64::from(row)).collect(),
+                None => (first..first + batch.len() as i64).collect(),
+            };
+            output.metadata.push((Variable::ROW_ID, Column::Long(ids.into())));
+        }
+        Ok(output)
+    }
+}
