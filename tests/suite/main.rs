@@ -13,6 +13,7 @@ mod model;
 mod mongod;
 mod operators;
 mod optimizer;
+mod parquet_decoding;
 mod parquet_input;
 mod stored;
 mod windows;

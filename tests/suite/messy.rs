@@ -61,6 +61,31 @@ pub fn documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Value<'
     (0..count).map(document).collect()
 }
 
+/// The same fields, each with values of one type or of a few that go together.
+pub fn tidy_documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Value<'a>> {
+    let columns = [(); 4].map(|()| (rng.u8(..9), [2, 30, 5000][rng.usize(..3)], rng.usize(..40)));
+    let mut value = |(kind, distinct, start): (u8, i32, usize)| {
+        let number = rng.i32(-distinct..distinct);
+        match if kind == 8 { [0, 2, 2, 3, 4, 6, 7][rng.usize(..7)] } else { kind } {
+            0 => Value::Int(number),
+            1 => Value::Long(i64::from(number) * 1_000_000_000_000_001),
+            2 if number == 1 => Value::Double([f64::NAN, -0.0, f64::INFINITY][rng.usize(..3)]),
+            2 => Value::Double(f64::from(number) / 8.0),
+            3 => Value::Date(number.into()),
+            4 => Value::String(arena.alloc_str(&format!("{}{number}", "é".repeat(start / 2)))),
+            5 => Value::ObjectId(std::array::from_fn(|at| if at == start % 12 { number as u8 } else { 7 })),
+            6 => Value::Bool(number > 0),
+            _ => [Value::Null, Value::Int(number)][rng.usize(..2)],
+        }
+    };
+    let document = |id: i32| {
+        let ([g, a, b, c], rising) = (columns.map(&mut value), Value::Int(id / 3));
+        let o = Value::object(arena, [("c", c), ("d", Value::Int(id))]);
+        Value::object(arena, [("_id", Value::Int(id)), ("g", g), ("a", a), ("b", b), ("o", o), ("rising", rising)])
+    };
+    (0..count).map(document).collect()
+}
+
 /// The documents as one input of three files, in both row formats, and as the collection `messy`.
 pub fn catalog(folder: &Path, documents: &[Value<'_>]) -> Catalog {
     let mut catalog = Catalog::new();

@@ -3,11 +3,11 @@
 
 use std::cmp::Ordering;
 
-use aggrow::Catalog;
+use aggrow::{Catalog, Format};
 use aggrow_value::{Arena, Value};
 use fastrand::Rng;
 
-use crate::harness::{assert_same, engine, run};
+use crate::harness::{assert_same, catalog_of, converted, engine, run};
 use crate::messy;
 
 const SEEDS: u64 = 12;
@@ -23,8 +23,9 @@ fn place(value: Value<'_>) -> Place<'_> {
         Value::Int(number) => (3, i128::from(number) * 1_000_000, ""),
         Value::Long(number) => (3, i128::from(number) * 1_000_000, ""),
         Value::String(text) => (4, 0, text),
-        Value::Bool(truth) => (5, truth.into(), ""),
-        Value::Date(millis) => (6, millis.into(), ""),
+        Value::ObjectId(id) => (5, id.iter().fold(0, |number, &byte| number << 8 | i128::from(byte)), ""),
+        Value::Bool(truth) => (6, truth.into(), ""),
+        Value::Date(millis) => (7, millis.into(), ""),
         other => panic!("the model does not know {other}"),
     }
 }
@@ -103,6 +104,11 @@ fn for_each_collection(test: impl for<'a> Fn(&mut Rng, &Catalog, &[Value<'a>], &
         let count = rng.i32(1000..3000);
         let documents = messy::documents(&mut rng, count, &arena);
         test(&mut rng, &messy::catalog(folder.path(), &documents), &documents, &arena);
+        // Columns of one type have paths of their own, and in Parquet their strings are dictionaries.
+        let documents = messy::tidy_documents(&mut rng, count / 2, &arena);
+        let rows = messy::catalog(folder.path(), &documents);
+        let parquet = catalog_of(folder.path(), "tidy.parquet", &converted(&engine(1, 8192), &rows, Format::Parquet));
+        test(&mut rng, [&rows, &parquet][seed as usize % 2], &documents, &arena);
     }
 }
 

@@ -72,6 +72,43 @@ const CASES: &[(&str, &[&str])] = &[
         ],
     ),
     (
+        "trim_push",
+        &[
+            "[{$group: {_id: '$g', all: {$push: '$b'}}}, {$project: {few: {$slice: ['$all', 2]}}}]",
+            "[{$sort: {b: 1}}, {$group: {_id: '$g', all: {$push: '$a'}}}, {$set: {all: {$slice: ['$all', -3]}}}]",
+            "[{$group: {_id: '$g', x: {$push: '$b'}, y: {$push: '$o'}}}, \
+                {$project: {x: [{$slice: ['$x', 1, 2]}, {$arrayElemAt: ['$x', 3]}], y: {$slice: ['$y', -2, 1]}}}]",
+            "[{$group: {_id: '$g', all: {$push: '$b'}}}, {$set: {few: {$slice: ['$all', 2]}}}]",
+            "[{$group: {_id: '$g', all: {$push: '$b'}}}, {$project: {x: [{$slice: ['$all', 2]}, {$slice: ['$all', -1]}]}}]",
+            "[{$group: {_id: '$g', all: {$push: '$o'}}}, {$project: {x: {$slice: ['$all', 1]}, y: '$all.c'}}]",
+        ],
+    ),
+    (
+        "fuse_sort_into_group",
+        &[
+            "[{$sort: {b: -1, a: 1}}, {$group: {_id: '$g', f: {$first: '$$ROOT'}, l: {$last: '$_id'}, n: {$sum: 1}}}]",
+            "[{$sort: {a: -1}}, {$group: {_id: {g: '$g', c: '$o.c'}, f: {$firstN: {n: 2, input: '$_id'}}, \
+                l: {$lastN: {n: 5, input: '$b'}}}}]",
+            "[{$sort: {'o.c': 1}}, {$group: {_id: '$g', least: {$minN: {n: 4, input: '$b'}}, most: {$max: '$b'}, \
+                low: {$bottomN: {n: 3, sortBy: {b: 1}, output: '$_id'}}}}]",
+            "[{$limit: 9}, {$lookup: {from: 'messy', as: 'j', localField: 'b', foreignField: 'b', \
+                pipeline: [{$sort: {a: 1}}, {$group: {_id: '$g', l: {$last: '$_id'}}}]}}]",
+            "[{$sort: {b: 1}}, {$group: {_id: '$g', all: {$push: '$_id'}}}]",
+            "[{$sort: {b: 1}}, {$group: {_id: '$g', f: {$first: {$add: ['$_id', 1]}}}}]",
+        ],
+    ),
+    (
+        "limit_partitions",
+        &[
+            "[{$setWindowFields: {partitionBy: '$g', sortBy: {b: -1}, output: {n: {$documentNumber: {}}}}}, \
+                {$match: {n: {$lte: 2}}}]",
+            "[{$setWindowFields: {sortBy: {a: 1}, output: {n: {$documentNumber: {}}}}}, {$match: {n: {$gt: 3, $lt: 9}}}]",
+            "[{$setWindowFields: {partitionBy: '$o.c', sortBy: {a: 1}, output: {n: {$documentNumber: {}}}}}, {$match: {n: 3}}]",
+            "[{$setWindowFields: {partitionBy: '$g', sortBy: {b: 1}, output: {n: {$rank: {}}}}}, {$match: {n: 1}}]",
+            "[{$setWindowFields: {partitionBy: '$g', sortBy: {b: 1}, output: {n: {$documentNumber: {}}}}}, {$match: {b: 1}}]",
+        ],
+    ),
+    (
         "push_filter_into_scan",
         &[
             "[{$match: {'o.c': {$gte: 2}, $expr: {$gt: [{$add: ['$_id', 1]}, 9]}}}]",
@@ -131,8 +168,13 @@ fn plans_match_their_snapshots() {
 #[test]
 fn no_rule_changes_an_answer() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
-    let catalog = messy::catalog(folder.path(), &messy::documents(&mut Rng::with_seed(3), 400, &arena));
-    for (rule, cases) in CASES {
+    let catalog = |seed| messy::catalog(folder.path(), &messy::documents(&mut Rng::with_seed(seed), 400, &arena));
+    // The other seeds give other numbers of groups, which matter to the rules that make heaps.
+    let all = CASES.iter().map(|cases| (3, cases));
+    let heaps =
+        CASES.iter().filter(|(rule, _)| ["trim_push", "fuse_sort_into_group", "limit_partitions"].contains(rule));
+    for (seed, (rule, cases)) in all.chain(heaps.flat_map(|cases| (4..10).map(move |seed| (seed, cases)))) {
+        let catalog = catalog(seed);
         for case in *cases {
             let on = run(&engine(2, 32), &within_reach(case), &catalog, &arena).unwrap();
             for off in [engine(2, 32).without_rule(rule), engine(2, 32).optimize(false)] {

@@ -7,6 +7,7 @@ use crate::harness::{assert_same, engine, run};
 use crate::messy;
 
 const FUNCTIONS: &str = "
+    ints: {$sum: {$multiply: ['$_id', 9000000]} @}, ones: {$sum: 2 @}, doubles: {$sum: {$divide: ['$_id', 4]} @},
     count: {$count: {} @}, mean: {$avg: '$rising' @}, first: {$first: '$b' @}, last: {$lastN: {n: 2, input: '$b'} @},
     all: {$push: '$b' @}, least: {$minN: {n: 2, input: '$b'} @}, top: {$top: {sortBy: {b: 1}, output: '$_id'} @},
     bottom: {$bottomN: {n: 3, sortBy: {a: -1}, output: '$_id'} @}, spread: {$stdDevSamp: {$mod: ['$_id', 7]} @},

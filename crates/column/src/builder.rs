@@ -66,6 +66,16 @@ impl Builder {
         self.kinds.push(Kind::of(value.type_of()));
     }
 
+    /// Adds the first `len` of the bytes as a string, if they are few and ASCII, and tells whether it did.
+    #[inline(always)]
+    pub fn push_ascii(&mut self, bytes: &[u8], len: usize) -> bool {
+        let is_added = self.strings.push_ascii(bytes, len);
+        if is_added {
+            self.kinds.push(Kind::String);
+        }
+        is_added
+    }
+
     fn push_rare(&mut self, value: Value<'_>) {
         match value {
             Value::Missing => self.pad_to(self.len() + 1),
@@ -131,28 +141,38 @@ impl Builder {
     /// been checked before.
     #[inline(always)]
     pub fn push_bson(&mut self, kind: Type, payload: &[u8], depth: Option<usize>) -> Result<()> {
+        self.push_bson_from(kind, payload, payload.len(), depth)
+    }
+
+    /// The same for the first `len` of the bytes.
+    #[inline(always)]
+    pub(crate) fn push_bson_from(&mut self, kind: Type, bytes: &[u8], len: usize, depth: Option<usize>) -> Result<()> {
+        let payload = &bytes[..len];
         match (kind, payload.try_into(), payload.try_into()) {
             (Type::Int, Ok(bytes), _) => self.push(Value::Int(i32::from_le_bytes(bytes))),
             (Type::Double, _, Ok(bytes)) => self.push(Value::Double(f64::from_le_bytes(bytes))),
             (Type::Long, _, Ok(bytes)) => self.push(Value::Long(i64::from_le_bytes(bytes))),
             (Type::Date, _, Ok(bytes)) => self.push(Value::Date(i64::from_le_bytes(bytes))),
+            (Type::String, ..) if len > 4 && payload[len - 1] == 0 && self.push_ascii(&bytes[4..], len - 5) => {}
             (Type::String, ..) => self.push(Value::String(bson::text(payload)?)),
-            _ => return self.push_nested_bson(kind, payload, depth),
+            _ => return self.push_nested_bson(kind, bytes, len, depth),
         }
         Ok(())
     }
 
-    fn push_nested_bson(&mut self, kind: Type, payload: &[u8], depth: Option<usize>) -> Result<()> {
+    fn push_nested_bson(&mut self, kind: Type, bytes: &[u8], len: usize, depth: Option<usize>) -> Result<()> {
+        let payload = &bytes[..len];
         if kind == Type::Array {
             depth.map_or(Ok(()), bson::check_depth)?;
             let items = self.begin_array();
             for element in Elements::of(payload)? {
                 let element = element?;
-                items.push_bson(element.kind, element.payload, depth.map(|depth| depth + 1))?;
+                let rest = &bytes[element.payload.as_ptr().addr() - bytes.as_ptr().addr()..];
+                items.push_bson_from(element.kind, rest, element.payload.len(), depth.map(|depth| depth + 1))?;
             }
             self.end_array();
         } else if let Some(object) = (kind == Type::Object).then(|| self.begin_object()).flatten() {
-            object.push_bson(payload, depth)?;
+            object.push_bson(bytes, len, depth)?;
         } else {
             depth.map_or(Ok(()), |depth| bson::check(kind, payload, depth))?;
             match kind {
@@ -172,7 +192,7 @@ impl Builder {
         fn filled<T>(values: Vec<T>) -> Option<Vec<T>> {
             (!values.is_empty()).then_some(values)
         }
-        // SAFETY: `strings` is given only `&str`, and the other views are of plain bytes.
+        // SAFETY: `strings` is given only `&str` and ASCII, and the other views are of plain bytes.
         let (strings, documents, others) = unsafe {
             (
                 (self.strings.len() > 0).then(|| self.strings.finish()),

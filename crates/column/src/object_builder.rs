@@ -6,7 +6,7 @@ use arrow::array::BinaryViewArray;
 use hashbrown::HashMap;
 
 use crate::column::CHECKED;
-use crate::{Builder, Objects, Shapes};
+use crate::{Builder, Headers, Objects, Shapes, Target};
 
 /// How many more names than its widest document has a batch may have, and still be opened into columns. Past that
 /// the names are data, such as ids, and the columns would be nearly all missing.
@@ -24,6 +24,7 @@ pub struct ObjectBuilder {
     shapes: HashMap<Vec<u32>, u32>,
     /// Each row's shape, up to the last change of shape.
     ids: Vec<u32>,
+    pub headers: Headers,
 }
 
 /// Compares short names without a call to `memcmp`.
@@ -43,11 +44,20 @@ impl ObjectBuilder {
         ObjectBuilder { names: self.names.clone(), children, ..ObjectBuilder::default() }
     }
 
-    /// The builder that takes this field's value; `None` if it is not needed, or the object has had it already.
+    pub fn target(&self, name: &[u8]) -> Target {
+        let index = self.names.iter().position(|known| same(known.as_bytes(), name));
+        index.map_or(Target::Unneeded, |index| Target::Field(index as u32))
+    }
+
+    /// The builder that takes a field's value; `None` if it is not needed, or the object has had it already.
     #[inline(always)]
+    pub fn builder(&mut self, target: Target) -> Option<&mut Builder> {
+        if let Target::Field(index) = target { self.child(index as usize) } else { None }
+    }
+
+    #[inline]
     pub fn field(&mut self, name: &[u8]) -> Option<&mut Builder> {
-        let index = self.names.iter().position(|known| same(known.as_bytes(), name))?;
-        self.child(index)
+        self.builder(self.target(name))
     }
 
     #[inline(always)]
@@ -78,16 +88,33 @@ impl ObjectBuilder {
         std::mem::swap(&mut self.current, &mut self.previous);
     }
 
-    #[inline]
-    pub fn push_bson(&mut self, document: &[u8], depth: Option<usize>) -> Result<()> {
-        for element in Elements::of(document)? {
-            let element = element?;
-            if let Some(child) = self.field(element.name) {
-                child.push_bson(element.kind, element.payload, depth.map(|depth| depth + 1))?;
+    /// Adds the document that is the first `len` of the bytes. Any more let it be read in whole vectors.
+    pub fn push_bson(&mut self, bytes: &[u8], len: usize, depth: Option<usize>) -> Result<()> {
+        Elements::of(&bytes[..len])?;
+        let (mut at, end, mut previous) = (4, len - 1, Headers::START);
+        while at < end {
+            previous = match self.headers.guess(previous, &bytes[at..]) {
+                Some(number) => number,
+                None => self.learn_bson(previous, &bytes[at..end])?,
+            };
+            let header = *self.headers.get(previous);
+            at += header.len as usize;
+            let size = bytes.get(at..end).and_then(|rest| bson::payload_length(header.kind, rest));
+            let size = size.filter(|&size| size <= end - at).ok_or_else(bson::overrun)?;
+            if let Some(child) = self.builder(header.target) {
+                child.push_bson_from(header.kind, &bytes[at..], size, depth.map(|depth| depth + 1))?;
             }
+            at += size;
         }
         self.end();
         Ok(())
+    }
+
+    #[cold]
+    fn learn_bson(&mut self, previous: u32, rest: &[u8]) -> Result<u32> {
+        let element = Elements::within(rest).next().ok_or_else(bson::overrun)??;
+        let target = self.target(element.name);
+        Ok(self.headers.learn(previous, &rest[..element.name.len() + 2], target, element.kind))
     }
 
     /// Opens one level of documents, with a column for every name. `None` if their names have too little in common.

@@ -1,8 +1,11 @@
 //! A builder of Arrow's view layout that lets the caller write a value in place, which Arrow's own does not.
 
+use std::hint::select_unpredictable;
+
 use arrow::array::{GenericByteViewArray, make_view};
 use arrow::buffer::Buffer;
 use arrow::datatypes::ByteViewType;
+use wide::u8x16;
 
 /// The most that a view holds in itself.
 const INLINE: usize = 12;
@@ -28,6 +31,26 @@ impl Views {
         } else {
             self.push_with(|bytes| bytes.extend_from_slice(value));
         }
+    }
+
+    /// The same for the first `len` of the bytes, in whole vectors; or else `false`, if they are many or not ASCII.
+    #[inline(always)]
+    pub fn push_ascii(&mut self, bytes: &[u8], len: usize) -> bool {
+        let Some(window) = bytes.first_chunk::<32>().filter(|_| len <= 32 && self.bytes.len() < BUFFER_BYTES) else {
+            return false;
+        };
+        let halves = window.as_chunks::<16>().0;
+        let [low, high] = [0, 1].map(|half| u64::from(u8x16::from_array(halves[half]).to_bitmask()));
+        if ((low | high << 16).trailing_zeros() as usize) < len {
+            return false;
+        }
+        let (start, offset) = (u128::from_le_bytes(halves[0]) << 32 | len as u128, self.bytes.len());
+        let inline = start & u128::MAX >> ((96usize.wrapping_sub(8 * len)) % 128);
+        let pointer = u128::from(start as u64) | u128::from((offset as u64) << 32 | self.closed.len() as u64) << 64;
+        self.bytes.extend_from_slice(window);
+        self.bytes.truncate(offset + select_unpredictable(len <= INLINE, 0, len));
+        self.views.push(select_unpredictable(len <= INLINE, inline, pointer));
+        true
     }
 
     /// Adds the value that `write` appends.

@@ -104,7 +104,7 @@ fn accumulate(
         Some(order) => all.take(&order[rows].to_vec().into()),
         None => all.slice(rows),
     });
-    let groups = group(deferred(|| Ok(rows)), Group { key, accumulations }, operator);
+    let groups = group(deferred(|| Ok(rows)), Group { key, accumulations, order: None }, operator);
     let groups = Collected::new(groups).whole()?.documents;
     let numbers = Keys::single(&groups.descend(&["_id".into()]), false);
     let groups = groups.take(&Ordered::new(&numbers, Collation::SIMPLE).rows);

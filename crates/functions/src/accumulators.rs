@@ -39,6 +39,8 @@ pub struct Pick {
 pub enum PickOrder {
     /// The order of the input.
     Position,
+    /// The same, with missing values left out.
+    Present,
     /// The order of the values themselves, with the nullish left out. The most extreme comes first.
     Value,
     /// A `sortBy` argument. Results are in that order, whichever end they are from.
@@ -79,6 +81,10 @@ pub static ACCUMULATORS: &[Accumulator] = &[
     collect("$median", false, Some(&expressions::MEDIAN)),
     collect("$percentile", false, Some(&expressions::PERCENTILE)),
 ];
+
+/// The ends of what `$push` would give. Only the optimizer names them.
+pub static PUSH_FIRST: Accumulator = pick("$pushFirst", PickOrder::Present, false, true);
+pub static PUSH_LAST: Accumulator = pick("$pushLast", PickOrder::Present, true, true);
 
 pub fn find(name: &str) -> Option<&'static Accumulator> {
     ACCUMULATORS.iter().find(|accumulator| accumulator.name == name)

@@ -1,16 +1,30 @@
 //! Cuts a stream of documents into chunks that threads can parse independently.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// A chunk is followed by this many zeros, so that a parser can load a whole vector at any byte of it.
 pub const PADDING: usize = 64;
 
 /// Buffers that parsed chunks have given back. Reuse spares zeroing them, and they are likely still in the cache.
-type Pool = Arc<Mutex<Vec<Vec<u8>>>>;
+#[derive(Clone, Default)]
+pub struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
+
+impl Pool {
+    pub fn take(&self) -> Vec<u8> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default()
+    }
+
+    pub fn give(&self, buffer: Vec<u8>) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
+    }
+}
 
 pub struct Chunk {
     buffer: Vec<u8>,
+    /// Where in the buffer it starts.
+    start: usize,
     pub len: usize,
     /// Where in the input it starts.
     pub offset: u64,
@@ -22,28 +36,30 @@ pub struct Chunk {
 impl Chunk {
     /// A copy of a whole input.
     pub fn of(bytes: &[u8]) -> Chunk {
-        Chunk {
-            buffer: [bytes, &[0; PADDING]].concat(),
-            len: bytes.len(),
-            offset: 0,
-            is_last: true,
-            pool: Pool::default(),
-        }
+        Chunk::within([bytes, &[0; PADDING]].concat(), 0..bytes.len(), 0, true, &Pool::default())
+    }
+
+    /// Some bytes of a buffer that has room for the padding after them.
+    pub fn within(mut buffer: Vec<u8>, bytes: Range<usize>, offset: u64, is_last: bool, pool: &Pool) -> Chunk {
+        buffer[bytes.end..bytes.end + PADDING].fill(0);
+        Chunk { buffer, start: bytes.start, len: bytes.len(), offset, is_last, pool: pool.clone() }
     }
 
     /// Its bytes and the padding.
+    #[inline]
     pub fn padded(&self) -> &[u8] {
-        &self.buffer[..self.len + PADDING]
+        &self.buffer[self.start..self.start + self.len + PADDING]
     }
 
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.buffer[..self.len]
+        &self.buffer[self.start..self.start + self.len]
     }
 }
 
 impl Drop for Chunk {
     fn drop(&mut self) {
-        self.pool.lock().unwrap_or_else(PoisonError::into_inner).push(std::mem::take(&mut self.buffer));
+        self.pool.give(std::mem::take(&mut self.buffer));
     }
 }
 
@@ -67,7 +83,7 @@ impl Chunker {
         if std::mem::replace(&mut self.is_done, true) {
             return Ok(None);
         }
-        let mut buffer = self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+        let mut buffer = self.pool.take();
         let mut filled = self.carry.len();
         let mut wanted = self.size.max(2 * filled);
         buffer.resize(buffer.len().max(filled), 0);
@@ -89,9 +105,8 @@ impl Chunker {
         };
         self.carry.clear();
         self.carry.extend_from_slice(&buffer[len..filled]);
-        buffer[len..len + PADDING].fill(0);
         (self.offset, self.is_done) = (self.offset + len as u64, is_last);
-        Ok(Some(Chunk { buffer, len, offset: self.offset - len as u64, is_last, pool: self.pool.clone() }))
+        Ok(Some(Chunk::within(buffer, 0..len, self.offset - len as u64, is_last, &self.pool)))
     }
 
     fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

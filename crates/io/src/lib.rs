@@ -3,6 +3,7 @@
 //! Internal to aggrow: this interface changes without notice.
 
 mod archive;
+mod blocks;
 mod bson;
 mod catalog;
 mod chunks;

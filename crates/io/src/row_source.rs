@@ -1,14 +1,15 @@
-//! A source for any format that stores one document after another. Threads take turns to read a chunk, and parse
-//! their chunks in parallel, straight into the columns that are needed.
+//! A source for any format that stores one document after another. Threads parse chunks of it in parallel, straight
+//! into the columns that are needed. They read a file in parallel too, and take turns at a pipe.
 
 use std::collections::VecDeque;
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use aggrow_column::{Batch, Builder, Column, Morsel, Morsels, Objects, ScanRequest, Source};
+use aggrow_column::{Batch, Batches, Builder, Column, Morsel, Morsels, Objects, ScanRequest, Source};
 use aggrow_value::{Code, Error, PathSet, Result, Variable, error};
 
 use crate::Reading;
+use crate::blocks::blocks;
 use crate::chunks::{Chunk, Chunker};
 use crate::file::{Blob, Content, io_error};
 
@@ -133,29 +134,40 @@ impl<F: RowFormat> RowSource<F> {
 
 impl<F: RowFormat> Source for RowSource<F> {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let origin = self.origin.clone();
-        let file = origin.blob.as_ref().map(|blob| Box::new(blob.reader(0)) as Box<dyn Read + Send>);
-        let Some(input) = file.or_else(|| self.stream.lock().unwrap_or_else(PoisonError::into_inner).take()) else {
-            let error = error!(Code::FILE_STREAM_FAILED, "{} can be read only once", origin.name);
+        let (origin, format, cutting) = (self.origin.clone(), self.format.clone(), self.format.clone());
+        let size = request.batch_size.saturating_mul(CHUNK_BYTES_PER_ROW).min(MAX_CHUNK_BYTES);
+        let batches = Arc::new(move |chunk: io::Result<Chunk>, start: Place| -> Batches {
+            let (format, origin, request) = (format.clone(), origin.clone(), request.clone());
+            match chunk {
+                Ok(chunk) => Box::new(ChunkBatches {
+                    format,
+                    origin,
+                    request,
+                    chunk,
+                    start,
+                    at: Some(0),
+                    good: None,
+                    fault: None,
+                }),
+                Err(cause) => Box::new(std::iter::once(Err(io_error(&cause).within(&origin.name)))),
+            }
+        });
+        if let Some(blob) = self.origin.blob.clone() {
+            let blocks = blocks(blob, size, Box::new(move |bytes| cutting.boundary(bytes)));
+            return Box::new(blocks.enumerate().map(move |(number, block)| {
+                let (chunk, batches) = (std::iter::once_with(move || block.chunk()).flatten(), batches.clone());
+                Morsel::new(number, chunk.flat_map(move |chunk| batches(chunk, Place::default())))
+            }));
+        }
+        let Some(input) = self.stream.lock().unwrap_or_else(PoisonError::into_inner).take() else {
+            let error = error!(Code::FILE_STREAM_FAILED, "{} can be read only once", self.origin.name);
             return Box::new(std::iter::once(Morsel::failed(0, error)));
         };
-        let size = request.batch_size.saturating_mul(CHUNK_BYTES_PER_ROW).min(MAX_CHUNK_BYTES);
-        let size = origin.blob.as_ref().map_or(size, |blob| size.min(blob.len() as usize + 1));
-        let (mut chunker, format, mut place) = (Chunker::new(input, 0, size), self.format.clone(), Place::default());
+        let (mut chunker, mut place) = (Chunker::new(input, 0, size), Place::default());
         Box::new((0..).map_while(move |number| {
-            let chunk = match chunker.next(|bytes| format.boundary(bytes)) {
-                Ok(chunk) => chunk?,
-                Err(cause) => return Some(Morsel::failed(number, io_error(&cause).within(&origin.name))),
-            };
-            let start = place;
-            if F::IS_TEXT && origin.blob.is_none() {
-                place.advance(chunk.bytes());
-            }
-            let (format, origin, request) = (format.clone(), origin.clone(), request.clone());
-            Some(Morsel::new(
-                number,
-                ChunkBatches { format, origin, request, chunk, start, at: Some(0), good: None, fault: None },
-            ))
+            let (chunk, start) = (chunker.next(|bytes| cutting.boundary(bytes)).transpose()?, place);
+            chunk.iter().filter(|_| F::IS_TEXT).for_each(|chunk| place.advance(chunk.bytes()));
+            Some(Morsel { number, batches: batches(chunk, start) })
         }))
     }
 

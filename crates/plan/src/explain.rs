@@ -57,7 +57,14 @@ impl Display for Stage {
             Stage::Sort(sort) => write!(f, "Sort {sort}"),
             Stage::TopK(top) => {
                 let skip = if top.skip > 0 { format!(" skip={}", top.skip) } else { String::new() };
-                write!(f, "TopK k={}{skip} {}{}", top.k, top.sort, if top.fetch_late { " fetch=late" } else { "" })
+                let each = if top.is_per_key { " for each key" } else { "" };
+                write!(
+                    f,
+                    "TopK k={}{each}{skip} {}{}",
+                    top.k,
+                    top.sort,
+                    if top.fetch_late { " fetch=late" } else { "" }
+                )
             }
             Stage::Limit(count) => write!(f, "Limit {count}"),
             Stage::Skip(count) => write!(f, "Skip {count}"),
@@ -170,6 +177,7 @@ impl Display for Group {
             Some(names) => Expr::Object(names.iter().cloned().zip(self.key.parts.clone()).collect()).fmt(f)?,
             None => self.key.parts[0].fmt(f)?,
         }
+        self.order.iter().try_for_each(|sort| write!(f, " in order {}", sort.by))?;
         self.accumulations.iter().try_for_each(|accumulation| write!(f, ", {accumulation}"))
     }
 }

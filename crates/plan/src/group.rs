@@ -5,12 +5,14 @@ use aggrow_functions::accumulators::Accumulator;
 use aggrow_functions::buckets::Granularity;
 use aggrow_value::{Constant, Name, PathSet, Span};
 
-use crate::Expr;
+use crate::{Expr, Sort};
 
 #[derive(Clone, Debug)]
 pub struct Group {
     pub key: GroupKey,
     pub accumulations: Vec<Accumulation>,
+    /// A sort that the input has not had, but counts as having had. No accumulation collects its values.
+    pub order: Option<Sort>,
 }
 
 /// The `_id` of a group, as one or more parts.
@@ -57,6 +59,7 @@ impl Group {
     /// What the stage reads of a document.
     pub fn paths(&self) -> PathSet {
         let mut paths = PathSet::NONE;
+        self.order.iter().for_each(|sort| sort.by.collect_paths(&mut paths));
         self.key.parts.iter().for_each(|part| part.collect_paths(&mut paths));
         self.accumulations.iter().for_each(|accumulation| accumulation.collect_paths(&mut paths));
         paths

@@ -106,6 +106,8 @@ pub struct TopK {
     pub skip: u64,
     /// Whether the scan reads only the sort keys, and `sort.keep` is fetched for the winners alone.
     pub fetch_late: bool,
+    /// Whether it is the first k for each value of the first key. Some later ones may then come with them.
+    pub is_per_key: bool,
 }
 
 impl Plan {

@@ -14,6 +14,7 @@ use super::heaps::GroupedHeaps;
 use super::sum::Sums;
 use crate::buckets::Buckets;
 use crate::eval::Scope;
+use crate::sort::keys::Keys;
 use crate::tuned;
 
 /// The most groups in a block: few enough that the work on it stays in a core's own cache.
@@ -30,6 +31,8 @@ pub struct Input<'a> {
     pub group_count: usize,
     /// The `_id` of each group that this batch has added.
     pub new_ids: &'a Column,
+    /// The keys of a sort that the rows count as having had; often none.
+    pub order: &'a Keys,
     /// The position of the first row.
     pub position: u64,
 }
@@ -47,7 +50,9 @@ pub fn new(accumulation: &Accumulation) -> Box<dyn Accumulator> {
     match accumulation.accumulator.method {
         Method::Sum | Method::Count => Box::new(Sums::new(false)),
         Method::Average => Box::new(Sums::new(true)),
-        Method::Pick(pick) => Box::new(GroupedHeaps::new(pick)),
+        Method::Pick(pick) => {
+            Box::new(GroupedHeaps::new(pick, accumulation.sort_by.as_ref().map_or(0, |by| by.0.len())))
+        }
         Method::Collect { distinct, then } => Box::new(Collected::new(distinct, then, accumulation.parameter.clone())),
     }
 }

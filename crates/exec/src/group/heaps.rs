@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, Batch, Column, Kind, pieces};
+use aggrow_column::{Arrays, Batch, Column, Kind, Rows, pieces};
 use aggrow_functions::accumulators::{Pick, PickOrder, constant_count_to_pick, count_to_pick};
-use aggrow_value::{Collation, Result};
+use aggrow_value::Result;
 use rayon::prelude::*;
 
 use super::accumulator::{Accumulator, Input, Merge, states};
@@ -17,12 +17,14 @@ use crate::sort::keys::Keys;
 
 pub struct GroupedHeaps {
     pick: Pick,
+    /// How many keys its `sortBy` has.
+    sort_keys: usize,
     best: Best,
 }
 
 impl GroupedHeaps {
-    pub fn new(pick: Pick) -> GroupedHeaps {
-        GroupedHeaps { pick, best: Best::default() }
+    pub fn new(pick: Pick, sort_keys: usize) -> GroupedHeaps {
+        GroupedHeaps { pick, sort_keys, best: Best::default() }
     }
 
     fn add_groups(&mut self, input: &Input<'_>) -> Result<()> {
@@ -49,25 +51,28 @@ impl GroupedHeaps {
 impl Accumulator for GroupedHeaps {
     fn update(&mut self, input: &Input<'_>) -> Result<()> {
         self.add_groups(input)?;
-        let &Input { accumulation, batch, scope, groups, position, .. } = input;
+        let &Input { accumulation, batch, scope, groups, order, position, .. } = input;
         let (expr, collation, from_end) = (&accumulation.input, scope.collation, self.pick.from_end);
         // An output that can fail must do so for a losing row too. Any other is computed for the contenders alone.
         let is_by_value = self.pick.order == PickOrder::Value;
-        let values = (expr.can_fail() || is_by_value).then(|| scope.evaluate(expr)).transpose()?;
-        let keys = match (&accumulation.sort_by, &values) {
+        let is_eager = expr.can_fail() || is_by_value || self.pick.order == PickOrder::Present;
+        let values = is_eager.then(|| scope.evaluate(expr)).transpose()?;
+        let mut keys = match (&accumulation.sort_by, &values) {
             (Some(by), _) => Keys::of(by, batch, from_end, collation)?,
             (None, Some(values)) if is_by_value => Keys::single(values, from_end),
             _ => Keys::default(),
         };
-        let flip = if from_end { u64::MAX >> 1 } else { 0 };
-        let mut heads = match keys.0.first() {
-            Some((column, descending)) => self.best.heads.of(column, *descending, collation),
-            None => (position..position + groups.len() as u64).map(|position| position ^ flip).collect(),
-        };
-        if is_by_value {
-            keys.0[0].0.nullish().set_indices().for_each(|row| heads[row] = EXCLUDED);
-        }
-        let offer = Offer { keys: &keys, heads: &heads, groups, position, collation };
+        let is_reversed = from_end && keys.0.is_empty();
+        keys.0.extend(order.0.iter().map(|(column, descending)| (column.clone(), *descending != is_reversed)));
+        let offer = Offer { keys: &keys, heads: &[], groups, position, is_reversed, collation };
+        let mut heads = self.best.heads(&offer);
+        let excluded = values.as_ref().and_then(|values| match self.pick.order {
+            PickOrder::Value => Some(values.nullish()),
+            PickOrder::Present => Some(values.mask_kinds(|kind| kind == Kind::Missing)),
+            PickOrder::Position | PickOrder::SortBy => None,
+        });
+        excluded.iter().flat_map(|mask| mask.set_indices()).for_each(|row| heads[row] = EXCLUDED);
+        let offer = Offer { heads: &heads, ..offer };
         let rows = self.best.contenders(&offer, u64::MAX);
         let outputs = match values {
             _ if is_by_value => Column::missing(rows.len()),
@@ -80,53 +85,71 @@ impl Accumulator for GroupedHeaps {
     }
 
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
-        let (pick, mut wanted, mut parts) = (self.pick, vec![0; merge.groups], Vec::new());
-        for (thread, state) in states(*self, others).into_iter().enumerate() {
-            let (own, candidates) = state.best.finish();
-            merge.targets[thread].iter().zip(own).for_each(|(&group, n)| wanted[group as usize] = n);
-            parts.extend(candidates.into_iter().map(|candidates| (thread, candidates)));
-        }
-        let prepare = |(thread, mut part): (usize, Candidates)| {
-            merge.renumber(thread, &mut part.groups);
-            (part.heads(merge.collation), part)
+        let (pick, sort_keys) = (self.pick, self.sort_keys);
+        let threads = states(*self, others).into_iter().map(|state| state.best).collect();
+        let arrange = |all: &Candidates, winners: &mut [Entry]| {
+            if pick.from_end && pick.order != PickOrder::Value {
+                // Back into the order of the sort, in which equal keys stay in the order of the input.
+                let is_equal = |(key, _): &(Column, bool), a: &Entry, b: &Entry| {
+                    key.compare(a.row as usize, key, b.row as usize, merge.collation).is_eq()
+                };
+                let tie = |a: &Entry, b: &Entry| {
+                    a.head == b.head && sort_keys > 0 && all.keys.0[..sort_keys].iter().all(|key| is_equal(key, a, b))
+                };
+                winners.reverse();
+                winners.chunk_by_mut(tie).for_each(<[Entry]>::reverse);
+            }
         };
-        let (heads, parts): (Vec<_>, Vec<_>) = parts.into_par_iter().map(prepare).unzip();
-        let (heads, mut all) = (pieces::join_owned(heads), Candidates::concat(parts));
-        if let Some((values, _)) = all.keys.0.first().filter(|_| pick.order == PickOrder::Value) {
-            all.outputs = values.clone();
-        }
-        let entries = merge.by_block(all.len(), |rows| {
-            let pairs = heads[rows.clone()].iter().zip(&all.groups[rows.clone()]);
-            pairs.zip(rows).map(|((&head, &group), row)| (group, Entry { head, row: row as u32, group }))
-        });
-        let finish = |(block, groups): (usize, Range<usize>)| {
-            let entries = || entries.get(block).iter().map(|&entry| (entry.group as usize - groups.start, entry));
-            results(pick, &all, Buckets::new(groups.len(), entries), &wanted[groups], merge.collation)
+        let (all, blocks) = winners(threads, merge, arrange);
+        let outputs =
+            all.keys.0.first().filter(|_| pick.order == PickOrder::Value).map_or(&all.outputs, |(key, _)| key);
+        let results = |(rows, counts): (Rows, Vec<u32>)| match outputs.take(&rows) {
+            values if pick.many => Arrays::with_lengths(counts.into_iter(), values),
+            values => Column::merge(
+                counts.iter().map(|&count| count as usize),
+                vec![Column::null(counts.len() - rows.len()), values],
+            ),
         };
-        Ok(merge.blocks().map(finish).collect())
+        Ok(blocks.into_par_iter().map(results).collect())
     }
 }
 
-fn results(pick: Pick, all: &Candidates, mut filed: Buckets<Entry>, wanted: &[u32], collation: &Collation) -> Column {
-    let (mut rows, mut counts) = (Vec::with_capacity(filed.items.len()), Vec::with_capacity(wanted.len()));
-    for (group, &n) in wanted.iter().enumerate() {
-        let winners = all.select(filed.get_mut(group), n as usize, collation);
-        winners.sort_unstable_by(|a, b| all.order(a, b, collation));
-        if pick.from_end && pick.order != PickOrder::Value {
-            // Back into the order of the sort, in which equal keys stay in the order of the input.
-            let tie = |a: &Entry, b: &Entry| {
-                a.head == b.head && all.keys.compare(a.row as usize, &all.keys, b.row as usize, collation).is_eq()
-            };
-            winners.reverse();
-            winners.chunk_by_mut(tie).for_each(<[Entry]>::reverse);
+/// The candidates of all threads; and for each block, the rows among them of its groups' winners, and how many each
+/// group has. `arrange` gets a group's winners with the best first.
+pub fn winners(
+    threads: Vec<Best>,
+    merge: &Merge<'_>,
+    arrange: impl Fn(&Candidates, &mut [Entry]) + Sync,
+) -> (Candidates, Vec<(Rows, Vec<u32>)>) {
+    let (mut wanted, mut parts, collation) = (vec![0; merge.groups], Vec::new(), merge.collation);
+    for (thread, best) in threads.into_iter().enumerate() {
+        let (own, candidates) = best.finish();
+        merge.targets[thread].iter().zip(own).for_each(|(&group, n)| wanted[group as usize] = n);
+        parts.extend(candidates.into_iter().map(|candidates| (thread, candidates)));
+    }
+    let prepare = |(thread, mut part): (usize, Candidates)| {
+        merge.renumber(thread, &mut part.groups);
+        (part.heads(collation), part)
+    };
+    let (heads, parts): (Vec<_>, Vec<_>) = parts.into_par_iter().map(prepare).unzip();
+    let (heads, all) = (pieces::join_owned(heads), Candidates::concat(parts));
+    let entries = merge.by_block(all.len(), |rows| {
+        let pairs = heads[rows.clone()].iter().zip(&all.groups[rows.clone()]);
+        pairs.zip(rows).map(|((&head, &group), row)| (group, Entry { head, row: row as u32, group }))
+    });
+    let select = |(block, groups): (usize, Range<usize>)| {
+        let entries = || entries.get(block).iter().map(|&entry| (entry.group as usize - groups.start, entry));
+        let (mut filed, mut rows, mut counts) =
+            (Buckets::new(groups.len(), entries), Vec::new(), Vec::with_capacity(groups.len()));
+        for (group, &n) in wanted[groups.clone()].iter().enumerate() {
+            let winners = all.select(filed.get_mut(group), n as usize, collation);
+            winners.sort_unstable_by(|a, b| all.order(a, b, collation));
+            arrange(&all, winners);
+            rows.extend(winners.iter().map(|entry| entry.row));
+            counts.push(winners.len() as u32);
         }
-        rows.extend(winners.iter().map(|entry| entry.row));
-        counts.push(winners.len() as u32);
-    }
-    let values = all.outputs.take(&rows.into());
-    if pick.many {
-        return Arrays::with_lengths(counts.into_iter(), values);
-    }
-    let nulls = Column::null(counts.len() - values.len());
-    Column::merge(counts.iter().map(|&count| count as usize), vec![nulls, values])
+        (rows.into(), counts)
+    };
+    let blocks = merge.blocks().map(select).collect();
+    (all, blocks)
 }

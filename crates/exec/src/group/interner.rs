@@ -83,6 +83,20 @@ impl Interner {
         id.copied().unwrap_or(UNSEEN)
     }
 
+    fn direct_ids<T: Copy + Into<i64>>(&self, integers: &[T]) -> Vec<u32> {
+        let direct = &self.direct[..];
+        let id = move |integer: T| usize::try_from(integer.into()).ok().and_then(|index| direct.get(index));
+        cpu::map(integers, move |integer| *id(integer).unwrap_or(&UNSEEN))
+    }
+
+    fn find_integers<T: Copy + Into<i64>>(&self, integers: &[T]) -> Vec<u32> {
+        let mut ids = self.direct_ids(integers);
+        if !self.integers.is_empty() {
+            complete(&mut ids, |row| self.get(Identity::Integer(integers[row].into())));
+        }
+        ids
+    }
+
     fn find(&self, column: &Column, collation: &Collation) -> Vec<u32> {
         match column {
             Column::Dictionary(Dictionary { codes, values }) if values.views().len() < codes.len() => {
@@ -90,6 +104,8 @@ impl Interner {
             }
             Column::Dictionary(dictionary) => self.find(&Column::String(dictionary.strings()), collation),
             Column::Mixed(mixed) => mixed.merge_values(|_, part| self.find(part, collation)),
+            Column::Int(ints) => self.find_integers(ints.values()),
+            Column::Long(longs) => self.find_integers(longs.values()),
             _ => identity::map(column, collation, |identity| self.get(identity)),
         }
     }
@@ -133,8 +149,7 @@ impl Interner {
     }
 
     fn integer_ids<T: Copy + Into<i64>>(&mut self, integers: &[T]) -> Vec<u32> {
-        let direct = &self.direct[..];
-        let mut ids = cpu::map(integers, |integer| *direct.get(integer.into() as u64 as usize).unwrap_or(&UNSEEN));
+        let mut ids = self.direct_ids(integers);
         complete(&mut ids, |row| self.id(Identity::Integer(integers[row].into())));
         ids
     }

@@ -12,7 +12,7 @@ mod interner;
 mod sum;
 
 use accumulator::{Accumulator, Input, Merge};
-use aggrow_column::{Batch, Column, Morsels, Objects, Rows};
+use aggrow_column::{Batch, Column, Morsels, Objects, Rows, pieces};
 use aggrow_plan::Group;
 use aggrow_value::{Collation, PathSet, Result};
 use equals::Equals;
@@ -22,6 +22,9 @@ use rayon::prelude::*;
 use crate::eval::Scope;
 use crate::row_errors::first_error;
 use crate::schedule::drain;
+use crate::sort::best::{Best, Offer};
+use crate::sort::keys::Keys;
+use crate::sort::{arrange, keys_of};
 use crate::stream::{Operator, Stream, deferred};
 
 pub fn group(input: Stream, stage: Group, operator: Operator) -> Stream {
@@ -50,6 +53,8 @@ struct Grouper<'a> {
 struct Table {
     ids: KeyTable,
     arrivals: Vec<Arrival>,
+    /// If the stage has an order: the first row of each group in it, with its `_id`.
+    leaders: Best,
     accumulators: Vec<Box<dyn Accumulator>>,
 }
 
@@ -65,7 +70,7 @@ impl Grouper<'_> {
     fn table(&self) -> Table {
         let parts = self.stage.key.parts.len();
         let accumulators = self.stage.accumulations.iter().map(accumulator::new).collect();
-        Table { ids: KeyTable::new(parts), arrivals: Vec::new(), accumulators }
+        Table { ids: KeyTable::new(parts), arrivals: Vec::new(), leaders: Best::default(), accumulators }
     }
 
     /// The `_id` that the parts of a key make.
@@ -100,9 +105,19 @@ impl Grouper<'_> {
             });
         }
         let (new_ids, group_count) = (&self.id(new_keys), table.ids.len());
+        let order =
+            &self.stage.order.as_ref().map_or(Ok(Keys::default()), |sort| keys_of(sort, &batch, self.collation))?;
+        if self.stage.order.is_some() {
+            let (leaders, collation) = (&mut table.leaders, self.collation);
+            leaders.add_groups(group_count - leaders.groups(), 1);
+            let offer = Offer { keys: order, heads: &[], groups: &groups, position, is_reversed: false, collation };
+            let offer = Offer { heads: &leaders.heads(&offer), ..offer };
+            let rows = leaders.contenders(&offer, u64::MAX);
+            leaders.add(&offer, &rows, &self.id(parts).take(&rows));
+        }
         for (accumulation, state) in self.stage.accumulations.iter().zip(&mut table.accumulators) {
             let (batch, scope, groups) = (&batch, &scope, &groups[..]);
-            let input = Input { accumulation, batch, scope, groups, group_count, new_ids, position };
+            let input = Input { accumulation, batch, scope, groups, group_count, new_ids, order, position };
             state.update(&input).map_err(|error| error.at(accumulation.span))?;
         }
         Ok(())
@@ -147,7 +162,11 @@ impl Grouper<'_> {
         if tables.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
-        let (merge, ids) = self.unite(&mut tables);
+        let (mut merge, mut ids) = self.unite(&mut tables);
+        if self.stage.order.is_some() {
+            ids =
+                follow_leaders(tables.iter_mut().map(|table| std::mem::take(&mut table.leaders)).collect(), &mut merge);
+        }
         let mut blocks: Vec<Objects> =
             ids.into_iter().map(|ids| Objects::uniform(ids.len(), vec![("_id".into(), ids)])).collect();
         let mut threads: Vec<_> = tables.into_iter().map(|table| table.accumulators.into_iter()).collect();
@@ -168,4 +187,16 @@ impl Grouper<'_> {
             Batch::new(Column::concat(&(rows.start >> bits..=(rows.end - 1) >> bits).map(piece).collect::<Vec<_>>()))
         }))
     }
+}
+
+/// Renumbers the merged groups in the order of their leaders, and gives the `_id`s of those.
+fn follow_leaders(threads: Vec<Best>, merge: &mut Merge<'_>) -> Vec<Column> {
+    let (all, blocks) = heaps::winners(threads, merge, |_, _| {});
+    let leaders = Rows::from(pieces::join(blocks.iter().map(|(rows, _)| &rows[..])));
+    let order =
+        arrange(&all.total_order().map(|key| key.take(&leaders)), merge.groups, 0..merge.groups, merge.collation);
+    let mut places = vec![0; merge.groups];
+    (0..).zip(order.iter()).for_each(|(place, &group)| places[group as usize] = place);
+    merge.targets.par_iter_mut().for_each(|own| own.iter_mut().for_each(|group| *group = places[*group as usize]));
+    merge.blocks().map(|(_, groups)| all.outputs.take(&order.slice(groups).pick(&leaders))).collect()
 }

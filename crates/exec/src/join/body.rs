@@ -121,8 +121,10 @@ fn grouped(stage: &Group, mut batch: Batch, outer: &Batch, operator: &Operator) 
     parts.insert(0, variable(Variable::OWNER));
     let names: Vec<_> = (0..parts.len()).map(|index| index.to_string().into()).collect();
     let key = GroupKey { parts, names: Some(names.clone()) };
+    let mut order = stage.order.clone();
+    order.iter_mut().for_each(|sort| sort.by.0.insert(0, SortKey::metadata(Variable::OWNER, false)));
     let input = Collected { batches: vec![batch], error: None }.stream();
-    let groups = group(input, Group { key, accumulations: stage.accumulations.clone() }, operator.clone());
+    let groups = group(input, Group { key, order, accumulations: stage.accumulations.clone() }, operator.clone());
     let groups = Collected::new(groups).whole()?.documents;
     let mut parts = names.into_iter().map(|name| groups.descend(&["_id".into(), name]));
     let owners =

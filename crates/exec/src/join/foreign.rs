@@ -1,5 +1,6 @@
 //! The foreign side of a `$lookup`, and which of its rows go with each outer row.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use aggrow_column::{Batch, Column, Kind, Rows};
@@ -24,7 +25,9 @@ pub struct Foreign {
 
 /// The matches of a batch of outer rows.
 pub struct Matches {
-    keys: Option<Buckets<u32>>,
+    /// Where in the index the rows of each key are, and where each outer row's keys start.
+    runs: Vec<Range<u32>>,
+    offsets: Vec<u32>,
     /// The outer rows that go with every foreign one.
     unkeyed: BooleanBuffer,
 }
@@ -45,7 +48,9 @@ impl Foreign {
     pub fn matches(&self, key: &JoinKey, outer: &Batch, collation: &Collation) -> Result<Matches> {
         let (len, scope) = (outer.len(), Scope::new(outer, collation));
         let mut unkeyed = BooleanBuffer::new_unset(len);
-        let Some(index) = &self.index else { return Ok(Matches { keys: None, unkeyed: !&unkeyed }) };
+        let Some(index) = &self.index else {
+            return Ok(Matches { runs: Vec::new(), offsets: vec![0; len + 1], unkeyed: !&unkeyed });
+        };
         let keys = match key {
             JoinKey::Fields { local, .. } => {
                 let keys = Keys::at(&outer.documents, local, Reading::Offered).or_null(len);
@@ -58,35 +63,39 @@ impl Foreign {
             }
             _ => Keys::single(evaluated(key.outer_expressions(), &scope)?),
         };
-        Ok(Matches { keys: Some(index.find(&keys, len, collation)), unkeyed })
-    }
-
-    fn runs<'a>(&'a self, matches: &'a Matches, row: usize) -> impl Iterator<Item = &'a [u32]> {
-        let found = self.index.as_ref().zip(matches.keys.as_ref());
-        found.into_iter().flat_map(move |(index, keys)| keys.get(row).iter().map(|&key| index.rows(key)))
+        let Buckets { offsets, items } = index.find(&keys, len, collation);
+        Ok(Matches { runs: index.runs(&items), offsets, unkeyed })
     }
 
     /// At most how many foreign rows go with an outer one.
     pub fn count(&self, matches: &Matches, row: usize) -> usize {
-        if matches.unkeyed.value(row) { self.rows.len() } else { self.runs(matches, row).map(<[u32]>::len).sum() }
+        if matches.unkeyed.value(row) { self.rows.len() } else { matches.runs(row).iter().map(Range::len).sum() }
     }
 
     /// Each pair of one of those outer rows, counted from the first, and a foreign row; in the order of both.
     pub fn pairs(&self, matches: &Matches, outer: Range<usize>) -> (Rows, Rows) {
-        let (mut owners, mut rows, mut own) = (Vec::new(), Vec::new(), Vec::new());
+        let mut places = Vec::with_capacity(outer.len());
+        outer.clone().flat_map(|row| matches.runs(row)).flat_map(Range::clone).for_each(|place| places.push(place));
+        let found = self.index.as_ref().map_or(Vec::new(), |index| index.rows_at(&places.into()));
+        let (mut owners, mut rows, mut found) =
+            (Vec::with_capacity(found.len()), Vec::with_capacity(found.len()), &found[..]);
         for (owner, row) in (0..).zip(outer) {
-            own.clear();
-            if matches.unkeyed.value(row) {
-                own.extend(0..self.rows.len() as u32);
-            } else {
-                self.runs(matches, row).for_each(|run| own.extend_from_slice(run));
-                own.sort_unstable();
-                own.dedup();
+            match found.split_off(..matches.runs(row).iter().map(Range::len).sum()).unwrap_or_default() {
+                _ if matches.unkeyed.value(row) => rows.extend(0..self.rows.len() as u32),
+                &[only] => rows.push(only),
+                own if own.is_sorted_by(|a, b| a < b) => rows.extend_from_slice(own),
+                own => rows.extend(own.iter().copied().collect::<BTreeSet<u32>>()),
             }
-            rows.extend_from_slice(&own);
             owners.resize(rows.len(), owner);
         }
         (owners.into(), rows.into())
+    }
+}
+
+impl Matches {
+    #[inline]
+    fn runs(&self, row: usize) -> &[Range<u32>] {
+        &self.runs[self.offsets[row] as usize..self.offsets[row + 1] as usize]
     }
 }
 

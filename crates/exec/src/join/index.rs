@@ -1,6 +1,8 @@
 //! The hash table of a join: built once, then read by all threads.
 
-use aggrow_column::{Column, Kind};
+use std::ops::Range;
+
+use aggrow_column::{Column, Kind, Rows};
 use aggrow_value::{Code, Collation, Result, ensure};
 
 use super::keys::Keys;
@@ -27,6 +29,16 @@ impl Index {
         let ids = self.table.find(&keys.parts, collation);
         let found = || keys.rows.iter().zip(&ids).filter(|&(_, &id)| id != KeyTable::ABSENT);
         Buckets::new(len, || found().map(|(&row, &id)| (row as usize, id)))
+    }
+
+    /// Where the rows of each key are. The loads do not wait for each other, so their cache misses overlap.
+    pub fn runs(&self, keys: &[u32]) -> Vec<Range<u32>> {
+        keys.iter().map(|&key| self.filed.offsets[key as usize]..self.filed.offsets[key as usize + 1]).collect()
+    }
+
+    /// The rows at places that lie in runs.
+    pub fn rows_at(&self, places: &Rows) -> Vec<u32> {
+        places.pick(&self.filed.items)
     }
 
     #[inline]

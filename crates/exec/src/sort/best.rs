@@ -34,7 +34,7 @@ pub struct Best {
     /// How many candidates there are, and were after the last pruning.
     len: usize,
     kept: usize,
-    pub heads: Heads,
+    heads: Heads,
 }
 
 /// The rows of a batch.
@@ -44,12 +44,15 @@ pub struct Offer<'a> {
     pub groups: &'a [u32],
     /// The position of the first row.
     pub position: u64,
+    /// Whether the later of two rows with equal keys wins.
+    pub is_reversed: bool,
     pub collation: &'a Collation,
 }
 
 impl Offer<'_> {
+    #[inline]
     fn position(&self, row: u32) -> u64 {
-        if self.keys.0.is_empty() { self.heads[row as usize] } else { self.position + u64::from(row) }
+        (self.position + u64::from(row)) ^ if self.is_reversed { u64::MAX >> 1 } else { 0 }
     }
 }
 
@@ -77,6 +80,14 @@ impl Best {
 
     pub fn groups(&self) -> usize {
         self.wanted.len()
+    }
+
+    /// The heads of a batch's rows. What the offer has as those does not matter.
+    pub fn heads(&mut self, offer: &Offer<'_>) -> Vec<u64> {
+        match offer.keys.0.first() {
+            Some((column, descending)) => self.heads.of(column, *descending, offer.collation),
+            None => (0..offer.groups.len() as u32).map(|row| offer.position(row)).collect(),
+        }
     }
 
     /// No row with a greater head than this can win.

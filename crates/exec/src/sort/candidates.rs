@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use aggrow_column::{Column, Heads, Rows, pieces};
+use aggrow_column::{Column, Heads, Rows, cpu, pieces};
 use aggrow_value::Collation;
 
 use super::keys::{Keys, keep};
@@ -47,6 +47,12 @@ impl Candidates {
     pub fn keep(&self, rows: &Rows) -> Candidates {
         let (keys, outputs) = (self.keys.keep(rows), keep(&self.outputs, rows));
         Candidates { keys, positions: rows.pick(&self.positions), groups: rows.pick(&self.groups), outputs }
+    }
+
+    /// The keys, and the positions as one more.
+    pub fn total_order(&self) -> Keys {
+        let positions = Column::Long(cpu::map(&self.positions, |position| position as i64).into());
+        Keys(self.keys.0.iter().cloned().chain([(positions, false)]).collect())
     }
 
     pub fn heads(&self, collation: &Collation) -> Vec<u64> {

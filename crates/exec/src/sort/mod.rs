@@ -21,11 +21,12 @@ use keys::Keys;
 pub use order::arrange;
 pub use ordered::Ordered;
 
+use crate::group::KeyTable;
 use crate::row_errors::first_error;
 use crate::schedule::drain;
 use crate::stream::{Operator, Stream, deferred};
 
-fn keys_of(stage: &Sort, batch: &Batch, collation: &Collation) -> Result<Keys> {
+pub fn keys_of(stage: &Sort, batch: &Batch, collation: &Collation) -> Result<Keys> {
     let keys_of = |batch: &Batch| Keys::of(&stage.by, batch, false, collation);
     keys_of(batch).map_err(|error| first_error(batch, error, keys_of).1.at(stage.span))
 }
@@ -62,6 +63,11 @@ pub struct Ranking {
     pub fetch_from: Option<Arc<dyn Source>>,
 }
 
+struct Thread {
+    best: Best,
+    partitions: KeyTable,
+}
+
 impl Ranking {
     pub fn new(top: TopK, fetch_from: Option<Arc<dyn Source>>) -> Ranking {
         let (first, keys) = (&top.sort.by.0[0], top.sort.by.0.len());
@@ -73,29 +79,43 @@ impl Ranking {
         skip..k
     }
 
-    fn consume(&self, best: &mut Best, batch: &Batch, position: u64, collation: &Collation) -> Result<()> {
-        let keys = keys_of(&self.top.sort, batch, collation)?;
-        let heads = best.heads.of(&keys.0[0].0, keys.0[0].1, collation);
-        let offer = Offer { keys: &keys, heads: &heads, groups: &vec![0; batch.len()], position, collation };
+    fn consume(
+        &self,
+        Thread { best, partitions }: &mut Thread,
+        batch: &Batch,
+        position: u64,
+        collation: &Collation,
+    ) -> Result<()> {
+        let mut keys = keys_of(&self.top.sort, batch, collation)?;
+        // Within a partition its key is the same, so it goes last, and leaves the head to the next one.
+        keys.0.rotate_left(self.top.is_per_key.into());
+        let groups = match keys.0.last().filter(|_| self.top.is_per_key) {
+            Some((key, _)) => partitions.intern(std::slice::from_ref(key), collation).0,
+            None => vec![0; batch.len()],
+        };
+        best.add_groups(partitions.len().max(1) - best.groups(), self.places(usize::MAX).end.max(1));
+        let offer = Offer { keys: &keys, heads: &[], groups: &groups, position, is_reversed: false, collation };
+        let offer = Offer { heads: &best.heads(&offer), ..offer };
         let rows = best.contenders(&offer, self.cut_off.head());
         if !rows.is_empty() {
             let paths = if self.fetch_from.is_some() { &PathSet::NONE } else { &self.top.sort.keep };
             let outputs =
                 if rows.len() < batch.len() { packed(&batch.take(&rows), paths) } else { packed(batch, paths) };
             best.add(&offer, &rows, &outputs);
+        }
+        if !self.top.is_per_key {
             self.cut_off.tighten(best.highest_bar());
         }
         Ok(())
     }
 
-    fn finish(self, threads: Vec<Best>, operator: &Operator) -> Result<Morsels> {
-        let all = Candidates::concat(threads.into_iter().flat_map(|best| best.finish().1).collect());
-        let (len, Candidates { mut keys, positions, outputs, .. }) = (all.len(), all);
-        keys.0.push((
-            Column::Long(positions.into_iter().map(|position| position as i64).collect::<Vec<_>>().into()),
-            false,
-        ));
-        let order = arrange(&keys, len, self.places(len), &operator.collation);
+    fn finish(self, threads: Vec<Thread>, operator: &Operator) -> Result<Morsels> {
+        let mut all = Candidates::concat(threads.into_iter().flat_map(|thread| thread.best.finish().1).collect());
+        if self.top.is_per_key && all.len() > 0 {
+            all.keys.0.rotate_right(1);
+        }
+        let places = if self.top.is_per_key { 0..all.len() } else { self.places(all.len()) };
+        let (order, outputs) = (arrange(&all.total_order(), all.len(), places, &operator.collation), all.outputs);
         let Some(source) = self.fetch_from.filter(|_| !order.is_empty()) else {
             return Ok(operator.emit(order.len(), move |rows| Batch::unpack(&outputs.take(&order.slice(rows)))));
         };
@@ -106,13 +126,9 @@ impl Ranking {
 
 pub fn top_k(input: Stream, ranking: Ranking, operator: Operator) -> Stream {
     deferred(move || {
-        let new = || {
-            let mut best = Best::default();
-            best.add_groups(1, ranking.places(usize::MAX).end.max(1));
-            best
-        };
-        let threads = drain(input, new, |best, batch, position| {
-            operator.metrics.timed(|| ranking.consume(best, &batch, position, &operator.collation))
+        let new = || Thread { best: Best::default(), partitions: KeyTable::new(1) };
+        let threads = drain(input, new, |thread, batch, position| {
+            operator.metrics.timed(|| ranking.consume(thread, &batch, position, &operator.collation))
         })?;
         operator.metrics.timed(|| ranking.finish(threads, &operator))
     })

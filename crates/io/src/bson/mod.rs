@@ -71,7 +71,7 @@ fn read(bytes: &[u8], keeps_order: bool, builder: &mut Builder) -> Result<usize>
     ensure!(is_possible(length), Code::INVALID_BSON, "invalid BSON: no document has a length of {length} bytes");
     let document = bytes.get(..length).ok_or_else(cut_off)?;
     match builder.begin_object() {
-        Some(object) => object.push_bson(document, Some(0))?,
+        Some(object) => object.push_bson(bytes, length, Some(0))?,
         None => {
             bson::check(Type::Object, document, 0)?;
             builder.push_document(|out| {

@@ -9,6 +9,8 @@ use crate::chunks::Chunk;
 
 const POWERS_OF_TEN: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
+const SHIFTS: [u64; 9] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+
 /// After an error, `at` is its place. The zeros that pad a chunk stop every token, so no loop checks for the end.
 pub struct Scanner<'a> {
     pub bytes: &'a [u8],
@@ -184,9 +186,21 @@ impl<'a> Scanner<'a> {
     fn digits(&mut self, mut number: u64) -> Result<(u64, usize)> {
         let start = self.at;
         let mut at = start;
-        while let digit @ ..10 = self.bytes[at].wrapping_sub(b'0') {
-            number = number.wrapping_mul(10).wrapping_add(digit.into());
-            at += 1;
+        // Eight at a time, so that no branch depends on how many there are.
+        loop {
+            let word = u64::from_le_bytes(*self.bytes[at..].first_chunk().expect("the chunk is padded"))
+                ^ 0x3030_3030_3030_3030;
+            let count =
+                ((word.wrapping_add(0x7676_7676_7676_7676) | word) & 0x8080_8080_8080_8080).trailing_zeros() / 8;
+            let digits = word.unbounded_shl(64 - 8 * count);
+            let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
+            let quads = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
+            number =
+                number.wrapping_mul(SHIFTS[count as usize]).wrapping_add(quads.wrapping_mul(10_000 << 32 | 1) >> 32);
+            at += count as usize;
+            if count < 8 {
+                break;
+            }
         }
         self.at = at;
         if at == start { Err(self.unexpected("a digit")) } else { Ok((number, at - start)) }

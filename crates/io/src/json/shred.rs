@@ -1,7 +1,7 @@
 //! One pass over a JSON document: the needed paths go to columns, objects that are needed whole become BSON, and the
 //! rest is skipped.
 
-use aggrow_column::{Builder, ObjectBuilder};
+use aggrow_column::{Builder, Headers, ObjectBuilder, Target};
 use aggrow_value::{Result, Type, Value, bson};
 
 use super::scanner::{Scanner, invalid};
@@ -25,24 +25,48 @@ impl Scanner<'_> {
     }
 
     fn shred_fields(&mut self, object: &mut ObjectBuilder, depth: usize) -> Result<()> {
-        let mut more = self.open(b'}', depth)?;
-        while more {
-            let name = self.name()?;
-            let child = if name.has_escapes { object.field(name.text()?.as_bytes()) } else { object.field(name.raw) };
-            match child {
+        bson::check_depth(depth)?;
+        let mut previous = Headers::START;
+        loop {
+            previous = match object.headers.guess(previous, &self.bytes[self.at..]) {
+                Some(number) => number,
+                None => self.learn(object, previous)?,
+            };
+            let header = *object.headers.get(previous);
+            self.at += header.len as usize;
+            match object.builder(header.target) {
                 Some(child) => self.shred(child, depth + 1)?,
+                None if header.target == Target::End => break,
                 None => self.skip(depth + 1)?,
             }
-            more = self.more(b'}')?;
         }
         object.end();
         Ok(())
     }
 
+    /// Parses what lies before the object's next value or its end, and stays before it.
+    #[cold]
+    fn learn(&mut self, object: &mut ObjectBuilder, previous: u32) -> Result<u32> {
+        let start = self.at;
+        let more = if previous == Headers::START { self.open(b'}', 0)? } else { self.more(b'}')? };
+        let target = match more.then(|| self.name()).transpose()? {
+            Some(name) if name.has_escapes => object.target(name.text()?.as_bytes()),
+            Some(name) => object.target(name.raw),
+            None => Target::End,
+        };
+        let end = std::mem::replace(&mut self.at, start);
+        Ok(object.headers.learn(previous, &self.bytes[start..end], target, Type::Missing))
+    }
+
     #[inline(always)]
     fn shred(&mut self, builder: &mut Builder, depth: usize) -> Result<()> {
         match self.peek() {
-            b'"' => builder.push(Value::String(&self.string()?.text()?)),
+            b'"' => {
+                let (rest, string) = (&self.bytes[self.at + 1..], self.string()?);
+                if string.has_escapes || !builder.push_ascii(rest, string.raw.len()) {
+                    builder.push(Value::String(&string.text()?));
+                }
+            }
             b'{' | b'[' => self.shred_nested(builder, depth)?,
             _ => builder.push(self.scalar(true)?),
         }

@@ -16,7 +16,7 @@ pub fn apply(plan: &mut Plan) -> bool {
     top.sort.by.collect_paths(&mut keys);
     let mut all = keys.clone();
     all.extend(&top.sort.keep);
-    if all == keys || top.k.saturating_sub(top.skip) > MAX_FETCHED {
+    if all == keys || top.is_per_key || top.k.saturating_sub(top.skip) > MAX_FETCHED {
         return false;
     }
     scan.paths = keys;

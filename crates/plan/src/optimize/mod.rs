@@ -7,12 +7,15 @@ mod append_overwritten;
 mod coalesce_limits;
 mod fetch_late;
 mod fold_constants;
+mod fuse_sort_into_group;
 mod fuse_top_k;
+mod limit_partitions;
 mod move_limits_up;
 mod move_matches_up;
 mod plan_joins;
 mod push_filter_into_scan;
 mod push_paths_into_scan;
+mod trim_push;
 
 use aggrow_value::{Collation, Result};
 pub use fold_constants::bind;
@@ -46,6 +49,9 @@ pub static RULES: &[Rule] = &[
     rule!(move_limits_up, true),
     rule!(coalesce_limits, false),
     rule!(fuse_top_k, false),
+    rule!(trim_push, false),
+    rule!(fuse_sort_into_group, false),
+    rule!(limit_partitions, false),
     rule!(push_filter_into_scan, false),
     Rule {
         name: "push_paths_into_scan",

@@ -55,7 +55,7 @@ impl Parser<'_> {
             })?;
         }
         let Some(key) = key else { bail!(NO_ID, "$group needs an _id; null makes one group of all documents") };
-        Ok(Group { key, accumulations })
+        Ok(Group { key, accumulations, order: None })
     }
 
     fn group_key(&mut self, key: Value<'_>) -> Result<GroupKey> {
@@ -174,5 +174,5 @@ fn counting(name: &str, accumulator: &'static Accumulator) -> Accumulation {
 
 fn count_by(key: GroupKey, name: &str) -> Stage {
     let count = accumulators::find("$count").expect("$count is in the table");
-    Stage::Group(Group { key, accumulations: vec![counting(name, count)] })
+    Stage::Group(Group { key, accumulations: vec![counting(name, count)], order: None })
 }

@@ -7,6 +7,11 @@ fn invalid(cause: &str) -> Error {
     error!(Code::INVALID_BSON, "invalid BSON: {cause}")
 }
 
+#[cold]
+pub fn overrun() -> Error {
+    invalid("a field runs past the end of its document")
+}
+
 /// A field of a document, not yet decoded. Its payload has the length that its type demands.
 #[derive(Clone, Copy)]
 pub struct Element<'a> {
@@ -21,6 +26,11 @@ pub struct Elements<'a> {
 }
 
 impl<'a> Elements<'a> {
+    /// Those that fill some bytes.
+    pub fn within(rest: &'a [u8]) -> Elements<'a> {
+        Elements { rest }
+    }
+
     #[inline]
     pub fn of(document: &'a [u8]) -> Result<Elements<'a>> {
         match document {
@@ -50,8 +60,9 @@ fn terminator(bytes: &[u8]) -> Option<usize> {
     Some(at + bytes[at..].iter().position(|&byte| byte == 0)?)
 }
 
-#[inline]
-fn payload_length(kind: Type, bytes: &[u8]) -> Option<usize> {
+/// The length of the payload that the bytes start with. It may lie past their end.
+#[inline(always)]
+pub fn payload_length(kind: Type, bytes: &[u8]) -> Option<usize> {
     Some(match kind {
         Type::Int => 4,
         Type::Double | Type::Date | Type::Long | Type::Timestamp => 8,
@@ -85,7 +96,7 @@ impl<'a> Iterator for Elements<'a> {
             self.rest = rest;
             return Some(Ok(Element { kind, name, payload }));
         }
-        Some(Err(invalid("a field runs past the end of its document")))
+        Some(Err(overrun()))
     }
 }
 

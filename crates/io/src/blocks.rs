@@ -1,0 +1,102 @@
+//! Cuts a file into chunks without a thread that reads for the others.
+//!
+//! Each thread reads a block of the file. It then learns from the block before where its first document starts, and
+//! finds where its last whole one ends. Only that last step is done in turn.
+
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use crate::chunks::{Chunk, PADDING, Pool};
+use crate::file::Blob;
+
+/// A block is read with this fraction of the one before it, which usually holds the start of its first document.
+const LOOKBACK: u64 = 128;
+
+/// Finds the end of a whole document in bytes that start between documents, as late as it can.
+type Boundary = dyn Fn(&[u8]) -> Option<usize> + Send + Sync;
+
+struct File {
+    blob: Blob,
+    block_size: u64,
+    boundary: Box<Boundary>,
+    pool: Pool,
+}
+
+pub struct Block {
+    file: Arc<File>,
+    start: u64,
+    previous: Mutex<Option<Arc<Block>>>,
+    /// Where the next chunk starts. Whoever first needs that reads the block, so nobody waits for one that is not read.
+    end: OnceLock<u64>,
+    chunk: Mutex<Option<io::Result<Chunk>>>,
+}
+
+pub fn blocks(blob: Blob, size: usize, boundary: Box<Boundary>) -> impl Iterator<Item = Arc<Block>> + Send {
+    let (len, mut previous) = (blob.len().max(1), None);
+    let file = Arc::new(File { blob, block_size: size as u64, boundary, pool: Pool::default() });
+    (0..len).step_by(size).map(move |start| {
+        let block = Block {
+            file: file.clone(),
+            start,
+            previous: previous.take().into(),
+            end: OnceLock::new(),
+            chunk: None.into(),
+        };
+        previous.insert(Arc::new(block)).clone()
+    })
+}
+
+fn take<T>(place: &Mutex<Option<T>>) -> Option<T> {
+    place.lock().unwrap_or_else(PoisonError::into_inner).take()
+}
+
+impl Block {
+    /// `None` if an earlier chunk has all its bytes, or has failed.
+    pub fn chunk(&self) -> Option<io::Result<Chunk>> {
+        self.end();
+        take(&self.chunk)
+    }
+
+    fn end(&self) -> u64 {
+        *self.end.get_or_init(|| {
+            let (end, chunk) = self.cut();
+            *self.chunk.lock().unwrap_or_else(PoisonError::into_inner) = chunk;
+            end
+        })
+    }
+
+    fn cut(&self) -> (u64, Option<io::Result<Chunk>>) {
+        let File { blob, block_size, boundary, pool } = &*self.file;
+        let (mut from, mut to) =
+            (self.start.saturating_sub(block_size / LOOKBACK), blob.len().min(self.start + block_size));
+        let mut buffer = pool.take();
+        let mut outcome = read(blob, from, to, &mut buffer);
+        let start = take(&self.previous).map_or(0, |previous| previous.end());
+        if start >= to && self.start > 0 {
+            pool.give(buffer);
+            return (start, None);
+        }
+        loop {
+            if start < from {
+                (from, outcome) = (start, read(blob, start, to, &mut buffer));
+            }
+            if let Err(cause) = outcome {
+                return (u64::MAX, Some(Err(cause)));
+            }
+            let (bytes, is_last) = ((start - from) as usize..(to - from) as usize, to == blob.len());
+            if let Some(len) = if is_last { Some(bytes.len()) } else { boundary(&buffer[bytes.clone()]) } {
+                let chunk = Chunk::within(buffer, bytes.start..bytes.start + len, start, is_last, pool);
+                return (start + len as u64, Some(Ok(chunk)));
+            }
+            (from, to) = (u64::MAX, blob.len().min(to + (to - start).max(*block_size)));
+        }
+    }
+}
+
+fn read(blob: &Blob, from: u64, to: u64, buffer: &mut Vec<u8>) -> io::Result<()> {
+    let len = (to - from) as usize;
+    if buffer.len() < len + PADDING {
+        *buffer = vec![0; len + PADDING];
+    }
+    blob.reader(from).read_exact(&mut buffer[..len])
+}
