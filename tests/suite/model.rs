@@ -164,6 +164,7 @@ fn accumulators_see_documents_in_input_order() {
     for_each_collection(|rng, catalog, documents, arena| {
         let pipeline =
             "[{$group: {_id: '$g', first: {$first: '$a'}, last: {$lastN: {n: 2, input: '$b'}}, max: {$max: '$b'},
+            min: {$min: '$b'}, eighths: {$sum: {$divide: ['$_id', 8]}},
             all: {$push: '$a'}, set: {$addToSet: '$b'}, sum: {$sum: '$_id'}}}]";
         let expected = groups(documents).into_iter().map(|(key, members)| {
             let present = |name| members.iter().map(move |member| member.get(name)).filter(|value| !value.is_missing());
@@ -174,6 +175,11 @@ fn accumulators_see_documents_in_input_order() {
                 ("first", members[0].get("a").or_null()),
                 ("last", Value::array(arena, members[members.len().saturating_sub(2)..].iter().map(|m| m.get("b")))),
                 ("max", greatest.unwrap_or(Value::Null)),
+                (
+                    "min",
+                    present("b").filter(|value| !value.is_nullish()).min_by_key(|&b| place(b)).unwrap_or(Value::Null),
+                ),
+                ("eighths", Value::Double(present("_id").filter_map(|id| id.as_f64()).sum::<f64>() / 8.0)),
                 ("all", Value::array(arena, present("a"))),
                 ("set", Value::array(arena, present("b").filter(|&value| seen.insert(place(value))))),
                 ("sum", Value::integer(present("_id").filter_map(|id| id.as_exact_i64()).sum())),
@@ -192,7 +198,7 @@ fn queries_on_columns_follow_their_definition() {
             let path = ["a", "a.0", "b", "o", "o.c", "a.c"][rng.usize(..6)];
             let (value, other) = (messy::scalar(rng), messy::scalar(rng));
             match ["$eq", "$ne", "$lt", "$lte", "$gt", "$gte", "$in", "$exists"][rng.usize(..8)] {
-                "$in" => format!("{{'{path}': {{$in: [{value}, {other}]}}}}"),
+                "$in" => format!("{{'{path}': {{$in: [{value}, {other}, 1, '1']}}}}"),
                 operator => format!("{{'{path}': {{{operator}: {value}}}}}"),
             }
         };

@@ -10,6 +10,7 @@ use aggrow_plan::{Predicate, PredicateExt, Variable};
 use aggrow_value::{Collation, Name, Path, Result, Value};
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
+use hashbrown::HashSet;
 
 use crate::eval::{Scope, truth};
 use crate::kernels::compare::compare;
@@ -111,8 +112,24 @@ fn passes(column: &Column, test: &Test, collation: &Collation) -> Result<Boolean
         {
             Ok(mask)
         }
+        (Column::Int(ints), Test::In(set)) if set.values().len() <= len => Ok(among(ints.values(), set.values())),
+        (Column::Long(longs), Test::In(set)) if set.values().len() <= len => Ok(among(longs.values(), set.values())),
+        (Column::String(strings), Test::In(set)) if collation.is_simple() && set.values().len() <= len => {
+            let set: HashSet<&[u8]> = set.values().iter().filter_map(text_of).collect();
+            Ok(BooleanBuffer::collect_bool(len, |row| set.contains(strings.value(row).as_bytes())))
+        }
         _ => row_by_row(column, |value| test.passes(value, collation)),
     }
+}
+
+fn text_of<'a>(value: &Value<'a>) -> Option<&'a [u8]> {
+    if let Value::String(text) | Value::Symbol(text) = *value { Some(text.as_bytes()) } else { None }
+}
+
+/// Which integers are in a sorted set.
+fn among<T: Copy + Into<i64>>(integers: &[T], set: &[Value<'_>]) -> BooleanBuffer {
+    let set: Vec<i64> = set.iter().filter_map(Value::as_exact_i64).collect();
+    masks::of(integers, |integer| set.binary_search(&integer.into()).is_ok())
 }
 
 fn row_by_row(column: &Column, test: impl Fn(Value<'_>) -> Result<bool>) -> Result<BooleanBuffer> {

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ops::Range;
 
-use aggrow_column::{Batch, Column};
+use aggrow_column::{Batch, Column, cpu};
 use aggrow_functions::accumulators::Method;
 use aggrow_plan::Accumulation;
 use aggrow_value::{Collation, Result};
@@ -19,6 +19,8 @@ use crate::tuned;
 
 /// The most groups in a block: few enough that the work on it stays in a core's own cache.
 const BLOCK_GROUPS: usize = tuned(1 << 13, 8);
+
+const AHEAD: usize = 32;
 
 /// A batch as an accumulator sees it.
 pub struct Input<'a> {
@@ -55,6 +57,16 @@ pub fn new(accumulation: &Accumulation) -> Box<dyn Accumulator> {
         }
         Method::Collect { distinct, then } => Box::new(Collected::new(distinct, then, accumulation.parameter.clone())),
     }
+}
+
+/// The groups of some rows. As it goes, it asks for the states of those to come, so that their cache misses overlap.
+#[inline]
+pub fn fetching_ahead<'a, T>(groups: &'a [u32], states: &[T]) -> impl Iterator<Item = usize> + use<'a, T> {
+    let states = states.as_ptr();
+    groups.iter().enumerate().map(move |(row, &group)| {
+        cpu::prefetch(states.wrapping_add(groups[(row + AHEAD).min(groups.len() - 1)] as usize));
+        group as usize
+    })
 }
 
 /// The states of all threads.

@@ -60,7 +60,7 @@ impl Equals {
         let count = (hashes.len() / PARTITION_ROWS).clamp(1, MAX_PARTITIONS);
         let filed = Buckets::shared(count, hashes.len(), |rows| {
             let entry = move |(&hash, row): (&u64, usize)| {
-                ((hash >> 32) as usize * count >> 32, [hash as u32, (hash >> 32) as u32, row as u32])
+                (((hash >> 32) as usize * count) >> 32, [hash as u32, (hash >> 32) as u32, row as u32])
             };
             hashes[rows.clone()].iter().zip(rows).map(entry)
         });

@@ -9,9 +9,10 @@ use aggrow_value::Result;
 use rayon::prelude::*;
 
 use super::accumulator::{Accumulator, Input, Merge, states};
+use super::extremes::Extremes;
 use crate::buckets::Buckets;
 use crate::eval::Scope;
-use crate::sort::best::{Best, EXCLUDED, Offer};
+use crate::sort::best::{Best, EXCLUDED, Finished, Offer};
 use crate::sort::candidates::{Candidates, Entry};
 use crate::sort::keys::Keys;
 
@@ -20,11 +21,12 @@ pub struct GroupedHeaps {
     /// How many keys its `sortBy` has.
     sort_keys: usize,
     best: Best,
+    extremes: Extremes,
 }
 
 impl GroupedHeaps {
     pub fn new(pick: Pick, sort_keys: usize) -> GroupedHeaps {
-        GroupedHeaps { pick, sort_keys, best: Best::default() }
+        GroupedHeaps { pick, sort_keys, best: Best::default(), extremes: Extremes::default() }
     }
 
     fn add_groups(&mut self, input: &Input<'_>) -> Result<()> {
@@ -57,6 +59,10 @@ impl Accumulator for GroupedHeaps {
         let is_by_value = self.pick.order == PickOrder::Value;
         let is_eager = expr.can_fail() || is_by_value || self.pick.order == PickOrder::Present;
         let values = is_eager.then(|| scope.evaluate(expr)).transpose()?;
+        let is_extreme = is_by_value && !self.pick.many && order.0.is_empty();
+        if is_extreme && values.as_ref().is_some_and(|values| self.extremes.update(values, input, from_end)) {
+            return Ok(());
+        }
         let mut keys = match (&accumulation.sort_by, &values) {
             (Some(by), _) => Keys::of(by, batch, from_end, collation)?,
             (None, Some(values)) if is_by_value => Keys::single(values, from_end),
@@ -86,7 +92,12 @@ impl Accumulator for GroupedHeaps {
 
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
         let (pick, sort_keys) = (self.pick, self.sort_keys);
-        let threads = states(*self, others).into_iter().map(|state| state.best).collect();
+        let finish = |state: GroupedHeaps| {
+            let mut finished = state.best.finish();
+            finished.candidates.extend(state.extremes.candidates(pick.from_end));
+            finished
+        };
+        let threads = states(*self, others).into_par_iter().map(finish).collect();
         let arrange = |all: &Candidates, winners: &mut [Entry]| {
             if pick.from_end && pick.order != PickOrder::Value {
                 // Back into the order of the sort, in which equal keys stay in the order of the input.
@@ -117,13 +128,12 @@ impl Accumulator for GroupedHeaps {
 /// The candidates of all threads; and for each block, the rows among them of its groups' winners, and how many each
 /// group has. `arrange` gets a group's winners with the best first.
 pub fn winners(
-    threads: Vec<Best>,
+    threads: Vec<Finished>,
     merge: &Merge<'_>,
     arrange: impl Fn(&Candidates, &mut [Entry]) + Sync,
 ) -> (Candidates, Vec<(Rows, Vec<u32>)>) {
     let (mut wanted, mut parts, collation) = (vec![0; merge.groups], Vec::new(), merge.collation);
-    for (thread, best) in threads.into_iter().enumerate() {
-        let (own, candidates) = best.finish();
+    for (thread, Finished { wanted: own, candidates }) in threads.into_iter().enumerate() {
         merge.targets[thread].iter().zip(own).for_each(|(&group, n)| wanted[group as usize] = n);
         parts.extend(candidates.into_iter().map(|candidates| (thread, candidates)));
     }

@@ -6,6 +6,7 @@
 mod accumulator;
 mod collect;
 mod equals;
+mod extremes;
 mod heaps;
 mod identity;
 mod interner;
@@ -22,7 +23,7 @@ use rayon::prelude::*;
 use crate::eval::Scope;
 use crate::row_errors::first_error;
 use crate::schedule::drain;
-use crate::sort::best::{Best, Offer};
+use crate::sort::best::{Best, Finished, Offer};
 use crate::sort::keys::Keys;
 use crate::sort::{arrange, keys_of};
 use crate::stream::{Operator, Stream, deferred};
@@ -164,8 +165,10 @@ impl Grouper<'_> {
         }
         let (mut merge, mut ids) = self.unite(&mut tables);
         if self.stage.order.is_some() {
-            ids =
-                follow_leaders(tables.iter_mut().map(|table| std::mem::take(&mut table.leaders)).collect(), &mut merge);
+            ids = follow_leaders(
+                tables.iter_mut().map(|table| std::mem::take(&mut table.leaders).finish()).collect(),
+                &mut merge,
+            );
         }
         let mut blocks: Vec<Objects> =
             ids.into_iter().map(|ids| Objects::uniform(ids.len(), vec![("_id".into(), ids)])).collect();
@@ -190,7 +193,7 @@ impl Grouper<'_> {
 }
 
 /// Renumbers the merged groups in the order of their leaders, and gives the `_id`s of those.
-fn follow_leaders(threads: Vec<Best>, merge: &mut Merge<'_>) -> Vec<Column> {
+fn follow_leaders(threads: Vec<Finished>, merge: &mut Merge<'_>) -> Vec<Column> {
     let (all, blocks) = heaps::winners(threads, merge, |_, _| {});
     let leaders = Rows::from(pieces::join(blocks.iter().map(|(rows, _)| &rows[..])));
     let order =

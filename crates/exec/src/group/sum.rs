@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Input, Merge, states};
+use super::accumulator::{Accumulator, Input, Merge, fetching_ahead, states};
 use crate::buckets::Buckets;
 use crate::kernels::narrowed;
 
@@ -57,7 +57,18 @@ impl Sums {
             Column::Double(array) => {
                 self.doubles.resize(group_count, DoubleDouble::default());
                 let totals = &mut self.doubles[..];
-                groups.iter().zip(array.values()).for_each(|(&group, &double)| totals[group as usize].add(double));
+                // One total would wait for itself at every step, and several do not.
+                let (rows, rest) = if group_count == 1 && array.len() >= 256 {
+                    array.values().as_chunks::<8>()
+                } else {
+                    (&[][..], &array.values()[..])
+                };
+                if !rows.is_empty() {
+                    let mut lanes = [DoubleDouble::default(); 8];
+                    rows.iter().for_each(|row| lanes.iter_mut().zip(row).for_each(|(lane, &double)| lane.add(double)));
+                    lanes.into_iter().for_each(|lane| totals[0].merge(lane));
+                }
+                fetching_ahead(groups, totals).zip(rest).for_each(|(group, &double)| totals[group].add(double));
                 mark(&mut self.has_double, groups, group_count);
             }
             Column::Other(_) => {
@@ -81,11 +92,13 @@ impl Sums {
     fn add_integers(&mut self, integers: impl Iterator<Item = i64>, groups: &[u32], group_count: usize) {
         self.integers.resize(group_count, 0);
         let totals = &mut self.integers[..];
-        for (&group, integer) in groups.iter().zip(integers) {
-            let total = &mut totals[group as usize];
+        for (group, integer) in fetching_ahead(groups, totals).zip(integers) {
+            let total = &mut totals[group];
             match total.checked_add(integer) {
                 Some(sum) => *total = sum,
-                None => self.rare.entry(group).or_default().integers += i128::from(std::mem::replace(total, integer)),
+                None => {
+                    self.rare.entry(group as u32).or_default().integers += i128::from(std::mem::replace(total, integer))
+                }
             }
         }
     }

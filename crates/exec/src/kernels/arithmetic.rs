@@ -1,6 +1,6 @@
-//! The four operations on two columns of ints, longs or doubles.
+//! Arithmetic on columns of ints, longs or doubles.
 
-use aggrow_column::{Column, Kind};
+use aggrow_column::{Column, Kind, cpu};
 use aggrow_value::{Collation, Value};
 
 use super::operand::Operand;
@@ -16,6 +16,25 @@ pub fn binary(name: &str, arguments: &[Column], _: &Collation) -> Option<Column>
         "$subtract" => integers(&a, &b, left.len(), i64::overflowing_sub),
         _ => integers(&a, &b, left.len(), i64::overflowing_mul),
     }?;
+    let are_ints = arguments.iter().all(|column| column.kind() == Some(Kind::Int));
+    Some(if are_ints { narrowed(&results) } else { Column::Long(results.into()) })
+}
+
+pub fn unary(name: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
+    Some(match (name, arguments) {
+        ("$abs", [Column::Double(doubles)]) => Column::Double(cpu::map(doubles.values(), f64::abs).into()),
+        ("$ceil", [Column::Double(doubles)]) => Column::Double(cpu::map(doubles.values(), f64::ceil).into()),
+        ("$floor", [Column::Double(doubles)]) => Column::Double(cpu::map(doubles.values(), f64::floor).into()),
+        ("$abs", [Column::Int(ints)]) => narrowed(&cpu::map(ints.values(), |int| i64::from(int).abs())),
+        ("$ceil" | "$floor", [whole @ (Column::Int(_) | Column::Long(_))]) => whole.clone(),
+        _ => return None,
+    })
+}
+
+pub fn remainder(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
+    let [left, right] = arguments else { return None };
+    let (a, b) = (Operand::integers(left)?, Operand::integers(right).filter(|divisors| !divisors.any(|n| n == 0))?);
+    let results = a.zip(&b, left.len(), i64::wrapping_rem);
     let are_ints = arguments.iter().all(|column| column.kind() == Some(Kind::Int));
     Some(if are_ints { narrowed(&results) } else { Column::Long(results.into()) })
 }

@@ -18,6 +18,8 @@ pub type Kernel = fn(&str, &[Column], &Collation) -> Option<Column>;
 const KERNELS: &[(&[&str], Kernel)] = &[
     (&["$add", "$subtract", "$multiply", "$divide"], arithmetic::binary),
     (&["$eq", "$ne", "$lt", "$lte", "$gt", "$gte"], compare::expression),
+    (&["$abs", "$ceil", "$floor"], arithmetic::unary),
+    (&["$mod"], arithmetic::remainder),
     (dates::PARTS, dates::part),
     (&["$dateDiff"], dates::diff),
     (&["$dateTrunc"], dates::trunc),

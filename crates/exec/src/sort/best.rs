@@ -8,8 +8,11 @@
 //! When the candidates are twice as many as can win, each group's pass through a heap, which drops the losers and
 //! lowers the bars. So memory follows groups x n, and no row is a cache miss of its own however many groups there are.
 
+use std::cmp::Ordering;
+
 use aggrow_column::{Column, Heads, Rows, masks};
 use aggrow_value::Collation;
+use aggrow_value::sort_key::ordered_bits;
 
 use super::candidates::{Candidates, Entry};
 use super::keys::Keys;
@@ -20,6 +23,9 @@ pub const EXCLUDED: u64 = u64::MAX;
 
 /// The bar of a group that has fewer rows than it wants.
 const OPEN: u64 = EXCLUDED - 1;
+
+/// The most candidates to gather, beyond the usual, while later rows keep beating earlier ones.
+const MAX_PATIENCE: usize = 1 << 19;
 
 #[derive(Default)]
 pub struct Best {
@@ -34,7 +40,15 @@ pub struct Best {
     /// How many candidates there are, and were after the last pruning.
     len: usize,
     kept: usize,
+    /// Whether the last pruning dropped most of the winners before it, as it does for input in the worst order.
+    is_improving: bool,
     heads: Heads,
+}
+
+pub struct Finished {
+    /// How many rows each group wants.
+    pub wanted: Vec<u32>,
+    pub candidates: Vec<Candidates>,
 }
 
 /// The rows of a batch.
@@ -100,36 +114,36 @@ impl Best {
         let (&Offer { heads, groups, .. }, limit) = (offer, limit.min(self.highest_bar));
         let mut rows = Rows::of(&masks::of(heads, |head| head <= limit)).to_vec();
         if self.kept > 0 {
-            let (kept, bars) = (&self.candidates[0], &self.bars[..]);
-            retain(&mut rows, |row| heads[row] <= bars[groups[row] as usize]);
-            retain(&mut rows, |row| {
-                heads[row] < bars[groups[row] as usize] || {
-                    let worst = self.worst[groups[row] as usize] as usize;
-                    let order = offer.keys.compare(row, &kept.keys, worst, offer.collation);
-                    order.then_with(|| offer.position(row as u32).cmp(&kept.positions[worst])).is_lt()
+            let kept = &self.candidates[0].keys;
+            match (&offer.keys.0[..], &kept.0[..]) {
+                ([(Column::Int(_), _)], [(Column::Int(_), _)]) => self.sift(&mut rows, offer, |_, _| Ordering::Equal),
+                ([(Column::Double(own), descending)], [(Column::Double(kept), _)]) => {
+                    let word = |double: f64| ordered_bits(double) ^ if *descending { u64::MAX } else { 0 };
+                    let (own, kept) = (&own.values()[..], &kept.values()[..]);
+                    self.sift(&mut rows, offer, |row, worst| word(own[row]).cmp(&word(kept[worst])));
                 }
-            });
+                _ => self.sift(&mut rows, offer, |row, worst| offer.keys.compare(row, kept, worst, offer.collation)),
+            }
         }
         if rows.len() / 2 > self.capacity {
-            let bars = self.bars_of_last(offer, &rows);
-            retain(&mut rows, |row| heads[row] <= bars[groups[row] as usize]);
+            Tail::new(self).sift(&mut rows, heads, groups);
         }
         rows.into()
     }
 
-    /// The bars that each group's last n rows set. Input in the worst order passes all others, but not these.
-    fn bars_of_last(&self, offer: &Offer<'_>, rows: &[u32]) -> Vec<u64> {
-        let (mut bars, mut lacking, mut open) = (vec![0; self.groups()], self.wanted.clone(), self.capacity);
-        for &row in rows.iter().rev() {
-            let group = offer.groups[row as usize] as usize;
-            if lacking[group] > 0 {
-                (bars[group], lacking[group], open) =
-                    (bars[group].max(offer.heads[row as usize]), lacking[group] - 1, open - 1);
-            } else if open == 0 {
-                break;
+    /// Drops the rows that lose to their groups' worst winners. `order` compares one with such a winner, if their heads
+    /// are equal.
+    #[inline]
+    fn sift(&self, rows: &mut Vec<u32>, offer: &Offer<'_>, order: impl Fn(usize, usize) -> Ordering) {
+        let (bars, worst, positions) = (&self.bars[..], &self.worst[..], &self.candidates[0].positions[..]);
+        retain(rows, |row| {
+            let (head, group) = (offer.heads[row], offer.groups[row] as usize);
+            if head != bars[group] {
+                return head < bars[group];
             }
-        }
-        bars
+            let worst = worst[group] as usize;
+            order(row, worst).then_with(|| offer.position(row as u32).cmp(&positions[worst])).is_lt()
+        });
     }
 
     /// Adds contenders, with an output for each.
@@ -143,12 +157,33 @@ impl Best {
         self.len += rows.len();
         // Where n is huge, a few groups may have most of the rows, and should get their bars long before all are full.
         let is_first_chance = self.groups() == 1 && self.kept < self.capacity && self.len >= self.capacity;
-        if is_first_chance || self.len / 2 >= self.capacity.min(8 * self.groups().max(self.kept)) {
+        let patience = if self.is_improving { self.capacity.saturating_mul(8).min(MAX_PATIENCE) } else { 0 };
+        if is_first_chance
+            || (self.len >= patience && self.len / 2 >= self.capacity.min(8 * self.groups().max(self.kept)))
+        {
             self.prune(offer.collation);
         }
     }
 
+    /// Drops what loses to the latest rows, without moving any that do.
+    fn sift_by_tail(&mut self, collation: &Collation) {
+        let (mut tail, mut highest) = (Tail::new(self), OPEN);
+        for candidates in self.candidates.iter_mut().rev() {
+            let heads = candidates.heads(collation);
+            let mut rows = Rows::of(&masks::of(&heads, |head| head <= highest)).to_vec();
+            tail.sift(&mut rows, &heads, &candidates.groups);
+            if tail.open == 0 && highest == OPEN {
+                highest = tail.bars.iter().copied().max().unwrap_or(OPEN);
+            }
+            *candidates = candidates.keep(&rows.into());
+        }
+    }
+
     fn prune(&mut self, collation: &Collation) {
+        if self.is_improving {
+            self.sift_by_tail(collation);
+        }
+        let earlier = self.candidates[0].len();
         let all = Candidates::concat(std::mem::take(&mut self.candidates));
         let heads = all.heads(collation);
         let entries =
@@ -170,12 +205,45 @@ impl Best {
         (0..).zip(rows.iter()).for_each(|(new, &old)| renumbered[old as usize] = new);
         self.worst.iter_mut().for_each(|row| *row = renumbered[*row as usize]);
         self.highest_bar = self.bars.iter().copied().max().unwrap_or(OPEN);
+        self.is_improving = self.kept > 0 && rows.partition_point(|&row| (row as usize) < earlier) < self.kept / 4;
         (self.len, self.kept) = (rows.len(), rows.len());
         self.candidates.push(all.keep(&rows));
     }
 
-    /// How many rows each group wants, and the candidates.
-    pub fn finish(self) -> (Vec<u32>, Vec<Candidates>) {
-        (self.wanted, self.candidates)
+    pub fn finish(self) -> Finished {
+        Finished { wanted: self.wanted, candidates: self.candidates }
+    }
+}
+
+/// The bars that each group's last n rows set. Input in the worst order passes all other bars, but not these.
+struct Tail {
+    bars: Vec<u64>,
+    /// How many rows each group lacks, and all together.
+    lacking: Vec<u32>,
+    open: usize,
+}
+
+impl Tail {
+    fn new(best: &Best) -> Tail {
+        Tail { bars: vec![0; best.groups()], lacking: best.wanted.clone(), open: best.capacity }
+    }
+
+    /// Drops the rows that lose to later ones, of these or of those that it has sifted before.
+    fn sift(&mut self, rows: &mut Vec<u32>, heads: &[u64], groups: &[u32]) {
+        let (bars, lacking) = (&mut self.bars[..], &mut self.lacking[..]);
+        for block in rows.rchunks(256) {
+            if self.open == 0 {
+                break;
+            }
+            let mut taken = 0;
+            for &row in block.iter().rev() {
+                let group = groups[row as usize] as usize;
+                let counts = u32::from(lacking[group] > 0);
+                bars[group] = bars[group].max(heads[row as usize] * u64::from(counts));
+                (lacking[group], taken) = (lacking[group] - counts, taken + counts as usize);
+            }
+            self.open -= taken;
+        }
+        retain(rows, |row| heads[row] <= bars[groups[row] as usize]);
     }
 }

@@ -110,7 +110,8 @@ impl Ranking {
     }
 
     fn finish(self, threads: Vec<Thread>, operator: &Operator) -> Result<Morsels> {
-        let mut all = Candidates::concat(threads.into_iter().flat_map(|thread| thread.best.finish().1).collect());
+        let mut all =
+            Candidates::concat(threads.into_iter().flat_map(|thread| thread.best.finish().candidates).collect());
         if self.top.is_per_key && all.len() > 0 {
             all.keys.0.rotate_right(1);
         }

@@ -2,8 +2,6 @@
 
 use bytes::Bytes;
 
-use super::varint;
-
 pub struct Hybrid {
     bytes: Bytes,
     /// Where the next run's header is.
@@ -20,6 +18,19 @@ enum Run {
     Repeated(u32),
     /// The place of the next number, in bits.
     Packed(usize),
+}
+
+#[inline]
+fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
+    let mut number = 0;
+    for shift in (0..35).step_by(7) {
+        let byte = *bytes.get(*at)?;
+        (number, *at) = (number | u64::from(byte & 0x7F) << shift, *at + 1);
+        if byte < 0x80 {
+            return number.try_into().ok();
+        }
+    }
+    None
 }
 
 /// Eight bytes, with zeros for those past the end.

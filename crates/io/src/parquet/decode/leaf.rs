@@ -7,14 +7,14 @@ use aggrow_column::{ArrowReader, Column, masks};
 use aggrow_value::Result;
 use arrow::datatypes::FieldRef;
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::damaged;
 use super::hybrid::Hybrid;
 use super::values::{self, Values};
-use super::{damaged, snappy};
 use crate::file::{Blob, guarded};
 use crate::parquet::FORMAT;
 
@@ -30,8 +30,6 @@ pub struct Levels {
 
 pub struct Leaf {
     pages: SerializedPageReader<Blob>,
-    /// Whether the pages come still compressed.
-    is_snappy: bool,
     max_definition: u8,
     max_repetition: u8,
     /// With its number of entries, until a page needs it.
@@ -75,26 +73,9 @@ impl Leaf {
         let is_alike =
             [column.max_def_level(), column.max_rep_level()] == [max_definition, max_repetition].map(i16::from);
         let values = values::new(field, chunk.column_type()).filter(|_| is_alike && chunk.encodings().all(is_known))?;
-        let is_snappy = chunk.compression() == Compression::SNAPPY;
-        let raw = is_snappy.then(|| chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build());
-        let raw = raw.transpose().ok()?;
-        let pages = guarded(FORMAT, || {
-            SerializedPageReader::new(Arc::new(blob.clone()), raw.as_ref().unwrap_or(chunk), 0, None)
-        })
-        .ok()?;
+        let pages = guarded(FORMAT, || SerializedPageReader::new(Arc::new(blob.clone()), chunk, 0, None)).ok()?;
         let (levels, body) = (Levels::default(), Body::Plain(Bytes::new(), 0));
-        Some(Leaf {
-            pages,
-            is_snappy,
-            max_definition,
-            max_repetition,
-            dictionary: None,
-            levels,
-            body,
-            at: 0,
-            row: 0,
-            values,
-        })
+        Some(Leaf { pages, max_definition, max_repetition, dictionary: None, levels, body, at: 0, row: 0, values })
     }
 
     /// The entries of some runs of rows, which lie after all that have been read.
@@ -161,7 +142,7 @@ impl Leaf {
             (Body::Coded(codes), false) => codes.skip(values)?,
             (Body::Coded(codes), true) => {
                 if let Some((page, len)) = self.dictionary.take() {
-                    self.values.set_dictionary(&unpacked(page, self.is_snappy)?, len)?;
+                    self.values.set_dictionary(&page, len)?;
                 }
                 self.values.add_coded(codes, values)?;
             }
@@ -185,8 +166,7 @@ impl Leaf {
                 self.dictionary = Some((buf, len));
                 return Some(());
             }
-            Page::DataPage { buf, def_level_encoding, rep_level_encoding, .. } => {
-                let mut rest = unpacked(buf, self.is_snappy)?;
+            Page::DataPage { buf: mut rest, def_level_encoding, rep_level_encoding, .. } => {
                 let mut levels = |greatest: u8, encoding| {
                     if greatest == 0 {
                         return Some(Bytes::new());
@@ -200,13 +180,9 @@ impl Leaf {
                     rest,
                 )
             }
-            Page::DataPageV2 { mut buf, def_levels_byte_len, rep_levels_byte_len, is_compressed, .. } => {
+            Page::DataPageV2 { mut buf, def_levels_byte_len, rep_levels_byte_len, .. } => {
                 let mut levels = |size: u32| (size as usize <= buf.len()).then(|| buf.split_to(size as usize));
-                (
-                    levels(rep_levels_byte_len)?,
-                    levels(def_levels_byte_len)?,
-                    unpacked(buf, self.is_snappy && is_compressed)?,
-                )
+                (levels(rep_levels_byte_len)?, levels(def_levels_byte_len)?, buf)
             }
         };
         let levels = |bytes, greatest: u8, usual| match greatest {
@@ -225,8 +201,4 @@ impl Leaf {
         self.at = 0;
         Some(())
     }
-}
-
-fn unpacked(bytes: Bytes, is_snappy: bool) -> Option<Bytes> {
-    if is_snappy && !bytes.is_empty() { snappy::decompress(&bytes).map(Bytes::from) } else { Some(bytes) }
 }

@@ -1,12 +1,11 @@
 //! Decodes the usual Parquet types and encodings straight into columns, and only for the rows that are wanted.
 //!
 //! Parquet keeps no place for a null, and neither does a [`Column`], so the library's way through Arrow's validity
-//! masks would spread the values out only to close them up again. The library still reads the metadata and the page
-//! headers, and decodes every field that has anything unusual.
+//! masks would spread the values out only to close them up again. The library still reads and decompresses the
+//! pages, and decodes every field that has anything unusual.
 
 mod hybrid;
 mod leaf;
-mod snappy;
 mod values;
 
 use std::ops::Range;
@@ -24,19 +23,6 @@ use crate::file::Blob;
 #[cold]
 pub fn damaged() -> Error {
     error!(Code::FAILED_TO_PARSE, "invalid Parquet: a page does not match its own description")
-}
-
-#[inline]
-fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
-    let mut number = 0;
-    for shift in (0..35).step_by(7) {
-        let byte = *bytes.get(*at)?;
-        (number, *at) = (number | u64::from(byte & 0x7F) << shift, *at + 1);
-        if byte < 0x80 {
-            return number.try_into().ok();
-        }
-    }
-    None
 }
 
 /// Reads one field of one row group, at any depth.

@@ -170,11 +170,11 @@ impl Values for Texts {
             self.pages.push(page.clone().into());
         }
         let (mut views, buffer, page) = (std::mem::take(&mut self.views), self.pages.len() as u32 - 1, &page[..]);
-        let (known, mut at, mut lengths) = (views.len(), start, 0);
-        views.resize(known + count, 0);
-        for view in &mut views[known..] {
+        let (mut at, mut lengths) = (start, 0);
+        views.reserve(count);
+        for _ in 0..count {
             let text = text_at(page, at)?;
-            *view = view_at(page, at, text, buffer);
+            views.push(view_at(page, at, text, buffer));
             (at, lengths) = (at + 4 + text.len(), lengths | text.len());
         }
         // Lengths whose bytes are ASCII cannot complete a character, so one check then covers all the strings.
