@@ -2,6 +2,7 @@
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -233,9 +234,17 @@ pub struct ReadArguments {
     #[arg(long, value_name = "N", help_heading = "Resources")]
     pub batch_size: Option<NonZeroUsize>,
 
-    /// Refused, as is any setting that aggrow cannot honour.
-    #[arg(long, hide = true)]
-    pub memory_limit: Option<String>,
+    /// The memory for sorts, groups and joins, such as 512M; the rest goes to temporary files [default: two thirds of the machine's]
+    #[arg(long, value_name = "SIZE", help_heading = "Resources", value_parser = size)]
+    pub memory_limit: Option<usize>,
+
+    /// The folder of temporary files [default: the system's]
+    #[arg(long, value_name = "FOLDER", help_heading = "Resources")]
+    pub temp_dir: Option<PathBuf>,
+
+    /// Stop with an error after this long, such as 90, 1.5s or 10min
+    #[arg(long, value_name = "TIME", help_heading = "Resources", value_parser = time)]
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Args)]
@@ -315,4 +324,18 @@ pub enum OutputFormat {
     Parquet,
     /// An Arrow IPC file
     Arrow,
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let bytes =
+        parse_size::Config::new().with_binary().parse_size(text).map_err(|_| "a size is written as 512M or 4G")?;
+    Ok(bytes.try_into().unwrap_or(usize::MAX))
+}
+
+/// A bare number is seconds.
+fn time(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds
+        .or_else(|| humantime::parse_duration(text).ok())
+        .ok_or_else(|| "a time is written as 90, 1.5s or 10min".to_owned())
 }

@@ -155,7 +155,7 @@ impl CompareArguments {
     }
 
     fn one(&self, path: &Path, catalog: &Catalog, server: Option<&mut Server>) -> Result<Outcome, Failure> {
-        let (engine, pipeline) = (self.query.engine()?, self.query.pipeline(&path.to_string_lossy())?);
+        let (engine, pipeline) = (self.query.engine(), self.query.pipeline(&path.to_string_lossy())?);
         let subject = Subject { engine: &engine, pipeline: &pipeline, catalog };
         let Some(server) = server else {
             let mut expected = self.expected.clone().expect("clap requires one of the two");

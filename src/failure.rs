@@ -11,7 +11,6 @@ const INTERNAL_ERROR: i32 = 1;
 const BAD_VALUE: i32 = 2;
 const NO_SUCH_PATH: i32 = 29;
 const FILE_STREAM_FAILED: i32 = 39;
-const NOT_IMPLEMENTED: i32 = 238;
 
 pub enum Failure {
     Engine(aggrow::Error),
@@ -46,10 +45,6 @@ impl Failure {
             ErrorKind::NotFound => Failure::Fault(NO_SUCH_PATH, message),
             _ => Failure::Fault(FILE_STREAM_FAILED, message),
         }
-    }
-
-    pub fn unsupported(what: &str) -> Failure {
-        Failure::Fault(NOT_IMPLEMENTED, format!("aggrow does not support {what}"))
     }
 
     pub fn bug(description: &str) -> Failure {

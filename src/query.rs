@@ -11,12 +11,12 @@ use crate::failure::Failure;
 
 impl QueryArguments {
     pub fn prepare(&self) -> Result<(Query, Catalog), Failure> {
-        let (engine, pipeline, catalog) = (self.engine()?, self.pipeline(&self.pipeline)?, self.catalog()?);
+        let (engine, pipeline, catalog) = (self.engine(), self.pipeline(&self.pipeline)?, self.catalog()?);
         Ok((engine.prepare(&pipeline, &catalog)?, catalog))
     }
 
-    pub fn engine(&self) -> Result<Engine, Failure> {
-        Ok(self.reading.engine()?.strict(self.strict).optimize(!self.no_optimize))
+    pub fn engine(&self) -> Engine {
+        self.reading.engine().strict(self.strict).optimize(!self.no_optimize)
     }
 
     /// That text or file, with the options of the command line.
@@ -43,15 +43,14 @@ impl ReadArguments {
         let pipeline =
             self.from.iter().fold(Pipeline::from_text("[]"), |pipeline, name| pipeline.with_collection(name));
         let catalog = self.catalog(inputs, true)?;
-        Ok((self.engine()?.prepare(&pipeline, &catalog)?, catalog))
+        Ok((self.engine().prepare(&pipeline, &catalog)?, catalog))
     }
 
-    fn engine(&self) -> Result<Engine, Failure> {
-        if self.memory_limit.is_some() {
-            return Err(Failure::unsupported("--memory-limit"));
-        }
+    fn engine(&self) -> Engine {
         let engine = self.threads.into_iter().fold(Engine::new(), Engine::threads);
-        Ok(self.batch_size.into_iter().fold(engine, Engine::batch_size))
+        let engine = self.batch_size.into_iter().fold(engine, Engine::batch_size);
+        let engine = self.memory_limit.into_iter().fold(engine, Engine::memory_limit);
+        self.timeout.into_iter().fold(self.temp_dir.iter().fold(engine, Engine::temp_dir), Engine::timeout)
     }
 
     fn catalog(&self, inputs: &[PathBuf], keeps_id_in_place: bool) -> Result<Catalog, Failure> {

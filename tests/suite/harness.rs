@@ -16,8 +16,8 @@ pub fn engine(threads: usize, batch_size: usize) -> Engine {
 }
 
 /// Settings that must all give the same answer.
-pub fn engines() -> [Engine; 4] {
-    [engine(1, 8192), engine(2, 1), engine(4, 3), engine(2, 64).optimize(false)]
+pub fn engines() -> [Engine; 5] {
+    [engine(1, 8192), engine(2, 1), engine(4, 3), engine(2, 64).optimize(false), engine(2, 2).memory_limit(0)]
 }
 
 pub fn run<'a>(engine: &Engine, pipeline: &str, catalog: &Catalog, arena: &'a Arena) -> aggrow::Result<Vec<Value<'a>>> {

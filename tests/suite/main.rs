@@ -3,6 +3,7 @@
 mod cases;
 mod command;
 mod compare;
+mod damage;
 mod formats;
 mod fuzz;
 mod harness;
@@ -15,5 +16,6 @@ mod operators;
 mod optimizer;
 mod parquet_decoding;
 mod parquet_input;
+mod resources;
 mod stored;
 mod windows;

@@ -85,10 +85,11 @@ fn groups<'a>(documents: &[Value<'a>]) -> Vec<(Value<'a>, Vec<Value<'a>>)> {
     groups
 }
 
-/// Checks a pipeline under two random settings, one with tiny batches.
+/// Checks a pipeline under two random settings, one with tiny batches, and the other perhaps spilling every batch.
 pub fn check(rng: &mut Rng, catalog: &Catalog, pipeline: &str, expected: &[Value<'_>]) {
     for batch_size in [rng.usize(1..12), rng.usize(40..900)] {
         let engine = engine(rng.usize(1..=5), batch_size).optimize(rng.u8(..5) > 0);
+        let engine = if batch_size > 12 && rng.bool() { engine.memory_limit(0) } else { engine };
         let arena = Arena::new();
         assert_same(
             &run(&engine, pipeline, catalog, &arena).unwrap(),

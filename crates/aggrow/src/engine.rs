@@ -1,15 +1,18 @@
 //! Settings, and the way from a pipeline to its results.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use aggrow_exec::{evaluate_constant, execute};
+use aggrow_exec::{Allowance, Resources, constant_evaluator, execute};
 use aggrow_plan::optimize::optimize;
 use aggrow_plan::{Destination, Plan, Stage};
 use aggrow_value::{Code, Collation, error};
 
 use crate::binding::Binding;
+use crate::cancel::Running;
 use crate::error::printable;
 use crate::{Catalog, Error, Pipeline, Result, Results};
 
@@ -28,11 +31,19 @@ pub struct Engine {
     optimize: bool,
     disabled_rule: Option<String>,
     strict: bool,
+    allowance: Allowance,
 }
 
 impl Default for Engine {
     fn default() -> Engine {
-        Engine { threads: None, batch_size: DEFAULT_BATCH_SIZE, optimize: true, disabled_rule: None, strict: false }
+        Engine {
+            threads: None,
+            batch_size: DEFAULT_BATCH_SIZE,
+            optimize: true,
+            disabled_rule: None,
+            strict: false,
+            allowance: Allowance::default(),
+        }
     }
 }
 
@@ -50,6 +61,25 @@ impl Engine {
     /// Sets the most rows that a source puts in a batch.
     pub fn batch_size(self, rows: NonZeroUsize) -> Engine {
         Engine { batch_size: rows.get().min(MAX_BATCH_SIZE), ..self }
+    }
+
+    /// Sets how much memory each run may take for what it holds; the rest goes to temporary files. The default is two
+    /// thirds of what the machine or its container has.
+    pub fn memory_limit(mut self, bytes: usize) -> Engine {
+        self.allowance.memory = Some(bytes);
+        self
+    }
+
+    /// Sets the folder of temporary files. The default is the system's.
+    pub fn temp_dir(mut self, folder: impl Into<PathBuf>) -> Engine {
+        self.allowance.temp_dir = Some(folder.into());
+        self
+    }
+
+    /// Makes each run fail with code 50 once it has taken this long.
+    pub fn timeout(mut self, time: Duration) -> Engine {
+        self.allowance.time = Some(time);
+        self
     }
 
     /// With `false`, turns off the optimizer's rules that serve only speed.
@@ -70,13 +100,14 @@ impl Engine {
 
     /// Parses and optimizes a pipeline, with the views, collations and text indexes that the catalog has now.
     pub fn prepare(&self, pipeline: &Pipeline, catalog: &Catalog) -> Result<Query> {
-        let text = pipeline.text().clone();
+        let (text, resources) = (pipeline.text().clone(), Resources::new(self.allowance.clone()));
+        let evaluate = &constant_evaluator(&resources);
         let (written, collation, binding) =
-            pipeline.parse(catalog, self.strict).map_err(|error| Error::new(error, &text))?;
+            pipeline.parse(catalog, self.strict, evaluate).map_err(|error| Error::new(error, &text))?;
+        self.allowance.temp_dir.iter().for_each(|folder| binding.reading.set_temp_dir(folder));
         let mut plan = written.clone();
         let is_enabled = |rule: &str| self.optimize && self.disabled_rule.as_deref() != Some(rule);
-        let rules = optimize(&mut plan, evaluate_constant, &collation, &is_enabled)
-            .map_err(|error| Error::new(error, &text))?;
+        let rules = optimize(&mut plan, evaluate, &collation, &is_enabled).map_err(|error| Error::new(error, &text))?;
         Ok(Query { engine: self.clone(), binding: Arc::new(binding), text, written, plan, collation, rules })
     }
 }
@@ -104,6 +135,7 @@ impl Query {
 
     /// Starts the query. The work is done as the results are taken.
     pub fn run(&self) -> Result<Results> {
+        let resources = Resources::new(self.engine.allowance.clone());
         let start = || {
             let stored = match self.plan.stages.last() {
                 Some(Stage::Store(store)) => {
@@ -117,15 +149,29 @@ impl Query {
                 }
                 _ => None,
             };
-            let execution =
-                execute(self.plan.clone(), self.collation.clone(), self.binding.clone(), self.engine.batch_size)?;
+            let execution = execute(
+                self.plan.clone(),
+                self.collation.clone(),
+                self.binding.clone(),
+                self.engine.batch_size,
+                &resources,
+            )?;
             let threads = self.engine.threads.map_or(0, NonZeroUsize::get);
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
             Ok((execution, stored, pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?))
         };
         let (execution, stored, pool) = start().map_err(|error| Error::new(error, &self.text))?;
         let (reading, text) = (self.binding.reading.clone(), self.text.clone());
-        Ok(Results { execution, stored, pool, reading, style: Default::default(), text })
+        Ok(Results {
+            output: Some(execution.output),
+            metrics: execution.metrics,
+            running: Running(resources),
+            stored,
+            pool,
+            reading,
+            style: Default::default(),
+            text,
+        })
     }
 
     /// What may surprise the user but is no error, such as a collection that the database lacks, or rows that were

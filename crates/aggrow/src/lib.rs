@@ -13,6 +13,7 @@
 #![warn(missing_docs)]
 
 mod binding;
+mod cancel;
 mod catalog;
 mod engine;
 mod error;
@@ -21,6 +22,7 @@ pub mod internal;
 mod pipeline;
 mod results;
 
+pub use cancel::Canceller;
 pub use catalog::{Catalog, InputFormat, ReadOptions};
 pub use engine::{Engine, Query};
 pub use error::{Error, Result};

@@ -3,9 +3,8 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use aggrow_exec::evaluate_constant;
-use aggrow_plan::Plan;
 use aggrow_plan::parse::{self, Command, Settings, Target};
+use aggrow_plan::{Evaluator, Plan};
 use aggrow_value::{Arena, Collation, Result, text};
 
 use crate::Catalog;
@@ -75,13 +74,17 @@ impl Pipeline {
         Ok(command)
     }
 
-    pub(crate) fn parse(&self, catalog: &Catalog, strict: bool) -> Result<(Plan, Collation, Binding)> {
+    pub(crate) fn parse(
+        &self,
+        catalog: &Catalog,
+        strict: bool,
+        evaluate: Evaluator<'_>,
+    ) -> Result<(Plan, Collation, Binding)> {
         let arena = Arena::new();
         let command = self.command(&arena)?;
         let start = if let Target::Collection(name) = &command.target { Some(name.clone()) } else { None };
         let binding = Binding::new(&catalog.0, start)?;
-        let settings =
-            Settings { strict, evaluate: evaluate_constant, catalog: &binding, text_index: &self.text_index };
+        let settings = Settings { strict, evaluate, catalog: &binding, text_index: &self.text_index };
         let (plan, collation) = parse::parse(&command, settings)?;
         Ok((plan, collation, binding))
     }

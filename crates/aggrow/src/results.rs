@@ -2,18 +2,23 @@
 
 use std::fmt::Write as _;
 use std::io::{self, BufWriter, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use aggrow_column::Batch;
-use aggrow_exec::Execution;
+use aggrow_exec::{Execution, InOrder, Metrics};
 use aggrow_io::output::{self, Compressor, Encoder, Replacement, Style, Writer};
 use aggrow_io::{Profile, Reading};
 use aggrow_value::text::JsonMode;
 
+use crate::cancel::{Running, Watched};
 use crate::error::printable;
-use crate::{Error, Result};
+use crate::{Canceller, Error, Result};
+
+/// How often a caller who waits for a wave looks whether the query has been stopped.
+const PATIENCE: Duration = Duration::from_millis(20);
 
 /// How documents are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +46,10 @@ pub enum Format {
 
 /// The documents that a query gives. They are computed as they are taken, so memory does not grow with their number.
 pub struct Results {
-    pub(crate) execution: Execution,
+    /// `None` while the pool has it.
+    pub(crate) output: Option<InOrder>,
+    pub(crate) metrics: Vec<Arc<Metrics>>,
+    pub(crate) running: Running,
     /// The file that the documents go to, if the pipeline ends in `$out` or `$merge`.
     pub(crate) stored: Option<PathBuf>,
     pub(crate) pool: rayon::ThreadPool,
@@ -51,6 +59,11 @@ pub struct Results {
 }
 
 impl Results {
+    /// A way to stop the query while another call is taking its results.
+    pub fn canceller(&self) -> Canceller {
+        Canceller(self.running.0.clone())
+    }
+
     /// Makes text fit for a terminal: its control characters become escapes, and it may have colours.
     pub fn for_terminal(mut self, has_colour: bool) -> Results {
         (self.style.is_terminal, self.style.has_colour) = (true, has_colour);
@@ -73,9 +86,12 @@ impl Results {
         }
         let encoder = self.encoder(format);
         let mut writer = Writer::new(encoder.clone()).map_err(Error::from_output)?;
-        let encode = |batch: Batch| encoder.encode(&batch.documents);
+        let encode = move |batch: Batch| encoder.encode(&batch.documents);
         let written = self.for_each(encode, |encoded| writer.push(encoded, &mut out).map_err(Error::from_output));
-        let written = written.and_then(|()| writer.finish(&self.pool, &mut out).map_err(Error::from_output));
+        let written = written.and_then(|()| {
+            let finished = writer.finish(&self.pool, &mut Watched(&mut out, &self.running.0));
+            finished.or_else(|cause| self.check().and(Err(Error::from_output(cause))))
+        });
         written.and(out.flush().map_err(Error::from_output))
     }
 
@@ -96,29 +112,34 @@ impl Results {
     pub fn schema(mut self) -> Result<Results> {
         let (encoder, mut profile) = (self.encoder(Format::Arrow), Profile::default());
         self.for_each(
-            |batch| encoder.encode(&batch.documents).profile,
+            move |batch| encoder.encode(&batch.documents).profile,
             |more| {
                 profile.merge(more);
                 Ok(())
             },
         )?;
-        Ok(Results { execution: Execution::of(output::report(profile)), stored: None, ..self })
+        let Execution { output, metrics } = Execution::of(output::report(profile), &self.running.0);
+        Ok(Results { output: Some(output), metrics, stored: None, ..self })
     }
 
-    /// Runs the query and drops its documents, to show each operator's rows and time. Its form may change.
+    /// Runs the query and drops its documents, to show each operator's rows and time, and the memory and the disk that
+    /// all took. Its form may change.
     pub fn analyze(mut self) -> Result<String> {
         let start = Instant::now();
         self.for_each(drop, Ok)?;
         let mut report = format!("{:>12} {:>10}  Operator\n", "Rows", "Busy ms");
-        for metrics in &self.execution.metrics {
+        for metrics in &self.metrics {
             let milliseconds = metrics.time().as_secs_f64() * 1e3;
             _ = writeln!(report, "{:>12} {milliseconds:>10.1}  {}", metrics.rows(), printable(&metrics.operator));
         }
+        let (time, threads) = (start.elapsed().as_secs_f64() * 1e3, self.pool.current_num_threads());
+        let ((peak, spilled), size) =
+            (self.running.0.usage(), |bytes: f64| format!("{:.1} MiB", bytes / f64::from(1 << 20)));
+        let spilled = if spilled > 0 { size(spilled as f64) } else { "nothing".to_owned() };
         _ = writeln!(
             report,
-            "{:.1} ms on {} threads",
-            start.elapsed().as_secs_f64() * 1e3,
-            self.pool.current_num_threads()
+            "{time:.1} ms on {threads} threads, {} reserved at most, {spilled} spilled",
+            size(peak as f64)
         );
         Ok(report)
     }
@@ -138,17 +159,37 @@ impl Results {
         Encoder { format, style: self.style, reading: self.reading.clone() }
     }
 
+    fn check(&self) -> Result<()> {
+        self.running.0.check().map_err(|error| Error::new(error, &self.text))
+    }
+
     /// Applies `finish` to each batch in parallel, and `take` to what it gives, in order, on this thread.
-    fn for_each<T: Send>(
+    ///
+    /// The pool works on the next wave meanwhile. This thread does not wait for it to notice that the query has been
+    /// stopped, which it does only between batches.
+    fn for_each<T: Send + 'static>(
         &mut self,
-        finish: impl Fn(Batch) -> T + Sync,
+        finish: impl Fn(Batch) -> T + Send + Sync + 'static,
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let output = &mut self.execution.output;
-        while let Some(wave) = self.pool.install(|| output.next_wave(u64::MAX, |batch| Ok(finish(batch)))) {
+        let ((sender, waves), finish, first) = (mpsc::channel(), Arc::new(finish), self.output.take());
+        let start = |mut output: InOrder| {
+            let (sender, finish) = (sender.clone(), finish.clone());
+            self.pool.spawn(move || {
+                let wave = catch_unwind(AssertUnwindSafe(|| output.next_wave(u64::MAX, |batch| Ok(finish(batch)))));
+                _ = sender.send((output, wave));
+            });
+        };
+        start(first.expect("results are taken once"));
+        loop {
+            self.check()?;
+            let Ok((output, wave)) = waves.recv_timeout(PATIENCE) else { continue };
+            let Some(wave) = wave.unwrap_or_else(|panic| resume_unwind(panic)) else { return Ok(()) };
+            if wave.iter().all(|result| result.is_ok()) {
+                start(output);
+            }
             wave.into_iter().try_for_each(|result| take(result.map_err(|error| Error::new(error, &self.text))?))?;
         }
-        Ok(())
     }
 }
 

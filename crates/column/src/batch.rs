@@ -50,7 +50,7 @@ impl Batch {
         Batch { documents, metadata: self.metadata.clone() }
     }
 
-    fn map(&self, map: impl Fn(&Column) -> Column) -> Batch {
+    pub(crate) fn map(&self, map: impl Fn(&Column) -> Column) -> Batch {
         let metadata = self.metadata.iter().map(|(variable, column)| (*variable, map(column))).collect();
         Batch { documents: map(&self.documents), metadata }
     }

@@ -11,6 +11,7 @@ mod compare;
 pub mod cpu;
 mod encode;
 mod from_arrow;
+mod frozen;
 mod headers;
 mod heads;
 pub mod masks;
@@ -21,6 +22,7 @@ mod objects;
 pub mod pieces;
 mod rows;
 mod select;
+mod size;
 mod source;
 mod views;
 

@@ -2,7 +2,7 @@
 
 use aggrow::Query;
 use aggrow::internal::{parts, printable};
-use aggrow_exec::evaluate_constant;
+use aggrow_exec::constant_evaluator;
 use aggrow_io::Loss;
 use aggrow_plan::optimize::optimize;
 use aggrow_plan::{Plan, Stage};
@@ -51,7 +51,7 @@ pub fn decide(query: Option<&Query>, ours: &Answer, theirs: &Answer, provenance:
     if is_identical(Value::Array(&ours), Value::Array(&theirs)) {
         return Ok(Verdict::Identical);
     }
-    optimize(&mut plan, evaluate_constant, &runner.collation, &|_| false)?;
+    optimize(&mut plan, &constant_evaluator(&runner.resources), &runner.collation, &|_| false)?;
     let attempt = |finds_ties| {
         let arena = Arena::new();
         match legal::derive(&plan, &runner, Scope { has_indexes: provenance.has_indexes, finds_ties }, &arena) {

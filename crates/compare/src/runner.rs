@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use aggrow::Query;
-use aggrow_exec::{Catalog, evaluate_constant, execute};
+use aggrow_exec::{Allowance, Catalog, Resources, constant_evaluator, execute};
 use aggrow_plan::Plan;
 use aggrow_plan::optimize::apply_rules;
 use aggrow_value::{Arena, Code, Collation, Error, Result, Value, error};
@@ -15,6 +15,7 @@ const STACK_BYTES: usize = 64 << 20;
 
 pub struct Runner {
     pub collation: Collation,
+    pub resources: Arc<Resources>,
     catalog: Arc<dyn Catalog>,
     pool: rayon::ThreadPool,
 }
@@ -24,7 +25,7 @@ impl Runner {
         let (_, collation, catalog) = aggrow::internal::parts(query);
         let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build();
         let pool = pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?;
-        Ok(Runner { collation: collation.clone(), catalog, pool })
+        Ok(Runner { collation: collation.clone(), resources: Resources::new(Allowance::default()), catalog, pool })
     }
 
     /// Hands over the BSON of each batch, in order.
@@ -34,8 +35,9 @@ impl Runner {
         mut take: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let is_chosen = |name| ["fuse_top_k", "push_paths_into_scan"].contains(&name);
-        apply_rules(&mut plan, evaluate_constant, &self.collation, &|rule| is_chosen(rule.name))?;
-        let mut output = execute(plan, self.collation.clone(), self.catalog.clone(), BATCH_SIZE)?.output;
+        apply_rules(&mut plan, &constant_evaluator(&self.resources), &self.collation, &|rule| is_chosen(rule.name))?;
+        let mut output =
+            execute(plan, self.collation.clone(), self.catalog.clone(), BATCH_SIZE, &self.resources)?.output;
         let mut next = || {
             output.next_wave(u64::MAX, |batch| {
                 let mut bytes = Vec::new();

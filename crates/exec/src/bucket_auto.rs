@@ -1,53 +1,58 @@
-//! `$bucketAuto`: the keys are sorted to number the buckets, and a `$group` by that number does the rest.
+//! `$bucketAuto`: the keys are sorted to find the buckets, and a `$group` by each row's bucket does the rest.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Objects, Rows};
+use aggrow_column::{Batch, Column, Objects};
 use aggrow_functions::buckets::Granularity;
-use aggrow_plan::{Accumulation, BucketAuto, Expr, Group, GroupKey};
-use aggrow_value::{Arena, Collation, Path, PathSet, Result, Value, Variable, compare_numbers};
+use aggrow_functions::{SortBy, SortKey};
+use aggrow_plan::{Accumulation, BucketAuto, Expr, Group, GroupKey, Sort};
+use aggrow_value::{Arena, Collation, Path, PathSet, Result, Value, Variable, compare, compare_numbers};
 
 use crate::eval::Scope;
 use crate::group::group;
-use crate::sort::Ordered;
 use crate::sort::keys::Keys;
+use crate::sort::{arrange, partition_point, sort};
+use crate::spill::Shelf;
 use crate::stream::{Collected, Operator, Stream, deferred};
 
 pub fn bucket_auto(input: Stream, stage: BucketAuto, operator: Operator) -> Stream {
     let (key, mut paths) = (stage.key.clone(), PathSet::NONE);
     stage.accumulations.iter().for_each(|accumulation| accumulation.collect_paths(&mut paths));
-    let keyed = operator.uncounted().transform(input, move |batch, collation| {
-        let keys = Scope::reading([&key], batch, collation).evaluate(&key)?.missing_as_null().compacted();
-        Ok(batch.with_documents(batch.documents.cut(&paths).compacted()).with_metadata(Variable::KEY, keys))
+    let keyed = operator.uncounted().transform(input, move |batch, operator| {
+        let keys = Scope::reading([&key], batch, operator).evaluate(&key)?.missing_as_null();
+        Ok(batch.with_documents(batch.documents.cut(&paths)).with_metadata(Variable::KEY, keys))
     });
     deferred(move || {
-        let all = Collected::new(keyed).whole()?;
-        let documents =
-            operator.metrics.timed(|| buckets(&stage, all, &operator)).map_err(|error| error.at(stage.span))?;
+        let all = Arc::new(Shelf::new(keyed, &operator));
+        all.error.clone().map_or(Ok(()), Err)?;
+        let documents = operator.metrics.timed(|| buckets(&stage, &all, &operator.uncounted()));
+        let documents = documents.map_err(|error| error.at(stage.span))?;
         Ok(operator.emit(documents.len(), move |rows| Batch::new(documents.slice(rows))))
     })
 }
 
-fn buckets(stage: &BucketAuto, all: Batch, operator: &Operator) -> Result<Column> {
-    if all.is_empty() {
-        return Ok(all.documents);
+fn by_key(rows: Stream, keep: PathSet, operator: &Operator) -> Stream {
+    let by = SortBy(vec![SortKey::metadata(Variable::KEY, false)]);
+    sort(rows, Sort { by, keep, span: None }, operator.clone())
+}
+
+fn buckets(stage: &BucketAuto, all: &Arc<Shelf>, operator: &Operator) -> Result<Column> {
+    if all.batches.is_empty() {
+        return Ok(Column::missing(0));
     }
-    let (keys, arena) = (all.metadata(Variable::KEY), Arena::new());
-    let order = Ordered::new(&Keys::single(&keys, false), &operator.collation);
-    let (ranges, bounds) = divide(stage, &order, |place| keys.value(order.rows[place] as usize, &arena))?;
-    let mut numbers = vec![0; all.len()];
-    for (number, range) in (0..).zip(&ranges) {
-        order.rows[range.clone()].iter().for_each(|&row| numbers[row as usize] = number);
-    }
-    let all = Arc::new(all.with_metadata(Variable::KEY, Column::Int(numbers.into())));
+    let (arena, keys) = (Arena::new(), Shelf::new(by_key(all.stream(), PathSet::NONE, operator), operator));
+    let (lasts, bounds) = divide(stage, SortedKeys::new(keys)?, &operator.collation, &arena)?;
+    let (count, lasts) = (lasts.len(), Column::from_iter(lasts));
     // MongoDB merges objects in the order of the keys, and feeds the other accumulators in that of the input.
     let follows_keys = |accumulation: &Accumulation| accumulation.accumulator.name == "$mergeObjects";
-    let (by_key, by_input) = stage.accumulations.iter().cloned().partition(follows_keys);
-    let results = [accumulate(by_input, &all, None, operator)?, accumulate(by_key, &all, Some(order.rows), operator)?];
+    let (in_key_order, in_input_order) = stage.accumulations.iter().cloned().partition(follows_keys);
+    let results = [
+        accumulate(in_input_order, all.stream(), &lasts, operator)?,
+        accumulate(in_key_order, by_key(all.stream(), PathSet::Whole, operator), &lasts, operator)?,
+    ];
     let bound = |name: &str, bounds: &[Value<'_>]| (name.into(), bounds.iter().copied().collect());
-    let ids = Objects::uniform(ranges.len(), vec![bound("min", &bounds[..ranges.len()]), bound("max", &bounds[1..])]);
-    let (mut documents, mut used) = (Objects::uniform(ranges.len(), vec![("_id".into(), ids.into())]), [0, 0]);
+    let ids = Objects::uniform(count, vec![bound("min", &bounds[..count]), bound("max", &bounds[1..])]);
+    let (mut documents, mut used) = (Objects::uniform(count, vec![("_id".into(), ids.into())]), [0, 0]);
     for accumulation in &stage.accumulations {
         let side = usize::from(follows_keys(accumulation));
         documents.fields.push((accumulation.name.clone(), results[side][used[side]].clone()));
@@ -56,40 +61,81 @@ fn buckets(stage: &BucketAuto, all: Batch, operator: &Operator) -> Result<Column
     Ok(documents.into())
 }
 
-/// Each bucket's places in the order; and where each starts, and the last one ends. Equal keys stay together.
+/// The keys by their places in the order. Reading near the last place is cheap.
+struct SortedKeys {
+    shelf: Shelf,
+    /// Where each batch ends.
+    ends: Vec<usize>,
+    loaded: (usize, Column),
+}
+
+impl SortedKeys {
+    fn new(shelf: Shelf) -> Result<SortedKeys> {
+        shelf.error.clone().map_or(Ok(()), Err)?;
+        let ends = shelf.batches.iter().scan(0, |end, batch| Some((*end += batch.len(), *end).1)).collect();
+        Ok(SortedKeys { shelf, ends, loaded: (usize::MAX, Column::missing(0)) })
+    }
+
+    fn get<'a>(&mut self, place: usize, arena: &'a Arena) -> Result<Value<'a>> {
+        let number = self.ends.partition_point(|&end| end <= place);
+        if self.loaded.0 != number {
+            self.loaded = (number, self.shelf.batches[number].get()?.metadata(Variable::KEY));
+        }
+        let keys = &self.loaded.1;
+        Ok(keys.value(place + keys.len() - self.ends[number], &Arena::new()).copy_to(arena))
+    }
+
+    /// The first place from `start` on whose key fails a test. It looks in steps that grow, then shrink.
+    fn skip(&mut self, mut start: usize, passes: impl Fn(Value<'_>) -> bool) -> Result<usize> {
+        let (len, mut step, mut is_growing) = (self.ends[self.ends.len() - 1], 1, true);
+        while step > 0 {
+            let passed = start + step <= len && passes(self.get(start + step - 1, &Arena::new())?);
+            (start, is_growing) = (start + if passed { step } else { 0 }, is_growing && passed);
+            step = if is_growing { step * 2 } else { step / 2 };
+        }
+        Ok(start)
+    }
+}
+
+/// Each bucket's last key; and where each starts, and the last one ends. Equal keys stay together.
 fn divide<'a>(
     stage: &BucketAuto,
-    order: &Ordered,
-    key: impl Fn(usize) -> Value<'a>,
-) -> Result<(Vec<Range<usize>>, Vec<Value<'a>>)> {
-    let len = order.rows.len();
+    mut keys: SortedKeys,
+    collation: &Collation,
+    arena: &'a Arena,
+) -> Result<(Vec<Value<'a>>, Vec<Value<'a>>)> {
+    let len = keys.shelf.len();
     let size = ((len as f64 / stage.count as f64).round() as usize).max(1);
-    let (mut ranges, mut bounds, mut start) = (Vec::new(), vec![key(0)], 0);
+    let (mut lasts, mut bounds, mut start) = (Vec::new(), vec![keys.get(0, arena)?], 0);
     if let Some(granularity) = &stage.granularity {
-        [0, len - 1].into_iter().try_for_each(|place| Granularity::check(key(place)))?;
-        bounds[0] = granularity.round(key(0), false)?;
+        [0, len - 1].into_iter().try_for_each(|place| Granularity::check(keys.get(place, arena)?))?;
+        bounds[0] = granularity.round(bounds[0], false)?;
     }
     while start < len {
-        let mut end = if ranges.len() + 1 == stage.count { len } else { len.min(start + size) };
-        let last = key(end - 1);
-        end = order.classes.partition_point(|&class| class <= order.classes[end - 1]);
+        let least_end = if lasts.len() + 1 == stage.count { len } else { len.min(start + size) };
+        let last = keys.get(least_end - 1, arena)?;
+        start = keys.skip(least_end, |key| compare(key, last, collation).is_eq())?;
         if let Some(granularity) = &stage.granularity {
             let bound = granularity.round(last, true)?;
-            end += (end..len).take_while(|&place| compare_numbers(key(place), bound).is_lt()).count();
-            bounds.push(if end < len && !bound.is_truthy() { granularity.round(key(end), false)? } else { bound });
+            start = keys.skip(start, |key| compare_numbers(key, bound).is_lt())?;
+            bounds.push(if start < len && !bound.is_truthy() {
+                granularity.round(keys.get(start, arena)?, false)?
+            } else {
+                bound
+            });
         } else {
-            bounds.push(key(end.min(len - 1)));
+            bounds.push(keys.get(start.min(len - 1), arena)?);
         }
-        ranges.push(std::mem::replace(&mut start, end)..end);
+        lasts.push(keys.get(start - 1, arena)?);
     }
-    Ok((ranges, bounds))
+    Ok((lasts, bounds))
 }
 
 /// A column for each accumulation, with a row for each bucket.
 fn accumulate(
     mut accumulations: Vec<Accumulation>,
-    all: &Arc<Batch>,
-    order: Option<Rows>,
+    rows: Stream,
+    lasts: &Column,
     operator: &Operator,
 ) -> Result<Vec<Column>> {
     if accumulations.is_empty() {
@@ -98,15 +144,19 @@ fn accumulate(
     // The pipeline's names may repeat, or be `_id`.
     (0..).zip(&mut accumulations).for_each(|(index, accumulation)| accumulation.name = format!("{index}").into());
     let names: Vec<_> = accumulations.iter().map(|accumulation| accumulation.name.clone()).collect();
-    let key = GroupKey { parts: vec![Expr::Path(Variable::KEY, Path::default())], names: None };
-    let (all, operator) = (all.clone(), operator.uncounted());
-    let rows = operator.emit(all.len(), move |rows| match &order {
-        Some(order) => all.take(&order[rows].to_vec().into()),
-        None => all.slice(rows),
+    let lasts = lasts.clone();
+    let numbered = operator.transform(rows, move |batch, Operator { collation, .. }| {
+        let keys = batch.metadata(Variable::KEY);
+        let number =
+            |row| partition_point(lasts.len(), |bucket| lasts.compare(bucket, &keys, row, collation).is_lt()) as i32;
+        Ok(batch
+            .clone()
+            .with_metadata(Variable::KEY, Column::Int((0..keys.len()).map(number).collect::<Vec<_>>().into())))
     });
-    let groups = group(deferred(|| Ok(rows)), Group { key, accumulations, order: None }, operator);
-    let groups = Collected::new(groups).whole()?.documents;
+    let key = GroupKey { parts: vec![Expr::Path(Variable::KEY, Path::default())], names: None };
+    let groups = group(numbered, Group { key, accumulations, order: None }, operator.clone());
+    let groups = Collected::new(groups, operator, "$bucketAuto", "its buckets").whole()?.documents;
     let numbers = Keys::single(&groups.descend(&["_id".into()]), false);
-    let groups = groups.take(&Ordered::new(&numbers, Collation::SIMPLE).rows);
+    let groups = groups.take(&arrange(&numbers, groups.len(), 0..groups.len(), Collation::SIMPLE));
     Ok(names.into_iter().map(|name| groups.descend(&[name])).collect())
 }

@@ -15,7 +15,7 @@ codes! { WRONG_TYPE = 5733201, TOO_MANY = 5897900, UNIT_MISMATCH = 6053600 }
 type Point = Value<'static>;
 
 pub fn densify(input: Stream, stage: Densify, operator: Operator) -> Stream {
-    let (mut input, mut arrived) = (InOrder::new(input), Vec::new().into_iter());
+    let (mut input, mut arrived) = (InOrder::new(input, &operator.resources), Vec::new().into_iter());
     let (mut gaps, mut cursor, mut has_ended) = (Gaps::new(stage, &operator), None::<Cursor>, false);
     Box::new(std::iter::from_fn(move || {
         let (mut output, mut rows) = (Collected::default(), 0);
@@ -28,7 +28,7 @@ pub fn densify(input: Stream, stage: Densify, operator: Operator) -> Stream {
                 _ if let Some(batch) = arrived.next() => Result::map(batch, |batch| cursor = Some(gaps.enter(batch))),
                 _ if has_ended => break,
                 _ => {
-                    match input.next_wave(u64::MAX, Ok) {
+                    match input.next_batches(u64::MAX) {
                         Some(wave) => arrived = wave.into_iter(),
                         None => (cursor, has_ended) = (Some(gaps.end()), true),
                     }

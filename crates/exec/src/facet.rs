@@ -7,6 +7,7 @@ use aggrow_plan::Plan;
 use aggrow_value::{Name, Result};
 
 use crate::physical::StreamBuilder;
+use crate::spill::Shelf;
 use crate::stream::{Collected, Operator, Stream, deferred};
 
 pub fn facet(
@@ -15,18 +16,18 @@ pub fn facet(
     operator: Operator,
     builder: &mut StreamBuilder,
 ) -> Result<Stream> {
-    let kept = Arc::new(OnceLock::<Collected>::new());
+    let kept = Arc::new(OnceLock::<Arc<Shelf>>::new());
     let build = |(name, plan)| {
         let kept = kept.clone();
-        let replay = deferred(move || Ok(kept.get().expect("the input is collected first").clone().morsels()));
+        let replay = deferred(move || Ok(kept.get().expect("the input is collected first").morsels()));
         Ok((name, builder.plan(plan, Some(replay))?))
     };
     let outputs = facets.into_iter().map(build).collect::<Result<Vec<(Name, Stream)>>>()?;
     Ok(deferred(move || {
-        kept.get_or_init(|| Collected::new(input));
+        kept.get_or_init(|| Arc::new(Shelf::new(input, &operator)));
         let mut document = Objects::uniform(1, Vec::new());
         for (name, output) in outputs {
-            let items = Collected::new(output).whole()?.documents;
+            let items = Collected::new(output, &operator, "$facet", "its result").whole()?.documents;
             document.set(&name, Arrays::column(vec![0, items.len() as u32], items));
         }
         Ok(operator.emit(1, move |_| Batch::new(document.clone().into())))

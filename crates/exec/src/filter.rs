@@ -14,10 +14,11 @@ use hashbrown::HashSet;
 
 use crate::eval::{Scope, truth};
 use crate::kernels::compare::compare;
+use crate::stream::Operator;
 
-pub fn mask(predicate: &Predicate, batch: &Batch, collation: &Collation) -> Result<BooleanBuffer> {
+pub fn mask(predicate: &Predicate, batch: &Batch, operator: &Operator) -> Result<BooleanBuffer> {
     let needed = batch.with_documents(batch.documents.cut(&predicate.paths()));
-    evaluate(predicate, &Scope::new(&needed, collation))
+    evaluate(predicate, &Scope::new(&needed, operator))
 }
 
 fn evaluate(predicate: &Predicate, scope: &Scope<'_>) -> Result<BooleanBuffer> {

@@ -16,19 +16,22 @@ mod metrics;
 mod physical;
 mod project;
 mod reshape;
+mod resources;
 mod row_errors;
 mod scan;
 mod schedule;
 mod search;
 mod sort;
+mod spill;
 mod store;
 mod stream;
 mod unwind;
 mod window;
 
-pub use eval::evaluate_constant;
+pub use eval::constant_evaluator;
 pub use metrics::Metrics;
 pub use physical::{Catalog, Execution, execute};
+pub use resources::{Allowance, Resources};
 pub use schedule::InOrder;
 
 /// A size that makes hot paths efficient, or in a debug build a tiny one, so that small tests reach the paths that

@@ -7,9 +7,9 @@ use crate::stream::{Operator, Stream};
 
 /// The rows after the first `skip`, and at most `limit` of them. An error beyond those is never raised.
 pub fn slice(input: Stream, mut skip: u64, mut limit: u64, operator: Operator) -> Stream {
-    let mut input = InOrder::new(input);
+    let mut input = InOrder::new(input, &operator.resources);
     Box::new(std::iter::from_fn(move || {
-        let wave = (limit > 0).then(|| input.next_wave(skip.saturating_add(limit), Ok))??;
+        let wave = (limit > 0).then(|| input.next_batches(skip.saturating_add(limit)))??;
         let mut kept = Vec::new();
         for result in wave {
             match result {

@@ -9,7 +9,9 @@ use aggrow_value::{Collation, Result, Variable};
 use crate::eval::Scope;
 use crate::sort::{self, Ranking};
 use crate::stream::{Collected, LazyStep, Operator, Stream};
-use crate::{InOrder, Metrics, bucket_auto, densify, facet, filter, group, join, limit, project, reshape, scan};
+use crate::{
+    InOrder, Metrics, Resources, bucket_auto, densify, facet, filter, group, join, limit, project, reshape, scan,
+};
 use crate::{search, store, unwind, window};
 
 /// Where a plan's collections come from.
@@ -26,15 +28,28 @@ pub struct Execution {
 
 impl Execution {
     /// Documents that are at hand.
-    pub fn of(documents: Column) -> Execution {
+    pub fn of(documents: Column, resources: &Arc<Resources>) -> Execution {
         let stream = Collected { batches: vec![Batch::new(documents)], error: None }.stream();
-        Execution { output: InOrder::new(stream), metrics: Vec::new() }
+        Execution { output: InOrder::new(stream, resources), metrics: Vec::new() }
     }
 }
 
-pub fn execute(plan: Plan, collation: Collation, catalog: Arc<dyn Catalog>, batch_size: usize) -> Result<Execution> {
-    let mut builder = StreamBuilder { catalog, batch_size, collation, metrics: Some(Vec::new()), depth: 0 };
-    let output = InOrder::new(builder.plan(plan, None)?);
+pub fn execute(
+    plan: Plan,
+    collation: Collation,
+    catalog: Arc<dyn Catalog>,
+    batch_size: usize,
+    resources: &Arc<Resources>,
+) -> Result<Execution> {
+    let mut builder = StreamBuilder {
+        catalog,
+        batch_size,
+        collation,
+        resources: resources.clone(),
+        metrics: Some(Vec::new()),
+        depth: 0,
+    };
+    let output = InOrder::new(builder.plan(plan, None)?, resources);
     Ok(Execution { output, metrics: builder.metrics.unwrap_or_default() })
 }
 
@@ -42,6 +57,7 @@ pub struct StreamBuilder {
     catalog: Arc<dyn Catalog>,
     batch_size: usize,
     collation: Collation,
+    resources: Arc<Resources>,
     /// `None` if nobody will look at them.
     metrics: Option<Vec<Arc<Metrics>>>,
     /// How many stages hold the plan that is being built.
@@ -51,14 +67,25 @@ pub struct StreamBuilder {
 impl StreamBuilder {
     /// A builder for plans that are made while the query runs.
     pub fn unmeasured(&self) -> StreamBuilder {
-        StreamBuilder { catalog: self.catalog.clone(), collation: self.collation.clone(), metrics: None, ..*self }
+        StreamBuilder {
+            catalog: self.catalog.clone(),
+            collation: self.collation.clone(),
+            resources: self.resources.clone(),
+            metrics: None,
+            ..*self
+        }
     }
 
     pub fn operator(&mut self, description: &impl ToString) -> Operator {
         let describe = |_| "  ".repeat(self.depth) + &description.to_string();
         let metrics = Arc::new(Metrics::new(self.metrics.as_ref().map(describe).unwrap_or_default()));
         self.metrics.iter_mut().for_each(|all| all.push(metrics.clone()));
-        Operator { collation: self.collation.clone(), batch_size: self.batch_size, metrics }
+        Operator {
+            collation: self.collation.clone(),
+            batch_size: self.batch_size,
+            metrics,
+            resources: self.resources.clone(),
+        }
     }
 
     /// Builds what is inside a stage.
@@ -115,6 +142,7 @@ impl StreamBuilder {
             }
             Stage::Facet(facets) => self.nested(|builder| facet::facet(input, facets, operator, builder))?,
             Stage::Store(stage) => self.nested(|builder| store::store(input, *stage, operator, builder))?,
+            Stage::Lookup(stage) => self.nested(|builder| join::lookup(input, *stage, operator, builder))?,
             other => operator.expand(input, self.step(other, &operator)?),
         })
     }
@@ -123,24 +151,23 @@ impl StreamBuilder {
     pub fn step(&mut self, stage: Stage, operator: &Operator) -> Result<LazyStep> {
         Ok(match stage {
             Stage::Match(predicate) => {
-                operator.step(move |batch, collation| Ok(batch.filter(&filter::mask(&predicate, batch, collation)?)))
+                operator.step(move |batch, operator| Ok(batch.filter(&filter::mask(&predicate, batch, operator)?)))
             }
             Stage::Project(projection) => {
-                operator.step(move |batch, collation| project::project(&projection, batch, collation))
+                operator.step(move |batch, operator| project::project(&projection, batch, operator))
             }
-            Stage::Replace(expr, span) => operator.step(move |batch, collation| {
-                reshape::replace(&expr, batch, collation).map_err(|error| error.at(span))
-            }),
-            Stage::Redact(stage) => operator.step(move |batch, collation| reshape::redact(&stage, batch, collation)),
-            Stage::Annotate(variable, expr) => operator.step(move |batch, collation| {
-                let values: Column = Scope::reading([&expr], batch, collation).evaluate(&expr)?;
+            Stage::Replace(expr, span) => operator
+                .step(move |batch, operator| reshape::replace(&expr, batch, operator).map_err(|error| error.at(span))),
+            Stage::Redact(stage) => operator.step(move |batch, operator| reshape::redact(&stage, batch, operator)),
+            Stage::Annotate(variable, expr) => operator.step(move |batch, operator| {
+                let values: Column = Scope::reading([&expr], batch, operator).evaluate(&expr)?;
                 Ok(batch.clone().with_metadata(variable, values))
             }),
             Stage::Search(stage) => operator.step(move |batch: &Batch, _| {
                 Ok(batch.clone().with_metadata(Variable::TEXT_SCORE, search::scores(&stage, &batch.documents)?))
             }),
-            Stage::Unwind(stage) => operator.step(move |batch, _| unwind::unwind(&stage, batch)),
-            Stage::Lookup(stage) => self.nested(|builder| join::lookup(*stage, operator.clone(), builder))?,
+            Stage::Unwind(stage) => unwind::unwind(stage, operator),
+            Stage::Lookup(stage) => self.nested(|builder| join::lookup_step(*stage, operator.clone(), builder))?,
             Stage::GraphLookup(stage) => {
                 self.nested(|builder| join::graph_lookup(*stage, operator.clone(), builder))?
             }

@@ -2,16 +2,21 @@
 
 use aggrow_column::{Batch, Column, Kind, Objects, Rows};
 use aggrow_plan::{Action, Fields, Mode, Projection};
-use aggrow_value::{Collation, PathSet, Result};
+use aggrow_value::{PathSet, Result};
 
 use crate::eval::Scope;
+use crate::stream::Operator;
 
-pub fn project(projection: &Projection, batch: &Batch, collation: &Collation) -> Result<Batch> {
+pub fn project(projection: &Projection, batch: &Batch, operator: &Operator) -> Result<Batch> {
     // BSON is opened once, for the expressions and for the output.
     let documents = batch.documents.cut(&projection.input_paths(&PathSet::Whole));
-    let scope = Scope::reading(&projection.expressions, &batch.with_documents(documents.clone()), collation);
-    let projector = Projector { mode: projection.mode, computed: scope.evaluate_all(&projection.expressions)? };
-    Ok(batch.with_documents(projector.apply(&projection.fields, &documents, None)?))
+    let scope = Scope::reading(&projection.expressions, &batch.with_documents(documents.clone()), operator);
+    let computed = projection.expressions.iter().map(|expr| scope.compute(expr)).collect::<Result<_>>()?;
+    let documents = Projector { mode: projection.mode, computed }.apply(&projection.fields, &documents, None)?;
+    if !projection.expressions.is_empty() {
+        scope.guard.admit([&documents], "a stage that computes fields")?;
+    }
+    Ok(batch.with_documents(documents))
 }
 
 /// Sets fields to the columns with their indexes, as `$addFields` does.

@@ -2,22 +2,25 @@
 
 use aggrow_column::{Batch, Column, Kind, Objects, Rows};
 use aggrow_plan::{Expr, Redact};
-use aggrow_value::{Collation, Name, Result, Value, bail, codes, error};
+use aggrow_value::{Name, Result, Value, bail, codes, error};
 
 use crate::eval::Scope;
+use crate::stream::Operator;
 
 codes! { UNKNOWN_VERDICT = 17053, ROOT_NOT_OBJECT = 40228 }
 
-pub fn replace(expr: &Expr, batch: &Batch, collation: &Collation) -> Result<Batch> {
-    let documents = Scope::reading([expr], batch, collation).evaluate(expr)?;
+pub fn replace(expr: &Expr, batch: &Batch, operator: &Operator) -> Result<Batch> {
+    let scope = Scope::reading([expr], batch, operator);
+    let documents = scope.compute(expr)?;
+    scope.guard.admit([&documents], "$replaceWith")?;
     if let Some(row) = documents.mask_kinds(|kind| !kind.is_object()).set_indices().next() {
         bail!(ROOT_NOT_OBJECT, "a document can only be replaced by an object, not {:?}", documents.constant(row));
     }
     Ok(batch.with_documents(documents))
 }
 
-pub fn redact(stage: &Redact, batch: &Batch, collation: &Collation) -> Result<Batch> {
-    let documents = redacted(stage, &batch.documents, &Scope::reading([&stage.verdict], batch, collation))?;
+pub fn redact(stage: &Redact, batch: &Batch, operator: &Operator) -> Result<Batch> {
+    let documents = redacted(stage, &batch.documents, &Scope::reading([&stage.verdict], batch, operator))?;
     let stays = documents.mask_kinds(|kind| kind != Kind::Missing);
     Ok(batch.with_documents(documents).filter(&stays))
 }

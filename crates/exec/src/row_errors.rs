@@ -19,13 +19,8 @@ pub fn first_error<T>(batch: &Batch, mut error: Error, work: impl Fn(&Batch) -> 
     (suspects.start, work(&batch.slice(suspects)).err().unwrap_or(error))
 }
 
-/// The result for the batch; or else the result for the rows before the first that fails, and then its error.
-pub fn until_error(batch: &Batch, work: impl Fn(&Batch) -> Result<Batch>) -> [Option<Result<Batch>>; 2] {
-    match work(batch) {
-        Ok(result) => [Some(Ok(result)), None],
-        Err(error) => {
-            let (row, error) = first_error(batch, error, &work);
-            [(row > 0).then(|| work(&batch.slice(0..row))), Some(Err(error))]
-        }
-    }
+/// The result for the rows before the first that fails, and then its error.
+pub fn until_error(batch: &Batch, error: Error, work: impl Fn(&Batch) -> Result<Batch>) -> [Option<Result<Batch>>; 2] {
+    let (row, error) = first_error(batch, error, &work);
+    [(row > 0).then(|| work(&batch.slice(0..row))), Some(Err(error))]
 }

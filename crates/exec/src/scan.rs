@@ -6,10 +6,10 @@ use std::sync::Arc;
 use aggrow_column::{Batch, Bound, Column, CutOff, RowFilter, ScanRequest, Source};
 use aggrow_functions::query::{Query, Test};
 use aggrow_plan::{Expr, Predicate, PredicateExt, Scan};
-use aggrow_value::{Collation, Span, Value, bail, codes, ensure};
+use aggrow_value::{Span, Value, bail, codes, ensure};
 
 use crate::stream::{Operator, Stream, deferred};
-use crate::{evaluate_constant, filter};
+use crate::{constant_evaluator, filter};
 
 codes! { DOCUMENTS_NOT_OBJECTS = 40228, DOCUMENTS_NOT_ARRAY = 5858203 }
 
@@ -20,14 +20,14 @@ pub fn scan(
     row_ids: bool,
     operator: Operator,
 ) -> Stream {
-    let filter = scan.filter.map(|predicate| row_filter(predicate, operator.collation.clone()));
+    let filter = scan.filter.map(|predicate| row_filter(predicate, operator.clone()));
     let request = ScanRequest { paths: scan.paths, filter, cut_off, row_ids, batch_size: operator.batch_size };
     deferred(move || Ok(operator.measured(source.scan(Arc::new(request)))))
 }
 
-fn row_filter(predicate: Predicate, collation: Collation) -> RowFilter {
+fn row_filter(predicate: Predicate, operator: Operator) -> RowFilter {
     let bounds = predicate.conjuncts().iter().filter_map(|conjunct| match conjunct {
-        Query::Field(path, Test::Compare(comparison, operand)) if collation.is_simple() => {
+        Query::Field(path, Test::Compare(comparison, operand)) if operator.collation.is_simple() => {
             let orders = [Ordering::Less, Ordering::Equal, Ordering::Greater];
             let accepts = orders.into_iter().filter(|&order| comparison.accepts(order)).collect();
             Some(Bound { path: path.clone(), operand: operand.clone(), accepts })
@@ -37,13 +37,13 @@ fn row_filter(predicate: Predicate, collation: Collation) -> RowFilter {
     RowFilter {
         paths: predicate.paths(),
         bounds: bounds.collect(),
-        keeps: Box::new(move |documents| filter::mask(&predicate, &Batch::new(documents.clone()), &collation)),
+        keeps: Box::new(move |documents| filter::mask(&predicate, &Batch::new(documents.clone()), &operator)),
     }
 }
 
 pub fn documents(expr: Expr, span: Option<Span>, operator: Operator) -> Stream {
     let make = move || {
-        let constant = evaluate_constant(&expr, &operator.collation)?;
+        let constant = constant_evaluator(&operator.resources)(&expr, &operator.collation)?;
         let Value::Array(items) = constant.get() else {
             bail!(DOCUMENTS_NOT_ARRAY, "$documents takes an array, not {}", constant.get().type_name());
         };

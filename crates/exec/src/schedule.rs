@@ -1,12 +1,15 @@
 //! Runs morsels on the current rayon pool: into thread-local states, or back into their order.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use aggrow_column::{Batch, Morsel, Morsels};
+use aggrow_column::{Batch, Batches, Morsels};
 use aggrow_value::Result;
 use rayon::prelude::*;
 
+use crate::Resources;
+use crate::resources::Reservation;
 use crate::stream::Stream;
 
 /// A position is a morsel's number above a row's number in that morsel's output.
@@ -15,19 +18,21 @@ const ROW_BITS: u32 = 34;
 /// The morsels of a wave, for each thread. More would even out their sizes, but hold more results in memory.
 const WAVE_PER_THREAD: usize = 4;
 
-/// Gives each state a thread, which takes morsels until there are none or one fails. The morsels that are under way
-/// then finish, so that the error returned is the earliest.
-fn share<S: Send>(
-    morsels: impl Iterator<Item = Morsel> + Send,
+/// A wave's batches may take one part in this many of the memory. What is made of them takes as much again.
+const WAVE_FRACTION: usize = 16;
+
+/// Gives each state a thread, which takes numbered tasks until there are none or one fails. The tasks that are under
+/// way then finish, so that the error returned is the earliest.
+pub fn share<S: Send, T>(
+    tasks: impl Iterator<Item = (u64, T)> + Send,
     states: &mut [S],
-    work: impl Fn(&mut S, Morsel) -> Result<()> + Sync,
+    work: impl Fn(&mut S, u64, T) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (morsels, failed) = (Mutex::new(morsels.fuse()), AtomicBool::new(false));
+    let (tasks, failed) = (Mutex::new(tasks.fuse()), AtomicBool::new(false));
     let errors = states.par_iter_mut().with_max_len(1).filter_map(|state| {
         while !failed.load(Relaxed) {
-            let morsel = morsels.lock().unwrap_or_else(PoisonError::into_inner).next()?;
-            let number = morsel.number;
-            if let Err(error) = work(state, morsel) {
+            let (number, task) = tasks.lock().unwrap_or_else(PoisonError::into_inner).next()?;
+            if let Err(error) = work(state, number, task) {
                 failed.store(true, Relaxed);
                 return Some((number, error));
             }
@@ -41,6 +46,7 @@ fn share<S: Send>(
 /// row. Positions rise in the order of the stream, and a state sees them rise too, unless the scan has a cut-off.
 pub fn drain<S: Send>(
     stream: Stream,
+    resources: &Resources,
     new_state: impl Fn() -> S,
     consume: impl Fn(&mut S, Batch, u64) -> Result<()> + Sync,
 ) -> Result<Vec<S>> {
@@ -48,10 +54,11 @@ pub fn drain<S: Send>(
     let mut earlier_morsels = 0;
     for round in stream {
         let mut count = 0;
-        share(round?.inspect(|_| count += 1), &mut states, |state, morsel| {
-            let mut position = (earlier_morsels + morsel.number) << ROW_BITS;
-            for batch in morsel.batches {
-                let batch = batch?;
+        let morsels = round?.inspect(|_| count += 1).map(|morsel| (morsel.number, morsel.batches));
+        share(morsels, &mut states, |state, number, batches| {
+            let mut position = (earlier_morsels + number) << ROW_BITS;
+            for batch in batches {
+                let batch = resources.check().and(batch)?;
                 let rows = batch.len() as u64;
                 if rows > 0 {
                     consume(state, batch, position)?;
@@ -71,11 +78,50 @@ pub struct InOrder {
     stream: Stream,
     round: Option<Morsels>,
     wave: usize,
+    /// The morsels that the last wave left: the first had given its share of memory, and the others wait for it.
+    started: VecDeque<Started>,
+    resources: Arc<Resources>,
+    reservation: Reservation,
+}
+
+struct Started {
+    /// `None` at the end.
+    batches: Option<Batches>,
+    ready: Vec<Result<Batch>>,
+    rows: u64,
+    bytes: usize,
+}
+
+impl Started {
+    /// Pulls batches until there are enough rows, or one of that many parts of the memory is full.
+    fn advance(&mut self, enough: u64, parts: usize, resources: &Resources) -> Result<()> {
+        while let Some(batches) = self.batches.as_mut().filter(|_| resources.allows(parts, self.bytes)) {
+            match (self.rows < enough).then(|| batches.next()).flatten().map(|batch| resources.check().and(batch)) {
+                Some(Ok(batch)) => {
+                    (self.rows, self.bytes) = (self.rows + batch.len() as u64, self.bytes + batch.bytes());
+                    self.ready.push(Ok(batch));
+                }
+                Some(Err(error)) => {
+                    self.batches = None;
+                    self.ready.push(Err(error.clone()));
+                    return Err(error);
+                }
+                None => self.batches = None,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn until_error<T>(mut results: Vec<Result<T>>) -> Vec<Result<T>> {
+    results.truncate(results.iter().position(Result::is_err).map_or(usize::MAX, |at| at + 1));
+    results
 }
 
 impl InOrder {
-    pub(crate) fn new(stream: Stream) -> InOrder {
-        InOrder { stream, round: None, wave: 1 }
+    pub(crate) fn new(stream: Stream, resources: &Arc<Resources>) -> InOrder {
+        let (resources, reservation) = (resources.clone(), resources.reserve());
+        InOrder { stream, round: None, wave: 1, started: VecDeque::new(), resources, reservation }
     }
 
     /// Runs the next wave, and `finish` on each of its batches, in parallel. Only the last result may be an error.
@@ -86,37 +132,49 @@ impl InOrder {
         enough: u64,
         finish: impl Fn(Batch) -> Result<T> + Sync,
     ) -> Option<Vec<Result<T>>> {
-        let threads = rayon::current_num_threads();
-        let round = match &mut self.round {
-            Some(round) => round,
-            None => match self.stream.next()? {
-                Ok(round) => self.round.insert(round),
+        let batches = self.next_batches(enough)?;
+        Some(until_error(batches.into_par_iter().with_max_len(1).map(|batch| batch.and_then(&finish)).collect()))
+    }
+
+    /// The same with nothing to finish.
+    pub fn next_batches(&mut self, enough: u64) -> Option<Vec<Result<Batch>>> {
+        if self.round.is_none() && self.started.is_empty() {
+            match self.stream.next()? {
+                Ok(round) => self.round = Some(round),
                 Err(error) => return Some(vec![Err(error)]),
-            },
-        };
-        let mut states: Vec<Vec<(u64, Result<T>)>> = (0..threads.min(self.wave)).map(|_| Vec::new()).collect();
-        let mut count = 0;
-        // Errors stay among the results, in their places.
-        _ = share(round.take(self.wave).inspect(|_| count += 1), &mut states, |results, mut morsel| {
-            let mut rows = 0;
-            while rows < enough
-                && let Some(batch) = morsel.batches.next()
-            {
-                rows += batch.as_ref().map_or(0, |batch| batch.len() as u64);
-                let result = batch.and_then(&finish);
-                let outcome = result.as_ref().map(drop).map_err(Clone::clone);
-                results.push((morsel.number, result));
-                outcome?;
             }
-            Ok(())
-        });
-        if count < self.wave {
-            self.round = None;
         }
+        self.advance(enough);
+        self.reservation.set(self.started.iter().map(|morsel| morsel.bytes).sum());
+        let mut batches = Vec::new();
+        while let Some(first) = self.started.front_mut() {
+            batches.append(&mut first.ready);
+            (first.rows, first.bytes) = (0, 0);
+            if self.started.pop_front_if(|first| first.batches.is_none()).is_none() {
+                break;
+            }
+        }
+        Some(until_error(batches))
+    }
+
+    fn advance(&mut self, enough: u64) {
+        let (threads, round, resources) = (rayon::current_num_threads(), &mut self.round, &self.resources);
+        let new = std::iter::from_fn(|| {
+            let morsel = round.as_mut()?.next();
+            round.take_if(|_| morsel.is_none());
+            Some(Started { batches: Some(morsel?.batches), ready: Vec::new(), rows: 0, bytes: 0 })
+        });
+        let morsels = (0..).zip(std::mem::take(&mut self.started).into_iter().chain(new).take(self.wave));
+        let mut states: Vec<Vec<(u64, Started)>> = (0..threads.min(self.wave)).map(|_| Vec::new()).collect();
+        // An error stays among the results, in its place.
+        _ = share(morsels, &mut states, |done, number, mut morsel| {
+            let outcome = morsel.advance(enough, WAVE_FRACTION * threads * WAVE_PER_THREAD, resources);
+            done.push((number, morsel));
+            outcome
+        });
+        let mut done: Vec<_> = states.into_iter().flatten().collect();
+        done.sort_by_key(|(number, _)| *number);
+        self.started = done.into_iter().map(|(_, morsel)| morsel).collect();
         self.wave = (self.wave * 2).min(threads * WAVE_PER_THREAD);
-        let mut results: Vec<_> = states.into_iter().flatten().collect();
-        results.sort_by_key(|(number, _)| *number);
-        results.truncate(results.iter().position(|(_, result)| result.is_err()).map_or(usize::MAX, |at| at + 1));
-        Some(results.into_iter().map(|(_, result)| result).collect())
     }
 }

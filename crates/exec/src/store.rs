@@ -8,7 +8,7 @@ use aggrow_plan::{Collection, Merge, Plan, Store, WhenMatched, WhenNotMatched};
 use aggrow_value::{Arena, ArenaVec, Collation, Error, Field, Name, Result, Value, bail, codes, ensure, equal};
 
 use crate::InOrder;
-use crate::eval::{Scope, apply, choose};
+use crate::eval::{Guard, Scope, apply, choose};
 use crate::group::KeyTable;
 use crate::physical::StreamBuilder;
 use crate::stream::{Collected, LazyStep, Operator, Step, Stream, deferred};
@@ -32,9 +32,11 @@ pub fn store(input: Stream, stage: Store, operator: Operator, builder: &mut Stre
             let (update, operator) =
                 (stages.iter().map(step).collect::<Result<Vec<LazyStep>>>()?, operator.uncounted());
             deferred(move || {
-                let (existing, incoming) = (Collected::new(existing).whole()?, Collected::new(input).whole()?);
+                let hold = |rows, what| Collected::new(rows, &operator, "$merge", what).whole();
+                let (existing, incoming) =
+                    (hold(existing, "the collection that it writes to")?, hold(input, "its input")?);
                 let update = update.into_iter().map(|step| step()).collect();
-                let merger = Merger { merge, update, collation: operator.collation.clone() };
+                let merger = Merger { merge, update, operator: operator.clone() };
                 let documents = merger.run(existing.documents, incoming.documents).map_err(|error| error.at(span))?;
                 Ok(operator.emit(documents.len(), move |rows| Batch::new(documents.slice(rows))))
             })
@@ -43,17 +45,17 @@ pub fn store(input: Stream, stage: Store, operator: Operator, builder: &mut Stre
     let stored = operator.transform(documents, move |batch, _| {
         as_stored(&batch.documents).map(Batch::new).map_err(|error| error.at(span))
     });
-    let (mut stored, mut ids) = (InOrder::new(stored), KeyTable::new(1));
+    let (mut stored, mut ids) = (InOrder::new(stored, &operator.resources), KeyTable::new(1));
     Ok(Box::new(std::iter::from_fn(move || {
         let mut unique = |batch: Result<Batch>| {
             let batch = batch?;
             let column = batch.documents.descend(&id_path());
             let Some(row) = first_repeat(&mut ids, std::slice::from_ref(&column), Collation::SIMPLE) else {
-                return Ok(batch);
+                return operator.resources.require(ids.bytes(), "$out or $merge", "every _id").map(|()| batch);
             };
             Err(Error::new(DUPLICATE_KEY, format!("two documents have the _id {:?}", column.constant(row))).at(span))
         };
-        let batches = stored.next_wave(u64::MAX, Ok)?.into_iter().map(&mut unique).collect::<Result<_>>();
+        let batches = stored.next_batches(u64::MAX)?.into_iter().map(&mut unique).collect::<Result<_>>();
         Some(batches.map(|batches| Collected { batches, error: None }.morsels()))
     })))
 }
@@ -86,7 +88,7 @@ fn as_stored(documents: &Column) -> Result<Column> {
         }
         let lacks = ids.mask_kinds(|kind| kind == Kind::Missing);
         let create = expressions::find("$createObjectId").expect("it is in the table");
-        let created = apply(create, 0, &[], lacks.count_set_bits(), Collation::SIMPLE)?;
+        let created = apply(create, 0, &[], lacks.count_set_bits(), Collation::SIMPLE, Guard::NONE)?;
         let mut objects = objects.filter_map(|_, child| {
             Some(child.map_parts(|part| if part.kind() == Some(Kind::Other) { stamped(part) } else { part.clone() }))
         });
@@ -115,7 +117,7 @@ fn check_id(id: Value<'_>) -> Result<()> {
 struct Merger {
     merge: Merge,
     update: Vec<Step>,
-    collation: Collation,
+    operator: Operator,
 }
 
 impl Merger {
@@ -138,7 +140,7 @@ impl Merger {
             incoming = as_stored(&incoming)?;
         }
         let (mut table, keys) = (KeyTable::new(self.merge.on.len()), self.keys(&existing)?);
-        if let Some(row) = first_repeat(&mut table, &keys, &self.collation) {
+        if let Some(row) = first_repeat(&mut table, &keys, &self.operator.collation) {
             bail!(
                 NOT_UNIQUE,
                 "on must identify one document, but the collection has {:?} twice",
@@ -148,7 +150,7 @@ impl Merger {
         // For each key, the chunk and the row that hold its document.
         let mut places: Vec<Option<(u32, u32)>> = (0..existing.len() as u32).map(|row| Some((0, row))).collect();
         let (mut chunks, keys) = (vec![existing], self.keys(&incoming)?);
-        let (ids, firsts) = table.intern(&keys, &self.collation);
+        let (ids, firsts) = table.intern(&keys, &self.operator.collation);
         let mut order: Vec<u32> = (0..places.len() as u32).chain(firsts.iter().map(|&row| ids[row as usize])).collect();
         order[places.len()..].sort_by_key(|&id| firsts[id as usize - places.len()]);
         places.resize(table.len(), None);
@@ -175,7 +177,7 @@ impl Merger {
                 _ => {
                     let stored = gather(&chunks, matched.iter().filter_map(|&row| place(row)).collect());
                     let updated = self.updated(&stored, incoming.take(&matched))?;
-                    if table.find(&self.keys(&updated)?, &self.collation) != matched.pick::<_, Vec<_>>(&ids) {
+                    if table.find(&self.keys(&updated)?, &self.operator.collation) != matched.pick::<_, Vec<_>>(&ids) {
                         return Err(Error::unsupported("a $merge that changes the fields of on"));
                     }
                     written.push((updated, matched));
@@ -194,7 +196,7 @@ impl Merger {
     fn updated(&self, stored: &Column, incoming: Column) -> Result<Column> {
         let mut changes = Batch::new(incoming);
         if let WhenMatched::Update(_) = self.merge.when_matched {
-            let (scope, mut batch) = (Scope::new(&changes, &self.collation), Batch::new(stored.clone()));
+            let (scope, mut batch) = (Scope::new(&changes, &self.operator), Batch::new(stored.clone()));
             for (variable, value) in &self.merge.variables {
                 batch = batch.with_metadata(*variable, scope.evaluate(value)?);
             }

@@ -6,8 +6,10 @@ use std::sync::{Arc, LazyLock};
 use aggrow_column::{Batch, Batches, Morsel, Morsels};
 use aggrow_value::{Collation, Error, Result};
 
+use crate::eval::pieces;
+use crate::resources::Reservation;
 use crate::row_errors::until_error;
-use crate::{InOrder, Metrics};
+use crate::{InOrder, Metrics, Resources};
 
 /// Rounds of morsels, in order. Only the thread that drives the query asks for the next round, holding no lock, so
 /// a blocking operator may use the whole pool to make one. All threads then share its morsels.
@@ -19,11 +21,19 @@ pub struct Operator {
     pub collation: Collation,
     pub batch_size: usize,
     pub metrics: Arc<Metrics>,
+    pub resources: Arc<Resources>,
 }
 
 /// A stream of one round, made when it is asked for.
 pub fn deferred(make: impl FnOnce() -> Result<Morsels> + Send + 'static) -> Stream {
     Box::new(std::iter::once_with(make))
+}
+
+/// A stream that is made when its first round is asked for.
+pub fn deferred_stream(make: impl FnOnce() -> Result<Stream> + Send + 'static) -> Stream {
+    Box::new(
+        std::iter::once_with(make).flat_map(|made| made.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))),
+    )
 }
 
 /// A stage that treats each document on its own. It may cut its result into several batches.
@@ -32,7 +42,7 @@ pub type Step = Arc<dyn Fn(Batch) -> Batches + Send + Sync>;
 /// Makes a step, on the thread that drives the query: a join first reads its other side.
 pub type LazyStep = Box<dyn FnOnce() -> Step + Send>;
 
-/// All that a stream gave.
+/// All that a stream gave, in memory.
 #[derive(Clone, Default)]
 pub struct Collected {
     pub batches: Vec<Batch>,
@@ -41,15 +51,14 @@ pub struct Collected {
 }
 
 impl Collected {
-    pub fn new(stream: Stream) -> Collected {
-        let (mut stream, mut collected) = (InOrder::new(stream), Collected::default());
-        while collected.error.is_none()
-            && let Some(wave) = stream.next_wave(u64::MAX, Ok)
-        {
-            collected.error =
-                wave.into_iter().try_for_each(|batch| batch.map(|batch| collected.batches.push(batch))).err();
-        }
-        collected
+    /// If it is too large, the error says that the `stage` must hold `what`.
+    pub fn new(stream: Stream, operator: &Operator, stage: &str, what: &str) -> Collected {
+        let (mut stream, mut batches, mut bytes) = (InOrder::new(stream, &operator.resources), Vec::new(), 0);
+        let error = std::iter::from_fn(|| stream.next_batches(u64::MAX)).flatten().try_for_each(|batch| {
+            bytes += 2 * batches.push_mut(batch?.compacted()).bytes();
+            operator.resources.require(bytes, stage, what)
+        });
+        Collected { batches, error: error.err() }
     }
 
     pub fn whole(self) -> Result<Batch> {
@@ -73,12 +82,18 @@ impl Operator {
     }
 
     /// The step that applies a function of rows.
-    pub fn step(&self, work: impl Fn(&Batch, &Collation) -> Result<Batch> + Send + Sync + 'static) -> LazyStep {
-        let Operator { collation, metrics, .. } = self.clone();
+    pub fn step(&self, work: impl Fn(&Batch, &Operator) -> Result<Batch> + Send + Sync + 'static) -> LazyStep {
+        let shared = Arc::new((work, self.clone()));
         let step = move |batch: Batch| -> Batches {
-            let results = metrics.timed(|| until_error(&batch, |rows| work(rows, &collation)));
-            results.iter().flatten().flatten().for_each(|batch| metrics.count(batch.len()));
-            Box::new(results.into_iter().flatten())
+            let (shared, metrics, len) = (shared.clone(), shared.1.metrics.clone(), batch.len());
+            let run = move |rows: &Batch| shared.0(rows, &shared.1);
+            let rows_at = move |rows: Range<usize>| if rows.len() == len { batch.clone() } else { batch.slice(rows) };
+            let (again, own_rows) = (run.clone(), rows_at.clone());
+            let results = pieces(len, move |rows| run(&rows_at(rows))).flat_map(move |(rows, outcome)| match outcome {
+                Ok(result) => [Some(Ok(result)), None],
+                Err(error) => until_error(&own_rows(rows), error, &again),
+            });
+            metrics.measured(results.flatten())
         };
         Box::new(|| Arc::new(step))
     }
@@ -103,7 +118,7 @@ impl Operator {
     pub fn transform(
         &self,
         input: Stream,
-        work: impl Fn(&Batch, &Collation) -> Result<Batch> + Send + Sync + 'static,
+        work: impl Fn(&Batch, &Operator) -> Result<Batch> + Send + Sync + 'static,
     ) -> Stream {
         self.expand(input, self.step(work))
     }
@@ -115,6 +130,16 @@ impl Operator {
             let Morsel { number, batches } = metrics.timed(|| morsels.next())?;
             Some(Morsel { number, batches: metrics.clone().measured(batches) })
         }))
+    }
+
+    /// The same as [`Operator::emit`], with the reservation of what `make` holds.
+    pub fn emit_holding(
+        &self,
+        reservation: Reservation,
+        rows: usize,
+        make: impl Fn(Range<usize>) -> Batch + Send + Sync + 'static,
+    ) -> Morsels {
+        self.emit(rows, move |rows| (&reservation, make(rows)).1)
     }
 
     /// The output of a blocking operator: `make` builds each batch-sized range of its rows, in parallel.

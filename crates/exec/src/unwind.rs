@@ -1,27 +1,62 @@
 //! `$unwind`: the items of the arrays become the column, and the other columns repeat.
 
-use aggrow_column::{Arrays, Batch, Column};
+use std::ops::Range;
+use std::sync::Arc;
+
+use aggrow_column::{Arrays, Batch, Batches, Column, Rows};
 use aggrow_plan::Unwind;
 use aggrow_value::Result;
 
 use crate::reshape::put;
+use crate::stream::{LazyStep, Operator};
+use crate::tuned;
 
-pub fn unwind(stage: &Unwind, batch: &Batch) -> Result<Batch> {
-    let Column::Array(values) = batch.documents.descend(&stage.path).map_parts(|part| as_arrays(part, stage.preserve))
-    else {
-        return Ok(batch.clone());
+/// The most bytes to aim at in one batch, which bounds the memory of long arrays in large documents.
+const PIECE_BYTES: usize = tuned(8 << 20, 4 << 10);
+
+pub fn unwind(stage: Unwind, operator: &Operator) -> LazyStep {
+    let (stage, metrics) = (Arc::new(stage), operator.metrics.clone());
+    let step = move |batch: Batch| {
+        let (stage, len) = (stage.clone(), batch.len());
+        // A constant array takes memory only once each row has a copy.
+        let values = batch.documents.descend(&stage.path);
+        let parts = if let Column::Constant(..) = values { values.extent().0.div_ceil(PIECE_BYTES) } else { 1 };
+        metrics.clone().measured(ranges(len, parts).flat_map(move |rows| {
+            let (batch, values) = if parts == 1 {
+                (batch.clone(), values.clone())
+            } else {
+                (batch.slice(rows.clone()), values.slice(rows))
+            };
+            unwound(stage.clone(), batch, &values).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        }))
     };
+    Box::new(|| Arc::new(step))
+}
+
+fn ranges(len: usize, parts: usize) -> impl Iterator<Item = Range<usize>> {
+    let size = len.div_ceil(parts.max(1)).max(1);
+    (0..len).step_by(size).map(move |start| start..len.min(start + size))
+}
+
+fn unwound(stage: Arc<Unwind>, batch: Batch, values: &Column) -> Result<Batches> {
+    let Column::Array(arrays) = values.map_parts(|part| as_arrays(part, stage.preserve)) else {
+        return Ok(Box::new(std::iter::once(Ok(batch))));
+    };
+    let indexes = stage.index.as_ref().map(|_| values.map_parts(|part| as_arrays(&indexes(part), stage.preserve)));
     // The arrays go first, so that they are not repeated with the rest.
-    let without = put(&batch.documents, &stage.path, &Column::missing(batch.len()), false)?;
-    let repeated = batch.with_documents(without).take(&values.parents());
-    let mut documents = put(&repeated.documents, &stage.path, &values.items, false)?;
-    if let Some(path) = &stage.index {
-        let indexes = batch.documents.descend(&stage.path).map_parts(|part| as_arrays(&indexes(part), stage.preserve));
-        if let Column::Array(indexes) = indexes {
-            documents = put(&documents, path, &indexes.items.missing_as_null(), true)?;
+    let without = batch.with_documents(put(&batch.documents, &stage.path, &Column::missing(batch.len()), false)?);
+    let parents: Rows = arrays.parents();
+    let repeated_bytes = without.documents.extent().0 / batch.len() * parents.len();
+    let bytes = repeated_bytes.max(without.documents.bytes_of(&parents)) + arrays.items.extent().0;
+    Ok(Box::new(ranges(parents.len(), bytes.div_ceil(PIECE_BYTES)).map(move |items| {
+        let own = |all: &Column| if items.len() == all.len() { all.clone() } else { all.slice(items.clone()) };
+        let repeated = without.take(&parents.slice(items.clone()));
+        let mut documents = put(&repeated.documents, &stage.path, &own(&arrays.items), false)?;
+        if let (Some(path), Some(Column::Array(indexes))) = (&stage.index, &indexes) {
+            documents = put(&documents, path, &own(&indexes.items).missing_as_null(), true)?;
         }
-    }
-    Ok(repeated.with_documents(documents))
+        Ok(repeated.with_documents(documents))
+    })))
 }
 
 /// For each row of a uniform column, the values that its output rows get. Unlike real arrays these may hold missing.

@@ -6,7 +6,7 @@
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use crate::chunks::{Chunk, PADDING, Pool};
+use crate::chunks::{Chunk, PADDING, Pool, check_length};
 use crate::file::Blob;
 
 /// A block is read with this fraction of the one before it, which usually holds the start of its first document.
@@ -87,6 +87,9 @@ impl Block {
             if let Some(len) = if is_last { Some(bytes.len()) } else { boundary(&buffer[bytes.clone()]) } {
                 let chunk = Chunk::within(buffer, bytes.start..bytes.start + len, start, is_last, pool);
                 return (start + len as u64, Some(Ok(chunk)));
+            }
+            if let Err(cause) = check_length(bytes.len(), start) {
+                return (u64::MAX, Some(Err(cause)));
             }
             (from, to) = (u64::MAX, blob.len().min(to + (to - start).max(*block_size)));
         }

@@ -4,8 +4,22 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use aggrow_value::{Code, error};
+
 /// A chunk is followed by this many zeros, so that a parser can load a whole vector at any byte of it.
 pub const PADDING: usize = 64;
+
+/// If no document ends in this many bytes, the input is refused. A BSON document of 16 MB takes less as any text.
+const MAX_DOCUMENT_BYTES: usize = 256 << 20;
+
+/// Fails if no document has ended in that many bytes from an offset on, and they are too many.
+pub fn check_length(bytes: usize, offset: u64) -> io::Result<()> {
+    if bytes < MAX_DOCUMENT_BYTES {
+        return Ok(());
+    }
+    let limit = MAX_DOCUMENT_BYTES >> 20;
+    Err(io::Error::other(error!(Code::OVERFLOW, "the document or line at byte {offset} is longer than {limit} MiB")))
+}
 
 /// Buffers that parsed chunks have given back. Reuse spares zeroing them, and they are likely still in the cache.
 #[derive(Clone, Default)]
@@ -100,7 +114,7 @@ impl Chunker {
             }
             match boundary(&buffer[..filled]) {
                 Some(len) => break (len, false),
-                None => wanted *= 2,
+                None => wanted = check_length(filled, self.offset).map(|()| 2 * wanted)?,
             }
         };
         self.carry.clear();

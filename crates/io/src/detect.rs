@@ -43,7 +43,9 @@ fn source(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
             .map_err(failed)?;
     }
     Ok(match binary.map_or_else(|| text_format(&opened, &ending), Ok)? {
-        InputFormat::Parquet => Arc::new(ParquetSource::open(&name, opened.into_blob().map_err(failed)?, reading)?),
+        InputFormat::Parquet => {
+            Arc::new(ParquetSource::open(&name, opened.into_blob(reading).map_err(failed)?, reading)?)
+        }
         InputFormat::Arrow => Arc::new(IpcSource::new(&name, opened, reading)),
         InputFormat::Bson => Arc::new(RowSource::new(&name, opened.content, Bson::new(reading), reading)),
         InputFormat::Json => {

@@ -127,11 +127,11 @@ impl Opened {
     }
 
     /// For formats whose index is at their end. A pipe is first copied to a temporary file.
-    pub fn into_blob(self) -> io::Result<Blob> {
+    pub fn into_blob(self, reading: &Reading) -> io::Result<Blob> {
         match self.content {
             Content::Seekable(blob) => Ok(blob),
             Content::Stream(mut stream) => {
-                let mut copy = tempfile::tempfile()?;
+                let mut copy = reading.temporary_file()?;
                 io::copy(&mut stream, &mut copy).map(|len| Blob::new(copy, len, Arc::default()))
             }
         }

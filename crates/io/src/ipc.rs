@@ -33,7 +33,7 @@ impl IpcSource {
             let assembler = Assembler::new(&self.name, &reader.schema(), &self.reading)?;
             return Ok((Box::new(reader), assembler));
         }
-        let blob = opened.into_blob().map_err(|cause| io_error(&cause))?;
+        let blob = opened.into_blob(&self.reading).map_err(|cause| io_error(&cause))?;
         let schema = guarded(FORMAT, || FileReader::try_new(blob.reader(0), None))?.schema();
         let assembler = Assembler::new(&self.name, &schema, &self.reading)?;
         let projection = needed(schema.fields(), &assembler.columns(paths));

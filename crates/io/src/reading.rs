@@ -1,7 +1,10 @@
 //! How one query reads its files, and what it has to tell about that.
 
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use aggrow_value::Error;
 
@@ -49,6 +52,7 @@ pub struct Reading {
     /// The bytes of the files that scans will read, and those that they have.
     pub total_bytes: AtomicU64,
     pub read_bytes: AtomicU64,
+    temp_dir: OnceLock<PathBuf>,
     warnings: Mutex<Vec<String>>,
     loss: Mutex<Loss>,
     skipped: AtomicU64,
@@ -59,6 +63,22 @@ pub struct Reading {
 impl Reading {
     pub fn new(options: ReadOptions) -> Reading {
         Reading { options, ..Reading::default() }
+    }
+
+    pub fn set_temp_dir(&self, folder: &Path) {
+        self.temp_dir.get_or_init(|| folder.to_owned());
+    }
+
+    pub(crate) fn temporary_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(self.temp_dir.get_or_init(std::env::temp_dir))
+            .map_err(|cause| self.in_temporary_file(cause))
+    }
+
+    pub(crate) fn in_temporary_file(&self, cause: io::Error) -> io::Error {
+        io::Error::other(format!(
+            "a temporary file in {}: {cause}",
+            self.temp_dir.get_or_init(std::env::temp_dir).display()
+        ))
     }
 
     /// Notes a warning, unless it has been noted.

@@ -5,7 +5,7 @@ use aggrow_functions::query::Query;
 use aggrow_value::{Collation, Constant, Name, Path, PathSet, Result, Span, Variable};
 
 /// Evaluates an expression that reads no document. The executor supplies it, so that there is only one evaluator.
-pub type Evaluator = fn(&Expr, &Collation) -> Result<Constant>;
+pub type Evaluator<'a> = &'a dyn Fn(&Expr, &Collation) -> Result<Constant>;
 
 #[derive(Clone, Debug)]
 pub enum Expr {

@@ -109,6 +109,29 @@ impl Sum {
         }
     }
 
+    /// The total as bytes, which replace those in `out`.
+    pub fn freeze<'a>(&self, out: &'a mut Vec<u8>) -> &'a [u8] {
+        out.clear();
+        out.extend([self.has_long, self.doubles.is_some()].map(u8::from));
+        out.extend(self.count.to_le_bytes().into_iter().chain(self.integers.to_le_bytes()));
+        out.extend(self.doubles.iter().flat_map(|doubles| [doubles.high, doubles.low]).flat_map(f64::to_le_bytes));
+        out.extend(self.decimals.iter().flat_map(|decimals| decimals.to_bytes()));
+        out
+    }
+
+    /// Undoes [`Sum::freeze`].
+    pub fn thaw(mut bytes: &[u8]) -> Sum {
+        fn next<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
+            *bytes.split_off(..N).and_then(<[u8]>::first_chunk).expect("these are the bytes of a sum")
+        }
+        let ([has_long, has_doubles], bytes) = (next(&mut bytes).map(|flag| flag != 0), &mut bytes);
+        let (count, integers) = (u64::from_le_bytes(next(bytes)), i128::from_le_bytes(next(bytes)));
+        let doubles = has_doubles
+            .then(|| [(); 2].map(|()| f64::from_le_bytes(next(bytes))))
+            .map(|[high, low]| DoubleDouble { high, low });
+        Sum { count, integers, has_long, doubles, decimals: bytes.first_chunk().copied().map(Decimal::from_bytes) }
+    }
+
     /// The mean, or null if there was no number.
     pub fn average(&self) -> Value<'static> {
         match self.total() {

@@ -30,8 +30,8 @@ pub fn connective(operands: &[Expr], decisive: bool, scope: &Scope<'_>) -> Resul
     let mut open = filled(scope.len, true);
     for operand in operands {
         let mask = match operand.can_fail() {
-            true => spread(&open, &truth(&scope.filter(&open).evaluate(operand)?)),
-            false => truth(&scope.evaluate(operand)?),
+            true => spread(&open, &truth(&scope.filter(&open).compute(operand)?)),
+            false => truth(&scope.compute(operand)?),
         };
         open = &open & &if decisive { !&mask } else { mask };
     }
@@ -48,26 +48,26 @@ pub fn if_null(operands: &[Expr], scope: &Scope<'_>) -> Result<Column> {
     let mut scope = scope.clone();
     let (last, earlier) = operands.split_last().expect("$ifNull has operands");
     for operand in earlier {
-        let values = scope.evaluate(operand)?;
+        let values = scope.compute(operand)?;
         let nullish = values.nullish();
         scope = scope.filter(&nullish);
         let present = !&nullish;
         steps.push((values.filter(&present), present));
     }
-    Ok(unfold(steps, scope.evaluate(last)?))
+    Ok(unfold(steps, scope.compute(last)?))
 }
 
 pub fn switch(switch: &Switch, scope: &Scope<'_>) -> Result<Column> {
     let mut steps = Vec::new();
     let mut scope = scope.clone();
     for (case, then) in &switch.branches {
-        let taken = truth(&scope.evaluate(case)?);
-        let values = scope.filter(&taken).evaluate(then)?;
+        let taken = truth(&scope.compute(case)?);
+        let values = scope.filter(&taken).compute(then)?;
         scope = scope.filter(&!&taken);
         steps.push((values, taken));
     }
     let rest = match &switch.default {
-        Some(default) => scope.evaluate(default)?,
+        Some(default) => scope.compute(default)?,
         None if scope.len == 0 => Column::missing(0),
         None => {
             let is_constant = switch.branches.iter().all(|(case, _)| case.as_constant().is_some());

@@ -3,20 +3,21 @@
 use aggrow_column::{Builder, Column, Dictionary, Kind};
 use aggrow_functions::{Context, Function, Signature};
 use aggrow_plan::Call;
-use aggrow_value::{Arena, ArenaVec, Code, Collation, Result, ensure};
+use aggrow_value::bson::payload_size;
+use aggrow_value::{Arena, ArenaVec, Collation, Result};
 
-use super::Scope;
 use super::branch::choose;
+use super::{Guard, Scope};
 use crate::kernels;
 
-/// The most array items that a call may make for one batch. It bounds `$range`, whose input says nothing of its size.
-pub const MAX_ITEMS: usize = 1 << 28;
+/// The guard is asked whenever the results have grown by this much, with each row counted as at least the second.
+const GUARD_BYTES: [usize; 2] = [1 << 16, 1 << 8];
 
 pub fn evaluate(call: &Call, scope: &Scope<'_>) -> Result<Column> {
     let mut arguments = Vec::with_capacity(call.arguments.len());
     let mut failed_fallbacks = Vec::new();
     for (index, argument) in call.arguments.iter().enumerate() {
-        arguments.push(match scope.evaluate(argument) {
+        arguments.push(match scope.compute(argument) {
             Err(_) if call.function.fallbacks.contains(&index) => {
                 failed_fallbacks.push(index);
                 Column::null(scope.len)
@@ -24,7 +25,7 @@ pub fn evaluate(call: &Call, scope: &Scope<'_>) -> Result<Column> {
             // The error counts only for rows whose call has not ended at a null before it.
             Err(_) if call.function.stops_at_null && !arguments.is_empty() => {
                 let ended = arguments.iter().map(Column::nullish).reduce(|a, b| &a | &b).expect("there is an argument");
-                let values = scope.filter(&!&ended).evaluate(argument)?;
+                let values = scope.filter(&!&ended).compute(argument)?;
                 choose(&ended, Column::null(ended.count_set_bits()), values)
             }
             Err(_) if call.function.is_fallback(index) => {
@@ -37,7 +38,7 @@ pub fn evaluate(call: &Call, scope: &Scope<'_>) -> Result<Column> {
     for index in failed_fallbacks {
         arguments[index] = fallback_where_returned(call, index, &arguments, scope)?;
     }
-    apply(call.function, call.omitted, &arguments, scope.len, scope.collation)
+    apply(call.function, call.omitted, &arguments, scope.len, scope.collation, scope.guard)
 }
 
 /// Whether the call names an argument that is missing in every row. A kernel would take it as left out.
@@ -53,9 +54,9 @@ fn fallback_where_returned(call: &Call, fallback: usize, arguments: &[Column], s
     for (index, column) in trial.iter_mut().enumerate().filter(|&(index, _)| call.function.is_fallback(index)) {
         *column = if index == fallback { Column::missing(scope.len) } else { Column::null(scope.len) };
     }
-    let results = apply(call.function, call.omitted, &trial, scope.len, scope.collation)?;
+    let results = apply(call.function, call.omitted, &trial, scope.len, scope.collation, scope.guard)?;
     let returned = results.mask_kinds(|kind| kind == Kind::Missing);
-    let values = scope.filter(&returned).evaluate(&call.arguments[fallback])?;
+    let values = scope.filter(&returned).compute(&call.arguments[fallback])?;
     Ok(choose(&returned, values, Column::null(scope.len - returned.count_set_bits())))
 }
 
@@ -66,8 +67,9 @@ pub fn apply(
     arguments: &[Column],
     len: usize,
     collation: &Collation,
+    guard: Guard<'_>,
 ) -> Result<Column> {
-    let again = |arguments: &[Column], len| apply(function, omitted, arguments, len, collation);
+    let again = |arguments: &[Column], len| apply(function, omitted, arguments, len, collation, guard);
     let mut varying = arguments.iter().enumerate().filter(|(_, column)| !matches!(column, Column::Constant(..)));
     let resized = |len, replaced: usize, by: &Column| -> Vec<Column> {
         let resize = |(index, column): (usize, &Column)| match column {
@@ -79,12 +81,16 @@ pub fn apply(
     match (varying.next(), varying.next()) {
         _ if function.is_volatile => {}
         (None, _) if len > 1 => {
-            return Ok(Column::Constant(by_definition(function, omitted, arguments, 1, collation)?.constant(0), len));
+            return Ok(Column::Constant(
+                by_definition(function, omitted, arguments, 1, collation, guard)?.constant(0),
+                len,
+            ));
         }
         // An unused entry of the dictionary may fail, in which case the rows decide.
         (Some((index, Column::Dictionary(Dictionary { codes, values }))), None) if values.views().len() < len => {
             let distinct = Column::String((**values).clone());
             if let Ok(results) = again(&resized(distinct.len(), index, &distinct), distinct.len()) {
+                guard.admit_bytes(results.bytes_of(codes), function.name)?;
                 return Ok(results.take(codes));
             }
         }
@@ -103,7 +109,7 @@ pub fn apply(
             });
         }
     }
-    by_definition(function, omitted, arguments, len, collation)
+    by_definition(function, omitted, arguments, len, collation, guard)
 }
 
 pub fn by_definition(
@@ -112,19 +118,18 @@ pub fn by_definition(
     arguments: &[Column],
     len: usize,
     collation: &Collation,
+    guard: Guard<'_>,
 ) -> Result<Column> {
-    let (mut results, mut arena, mut items) = (Builder::default(), Arena::new(), 0);
+    let (mut results, mut arena, mut bytes, mut unchecked) = (Builder::default(), Arena::new(), 0, 0);
     for row in 0..len {
         arena.reset();
         let values = ArenaVec::from_iter_in(arguments.iter().map(|column| column.value(row, &arena)), &arena);
         let result = (function.evaluate)(&Context { name: function.name, arena: &arena, collation, omitted }, &values)?;
-        items += result.as_array().map_or(0, <[_]>::len);
-        ensure!(
-            items <= MAX_ITEMS,
-            Code::EXCEEDED_MEMORY_LIMIT,
-            "{} makes over {MAX_ITEMS} items in one batch",
-            function.name
-        );
+        let size = payload_size(result);
+        (bytes, unchecked) = (bytes + size, unchecked + size.max(GUARD_BYTES[1]));
+        if unchecked >= GUARD_BYTES[0] {
+            unchecked = guard.admit_bytes(bytes, function.name).map(|()| 0)?;
+        }
         results.push(result);
     }
     Ok(results.finish())

@@ -8,14 +8,18 @@ use arrow::util::bit_util::set_bit;
 
 use super::Scope;
 use super::branch::{choose, truth};
+use super::guard::check_nesting;
 
 codes! {
     MAP_NEEDS_ARRAY = 16883, FILTER_NEEDS_ARRAY = 28651, REDUCE_NEEDS_ARRAY = 40080, LIMIT_NOT_INT = 327391,
     LIMIT_NOT_POSITIVE = 327392,
 }
 
+/// `$reduce` looks this often at how deep its value has become.
+const NESTING_INTERVAL: usize = 256;
+
 pub fn evaluate(each: &Loop, scope: &Scope<'_>) -> Result<Column> {
-    let input = scope.evaluate(&each.input)?;
+    let input = scope.compute(&each.input)?;
     let is_array = input.mask_kinds(|kind| kind == Kind::Array);
     if let Some(row) = (!&(&is_array | &input.nullish())).set_indices().next() {
         let code = match each.kind {
@@ -30,18 +34,20 @@ pub fn evaluate(each: &Loop, scope: &Scope<'_>) -> Result<Column> {
             input.value(row, &Arena::new()).type_name()
         );
     }
+    scope.guard.admit([&input], each.kind.name())?;
     let Some(Column::Array(arrays)) = input.part(Kind::Array).map(Column::expanded) else {
         return Ok(Column::null(scope.len));
     };
     let scope = scope.filter(&is_array);
     let results = match &each.kind {
-        LoopKind::Map => arrays.with_items(all_items(each, &arrays, &scope).evaluate(&each.body)?.missing_as_null()),
+        LoopKind::Map => arrays.with_items(all_items(each, &arrays, &scope).compute(&each.body)?.missing_as_null()),
         LoopKind::Filter { limit: None } => {
-            arrays.with_some_items(&arrays.items, &truth(&all_items(each, &arrays, &scope).evaluate(&each.body)?))
+            arrays.with_some_items(&arrays.items, &truth(&all_items(each, &arrays, &scope).compute(&each.body)?))
         }
         LoopKind::Filter { limit: Some(limit) } => filter_up_to(each, limit, &arrays, &scope)?,
         LoopKind::Reduce { initial, value } => reduce(each, initial, *value, &arrays, &scope)?,
     };
+    scope.guard.admit([&results], each.kind.name())?;
     Ok(choose(&is_array, results, Column::null(input.len() - arrays.len())))
 }
 
@@ -71,7 +77,7 @@ fn filter_up_to(each: &Loop, limit: &Expr, arrays: &Arrays, scope: &Scope<'_>) -
     let has_items = BooleanBuffer::collect_bool(scope.len, |row| !arrays.range(row).is_empty());
     let unread = Column::null(scope.len - has_items.count_set_bits());
     let mut wanted = Vec::with_capacity(scope.len);
-    choose(&has_items, scope.filter(&has_items).evaluate(limit)?, unread).try_for_each(|limit, _| {
+    choose(&has_items, scope.filter(&has_items).compute(limit)?, unread).try_for_each(|limit, _| {
         let count = if limit.is_nullish() { Some(i32::MAX) } else { limit.as_exact_i32() };
         let Some(count) = count else { bail!(LIMIT_NOT_INT, "$filter needs a 32-bit integer as limit, not {limit}") };
         ensure!(count > 0, LIMIT_NOT_POSITIVE, "$filter needs a limit above 0, not {count}");
@@ -89,7 +95,7 @@ fn filter_up_to(each: &Loop, limit: &Expr, arrays: &Arrays, scope: &Scope<'_>) -
         if rows.is_empty() {
             break;
         }
-        for at in truth(&items_at(each, arrays, scope, &rows, index).evaluate(&each.body)?).set_indices() {
+        for at in truth(&items_at(each, arrays, scope, &rows, index).compute(&each.body)?).set_indices() {
             wanted[rows[at] as usize] -= 1;
             set_bit(&mut kept, arrays.range(rows[at] as usize).start + index);
         }
@@ -99,7 +105,7 @@ fn filter_up_to(each: &Loop, limit: &Expr, arrays: &Arrays, scope: &Scope<'_>) -
 
 /// Goes an index at a time, over the rows whose arrays are that long.
 fn reduce(each: &Loop, initial: &Expr, value: Variable, arrays: &Arrays, scope: &Scope<'_>) -> Result<Column> {
-    let mut running = scope.evaluate(initial)?;
+    let mut running = scope.compute(initial)?;
     let mut rows: Rows = (0..scope.len as u32).collect();
     let (mut finished, mut part_of_row) = (Vec::new(), vec![0; scope.len]);
     for index in 0.. {
@@ -115,7 +121,10 @@ fn reduce(each: &Loop, initial: &Expr, value: Variable, arrays: &Arrays, scope: 
         }
         let mut inner = items_at(each, arrays, scope, &rows, index);
         inner.bind(value, running);
-        running = inner.evaluate(&each.body)?;
+        running = inner.compute(&each.body)?;
+        if index % NESTING_INTERVAL == NESTING_INTERVAL - 1 {
+            check_nesting(&running, each.kind.name())?;
+        }
     }
     Ok(Column::merge(part_of_row.into_iter(), finished))
 }

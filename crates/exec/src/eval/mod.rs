@@ -2,40 +2,66 @@
 
 mod branch;
 mod call;
+mod guard;
 mod loops;
 mod scope;
+
+use std::sync::Arc;
 
 use aggrow_column::{Arrays, Batch, Column, Objects};
 use aggrow_plan::Expr;
 use aggrow_value::{Collation, Constant, Result, Value};
 pub use branch::{choose, truth};
+pub use call::apply;
 #[cfg(test)]
 pub use call::by_definition;
-pub use call::{MAX_ITEMS, apply};
+pub use guard::{Guard, pieces};
 pub use scope::Scope;
 
-/// The value of an expression over one empty document.
-pub fn evaluate_constant(expr: &Expr, collation: &Collation) -> Result<Constant> {
-    let batch = Batch::new(Column::Constant(Constant::fixed(Value::Object(&[])), 1));
-    Ok(Scope::new(&batch, collation).evaluate(expr)?.constant(0))
+use crate::Resources;
+
+/// Gives the value of an expression over one empty document.
+pub fn constant_evaluator(resources: &Arc<Resources>) -> impl Fn(&Expr, &Collation) -> Result<Constant> {
+    move |expr, collation| {
+        let batch = Batch::new(Column::Constant(Constant::fixed(Value::Object(&[])), 1));
+        Ok(Scope::within(&batch, collation, Some(resources)).compute(expr)?.constant(0))
+    }
 }
 
 impl Scope<'_> {
     /// A value for each row. An error means that some row fails; with no rows there is none.
     pub fn evaluate(&self, expr: &Expr) -> Result<Column> {
+        let (whole, mut parts, mut bytes) = (Guard { can_split: false, ..self.guard }, Vec::new(), 0);
+        for (rows, part) in pieces(self.len, |rows| self.piece(rows).compute(expr)) {
+            if rows.len() == self.len {
+                return part;
+            }
+            bytes += parts.push_mut(part?).bytes();
+            whole.admit_bytes(bytes, "an expression")?;
+        }
+        Ok(Column::concat(&parts))
+    }
+
+    /// The same, for a caller who tries fewer rows itself when these make too much.
+    pub fn compute(&self, expr: &Expr) -> Result<Column> {
         if self.len == 0 {
             return Ok(Column::missing(0));
         }
         match expr {
             Expr::Constant(constant) => Ok(Column::Constant(constant.clone(), self.len)),
-            Expr::Path(variable, path) => Ok(self.path(*variable, path)),
+            Expr::Path(variable, path) => {
+                self.guard.admit_bytes(self.repeated_bytes(*variable, path), "an expression")?;
+                Ok(self.path(*variable, path))
+            }
             Expr::Object(fields) => {
-                let children = fields.iter().map(|(name, child)| Ok((name.clone(), self.evaluate(child)?)));
-                Ok(Objects::uniform(self.len, children.collect::<Result<_>>()?).into())
+                let children = fields.iter().map(|(name, child)| Ok((name.clone(), self.compute(child)?)));
+                let objects = Objects::uniform(self.len, children.collect::<Result<_>>()?).into();
+                self.guard.admit([&objects], "an object expression").map(|()| objects)
             }
             Expr::Array(items) => {
                 let items =
-                    items.iter().map(|item| Ok(self.evaluate(item)?.missing_as_null())).collect::<Result<Vec<_>>>()?;
+                    items.iter().map(|item| Ok(self.compute(item)?.missing_as_null())).collect::<Result<Vec<_>>>()?;
+                self.guard.admit(&items, "an array expression")?;
                 let width = items.len();
                 let interleaved = Column::merge((0..width).cycle().take(width * self.len), items);
                 Ok(Arrays::with_lengths(std::iter::repeat_n(width as u32, self.len), interleaved))
@@ -48,9 +74,9 @@ impl Scope<'_> {
             Expr::Let(bindings, body) => {
                 let mut inner = self.clone();
                 for (variable, value) in bindings {
-                    inner.bind(*variable, self.evaluate(value)?);
+                    inner.bind(*variable, self.compute(value)?);
                 }
-                inner.evaluate(body)
+                inner.compute(body)
             }
             Expr::Loop(each) => loops::evaluate(each, self).map_err(|error| error.at(each.span)),
         }

@@ -1,9 +1,15 @@
 //! The rows that an expression runs on, and their variables.
 
+use std::ops::Range;
+
 use aggrow_column::{Batch, Column, Rows};
 use aggrow_plan::{Expr, Variable};
 use aggrow_value::{Collation, Name, PathSet};
 use arrow::buffer::BooleanBuffer;
+
+use super::Guard;
+use crate::Resources;
+use crate::stream::Operator;
 
 /// Narrowing a scope copies no column. Each variable keeps a list of rows instead, and only the paths that are then
 /// read get gathered.
@@ -11,6 +17,7 @@ use arrow::buffer::BooleanBuffer;
 pub struct Scope<'a> {
     pub len: usize,
     pub collation: &'a Collation,
+    pub guard: Guard<'a>,
     bindings: Vec<Binding>,
 }
 
@@ -23,22 +30,23 @@ struct Binding {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(batch: &Batch, collation: &'a Collation) -> Scope<'a> {
-        let mut scope = Scope { len: batch.len(), collation, bindings: Vec::new() };
+    pub fn new(batch: &Batch, operator: &'a Operator) -> Scope<'a> {
+        Scope::within(batch, &operator.collation, Some(&operator.resources))
+    }
+
+    pub fn within(batch: &Batch, collation: &'a Collation, resources: Option<&'a Resources>) -> Scope<'a> {
+        let guard = Guard { resources, can_split: batch.len() > 1 };
+        let mut scope = Scope { len: batch.len(), collation, guard, bindings: Vec::new() };
         scope.bind(Variable::ROOT, batch.documents.clone());
         batch.metadata.iter().for_each(|(variable, column)| scope.bind(*variable, column.clone()));
         scope
     }
 
     /// A scope for those expressions, which opens BSON once for all that they read.
-    pub fn reading<'e>(
-        exprs: impl IntoIterator<Item = &'e Expr>,
-        batch: &Batch,
-        collation: &'a Collation,
-    ) -> Scope<'a> {
+    pub fn reading<'e>(exprs: impl IntoIterator<Item = &'e Expr>, batch: &Batch, operator: &'a Operator) -> Scope<'a> {
         let mut paths = PathSet::NONE;
         exprs.into_iter().for_each(|expr| expr.collect_paths(&mut paths));
-        Scope::new(&batch.with_documents(batch.documents.cut(&paths)), collation)
+        Scope::new(&batch.with_documents(batch.documents.cut(&paths)), operator)
     }
 
     pub fn bind(&mut self, variable: Variable, column: Column) {
@@ -50,7 +58,22 @@ impl<'a> Scope<'a> {
             rows: Some(binding.rows.as_ref().map_or_else(|| rows.clone(), |earlier| rows.pick(earlier))),
             ..binding.clone()
         };
-        Scope { len: rows.len(), collation: self.collation, bindings: self.bindings.iter().map(narrowed).collect() }
+        Scope { len: rows.len(), bindings: self.bindings.iter().map(narrowed).collect(), ..*self }
+    }
+
+    /// Some rows, which count as documents of their own.
+    pub(super) fn piece(&self, rows: Range<usize>) -> Scope<'a> {
+        let piece =
+            if rows.len() == self.len { self.clone() } else { self.take(&rows.map(|row| row as u32).collect()) };
+        Scope { guard: Guard { can_split: piece.len > 1, ..self.guard }, ..piece }
+    }
+
+    /// About how much a path takes, if the scope repeats its rows, as that of a loop's items does; and else nothing.
+    pub(super) fn repeated_bytes(&self, variable: Variable, path: &[Name]) -> usize {
+        match self.locate(variable, path) {
+            Some((column, Some(rows), _)) if rows.len() > column.len() => column.bytes_of(rows),
+            _ => 0,
+        }
     }
 
     pub fn filter(&self, mask: &BooleanBuffer) -> Scope<'a> {
@@ -64,15 +87,18 @@ impl<'a> Scope<'a> {
     }
 
     /// The column as far along a path as plain objects lead, and the rest of the path.
-    pub fn nearest<'p>(&self, variable: Variable, mut path: &'p [Name]) -> (Column, &'p [Name]) {
-        let binding = self.bindings.iter().rfind(|binding| binding.variable == variable);
-        // Only metadata can be absent: the parser resolves every other variable.
-        let Some(Binding { column, rows, .. }) = binding else { return (Column::missing(self.len), &[]) };
-        let mut column = column;
+    pub fn nearest<'p>(&self, variable: Variable, path: &'p [Name]) -> (Column, &'p [Name]) {
+        let Some((column, rows, rest)) = self.locate(variable, path) else { return (Column::missing(self.len), &[]) };
+        (rows.map_or_else(|| column.clone(), |rows| column.take(rows)), rest)
+    }
+
+    /// Of the variables only metadata can be absent: the parser resolves all others.
+    fn locate<'p>(&self, variable: Variable, mut path: &'p [Name]) -> Option<(&Column, Option<&Rows>, &'p [Name])> {
+        let binding = self.bindings.iter().rfind(|binding| binding.variable == variable)?;
+        let mut column = &binding.column;
         while let (Column::Object(objects), [name, rest @ ..]) = (column, path) {
-            let Some(child) = objects.get(name) else { return (Column::missing(self.len), &[]) };
-            (column, path) = (child, rest);
+            (column, path) = (objects.get(name)?, rest);
         }
-        (rows.as_ref().map_or_else(|| column.clone(), |rows| column.take(rows)), path)
+        Some((column, binding.rows.as_ref(), path))
     }
 }

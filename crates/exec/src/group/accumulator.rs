@@ -39,10 +39,36 @@ pub struct Input<'a> {
     pub position: u64,
 }
 
+/// A state as rows, any of which can be imported apart from those of other groups.
+pub struct Items {
+    pub groups: Vec<u32>,
+    pub values: Column,
+}
+
+pub fn positions(positions: &[u64]) -> Column {
+    Column::Long(cpu::map(positions, |position| position as i64).into())
+}
+
+pub fn positions_of(column: &Column) -> Vec<u64> {
+    if let Column::Long(positions) = column {
+        cpu::map(positions.values(), |position| position as u64)
+    } else {
+        Vec::new()
+    }
+}
+
 /// The state of one accumulator for all groups.
 pub trait Accumulator: Any + Send + Sync {
     /// After an error the state is fit only to be dropped.
     fn update(&mut self, input: &Input<'_>) -> Result<()>;
+
+    /// The memory that it has, and will need to finish.
+    fn bytes(&self) -> usize;
+
+    fn export(self: Box<Self>) -> Items;
+
+    /// Adds exported items, whose groups have been renumbered. States may come in any order.
+    fn import(&mut self, items: Items, group_count: usize, collation: &Collation);
 
     /// The results of each block. This is the first thread's state, and the others have its type.
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>>;

@@ -10,15 +10,19 @@ use aggrow_value::{Collation, Constant, Result};
 use arrow::buffer::BooleanBuffer;
 use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Input, Merge, states};
+use super::accumulator::{Accumulator, Input, Items, Merge, positions, positions_of, states};
 use super::equals::Equals;
 use crate::buckets::Buckets;
-use crate::eval::apply;
-use crate::sort::keys::keep;
+use crate::eval::{Guard, apply};
+use crate::sort::arrange;
+use crate::sort::keys::{Keys, keep};
 use crate::tuned;
 
 /// The values to gather, beyond those that stayed the last time, before repeats are dropped again.
 const SLACK: usize = tuned(1 << 15, 4);
+
+/// What filing needs for each value.
+const WORKING_BYTES: usize = 32;
 
 pub struct Collected {
     is_distinct: bool,
@@ -26,15 +30,43 @@ pub struct Collected {
     parameter: Option<Constant>,
     chunks: Vec<Chunk>,
     len: usize,
+    bytes: usize,
     /// At this many values, repeats are dropped.
     limit: usize,
 }
 
-/// Values of one batch.
 struct Chunk {
-    position: u64,
+    /// The position of the batch that they come from, or of each one's batch.
+    positions: Vec<u64>,
     groups: Vec<u32>,
     values: Column,
+}
+
+impl Chunk {
+    fn each_position(&self) -> impl Iterator<Item = u64> {
+        self.positions.iter().copied().cycle().take(self.groups.len())
+    }
+
+    fn keep(&mut self, rows: &Rows) {
+        if self.positions.len() > 1 {
+            self.positions = rows.pick(&self.positions);
+        }
+        (self.groups, self.values) = (rows.pick(&self.groups), keep(&self.values, rows));
+    }
+
+    fn bytes(&self) -> usize {
+        2 * self.values.bytes() + 16 * self.positions.len() + WORKING_BYTES * self.groups.len()
+    }
+}
+
+/// Puts the values in the order of the input.
+fn sort(chunks: &mut Vec<Chunk>) {
+    if chunks.iter().all(|chunk| chunk.positions.len() == 1) {
+        return chunks.sort_by_key(|chunk| chunk.positions[0]);
+    }
+    let (own, (groups, values)) = (Vec::from_iter(chunks.iter().flat_map(Chunk::each_position)), joined(chunks));
+    let order = arrange(&Keys::single(&positions(&own), false), own.len(), 0..own.len(), Collation::SIMPLE);
+    *chunks = vec![Chunk { positions: order.pick(&own), groups: order.pick(&groups), values: values.take(&order) }];
 }
 
 fn joined(chunks: &[Chunk]) -> (Vec<u32>, Column) {
@@ -50,10 +82,21 @@ fn firsts(groups: &[u32], values: &Column, collation: &Collation) -> BooleanBuff
 
 impl Collected {
     pub fn new(is_distinct: bool, then: Option<&'static Function>, parameter: Option<Constant>) -> Collected {
-        Collected { is_distinct, then, parameter, chunks: Vec::new(), len: 0, limit: SLACK }
+        Collected { is_distinct, then, parameter, chunks: Vec::new(), len: 0, bytes: 0, limit: SLACK }
+    }
+
+    fn push(&mut self, chunk: Chunk, collation: &Collation) {
+        if !chunk.groups.is_empty() {
+            (self.len, self.bytes) = (self.len + chunk.groups.len(), self.bytes + chunk.bytes());
+            self.chunks.push(chunk);
+        }
+        if self.is_distinct && self.len >= self.limit {
+            self.drop_repeats(collation);
+        }
     }
 
     fn drop_repeats(&mut self, collation: &Collation) {
+        sort(&mut self.chunks);
         let (groups, values) = joined(&self.chunks);
         let (firsts, mut start) = (firsts(&groups, &values, collation), 0);
         let kept = firsts.count_set_bits();
@@ -64,10 +107,10 @@ impl Collected {
         self.chunks.retain_mut(|chunk| {
             let rows = Rows::of(&firsts.slice(start, chunk.groups.len()));
             start += chunk.groups.len();
-            (chunk.groups, chunk.values) = (rows.pick(&chunk.groups), keep(&chunk.values, &rows));
+            chunk.keep(&rows);
             !rows.is_empty()
         });
-        (self.len, self.limit) = (kept, 4 * kept + SLACK);
+        (self.len, self.limit, self.bytes) = (kept, 4 * kept + SLACK, self.chunks.iter().map(Chunk::bytes).sum());
     }
 }
 
@@ -75,16 +118,28 @@ impl Accumulator for Collected {
     fn update(&mut self, input: &Input<'_>) -> Result<()> {
         let values = input.scope.evaluate(&input.accumulation.input)?;
         let rows = Rows::of(&values.mask_kinds(|kind| kind != Kind::Missing));
-        self.chunks.push(Chunk {
-            position: input.position,
-            groups: rows.pick(input.groups),
-            values: keep(&values, &rows),
-        });
-        self.len += rows.len();
-        if self.is_distinct && self.len >= self.limit {
-            self.drop_repeats(input.scope.collation);
-        }
+        let chunk =
+            Chunk { positions: vec![input.position], groups: rows.pick(input.groups), values: keep(&values, &rows) };
+        self.push(chunk, input.scope.collation);
         Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn export(self: Box<Self>) -> Items {
+        let (own, (groups, values)) =
+            (Vec::from_iter(self.chunks.iter().flat_map(Chunk::each_position)), joined(&self.chunks));
+        Items { groups, values: Keys(vec![(positions(&own), false), (values, false)]).pack() }
+    }
+
+    fn import(&mut self, Items { groups, values }: Items, _: usize, collation: &Collation) {
+        // Each piece may repeat the same set, and memory is short, so the repeats must not be left for long.
+        self.limit = self.limit.min(2 * self.len + SLACK);
+        if let [(positions, _), (values, _)] = &Keys::unpack(&values).0[..] {
+            self.push(Chunk { positions: positions_of(positions), groups, values: values.clone() }, collation);
+        }
     }
 
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
@@ -94,7 +149,7 @@ impl Accumulator for Collected {
             state.chunks
         };
         let mut chunks: Vec<Chunk> = states(*self, others).into_iter().enumerate().flat_map(renumbered).collect();
-        chunks.sort_unstable_by_key(|chunk| chunk.position);
+        sort(&mut chunks);
         let (groups, values) = joined(&std::mem::take(&mut chunks));
         let kept = is_distinct.then(|| Rows::of(&firsts(&groups, &values, merge.collation)));
         let (kept, groups) = (kept.as_deref(), &groups[..]);
@@ -115,6 +170,7 @@ impl Accumulator for Collected {
                 &[arrays].into_iter().chain(parameter).collect::<Vec<_>>(),
                 groups.len(),
                 merge.collation,
+                Guard::NONE,
             )
         };
         merge.blocks().map(finish).collect::<Vec<_>>().into_iter().collect()

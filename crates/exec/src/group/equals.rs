@@ -33,7 +33,9 @@ impl Equals {
         // A debug build starts with short hashes, so that tests meet the collisions which 64 bits all but rule out.
         let mut bits = tuned(64, 10);
         loop {
-            let equals = Equals::by_hash(&hashes(columns, u64::MAX << (64 - bits), collation));
+            let mut hashes = hashes(columns, &RandomState::default(), collation);
+            hashes.iter_mut().take_while(|_| bits < 64).for_each(|hash| *hash <<= 64 - bits);
+            let equals = Equals::by_hash(&hashes);
             if shares(equals.distances.len()).all(|rows| equals.holds(columns, rows, collation)) {
                 return equals;
             }
@@ -103,21 +105,18 @@ impl Equals {
     }
 }
 
-fn hashes(columns: &[Column], mask: u64, collation: &Collation) -> Vec<u64> {
-    let (hasher, mut hashes) = (RandomState::default(), vec![0u64; columns[0].len()]);
+pub fn hashes(columns: &[Column], hasher: &(impl BuildHasher + Sync), collation: &Collation) -> Vec<u64> {
+    let mut hashes = vec![0u64; columns[0].len()];
     hashes.par_chunks_mut(SHARE).enumerate().for_each(|(share, hashes)| {
         for column in columns {
-            let own = hashes_of(&column.slice(share * SHARE..share * SHARE + hashes.len()), &hasher, collation);
-            hashes
-                .iter_mut()
-                .zip(own)
-                .for_each(|(hash, own)| *hash = (hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ own) & mask);
+            let own = hashes_of(&column.slice(share * SHARE..share * SHARE + hashes.len()), hasher, collation);
+            hashes.iter_mut().zip(own).for_each(|(hash, own)| *hash = hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ own);
         }
     });
     hashes
 }
 
-fn hashes_of(column: &Column, hasher: &RandomState, collation: &Collation) -> Vec<u64> {
+fn hashes_of(column: &Column, hasher: &impl BuildHasher, collation: &Collation) -> Vec<u64> {
     match column {
         Column::Dictionary(Dictionary { codes, values }) if values.views().len() < codes.len() => {
             codes.pick(&hashes_of(&Column::String((**values).clone()), hasher, collation))

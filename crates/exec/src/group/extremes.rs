@@ -64,6 +64,11 @@ impl Extremes {
         }
     }
 
+    /// The memory that it has, and will need as candidates.
+    pub fn bytes(&self) -> usize {
+        96 * (self.ints.len() + self.longs.len() + self.doubles.len() + self.dates.len())
+    }
+
     /// Which type wins is left to the merge of the heaps.
     pub fn candidates(&self, is_max: bool) -> Vec<Candidates> {
         let all = [

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use aggrow_column::{Arrays, Batch, Column, Kind, Rows, pieces};
 use aggrow_functions::accumulators::{Pick, PickOrder, constant_count_to_pick, count_to_pick};
-use aggrow_value::Result;
+use aggrow_value::{Collation, Result};
 use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Input, Merge, states};
+use super::accumulator::{Accumulator, Input, Items, Merge, positions, positions_of, states};
 use super::extremes::Extremes;
+use super::spill::{numbers, numbers_of};
 use crate::buckets::Buckets;
 use crate::eval::Scope;
 use crate::sort::best::{Best, EXCLUDED, Finished, Offer};
@@ -29,6 +30,12 @@ impl GroupedHeaps {
         GroupedHeaps { pick, sort_keys, best: Best::default(), extremes: Extremes::default() }
     }
 
+    fn finish(self) -> Finished {
+        let mut finished = self.best.finish();
+        finished.candidates.extend(self.extremes.candidates(self.pick.from_end));
+        finished
+    }
+
     fn add_groups(&mut self, input: &Input<'_>) -> Result<()> {
         let (name, new) = (input.accumulation.accumulator.name, input.group_count - self.best.groups());
         match &input.accumulation.n {
@@ -42,7 +49,8 @@ impl GroupedHeaps {
                 let ids = input
                     .new_ids
                     .map_parts(|part| if is_object(part) { part.clone() } else { Column::missing(part.len()) });
-                let counts = Scope::new(&Batch::new(ids), input.scope.collation).evaluate(n)?;
+                let counts =
+                    Scope::within(&Batch::new(ids), input.scope.collation, input.scope.guard.resources).evaluate(n)?;
                 counts.try_for_each(|n, _| count_to_pick(name, n).map(|n| self.best.add_groups(1, n)))?;
             }
         }
@@ -90,14 +98,21 @@ impl Accumulator for GroupedHeaps {
         Ok(())
     }
 
+    fn bytes(&self) -> usize {
+        self.best.bytes() + self.extremes.bytes()
+    }
+
+    fn export(self: Box<Self>) -> Items {
+        export(self.finish())
+    }
+
+    fn import(&mut self, items: Items, group_count: usize, collation: &Collation) {
+        import(&mut self.best, items, group_count, collation);
+    }
+
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
         let (pick, sort_keys) = (self.pick, self.sort_keys);
-        let finish = |state: GroupedHeaps| {
-            let mut finished = state.best.finish();
-            finished.candidates.extend(state.extremes.candidates(pick.from_end));
-            finished
-        };
-        let threads = states(*self, others).into_par_iter().map(finish).collect();
+        let threads = states(*self, others).into_par_iter().map(GroupedHeaps::finish).collect();
         let arrange = |all: &Candidates, winners: &mut [Entry]| {
             if pick.from_end && pick.order != PickOrder::Value {
                 // Back into the order of the sort, in which equal keys stay in the order of the input.
@@ -122,6 +137,29 @@ impl Accumulator for GroupedHeaps {
             ),
         };
         Ok(blocks.into_par_iter().map(results).collect())
+    }
+}
+
+/// Each candidate's keys, and then its position, its output and how many rows its group wants.
+pub fn export(Finished { wanted, candidates }: Finished) -> Items {
+    let Candidates { mut keys, positions: own, groups, outputs } = Candidates::concat(candidates);
+    let wanted: Vec<u32> = groups.iter().map(|&group| wanted[group as usize]).collect();
+    keys.0.extend([positions(&own), outputs, numbers(&wanted)].map(|column| (column, false)));
+    Items { groups, values: keys.pack() }
+}
+
+pub fn import(best: &mut Best, Items { groups, values }: Items, group_count: usize, collation: &Collation) {
+    best.add_groups(group_count - best.groups(), 1);
+    if let [keys @ .., (positions, _), (outputs, _), (wanted, _)] = &Keys::unpack(&values).0[..]
+        && !groups.is_empty()
+    {
+        let candidates = Candidates {
+            keys: Keys(keys.to_vec()),
+            positions: positions_of(positions),
+            groups,
+            outputs: outputs.clone(),
+        };
+        best.absorb(candidates, &numbers_of(wanted), collation);
     }
 }
 

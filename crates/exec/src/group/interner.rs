@@ -204,6 +204,19 @@ impl KeyTable {
         self.pairs.last().unwrap_or(&self.parts[0]).len as usize
     }
 
+    /// The memory that it has, and will need to grow.
+    pub fn bytes(&self) -> usize {
+        let of_bytes = |table: &ByteTable| table.slots.allocation_size() + table.bytes.capacity();
+        let of = |own: &Interner| {
+            let tables = own.integers.allocation_size()
+                + own.fixed.allocation_size()
+                + of_bytes(&own.texts)
+                + of_bytes(&own.encoded);
+            4 * own.direct.capacity() + 2 * tables
+        };
+        self.parts.iter().chain(&self.pairs).map(of).sum()
+    }
+
     /// The id of each row's key, or [`KeyTable::ABSENT`].
     pub fn find(&self, columns: &[Column], collation: &Collation) -> Vec<u32> {
         let mut ids = self.parts[0].find(&columns[0], collation);

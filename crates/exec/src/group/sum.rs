@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use aggrow_column::Column;
-use aggrow_value::{DoubleDouble, Result, Sum, Value};
+use aggrow_column::{Builder, Column};
+use aggrow_value::{Collation, DoubleDouble, Result, Sum, Value};
 use hashbrown::HashMap;
 
 use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Input, Merge, fetching_ahead, states};
+use super::accumulator::{Accumulator, Input, Items, Merge, fetching_ahead, states};
 use crate::buckets::Buckets;
 use crate::kernels::narrowed;
 
@@ -103,6 +103,27 @@ impl Sums {
         }
     }
 
+    fn add_sum(&mut self, group: u32, sum: Sum, group_count: usize) {
+        let narrow = i64::try_from(sum.integers).unwrap_or(0);
+        self.add_integers([narrow].into_iter(), &[group], group_count);
+        if sum.has_long {
+            mark(&mut self.has_long, &[group], group_count);
+        }
+        if let Some(doubles) = sum.doubles {
+            self.doubles.resize(group_count, DoubleDouble::default());
+            self.doubles[group as usize].merge(doubles);
+            mark(&mut self.has_double, &[group], group_count);
+        }
+        if self.averages {
+            self.counts.resize(group_count, 0);
+            self.counts[group as usize] += sum.count;
+        }
+        let rest = Sum { integers: sum.integers - i128::from(narrow), decimals: sum.decimals, ..Sum::default() };
+        if rest.integers != 0 || rest.decimals.is_some() {
+            self.rare.entry(group).or_default().merge(&rest);
+        }
+    }
+
     fn add_group_to(&self, group: usize, sum: &mut Sum) {
         sum.count += self.counts.get(group).unwrap_or(&0);
         sum.integers += i128::from(*self.integers.get(group).unwrap_or(&0));
@@ -132,6 +153,40 @@ impl Accumulator for Sums {
     fn update(&mut self, input: &Input<'_>) -> Result<()> {
         self.add(&input.scope.evaluate(&input.accumulation.input)?, input.groups, input.group_count);
         Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        let (counts, integers, doubles) = (self.counts.len(), self.integers.len(), self.doubles.len());
+        16 * (counts + integers + 2 * doubles) + 24 * integers.max(doubles) + 2 * self.rare.allocation_size()
+    }
+
+    fn export(self: Box<Self>) -> Items {
+        let groups = self.integers.len().max(self.doubles.len());
+        let groups = self.rare.keys().fold(groups, |groups, &group| groups.max(group as usize + 1));
+        let (mut values, mut bytes) = (Builder::default(), Vec::new());
+        for group in 0..groups {
+            let mut sum = Sum::default();
+            self.add_group_to(group, &mut sum);
+            values.push(match sum {
+                Sum { integers, has_long: false, doubles: None, decimals: None, .. }
+                    if !self.averages
+                        && let Ok(int) = integers.try_into() =>
+                {
+                    Value::Int(int)
+                }
+                _ => Value::Binary(0, sum.freeze(&mut bytes)),
+            });
+        }
+        Items { groups: (0..groups as u32).collect(), values: values.finish() }
+    }
+
+    fn import(&mut self, Items { groups, values }: Items, group_count: usize, _: &Collation) {
+        let mut groups = groups.into_iter();
+        values.for_each(|value| match (groups.next(), value) {
+            (Some(group), Value::Binary(_, bytes)) => self.add_sum(group, Sum::thaw(bytes), group_count),
+            (Some(group), int) => self.add_sum(group, Sum::from_iter([int]), group_count),
+            (None, _) => {}
+        });
     }
 
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {

@@ -115,7 +115,7 @@ fn grouped(stage: &Group, mut batch: Batch, outer: &Batch, operator: &Operator) 
     let mut parts = stage.key.parts.clone();
     if let [only] = &mut parts[..] {
         // A key of one part takes missing as null, which it would not beside the owner.
-        let keys = Scope::reading([&*only], &batch, &operator.collation).evaluate(only)?.missing_as_null();
+        let keys = Scope::reading([&*only], &batch, operator).evaluate(only)?.missing_as_null();
         (batch, *only) = (batch.with_metadata(Variable::KEY, keys), variable(Variable::KEY));
     }
     parts.insert(0, variable(Variable::OWNER));
@@ -125,7 +125,7 @@ fn grouped(stage: &Group, mut batch: Batch, outer: &Batch, operator: &Operator) 
     order.iter_mut().for_each(|sort| sort.by.0.insert(0, SortKey::metadata(Variable::OWNER, false)));
     let input = Collected { batches: vec![batch], error: None }.stream();
     let groups = group(input, Group { key, order, accumulations: stage.accumulations.clone() }, operator.clone());
-    let groups = Collected::new(groups).whole()?.documents;
+    let groups = Collected::new(groups, operator, "$lookup", "the groups of its pipeline").whole()?.documents;
     let mut parts = names.into_iter().map(|name| groups.descend(&["_id".into(), name]));
     let owners =
         owners_of(&Batch::new(groups.clone()).with_metadata(Variable::OWNER, parts.next().expect("it was added")));

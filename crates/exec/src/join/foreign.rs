@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use aggrow_column::{Batch, Column, Kind, Rows};
 use aggrow_plan::{Expr, JoinKey};
-use aggrow_value::{Collation, Error, Result};
+use aggrow_value::{Error, Result};
 use arrow::buffer::BooleanBuffer;
 
 use super::index::{Index, check_sought};
@@ -13,7 +13,7 @@ use super::keys::{Keys, Reading};
 use crate::buckets::Buckets;
 use crate::eval::Scope;
 use crate::row_errors::first_error;
-use crate::stream::Collected;
+use crate::stream::{Collected, Operator};
 
 pub struct Foreign {
     pub rows: Batch,
@@ -33,20 +33,20 @@ pub struct Matches {
 }
 
 impl Foreign {
-    pub fn new(Collected { batches, mut error }: Collected, key: &JoinKey, collation: &Collation) -> Foreign {
+    pub fn new(Collected { batches, mut error }: Collected, key: &JoinKey, operator: &Operator) -> Foreign {
         let mut rows = Batch::concat(batches);
-        let keys_of = |rows: &Batch| foreign_keys(key, rows, collation);
+        let keys_of = |rows: &Batch| foreign_keys(key, rows, operator);
         let keys = keys_of(&rows).unwrap_or_else(|failure| {
             let (row, failure) = first_error(&rows, failure, keys_of);
             (rows, error) = (rows.slice(0..row), Some(failure));
             keys_of(&rows).ok().flatten()
         });
-        Foreign { rows, error, index: keys.map(|keys| Index::new(&keys, collation)) }
+        Foreign { rows, error, index: keys.map(|keys| Index::new(&keys, &operator.collation)) }
     }
 
     /// `outer` carries the variables of the lookup.
-    pub fn matches(&self, key: &JoinKey, outer: &Batch, collation: &Collation) -> Result<Matches> {
-        let (len, scope) = (outer.len(), Scope::new(outer, collation));
+    pub fn matches(&self, key: &JoinKey, outer: &Batch, operator: &Operator) -> Result<Matches> {
+        let (len, scope) = (outer.len(), Scope::new(outer, operator));
         let mut unkeyed = BooleanBuffer::new_unset(len);
         let Some(index) = &self.index else {
             return Ok(Matches { runs: Vec::new(), offsets: vec![0; len + 1], unkeyed: !&unkeyed });
@@ -63,13 +63,27 @@ impl Foreign {
             }
             _ => Keys::single(evaluated(key.outer_expressions(), &scope)?),
         };
-        let Buckets { offsets, items } = index.find(&keys, len, collation);
+        let Buckets { offsets, items } = index.find(&keys, len, &operator.collation);
         Ok(Matches { runs: index.runs(&items), offsets, unkeyed })
     }
 
     /// At most how many foreign rows go with an outer one.
     pub fn count(&self, matches: &Matches, row: usize) -> usize {
         if matches.unkeyed.value(row) { self.rows.len() } else { matches.runs(row).iter().map(Range::len).sum() }
+    }
+
+    /// The foreign rows that go with any outer one, rising.
+    pub fn matched(&self, matches: &Matches) -> Rows {
+        let Some(index) = self.index.as_ref().filter(|_| matches.unkeyed.count_set_bits() == 0) else {
+            return (0..self.rows.len() as u32).collect();
+        };
+        let mut runs = matches.runs.clone();
+        runs.sort_unstable_by_key(|run| run.start);
+        runs.dedup();
+        let mut rows = index.rows_at(&runs.into_iter().flatten().collect());
+        rows.sort_unstable();
+        rows.dedup();
+        rows.into()
     }
 
     /// Each pair of one of those outer rows, counted from the first, and a foreign row; in the order of both.
@@ -103,8 +117,8 @@ fn evaluated(exprs: Vec<&Expr>, scope: &Scope<'_>) -> Result<Vec<Column>> {
     exprs.into_iter().map(|expr| scope.evaluate(expr)).collect()
 }
 
-fn foreign_keys(key: &JoinKey, rows: &Batch, collation: &Collation) -> Result<Option<Keys>> {
-    let values = evaluated(key.foreign_expressions(), &Scope::reading(key.foreign_expressions(), rows, collation))?;
+fn foreign_keys(key: &JoinKey, rows: &Batch, operator: &Operator) -> Result<Option<Keys>> {
+    let values = evaluated(key.foreign_expressions(), &Scope::reading(key.foreign_expressions(), rows, operator))?;
     Ok(match key {
         JoinKey::All => None,
         JoinKey::Fields { foreign, .. } => {

@@ -31,7 +31,9 @@ struct Graph {
 pub fn graph_lookup(stage: GraphLookup, operator: Operator, builder: &mut StreamBuilder) -> Result<LazyStep> {
     let foreign = builder.plan(stage.foreign.clone(), None)?;
     Ok(Box::new(move || {
-        let graph = Collected::new(foreign).whole().map(|rows| Arc::new(Graph::new(stage, rows.documents, operator)));
+        let graph = Collected::new(foreign, &operator, "$graphLookup", "the foreign documents")
+            .whole()
+            .map(|rows| Arc::new(Graph::new(stage, rows.documents, operator)));
         Arc::new(move |batch| match &graph {
             Ok(graph) => graph.clone().join(batch),
             Err(error) => Box::new(std::iter::once(Err(error.clone()))),
@@ -65,7 +67,7 @@ impl Graph {
 
     fn starts(&self, batch: &Batch) -> Result<Buckets<u32>> {
         let collation = &self.operator.collation;
-        let values = Scope::reading([&self.stage.start], batch, collation).evaluate(&self.stage.start)?;
+        let values = Scope::reading([&self.stage.start], batch, &self.operator).evaluate(&self.stage.start)?;
         let keys = Keys::at(&values, &[], Reading::Offered);
         check(&keys.parts[0]).map_err(|error| error.at(self.stage.span))?;
         Ok(self.index.find(&keys, batch.len(), collation))

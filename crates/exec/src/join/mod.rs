@@ -8,6 +8,7 @@ mod foreign;
 mod graph;
 mod index;
 mod keys;
+mod spill;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,62 +21,124 @@ use body::{BodyStage, owners_of, with_owners};
 use foreign::{Foreign, Matches};
 pub use graph::graph_lookup;
 
-use crate::eval::{Scope, evaluate_constant};
+use crate::eval::{Scope, constant_evaluator};
 use crate::physical::StreamBuilder;
 use crate::reshape::put;
+use crate::resources::Reservation;
 use crate::row_errors::first_error;
-use crate::stream::{Collected, LazyStep, Operator, Stream};
+use crate::spill::{Shelf, Shelved};
+use crate::stream::{Collected, LazyStep, Operator, Stream, deferred_stream};
 use crate::{filter, tuned};
 
 /// The pairs to aim at in one batch, which bounds the memory of a join that multiplies its rows.
 const MAX_PAIRS: usize = tuned(1 << 16, 8);
 
-struct Join {
+/// What the joins of one `$lookup` share. There is one join, unless the foreign side has been spilled.
+struct Prepared {
     stage: Lookup,
-    /// `None` if it differs between outer documents.
-    foreign: Option<Foreign>,
-    /// What the body's first stage reads of the foreign rows, if that is a filter: most pairs get no further.
-    filtered: Option<Batch>,
     body: Option<Vec<BodyStage>>,
     operator: Operator,
     builder: StreamBuilder,
 }
 
-pub fn lookup(stage: Lookup, operator: Operator, builder: &mut StreamBuilder) -> Result<LazyStep> {
+struct Join {
+    prepared: Arc<Prepared>,
+    /// `None` if it differs between outer documents.
+    foreign: Option<Foreign>,
+    /// What the body's first stage reads of the foreign rows, if that is a filter: most pairs get no further.
+    filtered: Option<Batch>,
+    _reservation: Reservation,
+}
+
+type LazyPrepared = Box<dyn FnOnce() -> Arc<Prepared> + Send>;
+
+/// The foreign side, if it is the same for all outer documents, and the rest.
+fn prepare(stage: Lookup, operator: Operator, builder: &mut StreamBuilder) -> Result<(Option<Stream>, LazyPrepared)> {
     let is_shared = stage.failure.is_none() && !stage.foreign.contains(&|expr| stage.varies(expr));
     let foreign = is_shared.then(|| builder.plan(stage.foreign.clone(), None)).transpose()?;
     let body = if is_shared { body::build(&stage, builder)? } else { None };
     let builder = builder.unmeasured();
+    let start = move || {
+        let body = body.map(|stages| stages.into_iter().map(BodyStage::start).collect());
+        Arc::new(Prepared { stage, body, operator, builder })
+    };
+    Ok((foreign, Box::new(start)))
+}
+
+pub fn lookup(mut input: Stream, stage: Lookup, operator: Operator, builder: &mut StreamBuilder) -> Result<Stream> {
+    let (foreign, prepared) = prepare(stage, operator.clone(), builder)?;
+    Ok(deferred_stream(move || {
+        // What blocks in the input goes first, so that it has the memory to itself.
+        let Some(first) = input.next().transpose()? else { return Ok(input) };
+        let input = Box::new(std::iter::once(Ok(first)).chain(input));
+        let join = match foreign.map(|foreign| Shelf::new(foreign, &operator)) {
+            Some(shelf) if shelf.is_spilled => return operator.metrics.timed(|| spill::join(input, shelf, prepared())),
+            Some(Shelf { batches, error, reservation, .. }) => {
+                let batches = batches.iter().map(Shelved::get).collect::<Result<_>>()?;
+                operator.metrics.timed(|| Join::new(prepared(), Some(Collected { batches, error }), reservation))
+            }
+            None => Join::new(prepared(), None, operator.resources.reserve()),
+        };
+        Ok(operator.expand(input, Box::new(move || Arc::new(move |batch| join.clone().join(batch)))))
+    }))
+}
+
+/// A `$lookup` in the pipeline of another. It cannot spill, since it sees its outer rows a few at a time.
+pub fn lookup_step(stage: Lookup, operator: Operator, builder: &mut StreamBuilder) -> Result<LazyStep> {
+    let (foreign, prepared) = prepare(stage, operator.clone(), builder)?;
     Ok(Box::new(move || {
-        let foreign = foreign.map(Collected::new);
         let foreign =
-            foreign.map(|rows| operator.metrics.timed(|| Foreign::new(rows, &stage.key, &operator.collation)));
-        let filtered = match (&foreign, stage.body.stages.first()) {
+            foreign.map(|rows| Collected::new(rows, &operator, "a $lookup inside another", "its foreign documents"));
+        let mut reservation = operator.resources.reserve();
+        reservation.set(foreign.iter().flat_map(|rows| &rows.batches).map(Batch::bytes).sum());
+        let join = operator.metrics.timed(|| Join::new(prepared(), foreign, reservation));
+        Arc::new(move |batch| join.clone().join(batch))
+    }))
+}
+
+impl Prepared {
+    /// The outer rows with their variables, and their matches.
+    fn probe(&self, batch: &Batch, foreign: Option<&Foreign>) -> Result<(Batch, Option<Matches>)> {
+        let Lookup { variables, key, failure, .. } = &self.stage;
+        failure.clone().map_or(Ok(()), Err)?;
+        let operator = &self.operator;
+        let scope = Scope::reading(variables.iter().map(|(_, value)| value), batch, operator);
+        let mut outer = batch.clone();
+        for (variable, value) in variables {
+            outer = outer.with_metadata(*variable, scope.evaluate(value)?);
+        }
+        let matches = foreign.map(|foreign| foreign.matches(key, &outer, operator)).transpose()?;
+        Ok((outer, matches))
+    }
+}
+
+impl Join {
+    fn new(prepared: Arc<Prepared>, foreign: Option<Collected>, reservation: Reservation) -> Arc<Join> {
+        let foreign = foreign.map(|rows| Foreign::new(rows, &prepared.stage.key, &prepared.operator));
+        let filtered = match (&foreign, prepared.stage.body.stages.first()) {
             (Some(Foreign { rows, .. }), Some(Stage::Match(predicate))) => {
                 Some(rows.with_documents(rows.documents.cut(&predicate.paths())))
             }
             _ => None,
         };
-        let body = body.map(|stages| stages.into_iter().map(BodyStage::start).collect());
-        let join = Arc::new(Join { stage, foreign, filtered, body, operator, builder });
-        Arc::new(move |batch| join.clone().join(batch))
-    }))
-}
+        Arc::new(Join { prepared, foreign, filtered, _reservation: reservation })
+    }
 
-impl Join {
     fn join(self: Arc<Self>, batch: Batch) -> Batches {
-        let (outer, matches) = match self.operator.metrics.timed(|| self.probe(&batch)) {
-            Ok(probed) => probed,
-            Err(error) => {
-                let (row, error) = first_error(&batch, error, |rows| self.probe(rows));
-                let (error, before) =
-                    (error.at(self.stage.span), (row > 0).then(|| self.clone().join(batch.slice(0..row))));
-                return Box::new(before.into_iter().flatten().chain([Err(error)]));
-            }
-        };
+        let (outer, matches) =
+            match self.prepared.operator.metrics.timed(|| self.prepared.probe(&batch, self.foreign.as_ref())) {
+                Ok(probed) => probed,
+                Err(error) => {
+                    let (row, error) =
+                        first_error(&batch, error, |rows| self.prepared.probe(rows, self.foreign.as_ref()));
+                    let (error, before) =
+                        (error.at(self.prepared.stage.span), (row > 0).then(|| self.clone().join(batch.slice(0..row))));
+                    return Box::new(before.into_iter().flatten().chain([Err(error)]));
+                }
+            };
         let mut pending = self.pieces(batch.len(), matches.as_ref());
         pending.reverse();
-        let metrics = self.operator.metrics.clone();
+        let metrics = self.prepared.operator.metrics.clone();
         metrics.measured(std::iter::from_fn(move || {
             loop {
                 let rows = pending.pop()?;
@@ -92,28 +155,15 @@ impl Join {
                         .collect::<Result<Vec<_>>>()
                         .map(|arrays| Column::concat(&arrays)),
                 };
-                let documents = arrays.and_then(|arrays| put(&own.documents, &self.stage.output, &arrays, true));
+                let documents =
+                    arrays.and_then(|arrays| put(&own.documents, &self.prepared.stage.output, &arrays, true));
                 let metadata = own
                     .metadata
                     .into_iter()
-                    .filter(|(variable, _)| self.stage.variables.iter().all(|(own, _)| own != variable));
+                    .filter(|(variable, _)| self.prepared.stage.variables.iter().all(|(own, _)| own != variable));
                 return Some(documents.map(|documents| Batch { documents, metadata: metadata.collect() }));
             }
         }))
-    }
-
-    /// The outer rows with their variables, and their matches.
-    fn probe(&self, batch: &Batch) -> Result<(Batch, Option<Matches>)> {
-        let Lookup { variables, key, failure, .. } = &self.stage;
-        failure.clone().map_or(Ok(()), Err)?;
-        let collation = &self.operator.collation;
-        let scope = Scope::reading(variables.iter().map(|(_, value)| value), batch, collation);
-        let mut outer = batch.clone();
-        for (variable, value) in variables {
-            outer = outer.with_metadata(*variable, scope.evaluate(value)?);
-        }
-        let matches = self.foreign.as_ref().map(|foreign| foreign.matches(key, &outer, collation)).transpose()?;
-        Ok((outer, matches))
     }
 
     /// Runs of outer rows that have a bounded number of pairs.
@@ -132,7 +182,7 @@ impl Join {
 
     /// What running for many outer rows at once takes.
     fn shared<'a>(&'a self, matches: Option<&'a Matches>) -> Option<(&'a Foreign, &'a Matches, &'a [BodyStage])> {
-        Some((self.foreign.as_ref().filter(|foreign| foreign.error.is_none())?, matches?, self.body.as_ref()?))
+        Some((self.foreign.as_ref().filter(|foreign| foreign.error.is_none())?, matches?, self.prepared.body.as_ref()?))
     }
 
     /// The arrays for some outer rows, which are `rows` of those that were probed.
@@ -140,9 +190,11 @@ impl Join {
         let (foreign, matches, mut body) = self.shared(matches)?;
         let (mut owners, mut rows) = foreign.pairs(matches, rows);
         let mut run = || {
-            if let (Some(filtered), Some(Stage::Match(predicate))) = (&self.filtered, self.stage.body.stages.first()) {
+            if let (Some(filtered), Some(Stage::Match(predicate))) =
+                (&self.filtered, self.prepared.stage.body.stages.first())
+            {
                 let pairs = with_owners(filtered.take(&rows), &owners, outer);
-                let kept = aggrow_column::Rows::of(&filter::mask(predicate, &pairs, &self.operator.collation)?);
+                let kept = aggrow_column::Rows::of(&filter::mask(predicate, &pairs, &self.prepared.operator)?);
                 (owners, rows, body) = (kept.pick(&owners), kept.pick(&rows), &body[1..]);
             }
             let mut results = foreign.rows.take(&rows);
@@ -161,27 +213,31 @@ impl Join {
 
     /// The array for one outer row.
     fn alone(&self, outer: &Batch) -> Result<Column> {
-        let (Lookup { key, body, .. }, collation) = (&self.stage, &self.operator.collation);
+        let (Lookup { key, body, .. }, operator) = (&self.prepared.stage, &self.prepared.operator);
         let run = |plan: &Plan, input: Option<Stream>| {
             let defined = outer.metadata.iter().filter(|(variable, _)| *variable >= Variable::FIRST_DEFINED);
             let mut plan = plan.clone();
             bind(
                 &mut plan,
                 defined.map(|(variable, values)| (*variable, values.constant(0))).collect(),
-                evaluate_constant,
-                collation,
+                &constant_evaluator(&operator.resources),
+                &operator.collation,
             )?;
-            self.builder.unmeasured().plan(plan, input).map(Collected::new)
+            self.prepared
+                .builder
+                .unmeasured()
+                .plan(plan, input)
+                .map(|rows| Collected::new(rows, &self.prepared.operator, "$lookup", "the result for one document"))
         };
         let own;
         let foreign = match &self.foreign {
             Some(foreign) => foreign,
             None => {
-                own = Foreign::new(run(&self.stage.foreign, None)?, key, collation);
+                own = Foreign::new(run(&self.prepared.stage.foreign, None)?, key, operator);
                 &own
             }
         };
-        let (_, rows) = foreign.pairs(&foreign.matches(key, outer, collation)?, 0..1);
+        let (_, rows) = foreign.pairs(&foreign.matches(key, outer, operator)?, 0..1);
         let input = Collected { batches: vec![foreign.rows.take(&rows)], error: foreign.error.clone() };
         let items = run(body, Some(input.stream()))?.whole()?.documents;
         Ok(Arrays::column(vec![0, items.len() as u32], items))

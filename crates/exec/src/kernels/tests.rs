@@ -5,7 +5,7 @@ use aggrow_functions::{Function, Signature, expressions};
 use aggrow_value::{Arena, Collation, Constant, Value, text};
 
 use super::KERNELS;
-use crate::eval::{apply, by_definition};
+use crate::eval::{Guard, apply, by_definition};
 
 /// Columns of four rows each.
 const COLUMNS: &str = r#"[
@@ -84,8 +84,8 @@ fn kernels_agree_with_definitions() {
             let mut accepted = 0;
             for (omitted, arguments) in calls(function, &columns) {
                 accepted += usize::from(kernel(function.name, &arguments, Collation::SIMPLE).is_some());
-                let expected = shown(by_definition(function, omitted, &arguments, 4, Collation::SIMPLE));
-                let actual = shown(apply(function, omitted, &arguments, 4, Collation::SIMPLE));
+                let expected = shown(by_definition(function, omitted, &arguments, 4, Collation::SIMPLE, Guard::NONE));
+                let actual = shown(apply(function, omitted, &arguments, 4, Collation::SIMPLE, Guard::NONE));
                 assert_eq!(actual, expected, "{function:?} of {arguments:?}");
             }
             assert!(accepted > 0, "no column here reaches the kernel of {function:?}");

@@ -40,6 +40,7 @@ pub struct Best {
     /// How many candidates there are, and were after the last pruning.
     len: usize,
     kept: usize,
+    candidate_bytes: usize,
     /// Whether the last pruning dropped most of the winners before it, as it does for input in the worst order.
     is_improving: bool,
     heads: Heads,
@@ -104,6 +105,11 @@ impl Best {
         }
     }
 
+    /// The memory that it has, and will need to finish.
+    pub fn bytes(&self) -> usize {
+        24 * self.groups() + 2 * self.candidate_bytes + 2 * size_of::<Entry>() * self.len
+    }
+
     /// No row with a greater head than this can win.
     pub fn highest_bar(&self) -> u64 {
         self.highest_bar
@@ -153,15 +159,28 @@ impl Best {
         }
         let positions = rows.iter().map(|&row| offer.position(row)).collect();
         let (keys, outputs) = (offer.keys.keep(rows), outputs.compacted());
-        self.candidates.push(Candidates { keys, positions, groups: rows.pick(offer.groups), outputs });
-        self.len += rows.len();
+        self.push(Candidates { keys, positions, groups: rows.pick(offer.groups), outputs }, offer.collation);
+    }
+
+    /// Adds candidates from elsewhere, each with how many rows its group wants.
+    pub fn absorb(&mut self, candidates: Candidates, wanted: &[u32], collation: &Collation) {
+        for (&group, &n) in candidates.groups.iter().zip(wanted) {
+            self.capacity =
+                self.capacity + n as usize - std::mem::replace(&mut self.wanted[group as usize], n) as usize;
+        }
+        self.push(candidates, collation);
+    }
+
+    fn push(&mut self, candidates: Candidates, collation: &Collation) {
+        (self.len, self.candidate_bytes) = (self.len + candidates.len(), self.candidate_bytes + candidates.bytes());
+        self.candidates.push(candidates);
         // Where n is huge, a few groups may have most of the rows, and should get their bars long before all are full.
         let is_first_chance = self.groups() == 1 && self.kept < self.capacity && self.len >= self.capacity;
         let patience = if self.is_improving { self.capacity.saturating_mul(8).min(MAX_PATIENCE) } else { 0 };
         if is_first_chance
             || (self.len >= patience && self.len / 2 >= self.capacity.min(8 * self.groups().max(self.kept)))
         {
-            self.prune(offer.collation);
+            self.prune(collation);
         }
     }
 
@@ -207,7 +226,7 @@ impl Best {
         self.highest_bar = self.bars.iter().copied().max().unwrap_or(OPEN);
         self.is_improving = self.kept > 0 && rows.partition_point(|&row| (row as usize) < earlier) < self.kept / 4;
         (self.len, self.kept) = (rows.len(), rows.len());
-        self.candidates.push(all.keep(&rows));
+        self.candidate_bytes = self.candidates.push_mut(all.keep(&rows)).bytes();
     }
 
     pub fn finish(self) -> Finished {

@@ -32,6 +32,10 @@ impl Candidates {
         self.positions.len()
     }
 
+    pub fn bytes(&self) -> usize {
+        self.keys.bytes() + self.outputs.bytes() + 12 * self.len()
+    }
+
     pub fn concat(parts: Vec<Candidates>) -> Candidates {
         let parts = parts.into_iter().map(|part| ((part.keys, part.positions), (part.groups, part.outputs)));
         let ((keys, positions), (groups, outputs)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) = parts.unzip();

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use aggrow_column::{Batch, Builder, Column, Rows};
+use aggrow_column::{Batch, Builder, Column, Objects, Rows};
 use aggrow_functions::{SortBy, SortKey};
 use aggrow_value::{Collation, PathSet, Result};
 
@@ -57,6 +57,25 @@ impl Keys {
             joined.insert(0, (Column::concat(&columns), descending));
         }
         Keys(joined)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|(column, _)| column.bytes()).sum()
+    }
+
+    /// At least one key as one column, whose names tell the directions.
+    pub fn pack(self) -> Column {
+        let len = self.0[0].0.len();
+        Objects::uniform(
+            len,
+            self.0.into_iter().map(|(key, descending)| (if descending { "-" } else { "+" }.into(), key)).collect(),
+        )
+        .into()
+    }
+
+    pub fn unpack(packed: &Column) -> Keys {
+        let Column::Object(keys) = packed else { return Keys::default() };
+        Keys(keys.fields.iter().map(|(name, key)| (key.clone(), &**name == "-")).collect())
     }
 
     #[inline]

@@ -1,7 +1,8 @@
-//! `$setWindowFields`. Its input is sorted, and is cut into chunks of whole partitions, one for each thread to take.
+//! `$setWindowFields`. Its input is sorted, and is cut into chunks, one for each thread to take.
 
 mod calculus;
 mod frames;
+mod pending;
 mod picks;
 mod sequence;
 mod statistics;
@@ -13,8 +14,9 @@ use std::sync::Arc;
 use aggrow_column::{Batch, Column, Kind, Morsel, Morsels, Rows};
 use aggrow_functions::accumulators::Method;
 use aggrow_plan::{FrameUnit, Window, WindowFunction, WindowOutput};
-use aggrow_value::{Code, Collation, Constant, PathSet, Result, Variable, ensure, equal};
+use aggrow_value::{Code, Collation, Result, Variable, ensure};
 use frames::Frames;
+use pending::Pending;
 
 use crate::InOrder;
 use crate::eval::Scope;
@@ -28,8 +30,8 @@ const LARGE_CHUNK: usize = 16;
 type Piece = Box<dyn FnOnce() -> Result<Batch> + Send>;
 
 pub fn window(input: Stream, stage: Window, operator: Operator) -> Stream {
-    let (stage, mut input) = (Arc::new(stage), Some(InOrder::new(input)));
-    let mut pending = Pending::default();
+    let (mut pending, mut input) = (Pending::new(&stage, &operator), Some(InOrder::new(input, &operator.resources)));
+    let stage = Arc::new(stage);
     Box::new(std::iter::from_fn(move || {
         let wave = input.as_mut()?.next_wave(u64::MAX, |batch| {
             let starts = partition_starts(&stage, &batch, &operator.collation).map_err(|error| error.at(stage.span))?;
@@ -37,24 +39,24 @@ pub fn window(input: Stream, stage: Window, operator: Operator) -> Stream {
         });
         let (mut chunks, mut failure) = (Vec::new(), None);
         match wave {
-            None => (chunks, input) = (vec![std::mem::take(&mut pending)], None),
+            None => (chunks, input) = (vec![pending.take()], None),
             Some(wave) => {
-                for arrival in wave {
-                    match arrival {
-                        Ok((batch, starts)) => chunks.extend(pending.add(batch, starts, &operator)),
-                        Err(error) => (failure, input) = (Some(error), None),
-                    }
-                }
+                let mut add = |(batch, starts): (Batch, Vec<u32>)| {
+                    pending.add(batch, &starts).map_err(|error| error.at(stage.span))
+                };
+                failure =
+                    wave.into_iter().try_for_each(|arrival| add(arrival?).map(|chunk| chunks.extend(chunk))).err();
+                input.take_if(|_| failure.is_some());
             }
         }
         let mut morsels = Vec::new();
         for chunk in chunks.into_iter().filter(|chunk| chunk.len > 0) {
             let (stage, own) = (stage.clone(), operator.clone());
             if chunk.len < LARGE_CHUNK * operator.batch_size {
-                let pieces = std::iter::once_with(move || chunk.finish(stage, own)).flatten();
+                let pieces = std::iter::once_with(move || compute(chunk, stage, &own)).flatten();
                 morsels.push(Morsel::new(morsels.len(), pieces.map(|make| make())));
             } else {
-                for make in operator.metrics.timed(|| chunk.finish(stage, own)) {
+                for make in operator.metrics.timed(|| compute(chunk, stage, &own)) {
                     morsels.push(Morsel::lazy(morsels.len(), make));
                 }
             }
@@ -74,83 +76,51 @@ fn partition_starts(stage: &Window, batch: &Batch, collation: &Collation) -> Res
     Ok(keys.changes(collation).set_indices_u32().collect())
 }
 
-/// Rows that are not yet a chunk.
-#[derive(Default)]
-struct Pending {
-    batches: Vec<Batch>,
-    len: usize,
-    /// Where each partition starts.
-    starts: Vec<usize>,
-    last_key: Option<Constant>,
+/// The results of each function, as [`Chunk::output`] gives them.
+type Results = Vec<(Column, Option<Rows>)>;
+
+fn results(batch: &Batch, partitions: &[Range<usize>], stage: &Window, operator: &Operator) -> Result<Results> {
+    let chunk = Chunk { stage, batch, scope: Scope::new(batch, operator), partitions };
+    let result = |output: &WindowOutput| chunk.output(output).map_err(|error| error.at(output.span));
+    stage.outputs.iter().map(|output| operator.resources.check().and_then(|()| result(output))).collect()
 }
 
-impl Pending {
-    /// Adds a batch. If that completes enough partitions, it gives them.
-    fn add(&mut self, batch: Batch, starts: Vec<u32>, operator: &Operator) -> Option<Pending> {
-        let keys = batch.metadata(Variable::KEY);
-        let last_key = Some(keys.constant(batch.len().checked_sub(1)?));
-        let is_same =
-            |last: &Constant| equal(last.get().or_null(), keys.constant(0).get().or_null(), &operator.collation);
-        let goes_on = self.last_key.as_ref().is_some_and(is_same);
-        self.starts.extend(starts[usize::from(goes_on)..].iter().map(|&start| self.len + start as usize));
-        let last = *self.starts.last().expect("the first row starts a partition");
-        if last < operator.batch_size.max(self.len) {
-            (self.len, self.last_key) = (self.len + batch.len(), last_key);
-            self.batches.push(batch);
-            return None;
+/// The output for a chunk. The partitions before one that fails still come out.
+fn compute(mut chunk: pending::Rows, stage: Arc<Window>, operator: &Operator) -> Vec<Piece> {
+    let (partitions, read) = (chunk.partitions(), Batch::concat(std::mem::take(&mut chunk.read)));
+    let (mut wanted, mut failure) = (chunk.margins[0]..chunk.len - chunk.margins[1], None);
+    let outputs = results(&read, &partitions, &stage, operator).unwrap_or_else(|error| {
+        let alone = |rows: &Range<usize>| {
+            results(&read.slice(rows.clone()), std::slice::from_ref(&(0..rows.len())), &stage, operator)
+        };
+        let (first, error) =
+            (0..).zip(&partitions).find_map(|(at, rows)| Some((at, alone(rows).err()?))).unwrap_or((0, error));
+        let before = (first > 0)
+            .then(|| results(&read.slice(0..partitions[first].start), &partitions[..first], &stage, operator).ok())
+            .flatten();
+        (wanted.end, failure) = (before.as_ref().map_or(0, |_| partitions[first].start), Some(error));
+        before.unwrap_or_default()
+    });
+    let (shared, mut pieces, mut end) = (Arc::new((outputs, chunk.reservation)), Vec::<Piece>::new(), 0);
+    for batch in chunk.whole {
+        let start = end;
+        end += batch.len();
+        let (rows, shared, stage) = (start.max(wanted.start)..end.min(wanted.end), shared.clone(), stage.clone());
+        if !rows.is_empty() {
+            pieces.push(Box::new(move || {
+                let values = shared.0.iter().map(|(values, of_row)| match of_row {
+                    Some(of_row) => values.take(&of_row.slice(rows.clone())),
+                    None => values.slice(rows.clone()),
+                });
+                assign(&stage.fields, &batch.get()?.slice(rows.start - start..rows.end - start), values.collect())
+            }));
         }
-        let (cut, rest) = (last - self.len, batch.slice(last - self.len..batch.len()));
-        let mut chunk =
-            std::mem::replace(self, Pending { len: rest.len(), batches: vec![rest], starts: vec![0], last_key });
-        chunk.batches.push(batch.slice(0..cut));
-        chunk.starts.pop();
-        Some(Pending { len: last, ..chunk })
     }
-
-    fn finish(self, stage: Arc<Window>, operator: Operator) -> Vec<Piece> {
-        let batch = Batch::concat(self.batches).without_metadata(Variable::KEY);
-        let ends = self.starts[1..].iter().chain([&self.len]);
-        let partitions: Vec<Range<usize>> = self.starts.iter().zip(ends).map(|(&start, &end)| start..end).collect();
-        compute(batch, partitions, stage, operator)
-    }
+    pieces.extend(failure.map(|error| Box::new(|| Err(error)) as Piece));
+    pieces
 }
 
-/// The output for whole partitions. Those before one that fails still come out.
-fn compute(batch: Batch, partitions: Vec<Range<usize>>, stage: Arc<Window>, operator: Operator) -> Vec<Piece> {
-    let mut paths = PathSet::NONE;
-    stage.collect_paths(&mut paths);
-    let read = batch.with_documents(batch.documents.cut(&paths));
-    let chunk =
-        Chunk { stage: &stage, batch: &read, scope: Scope::new(&read, &operator.collation), partitions: &partitions };
-    let outputs = stage.outputs.iter().map(|output| chunk.output(output).map_err(|error| error.at(output.span)));
-    match outputs.collect::<Result<Vec<_>>>() {
-        Ok(outputs) => {
-            let (len, shared) = (batch.len(), Arc::new((batch, outputs)));
-            let piece = |start: usize| -> Piece {
-                let (rows, shared, stage) =
-                    (start..len.min(start + operator.batch_size), shared.clone(), stage.clone());
-                Box::new(move || {
-                    let (batch, outputs) = &*shared;
-                    let values = outputs.iter().map(|(values, of_row)| match of_row {
-                        Some(of_row) => values.take(&of_row.slice(rows.clone())),
-                        None => values.slice(rows.clone()),
-                    });
-                    assign(&stage.fields, &batch.slice(rows.clone()), values.collect())
-                })
-            };
-            (0..len).step_by(operator.batch_size).map(piece).collect()
-        }
-        Err(error) if partitions.len() == 1 => vec![Box::new(|| Err(error))],
-        Err(_) => {
-            let alone = |rows: Range<usize>| {
-                compute(batch.slice(rows.clone()), vec![0..rows.len(); 1], stage.clone(), operator.clone())
-            };
-            partitions.into_iter().flat_map(alone).collect()
-        }
-    }
-}
-
-/// Whole partitions, each in its order.
+/// Partitions, each in its order.
 struct Chunk<'a> {
     stage: &'a Window,
     batch: &'a Batch,

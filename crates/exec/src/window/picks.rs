@@ -13,9 +13,11 @@ use aggrow_value::{Arena, Code, Collation, Constant, Result, Value, bail, ensure
 use super::Chunk;
 use super::frames::{Frames, Move};
 use super::sequence::take_or_null;
-use crate::eval::MAX_ITEMS;
 use crate::sort::Ordered;
 use crate::sort::keys::Keys;
+
+/// The most array items in the results of one chunk.
+const MAX_ITEMS: usize = 1 << 28;
 
 /// The place of a row that is never picked.
 const NOWHERE: u32 = u32::MAX;

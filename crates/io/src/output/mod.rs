@@ -129,7 +129,7 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(encoder: Encoder) -> io::Result<Writer> {
-        Ok(Writer { spool: encoder.needs_schema().then(Spool::new).transpose()?, encoder })
+        Ok(Writer { spool: encoder.needs_schema().then(|| Spool::new(&encoder.reading)).transpose()?, encoder })
     }
 
     pub fn push(&mut self, encoded: Encoded, out: &mut dyn Write) -> io::Result<()> {

@@ -5,11 +5,19 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
+#[cfg(target_os = "linux")]
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
 use tempfile::NamedTempFile;
+
+#[cfg(target_os = "linux")]
+const OPEN_FILES: &str = "/proc/self/fd";
 
 /// A file beside its target, which takes the target's place on [`Replacement::commit`], and is removed otherwise.
 pub enum Replacement {
     Draft(NamedTempFile, PathBuf),
+    /// A draft that has no name until it is whole, so that not even a killed process leaves it behind.
+    #[cfg(target_os = "linux")]
+    Nameless(File, PathBuf),
     /// A device or a pipe, which can only be written to.
     Direct(File),
 }
@@ -22,23 +30,52 @@ impl Replacement {
         }
         // Following a link replaces the file that it points to, and keeps the link.
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let draft = tempfile::Builder::new().prefix(".aggrow-").make_in(folder, |name| File::create_new(name))?;
-        existing.map_or(Ok(()), |metadata| draft.as_file().set_permissions(metadata.permissions()))?;
-        Ok(Replacement::Draft(draft, target))
+        let draft = Replacement::draft(target)?;
+        existing.map_or(Ok(()), |metadata| draft.file().set_permissions(metadata.permissions()))?;
+        Ok(draft)
+    }
+
+    fn draft(target: PathBuf) -> io::Result<Replacement> {
+        #[cfg(target_os = "linux")]
+        if Path::new(OPEN_FILES).is_dir()
+            && let Ok(file) =
+                open(folder_of(&target), OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o666))
+        {
+            return Ok(Replacement::Nameless(file.into(), target));
+        }
+        Ok(Replacement::Draft(beside(&target, |name| File::create_new(name))?, target))
     }
 
     pub fn file(&self) -> &File {
         match self {
             Replacement::Draft(draft, _) => draft.as_file(),
+            #[cfg(target_os = "linux")]
+            Replacement::Nameless(file, _) => file,
             Replacement::Direct(file) => file,
         }
     }
 
     pub fn commit(self) -> io::Result<()> {
-        let Replacement::Draft(draft, target) = self else { return Ok(()) };
-        draft.persist(target).map(drop).map_err(|refusal| refusal.error)
+        match self {
+            Replacement::Draft(draft, target) => draft.persist(target).map(drop).map_err(|refusal| refusal.error),
+            #[cfg(target_os = "linux")]
+            Replacement::Nameless(file, target) => {
+                let source = format!("{OPEN_FILES}/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
+                let named = beside(&target, |name| Ok(linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?))?;
+                named.persist(target).map_err(|refusal| refusal.error)
+            }
+            Replacement::Direct(_) => Ok(()),
+        }
     }
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes something under a new name in a file's folder.
+fn beside<T>(file: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
+    tempfile::Builder::new().prefix(".aggrow-").make_in(folder_of(file), make)
 }
 
 /// Compresses what is written to a file whose name ends in `.gz` or `.zst`.

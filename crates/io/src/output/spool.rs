@@ -8,6 +8,7 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use super::Encoded;
+use crate::Reading;
 use crate::file::Blob;
 use crate::profile::Profile;
 
@@ -28,16 +29,13 @@ pub struct Spool {
     file: BufWriter<File>,
     pieces: Vec<Piece>,
     profile: Profile,
-}
-
-fn in_temporary_file(cause: io::Error) -> io::Error {
-    io::Error::other(format!("a temporary file in {}: {cause}", std::env::temp_dir().display()))
+    reading: Arc<Reading>,
 }
 
 impl Spool {
-    pub fn new() -> io::Result<Spool> {
-        let file = BufWriter::new(tempfile::tempfile().map_err(in_temporary_file)?);
-        Ok(Spool { file, pieces: vec![Piece::default()], profile: Profile::default() })
+    pub fn new(reading: &Arc<Reading>) -> io::Result<Spool> {
+        let file = BufWriter::new(reading.temporary_file()?);
+        Ok(Spool { file, pieces: vec![Piece::default()], profile: Profile::default(), reading: reading.clone() })
     }
 
     pub fn push(&mut self, Encoded { bytes, rows, profile }: Encoded) -> io::Result<()> {
@@ -48,14 +46,14 @@ impl Spool {
             self.pieces.push(Piece { offset, ..Piece::default() });
         }
         self.profile.merge(profile);
-        self.file.write_all(&bytes).map_err(in_temporary_file)
+        self.file.write_all(&bytes).map_err(|cause| self.reading.in_temporary_file(cause))
     }
 
     pub fn finish(mut self, pool: &ThreadPool) -> io::Result<Spooled<'_>> {
-        let file = self.file.into_inner().map_err(|failure| in_temporary_file(failure.into_error()))?;
+        let file = self.file.into_inner().map_err(|failure| self.reading.in_temporary_file(failure.into_error()))?;
         self.pieces.retain(|piece| piece.rows > 0);
         let blob = Blob::new(file, self.pieces.iter().map(|piece| piece.bytes as u64).sum(), Arc::default());
-        Ok(Spooled { blob, pieces: self.pieces, profile: self.profile, pool })
+        Ok(Spooled { blob, pieces: self.pieces, profile: self.profile, pool, reading: self.reading })
     }
 }
 
@@ -64,13 +62,14 @@ pub struct Spooled<'a> {
     pub pieces: Vec<Piece>,
     pub profile: Profile,
     pool: &'a ThreadPool,
+    reading: Arc<Reading>,
 }
 
 impl Spooled<'_> {
     /// Shows a piece's documents.
     pub fn read<T>(&self, piece: &Piece, visit: impl FnOnce(&mut dyn Iterator<Item = &[u8]>) -> T) -> io::Result<T> {
         let mut bytes = vec![0; piece.bytes];
-        self.blob.reader(piece.offset).read_exact(&mut bytes).map_err(in_temporary_file)?;
+        self.blob.reader(piece.offset).read_exact(&mut bytes).map_err(|cause| self.reading.in_temporary_file(cause))?;
         let mut rest = &bytes[..];
         Ok(visit(&mut std::iter::from_fn(|| rest.split_off(..u32::from_le_bytes(*rest.first_chunk()?) as usize))))
     }

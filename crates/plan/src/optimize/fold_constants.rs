@@ -6,7 +6,7 @@ use aggrow_value::{Arena, Collation, Constant, Result, Value};
 
 use crate::{Call, Evaluator, Expr, Lookup, Origin, Plan, PredicateExt, Stage, Switch, Variable};
 
-pub fn apply(plan: &mut Plan, evaluate: Evaluator, collation: &Collation) -> Result<bool> {
+pub fn apply(plan: &mut Plan, evaluate: Evaluator<'_>, collation: &Collation) -> Result<bool> {
     bind(plan, Vec::new(), evaluate, collation)
 }
 
@@ -14,7 +14,7 @@ pub fn apply(plan: &mut Plan, evaluate: Evaluator, collation: &Collation) -> Res
 pub fn bind(
     plan: &mut Plan,
     known: Vec<(Variable, Constant)>,
-    evaluate: Evaluator,
+    evaluate: Evaluator<'_>,
     collation: &Collation,
 ) -> Result<bool> {
     let mut folder = Folder { evaluate, collation, known, changed: false };
@@ -23,7 +23,7 @@ pub fn bind(
 }
 
 /// Folds one expression.
-pub(crate) fn fold(expr: &mut Expr, evaluate: Evaluator, collation: &Collation) -> Result<()> {
+pub(crate) fn fold(expr: &mut Expr, evaluate: Evaluator<'_>, collation: &Collation) -> Result<()> {
     Folder { evaluate, collation, known: Vec::new(), changed: false }.fold(expr)
 }
 
@@ -33,7 +33,7 @@ fn is_given_null(call: &Call) -> bool {
 }
 
 struct Folder<'a> {
-    evaluate: Evaluator,
+    evaluate: Evaluator<'a>,
     collation: &'a Collation,
     /// The variables that are bound to constants.
     known: Vec<(Variable, Constant)>,

@@ -28,7 +28,7 @@ pub struct Rule {
     /// Whether answers depend on it, so that it cannot be turned off.
     pub is_required: bool,
     /// Rewrites the plan, and tells whether it changed anything.
-    apply: fn(&mut Plan, Evaluator, &Collation) -> Result<bool>,
+    apply: fn(&mut Plan, Evaluator<'_>, &Collation) -> Result<bool>,
 }
 
 macro_rules! rule {
@@ -70,7 +70,7 @@ fn everywhere(plan: &mut Plan, apply: fn(&mut Plan) -> bool) -> bool {
 /// Applies the required rules and those that `is_enabled` accepts. Gives the names of the rules that fired.
 pub fn optimize(
     plan: &mut Plan,
-    evaluate: Evaluator,
+    evaluate: Evaluator<'_>,
     collation: &Collation,
     is_enabled: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<&'static str>> {
@@ -80,7 +80,7 @@ pub fn optimize(
 /// Applies only the chosen rules. The plan has been through the required ones, or they are among them.
 pub fn apply_rules(
     plan: &mut Plan,
-    evaluate: Evaluator,
+    evaluate: Evaluator<'_>,
     collation: &Collation,
     is_chosen: &dyn Fn(&Rule) -> bool,
 ) -> Result<Vec<&'static str>> {

@@ -42,7 +42,7 @@ pub trait Catalog {
 pub struct Settings<'a> {
     /// Refuse what aggrow accepts and MongoDB does not.
     pub strict: bool,
-    pub evaluate: Evaluator,
+    pub evaluate: Evaluator<'a>,
     pub catalog: &'a dyn Catalog,
     /// Paths and weights that replace the text index of the command's collection.
     pub text_index: &'a [(String, u32)],

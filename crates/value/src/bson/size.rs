@@ -12,7 +12,7 @@ pub fn document_size(fields: &[Field<'_>]) -> usize {
     FRAME + fields.iter().map(|&(name, value)| ELEMENT + name.len() + payload_size(value)).sum::<usize>()
 }
 
-fn payload_size(value: Value<'_>) -> usize {
+pub fn payload_size(value: Value<'_>) -> usize {
     match value {
         Value::Missing | Value::MinKey | Value::MaxKey | Value::Undefined | Value::Null => 0,
         Value::Bool(_) => 1,

@@ -1,0 +1,100 @@
+//! Keeps expressions from making more than fits, and from running on once their query has been stopped.
+//!
+//! What is too much for many rows may be fine for fewer, so such a batch is worked on in [pieces]. Only a single
+//! document can fail for its size.
+
+use std::ops::Range;
+
+use aggrow_column::Column;
+use aggrow_value::{Code, Result, Value, ensure};
+
+use crate::{Resources, tuned};
+
+/// What an expression may make for several documents at once.
+const PIECE_BYTES: usize = tuned(32 << 20, 256 << 10);
+
+/// Offsets have 32 bits, and an item counts as at least four bytes.
+const MAX_BYTES: u64 = 8 << 30;
+
+/// A value is copied a few times on its way out.
+const COPIES: usize = 4;
+
+/// Four times what a file may have, which leaves room to wrap its documents.
+const MAX_DEPTH: usize = 1024;
+
+/// After this many pieces of one size, twice that is tried.
+const STREAK: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Guard<'a> {
+    pub resources: Option<&'a Resources>,
+    /// Whether there are several documents, so that fewer could be tried.
+    pub can_split: bool,
+}
+
+impl Guard<'_> {
+    /// For functions that make no more than they are given.
+    pub const NONE: Guard<'static> = Guard { resources: None, can_split: false };
+
+    pub fn admit_bytes(self, bytes: usize, maker: &str) -> Result<()> {
+        let Some(resources) = self.resources else { return Ok(()) };
+        resources.check()?;
+        if bytes <= PIECE_BYTES {
+            return Ok(());
+        }
+        let fits = !self.can_split && bytes as u64 <= MAX_BYTES;
+        ensure!(fits, Code::EXCEEDED_MEMORY_LIMIT, "{maker} would make a value of over {} GiB", MAX_BYTES >> 30);
+        resources.require_copies(COPIES, bytes, maker, "the value that it makes")
+    }
+
+    /// Checks columns that are to be one value for each row.
+    pub fn admit<'c>(self, columns: impl IntoIterator<Item = &'c Column>, maker: &str) -> Result<()> {
+        let mut total = 0;
+        for (bytes, depth) in columns.into_iter().map(Column::extent) {
+            check_depth(depth, maker)?;
+            total += bytes;
+        }
+        self.admit_bytes(total, maker)
+    }
+}
+
+fn check_depth(depth: usize, maker: &str) -> Result<()> {
+    ensure!(depth <= MAX_DEPTH, Code::OVERFLOW, "{maker} would nest a value more than {MAX_DEPTH} levels deep");
+    Ok(())
+}
+
+/// Unlike [`Guard::admit`], this looks inside what is held as BSON, and so takes time for each value.
+pub fn check_nesting(column: &Column, maker: &str) -> Result<()> {
+    fn depth(value: Value<'_>) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(|&item| depth(item)).max().unwrap_or(0),
+            Value::Object(fields) => 1 + fields.iter().map(|&(_, child)| depth(child)).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    column.try_for_each(|value, _| check_depth(depth(value), maker))
+}
+
+/// Works on all rows at once, or else on ranges of them that are small enough. Gives each range with its outcome.
+pub fn pieces<T>(
+    len: usize,
+    mut work: impl FnMut(Range<usize>) -> Result<T>,
+) -> impl Iterator<Item = (Range<usize>, Result<T>)> {
+    let (mut start, mut size, mut streak) = (0, len, 0);
+    std::iter::from_fn(move || {
+        while start < len {
+            let rows = start..len.min(start + size);
+            match work(rows.clone()) {
+                Err(error) if error.code() == Code::EXCEEDED_MEMORY_LIMIT && rows.len() > 1 => {
+                    (size, streak) = (rows.len() / 2, 0);
+                }
+                outcome => {
+                    (start, streak) = (if outcome.is_ok() { rows.end } else { len }, streak + 1);
+                    size = if streak % STREAK == 0 { 2 * size } else { size };
+                    return Some((rows, outcome));
+                }
+            }
+        }
+        None
+    })
+}

@@ -1,0 +1,152 @@
+//! Top-k, for `[{$sort: {score: -1}}, {$limit: 10}]`.
+//!
+//! Each thread keeps its own best k. The worst of those is a cut-off for all threads and for the scan. Where k rows do
+//! not fit in memory, the candidates go through a sort on disk.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use aggrow_column::{Batch, Column, CutOff, Source};
+use aggrow_plan::TopK;
+use aggrow_value::{Collation, PathSet, Result, Variable};
+use rayon::prelude::*;
+
+use super::best::{Best, Offer};
+use super::candidates::Candidates;
+use super::sorter::{Sorter, sorted};
+use super::{arrange, keys_of, packed};
+use crate::group::KeyTable;
+use crate::limit;
+use crate::resources::Reservation;
+use crate::schedule::drain;
+use crate::stream::{Collected, Operator, Stream, deferred, deferred_stream};
+
+pub struct Ranking {
+    top: TopK,
+    pub cut_off: Arc<CutOff>,
+    /// The source to fetch the winners from. The input then has only the sort keys and row ids.
+    pub fetch_from: Option<Arc<dyn Source>>,
+}
+
+struct Thread {
+    best: Best,
+    partitions: KeyTable,
+    reservation: Reservation,
+    sorter: Sorter,
+}
+
+impl Ranking {
+    pub fn new(top: TopK, fetch_from: Option<Arc<dyn Source>>) -> Ranking {
+        let (first, keys) = (&top.sort.by.0[0], top.sort.by.0.len());
+        Ranking { cut_off: Arc::new(CutOff::new(first.path.clone(), first.descending, keys > 1)), top, fetch_from }
+    }
+
+    fn places(&self, len: usize) -> Range<usize> {
+        let [skip, k] = [self.top.skip.min(self.top.k), self.top.k].map(|place| place.min(len as u64) as usize);
+        skip..k
+    }
+
+    fn consume(
+        &self,
+        Thread { best, partitions, .. }: &mut Thread,
+        batch: &Batch,
+        position: u64,
+        collation: &Collation,
+    ) -> Result<()> {
+        let mut keys = keys_of(&self.top.sort, batch, collation)?;
+        // Within a partition its key is the same, so it goes last, and leaves the head to the next one.
+        keys.0.rotate_left(self.top.is_per_key.into());
+        let groups = match keys.0.last().filter(|_| self.top.is_per_key) {
+            Some((key, _)) => partitions.intern(std::slice::from_ref(key), collation).0,
+            None => vec![0; batch.len()],
+        };
+        best.add_groups(partitions.len().max(1) - best.groups(), self.places(usize::MAX).end.max(1));
+        let offer = Offer { keys: &keys, heads: &[], groups: &groups, position, is_reversed: false, collation };
+        let offer = Offer { heads: &best.heads(&offer), ..offer };
+        let rows = best.contenders(&offer, self.cut_off.head());
+        if !rows.is_empty() {
+            let paths = if self.fetch_from.is_some() { &PathSet::NONE } else { &self.top.sort.keep };
+            let outputs =
+                if rows.len() < batch.len() { packed(&batch.take(&rows), paths) } else { packed(batch, paths) };
+            best.add(&offer, &rows, &outputs);
+        }
+        if !self.top.is_per_key {
+            self.cut_off.tighten(best.highest_bar());
+        }
+        Ok(())
+    }
+
+    /// The candidates of some threads, with their keys in the order of the sort.
+    fn candidates<'a>(&self, threads: impl Iterator<Item = &'a mut Thread>) -> Candidates {
+        let mut all = Candidates::concat(
+            threads.flat_map(|thread| std::mem::take(&mut thread.best).finish().candidates).collect(),
+        );
+        if self.top.is_per_key && all.len() > 0 {
+            all.keys.0.rotate_right(1);
+        }
+        all
+    }
+
+    fn spill(&self, thread: &mut Thread, operator: &Operator) -> Result<()> {
+        let all = self.candidates(std::iter::once(&mut *thread));
+        thread.partitions = KeyTable::new(1);
+        thread.reservation.set(0);
+        thread.sorter.push(0, &all.total_order(), &all.outputs, operator)?;
+        thread.sorter.spill(operator)
+    }
+
+    fn winners(&self, mut threads: Vec<Thread>, operator: &Operator) -> Result<Stream> {
+        let places = |len| if self.top.is_per_key { 0..len } else { self.places(len) };
+        if threads.iter().any(|thread| thread.sorter.has_spilled()) {
+            threads.par_iter_mut().try_for_each(|thread| self.spill(thread, operator))?;
+            let all = sorted(threads.into_iter().map(|thread| thread.sorter).collect(), &operator.uncounted())?;
+            let places = places(usize::MAX);
+            return Ok(limit::slice(all, places.start as u64, places.len() as u64, operator.clone()));
+        }
+        let (all, mut reservation) = (self.candidates(threads.iter_mut()), operator.resources.reserve());
+        let (order, outputs) =
+            (arrange(&all.total_order(), all.len(), places(all.len()), &operator.collation), all.outputs);
+        reservation.set(outputs.bytes());
+        let morsels = operator
+            .emit_holding(reservation, order.len(), move |rows| Batch::unpack(&outputs.take(&order.slice(rows))));
+        Ok(deferred(|| Ok(morsels)))
+    }
+
+    fn finish(&self, threads: Vec<Thread>, operator: &Operator) -> Result<Stream> {
+        let Some(source) = &self.fetch_from else { return self.winners(threads, operator) };
+        let winners =
+            Collected::new(self.winners(threads, &operator.uncounted())?, operator, "$sort", "its winners").whole()?;
+        let documents =
+            if winners.is_empty() { winners.documents } else { fetch(&**source, &winners, &self.top.sort.keep)? };
+        let morsels = operator.emit(documents.len(), move |rows| Batch::new(documents.slice(rows)));
+        Ok(deferred(|| Ok(morsels)))
+    }
+}
+
+pub fn top_k(input: Stream, ranking: Ranking, operator: Operator) -> Stream {
+    deferred_stream(move || {
+        let new = || Thread {
+            best: Best::default(),
+            partitions: KeyTable::new(1),
+            reservation: operator.resources.reserve(),
+            sorter: Sorter::new(&operator),
+        };
+        let threads = drain(input, &operator.resources, new, |thread, batch, position| {
+            operator.metrics.timed(|| {
+                ranking.consume(thread, &batch, position, &operator.collation)?;
+                let overflows = thread.reservation.overflows_at(thread.best.bytes() + thread.partitions.bytes());
+                if overflows { ranking.spill(thread, &operator) } else { Ok(()) }
+            })
+        })?;
+        operator.metrics.timed(|| ranking.finish(threads, &operator))
+    })
+}
+
+/// The documents with a batch's row ids, in the batch's order.
+fn fetch(source: &dyn Source, batch: &Batch, paths: &PathSet) -> Result<Column> {
+    let Column::Long(ids) = batch.metadata(Variable::ROW_ID) else { unreachable!("the scan was asked for row ids") };
+    let mut rising: Vec<u64> = ids.values().iter().map(|&id| id as u64).collect();
+    rising.sort_unstable();
+    let places = ids.values().iter().map(|&id| rising.partition_point(|&other| other < id as u64) as u32);
+    Ok(source.fetch(&rising, paths)?.take(&places.collect()))
+}

@@ -1,0 +1,110 @@
+//! What must hold of any bytes that a parser is given, besides that nothing panics.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use aggrow::{Catalog, Engine, Format, InputFormat, Pipeline, ReadOptions};
+use aggrow_value::{Arena, Type, bson};
+
+pub const DOCUMENTS: &str = r#"[
+    {_id: 1, a: 7, b: {c: 1.5, d: [1, 'x', {c: null}]}, s: 'é "q" \n', t: ISODate('2024-02-29T23:59:59.123Z')},
+    {_id: ObjectId('65a1b2c3d4e5f60718293a4b'), b: [{c: Long(2)}, []], a: Decimal128('-1.50'), r: /a[b/]/i, u: true},
+    {_id: 3, a: 'more than twelve bytes', b: {d: [], c: NaN}, x: BinData(0, 'AAEC'), k: MinKey(), v: Timestamp(4, 2)},
+    {_id: 4, a: 1, a: 2, b: null}
+]"#;
+
+const SOME_PATHS: &str = "[{$project: {a: 1, 'b.c': 1, s: 1}}]";
+const TIMED_OUT: i32 = 50;
+
+fn engine(batch_size: usize) -> Engine {
+    let engine = Engine::new().threads(NonZeroUsize::MIN).batch_size(NonZeroUsize::new(batch_size).unwrap());
+    engine.memory_limit(32 << 20)
+}
+
+fn run(engine: &Engine, pipeline: &str, catalog: &Catalog, format: Format) -> aggrow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    engine.prepare(&Pipeline::from_text(pipeline), catalog)?.run()?.write(format, &mut bytes).map(|()| bytes)
+}
+
+/// The result of a pipeline on a file. A format that is given is not detected.
+pub fn query(
+    bytes: &[u8],
+    from: Option<InputFormat>,
+    pipeline: &str,
+    batch_size: usize,
+    to: Format,
+) -> aggrow::Result<Vec<u8>> {
+    let (folder, mut catalog, mut options) = (tempfile::tempdir().unwrap(), Catalog::new(), ReadOptions::default());
+    std::fs::write(folder.path().join("input"), bytes).unwrap();
+    options.format = from;
+    catalog.set_read_options(&options)?;
+    catalog.add_input(folder.path().join("input"))?;
+    run(&engine(batch_size), pipeline, &catalog, to)
+}
+
+/// A file that can be read gives valid documents, and the same ones in small pieces and along a few paths.
+fn file(bytes: &[u8], format: Option<InputFormat>) -> Option<Vec<u8>> {
+    let narrow = query(bytes, format, SOME_PATHS, 1, Format::Bson);
+    let whole = query(bytes, format, "[]", 500, Format::Bson).ok()?;
+    let mut rest = &whole[..];
+    while let Some(&length) = rest.first_chunk() {
+        let document = rest.split_off(..u32::from_le_bytes(length) as usize).unwrap();
+        bson::check(Type::Object, document, 0).unwrap();
+        bson::decode(Type::Object, document, &Arena::new()).unwrap();
+    }
+    let expected = query(&whole, Some(InputFormat::Bson), SOME_PATHS, 500, Format::Bson).unwrap();
+    assert!(narrow.unwrap() == expected, "the paths differ from those of the whole documents");
+    Some(whole)
+}
+
+pub fn pipeline(bytes: &[u8]) {
+    let Ok(text) = str::from_utf8(bytes) else { return };
+    let (folder, mut catalog) = (tempfile::tempdir().unwrap(), Catalog::new());
+    std::fs::write(folder.path().join("c.json"), DOCUMENTS).unwrap();
+    catalog.add_input(folder.path().join("c.json")).unwrap();
+    let engine = engine(3).timeout(Duration::from_millis(200));
+    let outcome = engine.prepare(&Pipeline::from_text(text), &catalog).and_then(|query| {
+        assert!(!query.explain().is_empty());
+        query.run()?.write(Format::Shell, std::io::sink())
+    });
+    if let Some(error) = outcome.err().filter(|error| error.code() != TIMED_OUT) {
+        assert!(!error.to_string().contains(|character: char| character.is_control() && character != '\n'));
+    }
+}
+
+/// The first document makes the reader take the wider syntax. No escape sequence reaches a terminal.
+pub fn shell(bytes: &[u8]) {
+    let printout = [b"{shell: true}\n", bytes].concat();
+    let Some(documents) = file(&printout, Some(InputFormat::Json)) else { return };
+    let printed = query(&documents, Some(InputFormat::Bson), "[]", 500, Format::Shell).unwrap();
+    assert!(!printed.contains(&0x1B));
+}
+
+pub fn json(bytes: &[u8]) {
+    file(bytes, Some(InputFormat::Json));
+}
+
+/// Documents also come back whole from the stored layout.
+pub fn bson(bytes: &[u8]) {
+    let Some(documents) = file(bytes, Some(InputFormat::Bson)) else { return };
+    let stored = query(&documents, Some(InputFormat::Bson), "[]", 500, Format::Parquet).unwrap();
+    assert!(query(&stored, None, "[]", 2, Format::Bson).unwrap() == documents, "the stored documents differ");
+}
+
+pub fn archive(bytes: &[u8]) {
+    file(bytes, None);
+}
+
+pub fn csv(bytes: &[u8]) {
+    file(bytes, Some(InputFormat::Csv));
+}
+
+/// Parquet or Arrow. Damage can make columns disagree, so a scan of some need not match one of all.
+pub fn layout(bytes: &[u8]) {
+    let format = Some(if bytes.starts_with(b"PAR1") { InputFormat::Parquet } else { InputFormat::Arrow });
+    for pipeline in ["[]", SOME_PATHS, "[{$match: {_id: {$gt: 1}}}, {$sort: {a: -1}}, {$limit: 2}]"] {
+        if let Ok(documents) = query(bytes, format, pipeline, 3, Format::Bson) {
+            assert!(query(&documents, Some(InputFormat::Bson), "[]", 500, Format::Bson).is_ok());
+        }
+    }
+}
