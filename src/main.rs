@@ -32,6 +32,11 @@ static PANIC: Mutex<String> = Mutex::new(String::new());
 
 fn main() -> ExitCode {
     let Arguments { command, error_format } = Arguments::parse();
+    // SAFETY: ignoring a signal runs no code. A file that outgrows its quota then gives an error, as a full disk does.
+    #[cfg(unix)]
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN)
+    };
     std::panic::set_hook(Box::new(|panic| {
         *PANIC.lock().unwrap_or_else(PoisonError::into_inner) = format!("{panic}\n{}", Backtrace::capture());
     }));

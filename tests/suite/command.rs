@@ -147,3 +147,35 @@ fn a_pipe_is_not_read_twice() {
     let (status, _, errors) = aggrow(&["run", "db.c.aggregate([{$unionWith: 'c'}])", "-"], "");
     assert!(status == 1 && errors.contains("only once"), "{errors}");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_cannot_grow_is_an_error_and_keeps_what_it_had() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, limited) = (folder.path().join("out.bson"), r#"ulimit -f 8; exec "$@""#);
+    fs::write(&file, "before").unwrap();
+    for (flags, named) in [(&[][..], "out.bson"), (&["--memory-limit", "0"], "a temporary file")] {
+        let mut command = Command::new("sh");
+        command.args(["-c", limited, "sh", env!("CARGO_BIN_EXE_aggrow"), "run", "[{$sort: {year: 1}}]"]).args(flags);
+        let output = command.arg(repository("datasets/movies.jsonl")).arg("-o").arg(&file).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert!(String::from_utf8(output.stderr).unwrap().contains(named));
+        assert_eq!(fs::read_to_string(&file).unwrap(), "before");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_killed_run_leaves_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, out) = (folder.path().to_str().unwrap(), folder.path().join("out.bson"));
+    let sort = ["run", "[{$sort: {a: 1}}]", "-", "--batch-size", "64", "--memory-limit", "0"];
+    let mut child = spawn(&[&sort[..], &["--temp-dir", path, "-o", out.to_str().unwrap()]].concat());
+    // A pipe holds less than this, so most of it has been read and spilled once it is written.
+    child.stdin.as_mut().unwrap().write_all("{\"a\": 1}\n".repeat(40_000).as_bytes()).unwrap();
+    let open = fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap().flatten();
+    let in_folder = open.filter(|entry| fs::read_link(entry.path()).is_ok_and(|file| file.starts_with(path))).count();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(in_folder >= 2);
+    assert_eq!(fs::read_dir(path).unwrap().count(), 0);
+}

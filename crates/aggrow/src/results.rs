@@ -103,7 +103,7 @@ impl Results {
         let mut out =
             Compressor::new(path, BufWriter::new(replacement.file())).map_err(|cause| failed(path, &cause))?;
         self.style.is_stored = true;
-        self.write(format, out.writer())?;
+        self.write(format, Named(out.writer(), path))?;
         out.finish().and_then(|()| replacement.commit()).map_err(|cause| failed(path, &cause))
     }
 
@@ -193,6 +193,23 @@ impl Results {
     }
 }
 
+fn in_file(path: &Path, cause: &io::Error) -> io::Error {
+    io::Error::new(cause.kind(), printable(&format!("{}: {cause}", path.display())))
+}
+
 fn failed(path: &Path, cause: &io::Error) -> Error {
-    Error::from_output(io::Error::new(cause.kind(), printable(&format!("{}: {cause}", path.display()))))
+    Error::from_output(in_file(path, cause))
+}
+
+/// A writer whose errors name its file.
+struct Named<'a, W>(W, &'a Path);
+
+impl<W: Write> Write for Named<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(|cause| in_file(self.1, &cause))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().map_err(|cause| in_file(self.1, &cause))
+    }
 }

@@ -164,8 +164,16 @@ impl Builder {
         let payload = &bytes[..len];
         if kind == Type::Array {
             depth.map_or(Ok(()), bson::check_depth)?;
-            let items = self.begin_array();
-            for element in Elements::of(payload)? {
+            Elements::of(payload)?;
+            let (items, mut at) = (self.begin_array(), 4);
+            // Short arrays of short strings are the most common by far.
+            while let Some(&[2, 1..=u8::MAX, 0, size @ 1..=u8::MAX, 0, 0, 0]) = payload[at..].first_chunk()
+                && let [0, _, ..] = payload.get(at + 6 + size as usize..).unwrap_or_default()
+                && items.push_ascii(&bytes[at + 7..], size as usize - 1)
+            {
+                at += 7 + size as usize;
+            }
+            for element in Elements::within(&payload[at..len - 1]) {
                 let element = element?;
                 let rest = &bytes[element.payload.as_ptr().addr() - bytes.as_ptr().addr()..];
                 items.push_bson_from(element.kind, rest, element.payload.len(), depth.map(|depth| depth + 1))?;

@@ -4,6 +4,7 @@
 //! order, so one vector compare usually finds the header's end, checks it, and says where its value goes.
 
 use aggrow_value::Type;
+use aggrow_value::bson::payload_length;
 use hashbrown::HashMap;
 use wide::u8x16;
 
@@ -39,6 +40,8 @@ struct Known {
     header: Header,
     is_first: bool,
     next: u32,
+    /// In BSON, the value's size is the first, plus its own first four bytes under the second as a mask.
+    size: [u32; 2],
 }
 
 pub struct Headers {
@@ -59,10 +62,22 @@ fn halves(window: &[u8; WINDOW]) -> [u8x16; 2] {
     [0, 1].map(|half| u8x16::from_array(window.as_chunks().0[half]))
 }
 
+#[inline(always)]
+fn slot_of(window: &[u8; WINDOW]) -> usize {
+    let start = u64::from_le_bytes(window.as_chunks().0[0]) << 24;
+    (start.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize
+}
+
 impl Known {
     fn new(bytes: &[u8], header: Header, is_first: bool) -> Known {
         let mask = if (1..=WINDOW).contains(&bytes.len()) { (1 << bytes.len()) - 1 } else { 1 << WINDOW };
-        Known { bytes: halves(&window(bytes)), mask, header, is_first, next: Headers::START }
+        let size = match [0, 1].map(|length| payload_length(header.kind, &[length, 0, 0, 0])) {
+            // No document has room for this, which leaves the field to the general way.
+            _ if header.kind == Type::Regex => [u32::MAX, 0],
+            [Some(least), Some(more)] => [least as u32, if more > least { u32::MAX } else { 0 }],
+            _ => [u32::MAX, 0],
+        };
+        Known { bytes: halves(&window(bytes)), mask, header, is_first, next: Headers::START, size }
     }
 
     #[inline(always)]
@@ -95,6 +110,34 @@ impl Headers {
         }
     }
 
+    /// Moves past the BSON fields before `end` that are not needed, and past the header of one that is, which it gives
+    /// with the size of its value. `None` at the end, or before a field that is not guessed at once or does not fit.
+    #[inline(always)]
+    pub fn next_needed(&self, previous: &mut u32, bytes: &[u8], at: &mut usize, end: usize) -> Option<(Header, usize)> {
+        let mut next = self.known.get(*previous as usize)?.next;
+        while *at < end {
+            let ahead: &[u8; 2 * WINDOW + 4] = bytes.get(*at..)?.first_chunk()?;
+            let (window, mut known) = (ahead.first_chunk()?, self.known.get(next as usize)?);
+            if !known.starts(window) {
+                // A first guess that is still open is left to `guess`, which fills it.
+                next = (next != Headers::START).then_some(u32::from(self.by_start[slot_of(window)]))?;
+                known = self.known.get(next as usize).filter(|known| known.starts(window))?;
+            }
+            let len = known.header.len as usize % (2 * WINDOW);
+            let length = u32::from_le_bytes(*ahead[len..].first_chunk()?) & known.size[1];
+            let size = u64::from(known.size[0]) + u64::from(length);
+            if (*at + len) as u64 + size > end as u64 {
+                return None;
+            }
+            (*previous, *at, next) = (next, *at + len, known.next);
+            if known.header.target != Target::Unneeded {
+                return Some((known.header, size as usize));
+            }
+            *at += size as usize;
+        }
+        None
+    }
+
     #[inline(always)]
     pub fn get(&self, number: u32) -> &Header {
         &self.known[number as usize].header
@@ -106,8 +149,7 @@ impl Headers {
         let fits = |&number: &u32| {
             self.known.get(number as usize).is_some_and(|known| known.starts(&window) && known.is_first == is_first)
         };
-        let start = u64::from_le_bytes(window.as_chunks().0[0]) << 24;
-        let slot = (start.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize;
+        let slot = slot_of(&window);
         let others = || [self.known[previous as usize].next].into_iter().chain(2..TRIED).find(fits);
         let number = Some(u32::from(self.by_start[slot])).filter(fits).or_else(others)?;
         self.by_start[slot] = number as u16;

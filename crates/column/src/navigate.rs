@@ -1,6 +1,7 @@
 //! Looking inside columns of objects.
 
 use aggrow_value::{Constant, Name, PathSet, Result, Type, Value};
+use arrow::array::{ByteView, MAX_INLINE_VIEW_LEN};
 
 use crate::column::CHECKED;
 use crate::{Builder, Column, Kind, ObjectBuilder, Objects};
@@ -13,10 +14,15 @@ impl Column {
             Column::Object(objects) => objects.filter_map(|name, child| Some(child.cut(paths.get(name)?))).into(),
             Column::Document(documents) => {
                 let mut builder = Builder::new(paths);
-                documents
-                    .iter()
-                    .flatten()
-                    .for_each(|bytes| builder.push_bson(Type::Object, bytes, None).expect(CHECKED));
+                for (row, &view) in documents.views().iter().enumerate() {
+                    // What follows a document in its buffer lets it be read in whole vectors.
+                    let ByteView { length, buffer_index, offset, .. } = view.into();
+                    let bytes = match length {
+                        ..=MAX_INLINE_VIEW_LEN => documents.value(row),
+                        _ => &documents.data_buffers()[buffer_index as usize][offset as usize..],
+                    };
+                    builder.push_bson_from(Type::Object, bytes, length as usize, None).expect(CHECKED);
+                }
                 builder.finish()
             }
             Column::Array(arrays) => arrays.with_items(arrays.items.cut(paths)),

@@ -24,6 +24,8 @@ pub struct ObjectBuilder {
     shapes: HashMap<Vec<u32>, u32>,
     /// Each row's shape, up to the last change of shape.
     ids: Vec<u32>,
+    /// Some short shapes, each as a byte for every field, with their ids.
+    recent: [(u64, u32); 16],
     pub headers: Headers,
 }
 
@@ -83,8 +85,14 @@ impl ObjectBuilder {
 
     fn change_shape(&mut self) {
         self.ids.resize(self.len, self.previous_id);
-        let next = self.shapes.len() as u32;
-        self.previous_id = *self.shapes.entry_ref(&self.current[..]).or_insert(next);
+        let is_short = self.current.len() < 8 && self.names.len() <= 256;
+        let key = self.current.iter().fold(1u64, |key, &field| key << 8 | u64::from(field));
+        let recent = &mut self.recent[(key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 60) as usize];
+        if !is_short || recent.0 != key {
+            let next = self.shapes.len() as u32;
+            *recent = (if is_short { key } else { 0 }, *self.shapes.entry_ref(&self.current[..]).or_insert(next));
+        }
+        self.previous_id = recent.1;
         std::mem::swap(&mut self.current, &mut self.previous);
     }
 
@@ -92,15 +100,17 @@ impl ObjectBuilder {
     pub fn push_bson(&mut self, bytes: &[u8], len: usize, depth: Option<usize>) -> Result<()> {
         Elements::of(&bytes[..len])?;
         let (mut at, end, mut previous) = (4, len - 1, Headers::START);
-        while at < end {
-            previous = match self.headers.guess(previous, &bytes[at..]) {
-                Some(number) => number,
-                None => self.learn_bson(previous, &bytes[at..end])?,
+        loop {
+            let (header, size) = match self.headers.next_needed(&mut previous, bytes, &mut at, end) {
+                Some(field) => field,
+                None if at >= end => break,
+                None => {
+                    let (number, size) = self.unguessed(previous, &bytes[at..], end - at)?;
+                    let header = *self.headers.get(number);
+                    (previous, at) = (number, at + header.len as usize);
+                    (header, size)
+                }
             };
-            let header = *self.headers.get(previous);
-            at += header.len as usize;
-            let size = bytes.get(at..end).and_then(|rest| bson::payload_length(header.kind, rest));
-            let size = size.filter(|&size| size <= end - at).ok_or_else(bson::overrun)?;
             if let Some(child) = self.builder(header.target) {
                 child.push_bson_from(header.kind, &bytes[at..], size, depth.map(|depth| depth + 1))?;
             }
@@ -108,6 +118,19 @@ impl ObjectBuilder {
         }
         self.end();
         Ok(())
+    }
+
+    /// The number of the header that the bytes start with, and the size of its value. Both must fit in `room`.
+    #[inline(never)]
+    fn unguessed(&mut self, previous: u32, bytes: &[u8], room: usize) -> Result<(u32, usize)> {
+        let number = match self.headers.guess(previous, bytes) {
+            Some(number) => number,
+            None => self.learn_bson(previous, &bytes[..room])?,
+        };
+        let header = self.headers.get(number);
+        let rest = bytes.get(header.len as usize..room).ok_or_else(bson::overrun)?;
+        let size = bson::payload_length(header.kind, rest).filter(|&size| size <= rest.len());
+        Ok((number, size.ok_or_else(bson::overrun)?))
     }
 
     #[cold]

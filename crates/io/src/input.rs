@@ -88,7 +88,7 @@ pub struct Opened {
 
 impl Opened {
     fn new(content: Content) -> io::Result<Opened> {
-        let mut sample = Vec::new();
+        let mut sample = Vec::with_capacity(SAMPLE_BYTES as usize);
         let content = match content {
             Content::Seekable(blob) => {
                 blob.reader(0).take(SAMPLE_BYTES).read_to_end(&mut sample).map(|_| Content::Seekable(blob))?

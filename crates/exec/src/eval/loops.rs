@@ -2,7 +2,7 @@
 
 use aggrow_column::{Arrays, Column, Kind, Rows};
 use aggrow_plan::{Expr, Loop, LoopKind, Variable};
-use aggrow_value::{Arena, Constant, Result, Value, bail, codes, ensure};
+use aggrow_value::{Arena, Code, Constant, Result, Value, bail, codes, ensure};
 use arrow::buffer::{BooleanBuffer, MutableBuffer};
 use arrow::util::bit_util::set_bit;
 
@@ -17,6 +17,9 @@ codes! {
 
 /// `$reduce` looks this often at how deep its value has become.
 const NESTING_INTERVAL: usize = 256;
+
+/// A value that doubles in each step would soon fill any memory.
+const MAX_REDUCED_BYTES: usize = 256 << 20;
 
 pub fn evaluate(each: &Loop, scope: &Scope<'_>) -> Result<Column> {
     let input = scope.compute(&each.input)?;
@@ -122,6 +125,13 @@ fn reduce(each: &Loop, initial: &Expr, value: Variable, arrays: &Arrays, scope: 
         let mut inner = items_at(each, arrays, scope, &rows, index);
         inner.bind(value, running);
         running = inner.compute(&each.body)?;
+        let fits = running.extent().0 <= MAX_REDUCED_BYTES;
+        ensure!(
+            fits,
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "$reduce would make a value of over {} MiB",
+            MAX_REDUCED_BYTES >> 20
+        );
         if index % NESTING_INTERVAL == NESTING_INTERVAL - 1 {
             check_nesting(&running, each.kind.name())?;
         }
