@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(init: aggrow_fuzz::allow_caught_panics(), |bytes| aggrow_fuzz::checks::archive(bytes));
+libfuzzer_sys::fuzz_target!(init: aggrow_fuzz::start("archive"), |bytes| aggrow_fuzz::checks::archive(bytes));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(init: aggrow_fuzz::allow_caught_panics(), |bytes| aggrow_fuzz::checks::json(bytes));
+libfuzzer_sys::fuzz_target!(init: aggrow_fuzz::start("json"), |bytes| aggrow_fuzz::checks::json(bytes));
