@@ -110,6 +110,42 @@ impl Headers {
         }
     }
 
+    /// The header that the window starts with, if it is the expected one or the second guess. A first guess that is
+    /// still open is left to [`Headers::guess`], which fills it.
+    #[inline(always)]
+    fn at_once(&self, next: &mut u32, window: &[u8; WINDOW]) -> Option<&Known> {
+        let known = self.known.get(*next as usize)?;
+        if known.starts(window) {
+            return Some(known);
+        }
+        *next = (*next != Headers::START).then_some(u32::from(self.by_start[slot_of(window)]))?;
+        self.known.get(*next as usize).filter(|known| known.starts(window))
+    }
+
+    /// Moves past the text of fields that are not needed, for as long as `skip` finds where their values end. Then it
+    /// moves past one more header, and gives its target; or `None` before one that is not guessed at once.
+    #[inline(always)]
+    pub fn next_in_text(
+        &self,
+        previous: &mut u32,
+        bytes: &[u8],
+        at: &mut usize,
+        skip: impl Fn(usize) -> Option<usize>,
+    ) -> Option<Target> {
+        let mut next = self.known.get(*previous as usize)?.next;
+        loop {
+            let known = self.at_once(&mut next, bytes.get(*at..)?.first_chunk()?)?;
+            if known.is_first != (*previous == Headers::START) {
+                return None;
+            }
+            (*previous, *at, next) = (next, *at + known.header.len as usize, known.next);
+            match (known.header.target == Target::Unneeded).then(|| skip(*at)).flatten() {
+                Some(end) => *at = end,
+                None => return Some(known.header.target),
+            }
+        }
+    }
+
     /// Moves past the BSON fields before `end` that are not needed, and past the header of one that is, which it gives
     /// with the size of its value. `None` at the end, or before a field that is not guessed at once or does not fit.
     #[inline(always)]
@@ -117,12 +153,7 @@ impl Headers {
         let mut next = self.known.get(*previous as usize)?.next;
         while *at < end {
             let ahead: &[u8; 2 * WINDOW + 4] = bytes.get(*at..)?.first_chunk()?;
-            let (window, mut known) = (ahead.first_chunk()?, self.known.get(next as usize)?);
-            if !known.starts(window) {
-                // A first guess that is still open is left to `guess`, which fills it.
-                next = (next != Headers::START).then_some(u32::from(self.by_start[slot_of(window)]))?;
-                known = self.known.get(next as usize).filter(|known| known.starts(window))?;
-            }
+            let known = self.at_once(&mut next, ahead.first_chunk()?)?;
             let len = known.header.len as usize % (2 * WINDOW);
             let length = u32::from_le_bytes(*ahead[len..].first_chunk()?) & known.size[1];
             let size = u64::from(known.size[0]) + u64::from(length);

@@ -2,6 +2,7 @@
 //!
 //! A shell's printout is the same in a wider syntax. It is read by a slower parser, from where JSON first fails.
 
+mod plain;
 mod scanner;
 mod shell;
 mod shred;

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use aggrow_value::{Arena, Code, Error, Result, Value, bson, error, text};
+use aggrow_value::{Arena, Code, Error, MAX_DEPTH, Result, Value, bson, error, text};
 use wide::u8x16;
 
+use super::plain::{plain_end, specials};
 use crate::chunks::Chunk;
 
 const POWERS_OF_TEN: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
@@ -156,9 +157,7 @@ impl<'a> Scanner<'a> {
     fn special(&self, mut at: usize) -> usize {
         loop {
             let lane = u8x16::from_array(*self.bytes[at..].first_chunk().expect("the chunk is padded"));
-            let is_control = lane.min(u8x16::splat(0x1F)).simd_eq(lane);
-            let found =
-                (lane.simd_eq(u8x16::splat(b'"')) | lane.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask();
+            let found = specials(lane);
             if found != 0 {
                 return at + found.trailing_zeros() as usize;
             }
@@ -275,7 +274,10 @@ impl<'a> Scanner<'a> {
             if close == b'}' {
                 self.name()?;
             }
-            self.skip(depth + 1)?;
+            match plain_end(self.bytes, self.at).filter(|_| depth + 1 < MAX_DEPTH) {
+                Some(end) => self.at = end,
+                None => self.skip(depth + 1)?,
+            }
             more = self.more(close)?;
         }
         Ok(())

@@ -2,8 +2,9 @@
 //! rest is skipped.
 
 use aggrow_column::{Builder, Headers, ObjectBuilder, Target};
-use aggrow_value::{Result, Type, Value, bson};
+use aggrow_value::{MAX_DEPTH, Result, Type, Value, bson};
 
+use super::plain::plain_end;
 use super::scanner::{Scanner, invalid};
 use crate::bson::put_id_first;
 
@@ -28,20 +29,31 @@ impl Scanner<'_> {
         bson::check_depth(depth)?;
         let mut previous = Headers::START;
         loop {
-            previous = match object.headers.guess(previous, &self.bytes[self.at..]) {
-                Some(number) => number,
-                None => self.learn(object, previous)?,
+            let (bytes, mut at) = (self.bytes, self.at);
+            let skip = |at| plain_end(bytes, at).filter(|_| depth + 1 < MAX_DEPTH);
+            let guessed = object.headers.next_in_text(&mut previous, bytes, &mut at, skip);
+            self.at = at;
+            let target = match guessed {
+                Some(target) => target,
+                None => {
+                    previous = self.unguessed(object, previous)?;
+                    self.at += object.headers.get(previous).len as usize;
+                    object.headers.get(previous).target
+                }
             };
-            let header = *object.headers.get(previous);
-            self.at += header.len as usize;
-            match object.builder(header.target) {
+            match object.builder(target) {
                 Some(child) => self.shred(child, depth + 1)?,
-                None if header.target == Target::End => break,
+                None if target == Target::End => break,
                 None => self.skip(depth + 1)?,
             }
         }
         object.end();
         Ok(())
+    }
+
+    #[inline(never)]
+    fn unguessed(&mut self, object: &mut ObjectBuilder, previous: u32) -> Result<u32> {
+        object.headers.guess(previous, &self.bytes[self.at..]).map_or_else(|| self.learn(object, previous), Ok)
     }
 
     /// Parses what lies before the object's next value or its end, and stays before it.
