@@ -10,9 +10,8 @@ use aggrow_compare::report::{DEBUG_BUILD, Entry, Report};
 use aggrow_compare::{Outcome, Server, Subject, Trouble};
 use tempfile::TempDir;
 
-use crate::arguments::{CompareArguments, OutputFormat};
+use crate::arguments::CompareArguments;
 use crate::failure::Failure;
-use crate::output::format_of;
 use crate::terminal::label;
 
 /// The exit status of a process that SIGINT ended.
@@ -167,10 +166,8 @@ impl CompareArguments {
         };
         let (outcome, answer) = subject.against_server(server, self.runs)?;
         if let Some(record) = self.record_of(path) {
-            let format = match format_of(&record) {
-                Some(OutputFormat::Bson) => Format::Bson,
-                Some(OutputFormat::Parquet) => Format::Parquet,
-                Some(OutputFormat::Arrow) => Format::Arrow,
+            let format = match Format::of_path(&record) {
+                Some(lossless @ (Format::Bson | Format::Parquet | Format::Arrow)) => lossless,
                 _ => Format::Canonical,
             };
             self.record.iter().filter(|_| self.is_suite()).try_for_each(fs::create_dir_all).map_err(Trouble::from)?;

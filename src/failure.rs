@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use crate::arguments::ErrorFormat;
 use crate::terminal::label;
@@ -11,6 +11,10 @@ const INTERNAL_ERROR: i32 = 1;
 const BAD_VALUE: i32 = 2;
 const NO_SUCH_PATH: i32 = 29;
 const FILE_STREAM_FAILED: i32 = 39;
+
+/// What the latest panic said. It is not printed at once, because the engine turns the Parquet and Arrow libraries'
+/// panics on damaged files into ordinary errors.
+pub static PANIC: Mutex<String> = Mutex::new(String::new());
 
 pub enum Failure {
     Engine(aggrow::Error),
@@ -33,7 +37,11 @@ impl From<aggrow_compare::Trouble> for Failure {
 impl From<aggrow::Error> for Failure {
     fn from(error: aggrow::Error) -> Failure {
         let is_closed = error.output_error().is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe);
-        if is_closed { Failure::ClosedPipe } else { Failure::Engine(error) }
+        match error.code() {
+            _ if is_closed => Failure::ClosedPipe,
+            INTERNAL_ERROR => Failure::bug(error.message()),
+            _ => Failure::Engine(error),
+        }
     }
 }
 
@@ -47,7 +55,10 @@ impl Failure {
         }
     }
 
-    pub fn bug(description: &str) -> Failure {
+    /// The latest panic, or else what the engine said.
+    pub fn bug(said: &str) -> Failure {
+        let panic = PANIC.lock().unwrap_or_else(PoisonError::into_inner);
+        let description = if panic.is_empty() { said } else { &panic };
         let is_unsafe = |character: char| character.is_control() && character != '\n';
         Failure::Fault(INTERNAL_ERROR, format!("this is a bug in aggrow: {}", description.replace(is_unsafe, "?")))
     }
@@ -60,10 +71,10 @@ impl Failure {
         }
     }
 
-    pub fn report(&self, format: ErrorFormat) -> ExitCode {
+    pub fn report(&self, format: ErrorFormat) -> u8 {
         let (code, message, text, status) = match self {
-            Failure::ClosedPipe => return ExitCode::SUCCESS,
-            Failure::Status(status) => return ExitCode::from(*status),
+            Failure::ClosedPipe => return 0,
+            Failure::Status(status) => return *status,
             Failure::Engine(error) => {
                 let place = error.position().map(|(line, column)| format!(" (line {line}, column {column})"));
                 (error.code(), format!("{}{}", error.message(), place.unwrap_or_default()), error.to_string(), 1)
@@ -77,6 +88,6 @@ impl Failure {
             ErrorFormat::Text => writeln!(io::stderr(), "{} {text}", label("error", 31)),
             ErrorFormat::Json => writeln!(io::stderr(), "{}", serde_json::json!({"code": code, "message": message})),
         };
-        ExitCode::from(status)
+        status
     }
 }

@@ -15,30 +15,9 @@ pub struct Output {
     raw_text: bool,
 }
 
-/// The format that a file's name ends in, before any ending for compression.
-pub fn format_of(file: &Path) -> Option<OutputFormat> {
-    let name = file.file_name()?.to_string_lossy().to_lowercase();
-    Some(match name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name).rsplit_once('.')?.1 {
-        "json" | "jsonl" | "ndjson" => OutputFormat::Json,
-        "bson" => OutputFormat::Bson,
-        "csv" => OutputFormat::Csv,
-        "tsv" => OutputFormat::Tsv,
-        "parquet" => OutputFormat::Parquet,
-        "arrow" | "feather" => OutputFormat::Arrow,
-        _ => return None,
-    })
-}
-
-impl Output {
-    /// `readable` is the format for a terminal.
-    pub fn new(arguments: &WriteArguments, file: Option<PathBuf>, readable: OutputFormat) -> Result<Output, Failure> {
-        let file = file.filter(|file| file != Path::new("-"));
-        let is_terminal = file.is_none() && io::stdout().is_terminal();
-        let asked = arguments.format.or_else(|| format_of(file.as_ref()?));
-        let format = match asked.unwrap_or(if is_terminal { readable } else { OutputFormat::Json }) {
-            OutputFormat::Bson | OutputFormat::Parquet | OutputFormat::Arrow if is_terminal => {
-                return Err(Failure::Usage("that format is binary; write it to a file".to_owned()));
-            }
+impl From<OutputFormat> for Format {
+    fn from(format: OutputFormat) -> Format {
+        match format {
             OutputFormat::Json => Format::Json,
             OutputFormat::Canonical => Format::Canonical,
             OutputFormat::Shell => Format::Shell,
@@ -48,7 +27,20 @@ impl Output {
             OutputFormat::Bson => Format::Bson,
             OutputFormat::Parquet => Format::Parquet,
             OutputFormat::Arrow => Format::Arrow,
-        };
+        }
+    }
+}
+
+impl Output {
+    /// `readable` is the format for a terminal.
+    pub fn new(arguments: &WriteArguments, file: Option<PathBuf>, readable: OutputFormat) -> Result<Output, Failure> {
+        let file = file.filter(|file| file != Path::new("-"));
+        let is_terminal = file.is_none() && io::stdout().is_terminal();
+        let asked = arguments.format.map(Format::from).or_else(|| Format::of_path(file.as_ref()?));
+        let format = asked.unwrap_or(if is_terminal { readable.into() } else { Format::Json });
+        if is_terminal && matches!(format, Format::Bson | Format::Parquet | Format::Arrow) {
+            return Err(Failure::Usage("that format is binary; write it to a file".to_owned()));
+        }
         Ok(Output { format, file, raw_text: arguments.raw_text })
     }
 

@@ -1,8 +1,8 @@
 //! The checks of the fuzz targets, on their seeds with seeded damage.
 
-#[path = "../../fuzz/src/checks.rs"]
+#[path = "../../.fuzz/src/checks.rs"]
 mod checks;
-#[path = "../../fuzz/src/seeds.rs"]
+#[path = "../../.fuzz/src/seeds.rs"]
 mod seeds;
 
 use fastrand::Rng;

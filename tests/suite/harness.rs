@@ -22,7 +22,9 @@ pub fn engines() -> [Engine; 5] {
 
 pub fn run<'a>(engine: &Engine, pipeline: &str, catalog: &Catalog, arena: &'a Arena) -> aggrow::Result<Vec<Value<'a>>> {
     let mut bytes = Vec::new();
-    engine.prepare(&Pipeline::from_text(pipeline), catalog)?.run()?.write(Format::Bson, &mut bytes)?;
+    let query = engine.prepare(&Pipeline::from_text(pipeline), catalog);
+    let outcome = query.and_then(|query| query.run()?.write(Format::Bson, &mut bytes));
+    outcome.inspect_err(|error| assert_ne!(error.code(), 1, "{pipeline}: {error}"))?;
     let (mut rest, mut documents) = (&*arena.alloc_slice_copy(&bytes), Vec::new());
     while let Some(&length) = rest.first_chunk() {
         let document;

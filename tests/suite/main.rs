@@ -4,6 +4,7 @@ mod cases;
 mod command;
 mod compare;
 mod damage;
+mod embedding;
 mod formats;
 mod fuzz;
 mod harness;

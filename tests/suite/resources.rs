@@ -123,8 +123,8 @@ fn a_folder_that_takes_no_files_is_named() {
     let engine = engine(2, 8).memory_limit(0).temp_dir(folder.path().join("absent"));
     let sort = "[{$documents: [{a: 2}, {a: 1}]}, {$sort: {a: 1}}]";
     assert!(run(&engine, sort, &Catalog::new(), &Arena::new()).unwrap_err().message().contains("absent"));
-    let results =
-        engine.prepare(&Pipeline::from_text("[{$documents: [{a: 1}]}]"), &Catalog::new()).unwrap().run().unwrap();
+    let large = Pipeline::from_text("[{$documents: [{a: {$range: [0, 1000000]}}]}]");
+    let results = engine.prepare(&large, &Catalog::new()).unwrap().run().unwrap();
     assert!(results.write(Format::Parquet, Vec::new()).unwrap_err().message().contains("absent"));
 }
 

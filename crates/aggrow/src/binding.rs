@@ -69,6 +69,6 @@ impl aggrow_exec::Catalog for Binding {
             ensure!(!taken.contains(&pipe), Code::FILE_STREAM_FAILED, "{pipe} is a pipe, and {advice}");
             taken.push(pipe);
         }
-        Ok(located.source(&self.reading))
+        located.source(&self.reading)
     }
 }

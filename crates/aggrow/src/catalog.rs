@@ -4,7 +4,7 @@ use std::path::Path;
 
 use aggrow_value::{Code, error};
 
-use crate::{Error, Result};
+use crate::{Collection, Error, Result};
 
 /// The collections that a pipeline can read. Their documents are read when a query runs.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +25,21 @@ impl Catalog {
     /// Adds a file, a folder or a glob to the collection of that name.
     pub fn add_collection(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
         self.0.add_collection(name, path.as_ref()).map_err(|error| Error::new(error, ""))
+    }
+
+    /// Makes documents that the program has the collection that the pipeline starts from, in place of any files.
+    pub fn set_input(&mut self, collection: Collection) {
+        self.0.provided.insert(None, collection.0);
+    }
+
+    /// Makes them the collection of that name, in place of any files.
+    pub fn set_collection(&mut self, name: &str, collection: Collection) {
+        self.0.provided.insert(Some(name.to_owned()), collection.0);
+    }
+
+    /// The names of its collections and views, in order.
+    pub fn collection_names(&self) -> Result<Vec<String>> {
+        self.0.collection_names().map_err(|error| Error::new(error, ""))
     }
 
     /// Makes each file in a folder a collection, named by its stem; or each member of a dump. A collection that it

@@ -6,27 +6,28 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use aggrow_exec::{Allowance, Resources, constant_evaluator, execute};
+use aggrow_exec::{Allowance, Execution, Resources, constant_evaluator, execute};
 use aggrow_plan::optimize::optimize;
 use aggrow_plan::{Destination, Plan, Stage};
-use aggrow_value::{Code, Collation, error};
+use aggrow_value::Collation;
+use serde::Serialize;
 
 use crate::binding::Binding;
-use crate::cancel::Running;
 use crate::error::printable;
+use crate::workers::{Threads, Workers};
 use crate::{Catalog, Error, Pipeline, Result, Results};
 
 /// Large enough to make the cost of a batch vanish, small enough that its columns stay in the cache.
 const DEFAULT_BATCH_SIZE: usize = 8192;
 /// Row numbers within a batch have 32 bits, and `$unwind` multiplies them.
 const MAX_BATCH_SIZE: usize = 1 << 20;
-/// Room for the deepest pipeline on the deepest document. Only what is used is ever mapped.
-const STACK_BYTES: usize = 64 << 20;
 
 /// The settings with which pipelines run. Only [`Engine::strict`] can change an answer.
+///
+/// Any number of threads may use one at once. An engine and its clones keep the threads of finished runs for the next.
 #[derive(Clone, Debug)]
 pub struct Engine {
-    threads: Option<NonZeroUsize>,
+    threads: Threads,
     batch_size: usize,
     optimize: bool,
     disabled_rule: Option<String>,
@@ -37,7 +38,7 @@ pub struct Engine {
 impl Default for Engine {
     fn default() -> Engine {
         Engine {
-            threads: None,
+            threads: Threads::default(),
             batch_size: DEFAULT_BATCH_SIZE,
             optimize: true,
             disabled_rule: None,
@@ -54,8 +55,22 @@ impl Engine {
     }
 
     /// Sets the number of threads. The default is one for each core.
-    pub fn threads(self, threads: NonZeroUsize) -> Engine {
-        Engine { threads: Some(threads), ..self }
+    pub fn threads(mut self, threads: NonZeroUsize) -> Engine {
+        (self.threads.count, self.threads.given) = (Some(threads), None);
+        self
+    }
+
+    /// Runs on the caller's pool, and starts no thread. The deepest pipelines need stacks of 64 MiB. A
+    /// [`Source`](crate::Source) must not wait for other work on that pool.
+    pub fn thread_pool(mut self, pool: Arc<rayon::ThreadPool>) -> Engine {
+        self.threads.given = Some(pool);
+        self
+    }
+
+    /// Has a thread that waits for a query ask this every 20 ms, and cancel the query once it is `true`.
+    pub fn cancel_when(mut self, is_time: impl Fn() -> bool + Send + Sync + 'static) -> Engine {
+        self.threads.cancel_when = Some(Arc::new(is_time));
+        self
     }
 
     /// Sets the most rows that a source puts in a batch.
@@ -100,88 +115,103 @@ impl Engine {
 
     /// Parses and optimizes a pipeline, with the views, collations and text indexes that the catalog has now.
     pub fn prepare(&self, pipeline: &Pipeline, catalog: &Catalog) -> Result<Query> {
-        let (text, resources) = (pipeline.text().clone(), Resources::new(self.allowance.clone()));
-        let evaluate = &constant_evaluator(&resources);
-        let (written, collation, binding) =
-            pipeline.parse(catalog, self.strict, evaluate).map_err(|error| Error::new(error, &text))?;
-        self.allowance.temp_dir.iter().for_each(|folder| binding.reading.set_temp_dir(folder));
-        let mut plan = written.clone();
-        let is_enabled = |rule: &str| self.optimize && self.disabled_rule.as_deref() != Some(rule);
-        let rules = optimize(&mut plan, evaluate, &collation, &is_enabled).map_err(|error| Error::new(error, &text))?;
-        Ok(Query { engine: self.clone(), binding: Arc::new(binding), text, written, plan, collation, rules })
+        let (engine, own, catalog) = (self.clone(), pipeline.clone(), catalog.clone());
+        let prepared = self.workers().and_then(|mut workers| {
+            let resources = workers.resources.clone();
+            workers.run(move || Prepared::new(engine, own, catalog, &resources))
+        });
+        prepared.map(|prepared| Query(Arc::new(prepared))).map_err(|error| Error::new(error, pipeline.text()))
+    }
+
+    fn workers(&self) -> aggrow_value::Result<Workers> {
+        Workers::new(&self.threads, Resources::new(self.allowance.clone()))
     }
 }
 
 /// A pipeline that is ready to run, any number of times.
 #[derive(Clone, Debug)]
-pub struct Query {
+pub struct Query(pub(crate) Arc<Prepared>);
+
+#[derive(Debug)]
+pub(crate) struct Prepared {
     engine: Engine,
-    pub(crate) binding: Arc<Binding>,
-    text: Arc<str>,
-    pub(crate) written: Plan,
+    pipeline: Pipeline,
+    catalog: Catalog,
+    pub binding: Arc<Binding>,
+    pub written: Plan,
     plan: Plan,
-    pub(crate) collation: Collation,
+    pub collation: Collation,
     rules: Vec<&'static str>,
+}
+
+impl Prepared {
+    fn new(
+        engine: Engine,
+        pipeline: Pipeline,
+        catalog: Catalog,
+        resources: &Arc<Resources>,
+    ) -> aggrow_value::Result<Prepared> {
+        let evaluate = &constant_evaluator(resources);
+        let (written, collation, binding) = pipeline.parse(&catalog, engine.strict, evaluate)?;
+        engine.allowance.temp_dir.iter().for_each(|folder| binding.reading.set_temp_dir(folder));
+        let mut plan = written.clone();
+        let is_enabled = |rule: &str| engine.optimize && engine.disabled_rule.as_deref() != Some(rule);
+        let rules = optimize(&mut plan, evaluate, &collation, &is_enabled)?;
+        Ok(Prepared { engine, pipeline, catalog, binding: Arc::new(binding), written, plan, collation, rules })
+    }
+
+    /// The operators, and the file of `$out` or `$merge`.
+    fn start(&self, resources: &Arc<Resources>) -> aggrow_value::Result<(Execution, Option<PathBuf>)> {
+        let stored = match self.plan.stages.last() {
+            Some(Stage::Store(store)) => {
+                let Destination { database, collection } = &store.destination;
+                let file = self.binding.catalog().output_file(database.as_deref(), collection);
+                Some(file.map_err(|error| error.at(store.span))?)
+            }
+            _ => None,
+        };
+        let (plan, collation) = (self.plan.clone(), self.collation.clone());
+        Ok((execute(plan, collation, self.binding.clone(), self.engine.batch_size, resources)?, stored))
+    }
 }
 
 impl Query {
     /// The plan before and after optimizing, and the rules that fired. It is for people: its form may change.
     pub fn explain(&self) -> String {
+        let Prepared { written, plan, rules, .. } = &*self.0;
         let indented =
             |plan: &Plan| plan.lines().iter().map(|line| format!("  {}\n", printable(line))).collect::<String>();
-        let rules = if self.rules.is_empty() { "none".to_owned() } else { self.rules.join(", ") };
-        format!("Plan:\n{}Rules: {rules}\nOptimized plan:\n{}", indented(&self.written), indented(&self.plan))
+        let rules = if rules.is_empty() { "none".to_owned() } else { rules.join(", ") };
+        format!("Plan:\n{}Rules: {rules}\nOptimized plan:\n{}", indented(written), indented(plan))
+    }
+
+    /// The same query with other [values](Pipeline::with_values) for its variables. It is planned anew, in some
+    /// microseconds, because a value can decide what a scan skips.
+    pub fn with_values(&self, values: &impl Serialize) -> Result<Query> {
+        self.0.engine.prepare(&self.0.pipeline.clone().with_values(values)?, &self.0.catalog)
     }
 
     /// Starts the query. The work is done as the results are taken.
     pub fn run(&self) -> Result<Results> {
-        let resources = Resources::new(self.engine.allowance.clone());
-        let start = || {
-            let stored = match self.plan.stages.last() {
-                Some(Stage::Store(store)) => {
-                    let Destination { database, collection } = &store.destination;
-                    Some(
-                        self.binding
-                            .catalog()
-                            .output_file(database.as_deref(), collection)
-                            .map_err(|error| error.at(store.span))?,
-                    )
-                }
-                _ => None,
-            };
-            let execution = execute(
-                self.plan.clone(),
-                self.collation.clone(),
-                self.binding.clone(),
-                self.engine.batch_size,
-                &resources,
-            )?;
-            let threads = self.engine.threads.map_or(0, NonZeroUsize::get);
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
-            Ok((execution, stored, pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?))
-        };
-        let (execution, stored, pool) = start().map_err(|error| Error::new(error, &self.text))?;
-        let (reading, text) = (self.binding.reading.clone(), self.text.clone());
-        Ok(Results {
-            output: Some(execution.output),
-            metrics: execution.metrics,
-            running: Running(resources),
-            stored,
-            pool,
-            reading,
-            style: Default::default(),
-            text,
-        })
+        let (prepared, text) = (self.0.clone(), self.0.pipeline.text().clone());
+        let started = self.0.engine.workers().and_then(|mut workers| {
+            let resources = workers.resources.clone();
+            Ok((workers.run(move || prepared.start(&resources))?, workers))
+        });
+        let ((Execution { output, metrics }, stored), workers) = started.map_err(|error| Error::new(error, &text))?;
+        let reading = self.0.binding.reading.clone();
+        Ok(Results { output: Some(output), metrics, workers, stored, reading, style: Default::default(), text })
     }
 
     /// What may surprise the user but is no error, such as a collection that the database lacks, or rows that were
     /// skipped. The list grows while the query runs.
     pub fn warnings(&self) -> Vec<String> {
-        self.binding.reading.warnings().iter().map(|warning| printable(warning)).collect()
+        self.0.binding.reading.warnings().iter().map(|warning| printable(warning)).collect()
     }
 
     /// How many bytes its runs have read, and how many their files have. The latter is 0 for a pipe.
     pub fn progress(&self) -> (u64, u64) {
-        (self.binding.reading.read_bytes.load(Relaxed), self.binding.reading.total_bytes.load(Relaxed))
+        let reading = &self.0.binding.reading;
+        (reading.read_bytes.load(Relaxed), reading.total_bytes.load(Relaxed))
     }
 }

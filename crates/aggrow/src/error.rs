@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io;
+use std::ops::Range;
 
 use aggrow_value::{Code, Span};
 
@@ -24,11 +25,13 @@ pub struct Error {
 struct Place {
     line: usize,
     column: usize,
+    span: Range<usize>,
     excerpt: String,
 }
 
 impl Error {
-    /// MongoDB's code for the same fault. 238 means that aggrow does not implement what was asked for.
+    /// MongoDB's code for the same fault. 238 means that aggrow does not implement what was asked for,
+    /// and 1 that it, or a [`Source`](crate::Source), has a bug.
     pub fn code(&self) -> i32 {
         self.code
     }
@@ -41,6 +44,11 @@ impl Error {
     /// The line and the column in the pipeline's text, counted from 1.
     pub fn position(&self) -> Option<(usize, usize)> {
         self.place.as_ref().map(|place| (place.line, place.column))
+    }
+
+    /// The same place as bytes of that text.
+    pub fn span(&self) -> Option<Range<usize>> {
+        self.place.as_ref().map(|place| place.span.clone())
     }
 
     /// The error of the writer, if writing the results failed.
@@ -87,7 +95,7 @@ impl Place {
             shown(rest.chars().take(marked + CONTEXT).collect()) + ellipsis(rest.chars().count() > marked + CONTEXT);
         let (gutter, indent) = (line.to_string().len(), head.chars().count());
         let excerpt = format!("{line} | {head}{tail}\n{:gutter$} | {:indent$}{}", "", "", "^".repeat(marked));
-        Some(Place { line, column: before.len() + 1, excerpt })
+        Some(Place { line, column: before.len() + 1, span: span.start..span.start + span.len, excerpt })
     }
 }
 

@@ -1,14 +1,15 @@
-//! What `aggrow compare` must see of a pipeline and a query. Internal to aggrow: it changes without notice.
+//! What `aggrow compare` and the Python package must see. Internal to aggrow: it changes without notice.
 
 use std::sync::Arc;
 
 use aggrow_io::{Located, Reading};
 use aggrow_plan::parse::Command;
-use aggrow_plan::{Collection, Plan};
+use aggrow_plan::{Collection, Plan, Stage};
 use aggrow_value::{Arena, Collation};
 
+pub use crate::documents::Chunks;
 pub use crate::error::printable;
-use crate::{Error, Pipeline, Query, Result};
+use crate::{Error, Pipeline, Query, Result, Results};
 
 pub fn command<'a>(pipeline: &'a Pipeline, arena: &'a Arena) -> Result<Command<'a>> {
     pipeline.command(arena).map_err(|error| Error::new(error, pipeline.text()))
@@ -27,15 +28,24 @@ pub fn text_index(pipeline: &Pipeline) -> &[(String, u32)] {
 
 /// The plan as it was written, and what it runs with.
 pub fn parts(query: &Query) -> (&Plan, &Collation, Arc<dyn aggrow_exec::Catalog>) {
-    (&query.written, &query.collation, query.binding.clone())
+    (&query.0.written, &query.0.collation, query.0.binding.clone())
 }
 
 pub fn reading(query: &Query) -> &Reading {
-    &query.binding.reading
+    &query.0.binding.reading
 }
 
 /// The collections and views that the query reads, some of them more than once.
 pub fn collections(query: &Query) -> aggrow_value::Result<Vec<(Collection, Located)>> {
-    let locate = |collection| query.binding.locate(&collection).map(|located| (collection, located));
-    query.binding.mentioned().into_iter().map(locate).collect()
+    let locate = |collection| query.0.binding.locate(&collection).map(|located| (collection, located));
+    query.0.binding.mentioned().into_iter().map(locate).collect()
+}
+
+pub fn chunks(results: Results) -> Result<Chunks> {
+    results.chunks()
+}
+
+/// Whether it ends in `$out` or `$merge`.
+pub fn stores(query: &Query) -> bool {
+    matches!(query.0.written.stages.last(), Some(Stage::Store(_)))
 }

@@ -1,30 +1,46 @@
 //! MongoDB aggregation pipelines, run directly on dumps, JSON, CSV, Parquet and Arrow.
 //!
-//! ```
-//! use aggrow::{Catalog, Engine, Format, Pipeline};
+//! A [`Catalog`] names files and a program's own [`Collection`]s. An [`Engine`] makes a [`Pipeline`] a [`Query`], and
+//! each run of that gives [`Results`].
 //!
-//! let pipeline = Pipeline::from_text("[{$documents: [{a: 2}, {a: 1}]}, {$sort: {a: 1}}, {$limit: 1}]");
-//! let mut output = Vec::new();
-//! Engine::new().prepare(&pipeline, &Catalog::new())?.run()?.write(Format::Json, &mut output)?;
-//! assert_eq!(output, b"{\"a\":1}\n");
+//! ```
+//! use aggrow::{Catalog, Engine, Pipeline};
+//!
+//! let mut catalog = Catalog::new();
+//! # let pets = concat!(env!("CARGO_MANIFEST_DIR"), "/../../datasets/pets.json");
+//! catalog.add_input(pets)?;
+//! let query = Engine::new().prepare(&Pipeline::from_text("[{$sortByCount: '$type'}]"), &catalog)?;
+//! let counts = query.run()?.documents().collect::<Result<Vec<_>, _>>()?;
+//! assert_eq!(counts[0].get_str("_id").ok(), Some("dog"));
 //! # Ok::<(), aggrow::Error>(())
 //! ```
+//!
+//! The crate has no global state, chooses no allocator, and turns a panic on its threads into an [`Error`].
 
 #![warn(missing_docs)]
 
 mod binding;
 mod cancel;
 mod catalog;
+mod collection;
+mod documents;
 mod engine;
 mod error;
+mod format;
 #[doc(hidden)]
 pub mod internal;
 mod pipeline;
 mod results;
+mod waves;
+mod workers;
 
 pub use cancel::Canceller;
 pub use catalog::{Catalog, InputFormat, ReadOptions};
+pub use collection::{Collection, Condition, Scan, Source, SourceBatches, SourceError};
+pub use documents::Documents;
 pub use engine::{Engine, Query};
 pub use error::{Error, Result};
+pub use format::Format;
 pub use pipeline::Pipeline;
-pub use results::{Format, Results};
+pub use results::Results;
+pub use {arrow, bson, rayon};

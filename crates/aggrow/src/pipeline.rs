@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use aggrow_plan::parse::{self, Command, Settings, Target};
 use aggrow_plan::{Evaluator, Plan};
-use aggrow_value::{Arena, Collation, Result, text};
+use aggrow_value::{Arena, Collation, Result, Type, Value, text};
+use serde::Serialize;
 
 use crate::Catalog;
 use crate::binding::Binding;
+use crate::collection::encoded;
 
 /// An aggregation pipeline. [`Engine::prepare`](crate::Engine::prepare) parses it, and reports its faults.
 #[derive(Clone, Debug)]
@@ -16,6 +18,8 @@ pub struct Pipeline {
     text: Arc<str>,
     pub(crate) bson: Option<Vec<u8>>,
     options: Vec<(&'static str, String)>,
+    /// As BSON.
+    values: Option<Vec<u8>>,
     collection: Option<String>,
     pub(crate) text_index: Vec<(String, u32)>,
 }
@@ -24,12 +28,31 @@ impl Pipeline {
     /// An array of stages, a `db.NAME.aggregate([...])` call or an aggregate command, in JSON, Extended JSON or the
     /// syntax of mongosh.
     pub fn from_text(text: &str) -> Pipeline {
-        Pipeline { text: text.into(), bson: None, options: Vec::new(), collection: None, text_index: Vec::new() }
+        Pipeline {
+            text: text.into(),
+            bson: None,
+            options: Vec::new(),
+            values: None,
+            collection: None,
+            text_index: Vec::new(),
+        }
     }
 
     /// An aggregate command as one BSON document.
     pub fn from_bson(command: &[u8]) -> Pipeline {
         Pipeline { bson: Some(command.to_vec()), ..Pipeline::from_text("") }
+    }
+
+    /// Stages as a driver takes them.
+    pub fn from_stages(stages: impl IntoIterator<Item = bson::Document>) -> crate::Result<Pipeline> {
+        let command = bson::doc! {"pipeline": stages.into_iter().collect::<Vec<_>>()};
+        Ok(Pipeline::from_bson(&encoded(&command, "the pipeline")?))
+    }
+
+    /// Sets variables to the fields of a document or a struct, beside those of the command's `let`. They are values,
+    /// never expressions, so a string that starts with `$` stays a string.
+    pub fn with_values(self, values: &impl Serialize) -> crate::Result<Pipeline> {
+        Ok(Pipeline { values: Some(encoded(values, "the variables")?), ..self })
     }
 
     /// Names the collection to run on, if the pipeline names none.
@@ -67,6 +90,13 @@ impl Pipeline {
         };
         for (name, document) in &self.options {
             command.set_option(name, text::parse(document, arena).map_err(|error| error.within(name))?)?;
+        }
+        if let Some(values) = &self.values {
+            aggrow_value::bson::check(Type::Object, values, 0)?;
+            let given = aggrow_value::bson::decode_document(values, arena)?;
+            let literals = given.iter().map(|&(name, value)| (name, Value::object(arena, [("$literal", value)])));
+            let others = command.variables.iter().filter(|(name, _)| given.iter().all(|(own, _)| own != name));
+            command.set_option("let", Value::object(arena, literals.chain(others.copied())))?;
         }
         if let (Target::Unnamed, Some(name)) = (&command.target, &self.collection) {
             command.target = Target::Collection(name.clone());

@@ -2,57 +2,34 @@
 
 use std::fmt::Write as _;
 use std::io::{self, BufWriter, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
-use aggrow_column::Batch;
+use aggrow_column::{Batch, Column};
 use aggrow_exec::{Execution, InOrder, Metrics};
-use aggrow_io::output::{self, Compressor, Encoder, Replacement, Style, Writer};
+use aggrow_io::output::{self, Compressor, Encoder, PlainBatches, Replacement, Spool, Style, Writer};
 use aggrow_io::{Profile, Reading};
-use aggrow_value::text::JsonMode;
+use arrow::array::RecordBatchReader;
+use bson::{Document, RawDocumentBuf};
+use serde::de::DeserializeOwned;
 
-use crate::cancel::{Running, Watched};
+use crate::documents::Chunks;
 use crate::error::printable;
-use crate::{Canceller, Error, Result};
-
-/// How often a caller who waits for a wave looks whether the query has been stopped.
-const PATIENCE: Duration = Duration::from_millis(20);
-
-/// How documents are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// Relaxed Extended JSON, one document on each line.
-    Json,
-    /// Canonical Extended JSON, one document on each line. It keeps every type.
-    Canonical,
-    /// The syntax of mongosh, for reading.
-    Shell,
-    /// Aligned columns, for reading.
-    Table,
-    /// A column for each path. Text that a spreadsheet would run as a formula gets a `'` before it.
-    Csv,
-    /// The same with tabs.
-    Tsv,
-    /// BSON documents one after another, as mongodump writes them.
-    Bson,
-    /// Parquet with typed columns, from which aggrow reads the very same documents.
-    Parquet,
-    /// The same as an Arrow IPC file.
-    Arrow,
-}
+use crate::waves::Waves;
+use crate::workers::Workers;
+use crate::{Canceller, Documents, Error, Format, Result};
 
 /// The documents that a query gives. They are computed as they are taken, so memory does not grow with their number.
+///
+/// A pipeline that ends in `$out` or `$merge` writes its file when they are taken, and has none.
 pub struct Results {
     /// `None` while the pool has it.
     pub(crate) output: Option<InOrder>,
     pub(crate) metrics: Vec<Arc<Metrics>>,
-    pub(crate) running: Running,
+    pub(crate) workers: Workers,
     /// The file that the documents go to, if the pipeline ends in `$out` or `$merge`.
     pub(crate) stored: Option<PathBuf>,
-    pub(crate) pool: rayon::ThreadPool,
     pub(crate) reading: Arc<Reading>,
     pub(crate) style: Style,
     pub(crate) text: Arc<str>,
@@ -61,7 +38,7 @@ pub struct Results {
 impl Results {
     /// A way to stop the query while another call is taking its results.
     pub fn canceller(&self) -> Canceller {
-        Canceller(self.running.0.clone())
+        Canceller(self.workers.resources.clone())
     }
 
     /// Makes text fit for a terminal: its control characters become escapes, and it may have colours.
@@ -76,35 +53,47 @@ impl Results {
         self
     }
 
-    /// Writes all the documents. After an error, those before it may have been written.
+    /// The documents, one at a time.
+    pub fn documents(self) -> Documents<Document> {
+        Documents::new(self.chunks(), |bytes| Document::from_reader(bytes))
+    }
+
+    /// The same as BSON that has not been decoded.
+    pub fn raw_documents(self) -> Documents<RawDocumentBuf> {
+        Documents::new(self.chunks(), |bytes| RawDocumentBuf::from_bytes(bytes.to_vec()))
+    }
+
+    /// The same as values of any type that serde can make.
+    pub fn deserialize<T: DeserializeOwned>(self) -> Documents<T> {
+        Documents::new(self.chunks(), |bytes| bson::deserialize_from_slice(bytes))
+    }
+
+    /// The documents as Arrow record batches, with a column for each field.
     ///
-    /// A pipeline that ends in `$out` or `$merge` writes its own file, and has no documents.
-    pub fn write(mut self, format: Format, mut out: impl Write) -> Result<()> {
-        if let Some(path) = self.stored.take() {
-            path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| failed(&path, &cause))?;
-            return self.save(Format::Bson, path);
-        }
-        let encoder = self.encoder(format);
-        let mut writer = Writer::new(encoder.clone()).map_err(Error::from_output)?;
+    /// The columns are known only once every document has been seen, so this runs the query to its end, and a large
+    /// result waits in a temporary file. Missing is null, and ints among longs or doubles become those. A field with
+    /// other mixed types has a column for each, such as `price` and `price$string`, and
+    /// [a warning](crate::Query::warnings) says so.
+    pub fn batches(mut self) -> Result<Box<dyn RecordBatchReader + Send>> {
+        self.store()?;
+        let (encoder, mut spool) = (self.encoder(Format::Arrow), Spool::new(&self.reading));
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
-        let written = self.for_each(encode, |encoded| writer.push(encoded, &mut out).map_err(Error::from_output));
-        let written = written.and_then(|()| {
-            let finished = writer.finish(&self.pool, &mut Watched(&mut out, &self.running.0));
-            finished.or_else(|cause| self.check().and(Err(Error::from_output(cause))))
-        });
-        written.and(out.flush().map_err(Error::from_output))
+        self.for_each(encode, |encoded| spool.push(encoded).map_err(Error::from_output))?;
+        Ok(Box::new(PlainBatches::new(spool.finish(&self.workers.pool))))
+    }
+
+    /// Writes all the documents. After an error, those before it may have been written.
+    pub fn write(mut self, format: Format, out: impl Write) -> Result<()> {
+        if self.store()? { Ok(()) } else { self.write_to(format, out) }
     }
 
     /// Writes all the documents to a file, which is replaced only once all went well. A name that ends in `.gz` or
     /// `.zst` has it compressed.
     pub fn save(mut self, format: Format, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let replacement = Replacement::new(path).map_err(|cause| failed(path, &cause))?;
-        let mut out =
-            Compressor::new(path, BufWriter::new(replacement.file())).map_err(|cause| failed(path, &cause))?;
-        self.style.is_stored = true;
-        self.write(format, Named(out.writer(), path))?;
-        out.finish().and_then(|()| replacement.commit()).map_err(|cause| failed(path, &cause))
+        self.replace(
+            path.as_ref(),
+            |results, out| if results.store()? { Ok(()) } else { results.write_to(format, out) },
+        )
     }
 
     /// Runs the query, and gives in place of its documents one for each path in them:
@@ -118,7 +107,7 @@ impl Results {
                 Ok(())
             },
         )?;
-        let Execution { output, metrics } = Execution::of(output::report(profile), &self.running.0);
+        let Execution { output, metrics } = Execution::of(output::report(profile), &self.workers.resources);
         Ok(Results { output: Some(output), metrics, stored: None, ..self })
     }
 
@@ -132,9 +121,9 @@ impl Results {
             let milliseconds = metrics.time().as_secs_f64() * 1e3;
             _ = writeln!(report, "{:>12} {milliseconds:>10.1}  {}", metrics.rows(), printable(&metrics.operator));
         }
-        let (time, threads) = (start.elapsed().as_secs_f64() * 1e3, self.pool.current_num_threads());
+        let (time, threads) = (start.elapsed().as_secs_f64() * 1e3, self.workers.pool.current_num_threads());
         let ((peak, spilled), size) =
-            (self.running.0.usage(), |bytes: f64| format!("{:.1} MiB", bytes / f64::from(1 << 20)));
+            (self.workers.resources.usage(), |bytes: f64| format!("{:.1} MiB", bytes / f64::from(1 << 20)));
         let spilled = if spilled > 0 { size(spilled as f64) } else { "nothing".to_owned() };
         _ = writeln!(
             report,
@@ -144,52 +133,75 @@ impl Results {
         Ok(report)
     }
 
-    fn encoder(&self, format: Format) -> Encoder {
-        let format = match format {
-            Format::Json => output::Format::Json(JsonMode::Relaxed),
-            Format::Canonical => output::Format::Json(JsonMode::Canonical),
-            Format::Shell => output::Format::Shell,
-            Format::Table => output::Format::Table,
-            Format::Csv => output::Format::Csv(b','),
-            Format::Tsv => output::Format::Csv(b'\t'),
-            Format::Bson => output::Format::Bson,
-            Format::Parquet => output::Format::Parquet,
-            Format::Arrow => output::Format::Arrow,
-        };
-        Encoder { format, style: self.style, reading: self.reading.clone() }
+    pub(crate) fn chunks(mut self) -> Result<Chunks> {
+        self.store()?;
+        let encoder = self.encoder(Format::Bson);
+        let waves = self.waves(move |batch| encoder.encode(&batch.documents).bytes);
+        Ok(Chunks { waves, workers: self.workers, text: self.text })
     }
 
-    fn check(&self) -> Result<()> {
-        self.running.0.check().map_err(|error| Error::new(error, &self.text))
+    /// Writes the file of `$out` or `$merge`, if there is one, which leaves no documents.
+    fn store(&mut self) -> Result<bool> {
+        let Some(path) = self.stored.take() else { return Ok(false) };
+        path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| failed(&path, &cause))?;
+        self.replace(&path, |results, out| results.write_to(Format::Bson, out))?;
+        self.output = Some(Execution::of(Column::missing(0), &self.workers.resources).output);
+        Ok(true)
+    }
+
+    fn replace(&mut self, path: &Path, write: impl FnOnce(&mut Results, &mut dyn Write) -> Result<()>) -> Result<()> {
+        let replacement = Replacement::new(path).map_err(|cause| failed(path, &cause))?;
+        let mut out =
+            Compressor::new(path, BufWriter::new(replacement.file())).map_err(|cause| failed(path, &cause))?;
+        self.style.is_stored = true;
+        write(self, &mut Named(out.writer(), path))?;
+        out.finish().and_then(|()| replacement.commit()).map_err(|cause| failed(path, &cause))
+    }
+
+    fn write_to(&mut self, format: Format, mut out: impl Write) -> Result<()> {
+        let encoder = self.encoder(format);
+        let mut writer = Writer::new(encoder.clone());
+        let encode = move |batch: Batch| encoder.encode(&batch.documents);
+        let written = self.for_each(encode, |encoded| writer.push(encoded, &mut out).map_err(Error::from_output));
+        let written = written.and_then(|()| {
+            let finished = writer.finish(&self.workers.pool.clone(), &mut Watched(&mut out, &mut self.workers));
+            let stopped = || self.workers.resources.check().map_err(|error| Error::new(error, ""));
+            finished.or_else(|cause| stopped().and(Err(Error::from_output(cause))))
+        });
+        written.and(out.flush().map_err(Error::from_output))
+    }
+
+    fn encoder(&self, format: Format) -> Encoder {
+        Encoder { format: format.inner(), style: self.style, reading: self.reading.clone() }
+    }
+
+    fn waves<T: Send + 'static>(&mut self, finish: impl Fn(Batch) -> T + Send + Sync + 'static) -> Waves<T> {
+        Waves::new(self.output.take().expect("results are taken once"), &self.workers, finish)
     }
 
     /// Applies `finish` to each batch in parallel, and `take` to what it gives, in order, on this thread.
-    ///
-    /// The pool works on the next wave meanwhile. This thread does not wait for it to notice that the query has been
-    /// stopped, which it does only between batches.
     fn for_each<T: Send + 'static>(
         &mut self,
         finish: impl Fn(Batch) -> T + Send + Sync + 'static,
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let ((sender, waves), finish, first) = (mpsc::channel(), Arc::new(finish), self.output.take());
-        let start = |mut output: InOrder| {
-            let (sender, finish) = (sender.clone(), finish.clone());
-            self.pool.spawn(move || {
-                let wave = catch_unwind(AssertUnwindSafe(|| output.next_wave(u64::MAX, |batch| Ok(finish(batch)))));
-                _ = sender.send((output, wave));
-            });
-        };
-        start(first.expect("results are taken once"));
-        loop {
-            self.check()?;
-            let Ok((output, wave)) = waves.recv_timeout(PATIENCE) else { continue };
-            let Some(wave) = wave.unwrap_or_else(|panic| resume_unwind(panic)) else { return Ok(()) };
-            if wave.iter().all(|result| result.is_ok()) {
-                start(output);
-            }
-            wave.into_iter().try_for_each(|result| take(result.map_err(|error| Error::new(error, &self.text))?))?;
-        }
+        let mut waves = self.waves(finish);
+        std::iter::from_fn(|| waves.next(&mut self.workers))
+            .try_for_each(|result| take(result.map_err(|error| Error::new(error, &self.text))?))
+    }
+}
+
+/// A writer that fails once its query has been stopped.
+struct Watched<'a, W>(W, &'a mut Workers);
+
+impl<W: Write> Write for Watched<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.1.check().map_err(io::Error::other)?;
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aggrow_value::{Code, Error, Result, error};
+use bytes::Bytes;
 
 use crate::Reading;
 
@@ -29,15 +30,25 @@ pub fn guarded<T, E: std::fmt::Display>(format: &str, decode: impl FnOnce() -> R
 /// A file is read, not mapped: one that shrinks meanwhile then gives an error rather than a signal.
 #[derive(Clone)]
 pub struct Blob {
-    file: Arc<File>,
+    content: Store,
     len: u64,
     /// Counts the bytes that are read.
     reading: Arc<Reading>,
 }
 
+#[derive(Clone)]
+enum Store {
+    File(Arc<File>),
+    Memory(Bytes),
+}
+
 impl Blob {
     pub fn new(file: File, len: u64, reading: Arc<Reading>) -> Blob {
-        Blob { file: Arc::new(file), len, reading }
+        Blob { content: Store::File(Arc::new(file)), len, reading }
+    }
+
+    pub fn of(bytes: Bytes) -> Blob {
+        Blob { len: bytes.len() as u64, content: Store::Memory(bytes), reading: Arc::default() }
     }
 
     pub fn len(&self) -> u64 {
@@ -61,10 +72,13 @@ impl Read for BlobReader {
         if wanted == 0 {
             return Ok(0);
         }
-        #[cfg(unix)]
-        let count = std::os::unix::fs::FileExt::read_at(&*self.blob.file, buffer, self.offset)?;
-        #[cfg(windows)]
-        let count = std::os::windows::fs::FileExt::seek_read(&*self.blob.file, buffer, self.offset)?;
+        let count = match &self.blob.content {
+            #[cfg(unix)]
+            Store::File(file) => std::os::unix::fs::FileExt::read_at(&**file, buffer, self.offset)?,
+            #[cfg(windows)]
+            Store::File(file) => std::os::windows::fs::FileExt::seek_read(&**file, buffer, self.offset)?,
+            Store::Memory(bytes) => (&bytes[self.offset as usize..]).read(buffer)?,
+        };
         if count == 0 {
             return Err(io::Error::other("the file became shorter while it was read"));
         }

@@ -1,13 +1,14 @@
-//! Arrow IPC, as a file (Feather) or as a stream. A morsel is a record batch.
+//! Arrow IPC, as a file (Feather) or as a stream.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use aggrow_column::{Batch, Column, Morsel, Morsels, ScanRequest, Source};
+use aggrow_column::{Column, Morsel, Morsels, ScanRequest, Source};
 use aggrow_value::{Code, PathSet, Result, error};
-use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::array::RecordBatchReader;
 use arrow::ipc::reader::{FileReader, StreamReader};
 
 use crate::Reading;
+use crate::batches::{Typed, morsels};
 use crate::file::{guarded, io_error};
 use crate::input::Opened;
 use crate::stored::Assembler;
@@ -47,37 +48,13 @@ fn needed(fields: &arrow::datatypes::Fields, columns: &PathSet) -> Vec<usize> {
 
 impl Source for IpcSource {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let (name, paths) = (self.name.clone(), Arc::new(request.all_paths()));
-        let (mut reader, assembler) = match self.reader(&paths) {
-            Ok((reader, assembler)) => (Some(reader), assembler),
-            Err(error) => return Box::new(std::iter::once(Morsel::failed(0, error.within(name)))),
+        let (mut reader, assembler) = match self.reader(&request.all_paths()) {
+            Ok(opened) => opened,
+            Err(error) => return Box::new(std::iter::once(Morsel::failed(0, error.within(&self.name)))),
         };
-        let columns = assembler.columns(&paths);
-        Box::new((0..).map_while(move |number| {
-            let (place, mut batches) = (format!("{name}, record batch {number}"), reader.take()?);
-            let project = |batch: RecordBatch| batch.project(&needed(batch.schema_ref().fields(), &columns));
-            let batch = match guarded(FORMAT, || batches.next().map(|batch| batch.and_then(project)).transpose()) {
-                Ok(batch) => batch?,
-                Err(error) => return Some(Morsel::failed(number, error.within(place))),
-            };
-            reader = Some(batches);
-            let (assembler, request, paths) = (assembler.clone(), request.clone(), paths.clone());
-            let mut converter = assembler.reader();
-            Some(Morsel::new(
-                number,
-                (0..batch.num_rows()).step_by(request.batch_size).map(move |start| {
-                    let rows = batch.slice(start, request.batch_size.min(batch.num_rows() - start));
-                    converter.next_batch();
-                    let fields = rows.schema_ref().fields().iter().zip(rows.columns());
-                    let fields =
-                        fields.map(|(field, array)| Ok((field.name().as_str().into(), converter.field(field, array)?)));
-                    let documents = fields
-                        .collect::<Result<_>>()
-                        .and_then(|fields| assembler.documents(rows.num_rows(), fields, &paths));
-                    request.filtered(Batch::new(documents.map_err(|error| error.within(&place))?))
-                }),
-            ))
-        }))
+        let batches = std::iter::from_fn(move || guarded(FORMAT, || reader.next().transpose()).transpose());
+        let typed = batches.map(move |batch| Ok(Typed { batch: batch?, assembler: assembler.clone() }));
+        morsels(&self.name, typed, request)
     }
 
     fn can_fetch(&self) -> bool {

@@ -3,6 +3,7 @@
 //! Internal to aggrow: this interface changes without notice.
 
 mod archive;
+mod batches;
 mod blocks;
 mod bson;
 mod catalog;
@@ -17,6 +18,7 @@ mod json;
 pub mod output;
 mod parquet;
 mod profile;
+mod provided;
 mod reading;
 mod row_source;
 mod stored;
@@ -25,4 +27,5 @@ pub use catalog::{Catalog, Located};
 pub use csv::read_back;
 pub use encoding_rs::Encoding;
 pub use profile::Profile;
+pub use provided::{Provided, RecordBatches};
 pub use reading::{InputFormat, Loss, ReadOptions, Reading};

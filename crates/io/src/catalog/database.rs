@@ -139,7 +139,7 @@ impl Database {
                 self.collections().join(", ")
             )
         });
-        Ok(Located { inputs, metadata: members().find_map(|member| member.metadata.clone()), warning })
+        Ok(Located { provided: None, inputs, metadata: members().find_map(|member| member.metadata.clone()), warning })
     }
 }
 

@@ -3,7 +3,7 @@
 mod database;
 mod names;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +15,7 @@ use names::{collection_name, described_collection, entries, escape, expand};
 
 use crate::files::Files;
 use crate::input::Input;
-use crate::{ReadOptions, Reading};
+use crate::{Provided, ReadOptions, Reading};
 
 codes! { INVALID_OPTIONS = 72 }
 
@@ -24,6 +24,8 @@ pub struct Catalog {
     inputs: Vec<Input>,
     named: BTreeMap<String, Vec<Input>>,
     database: Option<Database>,
+    /// By name; without one, the collection that a pipeline reads by default. They hide files of the same name.
+    pub provided: BTreeMap<Option<String>, Provided>,
     /// Which database to read, of a dump that has several.
     pub database_name: Option<String>,
     /// Where `$out` and `$merge` write.
@@ -78,8 +80,11 @@ impl Catalog {
     /// The collection that a pipeline starts from. The inputs stand for any name that was not given a file of its own,
     /// so that a call pasted from mongosh runs on whatever file is at hand.
     pub fn start(&self, name: Option<&str>) -> Result<Located> {
+        let is_given = |name: &str| self.named.contains_key(name) || self.provided.contains_key(&Some(name.to_owned()));
         match (name, self.database.as_ref().map(Database::collections).as_deref()) {
-            (Some(name), _) if self.inputs.is_empty() || self.named.contains_key(name) => self.named(name),
+            (Some(name), _) if is_given(name) => self.named(name),
+            _ if let Some(provided) = self.provided.get(&None) => Ok(Located::provided("the input".into(), provided)),
+            (Some(name), _) if self.inputs.is_empty() => self.named(name),
             _ if !self.inputs.is_empty() => Ok(Located::new(self.inputs.clone())),
             (_, Some([only])) => self.named(only),
             (_, Some(names)) => {
@@ -95,6 +100,9 @@ impl Catalog {
     /// A collection by its name: one that was added, an only input with that stem, or one of the database.
     pub fn named(&self, name: &str) -> Result<Located> {
         match (self.named.get(name), &self.inputs[..], &self.database) {
+            _ if let Some(provided) = self.provided.get(&Some(name.to_owned())) => {
+                Ok(Located::provided(format!("the collection {name:?}"), provided))
+            }
             (Some(inputs), ..) => Ok(Located::new(inputs.clone())),
             (_, [only], _) if collection_name(&only.path).as_deref() == Some(name) => {
                 Ok(Located::new(self.inputs.clone()))
@@ -102,6 +110,14 @@ impl Catalog {
             (.., Some(database)) => database.locate(name),
             _ => bail!(Code::INVALID_NAMESPACE, "there is no collection {name:?}; give it with --db or --collection"),
         }
+    }
+
+    /// Those that were given a name, and those of the database.
+    pub fn collection_names(&self) -> Result<Vec<String>> {
+        let chosen = self.seen_from(None)?;
+        let given = self.named.keys().chain(self.provided.keys().flatten()).map(String::as_str);
+        let names: BTreeSet<&str> = given.chain(chosen.database.iter().flat_map(Database::collections)).collect();
+        Ok(names.into_iter().map(str::to_owned).collect())
     }
 
     /// The file that `$out` or `$merge` writes.
@@ -121,16 +137,18 @@ impl Catalog {
         let is_own = database.is_none_or(|name| self.database.as_ref().is_some_and(|own| own.has_name(name)));
         let is_known = is_own && (self.database.is_some() || self.named(collection).is_ok());
         let original = if is_known { self.named(collection)? } else { Located::new(Vec::new()) };
-        Ok(Located {
-            inputs: if path.exists() { vec![Input::new(path)] } else { original.inputs },
-            warning: None,
-            ..original
+        let original = Located { warning: None, ..original };
+        Ok(if path.exists() {
+            Located { inputs: vec![Input::new(path)], provided: None, ..original }
+        } else {
+            original
         })
     }
 }
 
-/// A collection's files.
+/// A collection's files, or else what the caller provided, with its name in messages.
 pub struct Located {
+    provided: Option<(String, Provided)>,
     inputs: Vec<Input>,
     metadata: Option<Metadata>,
     pub warning: Option<String>,
@@ -144,7 +162,12 @@ impl Located {
             let mut files = entries(folder.unwrap_or(Path::new("."))).ok()?.into_iter();
             files.find(|path| described_collection(path).as_ref() == Some(&name)).map(Metadata::File)
         };
-        Located { metadata: if let [only] = &inputs[..] { beside(&only.path) } else { None }, inputs, warning: None }
+        let metadata = if let [only] = &inputs[..] { beside(&only.path) } else { None };
+        Located { provided: None, metadata, inputs, warning: None }
+    }
+
+    fn provided(name: String, provided: &Provided) -> Located {
+        Located { provided: Some((name, provided.clone())), ..Located::new(Vec::new()) }
     }
 
     /// The `options` and `indexes` that mongodump noted.
@@ -161,9 +184,12 @@ impl Located {
         self.inputs.iter().filter(|input| input.is_pipe()).map(Input::name)
     }
 
-    pub fn source(self, reading: &Arc<Reading>) -> Arc<dyn Source> {
+    pub fn source(self, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
+        if let Some((name, provided)) = self.provided {
+            return provided.source(name, reading);
+        }
         let sizes = self.inputs.iter().filter_map(|input| Some(input.path.metadata().ok()?.len()));
         reading.total_bytes.fetch_add(sizes.sum(), Relaxed);
-        Arc::new(Files::new(self.inputs, reading.clone()))
+        Ok(Arc::new(Files::new(self.inputs, reading.clone())))
     }
 }

@@ -30,7 +30,7 @@ fn row_groups(pieces: &[Piece]) -> Vec<(usize, &[Piece])> {
     groups.enumerate().collect()
 }
 
-pub fn parquet(spooled: &Spooled<'_>, out: &mut dyn Write) -> io::Result<()> {
+pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
     let layout = Layout::new(&spooled.profile);
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
@@ -63,7 +63,7 @@ pub fn parquet(spooled: &Spooled<'_>, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(&file.into_inner()?)
 }
 
-pub fn arrow(spooled: &Spooled<'_>, out: &mut dyn Write) -> io::Result<()> {
+pub fn arrow(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
     let failed =
         |cause| if let arrow::error::ArrowError::IoError(_, cause) = cause { cause } else { io::Error::other(cause) };
     let layout = Layout::new(&spooled.profile);

@@ -50,7 +50,7 @@ fn flatten<'a>(objects: &'a ObjectProfile, parent: &[&'a str], splits_sparse: bo
     }
 }
 
-fn columns<'a>(spooled: &'a Spooled<'_>, splits_sparse: bool) -> io::Result<Vec<Flat<'a>>> {
+fn columns<'a>(spooled: &'a Spooled, splits_sparse: bool) -> io::Result<Vec<Flat<'a>>> {
     let (Some(documents), mut columns) = (&spooled.profile.objects, Vec::new()) else { return Ok(Vec::new()) };
     if documents.others.is_some() {
         return Err(io::Error::other("the documents have too many different fields for a table; write JSON"));
@@ -60,7 +60,7 @@ fn columns<'a>(spooled: &'a Spooled<'_>, splits_sparse: bool) -> io::Result<Vec<
 }
 
 /// Shows each of a piece's documents.
-fn each(spooled: &Spooled<'_>, piece: &Piece, mut visit: impl FnMut(Value<'_>, &Arena)) -> io::Result<()> {
+fn each(spooled: &Spooled, piece: &Piece, mut visit: impl FnMut(Value<'_>, &Arena)) -> io::Result<()> {
     let mut arena = Arena::new();
     spooled.read(piece, |documents| {
         for document in documents {
@@ -89,7 +89,7 @@ fn is_formula(text: &str) -> bool {
     text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }
 
-pub fn csv(spooled: &Spooled<'_>, delimiter: u8, encoder: &Encoder, out: &mut dyn Write) -> io::Result<()> {
+pub fn csv(spooled: &Spooled, delimiter: u8, encoder: &Encoder, out: &mut dyn Write) -> io::Result<()> {
     let (columns, style) = (columns(spooled, true)?, encoder.style);
     let (is_lossy, is_guarded): (Vec<AtomicBool>, _) =
         (columns.iter().map(|_| false.into()).collect(), AtomicBool::new(false));
@@ -166,7 +166,7 @@ fn shown(value: Value<'_>) -> String {
 /// A column is as wide as its cells, but a longer one than this does not push the others apart.
 const MAX_PADDING: usize = 60;
 
-pub fn table(spooled: &Spooled<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
+pub fn table(spooled: &Spooled, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let columns = columns(spooled, false)?;
     let names: Vec<String> =
         columns.iter().map(|column| terminal::escaped(&column.path.join(".")).into_owned()).collect();

@@ -5,6 +5,7 @@
 
 mod columnar;
 mod flat;
+mod plain;
 mod replace;
 mod report;
 mod spool;
@@ -16,10 +17,11 @@ use std::sync::Arc;
 use aggrow_column::Column;
 use aggrow_value::text::{self, JsonMode};
 use aggrow_value::{Type, Value};
+pub use plain::PlainBatches;
 use rayon::ThreadPool;
 pub use replace::{Compressor, Replacement};
 pub use report::report;
-use spool::Spool;
+pub use spool::Spool;
 
 use crate::Reading;
 use crate::profile::Profile;
@@ -50,7 +52,7 @@ pub struct Style {
 
 /// What a batch of documents comes to. Those of successive batches can be joined, so threads encode in parallel.
 pub struct Encoded {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     rows: usize,
     pub profile: Profile,
 }
@@ -128,8 +130,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(encoder: Encoder) -> io::Result<Writer> {
-        Ok(Writer { spool: encoder.needs_schema().then(|| Spool::new(&encoder.reading)).transpose()?, encoder })
+    pub fn new(encoder: Encoder) -> Writer {
+        Writer { spool: encoder.needs_schema().then(|| Spool::new(&encoder.reading)), encoder }
     }
 
     pub fn push(&mut self, encoded: Encoded, out: &mut dyn Write) -> io::Result<()> {
@@ -139,8 +141,8 @@ impl Writer {
         }
     }
 
-    pub fn finish(self, pool: &ThreadPool, out: &mut dyn Write) -> io::Result<()> {
-        let Some(spooled) = self.spool.map(|spool| spool.finish(pool)).transpose()? else { return Ok(()) };
+    pub fn finish(self, pool: &Arc<ThreadPool>, out: &mut dyn Write) -> io::Result<()> {
+        let Some(spooled) = self.spool.map(|spool| spool.finish(pool)) else { return Ok(()) };
         match self.encoder.format {
             Format::Parquet => columnar::parquet(&spooled, out),
             Format::Arrow => columnar::arrow(&spooled, out),

@@ -1,7 +1,7 @@
 //! Documents that wait in a temporary file until their schema is known.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use rayon::ThreadPool;
@@ -15,6 +15,8 @@ use crate::profile::Profile;
 /// A piece is closed at either size. It becomes one record batch.
 const PIECE_BYTES: usize = 2 << 20;
 const PIECE_ROWS: usize = 8192;
+/// Documents stay in memory until they take this much.
+const HELD_BYTES: usize = if cfg!(debug_assertions) { 4 << 10 } else { 8 << 20 };
 /// The most tasks under way at once, which bounds the memory on a machine with many cores.
 const MAX_TASKS: usize = 8;
 
@@ -26,16 +28,18 @@ pub struct Piece {
 }
 
 pub struct Spool {
-    file: BufWriter<File>,
+    /// What has not been written to the file.
+    held: Vec<u8>,
+    file: Option<File>,
     pieces: Vec<Piece>,
     profile: Profile,
     reading: Arc<Reading>,
 }
 
 impl Spool {
-    pub fn new(reading: &Arc<Reading>) -> io::Result<Spool> {
-        let file = BufWriter::new(reading.temporary_file()?);
-        Ok(Spool { file, pieces: vec![Piece::default()], profile: Profile::default(), reading: reading.clone() })
+    pub fn new(reading: &Arc<Reading>) -> Spool {
+        let (held, file, profile) = Default::default();
+        Spool { held, file, pieces: vec![Piece::default()], profile, reading: reading.clone() }
     }
 
     pub fn push(&mut self, Encoded { bytes, rows, profile }: Encoded) -> io::Result<()> {
@@ -46,32 +50,44 @@ impl Spool {
             self.pieces.push(Piece { offset, ..Piece::default() });
         }
         self.profile.merge(profile);
-        self.file.write_all(&bytes).map_err(|cause| self.reading.in_temporary_file(cause))
+        if self.held.len() + bytes.len() < HELD_BYTES && self.file.is_none() {
+            self.held.extend(bytes);
+            return Ok(());
+        }
+        let file = self.file.take().map_or_else(|| self.reading.temporary_file(), Ok)?;
+        let file = self.file.insert(file);
+        let written = [std::mem::take(&mut self.held), bytes].iter().try_for_each(|bytes| file.write_all(bytes));
+        written.map_err(|cause| self.reading.in_temporary_file(cause))
     }
 
-    pub fn finish(mut self, pool: &ThreadPool) -> io::Result<Spooled<'_>> {
-        let file = self.file.into_inner().map_err(|failure| self.reading.in_temporary_file(failure.into_error()))?;
+    pub fn finish(mut self, pool: &Arc<ThreadPool>) -> Spooled {
         self.pieces.retain(|piece| piece.rows > 0);
-        let blob = Blob::new(file, self.pieces.iter().map(|piece| piece.bytes as u64).sum(), Arc::default());
-        Ok(Spooled { blob, pieces: self.pieces, profile: self.profile, pool, reading: self.reading })
+        let len = self.pieces.iter().map(|piece| piece.bytes as u64).sum();
+        let blob = self.file.map_or_else(|| Blob::of(self.held.into()), |file| Blob::new(file, len, Arc::default()));
+        Spooled { blob, pieces: self.pieces, profile: self.profile, pool: pool.clone(), reading: self.reading }
     }
 }
 
-pub struct Spooled<'a> {
+pub struct Spooled {
     blob: Blob,
     pub pieces: Vec<Piece>,
     pub profile: Profile,
-    pool: &'a ThreadPool,
-    reading: Arc<Reading>,
+    pool: Arc<ThreadPool>,
+    pub reading: Arc<Reading>,
 }
 
-impl Spooled<'_> {
+impl Spooled {
     /// Shows a piece's documents.
     pub fn read<T>(&self, piece: &Piece, visit: impl FnOnce(&mut dyn Iterator<Item = &[u8]>) -> T) -> io::Result<T> {
         let mut bytes = vec![0; piece.bytes];
         self.blob.reader(piece.offset).read_exact(&mut bytes).map_err(|cause| self.reading.in_temporary_file(cause))?;
         let mut rest = &bytes[..];
         Ok(visit(&mut std::iter::from_fn(|| rest.split_off(..u32::from_le_bytes(*rest.first_chunk()?) as usize))))
+    }
+
+    /// How many tasks are done at a time.
+    pub fn wave(&self) -> usize {
+        (2 * self.pool.current_num_threads()).min(MAX_TASKS)
     }
 
     /// Does the tasks in parallel, a few at a time, and hands their results to `take` in order.
@@ -81,7 +97,7 @@ impl Spooled<'_> {
         work: impl Fn(&T) -> io::Result<R> + Sync,
         mut take: impl FnMut(R) -> io::Result<()>,
     ) -> io::Result<()> {
-        for wave in tasks.chunks((2 * self.pool.current_num_threads()).min(MAX_TASKS)) {
+        for wave in tasks.chunks(self.wave()) {
             let results: Vec<_> = self.pool.install(|| wave.par_iter().with_max_len(1).map(&work).collect());
             results.into_iter().try_for_each(|result| take(result?))?;
         }

@@ -23,6 +23,38 @@ impl Layout {
     }
 }
 
+impl Layout {
+    /// Without the columns for field order and exact types. It warns of each field whose values are not all in the
+    /// column of its name.
+    pub fn plain(mut self, warn: &mut dyn FnMut(String)) -> Layout {
+        make_plain(&mut self.document, "", warn);
+        self
+    }
+}
+
+fn make_plain(record: &mut Record, prefix: &str, warn: &mut dyn FnMut(String)) {
+    fn visit(slot: &mut Slot, path: &str, warn: &mut dyn FnMut(String)) {
+        slot.tag = None;
+        if slot.columns.len() > 1 {
+            let names: Vec<&str> = slot.columns.iter().map(|(name, _)| &**name).collect();
+            warn(format!("{path:?} has several types, so its values are in the columns {names:?}"));
+        }
+        for (_, form) in &mut slot.columns {
+            match form {
+                Form::Object(record) => make_plain(record, &format!("{path}."), warn),
+                Form::Array(items) => visit(items, &format!("{path}[]"), warn),
+                _ => {}
+            }
+        }
+    }
+    // A struct needs some column.
+    record.order.take_if(|_| !record.fields.is_empty() || record.whole.is_some());
+    if let Some(column) = &record.whole {
+        warn(format!("some objects have rare or repeated names, and are BSON in the column \"{prefix}{column}\""));
+    }
+    record.fields.iter_mut().for_each(|(name, slot)| visit(slot, &format!("{prefix}{name}"), warn));
+}
+
 /// The names of the columns in one struct. Some readers take no notice of case, or refuse an empty name.
 #[derive(Default)]
 struct Names(HashSet<String>);

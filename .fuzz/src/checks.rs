@@ -1,6 +1,7 @@
 //! What must hold of any bytes that a parser is given, besides that nothing panics.
 
 use std::num::NonZeroUsize;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use aggrow::{Catalog, Engine, Format, InputFormat, Pipeline, ReadOptions};
@@ -14,16 +15,19 @@ pub const DOCUMENTS: &str = r#"[
 ]"#;
 
 const SOME_PATHS: &str = "[{$project: {a: 1, 'b.c': 1, s: 1}}]";
-const TIMED_OUT: i32 = 50;
+/// The engine turns a panic into an error with this code.
+const BUG: i32 = 1;
 
 fn engine(batch_size: usize) -> Engine {
-    let engine = Engine::new().threads(NonZeroUsize::MIN).batch_size(NonZeroUsize::new(batch_size).unwrap());
-    engine.memory_limit(32 << 20)
+    static SHARED: LazyLock<Engine> = LazyLock::new(|| Engine::new().threads(NonZeroUsize::MIN).memory_limit(32 << 20));
+    SHARED.clone().batch_size(NonZeroUsize::new(batch_size).unwrap())
 }
 
 fn run(engine: &Engine, pipeline: &str, catalog: &Catalog, format: Format) -> aggrow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    engine.prepare(&Pipeline::from_text(pipeline), catalog)?.run()?.write(format, &mut bytes).map(|()| bytes)
+    let query = engine.prepare(&Pipeline::from_text(pipeline), catalog);
+    let outcome = query.and_then(|query| query.run()?.write(format, &mut bytes));
+    outcome.map(|()| bytes).inspect_err(|error| assert_ne!(error.code(), BUG, "{error}"))
 }
 
 /// The result of a pipeline on a file. A format that is given is not detected.
@@ -67,7 +71,8 @@ pub fn pipeline(bytes: &[u8]) {
         assert!(!query.explain().is_empty());
         query.run()?.write(Format::Shell, std::io::sink())
     });
-    if let Some(error) = outcome.err().filter(|error| error.code() != TIMED_OUT) {
+    if let Err(error) = outcome {
+        assert_ne!(error.code(), BUG, "{error}");
         assert!(!error.to_string().contains(|character: char| character.is_control() && character != '\n'));
     }
 }

@@ -1,0 +1,107 @@
+//! Collections that the caller provides, and that are no files.
+
+use std::fmt;
+use std::sync::Arc;
+
+use aggrow_column::{Column, Morsel, Morsels, ScanRequest, Source};
+use aggrow_value::{PathSet, Result};
+use arrow::array::RecordBatch;
+use bytes::Bytes;
+
+use crate::Reading;
+use crate::batches::{ROW_BITS, Typed, morsels, typing};
+use crate::bson::Bson;
+use crate::file::{Blob, Content};
+use crate::row_source::RowSource;
+
+pub type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+type Open = dyn Fn(&ScanRequest) -> Result<RecordBatches> + Send + Sync;
+
+#[derive(Clone)]
+pub enum Provided {
+    Bson(Bytes),
+    Table(Arc<[RecordBatch]>),
+    Stream(Arc<Open>),
+}
+
+impl fmt::Debug for Provided {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Provided::Bson(bytes) => write!(f, "{} bytes of BSON", bytes.len()),
+            Provided::Table(batches) => write!(f, "{} record batches", batches.len()),
+            Provided::Stream(_) => f.write_str("a stream of record batches"),
+        }
+    }
+}
+
+impl Provided {
+    pub(crate) fn source(self, name: String, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
+        Ok(match self {
+            Provided::Bson(bytes) => {
+                Arc::new(RowSource::new(&name, Content::Seekable(Blob::of(bytes)), Bson::new(reading), reading))
+            }
+            Provided::Table(batches) => {
+                let batches = batches.iter().cloned().map(typing(&name, reading)).collect::<Result<_>>();
+                Arc::new(Table { batches: batches.map_err(|error| error.within(&name))?, name })
+            }
+            Provided::Stream(open) => Arc::new(Stream { name, open, reading: reading.clone() }),
+        })
+    }
+}
+
+struct Table {
+    name: String,
+    batches: Vec<Typed>,
+}
+
+impl Source for Table {
+    fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
+        let has_cut_off = request.cut_off.is_some();
+        let all = morsels(&self.name, self.batches.clone().into_iter().map(Ok), request);
+        if !has_cut_off {
+            return all;
+        }
+        // Tables often rise or fall with the key. One end then gives a cut-off that spares nearly all other rows.
+        let mut all: Vec<Morsel> = all.collect();
+        let last = all.pop();
+        Box::new(last.into_iter().chain(all))
+    }
+
+    fn can_fetch(&self) -> bool {
+        self.batches.iter().all(|typed| typed.batch.num_rows() as u64 >> ROW_BITS == 0)
+    }
+
+    fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
+        let parts = row_ids.chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS).map(|ids| {
+            let (index, rows) = ((ids[0] >> ROW_BITS) as usize, ids.iter().map(|&id| id as u32 as usize));
+            let place = format_args!("{}, record batch {index}", self.name);
+            self.batches[index].fetch(rows, paths).map_err(|error| error.within(place))
+        });
+        Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
+    }
+}
+
+struct Stream {
+    name: String,
+    open: Arc<Open>,
+    reading: Arc<Reading>,
+}
+
+impl Source for Stream {
+    fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
+        let mut typed = typing(&self.name, &self.reading);
+        match (self.open)(&request) {
+            Ok(batches) => morsels(&self.name, batches.map(move |batch| typed(batch?)), request),
+            Err(error) => Box::new(std::iter::once(Morsel::failed(0, error.within(&self.name)))),
+        }
+    }
+
+    fn can_fetch(&self) -> bool {
+        false
+    }
+
+    fn fetch(&self, _: &[u64], _: &PathSet) -> Result<Column> {
+        unreachable!("only a source that can fetch is asked to")
+    }
+}

@@ -1,0 +1,26 @@
+"""What aggrow raises, and warns with."""
+
+BAD_VALUE = 2
+FILE_STREAM_FAILED = 39
+
+
+class Error(Exception):
+    """A fault in a pipeline, in its data, or in writing its results.
+
+    `code` is MongoDB's code for the same fault. 238 means that aggrow does not implement what was asked for.
+    """
+
+    __module__ = "aggrow"
+
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message, code)
+        self.code = code
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class DataWarning(UserWarning):
+    """Something about the data may surprise, such as skipped rows, or a field that became several columns."""
+
+    __module__ = "aggrow"

@@ -1,0 +1,106 @@
+"""From a pipeline, its sources and its options to a result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from bson import json_util
+from bson.binary import UuidRepresentation
+from bson.raw_bson import RawBSONDocument
+from pymongo.collation import Collation
+
+from aggrow import _native, _sources
+from aggrow._encoding import DEFAULT_CODEC, Codec, encode
+from aggrow._result import Result
+from aggrow._sources import Path, Source
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Pipeline = str | Sequence[Mapping[str, Any]]
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `aggregate` and `open`. Most are the command's flags of the same names."""
+
+    collections: Mapping[str, Source] | None
+    let: Mapping[str, Any] | None
+    collation: Mapping[str, Any] | Collation | None
+    text_index: Mapping[str, int] | None
+    strict: bool | None
+    out_dir: Path | None
+    codec_options: Codec | None
+
+    threads: int | None
+    memory_limit: int | str | None
+    temp_dir: Path | None
+    timeout: float | None
+
+    input_format: Literal["bson", "json", "csv", "parquet", "arrow"] | None
+    encoding: str | None
+    delimiter: str | None
+    decimal: Literal[".", ","] | None
+    header_line: int | None
+    skip_bad_rows: bool | None
+    nulls: Literal["null", "missing"] | None
+
+    # PyMongo's. The first is a timeout, and the others cannot change an answer.
+    maxTimeMS: int | None
+    allowDiskUse: bool | None
+    batchSize: int | None
+    comment: Any
+    hint: Any
+
+
+UNSET: dict[str, Any] = dict.fromkeys(Options.__annotations__)
+
+# It leaves every binary subtype as it is.
+_EXACT = DEFAULT_CODEC.with_options(document_class=RawBSONDocument, uuid_representation=UuidRepresentation.UNSPECIFIED)
+
+
+def aggregate(source: Source | None, pipeline: Pipeline, **options: Unpack[Options]) -> Result:
+    """Runs a MongoDB aggregation pipeline.
+
+    `source` is a path, a glob or a list of those; dicts; a pyarrow, Polars, pandas or DuckDB object, or any other that
+    exports an Arrow stream; or None, if the pipeline makes its own documents. `pipeline` is a list of stages, or text
+    in JSON or the syntax of mongosh.
+    """
+    return run(pipeline, options, source=source)
+
+
+def new_catalog(options: Mapping[str, Any], database: tuple[Path, str | None] | None) -> _native.Catalog:
+    if unknown := options.keys() - UNSET.keys():
+        raise TypeError(f"there is no option {min(unknown)!r}")
+    catalog = _native.Catalog({**UNSET, **options}, options.get("out_dir"))
+    if database:
+        catalog.set_database(*database)
+    return catalog
+
+
+def run(
+    pipeline: Pipeline,
+    options: Mapping[str, Any],
+    *,
+    source: Source | None = None,
+    database: tuple[Path, str | None] | None = None,
+    collection: str | None = None,
+) -> Result:
+    catalog, settings = new_catalog(options, database), {**UNSET, **options, "collection": collection}
+    codec = settings["codec_options"] or DEFAULT_CODEC
+    sources = {**(settings["collections"] or {}), **({} if source is None else {None: source})}
+    once = [_sources.add(catalog, name, own, codec) for name, own in sources.items()]
+    if isinstance(settings["collation"], Collation):
+        settings["collation"] = settings["collation"].document
+    for name in ("let", "collation"):
+        if settings[name] is not None:
+            document = RawBSONDocument(encode(settings[name], name, codec), _EXACT)
+            settings[name] = json_util.dumps(document, json_options=json_util.CANONICAL_JSON_OPTIONS)
+    if settings["text_index"] is not None:
+        settings["text_index"] = list(settings["text_index"].items())
+    if settings["memory_limit"] is not None:
+        settings["memory_limit"] = str(settings["memory_limit"])
+    if settings["timeout"] is None and settings["maxTimeMS"]:
+        settings["timeout"] = settings["maxTimeMS"] / 1000
+    command = pipeline if isinstance(pipeline, str) else encode({"pipeline": pipeline}, "the command", codec)
+    return Result(_native.Query(command, catalog, settings), catalog, codec, can_rerun=not any(once))

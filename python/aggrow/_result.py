@@ -1,0 +1,175 @@
+"""The result of a pipeline, in each of its forms."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import bson
+
+from aggrow import _display, _native
+from aggrow._encoding import DEFAULT_CODEC, Codec
+from aggrow._errors import BAD_VALUE, DataWarning, Error
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+
+_SHOWN = 20
+
+
+def _query_of(documents: bytes) -> _native.Query:
+    return _native.Query("[]", _native.Catalog.of_results(documents), defaultdict(lambda: None))
+
+
+class Result:
+    """The documents that a pipeline gives. Each way of taking them runs it, and streams what it can.
+
+    A source that can be read only once, such as a RecordBatchReader, allows one loop or one `write`. Any other use
+    keeps the documents in memory, after which all are allowed.
+    """
+
+    __module__ = "aggrow"
+
+    def __init__(self, query: _native.Query, catalog: _native.Catalog, codec: Codec, *, can_rerun: bool) -> None:
+        self._query = self._planned = query
+        self._catalog, self._codec, self._can_rerun = catalog, codec, can_rerun
+        self._warned: set[str] = set()
+        self._cursor: Generator[dict[str, Any], None, None] | None = None
+        if query.stores():
+            self._keep()
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """From the start; or, once `next` has been used, from where that is."""
+        return self._cursor or self._documents()
+
+    def __next__(self) -> dict[str, Any]:
+        self._cursor = self._cursor or self._documents()
+        return next(self._cursor)
+
+    next = __next__
+
+    def to_list(self, length: int | None = None) -> list[dict[str, Any]]:
+        """All the documents; or, as from a cursor, that many of the next."""
+        if length is not None:
+            self._cursor = self._cursor or self._documents()
+        elif not self._cursor:
+            self._keep_if_needed()
+        return list(islice(self, length))
+
+    def close(self) -> None:
+        """Stops the run that `next` began."""
+        if self._cursor:
+            self._cursor.close()
+
+    def __enter__(self) -> Result:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """A field with mixed types becomes a column for each, such as `price` and `price$string`, with a warning."""
+        self._keep_if_needed()
+        capsule = self._query.stream()
+        self._warn()
+        return capsule
+
+    def to_arrow(self) -> pyarrow.Table:
+        import pyarrow
+
+        return pyarrow.RecordBatchReader.from_stream(self).read_all()
+
+    def to_polars(self) -> polars.DataFrame:
+        import polars
+
+        return polars.DataFrame(_Exported(self.__arrow_c_stream__()))
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """Integers among nulls stay exact, as objects."""
+        frame: pandas.DataFrame = self.to_arrow().to_pandas(integer_object_nulls=True)
+        return frame
+
+    def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Writes a file, which is replaced only once all went well. Its ending tells the format, as for the command."""
+        path = os.path.expanduser(path)
+        if self._catalog.is_input(path):
+            raise Error(f"{path!r} is an input, and will not be overwritten", BAD_VALUE)
+        self._query.save(path, format)
+        self._warn()
+
+    def explain(self, analyze: bool = False) -> str:
+        """The plan, for people to read. With `analyze` it is run, to show each operator's rows and time."""
+        return self._planned.explain(analyze)
+
+    def __repr__(self) -> str:
+        documents, note = self._head()
+        return _query_of(documents).table() + f"({note})"
+
+    def _repr_html_(self) -> str:
+        documents, note = self._head()
+        return _display.table(bson.decode_all(documents, DEFAULT_CODEC), note)
+
+    def _head(self) -> tuple[bytes, str]:
+        self._keep_if_needed()
+        documents = list(islice((one for chunk in self._chunks() for one in _split(chunk)), _SHOWN + 1))
+        count = "1 document" if len(documents) == 1 else f"{len(documents)} documents"
+        return b"".join(documents[:_SHOWN]), count if len(documents) <= _SHOWN else f"the first {_SHOWN} documents"
+
+    def _chunks(self) -> Iterator[bytes]:
+        for chunk in self._query.chunks():
+            self._warn()
+            yield chunk
+        self._warn()
+
+    def _documents(self) -> Generator[dict[str, Any], None, None]:
+        for chunk in self._chunks():
+            yield from bson.decode_all(chunk, self._codec)
+
+    def _bson(self) -> bytes:
+        self._keep_if_needed()
+        return b"".join(self._chunks())
+
+    def _keep(self) -> None:
+        self._query, self._can_rerun = _query_of(b"".join(self._chunks())), True
+
+    def _keep_if_needed(self) -> None:
+        if not self._can_rerun:
+            self._keep()
+
+    def _warn(self) -> None:
+        for text in self._query.warnings():
+            if text not in self._warned:
+                self._warned.add(text)
+                warnings.warn(text, DataWarning, stacklevel=_levels_to_caller())
+
+
+class _Exported:
+    """A stream that has been made, so that a library cannot wrap the errors of making it."""
+
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._capsule
+
+
+def _split(chunk: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(chunk):
+        end = start + int.from_bytes(chunk[start : start + 4], "little")
+        yield chunk[start:end]
+        start = end
+
+
+def _levels_to_caller() -> int:
+    frame, levels = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__package__") == "aggrow":
+        frame, levels = frame.f_back, levels + 1
+    return levels

@@ -1,0 +1,120 @@
+//! The collections of a query: files, BSON, and Arrow streams.
+
+use std::ffi::CStr;
+use std::path::PathBuf;
+
+use aggrow::arrow::ffi_stream::RecordBatchStreamReader;
+use aggrow::{Collection, InputFormat, ReadOptions};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyCapsule;
+
+use crate::waiting::{BAD_VALUE, FILE_STREAM_FAILED, exception, wait};
+
+pub const STREAM: &CStr = c"arrow_array_stream";
+
+/// A collection without a name is the one that the pipeline starts from.
+#[pyclass(module = "aggrow._native")]
+pub struct Catalog(pub aggrow::Catalog);
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Reading {
+    input_format: Option<String>,
+    encoding: Option<String>,
+    delimiter: Option<String>,
+    decimal: Option<String>,
+    header_line: Option<usize>,
+    skip_bad_rows: Option<bool>,
+    nulls: Option<String>,
+}
+
+/// The meaning of an option's word.
+pub fn chosen<T: Copy>(py: Python<'_>, name: &str, word: Option<&str>, words: &[(&str, T)]) -> PyResult<Option<T>> {
+    let meaning = |word| {
+        let known = || words.iter().map(|(known, _)| known).collect::<Vec<_>>();
+        let unknown = || exception(py, BAD_VALUE, &format!("{name} is one of {:?}, not {word:?}", known()));
+        words.iter().find(|(known, _)| *known == word).map(|(_, meaning)| *meaning).ok_or_else(unknown)
+    };
+    word.map(meaning).transpose()
+}
+
+impl Catalog {
+    fn set(&mut self, name: Option<&str>, collection: Collection) {
+        match name {
+            Some(name) => self.0.set_collection(name, collection),
+            None => self.0.set_input(collection),
+        }
+    }
+}
+
+#[pymethods]
+impl Catalog {
+    #[new]
+    fn new(py: Python<'_>, reading: Reading, out_dir: Option<PathBuf>) -> PyResult<Catalog> {
+        use InputFormat::*;
+        let (mut catalog, mut options) = (aggrow::Catalog::new(), ReadOptions::default());
+        let formats = [("bson", Bson), ("json", Json), ("csv", Csv), ("parquet", Parquet), ("arrow", Arrow)];
+        options.format = chosen(py, "input_format", reading.input_format.as_deref(), &formats)?;
+        options.has_decimal_comma = chosen(py, "decimal", reading.decimal.as_deref(), &[(".", false), (",", true)])?;
+        let nulls = chosen(py, "nulls", reading.nulls.as_deref(), &[("null", false), ("missing", true)])?;
+        options.delimiter = match reading.delimiter.as_deref().map(str::as_bytes) {
+            None => None,
+            Some(&[only]) => Some(only),
+            Some(_) => return Err(exception(py, BAD_VALUE, "delimiter is one ASCII character")),
+        };
+        (options.encoding, options.header_line) = (reading.encoding, reading.header_line);
+        (options.skip_bad_rows, options.nulls_are_missing) = (reading.skip_bad_rows == Some(true), nulls == Some(true));
+        let outcome = catalog.set_read_options(&options);
+        out_dir.iter().for_each(|folder| catalog.set_output_folder(folder));
+        outcome.map(|()| Catalog(catalog)).map_err(|error| exception(py, error.code(), &error.to_string()))
+    }
+
+    /// A catalog of results, whose fields keep their order.
+    #[staticmethod]
+    fn of_results(py: Python<'_>, documents: PyBackedBytes) -> PyResult<Catalog> {
+        let (mut catalog, mut options) = (aggrow::Catalog::new(), ReadOptions::default());
+        options.keeps_id_in_place = true;
+        catalog.set_input(Collection::from_bson(documents));
+        wait(py, || catalog.set_read_options(&options)).map(|()| Catalog(catalog))
+    }
+
+    fn add_path(&mut self, py: Python<'_>, name: Option<&str>, path: PathBuf) -> PyResult<()> {
+        wait(py, || match name {
+            Some(name) => self.0.add_collection(name, path),
+            None => self.0.add_input(path),
+        })
+    }
+
+    fn set_database(&mut self, py: Python<'_>, path: PathBuf, name: Option<&str>) -> PyResult<()> {
+        name.into_iter().for_each(|name| self.0.set_database_name(name));
+        wait(py, || self.0.set_database(path))
+    }
+
+    fn set_bson(&mut self, name: Option<&str>, documents: PyBackedBytes) {
+        self.set(name, Collection::from_bson(documents));
+    }
+
+    /// Takes an Arrow stream's capsule. A table's batches are all taken now, so that it can be read again.
+    fn set_stream(&mut self, name: Option<&str>, capsule: &Bound<'_, PyCapsule>, is_table: bool) -> PyResult<()> {
+        let (py, stream) = (capsule.py(), capsule.pointer_checked(Some(STREAM))?);
+        let failed = |cause| exception(py, FILE_STREAM_FAILED, &format!("cannot read the Arrow stream: {cause}"));
+        // SAFETY: by the Arrow PyCapsule interface, a capsule of that name holds such a stream. Moving it out leaves
+        // one that is marked as released, which is what the capsule's destructor expects.
+        let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(failed)?;
+        let collection = match is_table {
+            true => Collection::from_batches(py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(failed)?),
+            false => Collection::from_reader(reader),
+        };
+        self.set(name, collection);
+        Ok(())
+    }
+
+    fn collection_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        wait(py, || self.0.collection_names())
+    }
+
+    fn is_input(&self, path: PathBuf) -> bool {
+        self.0.is_input(path)
+    }
+}

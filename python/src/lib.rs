@@ -1,0 +1,29 @@
+//! The module `aggrow._native`. The package's Python code makes its interface.
+
+mod catalog;
+mod query;
+mod waiting;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// It serves this module alone, and not the interpreter.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pyfunction]
+fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| aggrow_cli::main(arguments))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // A panic becomes an exception, and need not be printed too. The hook is this module's own.
+    std::panic::set_hook(Box::new(|_| {}));
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<catalog::Catalog>()?;
+    module.add_class::<query::Query>()?;
+    module.add_class::<query::Chunks>()?;
+    module.add_function(wrap_pyfunction!(main, module)?)
+}

@@ -1,0 +1,34 @@
+//! Waits for the engine without the GIL, and turns its errors, and Ctrl-C, into exceptions.
+
+use std::cell::Cell;
+use std::sync::LazyLock;
+
+use aggrow::Engine;
+use pyo3::prelude::*;
+
+pub const BAD_VALUE: i32 = 2;
+pub const FILE_STREAM_FAILED: i32 = 39;
+
+thread_local! {
+    /// What a signal's handler raised while this thread waited.
+    static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// All queries start from one engine, so that they reuse its threads.
+pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
+    Engine::new().cancel_when(|| {
+        let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+        raised.map(|error| RAISED.set(Some(error))).is_some()
+    })
+});
+
+pub fn exception(py: Python<'_>, code: i32, text: &str) -> PyErr {
+    let made = py.import("aggrow._errors").and_then(|module| module.call_method1("Error", (text, code)));
+    made.map_or_else(|error| error, PyErr::from_value)
+}
+
+pub fn wait<T: Send>(py: Python<'_>, work: impl FnOnce() -> aggrow::Result<T> + Send) -> PyResult<T> {
+    let outcome = py.detach(work);
+    RAISED.take().map_or(Ok(()), Err)?;
+    outcome.map_err(|error| exception(py, error.code(), &error.to_string()))
+}

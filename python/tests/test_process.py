@@ -1,0 +1,61 @@
+import multiprocessing
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import aggrow
+import pyarrow as pa
+import pytest
+
+# It would take hours.
+ENDLESS = """[{$documents: [{a: {$range: [0, 1000000]}}]}, {$unwind: '$a'},
+    {$group: {_id: null, n: {$sum: {$size: {$range: [0, '$a']}}}}}]"""
+
+
+def count(n):
+    return next(aggrow.aggregate([{}] * n, [{"$count": "n"}]))["n"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
+def test_ctrl_c_interrupts_a_query_that_has_released_the_gil():
+    result = aggrow.aggregate(None, ENDLESS, timeout=600)
+    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        result.to_arrow()
+    assert count(3) == 3
+
+
+@pytest.mark.parametrize("option", [{"timeout": 0.05}, {"maxTimeMS": 50}])
+def test_a_timeout_has_its_code(option):
+    with pytest.raises(aggrow.Error) as caught:
+        list(aggrow.aggregate(None, ENDLESS, **option))
+    assert caught.value.code == 50
+
+
+def test_many_threads_ask_at_once():
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(count, range(1, 100))) == list(range(1, 100))
+
+
+def test_a_producer_may_run_queries_of_its_own():
+    schema = pa.schema({"n": pa.int64()})
+    batches = (pa.record_batch([[count(n)]], schema) for n in range(1, 11))
+    total = [{"$group": {"_id": None, "n": {"$sum": "$n"}}}]
+    assert next(aggrow.aggregate(pa.RecordBatchReader.from_batches(schema, batches), total))["n"] == 55
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_forked_process_starts_threads_of_its_own():
+    assert count(1) == 1
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(count, [2]).get(timeout=120) == 2
+
+
+def test_the_wheel_has_the_command():
+    command = [Path(sys.executable).with_name("aggrow"), "run"]
+    done = subprocess.run([*command, "[{$count: 'n'}]", "-"], input=b"{}", capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b'{"n":1}\n')
+    assert subprocess.run([*command, "[{$limt: 1}]", "-"], input=b"", capture_output=True).returncode == 1
