@@ -10,6 +10,7 @@ from typing import Any
 import bson
 import duckdb
 import polars as pl
+import pyarrow.parquet
 import pymongo
 from bson.codec_options import CodecOptions
 from bson.raw_bson import RawBSONDocument
@@ -19,6 +20,33 @@ from questions import Question
 Ask = Callable[[Any], list[Any]]
 
 PLAIN = ["sales", "customers", "movies", "events"]
+
+
+def rows(table: Any) -> list[Any]:
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
+def in_memory(folder: Path) -> dict[str, Ask]:
+    """The engines that take an Arrow table, on that of the sales. Polars converts it before it is timed."""
+    import aggrow as package
+
+    sales = pyarrow.parquet.read_table(folder / "sales.parquet")
+    duck, frame = duckdb.connect(), pl.DataFrame(sales)
+    duck.execute("SET TimeZone = 'UTC'")
+    duck.register("sales", sales)
+    return {
+        "duckdb": lambda sql: rows(duck.sql(sql).to_arrow_table()),
+        "polars": lambda build: build(lambda _: frame.lazy()).collect().rows(),
+        "aggrow": lambda question: package.aggregate(sales, question.pipeline).to_list(),
+    }
+
+
+def small_call() -> Ask:
+    """A pipeline on 100 dicts, from Python to Python."""
+    import aggrow as package
+
+    sales = [{"_id": number, "store": f"store-{number % 7}", "amount": number * 1.5} for number in range(100)]
+    return lambda question: package.aggregate(sales, question.pipeline).to_list()
 
 
 def file_peers(folder: Path, form: str) -> dict[str, Ask]:
@@ -33,10 +61,6 @@ def file_peers(folder: Path, form: str) -> dict[str, Ask]:
         path = str(folder / f"{name}.{form}").replace("'", "''")
         duck.execute(f"CREATE VIEW {name} AS FROM '{path}'")
         click.query(f"CREATE VIEW {name} AS SELECT * FROM file('{path}', {click_format})")
-
-    def rows(table: Any) -> list[Any]:
-        return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
-
     return {
         "duckdb": lambda sql: rows(duck.sql(sql).to_arrow_table()),
         "clickhouse": lambda sql: rows(click.query(sql, "ArrowTable")),

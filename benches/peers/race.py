@@ -1,7 +1,8 @@
 """Times aggrow beside its peers on the same files, in one run, and checks that their answers agree.
 
 aggrow is timed as a whole process. DuckDB, ClickHouse and Polars are timed inside this one, each in its fastest
-spelling. MongoDB is timed warm, its load not counted.
+spelling. MongoDB is timed warm, its load not counted. With `--format memory` all are called from Python, on one Arrow
+table.
 """
 
 import argparse
@@ -69,30 +70,36 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).resolve(), help="what data.py wrote")
     parser.add_argument("--aggrow", type=Path, required=True)
-    parser.add_argument("--format", choices=["parquet", "jsonl", "bson"], default="parquet")
+    parser.add_argument("--format", choices=["parquet", "jsonl", "bson", "memory"], default="parquet")
     parser.add_argument("--mongodb", metavar="URI", help="a release build, which adds twenty minutes")
     parser.add_argument("--only", metavar="REGEX", default="", help="the questions whose names match")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the lead over the best peer")
     args = parser.parse_args()
 
-    asks = engines.file_peers(args.folder, args.format)
-    if args.mongodb:
-        asks["mongodb"] = engines.mongodb(args.mongodb, args.folder)
-    asks["aggrow"] = engines.aggrow(args.aggrow, args.folder, args.format)
+    if args.format == "memory":
+        asks = engines.in_memory(args.folder)
+        questions = [question for question in QUESTIONS if question.headline and question.collection == "sales"]
+        print(f"A call on 100 dicts: {timed(engines.small_call(), questions[0], 1000)[0] * 1000:.2f} ms")
+    else:
+        asks = engines.file_peers(args.folder, args.format)
+        if args.mongodb:
+            asks["mongodb"] = engines.mongodb(args.mongodb, args.folder)
+        asks["aggrow"] = engines.aggrow(args.aggrow, args.folder, args.format)
+        questions = [question for question in QUESTIONS if args.format == "parquet" or question.on_json]
     columns = [engine for engine in ENGINES if engine in asks]
     print(f"| ms, {args.format} | {' | '.join(columns)} | lead |\n|---|{'--:|' * (len(columns) + 1)}")
     leads: dict[str, dict[str, float]] = {"$bottomN and top-k": {}, "other questions": {}}
     over_mongodb, failed = [], False
-    for question in QUESTIONS:
-        if not re.search(args.only, question.name) or not (args.format == "parquet" or question.on_json):
+    for question in questions:
+        if not re.search(args.only, question.name):
             continue
         seconds, differing = race(question, asks, args.runs)
         cells = [f"{seconds[engine] * 1000:,.0f}" if engine in seconds else "" for engine in columns]
         lead = min((seconds[peer] for peer in PEERS if peer in seconds), default=0) / seconds["aggrow"]
         if lead:
             leads["$bottomN and top-k" if question.headline else "other questions"][question.name] = lead
-        if args.mongodb:
+        if "mongodb" in seconds:
             over_mongodb.append(seconds["mongodb"] / seconds["aggrow"])
         print(f"| {question.name} | {' | '.join(cells)} | {f'{lead:.2f}x' if lead else ''} |", flush=True)
         if differing:
