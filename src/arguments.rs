@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::serve;
+
 const EXAMPLES: &str = "\
 Examples:
   aggrow run '[{$sort: {score: -1}}, {$limit: 3}]' scores.jsonl
@@ -107,6 +109,9 @@ pub enum Command {
         #[command(flatten)]
         writing: WriteArguments,
     },
+    /// Let mongosh or any driver query a folder or a dump, read-only
+    #[command(after_help = serve::EXAMPLES)]
+    Serve(serve::ServeArguments),
     /// Print the completions for a shell
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
@@ -333,7 +338,7 @@ fn size(text: &str) -> Result<usize, String> {
 }
 
 /// A bare number is seconds.
-fn time(text: &str) -> Result<Duration, String> {
+pub fn time(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds
         .or_else(|| humantime::parse_duration(text).ok())

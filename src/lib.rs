@@ -5,6 +5,7 @@ mod compare;
 mod failure;
 mod output;
 mod query;
+mod serve;
 mod terminal;
 
 use std::backtrace::Backtrace;
@@ -69,6 +70,7 @@ fn run(command: Command) -> Result<(), Failure> {
             output.deliver(&query, &catalog, Results::schema)
         }
         Command::Compare(arguments) => arguments.run(),
+        Command::Serve(arguments) => arguments.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "aggrow", &mut script);

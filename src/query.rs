@@ -46,14 +46,14 @@ impl ReadArguments {
         Ok((self.engine().prepare(&pipeline, &catalog)?, catalog))
     }
 
-    fn engine(&self) -> Engine {
+    pub fn engine(&self) -> Engine {
         let engine = self.threads.into_iter().fold(Engine::new(), Engine::threads);
         let engine = self.batch_size.into_iter().fold(engine, Engine::batch_size);
         let engine = self.memory_limit.into_iter().fold(engine, Engine::memory_limit);
         self.timeout.into_iter().fold(self.temp_dir.iter().fold(engine, Engine::temp_dir), Engine::timeout)
     }
 
-    fn catalog(&self, inputs: &[PathBuf], keeps_id_in_place: bool) -> Result<Catalog, Failure> {
+    pub fn catalog(&self, inputs: &[PathBuf], keeps_id_in_place: bool) -> Result<Catalog, Failure> {
         let (mut catalog, mut options) = (Catalog::new(), ReadOptions::default());
         options.format = self.input_format.map(|format| match format {
             InputFormat::Bson => aggrow::InputFormat::Bson,

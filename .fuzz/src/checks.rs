@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use aggrow::{Catalog, Engine, Format, InputFormat, Pipeline, ReadOptions};
+use aggrow_server::wire::{self, Message};
 use aggrow_value::{Arena, Type, bson};
 
 pub const DOCUMENTS: &str = r#"[
@@ -111,5 +112,15 @@ pub fn layout(bytes: &[u8]) {
         if let Ok(documents) = query(bytes, format, pipeline, 3, Format::Bson) {
             assert!(query(&documents, Some(InputFormat::Bson), "[]", 500, Format::Bson).is_ok());
         }
+    }
+}
+
+/// A client's bytes. A command that passes can be decoded, and a reply is a whole message.
+pub fn message(mut bytes: &[u8]) {
+    while let Ok(Some(whole)) = wire::read(&mut bytes, wire::MAX_MESSAGE_BYTES) {
+        let Ok(message) = Message::parse(&whole) else { return };
+        bson::decode_document(message.command, &Arena::new()).unwrap();
+        let reply = message.reply(message.command);
+        assert_eq!(wire::read(&mut &reply[..], usize::MAX).unwrap().as_ref(), Some(&reply));
     }
 }

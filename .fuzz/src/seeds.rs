@@ -56,6 +56,23 @@ fn uncompressed(version: WriterVersion) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
+fn messages() -> Vec<Vec<u8>> {
+    let command = written("{find: 'c', filter: {a: [1, /x/]}, $db: 'd'}", Format::Bson);
+    let message = |operation: u32, parts: &[&[u8]]| {
+        let header = [16 + parts.concat().len() as u32, 1, 0, operation].map(u32::to_le_bytes);
+        [header.as_flattened(), &parts.concat()].concat()
+    };
+    let mut summed = message(2013, &[b"\x01\0\0\0\0", &command, &[0; 4]]);
+    let end = summed.len() - 4;
+    let sum = Crc::<u32>::new(&crc::CRC_32_ISCSI).checksum(&summed[..end]);
+    summed[end..].copy_from_slice(&sum.to_le_bytes());
+    vec![
+        summed,
+        message(2013, &[&[0; 5], &command, b"\x01\x0b\0\0\0d\0\x05\0\0\0\0"]),
+        message(2004, &[b"\0\0\0\0admin.$cmd\0", &[0; 8], &command]),
+    ]
+}
+
 pub fn targets(repository: &Path) -> Vec<Target> {
     let (all, target) = (|format| written(DOCUMENTS, format), |name, check, seeds| Target { name, check, seeds });
     let array = r#"[{"a": [1.5e3, "x\n\ud83d\ude00", true]},
@@ -67,6 +84,7 @@ pub fn targets(repository: &Path) -> Vec<Target> {
         target("shell", checks::shell, vec![all(Format::Shell), "{a: NumberLong(1), /* b */ b: new Date(5)}".into()]),
         target("json", checks::json, vec![all(Format::Json), all(Format::Canonical), array.into()]),
         target("bson", checks::bson, vec![all(Format::Bson)]),
+        target("message", checks::message, messages()),
         target("archive", checks::archive, vec![archive()]),
         target("csv", checks::csv, vec![all(Format::Csv), all(Format::Tsv), table.into()]),
         target(

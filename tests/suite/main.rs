@@ -18,5 +18,6 @@ mod optimizer;
 mod parquet_decoding;
 mod parquet_input;
 mod resources;
+mod serve;
 mod stored;
 mod windows;

@@ -27,12 +27,12 @@ const MAX_BATCH_SIZE: usize = 1 << 20;
 /// Any number of threads may use one at once. An engine and its clones keep the threads of finished runs for the next.
 #[derive(Clone, Debug)]
 pub struct Engine {
-    threads: Threads,
+    pub(crate) threads: Threads,
     batch_size: usize,
     optimize: bool,
     disabled_rule: Option<String>,
     strict: bool,
-    allowance: Allowance,
+    pub(crate) allowance: Allowance,
 }
 
 impl Default for Engine {
@@ -116,14 +116,13 @@ impl Engine {
     /// Parses and optimizes a pipeline, with the views, collations and text indexes that the catalog has now.
     pub fn prepare(&self, pipeline: &Pipeline, catalog: &Catalog) -> Result<Query> {
         let (engine, own, catalog) = (self.clone(), pipeline.clone(), catalog.clone());
-        let prepared = self.workers().and_then(|mut workers| {
-            let resources = workers.resources.clone();
-            workers.run(move || Prepared::new(engine, own, catalog, &resources))
-        });
+        let mut workers = self.workers();
+        let resources = workers.resources.clone();
+        let prepared = workers.run(move || Prepared::new(engine, own, catalog, &resources));
         prepared.map(|prepared| Query(Arc::new(prepared))).map_err(|error| Error::new(error, pipeline.text()))
     }
 
-    fn workers(&self) -> aggrow_value::Result<Workers> {
+    fn workers(&self) -> Workers {
         Workers::new(&self.threads, Resources::new(self.allowance.clone()))
     }
 }
@@ -194,11 +193,10 @@ impl Query {
     /// Starts the query. The work is done as the results are taken.
     pub fn run(&self) -> Result<Results> {
         let (prepared, text) = (self.0.clone(), self.0.pipeline.text().clone());
-        let started = self.0.engine.workers().and_then(|mut workers| {
-            let resources = workers.resources.clone();
-            Ok((workers.run(move || prepared.start(&resources))?, workers))
-        });
-        let ((Execution { output, metrics }, stored), workers) = started.map_err(|error| Error::new(error, &text))?;
+        let mut workers = self.0.engine.workers();
+        let resources = workers.resources.clone();
+        let started = workers.run(move || prepared.start(&resources));
+        let (Execution { output, metrics }, stored) = started.map_err(|error| Error::new(error, &text))?;
         let reading = self.0.binding.reading.clone();
         Ok(Results { output: Some(output), metrics, workers, stored, reading, style: Default::default(), text })
     }

@@ -1,7 +1,8 @@
-//! What `aggrow compare` and the Python package must see. Internal to aggrow: it changes without notice.
+//! What the comparer, the server and the Python package must see. Internal to aggrow: it changes without notice.
 
 use std::sync::Arc;
 
+pub use aggrow_io::Listed;
 use aggrow_io::{Located, Reading};
 use aggrow_plan::parse::Command;
 use aggrow_plan::{Collection, Plan, Stage};
@@ -9,7 +10,7 @@ use aggrow_value::{Arena, Collation};
 
 pub use crate::documents::Chunks;
 pub use crate::error::printable;
-use crate::{Error, Pipeline, Query, Result, Results};
+use crate::{Catalog, Engine, Error, Pipeline, Query, Result, Results};
 
 pub fn command<'a>(pipeline: &'a Pipeline, arena: &'a Arena) -> Result<Command<'a>> {
     pipeline.command(arena).map_err(|error| Error::new(error, pipeline.text()))
@@ -48,4 +49,25 @@ pub fn chunks(results: Results) -> Result<Chunks> {
 /// Whether it ends in `$out` or `$merge`.
 pub fn stores(query: &Query) -> bool {
     matches!(query.0.written.stages.last(), Some(Stage::Store(_)))
+}
+
+/// An engine whose runs, with those of its clones, share one memory limit and one set of threads.
+pub fn shared(mut engine: Engine) -> Engine {
+    (engine.allowance.shared, engine.threads.lanes) = (Some(Arc::default()), Some(Arc::default()));
+    engine
+}
+
+/// Ends the idle threads of such an engine.
+pub fn rest(engine: &Engine) {
+    engine.threads.lanes.iter().for_each(|lanes| lanes.rest());
+}
+
+/// What every database of the catalog holds.
+pub fn listed(catalog: &Catalog) -> Vec<Listed> {
+    catalog.0.listed()
+}
+
+/// Leaves the catalog only the databases whose names pass the test, which may be none.
+pub fn keep_databases(catalog: &mut Catalog, is_kept: impl Fn(&str) -> bool) {
+    catalog.0.keep_databases(is_kept);
 }

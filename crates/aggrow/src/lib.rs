@@ -29,6 +29,7 @@ mod error;
 mod format;
 #[doc(hidden)]
 pub mod internal;
+mod lanes;
 mod pipeline;
 mod results;
 mod waves;

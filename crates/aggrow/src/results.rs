@@ -79,7 +79,7 @@ impl Results {
         let (encoder, mut spool) = (self.encoder(Format::Arrow), Spool::new(&self.reading));
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
         self.for_each(encode, |encoded| spool.push(encoded).map_err(Error::from_output))?;
-        Ok(Box::new(PlainBatches::new(spool.finish(&self.workers.pool))))
+        Ok(Box::new(PlainBatches::new(spool.finish(&self.pool()?))))
     }
 
     /// Writes all the documents. After an error, those before it may have been written.
@@ -121,7 +121,7 @@ impl Results {
             let milliseconds = metrics.time().as_secs_f64() * 1e3;
             _ = writeln!(report, "{:>12} {milliseconds:>10.1}  {}", metrics.rows(), printable(&metrics.operator));
         }
-        let (time, threads) = (start.elapsed().as_secs_f64() * 1e3, self.workers.pool.current_num_threads());
+        let (time, threads) = (start.elapsed().as_secs_f64() * 1e3, self.pool()?.current_num_threads());
         let ((peak, spilled), size) =
             (self.workers.resources.usage(), |bytes: f64| format!("{:.1} MiB", bytes / f64::from(1 << 20)));
         let spilled = if spilled > 0 { size(spilled as f64) } else { "nothing".to_owned() };
@@ -164,11 +164,15 @@ impl Results {
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
         let written = self.for_each(encode, |encoded| writer.push(encoded, &mut out).map_err(Error::from_output));
         let written = written.and_then(|()| {
-            let finished = writer.finish(&self.workers.pool.clone(), &mut Watched(&mut out, &mut self.workers));
+            let finished = writer.finish(&self.pool()?, &mut Watched(&mut out, &mut self.workers));
             let stopped = || self.workers.resources.check().map_err(|error| Error::new(error, ""));
             finished.or_else(|cause| stopped().and(Err(Error::from_output(cause))))
         });
         written.and(out.flush().map_err(Error::from_output))
+    }
+
+    fn pool(&mut self) -> Result<Arc<rayon::ThreadPool>> {
+        self.workers.pool().map_err(|error| Error::new(error, ""))
     }
 
     fn encoder(&self, format: Format) -> Encoder {
@@ -176,7 +180,7 @@ impl Results {
     }
 
     fn waves<T: Send + 'static>(&mut self, finish: impl Fn(Batch) -> T + Send + Sync + 'static) -> Waves<T> {
-        Waves::new(self.output.take().expect("results are taken once"), &self.workers, finish)
+        Waves::new(self.output.take().expect("results are taken once"), &mut self.workers, finish)
     }
 
     /// Applies `finish` to each batch in parallel, and `take` to what it gives, in order, on this thread.

@@ -18,13 +18,17 @@ pub(crate) struct Waves<T> {
 }
 
 impl<T: Send + 'static> Waves<T> {
-    pub fn new(output: InOrder, workers: &Workers, finish: impl Fn(Batch) -> T + Send + Sync + 'static) -> Waves<T> {
+    pub fn new(
+        output: InOrder,
+        workers: &mut Workers,
+        finish: impl Fn(Batch) -> T + Send + Sync + 'static,
+    ) -> Waves<T> {
         let mut waves = Waves { finish: Arc::new(finish), running: None, ready: Vec::new().into_iter() };
         waves.start(output, workers);
         waves
     }
 
-    fn start(&mut self, mut output: InOrder, workers: &Workers) {
+    fn start(&mut self, mut output: InOrder, workers: &mut Workers) {
         let finish = self.finish.clone();
         self.running = Some(workers.start(move || {
             let wave = output.next_wave(u64::MAX, |batch| Ok(finish(batch)));

@@ -4,13 +4,15 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use aggrow_exec::Resources;
 use aggrow_value::{Code, Result, error};
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::lanes::Lanes;
 
 /// Room for the deepest pipeline on the deepest document. Only what is used is ever mapped.
 const STACK_BYTES: usize = 64 << 20;
@@ -35,6 +37,7 @@ pub(crate) struct Threads {
     pub count: Option<NonZeroUsize>,
     pub given: Option<Arc<ThreadPool>>,
     pub cancel_when: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+    pub lanes: Option<Arc<Lanes>>,
     idle: Pools,
 }
 
@@ -46,7 +49,8 @@ impl fmt::Debug for Threads {
 
 /// Dropping it cancels what still runs.
 pub(crate) struct Workers {
-    pub pool: Arc<ThreadPool>,
+    /// Taken when it is first needed.
+    pool: Option<Arc<ThreadPool>>,
     pub resources: Arc<Resources>,
     threads: Threads,
     key: PoolKey,
@@ -54,26 +58,42 @@ pub(crate) struct Workers {
     last_asked: Instant,
 }
 
-pub(crate) struct Job<T>(Receiver<Result<T>>);
+pub(crate) struct Job<T>(Result<Receiver<Result<T>>>);
+
+pub(crate) fn new_pool(threads: Option<NonZeroUsize>) -> Result<Arc<ThreadPool>> {
+    let builder = ThreadPoolBuilder::new().num_threads(threads.map_or(0, NonZeroUsize::get)).stack_size(STACK_BYTES);
+    builder
+        .build()
+        .map(Arc::new)
+        .map_err(|cause| error!(Code::EXCEEDED_MEMORY_LIMIT, "cannot start the threads: {cause}"))
+}
 
 impl Workers {
-    pub fn new(threads: &Threads, resources: Arc<Resources>) -> Result<Workers> {
-        let key = (threads.count, std::process::id());
+    pub fn new(threads: &Threads, resources: Arc<Resources>) -> Workers {
+        let (key, pool) = ((threads.count, std::process::id()), threads.given.clone());
+        Workers {
+            pool,
+            resources,
+            threads: threads.clone(),
+            key,
+            unfinished: Arc::default(),
+            last_asked: Instant::now(),
+        }
+    }
+
+    pub fn pool(&mut self) -> Result<Arc<ThreadPool>> {
         let reused = || {
-            let mut idle = threads.idle.0.try_lock().ok()?;
+            let mut idle = self.threads.idle.0.try_lock().ok()?;
             // Dropping another process's pool would signal threads that are not there.
-            idle.extract_if(.., |((_, process), _)| *process != key.1).for_each(std::mem::forget);
-            idle.iter().rposition(|(own, _)| *own == key).map(|at| idle.remove(at).1)
+            idle.extract_if(.., |((_, process), _)| *process != self.key.1).for_each(std::mem::forget);
+            idle.iter().rposition(|(own, _)| *own == self.key).map(|at| idle.remove(at).1)
         };
-        let builder = ThreadPoolBuilder::new().num_threads(key.0.map_or(0, NonZeroUsize::get)).stack_size(STACK_BYTES);
-        let pool = threads.given.clone().or_else(reused).map_or_else(|| builder.build().map(Arc::new), Ok);
-        let pool = pool.map_err(|cause| error!(Code::EXCEEDED_MEMORY_LIMIT, "cannot start the threads: {cause}"))?;
-        let (threads, unfinished) = (threads.clone(), Arc::default());
-        Ok(Workers { pool, resources, threads, key, unfinished, last_asked: Instant::now() })
+        let pool = self.pool.clone().or_else(reused).map_or_else(|| new_pool(self.key.0), Ok)?;
+        Ok(self.pool.insert(pool).clone())
     }
 
     /// A caller who is one of the pool's threads does the work at once, since there may be no other to do it.
-    pub fn start<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Job<T> {
+    pub fn start<T: Send + 'static>(&mut self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Job<T> {
         let ((sender, receiver), unfinished) = (mpsc::sync_channel(1), self.unfinished.clone());
         unfinished.fetch_add(1, SeqCst);
         let job = move || {
@@ -84,26 +104,28 @@ impl Workers {
             unfinished.fetch_sub(1, SeqCst);
             _ = sender.send(outcome);
         };
-        if self.pool.current_thread_index().is_some() {
-            job()
-        } else {
-            self.pool.spawn(job)
-        }
-        Job(receiver)
+        let started = match &self.threads.lanes {
+            Some(lanes) => lanes.spawn(self.key.0, Box::new(job)),
+            None => self.pool().map(|pool| if pool.current_thread_index().is_some() { job() } else { pool.spawn(job) }),
+        };
+        Job(started.map(|()| receiver))
     }
 
     /// It does not wait for the pool to notice that the query has been stopped, which may take until a sort ends.
     pub fn wait<T>(&mut self, job: Job<T>) -> Result<T> {
+        let receiver = job.0?;
         loop {
             self.check()?;
-            if let Ok(outcome) = job.0.recv_timeout(PATIENCE) {
-                return outcome;
+            match receiver.recv_timeout(PATIENCE) {
+                Err(RecvTimeoutError::Timeout) => {}
+                outcome => return outcome.map_err(|_| error!(Code::INTERNAL, "the pool has dropped a job"))?,
             }
         }
     }
 
     pub fn run<T: Send + 'static>(&mut self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-        self.wait(self.start(work))
+        let job = self.start(work);
+        self.wait(job)
     }
 
     /// Fails once the query has been stopped.
@@ -119,9 +141,11 @@ impl Workers {
 impl Drop for Workers {
     fn drop(&mut self) {
         self.resources.cancel();
-        if self.threads.given.is_none() && self.unfinished.load(SeqCst) == 0 {
+        if let Some(pool) =
+            self.pool.take().filter(|_| self.threads.given.is_none() && self.unfinished.load(SeqCst) == 0)
+        {
             let mut idle = self.threads.idle.0.lock().unwrap_or_else(PoisonError::into_inner);
-            idle.push((self.key, self.pool.clone()));
+            idle.push((self.key, pool));
             let excess = idle.len().saturating_sub(MAX_IDLE_POOLS);
             idle.drain(..excess);
         }

@@ -21,6 +21,14 @@ pub struct Allowance {
     pub memory: Option<usize>,
     pub temp_dir: Option<PathBuf>,
     pub time: Option<Duration>,
+    /// The memory in use by all runs that share the limit. Without it, each run has the limit to itself.
+    pub shared: Option<Arc<Usage>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Usage {
+    bytes: AtomicUsize,
+    reservations: AtomicUsize,
 }
 
 #[derive(Debug)]
@@ -29,7 +37,7 @@ pub struct Resources {
     start: Instant,
     is_cancelled: AtomicBool,
     available: OnceLock<usize>,
-    used: AtomicUsize,
+    used: Arc<Usage>,
     peak: AtomicUsize,
     pub(crate) spilled: AtomicU64,
 }
@@ -45,7 +53,8 @@ fn available() -> usize {
 impl Resources {
     /// The time starts now.
     pub fn new(allowance: Allowance) -> Arc<Resources> {
-        let (is_cancelled, available, used, peak, spilled) = Default::default();
+        let (is_cancelled, available, peak, spilled) = Default::default();
+        let used = allowance.shared.clone().unwrap_or_default();
         Arc::new(Resources { allowance, start: Instant::now(), is_cancelled, available, used, peak, spilled })
     }
 
@@ -81,6 +90,11 @@ impl Resources {
         (self.allowance.memory.is_none() && bytes <= SURELY_AVAILABLE) || bytes <= self.limit()
     }
 
+    /// Whether the runs that share this one's limit have used it up.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.allowance.shared.is_some() && !self.allows(1, self.used.bytes.load(Relaxed))
+    }
+
     /// Fails if something that cannot be spilled is too large.
     pub(crate) fn require(&self, bytes: usize, stage: &str, what: &str) -> Result<()> {
         self.require_copies(1, bytes, stage, what)
@@ -114,8 +128,9 @@ impl Reservation {
 
     pub fn set(&mut self, bytes: usize) {
         let Resources { used, peak, .. } = &*self.resources;
+        used.reservations.fetch_add(usize::from(bytes > 0).wrapping_sub((self.bytes > 0).into()), Relaxed);
         let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
-        peak.fetch_max(used.fetch_add(change, Relaxed).wrapping_add(change), Relaxed);
+        peak.fetch_max(used.bytes.fetch_add(change, Relaxed).wrapping_add(change), Relaxed);
     }
 
     /// Sets it, and tells whether its owner should now spill. One that holds very little need not, since that would
@@ -123,13 +138,16 @@ impl Reservation {
     #[must_use]
     pub fn overflows_at(&mut self, bytes: usize) -> bool {
         self.set(bytes);
-        let resources = &self.resources;
-        !resources.allows(1, resources.used.load(Relaxed)) && !resources.allows(8 * rayon::current_num_threads(), bytes)
+        let Usage { bytes: used, reservations } = &*self.resources.used;
+        let shares = (8 * rayon::current_num_threads()).max(2 * reservations.load(Relaxed));
+        !self.resources.allows(1, used.load(Relaxed)) && !self.resources.allows(shares, bytes)
     }
 
     /// Takes over another.
-    pub fn join(&mut self, mut other: Reservation) {
-        self.bytes += std::mem::take(&mut other.bytes);
+    pub fn join(&mut self, other: Reservation) {
+        let bytes = self.bytes + other.bytes;
+        drop(other);
+        self.set(bytes);
     }
 }
 

@@ -95,7 +95,8 @@ struct Started {
 impl Started {
     /// Pulls batches until there are enough rows, or one of that many parts of the memory is full.
     fn advance(&mut self, enough: u64, parts: usize, resources: &Resources) -> Result<()> {
-        while let Some(batches) = self.batches.as_mut().filter(|_| resources.allows(parts, self.bytes)) {
+        let has_room = |bytes| resources.allows(parts, bytes) && (bytes == 0 || !resources.is_crowded());
+        while let Some(batches) = self.batches.as_mut().filter(|_| has_room(self.bytes)) {
             match (self.rows < enough).then(|| batches.next()).flatten().map(|batch| resources.check().and(batch)) {
                 Some(Ok(batch)) => {
                     (self.rows, self.bytes) = (self.rows + batch.len() as u64, self.bytes + batch.bytes());
@@ -143,6 +144,9 @@ impl InOrder {
                 Ok(round) => self.round = Some(round),
                 Err(error) => return Some(vec![Err(error)]),
             }
+        }
+        if self.resources.is_crowded() {
+            self.wave = self.started.len().max(1);
         }
         self.advance(enough);
         self.reservation.set(self.started.iter().map(|morsel| morsel.bytes).sum());

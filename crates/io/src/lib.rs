@@ -23,7 +23,7 @@ mod reading;
 mod row_source;
 mod stored;
 
-pub use catalog::{Catalog, Located};
+pub use catalog::{Catalog, Listed, Located};
 pub use csv::read_back;
 pub use encoding_rs::Encoding;
 pub use profile::Profile;

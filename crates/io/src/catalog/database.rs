@@ -1,5 +1,6 @@
 //! A folder or an archive whose members are collections. A whole dump may hold several databases.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -52,7 +53,39 @@ pub struct Database {
     members: Vec<Member>,
 }
 
+/// A collection or a view.
+pub struct Listed {
+    pub database: String,
+    pub collection: String,
+    /// The size of its file. The collections of an archive count equal parts of it.
+    pub bytes: u64,
+    metadata: Option<Metadata>,
+}
+
+impl Listed {
+    /// The `options` and `indexes` that mongodump noted.
+    pub fn metadata(&self) -> Result<Constant> {
+        self.metadata.as_ref().map_or(Ok(Constant::MISSING), Metadata::read)
+    }
+}
+
 impl Database {
+    /// In the order of their names.
+    pub fn contents(&self) -> Vec<Listed> {
+        let (mut all, parts) = (BTreeMap::new(), if self.path.is_file() { self.members.len() as u64 } else { 1 });
+        for Member { database, collection, input, metadata } in self.members.iter().cloned() {
+            let new = Listed { database: database.clone(), collection: collection.clone(), bytes: 0, metadata: None };
+            let listed = all.entry((database, collection)).or_insert(new);
+            listed.bytes += input.and_then(|input| input.path.metadata().ok()).map_or(0, |file| file.len() / parts);
+            listed.metadata = listed.metadata.take().or(metadata);
+        }
+        all.into_values().collect()
+    }
+
+    pub fn keep(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.members.retain(|member| is_kept(&member.database));
+    }
+
     pub fn open(path: &Path) -> Result<Database> {
         let members = if path.is_file() {
             archive_members(path).map_err(|error| error.within(path.display()))?

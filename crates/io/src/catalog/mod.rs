@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use aggrow_column::Source;
 use aggrow_value::{Code, Constant, Result, bail, codes, ensure};
+pub use database::Listed;
 use database::{Database, Metadata};
 use names::{collection_name, described_collection, entries, escape, expand};
 
@@ -118,6 +119,14 @@ impl Catalog {
         let given = self.named.keys().chain(self.provided.keys().flatten()).map(String::as_str);
         let names: BTreeSet<&str> = given.chain(chosen.database.iter().flat_map(Database::collections)).collect();
         Ok(names.into_iter().map(str::to_owned).collect())
+    }
+
+    pub fn listed(&self) -> Vec<Listed> {
+        self.database.as_ref().map(Database::contents).unwrap_or_default()
+    }
+
+    pub fn keep_databases(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.database.iter_mut().for_each(|database| database.keep(&is_kept));
     }
 
     /// The file that `$out` or `$merge` writes.

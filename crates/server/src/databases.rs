@@ -1,0 +1,54 @@
+//! The databases under the served path. A client's names are only ever compared with those that are there, and never
+//! become a path. The path is listed for each command, so that a new file is a collection at once.
+
+use std::path::PathBuf;
+
+use aggrow::Catalog;
+use aggrow::internal::{self, Listed};
+use aggrow_value::Result;
+
+use crate::commands::inner;
+
+pub struct Databases {
+    empty: Catalog,
+    path: PathBuf,
+    chosen: Option<String>,
+}
+
+/// A folder's name without what a database's cannot have.
+fn served_name(name: &str) -> String {
+    if name.is_empty() { "files".to_owned() } else { name.replace(['/', '\\', '.', ' ', '"', '$'], "_") }
+}
+
+impl Databases {
+    pub fn new(empty: Catalog, path: PathBuf, chosen: Option<String>) -> Result<Databases> {
+        let databases = Databases { empty, path, chosen: chosen.as_deref().map(served_name) };
+        let is_usable = !databases.listed(None)?.is_empty() || databases.chosen.is_none();
+        aggrow_value::ensure!(is_usable, aggrow_value::Code::INVALID_NAMESPACE, "--database names none that is there");
+        Ok(databases)
+    }
+
+    /// With that database alone, or with all. One that is not there is empty.
+    pub fn catalog(&self, database: Option<&str>) -> Result<Catalog> {
+        let mut catalog = self.empty.clone();
+        catalog.set_database(&self.path).map_err(inner)?;
+        let is_kept =
+            |name: &str| [database, self.chosen.as_deref()].iter().flatten().all(|own| *own == served_name(name));
+        internal::keep_databases(&mut catalog, is_kept);
+        Ok(catalog)
+    }
+
+    pub fn listed(&self, database: Option<&str>) -> Result<Vec<Listed>> {
+        let mut all = internal::listed(&self.catalog(database)?);
+        all.iter_mut().for_each(|listed| listed.database = served_name(&listed.database));
+        Ok(all)
+    }
+
+    /// The name of the only database, if there is just one.
+    pub fn only(&self) -> Option<String> {
+        let all = self.listed(None).ok()?;
+        all.first()
+            .filter(|first| all.iter().all(|other| other.database == first.database))
+            .map(|it| it.database.clone())
+    }
+}

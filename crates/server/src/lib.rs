@@ -1,0 +1,27 @@
+//! MongoDB's wire protocol over a folder of files, read-only.
+//!
+//! Internal to aggrow: this interface changes without notice.
+
+mod commands;
+mod connection;
+mod cursors;
+mod databases;
+mod describe;
+mod listener;
+mod login;
+mod projection;
+mod queries;
+mod watch;
+pub mod wire;
+
+pub use listener::{Server, Settings};
+pub use login::Account;
+
+/// The largest document that MongoDB's clients take.
+const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+
+fn random<const N: usize>() -> aggrow_value::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    let failed = |cause| aggrow_value::error!(aggrow_value::Code::INTERNAL, "there is no randomness: {cause}");
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(failed)
+}
