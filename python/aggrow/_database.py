@@ -44,7 +44,9 @@ class Database:
         return self._run(None, pipeline, options)
 
     def _run(self, collection: str | None, pipeline: Pipeline, options: Mapping[str, Any]) -> Result:
-        return run(pipeline, {**self._options, **options}, database=self._location, collection=collection)
+        others = {**(self._options.get("collections") or {}), **(options.get("collections") or {})}
+        options = {**self._options, **options, "collections": others}
+        return run(pipeline, options, database=self._location, collection=collection)
 
     def __getitem__(self, name: str) -> Collection:
         if not isinstance(name, str):

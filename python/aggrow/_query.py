@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
@@ -72,7 +73,8 @@ def aggregate(source: Source | None, pipeline: Pipeline, **options: Unpack[Optio
 def new_catalog(options: Mapping[str, Any], database: tuple[Path, str | None] | None) -> _native.Catalog:
     if unknown := options.keys() - UNSET.keys():
         raise TypeError(f"there is no option {min(unknown)!r}")
-    catalog = _native.Catalog({**UNSET, **options}, options.get("out_dir"))
+    out_dir = options.get("out_dir")
+    catalog = _native.Catalog({**UNSET, **options}, None if out_dir is None else os.path.abspath(out_dir))
     if database:
         catalog.set_database(*database)
     return catalog
@@ -98,9 +100,12 @@ def run(
             settings[name] = json_util.dumps(document, json_options=json_util.CANONICAL_JSON_OPTIONS)
     if settings["text_index"] is not None:
         settings["text_index"] = list(settings["text_index"].items())
+    if settings["temp_dir"] is not None:
+        settings["temp_dir"] = os.path.abspath(settings["temp_dir"])
     if settings["memory_limit"] is not None:
         settings["memory_limit"] = str(settings["memory_limit"])
     if settings["timeout"] is None and settings["maxTimeMS"]:
         settings["timeout"] = settings["maxTimeMS"] / 1000
     command = pipeline if isinstance(pipeline, str) else encode({"pipeline": pipeline}, "the command", codec)
-    return Result(_native.Query(command, catalog, settings), catalog, codec, can_rerun=not any(once))
+    query = _native.Query(command, catalog, settings)
+    return Result(query, catalog, codec, can_rerun=not any(once), is_cursor=database is not None)

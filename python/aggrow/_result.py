@@ -37,29 +37,42 @@ class Result:
 
     __module__ = "aggrow"
 
-    def __init__(self, query: _native.Query, catalog: _native.Catalog, codec: Codec, *, can_rerun: bool) -> None:
+    def __init__(
+        self, query: _native.Query, catalog: _native.Catalog, codec: Codec, *, can_rerun: bool, is_cursor: bool
+    ) -> None:
         self._query = self._planned = query
         self._catalog, self._codec, self._can_rerun = catalog, codec, can_rerun
         self._warned: set[str] = set()
+        self._is_cursor = is_cursor
         self._cursor: Generator[dict[str, Any], None, None] | None = None
+        self._failure: BaseException | None = None
         if query.stores():
             self._keep()
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """From the start; or, once `next` has been used, from where that is."""
-        return self._cursor or self._documents()
+        """A loop starts anew; but as with a cursor, it goes on after `next`, and in a result of `aggrow.open`."""
+        return self if self._is_cursor else self._documents()
 
     def __next__(self) -> dict[str, Any]:
-        self._cursor = self._cursor or self._documents()
-        return next(self._cursor)
+        if self._failure:
+            raise self._failure
+        self._is_cursor, self._cursor = True, self._cursor or self._documents()
+        try:
+            return next(self._cursor)
+        except StopIteration:
+            raise
+        except BaseException as failure:
+            # The generator has ended, which must not pass for the end of the documents.
+            self._failure = failure
+            raise
 
     next = __next__
 
     def to_list(self, length: int | None = None) -> list[dict[str, Any]]:
         """All the documents; or, as from a cursor, that many of the next."""
         if length is not None:
-            self._cursor = self._cursor or self._documents()
-        elif not self._cursor:
+            self._is_cursor = True
+        elif not self._is_cursor:
             self._keep_if_needed()
         return list(islice(self, length))
 
@@ -99,6 +112,8 @@ class Result:
     def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Writes a file, which is replaced only once all went well. Its ending tells the format, as for the command."""
         path = os.path.expanduser(path)
+        if self._planned.stores():
+            raise Error("a pipeline that ends in $out or $merge has written its file, and has no documents", BAD_VALUE)
         if self._catalog.is_input(path):
             raise Error(f"{path!r} is an input, and will not be overwritten", BAD_VALUE)
         self._query.save(path, format)

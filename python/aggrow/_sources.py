@@ -1,5 +1,6 @@
 """Tells what kind of thing a source is, and adds it to a catalog."""
 
+import glob
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
@@ -35,32 +36,49 @@ def _is_table(source: object) -> bool:
 
 def add(catalog: _native.Catalog, name: str | None, source: Any, codec: Codec) -> bool:
     """Without a name it is the collection that the pipeline starts from. Tells whether it can be read only once."""
-    if isinstance(source, str | os.PathLike):
-        source = [source]
-    if isinstance(source, list | tuple) and source and all(isinstance(path, str | os.PathLike) for path in source):
-        for path in source:
-            catalog.add_path(name, os.path.expanduser(path))
-        return any(path == "-" or (os.path.exists(path) and not _is_stored(path)) for path in source)
     if isinstance(source, Result):
         catalog.set_bson(name, source._bson())
         return False
-    if _is_table(source) and hasattr(type(source), "collect"):
-        source = source.collect()
-    elif hasattr(type(source), "scanner") and type(source).__module__.startswith("pyarrow"):
-        source = source.scanner().to_reader()
-    if hasattr(type(source), "__arrow_c_stream__"):
-        try:
-            capsule = source.__arrow_c_stream__()
-        except Exception as cause:
-            raise Error(f"the {type(source).__name__} gives no Arrow stream: {cause}", FILE_STREAM_FAILED) from cause
+    try:
+        source = _as_stream(source)
+        capsule = source.__arrow_c_stream__() if hasattr(type(source), "__arrow_c_stream__") else None
+    except Exception as cause:
+        raise Error(f"the {type(source).__name__} gives no Arrow stream: {cause}", FILE_STREAM_FAILED) from cause
+    if capsule is not None:
         catalog.set_stream(name, capsule, _is_table(source))
         return not _is_table(source)
-    if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+    if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable | os.PathLike):
         kind = type(source).__name__
         raise TypeError(f"a source is a path, a list of dicts, or a table that exports an Arrow stream, not {kind}")
-    catalog.set_bson(name, encode_all(source, codec))
-    return False
+    items = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
+        catalog.set_bson(name, encode_all(items, codec))
+        return False
+    paths = [absolute(path) for path in items]
+    for path in paths:
+        catalog.add_path(name, path)
+    return any(path == "-" or (os.path.exists(path) and not _is_stored(path)) for path in paths)
 
 
-def _is_stored(path: Path) -> bool:
+def absolute(path: Path) -> str:
+    """A result is computed later, when the working folder may be another."""
+    path = os.path.expanduser(path)
+    is_pattern = not os.path.exists(path) and any(character in path for character in "*?[")
+    return path if path == "-" else os.path.join(glob.escape(os.getcwd()) if is_pattern else os.getcwd(), path)
+
+
+def _as_stream(source: Any) -> Any:
+    if any(base.__module__.startswith("pandas") and base.__name__ == "DataFrame" for base in type(source).__mro__):
+        import pyarrow
+
+        # An index with a name is data. Left to itself, pandas would drop one that is a range.
+        return pyarrow.Table.from_pandas(source, preserve_index=any(name is not None for name in source.index.names))
+    if _is_table(source) and hasattr(type(source), "collect"):
+        return source.collect()
+    if hasattr(type(source), "scanner") and type(source).__module__.startswith("pyarrow"):
+        return source.scanner().to_reader()
+    return source
+
+
+def _is_stored(path: str) -> bool:
     return os.path.isfile(path) or os.path.isdir(path)

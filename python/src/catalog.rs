@@ -1,14 +1,17 @@
 //! The collections of a query: files, BSON, and Arrow streams.
 
+use std::collections::HashSet;
 use std::ffi::CStr;
 use std::path::PathBuf;
 
+use aggrow::arrow::array::RecordBatchReader;
 use aggrow::arrow::ffi_stream::RecordBatchStreamReader;
 use aggrow::{Collection, InputFormat, ReadOptions};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyCapsule;
 
+use crate::producer::Producer;
 use crate::waiting::{BAD_VALUE, FILE_STREAM_FAILED, exception, wait};
 
 pub const STREAM: &CStr = c"arrow_array_stream";
@@ -102,9 +105,13 @@ impl Catalog {
         // SAFETY: by the Arrow PyCapsule interface, a capsule of that name holds such a stream. Moving it out leaves
         // one that is marked as released, which is what the capsule's destructor expects.
         let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(failed)?;
+        let (schema, mut seen) = (reader.schema(), HashSet::new());
+        if let Some(twice) = schema.fields().iter().map(|field| field.name()).find(|&name| !seen.insert(name)) {
+            return Err(exception(py, BAD_VALUE, &format!("two columns have the name {twice:?}; rename one")));
+        }
         let collection = match is_table {
             true => Collection::from_batches(py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(failed)?),
-            false => Collection::from_reader(reader),
+            false => Collection::from_reader(Producer(Some(reader))),
         };
         self.set(name, collection);
         Ok(())

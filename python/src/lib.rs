@@ -1,6 +1,7 @@
 //! The module `aggrow._native`. The package's Python code makes its interface.
 
 mod catalog;
+mod producer;
 mod query;
 mod waiting;
 
@@ -25,5 +26,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<catalog::Catalog>()?;
     module.add_class::<query::Query>()?;
     module.add_class::<query::Chunks>()?;
+    module.py().import("atexit")?.call_method1("register", (wrap_pyfunction!(producer::leave_producers, module)?,))?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

@@ -59,3 +59,15 @@ def test_the_wheel_has_the_command():
     done = subprocess.run([*command, "[{$count: 'n'}]", "-"], input=b"{}", capture_output=True)
     assert (done.returncode, done.stdout) == (0, b'{"n":1}\n')
     assert subprocess.run([*command, "[{$limt: 1}]", "-"], input=b"", capture_output=True).returncode == 1
+
+
+def test_the_program_may_end_while_a_producer_is_read_ahead():
+    program = """if True:
+        import itertools, time, aggrow, pyarrow as pa
+        batch = pa.record_batch({"n": [1]})
+        batches = (time.sleep(0.01) or batch for _ in itertools.count())
+        for document in aggrow.aggregate(pa.RecordBatchReader.from_batches(batch.schema, batches), []):
+            break
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -1,5 +1,6 @@
 import datetime as dt
 import pickle
+from itertools import islice
 
 import aggrow
 import bson
@@ -92,3 +93,22 @@ def test_errors_have_mongodbs_code():
             take(failing)
         assert caught.value.code == 28765
     assert "TopK" in aggrow.aggregate([], [{"$sort": {"a": 1}}, {"$limit": 1}]).explain(analyze=True)
+
+
+def test_a_collections_result_is_taken_once_as_in_pymongo(tmp_path):
+    cursor = aggrow.open(tmp_path, collections={"c": [{"n": n} for n in range(3)]}).c.aggregate([])
+    assert [len(list(islice(cursor, 2))) for _ in range(3)] == [2, 1, 0]
+    assert cursor.to_arrow().num_rows == 3
+
+
+def test_a_cursor_that_has_failed_does_not_look_finished():
+    cursor = aggrow.aggregate([{"a": 0}], [{"$set": {"b": {"$divide": [1, "$a"]}}}])
+    for take in [next, list, aggrow.Result.to_list]:
+        with pytest.raises(aggrow.Error):
+            take(cursor)
+
+
+def test_a_pipeline_that_stores_has_nothing_to_write(tmp_path):
+    with pytest.raises(aggrow.Error, match="has written its file"):
+        aggrow.aggregate([{"_id": 1}], [{"$out": "z"}], out_dir=tmp_path).write(tmp_path / "z.bson")
+    assert bson.decode((tmp_path / "z.bson").read_bytes()) == {"_id": 1}

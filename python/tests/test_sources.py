@@ -63,7 +63,7 @@ def test_bson_types_come_back_as_they_went_in():
         "far": bson.DatetimeMS(2**60),
         "uuid": uuid.uuid4(),
         "old": bson.Binary(bytes(16), 3),
-        "nested": [None, {"r": bson.Regex("a+", re.IGNORECASE), "t": bson.Timestamp(1, 2)}],
+        "nested": [None, {"r": bson.Regex("a+", re.IGNORECASE.value), "t": bson.Timestamp(1, 2)}],
     }
     assert repr(list(aggrow.aggregate([document], []))) == repr([document])
     assert repr(list(aggrow.aggregate(None, [{"$documents": ["$$d"]}], let={"d": document}))) == repr([document])
@@ -113,6 +113,7 @@ def failing_reader():
         (lambda: [{"a": {1: 2}}], 2, "field 'a'"),
         (lambda: [{}, 7], 2, "index 1 is of type int"),
         (lambda: pd.DataFrame({"odd": [1, "x"]}), 39, "column odd"),
+        (lambda: duckdb.sql("SELECT 1 id, 2 id"), 2, 'two columns have the name "id"'),
         (failing_reader, 39, "the cable came out"),
         (lambda: "absent.bson", 29, "absent.bson"),
     ],
@@ -137,3 +138,29 @@ def test_wrong_arguments_are_named():
         aggrow.aggregate([], [], thread=1)
     with pytest.raises(aggrow.Error, match="memory_limit"):
         aggrow.aggregate([], [], memory_limit="much")
+
+
+def test_a_pandas_index_is_a_field_if_it_has_a_name():
+    frame = pd.DataFrame({"_id": [1, 2, 3], "v": [7, 8, 9]})
+    assert list(aggrow.aggregate(frame.set_index("_id"), [{"$match": {"_id": 2}}])) == [{"_id": 2, "v": 8}]
+    assert list(aggrow.aggregate(frame.iloc[[2, 0, 1]], [{"$limit": 1}])) == [{"_id": 3, "v": 9}]
+
+
+def test_paths_mean_what_they_did_at_the_call(tmp_path, monkeypatch):
+    (folder := tmp_path / "[a]").mkdir()
+    (folder / "x.json").write_text('{"a": 1}')
+    monkeypatch.chdir(folder)
+    results = [aggrow.aggregate(source, []) for source in ["x.json", "*.json", Path().glob("*.json")]]
+    monkeypatch.chdir(tmp_path)
+    assert [list(result) for result in results] == [[{"a": 1}]] * 3
+
+
+def test_a_call_adds_to_the_collections_of_its_database():
+    db = aggrow.open(DATASETS, collections={"u": [{"u": 1}]})
+    assert list(db.u.aggregate([{"$unionWith": "w"}], collections={"w": [{"w": 1}]})) == [{"u": 1}, {"w": 1}]
+
+
+def test_duckdb_feeds_a_result_and_queries_it_through_two_cursors():
+    connection = duckdb.connect()
+    result = aggrow.aggregate(connection.cursor().sql("FROM range(5000)").to_arrow_reader(1000), [{"$count": "n"}])
+    assert connection.from_arrow(result).fetchall() == [(5000,)]

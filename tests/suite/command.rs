@@ -179,3 +179,12 @@ fn a_killed_run_leaves_no_file() {
     assert!(in_folder >= 2);
     assert_eq!(fs::read_dir(path).unwrap().count(), 0);
 }
+
+#[test]
+fn an_output_file_does_not_empty_the_one_that_out_wrote() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, file) = (folder.path().to_str().unwrap(), folder.path().join("z.bson"));
+    let arguments = ["run", "[{$out: 'z'}]", "-", "--out-dir", path, "-o", file.to_str().unwrap()];
+    assert_eq!(aggrow(&arguments, r#"{"_id": 1}"#).0, 0);
+    assert_eq!(fs::read(file).unwrap().len(), 14);
+}

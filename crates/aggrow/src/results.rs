@@ -90,10 +90,13 @@ impl Results {
     /// Writes all the documents to a file, which is replaced only once all went well. A name that ends in `.gz` or
     /// `.zst` has it compressed.
     pub fn save(mut self, format: Format, path: impl AsRef<Path>) -> Result<()> {
-        self.replace(
-            path.as_ref(),
-            |results, out| if results.store()? { Ok(()) } else { results.write_to(format, out) },
-        )
+        let (path, stored) = (path.as_ref(), self.stored.clone());
+        if !self.store()? {
+            return self.replace(path, |results, out| results.write_to(format, out));
+        }
+        // There are no documents for the file, and it must not take the place of the one that was just written.
+        let is_stored = stored.and_then(|stored| stored.canonicalize().ok()) == path.canonicalize().ok();
+        if is_stored { Ok(()) } else { self.replace(path, |_, _| Ok(())) }
     }
 
     /// Runs the query, and gives in place of its documents one for each path in them:

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use aggrow_column::{Batch, Column, Kind, Rows};
+use aggrow_column::{Batch, Column, Kind, Rows, masks};
 use aggrow_plan::{Expr, JoinKey};
 use aggrow_value::{Error, Result};
 use arrow::buffer::BooleanBuffer;
@@ -12,6 +12,7 @@ use super::index::{Index, check_sought};
 use super::keys::{Keys, Reading};
 use crate::buckets::Buckets;
 use crate::eval::Scope;
+use crate::group::KeyTable;
 use crate::row_errors::first_error;
 use crate::stream::{Collected, Operator};
 
@@ -24,7 +25,13 @@ pub struct Foreign {
 }
 
 /// The matches of a batch of outer rows.
-pub struct Matches {
+pub enum Matches {
+    /// For each its foreign row, or [`KeyTable::ABSENT`].
+    Only(Vec<u32>),
+    Several(Runs),
+}
+
+pub struct Runs {
     /// Where in the index the rows of each key are, and where each outer row's keys start.
     runs: Vec<Range<u32>>,
     offsets: Vec<u32>,
@@ -49,7 +56,7 @@ impl Foreign {
         let (len, scope) = (outer.len(), Scope::new(outer, operator));
         let mut unkeyed = BooleanBuffer::new_unset(len);
         let Some(index) = &self.index else {
-            return Ok(Matches { runs: Vec::new(), offsets: vec![0; len + 1], unkeyed: !&unkeyed });
+            return Ok(Matches::Several(Runs { runs: Vec::new(), offsets: vec![0; len + 1], unkeyed: !&unkeyed }));
         };
         let keys = match key {
             JoinKey::Fields { local, .. } => {
@@ -63,24 +70,34 @@ impl Foreign {
             }
             _ => Keys::single(evaluated(key.outer_expressions(), &scope)?),
         };
+        if unkeyed.count_set_bits() == 0
+            && let Some(rows) = index.find_only(&keys, len, &operator.collation)
+        {
+            return Ok(Matches::Only(rows));
+        }
         let Buckets { offsets, items } = index.find(&keys, len, &operator.collation);
-        Ok(Matches { runs: index.runs(&items), offsets, unkeyed })
+        Ok(Matches::Several(Runs { runs: index.runs(&items), offsets, unkeyed }))
     }
 
     /// At most how many foreign rows go with an outer one.
+    #[inline]
     pub fn count(&self, matches: &Matches, row: usize) -> usize {
+        let Matches::Several(matches) = matches else { return 1 };
         if matches.unkeyed.value(row) { self.rows.len() } else { matches.runs(row).iter().map(Range::len).sum() }
     }
 
     /// The foreign rows that go with any outer one, rising.
     pub fn matched(&self, matches: &Matches) -> Rows {
-        let Some(index) = self.index.as_ref().filter(|_| matches.unkeyed.count_set_bits() == 0) else {
-            return (0..self.rows.len() as u32).collect();
+        let mut rows = match (matches, &self.index) {
+            (Matches::Only(rows), _) => rows.iter().copied().filter(|&row| row != KeyTable::ABSENT).collect(),
+            (Matches::Several(Runs { runs, unkeyed, .. }), Some(index)) if unkeyed.count_set_bits() == 0 => {
+                let mut runs = runs.clone();
+                runs.sort_unstable_by_key(|run| run.start);
+                runs.dedup();
+                index.rows_at(&runs.into_iter().flatten().collect())
+            }
+            _ => return (0..self.rows.len() as u32).collect(),
         };
-        let mut runs = matches.runs.clone();
-        runs.sort_unstable_by_key(|run| run.start);
-        runs.dedup();
-        let mut rows = index.rows_at(&runs.into_iter().flatten().collect());
         rows.sort_unstable();
         rows.dedup();
         rows.into()
@@ -88,6 +105,13 @@ impl Foreign {
 
     /// Each pair of one of those outer rows, counted from the first, and a foreign row; in the order of both.
     pub fn pairs(&self, matches: &Matches, outer: Range<usize>) -> (Rows, Rows) {
+        let matches = match matches {
+            Matches::Several(runs) => runs,
+            Matches::Only(rows) => {
+                let owners = Rows::of(&masks::of(&rows[outer.clone()], |row| row != KeyTable::ABSENT));
+                return (owners.clone(), owners.pick(&rows[outer]));
+            }
+        };
         let mut places = Vec::with_capacity(outer.len());
         outer.clone().flat_map(|row| matches.runs(row)).flat_map(Range::clone).for_each(|place| places.push(place));
         let found = self.index.as_ref().map_or(Vec::new(), |index| index.rows_at(&places.into()));
@@ -106,7 +130,7 @@ impl Foreign {
     }
 }
 
-impl Matches {
+impl Runs {
     #[inline]
     fn runs(&self, row: usize) -> &[Range<u32>] {
         &self.runs[self.offsets[row] as usize..self.offsets[row + 1] as usize]

@@ -13,15 +13,27 @@ pub struct Index {
     table: KeyTable,
     /// For each key, its rows, rising. A row that has a key twice is there twice.
     filed: Buckets<u32>,
+    /// Whether each key has one row, whose number is its own, as with `_id`.
+    is_unique: bool,
 }
 
 impl Index {
     pub fn new(keys: &Keys, collation: &Collation) -> Index {
         let mut table = KeyTable::new(keys.parts.len());
         let (ids, _) = table.intern(&keys.parts, collation);
-        let filed =
-            Buckets::new(table.len(), || ids.iter().zip(keys.rows.iter()).map(|(&id, &row)| (id as usize, row)));
-        Index { table, filed }
+        let is_unique = keys.is_single(ids.len()) && ids[..] == keys.rows[..];
+        let filed = match is_unique {
+            true => Buckets { offsets: (0..=ids.len() as u32).collect(), items: ids },
+            false => {
+                Buckets::new(table.len(), || ids.iter().zip(keys.rows.iter()).map(|(&id, &row)| (id as usize, row)))
+            }
+        };
+        Index { table, filed, is_unique }
+    }
+
+    /// For each of `len` rows, its match or [`KeyTable::ABSENT`]; if none can have more than one.
+    pub fn find_only(&self, keys: &Keys, len: usize, collation: &Collation) -> Option<Vec<u32>> {
+        (self.is_unique && keys.is_single(len)).then(|| self.table.find(&keys.parts, collation))
     }
 
     /// For each of `len` rows, the numbers of those of its keys that the index has.

@@ -39,8 +39,16 @@ impl Keys {
         Keys::joined(found)
     }
 
+    /// Whether each of `len` rows has just one.
+    pub fn is_single(&self, len: usize) -> bool {
+        self.rows.len() == len && (0..).zip(self.rows.iter()).fold(true, |all, (row, &own)| all & (own == row))
+    }
+
     /// The same, with null for each of `len` rows that has no key.
     pub fn or_null(self, len: usize) -> Keys {
+        if self.is_single(len) {
+            return self;
+        }
         let mut lacks = vec![true; len];
         self.rows.iter().for_each(|&row| lacks[row as usize] = false);
         let lacking: Rows = (0..len as u32).filter(|&row| lacks[row as usize]).collect();
