@@ -113,6 +113,8 @@ impl ServeArguments {
         let (sender, stop) = mpsc::channel();
         ctrlc::set_handler(move || _ = sender.send(())).map_err(|cause| failed(io::Error::other(cause)))?;
         _ = writeln!(io::stdout(), "{}", server.connection_string().map_err(failed)?);
+        // In KiB. By default only whole huge pages go back to the system, and a few live bytes would keep each.
+        mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, 4);
         server.run(&stop, || mimalloc::collect(true)).map_err(failed)
     }
 }
