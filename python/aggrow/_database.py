@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from aggrow._paths import Path, absolute
 from aggrow._query import Options, Pipeline, new_catalog, run
 from aggrow._result import Result
-from aggrow._sources import Path
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -19,7 +18,7 @@ def open(path: Path, database: str | None = None, **options: Unpack[Options]) ->
 
     `database` chooses one of a dump that has several. The options hold for every pipeline that gives no others.
     """
-    location = (os.path.abspath(os.path.expanduser(path)), database)
+    location = (absolute(path), database)
     new_catalog(options, location)
     return Database(location, options)
 

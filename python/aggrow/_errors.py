@@ -2,6 +2,7 @@
 
 BAD_VALUE = 2
 FILE_STREAM_FAILED = 39
+CANCELLED = 11601
 
 
 class Error(Exception):

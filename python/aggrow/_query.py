@@ -13,8 +13,11 @@ from pymongo.collation import Collation
 
 from aggrow import _native, _sources
 from aggrow._encoding import DEFAULT_CODEC, Codec, encode
+from aggrow._errors import BAD_VALUE, Error
+from aggrow._paths import Path, absolute
 from aggrow._result import Result
-from aggrow._sources import Path, Source
+from aggrow._runner import Runner
+from aggrow._sources import Source
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -37,6 +40,10 @@ class Options(TypedDict, total=False):
     memory_limit: int | str | None
     temp_dir: Path | None
     timeout: float | None
+
+    engine: Literal["local", "ray"] | None
+    partition_size: int | str | None
+    progress: bool | None
 
     input_format: Literal["bson", "json", "csv", "parquet", "arrow"] | None
     encoding: str | None
@@ -65,7 +72,7 @@ def aggregate(source: Source | None, pipeline: Pipeline, **options: Unpack[Optio
 
     `source` is a path, a glob or a list of those; dicts; a pyarrow, Polars, pandas or DuckDB object, or any other that
     exports an Arrow stream; or None, if the pipeline makes its own documents. `pipeline` is a list of stages, or text
-    in JSON or the syntax of mongosh.
+    in JSON or the syntax of mongosh. With `engine="ray"` it runs on a Ray cluster, on paths or a Ray Dataset.
     """
     return run(pipeline, options, source=source)
 
@@ -74,7 +81,7 @@ def new_catalog(options: Mapping[str, Any], database: tuple[Path, str | None] | 
     if unknown := options.keys() - UNSET.keys():
         raise TypeError(f"there is no option {min(unknown)!r}")
     out_dir = options.get("out_dir")
-    catalog = _native.Catalog({**UNSET, **options}, None if out_dir is None else os.path.abspath(out_dir))
+    catalog = _native.Catalog({**UNSET, **options}, None if out_dir is None else absolute(out_dir))
     if database:
         catalog.set_database(*database)
     return catalog
@@ -90,7 +97,11 @@ def run(
 ) -> Result:
     catalog, settings = new_catalog(options, database), {**UNSET, **options, "collection": collection}
     codec = settings["codec_options"] or DEFAULT_CODEC
-    sources = {**(settings["collections"] or {}), **({} if source is None else {None: source})}
+    if settings["engine"] not in (None, "local", "ray"):
+        raise Error(f'engine is "local" or "ray", not {settings["engine"]!r}', BAD_VALUE)
+    is_on_ray = settings["engine"] == "ray"
+    dataset = source if is_on_ray and _sources.is_dataset(source) else None
+    sources = {**(settings["collections"] or {}), **({} if source is None or dataset is not None else {None: source})}
     once = [_sources.add(catalog, name, own, codec) for name, own in sources.items()]
     if isinstance(settings["collation"], Collation):
         settings["collation"] = settings["collation"].document
@@ -108,4 +119,13 @@ def run(
         settings["timeout"] = settings["maxTimeMS"] / 1000
     command = pipeline if isinstance(pipeline, str) else encode({"pipeline": pipeline}, "the command", codec)
     query = _native.Query(command, catalog, settings)
-    return Result(query, catalog, codec, can_rerun=not any(once), is_cursor=database is not None)
+    runner = _on_ray(query, dataset, settings) if is_on_ray else Runner(query)
+    return Result(runner, catalog, codec, can_rerun=not any(once), is_cursor=database is not None)
+
+
+def _on_ray(query: _native.Query, dataset: object, settings: Mapping[str, Any]) -> Runner:
+    try:
+        from aggrow._ray.runner import RayRunner
+    except ModuleNotFoundError as cause:
+        raise ImportError(f'engine="ray" needs {cause.name}: pip install "aggrow[ray]"') from cause
+    return RayRunner(query, dataset, settings)

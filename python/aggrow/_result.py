@@ -15,11 +15,15 @@ import bson
 from aggrow import _display, _native
 from aggrow._encoding import DEFAULT_CODEC, Codec
 from aggrow._errors import BAD_VALUE, DataWarning, Error
+from aggrow._folder import new_folder
+from aggrow._paths import Path, absolute
+from aggrow._runner import Exported, Runner
 
 if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+    import ray.data
 
 _SHOWN = 20
 
@@ -38,15 +42,15 @@ class Result:
     __module__ = "aggrow"
 
     def __init__(
-        self, query: _native.Query, catalog: _native.Catalog, codec: Codec, *, can_rerun: bool, is_cursor: bool
+        self, runner: Runner, catalog: _native.Catalog, codec: Codec, *, can_rerun: bool, is_cursor: bool
     ) -> None:
-        self._query = self._planned = query
+        self._runner = self._planned = runner
         self._catalog, self._codec, self._can_rerun = catalog, codec, can_rerun
         self._warned: set[str] = set()
         self._is_cursor = is_cursor
         self._cursor: Generator[dict[str, Any], None, None] | None = None
         self._failure: BaseException | None = None
-        if query.stores():
+        if runner.query.stores():
             self._keep()
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -90,7 +94,8 @@ class Result:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """A field with mixed types becomes a column for each, such as `price` and `price$string`, with a warning."""
         self._keep_if_needed()
-        capsule = self._query.stream()
+        with self._runner.running() as query:
+            capsule = query.stream()
         self._warn()
         return capsule
 
@@ -102,22 +107,43 @@ class Result:
     def to_polars(self) -> polars.DataFrame:
         import polars
 
-        return polars.DataFrame(_Exported(self.__arrow_c_stream__()))
+        return polars.DataFrame(Exported(self.__arrow_c_stream__()))
 
     def to_pandas(self) -> pandas.DataFrame:
         """Integers among nulls stay exact, as objects."""
         frame: pandas.DataFrame = self.to_arrow().to_pandas(integer_object_nulls=True)
         return frame
 
+    def to_ray(self) -> ray.data.Dataset:
+        """A Ray Dataset with the columns of `to_arrow`. A large result of `engine="ray"` stays on the cluster."""
+        import ray.data
+
+        self._keep_if_needed()
+        blocks = self._runner.blocks()
+        self._warn()
+        return ray.data.from_arrow_refs(blocks)
+
     def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Writes a file, which is replaced only once all went well. Its ending tells the format, as for the command."""
         path = os.path.expanduser(path)
-        if self._planned.stores():
-            raise Error("a pipeline that ends in $out or $merge has written its file, and has no documents", BAD_VALUE)
+        self._check_has_documents()
         if self._catalog.is_input(path):
             raise Error(f"{path!r} is an input, and will not be overwritten", BAD_VALUE)
-        self._query.save(path, format)
+        with self._runner.running() as query:
+            query.save(path, format)
         self._warn()
+
+    def write_parts(self, folder: Path, format: str = "parquet") -> list[str]:
+        """Writes a new folder of files with the same columns, and gives their paths, in the order of the documents.
+
+        With `engine="ray"`, the workers write a large result themselves.
+        """
+        self._check_has_documents()
+        path = absolute(folder).rstrip("/")
+        with new_folder(path, format) as draft:
+            self._runner.write_parts(draft)
+        self._warn()
+        return [f"{path}/{name}" for name in draft.names]
 
     def explain(self, analyze: bool = False) -> str:
         """The plan, for people to read. With `analyze` it is run, to show each operator's rows and time."""
@@ -131,6 +157,10 @@ class Result:
         documents, note = self._head()
         return _display.table(bson.decode_all(documents, DEFAULT_CODEC), note)
 
+    def _check_has_documents(self) -> None:
+        if self._planned.query.stores():
+            raise Error("a pipeline that ends in $out or $merge has written its file, and has no documents", BAD_VALUE)
+
     def _head(self) -> tuple[bytes, str]:
         self._keep_if_needed()
         documents = list(islice((one for chunk in self._chunks() for one in _split(chunk)), _SHOWN + 1))
@@ -138,9 +168,10 @@ class Result:
         return b"".join(documents[:_SHOWN]), count if len(documents) <= _SHOWN else f"the first {_SHOWN} documents"
 
     def _chunks(self) -> Iterator[bytes]:
-        for chunk in self._query.chunks():
-            self._warn()
-            yield chunk
+        with self._runner.running() as query:
+            for chunk in query.chunks():
+                self._warn()
+                yield chunk
         self._warn()
 
     def _documents(self) -> Generator[dict[str, Any], None, None]:
@@ -152,27 +183,17 @@ class Result:
         return b"".join(self._chunks())
 
     def _keep(self) -> None:
-        self._query, self._can_rerun = _query_of(b"".join(self._chunks())), True
+        self._runner, self._can_rerun = Runner(_query_of(b"".join(self._chunks()))), True
 
     def _keep_if_needed(self) -> None:
         if not self._can_rerun:
             self._keep()
 
     def _warn(self) -> None:
-        for text in self._query.warnings():
+        for text in self._runner.warnings():
             if text not in self._warned:
                 self._warned.add(text)
                 warnings.warn(text, DataWarning, stacklevel=_levels_to_caller())
-
-
-class _Exported:
-    """A stream that has been made, so that a library cannot wrap the errors of making it."""
-
-    def __init__(self, capsule: object) -> None:
-        self._capsule = capsule
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._capsule
 
 
 def _split(chunk: bytes) -> Iterator[bytes]:

@@ -1,6 +1,5 @@
 """Tells what kind of thing a source is, and adds it to a catalog."""
 
-import glob
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
@@ -8,6 +7,7 @@ from typing import Any, Protocol
 from aggrow import _native
 from aggrow._encoding import Codec, encode_all
 from aggrow._errors import FILE_STREAM_FAILED, Error
+from aggrow._paths import Path, absolute_input
 from aggrow._result import Result
 
 
@@ -19,8 +19,11 @@ class Lazy(Protocol):
     def collect(self) -> Any: ...
 
 
-Path = str | os.PathLike[str]
-Source = Path | Iterable[Path] | Iterable[Mapping[str, Any]] | ArrowStream | Lazy
+class Dataset(Protocol):
+    def materialize(self) -> Any: ...
+
+
+Source = Path | Iterable[Path] | Iterable[Mapping[str, Any]] | ArrowStream | Lazy | Dataset
 
 # Their objects give all their rows each time. A DuckDB relation is among them because its stream ends, without an
 # error, at the next query on its connection.
@@ -39,6 +42,8 @@ def add(catalog: _native.Catalog, name: str | None, source: Any, codec: Codec) -
     if isinstance(source, Result):
         catalog.set_bson(name, source._bson())
         return False
+    if is_dataset(source):
+        raise TypeError('a Ray Dataset can be only the source of a pipeline with engine="ray"')
     try:
         source = _as_stream(source)
         capsule = source.__arrow_c_stream__() if hasattr(type(source), "__arrow_c_stream__") else None
@@ -54,17 +59,14 @@ def add(catalog: _native.Catalog, name: str | None, source: Any, codec: Codec) -
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         catalog.set_bson(name, encode_all(items, codec))
         return False
-    paths = [absolute(path) for path in items]
+    paths = [absolute_input(path) for path in items]
     for path in paths:
         catalog.add_path(name, path)
     return any(path == "-" or (os.path.exists(path) and not _is_stored(path)) for path in paths)
 
 
-def absolute(path: Path) -> str:
-    """A result is computed later, when the working folder may be another."""
-    path = os.path.expanduser(path)
-    is_pattern = not os.path.exists(path) and any(character in path for character in "*?[")
-    return path if path == "-" else os.path.join(glob.escape(os.getcwd()) if is_pattern else os.getcwd(), path)
+def is_dataset(source: object) -> bool:
+    return any(base.__module__.startswith("ray.data") and base.__name__ == "Dataset" for base in type(source).__mro__)
 
 
 def _as_stream(source: Any) -> Any:

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use std::path::PathBuf;
 
 use aggrow::arrow::array::RecordBatchReader;
+use aggrow::arrow::error::ArrowError;
 use aggrow::arrow::ffi_stream::RecordBatchStreamReader;
 use aggrow::{Collection, InputFormat, ReadOptions};
 use pyo3::prelude::*;
@@ -40,6 +41,23 @@ pub fn chosen<T: Copy>(py: Python<'_>, name: &str, word: Option<&str>, words: &[
         words.iter().find(|(known, _)| *known == word).map(|(_, meaning)| *meaning).ok_or_else(unknown)
     };
     word.map(meaning).transpose()
+}
+
+pub fn unreadable(py: Python<'_>, cause: &ArrowError) -> PyErr {
+    exception(py, FILE_STREAM_FAILED, &format!("cannot read the Arrow stream: {cause}"))
+}
+
+pub fn reader_of(capsule: &Bound<'_, PyCapsule>) -> PyResult<RecordBatchStreamReader> {
+    let (py, stream) = (capsule.py(), capsule.pointer_checked(Some(STREAM))?);
+    // SAFETY: by the Arrow PyCapsule interface, a capsule of that name holds such a stream. Moving it out leaves one
+    // that is marked as released, which is what the capsule's destructor expects.
+    let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) };
+    let reader = reader.map_err(|cause| unreadable(py, &cause))?;
+    let (schema, mut seen) = (reader.schema(), HashSet::new());
+    match schema.fields().iter().map(|field| field.name()).find(|&name| !seen.insert(name)) {
+        Some(twice) => Err(exception(py, BAD_VALUE, &format!("two columns have the name {twice:?}; rename one"))),
+        None => Ok(reader),
+    }
 }
 
 impl Catalog {
@@ -100,15 +118,8 @@ impl Catalog {
 
     /// Takes an Arrow stream's capsule. A table's batches are all taken now, so that it can be read again.
     fn set_stream(&mut self, name: Option<&str>, capsule: &Bound<'_, PyCapsule>, is_table: bool) -> PyResult<()> {
-        let (py, stream) = (capsule.py(), capsule.pointer_checked(Some(STREAM))?);
-        let failed = |cause| exception(py, FILE_STREAM_FAILED, &format!("cannot read the Arrow stream: {cause}"));
-        // SAFETY: by the Arrow PyCapsule interface, a capsule of that name holds such a stream. Moving it out leaves
-        // one that is marked as released, which is what the capsule's destructor expects.
-        let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(failed)?;
-        let (schema, mut seen) = (reader.schema(), HashSet::new());
-        if let Some(twice) = schema.fields().iter().map(|field| field.name()).find(|&name| !seen.insert(name)) {
-            return Err(exception(py, BAD_VALUE, &format!("two columns have the name {twice:?}; rename one")));
-        }
+        let (py, reader) = (capsule.py(), reader_of(capsule)?);
+        let failed = |cause| unreadable(py, &cause);
         let collection = match is_table {
             true => Collection::from_batches(py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(failed)?),
             false => Collection::from_reader(Producer(Some(reader))),

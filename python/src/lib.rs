@@ -1,6 +1,7 @@
 //! The module `aggrow._native`. The package's Python code makes its interface.
 
 mod catalog;
+mod cluster;
 mod producer;
 mod query;
 mod waiting;
@@ -26,6 +27,13 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<catalog::Catalog>()?;
     module.add_class::<query::Query>()?;
     module.add_class::<query::Chunks>()?;
+    module.add_class::<cluster::Job>()?;
+    module.add_class::<cluster::Part>()?;
+    module.add_function(wrap_pyfunction!(cluster::work, module)?)?;
+    module.add_function(wrap_pyfunction!(cluster::query_of_part, module)?)?;
+    module.add_function(wrap_pyfunction!(cluster::joined_profiles, module)?)?;
+    module.add_function(wrap_pyfunction!(cluster::has_objects, module)?)?;
+    module.add_function(wrap_pyfunction!(cluster::remove_object, module)?)?;
     module.py().import("atexit")?.call_method1("register", (wrap_pyfunction!(producer::leave_producers, module)?,))?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

@@ -19,7 +19,7 @@ static INSIDE: AtomicUsize = AtomicUsize::new(0);
 /// It is `None` only while it is dropped.
 pub struct Producer(pub Option<RecordBatchStreamReader>);
 
-fn unless_exiting<T>(call: impl FnOnce() -> T) -> Option<T> {
+pub fn unless_exiting<T>(call: impl FnOnce() -> T) -> Option<T> {
     INSIDE.fetch_add(1, SeqCst);
     let result = (!IS_EXITING.load(SeqCst)).then(call);
     INSIDE.fetch_sub(1, SeqCst);

@@ -40,11 +40,15 @@ struct Settings {
     strict: Option<bool>,
 }
 
+pub fn size(py: Python<'_>, name: &str, text: &str) -> PyResult<u64> {
+    let refused = |_| exception(py, BAD_VALUE, &format!("{name} is bytes, or a size such as '512M'"));
+    parse_size::Config::new().with_binary().parse_size(text).map_err(refused)
+}
+
 impl Settings {
     fn engine(&self, py: Python<'_>) -> PyResult<Engine> {
         let refused = |text| exception(py, BAD_VALUE, text);
-        let memory = self.memory_limit.as_ref().map(|size| parse_size::Config::new().with_binary().parse_size(size));
-        let memory = memory.transpose().map_err(|_| refused("memory_limit is bytes, or a size such as '512M'"))?;
+        let memory = self.memory_limit.as_ref().map(|text| size(py, "memory_limit", text)).transpose()?;
         let time = self.timeout.map(Duration::try_from_secs_f64).transpose();
         let time = time.map_err(|_| refused("timeout is a number of seconds"))?;
         let engine = self.threads.into_iter().fold(ENGINE.clone().strict(self.strict == Some(true)), Engine::threads);
@@ -65,7 +69,7 @@ impl Settings {
 }
 
 #[pyclass(frozen, module = "aggrow._native")]
-pub struct Query(aggrow::Query);
+pub struct Query(pub aggrow::Query);
 
 #[pymethods]
 impl Query {
@@ -88,8 +92,20 @@ impl Query {
         self.0.warnings()
     }
 
-    fn explain(&self, py: Python<'_>, analyze: bool) -> PyResult<String> {
-        wait(py, || Ok(self.0.explain() + &if analyze { self.0.run()?.analyze()? } else { String::new() }))
+    fn explain(&self) -> String {
+        self.0.explain()
+    }
+
+    fn explain_cut(&self) -> String {
+        internal::explain_cut(&self.0)
+    }
+
+    fn analyze(&self, py: Python<'_>) -> PyResult<String> {
+        wait(py, || self.0.run()?.analyze())
+    }
+
+    fn profile(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        wait(py, || internal::profile(&self.0))
     }
 
     fn chunks(&self, py: Python<'_>) -> PyResult<Chunks> {

@@ -7,7 +7,8 @@ use aggrow::Catalog;
 use aggrow_value::text::{self, JsonMode};
 use aggrow_value::{Arena, Value};
 
-use crate::harness::{engines, repository, run, same, to_bson, to_json};
+use crate::cluster::{layout, run_as_job};
+use crate::harness::{engine, engines, repository, run, same, to_bson, to_json};
 
 pub fn case_files() -> Vec<PathBuf> {
     let paths = fs::read_dir(repository("tests/cases")).unwrap().map(|entry| entry.unwrap().path());
@@ -44,13 +45,17 @@ fn difference(databases: &[PathBuf; 2], pipeline: &str, keyword: &str, answer: &
     let pipeline = if pipeline.starts_with('[') { format!("db.c.aggregate({pipeline})") } else { pipeline.to_owned() };
     let sorted =
         |documents: &mut [Value<'_>]| documents.sort_by_cached_key(|document| any_order.then(|| document.to_string()));
-    engines().into_iter().zip(databases.iter().cycle()).find_map(|(engine, database)| {
+    let ways = engines().into_iter().map(|engine| (engine, false)).chain([(engine(1, 2), true)]);
+    ways.zip(databases.iter().cycle()).find_map(|((engine, is_job), database)| {
         let mut catalog = Catalog::new();
         catalog.set_database(database).unwrap();
         let engine = engine.strict(true);
         let output = tempfile::tempdir().unwrap();
         catalog.set_output_folder(output.path());
-        let mut results = run(&engine, &pipeline, &catalog, &arena);
+        let mut results = match is_job {
+            true => run_as_job(&engine, &pipeline, &catalog, layout(2, 150), &arena).map(|(documents, _)| documents),
+            false => run(&engine, &pipeline, &catalog, &arena),
+        };
         if keyword == "stores" && results.as_ref().is_ok_and(Vec::is_empty) {
             catalog = Catalog::new();
             catalog.set_database(output.path()).unwrap();
@@ -58,14 +63,17 @@ fn difference(databases: &[PathBuf; 2], pipeline: &str, keyword: &str, answer: &
         }
         match (results, answer.strip_prefix("error ")) {
             (Err(error), Some(code)) if error.code().to_string() == code => None,
-            (Err(error), _) => Some(format!("{error}\nunder {engine:?}")),
-            (Ok(documents), Some(_)) => Some(format!("{}\nunder {engine:?}", Value::Array(&documents))),
+            (Err(error), _) => Some(format!("{error}\nunder {engine:?}, as a job: {is_job}")),
+            (Ok(documents), Some(_)) => {
+                Some(format!("{}\nunder {engine:?}, as a job: {is_job}", Value::Array(&documents)))
+            }
             (Ok(mut documents), None) => {
                 let mut expected = text::parse(answer, &arena).unwrap().as_array().unwrap().to_vec();
                 sorted(&mut expected);
                 sorted(&mut documents);
                 let actual = Value::Array(&documents);
-                (!same(actual, Value::Array(&expected))).then(|| format!("{actual}\nunder {engine:?}"))
+                (!same(actual, Value::Array(&expected)))
+                    .then(|| format!("{actual}\nunder {engine:?}, as a job: {is_job}"))
             }
         }
     })

@@ -25,14 +25,18 @@ pub fn run<'a>(engine: &Engine, pipeline: &str, catalog: &Catalog, arena: &'a Ar
     let query = engine.prepare(&Pipeline::from_text(pipeline), catalog);
     let outcome = query.and_then(|query| query.run()?.write(Format::Bson, &mut bytes));
     outcome.inspect_err(|error| assert_ne!(error.code(), 1, "{pipeline}: {error}"))?;
-    let (mut rest, mut documents) = (&*arena.alloc_slice_copy(&bytes), Vec::new());
+    Ok(decoded(&bytes, arena))
+}
+
+pub fn decoded<'a>(bytes: &[u8], arena: &'a Arena) -> Vec<Value<'a>> {
+    let (mut rest, mut documents) = (&*arena.alloc_slice_copy(bytes), Vec::new());
     while let Some(&length) = rest.first_chunk() {
         let document;
         (document, rest) = rest.split_at(u32::from_le_bytes(length) as usize);
         bson::check(Type::Object, document, 0).unwrap();
         documents.push(bson::decode(Type::Object, document, arena).unwrap());
     }
-    Ok(documents)
+    documents
 }
 
 pub fn to_bson(documents: &[Value<'_>]) -> Vec<u8> {

@@ -1,6 +1,7 @@
 //! The tests that run whole pipelines. They are one binary, which keeps the build quick.
 
 mod cases;
+mod cluster;
 mod command;
 mod compare;
 mod damage;

@@ -46,13 +46,12 @@ impl Binding {
             Collection::Stored(Destination { database, collection }) => {
                 self.catalog.stored(database.as_deref(), collection)
             }
+            Collection::Broadcast(_) => unreachable!("only the plan of a task has one"),
         }
     }
-}
 
-impl aggrow_plan::parse::Catalog for Binding {
     /// A collection that cannot be found has none: a plan can be explained without its input.
-    fn metadata(&self, collection: &Collection) -> Result<Option<Constant>> {
+    pub fn metadata(&self, collection: &Collection) -> Result<Option<Constant>> {
         self.mentioned.lock().unwrap_or_else(PoisonError::into_inner).push(collection.clone());
         let Ok(located) = self.locate(collection) else { return Ok(None) };
         located.warning.iter().for_each(|warning| self.reading.warn(warning.clone()));

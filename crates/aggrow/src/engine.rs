@@ -2,11 +2,13 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use aggrow_exec::{Allowance, Execution, Resources, constant_evaluator, execute};
+use aggrow_exec::exchange::Received;
+use aggrow_exec::{Allowance, Execution, Resources, StreamBuilder, constant_evaluator};
+use aggrow_io::Profile;
 use aggrow_plan::optimize::optimize;
 use aggrow_plan::{Destination, Plan, Stage};
 use aggrow_value::Collation;
@@ -14,6 +16,7 @@ use serde::Serialize;
 
 use crate::binding::Binding;
 use crate::error::printable;
+use crate::journal::{Journal, Pen};
 use crate::workers::{Threads, Workers};
 use crate::{Catalog, Error, Pipeline, Result, Results};
 
@@ -28,10 +31,10 @@ const MAX_BATCH_SIZE: usize = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct Engine {
     pub(crate) threads: Threads,
-    batch_size: usize,
-    optimize: bool,
-    disabled_rule: Option<String>,
-    strict: bool,
+    pub(crate) batch_size: usize,
+    pub(crate) optimize: bool,
+    pub(crate) disabled_rule: Option<String>,
+    pub(crate) strict: bool,
     pub(crate) allowance: Allowance,
 }
 
@@ -115,14 +118,18 @@ impl Engine {
 
     /// Parses and optimizes a pipeline, with the views, collations and text indexes that the catalog has now.
     pub fn prepare(&self, pipeline: &Pipeline, catalog: &Catalog) -> Result<Query> {
+        self.prepare_by(pipeline, catalog, None)
+    }
+
+    pub(crate) fn prepare_by(&self, pipeline: &Pipeline, catalog: &Catalog, journal: Option<Journal>) -> Result<Query> {
         let (engine, own, catalog) = (self.clone(), pipeline.clone(), catalog.clone());
         let mut workers = self.workers();
         let resources = workers.resources.clone();
-        let prepared = workers.run(move || Prepared::new(engine, own, catalog, &resources));
+        let prepared = workers.run(move || Prepared::new(engine, own, catalog, Pen::new(journal), &resources));
         prepared.map(|prepared| Query(Arc::new(prepared))).map_err(|error| Error::new(error, pipeline.text()))
     }
 
-    fn workers(&self) -> Workers {
+    pub(crate) fn workers(&self) -> Workers {
         Workers::new(&self.threads, Resources::new(self.allowance.clone()))
     }
 }
@@ -131,16 +138,36 @@ impl Engine {
 #[derive(Clone, Debug)]
 pub struct Query(pub(crate) Arc<Prepared>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Prepared {
-    engine: Engine,
-    pipeline: Pipeline,
+    pub engine: Engine,
+    pub pipeline: Pipeline,
+    pub journal: Journal,
     catalog: Catalog,
     pub binding: Arc<Binding>,
     pub written: Plan,
-    plan: Plan,
+    pub plan: Plan,
     pub collation: Collation,
     rules: Vec<&'static str>,
+    pub feed: Arc<Feed>,
+}
+
+/// What other processes give a query, for its one run.
+#[derive(Default)]
+pub(crate) struct Feed {
+    pub received: Mutex<Option<Received>>,
+    /// That of the whole result, if the query gives a part of it.
+    pub profile: Mutex<Option<Profile>>,
+}
+
+impl std::fmt::Debug for Feed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Feed").finish_non_exhaustive()
+    }
+}
+
+fn taken<T>(place: &Mutex<Option<T>>) -> Option<T> {
+    place.lock().unwrap_or_else(PoisonError::into_inner).take()
 }
 
 impl Prepared {
@@ -148,29 +175,34 @@ impl Prepared {
         engine: Engine,
         pipeline: Pipeline,
         catalog: Catalog,
+        pen: Pen,
         resources: &Arc<Resources>,
     ) -> aggrow_value::Result<Prepared> {
         let evaluate = &constant_evaluator(resources);
-        let (written, collation, binding) = pipeline.parse(&catalog, engine.strict, evaluate)?;
+        let (written, collation, binding) = pipeline.parse(&catalog, engine.strict, evaluate, &pen)?;
         engine.allowance.temp_dir.iter().for_each(|folder| binding.reading.set_temp_dir(folder));
         let mut plan = written.clone();
         let is_enabled = |rule: &str| engine.optimize && engine.disabled_rule.as_deref() != Some(rule);
         let rules = optimize(&mut plan, evaluate, &collation, &is_enabled)?;
-        Ok(Prepared { engine, pipeline, catalog, binding: Arc::new(binding), written, plan, collation, rules })
+        let (journal, binding, feed) = (pen.journal.into_inner(), Arc::new(binding), Arc::default());
+        Ok(Prepared { engine, pipeline, journal, catalog, binding, written, plan, collation, rules, feed })
     }
 
-    /// The operators, and the file of `$out` or `$merge`.
+    pub fn builder(&self, catalog: Arc<dyn aggrow_exec::Catalog>, resources: &Arc<Resources>) -> StreamBuilder {
+        StreamBuilder::new(self.collation.clone(), catalog, self.engine.batch_size, resources)
+    }
+
+    /// The file of `$out` or `$merge`.
+    pub fn stored(&self) -> aggrow_value::Result<Option<PathBuf>> {
+        let Some(Stage::Store(store)) = self.plan.stages.last() else { return Ok(None) };
+        let Destination { database, collection } = &store.destination;
+        let file = self.binding.catalog().output_file(database.as_deref(), collection);
+        file.map(Some).map_err(|error| error.at(store.span))
+    }
+
     fn start(&self, resources: &Arc<Resources>) -> aggrow_value::Result<(Execution, Option<PathBuf>)> {
-        let stored = match self.plan.stages.last() {
-            Some(Stage::Store(store)) => {
-                let Destination { database, collection } = &store.destination;
-                let file = self.binding.catalog().output_file(database.as_deref(), collection);
-                Some(file.map_err(|error| error.at(store.span))?)
-            }
-            _ => None,
-        };
-        let (plan, collation) = (self.plan.clone(), self.collation.clone());
-        Ok((execute(plan, collation, self.binding.clone(), self.engine.batch_size, resources)?, stored))
+        let (stored, builder) = (self.stored()?, self.builder(self.binding.clone(), resources));
+        Ok((builder.execute(self.plan.clone(), taken(&self.feed.received))?, stored))
     }
 }
 
@@ -197,8 +229,8 @@ impl Query {
         let resources = workers.resources.clone();
         let started = workers.run(move || prepared.start(&resources));
         let (Execution { output, metrics }, stored) = started.map_err(|error| Error::new(error, &text))?;
-        let reading = self.0.binding.reading.clone();
-        Ok(Results { output: Some(output), metrics, workers, stored, reading, style: Default::default(), text })
+        let (reading, whole) = (self.0.binding.reading.clone(), taken(&self.0.feed.profile));
+        Ok(Results { output: Some(output), metrics, workers, stored, reading, whole, style: Default::default(), text })
     }
 
     /// What may surprise the user but is no error, such as a collection that the database lacks, or rows that were

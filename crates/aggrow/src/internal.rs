@@ -8,6 +8,7 @@ use aggrow_plan::parse::Command;
 use aggrow_plan::{Collection, Plan, Stage};
 use aggrow_value::{Arena, Collation};
 
+pub use crate::cluster::*;
 pub use crate::documents::Chunks;
 pub use crate::error::printable;
 use crate::{Catalog, Engine, Error, Pipeline, Query, Result, Results};

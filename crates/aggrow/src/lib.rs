@@ -15,13 +15,16 @@
 //! # Ok::<(), aggrow::Error>(())
 //! ```
 //!
-//! The crate has no global state, chooses no allocator, and turns a panic on its threads into an [`Error`].
+//! The crate chooses no allocator, and turns a panic on its threads into an [`Error`]. With the feature `s3`, any path
+//! may be an `s3://` URL; the connections to S3 are its only global state.
 
 #![warn(missing_docs)]
 
 mod binding;
 mod cancel;
 mod catalog;
+#[allow(missing_docs, reason = "it is internal")]
+mod cluster;
 mod collection;
 mod documents;
 mod engine;
@@ -29,6 +32,7 @@ mod error;
 mod format;
 #[doc(hidden)]
 pub mod internal;
+mod journal;
 mod lanes;
 mod pipeline;
 mod results;

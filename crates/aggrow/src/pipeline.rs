@@ -4,20 +4,21 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use aggrow_plan::parse::{self, Command, Settings, Target};
-use aggrow_plan::{Evaluator, Plan};
-use aggrow_value::{Arena, Collation, Result, Type, Value, text};
-use serde::Serialize;
+use aggrow_plan::{Collection, Evaluator, Expr, Plan};
+use aggrow_value::{Arena, Collation, Constant, Result, Type, Value, clock, text};
+use serde::{Deserialize, Serialize};
 
 use crate::Catalog;
 use crate::binding::Binding;
 use crate::collection::encoded;
+use crate::journal::Pen;
 
 /// An aggregation pipeline. [`Engine::prepare`](crate::Engine::prepare) parses it, and reports its faults.
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     text: Arc<str>,
     pub(crate) bson: Option<Vec<u8>>,
-    options: Vec<(&'static str, String)>,
+    options: Vec<(String, String)>,
     /// As BSON.
     values: Option<Vec<u8>>,
     collection: Option<String>,
@@ -62,13 +63,13 @@ impl Pipeline {
 
     /// Replaces the command's `let` by a document such as `{minimum: 5}`.
     pub fn with_variables(mut self, document: &str) -> Pipeline {
-        self.options.push(("let", document.to_owned()));
+        self.options.push(("let".to_owned(), document.to_owned()));
         self
     }
 
     /// Replaces the command's collation by a document such as `{locale: "fr", strength: 2}`.
     pub fn with_collation(mut self, document: &str) -> Pipeline {
-        self.options.push(("collation", document.to_owned()));
+        self.options.push(("collation".to_owned(), document.to_owned()));
         self
     }
 
@@ -109,13 +110,48 @@ impl Pipeline {
         catalog: &Catalog,
         strict: bool,
         evaluate: Evaluator<'_>,
+        pen: &Pen,
     ) -> Result<(Plan, Collation, Binding)> {
-        let arena = Arena::new();
+        let (arena, _clock) = (Arena::new(), clock::Stopped::at(pen.journal.borrow().time));
+        let evaluate = &|expr: &Expr, collation: &Collation| match expr.is_volatile() {
+            true => Ok(pen.answer(|| evaluate(expr, collation).map(Some))?.unwrap_or(Constant::MISSING)),
+            false => evaluate(expr, collation),
+        };
         let command = self.command(&arena)?;
         let start = if let Target::Collection(name) = &command.target { Some(name.clone()) } else { None };
         let binding = Binding::new(&catalog.0, start)?;
-        let settings = Settings { strict, evaluate, catalog: &binding, text_index: &self.text_index };
+        let settings = Settings { strict, evaluate, catalog: &Noted(&binding, pen), text_index: &self.text_index };
         let (plan, collation) = parse::parse(&command, settings)?;
         Ok((plan, collation, binding))
+    }
+}
+
+struct Noted<'a>(&'a Binding, &'a Pen);
+
+impl parse::Catalog for Noted<'_> {
+    fn metadata(&self, collection: &Collection) -> Result<Option<Constant>> {
+        self.1.answer(|| self.0.metadata(collection))
+    }
+}
+
+/// A pipeline on its way to another process.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Sent {
+    text: String,
+    bson: Option<Vec<u8>>,
+    options: Vec<(String, String)>,
+    values: Option<Vec<u8>>,
+    collection: Option<String>,
+    text_index: Vec<(String, u32)>,
+}
+
+impl Sent {
+    pub fn new(Pipeline { text, bson, options, values, collection, text_index }: Pipeline) -> Sent {
+        Sent { text: text.to_string(), bson, options, values, collection, text_index }
+    }
+
+    pub fn received(self) -> Pipeline {
+        let Sent { text, bson, options, values, collection, text_index } = self;
+        Pipeline { text: text.into(), bson, options, values, collection, text_index }
     }
 }

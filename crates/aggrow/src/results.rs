@@ -31,6 +31,8 @@ pub struct Results {
     /// The file that the documents go to, if the pipeline ends in `$out` or `$merge`.
     pub(crate) stored: Option<PathBuf>,
     pub(crate) reading: Arc<Reading>,
+    /// The profile of a result that these documents are a part of.
+    pub(crate) whole: Option<Profile>,
     pub(crate) style: Style,
     pub(crate) text: Arc<str>,
 }
@@ -76,7 +78,7 @@ impl Results {
     /// [a warning](crate::Query::warnings) says so.
     pub fn batches(mut self) -> Result<Box<dyn RecordBatchReader + Send>> {
         self.store()?;
-        let (encoder, mut spool) = (self.encoder(Format::Arrow), Spool::new(&self.reading));
+        let (encoder, mut spool) = (self.encoder(Format::Arrow), Spool::new(&self.reading, self.whole.take()));
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
         self.for_each(encode, |encoded| spool.push(encoded).map_err(Error::from_output))?;
         Ok(Box::new(PlainBatches::new(spool.finish(&self.pool()?))))
@@ -95,21 +97,15 @@ impl Results {
             return self.replace(path, |results, out| results.write_to(format, out));
         }
         // There are no documents for the file, and it must not take the place of the one that was just written.
-        let is_stored = stored.and_then(|stored| stored.canonicalize().ok()) == path.canonicalize().ok();
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let is_stored = stored.is_some_and(|stored| real(&stored) == real(path));
         if is_stored { Ok(()) } else { self.replace(path, |_, _| Ok(())) }
     }
 
     /// Runs the query, and gives in place of its documents one for each path in them:
     /// `{path, types: {NAME: COUNT}, null: COUNT, missing: COUNT}`, with a `note` if a name is not what it looks like.
     pub fn schema(mut self) -> Result<Results> {
-        let (encoder, mut profile) = (self.encoder(Format::Arrow), Profile::default());
-        self.for_each(
-            move |batch| encoder.encode(&batch.documents).profile,
-            |more| {
-                profile.merge(more);
-                Ok(())
-            },
-        )?;
+        let profile = self.profile()?;
         let Execution { output, metrics } = Execution::of(output::report(profile), &self.workers.resources);
         Ok(Results { output: Some(output), metrics, stored: None, ..self })
     }
@@ -136,6 +132,15 @@ impl Results {
         Ok(report)
     }
 
+    pub(crate) fn profile(&mut self) -> Result<Profile> {
+        let (encoder, mut profile) = (self.encoder(Format::Arrow), Profile::default());
+        let merge = |more| {
+            profile.merge(more);
+            Ok(())
+        };
+        self.for_each(move |batch| encoder.encode(&batch.documents).profile, merge).map(|()| profile)
+    }
+
     pub(crate) fn chunks(mut self) -> Result<Chunks> {
         self.store()?;
         let encoder = self.encoder(Format::Bson);
@@ -146,16 +151,16 @@ impl Results {
     /// Writes the file of `$out` or `$merge`, if there is one, which leaves no documents.
     fn store(&mut self) -> Result<bool> {
         let Some(path) = self.stored.take() else { return Ok(false) };
-        path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|cause| failed(&path, &cause))?;
+        output::make_folders(&path).map_err(|cause| failed(&path, &cause))?;
         self.replace(&path, |results, out| results.write_to(Format::Bson, out))?;
         self.output = Some(Execution::of(Column::missing(0), &self.workers.resources).output);
         Ok(true)
     }
 
     fn replace(&mut self, path: &Path, write: impl FnOnce(&mut Results, &mut dyn Write) -> Result<()>) -> Result<()> {
-        let replacement = Replacement::new(path).map_err(|cause| failed(path, &cause))?;
+        let mut replacement = Replacement::new(path).map_err(|cause| failed(path, &cause))?;
         let mut out =
-            Compressor::new(path, BufWriter::new(replacement.file())).map_err(|cause| failed(path, &cause))?;
+            Compressor::new(path, BufWriter::new(replacement.writer())).map_err(|cause| failed(path, &cause))?;
         self.style.is_stored = true;
         write(self, &mut Named(out.writer(), path))?;
         out.finish().and_then(|()| replacement.commit()).map_err(|cause| failed(path, &cause))
@@ -163,7 +168,7 @@ impl Results {
 
     fn write_to(&mut self, format: Format, mut out: impl Write) -> Result<()> {
         let encoder = self.encoder(format);
-        let mut writer = Writer::new(encoder.clone());
+        let mut writer = Writer::new(encoder.clone(), self.whole.take());
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
         let written = self.for_each(encode, |encoded| writer.push(encoded, &mut out).map_err(Error::from_output));
         let written = written.and_then(|()| {

@@ -6,6 +6,7 @@ mod bucket_auto;
 mod buckets;
 mod densify;
 mod eval;
+pub mod exchange;
 mod facet;
 mod filter;
 mod group;
@@ -30,7 +31,7 @@ mod window;
 
 pub use eval::constant_evaluator;
 pub use metrics::Metrics;
-pub use physical::{Catalog, Execution, execute};
+pub use physical::{Catalog, Execution, StreamBuilder, execute};
 pub use resources::{Allowance, Resources};
 pub use schedule::InOrder;
 

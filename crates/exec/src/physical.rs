@@ -7,6 +7,7 @@ use aggrow_plan::{Collection, Origin, Plan, Scan, Stage};
 use aggrow_value::{Collation, Result, Variable};
 
 use crate::eval::Scope;
+use crate::exchange::Received;
 use crate::sort::{self, Ranking};
 use crate::stream::{Collected, LazyStep, Operator, Stream};
 use crate::{
@@ -41,16 +42,7 @@ pub fn execute(
     batch_size: usize,
     resources: &Arc<Resources>,
 ) -> Result<Execution> {
-    let mut builder = StreamBuilder {
-        catalog,
-        batch_size,
-        collation,
-        resources: resources.clone(),
-        metrics: Some(Vec::new()),
-        depth: 0,
-    };
-    let output = InOrder::new(builder.plan(plan, None)?, resources);
-    Ok(Execution { output, metrics: builder.metrics.unwrap_or_default() })
+    StreamBuilder::new(collation, catalog, batch_size, resources).execute(plan, None)
 }
 
 pub struct StreamBuilder {
@@ -65,8 +57,44 @@ pub struct StreamBuilder {
 }
 
 impl StreamBuilder {
+    pub fn new(collation: Collation, catalog: Arc<dyn Catalog>, batch_size: usize, resources: &Arc<Resources>) -> Self {
+        StreamBuilder {
+            catalog,
+            batch_size,
+            collation,
+            resources: resources.clone(),
+            metrics: Some(Vec::new()),
+            depth: 0,
+        }
+    }
+
+    /// `received` is for a plan whose origin is [`Origin::Input`].
+    pub fn execute(mut self, plan: Plan, received: Option<Received>) -> Result<Execution> {
+        let output = InOrder::new(self.receiving(plan, received, false)?, &self.resources);
+        Ok(Execution { output, metrics: self.metrics.unwrap_or_default() })
+    }
+
+    /// With `marks_order`, merged groups carry the keys of their order as metadata.
+    pub(crate) fn receiving(
+        &mut self,
+        mut plan: Plan,
+        received: Option<Received>,
+        marks_order: bool,
+    ) -> Result<Stream> {
+        let input = match received {
+            Some(Received::Groups(part)) => {
+                let Stage::Group(stage) = plan.stages.remove(0) else { unreachable!("states are for a $group") };
+                let operator = self.operator(&stage);
+                Some(group::merged(part, stage, marks_order, operator))
+            }
+            Some(Received::Documents(parts)) => Some(Box::new(parts.map(|part| Ok(part?.morsels()))) as Stream),
+            None => None,
+        };
+        self.plan(plan, input)
+    }
+
     /// A builder for plans that are made while the query runs.
-    pub fn unmeasured(&self) -> StreamBuilder {
+    pub(crate) fn unmeasured(&self) -> StreamBuilder {
         StreamBuilder {
             catalog: self.catalog.clone(),
             collation: self.collation.clone(),
@@ -76,7 +104,7 @@ impl StreamBuilder {
         }
     }
 
-    pub fn operator(&mut self, description: &impl ToString) -> Operator {
+    pub(crate) fn operator(&mut self, description: &impl ToString) -> Operator {
         let describe = |_| "  ".repeat(self.depth) + &description.to_string();
         let metrics = Arc::new(Metrics::new(self.metrics.as_ref().map(describe).unwrap_or_default()));
         self.metrics.iter_mut().for_each(|all| all.push(metrics.clone()));
@@ -89,7 +117,7 @@ impl StreamBuilder {
     }
 
     /// Builds what is inside a stage.
-    pub fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+    pub(crate) fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
         self.depth += 1;
         let built = build(self);
         self.depth -= 1;
@@ -97,7 +125,7 @@ impl StreamBuilder {
     }
 
     /// `input` is for a plan whose origin is [`Origin::Input`].
-    pub fn plan(&mut self, plan: Plan, input: Option<Stream>) -> Result<Stream> {
+    pub(crate) fn plan(&mut self, plan: Plan, input: Option<Stream>) -> Result<Stream> {
         let mut stages = plan.stages.into_iter().peekable();
         let operator = self.operator(&plan.origin);
         let origin = match plan.origin {
@@ -148,7 +176,7 @@ impl StreamBuilder {
     }
 
     /// A stage that treats each document on its own.
-    pub fn step(&mut self, stage: Stage, operator: &Operator) -> Result<LazyStep> {
+    pub(crate) fn step(&mut self, stage: Stage, operator: &Operator) -> Result<LazyStep> {
         Ok(match stage {
             Stage::Match(predicate) => {
                 operator.step(move |batch, operator| Ok(batch.filter(&filter::mask(&predicate, batch, operator)?)))

@@ -21,6 +21,8 @@ pub struct Allowance {
     pub memory: Option<usize>,
     pub temp_dir: Option<PathBuf>,
     pub time: Option<Duration>,
+    /// When the time began, if that was before this run.
+    pub start: Option<Instant>,
     /// The memory in use by all runs that share the limit. Without it, each run has the limit to itself.
     pub shared: Option<Arc<Usage>>,
 }
@@ -51,11 +53,11 @@ fn available() -> usize {
 }
 
 impl Resources {
-    /// The time starts now.
     pub fn new(allowance: Allowance) -> Arc<Resources> {
         let (is_cancelled, available, peak, spilled) = Default::default();
         let used = allowance.shared.clone().unwrap_or_default();
-        Arc::new(Resources { allowance, start: Instant::now(), is_cancelled, available, used, peak, spilled })
+        let start = allowance.start.unwrap_or_else(Instant::now);
+        Arc::new(Resources { allowance, start, is_cancelled, available, used, peak, spilled })
     }
 
     pub fn cancel(&self) {

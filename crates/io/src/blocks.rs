@@ -4,6 +4,7 @@
 //! finds where its last whole one ends. Only that last step is done in turn.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crate::chunks::{Chunk, PADDING, Pool, check_length};
@@ -17,6 +18,7 @@ type Boundary = dyn Fn(&[u8]) -> Option<usize> + Send + Sync;
 
 struct File {
     blob: Blob,
+    wanted: Range<u64>,
     block_size: u64,
     boundary: Box<Boundary>,
     pool: Pool,
@@ -31,10 +33,15 @@ pub struct Block {
     chunk: Mutex<Option<io::Result<Chunk>>>,
 }
 
-pub fn blocks(blob: Blob, size: usize, boundary: Box<Boundary>) -> impl Iterator<Item = Arc<Block>> + Send {
-    let (len, mut previous) = (blob.len().max(1), None);
-    let file = Arc::new(File { blob, block_size: size as u64, boundary, pool: Pool::default() });
-    (0..len).step_by(size).map(move |start| {
+pub fn blocks(
+    blob: Blob,
+    wanted: Range<u64>,
+    size: usize,
+    boundary: Box<Boundary>,
+) -> impl Iterator<Item = Arc<Block>> + Send {
+    let (starts, mut previous) = (wanted.start..wanted.end.max(1), None);
+    let file = Arc::new(File { blob, wanted, block_size: size as u64, boundary, pool: Pool::default() });
+    starts.step_by(size).map(move |start| {
         let block = Block {
             file: file.clone(),
             start,
@@ -66,13 +73,13 @@ impl Block {
     }
 
     fn cut(&self) -> (u64, Option<io::Result<Chunk>>) {
-        let File { blob, block_size, boundary, pool } = &*self.file;
+        let File { blob, wanted, block_size, boundary, pool } = &*self.file;
         let (mut from, mut to) =
-            (self.start.saturating_sub(block_size / LOOKBACK), blob.len().min(self.start + block_size));
+            (self.start.saturating_sub(block_size / LOOKBACK), wanted.end.min(self.start + block_size));
         let mut buffer = pool.take();
         let mut outcome = read(blob, from, to, &mut buffer);
-        let start = take(&self.previous).map_or(0, |previous| previous.end());
-        if start >= to && self.start > 0 {
+        let start = take(&self.previous).map_or(wanted.start, |previous| previous.end());
+        if start >= to && self.start > wanted.start {
             pool.give(buffer);
             return (start, None);
         }
@@ -84,14 +91,14 @@ impl Block {
                 return (u64::MAX, Some(Err(cause)));
             }
             let (bytes, is_last) = ((start - from) as usize..(to - from) as usize, to == blob.len());
-            if let Some(len) = if is_last { Some(bytes.len()) } else { boundary(&buffer[bytes.clone()]) } {
+            if let Some(len) = if to == wanted.end { Some(bytes.len()) } else { boundary(&buffer[bytes.clone()]) } {
                 let chunk = Chunk::within(buffer, bytes.start..bytes.start + len, start, is_last, pool);
                 return (start + len as u64, Some(Ok(chunk)));
             }
             if let Err(cause) = check_length(bytes.len(), start) {
                 return (u64::MAX, Some(Err(cause)));
             }
-            (from, to) = (u64::MAX, blob.len().min(to + (to - start).max(*block_size)));
+            (from, to) = (u64::MAX, wanted.end.min(to + (to - start).max(*block_size)));
         }
     }
 }

@@ -9,12 +9,13 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::bson::Bson;
 use crate::csv::Csv;
-use crate::file::io_error;
+use crate::file::{Blob, Content, io_error};
 use crate::input::{Input, Opened};
 use crate::ipc::IpcSource;
 use crate::json::Json;
 use crate::parquet::ParquetSource;
-use crate::row_source::RowSource;
+use crate::row_source::{RowFormat, RowSource};
+use crate::share::{self, Cutter};
 use crate::{InputFormat, Loss, Reading, archive};
 
 /// The endings of the files that count as collections in a folder, before any for compression.
@@ -29,6 +30,9 @@ fn source(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
     let (name, ending, failed) = (input.name(), input.ending(), |cause| io_error(&cause));
     let mut opened = input.open(reading).map_err(failed)?;
     if opened.sample.starts_with(archive::MAGIC) {
+        if is_later_share(input) {
+            return Ok(nothing(reading));
+        }
         let (namespace, documents) = archive::open(opened.into_stream(), input)?;
         return Ok(Arc::new(RowSource::new(&format!("{name}, {namespace}"), documents, Bson::new(reading), reading)));
     }
@@ -42,21 +46,61 @@ fn source(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
             .through(|stream| Ok(decoder.encoding(Some(encoding)).strip_bom(true).build(stream)))
             .map_err(failed)?;
     }
+    let is_seekable = matches!(opened.content, Content::Seekable(_));
     Ok(match binary.map_or_else(|| text_format(&opened, &ending), Ok)? {
-        InputFormat::Parquet => {
-            Arc::new(ParquetSource::open(&name, opened.into_blob(reading).map_err(failed)?, reading)?)
+        InputFormat::Parquet if is_seekable || !is_later_share(input) => {
+            let (blob, share) =
+                (opened.into_blob(reading).map_err(failed)?, input.share.clone().filter(|_| is_seekable));
+            Arc::new(ParquetSource::open(&name, blob, share, reading)?)
         }
-        InputFormat::Arrow => Arc::new(IpcSource::new(&name, opened, reading)),
-        InputFormat::Bson => Arc::new(RowSource::new(&name, opened.content, Bson::new(reading), reading)),
+        InputFormat::Bson => {
+            let cutter = share::bson_with_id(&opened.sample).map(|_| share::bson as Cutter);
+            rows(input, opened.content, Bson::new(reading), cutter, reading).map_err(failed)?
+        }
         InputFormat::Json => {
             let format = Json::new(&opened.sample, reading);
-            Arc::new(RowSource::new(&name, opened.content, format, reading))
+            let cutter = (input.share.is_some() && format.has_lines(&opened.sample)).then_some(share::json as Cutter);
+            rows(input, opened.content, format, cutter, reading).map_err(failed)?
         }
-        InputFormat::Csv => {
+        InputFormat::Arrow if !is_later_share(input) => Arc::new(IpcSource::new(&name, opened, reading)),
+        InputFormat::Csv if !is_later_share(input) => {
             reading.lose(Loss::Types);
             let format = Csv::new(&name, &opened, ending == "tsv", reading)?;
             Arc::new(RowSource::new(&name, opened.content, format, reading))
         }
+        _ => nothing(reading),
+    })
+}
+
+/// Of a file that cannot be cut, these have no documents.
+fn is_later_share(input: &Input) -> bool {
+    input.share.as_ref().is_some_and(|share| share.start > 0)
+}
+
+fn nothing(reading: &Arc<Reading>) -> Arc<dyn Source> {
+    Arc::new(RowSource::new("", Content::Seekable(Blob::of(Default::default())), Bson::new(reading), reading))
+}
+
+/// Where bad rows are skipped, a wrong cut would not show, and so there is none.
+fn rows(
+    input: &Input,
+    content: Content,
+    format: impl RowFormat,
+    cutter: Option<Cutter>,
+    reading: &Arc<Reading>,
+) -> std::io::Result<Arc<dyn Source>> {
+    Ok(match (content, &input.share, cutter.filter(|_| !reading.options.skip_bad_rows)) {
+        (Content::Seekable(blob), Some(share), Some(cutter)) => {
+            let cut = |offset| if offset == 0 { Ok(0) } else { cutter(&blob, offset) };
+            let bytes = cut(share.start)?..cut(share.end)?;
+            if bytes.is_empty() {
+                return Ok(nothing(reading));
+            }
+            let content = Content::Seekable(blob.streaming(bytes.end));
+            Arc::new(RowSource::new(&input.name(), content, format, reading).only(bytes))
+        }
+        _ if is_later_share(input) => nothing(reading),
+        (content, ..) => Arc::new(RowSource::new(&input.name(), content, format, reading)),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,19 +11,30 @@ use aggrow_value::{Code, Error, Result, error};
 use bytes::Bytes;
 
 use crate::Reading;
+use crate::s3::Remote;
+
+/// An error of ours that has passed through a reader.
+pub fn own_error(cause: &io::Error) -> Option<Error> {
+    cause.get_ref()?.downcast_ref().cloned()
+}
 
 pub fn io_error(cause: &io::Error) -> Error {
-    if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
-        return own.clone();
+    if let Some(own) = own_error(cause) {
+        return own;
     }
     let code = if cause.kind() == io::ErrorKind::NotFound { Code::NO_SUCH_PATH } else { Code::FILE_STREAM_FAILED };
     error!(code, "{cause}")
 }
 
 /// Runs a library's decoder on bytes that may be damaged. It panics on some, which is an error like any other here.
-pub fn guarded<T, E: std::fmt::Display>(format: &str, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
+pub fn guarded<T, E: std::error::Error + 'static>(format: &str, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    let worded = |cause: E| {
+        let mut causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |&inner| inner.source());
+        let own = causes.find_map(|inner| own_error(inner.downcast_ref()?));
+        own.unwrap_or_else(|| error!(Code::FAILED_TO_PARSE, "invalid or incomplete {format}: {cause}"))
+    };
     match catch_unwind(AssertUnwindSafe(decode)) {
-        Ok(result) => result.map_err(|cause| error!(Code::FAILED_TO_PARSE, "invalid or incomplete {format}: {cause}")),
+        Ok(result) => result.map_err(worded),
         Err(_) => Err(error!(Code::FAILED_TO_PARSE, "invalid {format}: its data does not match its own description")),
     }
 }
@@ -40,6 +52,8 @@ pub struct Blob {
 enum Store {
     File(Arc<File>),
     Memory(Bytes),
+    /// It counts the bytes that travel.
+    Remote(Arc<Remote>),
 }
 
 impl Blob {
@@ -49,6 +63,29 @@ impl Blob {
 
     pub fn of(bytes: Bytes) -> Blob {
         Blob { len: bytes.len() as u64, content: Store::Memory(bytes), reading: Arc::default() }
+    }
+
+    pub fn remote(remote: impl Into<Arc<Remote>>) -> Blob {
+        let remote = remote.into();
+        Blob { len: remote.len(), content: Store::Remote(remote), reading: Arc::default() }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.content, Store::Remote(_))
+    }
+
+    fn if_remote(&self, change: impl FnOnce(&Remote) -> Remote) -> Blob {
+        if let Store::Remote(remote) = &self.content { Blob::remote(change(remote)) } else { self.clone() }
+    }
+
+    /// See [`Remote::streaming`].
+    pub fn streaming(&self, end: u64) -> Blob {
+        self.if_remote(|remote| remote.streaming(end))
+    }
+
+    /// See [`Remote::expecting`].
+    pub fn expecting(&self, ranges: impl IntoIterator<Item = Range<u64>>, asks_now: bool) -> Blob {
+        self.if_remote(|remote| remote.expecting(ranges, asks_now))
     }
 
     pub fn len(&self) -> u64 {
@@ -78,6 +115,7 @@ impl Read for BlobReader {
             #[cfg(windows)]
             Store::File(file) => std::os::windows::fs::FileExt::seek_read(&**file, buffer, self.offset)?,
             Store::Memory(bytes) => (&bytes[self.offset as usize..]).read(buffer)?,
+            Store::Remote(remote) => remote.read_at(buffer, self.offset).map_err(io::Error::other)?,
         };
         if count == 0 {
             return Err(io::Error::other("the file became shorter while it was read"));

@@ -5,12 +5,18 @@ use std::sync::{Arc, OnceLock};
 use aggrow_column::{Batch, Bound, Column, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source};
 use aggrow_value::{Collation, Constant, Name, PathSet, Result, Variable, compare};
 use arrow::buffer::BooleanBuffer;
+use rayon::prelude::*;
 
+use crate::catalog::partition_field;
 use crate::input::Input;
+use crate::s3::ahead;
 use crate::{Reading, detect};
 
 /// A row id is a file's number above that file's own row id.
 const FILE_SHIFT: u32 = 44;
+
+/// How many objects are started before the scan reaches them.
+const OBJECTS_AHEAD: usize = 16;
 
 /// A file is opened when the scan reaches it, so that thousands of them need few descriptors.
 pub struct Files {
@@ -18,17 +24,25 @@ pub struct Files {
     reading: Arc<Reading>,
     /// The only file, once it is known that it can fetch, so that a top-k opens it once.
     only: OnceLock<Arc<dyn Source>>,
+    /// The inputs with the first bytes of their objects, which a top-k needs three times.
+    started: OnceLock<Vec<Input>>,
 }
 
 impl Files {
     pub fn new(inputs: Vec<Input>, reading: Arc<Reading>) -> Files {
-        Files { inputs, reading, only: OnceLock::new() }
+        Files { inputs, reading, only: OnceLock::new(), started: OnceLock::new() }
+    }
+
+    fn inputs(&self) -> &[Input] {
+        self.started.get().unwrap_or(&self.inputs)
     }
 }
 
 impl Source for Files {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let (mut files, reading) = ((0..).zip(self.inputs.clone()), self.reading.clone());
+        let (reading, own, asked) = (self.reading.clone(), self.reading.clone(), request.clone());
+        let files = (0..).zip(self.inputs().to_vec()).filter(move |(_, input)| may_match(&partition(input), &asked));
+        let mut files = ahead(files.map(move |(file, input)| (file, input.start(&own))), OBJECTS_AHEAD);
         let only = self.only.get().cloned();
         let mut current: Morsels = Box::new(std::iter::empty());
         let (mut file, mut earlier, mut total) = (0, 0, 0);
@@ -40,10 +54,10 @@ impl Source for Files {
                     return Some(Morsel::new((earlier + number) as usize, batches));
                 }
                 let input: Input;
-                ((file, input), earlier) = (files.find(|(_, input)| may_match(&input.partition, &request))?, total);
+                ((file, input), earlier) = (files.next()?, total);
                 current = match only.clone().map_or_else(|| detect::open(&input, &reading), Ok) {
                     Ok(source) if input.partition.is_empty() => source.scan(request.clone()),
-                    Ok(source) => scan_partition(&*source, input.partition, request.clone()),
+                    Ok(source) => scan_partition(&*source, partition(&input), request.clone()),
                     Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),
                 };
             }
@@ -51,7 +65,13 @@ impl Source for Files {
     }
 
     fn can_fetch(&self) -> bool {
-        if let [input] = &self.inputs[..] {
+        let is_slow = |input: &Input| input.is_remote() && input.ending() != "parquet";
+        if self.inputs.len() > MAX_FETCHED_FILES || self.inputs.iter().any(is_slow) {
+            return false;
+        }
+        let inputs =
+            self.started.get_or_init(|| self.inputs.iter().map(|input| input.clone().start(&self.reading)).collect());
+        if let [input] = &inputs[..] {
             let source = (!input.is_pipe()).then(|| detect::open(input, &self.reading).ok()).flatten();
             return source.filter(|source| source.can_fetch()).map(|source| self.only.set(source)).is_some();
         }
@@ -60,15 +80,15 @@ impl Source for Files {
                 && detect::open(input, &Arc::new(Reading::new(self.reading.options.clone())))
                     .is_ok_and(|source| source.can_fetch())
         };
-        self.inputs.len() <= MAX_FETCHED_FILES && self.inputs.iter().all(can_fetch)
+        inputs.iter().all(can_fetch)
     }
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
-        let parts = row_ids.chunk_by(|a, b| a >> FILE_SHIFT == b >> FILE_SHIFT).map(|ids| {
-            let input = &self.inputs[(ids[0] >> FILE_SHIFT) as usize];
+        let parts = row_ids.par_chunk_by(|a, b| a >> FILE_SHIFT == b >> FILE_SHIFT).map(|ids| {
+            let input = &self.inputs()[(ids[0] >> FILE_SHIFT) as usize];
             let local: Vec<u64> = ids.iter().map(|id| id & ((1 << FILE_SHIFT) - 1)).collect();
             let source = self.only.get().cloned().map_or_else(|| detect::open(input, &self.reading), Ok)?;
-            with_partition(&source.fetch(&local, paths)?, &input.partition, paths)
+            with_partition(&source.fetch(&local, paths)?, &partition(input), paths)
         });
         Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
     }
@@ -87,6 +107,10 @@ fn in_file(mut batch: Batch, file: i64) -> Batch {
 }
 
 type Partition = [(Name, Constant)];
+
+fn partition(input: &Input) -> Vec<(Name, Constant)> {
+    input.partition.iter().map(partition_field).collect()
+}
 
 fn may_match(partition: &Partition, request: &ScanRequest) -> bool {
     let rules_out = |bound: &Bound, (key, value): &(Name, Constant)| {

@@ -2,33 +2,51 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
+use std::iter::once;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use aggrow_value::{Constant, Name};
+use aggrow_value::Result;
 use flate2::read::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
 
 use crate::Reading;
-use crate::file::{Blob, Content};
+use crate::file::{Blob, Content, own_error};
+use crate::parquet::footer;
+use crate::s3::{self, Remote};
 
 /// How much of a file's start is looked at to tell its format and its dialect.
 const SAMPLE_BYTES: u64 = 1 << 16;
 /// How many layers of compression are taken off. More are no accident.
 const MAX_LAYERS: usize = 4;
 
-#[derive(Clone, Debug)]
+/// What tells one content of a file or an object from another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stamp {
+    pub len: u64,
+    pub tag: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Input {
     pub path: PathBuf,
-    /// The fields that its `key=value` folders give each document.
-    pub partition: Vec<(Name, Constant)>,
+    /// Its `key=value` folders, which give each document a field.
+    pub partition: Vec<(String, String)>,
     /// The database and the collection to read, if it is an archive.
     pub namespace: (Option<String>, Option<String>),
+    /// An object has one from its listing, and a file once it is in a split.
+    pub stamp: Option<Stamp>,
+    /// About which of its bytes to read. The shares of a file have each of its documents once.
+    pub share: Option<Range<u64>>,
+    #[serde(skip)]
+    pub started: Option<Arc<Remote>>,
 }
 
 impl Input {
     pub fn new(path: PathBuf) -> Input {
-        Input { path, partition: Vec::new(), namespace: (None, None) }
+        Input { path, partition: Vec::new(), namespace: (None, None), stamp: None, share: None, started: None }
     }
 
     pub fn is_stdin(&self) -> bool {
@@ -37,7 +55,33 @@ impl Input {
 
     /// Whether it can be read only once.
     pub fn is_pipe(&self) -> bool {
-        self.is_stdin() || !self.path.is_file()
+        self.is_stdin() || (self.stamp.is_none() && !self.path.is_file())
+    }
+
+    pub fn is_remote(&self) -> bool {
+        s3::is_url(&self.path)
+    }
+
+    pub fn len(&self) -> u64 {
+        self.stamp.as_ref().map_or_else(|| self.path.metadata().map_or(0, |file| file.len()), |stamp| stamp.len)
+    }
+
+    /// Asks for the bytes that opening an object needs.
+    fn remote(&self, reading: &Arc<Reading>) -> Option<Result<Arc<Remote>>> {
+        let stamp = self.stamp.as_ref().filter(|_| self.is_remote())?;
+        let start = |remote: Remote| {
+            let sampled = remote.expecting(once(0..SAMPLE_BYTES), true);
+            let first = (self.ending() == "parquet").then(|| footer(stamp.len));
+            // One more request now spares a small object another when its turn has come.
+            let first = first.or((stamp.len < 16 * SAMPLE_BYTES).then_some(SAMPLE_BYTES..stamp.len));
+            Arc::new(sampled.expecting(first, true).streaming(stamp.len))
+        };
+        Some(self.started.clone().map_or_else(|| Remote::new(&self.path, stamp, reading).map(start), Ok))
+    }
+
+    /// Lets an object's first bytes travel while others are read.
+    pub fn start(self, reading: &Arc<Reading>) -> Input {
+        Input { started: self.remote(reading).and_then(Result::ok), ..self }
     }
 
     /// How messages name it.
@@ -55,9 +99,15 @@ impl Input {
         let counted = |stream: Box<dyn Read + Send>| Content::Stream(Box::new(Counted(stream, reading.clone())));
         let mut opened = Opened::new(if self.is_stdin() {
             counted(Box::new(io::stdin()))
+        } else if let Some(remote) = self.remote(reading) {
+            Content::Seekable(Blob::remote(remote.map_err(io::Error::other)?))
         } else {
             let file = File::open(&self.path)?;
             let metadata = file.metadata()?;
+            if let Some(Stamp { len, .. }) = self.stamp.as_ref().filter(|stamp| stamp.len != metadata.len()) {
+                let now = metadata.len();
+                return Err(io::Error::other(format!("it had {len} bytes when the query began, and has {now} here")));
+            }
             if metadata.is_file() {
                 Content::Seekable(Blob::new(file, metadata.len(), reading.clone()))
             } else {
@@ -153,6 +203,7 @@ impl<R: Read> Read for Unpacking<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.1.read(buffer).map_err(|cause| match cause.kind() {
             io::ErrorKind::Interrupted => cause,
+            _ if own_error(&cause).is_some() => cause,
             io::ErrorKind::UnexpectedEof => {
                 io::Error::other(format!("the file is incomplete: its {} data is cut off", self.0))
             }

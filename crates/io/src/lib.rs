@@ -21,11 +21,13 @@ mod profile;
 mod provided;
 mod reading;
 mod row_source;
+mod s3;
+mod share;
 mod stored;
 
-pub use catalog::{Catalog, Listed, Located};
+pub use catalog::{Catalog, Listed, Located, Split};
 pub use csv::read_back;
 pub use encoding_rs::Encoding;
 pub use profile::Profile;
 pub use provided::{Provided, RecordBatches};
-pub use reading::{InputFormat, Loss, ReadOptions, Reading};
+pub use reading::{InputFormat, Loss, Notes, ReadOptions, Reading};

@@ -3,6 +3,7 @@
 use aggrow_value::bson::{self, Element, Elements};
 use aggrow_value::{Decimal, Name, Type};
 use hashbrown::HashMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The most names and field orders that are told apart for one path. More than that are data, such as ids.
 const MAX_NAMES: usize = 4096;
@@ -13,7 +14,7 @@ const MAX_SPARE_NAMES: usize = 128;
 pub const DECIMAL_DIGITS: u8 = 38;
 
 /// The values at one path.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Profile {
     /// By [`place`].
     counts: [u64; 22],
@@ -28,14 +29,17 @@ pub struct Profile {
     pub fixed_points: Option<(u64, u8, u8, u8)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ObjectProfile {
     /// In the order of first appearance.
+    #[serde(serialize_with = "write_fields", deserialize_with = "read_pairs::<_, String, _, _, _>")]
     pub fields: Vec<(Name, Profile)>,
+    #[serde(serialize_with = "write_map", deserialize_with = "read_pairs::<_, Vec<u8>, _, _, _>")]
     indexes: HashMap<Box<[u8]>, u32>,
     /// The fields past the most that are told apart.
     pub others: Option<Profile>,
     /// How many objects have each order of fields.
+    #[serde(serialize_with = "write_map", deserialize_with = "read_pairs::<_, Vec<u32>, _, _, _>")]
     pub shapes: HashMap<Vec<u32>, u64>,
     pub has_more_shapes: bool,
     pub has_empty: bool,
@@ -45,6 +49,23 @@ pub struct ObjectProfile {
     /// The fields of the latest object, and for each field the number of the latest object that had it.
     latest: Vec<u32>,
     seen_in: Vec<u64>,
+}
+
+fn write_fields<S: Serializer>(fields: &[(Name, Profile)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(fields.iter().map(|(name, profile)| (&**name, profile)))
+}
+
+fn write_map<S: Serializer>(map: &HashMap<impl Serialize, impl Serialize>, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(map)
+}
+
+fn read_pairs<'a, D: Deserializer<'a>, Written, Key, V, C>(from: D) -> Result<C, D::Error>
+where
+    Written: Deserialize<'a> + Into<Key>,
+    V: Deserialize<'a>,
+    C: IntoIterator<Item = (Key, V)> + FromIterator<(Key, V)>,
+{
+    Ok(Vec::<(Written, V)>::deserialize(from)?.into_iter().map(|(key, value)| (key.into(), value)).collect())
 }
 
 fn place(kind: Type) -> usize {

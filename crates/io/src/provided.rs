@@ -36,7 +36,7 @@ impl fmt::Debug for Provided {
 }
 
 impl Provided {
-    pub(crate) fn source(self, name: String, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
+    pub fn source(self, name: String, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
         Ok(match self {
             Provided::Bson(bytes) => {
                 Arc::new(RowSource::new(&name, Content::Seekable(Blob::of(bytes)), Bson::new(reading), reading))

@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use aggrow_value::Error;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum InputFormat {
     Bson,
     Json,
@@ -18,7 +19,7 @@ pub enum InputFormat {
 }
 
 /// What is `None` is told from the content.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ReadOptions {
     pub format: Option<InputFormat>,
     pub encoding: Option<&'static encoding_rs::Encoding>,
@@ -53,11 +54,16 @@ pub struct Reading {
     pub total_bytes: AtomicU64,
     pub read_bytes: AtomicU64,
     temp_dir: OnceLock<PathBuf>,
-    warnings: Mutex<Vec<String>>,
+    notes: Mutex<Notes>,
     loss: Mutex<Loss>,
-    skipped: AtomicU64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Notes {
+    warnings: Vec<String>,
+    skipped: u64,
     /// The fault of one skipped row.
-    example: Mutex<Option<Error>>,
+    example: Option<String>,
 }
 
 impl Reading {
@@ -81,9 +87,20 @@ impl Reading {
         ))
     }
 
+    pub fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds what another process has noted.
+    pub fn absorb(&self, Notes { warnings, skipped, example }: Notes) {
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+        let own = &mut *self.notes();
+        (own.skipped, own.example) = (own.skipped + skipped, own.example.take().or(example));
+    }
+
     /// Notes a warning, unless it has been noted.
     pub fn warn(&self, warning: String) {
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let warnings = &mut self.notes().warnings;
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
@@ -100,18 +117,17 @@ impl Reading {
     }
 
     pub(crate) fn skip(&self, fault: impl FnOnce() -> Error) {
-        if self.skipped.fetch_add(1, Relaxed) == 0 {
-            *self.example.lock().unwrap_or_else(PoisonError::into_inner) = Some(fault());
-        }
+        let mut notes = self.notes();
+        notes.skipped += 1;
+        notes.example.get_or_insert_with(|| fault().to_string());
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let (count, example) =
-            (self.skipped.load(Relaxed), self.example.lock().unwrap_or_else(PoisonError::into_inner));
-        let skipped = example.as_ref().map(|fault| match count {
+        let Notes { warnings, skipped, example } = &*self.notes();
+        let skipped = example.as_ref().map(|fault| match skipped {
             1 => format!("skipped 1 bad row: {fault}"),
-            _ => format!("skipped {count} bad rows, such as {fault}"),
+            _ => format!("skipped {skipped} bad rows, such as {fault}"),
         });
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().chain(skipped).collect()
+        warnings.iter().cloned().chain(skipped).collect()
     }
 }

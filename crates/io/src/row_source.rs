@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_column::{Batch, Batches, Builder, Column, Morsel, Morsels, Objects, ScanRequest, Source};
@@ -18,6 +19,8 @@ use crate::file::{Blob, Content, io_error};
 const CHUNK_BYTES_PER_ROW: usize = 64;
 const MAX_CHUNK_BYTES: usize = 16 << 20;
 const FETCH_BYTES: usize = 2048;
+/// No more than this is downloaded again to count the lines before a fault.
+const MAX_RECOUNTED_BYTES: u64 = 64 << 20;
 
 /// An error, and where in its chunk it is.
 pub type Fault = (usize, Error);
@@ -49,6 +52,8 @@ pub struct RowSource<F> {
     origin: Arc<Origin>,
     stream: Mutex<Option<Box<dyn Read + Send>>>,
     format: F,
+    /// The part of a file that it reads, which starts and ends between documents.
+    bytes: Range<u64>,
 }
 
 struct Origin {
@@ -80,6 +85,9 @@ impl Origin {
             return error.within(format_args!("{}, document at byte {}", self.name, chunk.offset + at as u64));
         }
         if let Some(blob) = &self.blob {
+            if blob.is_remote() && chunk.offset > MAX_RECOUNTED_BYTES {
+                return error.within(format_args!("{}, byte {}", self.name, chunk.offset + at as u64));
+            }
             let (mut before, mut buffer) = (blob.reader(0).take(chunk.offset), vec![0; 1 << 16]);
             while let Ok(count @ 1..) = before.read(&mut buffer) {
                 place.advance(&buffer[..count]);
@@ -118,8 +126,13 @@ impl<F: RowFormat> RowSource<F> {
             Content::Seekable(blob) => (Some(blob), None),
             Content::Stream(stream) => (None, Some(stream)),
         };
+        let bytes = 0..blob.as_ref().map_or(0, Blob::len);
         let origin = Arc::new(Origin { name: name.to_owned(), blob, reading: reading.clone() });
-        RowSource { origin, stream: stream.into(), format }
+        RowSource { origin, stream: stream.into(), format, bytes }
+    }
+
+    pub fn only(self, bytes: Range<u64>) -> RowSource<F> {
+        RowSource { bytes, ..self }
     }
 
     /// The smallest chunk at a row id that holds its whole document.
@@ -153,7 +166,7 @@ impl<F: RowFormat> Source for RowSource<F> {
             }
         });
         if let Some(blob) = self.origin.blob.clone() {
-            let blocks = blocks(blob, size, Box::new(move |bytes| cutting.boundary(bytes)));
+            let blocks = blocks(blob, self.bytes.clone(), size, Box::new(move |bytes| cutting.boundary(bytes)));
             return Box::new(blocks.enumerate().map(move |(number, block)| {
                 let (chunk, batches) = (std::iter::once_with(move || block.chunk()).flatten(), batches.clone());
                 Morsel::new(number, chunk.flat_map(move |chunk| batches(chunk, Place::default())))
@@ -172,7 +185,7 @@ impl<F: RowFormat> Source for RowSource<F> {
     }
 
     fn can_fetch(&self) -> bool {
-        self.origin.blob.is_some()
+        self.origin.blob.as_ref().is_some_and(|blob| !blob.is_remote())
     }
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {

@@ -37,6 +37,7 @@ impl Display for Origin {
                     Collection::Start => write!(f, "Scan paths={}", scan.paths)?,
                     Collection::Named(name) => write!(f, "Scan {name} paths={}", scan.paths)?,
                     Collection::Stored(destination) => write!(f, "Scan {destination}")?,
+                    Collection::Broadcast(number) => write!(f, "Scan broadcast {}", number + 1)?,
                 }
                 scan.filter.iter().try_for_each(|filter| write!(f, " filter={filter}"))
             }

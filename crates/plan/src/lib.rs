@@ -2,6 +2,7 @@
 //!
 //! Internal to aggrow: this interface changes without notice.
 
+pub mod cut;
 mod explain;
 mod expr;
 mod group;

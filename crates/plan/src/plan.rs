@@ -33,6 +33,8 @@ pub enum Collection {
     Named(String),
     /// The present content of what `$merge` writes to.
     Stored(crate::Destination),
+    /// The result of a plan that the caller has run for all tasks.
+    Broadcast(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -194,6 +196,11 @@ impl Stage {
     pub fn is_one_to_one(&self) -> bool {
         use Stage::*;
         matches!(self, Project(_) | Replace(..) | Annotate(..) | Search(_) | Lookup(_) | GraphLookup(_))
+    }
+
+    /// Whether it treats each document on its own.
+    pub fn is_row_wise(&self) -> bool {
+        self.is_one_to_one() || matches!(self, Stage::Match(_) | Stage::Redact(_) | Stage::Unwind(_))
     }
 
     /// What the stage must read of its input to give those parts of its output.

@@ -15,7 +15,7 @@ use crate::wire::{MAX_MESSAGE_BYTES, Message};
 use crate::{MAX_DOCUMENT_BYTES, describe, queries, watch};
 
 codes! {
-    UNAUTHORIZED = 13, UNKNOWN_COMMAND = 59, UNKNOWN_PARAMETER = 72, pub READ_ONLY = 115, LEGACY_COMMAND = 352,
+    UNKNOWN_COMMAND = 59, UNKNOWN_PARAMETER = 72, pub READ_ONLY = 115, LEGACY_COMMAND = 352,
 }
 
 /// The release whose answers aggrow gives, and the protocol of its long-term predecessor, which more drivers know.
@@ -127,7 +127,9 @@ pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocu
             "saslStart" | "saslContinue" => {
                 log_in(connection, &command).inspect_err(|_| log(connection.peer, "a login failed"))
             }
-            _ if !connection.login.is_done() => bail!(UNAUTHORIZED, "{name} needs a login, with a user and a password"),
+            _ if !connection.login.is_done() => {
+                bail!(Code::UNAUTHORIZED, "{name} needs a login, with a user and a password")
+            }
             _ => run(connection, &command),
         }
     });

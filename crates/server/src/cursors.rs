@@ -10,7 +10,7 @@ use aggrow_value::{Code, Constant, Result, Type, Value, bson, codes, ensure, err
 
 use crate::{MAX_DOCUMENT_BYTES, random, watch};
 
-codes! { UNAUTHORIZED = 13, NOT_FOUND = 43, TOO_MANY = 261, IN_USE = 292, pub TOO_LARGE = 10334 }
+codes! { NOT_FOUND = 43, TOO_MANY = 261, IN_USE = 292, pub TOO_LARGE = 10334 }
 
 /// BSON, some whole documents at a time.
 pub type Chunks = Box<dyn Iterator<Item = Result<Vec<u8>>> + Send>;
@@ -122,7 +122,7 @@ impl Cursors {
     pub fn more(&self, id: i64, namespace: &str, most: usize) -> Result<RawDocumentBuf> {
         let mut open = self.open();
         let entry = open.get_mut(&id).ok_or_else(|| error!(NOT_FOUND, "the cursor {id} has expired, or was closed"))?;
-        ensure!(entry.namespace == namespace, UNAUTHORIZED, "the cursor {id} belongs to another collection");
+        ensure!(entry.namespace == namespace, Code::UNAUTHORIZED, "the cursor {id} belongs to another collection");
         let cursor = entry.cursor.take().ok_or_else(|| error!(IN_USE, "the cursor {id} is in use"))?;
         drop(open);
         reply(cursor, "nextBatch", most, |rest| {

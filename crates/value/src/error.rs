@@ -13,6 +13,7 @@ impl Code {
     pub const INTERNAL: Code = Code(1);
     pub const BAD_VALUE: Code = Code(2);
     pub const FAILED_TO_PARSE: Code = Code(9);
+    pub const UNAUTHORIZED: Code = Code(13);
     pub const TYPE_MISMATCH: Code = Code(14);
     pub const OVERFLOW: Code = Code(15);
     pub const INVALID_BSON: Code = Code(22);

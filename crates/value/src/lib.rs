@@ -5,6 +5,7 @@
 pub mod arithmetic;
 pub mod bson;
 pub mod calendar;
+pub mod clock;
 mod collation;
 mod constant;
 mod decimal;

@@ -21,12 +21,19 @@ impl Variable {
     pub const OWNER: Variable = Variable(5);
     /// The first of those that a pipeline defines.
     pub const FIRST_DEFINED: Variable = Variable(6);
+    const FIRST_ORDER: u32 = 1 << 31;
+
+    /// One of the keys that put groups from several processes in the order of their first rows.
+    pub const fn order(key: usize) -> Variable {
+        Variable(Variable::FIRST_ORDER + key as u32)
+    }
 }
 
 impl fmt::Display for Variable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match ["ROOT", "rowId", "textScore", "randVal", "key", "owner"].get(self.0 as usize) {
             Some(name) => write!(f, "$${name}"),
+            None if let Some(key) = self.0.checked_sub(Variable::FIRST_ORDER) => write!(f, "$$order{}", key + 1),
             None => write!(f, "$$v{}", self.0 - Variable::FIRST_DEFINED.0 + 1),
         }
     }

@@ -3,7 +3,7 @@
 //! Each seed is one collection and 50 pipelines. `AGGROW_FUZZ_SEEDS=100..200` chooses others than the usual ones.
 //! A difference is shrunk, and printed as a case for `tests/cases`.
 
-mod pipelines;
+pub mod pipelines;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -65,6 +65,9 @@ pub trait Accumulator: Any + Send + Sync {
     /// The memory that it has, and will need to finish.
     fn bytes(&self) -> usize;
 
+    /// Drops what cannot count, before it is sent to another process.
+    fn shrink(&mut self, _: &Collation) {}
+
     fn export(self: Box<Self>) -> Items;
 
     /// Adds exported items, whose groups have been renumbered. States may come in any order.

@@ -128,6 +128,12 @@ impl Accumulator for Collected {
         self.bytes
     }
 
+    fn shrink(&mut self, collation: &Collation) {
+        if self.is_distinct && self.len > 0 {
+            self.drop_repeats(collation);
+        }
+    }
+
     fn export(self: Box<Self>) -> Items {
         let (own, (groups, values)) =
             (Vec::from_iter(self.chunks.iter().flat_map(Chunk::each_position)), joined(&self.chunks));

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Column, Objects, Rows, pieces};
-use aggrow_value::Result;
+use aggrow_column::{Batch, Column, Objects, Rows, pieces};
+use aggrow_value::{Result, Variable};
 use rayon::prelude::*;
 
 use super::accumulator::Merge;
@@ -20,13 +20,20 @@ pub struct Groups {
     pub len: usize,
     /// What that order was found from, if the tables had leaders.
     pub order: Keys,
+    marks_order: bool,
     blocks: Vec<Objects>,
     block_bits: u32,
     _reservation: Reservation,
 }
 
 impl Groups {
-    pub fn slice(&self, rows: Range<usize>) -> Column {
+    pub fn batch(&self, rows: Range<usize>) -> Batch {
+        let keys = self.order.0.iter().filter(|_| self.marks_order).enumerate();
+        let metadata = keys.map(|(number, (key, _))| (Variable::order(number), key.slice(rows.clone()))).collect();
+        Batch { documents: self.slice(rows), metadata }
+    }
+
+    fn slice(&self, rows: Range<usize>) -> Column {
         let piece = |block: usize| {
             let (start, objects) = (block << self.block_bits, &self.blocks[block]);
             Column::from(objects.clone()).slice(rows.start.saturating_sub(start)..objects.len.min(rows.end - start))
@@ -61,7 +68,8 @@ pub fn groups(mut tables: Vec<Table>, grouper: &Grouper<'_>) -> Result<Groups> {
             .for_each(|(block, values)| block.fields.push((accumulation.name.clone(), values)));
     }
     reservation.set(reservation.bytes() / 2);
-    Ok(Groups { len: merge.groups, order, blocks, block_bits: merge.block_bits, _reservation: reservation })
+    let (marks_order, block_bits) = (grouper.marks_order, merge.block_bits);
+    Ok(Groups { len: merge.groups, order, marks_order, blocks, block_bits, _reservation: reservation })
 }
 
 /// Numbers the groups of all threads in the order of their arrivals, and gives the `_id`s of each block.

@@ -102,6 +102,10 @@ impl Accumulator for GroupedHeaps {
         self.best.bytes() + self.extremes.bytes()
     }
 
+    fn shrink(&mut self, collation: &Collation) {
+        self.best.shrink(collation);
+    }
+
     fn export(self: Box<Self>) -> Items {
         export(self.finish())
     }

@@ -6,6 +6,7 @@
 mod accumulator;
 mod collect;
 mod equals;
+mod exchange;
 mod extremes;
 mod finish;
 mod heaps;
@@ -18,6 +19,7 @@ mod table;
 use aggrow_column::{Batch, Column, Objects};
 use aggrow_plan::Group;
 use aggrow_value::{PathSet, Result};
+pub use exchange::{merged, partial};
 pub use interner::KeyTable;
 use spill::Partitions;
 use table::Table;
@@ -28,14 +30,11 @@ use crate::stream::{Operator, Stream, deferred, deferred_stream};
 
 pub fn group(input: Stream, stage: Group, operator: Operator) -> Stream {
     deferred_stream(move || {
-        let grouper = &Grouper { paths: stage.paths(), stage, operator: &operator };
+        let grouper = &Grouper::new(stage, false, &operator);
         let spilled = Partitions::new(0, grouper);
-        let consume = |table: &mut Table, batch: Batch, position| {
-            let alone = |rows: &Batch| Table::new(grouper).consume(rows, position, grouper);
-            table.consume(&batch, position, grouper).map_err(|error| first_error(&batch, error, alone).1)?;
-            if table.overflows() { spilled.add(std::mem::replace(table, Table::new(grouper)), grouper) } else { Ok(()) }
+        let timed = |table: &mut Table, batch: Batch, position| {
+            operator.metrics.timed(|| grouper.consume(table, &batch, position, |table| spilled.add(table, grouper)))
         };
-        let timed = |table: &mut Table, batch, position| operator.metrics.timed(|| consume(table, batch, position));
         let tables = drain(input, &operator.resources, || Table::new(grouper), timed)?;
         operator.metrics.timed(|| grouper.finish(tables, spilled))
     })
@@ -45,10 +44,33 @@ pub fn group(input: Stream, stage: Group, operator: Operator) -> Stream {
 struct Grouper<'a> {
     stage: Group,
     paths: PathSet,
+    /// Whether the results carry the keys of their order as metadata.
+    marks_order: bool,
     operator: &'a Operator,
 }
 
-impl Grouper<'_> {
+impl<'a> Grouper<'a> {
+    fn new(stage: Group, marks_order: bool, operator: &'a Operator) -> Grouper<'a> {
+        Grouper { paths: stage.paths(), stage, marks_order, operator }
+    }
+
+    fn consume(
+        &self,
+        table: &mut Table,
+        batch: &Batch,
+        position: u64,
+        take: impl Fn(Table) -> Result<()>,
+    ) -> Result<()> {
+        let alone = |rows: &Batch| Table::new(self).consume(rows, position, self);
+        table.consume(batch, position, self).map_err(|error| first_error(batch, error, alone).1)?;
+        self.relieve(table, take)
+    }
+
+    /// Hands over a table that has outgrown the memory, and starts a new one.
+    fn relieve(&self, table: &mut Table, take: impl Fn(Table) -> Result<()>) -> Result<()> {
+        if table.overflows() { take(std::mem::replace(table, Table::new(self))) } else { Ok(()) }
+    }
+
     /// The `_id` that the parts of a key make.
     fn id(&self, mut parts: Vec<Column>) -> Column {
         match &self.stage.key.names {
@@ -65,7 +87,7 @@ impl Grouper<'_> {
             return Ok(Box::new(std::iter::empty()));
         }
         let groups = finish::groups(tables, self)?;
-        let morsels = self.operator.emit(groups.len, move |rows| Batch::new(groups.slice(rows)));
+        let morsels = self.operator.emit(groups.len, move |rows| groups.batch(rows));
         Ok(deferred(|| Ok(morsels)))
     }
 }

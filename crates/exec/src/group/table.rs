@@ -1,7 +1,7 @@
 //! One thread's groups.
 
 use aggrow_column::{Batch, Column, Rows};
-use aggrow_value::Result;
+use aggrow_value::{Collation, Result};
 
 use super::accumulator::{self, Accumulator, Input, Items};
 use super::interner::KeyTable;
@@ -111,6 +111,11 @@ impl Table {
             state.update(&input).map_err(|error| error.at(accumulation.span))?;
         }
         Ok(())
+    }
+
+    pub fn shrink(&mut self, collation: &Collation) {
+        self.leaders.shrink(collation);
+        self.accumulators.iter_mut().for_each(|state| state.shrink(collation));
     }
 
     /// Its groups, the parts of their keys, and the items of the leaders and of each accumulator.

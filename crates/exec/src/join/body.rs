@@ -34,9 +34,8 @@ fn is_shared(stage: &Stage, lookup: &Lookup) -> bool {
     match stage {
         Stage::Group(group) => group.accumulations.iter().flat_map(|each| &each.n).all(|n| n.as_constant().is_some()),
         Stage::GraphLookup(graph) => !graph.foreign.contains(&|expr| lookup.varies(expr)),
-        Stage::Match(_) | Stage::Redact(_) | Stage::Unwind(_) => true,
         Stage::Sort(_) | Stage::TopK(_) | Stage::Limit(_) | Stage::Skip(_) => true,
-        _ => stage.is_one_to_one(),
+        _ => stage.is_row_wise(),
     }
 }
 

@@ -229,6 +229,13 @@ impl Best {
         self.candidate_bytes = self.candidates.push_mut(all.keep(&rows)).bytes();
     }
 
+    /// Leaves no more candidates than can win.
+    pub fn shrink(&mut self, collation: &Collation) {
+        if self.len > self.capacity {
+            self.prune(collation);
+        }
+    }
+
     pub fn finish(self) -> Finished {
         Finished { wanted: self.wanted, candidates: self.candidates }
     }

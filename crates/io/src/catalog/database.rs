@@ -8,33 +8,49 @@ use std::sync::Arc;
 use aggrow_value::{Arena, Code, Constant, Result, bail, ensure, text};
 
 use super::Located;
-use super::names::{collection_name, described_collection, entries};
+use super::names::{collection_name, described_collection};
+use super::tree::Tree;
 use crate::archive::{self, Archive};
 use crate::file::io_error;
 use crate::input::Input;
+use crate::s3;
 
 /// The databases that a server keeps for itself. They count only if they are asked for.
 const INTERNAL: [&str; 3] = ["admin", "config", "local"];
 
 #[derive(Clone, Debug)]
 pub enum Metadata {
-    File(PathBuf),
+    File(Input),
+    /// An object that may not be there, without the ending for compression that it may have.
+    Guessed(PathBuf),
     Known(Constant),
 }
 
 impl Metadata {
-    pub fn read(&self) -> Result<Constant> {
-        let path = match self {
-            Metadata::File(path) => path,
-            Metadata::Known(metadata) => return Ok(metadata.clone()),
+    pub fn read(&self) -> Result<Option<Constant>> {
+        let input = match self {
+            Metadata::File(input) => input,
+            Metadata::Guessed(path) => {
+                let paths = [path.clone(), path.with_added_extension("gz"), path.with_added_extension("zst")];
+                let found = paths.into_iter().find_map(|path| object(path).transpose()).transpose()?;
+                return found.map_or(Ok(None), |input| Metadata::File(input).read());
+            }
+            Metadata::Known(metadata) => return Ok(Some(metadata.clone())),
         };
         let mut text = String::new();
-        let read = Input::new(path.clone())
-            .open(&Arc::default())
-            .and_then(|opened| opened.into_stream().read_to_string(&mut text));
+        let read = input.open(&Arc::default()).and_then(|opened| opened.into_stream().read_to_string(&mut text));
         let parsed =
             read.map_err(|cause| io_error(&cause)).and_then(|_| text::parse(&text, &Arena::new()).map(Constant::new));
-        parsed.map_err(|error| error.within(path.display()))
+        parsed.map(Some).map_err(|error| error.within(input.name()))
+    }
+}
+
+/// To keys that may not list its bucket, S3 says that an object is forbidden when it is not there.
+fn object(path: PathBuf) -> Result<Option<Input>> {
+    match s3::locate(&path).and_then(|(bucket, key)| bucket.stamp(key)) {
+        Ok(stamp) => Ok(stamp.map(|stamp| Input { stamp: Some(stamp), ..Input::new(path) })),
+        Err(error) if error.code() == Code::UNAUTHORIZED => Ok(None),
+        Err(error) => Err(error.within(path.display())),
     }
 }
 
@@ -50,6 +66,7 @@ struct Member {
 #[derive(Clone, Debug)]
 pub struct Database {
     path: PathBuf,
+    is_archive: bool,
     members: Vec<Member>,
 }
 
@@ -65,18 +82,18 @@ pub struct Listed {
 impl Listed {
     /// The `options` and `indexes` that mongodump noted.
     pub fn metadata(&self) -> Result<Constant> {
-        self.metadata.as_ref().map_or(Ok(Constant::MISSING), Metadata::read)
+        Ok(self.metadata.as_ref().map_or(Ok(None), Metadata::read)?.unwrap_or(Constant::MISSING))
     }
 }
 
 impl Database {
     /// In the order of their names.
     pub fn contents(&self) -> Vec<Listed> {
-        let (mut all, parts) = (BTreeMap::new(), if self.path.is_file() { self.members.len() as u64 } else { 1 });
+        let (mut all, parts) = (BTreeMap::new(), if self.is_archive { self.members.len() as u64 } else { 1 });
         for Member { database, collection, input, metadata } in self.members.iter().cloned() {
             let new = Listed { database: database.clone(), collection: collection.clone(), bytes: 0, metadata: None };
             let listed = all.entry((database, collection)).or_insert(new);
-            listed.bytes += input.and_then(|input| input.path.metadata().ok()).map_or(0, |file| file.len() / parts);
+            listed.bytes += input.map_or(0, |input| input.len() / parts);
             listed.metadata = listed.metadata.take().or(metadata);
         }
         all.into_values().collect()
@@ -86,28 +103,29 @@ impl Database {
         self.members.retain(|member| is_kept(&member.database));
     }
 
-    pub fn open(path: &Path) -> Result<Database> {
-        let members = if path.is_file() {
-            archive_members(path).map_err(|error| error.within(path.display()))?
+    pub fn open(tree: &Tree, path: &Path) -> Result<Database> {
+        let is_archive = tree.is_file(path);
+        let members = if is_archive {
+            archive_members(&tree.input(path.to_owned())).map_err(|error| error.within(path.display()))?
         } else {
-            folder_members(path)?
+            folder_members(tree, path)?
         };
-        Ok(Database { path: path.to_owned(), members })
+        Ok(Database { path: path.to_owned(), is_archive, members })
     }
 
     /// The database, if the path is the work of mongodump.
-    pub fn of_dump(path: &Path) -> Result<Option<Database>> {
-        if path.is_dir() {
-            return Ok(Some(Database::open(path)?)
+    pub fn of_dump(tree: &Tree, path: &Path) -> Result<Option<Database>> {
+        if tree.is_folder(path) {
+            return Ok(Some(Database::open(tree, path)?)
                 .filter(|folder| folder.members.iter().any(|member| member.metadata.is_some())));
         }
         let is_archive = || {
-            Input::new(path.to_owned())
+            tree.input(path.to_owned())
                 .open(&Arc::default())
                 .is_ok_and(|opened| opened.sample.starts_with(archive::MAGIC))
         };
         let is_plain = collection_name(path).is_some() && Input::new(path.to_owned()).ending() != "bson";
-        (path.is_file() && !is_plain && is_archive()).then(|| Database::open(path)).transpose()
+        (tree.is_file(path) && !is_plain && is_archive()).then(|| Database::open(tree, path)).transpose()
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
@@ -176,8 +194,7 @@ impl Database {
     }
 }
 
-fn archive_members(path: &Path) -> Result<Vec<Member>> {
-    let input = Input::new(path.to_owned());
+fn archive_members(input: &Input) -> Result<Vec<Member>> {
     let opened = input.open(&Arc::default()).map_err(|cause| io_error(&cause))?;
     let is_archive = opened.sample.starts_with(archive::MAGIC);
     ensure!(
@@ -193,28 +210,31 @@ fn archive_members(path: &Path) -> Result<Vec<Member>> {
 }
 
 /// A folder's own collections; or, if it is the root of a dump, those of the folders in it.
-fn folder_members(folder: &Path) -> Result<Vec<Member>> {
+fn folder_members(tree: &Tree, folder: &Path) -> Result<Vec<Member>> {
     let own = |folder: &Path| -> Result<Vec<Member>> {
-        let name = folder.canonicalize().ok().and_then(|folder| Some(folder.file_name()?.to_str()?.to_owned()));
+        let name = tree.folder_name(folder);
         let member = |path: PathBuf| {
             let database = name.clone().unwrap_or_default();
             Some(match described_collection(&path) {
-                Some(collection) => Member { database, collection, input: None, metadata: Some(Metadata::File(path)) },
+                Some(collection) => {
+                    Member { database, collection, input: None, metadata: Some(Metadata::File(tree.input(path))) }
+                }
                 None => Member {
                     database,
                     collection: collection_name(&path)?,
-                    input: Some(Input::new(path)),
+                    input: Some(tree.input(path)),
                     metadata: None,
                 },
             })
         };
-        Ok(entries(folder)?.into_iter().filter(|path| path.is_file()).filter_map(member).collect())
+        Ok(tree.entries(folder)?.into_iter().filter(|path| tree.is_file(path)).filter_map(member).collect())
     };
     let members = own(folder)?;
     if members.iter().any(|member| member.collection != "oplog") {
         return Ok(members);
     }
-    let inner = entries(folder)?.into_iter().filter(|path| path.is_dir()).filter_map(|folder| own(&folder).ok());
+    let inner =
+        tree.entries(folder)?.into_iter().filter(|path| tree.is_folder(path)).filter_map(|folder| own(&folder).ok());
     let dumped: Vec<Member> =
         inner.filter(|members| members.iter().any(|member| member.metadata.is_some())).flatten().collect();
     Ok(if dumped.is_empty() { members } else { dumped })

@@ -2,6 +2,8 @@
 
 mod database;
 mod names;
+mod split;
+mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,11 +14,14 @@ use aggrow_column::Source;
 use aggrow_value::{Code, Constant, Result, bail, codes, ensure};
 pub use database::Listed;
 use database::{Database, Metadata};
-use names::{collection_name, described_collection, entries, escape, expand};
+pub use names::partition_field;
+use names::{collection_name, described_collection, escape, expand};
+pub use split::Split;
+use tree::Tree;
 
 use crate::files::Files;
 use crate::input::Input;
-use crate::{Provided, ReadOptions, Reading};
+use crate::{Provided, ReadOptions, Reading, s3};
 
 codes! { INVALID_OPTIONS = 72 }
 
@@ -38,20 +43,22 @@ impl Catalog {
     /// Adds a file, a folder, a glob or `-` to the collection that a pipeline reads by default. A dump has collections
     /// of its own, and so becomes the database.
     pub fn add_input(&mut self, path: &Path) -> Result<()> {
-        match Database::of_dump(path)? {
+        let tree = Tree::of(path)?;
+        match Database::of_dump(&tree, path)? {
             Some(dump) => self.use_database(dump),
-            None => expand(path).map(|inputs| self.inputs.extend(inputs)),
+            None => expand(&tree, path).map(|inputs| self.inputs.extend(inputs)),
         }
     }
 
     pub fn add_collection(&mut self, name: &str, path: &Path) -> Result<()> {
         let asking = |input| Input { namespace: (None, Some(name.to_owned())), ..input };
-        self.named.entry(name.to_owned()).or_default().extend(expand(path)?.into_iter().map(asking));
+        let inputs = expand(&Tree::of(path)?, path)?;
+        self.named.entry(name.to_owned()).or_default().extend(inputs.into_iter().map(asking));
         Ok(())
     }
 
     pub fn set_database(&mut self, path: &Path) -> Result<()> {
-        self.use_database(Database::open(path)?)
+        self.use_database(Database::open(&Tree::of(path)?, path)?)
     }
 
     fn use_database(&mut self, database: Database) -> Result<()> {
@@ -64,6 +71,9 @@ impl Catalog {
     pub fn is_input(&self, path: &Path) -> bool {
         let given = self.named.values().flatten().chain(&self.inputs).map(|input| &*input.path);
         let mut files = given.chain(self.database.iter().flat_map(Database::files));
+        if s3::is_url(path) {
+            return files.any(|input| input == path);
+        }
         path.is_file() && files.any(|input| input.is_file() && same_file::is_same_file(input, path).unwrap_or(false))
     }
 
@@ -147,8 +157,9 @@ impl Catalog {
         let is_known = is_own && (self.database.is_some() || self.named(collection).is_ok());
         let original = if is_known { self.named(collection)? } else { Located::new(Vec::new()) };
         let original = Located { warning: None, ..original };
-        Ok(if path.exists() {
-            Located { inputs: vec![Input::new(path)], provided: None, ..original }
+        let tree = Tree::of(&path)?;
+        Ok(if tree.find(&path).is_ok() {
+            Located { inputs: vec![tree.input(path)], provided: None, ..original }
         } else {
             original
         })
@@ -167,9 +178,12 @@ impl Located {
     /// One file has the metadata that lies beside it.
     fn new(inputs: Vec<Input>) -> Located {
         let beside = |file: &Path| {
+            if s3::is_url(file) {
+                return Some(Metadata::Guessed(names::metadata_beside(file)?));
+            }
             let (name, folder) = (collection_name(file)?, file.parent().filter(|folder| folder.is_dir()));
-            let mut files = entries(folder.unwrap_or(Path::new("."))).ok()?.into_iter();
-            files.find(|path| described_collection(path).as_ref() == Some(&name)).map(Metadata::File)
+            let mut files = Tree::Local.entries(folder.unwrap_or(Path::new("."))).ok()?.into_iter();
+            files.find(|path| described_collection(path).as_ref() == Some(&name)).map(Input::new).map(Metadata::File)
         };
         let metadata = if let [only] = &inputs[..] { beside(&only.path) } else { None };
         Located { provided: None, metadata, inputs, warning: None }
@@ -181,7 +195,7 @@ impl Located {
 
     /// The `options` and `indexes` that mongodump noted.
     pub fn metadata(&self) -> Result<Option<Constant>> {
-        self.metadata.as_ref().map(Metadata::read).transpose()
+        self.metadata.as_ref().map_or(Ok(None), Metadata::read)
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -197,8 +211,7 @@ impl Located {
         if let Some((name, provided)) = self.provided {
             return provided.source(name, reading);
         }
-        let sizes = self.inputs.iter().filter_map(|input| Some(input.path.metadata().ok()?.len()));
-        reading.total_bytes.fetch_add(sizes.sum(), Relaxed);
+        reading.total_bytes.fetch_add(self.inputs.iter().map(Input::len).sum(), Relaxed);
         Ok(Arc::new(Files::new(self.inputs, reading.clone())))
     }
 }

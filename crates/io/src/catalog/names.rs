@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use aggrow_value::{Code, Constant, Result, Value, ensure, error};
+use aggrow_value::{Code, Constant, Result, Value, ensure};
 use percent_encoding::percent_decode_str;
 
+use super::tree::Tree;
 use crate::detect::ENDINGS;
-use crate::file::io_error;
 use crate::input::Input;
 
 /// The name of a file without its ending for compression, and then split at its last dot.
@@ -29,6 +29,12 @@ pub fn described_collection(path: &Path) -> Option<String> {
     stem.strip_suffix(".metadata").map(unescape)
 }
 
+/// Where the metadata of a file's collection would be.
+pub fn metadata_beside(path: &Path) -> Option<PathBuf> {
+    let (stem, _) = stem_and_ending(path).filter(|_| collection_name(path).is_some())?;
+    Some(path.with_file_name(format!("{stem}.metadata.json")))
+}
+
 /// A name as the stem of a file. Like mongodump, it writes what a path could not hold as `%` and two digits.
 pub fn escape(name: &str) -> String {
     let is_reserved = |character: char| character.is_ascii_control() || "%/\\:*?\"<>|".contains(character);
@@ -41,58 +47,50 @@ fn unescape(stem: &str) -> String {
     percent_decode_str(stem).decode_utf8().map_or_else(|_| stem.to_owned(), Into::into)
 }
 
-/// What a folder holds, in the order of the names.
-pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let listed = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = listed.map_err(|cause| io_error(&cause).within(folder.display()))?;
-    paths.sort();
-    Ok(paths)
-}
-
 /// The files that a path stands for. A path that exists is never taken as a glob.
-pub fn expand(path: &Path) -> Result<Vec<Input>> {
+pub fn expand(tree: &Tree, path: &Path) -> Result<Vec<Input>> {
     let (mut files, mut root) = (Vec::new(), path);
-    match (std::fs::metadata(path), path.to_str().filter(|text| text.contains(['*', '?', '[']))) {
-        (Ok(metadata), _) if metadata.is_dir() && path != Path::new("-") => collect_folder(path, &mut files)?,
-        (Ok(_), _) => files.push(path.to_owned()),
+    match (tree.find(path), path.to_str().filter(|text| text.contains(['*', '?', '[']))) {
+        _ if path == Path::new("-") => files.push(path.to_owned()),
+        (Ok(()), _) if tree.is_folder(path) => collect_folder(tree, path, &mut files)?,
+        (Ok(()), _) => files.push(path.to_owned()),
         (Err(_), Some(pattern)) => {
-            root = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(""));
-            for found in glob::glob(pattern).map_err(|cause| error!(Code::BAD_VALUE, "{pattern}: {cause}"))? {
-                match found.map_err(|cause| io_error(cause.error()).within(cause.path().display()))? {
-                    folder if folder.is_dir() => collect_folder(&folder, &mut files)?,
+            root = path.ancestors().find(|folder| tree.is_folder(folder)).unwrap_or(Path::new(""));
+            for found in tree.glob(pattern)? {
+                match found {
+                    folder if tree.is_folder(&folder) => collect_folder(tree, &folder, &mut files)?,
                     file => files.extend(described_collection(&file).is_none().then_some(file)),
                 }
             }
         }
-        (Err(_), None) if path == Path::new("-") => files.push(path.to_owned()),
-        (Err(cause), None) => return Err(io_error(&cause).within(path.display())),
+        (Err(error), None) => return Err(error),
     }
     ensure!(!files.is_empty(), Code::NO_SUCH_PATH, "{}: there is no file of documents here", path.display());
     let input = |file: PathBuf| {
         let folders = file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
-        let partition = folders.filter_map(|folder| folder.to_str()?.split_once('=')).map(partition_field).collect();
-        Input { partition, ..Input::new(file) }
+        let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));
+        Input { partition: pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(), ..tree.input(file) }
     };
     Ok(files.into_iter().map(input).collect())
 }
 
 /// A folder `key=value`. The value is an integer if it is written as one, and else a string.
-fn partition_field((key, value): (&str, &str)) -> (aggrow_value::Name, Constant) {
+pub fn partition_field((key, value): &(String, String)) -> (aggrow_value::Name, Constant) {
     let text = unescape(value);
     let value = match text.parse::<i64>() {
         Ok(integer) if integer.to_string() == text => Value::integer(integer),
-        _ if matches!(value, "__HIVE_DEFAULT_PARTITION__" | "NULL") => Value::Null,
+        _ if matches!(&**value, "__HIVE_DEFAULT_PARTITION__" | "NULL") => Value::Null,
         _ => Value::String(&text),
     };
     (unescape(key).replace('\0', "").into(), Constant::new(value))
 }
 
-fn collect_folder(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    for path in entries(folder)? {
+fn collect_folder(tree: &Tree, folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+    for path in tree.entries(folder)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if path.is_dir() && (name.contains('=') || !name.starts_with(['.', '_'])) {
-            collect_folder(&path, files)?;
-        } else if path.is_file() && collection_name(&path).is_some() {
+        if tree.is_folder(&path) && (name.contains('=') || !name.starts_with(['.', '_'])) {
+            collect_folder(tree, &path, files)?;
+        } else if tree.is_file(&path) && collection_name(&path).is_some() {
             files.push(path);
         }
     }

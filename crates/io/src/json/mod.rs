@@ -49,6 +49,11 @@ impl Json {
         json
     }
 
+    /// Whether its documents are told apart by line breaks.
+    pub fn has_lines(&self, sample: &[u8]) -> bool {
+        !self.in_arrays && !self.is_shell && split::between_lines(sample).is_some()
+    }
+
     /// Whether the text starts as JSON does.
     pub fn starts(sample: &[u8]) -> bool {
         matches!(significant(sample), [b'{' | b'[', ..])

@@ -19,7 +19,7 @@ use aggrow_value::text::{self, JsonMode};
 use aggrow_value::{Type, Value};
 pub use plain::PlainBatches;
 use rayon::ThreadPool;
-pub use replace::{Compressor, Replacement};
+pub use replace::{Compressor, Replacement, has_objects, make_folders, remove_object};
 pub use report::report;
 pub use spool::Spool;
 
@@ -130,8 +130,9 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(encoder: Encoder) -> Writer {
-        Writer { spool: encoder.needs_schema().then(|| Spool::new(&encoder.reading)), encoder }
+    /// See [`Spool`] for `whole`.
+    pub fn new(encoder: Encoder, whole: Option<Profile>) -> Writer {
+        Writer { spool: encoder.needs_schema().then(|| Spool::new(&encoder.reading, whole)), encoder }
     }
 
     pub fn push(&mut self, encoded: Encoded, out: &mut dyn Write) -> io::Result<()> {

@@ -9,6 +9,8 @@ use flate2::write::GzEncoder;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
 use tempfile::NamedTempFile;
 
+use crate::s3::{self, Upload};
+
 #[cfg(target_os = "linux")]
 const OPEN_FILES: &str = "/proc/self/fd";
 
@@ -20,38 +22,41 @@ pub enum Replacement {
     Nameless(File, PathBuf),
     /// A device or a pipe, which can only be written to.
     Direct(File),
+    Object(Box<dyn Upload>),
 }
 
 impl Replacement {
     pub fn new(path: &Path) -> io::Result<Replacement> {
+        if s3::is_url(path) {
+            let upload = s3::locate(path).and_then(|(bucket, key)| bucket.upload(key));
+            return upload.map(Replacement::Object).map_err(io::Error::other);
+        }
         let existing = fs::metadata(path).ok();
         if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             return File::create(path).map(Replacement::Direct);
         }
         // Following a link replaces the file that it points to, and keeps the link.
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let draft = Replacement::draft(target)?;
-        existing.map_or(Ok(()), |metadata| draft.file().set_permissions(metadata.permissions()))?;
-        Ok(draft)
-    }
-
-    fn draft(target: PathBuf) -> io::Result<Replacement> {
+        let permit = |file: &File| existing.as_ref().map_or(Ok(()), |old| file.set_permissions(old.permissions()));
         #[cfg(target_os = "linux")]
         if Path::new(OPEN_FILES).is_dir()
             && let Ok(file) =
                 open(folder_of(&target), OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o666))
         {
-            return Ok(Replacement::Nameless(file.into(), target));
+            let file = file.into();
+            return permit(&file).map(|()| Replacement::Nameless(file, target));
         }
-        Ok(Replacement::Draft(beside(&target, |name| File::create_new(name))?, target))
+        let draft = beside(&target, |name| File::create_new(name))?;
+        permit(draft.as_file()).map(|()| Replacement::Draft(draft, target))
     }
 
-    pub fn file(&self) -> &File {
+    pub fn writer(&mut self) -> &mut dyn Write {
         match self {
-            Replacement::Draft(draft, _) => draft.as_file(),
+            Replacement::Draft(draft, _) => draft,
             #[cfg(target_os = "linux")]
             Replacement::Nameless(file, _) => file,
             Replacement::Direct(file) => file,
+            Replacement::Object(upload) => upload,
         }
     }
 
@@ -65,8 +70,24 @@ impl Replacement {
                 named.persist(target).map_err(|refusal| refusal.error)
             }
             Replacement::Direct(_) => Ok(()),
+            Replacement::Object(upload) => upload.commit(),
         }
     }
+}
+
+/// Makes the folders above a file. S3 needs none.
+pub fn make_folders(file: &Path) -> io::Result<()> {
+    file.parent().filter(|_| !s3::is_url(file)).map_or(Ok(()), fs::create_dir_all)
+}
+
+/// Whether S3 has an object at a path, or below it.
+pub fn has_objects(url: &Path) -> aggrow_value::Result<bool> {
+    let objects = s3::objects(url).map_err(|error| error.within(url.display()))?;
+    Ok(objects.iter().any(|(path, stamp)| path.starts_with(url) && (path != url || stamp.len > 0)))
+}
+
+pub fn remove_object(url: &Path) -> aggrow_value::Result<()> {
+    s3::locate(url).and_then(|(bucket, key)| bucket.delete(key)).map_err(|error| error.within(url.display()))
 }
 
 fn folder_of(file: &Path) -> &Path {

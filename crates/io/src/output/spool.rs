@@ -33,13 +33,15 @@ pub struct Spool {
     file: Option<File>,
     pieces: Vec<Piece>,
     profile: Profile,
+    /// The profile of a result that these documents are a part of, so that all parts get the same columns.
+    whole: Option<Profile>,
     reading: Arc<Reading>,
 }
 
 impl Spool {
-    pub fn new(reading: &Arc<Reading>) -> Spool {
+    pub fn new(reading: &Arc<Reading>, whole: Option<Profile>) -> Spool {
         let (held, file, profile) = Default::default();
-        Spool { held, file, pieces: vec![Piece::default()], profile, reading: reading.clone() }
+        Spool { held, file, pieces: vec![Piece::default()], profile, whole, reading: reading.clone() }
     }
 
     pub fn push(&mut self, Encoded { bytes, rows, profile }: Encoded) -> io::Result<()> {
@@ -64,7 +66,8 @@ impl Spool {
         self.pieces.retain(|piece| piece.rows > 0);
         let len = self.pieces.iter().map(|piece| piece.bytes as u64).sum();
         let blob = self.file.map_or_else(|| Blob::of(self.held.into()), |file| Blob::new(file, len, Arc::default()));
-        Spooled { blob, pieces: self.pieces, profile: self.profile, pool: pool.clone(), reading: self.reading }
+        let profile = self.whole.unwrap_or(self.profile);
+        Spooled { blob, pieces: self.pieces, profile, pool: pool.clone(), reading: self.reading }
     }
 }
 

@@ -7,6 +7,7 @@ mod schema;
 mod statistics;
 
 use std::io::{BufReader, Read};
+use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_column::{Column, Morsel, Morsels, Rows, ScanRequest, Source};
@@ -14,6 +15,7 @@ use aggrow_value::{Error, PathSet, Result};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use rayon::prelude::*;
 use row_group::{RowGroup, Visit};
@@ -21,10 +23,20 @@ use scan::Scan;
 
 use crate::Reading;
 use crate::file::{Blob, BlobReader, guarded};
+use crate::s3::ahead;
 use crate::stored::Assembler;
 
 /// A page's header is read through a buffer of this size; most take under 100 bytes.
 const HEADER_BYTES: usize = 512;
+
+/// How much of an object's row groups may be on its way before a thread has taken them, and how many of them.
+const AHEAD_BYTES: u64 = 64 << 20;
+const GROUPS_AHEAD: u64 = 16;
+
+/// The bytes that usually hold the footer of a file of that length.
+pub fn footer(len: u64) -> Range<u64> {
+    len.saturating_sub(64 << 10)..len
+}
 
 impl Length for Blob {
     fn len(&self) -> u64 {
@@ -59,19 +71,45 @@ pub struct ParquetSource {
     assembler: Assembler,
     /// The row id at which each row group starts.
     starts: Arc<[u64]>,
+    /// Those that it reads.
+    groups: Range<usize>,
 }
 
 impl ParquetSource {
-    pub fn open(name: &str, blob: Blob, reading: &Reading) -> Result<ParquetSource> {
+    /// A share of the bytes stands for the row groups that start in the same share of the rows.
+    pub fn open(name: &str, blob: Blob, share: Option<Range<u64>>, reading: &Reading) -> Result<ParquetSource> {
+        let blob = blob.expecting([footer(blob.len())], true);
         let metadata = guarded(FORMAT, || {
             let plain = ArrowReaderMetadata::load(&blob, ArrowReaderOptions::new())?;
             let options = ArrowReaderOptions::new().with_schema(schema::preferred(&plain));
             ArrowReaderMetadata::try_new(plain.metadata().clone(), options).or(Ok::<_, ParquetError>(plain))
         })?;
         let sizes = metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64);
-        let starts = sizes.scan(0u64, |next, size| Some(std::mem::replace(next, next.wrapping_add(size)))).collect();
+        let rows = sizes.clone().fold(0, u64::saturating_add);
+        let starts: Arc<[u64]> =
+            sizes.scan(0u64, |next, size| Some(std::mem::replace(next, next.wrapping_add(size)))).collect();
+        let before = |offset: u64| {
+            let is_before =
+                |&start: &u64| u128::from(start) * u128::from(blob.len()) < u128::from(offset) * u128::from(rows);
+            starts.iter().take_while(|start| offset == blob.len() || is_before(start)).count()
+        };
+        let groups = share.map_or(0..starts.len(), |share| before(share.start)..before(share.end));
         let assembler = Assembler::new(name, metadata.schema(), reading)?;
-        Ok(ParquetSource { name: name.into(), blob, metadata, assembler, starts })
+        Ok(ParquetSource { name: name.into(), blob, metadata, assembler, starts, groups })
+    }
+
+    /// Where a row group has those columns, if they must be fetched.
+    fn ranges(&self, group: usize, columns: &PathSet) -> Vec<Range<u64>> {
+        if !self.blob.is_remote() {
+            return Vec::new();
+        }
+        let (leaves, chunks) =
+            (schema::leaves(&self.metadata, columns), self.metadata.metadata().row_group(group).columns());
+        let range = |chunk: &ColumnChunkMetaData| {
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
+            start..start.saturating_add(chunk.compressed_size() as u64)
+        };
+        (0..).zip(chunks).filter(|&(leaf, _)| leaves.leaf_included(leaf)).map(|(_, chunk)| range(chunk)).collect()
     }
 
     fn located(&self, error: Error, group: usize) -> Error {
@@ -81,7 +119,8 @@ impl ParquetSource {
     fn fetch_from(&self, group: usize, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
         let rows = row_ids.iter().map(|id| u32::try_from(id - self.starts[group]).map_err(|_| decode::damaged()));
         let (rows, columns) = (rows.collect::<Result<Rows>>()?, self.assembler.columns(paths));
-        let mut reader = RowGroup::new(self, group, &columns, Visit::Fetch(&rows))?;
+        let blob = self.blob.expecting(self.ranges(group, &columns), true);
+        let mut reader = RowGroup::new(self, &blob, group, &columns, Visit::Fetch(&rows))?;
         let fields = reader.read(&mut reader.unread(), &columns, 0..0, Some(&rows))?;
         Ok(self.assembler.documents(rows.len(), fields, paths)?.compacted())
     }
@@ -94,13 +133,23 @@ impl Source for ParquetSource {
         let reads_lists =
             columns.filter(|&(leaf, _)| leaves.leaf_included(leaf)).any(|(_, leaf)| leaf.max_rep_level() > 0);
         let cut_off = request.cut_off.clone().filter(|cut_off| !(cut_off.has_more_keys && reads_lists));
-        let groups = statistics::plan(&self.metadata, self.assembler.layout.as_deref(), &request, cut_off.as_deref());
+        let groups = statistics::plan(
+            &self.metadata,
+            self.groups.clone(),
+            self.assembler.layout.as_deref(),
+            &request,
+            cut_off.as_deref(),
+        );
+        // With a cut-off, most row groups turn out not to be needed.
+        let is_sure = cut_off.is_none();
         let scan = Arc::new(Scan::new(self.clone(), request, cut_off));
-        Box::new(
-            groups
-                .into_iter()
-                .map(move |group| Morsel::new(group.number, scan.clone().batches(group.index, group.best_head))),
-        )
+        let bytes = groups.first().map(|group| scan.remote_bytes(group.index)).filter(|_| is_sure);
+        let most = bytes.and_then(|bytes| AHEAD_BYTES.checked_div(bytes)).unwrap_or(0).min(GROUPS_AHEAD);
+        let morsel = move |group: statistics::Visit| {
+            let blob = scan.expected(group.index, is_sure);
+            Morsel::new(group.number, scan.clone().batches(blob, group.index, group.best_head))
+        };
+        Box::new(ahead(groups.into_iter().map(morsel), most as usize))
     }
 
     fn can_fetch(&self) -> bool {

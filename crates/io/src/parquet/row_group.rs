@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::{
 
 use super::decode::{Chunks, Decoder, damaged};
 use super::{FORMAT, ParquetSource, schema};
-use crate::file::guarded;
+use crate::file::{Blob, guarded};
 
 /// With fewer wanted rows than one in this many, skipping between them beats decoding all.
 const SPARSE: usize = 128;
@@ -47,8 +47,14 @@ fn runs(start: usize, rows: &[u32]) -> Vec<Range<usize>> {
 }
 
 impl RowGroup {
-    pub fn new(source: &ParquetSource, index: usize, columns: &PathSet, visit: Visit<'_>) -> Result<RowGroup> {
-        let ParquetSource { blob, metadata, .. } = source;
+    pub fn new(
+        source: &ParquetSource,
+        blob: &Blob,
+        index: usize,
+        columns: &PathSet,
+        visit: Visit<'_>,
+    ) -> Result<RowGroup> {
+        let metadata = &source.metadata;
         let (needed, group) = (&schema::leaves(metadata, columns), metadata.metadata().row_group(index));
         let library = |leaves: Range<usize>| {
             let leaves = leaves.filter(|&leaf| needed.leaf_included(leaf));

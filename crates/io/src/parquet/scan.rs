@@ -9,6 +9,7 @@ use arrow::buffer::BooleanBuffer;
 
 use super::ParquetSource;
 use super::row_group::{RowGroup, Visit, some};
+use crate::file::Blob;
 
 /// What is the same for all row groups of a scan.
 pub struct Scan {
@@ -44,8 +45,19 @@ impl Scan {
         Scan { source, request, cut_off, filtered, sorted, output, all }
     }
 
+    pub fn remote_bytes(&self, index: usize) -> u64 {
+        self.source.ranges(index, &self.all.1).iter().map(|range| range.end - range.start).fold(0, u64::saturating_add)
+    }
+
+    /// The file, ready for a row group. An object's other columns travel only if the first leave some rows.
+    pub fn expected(&self, index: usize, asks_now: bool) -> Blob {
+        let first = self.sorted.as_ref().or(self.filtered.as_ref()).unwrap_or(&self.all);
+        let blob = self.source.blob.expecting(self.source.ranges(index, &first.1), asks_now);
+        blob.expecting(self.source.ranges(index, &self.all.1), false)
+    }
+
     /// No document of the row group has a lower head than `best_head`.
-    pub fn batches(self: Arc<Self>, index: usize, best_head: u64) -> impl Iterator<Item = Result<Batch>> {
+    pub fn batches(self: Arc<Self>, blob: Blob, index: usize, best_head: u64) -> impl Iterator<Item = Result<Batch>> {
         let (len, size) =
             (self.source.metadata.metadata().row_group(index).num_rows().max(0) as usize, self.request.batch_size);
         let (mut start, mut group, mut pace) = (0, None, Pace::default());
@@ -57,7 +69,7 @@ impl Scan {
             let mut next = || {
                 let group = match &mut group {
                     Some(group) => group,
-                    None => group.insert(RowGroup::new(&self.source, index, &self.all.1, Visit::Scan(size))?),
+                    None => group.insert(RowGroup::new(&self.source, &blob, index, &self.all.1, Visit::Scan(size))?),
                 };
                 self.batch(group, rows.clone(), self.source.starts[index], &mut pace)
             };

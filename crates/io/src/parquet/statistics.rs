@@ -4,6 +4,7 @@
 //! where neither can occur.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use aggrow_column::{Bound, CutOff, ScanRequest};
 use aggrow_value::{Collation, Path, Value, compare, sort_key};
@@ -26,6 +27,7 @@ pub struct Visit {
 /// The row groups that may hold a match, the most promising first.
 pub fn plan(
     metadata: &ArrowReaderMetadata,
+    among: Range<usize>,
     layout: Option<&Layout>,
     request: &ScanRequest,
     cut_off: Option<&CutOff>,
@@ -34,7 +36,7 @@ pub fn plan(
     let is_plain = |path: &Path| layout.is_none_or(|layout| layout.is_plain_at(path));
     let cut_off = cut_off.filter(|cut_off| is_plain(&cut_off.path));
     let bounds = request.filter.as_ref().map_or(&[][..], |filter| &filter.bounds);
-    let groups = metadata.metadata().row_groups().iter().enumerate();
+    let groups = metadata.metadata().row_groups().iter().enumerate().filter(|(index, _)| among.contains(index));
     let matching = groups
         .filter(|(_, group)| bounds.iter().all(|bound| !is_plain(&bound.path) || may_match(bound, fields, group)));
     let visit = |(number, (index, group))| Visit {

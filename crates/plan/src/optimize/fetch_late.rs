@@ -6,7 +6,7 @@ use crate::{Origin, Plan, Stage};
 
 /// A fetched document costs a read of its own in a row format, and a page of each column in Parquet. Past this
 /// many, carrying the paths through the scan is cheaper.
-const MAX_FETCHED: u64 = 1000;
+pub const MAX_FETCHED: u64 = 1000;
 
 pub fn apply(plan: &mut Plan) -> bool {
     let (Origin::Scan(scan), Some(Stage::TopK(top))) = (&mut plan.origin, plan.stages.first_mut()) else {

@@ -18,6 +18,7 @@ mod push_paths_into_scan;
 mod trim_push;
 
 use aggrow_value::{Collation, Result};
+pub(crate) use fetch_late::MAX_FETCHED;
 pub use fold_constants::bind;
 pub(crate) use fold_constants::fold;
 

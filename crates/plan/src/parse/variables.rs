@@ -1,8 +1,6 @@
 //! The variables in scope, and references to them.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use aggrow_value::{Code, Constant, Field, Path, Result, Value, bail, codes, ensure, suggestion};
+use aggrow_value::{Code, Constant, Field, Path, Result, Value, bail, clock, codes, ensure, suggestion};
 
 use super::Parser;
 use crate::{Expr, Variable};
@@ -20,12 +18,11 @@ pub(super) struct Variables {
 
 impl Variables {
     pub fn new() -> Variables {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64);
         let system = [
             ("ROOT", Expr::root()),
             ("CURRENT", Expr::root()),
             ("REMOVE", Expr::Constant(Constant::MISSING)),
-            ("NOW", Expr::Constant(Constant::fixed(Value::Date(now)))),
+            ("NOW", Expr::Constant(Constant::fixed(Value::Date(clock::now())))),
             ("USER_ROLES", Expr::Constant(Constant::fixed(Value::Array(&[])))),
         ];
         Variables { scope: system.map(|(name, expr)| (name.to_owned(), expr)).into(), count: Variable::FIRST_DEFINED.0 }

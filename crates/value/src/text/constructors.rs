@@ -1,11 +1,9 @@
 //! The functions that make typed values in mongosh and in the older shell.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use super::extended::{binary, object_id, regex, timestamp};
 use super::{parse_hex, parse_uuid};
 use crate::Value::{Array, Double, Int, Long, Object, String as Text};
-use crate::{Arena, Code, Decimal, Result, Value, bail, calendar, error, suggestion};
+use crate::{Arena, Code, Decimal, Result, Value, bail, calendar, clock, error, suggestion};
 
 type Constructor = for<'a> fn(&[Value<'a>], &'a Arena) -> Option<Value<'a>>;
 
@@ -15,7 +13,7 @@ const CONSTRUCTORS: &[(&[&str], Constructor)] = &[
         _ => None,
     }),
     (&["ISODate", "Date"], |arguments, _| match arguments {
-        [] => Some(Value::Date(SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_millis() as i64)),
+        [] => Some(Value::Date(clock::now())),
         [Text(text)] => calendar::parse_iso(text.as_bytes()).map(Value::Date),
         [millis] => millis.as_exact_i64().map(Value::Date),
         _ => None,

@@ -1,0 +1,62 @@
+//! Cuts a collection into splits, each of which one task reads.
+
+use std::sync::Arc;
+
+use aggrow_column::Source;
+use aggrow_value::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Located;
+use crate::Reading;
+use crate::files::Files;
+use crate::input::{Input, Stamp};
+
+/// A file below this size is not cut just to give every task some work.
+const SMALL_BYTES: u64 = 4 << 20;
+
+/// Files and shares of files, in order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Split(Vec<Input>);
+
+impl Split {
+    pub fn source(&self, reading: &Arc<Reading>) -> Arc<dyn Source> {
+        Arc::new(Files::new(self.0.clone(), reading.clone()))
+    }
+}
+
+/// The name only makes this likely. Of a file that cannot be cut after all, the first share is the whole.
+fn can_be_cut(input: &Input) -> bool {
+    let ending = input.path.extension().unwrap_or_default();
+    ["parquet", "bson", "json", "jsonl", "ndjson"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+}
+
+impl Located {
+    /// Splits of about one size, as many as `count` asks for the total, or fewer. Files above `most_bytes` are cut.
+    pub fn splits(&self, count: impl FnOnce(u64) -> usize, most_bytes: u64) -> Result<Vec<Split>> {
+        if let Some(name) = self.provided.as_ref().map(|(name, _)| name.clone()).or(self.pipes().next()) {
+            return Err(Error::unsupported(format_args!("reading {name} on Ray, since it is no file")));
+        }
+        let stamped = |input: &Input| Input {
+            stamp: input.stamp.clone().or_else(|| Some(Stamp { len: input.len(), tag: None })),
+            ..input.clone()
+        };
+        let inputs: Vec<Input> = self.inputs.iter().map(stamped).collect();
+        let total: u64 = inputs.iter().map(Input::len).sum();
+        let mut splits = vec![Split::default(); count(total).max(1)];
+        let (size, last, mut start) = (total.div_ceil(splits.len() as u64).max(1), splits.len() as u64 - 1, 0);
+        for input in inputs {
+            let end = start + input.len();
+            if can_be_cut(&input) && input.len() > SMALL_BYTES.min(most_bytes) {
+                for number in start / size..=(end - 1) / size {
+                    let share = (number * size).max(start) - start..((number + 1) * size).min(end) - start;
+                    splits[number as usize].0.push(Input { share: Some(share), ..input.clone() });
+                }
+            } else {
+                splits[(start.midpoint(end) / size).min(last) as usize].0.push(input);
+            }
+            start = end;
+        }
+        splits.retain(|split| !split.0.is_empty());
+        Ok(splits)
+    }
+}

@@ -1,0 +1,159 @@
+"""One run of a query on the cluster: round after round of tasks, until the caller takes over."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from threading import Lock
+from typing import Any
+
+import ray
+from tqdm.auto import tqdm
+
+from aggrow import _native
+from aggrow._errors import BAD_VALUE, CANCELLED, Error
+from aggrow._ray import tasks
+
+Ref = Any
+
+_PARTITION_SIZE = "256M"
+# How often a wait looks at the time limit, in seconds.
+_PATIENCE = 0.1
+# A smaller argument is quicker to send with each task than through the object store.
+_INLINE_BYTES = 64 << 10
+
+
+@dataclass
+class Round:
+    name: str
+    tasks: int = 0
+    sent: int = 0
+    seconds: float = 0.0
+
+
+def _cluster(settings: Mapping[str, Any]) -> dict[str, Any]:
+    if not ray.is_initialized():
+        ray.init()
+    threads = settings["threads"] or 1
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    slots = sum(int(node["CPU"]) // threads for node in nodes)
+    if nodes and not slots and threads > 1:
+        raise Error(f"a task with {threads} threads fits on no node of the cluster", BAD_VALUE)
+    shares = [node["memory"] / node["CPU"] for node in nodes if node.get("memory")]
+    return {
+        "slots": max(slots, 1),
+        "threads": threads,
+        "memory": int(min(shares) * threads * 2 / 3) if shares else None,
+        "partition_size": _PARTITION_SIZE if settings["partition_size"] is None else str(settings["partition_size"]),
+    }
+
+
+def shared(value: bytes) -> Any:
+    return value if len(value) < _INLINE_BYTES else ray.put(value)
+
+
+class Run:
+    """Closing it cancels the tasks that still run."""
+
+    def __init__(
+        self,
+        query: _native.Query,
+        settings: Mapping[str, Any],
+        blocks: Sequence[tuple[Ref, int]] | None,
+        leaves_parts: bool,
+    ) -> None:
+        self._query, self._cluster, self._progress = query, _cluster(settings), settings["progress"]
+        sizes = None if blocks is None else [size for _, size in blocks]
+        self._job = _native.Job(query, self._cluster, sizes, leaves_parts)
+        self.description = shared(self._job.description())
+        # The results of the latest round, or at first the blocks.
+        self._held, self._are_blocks = [block for block, _ in blocks or ()], blocks is not None
+        # A thread of the engine starts the tasks of the last round, while the caller's may close the run.
+        self._lock, self._is_closed = Lock(), False
+        self._unfinished: set[Ref] = set()
+        self.rounds: list[Round] = []
+        # What went wrong while the merge waited for a part.
+        self.failure: BaseException | None = None
+
+    def advance(self) -> _native.Query | list[Ref]:
+        """Runs the rounds that must end first. Gives the query for the rest, or else the parts of the result."""
+        while (step := self._job.step()).kind == "run":
+            started = list(self._started(step))
+            self._held = [part for _, *parts in started for part in parts]
+            for report in self.finished(step.name, (report for report, *_ in started), len(started)):
+                self.rounds[-1].sent += self._job.note(report)
+        if step.kind == "alone":
+            return self._query
+        parts = [self._held[index] for index in step.inputs]
+        if step.kind == "done":
+            return parts
+        feed = self._streamed(step) if step.kind == "stream" else (ray.get(parts) for _ in range(1))
+        return self._job.merge(lambda: self._next(feed))
+
+    def start(self, task: Any, results: int, *arguments: Any) -> list[Ref]:
+        """The first result is small, and tells that the task has finished."""
+        threads = self._cluster["threads"]
+        with self._lock:
+            self._check()
+            refs: list[Ref] = task.options(name="aggrow", num_returns=results, num_cpus=threads).remote(*arguments)
+            self._unfinished.add(refs[0])
+        return refs
+
+    def finished(self, name: str, reports: Iterator[Ref], count: int) -> Iterator[Any]:
+        """Waits for the tasks of a round in order, so that the error of the first is the one raised."""
+        own, start = Round(name), time.perf_counter()
+        self.rounds.append(own)
+        is_off = None if self._progress is None else not self._progress
+        delay = 0 if self._progress else 1
+        with tqdm(desc=f"aggrow: {name}", total=count, unit="task", leave=False, disable=is_off, delay=delay) as bar:
+            for report in reports:
+                while not ray.wait([report], timeout=_PATIENCE)[0]:
+                    self._check()
+                    bar.update(0)
+                self._unfinished.discard(report)
+                own.tasks, own.seconds = own.tasks + 1, time.perf_counter() - start
+                bar.update()
+                yield tasks.checked(ray.get(report))
+
+    def close(self, waits: bool = False) -> None:
+        with self._lock:
+            self._is_closed, self._held, unfinished = True, [], list(self._unfinished)
+        if unfinished and ray.is_initialized():
+            for report in unfinished:
+                ray.cancel(report)
+            if waits:
+                ray.wait(unfinished, num_returns=len(unfinished))
+
+    def _check(self) -> None:
+        if self._is_closed:
+            raise Error("the query was cancelled", CANCELLED)
+        self._job.check()
+
+    def _started(self, step: _native._Next) -> Iterator[list[Ref]]:
+        broadcasts = [ray.put(tasks.table_of(part)) for part in step.broadcasts]
+        are_blocks, self._are_blocks, held = self._are_blocks, False, self._held
+        for order, inputs in step.tasks:
+            arguments = [self.description, order, step.parts, len(broadcasts), are_blocks, *broadcasts]
+            yield self.start(tasks.run, 1 + step.parts, *arguments, *(held[index] for index in inputs))
+
+    def _streamed(self, step: _native._Next) -> Iterator[list[Any]]:
+        """Only so many tasks run ahead of the merge, which may be slow, or have enough after the first."""
+        waiting = self._started(step)
+        under_way = deque(islice(waiting, 2 * self._cluster["slots"]))
+        count = len(step.tasks)
+        for report in self.finished(step.name, (under_way[0][0] for _ in range(count)), count):
+            self.rounds[-1].sent += self._job.note(report)
+            _, part = under_way.popleft()
+            under_way.extend(islice(waiting, 1))
+            yield [ray.get(part)]
+
+    def _next(self, feed: Iterator[list[Any]]) -> list[Any] | None:
+        try:
+            parts = next(feed, None)
+            return None if parts is None else tasks.present(parts)
+        except BaseException as failure:
+            self.failure = failure
+            raise

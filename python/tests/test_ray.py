@@ -1,0 +1,168 @@
+"""Pipelines on three Ray nodes."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import aggrow
+import loopback
+import on_ray
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from questions import QUESTIONS
+
+# Small enough that these tests' data is shuffled.
+RAY = {"engine": "ray", "partition_size": "48K"}
+BY_AMOUNT = [{"$sort": {"amount": 1}}]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    with loopback.ray_cluster(nodes=3, store_bytes=150 << 20) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("race")
+    subprocess.run(
+        [sys.executable, "-B", Path(on_ray.__file__).with_name("data.py"), folder, "--scale=0.004"], check=True
+    )
+    return on_ray.cut(folder, "parquet")
+
+
+def rounds(result):
+    """For each round its name, its tasks and the bytes that they have sent."""
+    table = result.explain(analyze=True).split("Round\n")[1].split("In the caller")[0]
+    return [(name, int(tasks), int(sent)) for tasks, sent, _, name in map(str.split, table.splitlines())]
+
+
+@pytest.mark.parametrize("question", QUESTIONS, ids=lambda question: question.name)
+def test_each_question_of_the_benchmark_has_the_same_answer(data, question):
+    expected = on_ray.answer(data, question)
+    assert on_ray.answer(data, question, engine="ray") == expected
+    assert on_ray.answer(data, question, **RAY) == expected
+
+
+@pytest.mark.parametrize("name", ["bottom10_10k_groups", "window_moving_sum", "top10_whole_rows"])
+def test_a_worker_may_be_killed(data, name):
+    question = next(question for question in QUESTIONS if question.name == name)
+    expected = on_ray.answer(data, question)
+    with on_ray.killing_a_worker() as killed:
+        for _ in range(50):
+            assert on_ray.answer(data, question, **RAY) == expected
+            if killed:
+                break
+    assert killed
+
+
+def test_the_bytes_shuffled_for_grouped_heaps_do_not_grow_with_the_rows(tmp_path):
+    sent = []
+    for rows in (3_000, 30_000):
+        for number in range(16):
+            ids = range(number * rows, (number + 1) * rows)
+            table = {"_id": ids, "store": [own % 100 for own in ids], "amount": [own * 7919 % 10007 for own in ids]}
+            pq.write_table(pa.table(table), tmp_path / f"{number:02}.parquet")
+        ((name, tasks, size),) = rounds(aggrow.aggregate(tmp_path, QUESTIONS[0].pipeline, engine="ray"))
+        assert (name, tasks) == ("scan", 3)
+        sent.append(size)
+    assert sent[1] <= sent[0] < 3 * 100 * 200
+
+
+def test_many_groups_go_to_several_reducers(data):
+    result = aggrow.aggregate(data / "sales", [{"$group": {"_id": "$item", "n": {"$sum": 1}}}], **RAY)
+    assert [(name, tasks > 1) for name, tasks, _ in rounds(result)] == [
+        (own, True) for own in "scan group deal sort".split()
+    ]
+    assert "Shuffled by the hash of the key" in result.explain()
+
+
+def test_a_limit_stops_the_scan(data):
+    ((_, tasks, _),) = rounds(aggrow.aggregate(data / "sales", [{"$limit": 3}], engine="ray", partition_size="8K"))
+    assert tasks <= 2
+
+
+def test_a_dataset_goes_in_and_comes_out(data):
+    import ray.data
+
+    table = pq.read_table(data / "sales")
+    dataset = ray.data.from_arrow([table.slice(start, 2000) for start in range(0, len(table), 2000)])
+    pipeline = [{"$lookup": {"from": "notes", "localField": "quantity", "foreignField": "_id", "as": "n"}}, *BY_AMOUNT]
+    options = {"collections": {"notes": [{"_id": 3, "note": "three"}]}}
+    result = aggrow.aggregate(dataset.map_batches(lambda own: own, batch_format="pyarrow"), pipeline, **RAY, **options)
+    blocks = ray.get(result.to_ray().to_arrow_refs())
+    assert len(blocks) > 1
+    assert pa.concat_tables(blocks) == aggrow.aggregate(table, pipeline, **options).to_arrow()
+    assert aggrow.aggregate(dataset, [{"$count": "n"}], **RAY).to_ray().take_all() == [{"n": len(table)}]
+    assert aggrow.aggregate(dataset, [{"$match": {"_id": -1}}], **RAY).to_ray().count() == 0
+    with pytest.raises(TypeError, match='engine="ray"'):
+        aggrow.aggregate(dataset, [])
+
+
+def test_parts_have_the_same_columns_and_the_documents_in_order(data, tmp_path):
+    pipeline = [{"$set": {"odd": {"$cond": [{"$lt": ["$amount", 20]}, "low", "$amount"]}}}, *BY_AMOUNT]
+    result, expected = aggrow.aggregate(data / "sales", pipeline, **RAY), aggrow.aggregate(data / "sales", pipeline)
+    paths = result.write_parts(tmp_path / "out")
+    assert paths == sorted(map(str, (tmp_path / "out").iterdir())) and len(paths) > 2
+    assert len({pq.read_schema(path).to_string() for path in paths}) == 1
+    assert aggrow.aggregate(tmp_path / "out", []).to_list() == expected.to_list()
+    with pytest.raises(aggrow.Error, match="is not empty"):
+        result.write_parts(tmp_path / "out")
+    with pytest.warns(aggrow.DataWarning, match="odd"):
+        assert "odd$string" in result.to_ray().columns()
+    assert [Path(path).name for path in expected.write_parts(tmp_path / "one", "bson")] == ["part-00000.bson"]
+
+
+def test_workers_read_and_write_s3(data, prefix):
+    aggrow.aggregate(data / "sales", []).write(f"{prefix.url}/sales.bson")
+    result = aggrow.aggregate(f"{prefix.url}/sales.bson", BY_AMOUNT, **RAY)
+    assert len(result.write_parts(f"{prefix.url}/out")) == len(prefix.names()) - 1 > 2
+    assert aggrow.aggregate(f"{prefix.url}/out", []).to_list() == aggrow.aggregate(data / "sales", BY_AMOUNT).to_list()
+    prefix.put("sales.bson", prefix.get("sales.bson")[::-1])
+    with pytest.raises(aggrow.Error, match="sales.bson: the object was changed"):
+        result.to_list()
+
+
+@pytest.mark.parametrize("pipeline", [[], BY_AMOUNT, [{"$count": "n"}]])
+def test_a_corrupt_split_is_named_and_leaves_no_output(prefix, tmp_path, pipeline):
+    for number in range(6):
+        text = "".join(json.dumps({"_id": own, "amount": own % 9}) + "\n" for own in range(3000))
+        prefix.put(f"in/{number}.jsonl", text.replace("2500", "25oo" if number == 4 else "2500").encode())
+    result = aggrow.aggregate(f"{prefix.url}/in", pipeline, **RAY)
+    for target in (str(tmp_path), prefix.url):
+        for write, name in ((result.write, "out.json"), (result.write_parts, "out")):
+            with pytest.raises(aggrow.Error, match=re.escape(f"{prefix.url}/in/4.jsonl, line 2501")):
+                write(f"{target}/{name}")
+    assert list(tmp_path.iterdir()) == [] and len(prefix.names()) == 6
+
+
+def test_options_reach_the_workers(tmp_path, capfd):
+    for number in range(3):
+        (tmp_path / f"{number}.json").write_text('{"name": "a"}\n{bad\n{"name": "A"}\n')
+    options = {"collation": {"locale": "en", "strength": 2}, "let": {"n": 2}, "skip_bad_rows": True, "progress": True}
+    with pytest.warns(aggrow.DataWarning, match="skipped 3 bad rows"):
+        result = aggrow.aggregate(tmp_path, "[{$group: {_id: '$name', n: {$sum: '$$n'}}}]", **RAY, **options)
+        assert result.to_list() == [{"_id": "a", "n": 12}]
+    assert "aggrow: scan" in capfd.readouterr().err
+
+
+def test_a_time_limit_ends_the_tasks(data):
+    endless = [{"$set": {"n": {"$range": [0, 50_000]}}}, {"$unwind": "$n"}, {"$sortByCount": {"$toString": "$n"}}]
+    with pytest.raises(aggrow.Error, match="time limit"):
+        aggrow.aggregate(data / "sales", endless, engine="ray", timeout=1).to_list()
+    assert aggrow.aggregate(data / "sales", [{"$count": "n"}], engine="ray", timeout=60).to_list() == [{"n": 20_000}]
+
+
+def test_what_cannot_run_on_ray_says_so(data):
+    for source, options, text in [
+        ([{"a": 1}], RAY, "since it is no file"),
+        (data / "sales", {"engine": "spark"}, "engine is"),
+        (data / "sales", {"engine": "ray", "partition_size": "large"}, "partition_size is"),
+        (data / "sales", {"engine": "ray", "threads": 2}, "fits on no node"),
+    ]:
+        with pytest.raises(aggrow.Error, match=text):
+            aggrow.aggregate(source, [], **options).to_list()
+    assert aggrow.aggregate(None, "db.aggregate([{$documents: [{a: 1}]}])", **RAY).to_list() == [{"a": 1}]

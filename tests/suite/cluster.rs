@@ -1,0 +1,265 @@
+//! Jobs for several processes, whose tasks run here one after another. Their answers must be those of one process.
+
+use std::fs;
+use std::path::Path;
+
+use aggrow::internal::{self, Inputs, Job, Layout, Part, Round, Step, Worker};
+use aggrow::{Catalog, Engine, Format, Pipeline, Query};
+use aggrow_value::text::JsonMode;
+use aggrow_value::{Arena, Value};
+use fastrand::Rng;
+
+use crate::fuzz::pipelines::Generator;
+use crate::harness::{assert_same, catalog_of, converted, decoded, engine, run, to_bson, to_json};
+use crate::messy;
+
+/// For each round its name, and the bytes that each task has sent.
+type Rounds = Vec<(&'static str, Vec<u64>)>;
+
+pub fn layout(slots: usize, partition_bytes: u64) -> Layout {
+    Layout { slots, threads: 1, memory: None, partition_bytes, blocks: None, leaves_parts: false }
+}
+
+fn joined(parts: &[Part], indexes: &[usize]) -> Part {
+    Part::of(&indexes.iter().flat_map(|&index| parts[index].clone().batches()).map(Result::unwrap).collect::<Vec<_>>())
+        .unwrap()
+}
+
+/// Runs the tasks, and gives the query for the rest.
+fn rest(query: &Query, layout: Layout, rounds: &mut Rounds) -> aggrow::Result<Query> {
+    let (mut job, mut held, engine) = (Job::new(query, layout)?, Vec::new(), Engine::new());
+    let description = job.description()?;
+    loop {
+        let (Round { name, tasks, broadcasts, .. }, is_last) = match job.step()? {
+            Step::Run(round) => (round, false),
+            Step::Stream(round) => (round, true),
+            Step::Merge(inputs) => return Ok(job.merge([Some(joined(&held, &inputs))].into_iter())),
+            Step::Done(_) => unreachable!("no parts were asked for"),
+            Step::Alone => return Ok(query.clone()),
+        };
+        let (mut parts, mut sent) = (Vec::new(), Vec::new());
+        for task in tasks {
+            let inputs = Inputs { blocks: None, part: joined(&held, &task.inputs), broadcasts: broadcasts.clone() };
+            let (report, own) = Worker::new(&engine, &description)?.run(&task.order, inputs)?;
+            sent.push(job.note(&report)?);
+            parts.extend(own);
+        }
+        rounds.push((name, sent));
+        if is_last {
+            return Ok(job.merge(parts.into_iter().map(Some)));
+        }
+        held = parts;
+    }
+}
+
+pub fn run_as_job<'a>(
+    engine: &Engine,
+    pipeline: &str,
+    catalog: &Catalog,
+    layout: Layout,
+    arena: &'a Arena,
+) -> aggrow::Result<(Vec<Value<'a>>, Rounds)> {
+    let (query, mut bytes, mut rounds) =
+        (engine.prepare(&Pipeline::from_text(pipeline), catalog)?, Vec::new(), Vec::new());
+    let outcome = rest(&query, layout, &mut rounds).and_then(|rest| rest.run()?.write(Format::Bson, &mut bytes));
+    outcome.inspect_err(|error| assert_ne!(error.code(), 1, "{pipeline}: {error}"))?;
+    Ok((decoded(&bytes, arena), rounds))
+}
+
+#[track_caller]
+fn check(engine: &Engine, pipeline: &str, catalog: &Catalog, layout: Layout) -> Rounds {
+    let arena = Arena::new();
+    match (run_as_job(engine, pipeline, catalog, layout, &arena), run(engine, pipeline, catalog, &arena)) {
+        (Ok((actual, rounds)), Ok(expected)) => {
+            assert_same(&actual, &expected, pipeline);
+            rounds
+        }
+        (Err(_), Err(_)) => Vec::new(),
+        (actual, expected) => panic!("{pipeline}\ngives {:?}\ninstead of {:?}", actual.err(), expected.err()),
+    }
+}
+
+fn names(rounds: &Rounds) -> Vec<&str> {
+    rounds.iter().map(|(name, _)| *name).collect()
+}
+
+/// The documents in files of several formats, and again as the collection `other`.
+fn files(folder: &Path, documents: &[Value<'_>]) -> Catalog {
+    let (mut catalog, own) = (Catalog::new(), folder.join("own"));
+    fs::create_dir(&own).unwrap();
+    for (number, some) in documents.chunks(documents.len().div_ceil(5)).enumerate() {
+        let (ending, bytes) = match number % 3 {
+            0 => ("bson", to_bson(some)),
+            1 => ("json", to_json(some, JsonMode::Canonical)),
+            _ => ("parquet", converted(&engine(1, 64), &catalog_of(folder, "t.bson", &to_bson(some)), Format::Parquet)),
+        };
+        fs::write(own.join(format!("{number}.{ending}")), bytes).unwrap();
+    }
+    catalog.add_input(&own).unwrap();
+    catalog.add_collection("other", own.join("0.bson")).unwrap();
+    catalog
+}
+
+#[test]
+fn random_pipelines_give_what_one_process_gives() {
+    let seeds = std::env::var("AGGROW_CLUSTER_SEEDS").map_or(6, |count| count.parse().unwrap());
+    let mut seen = Vec::new();
+    for seed in 0..seeds {
+        let (folder, arena, mut rng) = (tempfile::tempdir().unwrap(), Arena::new(), Rng::with_seed(seed));
+        let catalog = files(folder.path(), &messy::documents(&mut rng, 300, &arena));
+        let mut generator = Generator(rng.fork());
+        for _ in 0..40 {
+            let pipeline = format!("db.c.aggregate([{}])", generator.stages().join(", "));
+            let engine = engine(2, [3, 64][rng.usize(..2)]).optimize(rng.u8(..5) > 0);
+            let engine = if rng.u8(..5) == 0 { engine.memory_limit(0) } else { engine };
+            let layout =
+                Layout { threads: rng.usize(1..3), ..layout(rng.usize(2..5), [3000, 6000, 1 << 20][rng.usize(..3)]) };
+            seen.extend(check(&engine, &pipeline, &catalog, layout).into_iter().map(|(name, _)| name));
+        }
+    }
+    assert!(["scan", "group", "deal", "sort"].iter().all(|name| seen.contains(name)));
+}
+
+#[test]
+fn each_stage_is_shuffled_in_its_way() {
+    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let catalog = files(folder.path(), &messy::documents(&mut Rng::with_seed(1), 600, &arena));
+    let (group, window) = (
+        "{$group: {_id: '$rising', n: {$sum: 1}, all: {$push: '$b'}}}",
+        "sortBy: {b: 1}, output: {r: {$documentNumber: {}}}",
+    );
+    let lookup = "{$lookup: {from: 'other', localField: 'rising', foreignField: '_id', as: 'j', pipeline: [{$project: {o: '$o.d'}}]}}";
+    for (pipeline, expected) in [
+        ("{$sort: {b: -1}}, {$skip: 7}, {$limit: 90}".to_owned(), "scan"),
+        ("{$sort: {b: -1}}".to_owned(), "scan deal sort"),
+        (group.to_owned(), "scan group deal sort"),
+        (format!("{group}, {{$limit: 40}}"), "scan group"),
+        (format!("{group}, {{$unwind: '$all'}}, {{$sort: {{n: 1}}}}, {{$limit: 50}}"), "scan group"),
+        (format!("{group}, {{$group: {{_id: '$n', last: {{$lastN: {{n: 4, input: '$_id'}}}}}}}}"), "scan group group"),
+        (format!("{group}, {{$group: {{_id: '$n', all: {{$push: '$_id'}}}}}}"), "scan group deal sort group"),
+        (format!("{{$setWindowFields: {{partitionBy: '$g', {window}}}}}, {{$count: 'n'}}"), "scan deal sort"),
+        (format!("{{$setWindowFields: {{partitionBy: '$rising', {window}}}}}, {{$match: {{r: 1}}}}"), "scan deal sort"),
+        (format!("{lookup}, {{$sort: {{j: 1}}}}"), "scan deal sort"),
+        // This collection is too large to broadcast, so the caller does the rest.
+        (
+            format!(
+                "{group}, {{$lookup: {{from: 'c', localField: '_id', foreignField: 'g', as: 'j'}}}}, {{$sort: {{n: 1}}}}"
+            ),
+            "scan group",
+        ),
+        ("{$match: {$sampleRate: 1}}, {$set: {r: {$lt: [{$rand: {}}, 2]}}}, {$sort: {b: 1}}".to_owned(), "scan"),
+    ] {
+        let rounds = check(&engine(2, 64), &format!("db.c.aggregate([{pipeline}])"), &catalog, layout(3, 4000));
+        assert_eq!(names(&rounds).join(" "), expected, "{pipeline}");
+        assert!(rounds.iter().take(2).all(|(_, sent)| sent.len() > 1), "{pipeline}: {rounds:?}");
+    }
+}
+
+#[test]
+fn many_ties_spread_over_the_ranges() {
+    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let catalog = files(folder.path(), &messy::documents(&mut Rng::with_seed(2), 900, &arena));
+    let rounds = check(&engine(2, 64), "[{$sort: {absent: 1}}]", &catalog, layout(4, 10_000));
+    let sent = &rounds[2].1;
+    assert!(sent.iter().all(|bytes| 3 * bytes < sent.iter().sum()), "{sent:?}");
+}
+
+#[test]
+fn shares_of_a_file_have_each_document_once() {
+    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let inner = to_bson(&[Value::object(&arena, [("_id", Value::Int(7))]); 3]);
+    let document = |id: i32| {
+        let nested = Value::object(&arena, [("_id", Value::Int(id))]);
+        let text = Value::String(arena.alloc_str(&"}\n{".repeat(id as usize % 7 * 20)));
+        let fields =
+            [("items", Value::array(&arena, [nested; 2])), ("bytes", Value::Binary(0, &inner)), ("text", text)];
+        Value::object(&arena, [("_id", Value::Int(id))].into_iter().chain(fields).chain([("last", nested)]))
+    };
+    let documents: Vec<_> = (0..150).map(document).collect();
+    let lines = String::from_utf8(to_json(&documents, JsonMode::Canonical)).unwrap();
+    let whole = catalog_of(folder.path(), "whole.bson", &to_bson(&documents));
+    for (name, bytes, is_cut) in [
+        ("a.bson", to_bson(&documents), true),
+        ("a.jsonl", lines.clone().into_bytes(), true),
+        (
+            "b.json",
+            format!("\u{feff}{}", lines.replace("{\"_", "{\r\n\"_").replace("}\n", "}\r\n\r\n ")).into_bytes(),
+            true,
+        ),
+        ("c.json", format!("[{}]", lines.trim_end().replace('\n', ",\n")).into_bytes(), false),
+        ("d.json", lines.replace('\n', "").into_bytes(), false),
+        ("e.json", converted(&engine(1, 64), &whole, Format::Arrow), false),
+    ] {
+        let catalog = catalog_of(folder.path(), name, &bytes);
+        for (batch_size, partition_bytes) in [(1, 9000), (64, 700), (8192, 3001)] {
+            let (actual, rounds) =
+                run_as_job(&engine(2, batch_size), "[]", &catalog, layout(2, partition_bytes), &arena).unwrap();
+            assert_same(&actual, &documents, name);
+            assert_eq!(rounds[0].1.iter().filter(|&&bytes| bytes > 0).count() > 1, is_cut, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_cut_inside_a_document_is_an_error() {
+    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let inner = to_bson(&vec![Value::object(&arena, [("_id", Value::Int(7))]); 200_000]);
+    let dump = to_bson(&[Value::object(&arena, [("_id", Value::Int(1)), ("dump", Value::Binary(0, &inner))])]);
+    let catalog = catalog_of(folder.path(), "a.bson", &dump);
+    let error = run_as_job(&engine(2, 8192), "[{$count: 'n'}]", &catalog, layout(2, 2 << 20), &arena).unwrap_err();
+    assert!(error.message().contains("a.bson, document at byte 0"), "{error}");
+}
+
+#[test]
+fn errors_count_where_they_would_in_one_process() {
+    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let lines: String = (0..400)
+        .map(|id| if id == 300 { "{\"_id\": ?}\n".to_owned() } else { format!("{{\"_id\": {id}}}\n") })
+        .collect();
+    let (catalog, engine) = (catalog_of(folder.path(), "a.jsonl", lines.as_bytes()), engine(2, 8));
+    let divided = "{$match: {$expr: {$divide: [1, {$subtract: ['$_id', 200]}]}}}";
+    for (pipeline, fails) in [
+        ("[{$limit: 290}]".to_owned(), false),
+        ("[{$limit: 310}]".to_owned(), true),
+        ("[{$sort: {_id: -1}}]".to_owned(), true),
+        (format!("[{divided}, {{$limit: 200}}]"), false),
+        (format!("[{divided}, {{$limit: 201}}]"), true),
+        (format!("[{divided}, {{$count: 'n'}}]"), true),
+    ] {
+        let actual =
+            run_as_job(&engine, &pipeline, &catalog, layout(3, 500), &arena).map(|(documents, _)| documents.len());
+        let expected = run(&engine, &pipeline, &catalog, &arena).map(|documents| documents.len());
+        assert_eq!(expected.is_err(), fails, "{pipeline}");
+        assert_eq!(actual.map_err(|error| error.to_string()), expected.map_err(|error| error.to_string()));
+    }
+}
+
+#[test]
+fn all_tasks_see_one_time_and_one_random_variable() {
+    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let catalog = files(folder.path(), &messy::documents(&mut Rng::with_seed(3), 300, &arena));
+    let pipeline = "db.c.aggregate([{$group: {_id: ['$$NOW', new Date(), '$$r']}}], {let: {r: {$rand: {}}}})";
+    let (groups, rounds) = run_as_job(&engine(2, 64), pipeline, &catalog, layout(8, 2000), &arena).unwrap();
+    assert_eq!((groups.len(), rounds[0].1.len() >= 8), (1, true));
+}
+
+#[test]
+fn a_file_that_changes_size_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let catalog = catalog_of(folder.path(), "a.json", b"{}");
+    let query = Engine::new().prepare(&Pipeline::from_text("[]"), &catalog).unwrap();
+    let mut job = Job::new(&query, Layout { leaves_parts: true, ..layout(1, 100) }).unwrap();
+    let Step::Run(round) = job.step().unwrap() else { panic!("there is no round") };
+    fs::write(folder.path().join("a.json"), "{}{}").unwrap();
+    let worker = Worker::new(&Engine::new(), &job.description().unwrap()).unwrap();
+    let error = worker.run(&round.tasks[0].order, Inputs::default()).unwrap_err();
+    assert!(error.message().ends_with("a.json: it had 2 bytes when the query began, and has 4 here"), "{error}");
+}
+
+#[test]
+fn explain_shows_the_cuts() {
+    let pipeline = "[{$lookup: {from: 'o', localField: 'a', foreignField: 'b', as: 'j'}}, {$sortByCount: '$j.c'},
+        {$setWindowFields: {partitionBy: '$count', output: {n: {$count: {}}}}}, {$facet: {first: [{$limit: 1}]}}]";
+    let query = Engine::new().prepare(&Pipeline::from_text(pipeline), &Catalog::new()).unwrap();
+    insta::assert_snapshot!(internal::explain_cut(&query));
+}
