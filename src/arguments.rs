@@ -84,7 +84,7 @@ pub enum Command {
     /// Write a collection in another format; nothing is lost between BSON, Parquet and Arrow
     #[command(after_help = CONVERT_EXAMPLES)]
     Convert {
-        /// A file, a folder, a glob, a dump, or - for standard input
+        /// A file, a folder, a glob, a dump, an s3:// path, or - for standard input
         input: PathBuf,
 
         /// A file, whose ending names the format, or - for standard output
@@ -99,7 +99,7 @@ pub enum Command {
     /// Show each path's types, and how often it is null or missing
     #[command(after_help = "Examples:\n  aggrow schema export.json\n  aggrow schema dump --from orders --format json")]
     Schema {
-        /// Files, folders, globs, a dump, or - for standard input
+        /// Files, folders, globs, a dump, s3:// paths, or - for standard input
         #[arg(value_name = "INPUT", required = true)]
         inputs: Vec<PathBuf>,
 
@@ -152,7 +152,7 @@ pub struct QueryArguments {
     /// The pipeline or its file: an array of stages, a call pasted from mongosh, or an aggregate command
     pub pipeline: String,
 
-    /// Files, folders, globs or - for standard input, read in order as one collection
+    /// Files, folders, globs, s3:// paths or - for standard input, read in order as one collection
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
 

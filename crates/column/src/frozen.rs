@@ -1,6 +1,6 @@
 //! A column as bytes and back, with nothing changed, not even the places of missing fields.
 //!
-//! The bytes are the column's own buffers, so that this costs little more than a copy. They are for the process that
+//! The bytes are the column's own buffers, so that this costs little more than a copy. They are for the build that
 //! wrote them, and are no file format.
 
 use std::sync::Arc;
