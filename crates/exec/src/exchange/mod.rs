@@ -12,7 +12,12 @@ pub(crate) use part::{Outbox, frozen};
 pub use ranges::{Sample, bounds};
 
 use crate::stream::{Operator, Stream, deferred};
-use crate::{InOrder, StreamBuilder, group};
+use crate::{InOrder, StreamBuilder, group, tuned};
+
+/// Batches that will be sorted are joined up to this size. One batch alone would not be worth a large dictionary, and
+/// strings sort far slower than codes.
+const JOINED_ROWS: usize = tuned(128 << 10, 16);
+const JOINED_BYTES: usize = 16 << 20;
 
 /// A part is asked for only when those before it have been used.
 pub type Parts = Box<dyn Iterator<Item = Result<Part>> + Send>;
@@ -76,25 +81,37 @@ fn documents(
     outbox: &Outbox,
     operator: &Operator,
 ) -> Result<Option<Vec<u8>>> {
-    let freeze = |batch: Batch| {
-        let batch = match ranges {
-            _ if batch.is_empty() => return Ok(None),
-            Some(ranges) => batch.with_documents(batch.documents.cut(&ranges.sort.keep)),
-            None => batch,
-        };
-        let sample = ranges.and_then(|ranges| ranges::sample(ranges, &batch, &operator.collation));
-        Ok(Some((frozen(&[batch.pack()]), sample)))
+    let prepare = |batch: Batch| match ranges {
+        _ if batch.is_empty() => Ok(None),
+        Some(ranges) => {
+            let batch = batch.with_documents(batch.documents.cut(&ranges.sort.keep));
+            Ok(Some((ranges::sample(ranges, &batch, &operator.collation), batch)))
+        }
+        None => Ok(Some((None, batch))),
+    };
+    let send = |held: &mut Vec<Batch>| {
+        if !held.is_empty() {
+            outbox.push(0, frozen(&[Batch::concat(held.drain(..)).pack()]))?;
+        }
+        ensure!(outbox.bytes() as u64 <= sender.most_bytes, Code::EXCEEDED_MEMORY_LIMIT, "it is too large to send");
+        Ok(())
     };
     let (mut input, mut samples) = (InOrder::new(stream, &operator.resources), Vec::new());
-    for outcome in std::iter::from_fn(|| input.next_wave(u64::MAX, freeze)).flatten().filter_map(Result::transpose) {
-        match outcome {
-            Ok((piece, sample)) => outbox.push(0, piece).map(|()| samples.extend(sample))?,
+    let (mut held, mut rows, mut bytes) = (Vec::new(), 0, 0);
+    for outcome in std::iter::from_fn(|| input.next_wave(u64::MAX, prepare)).flatten().filter_map(Result::transpose) {
+        let (sample, batch) = match outcome {
             Err(error) if sender.defers_errors && operator.resources.check().is_ok() => {
                 return outbox.push(0, part::failure(&error)).map(|()| None);
             }
-            Err(error) => return Err(error),
+            outcome => outcome?,
+        };
+        (rows, bytes) = (rows + batch.len(), bytes + batch.bytes());
+        samples.extend(sample);
+        held.push(batch);
+        if ranges.is_none() || rows >= JOINED_ROWS || bytes >= JOINED_BYTES {
+            send(&mut held)?;
+            (rows, bytes) = (0, 0);
         }
-        ensure!(outbox.bytes() as u64 <= sender.most_bytes, Code::EXCEEDED_MEMORY_LIMIT, "it is too large to send");
     }
-    Ok(ranges::thinned(samples))
+    send(&mut held).map(|()| ranges::thinned(samples))
 }
