@@ -7,14 +7,14 @@ use aggrow_column::{ArrowReader, Column, masks};
 use aggrow_value::Result;
 use arrow::datatypes::FieldRef;
 use bytes::Bytes;
-use parquet::basic::Encoding;
+use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::damaged;
 use super::hybrid::Hybrid;
 use super::values::{self, Values};
+use super::{damaged, snappy};
 use crate::file::{Blob, guarded};
 use crate::parquet::FORMAT;
 
@@ -30,6 +30,8 @@ pub struct Levels {
 
 pub struct Leaf {
     pages: SerializedPageReader<Blob>,
+    /// If so, the pages come still compressed.
+    is_snappy: bool,
     max_definition: u8,
     max_repetition: u8,
     /// With its number of entries, until a page needs it.
@@ -73,9 +75,25 @@ impl Leaf {
         let is_alike =
             [column.max_def_level(), column.max_rep_level()] == [max_definition, max_repetition].map(i16::from);
         let values = values::new(field, chunk.column_type()).filter(|_| is_alike && chunk.encodings().all(is_known))?;
-        let pages = guarded(FORMAT, || SerializedPageReader::new(Arc::new(blob.clone()), chunk, 0, None)).ok()?;
-        let (levels, body) = (Levels::default(), Body::Plain(Bytes::new(), 0));
-        Some(Leaf { pages, max_definition, max_repetition, dictionary: None, levels, body, at: 0, row: 0, values })
+        let is_snappy = chunk.compression() == Compression::SNAPPY;
+        let pages = guarded(FORMAT, || {
+            let codec = if is_snappy { Compression::UNCOMPRESSED } else { chunk.compression() };
+            let chunk = chunk.clone().into_builder().set_compression(codec).build()?;
+            SerializedPageReader::new(Arc::new(blob.clone()), &chunk, 0, None)
+        });
+        let (pages, levels, body) = (pages.ok()?, Levels::default(), Body::Plain(Bytes::new(), 0));
+        Some(Leaf {
+            pages,
+            is_snappy,
+            max_definition,
+            max_repetition,
+            dictionary: None,
+            levels,
+            body,
+            at: 0,
+            row: 0,
+            values,
+        })
     }
 
     /// The entries of some runs of rows, which lie after all that have been read.
@@ -159,14 +177,19 @@ impl Leaf {
         Some(())
     }
 
+    fn decompressed(&self, bytes: Bytes) -> Option<Bytes> {
+        if self.is_snappy && !bytes.is_empty() { snappy::decompress(&bytes).map(Bytes::from) } else { Some(bytes) }
+    }
+
     fn open(&mut self, page: Page) -> Option<()> {
         let (len, encoding) = (page.num_values() as usize, page.encoding());
         let (repetitions, definitions, body) = match page {
             Page::DictionaryPage { buf, .. } => {
-                self.dictionary = Some((buf, len));
+                self.dictionary = Some((self.decompressed(buf)?, len));
                 return Some(());
             }
-            Page::DataPage { buf: mut rest, def_level_encoding, rep_level_encoding, .. } => {
+            Page::DataPage { buf, def_level_encoding, rep_level_encoding, .. } => {
+                let mut rest = self.decompressed(buf)?;
                 let mut levels = |greatest: u8, encoding| {
                     if greatest == 0 {
                         return Some(Bytes::new());
@@ -180,9 +203,10 @@ impl Leaf {
                     rest,
                 )
             }
-            Page::DataPageV2 { mut buf, def_levels_byte_len, rep_levels_byte_len, .. } => {
+            Page::DataPageV2 { mut buf, def_levels_byte_len, rep_levels_byte_len, is_compressed, .. } => {
                 let mut levels = |size: u32| (size as usize <= buf.len()).then(|| buf.split_to(size as usize));
-                (levels(rep_levels_byte_len)?, levels(def_levels_byte_len)?, buf)
+                let (repetitions, definitions) = (levels(rep_levels_byte_len)?, levels(def_levels_byte_len)?);
+                (repetitions, definitions, if is_compressed { self.decompressed(buf)? } else { buf })
             }
         };
         let levels = |bytes, greatest: u8, usual| match greatest {

@@ -1,11 +1,12 @@
 //! Decodes the usual Parquet types and encodings straight into columns, and only for the rows that are wanted.
 //!
 //! Parquet keeps no place for a null, and neither does a [`Column`], so the library's way through Arrow's validity
-//! masks would spread the values out only to close them up again. The library still reads and decompresses the
-//! pages, and decodes every field that has anything unusual.
+//! masks would spread the values out only to close them up again. The library still reads the pages, decompresses
+//! all but Snappy, and decodes every field that has anything unusual.
 
 mod hybrid;
 mod leaf;
+mod snappy;
 mod values;
 
 use std::ops::Range;
