@@ -20,6 +20,9 @@ use crate::tuned;
 const PARTITION_ROWS: usize = tuned(1 << 13, 8);
 const MAX_PARTITIONS: usize = 1 << 12;
 
+/// Filling an array is serial, but some ten times less work than hashing. With more threads than this it gains nothing.
+const MAX_DIRECT_THREADS: usize = 8;
+
 /// How many rows ahead of a comparison its string is asked for.
 const AHEAD: usize = 16;
 
@@ -30,6 +33,31 @@ pub struct Equals {
 
 impl Equals {
     pub fn new(columns: &[Column], collation: &Collation) -> Equals {
+        let direct = match columns {
+            _ if rayon::current_num_threads() > MAX_DIRECT_THREADS => None,
+            [Column::Int(ints)] => Equals::direct(ints.values()),
+            [Column::Long(longs)] => Equals::direct(longs.values()),
+            _ => None,
+        };
+        direct.unwrap_or_else(|| Equals::hashed(columns, collation))
+    }
+
+    /// For integers so close together that they can index an array.
+    fn direct<T: Copy + Into<i64> + Sync>(keys: &[T]) -> Option<Equals> {
+        let widen = |(least, most): (i64, i64), &key: &T| (least.min(key.into()), most.max(key.into()));
+        let (least, most) = cpu::vectorized(
+            &mut (),
+            #[inline(always)]
+            |()| keys.iter().fold((i64::MAX, i64::MIN), widen),
+        );
+        let span = usize::try_from(most.checked_sub(least)?).ok().filter(|span| span / 4 < keys.len())?;
+        let (mut firsts, place) = (vec![0; span + 1], |key: T| (key.into() - least) as usize);
+        keys.iter().enumerate().rev().for_each(|(row, &key)| firsts[place(key)] = row as u32);
+        let distance = |(row, &key): (usize, &T)| row as u32 - firsts[place(key)];
+        Some(Equals { distances: keys.par_iter().enumerate().with_min_len(SHARE).map(distance).collect() })
+    }
+
+    fn hashed(columns: &[Column], collation: &Collation) -> Equals {
         // A debug build starts with short hashes, so that tests meet the collisions which 64 bits all but rule out.
         let mut bits = tuned(64, 10);
         loop {
@@ -125,4 +153,16 @@ fn hashes_of(column: &Column, hasher: &impl BuildHasher, collation: &Collation) 
         Column::Mixed(mixed) => mixed.merge_values(|_, part| hashes_of(part, hasher, collation)),
         _ => identity::map(column, collation, |identity| hasher.hash_one(identity)),
     }
+}
+
+#[cfg(test)]
+#[test]
+fn close_integers_are_matched_as_their_hashes_would_be() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for base in [0, -40, i64::MIN, i64::MAX - 99].repeat(20) {
+        let keys: Vec<i64> = (0..rng.usize(25..400)).map(|_| base + rng.i64(0..100)).collect();
+        let hashed = Equals::hashed(&[Column::Long(keys.clone().into())], Collation::SIMPLE);
+        assert_eq!(Equals::direct(&keys).unwrap().distances, hashed.distances);
+    }
+    assert!([&[][..], &[0, 1000], &[i64::MIN, i64::MAX]].into_iter().all(|keys| Equals::direct(keys).is_none()));
 }

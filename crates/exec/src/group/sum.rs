@@ -11,6 +11,12 @@ use rayon::prelude::*;
 use super::accumulator::{Accumulator, Input, Items, Merge, fetching_ahead, states};
 use crate::buckets::Buckets;
 use crate::kernels::narrowed;
+use crate::tuned;
+
+/// Up to this many groups are totalled by [`in_lanes`], in a batch that has rows enough to repay merging the lanes.
+const FEW_GROUPS: usize = 32;
+const ROWS_PER_GROUP: usize = tuned(32, 2);
+const LANES: usize = 4;
 
 #[derive(Default)]
 pub struct Sums {
@@ -31,6 +37,8 @@ impl Sums {
     }
 
     fn add(&mut self, column: &Column, groups: &[u32], group_count: usize) {
+        let are_few = group_count <= FEW_GROUPS.min(groups.len() / ROWS_PER_GROUP);
+        let each_group = || Vec::from_iter(0..group_count as u32);
         match column {
             Column::Mixed(mixed) => {
                 for (kind, child) in mixed.children() {
@@ -42,12 +50,20 @@ impl Sums {
                 Value::Int(int) if group_count == 1 => {
                     self.add_integers([i64::from(int) * groups.len() as i64].into_iter(), groups, 1)
                 }
+                Value::Int(int) if are_few => {
+                    let totals = counts(groups).map(|count| i64::from(int) * count as i64);
+                    self.add_integers(totals, &each_group(), group_count)
+                }
                 Value::Int(int) => self.add_integers(std::iter::repeat(int.into()), groups, group_count),
                 number if number.is_number() => return self.add(&column.expanded(), groups, group_count),
                 _ => return,
             },
             Column::Int(array) if group_count == 1 => {
                 self.add_integers([array.values().iter().map(|&int| i64::from(int)).sum()].into_iter(), groups, 1)
+            }
+            Column::Int(array) if are_few => {
+                let lanes = in_lanes(groups, array.values(), |total: &mut i64, int| *total += i64::from(int));
+                self.add_integers(lanes.iter().map(|lanes| lanes.iter().sum()), &each_group(), group_count)
             }
             Column::Int(array) => self.add_integers(array.values().iter().map(|&int| int.into()), groups, group_count),
             Column::Long(array) => {
@@ -57,7 +73,7 @@ impl Sums {
             Column::Double(array) => {
                 self.doubles.resize(group_count, DoubleDouble::default());
                 let totals = &mut self.doubles[..];
-                // One total would wait for itself at every step, and several do not.
+                // The lanes of a single group stay in registers.
                 let (rows, rest) = if group_count == 1 && array.len() >= 256 {
                     array.values().as_chunks::<8>()
                 } else {
@@ -68,7 +84,15 @@ impl Sums {
                     rows.iter().for_each(|row| lanes.iter_mut().zip(row).for_each(|(lane, &double)| lane.add(double)));
                     lanes.into_iter().for_each(|lane| totals[0].merge(lane));
                 }
-                fetching_ahead(groups, totals).zip(rest).for_each(|(group, &double)| totals[group].add(double));
+                if group_count > 1 && rest.len() >= 256 && are_few {
+                    let lanes = in_lanes(groups, rest, DoubleDouble::add);
+                    totals
+                        .iter_mut()
+                        .zip(lanes)
+                        .for_each(|(total, own)| own.into_iter().for_each(|lane| total.merge(lane)));
+                } else {
+                    fetching_ahead(groups, totals).zip(rest).for_each(|(group, &double)| totals[group].add(double));
+                }
                 mark(&mut self.has_double, groups, group_count);
             }
             Column::Other(_) => {
@@ -83,8 +107,12 @@ impl Sums {
         }
         if self.averages {
             self.counts.resize(group_count, 0);
-            let counts = &mut self.counts[..];
-            groups.iter().for_each(|&group| counts[group as usize] += 1);
+            let totals = &mut self.counts[..];
+            if are_few {
+                totals.iter_mut().zip(counts(groups)).for_each(|(total, count)| *total += count);
+            } else {
+                groups.iter().for_each(|&group| totals[group as usize] += 1);
+            }
         }
     }
 
@@ -139,6 +167,30 @@ impl Sums {
             sum.decimals = sum.decimals.into_iter().chain(rare.decimals).reduce(|a, b| a + b);
         }
     }
+}
+
+/// Several totals for each of a few groups. One would wait for itself whenever the group comes again soon.
+#[inline]
+fn in_lanes<V: Copy, T: Copy + Default>(
+    groups: &[u32],
+    values: &[V],
+    add: impl Fn(&mut T, V),
+) -> [[T; LANES]; FEW_GROUPS] {
+    let mut totals = [[T::default(); LANES]; FEW_GROUPS];
+    let mut add_each = |groups: &[u32], values: &[V]| {
+        for (lane, (&group, &value)) in groups.iter().zip(values).enumerate() {
+            add(&mut totals[group as usize % FEW_GROUPS][lane], value);
+        }
+    };
+    let ((groups, last_groups), (values, last_values)) = (groups.as_chunks::<LANES>(), values.as_chunks::<LANES>());
+    groups.iter().zip(values).for_each(|(groups, values)| add_each(groups, values));
+    add_each(last_groups, last_values);
+    totals
+}
+
+/// The rows of each of a few groups.
+fn counts(groups: &[u32]) -> impl Iterator<Item = u64> {
+    in_lanes(groups, groups, |count: &mut u64, _| *count += 1).into_iter().map(|lanes| lanes.iter().sum())
 }
 
 fn mark(flags: &mut Vec<bool>, groups: &[u32], group_count: usize) {
@@ -225,5 +277,29 @@ impl Accumulator for Sums {
             sums.iter().map(if averages { Sum::average } else { Sum::total }).collect()
         };
         Ok(merge.blocks().map(finish).collect())
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn totals_in_lanes_are_those_of_one_value_at_a_time() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for round in 0..300 {
+        let (group_count, same) = (rng.usize(1..40), rng.i32(..));
+        let groups: Vec<u32> = (0..rng.usize(1..700)).map(|_| rng.u32(..group_count as u32)).collect();
+        let value = |_| [Value::Int(same), Value::Int(rng.i32(..)), Value::Double(rng.f64() * 1e6)][round % 3];
+        let values: Vec<Value<'_>> = groups.iter().map(value).collect();
+        let mut column = Column::from_iter(values.iter().copied());
+        if round % 3 == 0 {
+            column = Column::Constant(column.constant(0), groups.len());
+        }
+        let mut sums = Sums::new(true);
+        sums.add(&column, &groups, group_count);
+        for group in 0..group_count {
+            let own = values.iter().zip(&groups).filter(|&(_, &own)| own as usize == group);
+            let (expected, mut sum) = (own.map(|(&value, _)| value).collect::<Sum>(), Sum::default());
+            sums.add_group_to(group, &mut sum);
+            assert_eq!((sum.count, sum.total().as_f64()), (expected.count, expected.total().as_f64()));
+        }
     }
 }

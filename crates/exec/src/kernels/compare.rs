@@ -3,7 +3,7 @@
 use aggrow_column::{Column, Kind};
 use aggrow_functions::Comparison;
 use aggrow_value::{Collation, Value};
-use arrow::array::{Datum, Int32Array, Int64Array, StringViewArray, TimestampMillisecondArray};
+use arrow::array::{Datum, StringViewArray, TimestampMillisecondArray};
 use arrow::buffer::BooleanBuffer;
 use arrow_ord::cmp;
 
@@ -24,9 +24,8 @@ pub fn compare(comparison: Comparison, left: &Column, right: &Column, collation:
     }
     match (left.kind()?, right.kind()?) {
         (Kind::String, Kind::String) if collation.is_simple() => by_arrow(comparison, left, right),
-        (Kind::Int, Kind::Int) | (Kind::Long, Kind::Long) | (Kind::Date, Kind::Date) => {
-            by_arrow(comparison, left, right)
-        }
+        (Kind::Int, Kind::Int) => Some(numbers(comparison, &Operand::ints(left)?, &Operand::ints(right)?, left.len())),
+        (Kind::Date, Kind::Date) => by_arrow(comparison, left, right),
         (Kind::Int | Kind::Long, Kind::Int | Kind::Long) => {
             Some(numbers(comparison, &Operand::integers(left)?, &Operand::integers(right)?, left.len()))
         }
@@ -72,14 +71,10 @@ fn by_arrow(comparison: Comparison, left: &Column, right: &Column) -> Option<Boo
 
 fn datum(column: &Column) -> Option<Box<dyn Datum>> {
     Some(match column {
-        Column::Int(array) => Box::new(array.clone()),
-        Column::Long(array) => Box::new(array.clone()),
         Column::Date(array) => Box::new(array.clone()),
         Column::String(array) => Box::new(array.clone()),
         Column::Dictionary(dictionary) => Box::new(dictionary.strings()),
         Column::Constant(constant, _) => match constant.get() {
-            Value::Int(int) => Box::new(Int32Array::new_scalar(int)),
-            Value::Long(long) => Box::new(Int64Array::new_scalar(long)),
             Value::Date(millis) => Box::new(TimestampMillisecondArray::new_scalar(millis)),
             Value::String(text) => Box::new(StringViewArray::new_scalar(text)),
             _ => return None,

@@ -11,6 +11,16 @@ pub enum Operand<'a, T: Copy> {
     Many(Cow<'a, [T]>),
 }
 
+impl Operand<'_, i32> {
+    pub fn ints(column: &Column) -> Option<Operand<'_, i32>> {
+        match column {
+            Column::Int(values) => Some(Operand::Many(Cow::Borrowed(values.values()))),
+            Column::Constant(constant, _) if let Value::Int(int) = constant.get() => Some(Operand::One(int)),
+            _ => None,
+        }
+    }
+}
+
 impl Operand<'_, i64> {
     /// Ints or longs.
     pub fn integers(column: &Column) -> Option<Operand<'_, i64>> {
