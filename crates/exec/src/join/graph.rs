@@ -108,7 +108,7 @@ impl Graph {
         for depth in 0.. {
             let level = rows.len();
             for key in frontier.drain(..).filter(|&key| seen_keys.insert(key)) {
-                rows.extend(self.index.rows(key).iter().filter(|&&row| seen_rows.insert(row)));
+                rows.extend(self.index.rows(&key).iter().filter(|&&row| seen_rows.insert(row)));
             }
             rows[level..].sort_unstable();
             depths.resize(rows.len(), depth);

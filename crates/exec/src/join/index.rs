@@ -8,32 +8,34 @@ use aggrow_value::{Code, Collation, Result, ensure};
 use super::keys::Keys;
 use crate::buckets::Buckets;
 use crate::group::KeyTable;
+use crate::tuned;
+
+/// The keys that are entered at a time, so that the working memory stays in the cache.
+const PIECE: usize = tuned(1 << 13, 8);
 
 pub struct Index {
     table: KeyTable,
-    /// For each key, its rows, rising. A row that has a key twice is there twice.
-    filed: Buckets<u32>,
-    /// Whether each key has one row, whose number is its own, as with `_id`.
-    is_unique: bool,
+    /// For each key, its rows, rising. A row that has a key twice is there twice. `None` if each key has one row, whose
+    /// number is its own, as with `_id`.
+    filed: Option<Buckets<u32>>,
 }
 
 impl Index {
     pub fn new(keys: &Keys, collation: &Collation) -> Index {
-        let mut table = KeyTable::new(keys.parts.len());
-        let (ids, _) = table.intern(&keys.parts, collation);
+        let (mut table, len) = (KeyTable::new(keys.parts.len()), keys.rows.len());
+        let mut ids = Vec::with_capacity(len);
+        for start in (0..len).step_by(PIECE) {
+            let piece: Vec<Column> = keys.parts.iter().map(|part| part.slice(start..len.min(start + PIECE))).collect();
+            ids.extend(table.intern(&piece, collation).0);
+        }
         let is_unique = keys.is_single(ids.len()) && ids[..] == keys.rows[..];
-        let filed = match is_unique {
-            true => Buckets { offsets: (0..=ids.len() as u32).collect(), items: ids },
-            false => {
-                Buckets::new(table.len(), || ids.iter().zip(keys.rows.iter()).map(|(&id, &row)| (id as usize, row)))
-            }
-        };
-        Index { table, filed, is_unique }
+        let entries = || ids.iter().zip(keys.rows.iter()).map(|(&id, &row)| (id as usize, row));
+        Index { filed: (!is_unique).then(|| Buckets::new(table.len(), entries)), table }
     }
 
     /// For each of `len` rows, its match or [`KeyTable::ABSENT`]; if none can have more than one.
     pub fn find_only(&self, keys: &Keys, len: usize, collation: &Collation) -> Option<Vec<u32>> {
-        (self.is_unique && keys.is_single(len)).then(|| self.table.find(&keys.parts, collation))
+        (self.filed.is_none() && keys.is_single(len)).then(|| self.table.find(&keys.parts, collation))
     }
 
     /// For each of `len` rows, the numbers of those of its keys that the index has.
@@ -45,17 +47,18 @@ impl Index {
 
     /// Where the rows of each key are. The loads do not wait for each other, so their cache misses overlap.
     pub fn runs(&self, keys: &[u32]) -> Vec<Range<u32>> {
-        keys.iter().map(|&key| self.filed.offsets[key as usize]..self.filed.offsets[key as usize + 1]).collect()
+        let start = |key: u32| self.filed.as_ref().map_or(key, |filed| filed.offsets[key as usize]);
+        keys.iter().map(|&key| start(key)..start(key + 1)).collect()
     }
 
     /// The rows at places that lie in runs.
     pub fn rows_at(&self, places: &Rows) -> Vec<u32> {
-        places.pick(&self.filed.items)
+        self.filed.as_ref().map_or_else(|| places.to_vec(), |filed| places.pick(&filed.items))
     }
 
     #[inline]
-    pub fn rows(&self, key: u32) -> &[u32] {
-        self.filed.get(key as usize)
+    pub fn rows<'a>(&'a self, key: &'a u32) -> &'a [u32] {
+        self.filed.as_ref().map_or(std::slice::from_ref(key), |filed| filed.get(*key as usize))
     }
 }
 

@@ -169,6 +169,9 @@ impl Join {
     /// Runs of outer rows that have a bounded number of pairs.
     fn pieces(&self, len: usize, matches: Option<&Matches>) -> Vec<Range<usize>> {
         let shared = self.shared(matches);
+        if let Some((_, Matches::Only(_), _)) = shared {
+            return (0..len).step_by(MAX_PAIRS).map(|start| start..len.min(start + MAX_PAIRS)).collect();
+        }
         let (mut pieces, mut start, mut pairs) = (Vec::new(), 0, 0);
         for row in 0..len {
             pairs += shared.map_or(MAX_PAIRS, |(foreign, matches, _)| foreign.count(matches, row));
