@@ -63,6 +63,28 @@ fn queries_give_the_answers_of_the_original() {
     }
 }
 
+/// Before a `$group`, the columns that hold the order of fields are read only for what it takes whole.
+#[test]
+fn a_group_keeps_the_order_of_fields_wherever_it_shows() {
+    let text = "[{o: {x: 1, y: {p: 1, q: 2}}, k: 1}, {k: 2, o: {y: {q: 2, p: 1}, x: 1}},
+        {k: 1, o: [{y: {q: 3, p: 4}, x: 5}, {x: 5, y: {p: 4, q: 3}}]}]";
+    let pipelines = [
+        "[{$match: {k: 1, 'o.x': {$gt: 0}}}, {$group: {_id: {x: '$o.x', k: '$k'}, ys: {$push: '$o.y'}}}]",
+        "[{$unwind: '$o'}, {$group: {_id: '$o', ks: {$push: '$k'}}}]",
+        "[{$match: {'o.x': 1, 'o.y': {q: 2, p: 1}}}, {$group: {_id: '$k', all: {$push: '$$ROOT'}}}]",
+        "[{$project: {k: 1, 'o.x': 1, 'o.y.p': 1, 'o.y.q': 1}}, {$group: {_id: null, all: {$push: '$$ROOT'}}}]",
+        "[{$match: {k: {$gt: 0}, 'o.x': {$gt: 0}}}, {$project: {k: 1, 'o.x': 1, 'o.y': 1}}]",
+    ];
+    let (arena, folder, engine) = (Arena::new(), tempfile::tempdir().unwrap(), engine(2, 50));
+    let original = catalog_of(folder.path(), "source.bson", &to_bson(parse(text, &arena)));
+    let copy = catalog_of(folder.path(), "copy", &converted(&engine, &original, Format::Parquet));
+    for pipeline in pipelines {
+        let [actual, expected] = [&copy, &original].map(|catalog| run(&engine, pipeline, catalog, &arena).unwrap());
+        assert!(!expected.is_empty());
+        assert_same(&actual, &expected, pipeline);
+    }
+}
+
 /// These files are never written again.
 #[test]
 fn files_of_version_1_open_whole() {

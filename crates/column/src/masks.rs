@@ -45,6 +45,14 @@ pub fn of<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
     from_words(words, items.len())
 }
 
+/// A function that tells how many bits are set before a row.
+pub fn ranks(mask: &BooleanBuffer) -> impl Fn(usize) -> usize + use<> {
+    let counted =
+        |before: &mut usize, word: u64| Some((std::mem::replace(before, *before + word.count_ones() as usize), word));
+    let words: Vec<(usize, u64)> = words(mask).scan(0, counted).collect();
+    move |row| words[row / 64].0 + (words[row / 64].1 & !(u64::MAX << (row % 64))).count_ones() as usize
+}
+
 /// Moves the bits of `inner` to the places of the set bits of `outer`.
 pub fn spread(outer: &BooleanBuffer, inner: &BooleanBuffer) -> BooleanBuffer {
     match inner.count_set_bits() {
@@ -96,6 +104,7 @@ mod tests {
             let rows: Vec<u32> =
                 (0..).zip(&bytes[start..]).filter(|&(_, &byte)| byte < bar).map(|pair| pair.0).collect();
             assert_eq!(*Rows::of(&outer), rows);
+            assert!(rows.iter().map(|&row| row as usize).map(ranks(&outer)).eq(0..rows.len()));
             let inner: BooleanBuffer = rows.iter().map(|_| rng.bool()).collect();
             assert_eq!(*Rows::of(&spread(&outer, &inner)), Rows::of(&inner).pick::<_, Vec<_>>(&rows));
             let (bits, places) = (rng.u64(..), rng.u64(..));

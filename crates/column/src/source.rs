@@ -51,6 +51,8 @@ pub trait Source: Send + Sync {
 
 pub struct ScanRequest {
     pub paths: PathSet,
+    /// If not, an object of which only some paths are needed may have those fields in any order.
+    pub needs_order: bool,
     pub filter: Option<RowFilter>,
     pub cut_off: Option<Arc<CutOff>>,
     /// Whether batches carry [`Variable::ROW_ID`](aggrow_value::Variable::ROW_ID). Ids rise in input order.

@@ -126,22 +126,26 @@ impl StreamBuilder {
 
     /// `input` is for a plan whose origin is [`Origin::Input`].
     pub(crate) fn plan(&mut self, plan: Plan, input: Option<Stream>) -> Result<Stream> {
-        let mut stages = plan.stages.into_iter().peekable();
+        let (needs_order, mut stages) = (scan::shows_order(&plan.stages), plan.stages.into_iter().peekable());
         let operator = self.operator(&plan.origin);
         let origin = match plan.origin {
             Origin::Input => {
                 operator.transform(input.expect("the enclosing stage gives it"), |batch, _| Ok(batch.clone()))
             }
             Origin::Documents(expr, span) => scan::documents(expr, span, operator),
-            Origin::Scan(scan) => self.scan(scan, stages.next_if(|stage| matches!(stage, Stage::TopK(_))), operator)?,
+            Origin::Scan(scan) => {
+                self.scan(scan, stages.next_if(|stage| matches!(stage, Stage::TopK(_))), needs_order, operator)?
+            }
         };
         stages.try_fold(origin, |input, stage| self.stage(input, stage))
     }
 
     /// A scan, together with the top-k that follows it, if one does: they share a cut-off and row ids.
-    fn scan(&mut self, mut scan: Scan, next: Option<Stage>, operator: Operator) -> Result<Stream> {
+    fn scan(&mut self, mut scan: Scan, next: Option<Stage>, needs_order: bool, operator: Operator) -> Result<Stream> {
         let source = self.catalog.source(&scan.collection)?;
-        let Some(stage @ Stage::TopK(top)) = &next else { return Ok(scan::scan(source, scan, None, false, operator)) };
+        let Some(stage @ Stage::TopK(top)) = &next else {
+            return Ok(scan::scan(source, scan, None, false, needs_order, operator));
+        };
         let fetch_from = (top.fetch_late && source.can_fetch()).then(|| source.clone());
         if fetch_from.is_none() {
             scan.paths.extend(&top.sort.keep);
@@ -149,7 +153,7 @@ impl StreamBuilder {
         let ranking = Ranking::new(top.clone(), fetch_from);
         let has_statistics = self.collation.is_simple() && top.sort.by.0[0].is_field();
         let cut_off: Option<Arc<CutOff>> = has_statistics.then(|| ranking.cut_off.clone());
-        let input = scan::scan(source, scan, cut_off, ranking.fetch_from.is_some(), operator);
+        let input = scan::scan(source, scan, cut_off, ranking.fetch_from.is_some(), needs_order, operator);
         Ok(sort::top_k(input, ranking, self.operator(stage)))
     }
 

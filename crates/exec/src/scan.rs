@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use aggrow_column::{Batch, Bound, Column, CutOff, RowFilter, ScanRequest, Source};
 use aggrow_functions::query::{Query, Test};
-use aggrow_plan::{Expr, Predicate, PredicateExt, Scan};
+use aggrow_plan::{Expr, Predicate, PredicateExt, Scan, Stage};
 use aggrow_value::{Span, Value, bail, codes, ensure};
 
 use crate::stream::{Operator, Stream, deferred};
@@ -18,11 +18,19 @@ pub fn scan(
     scan: Scan,
     cut_off: Option<Arc<CutOff>>,
     row_ids: bool,
+    needs_order: bool,
     operator: Operator,
 ) -> Stream {
     let filter = scan.filter.map(|predicate| row_filter(predicate, operator.clone()));
-    let request = ScanRequest { paths: scan.paths, filter, cut_off, row_ids, batch_size: operator.batch_size };
+    let request =
+        ScanRequest { paths: scan.paths, needs_order, filter, cut_off, row_ids, batch_size: operator.batch_size };
     deferred(move || Ok(operator.measured(source.scan(Arc::new(request)))))
+}
+
+/// Whether the order of a scan's fields can show in what those stages make. A `$group` reads them only by name.
+pub fn shows_order(stages: &[Stage]) -> bool {
+    let passes_on = |stage: &&Stage| matches!(stage, Stage::Match(_) | Stage::Unwind(_));
+    !matches!(stages.iter().find(|stage| !passes_on(stage)), Some(Stage::Group(_)))
 }
 
 fn row_filter(predicate: Predicate, operator: Operator) -> RowFilter {

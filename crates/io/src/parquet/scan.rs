@@ -34,12 +34,15 @@ struct Pace {
 
 impl Scan {
     pub fn new(source: ParquetSource, request: Arc<ScanRequest>, cut_off: Option<Arc<CutOff>>) -> Scan {
-        let with_columns = |paths: &PathSet| (paths.clone(), source.assembler.columns(paths));
-        let filtered = request.filter.as_ref().map(|filter| with_columns(&filter.paths));
+        let unordered = |paths: &PathSet| (paths.clone(), source.assembler.unordered_columns(paths));
+        let with_columns = |paths: &PathSet| {
+            if request.needs_order { (paths.clone(), source.assembler.columns(paths)) } else { unordered(paths) }
+        };
+        let filtered = request.filter.as_ref().map(|filter| unordered(&filter.paths));
         let sorted = cut_off.as_ref().map(|cut_off| {
             let mut paths = PathSet::NONE;
             paths.insert(cut_off.path.before_index());
-            with_columns(&paths)
+            unordered(&paths)
         });
         let (output, all) = (with_columns(&request.paths), with_columns(&request.all_paths()));
         Scan { source, request, cut_off, filtered, sorted, output, all }

@@ -45,7 +45,12 @@ impl Assembler {
 
     /// The columns to read for those paths.
     pub fn columns(&self, paths: &PathSet) -> PathSet {
-        self.layout.as_ref().map_or_else(|| paths.clone(), |layout| layout.columns(paths))
+        self.layout.as_ref().map_or_else(|| paths.clone(), |layout| layout.columns(paths, true))
+    }
+
+    /// The same, if the order of fields counts only in the values that are needed whole.
+    pub fn unordered_columns(&self, paths: &PathSet) -> PathSet {
+        self.layout.as_ref().map_or_else(|| paths.clone(), |layout| layout.columns(paths, false))
     }
 
     /// `columns` has at least those for the paths.
@@ -155,14 +160,19 @@ fn slot<'a>(slot: &Slot, column: &dyn Fn(&str) -> Option<&'a Column>, len: usize
             return values(form, all, paths, &mut std::iter::repeat(0));
         }
         let ((mut dense, valid), own) = (present(all), parts.len() as u8);
-        let rows = Rows::of(&valid);
-        choices.resize(len, ABSENT);
-        rows.iter().for_each(|&row| choices[row as usize] = own);
+        if choices.is_empty() && 2 * dense.len() > len {
+            choices = vec![own; len];
+            Rows::of(&!&valid).iter().for_each(|&row| choices[row as usize] = ABSENT);
+        } else {
+            choices.resize(len, ABSENT);
+            Rows::of(&valid).iter().for_each(|&row| choices[row as usize] = own);
+        }
         filled += dense.len();
         if matches!(form, Form::Double | Form::Long) && !tagged.is_empty() {
             let (arena, mut stays) = (Arena::new(), vec![true; dense.len()]);
+            let rank = masks::ranks(&valid);
             for (row, tag) in tags().filter(|&(row, _)| valid.value(row)) {
-                let at = if let Column::Mixed(mixed) = all { mixed.locate(row).1 } else { row };
+                let at = rank(row);
                 let integer = match dense.value(at, &arena) {
                     Value::Double(double) => double as i64,
                     Value::Long(long) => long,
@@ -177,9 +187,9 @@ fn slot<'a>(slot: &Slot, column: &dyn Fn(&str) -> Option<&'a Column>, len: usize
             dense = dense.filter(&masks::of(&stays, |stays| stays));
         }
         let mut rest = tags().peekable();
-        let mut own_tags = rows.iter().map(|&row| {
-            while rest.next_if(|&(other, _)| other < row as usize).is_some() {}
-            rest.next_if(|&(other, _)| other == row as usize).map_or(0, |(_, tag)| tag)
+        let mut own_tags = valid.set_indices().map(|row| {
+            while rest.next_if(|&(other, _)| other < row).is_some() {}
+            rest.next_if(|&(other, _)| other == row).map_or(0, |(_, tag)| tag)
         });
         parts.push(values(form, &dense, paths, &mut own_tags)?);
     }

@@ -110,9 +110,9 @@ impl Layout {
         are_alike(&self.document.arrow_fields(), schema.fields())
     }
 
-    /// The columns that hold those paths.
-    pub fn columns(&self, paths: &PathSet) -> PathSet {
-        self.document.columns(paths)
+    /// The columns that hold those paths, and perhaps the order of their fields.
+    pub fn columns(&self, paths: &PathSet, with_order: bool) -> PathSet {
+        self.document.columns(paths, with_order)
     }
 
     /// Whether the column at a path of names has all the values at that path, so that its statistics hold.
@@ -156,11 +156,13 @@ impl Record {
         needed.iter().any(|(name, _)| self.fields.iter().all(|(field, _)| **field != **name))
     }
 
-    fn columns(&self, paths: &PathSet) -> PathSet {
+    fn columns(&self, paths: &PathSet, with_order: bool) -> PathSet {
         let PathSet::Fields(needed) = paths else { return PathSet::Whole };
-        let slots = self.fields.iter().filter_map(|(name, slot)| Some(slot.columns(paths.get(name)?)));
-        let extras =
-            [self.order.as_ref().filter(|_| needed.len() > 1), self.whole.as_ref().filter(|_| self.needs_whole(paths))];
+        let slots = self.fields.iter().filter_map(|(name, slot)| Some(slot.columns(paths.get(name)?, with_order)));
+        let extras = [
+            self.order.as_ref().filter(|_| with_order && needed.len() > 1),
+            self.whole.as_ref().filter(|_| self.needs_whole(paths)),
+        ];
         PathSet::Fields(
             slots
                 .flatten()
@@ -203,11 +205,11 @@ impl Slot {
         self.columns.len() == 1 && self.tag.is_none()
     }
 
-    fn columns(&self, paths: &PathSet) -> Vec<(Name, PathSet)> {
+    fn columns(&self, paths: &PathSet, with_order: bool) -> Vec<(Name, PathSet)> {
         let inside = |form: &Form| match form {
-            Form::Object(record) => record.columns(paths),
-            Form::Array(items) if items.is_one_column() => items.columns(paths).remove(0).1,
-            Form::Array(items) => PathSet::Fields(items.columns(paths)),
+            Form::Object(record) => record.columns(paths, with_order),
+            Form::Array(items) if items.is_one_column() => items.columns(paths, with_order).remove(0).1,
+            Form::Array(items) => PathSet::Fields(items.columns(paths, with_order)),
             _ => PathSet::Whole,
         };
         let columns = self
