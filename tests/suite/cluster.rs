@@ -11,6 +11,7 @@ use fastrand::Rng;
 
 use crate::fuzz::pipelines::Generator;
 use crate::harness::{assert_same, catalog_of, converted, decoded, engine, run, to_bson, to_json};
+use crate::inputs::parse;
 use crate::messy;
 
 /// For each round its name, and the bytes that each task has sent.
@@ -152,6 +153,19 @@ fn each_stage_is_shuffled_in_its_way() {
         let rounds = check(&engine(2, 64), &format!("db.c.aggregate([{pipeline}])"), &catalog, layout(3, 4000));
         assert_eq!(names(&rounds).join(" "), expected, "{pipeline}");
         assert!(rounds.iter().take(2).all(|(_, sent)| sent.len() > 1), "{pipeline}: {rounds:?}");
+    }
+}
+
+#[test]
+fn a_task_that_saw_only_nulls_does_not_shorten_a_group() {
+    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let value = |id: i32| if id < 8 { id.to_string() } else { "null".to_owned() };
+    let line = |id: i32| format!("{{\"g\": {}, \"v\": {}}}\n", id % 2, value(id));
+    let catalog = catalog_of(folder.path(), "a.jsonl", String::from_iter((0..4000).map(line)).as_bytes());
+    let pipeline = "[{$group: {_id: '$g', most: {$maxN: {n: 3, input: '$v'}}}}]";
+    for slots in [2, 3, 12] {
+        let (groups, _) = run_as_job(&engine(2, 64), pipeline, &catalog, layout(slots, 6000), &arena).unwrap();
+        assert_same(&groups, parse("[{_id: 0, most: [6, 4, 2]}, {_id: 1, most: [7, 5, 3]}]", &arena), pipeline);
     }
 }
 

@@ -73,6 +73,11 @@ pub trait Accumulator: Any + Send + Sync {
     /// Adds exported items, whose groups have been renumbered. States may come in any order.
     fn import(&mut self, items: Items, group_count: usize, collation: &Collation);
 
+    /// The same for items whose groups are all new, so that there is nothing to drop.
+    fn append(&mut self, items: Items, group_count: usize, collation: &Collation) {
+        self.import(items, group_count, collation);
+    }
+
     /// The results of each block. This is the first thread's state, and the others have its type.
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>>;
 }
@@ -108,7 +113,7 @@ pub fn states<A: Accumulator>(first: A, others: Vec<Box<dyn Accumulator>>) -> Ve
 /// How the threads' groups become those of the result, which are numbered in its order, and finished in blocks.
 pub struct Merge<'a> {
     pub groups: usize,
-    /// For each thread, what each of its groups becomes.
+    /// For each thread, what each of its groups becomes. Several may become the same.
     pub targets: Vec<Vec<u32>>,
     pub collation: &'a Collation,
     /// A block has two to this power groups.

@@ -33,6 +33,8 @@ pub struct Collected {
     bytes: usize,
     /// At this many values, repeats are dropped.
     limit: usize,
+    /// Whether the last look for repeats found few.
+    are_mostly_new: bool,
 }
 
 struct Chunk {
@@ -43,6 +45,11 @@ struct Chunk {
 }
 
 impl Chunk {
+    fn of(Items { groups, values }: Items) -> Option<Chunk> {
+        let [(positions, _), (values, _)] = &Keys::unpack(&values).0[..] else { return None };
+        Some(Chunk { positions: positions_of(positions), groups, values: values.clone() })
+    }
+
     fn each_position(&self) -> impl Iterator<Item = u64> {
         self.positions.iter().copied().cycle().take(self.groups.len())
     }
@@ -59,10 +66,20 @@ impl Chunk {
     }
 }
 
-/// Puts the values in the order of the input.
+/// Whether each group's values are in the order of the input.
+fn are_in_order(chunks: &[Chunk]) -> bool {
+    let count = chunks.iter().flat_map(|chunk| &chunk.groups).max().map_or(0, |&last| last as usize + 1);
+    let mut latest = vec![0; count];
+    let mut rises =
+        |(&group, position): (&u32, u64)| std::mem::replace(&mut latest[group as usize], position) <= position;
+    chunks.iter().all(|chunk| chunk.groups.iter().zip(chunk.each_position()).all(&mut rises))
+}
+
+/// Puts each group's values in the order of the input.
 fn sort(chunks: &mut Vec<Chunk>) {
-    if chunks.iter().all(|chunk| chunk.positions.len() == 1) {
-        return chunks.sort_by_key(|chunk| chunk.positions[0]);
+    chunks.sort_by_key(|chunk| chunk.positions[0]);
+    if chunks.iter().all(|chunk| chunk.positions.len() == 1) || are_in_order(chunks) {
+        return;
     }
     let (own, (groups, values)) = (Vec::from_iter(chunks.iter().flat_map(Chunk::each_position)), joined(chunks));
     let order = arrange(&Keys::single(&positions(&own), false), own.len(), 0..own.len(), Collation::SIMPLE);
@@ -82,7 +99,16 @@ fn firsts(groups: &[u32], values: &Column, collation: &Collation) -> BooleanBuff
 
 impl Collected {
     pub fn new(is_distinct: bool, then: Option<&'static Function>, parameter: Option<Constant>) -> Collected {
-        Collected { is_distinct, then, parameter, chunks: Vec::new(), len: 0, bytes: 0, limit: SLACK }
+        Collected {
+            is_distinct,
+            then,
+            parameter,
+            chunks: Vec::new(),
+            len: 0,
+            bytes: 0,
+            limit: SLACK,
+            are_mostly_new: false,
+        }
     }
 
     fn push(&mut self, chunk: Chunk, collation: &Collation) {
@@ -101,7 +127,8 @@ impl Collected {
         let (firsts, mut start) = (firsts(&groups, &values, collation), 0);
         let kept = firsts.count_set_bits();
         // Where most values are new, it is not worth looking again soon, nor copying them.
-        if kept > self.len / 2 {
+        self.are_mostly_new = kept > self.len / 2;
+        if self.are_mostly_new {
             return self.limit = 8 * self.len;
         }
         self.chunks.retain_mut(|chunk| {
@@ -129,7 +156,7 @@ impl Accumulator for Collected {
     }
 
     fn shrink(&mut self, collation: &Collation) {
-        if self.is_distinct && self.len > 0 {
+        if self.is_distinct && self.len > 0 && !self.are_mostly_new {
             self.drop_repeats(collation);
         }
     }
@@ -140,12 +167,15 @@ impl Accumulator for Collected {
         Items { groups, values: Keys(vec![(positions(&own), false), (values, false)]).pack() }
     }
 
-    fn import(&mut self, Items { groups, values }: Items, _: usize, collation: &Collation) {
+    fn import(&mut self, items: Items, _: usize, collation: &Collation) {
         // Each piece may repeat the same set, and memory is short, so the repeats must not be left for long.
         self.limit = self.limit.min(2 * self.len + SLACK);
-        if let [(positions, _), (values, _)] = &Keys::unpack(&values).0[..] {
-            self.push(Chunk { positions: positions_of(positions), groups, values: values.clone() }, collation);
-        }
+        Chunk::of(items).into_iter().for_each(|chunk| self.push(chunk, collation));
+    }
+
+    fn append(&mut self, items: Items, _: usize, collation: &Collation) {
+        self.limit = usize::MAX;
+        Chunk::of(items).into_iter().for_each(|chunk| self.push(chunk, collation));
     }
 
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {

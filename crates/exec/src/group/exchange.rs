@@ -12,9 +12,14 @@ use super::table::Table;
 use crate::exchange::{Outbox, Parts, frozen};
 use crate::schedule::{drain, share};
 use crate::stream::{Operator, Stream, deferred_stream};
+use crate::tuned;
 
 /// No level of spilling has this seed, so the groups of one bucket still spread there.
 const SEED: u64 = u64::MAX;
+
+/// A thread leaves this many pieces as they are, to be merged once, as the tables of threads are. Later ones are merged
+/// as they come, so that memory follows the groups and not the tasks.
+const APPENDED_PIECES: usize = tuned(8, 2);
 
 /// Sends the states of a task's groups. `positions` lie after those of the tasks before it.
 pub fn partial(input: Stream, stage: Group, positions: Range<u64>, outbox: &Outbox, operator: &Operator) -> Result<()> {
@@ -40,15 +45,21 @@ pub fn merged(mut states: Parts, stage: Group, marks_order: bool, operator: Oper
     deferred_stream(move || {
         let grouper = &Grouper::new(stage, marks_order, &operator);
         let spilled = Partitions::new(0, grouper);
-        let mut tables: Vec<Table> = (0..rayon::current_num_threads()).map(|_| Table::new(grouper)).collect();
+        let mut threads: Vec<(usize, [Table; 2])> =
+            (0..rayon::current_num_threads()).map(|_| (0, [Table::new(grouper), Table::new(grouper)])).collect();
         operator.metrics.timed(|| {
             states.try_for_each(|part| {
-                share((0..).zip(part?.pieces()), &mut tables, |table, _, thaw| {
-                    table.import(&operator.resources.check().and_then(|()| thaw())?, grouper);
-                    grouper.relieve(table, |table| spilled.add(table, grouper))
+                share((0..).zip(part?.pieces()), &mut threads, |(count, tables), _, thaw| {
+                    let piece = operator.resources.check().and_then(|()| thaw())?;
+                    *count += 1;
+                    match *count <= APPENDED_PIECES {
+                        true => tables[0].append(&piece, grouper),
+                        false => tables[1].import(&piece, grouper),
+                    }
+                    tables.iter_mut().try_for_each(|table| grouper.relieve(table, |table| spilled.add(table, grouper)))
                 })
             })?;
-            grouper.finish(tables, spilled)
+            grouper.finish(threads.into_iter().flat_map(|(_, tables)| tables).collect(), spilled)
         })
     })
 }

@@ -81,7 +81,11 @@ fn unite<'a>(tables: &mut [Table], grouper: &Grouper<'a>) -> (Merge<'a>, Vec<Col
     arrivals.sort_unstable_by_key(|(_, arrival)| arrival.position);
     let keys = keys_of_all(arrivals.iter().map(|(_, arrival)| arrival), grouper.stage.key.parts.len());
     let collation = &grouper.operator.collation;
-    let equals = if tables.len() == 1 { Equals::none(keys[0].len()) } else { Equals::new(&keys, collation) };
+    let equals = if tables.len() == 1 && tables[0].appended == 0 {
+        Equals::none(keys[0].len())
+    } else {
+        Equals::new(&keys, collation)
+    };
     let (firsts, mut numbers) = (Rows::of(&equals.are_first()), vec![0; keys[0].len()]);
     (0..).zip(firsts.iter()).for_each(|(number, &row)| numbers[row as usize] = number);
     let targets = |(thread, table): (usize, &Table)| {

@@ -111,7 +111,7 @@ impl Accumulator for GroupedHeaps {
     }
 
     fn import(&mut self, items: Items, group_count: usize, collation: &Collation) {
-        import(&mut self.best, items, group_count, collation);
+        import(&mut self.best, items, Column::clone, group_count, collation);
     }
 
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
@@ -152,7 +152,14 @@ pub fn export(Finished { wanted, candidates }: Finished) -> Items {
     Items { groups, values: keys.pack() }
 }
 
-pub fn import(best: &mut Best, Items { groups, values }: Items, group_count: usize, collation: &Collation) {
+/// `restore` gives the outputs from what has been sent of them.
+pub fn import(
+    best: &mut Best,
+    Items { groups, values }: Items,
+    restore: impl FnOnce(&Column) -> Column,
+    group_count: usize,
+    collation: &Collation,
+) {
     best.add_groups(group_count - best.groups(), 1);
     if let [keys @ .., (positions, _), (outputs, _), (wanted, _)] = &Keys::unpack(&values).0[..]
         && !groups.is_empty()
@@ -161,7 +168,7 @@ pub fn import(best: &mut Best, Items { groups, values }: Items, group_count: usi
             keys: Keys(keys.to_vec()),
             positions: positions_of(positions),
             groups,
-            outputs: outputs.clone(),
+            outputs: restore(outputs),
         };
         best.absorb(candidates, &numbers_of(wanted), collation);
     }
@@ -176,7 +183,11 @@ pub fn winners(
 ) -> (Candidates, Vec<(Rows, Vec<u32>)>) {
     let (mut wanted, mut parts, collation) = (vec![0; merge.groups], Vec::new(), merge.collation);
     for (thread, Finished { wanted: own, candidates }) in threads.into_iter().enumerate() {
-        merge.targets[thread].iter().zip(own).for_each(|(&group, n)| wanted[group as usize] = n);
+        // A group that was imported without candidates has not learnt its n, and wants one.
+        merge.targets[thread]
+            .iter()
+            .zip(own)
+            .for_each(|(&group, n)| wanted[group as usize] = n.max(wanted[group as usize]));
         parts.extend(candidates.into_iter().map(|candidates| (thread, candidates)));
     }
     let prepare = |(thread, mut part): (usize, Candidates)| {

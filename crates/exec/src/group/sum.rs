@@ -131,6 +131,11 @@ impl Sums {
         }
     }
 
+    /// Whether `integers` is all that there is to it.
+    fn has_only_ints(&self) -> bool {
+        !self.averages && self.has_long.is_empty() && self.doubles.is_empty() && self.rare.is_empty()
+    }
+
     fn add_sum(&mut self, group: u32, sum: Sum, group_count: usize) {
         let narrow = i64::try_from(sum.integers).unwrap_or(0);
         self.add_integers([narrow].into_iter(), &[group], group_count);
@@ -213,6 +218,9 @@ impl Accumulator for Sums {
     }
 
     fn export(self: Box<Self>) -> Items {
+        if self.has_only_ints() && self.integers.iter().all(|&total| i32::try_from(total).is_ok()) {
+            return Items { groups: (0..self.integers.len() as u32).collect(), values: narrowed(&self.integers) };
+        }
         let groups = self.integers.len().max(self.doubles.len());
         let groups = self.rare.keys().fold(groups, |groups, &group| groups.max(group as usize + 1));
         let (mut values, mut bytes) = (Builder::default(), Vec::new());
@@ -233,6 +241,9 @@ impl Accumulator for Sums {
     }
 
     fn import(&mut self, Items { groups, values }: Items, group_count: usize, _: &Collation) {
+        if let Column::Int(ints) = &values {
+            return self.add_integers(ints.values().iter().map(|&int| int.into()), &groups, group_count);
+        }
         let mut groups = groups.into_iter();
         values.for_each(|value| match (groups.next(), value) {
             (Some(group), Value::Binary(_, bytes)) => self.add_sum(group, Sum::thaw(bytes), group_count),
@@ -249,8 +260,7 @@ impl Accumulator for Sums {
             })
         };
         let moves: Vec<Buckets<[u32; 2]>> = merge.targets.par_iter().map(file).collect();
-        let are_ints = !averages
-            && states.iter().all(|own| own.has_long.is_empty() && own.doubles.is_empty() && own.rare.is_empty());
+        let are_ints = states.iter().all(Sums::has_only_ints);
         let finish = |(block, groups): (usize, Range<usize>)| {
             let each = |add: &mut dyn FnMut(&Sums, &[[u32; 2]])| {
                 states.iter().zip(&moves).for_each(|(own, moves)| add(own, moves.get(block)))

@@ -1,6 +1,6 @@
 //! One thread's groups.
 
-use aggrow_column::{Batch, Column, Rows};
+use aggrow_column::{Batch, Column, Kind, Rows};
 use aggrow_value::{Collation, Result};
 
 use super::accumulator::{self, Accumulator, Input, Items};
@@ -19,6 +19,8 @@ const WORKING_BYTES: usize = 32;
 
 pub struct Table {
     ids: KeyTable,
+    /// The groups that are not in `ids`. Their keys may repeat.
+    pub appended: usize,
     pub arrivals: Vec<Arrival>,
     arrival_bytes: usize,
     /// The first row of each group, with its `_id`. It is kept only where rows do not come in the order that counts.
@@ -45,6 +47,7 @@ impl Table {
     pub fn new(grouper: &Grouper<'_>) -> Table {
         Table {
             ids: KeyTable::new(grouper.stage.key.parts.len()),
+            appended: 0,
             arrivals: Vec::new(),
             arrival_bytes: 0,
             leaders: Best::default(),
@@ -54,7 +57,7 @@ impl Table {
     }
 
     pub fn len(&self) -> usize {
-        self.ids.len()
+        self.ids.len() + self.appended
     }
 
     /// The memory that it has, and will need to finish.
@@ -127,7 +130,8 @@ impl Table {
         if leaders.candidates.is_empty() {
             let positions =
                 arrivals.iter().flat_map(|arrival| (arrival.position..).take(arrival.groups.len())).collect();
-            let outputs = grouper.id(keys.clone());
+            // Their `_id`s are the keys, which need not travel twice.
+            let outputs = Column::missing(groups.len());
             leaders.candidates.push(Candidates { keys: Keys::default(), positions, groups: groups.clone(), outputs });
             leaders.wanted = vec![1; groups.len()];
         }
@@ -137,13 +141,47 @@ impl Table {
 
     /// Adds a piece of a table that was exported.
     pub fn import(&mut self, piece: &[Column], grouper: &Grouper<'_>) {
+        let (groups, _) = self.enter(&piece[..grouper.stage.key.parts.len()], self.arrivals.len() as u64, grouper);
+        self.add_states(
+            piece,
+            &groups,
+            |state, items, count, collation| state.import(items, count, collation),
+            grouper,
+        );
+    }
+
+    /// Adds a piece without looking up its keys, which are matched only at the end. Such a table takes nothing else.
+    pub fn append(&mut self, piece: &[Column], grouper: &Grouper<'_>) {
+        let keys = piece[..grouper.stage.key.parts.len()].to_vec();
+        let groups: Vec<u32> = (self.appended as u32..).take(keys[0].len()).collect();
+        self.appended += groups.len();
+        self.arrival_bytes += keys.iter().map(Column::bytes).sum::<usize>();
+        self.add_states(
+            piece,
+            &groups,
+            |state, items, count, collation| state.append(items, count, collation),
+            grouper,
+        );
+        self.arrivals.push(Arrival { position: self.arrivals.len() as u64, groups, keys });
+    }
+
+    fn add_states(
+        &mut self,
+        piece: &[Column],
+        groups: &[u32],
+        add: fn(&mut dyn Accumulator, Items, usize, &Collation),
+        grouper: &Grouper<'_>,
+    ) {
         let ((keys, states), collation) = (piece.split_at(grouper.stage.key.parts.len()), &grouper.operator.collation);
-        let (groups, _) = self.enter(keys, self.arrivals.len() as u64, grouper);
-        let mut states = states
-            .chunks(2)
-            .map(|pair| Items { groups: Rows::from(numbers_of(&pair[0])).pick(&groups), values: pair[1].clone() });
-        let count = self.len();
-        states.next().into_iter().for_each(|items| heaps::import(&mut self.leaders, items, count, collation));
-        self.accumulators.iter_mut().zip(states).for_each(|(state, items)| state.import(items, count, collation));
+        let rows = |pair: &[Column]| Rows::from(numbers_of(&pair[0]));
+        let items = |pair: &[Column]| Items { groups: rows(pair).pick(groups), values: pair[1].clone() };
+        let ((leaders, states), count) = (states.split_at(2), self.len());
+        let ids = |sent: &Column| match sent.kind() {
+            Some(Kind::Missing) => grouper.id(keys.to_vec()).take(&rows(leaders)),
+            _ => sent.clone(),
+        };
+        heaps::import(&mut self.leaders, items(leaders), ids, count, collation);
+        let states = self.accumulators.iter_mut().zip(states.chunks(2));
+        states.for_each(|(state, pair)| add(&mut **state, items(pair), count, collation));
     }
 }
