@@ -17,6 +17,7 @@ import aggrow
 import bson
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pymongo
 import pytest
 
 AGGROW = os.environ.get("AGGROW_BINARY") or Path(sys.executable).with_name("aggrow")
@@ -195,3 +196,15 @@ def test_the_command_reads_and_writes(prefix):
     subprocess.run([AGGROW, "convert", url, f"{prefix.url}/db/a.parquet"], check=True)
     printed = subprocess.check_output([AGGROW, "run", "db.a.aggregate([{$count: 'n'}])", "--db", f"{prefix.url}/db"])
     assert json.loads(printed) == {"n": len(DOCUMENTS)}
+
+
+def test_a_folder_is_served(prefix):
+    prefix.put("shop/orders.jsonl", lines(DOCUMENTS))
+    command = [AGGROW, "serve", "--db", f"{prefix.url}/shop", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            with pymongo.MongoClient(server.stdout.readline().strip()) as client:
+                assert client.shop.list_collection_names() == ["orders"]
+                assert list(client.shop.orders.aggregate(TOP)) == read(DOCUMENTS, TOP)
+        finally:
+            server.terminate()
