@@ -7,8 +7,8 @@ mod shelf;
 
 use std::fs::File;
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use aggrow_column::Column;
 use aggrow_value::{Code, Error, Result, error};
@@ -16,28 +16,33 @@ pub use shelf::{Shelf, Shelved};
 
 use crate::Resources;
 
-/// A file that all threads append to. It is made when first needed, and lasts while anything in it is referred to.
+/// The system lets one thread at a time write to a file, so up to this many that would wait get one each.
+const FILES: usize = 4;
+
+/// Files that all threads append to. Each is made when first needed, and all last while anything in them is referred to.
 pub struct Spill {
     resources: Arc<Resources>,
-    file: OnceLock<io::Result<File>>,
-    len: AtomicU64,
+    files: [OnceLock<io::Result<File>>; FILES],
+    /// Each is locked while its file is written.
+    lengths: [Mutex<u64>; FILES],
 }
 
 /// Some columns in a spill file.
 #[derive(Clone)]
 pub struct Stored {
     spill: Arc<Spill>,
+    file: usize,
     offset: u64,
     pub bytes: usize,
 }
 
 impl Spill {
     pub fn new(resources: &Arc<Resources>) -> Arc<Spill> {
-        Arc::new(Spill { resources: resources.clone(), file: OnceLock::new(), len: AtomicU64::new(0) })
+        Arc::new(Spill { resources: resources.clone(), files: Default::default(), lengths: Default::default() })
     }
 
-    fn file(&self) -> Result<&File> {
-        let file = self.file.get_or_init(|| tempfile::tempfile_in(self.resources.temp_dir()));
+    fn file(&self, number: usize) -> Result<&File> {
+        let file = self.files[number].get_or_init(|| tempfile::tempfile_in(self.resources.temp_dir()));
         file.as_ref().map_err(|cause| self.failure(cause))
     }
 
@@ -49,10 +54,16 @@ impl Spill {
         self.resources.check()?;
         let mut bytes = Vec::new();
         columns.iter().for_each(|column| column.freeze(&mut bytes));
-        let offset = self.len.fetch_add(bytes.len() as u64, Relaxed);
-        write_at(self.file()?, &bytes, offset).map_err(|cause| self.failure(&cause))?;
+        let idle = (0..FILES).find_map(|file| Some((file, self.lengths[file].try_lock().ok()?)));
+        let (file, mut len) = idle.unwrap_or_else(|| {
+            let file = rayon::current_thread_index().unwrap_or(0) % FILES;
+            (file, self.lengths[file].lock().unwrap_or_else(PoisonError::into_inner))
+        });
+        let offset = *len;
+        write_at(self.file(file)?, &bytes, offset).map_err(|cause| self.failure(&cause))?;
+        *len += bytes.len() as u64;
         self.resources.spilled.fetch_add(bytes.len() as u64, Relaxed);
-        Ok(Stored { spill: self.clone(), offset, bytes: bytes.len() })
+        Ok(Stored { spill: self.clone(), file, offset, bytes: bytes.len() })
     }
 }
 
@@ -60,7 +71,7 @@ impl Stored {
     pub fn read(&self) -> Result<Vec<Column>> {
         self.spill.resources.check()?;
         let (mut bytes, mut columns) = (vec![0; self.bytes], Vec::new());
-        read_at(self.spill.file()?, &mut bytes, self.offset).map_err(|cause| self.spill.failure(&cause))?;
+        read_at(self.spill.file(self.file)?, &mut bytes, self.offset).map_err(|cause| self.spill.failure(&cause))?;
         let mut rest = &bytes[..];
         while !rest.is_empty() {
             columns
