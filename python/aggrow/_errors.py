@@ -1,5 +1,6 @@
 """What aggrow raises, and warns with."""
 
+INTERNAL = 1
 BAD_VALUE = 2
 FILE_STREAM_FAILED = 39
 CANCELLED = 11601

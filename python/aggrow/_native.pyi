@@ -48,6 +48,7 @@ class _Next:
     name: str
     tasks: list[tuple[bytes, list[int]]]
     parts: int
+    last_is_for_caller: bool
     broadcasts: list[Part]
     inputs: list[int]
 
@@ -63,9 +64,16 @@ class Job:
     def merge(self, feed: Callable[[], Sequence[object] | None]) -> Query: ...
 
 def work(
-    description: bytes, order: bytes, broadcasts: Sequence[Sequence[object]], inputs: Sequence[object], are_blocks: bool
+    description: bytes,
+    order: bytes,
+    broadcasts: Sequence[Sequence[object]],
+    inputs: Sequence[object],
+    are_blocks: bool,
+    check: Callable[[], None],
 ) -> tuple[bytes, list[Part]]: ...
-def query_of_part(description: bytes, tables: Sequence[object], profile: bytes | None) -> Query: ...
+def query_of_part(
+    description: bytes, tables: Sequence[object], profile: bytes | None, check: Callable[[], None]
+) -> Query: ...
 def joined_profiles(profiles: Sequence[bytes]) -> bytes: ...
 def has_objects(url: str) -> bool: ...
 def remove_object(url: str) -> None: ...

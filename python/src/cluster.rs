@@ -13,7 +13,7 @@ use pyo3::types::PyCapsule;
 use crate::catalog::{STREAM, reader_of, unreadable};
 use crate::producer::unless_exiting;
 use crate::query::{Query, size};
-use crate::waiting::{BAD_VALUE, ENGINE, exception, wait};
+use crate::waiting::{BAD_VALUE, ENGINE, cancelled_by, exception, wait};
 
 #[pyclass(frozen, module = "aggrow._native")]
 pub struct Part(internal::Part);
@@ -60,6 +60,7 @@ struct Next {
     name: &'static str,
     tasks: Vec<(Vec<u8>, Vec<usize>)>,
     parts: usize,
+    last_is_for_caller: bool,
     broadcasts: Vec<Py<Part>>,
     inputs: Vec<usize>,
 }
@@ -105,7 +106,7 @@ impl Job {
     }
 
     fn step(&mut self, py: Python<'_>) -> PyResult<Next> {
-        let (kind, Round { name, tasks, parts, broadcasts }) = match wait(py, || self.0.step())? {
+        let (kind, Round { name, tasks, parts, last_is_for_caller, broadcasts }) = match wait(py, || self.0.step())? {
             Step::Run(round) => ("run", round),
             Step::Stream(round) => ("stream", round),
             Step::Merge(inputs) => return Ok(Next { kind: "merge", inputs, ..Next::default() }),
@@ -114,7 +115,7 @@ impl Job {
         };
         let tasks = tasks.into_iter().map(|task| (task.order, task.inputs)).collect();
         let broadcasts = broadcasts.into_iter().map(|part| Py::new(py, Part(part))).collect::<PyResult<_>>()?;
-        Ok(Next { kind, name, tasks, parts, broadcasts, inputs: Vec::new() })
+        Ok(Next { kind, name, tasks, parts, last_is_for_caller, broadcasts, inputs: Vec::new() })
     }
 
     /// The engine's threads call `feed` for a list of tables, until it gives `None`.
@@ -129,6 +130,11 @@ impl Job {
     }
 }
 
+/// `check` is called while it works, and stops it by raising.
+fn worker(description: &[u8], check: Py<PyAny>) -> aggrow::Result<Worker> {
+    Worker::new(&cancelled_by(ENGINE.clone(), move |py| check.call0(py).map(drop)), description)
+}
+
 /// Runs a task. Its inputs are parts, or else blocks of a Dataset.
 #[pyfunction]
 pub fn work(
@@ -138,13 +144,14 @@ pub fn work(
     broadcasts: Vec<Vec<Bound<'_, PyAny>>>,
     inputs: Vec<Bound<'_, PyAny>>,
     are_blocks: bool,
+    check: Py<PyAny>,
 ) -> PyResult<(Vec<u8>, Vec<Part>)> {
     let broadcasts = broadcasts.iter().map(|tables| joined(py, tables)).collect::<PyResult<_>>()?;
     let inputs = match are_blocks {
         true => Inputs { blocks: Some(Collection::from_batches(batches(&inputs)?)), broadcasts, ..Inputs::default() },
         false => Inputs { blocks: None, part: joined(py, &inputs)?, broadcasts },
     };
-    let (report, parts) = wait(py, || Worker::new(&ENGINE, description)?.run(order, inputs))?;
+    let (report, parts) = wait(py, || worker(description, check)?.run(order, inputs))?;
     Ok((report, parts.into_iter().map(Part).collect()))
 }
 
@@ -154,9 +161,10 @@ pub fn query_of_part(
     description: &[u8],
     tables: Vec<Bound<'_, PyAny>>,
     profile: Option<&[u8]>,
+    check: Py<PyAny>,
 ) -> PyResult<Query> {
     let part = joined(py, &tables)?;
-    wait(py, || Worker::new(&ENGINE, description)?.results(part, profile)).map(Query)
+    wait(py, || worker(description, check)?.results(part, profile)).map(Query)
 }
 
 #[pyfunction]

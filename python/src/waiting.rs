@@ -10,17 +10,20 @@ pub const BAD_VALUE: i32 = 2;
 pub const FILE_STREAM_FAILED: i32 = 39;
 
 thread_local! {
-    /// What a signal's handler raised while this thread waited.
+    /// What a signal's handler or a check raised while this thread waited.
     static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
 }
 
 /// All queries start from one engine, so that they reuse its threads.
-pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
-    Engine::new().cancel_when(|| {
-        let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| cancelled_by(Engine::new(), |_| Ok(())));
+
+/// An engine whose queries end with what `check` raises, or a signal's handler.
+pub fn cancelled_by(engine: Engine, check: impl Fn(Python<'_>) -> PyResult<()> + Send + Sync + 'static) -> Engine {
+    engine.cancel_when(move || {
+        let raised = Python::try_attach(|py| py.check_signals().and_then(|()| check(py)).err()).flatten();
         raised.map(|error| RAISED.set(Some(error))).is_some()
     })
-});
+}
 
 pub fn exception(py: Python<'_>, code: i32, text: &str) -> PyErr {
     let made = py.import("aggrow._errors").and_then(|module| module.call_method1("Error", (text, code)));

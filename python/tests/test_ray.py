@@ -150,10 +150,15 @@ def test_options_reach_the_workers(tmp_path, capfd):
 
 
 def test_a_time_limit_ends_the_tasks(data):
-    endless = [{"$set": {"n": {"$range": [0, 50_000]}}}, {"$unwind": "$n"}, {"$sortByCount": {"$toString": "$n"}}]
+    endless = [{"$set": {"n": {"$range": [0, 500_000]}}}, {"$unwind": "$n"}, {"$sortByCount": {"$toString": "$n"}}]
     with pytest.raises(aggrow.Error, match="time limit"):
         aggrow.aggregate(data / "sales", endless, engine="ray", timeout=1).to_list()
     assert aggrow.aggregate(data / "sales", [{"$count": "n"}], engine="ray", timeout=60).to_list() == [{"n": 20_000}]
+
+
+def test_tasks_may_finish_while_they_are_cancelled(data):
+    for _ in range(200):
+        assert len(aggrow.aggregate(data / "sales", [{"$limit": 3}], **RAY).to_list()) == 3
 
 
 def test_what_cannot_run_on_ray_says_so(data):

@@ -157,6 +157,35 @@ fn each_stage_is_shuffled_in_its_way() {
 }
 
 #[test]
+fn groups_that_one_task_sends_whole_reach_the_reducers_of_their_buckets() {
+    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let key = |id: i32| if id < 1000 { format!("{}.0", id % 7 * 100) } else { (id % 700).to_string() };
+    let line = |id: i32| format!("{:<30}\n", format!("{{\"g\": {}, \"v\": {}}}", key(id), id % 3));
+    let catalog = catalog_of(folder.path(), "a.jsonl", String::from_iter((0..3000).map(line)).as_bytes());
+    let group = "{$group: {_id: '$g', n: {$sum: '$v'}, last: {$last: '$v'}}}";
+    for pipeline in [format!("[{group}]"), format!("[{{$sort: {{v: -1}}}}, {group}]")] {
+        let rounds = check(&engine(2, 64), &pipeline, &catalog, layout(3, 32_000));
+        assert_eq!(names(&rounds)[..2], ["scan", "group"], "{pipeline}");
+        assert!(20 * rounds[0].1[0] < rounds[0].1[2] && rounds[1].1.len() == 3, "{rounds:?}");
+    }
+    let (groups, _) = run_as_job(&engine(2, 64), &format!("[{group}]"), &catalog, layout(3, 32_000), &arena).unwrap();
+    assert_same(&groups[..1], parse("[{_id: 0.0, n: 145, last: 1}]", &arena), group);
+}
+
+#[test]
+fn a_deep_page_has_its_ties_in_order() {
+    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let catalog = files(folder.path(), &messy::documents(&mut Rng::with_seed(4), 3000, &arena));
+    for (by, skip) in [("g: 1", 60), ("g: -1, b: 1", 400), ("rising: -1", 150), ("absent: 1", 1100), ("b: 1", 2995)] {
+        let pipeline = format!("[{{$set: {{x: 1}}}}, {{$sort: {{{by}}}}}, {{$skip: {skip}}}, {{$limit: 20}}]");
+        for threads in [1, 2] {
+            let rounds = check(&engine(2, 16), &pipeline, &catalog, Layout { threads, ..layout(2, 1 << 30) });
+            assert_eq!(names(&rounds), ["scan"], "{pipeline}");
+        }
+    }
+}
+
+#[test]
 fn a_task_that_saw_only_nulls_does_not_shorten_a_group() {
     let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
     let value = |id: i32| if id < 8 { id.to_string() } else { "null".to_owned() };

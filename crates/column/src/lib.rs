@@ -31,6 +31,7 @@ pub use batch::Batch;
 pub use builder::Builder;
 pub use column::{Column, Dictionary, Kind};
 pub use from_arrow::ArrowReader;
+pub use frozen::Frozen;
 pub use headers::{Header, Headers, Target};
 pub use heads::Heads;
 pub use mixed::Mixed;

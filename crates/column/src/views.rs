@@ -20,6 +20,12 @@ pub(crate) struct Views {
 }
 
 impl Views {
+    /// With room for that many values, and that many bytes of those that no view holds in itself.
+    pub fn with_capacity(len: usize, bytes: usize) -> Views {
+        let bytes = Vec::with_capacity(if bytes > 0 { bytes.min(BUFFER_BYTES) + size_of::<u128>() } else { 0 });
+        Views { views: Vec::with_capacity(len), closed: Vec::new(), bytes }
+    }
+
     pub fn len(&self) -> usize {
         self.views.len()
     }
@@ -53,12 +59,32 @@ impl Views {
         true
     }
 
-    /// Adds the value that `write` appends.
-    #[inline]
-    pub fn push_with<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    /// Adds the first `shared` bytes of `head` and then `rest`. `head` has the first bytes of that value, and then zeros.
+    #[inline(always)]
+    pub fn push_joined(&mut self, head: u128, shared: usize, rest: &[u8]) {
+        let start = head << 32 | (shared + rest.len()) as u128;
+        if shared + rest.len() <= INLINE {
+            return self.views.push(start);
+        }
+        self.close_if_full();
+        let offset = self.bytes.len();
+        self.views.push(u128::from(start as u64) | u128::from((offset as u64) << 32 | self.closed.len() as u64) << 64);
+        self.bytes.extend_from_slice(&head.to_le_bytes());
+        self.bytes.truncate(offset + shared);
+        self.bytes.extend_from_slice(rest);
+    }
+
+    #[inline(always)]
+    fn close_if_full(&mut self) {
         if self.bytes.len() > BUFFER_BYTES {
             self.closed.push(std::mem::take(&mut self.bytes).into());
         }
+    }
+
+    /// Adds the value that `write` appends.
+    #[inline]
+    pub fn push_with<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        self.close_if_full();
         let start = self.bytes.len();
         let result = write(&mut self.bytes);
         self.views.push(make_view(&self.bytes[start..], self.closed.len() as u32, start as u32));

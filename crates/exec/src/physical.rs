@@ -7,7 +7,7 @@ use aggrow_plan::{Collection, Origin, Plan, Scan, Stage};
 use aggrow_value::{Collation, Result, Variable};
 
 use crate::eval::Scope;
-use crate::exchange::Received;
+use crate::exchange::{Received, Sender};
 use crate::sort::{self, Ranking};
 use crate::stream::{Collected, LazyStep, Operator, Stream};
 use crate::{
@@ -70,22 +70,22 @@ impl StreamBuilder {
 
     /// `received` is for a plan whose origin is [`Origin::Input`].
     pub fn execute(mut self, plan: Plan, received: Option<Received>) -> Result<Execution> {
-        let output = InOrder::new(self.receiving(plan, received, false)?, &self.resources);
+        let output = InOrder::new(self.receiving(plan, received, None)?, &self.resources);
         Ok(Execution { output, metrics: self.metrics.unwrap_or_default() })
     }
 
-    /// With `marks_order`, merged groups carry the keys of their order as metadata.
+    /// In a task, merged groups carry the keys of their order as metadata.
     pub(crate) fn receiving(
         &mut self,
         mut plan: Plan,
         received: Option<Received>,
-        marks_order: bool,
+        task: Option<Sender>,
     ) -> Result<Stream> {
         let input = match received {
             Some(Received::Groups(part)) => {
                 let Stage::Group(stage) = plan.stages.remove(0) else { unreachable!("states are for a $group") };
                 let operator = self.operator(&stage);
-                Some(group::merged(part, stage, marks_order, operator))
+                Some(group::merged(part, stage, task, operator))
             }
             Some(Received::Documents(parts)) => Some(Box::new(parts.map(|part| Ok(part?.morsels()))) as Stream),
             None => None,
@@ -150,7 +150,7 @@ impl StreamBuilder {
         if fetch_from.is_none() {
             scan.paths.extend(&top.sort.keep);
         }
-        let ranking = Ranking::new(top.clone(), fetch_from);
+        let ranking = Ranking::new(top.clone(), fetch_from, &self.collation);
         let has_statistics = self.collation.is_simple() && top.sort.by.0[0].is_field();
         let cut_off: Option<Arc<CutOff>> = has_statistics.then(|| ranking.cut_off.clone());
         let input = scan::scan(source, scan, cut_off, ranking.fetch_from.is_some(), needs_order, operator);
@@ -163,7 +163,7 @@ impl StreamBuilder {
             Stage::Group(stage) => group::group(input, stage, operator),
             Stage::BucketAuto(stage) => bucket_auto::bucket_auto(input, stage, operator),
             Stage::Sort(stage) => sort::sort(input, stage, operator),
-            Stage::TopK(top) => sort::top_k(input, Ranking::new(top, None), operator),
+            Stage::TopK(top) => sort::top_k(input, Ranking::new(top, None, &self.collation), operator),
             Stage::Limit(count) => limit::slice(input, 0, count, operator),
             Stage::Skip(count) => limit::slice(input, count, u64::MAX, operator),
             Stage::Window(stage) => window::window(input, stage, operator),

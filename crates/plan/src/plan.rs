@@ -110,6 +110,14 @@ pub struct TopK {
     pub fetch_late: bool,
     /// Whether it is the first k for each value of the first key. Some later ones may then come with them.
     pub is_per_key: bool,
+    /// Whether the winners may stay in the order of the input, since they will be sorted again.
+    pub is_partial: bool,
+}
+
+impl TopK {
+    pub fn new(sort: Sort, k: u64) -> TopK {
+        TopK { sort, k, skip: 0, fetch_late: false, is_per_key: false, is_partial: false }
+    }
 }
 
 impl Plan {

@@ -16,12 +16,15 @@ from tqdm.auto import tqdm
 from aggrow import _native
 from aggrow._errors import BAD_VALUE, CANCELLED, Error
 from aggrow._ray import tasks
+from aggrow._ray.cancelling import Ticket
 
 Ref = Any
 
 _PARTITION_SIZE = "256M"
 # How often a wait looks at the time limit, in seconds.
 _PATIENCE = 0.1
+# How many parts a wait looks at. Its cost grows with them.
+_FETCHED_AHEAD = 16
 # A smaller argument is quicker to send with each task than through the object store.
 _INLINE_BYTES = 64 << 10
 
@@ -73,7 +76,10 @@ class Run:
         self._held, self._are_blocks = [block for block, _ in blocks or ()], blocks is not None
         # A thread of the engine starts the tasks of the last round, while the caller's may close the run.
         self._lock, self._is_closed = Lock(), False
+        self._ticket = Ticket()
         self._unfinished: set[Ref] = set()
+        # The parts that the caller will likely merge and has not fetched, in order.
+        self._wanted: dict[Ref, None] = {}
         self.rounds: list[Round] = []
         # What went wrong while the merge waited for a part.
         self.failure: BaseException | None = None
@@ -85,20 +91,21 @@ class Run:
             self._held = [part for _, *parts in started for part in parts]
             for report in self.finished(step.name, (report for report, *_ in started), len(started)):
                 self.rounds[-1].sent += self._job.note(report)
+            self._wanted = {}
         if step.kind == "alone":
             return self._query
         parts = [self._held[index] for index in step.inputs]
         if step.kind == "done":
             return parts
-        feed = self._streamed(step) if step.kind == "stream" else (ray.get(parts) for _ in range(1))
+        feed = self._streamed(step) if step.kind == "stream" else (tasks.filled(ray.get(parts)) for _ in range(1))
         return self._job.merge(lambda: self._next(feed))
 
-    def start(self, task: Any, results: int, *arguments: Any) -> list[Ref]:
+    def start(self, task: Any, results: int, *arguments: Any, **options: Any) -> list[Ref]:
         """The first result is small, and tells that the task has finished."""
-        threads = self._cluster["threads"]
+        options |= {"name": "aggrow", "num_returns": results, "num_cpus": self._cluster["threads"]}
         with self._lock:
             self._check()
-            refs: list[Ref] = task.options(name="aggrow", num_returns=results, num_cpus=threads).remote(*arguments)
+            refs: list[Ref] = task.options(**options).remote(self._ticket, *arguments)
             self._unfinished.add(refs[0])
         return refs
 
@@ -110,7 +117,7 @@ class Run:
         delay = 0 if self._progress else 1
         with tqdm(desc=f"aggrow: {name}", total=count, unit="task", leave=False, disable=is_off, delay=delay) as bar:
             for report in reports:
-                while not ray.wait([report], timeout=_PATIENCE)[0]:
+                while not self._has_finished(report):
                     self._check()
                     bar.update(0)
                 self._unfinished.discard(report)
@@ -120,10 +127,9 @@ class Run:
 
     def close(self, waits: bool = False) -> None:
         with self._lock:
-            self._is_closed, self._held, unfinished = True, [], list(self._unfinished)
+            self._is_closed, self._held, self._wanted, unfinished = True, [], {}, list(self._unfinished)
         if unfinished and ray.is_initialized():
-            for report in unfinished:
-                ray.cancel(report)
+            self._ticket.cancel()
             if waits:
                 ray.wait(unfinished, num_returns=len(unfinished))
 
@@ -132,12 +138,25 @@ class Run:
             raise Error("the query was cancelled", CANCELLED)
         self._job.check()
 
+    def _has_finished(self, report: Ref) -> bool:
+        """Waits a little. Ray meanwhile fetches the wanted parts of tasks that finish earlier."""
+        ready, _ = ray.wait([report, *islice(self._wanted, _FETCHED_AHEAD)], timeout=_PATIENCE)
+        for part in ready:
+            self._wanted.pop(part, None)
+        return report in ready
+
     def _started(self, step: _native._Next) -> Iterator[list[Ref]]:
         broadcasts = [ray.put(tasks.table_of(part)) for part in step.broadcasts]
         are_blocks, self._are_blocks, held = self._are_blocks, False, self._held
         for order, inputs in step.tasks:
             arguments = [self.description, order, step.parts, len(broadcasts), are_blocks, *broadcasts]
-            yield self.start(tasks.run, 1 + step.parts, *arguments, *(held[index] for index in inputs))
+            arguments += (held[index] for index in inputs)
+            # Left to itself, Ray puts a task near its inputs, or else queues it on a node that was idle a moment ago.
+            options = {} if inputs else {"scheduling_strategy": "SPREAD"}
+            results = self.start(tasks.run, 1 + step.parts, *arguments, **options)
+            if step.last_is_for_caller:
+                self._wanted[results[-1]] = None
+            yield results
 
     def _streamed(self, step: _native._Next) -> Iterator[list[Any]]:
         """Only so many tasks run ahead of the merge, which may be slow, or have enough after the first."""
@@ -147,6 +166,7 @@ class Run:
         for report in self.finished(step.name, (under_way[0][0] for _ in range(count)), count):
             self.rounds[-1].sent += self._job.note(report)
             _, part = under_way.popleft()
+            self._wanted.pop(part, None)
             under_way.extend(islice(waiting, 1))
             yield [ray.get(part)]
 

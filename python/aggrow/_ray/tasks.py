@@ -13,7 +13,8 @@ import pyarrow
 import ray
 
 from aggrow import _native
-from aggrow._errors import Error
+from aggrow._errors import INTERNAL, Error
+from aggrow._ray.cancelling import Ticket
 from aggrow._runner import Exported
 
 
@@ -32,6 +33,13 @@ def present(parts: Any) -> list[pyarrow.Table]:
     return [checked(part) for part in parts if part is not None]
 
 
+def filled(parts: Any) -> list[pyarrow.Table]:
+    """Parts that their tasks have reported to hold something."""
+    if any(part is None for part in parts):
+        raise Error("a task has given something else when it was run again; did its input change?", INTERNAL)
+    return present(parts)
+
+
 def _guarded(work: Callable[[], tuple[Any, ...]], results: int) -> tuple[Any, ...]:
     try:
         return work()
@@ -39,12 +47,15 @@ def _guarded(work: Callable[[], tuple[Any, ...]], results: int) -> tuple[Any, ..
         return (Error(str(error), error.code),) * results
 
 
-def _run(description: bytes, order: bytes, parts: int, broadcasts: int, are_blocks: bool, *inputs: Any) -> Any:
+def _run(
+    ticket: Ticket, description: bytes, order: bytes, parts: int, broadcasts: int, are_blocks: bool, *inputs: Any
+) -> Any:
     """Gives its report, and then its parts. The first inputs are the broadcasts."""
 
     def work() -> tuple[Any, ...]:
-        own = [_as_table(block) for block in inputs[broadcasts:]] if are_blocks else present(inputs[broadcasts:])
-        report, sent = _native.work(description, order, [[table] for table in inputs[:broadcasts]], own, are_blocks)
+        check, shared = ticket.checker(), [[table] for table in inputs[:broadcasts]]
+        own = [_as_table(block) for block in inputs[broadcasts:]] if are_blocks else filled(inputs[broadcasts:])
+        report, sent = _native.work(description, order, shared, own, are_blocks, check)
         return report, *(table_of(part) if part else None for part in sent)
 
     return _guarded(work, 1 + parts)
@@ -58,15 +69,20 @@ def _as_table(block: Any) -> pyarrow.Table:
     return BlockAccessor.for_block(block).to_arrow()
 
 
-def _profile(description: bytes, part: Any) -> Any:
-    return _guarded(lambda: (_native.query_of_part(description, present([part]), None).profile(), None), 2)
+def _profile(ticket: Ticket, description: bytes, part: Any) -> Any:
+    def work() -> tuple[Any, ...]:
+        return _native.query_of_part(description, present([part]), None, ticket.checker()).profile(), None
+
+    return _guarded(work, 2)
 
 
-def _convert(description: bytes, part: Any, profile: bytes | None, path: str | None, format: str | None) -> Any:
+def _convert(
+    ticket: Ticket, description: bytes, part: Any, profile: bytes | None, path: str | None, format: str | None
+) -> Any:
     """Gives its warnings, and its table if there is no file to write."""
 
     def work() -> tuple[Any, ...]:
-        query, table = _native.query_of_part(description, present([part]), profile), None
+        query, table = _native.query_of_part(description, present([part]), profile, ticket.checker()), None
         if path is None:
             table = table_of(Exported(query.stream()))
         else:

@@ -47,6 +47,8 @@ pub struct Round {
     pub tasks: Vec<Task>,
     /// How many each task gives.
     pub parts: usize,
+    /// Whether the caller will likely want each task's last part, and may fetch it while others still run.
+    pub last_is_for_caller: bool,
     pub broadcasts: Vec<Part>,
 }
 
@@ -138,7 +140,7 @@ impl Job {
     pub fn note(&mut self, report: &[u8]) -> Result<u64> {
         let report = self.reports.push_mut(decode(report)?);
         self.query.binding.reading.absorb(std::mem::take(&mut report.notes));
-        Ok(report.bytes.iter().sum())
+        Ok(report.bytes)
     }
 
     /// How many tasks those bytes make: as many as fill all slots some number of times.
@@ -151,7 +153,7 @@ impl Job {
     pub fn step(&mut self) -> Result<Step> {
         let reports = std::mem::take(&mut self.reports);
         let Some((phase, is_dealt)) = &self.phase else { return self.scan() };
-        let sizes: Vec<u64> = reports.iter().flat_map(|report| &report.bytes).copied().collect();
+        let sizes: Vec<u64> = reports.iter().flat_map(|report| &report.sizes).copied().collect();
         let (total, filled) = (sizes.iter().sum::<u64>(), (0..sizes.len()).filter(|&part| sizes[part] > 0));
         match &phase.exchange {
             Exchange::Gather => Ok(Step::Done(filled.collect())),
@@ -160,9 +162,12 @@ impl Job {
             }
             Exchange::Ranges(ranges) if !is_dealt => self.deal(ranges.clone(), reports, &sizes),
             _ => {
-                let mut inputs = vec![Vec::new(); reports[0].bytes.len()];
+                let mut inputs = vec![Vec::new(); reports[0].sizes.len()];
                 let count = inputs.len();
                 filled.for_each(|part| inputs[part % count].push(part));
+                // The last part has the groups that are not in buckets, and goes to each reducer.
+                let wholes = inputs.pop_if(|_| !is_dealt).unwrap_or_default();
+                inputs.iter_mut().for_each(|own| own.extend(&wholes));
                 let name = if *is_dealt { "sort" } else { "group" };
                 self.place.start = Some(phase.end);
                 self.begin(
@@ -210,28 +215,34 @@ impl Job {
             }
         }
         let (parts, is_streamed) = match phase.exchange {
-            Exchange::Groups(_) if !phase.is_volatile => (work.len().max(self.layout.slots).min(MAX_BUCKETS), false),
+            Exchange::Groups(_) if !phase.is_volatile => {
+                (work.len().max(self.layout.slots).min(MAX_BUCKETS) + 1, false)
+            }
             Exchange::Gather => {
                 (1, !self.layout.leaves_parts || phase.is_volatile || !cut.rest(phase.end).stages.is_empty())
             }
             _ => (1, false),
         };
-        let round = Round { name, tasks: self.orders(work, parts, is_streamed)?, parts, broadcasts };
+        let last_is_for_caller = is_streamed || matches!(phase.exchange, Exchange::Groups(_));
+        let round =
+            Round { name, tasks: self.orders(work, parts, is_streamed)?, parts, last_is_for_caller, broadcasts };
         self.phase = Some((phase, false));
         Ok(if is_streamed { Step::Stream(round) } else { Step::Run(round) })
     }
 
     fn orders(&self, work: Vec<(Work, Vec<usize>)>, parts: usize, defers_errors: bool) -> Result<Vec<Task>> {
         let (Place { start, refused }, tasks) = (self.place, work.len());
+        let whole_bytes = self.layout.partition_bytes / tasks.max(1) as u64;
         let task = |(number, (work, inputs))| {
-            Ok(Task { order: encode(&Order { start, refused, number, tasks, parts, defers_errors, work })?, inputs })
+            let order = Order { start, refused, number, tasks, parts, defers_errors, whole_bytes, work };
+            Ok(Task { order: encode(&order)?, inputs })
         };
         work.into_iter().enumerate().map(task).collect()
     }
 
     fn broadcast(&self, plan: aggrow_plan::Plan) -> aggrow_value::Result<Part> {
         let most_bytes = self.layout.partition_bytes.saturating_mul(BROADCAST_PARTITIONS);
-        let sender = Sender { number: 0, tasks: 1, parts: 1, defers_errors: true, most_bytes };
+        let sender = Sender { number: 0, tasks: 1, parts: 1, defers_errors: true, most_bytes, whole_bytes: 0 };
         let mut workers = self.query.engine.workers();
         let builder = self.query.builder(self.query.binding.clone(), &workers.resources);
         Ok(Part(workers.run(move || builder.send(plan, None, Exchange::Gather, sender))?.parts.remove(0)))
@@ -251,7 +262,8 @@ impl Job {
         let bounds = bounds.map_err(|error| self.failed(error))?;
         let work = dealers.into_iter().map(|inputs| (Work::Deal(bounds.clone()), inputs)).collect();
         self.phase.iter_mut().for_each(|(_, is_dealt)| *is_dealt = true);
-        Ok(Step::Run(Round { name: "deal", tasks: self.orders(work, parts, false)?, parts, broadcasts: Vec::new() }))
+        let tasks = self.orders(work, parts, false)?;
+        Ok(Step::Run(Round { name: "deal", tasks, parts, last_is_for_caller: false, broadcasts: Vec::new() }))
     }
 
     /// The query, to be run once, that does the rest. `None` among the parts makes it fail.

@@ -43,6 +43,7 @@ pub struct Order {
     pub tasks: usize,
     pub parts: usize,
     pub defers_errors: bool,
+    pub whole_bytes: u64,
     pub work: Work,
 }
 
@@ -57,8 +58,9 @@ pub enum Work {
 
 #[derive(Serialize, Deserialize)]
 pub struct Report {
-    /// Of each part.
-    pub bytes: Vec<u64>,
+    /// What travels of all parts, and the memory that each then takes.
+    pub bytes: u64,
+    pub sizes: Vec<u64>,
     pub sample: Option<Vec<u8>>,
     pub notes: Notes,
 }

@@ -76,8 +76,8 @@ impl Worker {
         order: &[u8],
         Inputs { blocks, part: Part(part), broadcasts }: Inputs,
     ) -> Result<(Vec<u8>, Vec<Part>)> {
-        let Order { start, refused, number, tasks, parts, defers_errors, work } = decode(order)?;
-        let sender = Sender { number, tasks, parts, defers_errors, most_bytes: u64::MAX };
+        let Order { start, refused, number, tasks, parts, defers_errors, whole_bytes, work } = decode(order)?;
+        let sender = Sender { number, tasks, parts, defers_errors, most_bytes: u64::MAX, whole_bytes };
         let (query, mut workers) = (self.0.0.clone(), self.0.0.engine.workers());
         let resources = workers.resources.clone();
         let sent = workers.run(move || {
@@ -96,10 +96,9 @@ impl Worker {
             };
             builder.send(phase.plan, received, phase.exchange, sender)
         });
-        let Sent { parts, sample } = sent.map_err(|error| Error::new(error, self.0.0.pipeline.text()))?;
-        let (bytes, notes) =
-            (parts.iter().map(|part| part.bytes()).collect(), self.0.0.binding.reading.notes().clone());
-        Ok((encode(&Report { bytes, sample, notes })?, parts.into_iter().map(Part).collect()))
+        let Sent { parts, sizes, sample } = sent.map_err(|error| Error::new(error, self.0.0.pipeline.text()))?;
+        let (bytes, notes) = (parts.iter().map(|part| part.bytes()).sum(), self.0.0.binding.reading.notes().clone());
+        Ok((encode(&Report { bytes, sizes, sample, notes })?, parts.into_iter().map(Part).collect()))
     }
 
     /// A query, to be run once, that gives a part of the job's result. With the profile of the whole, it has its columns.

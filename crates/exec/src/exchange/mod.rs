@@ -4,8 +4,8 @@ mod part;
 mod ranges;
 
 use aggrow_column::Batch;
-use aggrow_plan::Plan;
 use aggrow_plan::cut::{Exchange, Ranges};
+use aggrow_plan::{Plan, Stage};
 use aggrow_value::{Code, Result, ensure};
 pub use part::Part;
 pub(crate) use part::{Outbox, frozen};
@@ -37,12 +37,16 @@ pub struct Sender {
     pub parts: usize,
     /// Whether an error is sent in its place among the documents, since the receiver may not read that far.
     pub defers_errors: bool,
-    /// More than this is an error, with the code for too little memory.
+    /// More than this, once thawed, is an error, with the code for too little memory.
     pub most_bytes: u64,
+    /// Groups that take no more than this may be sent whole.
+    pub whole_bytes: u64,
 }
 
 pub struct Sent {
     pub parts: Vec<Part>,
+    /// The memory that each takes once it is thawed.
+    pub sizes: Vec<u64>,
     /// Of documents that will be dealt out by ranges.
     pub sample: Option<Vec<u8>>,
 }
@@ -50,18 +54,15 @@ pub struct Sent {
 impl StreamBuilder {
     /// Runs a task to its end, on the current pool.
     pub fn send(mut self, plan: Plan, received: Option<Received>, exchange: Exchange, sender: Sender) -> Result<Sent> {
-        let (stream, operator) = (self.receiving(plan, received, true)?, self.operator(&""));
+        let are_ranked = matches!(plan.stages.last(), Some(Stage::TopK(_)));
+        let (stream, operator) = (self.receiving(plan, received, Some(sender))?, self.operator(&""));
         let outbox = Outbox::new(sender.parts, &operator.resources);
         let sample = match exchange {
-            Exchange::Groups(stage) => {
-                let positions = (u64::MAX >> 1) / sender.tasks as u64;
-                let first = positions * sender.number as u64;
-                group::partial(stream, stage, first..first + positions, &outbox, &operator).map(|()| None)
-            }
-            Exchange::Ranges(ranges) => documents(stream, Some(&ranges), sender, &outbox, &operator),
-            Exchange::Gather => documents(stream, None, sender, &outbox, &operator),
+            Exchange::Groups(stage) => group::partial(stream, stage, sender, &outbox, &operator).map(|()| None),
+            Exchange::Ranges(ranges) => documents(stream, Some(&ranges), true, sender, &outbox, &operator),
+            Exchange::Gather => documents(stream, None, are_ranked, sender, &outbox, &operator),
         }?;
-        Ok(Sent { parts: outbox.finish(), sample })
+        Ok(outbox.finish(sample))
     }
 
     /// Deals documents out to the ranges with those [`bounds`].
@@ -69,7 +70,7 @@ impl StreamBuilder {
         let operator = self.operator(&"");
         let outbox = Outbox::new(sender.parts, &operator.resources);
         ranges::deal(deferred(|| Ok(part.morsels())), ranges, bounds, sender.number, &outbox, &operator)?;
-        Ok(Sent { parts: outbox.finish(), sample: None })
+        Ok(outbox.finish(None))
     }
 }
 
@@ -77,6 +78,7 @@ impl StreamBuilder {
 fn documents(
     stream: Stream,
     ranges: Option<&Ranges>,
+    will_be_sorted: bool,
     sender: Sender,
     outbox: &Outbox,
     operator: &Operator,
@@ -93,7 +95,11 @@ fn documents(
         if !held.is_empty() {
             outbox.push(0, frozen(&[Batch::concat(held.drain(..)).pack()]))?;
         }
-        ensure!(outbox.bytes() as u64 <= sender.most_bytes, Code::EXCEEDED_MEMORY_LIMIT, "it is too large to send");
+        ensure!(
+            outbox.thawed_bytes() as u64 <= sender.most_bytes,
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "it is too large to send"
+        );
         Ok(())
     };
     let (mut input, mut samples) = (InOrder::new(stream, &operator.resources), Vec::new());
@@ -108,7 +114,7 @@ fn documents(
         (rows, bytes) = (rows + batch.len(), bytes + batch.bytes());
         samples.extend(sample);
         held.push(batch);
-        if ranges.is_none() || rows >= JOINED_ROWS || bytes >= JOINED_BYTES {
+        if !will_be_sorted || rows >= JOINED_ROWS || bytes >= JOINED_BYTES {
             send(&mut held)?;
             (rows, bytes) = (0, 0);
         }

@@ -3,46 +3,44 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use aggrow_column::{Batch, Column, Morsel, Morsels, ScanRequest, Source};
+use aggrow_column::{Batch, Column, Frozen, Morsel, Morsels, ScanRequest, Source};
 use aggrow_value::{Code, Error, PathSet, Result, Span, Value, error};
 use arrow::array::{Array, LargeBinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
+use super::Sent;
 use crate::{Resources, tuned};
 
 /// Pieces are joined into arrays of this size. A larger one is an array of its own, and is not copied.
 const ARRAY_BYTES: usize = tuned(8 << 20, 4 << 10);
 
-/// The first byte of a piece.
+/// The last byte of a piece.
 const COLUMNS: u8 = 0;
 const FAILURE: u8 = 1;
 
 #[derive(Clone, Debug, Default)]
 pub struct Part(pub Vec<LargeBinaryArray>);
 
-fn tagged(tag: u8, columns: &[Column]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(1 + columns.iter().map(Column::bytes).sum::<usize>());
-    bytes.push(tag);
-    columns.iter().for_each(|column| column.freeze(&mut bytes));
-    bytes
+fn tagged(tag: u8, columns: &[Column]) -> Frozen {
+    let mut piece = Frozen::new(columns);
+    piece.bytes.push(tag);
+    piece
 }
 
-pub fn frozen(columns: &[Column]) -> Vec<u8> {
+pub fn frozen(columns: &[Column]) -> Frozen {
     tagged(COLUMNS, columns)
 }
 
 /// A piece that gives the error to whoever reads that far.
-pub fn failure(error: &Error) -> Vec<u8> {
+pub fn failure(error: &Error) -> Frozen {
     let place = error.span().into_iter().flat_map(|span| [span.start, span.len]).map(|at| Value::Long(at as i64));
     tagged(FAILURE, &[[Value::Int(error.code().0), Value::String(error.message())].into_iter().chain(place).collect()])
 }
 
 pub fn thawed(piece: &[u8]) -> Result<Vec<Column>> {
     let damaged = || error!(Code::INTERNAL, "what a task has sent is damaged");
-    let ((&tag, mut rest), mut columns) = (piece.split_first().ok_or_else(damaged)?, Vec::new());
-    while !rest.is_empty() {
-        columns.push(Column::thaw(&mut rest).ok_or_else(damaged)?);
-    }
+    let (&tag, bytes) = piece.split_last().ok_or_else(damaged)?;
+    let columns = Frozen::thaw(bytes).ok_or_else(damaged)?;
     let ([fault], FAILURE) = (&columns[..], tag) else { return Ok(columns) };
     let number = |row| fault.constant(row).get().as_exact_i64().unwrap_or_default();
     let span = (fault.len() > 2).then(|| Span { start: number(2) as usize, len: number(3) as usize });
@@ -89,6 +87,7 @@ struct Writer {
     part: Part,
     bytes: Vec<u8>,
     lengths: Vec<usize>,
+    thawed_bytes: u64,
 }
 
 impl Writer {
@@ -100,7 +99,8 @@ impl Writer {
         }
     }
 
-    fn push(&mut self, piece: Vec<u8>) {
+    fn push(&mut self, Frozen { bytes: mut piece, thawed_bytes }: Frozen) {
+        self.thawed_bytes += thawed_bytes as u64;
         let is_large = piece.len() > ARRAY_BYTES / 8;
         if is_large || self.bytes.len() + piece.len() > ARRAY_BYTES {
             self.close();
@@ -108,6 +108,8 @@ impl Writer {
         }
         self.lengths.push(piece.len());
         if is_large {
+            // Its spare room may be memory that was in use before, but a huge one is not worth a copy for that.
+            piece.shrink_to(if piece.len() > ARRAY_BYTES { usize::MAX } else { 0 });
             self.bytes = piece;
             self.close();
         } else {
@@ -120,35 +122,38 @@ impl Writer {
 pub struct Outbox {
     writers: Vec<Mutex<Writer>>,
     bytes: AtomicUsize,
+    thawed_bytes: AtomicUsize,
     resources: Arc<Resources>,
 }
 
 impl Outbox {
     pub fn new(parts: usize, resources: &Arc<Resources>) -> Outbox {
         let writers = std::iter::repeat_with(Mutex::default).take(parts).collect();
-        Outbox { writers, bytes: AtomicUsize::new(0), resources: resources.clone() }
+        Outbox { writers, bytes: AtomicUsize::new(0), thawed_bytes: AtomicUsize::new(0), resources: resources.clone() }
     }
 
     pub fn parts(&self) -> usize {
         self.writers.len()
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes.load(Relaxed)
+    pub fn thawed_bytes(&self) -> usize {
+        self.thawed_bytes.load(Relaxed)
     }
 
-    pub fn push(&self, part: usize, piece: Vec<u8>) -> Result<()> {
-        let bytes = self.bytes.fetch_add(piece.len(), Relaxed) + piece.len();
+    pub fn push(&self, part: usize, piece: Frozen) -> Result<()> {
+        let bytes = self.bytes.fetch_add(piece.bytes.len(), Relaxed) + piece.bytes.len();
+        self.thawed_bytes.fetch_add(piece.thawed_bytes, Relaxed);
         self.writers[part].lock().unwrap_or_else(PoisonError::into_inner).push(piece);
         self.resources.require(bytes, "a task", "what it sends")
     }
 
-    pub fn finish(self) -> Vec<Part> {
+    pub fn finish(self, sample: Option<Vec<u8>>) -> Sent {
         let finish = |writer: Mutex<Writer>| {
             let mut writer = writer.into_inner().unwrap_or_else(PoisonError::into_inner);
             writer.close();
-            writer.part
+            (writer.part, writer.thawed_bytes)
         };
-        self.writers.into_iter().map(finish).collect()
+        let (parts, sizes) = self.writers.into_iter().map(finish).unzip();
+        Sent { parts, sizes, sample }
     }
 }

@@ -45,7 +45,7 @@ pub fn thinned(samples: Vec<Keys>) -> Option<Vec<u8>> {
     let all = Keys::concat(samples);
     let len = all.0.first()?.0.len();
     let rows: Rows = (0..len as u32).step_by(len.div_ceil(SAMPLED_ROWS)).collect();
-    Some(frozen(&[all.map(|key| key.take(&rows)).pack()]))
+    Some(frozen(&[all.map(|key| key.take(&rows)).pack()]).bytes)
 }
 
 /// What a task has reported of its documents.
@@ -65,7 +65,7 @@ pub fn bounds(ranges: &Ranges, samples: &[Sample], count: usize, collation: &Col
         all.push(with_task(Keys::unpack(&packed), ranges, *dealer));
     }
     if all.is_empty() {
-        return Ok(frozen(&[]));
+        return Ok(frozen(&[]).bytes);
     }
     let (all, share) = (Keys::concat(all), weights.iter().sum::<f64>() / count as f64);
     let (mut firsts, mut before) = (Vec::new(), 0.0);
@@ -74,7 +74,7 @@ pub fn bounds(ranges: &Ranges, samples: &[Sample], count: usize, collation: &Col
         before += weights[row as usize];
     }
     let firsts = Rows::from(firsts);
-    Ok(frozen(&[all.map(|key| key.take(&firsts)).pack()]))
+    Ok(frozen(&[all.map(|key| key.take(&firsts)).pack()]).bytes)
 }
 
 /// For each row, how many bounds are not above it. Nearly always the heads settle that.

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::collect::Collected;
 use super::heaps::GroupedHeaps;
+use super::piece::Items;
 use super::sum::Sums;
 use crate::buckets::Buckets;
 use crate::eval::Scope;
@@ -37,24 +38,6 @@ pub struct Input<'a> {
     pub order: &'a Keys,
     /// The position of the first row.
     pub position: u64,
-}
-
-/// A state as rows, any of which can be imported apart from those of other groups.
-pub struct Items {
-    pub groups: Vec<u32>,
-    pub values: Column,
-}
-
-pub fn positions(positions: &[u64]) -> Column {
-    Column::Long(cpu::map(positions, |position| position as i64).into())
-}
-
-pub fn positions_of(column: &Column) -> Vec<u64> {
-    if let Column::Long(positions) = column {
-        cpu::map(positions.values(), |position| position as u64)
-    } else {
-        Vec::new()
-    }
 }
 
 /// The state of one accumulator for all groups.

@@ -10,8 +10,9 @@ use aggrow_value::{Collation, Constant, Result};
 use arrow::buffer::BooleanBuffer;
 use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Input, Items, Merge, positions, positions_of, states};
+use super::accumulator::{Accumulator, Input, Merge, states};
 use super::equals::Equals;
+use super::piece::{Items, positions, positions_of};
 use crate::buckets::Buckets;
 use crate::eval::{Guard, apply};
 use crate::sort::arrange;
@@ -46,8 +47,8 @@ struct Chunk {
 
 impl Chunk {
     fn of(Items { groups, values }: Items) -> Option<Chunk> {
-        let [(positions, _), (values, _)] = &Keys::unpack(&values).0[..] else { return None };
-        Some(Chunk { positions: positions_of(positions), groups, values: values.clone() })
+        let mut columns = Keys::into_unpacked(values).0;
+        Some(Chunk { values: columns.pop()?.0, positions: positions_of(columns.pop()?.0), groups })
     }
 
     fn each_position(&self) -> impl Iterator<Item = u64> {
@@ -78,12 +79,25 @@ fn are_in_order(chunks: &[Chunk]) -> bool {
 /// Puts each group's values in the order of the input.
 fn sort(chunks: &mut Vec<Chunk>) {
     chunks.sort_by_key(|chunk| chunk.positions[0]);
-    if chunks.iter().all(|chunk| chunk.positions.len() == 1) || are_in_order(chunks) {
+    let rises = |chunk: &Chunk| chunk.positions.is_sorted();
+    let follows = |a: &Chunk, b: &Chunk| a.positions.last() <= b.positions.first();
+    if (chunks.iter().all(rises) && chunks.is_sorted_by(follows)) || are_in_order(chunks) {
         return;
     }
-    let (own, (groups, values)) = (Vec::from_iter(chunks.iter().flat_map(Chunk::each_position)), joined(chunks));
-    let order = arrange(&Keys::single(&positions(&own), false), own.len(), 0..own.len(), Collation::SIMPLE);
+    let (own, (groups, values)) = (positions_of_all(chunks), joined(chunks));
+    let order = arrange(&Keys::single(&positions(own.clone()), false), own.len(), 0..own.len(), Collation::SIMPLE);
     *chunks = vec![Chunk { positions: order.pick(&own), groups: order.pick(&groups), values: values.take(&order) }];
+}
+
+fn positions_of_all(chunks: &[Chunk]) -> Vec<u64> {
+    let mut all = Vec::with_capacity(chunks.iter().map(|chunk| chunk.groups.len()).sum());
+    for chunk in chunks {
+        match chunk.positions[..] {
+            [shared] => all.resize(all.len() + chunk.groups.len(), shared),
+            _ => all.extend_from_slice(&chunk.positions),
+        }
+    }
+    all
 }
 
 fn joined(chunks: &[Chunk]) -> (Vec<u32>, Column) {
@@ -162,9 +176,8 @@ impl Accumulator for Collected {
     }
 
     fn export(self: Box<Self>) -> Items {
-        let (own, (groups, values)) =
-            (Vec::from_iter(self.chunks.iter().flat_map(Chunk::each_position)), joined(&self.chunks));
-        Items { groups, values: Keys(vec![(positions(&own), false), (values, false)]).pack() }
+        let (own, (groups, values)) = (positions_of_all(&self.chunks), joined(&self.chunks));
+        Items { groups, values: Keys(vec![(positions(own), false), (values, false)]).pack() }
     }
 
     fn import(&mut self, items: Items, _: usize, collation: &Collation) {

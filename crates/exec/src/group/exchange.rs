@@ -1,15 +1,19 @@
 //! `$group` in several processes. Tables travel as the pieces that they would be spilled as.
+//!
+//! A small table is not cut into buckets, since the caller will likely merge it. Whole tables need no sort to restore
+//! the order of their groups.
 
-use std::ops::Range;
-
+use aggrow_column::{Batch, Column};
 use aggrow_plan::Group;
 use aggrow_value::{Code, Result, ensure};
+use arrow::buffer::BooleanBuffer;
 use rayon::prelude::*;
 
 use super::Grouper;
-use super::spill::{Partitions, pieces};
+use super::piece::Piece;
+use super::spill::Partitions;
 use super::table::Table;
-use crate::exchange::{Outbox, Parts, frozen};
+use crate::exchange::{Outbox, Parts, Sender, frozen};
 use crate::schedule::{drain, share};
 use crate::stream::{Operator, Stream, deferred_stream};
 use crate::tuned;
@@ -21,40 +25,65 @@ const SEED: u64 = u64::MAX;
 /// as they come, so that memory follows the groups and not the tasks.
 const APPENDED_PIECES: usize = tuned(8, 2);
 
-/// Sends the states of a task's groups. `positions` lie after those of the tasks before it.
-pub fn partial(input: Stream, stage: Group, positions: Range<u64>, outbox: &Outbox, operator: &Operator) -> Result<()> {
-    let grouper = &Grouper::new(stage, false, operator);
-    let send = |mut table: Table| {
-        table.shrink(&operator.collation);
-        pieces(table, SEED, outbox.parts(), grouper, |bucket, piece| outbox.push(bucket, frozen(&piece)))
+/// Sends the states of a task's groups: in buckets, or else whole, as the last part.
+pub fn partial(input: Stream, stage: Group, sender: Sender, outbox: &Outbox, operator: &Operator) -> Result<()> {
+    let (grouper, buckets) = (&Grouper::new(stage, false, operator), outbox.parts() - 1);
+    let push = |part: usize, piece: Piece| {
+        let mut columns = piece.into_columns();
+        columns.push(Column::bools(BooleanBuffer::from(vec![part == buckets])));
+        outbox.push(part, frozen(&columns))
     };
-    let tables = drain(
-        input,
-        &operator.resources,
-        || Table::new(grouper),
-        |table, batch, position| {
-            let fits = position + batch.len() as u64 <= positions.end - positions.start;
-            ensure!(fits, Code::OVERFLOW, "a split has too many batches; cut its file into smaller ones");
-            grouper.consume(table, &batch, positions.start + position, send)
-        },
-    )?;
-    tables.into_par_iter().try_for_each(send)
+    let send = |mut table: Table, whole_bytes: u64| {
+        table.shrink(&operator.collation);
+        match table.export(grouper) {
+            Some((piece, _reservation)) if buckets == 0 || piece.bytes() as u64 <= whole_bytes => push(buckets, piece),
+            Some((piece, _reservation)) => piece.split(SEED, buckets, &operator.collation, push),
+            None => Ok(()),
+        }
+    };
+    // Each task's positions lie after those of the tasks before it.
+    let positions = (u64::MAX >> 1) / sender.tasks as u64;
+    let consume = |table: &mut Table, batch: Batch, position| {
+        let fits = position + batch.len() as u64 <= positions;
+        ensure!(fits, Code::OVERFLOW, "a split has too many batches; cut its file into smaller ones");
+        grouper.consume(table, &batch, positions * sender.number as u64 + position, |table| send(table, 0))
+    };
+    let tables = drain(input, &operator.resources, || Table::new(grouper), consume)?;
+    // What several tables hold depends on timing, and a task that is run again must fill the same parts.
+    let whole_bytes = if tables.len() == 1 && outbox.thawed_bytes() == 0 { sender.whole_bytes } else { 0 };
+    tables.into_par_iter().try_for_each(|table| send(table, whole_bytes))
 }
 
-pub fn merged(mut states: Parts, stage: Group, marks_order: bool, operator: Operator) -> Stream {
+/// What a reducer or the caller has to merge of those columns.
+fn share_of(mut columns: Vec<Column>, reducer: Option<Sender>, grouper: &Grouper<'_>) -> Result<Option<Piece>> {
+    let is_whole = matches!(columns.pop(), Some(Column::Bool(flag)) if flag.value(0));
+    let (piece, mut own) = (Piece::of(columns, grouper.stage.key.parts.len()), None);
+    let Some(Sender { number, tasks, .. }) = reducer.filter(|_| is_whole) else { return Ok(Some(piece)) };
+    piece.split(SEED, tasks, &grouper.operator.collation, |bucket, piece| {
+        if bucket == number {
+            own = Some(piece);
+        }
+        Ok(())
+    })?;
+    Ok(own)
+}
+
+/// If any task has sent its groups whole, there is a reducer for each bucket, and they all get those.
+pub fn merged(mut states: Parts, stage: Group, reducer: Option<Sender>, operator: Operator) -> Stream {
     deferred_stream(move || {
-        let grouper = &Grouper::new(stage, marks_order, &operator);
+        let grouper = &Grouper::new(stage, reducer.is_some(), &operator);
         let spilled = Partitions::new(0, grouper);
         let mut threads: Vec<(usize, [Table; 2])> =
             (0..rayon::current_num_threads()).map(|_| (0, [Table::new(grouper), Table::new(grouper)])).collect();
         operator.metrics.timed(|| {
             states.try_for_each(|part| {
                 share((0..).zip(part?.pieces()), &mut threads, |(count, tables), _, thaw| {
-                    let piece = operator.resources.check().and_then(|()| thaw())?;
+                    operator.resources.check()?;
+                    let Some(piece) = share_of(thaw()?, reducer, grouper)? else { return Ok(()) };
                     *count += 1;
                     match *count <= APPENDED_PIECES {
-                        true => tables[0].append(&piece, grouper),
-                        false => tables[1].import(&piece, grouper),
+                        true => tables[0].append(piece, grouper),
+                        false => tables[1].import(piece, grouper),
                     }
                     tables.iter_mut().try_for_each(|table| grouper.relieve(table, |table| spilled.add(table, grouper)))
                 })

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::accumulator::Merge;
 use super::equals::Equals;
+use super::piece::positions;
 use super::table::{Arrival, Table, keys_of_all};
 use super::{Grouper, heaps};
 use crate::resources::Reservation;
@@ -18,7 +19,7 @@ use crate::sort::keys::Keys;
 /// Documents, in the order of their groups' first rows.
 pub struct Groups {
     pub len: usize,
-    /// What that order was found from, if the tables had leaders.
+    /// What that order was found from, if the tables had leaders or the results carry it.
     pub order: Keys,
     marks_order: bool,
     blocks: Vec<Objects>,
@@ -46,11 +47,13 @@ impl Groups {
 
 /// No table is empty.
 pub fn groups(mut tables: Vec<Table>, grouper: &Grouper<'_>) -> Result<Groups> {
-    let ((mut merge, mut ids), mut order) = (unite(&mut tables, grouper), Keys::default());
-    if tables[0].leaders.groups() > 0 {
-        let leaders = tables.iter_mut().map(|table| std::mem::take(&mut table.leaders).finish());
-        (ids, order) = follow_leaders(leaders.collect(), &mut merge);
-    }
+    let leaders: Option<Vec<Finished>> =
+        (!arrive_in_order(&tables)).then(|| tables.iter_mut().map(|table| table.take_leaders(grouper)).collect());
+    let (mut merge, arrived) = unite(&mut tables, grouper);
+    let (ids, order) = match leaders {
+        Some(leaders) => follow_leaders(leaders, &mut merge),
+        None => arrived.in_order(&merge, grouper),
+    };
     let mut blocks: Vec<Objects> =
         ids.into_iter().map(|ids| Objects::uniform(ids.len(), vec![("_id".into(), ids)])).collect();
     let (mut threads, mut reservation) = (Vec::new(), grouper.operator.resources.reserve());
@@ -72,8 +75,36 @@ pub fn groups(mut tables: Vec<Table>, grouper: &Grouper<'_>) -> Result<Groups> {
     Ok(Groups { len: merge.groups, order, marks_order, blocks, block_bits, _reservation: reservation })
 }
 
-/// Numbers the groups of all threads in the order of their arrivals, and gives the `_id`s of each block.
-fn unite<'a>(tables: &mut [Table], grouper: &Grouper<'a>) -> (Merge<'a>, Vec<Column>) {
+/// Whether the arrivals, by their positions, have the groups in the order of their first rows.
+fn arrive_in_order(tables: &[Table]) -> bool {
+    let arrivals = tables.iter().flat_map(|table| &table.arrivals);
+    let mut spans: Vec<_> =
+        arrivals.filter_map(|arrival| Some((arrival.position, *arrival.positions.last()?))).collect();
+    spans.sort_unstable();
+    !tables.iter().any(Table::has_leaders) && spans.is_sorted_by(|a, b| a.1 < b.0)
+}
+
+/// The arrivals of all tables, their keys, and the row among those at which each merged group first comes.
+struct Arrived {
+    arrivals: Vec<(usize, Arrival)>,
+    keys: Vec<Column>,
+    firsts: Rows,
+}
+
+impl Arrived {
+    /// The `_id`s of each block, and the positions of the groups if the results will carry them.
+    fn in_order(self, merge: &Merge<'_>, grouper: &Grouper<'_>) -> (Vec<Column>, Keys) {
+        let ids = |(_, groups): (usize, Range<usize>)| {
+            grouper.id(self.keys.iter().map(|part| part.take(&self.firsts.slice(groups.clone()))).collect())
+        };
+        let all = || pieces::join(self.arrivals.iter().map(|(_, arrival)| &arrival.positions[..]));
+        let order = grouper.marks_order.then(|| Keys::single(&positions(self.firsts.pick(&all())), false));
+        (merge.blocks().map(ids).collect(), order.unwrap_or_default())
+    }
+}
+
+/// Numbers the groups of all threads in the order of their arrivals.
+fn unite<'a>(tables: &mut [Table], grouper: &Grouper<'a>) -> (Merge<'a>, Arrived) {
     let own = |(thread, table): (usize, &mut Table)| {
         std::mem::take(&mut table.arrivals).into_iter().map(move |arrival| (thread, arrival))
     };
@@ -99,11 +130,7 @@ fn unite<'a>(tables: &mut [Table], grouper: &Grouper<'a>) -> (Merge<'a>, Vec<Col
         targets
     };
     let merge = Merge::new(firsts.len(), tables.par_iter().enumerate().map(targets).collect(), collation);
-    let ids = |(_, groups): (usize, Range<usize>)| {
-        grouper.id(keys.iter().map(|part| part.take(&firsts.slice(groups.clone()))).collect())
-    };
-    let ids = merge.blocks().map(ids).collect();
-    (merge, ids)
+    (merge, Arrived { arrivals, keys, firsts })
 }
 
 /// Renumbers the merged groups in the order of their leaders. Gives the `_id`s of each block, and the leaders' keys.

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use aggrow_column::{Arrays, Batch, Column, Kind, Rows, pieces};
 use aggrow_functions::accumulators::{Pick, PickOrder, constant_count_to_pick, count_to_pick};
-use aggrow_value::{Collation, Result};
+use aggrow_value::{Collation, Constant, Result, Value};
 use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Input, Items, Merge, positions, positions_of, states};
+use super::accumulator::{Accumulator, Input, Merge, states};
 use super::extremes::Extremes;
-use super::spill::{numbers, numbers_of};
+use super::piece::{Items, numbers, numbers_of, positions, positions_of};
 use crate::buckets::Buckets;
 use crate::eval::Scope;
 use crate::sort::best::{Best, EXCLUDED, Finished, Offer};
@@ -111,7 +111,7 @@ impl Accumulator for GroupedHeaps {
     }
 
     fn import(&mut self, items: Items, group_count: usize, collation: &Collation) {
-        import(&mut self.best, items, Column::clone, group_count, collation);
+        import(&mut self.best, items, group_count, collation);
     }
 
     fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
@@ -147,31 +147,37 @@ impl Accumulator for GroupedHeaps {
 /// Each candidate's keys, and then its position, its output and how many rows its group wants.
 pub fn export(Finished { wanted, candidates }: Finished) -> Items {
     let Candidates { mut keys, positions: own, groups, outputs } = Candidates::concat(candidates);
-    let wanted: Vec<u32> = groups.iter().map(|&group| wanted[group as usize]).collect();
-    keys.0.extend([positions(&own), outputs, numbers(&wanted)].map(|column| (column, false)));
+    let wanted = match wanted[..] {
+        [n, ..] if wanted.iter().all(|&own| own == n) => {
+            Column::Constant(Constant::fixed(Value::Long(n.into())), own.len())
+        }
+        _ => numbers(groups.iter().map(|&group| wanted[group as usize]).collect()),
+    };
+    keys.0.extend([positions(own), outputs, wanted].map(|column| (column, false)));
     Items { groups, values: keys.pack() }
 }
 
-/// `restore` gives the outputs from what has been sent of them.
-pub fn import(
-    best: &mut Best,
-    Items { groups, values }: Items,
-    restore: impl FnOnce(&Column) -> Column,
-    group_count: usize,
-    collation: &Collation,
-) {
-    best.add_groups(group_count - best.groups(), 1);
-    if let [keys @ .., (positions, _), (outputs, _), (wanted, _)] = &Keys::unpack(&values).0[..]
-        && !groups.is_empty()
-    {
-        let candidates = Candidates {
-            keys: Keys(keys.to_vec()),
-            positions: positions_of(positions),
-            groups,
-            outputs: restore(outputs),
-        };
-        best.absorb(candidates, &numbers_of(wanted), collation);
+/// Undoes [`export`], but leaves what the groups want as its column. `None` if there are no items.
+pub fn candidates(Items { groups, values }: Items) -> Option<(Candidates, Column)> {
+    let mut keys = Keys::into_unpacked(values);
+    let mut last = || Some(keys.0.pop().filter(|_| !groups.is_empty())?.0);
+    let (wanted, outputs, positions) = (last()?, last()?, positions_of(last()?));
+    Some((Candidates { keys, positions, groups, outputs }, wanted))
+}
+
+pub fn import(best: &mut Best, items: Items, group_count: usize, collation: &Collation) {
+    let known = best.groups();
+    let Some((candidates, wanted)) = candidates(items) else { return best.add_groups(group_count - known, 1) };
+    let groups = candidates.groups.iter().copied();
+    if let Column::Constant(n, _) = wanted {
+        let n = n.get().as_exact_i64().unwrap_or(1) as u32;
+        best.add_groups(group_count - known, n as usize);
+        groups.filter(|&group| (group as usize) < known).for_each(|group| best.want(group, n));
+    } else {
+        best.add_groups(group_count - known, 1);
+        groups.zip(numbers_of(wanted)).for_each(|(group, n)| best.want(group, n));
     }
+    best.push(candidates, collation);
 }
 
 /// The candidates of all threads; and for each block, the rows among them of its groups' winners, and how many each

@@ -12,6 +12,7 @@ mod finish;
 mod heaps;
 mod identity;
 mod interner;
+mod piece;
 mod spill;
 mod sum;
 mod table;

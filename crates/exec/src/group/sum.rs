@@ -8,7 +8,8 @@ use hashbrown::HashMap;
 
 use rayon::prelude::*;
 
-use super::accumulator::{Accumulator, Input, Items, Merge, fetching_ahead, states};
+use super::accumulator::{Accumulator, Input, Merge, fetching_ahead, states};
+use super::piece::Items;
 use crate::buckets::Buckets;
 use crate::kernels::narrowed;
 use crate::tuned;

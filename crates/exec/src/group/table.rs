@@ -1,15 +1,17 @@
 //! One thread's groups.
 
-use aggrow_column::{Batch, Column, Kind, Rows};
+use std::num::NonZero;
+
+use aggrow_column::{Batch, Column, Kind, Rows, pieces};
 use aggrow_value::{Collation, Result};
 
-use super::accumulator::{self, Accumulator, Input, Items};
+use super::accumulator::{self, Accumulator, Input};
 use super::interner::KeyTable;
-use super::spill::numbers_of;
+use super::piece::{Items, Piece};
 use super::{Grouper, heaps};
 use crate::eval::Scope;
 use crate::resources::Reservation;
-use crate::sort::best::{Best, Offer};
+use crate::sort::best::{Best, Finished, Offer};
 use crate::sort::candidates::Candidates;
 use crate::sort::keys::Keys;
 use crate::sort::keys_of;
@@ -24,7 +26,7 @@ pub struct Table {
     pub arrivals: Vec<Arrival>,
     arrival_bytes: usize,
     /// The first row of each group, with its `_id`. It is kept only where rows do not come in the order that counts.
-    pub leaders: Best,
+    leaders: Best,
     pub accumulators: Vec<Box<dyn Accumulator>>,
     pub reservation: Reservation,
 }
@@ -32,6 +34,8 @@ pub struct Table {
 /// The groups that one batch has added to a table, in the order of their first rows.
 pub struct Arrival {
     pub position: u64,
+    /// Those of each group, if they come from another process. They rise.
+    pub positions: Vec<u64>,
     pub groups: Vec<u32>,
     /// The parts of their keys.
     pub keys: Vec<Column>,
@@ -84,6 +88,7 @@ impl Table {
             self.arrival_bytes += keys.iter().map(Column::bytes).sum::<usize>();
             self.arrivals.push(Arrival {
                 position,
+                positions: Vec::new(),
                 groups: rows.iter().map(|&row| groups[row as usize]).collect(),
                 keys,
             });
@@ -121,67 +126,91 @@ impl Table {
         self.accumulators.iter_mut().for_each(|state| state.shrink(collation));
     }
 
-    /// Its groups, the parts of their keys, and the items of the leaders and of each accumulator.
-    pub fn export(self, grouper: &Grouper<'_>) -> (Vec<u32>, Vec<Column>, Vec<Items>, Reservation) {
-        let Table { ids, arrivals, leaders, accumulators, reservation, .. } = self;
-        drop(ids);
-        let groups: Vec<u32> = arrivals.iter().flat_map(|arrival| arrival.groups.iter().copied()).collect();
-        let (keys, mut leaders) = (keys_of_all(arrivals.iter(), grouper.stage.key.parts.len()), leaders.finish());
-        if leaders.candidates.is_empty() {
-            let positions =
-                arrivals.iter().flat_map(|arrival| (arrival.position..).take(arrival.groups.len())).collect();
-            // Their `_id`s are the keys, which need not travel twice.
-            let outputs = Column::missing(groups.len());
-            leaders.candidates.push(Candidates { keys: Keys::default(), positions, groups: groups.clone(), outputs });
-            leaders.wanted = vec![1; groups.len()];
+    pub fn has_leaders(&self) -> bool {
+        self.leaders.groups() > 0
+    }
+
+    /// The first rows of the groups, for a table that has no leaders, with no outputs.
+    fn first_rows(&self) -> Candidates {
+        let (mut positions, groups) =
+            (Vec::new(), pieces::join(self.arrivals.iter().map(|arrival| &arrival.groups[..])));
+        for arrival in &self.arrivals {
+            positions.extend_from_slice(&arrival.positions);
+            positions.extend((arrival.position..).take(arrival.groups.len() - arrival.positions.len()));
         }
-        let states = accumulators.into_iter().map(|state| state.export());
-        (groups, keys, [heaps::export(leaders)].into_iter().chain(states).collect(), reservation)
+        Candidates { keys: Keys::default(), positions, outputs: Column::missing(groups.len()), groups }
+    }
+
+    /// Its leaders; or else its groups' first rows, as such.
+    pub fn take_leaders(&mut self, grouper: &Grouper<'_>) -> Finished {
+        if self.has_leaders() {
+            return std::mem::take(&mut self.leaders).finish();
+        }
+        let outputs = grouper.id(keys_of_all(self.arrivals.iter(), grouper.stage.key.parts.len()));
+        Finished { wanted: vec![1; self.len()], candidates: vec![Candidates { outputs, ..self.first_rows() }] }
+    }
+
+    /// `None` if it is empty. The reservation is for the piece.
+    pub fn export(mut self, grouper: &Grouper<'_>) -> Option<(Piece, Reservation)> {
+        let (len, mut leaders) = (NonZero::new(self.len())?.get(), std::mem::take(&mut self.leaders).finish());
+        self.ids = KeyTable::new(1);
+        if leaders.candidates.is_empty() {
+            // Their `_id`s are the keys, which need not travel twice.
+            leaders = Finished { wanted: vec![1; len], candidates: vec![self.first_rows()] };
+        }
+        let states = self.accumulators.into_iter().map(|state| state.export());
+        let mut states: Vec<Items> = [heaps::export(leaders)].into_iter().chain(states).collect();
+        let groups = self.arrivals.iter().flat_map(|arrival| &arrival.groups);
+        if !self.arrivals.iter().all(|arrival| arrival.groups.is_sorted()) {
+            let mut rows = vec![0; len];
+            groups.zip(0..).for_each(|(&group, row)| rows[group as usize] = row);
+            states.iter_mut().flat_map(|items| &mut items.groups).for_each(|group| *group = rows[*group as usize]);
+        }
+        let keys = keys_of_all(self.arrivals.iter(), grouper.stage.key.parts.len());
+        Some((Piece { keys, states }, self.reservation))
     }
 
     /// Adds a piece of a table that was exported.
-    pub fn import(&mut self, piece: &[Column], grouper: &Grouper<'_>) {
-        let (groups, _) = self.enter(&piece[..grouper.stage.key.parts.len()], self.arrivals.len() as u64, grouper);
-        self.add_states(
-            piece,
-            &groups,
-            |state, items, count, collation| state.import(items, count, collation),
-            grouper,
-        );
+    pub fn import(&mut self, Piece { keys, states }: Piece, grouper: &Grouper<'_>) {
+        let (groups, _) = self.enter(&keys, self.arrivals.len() as u64, grouper);
+        let (count, collation, mut states) = (self.len(), &grouper.operator.collation, states.into_iter());
+        let renumber = |own: &mut [u32]| own.iter_mut().for_each(|group| *group = groups[*group as usize]);
+        if let Some((mut leaders, _)) = states.next().and_then(heaps::candidates) {
+            if leaders.outputs.kind() == Some(Kind::Missing) {
+                leaders.outputs = grouper.id(keys).take(&leaders.groups.clone().into());
+            }
+            renumber(&mut leaders.groups);
+            self.add_leaders(leaders, collation);
+        }
+        for (state, mut items) in self.accumulators.iter_mut().zip(states) {
+            renumber(&mut items.groups);
+            state.import(items, count, collation);
+        }
     }
 
-    /// Adds a piece without looking up its keys, which are matched only at the end. Such a table takes nothing else.
-    pub fn append(&mut self, piece: &[Column], grouper: &Grouper<'_>) {
-        let keys = piece[..grouper.stage.key.parts.len()].to_vec();
-        let groups: Vec<u32> = (self.appended as u32..).take(keys[0].len()).collect();
-        self.appended += groups.len();
-        self.arrival_bytes += keys.iter().map(Column::bytes).sum::<usize>();
-        self.add_states(
-            piece,
-            &groups,
-            |state, items, count, collation| state.append(items, count, collation),
-            grouper,
-        );
-        self.arrivals.push(Arrival { position: self.arrivals.len() as u64, groups, keys });
+    /// Adds a piece of a task's table without looking up its keys, which are matched only at the end. Such a table takes
+    /// nothing else.
+    pub fn append(&mut self, piece: Piece, grouper: &Grouper<'_>) {
+        let (first, count, collation) =
+            (self.appended as u32, self.appended + piece.len(), &grouper.operator.collation);
+        let mut states = piece.states.into_iter().map(|mut items| {
+            items.groups.iter_mut().for_each(|group| *group += first);
+            items
+        });
+        let (groups, keys, mut positions) = ((first..count as u32).collect(), piece.keys, Vec::new());
+        self.appended = count;
+        match states.next().and_then(heaps::candidates) {
+            // These are one for each key, in the same order.
+            Some((leaders, _)) if grouper.stage.order.is_none() => positions = leaders.positions,
+            leaders => leaders.into_iter().for_each(|(leaders, _)| self.add_leaders(leaders, collation)),
+        }
+        self.accumulators.iter_mut().zip(states).for_each(|(state, items)| state.append(items, count, collation));
+        self.arrival_bytes += keys.iter().map(Column::bytes).sum::<usize>() + size_of_val(&positions[..]);
+        self.arrivals.push(Arrival { position: positions.first().copied().unwrap_or(0), positions, groups, keys });
     }
 
-    fn add_states(
-        &mut self,
-        piece: &[Column],
-        groups: &[u32],
-        add: fn(&mut dyn Accumulator, Items, usize, &Collation),
-        grouper: &Grouper<'_>,
-    ) {
-        let ((keys, states), collation) = (piece.split_at(grouper.stage.key.parts.len()), &grouper.operator.collation);
-        let rows = |pair: &[Column]| Rows::from(numbers_of(&pair[0]));
-        let items = |pair: &[Column]| Items { groups: rows(pair).pick(groups), values: pair[1].clone() };
-        let ((leaders, states), count) = (states.split_at(2), self.len());
-        let ids = |sent: &Column| match sent.kind() {
-            Some(Kind::Missing) => grouper.id(keys.to_vec()).take(&rows(leaders)),
-            _ => sent.clone(),
-        };
-        heaps::import(&mut self.leaders, items(leaders), ids, count, collation);
-        let states = self.accumulators.iter_mut().zip(states.chunks(2));
-        states.for_each(|(state, pair)| add(&mut **state, items(pair), count, collation));
+    fn add_leaders(&mut self, leaders: Candidates, collation: &Collation) {
+        self.leaders.add_groups(self.len() - self.leaders.groups(), 1);
+        self.leaders.push(leaders, collation);
     }
 }

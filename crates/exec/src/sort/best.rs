@@ -14,9 +14,10 @@ use aggrow_column::{Column, Heads, Rows, masks};
 use aggrow_value::Collation;
 use aggrow_value::sort_key::ordered_bits;
 
-use super::candidates::{Candidates, Entry};
+use super::candidates::{Candidates, Entry, Mover};
 use super::keys::Keys;
 use crate::buckets::Buckets;
+use crate::tuned;
 
 /// The head of a row that must not be picked.
 pub const EXCLUDED: u64 = u64::MAX;
@@ -27,6 +28,9 @@ const OPEN: u64 = EXCLUDED - 1;
 /// The most candidates to gather, beyond the usual, while later rows keep beating earlier ones.
 const MAX_PATIENCE: usize = 1 << 19;
 
+/// Many groups are filed in blocks of this many first, whose places stay in a core's own cache.
+const BLOCK_GROUPS: usize = tuned(1 << 13, 2);
+
 #[derive(Default)]
 pub struct Best {
     /// For each group: how many rows it wants, its bar, and its worst winner's row in the first candidates.
@@ -36,6 +40,8 @@ pub struct Best {
     /// The sum of `wanted`, and the highest bar.
     capacity: usize,
     highest_bar: u64,
+    /// Among the first candidates of an only group.
+    highest_head: u64,
     candidates: Vec<Candidates>,
     /// How many candidates there are, and were after the last pruning.
     len: usize,
@@ -44,6 +50,7 @@ pub struct Best {
     /// Whether the last pruning dropped most of the winners before it, as it does for input in the worst order.
     is_improving: bool,
     heads: Heads,
+    mover: Mover,
 }
 
 pub struct Finished {
@@ -84,6 +91,10 @@ fn retain(rows: &mut Vec<u32>, mut stays: impl FnMut(usize) -> bool) {
 }
 
 impl Best {
+    pub fn new(mover: Mover) -> Best {
+        Best { mover, ..Best::default() }
+    }
+
     /// Adds groups that each want `n` rows.
     pub fn add_groups(&mut self, count: usize, n: usize) {
         let (groups, n) = (self.groups() + count, u32::try_from(n).unwrap_or(u32::MAX));
@@ -157,29 +168,29 @@ impl Best {
         if rows.is_empty() {
             return;
         }
+        if self.groups() == 1 && self.len < self.capacity {
+            // Once it has the rows that it wants, the worst of them is a bar, which needs no pruning.
+            self.highest_head = rows.iter().fold(self.highest_head, |head, &row| head.max(offer.heads[row as usize]));
+            self.highest_bar = if self.len + rows.len() < self.capacity { OPEN } else { self.highest_head };
+        }
         let positions = rows.iter().map(|&row| offer.position(row)).collect();
-        let (keys, outputs) = (offer.keys.keep(rows), outputs.compacted());
+        let outputs = outputs.compacted();
+        let keys = self.mover.keys(&outputs).unwrap_or_else(|| offer.keys.keep(rows));
         self.push(Candidates { keys, positions, groups: rows.pick(offer.groups), outputs }, offer.collation);
     }
 
-    /// Adds candidates from elsewhere, each with how many rows its group wants.
-    pub fn absorb(&mut self, candidates: Candidates, wanted: &[u32], collation: &Collation) {
-        for (&group, &n) in candidates.groups.iter().zip(wanted) {
-            self.capacity =
-                self.capacity + n as usize - std::mem::replace(&mut self.wanted[group as usize], n) as usize;
-        }
-        self.push(candidates, collation);
+    /// Corrects how many rows a group wants, before candidates for it are pushed.
+    #[inline]
+    pub fn want(&mut self, group: u32, n: u32) {
+        self.capacity = self.capacity + n as usize - std::mem::replace(&mut self.wanted[group as usize], n) as usize;
     }
 
-    fn push(&mut self, candidates: Candidates, collation: &Collation) {
+    pub fn push(&mut self, candidates: Candidates, collation: &Collation) {
         (self.len, self.candidate_bytes) = (self.len + candidates.len(), self.candidate_bytes + candidates.bytes());
         self.candidates.push(candidates);
-        // Where n is huge, a few groups may have most of the rows, and should get their bars long before all are full.
-        let is_first_chance = self.groups() == 1 && self.kept < self.capacity && self.len >= self.capacity;
         let patience = if self.is_improving { self.capacity.saturating_mul(8).min(MAX_PATIENCE) } else { 0 };
-        if is_first_chance
-            || (self.len >= patience && self.len / 2 >= self.capacity.min(8 * self.groups().max(self.kept)))
-        {
+        // Where n is huge, a few groups may have most of the rows, and should get their bars long before all are full.
+        if self.len >= patience && self.len / 2 >= self.capacity.min(8 * self.groups().max(self.kept)) {
             self.prune(collation);
         }
     }
@@ -203,21 +214,32 @@ impl Best {
             self.sift_by_tail(collation);
         }
         let earlier = self.candidates[0].len();
-        let all = Candidates::concat(std::mem::take(&mut self.candidates));
+        let all = self.mover.concat(std::mem::take(&mut self.candidates));
         let heads = all.heads(collation);
         let entries =
             || (0..).zip(heads.iter().zip(&all.groups)).map(|(row, (&head, &group))| Entry { head, row, group });
-        let mut filed = match self.groups() {
-            1 => Buckets { offsets: vec![0, all.len() as u32], items: entries().collect() },
-            groups => Buckets::new(groups, || entries().map(|entry| (entry.group as usize, entry))),
+        let (mut wins, groups) = (vec![false; all.len()], self.groups());
+        self.worst.resize(groups, 0);
+        let mut select = |first: usize, mut filed: Buckets<Entry>| {
+            for (group, bucket) in (first..).zip(0..filed.offsets.len() - 1) {
+                let n = self.wanted[group] as usize;
+                let winners = all.select(filed.get_mut(bucket), n, collation);
+                winners.iter().for_each(|entry| wins[entry.row as usize] = true);
+                if winners.len() == n {
+                    (self.bars[group], self.worst[group]) = (winners[0].head, winners[0].row);
+                }
+            }
         };
-        let mut wins = vec![false; all.len()];
-        self.worst.resize(self.groups(), 0);
-        for (group, &n) in self.wanted.iter().enumerate() {
-            let winners = all.select(filed.get_mut(group), n as usize, collation);
-            winners.iter().for_each(|entry| wins[entry.row as usize] = true);
-            if winners.len() == n as usize {
-                (self.bars[group], self.worst[group]) = (winners[0].head, winners[0].row);
+        if groups == 1 {
+            select(0, Buckets { offsets: vec![0, all.len() as u32], items: entries().collect() });
+        } else if groups <= 4 * BLOCK_GROUPS {
+            select(0, Buckets::new(groups, || entries().map(|entry| (entry.group as usize, entry))));
+        } else {
+            let by_block = || entries().map(|entry| (entry.group as usize / BLOCK_GROUPS, entry));
+            let blocks = Buckets::new(groups.div_ceil(BLOCK_GROUPS), by_block);
+            for (block, first) in (0..groups).step_by(BLOCK_GROUPS).enumerate() {
+                let by_group = || blocks.get(block).iter().map(|&entry| (entry.group as usize - first, entry));
+                select(first, Buckets::new(BLOCK_GROUPS.min(groups - first), by_group));
             }
         }
         let (rows, mut renumbered) = (Rows::of(&masks::of(&wins, |wins| wins)), vec![0; all.len()]);
@@ -226,7 +248,7 @@ impl Best {
         self.highest_bar = self.bars.iter().copied().max().unwrap_or(OPEN);
         self.is_improving = self.kept > 0 && rows.partition_point(|&row| (row as usize) < earlier) < self.kept / 4;
         (self.len, self.kept) = (rows.len(), rows.len());
-        self.candidate_bytes = self.candidates.push_mut(all.keep(&rows)).bytes();
+        self.candidate_bytes = self.candidates.push_mut(self.mover.keep(all, &rows)).bytes();
     }
 
     /// Leaves no more candidates than can win.

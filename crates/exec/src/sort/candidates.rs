@@ -1,10 +1,12 @@
 //! Rows that may be among the best of their groups, and the heap that selects from them.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use aggrow_column::{Column, Heads, Rows, cpu, pieces};
 use aggrow_value::Collation;
 
+use super::arrange;
 use super::keys::{Keys, keep};
 use crate::tuned;
 
@@ -25,6 +27,35 @@ pub struct Entry {
     pub head: u64,
     pub row: u32,
     pub group: u32,
+}
+
+type FindKeys = dyn Fn(&Column) -> Keys + Send + Sync;
+
+/// Moves candidates. Where it can find their keys in their outputs, it moves only those.
+#[derive(Clone, Default)]
+pub struct Mover(pub Option<Arc<FindKeys>>);
+
+impl Mover {
+    /// The keys of some outputs, if it can find them.
+    pub fn keys(&self, outputs: &Column) -> Option<Keys> {
+        self.0.as_ref().filter(|_| !outputs.is_empty()).map(|find| find(outputs))
+    }
+
+    pub fn concat(&self, parts: impl IntoIterator<Item = Candidates>) -> Candidates {
+        self.with_keys(Candidates::concat(parts.into_iter().map(|part| self.without_keys(part)).collect()))
+    }
+
+    pub fn keep(&self, all: Candidates, rows: &Rows) -> Candidates {
+        self.with_keys(self.without_keys(all).keep(rows))
+    }
+
+    fn without_keys(&self, candidates: Candidates) -> Candidates {
+        Candidates { keys: if self.0.is_some() { Keys::default() } else { candidates.keys }, ..candidates }
+    }
+
+    fn with_keys(&self, candidates: Candidates) -> Candidates {
+        Candidates { keys: self.keys(&candidates.outputs).unwrap_or(candidates.keys), ..candidates }
+    }
 }
 
 impl Candidates {
@@ -57,6 +88,12 @@ impl Candidates {
     pub fn total_order(&self) -> Keys {
         let positions = Column::Long(cpu::map(&self.positions, |position| position as i64).into());
         Keys(self.keys.0.iter().cloned().chain([(positions, false)]).collect())
+    }
+
+    /// Those rows, in the order of the input.
+    pub fn by_position(&self, rows: Rows) -> Rows {
+        let positions = Column::Long(cpu::map(&rows, |row| self.positions[row as usize] as i64).into());
+        arrange(&Keys::single(&positions, false), rows.len(), 0..rows.len(), Collation::SIMPLE).pick(&rows)
     }
 
     pub fn heads(&self, collation: &Collation) -> Vec<u64> {

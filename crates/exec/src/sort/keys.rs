@@ -78,6 +78,11 @@ impl Keys {
         Keys(keys.fields.iter().map(|(name, key)| (key.clone(), &**name == "-")).collect())
     }
 
+    /// The same, leaving the keys as the only holders of their memory.
+    pub fn into_unpacked(packed: Column) -> Keys {
+        Keys::unpack(&packed)
+    }
+
     #[inline]
     pub fn compare(&self, row: usize, other: &Keys, other_row: usize, collation: &Collation) -> Ordering {
         for ((column, descending), (other, _)) in self.0.iter().zip(&other.0) {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::Rows;
+use aggrow_column::{Rows, masks};
 use aggrow_value::Collation;
 use rayon::prelude::*;
 
@@ -39,23 +39,39 @@ struct Level {
 
 /// The rows at the `wanted` places of the order of `len` rows. Equal ones are in the order of their numbers.
 pub fn arrange(keys: &Keys, len: usize, wanted: Range<usize>, collation: &Collation) -> Rows {
+    rows_at(wanted.clone(), keys, len, wanted, collation)
+}
+
+/// The rows at the first `count` places, by their numbers.
+pub fn least(keys: &Keys, len: usize, count: usize, collation: &Collation) -> Rows {
+    let mut are_least = vec![count >= len; len];
+    if (1..len).contains(&count) {
+        rows_at(0..count, keys, len, count - 1..count, collation)
+            .iter()
+            .for_each(|&row| are_least[row as usize] = true);
+    }
+    Rows::of(&masks::of(&are_least, |is_least| is_least))
+}
+
+/// The rows at some places. Only those at the `wanted` ones are in order; the others are on the right side of them.
+fn rows_at(places: Range<usize>, keys: &Keys, len: usize, wanted: Range<usize>, collation: &Collation) -> Rows {
     if len <= SMALL {
         let mut rows = Vec::from_iter(0..len as u32);
         rows.sort_by(|&a, &b| keys.compare(a as usize, keys, b as usize, collation));
-        return rows[wanted].to_vec().into();
+        return rows[places].to_vec().into();
     }
     let mut words: Vec<Words> =
         keys.0.iter().filter_map(|(column, descending)| Words::new(column, *descending, collation)).collect();
     // A last key that rises with the rows, as ids and times often do, says no more than their numbers.
     while words.pop_if(|last| last.is_sorted(len)).is_some() {}
-    let Some(first) = words.first() else { return (wanted.start as u32..wanted.end as u32).collect() };
+    let Some(first) = words.first() else { return (places.start as u32..places.end as u32).collect() };
     let mut filed = with_word!(first, 0, |word| {
         let entries = |rows: Range<usize>| rows.map(move |row| Entry { word: word(row), row: row as u32 });
         by_digit(len, extremes(len, entries), entries)
     });
     let sorter = Sorter { keys, words: &words, collation };
-    sorter.buckets(&mut filed.items, &filed.offsets, wanted.clone(), Level { key: 0, depth: 0 });
-    filed.items[wanted].par_iter().with_min_len(SHARE).map(|entry| entry.row).collect::<Vec<_>>().into()
+    sorter.buckets(&mut filed.items, &filed.offsets, wanted, Level { key: 0, depth: 0 });
+    filed.items[places].par_iter().with_min_len(SHARE).map(|entry| entry.row).collect::<Vec<_>>().into()
 }
 
 fn extremes<I: Iterator<Item = Entry>>(len: usize, entries: impl Fn(Range<usize>) -> I + Sync) -> (u64, u64) {

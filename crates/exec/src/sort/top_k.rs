@@ -12,7 +12,9 @@ use aggrow_value::{Collation, PathSet, Result, Variable};
 use rayon::prelude::*;
 
 use super::best::{Best, Offer};
-use super::candidates::Candidates;
+use super::candidates::{Candidates, Mover};
+use super::keys::Keys;
+use super::order::least;
 use super::sorter::{Sorter, sorted};
 use super::{arrange, keys_of, packed};
 use crate::group::KeyTable;
@@ -26,6 +28,7 @@ pub struct Ranking {
     pub cut_off: Arc<CutOff>,
     /// The source to fetch the winners from. The input then has only the sort keys and row ids.
     pub fetch_from: Option<Arc<dyn Source>>,
+    mover: Mover,
 }
 
 struct Thread {
@@ -35,10 +38,27 @@ struct Thread {
     sorter: Sorter,
 }
 
+fn keys(top: &TopK, batch: &Batch, collation: &Collation) -> Result<Keys> {
+    let mut keys = keys_of(&top.sort, batch, collation)?;
+    // Within a partition its key is the same, so it goes last, and leaves the head to the next one.
+    keys.0.rotate_left(top.is_per_key.into());
+    Ok(keys)
+}
+
 impl Ranking {
-    pub fn new(top: TopK, fetch_from: Option<Arc<dyn Source>>) -> Ranking {
+    pub fn new(top: TopK, fetch_from: Option<Arc<dyn Source>>, collation: &Collation) -> Ranking {
+        let (own, collation) = (top.clone(), collation.clone());
+        let find =
+            move |outputs: &Column| keys(&own, &Batch::unpack(outputs), &collation).expect("they were found before");
+        // The winners of a partial one have their keys, since they will be sorted again.
+        let mover = Mover((top.is_partial && fetch_from.is_none()).then(|| Arc::new(find) as _));
         let (first, keys) = (&top.sort.by.0[0], top.sort.by.0.len());
-        Ranking { cut_off: Arc::new(CutOff::new(first.path.clone(), first.descending, keys > 1)), top, fetch_from }
+        Ranking {
+            cut_off: Arc::new(CutOff::new(first.path.clone(), first.descending, keys > 1)),
+            top,
+            fetch_from,
+            mover,
+        }
     }
 
     fn places(&self, len: usize) -> Range<usize> {
@@ -53,9 +73,7 @@ impl Ranking {
         position: u64,
         collation: &Collation,
     ) -> Result<()> {
-        let mut keys = keys_of(&self.top.sort, batch, collation)?;
-        // Within a partition its key is the same, so it goes last, and leaves the head to the next one.
-        keys.0.rotate_left(self.top.is_per_key.into());
+        let keys = keys(&self.top, batch, collation)?;
         let groups = match keys.0.last().filter(|_| self.top.is_per_key) {
             Some((key, _)) => partitions.intern(std::slice::from_ref(key), collation).0,
             None => vec![0; batch.len()],
@@ -78,9 +96,8 @@ impl Ranking {
 
     /// The candidates of some threads, with their keys in the order of the sort.
     fn candidates<'a>(&self, threads: impl Iterator<Item = &'a mut Thread>) -> Candidates {
-        let mut all = Candidates::concat(
-            threads.flat_map(|thread| std::mem::take(&mut thread.best).finish().candidates).collect(),
-        );
+        let take = |thread: &mut Thread| std::mem::replace(&mut thread.best, Best::new(self.mover.clone()));
+        let mut all = self.mover.concat(threads.map(take).flat_map(|best| best.finish().candidates));
         if self.top.is_per_key && all.len() > 0 {
             all.keys.0.rotate_right(1);
         }
@@ -104,8 +121,12 @@ impl Ranking {
             return Ok(limit::slice(all, places.start as u64, places.len() as u64, operator.clone()));
         }
         let (all, mut reservation) = (self.candidates(threads.iter_mut()), operator.resources.reserve());
-        let (order, outputs) =
-            (arrange(&all.total_order(), all.len(), places(all.len()), &operator.collation), all.outputs);
+        let (keys, places, collation) = (all.total_order(), places(all.len()), &operator.collation);
+        let order = match self.top.is_partial {
+            true => all.by_position(least(&keys, all.len(), places.end, collation)),
+            false => arrange(&keys, all.len(), places, collation),
+        };
+        let outputs = all.outputs;
         reservation.set(outputs.bytes());
         let morsels = operator
             .emit_holding(reservation, order.len(), move |rows| Batch::unpack(&outputs.take(&order.slice(rows))));
@@ -126,7 +147,7 @@ impl Ranking {
 pub fn top_k(input: Stream, ranking: Ranking, operator: Operator) -> Stream {
     deferred_stream(move || {
         let new = || Thread {
-            best: Best::default(),
+            best: Best::new(ranking.mover.clone()),
             partitions: KeyTable::new(1),
             reservation: operator.resources.reserve(),
             sorter: Sorter::new(&operator),

@@ -10,7 +10,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use aggrow_column::Column;
+use aggrow_column::{Column, Frozen};
 use aggrow_value::{Code, Error, Result, error};
 pub use shelf::{Shelf, Shelved};
 
@@ -33,6 +33,8 @@ pub struct Stored {
     spill: Arc<Spill>,
     file: usize,
     offset: u64,
+    len: usize,
+    /// The memory that they take once they are read.
     pub bytes: usize,
 }
 
@@ -52,8 +54,7 @@ impl Spill {
 
     pub fn write(self: &Arc<Self>, columns: &[Column]) -> Result<Stored> {
         self.resources.check()?;
-        let mut bytes = Vec::new();
-        columns.iter().for_each(|column| column.freeze(&mut bytes));
+        let Frozen { bytes, thawed_bytes } = Frozen::new(columns);
         let idle = (0..FILES).find_map(|file| Some((file, self.lengths[file].try_lock().ok()?)));
         let (file, mut len) = idle.unwrap_or_else(|| {
             let file = rayon::current_thread_index().unwrap_or(0) % FILES;
@@ -63,21 +64,16 @@ impl Spill {
         write_at(self.file(file)?, &bytes, offset).map_err(|cause| self.failure(&cause))?;
         *len += bytes.len() as u64;
         self.resources.spilled.fetch_add(bytes.len() as u64, Relaxed);
-        Ok(Stored { spill: self.clone(), file, offset, bytes: bytes.len() })
+        Ok(Stored { spill: self.clone(), file, offset, len: bytes.len(), bytes: thawed_bytes })
     }
 }
 
 impl Stored {
     pub fn read(&self) -> Result<Vec<Column>> {
         self.spill.resources.check()?;
-        let (mut bytes, mut columns) = (vec![0; self.bytes], Vec::new());
+        let mut bytes = vec![0; self.len];
         read_at(self.spill.file(self.file)?, &mut bytes, self.offset).map_err(|cause| self.spill.failure(&cause))?;
-        let mut rest = &bytes[..];
-        while !rest.is_empty() {
-            columns
-                .push(Column::thaw(&mut rest).ok_or_else(|| self.spill.failure(&io::ErrorKind::InvalidData.into()))?);
-        }
-        Ok(columns)
+        Frozen::thaw(&bytes).ok_or_else(|| self.spill.failure(&io::ErrorKind::InvalidData.into()))
     }
 }
 

@@ -97,7 +97,7 @@ impl Cut {
             [Stage::Sort(sort), ..] => (None, ranges(sort)),
             [Stage::TopK(top), ..] => {
                 let fetch_late = top.fetch_late && top.k <= MAX_FETCHED;
-                let partial = TopK { sort: with_keys(&top.sort), skip: 0, fetch_late, ..*top };
+                let partial = TopK { sort: with_keys(&top.sort), skip: 0, fetch_late, is_partial: true, ..*top };
                 (Some(Stage::TopK(partial)), if top.is_per_key { ranges(&top.sort) } else { Exchange::Gather })
             }
             [Stage::Limit(count), ..] => (Some(Stage::Limit(*count)), Exchange::Gather),

@@ -40,7 +40,7 @@ pub fn kept(stages: &[Stage]) -> (Vec<Stage>, Vec<Option<Stage>>) {
             _ => {
                 let sort = sort_by(keys);
                 let restoring = match limit {
-                    Some(k) => Stage::TopK(TopK { sort, k, skip: 0, fetch_late: false, is_per_key: false }),
+                    Some(k) => Stage::TopK(TopK::new(sort, k)),
                     None => Stage::Sort(sort),
                 };
                 stages.insert(next, restoring);

@@ -9,7 +9,7 @@ pub fn apply(plan: &mut Plan) -> bool {
     for stage in std::mem::take(&mut plan.stages) {
         match (plan.stages.last_mut(), stage) {
             (Some(Stage::Sort(sort)), Stage::Limit(k)) => {
-                let top = TopK { sort: sort.clone(), k, skip: 0, fetch_late: false, is_per_key: false };
+                let top = TopK::new(sort.clone(), k);
                 plan.stages.pop();
                 plan.stages.push(Stage::TopK(top));
             }

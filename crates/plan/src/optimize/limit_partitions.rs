@@ -15,7 +15,7 @@ pub fn apply(plan: &mut Plan) -> bool {
             && let Some(k) = predicate.conjuncts().iter().filter_map(|condition| greatest(condition, window)).min()
         {
             let is_per_key = sort.by.0[0].variable == Variable::KEY;
-            plan.stages[at - 2] = Stage::TopK(TopK { sort: sort.clone(), k, skip: 0, fetch_late: false, is_per_key });
+            plan.stages[at - 2] = Stage::TopK(TopK { is_per_key, ..TopK::new(sort.clone(), k) });
             changed = true;
         }
     }

@@ -1,0 +1,162 @@
+//! Columns as bytes and back, with nothing changed, not even the places of missing fields.
+//!
+//! The bytes are the columns' own buffers, packed only in ways that cost little more than a copy. They are for the
+//! build that wrote them, and are no file format.
+
+mod integers;
+mod texts;
+
+use std::sync::Arc;
+
+use arrow::buffer::{BooleanBuffer, Buffer};
+use arrow::datatypes::{ArrowNativeType, ToByteSlice};
+use integers::integers;
+use texts::{binaries, strings};
+
+use crate::mixed::Children;
+use crate::{Arrays, Column, Dictionary, Kind, Mixed, Objects, Shapes, cpu};
+
+/// The tags that are no [`Kind`].
+const CONSTANT: usize = Kind::COUNT;
+const DICTIONARY: usize = Kind::COUNT + 1;
+const MIXED: usize = Kind::COUNT + 2;
+
+#[derive(Default)]
+pub struct Frozen {
+    pub bytes: Vec<u8>,
+    /// About how much memory the columns take once they are thawed.
+    pub thawed_bytes: usize,
+}
+
+impl Frozen {
+    pub fn new(columns: &[Column]) -> Frozen {
+        let mut frozen = Frozen { bytes: Vec::with_capacity(columns.iter().map(Column::bytes).sum()), thawed_bytes: 0 };
+        columns.iter().for_each(|column| frozen.put_column(column));
+        frozen
+    }
+
+    /// The columns of those bytes. `None` if they are not frozen ones.
+    pub fn thaw(mut bytes: &[u8]) -> Option<Vec<Column>> {
+        std::iter::from_fn(|| (!bytes.is_empty()).then(|| column(&mut bytes))).collect()
+    }
+
+    fn put(&mut self, number: usize) {
+        self.bytes.extend_from_slice(&number.to_ne_bytes());
+        self.thawed_bytes += size_of::<usize>();
+    }
+
+    fn put_all<T: ArrowNativeType>(&mut self, items: &[T]) {
+        self.put(size_of_val(items));
+        self.bytes.extend_from_slice(items.to_byte_slice());
+        self.thawed_bytes += size_of_val(items);
+    }
+
+    fn put_column(&mut self, column: &Column) {
+        let kind = column.kind().map_or(MIXED, |kind| kind as usize);
+        match column {
+            Column::Constant(..) if kind > Kind::Null as usize => self.put(CONSTANT),
+            Column::Dictionary(own) if 4 * own.values.views().len() > own.codes.len() => {
+                return self.put_column(&Column::String(own.strings()));
+            }
+            Column::Dictionary(_) => self.put(DICTIONARY),
+            _ => self.put(kind),
+        }
+        self.put(column.len());
+        match column {
+            Column::Constant(..) if kind <= Kind::Null as usize => {}
+            Column::Constant(constant, _) => self.put_column(&Column::from_iter([constant.get()])),
+            Column::Bool(array) => self.put_all(&array.values().sliced()),
+            Column::Int(array) => self.put_integers(array.values()),
+            Column::Long(array) => self.put_integers(array.values()),
+            Column::Double(array) => self.put_all(array.values()),
+            Column::Date(array) => self.put_integers(array.values()),
+            Column::String(array) => self.put_texts(array),
+            Column::Document(array) | Column::Other(array) => self.put_texts(array),
+            Column::Dictionary(Dictionary { codes, values }) => {
+                self.put_integers(codes);
+                self.put_texts(values);
+            }
+            Column::Array(arrays) => {
+                self.put_integers(&arrays.offsets);
+                self.put_column(&arrays.items);
+            }
+            Column::Mixed(mixed) => {
+                self.put_integers(&cpu::map(mixed.kinds(), |kind| kind as u8));
+                self.put(mixed.children().count());
+                mixed.children().for_each(|(_, child)| self.put_column(child));
+            }
+            Column::Object(objects) => {
+                self.put(objects.fields.len());
+                for (name, child) in &objects.fields {
+                    self.put_all(name.as_bytes());
+                    self.put_column(child);
+                }
+                self.put(objects.shapes.as_ref().map_or(0, |shapes| shapes.orders.len()));
+                if let Some(Shapes { ids, orders }) = objects.shapes.as_ref().filter(|shapes| !shapes.orders.is_empty())
+                {
+                    orders.iter().for_each(|order| self.put_all(order));
+                    self.put_integers(ids);
+                }
+            }
+        }
+    }
+}
+
+fn column(bytes: &mut &[u8]) -> Option<Column> {
+    let (tag, len) = (number(bytes)?, number(bytes)?);
+    Some(match (tag, Kind::ALL.get(tag)) {
+        (CONSTANT, _) => Column::Constant(column(bytes)?.constant(0), len),
+        (DICTIONARY, _) => {
+            Column::Dictionary(Dictionary { codes: integers(bytes)?.into(), values: Arc::new(strings(bytes)?) })
+        }
+        (MIXED, _) => {
+            let kinds = integers::<u8>(bytes)?
+                .iter()
+                .map(|&kind| Kind::ALL.get(kind as usize).copied())
+                .collect::<Option<_>>()?;
+            let mut children = Children::default();
+            for _ in 0..number(bytes)? {
+                let child = column(bytes)?;
+                let kind = child.kind()?;
+                children[kind as usize] = Some(child);
+            }
+            Mixed::assemble(kinds, children)
+        }
+        (_, kind) => match kind? {
+            Kind::Missing => Column::missing(len),
+            Kind::Null => Column::null(len),
+            Kind::Bool => Column::bools(BooleanBuffer::new(Buffer::from(slice(bytes)?), 0, len)),
+            Kind::Int => Column::Int(integers::<i32>(bytes)?.into()),
+            Kind::Long => Column::Long(integers::<i64>(bytes)?.into()),
+            Kind::Double => Column::Double(all::<f64>(bytes)?.into()),
+            Kind::Date => Column::Date(integers::<i64>(bytes)?.into()),
+            Kind::String => Column::String(strings(bytes)?),
+            Kind::Document => Column::Document(binaries(bytes)?),
+            Kind::Other => Column::Other(binaries(bytes)?),
+            Kind::Array => Arrays::column(integers::<u32>(bytes)?, column(bytes)?),
+            Kind::Object => objects(len, bytes)?.into(),
+        },
+    })
+}
+
+fn number(bytes: &mut &[u8]) -> Option<usize> {
+    Some(usize::from_ne_bytes(bytes.split_off(..size_of::<usize>())?.try_into().ok()?))
+}
+
+fn slice<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let len = number(bytes)?;
+    bytes.split_off(..len)
+}
+
+fn all<T: ArrowNativeType + bytemuck::Pod>(bytes: &mut &[u8]) -> Option<Vec<T>> {
+    Some(bytemuck::pod_collect_to_vec(slice(bytes)?))
+}
+
+fn objects(len: usize, bytes: &mut &[u8]) -> Option<Objects> {
+    let fields = (0..number(bytes)?).map(|_| Some((str::from_utf8(slice(bytes)?).ok()?.into(), column(bytes)?)));
+    let fields = fields.collect::<Option<_>>()?;
+    let orders = (0..number(bytes)?).map(|_| all(bytes)).collect::<Option<Vec<_>>>()?;
+    let shapes =
+        if orders.is_empty() { None } else { Some(Shapes { ids: integers(bytes)?.into(), orders: Arc::new(orders) }) };
+    Some(Objects { len, fields, shapes })
+}
