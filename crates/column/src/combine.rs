@@ -121,7 +121,9 @@ fn concat_uniform(parts: &[&Column]) -> Option<Column> {
         {
             return Some(Column::Constant(one.clone(), len));
         }
-        Column::Dictionary(_) if let Some(joined) = concat_dictionaries(parts, len) => return Some(joined),
+        Column::Dictionary(_) | Column::String(_) if let Some(joined) = concat_dictionaries(parts, len) => {
+            return Some(joined);
+        }
         _ => {}
     }
     let plain =
@@ -151,12 +153,24 @@ fn concat_numbers<'a, T: ArrowPrimitiveType>(arrays: impl Iterator<Item = &'a Pr
     PrimitiveArray::new(pieces::join(arrays.map(|array| &array.values()[..])).into(), None)
 }
 
-/// Codes into the union of the dictionaries. `None` if a part has none, or they are too large to be worth it.
+/// Codes into the union of the dictionaries. `None` if they are too large to be worth it, or many rows have none.
 fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
+    let plain = parts.iter().filter(|part| !matches!(part, Column::Dictionary(_))).map(|part| part.len());
+    if plain.sum::<usize>() > len / 8 {
+        return None;
+    }
+    // A short batch has let go of its dictionary, which must not cost all the others theirs.
+    let coded = |part: &&Column| match part {
+        Column::Dictionary(dictionary) => Some(dictionary.clone()),
+        Column::String(own) => {
+            Some(Dictionary { codes: (0..own.len() as u32).collect(), values: Arc::new(own.clone()) })
+        }
+        _ => None,
+    };
+    let parts: Vec<Dictionary> = parts.iter().map(coded).collect::<Option<_>>()?;
     let (mut codes, mut numbers, mut distinct) = (Vec::new(), Vec::new(), Vec::new());
     let mut known = HashMap::new();
-    for part in parts {
-        let Column::Dictionary(dictionary) = part else { return None };
+    for dictionary in &parts {
         codes.push(&dictionary.codes[..]);
         let add = || (distinct.len(), distinct.push(&dictionary.values)).0;
         numbers.push(*known.entry(Arc::as_ptr(&dictionary.values)).or_insert_with(add));

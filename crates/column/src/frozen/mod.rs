@@ -3,6 +3,7 @@
 //! The bytes are the columns' own buffers, packed only in ways that cost little more than a copy. They are for the
 //! build that wrote them, and are no file format.
 
+mod doubles;
 mod integers;
 mod texts;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::{ArrowNativeType, ToByteSlice};
+use doubles::doubles;
 use integers::integers;
 use texts::{binaries, strings};
 
@@ -68,7 +70,7 @@ impl Frozen {
             Column::Bool(array) => self.put_all(&array.values().sliced()),
             Column::Int(array) => self.put_integers(array.values()),
             Column::Long(array) => self.put_integers(array.values()),
-            Column::Double(array) => self.put_all(array.values()),
+            Column::Double(array) => self.put_doubles(array.values()),
             Column::Date(array) => self.put_integers(array.values()),
             Column::String(array) => self.put_texts(array),
             Column::Document(array) | Column::Other(array) => self.put_texts(array),
@@ -128,7 +130,7 @@ fn column(bytes: &mut &[u8]) -> Option<Column> {
             Kind::Bool => Column::bools(BooleanBuffer::new(Buffer::from(slice(bytes)?), 0, len)),
             Kind::Int => Column::Int(integers::<i32>(bytes)?.into()),
             Kind::Long => Column::Long(integers::<i64>(bytes)?.into()),
-            Kind::Double => Column::Double(all::<f64>(bytes)?.into()),
+            Kind::Double => Column::Double(doubles(bytes)?.into()),
             Kind::Date => Column::Date(integers::<i64>(bytes)?.into()),
             Kind::String => Column::String(strings(bytes)?),
             Kind::Document => Column::Document(binaries(bytes)?),
