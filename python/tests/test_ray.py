@@ -69,7 +69,8 @@ def test_the_bytes_shuffled_for_grouped_heaps_do_not_grow_with_the_rows(tmp_path
         ((name, tasks, size),) = rounds(aggrow.aggregate(tmp_path, QUESTIONS[0].pipeline, engine="ray"))
         assert (name, tasks) == ("scan", 3)
         sent.append(size)
-    assert sent[1] <= sent[0] < 3 * 100 * 200
+    # The states are as many, but their ids are packed, and larger ones take a few more bits.
+    assert sent[1] < 1.03 * sent[0] < 3 * 100 * 100
 
 
 def test_many_groups_go_to_several_reducers(data):
@@ -78,6 +79,12 @@ def test_many_groups_go_to_several_reducers(data):
         (own, True) for own in "scan group deal sort".split()
     ]
     assert "Shuffled by the hash of the key" in result.explain()
+
+
+def test_a_split_may_give_nothing(data):
+    pipeline = [{"$match": {"_id": {"$gte": 9_000}}}, *BY_AMOUNT]
+    expected = aggrow.aggregate(data / "sales", pipeline).to_list()
+    assert aggrow.aggregate(data / "sales", pipeline, **RAY).to_list() == expected
 
 
 def test_a_limit_stops_the_scan(data):

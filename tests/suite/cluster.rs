@@ -22,6 +22,7 @@ pub fn layout(slots: usize, partition_bytes: u64) -> Layout {
 }
 
 fn joined(parts: &[Part], indexes: &[usize]) -> Part {
+    assert!(indexes.iter().all(|&index| parts[index].bytes() > 0));
     Part::of(&indexes.iter().flat_map(|&index| parts[index].clone().batches()).map(Result::unwrap).collect::<Vec<_>>())
         .unwrap()
 }
@@ -133,6 +134,7 @@ fn each_stage_is_shuffled_in_its_way() {
     for (pipeline, expected) in [
         ("{$sort: {b: -1}}, {$skip: 7}, {$limit: 90}".to_owned(), "scan"),
         ("{$sort: {b: -1}}".to_owned(), "scan deal sort"),
+        ("{$match: {_id: {$gt: 300}}}, {$sort: {b: -1}}".to_owned(), "scan deal sort"),
         (group.to_owned(), "scan group deal sort"),
         (format!("{group}, {{$limit: 40}}"), "scan group"),
         (format!("{group}, {{$unwind: '$all'}}, {{$sort: {{n: 1}}}}, {{$limit: 50}}"), "scan group"),

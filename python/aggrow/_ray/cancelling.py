@@ -10,7 +10,7 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Callable
-from threading import Lock
+from threading import RLock
 
 from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
 
@@ -21,7 +21,8 @@ _LEAST_PAUSE, _MOST_PAUSE = 0.1, 2.0
 
 _KEY = f"aggrow:{secrets.token_hex(8)}"
 _cancelled: deque[bytes] = deque(maxlen=256)
-_lock = Lock()
+# The garbage collector may close another run while this is held.
+_lock = RLock()
 
 
 class Ticket:

@@ -38,7 +38,7 @@ pub struct Layout {
 
 pub struct Task {
     pub order: Vec<u8>,
-    /// Indexes into the parts of the round before, one task's after another's; or at first, into the blocks.
+    /// Indexes into the parts of the round before, one task's after another's; none is empty. Or at first, into the blocks.
     pub inputs: Vec<usize>,
 }
 
@@ -251,7 +251,8 @@ impl Job {
     /// The round that deals out the documents of the one before, each of whose tasks has sent one part.
     fn deal(&mut self, ranges: Ranges, mut reports: Vec<Report>, sizes: &[u64]) -> Result<Step> {
         let parts = self.tasks(sizes.iter().sum(), MAX_RANGES);
-        let (dealers, mut samples) = (runs(sizes, parts), Vec::new());
+        let (mut dealers, mut samples) = (runs(sizes, parts), Vec::new());
+        dealers.iter_mut().for_each(|inputs| inputs.retain(|&part| sizes[part] > 0));
         for (dealer, inputs) in dealers.iter().enumerate() {
             let sample =
                 |&part: &usize| Some(Sample { keys: reports[part].sample.take()?, bytes: sizes[part], dealer });

@@ -16,6 +16,7 @@ use aggrow_value::sort_key::ordered_bits;
 
 use super::candidates::{Candidates, Entry, Mover};
 use super::keys::Keys;
+use super::sieve;
 use crate::buckets::Buckets;
 use crate::tuned;
 
@@ -251,8 +252,12 @@ impl Best {
         self.candidate_bytes = self.candidates.push_mut(self.mover.keep(all, &rows)).bytes();
     }
 
-    /// Leaves no more candidates than can win.
+    /// Leaves no more candidates than can win. It takes no rows after this.
     pub fn shrink(&mut self, collation: &Collation) {
+        if self.len > self.capacity {
+            sieve::sift(&mut self.candidates, &self.wanted, collation);
+            self.len = self.candidates.iter().map(Candidates::len).sum();
+        }
         if self.len > self.capacity {
             self.prune(collation);
         }

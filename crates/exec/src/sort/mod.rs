@@ -6,6 +6,7 @@ pub mod keys;
 mod order;
 mod ordered;
 mod runs;
+mod sieve;
 pub mod sorter;
 mod top_k;
 mod words;
