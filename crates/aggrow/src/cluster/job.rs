@@ -38,7 +38,8 @@ pub struct Layout {
 
 pub struct Task {
     pub order: Vec<u8>,
-    /// Indexes into the parts of the round before, one task's after another's; none is empty. Or at first, into the blocks.
+    /// Indexes into the parts of the round before, one task's after another's; or at first, into the blocks.
+    /// None of those parts is empty.
     pub inputs: Vec<usize>,
 }
 

@@ -19,8 +19,9 @@ use crate::{InOrder, tuned};
 const STRIDE: usize = tuned(128, 2);
 const SAMPLED_ROWS: usize = 256;
 
-/// Rows are dealt out once there are this many for each range, or they take this much.
-const PIECE_ROWS: usize = tuned(8192, 4);
+/// Rows are dealt out once there are this many for each range, or they take this much. A smaller piece would not be
+/// worth a large dictionary.
+const PIECE_ROWS: usize = tuned(64 << 10, 4);
 const HELD_BYTES: usize = 64 << 20;
 
 fn keys(ranges: &Ranges, batch: &Batch, collation: &Collation) -> Result<Keys> {
