@@ -60,17 +60,24 @@ def test_a_worker_may_be_killed(data, name):
 
 
 def test_the_bytes_shuffled_for_grouped_heaps_do_not_grow_with_the_rows(tmp_path):
-    sent = []
-    for rows in (3_000, 30_000):
+    def sent(rows, id_step):
         for number in range(16):
-            ids = range(number * rows, (number + 1) * rows)
-            table = {"_id": ids, "store": [own % 100 for own in ids], "amount": [own * 7919 % 10007 for own in ids]}
+            places = range(number * rows, (number + 1) * rows)
+            table = {
+                "_id": [own * id_step for own in places],
+                "store": [own % 100 for own in places],
+                "amount": [own * 7919 % 10007 for own in places],
+            }
             pq.write_table(pa.table(table), tmp_path / f"{number:02}.parquet")
         ((name, tasks, size),) = rounds(aggrow.aggregate(tmp_path, QUESTIONS[0].pipeline, engine="ray"))
         assert (name, tasks) == ("scan", 3)
-        sent.append(size)
-    # The states are as many, but their ids are packed, and larger ones take a few more bits.
-    assert sent[1] < 1.03 * sent[0] < 3 * 100 * 100
+        return size
+
+    # Ids are packed, so their range counts: over the same range, ten times the rows send no more.
+    many = sent(30_000, id_step=1)
+    assert many <= sent(3_000, id_step=10) < 3 * 100 * 100
+    # A range ten times as wide costs a few bits for each.
+    assert many < 1.03 * sent(3_000, id_step=1) < 3 * 100 * 100
 
 
 def test_many_groups_go_to_several_reducers(data):
