@@ -67,16 +67,35 @@ fn write_parquet(path: &Path, rows: i32) -> io::Result<()> {
     let values = |name: &'static str| sales.iter().map(move |sale| sale.get().get(name));
     let column = |name| -> (&str, ArrayRef) {
         match values(name).next() {
-            Some(Value::Int(_)) => (name, Arc::new(Int32Array::from_iter(values(name).map(|v| v.as_exact_i32())))),
-            Some(Value::Double(_)) => (name, Arc::new(Float64Array::from_iter(values(name).map(|v| v.as_f64())))),
-            _ => (name, Arc::new(StringArray::from_iter(values(name).map(|v| v.as_str())))),
+            Some(Value::Int(_)) => (
+                name,
+                Arc::new(Int32Array::from_iter(
+                    values(name).map(|v| v.as_exact_i32()),
+                )),
+            ),
+            Some(Value::Double(_)) => (
+                name,
+                Arc::new(Float64Array::from_iter(values(name).map(|v| v.as_f64()))),
+            ),
+            _ => (
+                name,
+                Arc::new(StringArray::from_iter(values(name).map(|v| v.as_str()))),
+            ),
         }
     };
-    let columns = ["_id", "region", "store", "item", "customer", "quantity", "amount"].map(column);
+    let columns = [
+        "_id", "region", "store", "item", "customer", "quantity", "amount",
+    ]
+    .map(column);
     let batch = RecordBatch::try_from_iter(columns).map_err(io::Error::other)?;
-    let properties =
-        WriterProperties::builder().set_compression(Compression::SNAPPY).set_max_row_group_row_count(Some(50_000));
-    let mut writer = ArrowWriter::try_new(File::create(path)?, batch.schema(), Some(properties.build()))?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_max_row_group_row_count(Some(50_000));
+    let mut writer = ArrowWriter::try_new(
+        File::create(path)?,
+        batch.schema(),
+        Some(properties.build()),
+    )?;
     writer.write(&batch)?;
     Ok(writer.close().map(drop)?)
 }
@@ -89,7 +108,11 @@ fn data(folder: &Path, name: &str, rows: i32) -> io::Result<PathBuf> {
     } else if !path.exists() {
         let mut bytes = Vec::new();
         generator::generate(
-            if name.starts_with("movies") { generator::movie } else { generator::sale },
+            if name.starts_with("movies") {
+                generator::movie
+            } else {
+                generator::sale
+            },
             rows,
             1,
             |document| {
@@ -97,7 +120,8 @@ fn data(folder: &Path, name: &str, rows: i32) -> io::Result<PathBuf> {
                     bson::write_value(&mut bytes, document);
                     return Ok(());
                 }
-                text::write_json(&mut bytes, document, JsonMode::Relaxed).map(|()| bytes.push(b'\n'))
+                text::write_json(&mut bytes, document, JsonMode::Relaxed)
+                    .map(|()| bytes.push(b'\n'))
             },
         )?;
         fs::write(&path, bytes)?;
@@ -106,34 +130,71 @@ fn data(folder: &Path, name: &str, rows: i32) -> io::Result<PathBuf> {
 }
 
 impl Bench {
-    fn time(&mut self, family: &str, case: &str, file: &str, rows: i32, engine: &Engine, pipeline: &str) {
+    fn time(
+        &mut self,
+        family: &str,
+        case: &str,
+        file: &str,
+        rows: i32,
+        engine: &Engine,
+        pipeline: &str,
+    ) {
         let mut group = self.criterion.benchmark_group(family);
-        group.throughput(Throughput::Elements(rows as u64)).sampling_mode(SamplingMode::Flat);
+        group
+            .throughput(Throughput::Elements(rows as u64))
+            .sampling_mode(SamplingMode::Flat);
         group.bench_function(BenchmarkId::new(case, rows), |bencher| {
             let mut catalog = Catalog::new();
             let path = data(self.folder.path(), file, rows).unwrap();
-            catalog.add_input(&path).and(catalog.add_collection("sales", &path)).unwrap();
-            let query = engine.prepare(&Pipeline::from_text(pipeline), &catalog).unwrap();
-            bencher.iter(|| query.run().unwrap().write(Format::Bson, io::sink()).unwrap());
+            catalog
+                .add_input(&path)
+                .and(catalog.add_collection("sales", &path))
+                .unwrap();
+            let query = engine
+                .prepare(&Pipeline::from_text(pipeline), &catalog)
+                .unwrap();
+            bencher.iter(|| {
+                query
+                    .run()
+                    .unwrap()
+                    .write(Format::Bson, io::sink())
+                    .unwrap()
+            });
         });
     }
 
     /// Times a pipeline on sales at two sizes. Equal throughputs mean that its cost is linear.
     fn scale(&mut self, family: &str, case: &str, pipeline: &str) {
         for rows in [SMALL, LARGE] {
-            self.time(family, case, "sales.parquet", rows, &Engine::new(), pipeline);
+            self.time(
+                family,
+                case,
+                "sales.parquet",
+                rows,
+                &Engine::new(),
+                pipeline,
+            );
         }
     }
 }
 
 fn bottom_n(key: &str, n: usize) -> String {
-    format!("[{{$group: {{_id: '${key}', low: {{$bottomN: {{n: {n}, sortBy: {{amount: -1}}, output: '$_id'}}}}}}}}]")
+    format!(
+        "[{{$group: {{_id: '${key}', low: {{$bottomN: {{n: {n}, sortBy: {{amount: -1}}, output: '$_id'}}}}}}}}]"
+    )
 }
 
 fn main() {
-    let criterion = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300));
-    let criterion = criterion.measurement_time(Duration::from_secs(1)).configure_from_args();
-    let mut bench = Bench { criterion, folder: tempfile::tempdir().unwrap() };
+    let criterion = Criterion::default()
+        .sample_size(10)
+        .warm_up_time(Duration::from_millis(300));
+    let criterion = criterion
+        .measurement_time(Duration::from_secs(1))
+        .configure_from_args();
+    let mut bench = Bench {
+        criterion,
+        folder: tempfile::tempdir().unwrap(),
+    };
     let total = "[{$group: {_id: null, total: {$sum: '$amount'}}}]";
     let sort = "[{$sort: {item: 1, amount: -1}}, {$project: {amount: 1}}]";
 
@@ -141,24 +202,46 @@ fn main() {
         bench.time("scan", file, file, LARGE, &Engine::new(), total);
     }
     for file in ["movies.bson", "movies.jsonl"] {
-        bench.time("scan", file, file, LARGE, &Engine::new(), "[{$group: {_id: null, mean: {$avg: '$imdb.rating'}}}]");
+        bench.time(
+            "scan",
+            file,
+            file,
+            LARGE,
+            &Engine::new(),
+            "[{$group: {_id: null, mean: {$avg: '$imdb.rating'}}}]",
+        );
     }
     for k in [10, 10_000] {
-        bench.scale("top_k", &format!("k={k}"), &format!("[{{$sort: {{amount: -1}}}}, {{$limit: {k}}}]"));
+        bench.scale(
+            "top_k",
+            &format!("k={k}"),
+            &format!("[{{$sort: {{amount: -1}}}}, {{$limit: {k}}}]"),
+        );
     }
     for (key, n) in [("store", 3), ("store", 1000), ("item", 3), ("customer", 3)] {
         bench.scale("grouped_heaps", &format!("{key},n={n}"), &bottom_n(key, n));
     }
     for key in ["store", "item", "customer"] {
-        bench.scale("group", key, &format!("[{{$group: {{_id: '${key}', total: {{$sum: '$amount'}}}}}}]"));
+        bench.scale(
+            "group",
+            key,
+            &format!("[{{$group: {{_id: '${key}', total: {{$sum: '$amount'}}}}}}]"),
+        );
     }
     bench.scale("sort", "item,amount", sort);
     for (case, stage) in BLOCKING_STAGES {
-        bench.scale("stages", case, &format!("[{stage}, {{$group: {{_id: null, last: {{$last: '$r'}}}}}}]"));
+        bench.scale(
+            "stages",
+            case,
+            &format!("[{stage}, {{$group: {{_id: null, last: {{$last: '$r'}}}}}}]"),
+        );
     }
 
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    for threads in (0..).map(|power| 1 << power).take_while(|&threads| threads <= cores) {
+    for threads in (0..)
+        .map(|power| 1 << power)
+        .take_while(|&threads| threads <= cores)
+    {
         let engine = Engine::new().threads(NonZeroUsize::new(threads).unwrap());
         let cases = [
             ("scan", "sales.jsonl", total),
@@ -166,7 +249,14 @@ fn main() {
             ("sort", "sales.parquet", sort),
         ];
         for (case, file, pipeline) in cases {
-            bench.time("threads", &format!("{case},threads={threads}"), file, LARGE, &engine, pipeline);
+            bench.time(
+                "threads",
+                &format!("{case},threads={threads}"),
+                file,
+                LARGE,
+                &engine,
+                pipeline,
+            );
         }
     }
     bench.criterion.final_summary();

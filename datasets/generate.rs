@@ -43,7 +43,11 @@ fn main() -> io::Result<()> {
         }
         out.write_all(&bytes)
     });
-    written
-        .and_then(|()| out.flush())
-        .or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) })
+    written.and_then(|()| out.flush()).or_else(|cause| {
+        if cause.kind() == io::ErrorKind::BrokenPipe {
+            Ok(())
+        } else {
+            Err(cause)
+        }
+    })
 }

@@ -3,8 +3,18 @@
 use aggrow_value::{Arena, Value};
 use fastrand::Rng;
 
-const GENRES: &[&str] =
-    &["Drama", "Comedy", "Crime", "Romance", "Action", "Horror", "Documentary", "Animation", "Sci-Fi", "Western"];
+const GENRES: &[&str] = &[
+    "Drama",
+    "Comedy",
+    "Crime",
+    "Romance",
+    "Action",
+    "Horror",
+    "Documentary",
+    "Animation",
+    "Sci-Fi",
+    "Western",
+];
 const ADJECTIVES: &[&str] = &[
     "Amber",
     "Borrowed",
@@ -51,7 +61,17 @@ const NOUNS: &[&str] = &[
     "Sundial",
     "Tram",
 ];
-const SEQUELS: &[&str] = &["", "", "", "", " II", " Returns", " at Dawn", " in Winter", ": A Memoir"];
+const SEQUELS: &[&str] = &[
+    "",
+    "",
+    "",
+    "",
+    " II",
+    " Returns",
+    " at Dawn",
+    " in Winter",
+    ": A Memoir",
+];
 const REGIONS: &[&str] = &["north", "south", "east", "west", "online"];
 
 fn pick(rng: &mut Rng, choices: &[&'static str]) -> &'static str {
@@ -62,12 +82,26 @@ fn pick(rng: &mut Rng, choices: &[&'static str]) -> &'static str {
 /// text; fields that come and go, in more than one order.
 pub fn movie<'a>(id: i32, rng: &mut Rng, arena: &'a Arena) -> Value<'a> {
     let text = |text: String| Value::String(arena.alloc_str(&text));
-    let title = text(format!("The {} {}{}", pick(rng, ADJECTIVES), pick(rng, NOUNS), pick(rng, SEQUELS)));
+    let title = text(format!(
+        "The {} {}{}",
+        pick(rng, ADJECTIVES),
+        pick(rng, NOUNS),
+        pick(rng, SEQUELS)
+    ));
     let year = rng.i32(1930..2025);
-    let year = if rng.u8(..50) == 0 { text(format!("{year}-")) } else { Value::Int(year) };
+    let year = if rng.u8(..50) == 0 {
+        text(format!("{year}-"))
+    } else {
+        Value::Int(year)
+    };
     let first = rng.usize(..GENRES.len()).min(rng.usize(..GENRES.len() * 2));
-    let genres = (0..rng.usize(1..=3)).map(|step| Value::String(GENRES[(first + 3 * step) % GENRES.len()]));
-    let genres = if rng.u8(..60) == 0 { Value::Missing } else { Value::array(arena, genres) };
+    let genres =
+        (0..rng.usize(1..=3)).map(|step| Value::String(GENRES[(first + 3 * step) % GENRES.len()]));
+    let genres = if rng.u8(..60) == 0 {
+        Value::Missing
+    } else {
+        Value::array(arena, genres)
+    };
     let tenths = rng.i32(8..=50) + rng.i32(8..=47);
     let votes = Value::Int(5 + (rng.f64().powi(6) * 900_000.0) as i32);
     let (rating, votes) = match rng.u8(..100) {
@@ -101,13 +135,19 @@ pub fn sale<'a>(id: i32, rng: &mut Rng, arena: &'a Arena) -> Value<'a> {
     let text = |text: String| Value::String(arena.alloc_str(&text));
     let fields = [
         ("_id", Value::Int(id)),
-        ("date", Value::Date(1_700_000_000_000 + i64::from(id) * 6000 + rng.i64(0..6000))),
+        (
+            "date",
+            Value::Date(1_700_000_000_000 + i64::from(id) * 6000 + rng.i64(0..6000)),
+        ),
         ("region", Value::String(pick(rng, REGIONS))),
         ("store", text(format!("store-{:02}", rng.u8(..100)))),
         ("item", text(format!("item-{:04}", rng.u16(..10_000)))),
         ("customer", Value::Int(rng.i32(0..500_000))),
         ("quantity", Value::Int(rng.i32(1..20))),
-        ("amount", Value::Double(((rng.f64() * 7.0).exp() * 100.0).round() / 100.0)),
+        (
+            "amount",
+            Value::Double(((rng.f64() * 7.0).exp() * 100.0).round() / 100.0),
+        ),
     ];
     Value::object(arena, fields)
 }

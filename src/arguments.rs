@@ -49,7 +49,13 @@ pub struct Arguments {
     pub command: Command,
 
     /// With json, an error ends standard error with the line {"code": N, "message": "..."}
-    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        help_heading = "Output"
+    )]
     pub error_format: ErrorFormat,
 }
 
@@ -97,7 +103,9 @@ pub enum Command {
         writing: WriteArguments,
     },
     /// Show each path's types, and how often it is null or missing
-    #[command(after_help = "Examples:\n  aggrow schema export.json\n  aggrow schema dump --from orders --format json")]
+    #[command(
+        after_help = "Examples:\n  aggrow schema export.json\n  aggrow schema dump --from orders --format json"
+    )]
     Schema {
         /// Files, folders, globs, a dump, s3:// paths, or - for standard input
         #[arg(value_name = "INPUT", required = true)]
@@ -120,7 +128,12 @@ pub enum Command {
 #[derive(Args)]
 pub struct CompareArguments {
     /// The server to ask; the input goes into a scratch database, which is removed afterwards
-    #[arg(long, value_name = "URI", required_unless_present = "expected", conflicts_with = "expected")]
+    #[arg(
+        long,
+        value_name = "URI",
+        required_unless_present = "expected",
+        conflicts_with = "expected"
+    )]
     pub mongodb: Option<String>,
 
     /// Load nothing, and read the server's own collections, in the URI's database or --database
@@ -265,14 +278,23 @@ pub struct WriteArguments {
 }
 
 fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let (name, path) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=PATH")?;
+    let (name, path) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("expected NAME=PATH")?;
     Ok((name.to_owned(), path.into()))
 }
 
 fn weighted_field(text: &str) -> Result<(String, NonZeroU32), &'static str> {
     let (field, weight) = text.rsplit_once(':').unwrap_or((text, "1"));
-    let weight = weight.parse().map_err(|_| "a weight is a whole number above 0")?;
-    if field.is_empty() { Err("expected a field's name") } else { Ok((field.to_owned(), weight)) }
+    let weight = weight
+        .parse()
+        .map_err(|_| "a weight is a whole number above 0")?;
+    if field.is_empty() {
+        Err("expected a field's name")
+    } else {
+        Ok((field.to_owned(), weight))
+    }
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {
@@ -332,14 +354,19 @@ pub enum OutputFormat {
 }
 
 fn size(text: &str) -> Result<usize, String> {
-    let bytes =
-        parse_size::Config::new().with_binary().parse_size(text).map_err(|_| "a size is written as 512M or 4G")?;
+    let bytes = parse_size::Config::new()
+        .with_binary()
+        .parse_size(text)
+        .map_err(|_| "a size is written as 512M or 4G")?;
     Ok(bytes.try_into().unwrap_or(usize::MAX))
 }
 
 /// A bare number is seconds.
 pub fn time(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds
         .or_else(|| humantime::parse_duration(text).ok())
         .ok_or_else(|| "a time is written as 90, 1.5s or 10min".to_owned())

@@ -28,13 +28,16 @@ fn renderer(path: &Path) -> Result<Render, Failure> {
         Some("json") => Ok(Report::json),
         Some("md") => Ok(Report::markdown),
         Some("html" | "htm") => Ok(Report::html),
-        _ => Err(Failure::Usage(format!("{path:?} ends in neither .json, .md nor .html"))),
+        _ => Err(Failure::Usage(format!(
+            "{path:?} ends in neither .json, .md nor .html"
+        ))),
     }
 }
 
 /// The visible files of a folder, by name.
 fn files(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
-    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let entries =
+        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = entries.map_err(|cause| Failure::io(folder, &cause))?;
     files.retain(|file| file.is_file() && !stem(file).starts_with('.'));
     files.sort();
@@ -42,13 +45,19 @@ fn files(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
 }
 
 fn stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// Both sides read the input, so what can be read only once is saved first.
 fn save_pipes(inputs: &mut [PathBuf], folder: &TempDir) -> io::Result<()> {
     for (number, input) in inputs.iter_mut().enumerate() {
-        let (copy, is_stdin) = (folder.path().join(format!("pipe-{number}")), input == Path::new("-"));
+        let (copy, is_stdin) = (
+            folder.path().join(format!("pipe-{number}")),
+            input == Path::new("-"),
+        );
         if is_stdin {
             io::copy(&mut io::stdin(), &mut File::create(&copy)?)?;
         } else if input.exists() && !input.is_file() && !input.is_dir() {
@@ -64,8 +73,12 @@ fn save_pipes(inputs: &mut [PathBuf], folder: &TempDir) -> io::Result<()> {
 impl CompareArguments {
     /// As `diff` does, it fails with 1 for a difference and with 2 for trouble.
     pub fn run(mut self) -> Result<(), Failure> {
-        let pipes = tempfile::tempdir().and_then(|folder| save_pipes(&mut self.query.inputs, &folder).map(|()| folder));
-        let outcome = pipes.map_err(Trouble::from).map_err(Failure::from).and_then(|pipes| self.compare(pipes.path()));
+        let pipes = tempfile::tempdir()
+            .and_then(|folder| save_pipes(&mut self.query.inputs, &folder).map(|()| folder));
+        let outcome = pipes
+            .map_err(Trouble::from)
+            .map_err(Failure::from)
+            .and_then(|pipes| self.compare(pipes.path()));
         outcome.map_err(|failure| match failure {
             Failure::Engine(error) => Failure::Usage(error.to_string()),
             Failure::Fault(_, message) => Failure::Usage(message),
@@ -75,28 +88,53 @@ impl CompareArguments {
 
     fn compare(&self, pipes: &Path) -> Result<(), Failure> {
         let (given, catalog) = (Path::new(&self.query.pipeline), self.query.catalog()?);
-        let renderers = self.reports.iter().map(|path| renderer(path)).collect::<Result<Vec<_>, _>>()?;
-        let mut pipelines = if given.is_dir() { files(given)? } else { vec![given.to_owned()] };
+        let renderers = self
+            .reports
+            .iter()
+            .map(|path| renderer(path))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut pipelines = if given.is_dir() {
+            files(given)?
+        } else {
+            vec![given.to_owned()]
+        };
         pipelines.retain(|path| {
             !given.is_dir()
-                || path.extension().is_some_and(|ending| ["js", "json", "bson"].iter().any(|known| ending == *known))
+                || path.extension().is_some_and(|ending| {
+                    ["js", "json", "bson"].iter().any(|known| ending == *known)
+                })
         });
         if pipelines.is_empty() {
-            return Err(Failure::Usage(format!("{given:?} has no .js, .json or .bson file")));
+            return Err(Failure::Usage(format!(
+                "{given:?} has no .js, .json or .bson file"
+            )));
         }
-        let mut targets = pipelines.iter().filter_map(|pipeline| self.record_of(pipeline)).chain(self.reports.clone());
+        let mut targets = pipelines
+            .iter()
+            .filter_map(|pipeline| self.record_of(pipeline))
+            .chain(self.reports.clone());
         let is_read = |target: &Path| {
             let same = |file: &PathBuf| {
-                target.canonicalize().is_ok_and(|target| file.canonicalize().is_ok_and(|file| file == target))
+                target
+                    .canonicalize()
+                    .is_ok_and(|target| file.canonicalize().is_ok_and(|file| file == target))
             };
             catalog.is_input(target) || pipelines.iter().chain(&self.expected).any(same)
         };
         if let Some(target) = targets.find(|target| is_read(target)) {
-            return Err(Failure::Usage(format!("{target:?} is an input, and will not be overwritten")));
+            return Err(Failure::Usage(format!(
+                "{target:?} is an input, and will not be overwritten"
+            )));
         }
-        let mut server = self.mongodb.as_deref().map(|uri| self.connect(uri, pipes)).transpose()?;
+        let mut server = self
+            .mongodb
+            .as_deref()
+            .map(|uri| self.connect(uri, pipes))
+            .transpose()?;
         let mut report = Report {
-            server: server.as_ref().map(|server| (server.version.clone(), server.is_debug_build)),
+            server: server
+                .as_ref()
+                .map(|server| (server.version.clone(), server.is_debug_build)),
             ..Report::default()
         };
         for pipeline in &pipelines {
@@ -104,18 +142,40 @@ impl CompareArguments {
                 Err(failure) if given.is_dir() => Err(Trouble(failure.text())),
                 outcome => Ok(outcome?),
             };
-            outcome.iter().flat_map(|outcome| &outcome.warnings).for_each(|warning| warn(warning));
-            let name = if pipeline.is_file() { printable(&stem(pipeline)) } else { "pipeline".to_owned() };
+            outcome
+                .iter()
+                .flat_map(|outcome| &outcome.warnings)
+                .for_each(|warning| warn(warning));
+            let name = if pipeline.is_file() {
+                printable(&stem(pipeline))
+            } else {
+                "pipeline".to_owned()
+            };
             report.entries.push(Entry { name, outcome });
         }
-        if let Some(Err(name)) = server.as_ref().and_then(|server| Some(server.scratch.as_ref()?.remove())) {
+        if let Some(Err(name)) = server
+            .as_ref()
+            .and_then(|server| Some(server.scratch.as_ref()?.remove()))
+        {
             warn(&format!("the scratch database {name} could not be removed"));
         }
-        _ = io::stdout().write_all(if given.is_dir() { report.table() } else { report.text() }.as_bytes());
+        _ = io::stdout().write_all(
+            if given.is_dir() {
+                report.table()
+            } else {
+                report.text()
+            }
+            .as_bytes(),
+        );
         for (path, render) in self.reports.iter().zip(renderers) {
             fs::write(path, render(&report)).map_err(|cause| Failure::io(path, &cause))?;
         }
-        let status = |entry: &Entry| entry.outcome.as_ref().map_or(2, |outcome| (!outcome.verdict.agrees()).into());
+        let status = |entry: &Entry| {
+            entry
+                .outcome
+                .as_ref()
+                .map_or(2, |outcome| (!outcome.verdict.agrees()).into())
+        };
         report
             .entries
             .iter()
@@ -126,7 +186,11 @@ impl CompareArguments {
     }
 
     fn connect(&self, uri: &str, pipes: &Path) -> Result<Server, Failure> {
-        let server = Server::connect(uri, self.existing.then_some(self.query.reading.database.as_deref()))?;
+        let server = Server::connect(
+            uri,
+            self.existing
+                .then_some(self.query.reading.database.as_deref()),
+        )?;
         let (scratch, pipes) = (server.scratch.clone(), pipes.to_owned());
         let interrupt = move || {
             // Holding these keeps the main thread from reporting what the removal does to its query.
@@ -150,17 +214,36 @@ impl CompareArguments {
 
     fn record_of(&self, pipeline: &Path) -> Option<PathBuf> {
         let record = self.record.as_ref()?;
-        Some(if self.is_suite() { record.join(stem(pipeline) + ".bson") } else { record.clone() })
+        Some(if self.is_suite() {
+            record.join(stem(pipeline) + ".bson")
+        } else {
+            record.clone()
+        })
     }
 
-    fn one(&self, path: &Path, catalog: &Catalog, server: Option<&mut Server>) -> Result<Outcome, Failure> {
-        let (engine, pipeline) = (self.query.engine(), self.query.pipeline(&path.to_string_lossy())?);
-        let subject = Subject { engine: &engine, pipeline: &pipeline, catalog };
+    fn one(
+        &self,
+        path: &Path,
+        catalog: &Catalog,
+        server: Option<&mut Server>,
+    ) -> Result<Outcome, Failure> {
+        let (engine, pipeline) = (
+            self.query.engine(),
+            self.query.pipeline(&path.to_string_lossy())?,
+        );
+        let subject = Subject {
+            engine: &engine,
+            pipeline: &pipeline,
+            catalog,
+        };
         let Some(server) = server else {
             let mut expected = self.expected.clone().expect("clap requires one of the two");
             if self.is_suite() {
-                let found = files(&expected)?.into_iter().find(|file| stem(file) == stem(path));
-                expected = found.ok_or_else(|| Failure::Usage(format!("{expected:?} has no answer for it")))?;
+                let found = files(&expected)?
+                    .into_iter()
+                    .find(|file| stem(file) == stem(path));
+                expected = found
+                    .ok_or_else(|| Failure::Usage(format!("{expected:?} has no answer for it")))?;
             }
             return Ok(subject.against_file(&expected)?);
         };
@@ -170,7 +253,11 @@ impl CompareArguments {
                 Some(lossless @ (Format::Bson | Format::Parquet | Format::Arrow)) => lossless,
                 _ => Format::Canonical,
             };
-            self.record.iter().filter(|_| self.is_suite()).try_for_each(fs::create_dir_all).map_err(Trouble::from)?;
+            self.record
+                .iter()
+                .filter(|_| self.is_suite())
+                .try_for_each(fs::create_dir_all)
+                .map_err(Trouble::from)?;
             answer.save(format, &record)?;
         }
         Ok(outcome)

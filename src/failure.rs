@@ -36,7 +36,9 @@ impl From<aggrow_compare::Trouble> for Failure {
 
 impl From<aggrow::Error> for Failure {
     fn from(error: aggrow::Error) -> Failure {
-        let is_closed = error.output_error().is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe);
+        let is_closed = error
+            .output_error()
+            .is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe);
         match error.code() {
             _ if is_closed => Failure::ClosedPipe,
             INTERNAL_ERROR => Failure::bug(error.message()),
@@ -60,7 +62,13 @@ impl Failure {
         let panic = PANIC.lock().unwrap_or_else(PoisonError::into_inner);
         let description = if panic.is_empty() { said } else { &panic };
         let is_unsafe = |character: char| character.is_control() && character != '\n';
-        Failure::Fault(INTERNAL_ERROR, format!("this is a bug in aggrow: {}", description.replace(is_unsafe, "?")))
+        Failure::Fault(
+            INTERNAL_ERROR,
+            format!(
+                "this is a bug in aggrow: {}",
+                description.replace(is_unsafe, "?")
+            ),
+        )
     }
 
     pub fn text(&self) -> String {
@@ -76,17 +84,35 @@ impl Failure {
             Failure::ClosedPipe => return 0,
             Failure::Status(status) => return *status,
             Failure::Engine(error) => {
-                let place = error.position().map(|(line, column)| format!(" (line {line}, column {column})"));
-                (error.code(), format!("{}{}", error.message(), place.unwrap_or_default()), error.to_string(), 1)
+                let place = error
+                    .position()
+                    .map(|(line, column)| format!(" (line {line}, column {column})"));
+                (
+                    error.code(),
+                    format!("{}{}", error.message(), place.unwrap_or_default()),
+                    error.to_string(),
+                    1,
+                )
             }
             // A bug is no fault of the pipeline or the data, and has the status of a Rust panic.
-            Failure::Fault(INTERNAL_ERROR, message) => (INTERNAL_ERROR, message.clone(), message.clone(), 101),
-            Failure::Fault(code, message) => (*code, message.clone(), format!("{message} (code {code})"), 1),
+            Failure::Fault(INTERNAL_ERROR, message) => {
+                (INTERNAL_ERROR, message.clone(), message.clone(), 101)
+            }
+            Failure::Fault(code, message) => (
+                *code,
+                message.clone(),
+                format!("{message} (code {code})"),
+                1,
+            ),
             Failure::Usage(message) => (BAD_VALUE, message.clone(), message.clone(), 2),
         };
         _ = match format {
             ErrorFormat::Text => writeln!(io::stderr(), "{} {text}", label("error", 31)),
-            ErrorFormat::Json => writeln!(io::stderr(), "{}", serde_json::json!({"code": code, "message": message})),
+            ErrorFormat::Json => writeln!(
+                io::stderr(),
+                "{}",
+                serde_json::json!({"code": code, "message": message})
+            ),
         };
         status
     }

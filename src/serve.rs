@@ -44,19 +44,39 @@ pub struct ServeArguments {
     password_file: Option<PathBuf>,
 
     /// Take only TLS connections, with these certificates in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "Access")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "tls_key",
+        help_heading = "Access"
+    )]
     tls_cert: Option<PathBuf>,
 
     /// Their private key, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "Access")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "tls_cert",
+        help_heading = "Access"
+    )]
     tls_key: Option<PathBuf>,
 
     /// More connections than this are closed at once
-    #[arg(long, value_name = "N", default_value = "500", help_heading = "Resources")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "500",
+        help_heading = "Resources"
+    )]
     max_connections: NonZeroUsize,
 
     /// A query that would leave more cursors open than this fails
-    #[arg(long, value_name = "N", default_value_t = 500, help_heading = "Resources")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 500,
+        help_heading = "Resources"
+    )]
     max_cursors: usize,
 
     /// A cursor that is not used for this long is closed
@@ -70,22 +90,44 @@ pub struct ServeArguments {
 impl ServeArguments {
     fn account(&self) -> Result<Option<Account>, Failure> {
         let Some(user) = &self.user else {
-            let refusal =
-                || Failure::Usage(format!("others can reach {}, so it needs --user and a password", self.host));
-            return if self.host.is_loopback() { Ok(None) } else { Err(refusal()) };
+            let refusal = || {
+                Failure::Usage(format!(
+                    "others can reach {}, so it needs --user and a password",
+                    self.host
+                ))
+            };
+            return if self.host.is_loopback() {
+                Ok(None)
+            } else {
+                Err(refusal())
+            };
         };
-        let absent = |_| Failure::Usage(format!("--user needs a password, in --password-file or {PASSWORD_VARIABLE}"));
+        let absent = |_| {
+            Failure::Usage(format!(
+                "--user needs a password, in --password-file or {PASSWORD_VARIABLE}"
+            ))
+        };
         let text = match &self.password_file {
-            Some(file) => std::fs::read_to_string(file).map_err(|cause| Failure::io(file, &cause))?,
+            Some(file) => {
+                std::fs::read_to_string(file).map_err(|cause| Failure::io(file, &cause))?
+            }
             None => std::env::var(PASSWORD_VARIABLE).map_err(absent)?,
         };
-        let password = text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default();
-        Account::new(user, password).map(Some).map_err(Failure::Usage)
+        let password = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .next()
+            .unwrap_or_default();
+        Account::new(user, password)
+            .map(Some)
+            .map_err(Failure::Usage)
     }
 
     pub fn run(mut self) -> Result<(), Failure> {
         if self.reading.from.is_some() {
-            return Err(Failure::Usage("serve takes no --from: each query names its collection".to_owned()));
+            return Err(Failure::Usage(
+                "serve takes no --from: each query names its collection".to_owned(),
+            ));
         }
         // A cursor's time is only that of its work, so the server keeps the clock, and not the engine.
         let (max_time, database) = (self.reading.timeout.take(), self.reading.database.take());
@@ -102,7 +144,8 @@ impl ServeArguments {
             max_time,
         };
         let failed = |cause| Failure::io(Path::new("serve"), &cause);
-        let server = Server::bind(SocketAddr::new(self.host, self.port), settings).map_err(failed)?;
+        let server =
+            Server::bind(SocketAddr::new(self.host, self.port), settings).map_err(failed)?;
         if !self.host.is_loopback() && self.tls_cert.is_none() {
             _ = writeln!(
                 io::stderr(),
@@ -111,10 +154,17 @@ impl ServeArguments {
             );
         }
         let (sender, stop) = mpsc::channel();
-        ctrlc::set_handler(move || _ = sender.send(())).map_err(|cause| failed(io::Error::other(cause)))?;
-        _ = writeln!(io::stdout(), "{}", server.connection_string().map_err(failed)?);
+        ctrlc::set_handler(move || _ = sender.send(()))
+            .map_err(|cause| failed(io::Error::other(cause)))?;
+        _ = writeln!(
+            io::stdout(),
+            "{}",
+            server.connection_string().map_err(failed)?
+        );
         // In KiB. By default only whole huge pages go back to the system, and a few live bytes would keep each.
         mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, 4);
-        server.run(&stop, || mimalloc::collect(true)).map_err(failed)
+        server
+            .run(&stop, || mimalloc::collect(true))
+            .map_err(failed)
     }
 }

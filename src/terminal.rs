@@ -43,9 +43,12 @@ impl Progress {
     pub fn start(query: &Query) -> Progress {
         let bar = ProgressBar::hidden();
         let drawer = io::stderr().is_terminal().then(|| {
-            let ((sender, receiver), bar, query, start) = (mpsc::channel(), bar.clone(), query.clone(), Instant::now());
+            let ((sender, receiver), bar, query, start) =
+                (mpsc::channel(), bar.clone(), query.clone(), Instant::now());
             let draw = move || {
-                while receiver.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) && !bar.is_finished() {
+                while receiver.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout)
+                    && !bar.is_finished()
+                {
                     update(&bar, query.progress());
                     if bar.is_hidden() && start.elapsed() > PATIENCE {
                         bar.set_draw_target(ProgressDrawTarget::stderr());
@@ -67,7 +70,9 @@ fn update(bar: &ProgressBar, (read, total): (u64, u64)) {
     let template = match total {
         0 => "{spinner} {elapsed}  {decimal_bytes} read, {decimal_bytes_per_sec}",
         _ if read >= total => "{spinner} {elapsed}  {decimal_total_bytes} read; finishing",
-        _ => "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left",
+        _ => {
+            "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left"
+        }
     };
     bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
     bar.set_length(total);

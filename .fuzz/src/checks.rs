@@ -20,15 +20,28 @@ const SOME_PATHS: &str = "[{$project: {a: 1, 'b.c': 1, s: 1}}]";
 const BUG: i32 = 1;
 
 fn engine(batch_size: usize) -> Engine {
-    static SHARED: LazyLock<Engine> = LazyLock::new(|| Engine::new().threads(NonZeroUsize::MIN).memory_limit(32 << 20));
-    SHARED.clone().batch_size(NonZeroUsize::new(batch_size).unwrap())
+    static SHARED: LazyLock<Engine> = LazyLock::new(|| {
+        Engine::new()
+            .threads(NonZeroUsize::MIN)
+            .memory_limit(32 << 20)
+    });
+    SHARED
+        .clone()
+        .batch_size(NonZeroUsize::new(batch_size).unwrap())
 }
 
-fn run(engine: &Engine, pipeline: &str, catalog: &Catalog, format: Format) -> aggrow::Result<Vec<u8>> {
+fn run(
+    engine: &Engine,
+    pipeline: &str,
+    catalog: &Catalog,
+    format: Format,
+) -> aggrow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let query = engine.prepare(&Pipeline::from_text(pipeline), catalog);
     let outcome = query.and_then(|query| query.run()?.write(format, &mut bytes));
-    outcome.map(|()| bytes).inspect_err(|error| assert_ne!(error.code(), BUG, "{error}"))
+    outcome
+        .map(|()| bytes)
+        .inspect_err(|error| assert_ne!(error.code(), BUG, "{error}"))
 }
 
 /// The result of a pipeline on a file. A format that is given is not detected.
@@ -39,7 +52,11 @@ pub fn query(
     batch_size: usize,
     to: Format,
 ) -> aggrow::Result<Vec<u8>> {
-    let (folder, mut catalog, mut options) = (tempfile::tempdir().unwrap(), Catalog::new(), ReadOptions::default());
+    let (folder, mut catalog, mut options) = (
+        tempfile::tempdir().unwrap(),
+        Catalog::new(),
+        ReadOptions::default(),
+    );
     std::fs::write(folder.path().join("input"), bytes).unwrap();
     options.format = from;
     catalog.set_read_options(&options)?;
@@ -53,36 +70,65 @@ fn file(bytes: &[u8], format: Option<InputFormat>) -> Option<Vec<u8>> {
     let whole = query(bytes, format, "[]", 500, Format::Bson).ok()?;
     let mut rest = &whole[..];
     while let Some(&length) = rest.first_chunk() {
-        let document = rest.split_off(..u32::from_le_bytes(length) as usize).unwrap();
+        let document = rest
+            .split_off(..u32::from_le_bytes(length) as usize)
+            .unwrap();
         bson::check(Type::Object, document, 0).unwrap();
         bson::decode(Type::Object, document, &Arena::new()).unwrap();
     }
-    let expected = query(&whole, Some(InputFormat::Bson), SOME_PATHS, 500, Format::Bson).unwrap();
-    assert!(narrow.unwrap() == expected, "the paths differ from those of the whole documents");
+    let expected = query(
+        &whole,
+        Some(InputFormat::Bson),
+        SOME_PATHS,
+        500,
+        Format::Bson,
+    )
+    .unwrap();
+    assert!(
+        narrow.unwrap() == expected,
+        "the paths differ from those of the whole documents"
+    );
     Some(whole)
 }
 
 pub fn pipeline(bytes: &[u8]) {
-    let Ok(text) = str::from_utf8(bytes) else { return };
+    let Ok(text) = str::from_utf8(bytes) else {
+        return;
+    };
     let (folder, mut catalog) = (tempfile::tempdir().unwrap(), Catalog::new());
     std::fs::write(folder.path().join("c.json"), DOCUMENTS).unwrap();
     catalog.add_input(folder.path().join("c.json")).unwrap();
     let engine = engine(3).timeout(Duration::from_millis(200));
-    let outcome = engine.prepare(&Pipeline::from_text(text), &catalog).and_then(|query| {
-        assert!(!query.explain().is_empty());
-        query.run()?.write(Format::Shell, std::io::sink())
-    });
+    let outcome = engine
+        .prepare(&Pipeline::from_text(text), &catalog)
+        .and_then(|query| {
+            assert!(!query.explain().is_empty());
+            query.run()?.write(Format::Shell, std::io::sink())
+        });
     if let Err(error) = outcome {
         assert_ne!(error.code(), BUG, "{error}");
-        assert!(!error.to_string().contains(|character: char| character.is_control() && character != '\n'));
+        assert!(
+            !error
+                .to_string()
+                .contains(|character: char| character.is_control() && character != '\n')
+        );
     }
 }
 
 /// The first document makes the reader take the wider syntax. No escape sequence reaches a terminal.
 pub fn shell(bytes: &[u8]) {
     let printout = [b"{shell: true}\n", bytes].concat();
-    let Some(documents) = file(&printout, Some(InputFormat::Json)) else { return };
-    let printed = query(&documents, Some(InputFormat::Bson), "[]", 500, Format::Shell).unwrap();
+    let Some(documents) = file(&printout, Some(InputFormat::Json)) else {
+        return;
+    };
+    let printed = query(
+        &documents,
+        Some(InputFormat::Bson),
+        "[]",
+        500,
+        Format::Shell,
+    )
+    .unwrap();
     assert!(!printed.contains(&0x1B));
 }
 
@@ -92,9 +138,21 @@ pub fn json(bytes: &[u8]) {
 
 /// Documents also come back whole from the stored layout.
 pub fn bson(bytes: &[u8]) {
-    let Some(documents) = file(bytes, Some(InputFormat::Bson)) else { return };
-    let stored = query(&documents, Some(InputFormat::Bson), "[]", 500, Format::Parquet).unwrap();
-    assert!(query(&stored, None, "[]", 2, Format::Bson).unwrap() == documents, "the stored documents differ");
+    let Some(documents) = file(bytes, Some(InputFormat::Bson)) else {
+        return;
+    };
+    let stored = query(
+        &documents,
+        Some(InputFormat::Bson),
+        "[]",
+        500,
+        Format::Parquet,
+    )
+    .unwrap();
+    assert!(
+        query(&stored, None, "[]", 2, Format::Bson).unwrap() == documents,
+        "the stored documents differ"
+    );
 }
 
 pub fn archive(bytes: &[u8]) {
@@ -107,8 +165,16 @@ pub fn csv(bytes: &[u8]) {
 
 /// Parquet or Arrow. Damage can make columns disagree, so a scan of some need not match one of all.
 pub fn layout(bytes: &[u8]) {
-    let format = Some(if bytes.starts_with(b"PAR1") { InputFormat::Parquet } else { InputFormat::Arrow });
-    for pipeline in ["[]", SOME_PATHS, "[{$match: {_id: {$gt: 1}}}, {$sort: {a: -1}}, {$limit: 2}]"] {
+    let format = Some(if bytes.starts_with(b"PAR1") {
+        InputFormat::Parquet
+    } else {
+        InputFormat::Arrow
+    });
+    for pipeline in [
+        "[]",
+        SOME_PATHS,
+        "[{$match: {_id: {$gt: 1}}}, {$sort: {a: -1}}, {$limit: 2}]",
+    ] {
         if let Ok(documents) = query(bytes, format, pipeline, 3, Format::Bson) {
             assert!(query(&documents, Some(InputFormat::Bson), "[]", 500, Format::Bson).is_ok());
         }
@@ -118,9 +184,14 @@ pub fn layout(bytes: &[u8]) {
 /// A client's bytes. A command that passes can be decoded, and a reply is a whole message.
 pub fn message(mut bytes: &[u8]) {
     while let Ok(Some(whole)) = wire::read(&mut bytes, wire::MAX_MESSAGE_BYTES) {
-        let Ok(message) = Message::parse(&whole) else { return };
+        let Ok(message) = Message::parse(&whole) else {
+            return;
+        };
         bson::decode_document(message.command, &Arena::new()).unwrap();
         let reply = message.reply(message.command);
-        assert_eq!(wire::read(&mut &reply[..], usize::MAX).unwrap().as_ref(), Some(&reply));
+        assert_eq!(
+            wire::read(&mut &reply[..], usize::MAX).unwrap().as_ref(),
+            Some(&reply)
+        );
     }
 }

@@ -23,12 +23,20 @@ fn written(documents: &str, format: Format) -> Vec<u8> {
 
 /// The pipelines of the recorded cases.
 fn pipelines(repository: &Path) -> Vec<Vec<u8>> {
-    let files = std::fs::read_dir(repository.join("tests/cases")).unwrap().map(|entry| entry.unwrap().path());
-    let mut texts: Vec<_> = files.filter_map(|file| std::fs::read_to_string(file).ok()).collect();
+    let files = std::fs::read_dir(repository.join("tests/cases"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut texts: Vec<_> = files
+        .filter_map(|file| std::fs::read_to_string(file).ok())
+        .collect();
     texts.sort();
     let all = texts.concat().replace("\n ", " ");
-    let cases = all.lines().filter_map(|line| line.strip_prefix("run ").or(line.strip_prefix("unordered ")));
-    let call = "db.getCollection('c').aggregate([/* all */ {$set: {v: '$$v'}}], {let: {v: 1}}).pretty();";
+    let cases = all.lines().filter_map(|line| {
+        line.strip_prefix("run ")
+            .or(line.strip_prefix("unordered "))
+    });
+    let call =
+        "db.getCollection('c').aggregate([/* all */ {$set: {v: '$$v'}}], {let: {v: 1}}).pretty();";
     cases.chain([call]).map(Vec::from).collect()
 }
 
@@ -36,22 +44,48 @@ fn archive() -> Vec<u8> {
     let (documents, name) = (written(DOCUMENTS, Format::Bson), "db: 'd', collection: 'c'");
     let sum = Crc::<u64>::new(&CRC_64_XZ).checksum(&documents) as i64;
     let blocks = [
-        written(&format!("{{version: '0.1'}} {{{name}, metadata: '{{options: {{}}, indexes: []}}'}}"), Format::Bson),
-        [written(&format!("{{{name}, EOF: false}}"), Format::Bson), documents].concat(),
-        written(&format!("{{{name}, EOF: true, CRC: Long('{sum}')}}"), Format::Bson),
+        written(
+            &format!("{{version: '0.1'}} {{{name}, metadata: '{{options: {{}}, indexes: []}}'}}"),
+            Format::Bson,
+        ),
+        [
+            written(&format!("{{{name}, EOF: false}}"), Format::Bson),
+            documents,
+        ]
+        .concat(),
+        written(
+            &format!("{{{name}, EOF: true, CRC: Long('{sum}')}}"),
+            Format::Bson,
+        ),
     ];
-    [&b"\x6d\xe2\x99\x81"[..], &blocks.join(&[0xFF; 4][..]), &[0xFF; 4]].concat()
+    [
+        &b"\x6d\xe2\x99\x81"[..],
+        &blocks.join(&[0xFF; 4][..]),
+        &[0xFF; 4],
+    ]
+    .concat()
 }
 
 /// aggrow's Parquet without compression, so that damage reaches the values.
 fn uncompressed(version: WriterVersion) -> Vec<u8> {
-    let builder = ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(written(DOCUMENTS, Format::Parquet)));
+    let builder = ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(written(
+        DOCUMENTS,
+        Format::Parquet,
+    )));
     let builder = builder.unwrap();
-    let mut pairs = builder.metadata().file_metadata().key_value_metadata().unwrap().clone();
+    let mut pairs = builder
+        .metadata()
+        .file_metadata()
+        .key_value_metadata()
+        .unwrap()
+        .clone();
     pairs.retain(|pair| pair.key == "aggrow");
-    let properties = WriterProperties::builder().set_writer_version(version).set_key_value_metadata(Some(pairs));
+    let properties = WriterProperties::builder()
+        .set_writer_version(version)
+        .set_key_value_metadata(Some(pairs));
     let reader = builder.build().unwrap();
-    let mut writer = ArrowWriter::try_new(Vec::new(), reader.schema(), Some(properties.build())).unwrap();
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), reader.schema(), Some(properties.build())).unwrap();
     reader.for_each(|batch| writer.write(&batch.unwrap()).unwrap());
     writer.into_inner().unwrap()
 }
@@ -74,23 +108,49 @@ fn messages() -> Vec<Vec<u8>> {
 }
 
 pub fn targets(repository: &Path) -> Vec<Target> {
-    let (all, target) = (|format| written(DOCUMENTS, format), |name, check, seeds| Target { name, check, seeds });
+    let (all, target) = (
+        |format| written(DOCUMENTS, format),
+        |name, check, seeds| Target { name, check, seeds },
+    );
     let array = r#"[{"a": [1.5e3, "x\n\ud83d\ude00", true]},
  {"b": {"c": {"$date": 5}}, "s": {"$uuid": 1}}]"#;
-    let table = "title\r\na;b.c;s.string();t.date(2006-01-02)\r\n1,5;\"x;\"\"y\";007;2024-01-31\r\n";
+    let table =
+        "title\r\na;b.c;s.string();t.date(2006-01-02)\r\n1,5;\"x;\"\"y\";007;2024-01-31\r\n";
     let columnar = [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0].map(uncompressed);
     vec![
-        target("pipeline", checks::pipeline as fn(&[u8]), pipelines(repository)),
-        target("shell", checks::shell, vec![all(Format::Shell), "{a: NumberLong(1), /* b */ b: new Date(5)}".into()]),
-        target("json", checks::json, vec![all(Format::Json), all(Format::Canonical), array.into()]),
+        target(
+            "pipeline",
+            checks::pipeline as fn(&[u8]),
+            pipelines(repository),
+        ),
+        target(
+            "shell",
+            checks::shell,
+            vec![
+                all(Format::Shell),
+                "{a: NumberLong(1), /* b */ b: new Date(5)}".into(),
+            ],
+        ),
+        target(
+            "json",
+            checks::json,
+            vec![all(Format::Json), all(Format::Canonical), array.into()],
+        ),
         target("bson", checks::bson, vec![all(Format::Bson)]),
         target("message", checks::message, messages()),
         target("archive", checks::archive, vec![archive()]),
-        target("csv", checks::csv, vec![all(Format::Csv), all(Format::Tsv), table.into()]),
+        target(
+            "csv",
+            checks::csv,
+            vec![all(Format::Csv), all(Format::Tsv), table.into()],
+        ),
         target(
             "layout",
             checks::layout,
-            columnar.into_iter().chain([Format::Parquet, Format::Arrow].map(all)).collect(),
+            columnar
+                .into_iter()
+                .chain([Format::Parquet, Format::Arrow].map(all))
+                .collect(),
         ),
     ]
 }

@@ -34,17 +34,36 @@ struct Reading {
 }
 
 /// The meaning of an option's word.
-pub fn chosen<T: Copy>(py: Python<'_>, name: &str, word: Option<&str>, words: &[(&str, T)]) -> PyResult<Option<T>> {
+pub fn chosen<T: Copy>(
+    py: Python<'_>,
+    name: &str,
+    word: Option<&str>,
+    words: &[(&str, T)],
+) -> PyResult<Option<T>> {
     let meaning = |word| {
         let known = || words.iter().map(|(known, _)| known).collect::<Vec<_>>();
-        let unknown = || exception(py, BAD_VALUE, &format!("{name} is one of {:?}, not {word:?}", known()));
-        words.iter().find(|(known, _)| *known == word).map(|(_, meaning)| *meaning).ok_or_else(unknown)
+        let unknown = || {
+            exception(
+                py,
+                BAD_VALUE,
+                &format!("{name} is one of {:?}, not {word:?}", known()),
+            )
+        };
+        words
+            .iter()
+            .find(|(known, _)| *known == word)
+            .map(|(_, meaning)| *meaning)
+            .ok_or_else(unknown)
     };
     word.map(meaning).transpose()
 }
 
 pub fn unreadable(py: Python<'_>, cause: &ArrowError) -> PyErr {
-    exception(py, FILE_STREAM_FAILED, &format!("cannot read the Arrow stream: {cause}"))
+    exception(
+        py,
+        FILE_STREAM_FAILED,
+        &format!("cannot read the Arrow stream: {cause}"),
+    )
 }
 
 pub fn reader_of(capsule: &Bound<'_, PyCapsule>) -> PyResult<RecordBatchStreamReader> {
@@ -54,8 +73,17 @@ pub fn reader_of(capsule: &Bound<'_, PyCapsule>) -> PyResult<RecordBatchStreamRe
     let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) };
     let reader = reader.map_err(|cause| unreadable(py, &cause))?;
     let (schema, mut seen) = (reader.schema(), HashSet::new());
-    match schema.fields().iter().map(|field| field.name()).find(|&name| !seen.insert(name)) {
-        Some(twice) => Err(exception(py, BAD_VALUE, &format!("two columns have the name {twice:?}; rename one"))),
+    match schema
+        .fields()
+        .iter()
+        .map(|field| field.name())
+        .find(|&name| !seen.insert(name))
+    {
+        Some(twice) => Err(exception(
+            py,
+            BAD_VALUE,
+            &format!("two columns have the name {twice:?}; rename one"),
+        )),
         None => Ok(reader),
     }
 }
@@ -75,20 +103,46 @@ impl Catalog {
     fn new(py: Python<'_>, reading: Reading, out_dir: Option<PathBuf>) -> PyResult<Catalog> {
         use InputFormat::*;
         let (mut catalog, mut options) = (aggrow::Catalog::new(), ReadOptions::default());
-        let formats = [("bson", Bson), ("json", Json), ("csv", Csv), ("parquet", Parquet), ("arrow", Arrow)];
-        options.format = chosen(py, "input_format", reading.input_format.as_deref(), &formats)?;
-        options.has_decimal_comma = chosen(py, "decimal", reading.decimal.as_deref(), &[(".", false), (",", true)])?;
-        let nulls = chosen(py, "nulls", reading.nulls.as_deref(), &[("null", false), ("missing", true)])?;
+        let formats = [
+            ("bson", Bson),
+            ("json", Json),
+            ("csv", Csv),
+            ("parquet", Parquet),
+            ("arrow", Arrow),
+        ];
+        options.format = chosen(
+            py,
+            "input_format",
+            reading.input_format.as_deref(),
+            &formats,
+        )?;
+        options.has_decimal_comma = chosen(
+            py,
+            "decimal",
+            reading.decimal.as_deref(),
+            &[(".", false), (",", true)],
+        )?;
+        let nulls = chosen(
+            py,
+            "nulls",
+            reading.nulls.as_deref(),
+            &[("null", false), ("missing", true)],
+        )?;
         options.delimiter = match reading.delimiter.as_deref().map(str::as_bytes) {
             None => None,
             Some(&[only]) => Some(only),
             Some(_) => return Err(exception(py, BAD_VALUE, "delimiter is one ASCII character")),
         };
         (options.encoding, options.header_line) = (reading.encoding, reading.header_line);
-        (options.skip_bad_rows, options.nulls_are_missing) = (reading.skip_bad_rows == Some(true), nulls == Some(true));
+        (options.skip_bad_rows, options.nulls_are_missing) =
+            (reading.skip_bad_rows == Some(true), nulls == Some(true));
         let outcome = catalog.set_read_options(&options);
-        out_dir.iter().for_each(|folder| catalog.set_output_folder(folder));
-        outcome.map(|()| Catalog(catalog)).map_err(|error| exception(py, error.code(), &error.to_string()))
+        out_dir
+            .iter()
+            .for_each(|folder| catalog.set_output_folder(folder));
+        outcome
+            .map(|()| Catalog(catalog))
+            .map_err(|error| exception(py, error.code(), &error.to_string()))
     }
 
     /// A catalog of results, whose fields keep their order.
@@ -108,7 +162,8 @@ impl Catalog {
     }
 
     fn set_database(&mut self, py: Python<'_>, path: PathBuf, name: Option<&str>) -> PyResult<()> {
-        name.into_iter().for_each(|name| self.0.set_database_name(name));
+        name.into_iter()
+            .for_each(|name| self.0.set_database_name(name));
         wait(py, || self.0.set_database(path))
     }
 
@@ -117,11 +172,19 @@ impl Catalog {
     }
 
     /// Takes an Arrow stream's capsule. A table's batches are all taken now, so that it can be read again.
-    fn set_stream(&mut self, name: Option<&str>, capsule: &Bound<'_, PyCapsule>, is_table: bool) -> PyResult<()> {
+    fn set_stream(
+        &mut self,
+        name: Option<&str>,
+        capsule: &Bound<'_, PyCapsule>,
+        is_table: bool,
+    ) -> PyResult<()> {
         let (py, reader) = (capsule.py(), reader_of(capsule)?);
         let failed = |cause| unreadable(py, &cause);
         let collection = match is_table {
-            true => Collection::from_batches(py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(failed)?),
+            true => Collection::from_batches(
+                py.detach(|| reader.collect::<Result<Vec<_>, _>>())
+                    .map_err(failed)?,
+            ),
             false => Collection::from_reader(Producer(Some(reader))),
         };
         self.set(name, collection);

@@ -27,7 +27,11 @@ impl Part {
         requested_schema: Option<Py<PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(self.0.clone().batches())), STREAM)
+        PyCapsule::new_with_value(
+            py,
+            FFI_ArrowArrayStream::new(Box::new(self.0.clone().batches())),
+            STREAM,
+        )
     }
 
     fn __bool__(&self) -> bool {
@@ -46,7 +50,8 @@ fn batches(tables: &[Bound<'_, PyAny>]) -> PyResult<Vec<RecordBatch>> {
 }
 
 fn joined(py: Python<'_>, tables: &[Bound<'_, PyAny>]) -> PyResult<internal::Part> {
-    internal::Part::of(&batches(tables)?).map_err(|error| exception(py, error.code(), &error.to_string()))
+    internal::Part::of(&batches(tables)?)
+        .map_err(|error| exception(py, error.code(), &error.to_string()))
 }
 
 #[pyclass(module = "aggrow._native")]
@@ -84,12 +89,24 @@ impl Job {
         blocks: Option<Vec<u64>>,
         leaves_parts: bool,
     ) -> PyResult<Job> {
-        let Cluster { slots, threads, memory, partition_size } = cluster;
+        let Cluster {
+            slots,
+            threads,
+            memory,
+            partition_size,
+        } = cluster;
         let partition_bytes = size(py, "partition_size", &partition_size)?;
         if partition_bytes == 0 {
             return Err(exception(py, BAD_VALUE, "partition_size is above zero"));
         }
-        let layout = Layout { slots, threads, memory, partition_bytes, blocks, leaves_parts };
+        let layout = Layout {
+            slots,
+            threads,
+            memory,
+            partition_bytes,
+            blocks,
+            leaves_parts,
+        };
         wait(py, || internal::Job::new(&query.0, layout)).map(Job)
     }
 
@@ -106,16 +123,56 @@ impl Job {
     }
 
     fn step(&mut self, py: Python<'_>) -> PyResult<Next> {
-        let (kind, Round { name, tasks, parts, last_is_for_caller, broadcasts }) = match wait(py, || self.0.step())? {
+        let (
+            kind,
+            Round {
+                name,
+                tasks,
+                parts,
+                last_is_for_caller,
+                broadcasts,
+            },
+        ) = match wait(py, || self.0.step())? {
             Step::Run(round) => ("run", round),
             Step::Stream(round) => ("stream", round),
-            Step::Merge(inputs) => return Ok(Next { kind: "merge", inputs, ..Next::default() }),
-            Step::Done(inputs) => return Ok(Next { kind: "done", inputs, ..Next::default() }),
-            Step::Alone => return Ok(Next { kind: "alone", ..Next::default() }),
+            Step::Merge(inputs) => {
+                return Ok(Next {
+                    kind: "merge",
+                    inputs,
+                    ..Next::default()
+                });
+            }
+            Step::Done(inputs) => {
+                return Ok(Next {
+                    kind: "done",
+                    inputs,
+                    ..Next::default()
+                });
+            }
+            Step::Alone => {
+                return Ok(Next {
+                    kind: "alone",
+                    ..Next::default()
+                });
+            }
         };
-        let tasks = tasks.into_iter().map(|task| (task.order, task.inputs)).collect();
-        let broadcasts = broadcasts.into_iter().map(|part| Py::new(py, Part(part))).collect::<PyResult<_>>()?;
-        Ok(Next { kind, name, tasks, parts, last_is_for_caller, broadcasts, inputs: Vec::new() })
+        let tasks = tasks
+            .into_iter()
+            .map(|task| (task.order, task.inputs))
+            .collect();
+        let broadcasts = broadcasts
+            .into_iter()
+            .map(|part| Py::new(py, Part(part)))
+            .collect::<PyResult<_>>()?;
+        Ok(Next {
+            kind,
+            name,
+            tasks,
+            parts,
+            last_is_for_caller,
+            broadcasts,
+            inputs: Vec::new(),
+        })
     }
 
     /// The engine's threads call `feed` for a list of tables, until it gives `None`.
@@ -124,15 +181,20 @@ impl Job {
             let tables: Option<Vec<Bound<'_, PyAny>>> = feed.bind(py).call0()?.extract()?;
             tables.map(|tables| joined(py, &tables)).transpose()
         };
-        let parts =
-            move || unless_exiting(|| Python::attach(|py| next(py).transpose().map(Result::ok))).unwrap_or(Some(None));
+        let parts = move || {
+            unless_exiting(|| Python::attach(|py| next(py).transpose().map(Result::ok)))
+                .unwrap_or(Some(None))
+        };
         Query(self.0.merge(std::iter::from_fn(parts).fuse()))
     }
 }
 
 /// `check` is called while it works, and stops it by raising.
 fn worker(description: &[u8], check: Py<PyAny>) -> aggrow::Result<Worker> {
-    Worker::new(&cancelled_by(ENGINE.clone(), move |py| check.call0(py).map(drop)), description)
+    Worker::new(
+        &cancelled_by(ENGINE.clone(), move |py| check.call0(py).map(drop)),
+        description,
+    )
 }
 
 /// Runs a task. Its inputs are parts, or else blocks of a Dataset.
@@ -146,10 +208,21 @@ pub fn work(
     are_blocks: bool,
     check: Py<PyAny>,
 ) -> PyResult<(Vec<u8>, Vec<Part>)> {
-    let broadcasts = broadcasts.iter().map(|tables| joined(py, tables)).collect::<PyResult<_>>()?;
+    let broadcasts = broadcasts
+        .iter()
+        .map(|tables| joined(py, tables))
+        .collect::<PyResult<_>>()?;
     let inputs = match are_blocks {
-        true => Inputs { blocks: Some(Collection::from_batches(batches(&inputs)?)), broadcasts, ..Inputs::default() },
-        false => Inputs { blocks: None, part: joined(py, &inputs)?, broadcasts },
+        true => Inputs {
+            blocks: Some(Collection::from_batches(batches(&inputs)?)),
+            broadcasts,
+            ..Inputs::default()
+        },
+        false => Inputs {
+            blocks: None,
+            part: joined(py, &inputs)?,
+            broadcasts,
+        },
     };
     let (report, parts) = wait(py, || worker(description, check)?.run(order, inputs))?;
     Ok((report, parts.into_iter().map(Part).collect()))
@@ -169,7 +242,9 @@ pub fn query_of_part(
 
 #[pyfunction]
 pub fn joined_profiles(py: Python<'_>, profiles: Vec<PyBackedBytes>) -> PyResult<Vec<u8>> {
-    wait(py, || internal::joined_profiles(profiles.iter().map(|profile| &**profile)))
+    wait(py, || {
+        internal::joined_profiles(profiles.iter().map(|profile| &**profile))
+    })
 }
 
 #[pyfunction]

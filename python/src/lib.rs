@@ -34,6 +34,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cluster::joined_profiles, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::has_objects, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::remove_object, module)?)?;
-    module.py().import("atexit")?.call_method1("register", (wrap_pyfunction!(producer::leave_producers, module)?,))?;
+    module.py().import("atexit")?.call_method1(
+        "register",
+        (wrap_pyfunction!(producer::leave_producers, module)?,),
+    )?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

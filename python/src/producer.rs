@@ -30,7 +30,11 @@ impl Iterator for Producer {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let exiting = || Some(Err(ArrowError::CDataInterface("the interpreter is exiting".to_owned())));
+        let exiting = || {
+            Some(Err(ArrowError::CDataInterface(
+                "the interpreter is exiting".to_owned(),
+            )))
+        };
         unless_exiting(|| self.0.as_mut()?.next()).unwrap_or_else(exiting)
     }
 }

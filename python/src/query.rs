@@ -41,30 +41,65 @@ struct Settings {
 }
 
 pub fn size(py: Python<'_>, name: &str, text: &str) -> PyResult<u64> {
-    let refused = |_| exception(py, BAD_VALUE, &format!("{name} is bytes, or a size such as '512M'"));
-    parse_size::Config::new().with_binary().parse_size(text).map_err(refused)
+    let refused = |_| {
+        exception(
+            py,
+            BAD_VALUE,
+            &format!("{name} is bytes, or a size such as '512M'"),
+        )
+    };
+    parse_size::Config::new()
+        .with_binary()
+        .parse_size(text)
+        .map_err(refused)
 }
 
 impl Settings {
     fn engine(&self, py: Python<'_>) -> PyResult<Engine> {
         let refused = |text| exception(py, BAD_VALUE, text);
-        let memory = self.memory_limit.as_ref().map(|text| size(py, "memory_limit", text)).transpose()?;
+        let memory = self
+            .memory_limit
+            .as_ref()
+            .map(|text| size(py, "memory_limit", text))
+            .transpose()?;
         let time = self.timeout.map(Duration::try_from_secs_f64).transpose();
         let time = time.map_err(|_| refused("timeout is a number of seconds"))?;
-        let engine = self.threads.into_iter().fold(ENGINE.clone().strict(self.strict == Some(true)), Engine::threads);
-        let engine =
-            memory.map(|bytes| bytes.try_into().unwrap_or(usize::MAX)).into_iter().fold(engine, Engine::memory_limit);
-        Ok(time.into_iter().fold(self.temp_dir.iter().fold(engine, Engine::temp_dir), Engine::timeout))
+        let engine = self.threads.into_iter().fold(
+            ENGINE.clone().strict(self.strict == Some(true)),
+            Engine::threads,
+        );
+        let engine = memory
+            .map(|bytes| bytes.try_into().unwrap_or(usize::MAX))
+            .into_iter()
+            .fold(engine, Engine::memory_limit);
+        Ok(time.into_iter().fold(
+            self.temp_dir.iter().fold(engine, Engine::temp_dir),
+            Engine::timeout,
+        ))
     }
 
     fn applied_to(&self, mut pipeline: Pipeline) -> Pipeline {
-        pipeline = self.collection.as_deref().into_iter().fold(pipeline, Pipeline::with_collection);
-        pipeline = self.r#let.as_deref().into_iter().fold(pipeline, Pipeline::with_variables);
-        pipeline = self.collation.as_deref().into_iter().fold(pipeline, Pipeline::with_collation);
+        pipeline = self
+            .collection
+            .as_deref()
+            .into_iter()
+            .fold(pipeline, Pipeline::with_collection);
+        pipeline = self
+            .r#let
+            .as_deref()
+            .into_iter()
+            .fold(pipeline, Pipeline::with_variables);
+        pipeline = self
+            .collation
+            .as_deref()
+            .into_iter()
+            .fold(pipeline, Pipeline::with_collation);
         self.text_index
             .iter()
             .flatten()
-            .fold(pipeline, |pipeline, (path, weight)| pipeline.with_text_field(path, *weight))
+            .fold(pipeline, |pipeline, (path, weight)| {
+                pipeline.with_text_field(path, *weight)
+            })
     }
 }
 
@@ -75,7 +110,12 @@ pub struct Query(pub aggrow::Query);
 impl Query {
     /// The pipeline is text, or a command as BSON.
     #[new]
-    fn new(py: Python<'_>, pipeline: &Bound<'_, PyAny>, catalog: &Catalog, settings: Settings) -> PyResult<Query> {
+    fn new(
+        py: Python<'_>,
+        pipeline: &Bound<'_, PyAny>,
+        catalog: &Catalog,
+        settings: Settings,
+    ) -> PyResult<Query> {
         let pipeline = match pipeline.cast::<PyBytes>() {
             Ok(command) => Pipeline::from_bson(command.as_bytes()),
             Err(_) => Pipeline::from_text(pipeline.extract()?),
@@ -113,18 +153,35 @@ impl Query {
     }
 
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(wait(py, || self.0.run()?.batches())?), STREAM)
+        PyCapsule::new_with_value(
+            py,
+            FFI_ArrowArrayStream::new(wait(py, || self.0.run()?.batches())?),
+            STREAM,
+        )
     }
 
     fn table(&self, py: Python<'_>) -> PyResult<String> {
         let mut text = Vec::new();
-        wait(py, || self.0.run()?.for_terminal(false).write(Format::Table, &mut text))?;
+        wait(py, || {
+            self.0
+                .run()?
+                .for_terminal(false)
+                .write(Format::Table, &mut text)
+        })?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf, format: Option<&str>) -> PyResult<()> {
-        let unknown = || exception(py, BAD_VALUE, &format!("the ending of {path:?} names no format; give format="));
-        let format = chosen(py, "format", format, FORMATS)?.or_else(|| Format::of_path(&path)).ok_or_else(unknown)?;
+        let unknown = || {
+            exception(
+                py,
+                BAD_VALUE,
+                &format!("the ending of {path:?} names no format; give format="),
+            )
+        };
+        let format = chosen(py, "format", format, FORMATS)?
+            .or_else(|| Format::of_path(&path))
+            .ok_or_else(unknown)?;
         wait(py, || self.0.run()?.save(format, &path))
     }
 }
@@ -140,7 +197,13 @@ impl Chunks {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyBytes>>> {
-        let chunk = wait(py, || self.0.lock().unwrap_or_else(PoisonError::into_inner).next().transpose())?;
+        let chunk = wait(py, || {
+            self.0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .next()
+                .transpose()
+        })?;
         Ok(chunk.map(|chunk| PyBytes::new(py, &chunk)))
     }
 }

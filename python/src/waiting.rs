@@ -18,19 +18,28 @@ thread_local! {
 pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| cancelled_by(Engine::new(), |_| Ok(())));
 
 /// An engine whose queries end with what `check` raises, or a signal's handler.
-pub fn cancelled_by(engine: Engine, check: impl Fn(Python<'_>) -> PyResult<()> + Send + Sync + 'static) -> Engine {
+pub fn cancelled_by(
+    engine: Engine,
+    check: impl Fn(Python<'_>) -> PyResult<()> + Send + Sync + 'static,
+) -> Engine {
     engine.cancel_when(move || {
-        let raised = Python::try_attach(|py| py.check_signals().and_then(|()| check(py)).err()).flatten();
+        let raised =
+            Python::try_attach(|py| py.check_signals().and_then(|()| check(py)).err()).flatten();
         raised.map(|error| RAISED.set(Some(error))).is_some()
     })
 }
 
 pub fn exception(py: Python<'_>, code: i32, text: &str) -> PyErr {
-    let made = py.import("aggrow._errors").and_then(|module| module.call_method1("Error", (text, code)));
+    let made = py
+        .import("aggrow._errors")
+        .and_then(|module| module.call_method1("Error", (text, code)));
     made.map_or_else(|error| error, PyErr::from_value)
 }
 
-pub fn wait<T: Send>(py: Python<'_>, work: impl FnOnce() -> aggrow::Result<T> + Send) -> PyResult<T> {
+pub fn wait<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> aggrow::Result<T> + Send,
+) -> PyResult<T> {
     let outcome = py.detach(work);
     RAISED.take().map_or(Ok(()), Err)?;
     outcome.map_err(|error| exception(py, error.code(), &error.to_string()))

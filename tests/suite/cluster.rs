@@ -18,13 +18,26 @@ use crate::messy;
 type Rounds = Vec<(&'static str, Vec<u64>)>;
 
 pub fn layout(slots: usize, partition_bytes: u64) -> Layout {
-    Layout { slots, threads: 1, memory: None, partition_bytes, blocks: None, leaves_parts: false }
+    Layout {
+        slots,
+        threads: 1,
+        memory: None,
+        partition_bytes,
+        blocks: None,
+        leaves_parts: false,
+    }
 }
 
 fn joined(parts: &[Part], indexes: &[usize]) -> Part {
     assert!(indexes.iter().all(|&index| parts[index].bytes() > 0));
-    Part::of(&indexes.iter().flat_map(|&index| parts[index].clone().batches()).map(Result::unwrap).collect::<Vec<_>>())
-        .unwrap()
+    Part::of(
+        &indexes
+            .iter()
+            .flat_map(|&index| parts[index].clone().batches())
+            .map(Result::unwrap)
+            .collect::<Vec<_>>(),
+    )
+    .unwrap()
 }
 
 /// Runs the tasks, and gives the query for the rest.
@@ -32,7 +45,15 @@ fn rest(query: &Query, layout: Layout, rounds: &mut Rounds) -> aggrow::Result<Qu
     let (mut job, mut held, engine) = (Job::new(query, layout)?, Vec::new(), Engine::new());
     let description = job.description()?;
     loop {
-        let (Round { name, tasks, broadcasts, .. }, is_last) = match job.step()? {
+        let (
+            Round {
+                name,
+                tasks,
+                broadcasts,
+                ..
+            },
+            is_last,
+        ) = match job.step()? {
             Step::Run(round) => (round, false),
             Step::Stream(round) => (round, true),
             Step::Merge(inputs) => return Ok(job.merge([Some(joined(&held, &inputs))].into_iter())),
@@ -41,7 +62,11 @@ fn rest(query: &Query, layout: Layout, rounds: &mut Rounds) -> aggrow::Result<Qu
         };
         let (mut parts, mut sent) = (Vec::new(), Vec::new());
         for task in tasks {
-            let inputs = Inputs { blocks: None, part: joined(&held, &task.inputs), broadcasts: broadcasts.clone() };
+            let inputs = Inputs {
+                blocks: None,
+                part: joined(&held, &task.inputs),
+                broadcasts: broadcasts.clone(),
+            };
             let (report, own) = Worker::new(&engine, &description)?.run(&task.order, inputs)?;
             sent.push(job.note(&report)?);
             parts.extend(own);
@@ -61,9 +86,13 @@ pub fn run_as_job<'a>(
     layout: Layout,
     arena: &'a Arena,
 ) -> aggrow::Result<(Vec<Value<'a>>, Rounds)> {
-    let (query, mut bytes, mut rounds) =
-        (engine.prepare(&Pipeline::from_text(pipeline), catalog)?, Vec::new(), Vec::new());
-    let outcome = rest(&query, layout, &mut rounds).and_then(|rest| rest.run()?.write(Format::Bson, &mut bytes));
+    let (query, mut bytes, mut rounds) = (
+        engine.prepare(&Pipeline::from_text(pipeline), catalog)?,
+        Vec::new(),
+        Vec::new(),
+    );
+    let outcome = rest(&query, layout, &mut rounds)
+        .and_then(|rest| rest.run()?.write(Format::Bson, &mut bytes));
     outcome.inspect_err(|error| assert_ne!(error.code(), 1, "{pipeline}: {error}"))?;
     Ok((decoded(&bytes, arena), rounds))
 }
@@ -71,13 +100,20 @@ pub fn run_as_job<'a>(
 #[track_caller]
 fn check(engine: &Engine, pipeline: &str, catalog: &Catalog, layout: Layout) -> Rounds {
     let arena = Arena::new();
-    match (run_as_job(engine, pipeline, catalog, layout, &arena), run(engine, pipeline, catalog, &arena)) {
+    match (
+        run_as_job(engine, pipeline, catalog, layout, &arena),
+        run(engine, pipeline, catalog, &arena),
+    ) {
         (Ok((actual, rounds)), Ok(expected)) => {
             assert_same(&actual, &expected, pipeline);
             rounds
         }
         (Err(_), Err(_)) => Vec::new(),
-        (actual, expected) => panic!("{pipeline}\ngives {:?}\ninstead of {:?}", actual.err(), expected.err()),
+        (actual, expected) => panic!(
+            "{pipeline}\ngives {:?}\ninstead of {:?}",
+            actual.err(),
+            expected.err()
+        ),
     }
 }
 
@@ -93,7 +129,14 @@ fn files(folder: &Path, documents: &[Value<'_>]) -> Catalog {
         let (ending, bytes) = match number % 3 {
             0 => ("bson", to_bson(some)),
             1 => ("json", to_json(some, JsonMode::Canonical)),
-            _ => ("parquet", converted(&engine(1, 64), &catalog_of(folder, "t.bson", &to_bson(some)), Format::Parquet)),
+            _ => (
+                "parquet",
+                converted(
+                    &engine(1, 64),
+                    &catalog_of(folder, "t.bson", &to_bson(some)),
+                    Format::Parquet,
+                ),
+            ),
         };
         fs::write(own.join(format!("{number}.{ending}")), bytes).unwrap();
     }
@@ -107,41 +150,87 @@ fn random_pipelines_give_what_one_process_gives() {
     let seeds = std::env::var("AGGROW_CLUSTER_SEEDS").map_or(6, |count| count.parse().unwrap());
     let mut seen = Vec::new();
     for seed in 0..seeds {
-        let (folder, arena, mut rng) = (tempfile::tempdir().unwrap(), Arena::new(), Rng::with_seed(seed));
+        let (folder, arena, mut rng) = (
+            tempfile::tempdir().unwrap(),
+            Arena::new(),
+            Rng::with_seed(seed),
+        );
         let catalog = files(folder.path(), &messy::documents(&mut rng, 300, &arena));
         let mut generator = Generator(rng.fork());
         for _ in 0..40 {
             let pipeline = format!("db.c.aggregate([{}])", generator.stages().join(", "));
             let engine = engine(2, [3, 64][rng.usize(..2)]).optimize(rng.u8(..5) > 0);
-            let engine = if rng.u8(..5) == 0 { engine.memory_limit(0) } else { engine };
-            let layout =
-                Layout { threads: rng.usize(1..3), ..layout(rng.usize(2..5), [3000, 6000, 1 << 20][rng.usize(..3)]) };
-            seen.extend(check(&engine, &pipeline, &catalog, layout).into_iter().map(|(name, _)| name));
+            let engine = if rng.u8(..5) == 0 {
+                engine.memory_limit(0)
+            } else {
+                engine
+            };
+            let layout = Layout {
+                threads: rng.usize(1..3),
+                ..layout(rng.usize(2..5), [3000, 6000, 1 << 20][rng.usize(..3)])
+            };
+            seen.extend(
+                check(&engine, &pipeline, &catalog, layout)
+                    .into_iter()
+                    .map(|(name, _)| name),
+            );
         }
     }
-    assert!(["scan", "group", "deal", "sort"].iter().all(|name| seen.contains(name)));
+    assert!(
+        ["scan", "group", "deal", "sort"]
+            .iter()
+            .all(|name| seen.contains(name))
+    );
 }
 
 #[test]
 fn each_stage_is_shuffled_in_its_way() {
     let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
-    let catalog = files(folder.path(), &messy::documents(&mut Rng::with_seed(1), 600, &arena));
+    let catalog = files(
+        folder.path(),
+        &messy::documents(&mut Rng::with_seed(1), 600, &arena),
+    );
     let (group, window) = (
         "{$group: {_id: '$rising', n: {$sum: 1}, all: {$push: '$b'}}}",
         "sortBy: {b: 1}, output: {r: {$documentNumber: {}}}",
     );
     let lookup = "{$lookup: {from: 'other', localField: 'rising', foreignField: '_id', as: 'j', pipeline: [{$project: {o: '$o.d'}}]}}";
     for (pipeline, expected) in [
-        ("{$sort: {b: -1}}, {$skip: 7}, {$limit: 90}".to_owned(), "scan"),
+        (
+            "{$sort: {b: -1}}, {$skip: 7}, {$limit: 90}".to_owned(),
+            "scan",
+        ),
         ("{$sort: {b: -1}}".to_owned(), "scan deal sort"),
-        ("{$match: {_id: {$gt: 300}}}, {$sort: {b: -1}}".to_owned(), "scan deal sort"),
+        (
+            "{$match: {_id: {$gt: 300}}}, {$sort: {b: -1}}".to_owned(),
+            "scan deal sort",
+        ),
         (group.to_owned(), "scan group deal sort"),
         (format!("{group}, {{$limit: 40}}"), "scan group"),
-        (format!("{group}, {{$unwind: '$all'}}, {{$sort: {{n: 1}}}}, {{$limit: 50}}"), "scan group"),
-        (format!("{group}, {{$group: {{_id: '$n', last: {{$lastN: {{n: 4, input: '$_id'}}}}}}}}"), "scan group group"),
-        (format!("{group}, {{$group: {{_id: '$n', all: {{$push: '$_id'}}}}}}"), "scan group deal sort group"),
-        (format!("{{$setWindowFields: {{partitionBy: '$g', {window}}}}}, {{$count: 'n'}}"), "scan deal sort"),
-        (format!("{{$setWindowFields: {{partitionBy: '$rising', {window}}}}}, {{$match: {{r: 1}}}}"), "scan deal sort"),
+        (
+            format!("{group}, {{$unwind: '$all'}}, {{$sort: {{n: 1}}}}, {{$limit: 50}}"),
+            "scan group",
+        ),
+        (
+            format!(
+                "{group}, {{$group: {{_id: '$n', last: {{$lastN: {{n: 4, input: '$_id'}}}}}}}}"
+            ),
+            "scan group group",
+        ),
+        (
+            format!("{group}, {{$group: {{_id: '$n', all: {{$push: '$_id'}}}}}}"),
+            "scan group deal sort group",
+        ),
+        (
+            format!("{{$setWindowFields: {{partitionBy: '$g', {window}}}}}, {{$count: 'n'}}"),
+            "scan deal sort",
+        ),
+        (
+            format!(
+                "{{$setWindowFields: {{partitionBy: '$rising', {window}}}}}, {{$match: {{r: 1}}}}"
+            ),
+            "scan deal sort",
+        ),
         (format!("{lookup}, {{$sort: {{j: 1}}}}"), "scan deal sort"),
         // This collection is too large to broadcast, so the caller does the rest.
         (
@@ -150,38 +239,100 @@ fn each_stage_is_shuffled_in_its_way() {
             ),
             "scan group",
         ),
-        ("{$match: {$sampleRate: 1}}, {$set: {r: {$lt: [{$rand: {}}, 2]}}}, {$sort: {b: 1}}".to_owned(), "scan"),
+        (
+            "{$match: {$sampleRate: 1}}, {$set: {r: {$lt: [{$rand: {}}, 2]}}}, {$sort: {b: 1}}"
+                .to_owned(),
+            "scan",
+        ),
     ] {
-        let rounds = check(&engine(2, 64), &format!("db.c.aggregate([{pipeline}])"), &catalog, layout(3, 4000));
+        let rounds = check(
+            &engine(2, 64),
+            &format!("db.c.aggregate([{pipeline}])"),
+            &catalog,
+            layout(3, 4000),
+        );
         assert_eq!(names(&rounds).join(" "), expected, "{pipeline}");
-        assert!(rounds.iter().take(2).all(|(_, sent)| sent.len() > 1), "{pipeline}: {rounds:?}");
+        assert!(
+            rounds.iter().take(2).all(|(_, sent)| sent.len() > 1),
+            "{pipeline}: {rounds:?}"
+        );
     }
 }
 
 #[test]
 fn groups_that_one_task_sends_whole_reach_the_reducers_of_their_buckets() {
     let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
-    let key = |id: i32| if id < 1000 { format!("{}.0", id % 7 * 100) } else { (id % 700).to_string() };
-    let line = |id: i32| format!("{:<30}\n", format!("{{\"g\": {}, \"v\": {}}}", key(id), id % 3));
-    let catalog = catalog_of(folder.path(), "a.jsonl", String::from_iter((0..3000).map(line)).as_bytes());
+    let key = |id: i32| {
+        if id < 1000 {
+            format!("{}.0", id % 7 * 100)
+        } else {
+            (id % 700).to_string()
+        }
+    };
+    let line = |id: i32| {
+        format!(
+            "{:<30}\n",
+            format!("{{\"g\": {}, \"v\": {}}}", key(id), id % 3)
+        )
+    };
+    let catalog = catalog_of(
+        folder.path(),
+        "a.jsonl",
+        String::from_iter((0..3000).map(line)).as_bytes(),
+    );
     let group = "{$group: {_id: '$g', n: {$sum: '$v'}, last: {$last: '$v'}}}";
-    for pipeline in [format!("[{group}]"), format!("[{{$sort: {{v: -1}}}}, {group}]")] {
+    for pipeline in [
+        format!("[{group}]"),
+        format!("[{{$sort: {{v: -1}}}}, {group}]"),
+    ] {
         let rounds = check(&engine(2, 64), &pipeline, &catalog, layout(3, 32_000));
         assert_eq!(names(&rounds)[..2], ["scan", "group"], "{pipeline}");
-        assert!(20 * rounds[0].1[0] < rounds[0].1[2] && rounds[1].1.len() == 3, "{rounds:?}");
+        assert!(
+            20 * rounds[0].1[0] < rounds[0].1[2] && rounds[1].1.len() == 3,
+            "{rounds:?}"
+        );
     }
-    let (groups, _) = run_as_job(&engine(2, 64), &format!("[{group}]"), &catalog, layout(3, 32_000), &arena).unwrap();
-    assert_same(&groups[..1], parse("[{_id: 0.0, n: 145, last: 1}]", &arena), group);
+    let (groups, _) = run_as_job(
+        &engine(2, 64),
+        &format!("[{group}]"),
+        &catalog,
+        layout(3, 32_000),
+        &arena,
+    )
+    .unwrap();
+    assert_same(
+        &groups[..1],
+        parse("[{_id: 0.0, n: 145, last: 1}]", &arena),
+        group,
+    );
 }
 
 #[test]
 fn a_deep_page_has_its_ties_in_order() {
     let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
-    let catalog = files(folder.path(), &messy::documents(&mut Rng::with_seed(4), 3000, &arena));
-    for (by, skip) in [("g: 1", 60), ("g: -1, b: 1", 400), ("rising: -1", 150), ("absent: 1", 1100), ("b: 1", 2995)] {
-        let pipeline = format!("[{{$set: {{x: 1}}}}, {{$sort: {{{by}}}}}, {{$skip: {skip}}}, {{$limit: 20}}]");
+    let catalog = files(
+        folder.path(),
+        &messy::documents(&mut Rng::with_seed(4), 3000, &arena),
+    );
+    for (by, skip) in [
+        ("g: 1", 60),
+        ("g: -1, b: 1", 400),
+        ("rising: -1", 150),
+        ("absent: 1", 1100),
+        ("b: 1", 2995),
+    ] {
+        let pipeline =
+            format!("[{{$set: {{x: 1}}}}, {{$sort: {{{by}}}}}, {{$skip: {skip}}}, {{$limit: 20}}]");
         for threads in [1, 2] {
-            let rounds = check(&engine(2, 16), &pipeline, &catalog, Layout { threads, ..layout(2, 1 << 30) });
+            let rounds = check(
+                &engine(2, 16),
+                &pipeline,
+                &catalog,
+                Layout {
+                    threads,
+                    ..layout(2, 1 << 30)
+                },
+            );
             assert_eq!(names(&rounds), ["scan"], "{pipeline}");
         }
     }
@@ -190,23 +341,58 @@ fn a_deep_page_has_its_ties_in_order() {
 #[test]
 fn a_task_that_saw_only_nulls_does_not_shorten_a_group() {
     let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
-    let value = |id: i32| if id < 8 { id.to_string() } else { "null".to_owned() };
+    let value = |id: i32| {
+        if id < 8 {
+            id.to_string()
+        } else {
+            "null".to_owned()
+        }
+    };
     let line = |id: i32| format!("{{\"g\": {}, \"v\": {}}}\n", id % 2, value(id));
-    let catalog = catalog_of(folder.path(), "a.jsonl", String::from_iter((0..4000).map(line)).as_bytes());
+    let catalog = catalog_of(
+        folder.path(),
+        "a.jsonl",
+        String::from_iter((0..4000).map(line)).as_bytes(),
+    );
     let pipeline = "[{$group: {_id: '$g', most: {$maxN: {n: 3, input: '$v'}}}}]";
     for slots in [2, 3, 12] {
-        let (groups, _) = run_as_job(&engine(2, 64), pipeline, &catalog, layout(slots, 6000), &arena).unwrap();
-        assert_same(&groups, parse("[{_id: 0, most: [6, 4, 2]}, {_id: 1, most: [7, 5, 3]}]", &arena), pipeline);
+        let (groups, _) = run_as_job(
+            &engine(2, 64),
+            pipeline,
+            &catalog,
+            layout(slots, 6000),
+            &arena,
+        )
+        .unwrap();
+        assert_same(
+            &groups,
+            parse(
+                "[{_id: 0, most: [6, 4, 2]}, {_id: 1, most: [7, 5, 3]}]",
+                &arena,
+            ),
+            pipeline,
+        );
     }
 }
 
 #[test]
 fn many_ties_spread_over_the_ranges() {
     let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
-    let catalog = files(folder.path(), &messy::documents(&mut Rng::with_seed(2), 900, &arena));
-    let rounds = check(&engine(2, 64), "[{$sort: {absent: 1}}]", &catalog, layout(4, 10_000));
+    let catalog = files(
+        folder.path(),
+        &messy::documents(&mut Rng::with_seed(2), 900, &arena),
+    );
+    let rounds = check(
+        &engine(2, 64),
+        "[{$sort: {absent: 1}}]",
+        &catalog,
+        layout(4, 10_000),
+    );
     let sent = &rounds[2].1;
-    assert!(sent.iter().all(|bytes| 3 * bytes < sent.iter().sum()), "{sent:?}");
+    assert!(
+        sent.iter().all(|bytes| 3 * bytes < sent.iter().sum()),
+        "{sent:?}"
+    );
 }
 
 #[test]
@@ -216,9 +402,18 @@ fn shares_of_a_file_have_each_document_once() {
     let document = |id: i32| {
         let nested = Value::object(&arena, [("_id", Value::Int(id))]);
         let text = Value::String(arena.alloc_str(&"}\n{".repeat(id as usize % 7 * 20)));
-        let fields =
-            [("items", Value::array(&arena, [nested; 2])), ("bytes", Value::Binary(0, &inner)), ("text", text)];
-        Value::object(&arena, [("_id", Value::Int(id))].into_iter().chain(fields).chain([("last", nested)]))
+        let fields = [
+            ("items", Value::array(&arena, [nested; 2])),
+            ("bytes", Value::Binary(0, &inner)),
+            ("text", text),
+        ];
+        Value::object(
+            &arena,
+            [("_id", Value::Int(id))]
+                .into_iter()
+                .chain(fields)
+                .chain([("last", nested)]),
+        )
     };
     let documents: Vec<_> = (0..150).map(document).collect();
     let lines = String::from_utf8(to_json(&documents, JsonMode::Canonical)).unwrap();
@@ -228,19 +423,43 @@ fn shares_of_a_file_have_each_document_once() {
         ("a.jsonl", lines.clone().into_bytes(), true),
         (
             "b.json",
-            format!("\u{feff}{}", lines.replace("{\"_", "{\r\n\"_").replace("}\n", "}\r\n\r\n ")).into_bytes(),
+            format!(
+                "\u{feff}{}",
+                lines
+                    .replace("{\"_", "{\r\n\"_")
+                    .replace("}\n", "}\r\n\r\n ")
+            )
+            .into_bytes(),
             true,
         ),
-        ("c.json", format!("[{}]", lines.trim_end().replace('\n', ",\n")).into_bytes(), false),
+        (
+            "c.json",
+            format!("[{}]", lines.trim_end().replace('\n', ",\n")).into_bytes(),
+            false,
+        ),
         ("d.json", lines.replace('\n', "").into_bytes(), false),
-        ("e.json", converted(&engine(1, 64), &whole, Format::Arrow), false),
+        (
+            "e.json",
+            converted(&engine(1, 64), &whole, Format::Arrow),
+            false,
+        ),
     ] {
         let catalog = catalog_of(folder.path(), name, &bytes);
         for (batch_size, partition_bytes) in [(1, 9000), (64, 700), (8192, 3001)] {
-            let (actual, rounds) =
-                run_as_job(&engine(2, batch_size), "[]", &catalog, layout(2, partition_bytes), &arena).unwrap();
+            let (actual, rounds) = run_as_job(
+                &engine(2, batch_size),
+                "[]",
+                &catalog,
+                layout(2, partition_bytes),
+                &arena,
+            )
+            .unwrap();
             assert_same(&actual, &documents, name);
-            assert_eq!(rounds[0].1.iter().filter(|&&bytes| bytes > 0).count() > 1, is_cut, "{name}");
+            assert_eq!(
+                rounds[0].1.iter().filter(|&&bytes| bytes > 0).count() > 1,
+                is_cut,
+                "{name}"
+            );
         }
     }
 }
@@ -248,20 +467,45 @@ fn shares_of_a_file_have_each_document_once() {
 #[test]
 fn a_cut_inside_a_document_is_an_error() {
     let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
-    let inner = to_bson(&vec![Value::object(&arena, [("_id", Value::Int(7))]); 200_000]);
-    let dump = to_bson(&[Value::object(&arena, [("_id", Value::Int(1)), ("dump", Value::Binary(0, &inner))])]);
+    let inner = to_bson(&vec![
+        Value::object(&arena, [("_id", Value::Int(7))]);
+        200_000
+    ]);
+    let dump = to_bson(&[Value::object(
+        &arena,
+        [("_id", Value::Int(1)), ("dump", Value::Binary(0, &inner))],
+    )]);
     let catalog = catalog_of(folder.path(), "a.bson", &dump);
-    let error = run_as_job(&engine(2, 8192), "[{$count: 'n'}]", &catalog, layout(2, 2 << 20), &arena).unwrap_err();
-    assert!(error.message().contains("a.bson, document at byte 0"), "{error}");
+    let error = run_as_job(
+        &engine(2, 8192),
+        "[{$count: 'n'}]",
+        &catalog,
+        layout(2, 2 << 20),
+        &arena,
+    )
+    .unwrap_err();
+    assert!(
+        error.message().contains("a.bson, document at byte 0"),
+        "{error}"
+    );
 }
 
 #[test]
 fn errors_count_where_they_would_in_one_process() {
     let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
     let lines: String = (0..400)
-        .map(|id| if id == 300 { "{\"_id\": ?}\n".to_owned() } else { format!("{{\"_id\": {id}}}\n") })
+        .map(|id| {
+            if id == 300 {
+                "{\"_id\": ?}\n".to_owned()
+            } else {
+                format!("{{\"_id\": {id}}}\n")
+            }
+        })
         .collect();
-    let (catalog, engine) = (catalog_of(folder.path(), "a.jsonl", lines.as_bytes()), engine(2, 8));
+    let (catalog, engine) = (
+        catalog_of(folder.path(), "a.jsonl", lines.as_bytes()),
+        engine(2, 8),
+    );
     let divided = "{$match: {$expr: {$divide: [1, {$subtract: ['$_id', 200]}]}}}";
     for (pipeline, fails) in [
         ("[{$limit: 290}]".to_owned(), false),
@@ -271,20 +515,28 @@ fn errors_count_where_they_would_in_one_process() {
         (format!("[{divided}, {{$limit: 201}}]"), true),
         (format!("[{divided}, {{$count: 'n'}}]"), true),
     ] {
-        let actual =
-            run_as_job(&engine, &pipeline, &catalog, layout(3, 500), &arena).map(|(documents, _)| documents.len());
+        let actual = run_as_job(&engine, &pipeline, &catalog, layout(3, 500), &arena)
+            .map(|(documents, _)| documents.len());
         let expected = run(&engine, &pipeline, &catalog, &arena).map(|documents| documents.len());
         assert_eq!(expected.is_err(), fails, "{pipeline}");
-        assert_eq!(actual.map_err(|error| error.to_string()), expected.map_err(|error| error.to_string()));
+        assert_eq!(
+            actual.map_err(|error| error.to_string()),
+            expected.map_err(|error| error.to_string())
+        );
     }
 }
 
 #[test]
 fn all_tasks_see_one_time_and_one_random_variable() {
     let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
-    let catalog = files(folder.path(), &messy::documents(&mut Rng::with_seed(3), 300, &arena));
-    let pipeline = "db.c.aggregate([{$group: {_id: ['$$NOW', new Date(), '$$r']}}], {let: {r: {$rand: {}}}})";
-    let (groups, rounds) = run_as_job(&engine(2, 64), pipeline, &catalog, layout(8, 2000), &arena).unwrap();
+    let catalog = files(
+        folder.path(),
+        &messy::documents(&mut Rng::with_seed(3), 300, &arena),
+    );
+    let pipeline =
+        "db.c.aggregate([{$group: {_id: ['$$NOW', new Date(), '$$r']}}], {let: {r: {$rand: {}}}})";
+    let (groups, rounds) =
+        run_as_job(&engine(2, 64), pipeline, &catalog, layout(8, 2000), &arena).unwrap();
     assert_eq!((groups.len(), rounds[0].1.len() >= 8), (1, true));
 }
 
@@ -292,19 +544,39 @@ fn all_tasks_see_one_time_and_one_random_variable() {
 fn a_file_that_changes_size_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     let catalog = catalog_of(folder.path(), "a.json", b"{}");
-    let query = Engine::new().prepare(&Pipeline::from_text("[]"), &catalog).unwrap();
-    let mut job = Job::new(&query, Layout { leaves_parts: true, ..layout(1, 100) }).unwrap();
-    let Step::Run(round) = job.step().unwrap() else { panic!("there is no round") };
+    let query = Engine::new()
+        .prepare(&Pipeline::from_text("[]"), &catalog)
+        .unwrap();
+    let mut job = Job::new(
+        &query,
+        Layout {
+            leaves_parts: true,
+            ..layout(1, 100)
+        },
+    )
+    .unwrap();
+    let Step::Run(round) = job.step().unwrap() else {
+        panic!("there is no round")
+    };
     fs::write(folder.path().join("a.json"), "{}{}").unwrap();
     let worker = Worker::new(&Engine::new(), &job.description().unwrap()).unwrap();
-    let error = worker.run(&round.tasks[0].order, Inputs::default()).unwrap_err();
-    assert!(error.message().ends_with("a.json: it had 2 bytes when the query began, and has 4 here"), "{error}");
+    let error = worker
+        .run(&round.tasks[0].order, Inputs::default())
+        .unwrap_err();
+    assert!(
+        error
+            .message()
+            .ends_with("a.json: it had 2 bytes when the query began, and has 4 here"),
+        "{error}"
+    );
 }
 
 #[test]
 fn explain_shows_the_cuts() {
     let pipeline = "[{$lookup: {from: 'o', localField: 'a', foreignField: 'b', as: 'j'}}, {$sortByCount: '$j.c'},
         {$setWindowFields: {partitionBy: '$count', output: {n: {$count: {}}}}}, {$facet: {first: [{$limit: 1}]}}]";
-    let query = Engine::new().prepare(&Pipeline::from_text(pipeline), &Catalog::new()).unwrap();
+    let query = Engine::new()
+        .prepare(&Pipeline::from_text(pipeline), &Catalog::new())
+        .unwrap();
     insta::assert_snapshot!(internal::explain_cut(&query));
 }

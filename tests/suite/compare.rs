@@ -18,10 +18,22 @@ fn against(pipeline: &str, name: &str, expected: &[u8]) -> String {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     fs::write(&path, expected).unwrap();
-    let (status, out, errors) = aggrow(&["compare", pipeline, "-", "--expected", path.to_str().unwrap()], INPUT);
+    let (status, out, errors) = aggrow(
+        &[
+            "compare",
+            pipeline,
+            "-",
+            "--expected",
+            path.to_str().unwrap(),
+        ],
+        INPUT,
+    );
     assert_eq!(
         (status, &*errors),
-        ((!out.starts_with("identical") && !out.starts_with("equivalent")).into(), ""),
+        (
+            (!out.starts_with("identical") && !out.starts_with("equivalent")).into(),
+            ""
+        ),
         "{out}"
     );
     out
@@ -81,7 +93,11 @@ fn planted_faults_are_caught_and_allowed_differences_are_not() {
             pipeline = line;
             continue;
         };
-        let out = against(pipeline, "answer.bson", &to_bson(parse(&format!("[{answer}]"), &arena)));
+        let out = against(
+            pipeline,
+            "answer.bson",
+            &to_bson(parse(&format!("[{answer}]"), &arena)),
+        );
         assert!(out.starts_with(verdict), "{pipeline}\n{line}\n{out}");
     }
 }
@@ -91,88 +107,194 @@ fn a_format_excuses_only_what_it_cannot_carry() {
     let cases = [
         ("a.json", r#"{"v":2.0} {"v":5}"#, "equivalent: a type"),
         ("a.json", r#"{"v":2} {"v":5}"#, "different"),
-        ("a.json", r#"{"v":2.0} {"v":{"$numberInt":"5"}}"#, "different"),
-        ("a.txt", "[ { v: 2 }, { v: Long('5') } ]", "equivalent: a type"),
+        (
+            "a.json",
+            r#"{"v":2.0} {"v":{"$numberInt":"5"}}"#,
+            "different",
+        ),
+        (
+            "a.txt",
+            "[ { v: 2 }, { v: Long('5') } ]",
+            "equivalent: a type",
+        ),
         ("a.csv", "v\n2\n5\n", "equivalent: a type"),
         ("a.csv", "v\n2\n6\n", "different"),
     ];
     for (name, text, verdict) in cases {
-        let out = against("[{$skip: 2}, {$limit: 2}, {$project: {_id: 0, v: 1}}]", name, text.as_bytes());
+        let out = against(
+            "[{$skip: 2}, {$limit: 2}, {$project: {_id: 0, v: 1}}]",
+            name,
+            text.as_bytes(),
+        );
         assert!(out.starts_with(verdict), "{text}: {out}");
     }
 }
 
 #[test]
 fn a_damaged_input_is_trouble_and_no_difference() {
-    let (status, _, errors) = aggrow(&["compare", "[]", "-", "--expected", "datasets/pets.json"], "{\"a\": }");
+    let (status, _, errors) = aggrow(
+        &["compare", "[]", "-", "--expected", "datasets/pets.json"],
+        "{\"a\": }",
+    );
     assert!(status == 2 && errors.contains("line 1"), "{errors}");
 }
 
 #[test]
 fn an_unreachable_server_is_one_line_without_the_password() {
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    for uri in
-        [format!("mongodb://u:hush@127.0.0.1:{port}/?serverSelectionTimeoutMS=200"), "mongodb://u:hush:@@".into()]
-    {
-        let (status, _, errors) = aggrow(&["compare", "[]", "datasets/pets.json", "--mongodb", &uri], "");
-        assert!(status == 2 && errors.lines().count() == 1 && !errors.contains("hush"), "{errors}");
+    let port = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
+    for uri in [
+        format!("mongodb://u:hush@127.0.0.1:{port}/?serverSelectionTimeoutMS=200"),
+        "mongodb://u:hush:@@".into(),
+    ] {
+        let (status, _, errors) = aggrow(
+            &["compare", "[]", "datasets/pets.json", "--mongodb", &uri],
+            "",
+        );
+        assert!(
+            status == 2 && errors.lines().count() == 1 && !errors.contains("hush"),
+            "{errors}"
+        );
     }
 }
 
 #[test]
 fn a_server_is_left_as_it_was_found() {
-    let Some(mongod) = Mongod::start() else { return };
-    let (client, folder) = (Client::with_uri_str(&mongod.uri).unwrap(), tempfile::tempdir().unwrap());
+    let Some(mongod) = Mongod::start() else {
+        return;
+    };
+    let (client, folder) = (
+        Client::with_uri_str(&mongod.uri).unwrap(),
+        tempfile::tempdir().unwrap(),
+    );
     let own = client.database("shop").collection::<Document>("c");
-    own.insert_many([doc! {"_id": 1, "a": 1}, doc! {"_id": 2, "a": 2}]).run().unwrap();
+    own.insert_many([doc! {"_id": 1, "a": 1}, doc! {"_id": 2, "a": 2}])
+        .run()
+        .unwrap();
     let databases = || client.list_database_names().run().unwrap();
-    let (before, path) = (databases(), |name: &str| folder.path().join(name).to_str().unwrap().to_owned());
+    let (before, path) = (databases(), |name: &str| {
+        folder.path().join(name).to_str().unwrap().to_owned()
+    });
     let compare = |pipeline: &str, input: &str, flags: &[&str]| {
-        let (status, out, errors) =
-            aggrow(&[&["compare", pipeline, "-", "--mongodb", &mongod.uri], flags].concat(), input);
+        let (status, out, errors) = aggrow(
+            &[&["compare", pipeline, "-", "--mongodb", &mongod.uri], flags].concat(),
+            input,
+        );
         (status, out + &errors)
     };
-    let join = "db.c.aggregate([{$lookup: {from: 'c', localField: 'a', foreignField: 'a', as: 'same'}}])";
+    let join =
+        "db.c.aggregate([{$lookup: {from: 'c', localField: 'a', foreignField: 'a', as: 'same'}}])";
     let search = "[{$match: {$text: {$search: 'cats'}}}, {$set: {score: {$meta: 'textScore'}}}]";
-    for input in ["{a: 'cat'} {a: 'Dog'}", "{_id: 1, a: 'cat'} {_id: 1, a: 'x'} {a: 'y'} {_id: [1], a: 'z'}"] {
-        for (pipeline, flags) in [(join, ["--collation", "{locale: 'en'}"]), (search, ["--text-index", "a"])] {
+    for input in [
+        "{a: 'cat'} {a: 'Dog'}",
+        "{_id: 1, a: 'cat'} {_id: 1, a: 'x'} {a: 'y'} {_id: [1], a: 'z'}",
+    ] {
+        for (pipeline, flags) in [
+            (join, ["--collation", "{locale: 'en'}"]),
+            (search, ["--text-index", "a"]),
+        ] {
             let (status, out) = compare(pipeline, input, &flags);
-            assert!(status == 0 && out.starts_with("identical") && out.contains(" ms, MongoDB "), "{out}");
+            assert!(
+                status == 0 && out.starts_with("identical") && out.contains(" ms, MongoDB "),
+                "{out}"
+            );
         }
     }
 
-    let (existing, pipeline) = (["--existing", "--database", "shop"], "db.c.aggregate([{$limit: 5}, {$unset: 'b'}])");
-    assert_eq!(compare(pipeline, "{_id: 1, a: 1} {_id: 2, a: 2}", &existing).0, 0);
+    let (existing, pipeline) = (
+        ["--existing", "--database", "shop"],
+        "db.c.aggregate([{$limit: 5}, {$unset: 'b'}])",
+    );
+    assert_eq!(
+        compare(pipeline, "{_id: 1, a: 1} {_id: 2, a: 2}", &existing).0,
+        0
+    );
     let (status, out) = compare(pipeline, "{_id: 1, a: 1} {_id: 2, a: 3}", &existing);
-    assert!(status == 1 && out.contains("3 (int)") && out.contains("the server's collection differ"), "{out}");
-    assert_eq!(compare("db.c.aggregate([{$out: 'c'}])", "{a: 1}", &existing).0, 2);
+    assert!(
+        status == 1 && out.contains("3 (int)") && out.contains("the server's collection differ"),
+        "{out}"
+    );
+    assert_eq!(
+        compare("db.c.aggregate([{$out: 'c'}])", "{a: 1}", &existing).0,
+        2
+    );
 
     // NaN in a window's median is one of the documented differences.
     let sliding = "[{$limit: 9}, {$setWindowFields: {sortBy: {_id: 1}, output: {m: {$median: {input: '$a', method: 'approximate'},
         window: {documents: [0, 1]}}}}}, {$limit: 8}]";
     let (status, out) = compare(sliding, "{_id: 1, a: NaN} {_id: 2, a: 1}", &[]);
-    assert!(status == 1 && out.contains("stage 2, $setWindowFields"), "{out}");
+    assert!(
+        status == 1 && out.contains("stage 2, $setWindowFields"),
+        "{out}"
+    );
 
     fs::create_dir(path("suite")).unwrap();
     fs::write(path("suite/<b>&.js"), "[{$sortByCount: '$g'}]").unwrap();
     fs::write(path("suite/fails.js"), "[{$limit: 0}]").unwrap();
-    let flags = ["--record", &path("answers"), "--report", &path("r.html"), "--report", &path("r.json")];
+    let flags = [
+        "--record",
+        &path("answers"),
+        "--report",
+        &path("r.html"),
+        "--report",
+        &path("r.json"),
+    ];
     assert_eq!(compare(&path("suite"), INPUT, &flags).0, 0);
     let page = fs::read_to_string(path("r.html")).unwrap();
     assert!(page.contains("&lt;b&gt;&amp;") && !page.contains("<b>"));
-    let report: serde_json::Value = serde_json::from_slice(&fs::read(path("r.json")).unwrap()).unwrap();
-    assert_eq!(report["pipelines"][1]["reason"], "both fail with code 15958");
-    assert!(aggrow(&["compare", &path("suite"), "-", "--expected", &path("answers")], INPUT).1.contains("2 identical"));
+    let report: serde_json::Value =
+        serde_json::from_slice(&fs::read(path("r.json")).unwrap()).unwrap();
+    assert_eq!(
+        report["pipelines"][1]["reason"],
+        "both fail with code 15958"
+    );
+    assert!(
+        aggrow(
+            &[
+                "compare",
+                &path("suite"),
+                "-",
+                "--expected",
+                &path("answers")
+            ],
+            INPUT
+        )
+        .1
+        .contains("2 identical")
+    );
 
     let refused = mongod.uri.replace("//", "//nobody:hush@");
-    let (status, _, errors) = aggrow(&["compare", "[]", "datasets/pets.json", "--mongodb", &refused], "");
-    assert!(status == 2 && errors.contains("refused the login") && !errors.contains("hush"), "{errors}");
+    let (status, _, errors) = aggrow(
+        &["compare", "[]", "datasets/pets.json", "--mongodb", &refused],
+        "",
+    );
+    assert!(
+        status == 2 && errors.contains("refused the login") && !errors.contains("hush"),
+        "{errors}"
+    );
 
-    let mut endless = spawn(&["compare", "[]", "datasets/pets.json", "--mongodb", &mongod.uri, "--runs", "1000000"]);
+    let mut endless = spawn(&[
+        "compare",
+        "[]",
+        "datasets/pets.json",
+        "--mongodb",
+        &mongod.uri,
+        "--runs",
+        "1000000",
+    ]);
     while databases() == before {
         assert!(endless.try_wait().unwrap().is_none());
     }
-    std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", endless.id())]).status().unwrap();
+    std::process::Command::new("sh")
+        .args(["-c", &format!("kill -INT {}", endless.id())])
+        .status()
+        .unwrap();
     assert_eq!(endless.wait().unwrap().code(), Some(130));
-    assert_eq!((databases(), own.count_documents(doc! {}).run().unwrap()), (before, 2));
+    assert_eq!(
+        (databases(), own.count_documents(doc! {}).run().unwrap()),
+        (before, 2)
+    );
 }

@@ -28,7 +28,12 @@ fn damaged_seeds_pass_the_checks_of_the_fuzz_targets() {
             let mut bytes = target.seeds[rng.usize(..target.seeds.len())].clone();
             (0..round % 4).for_each(|_| damage(&mut bytes, &mut rng));
             let outcome = std::panic::catch_unwind(|| (target.check)(&bytes));
-            assert!(outcome.is_ok(), "{}: b\"{}\"", target.name, bytes.escape_ascii());
+            assert!(
+                outcome.is_ok(),
+                "{}: b\"{}\"",
+                target.name,
+                bytes.escape_ascii()
+            );
         }
     }
 }

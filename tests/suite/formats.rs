@@ -21,7 +21,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn text_reads_the_same_however_it_was_saved() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
-    let expected = "[{zip: '02134', at: {city: 'Köln; \"Süd\"'}, sum: 1234.5}, {zip: 10115, sum: -0.25}]";
+    let expected =
+        "[{zip: '02134', at: {city: 'Köln; \"Süd\"'}, sum: 1234.5}, {zip: 10115, sum: -0.25}]";
     let texts = [
         "zip,at.city,sum\n02134,\"Köln; \"\"Süd\"\"\",1234.5\n10115,,-0.25\n",
         "Sales by town\n\nzip;at.city;sum\n02134;\"Köln; \"\"Süd\"\"\";1.234,5\n\n10115;;-0,25",
@@ -32,8 +33,17 @@ fn text_reads_the_same_however_it_was_saved() {
     for text in texts {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let wide: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for (bytes, engine) in [text.into(), windows.into_bytes(), gzip(&wide), wide].iter().zip(engines()) {
-            let documents = run(&engine, "[]", &catalog_of(folder.path(), "saved", bytes), &arena).unwrap();
+        for (bytes, engine) in [text.into(), windows.into_bytes(), gzip(&wide), wide]
+            .iter()
+            .zip(engines())
+        {
+            let documents = run(
+                &engine,
+                "[]",
+                &catalog_of(folder.path(), "saved", bytes),
+                &arena,
+            )
+            .unwrap();
             assert_same(&documents, parse(expected, &arena), text);
         }
     }
@@ -50,9 +60,15 @@ fn what_could_be_misread_is_said() {
     ];
     for (text, expected, words) in cases {
         let (status, _, errors) = aggrow(&["run", "[]", "-"], text);
-        assert!(status == expected && errors.contains(words), "{text}: {errors}");
+        assert!(
+            status == expected && errors.contains(words),
+            "{text}: {errors}"
+        );
     }
-    assert_eq!(aggrow(&["run", "[]", "-", "--decimal", "comma"], "a;b\n1,234;x\n").1, "{\"a\":1.234,\"b\":\"x\"}\n");
+    assert_eq!(
+        aggrow(&["run", "[]", "-", "--decimal", "comma"], "a;b\n1,234;x\n").1,
+        "{\"a\":1.234,\"b\":\"x\"}\n"
+    );
 }
 
 #[test]
@@ -69,69 +85,118 @@ fn an_archive_is_read_whole_or_not_at_all() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
     let bson = |documents: &str| to_bson(parse(arena.alloc_str(&format!("[{documents}]")), &arena));
     let block = |name: &str, documents: &str| {
-        bson(&format!("{{db: 'd', collection: '{name}', EOF: false, CRC: Long(0)}}, {documents}"))
+        bson(&format!(
+            "{{db: 'd', collection: '{name}', EOF: false, CRC: Long(0)}}, {documents}"
+        ))
     };
     let end = |name: &str, documents: &str| {
         let sum = Crc::<u64>::new(&CRC_64_XZ).checksum(&bson(documents)) as i64;
-        bson(&format!("{{db: 'd', collection: '{name}', EOF: true, CRC: Long('{sum}')}}"))
+        bson(&format!(
+            "{{db: 'd', collection: '{name}', EOF: true, CRC: Long('{sum}')}}"
+        ))
     };
     let parts = [
-        bson("{version: '0.1'}, {db: 'd', collection: 'a', metadata: ''}, {db: 'd', collection: 'b', metadata: ''}"),
+        bson(
+            "{version: '0.1'}, {db: 'd', collection: 'a', metadata: ''}, {db: 'd', collection: 'b', metadata: ''}",
+        ),
         block("a", "{k: 'first'}"),
         block("b", "{k: 'last', n: 5}"),
         end("b", "{k: 'last', n: 5}"),
         block("a", "{k: 'last'}"),
         end("a", "{k: 'first'}, {k: 'last'}"),
     ];
-    let whole = [&b"\x6d\xe2\x99\x81"[..], &parts.map(|part| [part, vec![0xFF; 4]].concat()).concat()].concat();
+    let whole = [
+        &b"\x6d\xe2\x99\x81"[..],
+        &parts.map(|part| [part, vec![0xFF; 4]].concat()).concat(),
+    ]
+    .concat();
     let read = |bytes: &[u8]| {
         let (path, mut catalog) = (folder.path().join("dump"), Catalog::new());
         fs::write(&path, bytes).unwrap();
         catalog.add_input(path)?;
-        let join = "db.a.aggregate([{$lookup: {from: 'b', localField: 'k', foreignField: 'k', as: 'b'}}])";
+        let join =
+            "db.a.aggregate([{$lookup: {from: 'b', localField: 'k', foreignField: 'k', as: 'b'}}])";
         run(&engine(2, 1), join, &catalog, &arena)
     };
-    let expected = parse("[{k: 'first', b: []}, {k: 'last', b: [{k: 'last', n: 5}]}]", &arena);
+    let expected = parse(
+        "[{k: 'first', b: []}, {k: 'last', b: [{k: 'last', n: 5}]}]",
+        &arena,
+    );
     assert_same(&read(&gzip(&whole)).unwrap(), expected, "the archive");
     for cut in (4..whole.len() - 4).step_by(7) {
         let error = read(&whole[..cut]).unwrap_err();
-        assert!(error.message().contains("incomplete"), "cut at {cut}: {error}");
+        assert!(
+            error.message().contains("incomplete"),
+            "cut at {cut}: {error}"
+        );
     }
     let mut changed = whole.clone();
-    changed[whole.windows(5).position(|bytes| bytes == b"first").unwrap()] = b'F';
+    changed[whole
+        .windows(5)
+        .position(|bytes| bytes == b"first")
+        .unwrap()] = b'F';
     assert!(read(&changed).unwrap_err().message().contains("checksum"));
 }
 
 #[test]
 fn partition_folders_become_fields() {
     let (arena, folder, mut catalog) = (Arena::new(), tempfile::tempdir().unwrap(), Catalog::new());
-    for (part, document) in [("year=2023/town=A%20B", "{\"a\":1}"), ("year=2024/town=C", "{\"b\":\"x\"}")] {
-        let parquet = converted(&engine(1, 9), &catalog_of(folder.path(), "in", document.as_bytes()), Format::Parquet);
+    for (part, document) in [
+        ("year=2023/town=A%20B", "{\"a\":1}"),
+        ("year=2024/town=C", "{\"b\":\"x\"}"),
+    ] {
+        let parquet = converted(
+            &engine(1, 9),
+            &catalog_of(folder.path(), "in", document.as_bytes()),
+            Format::Parquet,
+        );
         let part = folder.path().join("table").join(part);
         fs::create_dir_all(&part).unwrap();
         fs::write(part.join("0.parquet"), parquet).unwrap();
     }
     catalog.add_input(folder.path().join("table")).unwrap();
-    let expected = parse("[{a: 1, year: 2023, town: 'A B'}, {b: 'x', year: 2024, town: 'C'}]", &arena);
-    assert_same(&run(&engine(2, 1), "[]", &catalog, &arena).unwrap(), expected, "all");
-    assert_same(&run(&engine(2, 1), "[{$match: {year: 2024}}]", &catalog, &arena).unwrap(), &expected[1..], "one");
+    let expected = parse(
+        "[{a: 1, year: 2023, town: 'A B'}, {b: 'x', year: 2024, town: 'C'}]",
+        &arena,
+    );
+    assert_same(
+        &run(&engine(2, 1), "[]", &catalog, &arena).unwrap(),
+        expected,
+        "all",
+    );
+    assert_same(
+        &run(&engine(2, 1), "[{$match: {year: 2024}}]", &catalog, &arena).unwrap(),
+        &expected[1..],
+        "one",
+    );
 }
 
 #[test]
 fn text_stays_text_in_a_spreadsheet_and_in_a_table() {
     let text = r#"{"=h": "=1+1", "n": -5, "o": {"t": "a\u001b[2J,b"}}"#;
-    let written = |flags: &[&str]| aggrow(&[&["convert", "-", "-", "--format"], flags].concat(), text).1;
+    let written =
+        |flags: &[&str]| aggrow(&[&["convert", "-", "-", "--format"], flags].concat(), text).1;
     assert_eq!(written(&["csv"]), "'=h,n,o.t\n'=1+1,-5,\"a\u{1b}[2J,b\"\n");
     assert!(written(&["csv", "--raw-text"]).starts_with("=h,n,o.t\n=1+1,"));
-    let mixed = aggrow(&["convert", "-", "-", "--format", "csv"], "{o: {a: 1}} {o: 2}").1;
+    let mixed = aggrow(
+        &["convert", "-", "-", "--format", "csv"],
+        "{o: {a: 1}} {o: 2}",
+    )
+    .1;
     assert_eq!(mixed, "o\n\"{\"\"a\"\":1}\"\n2\n");
     let table = written(&["table"]);
-    assert!(table.contains("[2J,b") && !table.contains('\u{1b}'), "{table}");
+    assert!(
+        table.contains("[2J,b") && !table.contains('\u{1b}'),
+        "{table}"
+    );
 }
 
 #[test]
 fn the_schema_counts_types_and_shows_invisible_characters() {
-    let (status, out, _) = aggrow(&["schema", "-"], "{\"a\":1,\"b\u{200b}\":[{\"c\":null}]}\n{\"a\":\"x\"}\n{}");
+    let (status, out, _) = aggrow(
+        &["schema", "-"],
+        "{\"a\":1,\"b\u{200b}\":[{\"c\":null}]}\n{\"a\":\"x\"}\n{}",
+    );
     assert_eq!(status, 0);
     insta::assert_snapshot!(out);
 }
@@ -141,7 +206,17 @@ fn compressed_output_reads_back() {
     let folder = tempfile::tempdir().unwrap();
     for name in ["out.json.gz", "out.bson.zst", "out.tsv.gz"] {
         let path = folder.path().join(name);
-        assert_eq!(aggrow(&["convert", "-", path.to_str().unwrap()], "{\"a\":1,\"b\":\"x\"}").0, 0);
-        assert_eq!(aggrow(&["run", "[]", path.to_str().unwrap()], "").1, "{\"a\":1,\"b\":\"x\"}\n");
+        assert_eq!(
+            aggrow(
+                &["convert", "-", path.to_str().unwrap()],
+                "{\"a\":1,\"b\":\"x\"}"
+            )
+            .0,
+            0
+        );
+        assert_eq!(
+            aggrow(&["run", "[]", path.to_str().unwrap()], "").1,
+            "{\"a\":1,\"b\":\"x\"}\n"
+        );
     }
 }

@@ -12,15 +12,28 @@ pub fn repository(path: &str) -> PathBuf {
 }
 
 pub fn engine(threads: usize, batch_size: usize) -> Engine {
-    Engine::new().threads(NonZeroUsize::new(threads).unwrap()).batch_size(NonZeroUsize::new(batch_size).unwrap())
+    Engine::new()
+        .threads(NonZeroUsize::new(threads).unwrap())
+        .batch_size(NonZeroUsize::new(batch_size).unwrap())
 }
 
 /// Settings that must all give the same answer.
 pub fn engines() -> [Engine; 5] {
-    [engine(1, 8192), engine(2, 1), engine(4, 3), engine(2, 64).optimize(false), engine(2, 2).memory_limit(0)]
+    [
+        engine(1, 8192),
+        engine(2, 1),
+        engine(4, 3),
+        engine(2, 64).optimize(false),
+        engine(2, 2).memory_limit(0),
+    ]
 }
 
-pub fn run<'a>(engine: &Engine, pipeline: &str, catalog: &Catalog, arena: &'a Arena) -> aggrow::Result<Vec<Value<'a>>> {
+pub fn run<'a>(
+    engine: &Engine,
+    pipeline: &str,
+    catalog: &Catalog,
+    arena: &'a Arena,
+) -> aggrow::Result<Vec<Value<'a>>> {
     let mut bytes = Vec::new();
     let query = engine.prepare(&Pipeline::from_text(pipeline), catalog);
     let outcome = query.and_then(|query| query.run()?.write(Format::Bson, &mut bytes));
@@ -41,7 +54,9 @@ pub fn decoded<'a>(bytes: &[u8], arena: &'a Arena) -> Vec<Value<'a>> {
 
 pub fn to_bson(documents: &[Value<'_>]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    documents.iter().for_each(|&document| bson::write_value(&mut bytes, document));
+    documents
+        .iter()
+        .for_each(|&document| bson::write_value(&mut bytes, document));
     bytes
 }
 
@@ -57,8 +72,12 @@ pub fn to_json(documents: &[Value<'_>], mode: JsonMode) -> Vec<u8> {
 /// Types, field order and the sign of zero count. Doubles may differ in their last two digits.
 pub fn same(left: Value<'_>, right: Value<'_>) -> bool {
     match (left, right) {
-        (Value::Double(a), Value::Double(b)) if a.is_normal() && b.is_normal() => (a - b).abs() <= a.abs() * 1e-14,
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(&a, &b)| same(a, b)),
+        (Value::Double(a), Value::Double(b)) if a.is_normal() && b.is_normal() => {
+            (a - b).abs() <= a.abs() * 1e-14
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(&a, &b)| same(a, b))
+        }
         (Value::Object(a), Value::Object(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && same(a.1, b.1))
         }
@@ -69,9 +88,16 @@ pub fn same(left: Value<'_>, right: Value<'_>) -> bool {
 #[track_caller]
 pub fn assert_same(actual: &[Value<'_>], expected: &[Value<'_>], context: &str) {
     for (index, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
-        assert!(same(actual, expected), "{context}\ndocument {index} is\n{actual}\ninstead of\n{expected}");
+        assert!(
+            same(actual, expected),
+            "{context}\ndocument {index} is\n{actual}\ninstead of\n{expected}"
+        );
     }
-    assert_eq!(actual.len(), expected.len(), "{context}: the number of documents");
+    assert_eq!(
+        actual.len(),
+        expected.len(),
+        "{context}: the number of documents"
+    );
 }
 
 /// A catalog whose input is one file with that content.
@@ -85,6 +111,12 @@ pub fn catalog_of(folder: &Path, name: &str, content: &[u8]) -> Catalog {
 /// The catalog's input in that format.
 pub fn converted(engine: &Engine, catalog: &Catalog, format: Format) -> Vec<u8> {
     let mut bytes = Vec::new();
-    engine.prepare(&Pipeline::from_text("[]"), catalog).unwrap().run().unwrap().write(format, &mut bytes).unwrap();
+    engine
+        .prepare(&Pipeline::from_text("[]"), catalog)
+        .unwrap()
+        .run()
+        .unwrap()
+        .write(format, &mut bytes)
+        .unwrap();
     bytes
 }

@@ -28,19 +28,40 @@ fn every_type_survives_the_lossless_formats() {
     let catalog = catalog_of(folder.path(), "all.bson", &to_bson(documents));
     let written = |pipeline: &str, format| {
         let mut bytes = Vec::new();
-        let query = engine(1, 2).prepare(&Pipeline::from_text(pipeline), &catalog).unwrap();
+        let query = engine(1, 2)
+            .prepare(&Pipeline::from_text(pipeline), &catalog)
+            .unwrap();
         query.run().unwrap().write(format, &mut bytes).unwrap();
         bytes
     };
     // The second pipeline opens each document into columns, and the sort joins them again.
-    for pipeline in ["[]", "[{$set: {extra: 1}}, {$sort: {extra: 1}}, {$unset: 'extra'}]"] {
+    for pipeline in [
+        "[]",
+        "[{$set: {extra: 1}}, {$sort: {extra: 1}}, {$unset: 'extra'}]",
+    ] {
         assert_eq!(written(pipeline, Format::Bson), to_bson(documents));
     }
     let json = catalog_of(folder.path(), "all.json", &written("[]", Format::Canonical));
-    assert_same(&run(&engine(2, 1), "[]", &json, &arena).unwrap(), documents, "canonical JSON");
-    let shell = String::from_utf8(written("[{$group: {_id: 0, all: {$push: '$$ROOT'}}}]", Format::Shell)).unwrap();
+    assert_same(
+        &run(&engine(2, 1), "[]", &json, &arena).unwrap(),
+        documents,
+        "canonical JSON",
+    );
+    let shell = String::from_utf8(written(
+        "[{$group: {_id: 0, all: {$push: '$$ROOT'}}}]",
+        Format::Shell,
+    ))
+    .unwrap();
     assert!(!shell.contains(|character: char| character.is_control() && character != '\n'));
-    assert_same(text::parse(&shell, &arena).unwrap().get("all").as_array().unwrap(), documents, "shell syntax");
+    assert_same(
+        text::parse(&shell, &arena)
+            .unwrap()
+            .get("all")
+            .as_array()
+            .unwrap(),
+        documents,
+        "shell syntax",
+    );
 }
 
 #[test]
@@ -51,8 +72,14 @@ fn json_is_read_as_an_import_would_leave_it() {
     let expected = "[{_id: 1, a: 7, b: Long(2147483648), c: 7.0, d: 1000.0, e: 9223372036854775808.0, f: 0, g: 0.1,
         h: 0.30000000000000004, i: '😀/', j: ISODate('2024-01-01'), k: new Date(5)}]";
     let catalog = catalog_of(folder.path(), "one.json", json.as_bytes());
-    for pipeline in ["[]", "[{$project: {k: 1, a: 1, b: 1, c: 1, d: 1, e: 1, f: 1, g: 1, h: 1, i: 1, j: 1}}]"] {
-        assert_eq!(to_bson(&run(&engine(1, 9), pipeline, &catalog, &arena).unwrap()), to_bson(parse(expected, &arena)));
+    for pipeline in [
+        "[]",
+        "[{$project: {k: 1, a: 1, b: 1, c: 1, d: 1, e: 1, f: 1, g: 1, h: 1, i: 1, j: 1}}]",
+    ] {
+        assert_eq!(
+            to_bson(&run(&engine(1, 9), pipeline, &catalog, &arena).unwrap()),
+            to_bson(parse(expected, &arena))
+        );
     }
 }
 
@@ -60,8 +87,12 @@ fn json_is_read_as_an_import_would_leave_it() {
 fn json_layouts_give_the_same_documents() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
     // Braces, quotes and backslashes in strings fall on every offset of a 64-byte block.
-    let texts =
-        (0..150).map(|id| format!(r#"{{"_id":{id},"s":"{}\\\"}}{{\\","o":[{{"a":{{}}}},{{}}]}}"#, "x".repeat(id % 67)));
+    let texts = (0..150).map(|id| {
+        format!(
+            r#"{{"_id":{id},"s":"{}\\\"}}{{\\","o":[{{"a":{{}}}},{{}}]}}"#,
+            "x".repeat(id % 67)
+        )
+    });
     let texts: Vec<String> = texts.collect();
     let array = format!("[{}]", texts.join(","));
     let expected = parse(&array, &arena);
@@ -71,11 +102,22 @@ fn json_layouts_give_the_same_documents() {
         texts.concat(),
         texts.join("\n").replace(",", ",\n").replace(":{", ":\n{"),
         array.clone(),
-        format!("\u{feff} [\n{}\n]\n[]\n[{}]\n", texts[..70].join(",\n"), texts[70..].join(" , ")),
+        format!(
+            "\u{feff} [\n{}\n]\n[]\n[{}]\n",
+            texts[..70].join(",\n"),
+            texts[70..].join(" , ")
+        ),
     ];
-    for (layout, engine) in layouts.iter().flat_map(|layout| engines().map(|engine| (layout, engine))) {
+    for (layout, engine) in layouts
+        .iter()
+        .flat_map(|layout| engines().map(|engine| (layout, engine)))
+    {
         let catalog = catalog_of(folder.path(), "layout.json", layout.as_bytes());
-        assert_same(&run(&engine, "[]", &catalog, &arena).unwrap(), expected, layout);
+        assert_same(
+            &run(&engine, "[]", &catalog, &arena).unwrap(),
+            expected,
+            layout,
+        );
     }
 }
 
@@ -98,12 +140,28 @@ fn malformed_json_names_its_line_even_in_an_unused_field() {
         "7",
         "}",
     ];
-    for (line, engine) in bad.iter().flat_map(|line| engines().map(|engine| (line, engine))) {
+    for (line, engine) in bad
+        .iter()
+        .flat_map(|line| engines().map(|engine| (line, engine)))
+    {
         let good = "{\"a\":1}\n".repeat(40);
-        let catalog = catalog_of(folder.path(), "bad.jsonl", format!("{good}{line}\n{good}").as_bytes());
+        let catalog = catalog_of(
+            folder.path(),
+            "bad.jsonl",
+            format!("{good}{line}\n{good}").as_bytes(),
+        );
         let error = run(&engine, "[{$group: {_id: '$a'}}]", &catalog, &arena).unwrap_err();
-        assert!(error.message().contains("bad.jsonl, line 41, column "), "{line}: {error}");
-        assert_eq!(run(&engine, "[{$limit: 40}]", &catalog, &arena).unwrap().len(), 40, "{line}");
+        assert!(
+            error.message().contains("bad.jsonl, line 41, column "),
+            "{line}: {error}"
+        );
+        assert_eq!(
+            run(&engine, "[{$limit: 40}]", &catalog, &arena)
+                .unwrap()
+                .len(),
+            40,
+            "{line}"
+        );
     }
 }
 
@@ -112,27 +170,54 @@ fn a_file_that_is_cut_off_anywhere_is_an_error() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
     let json = r#"[{"a": [1.5e3, "x\n", true]}, {"b": {"$date": "2024-01-01T00:00:00Z"}}]"#;
     let bson = to_bson(&parse(json, &arena)[..1]);
-    for (name, whole, place) in [("cut.json", json.as_bytes(), "line 1"), ("cut.bson", &bson, "byte 0")] {
-        for (end, pipeline) in (1..whole.len()).flat_map(|end| [(end, "[]"), (end, "[{$count: 'n'}]")]) {
-            let error =
-                run(&engine(1, 1), pipeline, &catalog_of(folder.path(), name, &whole[..end]), &arena).unwrap_err();
-            assert!(error.message().contains(name) && error.message().contains(place), "cut at {end}: {error}");
+    for (name, whole, place) in [
+        ("cut.json", json.as_bytes(), "line 1"),
+        ("cut.bson", &bson, "byte 0"),
+    ] {
+        for (end, pipeline) in
+            (1..whole.len()).flat_map(|end| [(end, "[]"), (end, "[{$count: 'n'}]")])
+        {
+            let error = run(
+                &engine(1, 1),
+                pipeline,
+                &catalog_of(folder.path(), name, &whole[..end]),
+                &arena,
+            )
+            .unwrap_err();
+            assert!(
+                error.message().contains(name) && error.message().contains(place),
+                "cut at {end}: {error}"
+            );
         }
     }
 }
 
 #[test]
 fn damaged_bytes_give_documents_or_an_error_that_names_the_file() {
-    let (arena, folder, mut rng) = (Arena::new(), tempfile::tempdir().unwrap(), Rng::with_seed(1));
+    let (arena, folder, mut rng) = (
+        Arena::new(),
+        tempfile::tempdir().unwrap(),
+        Rng::with_seed(1),
+    );
     let documents = parse(EVERY_TYPE, &arena);
     let mut errors = 0;
-    for whole in [to_bson(documents), crate::harness::to_json(documents, text::JsonMode::Canonical)] {
+    for whole in [
+        to_bson(documents),
+        crate::harness::to_json(documents, text::JsonMode::Canonical),
+    ] {
         for _ in 0..400 {
             let mut bytes = whole.clone();
             bytes[rng.usize(..whole.len())] = rng.u8(..);
-            let pipeline =
-                ["[{$set: {x: 1}}]", "[{$group: {_id: ['$nested.a.b', '$text', '$scoped']}}]"][rng.usize(..2)];
-            if let Err(error) = run(&engine(1, 2), pipeline, &catalog_of(folder.path(), "damaged", &bytes), &arena) {
+            let pipeline = [
+                "[{$set: {x: 1}}]",
+                "[{$group: {_id: ['$nested.a.b', '$text', '$scoped']}}]",
+            ][rng.usize(..2)];
+            if let Err(error) = run(
+                &engine(1, 2),
+                pipeline,
+                &catalog_of(folder.path(), "damaged", &bytes),
+                &arena,
+            ) {
                 assert!(error.message().contains("damaged"), "{error}");
                 errors += 1;
             }
@@ -148,12 +233,21 @@ fn names_that_are_data_keep_their_documents_whole() {
         let own = (&*arena.alloc_str(&format!("user{id}")), Value::Int(1));
         Value::object(&arena, [("_id", Value::Int(id)), own, ("copy", extra)])
     };
-    let catalog =
-        catalog_of(folder.path(), "wide.bson", &to_bson(&Vec::from_iter((0..700).map(|id| wide(id, Value::Missing)))));
+    let catalog = catalog_of(
+        folder.path(),
+        "wide.bson",
+        &to_bson(&Vec::from_iter((0..700).map(|id| wide(id, Value::Missing)))),
+    );
     let expected: Vec<_> = (0..700).rev().map(|id| wide(id, Value::Int(id))).collect();
     for engine in engines() {
         assert_same(
-            &run(&engine, "[{$set: {copy: '$_id'}}, {$sort: {copy: -1}}]", &catalog, &arena).unwrap(),
+            &run(
+                &engine,
+                "[{$set: {copy: '$_id'}}, {$sort: {copy: -1}}]",
+                &catalog,
+                &arena,
+            )
+            .unwrap(),
             &expected,
             "wide",
         );

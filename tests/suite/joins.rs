@@ -9,14 +9,21 @@ use crate::messy;
 #[test]
 fn a_join_by_fields_finds_what_a_query_does() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
-    let catalog = messy::catalog(folder.path(), &messy::documents(&mut Rng::with_seed(11), 200, &arena));
+    let catalog = messy::catalog(
+        folder.path(),
+        &messy::documents(&mut Rng::with_seed(11), 200, &arena),
+    );
     let run = |pipeline: String| run(&engine(2, 16), &pipeline, &catalog, &arena).unwrap();
     let mut matches = 0;
     for foreign in ["b", "a", "a.x", "a.0", "o.c"] {
         let sought = "{$match: {b: {$not: {$type: ['array', 'undefined']}}}}, {$limit: 25}";
-        let join = format!("{{from: 'messy', localField: 'b', foreignField: '{foreign}', as: 'j'}}");
+        let join =
+            format!("{{from: 'messy', localField: 'b', foreignField: '{foreign}', as: 'j'}}");
         for joined in run(format!("[{sought}, {{$lookup: {join}}}]")) {
-            let expected = run(format!("[{{$match: {{'{foreign}': {{$eq: {}}}}}}}]", joined.get("b").or_null()));
+            let expected = run(format!(
+                "[{{$match: {{'{foreign}': {{$eq: {}}}}}}}]",
+                joined.get("b").or_null()
+            ));
             assert_same(joined.get("j").as_array().unwrap(), &expected, foreign);
             matches += expected.len();
         }
@@ -27,7 +34,10 @@ fn a_join_by_fields_finds_what_a_query_does() {
 #[test]
 fn a_pipeline_gives_the_same_for_a_batch_as_for_each_document() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
-    let catalog = messy::catalog(folder.path(), &messy::documents(&mut Rng::with_seed(12), 90, &arena));
+    let catalog = messy::catalog(
+        folder.path(),
+        &messy::documents(&mut Rng::with_seed(12), 90, &arena),
+    );
     let bodies = [
         "{$sort: {b: -1}}, {$skip: 1}, {$limit: 3}",
         "{$unwind: '$a'}, {$group: {_id: '$o.c', all: {$push: '$$id'}, low: {$bottomN: {n: 2, sortBy: {a: 1}}}}}",
@@ -39,13 +49,24 @@ fn a_pipeline_gives_the_same_for_a_batch_as_for_each_document() {
     for body in bodies {
         let joined = |threads, batch_size, end| {
             let equal = "{$match: {$expr: {$eq: ['$g', '$$g']}}}";
-            let lookup =
-                format!("from: 'messy', as: 'j', let: {{g: '$g', id: '$_id'}}, pipeline: [{equal}, {body}{end}]");
-            run(&engine(threads, batch_size), &format!("[{{$lookup: {{{lookup}}}}}]"), &catalog, &arena).unwrap()
+            let lookup = format!(
+                "from: 'messy', as: 'j', let: {{g: '$g', id: '$_id'}}, pipeline: [{equal}, {body}{end}]"
+            );
+            run(
+                &engine(threads, batch_size),
+                &format!("[{{$lookup: {{{lookup}}}}}]"),
+                &catalog,
+                &arena,
+            )
+            .unwrap()
         };
         // No batch can share a `$unionWith`.
         let alone = joined(1, 8192, ", {$unionWith: {pipeline: [{$documents: []}]}}");
-        assert!(alone.iter().any(|document| document.get("j") != Value::Array(&[])));
+        assert!(
+            alone
+                .iter()
+                .any(|document| document.get("j") != Value::Array(&[]))
+        );
         assert_same(&joined(2, 8192, ""), &alone, body);
         assert_same(&joined(3, 7, ""), &alone, body);
     }

@@ -10,7 +10,15 @@ use fastrand::Rng;
 use crate::harness::{to_bson, to_json};
 
 /// Some share a long start, so that the head of a key cannot tell them apart.
-const STRINGS: &[&str] = &["", "a", "b", "é", "shared start, a", "shared start, b", "shared start, b, and more"];
+const STRINGS: &[&str] = &[
+    "",
+    "a",
+    "b",
+    "é",
+    "shared start, a",
+    "shared start, b",
+    "shared start, b, and more",
+];
 
 pub fn scalar(rng: &mut Rng) -> Value<'static> {
     match rng.u8(..24) {
@@ -27,7 +35,11 @@ pub fn scalar(rng: &mut Rng) -> Value<'static> {
 }
 
 fn field(rng: &mut Rng) -> Value<'static> {
-    if rng.u8(..12) == 0 { Value::Missing } else { scalar(rng) }
+    if rng.u8(..12) == 0 {
+        Value::Missing
+    } else {
+        scalar(rng)
+    }
 }
 
 /// `g` is a group key; `a` may be an array of scalars; `b` and `o.c` are scalars; `rising` follows the position.
@@ -39,7 +51,11 @@ pub fn documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Value<'
             (key, 1..=3) => Value::Double(key.into()),
             (key, _) => Value::Int(key),
         };
-        let a = if rng.u8(..15) == 0 { Value::array(arena, (0..rng.u8(..4)).map(|_| scalar(rng))) } else { field(rng) };
+        let a = if rng.u8(..15) == 0 {
+            Value::array(arena, (0..rng.u8(..4)).map(|_| scalar(rng)))
+        } else {
+            field(rng)
+        };
         let o = if rng.u8(..15) == 0 {
             field(rng)
         } else {
@@ -66,14 +82,20 @@ pub fn tidy_documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Va
     let columns = [(); 4].map(|()| (rng.u8(..9), [2, 30, 5000][rng.usize(..3)], rng.usize(..40)));
     let mut value = |(kind, distinct, start): (u8, i32, usize)| {
         let number = rng.i32(-distinct..distinct);
-        match if kind == 8 { [0, 2, 2, 3, 4, 6, 7][rng.usize(..7)] } else { kind } {
+        match if kind == 8 {
+            [0, 2, 2, 3, 4, 6, 7][rng.usize(..7)]
+        } else {
+            kind
+        } {
             0 => Value::Int(number),
             1 => Value::Long(i64::from(number) * 1_000_000_000_000_001),
             2 if number == 1 => Value::Double([f64::NAN, -0.0, f64::INFINITY][rng.usize(..3)]),
             2 => Value::Double(f64::from(number) / 8.0),
             3 => Value::Date(number.into()),
             4 => Value::String(arena.alloc_str(&format!("{}{number}", "é".repeat(start / 2)))),
-            5 => Value::ObjectId(std::array::from_fn(|at| if at == start % 12 { number as u8 } else { 7 })),
+            5 => Value::ObjectId(std::array::from_fn(|at| {
+                if at == start % 12 { number as u8 } else { 7 }
+            })),
             6 => Value::Bool(number > 0),
             _ => [Value::Null, Value::Int(number)][rng.usize(..2)],
         }
@@ -81,7 +103,17 @@ pub fn tidy_documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Va
     let document = |id: i32| {
         let ([g, a, b, c], rising) = (columns.map(&mut value), Value::Int(id / 3));
         let o = Value::object(arena, [("c", c), ("d", Value::Int(id))]);
-        Value::object(arena, [("_id", Value::Int(id)), ("g", g), ("a", a), ("b", b), ("o", o), ("rising", rising)])
+        Value::object(
+            arena,
+            [
+                ("_id", Value::Int(id)),
+                ("g", g),
+                ("a", a),
+                ("b", b),
+                ("o", o),
+                ("rising", rising),
+            ],
+        )
     };
     (0..count).map(document).collect()
 }
@@ -91,7 +123,15 @@ pub fn catalog(folder: &Path, documents: &[Value<'_>]) -> Catalog {
     let mut catalog = Catalog::new();
     for (number, part) in documents.chunks(documents.len().div_ceil(3)).enumerate() {
         let path = folder.join(format!("part-{number}"));
-        std::fs::write(&path, if number == 1 { to_json(part, JsonMode::Canonical) } else { to_bson(part) }).unwrap();
+        std::fs::write(
+            &path,
+            if number == 1 {
+                to_json(part, JsonMode::Canonical)
+            } else {
+                to_bson(part)
+            },
+        )
+        .unwrap();
         catalog.add_collection("messy", &path).unwrap();
         catalog.add_input(path).unwrap();
     }

@@ -23,7 +23,12 @@ fn place(value: Value<'_>) -> Place<'_> {
         Value::Int(number) => (3, i128::from(number) * 1_000_000, ""),
         Value::Long(number) => (3, i128::from(number) * 1_000_000, ""),
         Value::String(text) => (4, 0, text),
-        Value::ObjectId(id) => (5, id.iter().fold(0, |number, &byte| number << 8 | i128::from(byte)), ""),
+        Value::ObjectId(id) => (
+            5,
+            id.iter()
+                .fold(0, |number, &byte| number << 8 | i128::from(byte)),
+            "",
+        ),
         Value::Bool(truth) => (6, truth.into(), ""),
         Value::Date(millis) => (7, millis.into(), ""),
         other => panic!("the model does not know {other}"),
@@ -36,26 +41,51 @@ impl Order {
     pub fn random(rng: &mut Rng, paths: &[&'static str]) -> Order {
         let mut paths = paths.to_vec();
         rng.shuffle(&mut paths);
-        Order(paths[..rng.usize(1..=3)].iter().map(|&path| (path, rng.bool())).collect())
+        Order(
+            paths[..rng.usize(1..=3)]
+                .iter()
+                .map(|&path| (path, rng.bool()))
+                .collect(),
+        )
     }
 
     pub fn text(&self) -> String {
-        let keys = self.0.iter().map(|(path, descending)| format!("'{path}': {}", if *descending { -1 } else { 1 }));
+        let keys = self
+            .0
+            .iter()
+            .map(|(path, descending)| format!("'{path}': {}", if *descending { -1 } else { 1 }));
         format!("{{{}}}", keys.collect::<Vec<_>>().join(", "))
     }
 
     fn compare(&self, left: &Value<'_>, right: &Value<'_>) -> Ordering {
         fn key<'a>(document: &Value<'a>, path: &str, descending: bool) -> Place<'a> {
-            match path.split('.').fold(*document, |value, name| value.get(name)) {
-                Value::Array(items) if descending => items.iter().map(|&item| place(item)).max().unwrap_or_default(),
-                Value::Array(items) => items.iter().map(|&item| place(item)).min().unwrap_or_default(),
+            match path
+                .split('.')
+                .fold(*document, |value, name| value.get(name))
+            {
+                Value::Array(items) if descending => items
+                    .iter()
+                    .map(|&item| place(item))
+                    .max()
+                    .unwrap_or_default(),
+                Value::Array(items) => items
+                    .iter()
+                    .map(|&item| place(item))
+                    .min()
+                    .unwrap_or_default(),
                 scalar => place(scalar),
             }
         }
-        self.0.iter().fold(Ordering::Equal, |order, &(path, descending)| {
-            let (left, right) = (key(left, path, descending), key(right, path, descending));
-            order.then(if descending { right.cmp(&left) } else { left.cmp(&right) })
-        })
+        self.0
+            .iter()
+            .fold(Ordering::Equal, |order, &(path, descending)| {
+                let (left, right) = (key(left, path, descending), key(right, path, descending));
+                order.then(if descending {
+                    right.cmp(&left)
+                } else {
+                    left.cmp(&right)
+                })
+            })
     }
 
     pub fn sorted<'a>(&self, documents: &[Value<'a>]) -> Vec<Value<'a>> {
@@ -76,7 +106,9 @@ impl Order {
 fn groups<'a>(documents: &[Value<'a>]) -> Vec<(Value<'a>, Vec<Value<'a>>)> {
     let (mut groups, mut indexes) = (Vec::<(_, Vec<_>)>::new(), std::collections::BTreeMap::new());
     for &document in documents {
-        let index = *indexes.entry(place(document.get("g"))).or_insert(groups.len());
+        let index = *indexes
+            .entry(place(document.get("g")))
+            .or_insert(groups.len());
         if index == groups.len() {
             groups.push((document.get("g").or_null(), Vec::new()));
         }
@@ -89,7 +121,11 @@ fn groups<'a>(documents: &[Value<'a>]) -> Vec<(Value<'a>, Vec<Value<'a>>)> {
 pub fn check(rng: &mut Rng, catalog: &Catalog, pipeline: &str, expected: &[Value<'_>]) {
     for batch_size in [rng.usize(1..12), rng.usize(40..900)] {
         let engine = engine(rng.usize(1..=5), batch_size).optimize(rng.u8(..5) > 0);
-        let engine = if batch_size > 12 && rng.bool() { engine.memory_limit(0) } else { engine };
+        let engine = if batch_size > 12 && rng.bool() {
+            engine.memory_limit(0)
+        } else {
+            engine
+        };
         let arena = Arena::new();
         assert_same(
             &run(&engine, pipeline, catalog, &arena).unwrap(),
@@ -101,15 +137,33 @@ pub fn check(rng: &mut Rng, catalog: &Catalog, pipeline: &str, expected: &[Value
 
 fn for_each_collection(test: impl for<'a> Fn(&mut Rng, &Catalog, &[Value<'a>], &'a Arena)) {
     for seed in 0..SEEDS {
-        let (mut rng, arena, folder) = (Rng::with_seed(seed), Arena::new(), tempfile::tempdir().unwrap());
+        let (mut rng, arena, folder) = (
+            Rng::with_seed(seed),
+            Arena::new(),
+            tempfile::tempdir().unwrap(),
+        );
         let count = rng.i32(1000..3000);
         let documents = messy::documents(&mut rng, count, &arena);
-        test(&mut rng, &messy::catalog(folder.path(), &documents), &documents, &arena);
+        test(
+            &mut rng,
+            &messy::catalog(folder.path(), &documents),
+            &documents,
+            &arena,
+        );
         // Columns of one type have paths of their own, and in Parquet their strings are dictionaries.
         let documents = messy::tidy_documents(&mut rng, count / 2, &arena);
         let rows = messy::catalog(folder.path(), &documents);
-        let parquet = catalog_of(folder.path(), "tidy.parquet", &converted(&engine(1, 8192), &rows, Format::Parquet));
-        test(&mut rng, [&rows, &parquet][seed as usize % 2], &documents, &arena);
+        let parquet = catalog_of(
+            folder.path(),
+            "tidy.parquet",
+            &converted(&engine(1, 8192), &rows, Format::Parquet),
+        );
+        test(
+            &mut rng,
+            [&rows, &parquet][seed as usize % 2],
+            &documents,
+            &arena,
+        );
     }
 }
 
@@ -120,11 +174,19 @@ fn sort_skip_and_limit_slice_a_stable_sort() {
     for_each_collection(|rng, catalog, documents, _| {
         for limit in [1, rng.usize(2..40), rng.usize(40..1500), usize::MAX >> 1] {
             let (order, skip) = (Order::random(rng, PATHS), [0, 0, 7, 900][rng.usize(..4)]);
-            let expected: Vec<_> = order.sorted(documents).into_iter().skip(skip).take(limit).collect();
+            let expected: Vec<_> = order
+                .sorted(documents)
+                .into_iter()
+                .skip(skip)
+                .take(limit)
+                .collect();
             check(
                 rng,
                 catalog,
-                &format!("[{{$sort: {}}}, {{$skip: {skip}}}, {{$limit: {limit}}}]", order.text()),
+                &format!(
+                    "[{{$sort: {}}}, {{$skip: {skip}}}, {{$limit: {limit}}}]",
+                    order.text()
+                ),
                 &expected,
             );
         }
@@ -144,13 +206,30 @@ fn grouped_heaps_slice_each_sorted_group() {
                 top: {{$top: {{sortBy: {by}, output: '$_id'}}}}}}}}]"
         );
         let expected = groups(documents).into_iter().map(|(key, members)| {
-            let pair =
-                |member: &Value<'_>| Value::array(arena, ["_id", "b"].map(|name| member.get(name).copy_to(arena)));
-            let (sorted, own_n) = (order.sorted(&members), if place(key) == place(Value::Int(1)) { 5 } else { n });
+            let pair = |member: &Value<'_>| {
+                Value::array(
+                    arena,
+                    ["_id", "b"].map(|name| member.get(name).copy_to(arena)),
+                )
+            };
+            let (sorted, own_n) = (
+                order.sorted(&members),
+                if place(key) == place(Value::Int(1)) {
+                    5
+                } else {
+                    n
+                },
+            );
             let fields = [
                 ("_id", Value::object(arena, [("g", key)])),
-                ("bottomN", Value::array(arena, order.bottom(&members, own_n).iter().map(pair))),
-                ("topN", Value::array(arena, sorted.iter().take(n).map(|member| member.get("o")))),
+                (
+                    "bottomN",
+                    Value::array(arena, order.bottom(&members, own_n).iter().map(pair)),
+                ),
+                (
+                    "topN",
+                    Value::array(arena, sorted.iter().take(n).map(|member| member.get("o"))),
+                ),
                 ("bottom", order.bottom(&members, 1)[0]),
                 ("top", sorted[0].get("_id")),
             ];
@@ -168,22 +247,50 @@ fn accumulators_see_documents_in_input_order() {
             min: {$min: '$b'}, eighths: {$sum: {$divide: ['$_id', 8]}},
             all: {$push: '$a'}, set: {$addToSet: '$b'}, sum: {$sum: '$_id'}}}]";
         let expected = groups(documents).into_iter().map(|(key, members)| {
-            let present = |name| members.iter().map(move |member| member.get(name)).filter(|value| !value.is_missing());
+            let present = |name| {
+                members
+                    .iter()
+                    .map(move |member| member.get(name))
+                    .filter(|value| !value.is_missing())
+            };
             let mut seen = std::collections::BTreeSet::new();
             let greatest = present("b").rev().max_by_key(|&value| place(value));
             let fields = [
                 ("_id", key),
                 ("first", members[0].get("a").or_null()),
-                ("last", Value::array(arena, members[members.len().saturating_sub(2)..].iter().map(|m| m.get("b")))),
+                (
+                    "last",
+                    Value::array(
+                        arena,
+                        members[members.len().saturating_sub(2)..]
+                            .iter()
+                            .map(|m| m.get("b")),
+                    ),
+                ),
                 ("max", greatest.unwrap_or(Value::Null)),
                 (
                     "min",
-                    present("b").filter(|value| !value.is_nullish()).min_by_key(|&b| place(b)).unwrap_or(Value::Null),
+                    present("b")
+                        .filter(|value| !value.is_nullish())
+                        .min_by_key(|&b| place(b))
+                        .unwrap_or(Value::Null),
                 ),
-                ("eighths", Value::Double(present("_id").filter_map(|id| id.as_f64()).sum::<f64>() / 8.0)),
+                (
+                    "eighths",
+                    Value::Double(present("_id").filter_map(|id| id.as_f64()).sum::<f64>() / 8.0),
+                ),
                 ("all", Value::array(arena, present("a"))),
-                ("set", Value::array(arena, present("b").filter(|&value| seen.insert(place(value))))),
-                ("sum", Value::integer(present("_id").filter_map(|id| id.as_exact_i64()).sum())),
+                (
+                    "set",
+                    Value::array(
+                        arena,
+                        present("b").filter(|&value| seen.insert(place(value))),
+                    ),
+                ),
+                (
+                    "sum",
+                    Value::integer(present("_id").filter_map(|id| id.as_exact_i64()).sum()),
+                ),
             ];
             Value::object(arena, fields)
         });
@@ -203,9 +310,15 @@ fn queries_on_columns_follow_their_definition() {
                 operator => format!("{{'{path}': {{{operator}: {value}}}}}"),
             }
         };
-        let query = format!("{{$or: [{{$and: [{}, {}]}}, {}]}}", condition(), condition(), condition());
-        let by_definition =
-            format!("[{{$set: {{w: ['$$ROOT']}}}}, {{$match: {{w: {{$elemMatch: {query}}}}}}}, {{$unset: 'w'}}]");
+        let query = format!(
+            "{{$or: [{{$and: [{}, {}]}}, {}]}}",
+            condition(),
+            condition(),
+            condition()
+        );
+        let by_definition = format!(
+            "[{{$set: {{w: ['$$ROOT']}}}}, {{$match: {{w: {{$elemMatch: {query}}}}}}}, {{$unset: 'w'}}]"
+        );
         let expected = run(&engine(1, 500), &by_definition, catalog, arena).unwrap();
         check(rng, catalog, &format!("[{{$match: {query}}}]"), &expected);
     });
@@ -214,16 +327,30 @@ fn queries_on_columns_follow_their_definition() {
 #[test]
 fn the_earliest_rows_error_wins() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
-    let text =
-        |id: i32| Value::String(arena.alloc_str(&if id % 100 == 77 { format!("bad {id}") } else { id.to_string() }));
-    let documents: Vec<_> = (0..1000).map(|id: i32| Value::object(&arena, [("s", text(id))])).collect();
+    let text = |id: i32| {
+        Value::String(arena.alloc_str(&if id % 100 == 77 {
+            format!("bad {id}")
+        } else {
+            id.to_string()
+        }))
+    };
+    let documents: Vec<_> = (0..1000)
+        .map(|id: i32| Value::object(&arena, [("s", text(id))]))
+        .collect();
     let catalog = messy::catalog(folder.path(), &documents);
     for engine in [engine(1, 8192), engine(4, 1), engine(3, 30)] {
-        for stage in ["{$set: {n: {$toInt: '$s'}}}", "{$group: {_id: null, n: {$sum: {$toInt: '$s'}}}}"] {
+        for stage in [
+            "{$set: {n: {$toInt: '$s'}}}",
+            "{$group: {_id: null, n: {$sum: {$toInt: '$s'}}}}",
+        ] {
             let error = run(&engine, &format!("[{stage}]"), &catalog, &arena).unwrap_err();
             assert!(error.message().contains("bad 77"), "{error}");
         }
         let before = "[{$match: {$expr: {$gte: [{$toInt: '$s'}, 0]}}}, {$limit: 77}]";
-        assert_same(&run(&engine, before, &catalog, &arena).unwrap(), &documents[..77], before);
+        assert_same(
+            &run(&engine, before, &catalog, &arena).unwrap(),
+            &documents[..77],
+            before,
+        );
     }
 }

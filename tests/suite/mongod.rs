@@ -15,10 +15,24 @@ pub struct Mongod {
 
 impl Mongod {
     pub fn start() -> Option<Mongod> {
-        let (folder, named) = (tempfile::tempdir().unwrap(), std::env::var_os("AGGROW_MONGOD"));
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let (folder, named) = (
+            tempfile::tempdir().unwrap(),
+            std::env::var_os("AGGROW_MONGOD"),
+        );
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
         let process = Command::new(named.clone().unwrap_or("mongod".into()))
-            .args(["--bind_ip", "127.0.0.1", "--nounixsocket", "--port", &port.to_string(), "--dbpath"])
+            .args([
+                "--bind_ip",
+                "127.0.0.1",
+                "--nounixsocket",
+                "--port",
+                &port.to_string(),
+                "--dbpath",
+            ])
             .arg(folder.path())
             .args([
                 "--wiredTigerCacheSizeGB",
@@ -38,9 +52,16 @@ impl Mongod {
             );
             return None;
         };
-        let mut mongod = Mongod { uri: format!("mongodb://127.0.0.1:{port}/"), process, _folder: folder };
+        let mut mongod = Mongod {
+            uri: format!("mongodb://127.0.0.1:{port}/"),
+            process,
+            _folder: folder,
+        };
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
-            assert!(mongod.process.try_wait().unwrap().is_none(), "mongod has stopped");
+            assert!(
+                mongod.process.try_wait().unwrap().is_none(),
+                "mongod has stopped"
+            );
             std::thread::sleep(Duration::from_millis(50));
         }
         mongod.uri += "?serverSelectionTimeoutMS=60000&connectTimeoutMS=60000";

@@ -15,7 +15,10 @@ fn paragraph(start: &str, names: &[&str]) -> String {
         }
         lines.last_mut().unwrap().push_str(&format!(" `{name}`"));
     }
-    lines.iter().map(|line| format!("{}\n", line.trim_start())).collect()
+    lines
+        .iter()
+        .map(|line| format!("{}\n", line.trim_start()))
+        .collect()
 }
 
 #[test]
@@ -25,9 +28,15 @@ fn the_docs_list_the_operators_of_the_tables() {
         code's tables by\n`INSTA_UPDATE=always cargo test`.\n"
             .to_owned();
     for category in Category::ALL {
-        let (yes, no): (Vec<_>, Vec<_>) = category.known().partition(|name| supported(category).contains(name));
+        let (yes, no): (Vec<_>, Vec<_>) = category
+            .known()
+            .partition(|name| supported(category).contains(name));
         let (initial, rest) = category.noun().split_at(1);
-        page += &format!("\n## {}{rest}s\n\n{}", initial.to_uppercase(), paragraph("Supported:", &yes));
+        page += &format!(
+            "\n## {}{rest}s\n\n{}",
+            initial.to_uppercase(),
+            paragraph("Supported:", &yes)
+        );
         if !no.is_empty() {
             page += &format!("\n{}", paragraph("Refused:", &no));
         }
@@ -36,13 +45,24 @@ fn the_docs_list_the_operators_of_the_tables() {
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         fs::write(&path, &page).unwrap();
     }
-    assert!(fs::read_to_string(path).unwrap() == page, "docs/operators.md is stale: INSTA_UPDATE=always cargo test");
+    assert!(
+        fs::read_to_string(path).unwrap() == page,
+        "docs/operators.md is stale: INSTA_UPDATE=always cargo test"
+    );
 }
 
 #[test]
 fn every_operator_has_a_case() {
-    let cases: String = case_files().iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    let cases: String = case_files()
+        .iter()
+        .map(|path| fs::read_to_string(path).unwrap())
+        .collect();
     let names = Category::ALL.into_iter().flat_map(supported);
-    let untested: Vec<_> = names.filter(|name| !cases.contains(&format!("{name}:"))).collect();
-    assert!(untested.is_empty(), "tests/cases has no case for {untested:?}");
+    let untested: Vec<_> = names
+        .filter(|name| !cases.contains(&format!("{name}:")))
+        .collect();
+    assert!(
+        untested.is_empty(),
+        "tests/cases has no case for {untested:?}"
+    );
 }

@@ -136,15 +136,24 @@ const CASES: &[(&str, &[&str])] = &[
 
 #[test]
 fn every_rule_has_cases() {
-    assert_eq!(Vec::from_iter(CASES.iter().map(|(name, _)| *name)), Vec::from_iter(RULES.iter().map(|rule| rule.name)));
+    assert_eq!(
+        Vec::from_iter(CASES.iter().map(|(name, _)| *name)),
+        Vec::from_iter(RULES.iter().map(|rule| rule.name))
+    );
 }
 
 fn within_reach(case: &str) -> String {
-    case.replace("UNSET ", "").replace("BAR ", "").replace("PAIR ", "").replace("ONE", "1")
+    case.replace("UNSET ", "")
+        .replace("BAR ", "")
+        .replace("PAIR ", "")
+        .replace("ONE", "1")
 }
 
 fn out_of_reach(case: &str) -> String {
-    let case = case.replace("PAIR", "{$match: {$expr: {$lt: [{$rand: {}}, 2]}}}, {$skip: 0},");
+    let case = case.replace(
+        "PAIR",
+        "{$match: {$expr: {$lt: [{$rand: {}}, 2]}}}, {$skip: 0},",
+    );
     case.replace("UNSET", "{$unset: 'g'},")
         .replace("BAR", "{$skip: 0}, {$unwind: '$_id'},")
         .replace("ONE", "{$cmp: ['$_id', null]}")
@@ -156,11 +165,20 @@ fn plans_match_their_snapshots() {
         let explain = |case: String| {
             format!(
                 "{case}\n{}",
-                engine(1, 1).prepare(&Pipeline::from_text(&case), &aggrow::Catalog::new()).unwrap().explain()
+                engine(1, 1)
+                    .prepare(&Pipeline::from_text(&case), &aggrow::Catalog::new())
+                    .unwrap()
+                    .explain()
             )
         };
-        let plans = cases.iter().map(|case| explain(within_reach(case))).collect::<Vec<_>>();
-        assert!(plans[0].contains(rule), "{rule} does not fire on its first case");
+        let plans = cases
+            .iter()
+            .map(|case| explain(within_reach(case)))
+            .collect::<Vec<_>>();
+        assert!(
+            plans[0].contains(rule),
+            "{rule} does not fire on its first case"
+        );
         insta::assert_snapshot!(*rule, plans.join("\n"));
     }
 }
@@ -168,17 +186,32 @@ fn plans_match_their_snapshots() {
 #[test]
 fn no_rule_changes_an_answer() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
-    let catalog = |seed| messy::catalog(folder.path(), &messy::documents(&mut Rng::with_seed(seed), 400, &arena));
+    let catalog = |seed| {
+        messy::catalog(
+            folder.path(),
+            &messy::documents(&mut Rng::with_seed(seed), 400, &arena),
+        )
+    };
     // The other seeds give other numbers of groups, which matter to the rules that make heaps.
     let all = CASES.iter().map(|cases| (3, cases));
-    let heaps =
-        CASES.iter().filter(|(rule, _)| ["trim_push", "fuse_sort_into_group", "limit_partitions"].contains(rule));
-    for (seed, (rule, cases)) in all.chain(heaps.flat_map(|cases| (4..10).map(move |seed| (seed, cases)))) {
+    let heaps = CASES.iter().filter(|(rule, _)| {
+        ["trim_push", "fuse_sort_into_group", "limit_partitions"].contains(rule)
+    });
+    for (seed, (rule, cases)) in
+        all.chain(heaps.flat_map(|cases| (4..10).map(move |seed| (seed, cases))))
+    {
         let catalog = catalog(seed);
         for case in *cases {
             let on = run(&engine(2, 32), &within_reach(case), &catalog, &arena).unwrap();
-            for off in [engine(2, 32).without_rule(rule), engine(2, 32).optimize(false)] {
-                assert_same(&on, &run(&off, &out_of_reach(case), &catalog, &arena).unwrap(), case);
+            for off in [
+                engine(2, 32).without_rule(rule),
+                engine(2, 32).optimize(false),
+            ] {
+                assert_same(
+                    &on,
+                    &run(&off, &out_of_reach(case), &catalog, &arena).unwrap(),
+                    case,
+                );
             }
         }
     }

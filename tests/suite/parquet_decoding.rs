@@ -17,32 +17,58 @@ use crate::harness::{assert_same, catalog_of, engine, run};
 const ROWS: usize = 700;
 
 fn field(rng: &mut Rng, name: &str, array: &ArrayRef) -> FieldRef {
-    Field::new(name, array.data_type().clone(), array.null_count() > 0 || rng.bool()).into()
+    Field::new(
+        name,
+        array.data_type().clone(),
+        array.null_count() > 0 || rng.bool(),
+    )
+    .into()
 }
 
 fn array(rng: &mut Rng, len: usize, depth: usize) -> ArrayRef {
-    let (null_percent, distinct) = ([0, 0, 2, 50, 99][rng.usize(..5)], [1, 3, 200, 1 << 20][rng.usize(..4)]);
-    let nulls = Some(NullBuffer::from_iter((0..len).map(|_| rng.u8(..100) >= null_percent)));
+    let (null_percent, distinct) = (
+        [0, 0, 2, 50, 99][rng.usize(..5)],
+        [1, 3, 200, 1 << 20][rng.usize(..4)],
+    );
+    let nulls = Some(NullBuffer::from_iter(
+        (0..len).map(|_| rng.u8(..100) >= null_percent),
+    ));
     let numbers: Vec<i32> = (0..len).map(|_| rng.i32(0..distinct) - 2).collect();
     let each = numbers.iter().copied();
     match rng.usize(..if depth < 3 { 13 } else { 8 }) {
         0 => Arc::new(Int32Array::new(each.collect(), nulls)),
-        1 => Arc::new(Int64Array::new(each.map(|n| i64::from(n) << 33).collect(), nulls)),
-        2 => Arc::new(Float64Array::new(each.map(|n| f64::from(n) / 7.0).collect(), nulls)),
-        3 => Arc::new(TimestampMicrosecondArray::new(each.map(i64::from).collect(), nulls)),
+        1 => Arc::new(Int64Array::new(
+            each.map(|n| i64::from(n) << 33).collect(),
+            nulls,
+        )),
+        2 => Arc::new(Float64Array::new(
+            each.map(|n| f64::from(n) / 7.0).collect(),
+            nulls,
+        )),
+        3 => Arc::new(TimestampMicrosecondArray::new(
+            each.map(i64::from).collect(),
+            nulls,
+        )),
         4 => Arc::new(Int8Array::new(each.map(|n| n as i8).collect(), nulls)),
         5 => Arc::new(BooleanArray::new(each.map(|n| n % 2 == 0).collect(), nulls)),
         6 | 7 => {
             let longest = [3, 8, 200][rng.usize(..3)];
-            let texts =
-                each.map(|n| ["é", "a"][n as usize % 2].repeat(n as usize % longest) + &"0".repeat(n as usize % 3));
+            let texts = each.map(|n| {
+                ["é", "a"][n as usize % 2].repeat(n as usize % longest)
+                    + &"0".repeat(n as usize % 3)
+            });
             let (offsets, bytes, _) = StringArray::from_iter_values(texts).into_parts();
             Arc::new(StringArray::new(offsets, bytes, nulls))
         }
         8..=10 => {
             let offsets = OffsetBuffer::<i32>::from_lengths((0..len).map(|_| rng.usize(..4)));
             let items = array(rng, offsets[len] as usize, depth + 1);
-            Arc::new(ListArray::new(field(rng, "item", &items), offsets, items, nulls))
+            Arc::new(ListArray::new(
+                field(rng, "item", &items),
+                offsets,
+                items,
+                nulls,
+            ))
         }
         _ => {
             let children = vec![array(rng, len, depth + 1), array(rng, len, depth + 1)];
@@ -54,15 +80,28 @@ fn array(rng: &mut Rng, len: usize, depth: usize) -> ArrayRef {
 
 fn parquet(rng: &mut Rng, table: &RecordBatch) -> Vec<u8> {
     let properties = WriterProperties::builder()
-        .set_writer_version([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0][rng.usize(..2)])
-        .set_compression([Compression::SNAPPY, Compression::UNCOMPRESSED, Compression::LZ4_RAW][rng.usize(..3)])
+        .set_writer_version(
+            [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0][rng.usize(..2)],
+        )
+        .set_compression(
+            [
+                Compression::SNAPPY,
+                Compression::UNCOMPRESSED,
+                Compression::LZ4_RAW,
+            ][rng.usize(..3)],
+        )
         .set_dictionary_enabled(rng.u8(..4) > 0)
         .set_dictionary_page_size_limit([300, 1 << 20][rng.usize(..2)])
         .set_write_batch_size(rng.usize(1..50))
         .set_data_page_row_count_limit(rng.usize(1..300))
         .set_max_row_group_row_count(Some(rng.usize(200..800)));
-    let properties = if rng.u8(..4) > 0 { properties.set_encoding(Encoding::PLAIN) } else { properties };
-    let mut writer = ArrowWriter::try_new(Vec::new(), table.schema(), Some(properties.build())).unwrap();
+    let properties = if rng.u8(..4) > 0 {
+        properties.set_encoding(Encoding::PLAIN)
+    } else {
+        properties
+    };
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), table.schema(), Some(properties.build())).unwrap();
     writer.write(table).unwrap();
     writer.into_inner().unwrap()
 }
@@ -71,8 +110,12 @@ fn table(rng: &mut Rng) -> RecordBatch {
     let mut keys = Vec::from_iter(0..ROWS as i32);
     rng.shuffle(&mut keys);
     let columns = ["a", "b", "c"].map(|name| (name, array(rng, ROWS, 0)));
-    RecordBatch::try_from_iter([("k", Arc::new(Int32Array::from(keys)) as ArrayRef)].into_iter().chain(columns))
-        .unwrap()
+    RecordBatch::try_from_iter(
+        [("k", Arc::new(Int32Array::from(keys)) as ArrayRef)]
+            .into_iter()
+            .chain(columns),
+    )
+    .unwrap()
 }
 
 #[test]
@@ -93,7 +136,13 @@ fn parquet_gives_what_the_same_table_does_as_arrow() {
             "[{$sort: {k: -1}}, {$limit: 9}]",
             "[{$match: {k: {$gt: 300}}}, {$sort: {b: 1}}, {$limit: 4}]",
         ] {
-            let ours = run(&engine(2, [7, 64, 8192][rng.usize(..3)]), pipeline, &parquet, &arena).unwrap();
+            let ours = run(
+                &engine(2, [7, 64, 8192][rng.usize(..3)]),
+                pipeline,
+                &parquet,
+                &arena,
+            )
+            .unwrap();
             assert_same(
                 &ours,
                 &run(&engine(1, 8192), pipeline, &arrow, &arena).unwrap(),
@@ -113,8 +162,16 @@ fn damaged_pages_give_documents_or_an_error_that_names_the_file() {
         for _ in 0..25 {
             let mut bytes = whole.clone();
             bytes[rng.usize(..whole.len())] ^= 1 << rng.u8(..8);
-            let read = run(&engine(1, 16), "[]", &catalog_of(folder.path(), "damaged.parquet", &bytes), &arena);
-            assert!(read.err().is_none_or(|error| error.message().contains("damaged.parquet")));
+            let read = run(
+                &engine(1, 16),
+                "[]",
+                &catalog_of(folder.path(), "damaged.parquet", &bytes),
+                &arena,
+            );
+            assert!(
+                read.err()
+                    .is_none_or(|error| error.message().contains("damaged.parquet"))
+            );
         }
     }
 }

@@ -34,7 +34,11 @@ fn blocking_pipelines() -> Vec<String> {
     let whole = format!(
         "[{{$setWindowFields: {{sortBy: {{b: 1}}, output: {{s: {{$sum: '$rising', {ALL_TIME}}}, r: {{$rank: {{}}}}}}}}}}]"
     );
-    fixed.into_iter().map(str::to_owned).chain([whole]).collect()
+    fixed
+        .into_iter()
+        .map(str::to_owned)
+        .chain([whole])
+        .collect()
 }
 
 #[test]
@@ -42,17 +46,31 @@ fn spilling_changes_no_answer_and_leaves_no_file() {
     let (folder, spills) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     for seed in 0..4 {
         let (arena, mut rng) = (Arena::new(), Rng::with_seed(seed));
-        let documents = [messy::documents, messy::tidy_documents][seed as usize / 3](&mut rng, 500, &arena);
+        let documents =
+            [messy::documents, messy::tidy_documents][seed as usize / 3](&mut rng, 500, &arena);
         let catalog = messy::catalog(folder.path(), &documents);
         for pipeline in blocking_pipelines() {
             let expected = run(&engine(1, 8192), &pipeline, &catalog, &arena).unwrap();
-            let limited = |limit| engine(1 + seed as usize, 40).temp_dir(spills.path()).memory_limit(limit);
+            let limited = |limit| {
+                engine(1 + seed as usize, 40)
+                    .temp_dir(spills.path())
+                    .memory_limit(limit)
+            };
             for limit in [0, rng.usize(20_000..200_000)] {
-                assert_same(&run(&limited(limit), &pipeline, &catalog, &arena).unwrap(), &expected, &pipeline);
+                assert_same(
+                    &run(&limited(limit), &pipeline, &catalog, &arena).unwrap(),
+                    &expected,
+                    &pipeline,
+                );
             }
-            let query = limited(0).prepare(&Pipeline::from_text(&pipeline), &catalog).unwrap();
+            let query = limited(0)
+                .prepare(&Pipeline::from_text(&pipeline), &catalog)
+                .unwrap();
             let report = query.run().unwrap().analyze().unwrap();
-            assert!(report.contains(" spilled") && !report.contains("nothing spilled"), "{pipeline}\n{report}");
+            assert!(
+                report.contains(" spilled") && !report.contains("nothing spilled"),
+                "{pipeline}\n{report}"
+            );
         }
     }
     assert_eq!(std::fs::read_dir(spills.path()).unwrap().count(), 0);
@@ -70,34 +88,65 @@ fn megabytes(count: usize) -> String {
 
 #[test]
 fn a_value_that_cannot_be_spilled_names_its_stage_and_the_limit() {
-    for (stage, name) in
-        [("{$group: {_id: null, all: {$push: '$s'}}}", "$group"), ("{$facet: {all: [{$skip: 0}]}}", "$facet")]
-    {
+    for (stage, name) in [
+        ("{$group: {_id: null, all: {$push: '$s'}}}", "$group"),
+        ("{$facet: {all: [{$skip: 0}]}}", "$facet"),
+    ] {
         let pipeline = format!("[{}, {stage}]", megabytes(40));
-        let error = run(&engine(2, 8).memory_limit(8 << 20), &pipeline, &Catalog::new(), &Arena::new()).unwrap_err();
+        let error = run(
+            &engine(2, 8).memory_limit(8 << 20),
+            &pipeline,
+            &Catalog::new(),
+            &Arena::new(),
+        )
+        .unwrap_err();
         assert_eq!(error.code(), 146, "{error}");
-        assert!(error.message().starts_with(name) && error.message().ends_with("memory limit of 8 MiB"), "{error}");
+        assert!(
+            error.message().starts_with(name) && error.message().ends_with("memory limit of 8 MiB"),
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn a_value_that_grows_without_bound_is_refused() {
     let repeated = |step: &str, times| {
-        format!("{{$set: {{v: {{$reduce: {{input: {{$range: [0, {times}]}}, initialValue: '$a', in: {step}}}}}}}}}")
+        format!(
+            "{{$set: {{v: {{$reduce: {{input: {{$range: [0, {times}]}}, initialValue: '$a', in: {step}}}}}}}}}"
+        )
     };
     let doubling = "{$set: {a: {x: '$a', y: '$a'}}},".repeat(60);
     let cases = [
         (repeated("['$$value', '$$value']", 60), 146),
         (repeated("{l: '$$value', r: '$$value'}", 60), 146),
         (repeated("['$$value']", 100_000), 15),
-        (repeated("{$setField: {input: {}, field: 'f', value: '$$value'}}", 100_000), 15),
-        ("{$set: {r: {$range: [0, 100000]}}}, {$set: {v: {$map: {input: '$r', in: '$r'}}}}".to_owned(), 146),
+        (
+            repeated(
+                "{$setField: {input: {}, field: 'f', value: '$$value'}}",
+                100_000,
+            ),
+            15,
+        ),
+        (
+            "{$set: {r: {$range: [0, 100000]}}}, {$set: {v: {$map: {input: '$r', in: '$r'}}}}"
+                .to_owned(),
+            146,
+        ),
         (doubling, 146),
-        (format!("{{$set: {{'{}b': ['$b']}}}},", "b.".repeat(150)).repeat(20), 15),
+        (
+            format!("{{$set: {{'{}b': ['$b']}}}},", "b.".repeat(150)).repeat(20),
+            15,
+        ),
     ];
     for (stages, code) in cases {
         let pipeline = format!("[{{$documents: [{{a: 1}}, {{a: 2}}]}}, {stages}]");
-        let error = run(&engine(2, 8).memory_limit(8 << 20), &pipeline, &Catalog::new(), &Arena::new()).unwrap_err();
+        let error = run(
+            &engine(2, 8).memory_limit(8 << 20),
+            &pipeline,
+            &Catalog::new(),
+            &Arena::new(),
+        )
+        .unwrap_err();
         assert_eq!(error.code(), code, "{stages}: {error}");
     }
 }
@@ -112,20 +161,47 @@ fn rows_that_make_too_much_together_are_taken_in_pieces() {
         format!("{{$group: {{_id: null, n: {{$sum: {{$size: {range}}}}}}}}}"),
         format!("{{$set: {{r: {range}, n: 1}}}}, {{$unwind: '$r'}}, {total}"),
     ] {
-        let results = run(&engine(2, 8192), &format!("[{rows}, {stages}]"), &Catalog::new(), &arena).unwrap();
-        assert_same(&results, crate::inputs::parse("[{_id: null, n: 451225}]", &arena), &stages);
+        let results = run(
+            &engine(2, 8192),
+            &format!("[{rows}, {stages}]"),
+            &Catalog::new(),
+            &arena,
+        )
+        .unwrap();
+        assert_same(
+            &results,
+            crate::inputs::parse("[{_id: null, n: 451225}]", &arena),
+            &stages,
+        );
     }
 }
 
 #[test]
 fn a_folder_that_takes_no_files_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    let engine = engine(2, 8).memory_limit(0).temp_dir(folder.path().join("absent"));
+    let engine = engine(2, 8)
+        .memory_limit(0)
+        .temp_dir(folder.path().join("absent"));
     let sort = "[{$documents: [{a: 2}, {a: 1}]}, {$sort: {a: 1}}]";
-    assert!(run(&engine, sort, &Catalog::new(), &Arena::new()).unwrap_err().message().contains("absent"));
+    assert!(
+        run(&engine, sort, &Catalog::new(), &Arena::new())
+            .unwrap_err()
+            .message()
+            .contains("absent")
+    );
     let large = Pipeline::from_text("[{$documents: [{a: {$range: [0, 1000000]}}]}]");
-    let results = engine.prepare(&large, &Catalog::new()).unwrap().run().unwrap();
-    assert!(results.write(Format::Parquet, Vec::new()).unwrap_err().message().contains("absent"));
+    let results = engine
+        .prepare(&large, &Catalog::new())
+        .unwrap()
+        .run()
+        .unwrap();
+    assert!(
+        results
+            .write(Format::Parquet, Vec::new())
+            .unwrap_err()
+            .message()
+            .contains("absent")
+    );
 }
 
 /// It would take hours, in batches that each take little.
@@ -135,12 +211,25 @@ const ENDLESS: &str = "[{$documents: [{a: {$range: [0, 9000]}}]}, {$unwind: '$a'
 
 #[test]
 fn a_query_stops_at_its_time_limit_or_when_it_is_cancelled() {
-    let (engine, folder) = (aggrow::Engine::new().threads(NonZeroUsize::MIN), tempfile::tempdir().unwrap());
+    let (engine, folder) = (
+        aggrow::Engine::new().threads(NonZeroUsize::MIN),
+        tempfile::tempdir().unwrap(),
+    );
     let start = |engine: &aggrow::Engine| {
-        engine.prepare(&Pipeline::from_text(ENDLESS), &Catalog::new()).unwrap().run().unwrap()
+        engine
+            .prepare(&Pipeline::from_text(ENDLESS), &Catalog::new())
+            .unwrap()
+            .run()
+            .unwrap()
     };
     let hurried = start(&engine.clone().timeout(std::time::Duration::from_millis(30)));
-    assert_eq!(hurried.save(Format::Bson, folder.path().join("out.bson")).unwrap_err().code(), 50);
+    assert_eq!(
+        hurried
+            .save(Format::Bson, folder.path().join("out.bson"))
+            .unwrap_err()
+            .code(),
+        50
+    );
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
 
     let results = start(&engine);
@@ -162,8 +251,23 @@ fn a_file_that_shrinks_while_it_is_read_is_an_error() {
         }
     }
     let folder = tempfile::tempdir().unwrap();
-    let catalog = crate::harness::catalog_of(folder.path(), "long.jsonl", "{\"a\": 1}\n".repeat(9000).as_bytes());
-    let results = engine(2, 8).prepare(&Pipeline::from_text("[]"), &catalog).unwrap().run().unwrap();
-    let error = results.write(Format::Json, Shrinking(folder.path().join("long.jsonl"))).unwrap_err();
-    assert!(error.message().contains("long.jsonl: the file became shorter"), "{error}");
+    let catalog = crate::harness::catalog_of(
+        folder.path(),
+        "long.jsonl",
+        "{\"a\": 1}\n".repeat(9000).as_bytes(),
+    );
+    let results = engine(2, 8)
+        .prepare(&Pipeline::from_text("[]"), &catalog)
+        .unwrap()
+        .run()
+        .unwrap();
+    let error = results
+        .write(Format::Json, Shrinking(folder.path().join("long.jsonl")))
+        .unwrap_err();
+    assert!(
+        error
+            .message()
+            .contains("long.jsonl: the file became shorter"),
+        "{error}"
+    );
 }

@@ -19,9 +19,22 @@ struct Served(Child, String);
 impl Served {
     fn start(folder: &Path, flags: &[&str]) -> Served {
         let mut command = Command::new(env!("CARGO_BIN_EXE_aggrow"));
-        command.args(["serve", "--port", "0", "--db"]).arg(folder).args(flags).env("AGGROW_PASSWORD", "sesame");
-        let mut served = Served(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(), String::new());
-        BufReader::new(served.0.stdout.take().unwrap()).read_line(&mut served.1).unwrap();
+        command
+            .args(["serve", "--port", "0", "--db"])
+            .arg(folder)
+            .args(flags)
+            .env("AGGROW_PASSWORD", "sesame");
+        let mut served = Served(
+            command
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+            String::new(),
+        );
+        BufReader::new(served.0.stdout.take().unwrap())
+            .read_line(&mut served.1)
+            .unwrap();
         served.1.truncate(served.1.trim_end().len());
         served
     }
@@ -39,53 +52,109 @@ impl Drop for Served {
 }
 
 fn code(error: mongodb::error::Error) -> i32 {
-    if let ErrorKind::Command(refusal) = *error.kind { refusal.code } else { panic!("{error}") }
+    if let ErrorKind::Command(refusal) = *error.kind {
+        refusal.code
+    } else {
+        panic!("{error}")
+    }
 }
 
 #[test]
 fn the_rust_driver_lists_finds_aggregates_and_is_refused_a_write() {
     let served = Served::start(&repository("datasets"), &["--user", "ana"]);
-    let error = served.client("wrong").list_database_names().run().unwrap_err();
-    assert!(matches!(*error.kind, ErrorKind::Authentication { .. }), "{error}");
+    let error = served
+        .client("wrong")
+        .list_database_names()
+        .run()
+        .unwrap_err();
+    assert!(
+        matches!(*error.kind, ErrorKind::Authentication { .. }),
+        "{error}"
+    );
 
     let client = served.client("sesame");
     let db = client.default_database().unwrap();
     assert_eq!(client.list_database_names().run().unwrap(), ["datasets"]);
-    assert_eq!(db.list_collection_names().run().unwrap(), ["movies", "pets", "scores", "stores"]);
+    assert_eq!(
+        db.list_collection_names().run().unwrap(),
+        ["movies", "pets", "scores", "stores"]
+    );
     let movies = db.collection::<Document>("movies");
-    let ids =
-        |found: mongodb::sync::Cursor<Document>| Vec::from_iter(found.map(|it| it.unwrap().get_i32("_id").unwrap()));
-    assert_eq!(ids(movies.find(doc! {}).sort(doc! {"_id": -1}).limit(2).run().unwrap()), [399, 398]);
-    assert_eq!(ids(movies.find(doc! {}).batch_size(7).run().unwrap()), Vec::from_iter(0..400));
-    assert_eq!(movies.count_documents(doc! {"_id": {"$lt": 30}}).run().unwrap(), 30);
+    let ids = |found: mongodb::sync::Cursor<Document>| {
+        Vec::from_iter(found.map(|it| it.unwrap().get_i32("_id").unwrap()))
+    };
+    assert_eq!(
+        ids(movies
+            .find(doc! {})
+            .sort(doc! {"_id": -1})
+            .limit(2)
+            .run()
+            .unwrap()),
+        [399, 398]
+    );
+    assert_eq!(
+        ids(movies.find(doc! {}).batch_size(7).run().unwrap()),
+        Vec::from_iter(0..400)
+    );
+    assert_eq!(
+        movies
+            .count_documents(doc! {"_id": {"$lt": 30}})
+            .run()
+            .unwrap(),
+        30
+    );
     assert_eq!(movies.list_index_names().run().unwrap(), ["_id_"]);
     let last = doc! {"$group": {"_id": 0, "last": {"$bottomN": {"n": 2, "sortBy": {"_id": 1}, "output": "$_id"}}}};
     assert_eq!(
-        movies.aggregate([last.clone()]).run().unwrap().next().unwrap().unwrap(),
+        movies
+            .aggregate([last.clone()])
+            .run()
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap(),
         doc! {"_id": 0, "last": [398, 399]}
     );
     let explain = doc! {"explain": {"aggregate": "movies", "pipeline": [last], "cursor": {}}};
-    assert!(db.run_command(explain).run().unwrap()["executionStats"].to_string().contains("$bottomN"));
+    assert!(
+        db.run_command(explain).run().unwrap()["executionStats"]
+            .to_string()
+            .contains("$bottomN")
+    );
     assert_eq!(code(movies.insert_one(doc! {}).run().unwrap_err()), 115);
-    assert_eq!(code(movies.aggregate([doc! {"$out": "copy"}]).run().unwrap_err()), 115);
+    assert_eq!(
+        code(movies.aggregate([doc! {"$out": "copy"}]).run().unwrap_err()),
+        115
+    );
 }
 
 #[test]
 fn a_malformed_message_closes_its_own_connection_alone() {
     let served = Served::start(&repository("datasets"), &[]);
     let db = served.client("").default_database().unwrap();
-    let header = |length: u32, operation: u32| [length, 1, 0, operation].map(u32::to_le_bytes).concat();
+    let header =
+        |length: u32, operation: u32| [length, 1, 0, operation].map(u32::to_le_bytes).concat();
     for bytes in [
         b"GET / HTTP/1.1\r\n\r\n".to_vec(),
         header(16, 2013),
         [header(26, 2002), vec![0; 10]].concat(),
         [header(26, 2013), vec![0, 0, 0, 0, 0, 6, 0, 0, 0, 0]].concat(),
-        [header(30, 2013), vec![1, 0, 0, 0, 0, 5, 0, 0, 0, 0, 1, 2, 3, 4]].concat(),
+        [
+            header(30, 2013),
+            vec![1, 0, 0, 0, 0, 5, 0, 0, 0, 0, 1, 2, 3, 4],
+        ]
+        .concat(),
     ] {
         let mut socket = TcpStream::connect(served.1.split('/').nth(2).unwrap()).unwrap();
         socket.write_all(&bytes).unwrap();
         assert!(matches!(socket.read(&mut [0]), Ok(0) | Err(_)));
-        assert_eq!(db.collection::<Document>("pets").estimated_document_count().run().unwrap(), 7);
+        assert_eq!(
+            db.collection::<Document>("pets")
+                .estimated_document_count()
+                .run()
+                .unwrap(),
+            7
+        );
     }
 }
 
@@ -93,23 +162,47 @@ fn a_malformed_message_closes_its_own_connection_alone() {
 fn outcome(db: &Database, command: Value<'_>) -> Result<String, i32> {
     let command = RawDocumentBuf::from_bytes(to_bson(&[command])).unwrap();
     let mut reply = db.run_raw_command(command).run().map_err(code)?;
-    let batch = reply.get_document_mut("cursor").ok().and_then(|cursor| cursor.remove("firstBatch"));
-    Ok(format!("{:?}", batch.or(reply.remove("n")).or(reply.remove("values")).unwrap_or(Bson::Null)))
+    let batch = reply
+        .get_document_mut("cursor")
+        .ok()
+        .and_then(|cursor| cursor.remove("firstBatch"));
+    Ok(format!(
+        "{:?}",
+        batch
+            .or(reply.remove("n"))
+            .or(reply.remove("values"))
+            .unwrap_or(Bson::Null)
+    ))
 }
 
 #[test]
 fn find_count_and_distinct_agree_with_mongodb() {
-    let Some(mongod) = Mongod::start() else { return };
+    let Some(mongod) = Mongod::start() else {
+        return;
+    };
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
-    let [documents, commands @ ..] = parse(include_str!("commands.js"), &arena) else { panic!("it has documents") };
-    std::fs::write(folder.path().join("c.bson"), to_bson(documents.as_array().unwrap())).unwrap();
+    let [documents, commands @ ..] = parse(include_str!("commands.js"), &arena) else {
+        panic!("it has documents")
+    };
+    std::fs::write(
+        folder.path().join("c.bson"),
+        to_bson(documents.as_array().unwrap()),
+    )
+    .unwrap();
     let served = Served::start(folder.path(), &["--batch-size", "2"]);
     let ours = served.client("").default_database().unwrap();
-    let theirs = Client::with_uri_str(&mongod.uri).unwrap().database("served");
-    outcome(&theirs, Value::Object(&[("insert", Value::String("c")), ("documents", *documents)])).unwrap();
+    let theirs = Client::with_uri_str(&mongod.uri)
+        .unwrap()
+        .database("served");
+    outcome(
+        &theirs,
+        Value::Object(&[("insert", Value::String("c")), ("documents", *documents)]),
+    )
+    .unwrap();
     let differences = commands.iter().filter_map(|&command| {
         let (actual, expected) = (outcome(&ours, command), outcome(&theirs, command));
-        (actual != expected).then(|| format!("{command}\n  gives {actual:?}\n    not {expected:?}\n"))
+        (actual != expected)
+            .then(|| format!("{command}\n  gives {actual:?}\n    not {expected:?}\n"))
     });
     let differences: String = differences.collect();
     assert!(differences.is_empty(), "{differences}");

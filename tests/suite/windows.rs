@@ -16,9 +16,16 @@ const FUNCTIONS: &str = "
 #[test]
 fn a_window_gives_what_a_group_of_its_documents_does() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
-    let catalog = messy::catalog(folder.path(), &messy::documents(&mut Rng::with_seed(13), 150, &arena));
-    let windows =
-        ["documents: [-3, 2]", "documents: ['unbounded', 0]", "documents: [0, 'unbounded']", "range: [-20, 5]"];
+    let catalog = messy::catalog(
+        folder.path(),
+        &messy::documents(&mut Rng::with_seed(13), 150, &arena),
+    );
+    let windows = [
+        "documents: [-3, 2]",
+        "documents: ['unbounded', 0]",
+        "documents: [0, 'unbounded']",
+        "range: [-20, 5]",
+    ];
     for window in windows {
         let stage = |output| {
             format!(
@@ -33,10 +40,16 @@ fn a_window_gives_what_a_group_of_its_documents_does() {
             FUNCTIONS.replace('@', ""),
         );
         let expected = run(&engine(1, 8192), &grouped, &catalog, &arena).unwrap();
-        let sliding =
-            format!("[{}, {{$unset: ['a', 'b', 'g', 'o', 'rising']}}]", stage(FUNCTIONS.replace('@', &in_window)));
+        let sliding = format!(
+            "[{}, {{$unset: ['a', 'b', 'g', 'o', 'rising']}}]",
+            stage(FUNCTIONS.replace('@', &in_window))
+        );
         for engine in [engine(1, 8192), engine(3, 5)] {
-            assert_same(&run(&engine, &sliding, &catalog, &arena).unwrap(), &expected, window);
+            assert_same(
+                &run(&engine, &sliding, &catalog, &arena).unwrap(),
+                &expected,
+                window,
+            );
         }
     }
 }

@@ -10,7 +10,11 @@ const LOWEST_RATED: &str = "[
 fn main() -> aggrow::Result<()> {
     let mut catalog = Catalog::new();
     catalog.add_input("datasets/movies.jsonl")?;
-    for document in Engine::new().prepare(&Pipeline::from_text(LOWEST_RATED), &catalog)?.run()?.documents() {
+    for document in Engine::new()
+        .prepare(&Pipeline::from_text(LOWEST_RATED), &catalog)?
+        .run()?
+        .documents()
+    {
         println!("{}", document?);
     }
     Ok(())

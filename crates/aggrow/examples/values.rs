@@ -18,7 +18,8 @@ struct Total {
 }
 
 fn main() -> aggrow::Result<()> {
-    let sales = [("north", 4.5), ("south", 12.0), ("north", 30.0)].map(|(store, amount)| Sale { store, amount });
+    let sales = [("north", 4.5), ("south", 12.0), ("north", 30.0)]
+        .map(|(store, amount)| Sale { store, amount });
     let mut catalog = Catalog::new();
     catalog.set_input(Collection::from_documents(sales)?);
     let pipeline = Pipeline::from_stages([
@@ -27,7 +28,11 @@ fn main() -> aggrow::Result<()> {
     ])?;
     let query = Engine::new().prepare(&pipeline.with_values(&doc! {"least": 0})?, &catalog)?;
     for least in [0, 10] {
-        for total in query.with_values(&doc! {"least": least})?.run()?.deserialize() {
+        for total in query
+            .with_values(&doc! {"least": least})?
+            .run()?
+            .deserialize()
+        {
             let Total { store, total } = total?;
             println!("from {least}: {store} {total}");
         }

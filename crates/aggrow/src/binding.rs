@@ -36,36 +36,56 @@ impl Binding {
     }
 
     pub fn mentioned(&self) -> Vec<Collection> {
-        self.mentioned.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.mentioned
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     pub fn locate(&self, collection: &Collection) -> Result<Located> {
         match collection {
-            Collection::Named(name) if self.start.as_ref() != Some(name) => self.catalog.named(name),
-            Collection::Start | Collection::Named(_) => self.catalog.start(self.start.as_deref()),
-            Collection::Stored(Destination { database, collection }) => {
-                self.catalog.stored(database.as_deref(), collection)
+            Collection::Named(name) if self.start.as_ref() != Some(name) => {
+                self.catalog.named(name)
             }
+            Collection::Start | Collection::Named(_) => self.catalog.start(self.start.as_deref()),
+            Collection::Stored(Destination {
+                database,
+                collection,
+            }) => self.catalog.stored(database.as_deref(), collection),
             Collection::Broadcast(_) => unreachable!("only the plan of a task has one"),
         }
     }
 
     /// A collection that cannot be found has none: a plan can be explained without its input.
     pub fn metadata(&self, collection: &Collection) -> Result<Option<Constant>> {
-        self.mentioned.lock().unwrap_or_else(PoisonError::into_inner).push(collection.clone());
-        let Ok(located) = self.locate(collection) else { return Ok(None) };
-        located.warning.iter().for_each(|warning| self.reading.warn(warning.clone()));
+        self.mentioned
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(collection.clone());
+        let Ok(located) = self.locate(collection) else {
+            return Ok(None);
+        };
+        located
+            .warning
+            .iter()
+            .for_each(|warning| self.reading.warn(warning.clone()));
         located.metadata()
     }
 }
 
 impl aggrow_exec::Catalog for Binding {
     fn source(&self, collection: &Collection) -> Result<Arc<dyn Source>> {
-        let (located, mut taken) =
-            (self.locate(collection)?, self.pipes.lock().unwrap_or_else(PoisonError::into_inner));
+        let (located, mut taken) = (
+            self.locate(collection)?,
+            self.pipes.lock().unwrap_or_else(PoisonError::into_inner),
+        );
         for pipe in located.pipes() {
             let advice = "can be read only once; save it to a file first";
-            ensure!(!taken.contains(&pipe), Code::FILE_STREAM_FAILED, "{pipe} is a pipe, and {advice}");
+            ensure!(
+                !taken.contains(&pipe),
+                Code::FILE_STREAM_FAILED,
+                "{pipe} is a pipe, and {advice}"
+            );
             taken.push(pipe);
         }
         located.source(&self.reading)

@@ -19,12 +19,16 @@ impl Catalog {
     /// Adds a file, a folder, a glob, or `-` for standard input, to the collection that the pipeline starts from.
     /// A folder or an archive that mongodump wrote becomes the database instead.
     pub fn add_input(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.add_input(path.as_ref()).map_err(|error| Error::new(error, ""))
+        self.0
+            .add_input(path.as_ref())
+            .map_err(|error| Error::new(error, ""))
     }
 
     /// Adds a file, a folder or a glob to the collection of that name.
     pub fn add_collection(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
-        self.0.add_collection(name, path.as_ref()).map_err(|error| Error::new(error, ""))
+        self.0
+            .add_collection(name, path.as_ref())
+            .map_err(|error| Error::new(error, ""))
     }
 
     /// Makes documents that the program has the collection that the pipeline starts from, in place of any files.
@@ -39,13 +43,17 @@ impl Catalog {
 
     /// The names of its collections and views, in order.
     pub fn collection_names(&self) -> Result<Vec<String>> {
-        self.0.collection_names().map_err(|error| Error::new(error, ""))
+        self.0
+            .collection_names()
+            .map_err(|error| Error::new(error, ""))
     }
 
     /// Makes each file in a folder a collection, named by its stem; or each member of a dump. A collection that it
     /// lacks is empty.
     pub fn set_database(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.set_database(path.as_ref()).map_err(|error| Error::new(error, ""))
+        self.0
+            .set_database(path.as_ref())
+            .map_err(|error| Error::new(error, ""))
     }
 
     /// Chooses among the databases of a dump that has several.
@@ -60,9 +68,21 @@ impl Catalog {
 
     /// Sets how all its files are read.
     pub fn set_read_options(&mut self, options: &ReadOptions) -> Result<()> {
-        let ReadOptions { delimiter, header_line, skip_bad_rows, nulls_are_missing, keeps_id_in_place, .. } = *options;
+        let ReadOptions {
+            delimiter,
+            header_line,
+            skip_bad_rows,
+            nulls_are_missing,
+            keeps_id_in_place,
+            ..
+        } = *options;
         let find = |label: &String| {
-            let unknown = || Error::new(error!(Code::BAD_VALUE, "there is no encoding {label:?}"), "");
+            let unknown = || {
+                Error::new(
+                    error!(Code::BAD_VALUE, "there is no encoding {label:?}"),
+                    "",
+                )
+            };
             aggrow_io::Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)
         };
         self.0.options = aggrow_io::ReadOptions {
@@ -74,7 +94,9 @@ impl Catalog {
                 InputFormat::Arrow => aggrow_io::InputFormat::Arrow,
             }),
             encoding: options.encoding.as_ref().map(find).transpose()?,
-            decimal_mark: options.has_decimal_comma.map(|has_comma| if has_comma { b',' } else { b'.' }),
+            decimal_mark: options
+                .has_decimal_comma
+                .map(|has_comma| if has_comma { b',' } else { b'.' }),
             delimiter,
             header_line,
             skip_bad_rows,

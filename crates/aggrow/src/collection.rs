@@ -27,15 +27,24 @@ impl Collection {
     }
 
     /// Record batches that are made as they are needed, as by a `RecordBatchReader`. They can be read only once.
-    pub fn from_reader(reader: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static) -> Collection {
-        Collection::from_source(Once(Mutex::new(Some(Box::new(reader.map(|batch| Ok(batch?)))))))
+    pub fn from_reader(
+        reader: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static,
+    ) -> Collection {
+        Collection::from_source(Once(Mutex::new(Some(Box::new(
+            reader.map(|batch| Ok(batch?)),
+        )))))
     }
 
     /// `bson` documents, or any values that serde turns into documents.
-    pub fn from_documents(documents: impl IntoIterator<Item = impl Serialize>) -> Result<Collection> {
+    pub fn from_documents(
+        documents: impl IntoIterator<Item = impl Serialize>,
+    ) -> Result<Collection> {
         let mut bytes = Vec::new();
         for (index, document) in documents.into_iter().enumerate() {
-            bytes.extend(encoded(&document, format_args!("the document at index {index}"))?);
+            bytes.extend(encoded(
+                &document,
+                format_args!("the document at index {index}"),
+            )?);
         }
         Ok(Collection::from_bson(bytes))
     }
@@ -49,15 +58,28 @@ impl Collection {
     pub fn from_source(source: impl Source) -> Collection {
         let failed = |cause: SourceError| error!(Code::FILE_STREAM_FAILED, "{cause}");
         Collection(Provided::Stream(Arc::new(move |request| {
-            let conditions = request.filter.iter().flat_map(|filter| &filter.bounds).filter_map(Condition::of);
-            let scan = Scan { paths: ScanRequest::all_paths(request), conditions: conditions.collect() };
-            Ok(Box::new(source.scan(&scan).map_err(failed)?.map(move |batch| batch.map_err(failed))))
+            let conditions = request
+                .filter
+                .iter()
+                .flat_map(|filter| &filter.bounds)
+                .filter_map(Condition::of);
+            let scan = Scan {
+                paths: ScanRequest::all_paths(request),
+                conditions: conditions.collect(),
+            };
+            Ok(Box::new(
+                source
+                    .scan(&scan)
+                    .map_err(failed)?
+                    .map(move |batch| batch.map_err(failed)),
+            ))
         })))
     }
 }
 
 pub(crate) fn encoded(value: &impl Serialize, place: impl std::fmt::Display) -> Result<Vec<u8>> {
-    bson::serialize_to_vec(value).map_err(|cause| Error::new(error!(Code::BAD_VALUE, "{place}: {cause}"), ""))
+    bson::serialize_to_vec(value)
+        .map_err(|cause| Error::new(error!(Code::BAD_VALUE, "{place}: {cause}"), ""))
 }
 
 /// Why a [`Source`] failed. The query fails with its text, and code 39.
@@ -91,7 +113,8 @@ pub struct Scan {
 impl Scan {
     /// Whether it needs anything of a column, or of a field inside one: `["price"]`, or `["address", "city"]`.
     pub fn needs(&self, path: &[&str]) -> bool {
-        self.paths.touches(&path.iter().map(|&name| name.into()).collect::<Vec<Name>>())
+        self.paths
+            .touches(&path.iter().map(|&name| name.into()).collect::<Vec<Name>>())
     }
 
     /// Conditions that every row meets that the query keeps. The engine tests them again.
@@ -126,6 +149,10 @@ impl Condition {
             _ => return None,
         };
         let path = bound.path.iter().map(|name| name.to_string()).collect();
-        Some(Condition { path, accepts: bound.accepts.clone(), value })
+        Some(Condition {
+            path,
+            accepts: bound.accepts.clone(),
+            value,
+        })
     }
 }

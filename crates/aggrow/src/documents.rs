@@ -19,7 +19,11 @@ impl Iterator for Chunks {
     type Item = Result<Vec<u8>>;
 
     fn next(&mut self) -> Option<Result<Vec<u8>>> {
-        Some(self.waves.next(&mut self.workers)?.map_err(|error| Error::new(error, &self.text)))
+        Some(
+            self.waves
+                .next(&mut self.workers)?
+                .map_err(|error| Error::new(error, &self.text)),
+        )
     }
 }
 
@@ -34,12 +38,21 @@ pub struct Documents<T> {
 }
 
 impl<T> Documents<T> {
-    pub(crate) fn new(chunks: Result<Chunks>, decode: fn(&[u8]) -> bson::error::Result<T>) -> Documents<T> {
+    pub(crate) fn new(
+        chunks: Result<Chunks>,
+        decode: fn(&[u8]) -> bson::error::Result<T>,
+    ) -> Documents<T> {
         let chunks: Box<dyn Iterator<Item = _> + Send> = match chunks {
             Ok(chunks) => Box::new(chunks),
             Err(error) => Box::new(std::iter::once(Err(error))),
         };
-        Documents { chunks, decode, chunk: Vec::new(), at: 0, count: 0 }
+        Documents {
+            chunks,
+            decode,
+            chunk: Vec::new(),
+            at: 0,
+            count: 0,
+        }
     }
 }
 
@@ -56,7 +69,12 @@ impl<T> Iterator for Documents<T> {
         let rest = &self.chunk[self.at..];
         let document = &rest[..u32::from_le_bytes(*rest.first_chunk()?) as usize];
         (self.at, self.count) = (self.at + document.len(), self.count + 1);
-        let failed = |cause| Error::new(error!(Code::TYPE_MISMATCH, "result number {}: {cause}", self.count), "");
+        let failed = |cause| {
+            Error::new(
+                error!(Code::TYPE_MISMATCH, "result number {}: {cause}", self.count),
+                "",
+            )
+        };
         Some((self.decode)(document).map_err(failed))
     }
 }

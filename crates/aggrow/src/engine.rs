@@ -78,7 +78,10 @@ impl Engine {
 
     /// Sets the most rows that a source puts in a batch.
     pub fn batch_size(self, rows: NonZeroUsize) -> Engine {
-        Engine { batch_size: rows.get().min(MAX_BATCH_SIZE), ..self }
+        Engine {
+            batch_size: rows.get().min(MAX_BATCH_SIZE),
+            ..self
+        }
     }
 
     /// Sets how much memory each run may take for what it holds; the rest goes to temporary files. The default is two
@@ -113,7 +116,10 @@ impl Engine {
     /// Turns off one rule, for the tests that compare it on against off. Not part of the stable interface.
     #[doc(hidden)]
     pub fn without_rule(self, rule: &str) -> Engine {
-        Engine { disabled_rule: Some(rule.to_owned()), ..self }
+        Engine {
+            disabled_rule: Some(rule.to_owned()),
+            ..self
+        }
     }
 
     /// Parses and optimizes a pipeline, with the views, collations and text indexes that the catalog has now.
@@ -121,12 +127,20 @@ impl Engine {
         self.prepare_by(pipeline, catalog, None)
     }
 
-    pub(crate) fn prepare_by(&self, pipeline: &Pipeline, catalog: &Catalog, journal: Option<Journal>) -> Result<Query> {
+    pub(crate) fn prepare_by(
+        &self,
+        pipeline: &Pipeline,
+        catalog: &Catalog,
+        journal: Option<Journal>,
+    ) -> Result<Query> {
         let (engine, own, catalog) = (self.clone(), pipeline.clone(), catalog.clone());
         let mut workers = self.workers();
         let resources = workers.resources.clone();
-        let prepared = workers.run(move || Prepared::new(engine, own, catalog, Pen::new(journal), &resources));
-        prepared.map(|prepared| Query(Arc::new(prepared))).map_err(|error| Error::new(error, pipeline.text()))
+        let prepared =
+            workers.run(move || Prepared::new(engine, own, catalog, Pen::new(journal), &resources));
+        prepared
+            .map(|prepared| Query(Arc::new(prepared)))
+            .map_err(|error| Error::new(error, pipeline.text()))
     }
 
     pub(crate) fn workers(&self) -> Workers {
@@ -179,47 +193,111 @@ impl Prepared {
         resources: &Arc<Resources>,
     ) -> aggrow_value::Result<Prepared> {
         let evaluate = &constant_evaluator(resources);
-        let (written, collation, binding) = pipeline.parse(&catalog, engine.strict, evaluate, &pen)?;
-        engine.allowance.temp_dir.iter().for_each(|folder| binding.reading.set_temp_dir(folder));
+        let (written, collation, binding) =
+            pipeline.parse(&catalog, engine.strict, evaluate, &pen)?;
+        engine
+            .allowance
+            .temp_dir
+            .iter()
+            .for_each(|folder| binding.reading.set_temp_dir(folder));
         let mut plan = written.clone();
-        let is_enabled = |rule: &str| engine.optimize && engine.disabled_rule.as_deref() != Some(rule);
+        let is_enabled =
+            |rule: &str| engine.optimize && engine.disabled_rule.as_deref() != Some(rule);
         let rules = optimize(&mut plan, evaluate, &collation, &is_enabled)?;
-        let (journal, binding, feed) = (pen.journal.into_inner(), Arc::new(binding), Arc::default());
-        Ok(Prepared { engine, pipeline, journal, catalog, binding, written, plan, collation, rules, feed })
+        let (journal, binding, feed) =
+            (pen.journal.into_inner(), Arc::new(binding), Arc::default());
+        Ok(Prepared {
+            engine,
+            pipeline,
+            journal,
+            catalog,
+            binding,
+            written,
+            plan,
+            collation,
+            rules,
+            feed,
+        })
     }
 
-    pub fn builder(&self, catalog: Arc<dyn aggrow_exec::Catalog>, resources: &Arc<Resources>) -> StreamBuilder {
-        StreamBuilder::new(self.collation.clone(), catalog, self.engine.batch_size, resources)
+    pub fn builder(
+        &self,
+        catalog: Arc<dyn aggrow_exec::Catalog>,
+        resources: &Arc<Resources>,
+    ) -> StreamBuilder {
+        StreamBuilder::new(
+            self.collation.clone(),
+            catalog,
+            self.engine.batch_size,
+            resources,
+        )
     }
 
     /// The file of `$out` or `$merge`.
     pub fn stored(&self) -> aggrow_value::Result<Option<PathBuf>> {
-        let Some(Stage::Store(store)) = self.plan.stages.last() else { return Ok(None) };
-        let Destination { database, collection } = &store.destination;
-        let file = self.binding.catalog().output_file(database.as_deref(), collection);
+        let Some(Stage::Store(store)) = self.plan.stages.last() else {
+            return Ok(None);
+        };
+        let Destination {
+            database,
+            collection,
+        } = &store.destination;
+        let file = self
+            .binding
+            .catalog()
+            .output_file(database.as_deref(), collection);
         file.map(Some).map_err(|error| error.at(store.span))
     }
 
-    fn start(&self, resources: &Arc<Resources>) -> aggrow_value::Result<(Execution, Option<PathBuf>)> {
-        let (stored, builder) = (self.stored()?, self.builder(self.binding.clone(), resources));
-        Ok((builder.execute(self.plan.clone(), taken(&self.feed.received))?, stored))
+    fn start(
+        &self,
+        resources: &Arc<Resources>,
+    ) -> aggrow_value::Result<(Execution, Option<PathBuf>)> {
+        let (stored, builder) = (
+            self.stored()?,
+            self.builder(self.binding.clone(), resources),
+        );
+        Ok((
+            builder.execute(self.plan.clone(), taken(&self.feed.received))?,
+            stored,
+        ))
     }
 }
 
 impl Query {
     /// The plan before and after optimizing, and the rules that fired. It is for people: its form may change.
     pub fn explain(&self) -> String {
-        let Prepared { written, plan, rules, .. } = &*self.0;
-        let indented =
-            |plan: &Plan| plan.lines().iter().map(|line| format!("  {}\n", printable(line))).collect::<String>();
-        let rules = if rules.is_empty() { "none".to_owned() } else { rules.join(", ") };
-        format!("Plan:\n{}Rules: {rules}\nOptimized plan:\n{}", indented(written), indented(plan))
+        let Prepared {
+            written,
+            plan,
+            rules,
+            ..
+        } = &*self.0;
+        let indented = |plan: &Plan| {
+            plan.lines()
+                .iter()
+                .map(|line| format!("  {}\n", printable(line)))
+                .collect::<String>()
+        };
+        let rules = if rules.is_empty() {
+            "none".to_owned()
+        } else {
+            rules.join(", ")
+        };
+        format!(
+            "Plan:\n{}Rules: {rules}\nOptimized plan:\n{}",
+            indented(written),
+            indented(plan)
+        )
     }
 
     /// The same query with other [values](Pipeline::with_values) for its variables. It is planned anew, in some
     /// microseconds, because a value can decide what a scan skips.
     pub fn with_values(&self, values: &impl Serialize) -> Result<Query> {
-        self.0.engine.prepare(&self.0.pipeline.clone().with_values(values)?, &self.0.catalog)
+        self.0.engine.prepare(
+            &self.0.pipeline.clone().with_values(values)?,
+            &self.0.catalog,
+        )
     }
 
     /// Starts the query. The work is done as the results are taken.
@@ -228,20 +306,39 @@ impl Query {
         let mut workers = self.0.engine.workers();
         let resources = workers.resources.clone();
         let started = workers.run(move || prepared.start(&resources));
-        let (Execution { output, metrics }, stored) = started.map_err(|error| Error::new(error, &text))?;
+        let (Execution { output, metrics }, stored) =
+            started.map_err(|error| Error::new(error, &text))?;
         let (reading, whole) = (self.0.binding.reading.clone(), taken(&self.0.feed.profile));
-        Ok(Results { output: Some(output), metrics, workers, stored, reading, whole, style: Default::default(), text })
+        Ok(Results {
+            output: Some(output),
+            metrics,
+            workers,
+            stored,
+            reading,
+            whole,
+            style: Default::default(),
+            text,
+        })
     }
 
     /// What may surprise the user but is no error, such as a collection that the database lacks, or rows that were
     /// skipped. The list grows while the query runs.
     pub fn warnings(&self) -> Vec<String> {
-        self.0.binding.reading.warnings().iter().map(|warning| printable(warning)).collect()
+        self.0
+            .binding
+            .reading
+            .warnings()
+            .iter()
+            .map(|warning| printable(warning))
+            .collect()
     }
 
     /// How many bytes its runs have read, and how many their files have. The latter is 0 for a pipe.
     pub fn progress(&self) -> (u64, u64) {
         let reading = &self.0.binding.reading;
-        (reading.read_bytes.load(Relaxed), reading.total_bytes.load(Relaxed))
+        (
+            reading.read_bytes.load(Relaxed),
+            reading.total_bytes.load(Relaxed),
+        )
     }
 }

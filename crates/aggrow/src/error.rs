@@ -57,13 +57,26 @@ impl Error {
     }
 
     pub(crate) fn new(error: aggrow_value::Error, source: &str) -> Error {
-        let place = error.span().and_then(|span| Place::find(source, span)).map(Box::new);
-        Error { code: error.code().0, message: printable(error.message()), place, output: None }
+        let place = error
+            .span()
+            .and_then(|span| Place::find(source, span))
+            .map(Box::new);
+        Error {
+            code: error.code().0,
+            message: printable(error.message()),
+            place,
+            output: None,
+        }
     }
 
     pub(crate) fn from_output(cause: io::Error) -> Error {
         let message = format!("cannot write the results: {cause}");
-        Error { code: Code::FILE_STREAM_FAILED.0, message, place: None, output: Some(cause) }
+        Error {
+            code: Code::FILE_STREAM_FAILED.0,
+            message,
+            place: None,
+            output: Some(cause),
+        }
     }
 }
 
@@ -86,16 +99,35 @@ impl Place {
         let line = before.matches('\n').count() + 1;
         let before: Vec<char> = before.rsplit('\n').next()?.chars().collect();
         let rest = rest.lines().next().unwrap_or_default();
-        let marked = rest.get(..span.len).unwrap_or(rest).chars().count().clamp(1, CONTEXT);
+        let marked = rest
+            .get(..span.len)
+            .unwrap_or(rest)
+            .chars()
+            .count()
+            .clamp(1, CONTEXT);
         let ellipsis = |is_cut| if is_cut { "..." } else { "" };
         let shown = |text: String| printable(&text.replace('\t', " "));
-        let head = shown(before[before.len().saturating_sub(CONTEXT)..].iter().collect());
+        let head = shown(
+            before[before.len().saturating_sub(CONTEXT)..]
+                .iter()
+                .collect(),
+        );
         let head = format!("{}{head}", ellipsis(before.len() > CONTEXT));
-        let tail =
-            shown(rest.chars().take(marked + CONTEXT).collect()) + ellipsis(rest.chars().count() > marked + CONTEXT);
+        let tail = shown(rest.chars().take(marked + CONTEXT).collect())
+            + ellipsis(rest.chars().count() > marked + CONTEXT);
         let (gutter, indent) = (line.to_string().len(), head.chars().count());
-        let excerpt = format!("{line} | {head}{tail}\n{:gutter$} | {:indent$}{}", "", "", "^".repeat(marked));
-        Some(Place { line, column: before.len() + 1, span: span.start..span.start + span.len, excerpt })
+        let excerpt = format!(
+            "{line} | {head}{tail}\n{:gutter$} | {:indent$}{}",
+            "",
+            "",
+            "^".repeat(marked)
+        );
+        Some(Place {
+            line,
+            column: before.len() + 1,
+            span: span.start..span.start + span.len,
+            excerpt,
+        })
     }
 }
 
@@ -103,8 +135,14 @@ impl Place {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} (code {})", self.message, self.code)?;
-        let Some(place) = &self.place else { return Ok(()) };
-        write!(f, "\nin the pipeline at line {}, column {}:\n{}", place.line, place.column, place.excerpt)
+        let Some(place) = &self.place else {
+            return Ok(());
+        };
+        write!(
+            f,
+            "\nin the pipeline at line {}, column {}:\n{}",
+            place.line, place.column, place.excerpt
+        )
     }
 }
 

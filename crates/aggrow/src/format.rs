@@ -33,15 +33,23 @@ impl Format {
     /// The format that a file's name ends in, before any `.gz` or `.zst`.
     pub fn of_path(file: impl AsRef<Path>) -> Option<Format> {
         let name = file.as_ref().file_name()?.to_string_lossy().to_lowercase();
-        Some(match name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name).rsplit_once('.')?.1 {
-            "json" | "jsonl" | "ndjson" => Format::Json,
-            "bson" => Format::Bson,
-            "csv" => Format::Csv,
-            "tsv" => Format::Tsv,
-            "parquet" => Format::Parquet,
-            "arrow" | "feather" => Format::Arrow,
-            _ => return None,
-        })
+        Some(
+            match name
+                .strip_suffix(".gz")
+                .or(name.strip_suffix(".zst"))
+                .unwrap_or(&name)
+                .rsplit_once('.')?
+                .1
+            {
+                "json" | "jsonl" | "ndjson" => Format::Json,
+                "bson" => Format::Bson,
+                "csv" => Format::Csv,
+                "tsv" => Format::Tsv,
+                "parquet" => Format::Parquet,
+                "arrow" | "feather" => Format::Arrow,
+                _ => return None,
+            },
+        )
     }
 
     pub(crate) fn inner(self) -> output::Format {

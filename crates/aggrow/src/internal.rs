@@ -14,7 +14,9 @@ pub use crate::error::printable;
 use crate::{Catalog, Engine, Error, Pipeline, Query, Result, Results};
 
 pub fn command<'a>(pipeline: &'a Pipeline, arena: &'a Arena) -> Result<Command<'a>> {
-    pipeline.command(arena).map_err(|error| Error::new(error, pipeline.text()))
+    pipeline
+        .command(arena)
+        .map_err(|error| Error::new(error, pipeline.text()))
 }
 
 /// The pipeline's options and text index, with another command.
@@ -30,7 +32,11 @@ pub fn text_index(pipeline: &Pipeline) -> &[(String, u32)] {
 
 /// The plan as it was written, and what it runs with.
 pub fn parts(query: &Query) -> (&Plan, &Collation, Arc<dyn aggrow_exec::Catalog>) {
-    (&query.0.written, &query.0.collation, query.0.binding.clone())
+    (
+        &query.0.written,
+        &query.0.collation,
+        query.0.binding.clone(),
+    )
 }
 
 pub fn reading(query: &Query) -> &Reading {
@@ -39,8 +45,20 @@ pub fn reading(query: &Query) -> &Reading {
 
 /// The collections and views that the query reads, some of them more than once.
 pub fn collections(query: &Query) -> aggrow_value::Result<Vec<(Collection, Located)>> {
-    let locate = |collection| query.0.binding.locate(&collection).map(|located| (collection, located));
-    query.0.binding.mentioned().into_iter().map(locate).collect()
+    let locate = |collection| {
+        query
+            .0
+            .binding
+            .locate(&collection)
+            .map(|located| (collection, located))
+    };
+    query
+        .0
+        .binding
+        .mentioned()
+        .into_iter()
+        .map(locate)
+        .collect()
 }
 
 pub fn chunks(results: Results) -> Result<Chunks> {

@@ -24,23 +24,40 @@ impl Pen {
     pub fn new(written: Option<Journal>) -> Pen {
         let is_reading = written.is_some();
         Pen {
-            journal: written.unwrap_or_else(|| Journal { time: clock::now(), answers: Vec::new() }).into(),
+            journal: written
+                .unwrap_or_else(|| Journal {
+                    time: clock::now(),
+                    answers: Vec::new(),
+                })
+                .into(),
             is_reading,
         }
     }
 
-    pub fn answer(&self, ask: impl FnOnce() -> Result<Option<Constant>>) -> Result<Option<Constant>> {
+    pub fn answer(
+        &self,
+        ask: impl FnOnce() -> Result<Option<Constant>>,
+    ) -> Result<Option<Constant>> {
         if !self.is_reading {
             let encode = |constant: &Constant| {
                 let mut bytes = Vec::new();
                 bson::write_document(&mut bytes, &[("", constant.get())]);
                 bytes
             };
-            return ask().inspect(|answer| self.journal.borrow_mut().answers.push(answer.as_ref().map(encode)));
+            return ask().inspect(|answer| {
+                self.journal
+                    .borrow_mut()
+                    .answers
+                    .push(answer.as_ref().map(encode))
+            });
         }
         let answers = &mut self.journal.borrow_mut().answers;
         let next = (!answers.is_empty()).then(|| answers.remove(0));
-        let decode = |bytes: Vec<u8>| Ok(Constant::new(bson::decode(Type::Object, &bytes, &Arena::new())?.get("")));
+        let decode = |bytes: Vec<u8>| {
+            Ok(Constant::new(
+                bson::decode(Type::Object, &bytes, &Arena::new())?.get(""),
+            ))
+        };
         next.ok_or_else(|| error!(Code::INTERNAL, "a worker has parsed the pipeline otherwise"))?
             .map(decode)
             .transpose()

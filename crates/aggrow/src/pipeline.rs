@@ -41,11 +41,16 @@ impl Pipeline {
 
     /// An aggregate command as one BSON document.
     pub fn from_bson(command: &[u8]) -> Pipeline {
-        Pipeline { bson: Some(command.to_vec()), ..Pipeline::from_text("") }
+        Pipeline {
+            bson: Some(command.to_vec()),
+            ..Pipeline::from_text("")
+        }
     }
 
     /// Stages as a driver takes them.
-    pub fn from_stages(stages: impl IntoIterator<Item = bson::Document>) -> crate::Result<Pipeline> {
+    pub fn from_stages(
+        stages: impl IntoIterator<Item = bson::Document>,
+    ) -> crate::Result<Pipeline> {
         let command = bson::doc! {"pipeline": stages.into_iter().collect::<Vec<_>>()};
         Ok(Pipeline::from_bson(&encoded(&command, "the pipeline")?))
     }
@@ -53,12 +58,18 @@ impl Pipeline {
     /// Sets variables to the fields of a document or a struct, beside those of the command's `let`. They are values,
     /// never expressions, so a string that starts with `$` stays a string.
     pub fn with_values(self, values: &impl Serialize) -> crate::Result<Pipeline> {
-        Ok(Pipeline { values: Some(encoded(values, "the variables")?), ..self })
+        Ok(Pipeline {
+            values: Some(encoded(values, "the variables")?),
+            ..self
+        })
     }
 
     /// Names the collection to run on, if the pipeline names none.
     pub fn with_collection(self, name: &str) -> Pipeline {
-        Pipeline { collection: Some(name.to_owned()), ..self }
+        Pipeline {
+            collection: Some(name.to_owned()),
+            ..self
+        }
     }
 
     /// Replaces the command's `let` by a document such as `{minimum: 5}`.
@@ -69,7 +80,8 @@ impl Pipeline {
 
     /// Replaces the command's collation by a document such as `{locale: "fr", strength: 2}`.
     pub fn with_collation(mut self, document: &str) -> Pipeline {
-        self.options.push(("collation".to_owned(), document.to_owned()));
+        self.options
+            .push(("collation".to_owned(), document.to_owned()));
         self
     }
 
@@ -90,13 +102,21 @@ impl Pipeline {
             None => Command::from_text(&self.text, arena)?,
         };
         for (name, document) in &self.options {
-            command.set_option(name, text::parse(document, arena).map_err(|error| error.within(name))?)?;
+            command.set_option(
+                name,
+                text::parse(document, arena).map_err(|error| error.within(name))?,
+            )?;
         }
         if let Some(values) = &self.values {
             aggrow_value::bson::check(Type::Object, values, 0)?;
             let given = aggrow_value::bson::decode_document(values, arena)?;
-            let literals = given.iter().map(|&(name, value)| (name, Value::object(arena, [("$literal", value)])));
-            let others = command.variables.iter().filter(|(name, _)| given.iter().all(|(own, _)| own != name));
+            let literals = given
+                .iter()
+                .map(|&(name, value)| (name, Value::object(arena, [("$literal", value)])));
+            let others = command
+                .variables
+                .iter()
+                .filter(|(name, _)| given.iter().all(|(own, _)| own != name));
             command.set_option("let", Value::object(arena, literals.chain(others.copied())))?;
         }
         if let (Target::Unnamed, Some(name)) = (&command.target, &self.collection) {
@@ -114,13 +134,24 @@ impl Pipeline {
     ) -> Result<(Plan, Collation, Binding)> {
         let (arena, _clock) = (Arena::new(), clock::Stopped::at(pen.journal.borrow().time));
         let evaluate = &|expr: &Expr, collation: &Collation| match expr.is_volatile() {
-            true => Ok(pen.answer(|| evaluate(expr, collation).map(Some))?.unwrap_or(Constant::MISSING)),
+            true => Ok(pen
+                .answer(|| evaluate(expr, collation).map(Some))?
+                .unwrap_or(Constant::MISSING)),
             false => evaluate(expr, collation),
         };
         let command = self.command(&arena)?;
-        let start = if let Target::Collection(name) = &command.target { Some(name.clone()) } else { None };
+        let start = if let Target::Collection(name) = &command.target {
+            Some(name.clone())
+        } else {
+            None
+        };
         let binding = Binding::new(&catalog.0, start)?;
-        let settings = Settings { strict, evaluate, catalog: &Noted(&binding, pen), text_index: &self.text_index };
+        let settings = Settings {
+            strict,
+            evaluate,
+            catalog: &Noted(&binding, pen),
+            text_index: &self.text_index,
+        };
         let (plan, collation) = parse::parse(&command, settings)?;
         Ok((plan, collation, binding))
     }
@@ -146,12 +177,42 @@ pub(crate) struct Sent {
 }
 
 impl Sent {
-    pub fn new(Pipeline { text, bson, options, values, collection, text_index }: Pipeline) -> Sent {
-        Sent { text: text.to_string(), bson, options, values, collection, text_index }
+    pub fn new(
+        Pipeline {
+            text,
+            bson,
+            options,
+            values,
+            collection,
+            text_index,
+        }: Pipeline,
+    ) -> Sent {
+        Sent {
+            text: text.to_string(),
+            bson,
+            options,
+            values,
+            collection,
+            text_index,
+        }
     }
 
     pub fn received(self) -> Pipeline {
-        let Sent { text, bson, options, values, collection, text_index } = self;
-        Pipeline { text: text.into(), bson, options, values, collection, text_index }
+        let Sent {
+            text,
+            bson,
+            options,
+            values,
+            collection,
+            text_index,
+        } = self;
+        Pipeline {
+            text: text.into(),
+            bson,
+            options,
+            values,
+            collection,
+            text_index,
+        }
     }
 }

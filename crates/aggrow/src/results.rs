@@ -8,7 +8,9 @@ use std::time::Instant;
 
 use aggrow_column::{Batch, Column};
 use aggrow_exec::{Execution, InOrder, Metrics};
-use aggrow_io::output::{self, Compressor, Encoder, PlainBatches, Replacement, Spool, Style, Writer};
+use aggrow_io::output::{
+    self, Compressor, Encoder, PlainBatches, Replacement, Spool, Style, Writer,
+};
 use aggrow_io::{Profile, Reading};
 use arrow::array::RecordBatchReader;
 use bson::{Document, RawDocumentBuf};
@@ -62,7 +64,9 @@ impl Results {
 
     /// The same as BSON that has not been decoded.
     pub fn raw_documents(self) -> Documents<RawDocumentBuf> {
-        Documents::new(self.chunks(), |bytes| RawDocumentBuf::from_bytes(bytes.to_vec()))
+        Documents::new(self.chunks(), |bytes| {
+            RawDocumentBuf::from_bytes(bytes.to_vec())
+        })
     }
 
     /// The same as values of any type that serde can make.
@@ -78,15 +82,24 @@ impl Results {
     /// [a warning](crate::Query::warnings) says so.
     pub fn batches(mut self) -> Result<Box<dyn RecordBatchReader + Send>> {
         self.store()?;
-        let (encoder, mut spool) = (self.encoder(Format::Arrow), Spool::new(&self.reading, self.whole.take()));
+        let (encoder, mut spool) = (
+            self.encoder(Format::Arrow),
+            Spool::new(&self.reading, self.whole.take()),
+        );
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
-        self.for_each(encode, |encoded| spool.push(encoded).map_err(Error::from_output))?;
+        self.for_each(encode, |encoded| {
+            spool.push(encoded).map_err(Error::from_output)
+        })?;
         Ok(Box::new(PlainBatches::new(spool.finish(&self.pool()?))))
     }
 
     /// Writes all the documents. After an error, those before it may have been written.
     pub fn write(mut self, format: Format, out: impl Write) -> Result<()> {
-        if self.store()? { Ok(()) } else { self.write_to(format, out) }
+        if self.store()? {
+            Ok(())
+        } else {
+            self.write_to(format, out)
+        }
     }
 
     /// Writes all the documents to a file, which is replaced only once all went well. A name that ends in `.gz` or
@@ -99,15 +112,25 @@ impl Results {
         // There are no documents for the file, and it must not take the place of the one that was just written.
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let is_stored = stored.is_some_and(|stored| real(&stored) == real(path));
-        if is_stored { Ok(()) } else { self.replace(path, |_, _| Ok(())) }
+        if is_stored {
+            Ok(())
+        } else {
+            self.replace(path, |_, _| Ok(()))
+        }
     }
 
     /// Runs the query, and gives in place of its documents one for each path in them:
     /// `{path, types: {NAME: COUNT}, null: COUNT, missing: COUNT}`, with a `note` if a name is not what it looks like.
     pub fn schema(mut self) -> Result<Results> {
         let profile = self.profile()?;
-        let Execution { output, metrics } = Execution::of(output::report(profile), &self.workers.resources);
-        Ok(Results { output: Some(output), metrics, stored: None, ..self })
+        let Execution { output, metrics } =
+            Execution::of(output::report(profile), &self.workers.resources);
+        Ok(Results {
+            output: Some(output),
+            metrics,
+            stored: None,
+            ..self
+        })
     }
 
     /// Runs the query and drops its documents, to show each operator's rows and time, and the memory and the disk that
@@ -118,12 +141,25 @@ impl Results {
         let mut report = format!("{:>12} {:>10}  Operator\n", "Rows", "Busy ms");
         for metrics in &self.metrics {
             let milliseconds = metrics.time().as_secs_f64() * 1e3;
-            _ = writeln!(report, "{:>12} {milliseconds:>10.1}  {}", metrics.rows(), printable(&metrics.operator));
+            _ = writeln!(
+                report,
+                "{:>12} {milliseconds:>10.1}  {}",
+                metrics.rows(),
+                printable(&metrics.operator)
+            );
         }
-        let (time, threads) = (start.elapsed().as_secs_f64() * 1e3, self.pool()?.current_num_threads());
-        let ((peak, spilled), size) =
-            (self.workers.resources.usage(), |bytes: f64| format!("{:.1} MiB", bytes / f64::from(1 << 20)));
-        let spilled = if spilled > 0 { size(spilled as f64) } else { "nothing".to_owned() };
+        let (time, threads) = (
+            start.elapsed().as_secs_f64() * 1e3,
+            self.pool()?.current_num_threads(),
+        );
+        let ((peak, spilled), size) = (self.workers.resources.usage(), |bytes: f64| {
+            format!("{:.1} MiB", bytes / f64::from(1 << 20))
+        });
+        let spilled = if spilled > 0 {
+            size(spilled as f64)
+        } else {
+            "nothing".to_owned()
+        };
         _ = writeln!(
             report,
             "{time:.1} ms on {threads} threads, {} reserved at most, {spilled} spilled",
@@ -138,42 +174,62 @@ impl Results {
             profile.merge(more);
             Ok(())
         };
-        self.for_each(move |batch| encoder.encode(&batch.documents).profile, merge).map(|()| profile)
+        self.for_each(move |batch| encoder.encode(&batch.documents).profile, merge)
+            .map(|()| profile)
     }
 
     pub(crate) fn chunks(mut self) -> Result<Chunks> {
         self.store()?;
         let encoder = self.encoder(Format::Bson);
         let waves = self.waves(move |batch| encoder.encode(&batch.documents).bytes);
-        Ok(Chunks { waves, workers: self.workers, text: self.text })
+        Ok(Chunks {
+            waves,
+            workers: self.workers,
+            text: self.text,
+        })
     }
 
     /// Writes the file of `$out` or `$merge`, if there is one, which leaves no documents.
     fn store(&mut self) -> Result<bool> {
-        let Some(path) = self.stored.take() else { return Ok(false) };
+        let Some(path) = self.stored.take() else {
+            return Ok(false);
+        };
         output::make_folders(&path).map_err(|cause| failed(&path, &cause))?;
         self.replace(&path, |results, out| results.write_to(Format::Bson, out))?;
         self.output = Some(Execution::of(Column::missing(0), &self.workers.resources).output);
         Ok(true)
     }
 
-    fn replace(&mut self, path: &Path, write: impl FnOnce(&mut Results, &mut dyn Write) -> Result<()>) -> Result<()> {
+    fn replace(
+        &mut self,
+        path: &Path,
+        write: impl FnOnce(&mut Results, &mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
         let mut replacement = Replacement::new(path).map_err(|cause| failed(path, &cause))?;
-        let mut out =
-            Compressor::new(path, BufWriter::new(replacement.writer())).map_err(|cause| failed(path, &cause))?;
+        let mut out = Compressor::new(path, BufWriter::new(replacement.writer()))
+            .map_err(|cause| failed(path, &cause))?;
         self.style.is_stored = true;
         write(self, &mut Named(out.writer(), path))?;
-        out.finish().and_then(|()| replacement.commit()).map_err(|cause| failed(path, &cause))
+        out.finish()
+            .and_then(|()| replacement.commit())
+            .map_err(|cause| failed(path, &cause))
     }
 
     fn write_to(&mut self, format: Format, mut out: impl Write) -> Result<()> {
         let encoder = self.encoder(format);
         let mut writer = Writer::new(encoder.clone(), self.whole.take());
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
-        let written = self.for_each(encode, |encoded| writer.push(encoded, &mut out).map_err(Error::from_output));
+        let written = self.for_each(encode, |encoded| {
+            writer.push(encoded, &mut out).map_err(Error::from_output)
+        });
         let written = written.and_then(|()| {
             let finished = writer.finish(&self.pool()?, &mut Watched(&mut out, &mut self.workers));
-            let stopped = || self.workers.resources.check().map_err(|error| Error::new(error, ""));
+            let stopped = || {
+                self.workers
+                    .resources
+                    .check()
+                    .map_err(|error| Error::new(error, ""))
+            };
             finished.or_else(|cause| stopped().and(Err(Error::from_output(cause))))
         });
         written.and(out.flush().map_err(Error::from_output))
@@ -184,11 +240,22 @@ impl Results {
     }
 
     fn encoder(&self, format: Format) -> Encoder {
-        Encoder { format: format.inner(), style: self.style, reading: self.reading.clone() }
+        Encoder {
+            format: format.inner(),
+            style: self.style,
+            reading: self.reading.clone(),
+        }
     }
 
-    fn waves<T: Send + 'static>(&mut self, finish: impl Fn(Batch) -> T + Send + Sync + 'static) -> Waves<T> {
-        Waves::new(self.output.take().expect("results are taken once"), &mut self.workers, finish)
+    fn waves<T: Send + 'static>(
+        &mut self,
+        finish: impl Fn(Batch) -> T + Send + Sync + 'static,
+    ) -> Waves<T> {
+        Waves::new(
+            self.output.take().expect("results are taken once"),
+            &mut self.workers,
+            finish,
+        )
     }
 
     /// Applies `finish` to each batch in parallel, and `take` to what it gives, in order, on this thread.
@@ -218,7 +285,10 @@ impl<W: Write> Write for Watched<'_, W> {
 }
 
 fn in_file(path: &Path, cause: &io::Error) -> io::Error {
-    io::Error::new(cause.kind(), printable(&format!("{}: {cause}", path.display())))
+    io::Error::new(
+        cause.kind(),
+        printable(&format!("{}: {cause}", path.display())),
+    )
 }
 
 fn failed(path: &Path, cause: &io::Error) -> Error {

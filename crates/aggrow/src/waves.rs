@@ -23,7 +23,11 @@ impl<T: Send + 'static> Waves<T> {
         workers: &mut Workers,
         finish: impl Fn(Batch) -> T + Send + Sync + 'static,
     ) -> Waves<T> {
-        let mut waves = Waves { finish: Arc::new(finish), running: None, ready: Vec::new().into_iter() };
+        let mut waves = Waves {
+            finish: Arc::new(finish),
+            running: None,
+            ready: Vec::new().into_iter(),
+        };
         waves.start(output, workers);
         waves
     }

@@ -43,7 +43,10 @@ pub(crate) struct Threads {
 
 impl fmt::Debug for Threads {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Threads").field("count", &self.count).field("given", &self.given).finish_non_exhaustive()
+        f.debug_struct("Threads")
+            .field("count", &self.count)
+            .field("given", &self.given)
+            .finish_non_exhaustive()
     }
 }
 
@@ -61,11 +64,15 @@ pub(crate) struct Workers {
 pub(crate) struct Job<T>(Result<Receiver<Result<T>>>);
 
 pub(crate) fn new_pool(threads: Option<NonZeroUsize>) -> Result<Arc<ThreadPool>> {
-    let builder = ThreadPoolBuilder::new().num_threads(threads.map_or(0, NonZeroUsize::get)).stack_size(STACK_BYTES);
-    builder
-        .build()
-        .map(Arc::new)
-        .map_err(|cause| error!(Code::EXCEEDED_MEMORY_LIMIT, "cannot start the threads: {cause}"))
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(threads.map_or(0, NonZeroUsize::get))
+        .stack_size(STACK_BYTES);
+    builder.build().map(Arc::new).map_err(|cause| {
+        error!(
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "cannot start the threads: {cause}"
+        )
+    })
 }
 
 impl Workers {
@@ -85,28 +92,51 @@ impl Workers {
         let reused = || {
             let mut idle = self.threads.idle.0.try_lock().ok()?;
             // Dropping another process's pool would signal threads that are not there.
-            idle.extract_if(.., |((_, process), _)| *process != self.key.1).for_each(std::mem::forget);
-            idle.iter().rposition(|(own, _)| *own == self.key).map(|at| idle.remove(at).1)
+            idle.extract_if(.., |((_, process), _)| *process != self.key.1)
+                .for_each(std::mem::forget);
+            idle.iter()
+                .rposition(|(own, _)| *own == self.key)
+                .map(|at| idle.remove(at).1)
         };
-        let pool = self.pool.clone().or_else(reused).map_or_else(|| new_pool(self.key.0), Ok)?;
+        let pool = self
+            .pool
+            .clone()
+            .or_else(reused)
+            .map_or_else(|| new_pool(self.key.0), Ok)?;
         Ok(self.pool.insert(pool).clone())
     }
 
     /// A caller who is one of the pool's threads does the work at once, since there may be no other to do it.
-    pub fn start<T: Send + 'static>(&mut self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Job<T> {
+    pub fn start<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Job<T> {
         let ((sender, receiver), unfinished) = (mpsc::sync_channel(1), self.unfinished.clone());
         unfinished.fetch_add(1, SeqCst);
         let job = move || {
             let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-                let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                Err(error!(Code::INTERNAL, "a panic stopped the query: {}", text.unwrap_or_default()))
+                let text = panic
+                    .downcast_ref::<String>()
+                    .map(String::as_str)
+                    .or(panic.downcast_ref().copied());
+                Err(error!(
+                    Code::INTERNAL,
+                    "a panic stopped the query: {}",
+                    text.unwrap_or_default()
+                ))
             });
             unfinished.fetch_sub(1, SeqCst);
             _ = sender.send(outcome);
         };
         let started = match &self.threads.lanes {
             Some(lanes) => lanes.spawn(self.key.0, Box::new(job)),
-            None => self.pool().map(|pool| if pool.current_thread_index().is_some() { job() } else { pool.spawn(job) }),
+            None => self.pool().map(|pool| {
+                if pool.current_thread_index().is_some() {
+                    job()
+                } else {
+                    pool.spawn(job)
+                }
+            }),
         };
         Job(started.map(|()| receiver))
     }
@@ -118,19 +148,30 @@ impl Workers {
             self.check()?;
             match receiver.recv_timeout(PATIENCE) {
                 Err(RecvTimeoutError::Timeout) => {}
-                outcome => return outcome.map_err(|_| error!(Code::INTERNAL, "the pool has dropped a job"))?,
+                outcome => {
+                    return outcome
+                        .map_err(|_| error!(Code::INTERNAL, "the pool has dropped a job"))?;
+                }
             }
         }
     }
 
-    pub fn run<T: Send + 'static>(&mut self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    pub fn run<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let job = self.start(work);
         self.wait(job)
     }
 
     /// Fails once the query has been stopped.
     pub fn check(&mut self) -> Result<()> {
-        if let Some(is_time) = self.threads.cancel_when.as_ref().filter(|_| self.last_asked.elapsed() >= PATIENCE) {
+        if let Some(is_time) = self
+            .threads
+            .cancel_when
+            .as_ref()
+            .filter(|_| self.last_asked.elapsed() >= PATIENCE)
+        {
             self.last_asked = Instant::now();
             is_time().then(|| self.resources.cancel());
         }
@@ -141,10 +182,17 @@ impl Workers {
 impl Drop for Workers {
     fn drop(&mut self) {
         self.resources.cancel();
-        if let Some(pool) =
-            self.pool.take().filter(|_| self.threads.given.is_none() && self.unfinished.load(SeqCst) == 0)
+        if let Some(pool) = self
+            .pool
+            .take()
+            .filter(|_| self.threads.given.is_none() && self.unfinished.load(SeqCst) == 0)
         {
-            let mut idle = self.threads.idle.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut idle = self
+                .threads
+                .idle
+                .0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
             idle.push((self.key, pool));
             let excess = idle.len().saturating_sub(MAX_IDLE_POOLS);
             idle.drain(..excess);

@@ -55,7 +55,9 @@ impl Arrays {
     pub fn parents(&self) -> Rows {
         // Marks where each row starts and sums the marks, which has no branch on the lengths.
         let mut parents = vec![0; self.items.len() + 1];
-        self.offsets[1..].iter().for_each(|&start| parents[start as usize] += 1);
+        self.offsets[1..]
+            .iter()
+            .for_each(|&start| parents[start as usize] += 1);
         parents.pop();
         parents.iter_mut().fold(0, |row, mark| {
             *mark += row;
@@ -79,28 +81,38 @@ impl Arrays {
         if kept.count_set_bits() == kept.len() {
             return self.with_items(items.clone());
         }
-        let lengths = (0..self.len()).map(|row| self.range(row).filter(|&item| kept.value(item)).count() as u32);
+        let lengths = (0..self.len())
+            .map(|row| self.range(row).filter(|&item| kept.value(item)).count() as u32);
         Arrays::with_lengths(lengths, items.filter(kept))
     }
 
     /// For each row, whether any of its items has its bit set.
     pub fn any(&self, items: &BooleanBuffer) -> BooleanBuffer {
-        BooleanBuffer::collect_bool(self.len(), |row| self.range(row).any(|item| items.value(item)))
+        BooleanBuffer::collect_bool(self.len(), |row| {
+            self.range(row).any(|item| items.value(item))
+        })
     }
 
     pub(crate) fn take(&self, rows: &Rows) -> Column {
         let (own, mut total) = (&self.offsets[..], 0);
         let mut offsets = Vec::with_capacity(rows.len() + 1);
         offsets.push(0);
-        offsets.extend(rows.iter().map(|&row| (total += own[row as usize + 1] - own[row as usize], total).1));
+        offsets.extend(
+            rows.iter()
+                .map(|&row| (total += own[row as usize + 1] - own[row as usize], total).1),
+        );
         // Each row writes a few items whatever its length, so that short arrays need no branch.
         let mut items = vec![0; total as usize + SHORT];
         for (&row, ends) in rows.iter().zip(offsets.windows(2)) {
             let (first, start, end) = (own[row as usize], ends[0] as usize, ends[1] as usize);
-            items[start..start + SHORT]
-                .copy_from_slice(&std::array::from_fn::<_, SHORT, _>(|index| first + index as u32));
+            items[start..start + SHORT].copy_from_slice(&std::array::from_fn::<_, SHORT, _>(
+                |index| first + index as u32,
+            ));
             if end - start > SHORT {
-                items[start..end].iter_mut().zip(first..).for_each(|(place, item)| *place = item);
+                items[start..end]
+                    .iter_mut()
+                    .zip(first..)
+                    .for_each(|(place, item)| *place = item);
             }
         }
         items.truncate(total as usize);

@@ -17,7 +17,10 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(documents: Column) -> Batch {
-        Batch { documents, metadata: Vec::new() }
+        Batch {
+            documents,
+            metadata: Vec::new(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -47,12 +50,22 @@ impl Batch {
 
     /// Other documents for the same rows.
     pub fn with_documents(&self, documents: Column) -> Batch {
-        Batch { documents, metadata: self.metadata.clone() }
+        Batch {
+            documents,
+            metadata: self.metadata.clone(),
+        }
     }
 
     pub(crate) fn map(&self, map: impl Fn(&Column) -> Column) -> Batch {
-        let metadata = self.metadata.iter().map(|(variable, column)| (*variable, map(column))).collect();
-        Batch { documents: map(&self.documents), metadata }
+        let metadata = self
+            .metadata
+            .iter()
+            .map(|(variable, column)| (*variable, map(column)))
+            .collect();
+        Batch {
+            documents: map(&self.documents),
+            metadata,
+        }
     }
 
     pub fn take(&self, rows: &Rows) -> Batch {
@@ -69,20 +82,38 @@ impl Batch {
 
     /// The rows of the batches, one batch after another.
     pub fn concat(batches: impl IntoIterator<Item = Batch>) -> Batch {
-        Batch::unpack(&Column::concat(&batches.into_iter().map(Batch::pack).collect::<Vec<_>>()))
+        Batch::unpack(&Column::concat(
+            &batches.into_iter().map(Batch::pack).collect::<Vec<_>>(),
+        ))
     }
 
     /// The whole batch as one column, for operators that move rows without looking at them.
     pub fn pack(self) -> Column {
         let len = self.len();
-        let metadata = self.metadata.into_iter().map(|(variable, column)| (variable.0.to_string().into(), column));
-        Objects::uniform(len, [(Name::default(), self.documents)].into_iter().chain(metadata).collect()).into()
+        let metadata = self
+            .metadata
+            .into_iter()
+            .map(|(variable, column)| (variable.0.to_string().into(), column));
+        Objects::uniform(
+            len,
+            [(Name::default(), self.documents)]
+                .into_iter()
+                .chain(metadata)
+                .collect(),
+        )
+        .into()
     }
 
     /// Undoes [`Batch::pack`].
     pub fn unpack(packed: &Column) -> Batch {
-        let Column::Object(objects) = packed else { return Batch::new(packed.clone()) };
-        let numbered = |(name, column): &(Name, Column)| Some((Variable(name.parse().ok()?), column.clone()));
-        Batch { documents: objects.fields[0].1.clone(), metadata: objects.fields.iter().filter_map(numbered).collect() }
+        let Column::Object(objects) = packed else {
+            return Batch::new(packed.clone());
+        };
+        let numbered =
+            |(name, column): &(Name, Column)| Some((Variable(name.parse().ok()?), column.clone()));
+        Batch {
+            documents: objects.fields[0].1.clone(),
+            metadata: objects.fields.iter().filter_map(numbered).collect(),
+        }
     }
 }

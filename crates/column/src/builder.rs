@@ -29,9 +29,15 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(paths: &PathSet) -> Builder {
-        let objects =
-            if let PathSet::Fields(fields) = paths { Some(Box::new(ObjectBuilder::new(fields))) } else { None };
-        Builder { objects, ..Builder::default() }
+        let objects = if let PathSet::Fields(fields) = paths {
+            Some(Box::new(ObjectBuilder::new(fields)))
+        } else {
+            None
+        };
+        Builder {
+            objects,
+            ..Builder::default()
+        }
     }
 
     #[inline]
@@ -86,7 +92,10 @@ impl Builder {
             Value::Object(fields) => match self.begin_object() {
                 Some(object) => {
                     for &(name, value) in fields {
-                        object.field(name.as_bytes()).into_iter().for_each(|child| child.push(value));
+                        object
+                            .field(name.as_bytes())
+                            .into_iter()
+                            .for_each(|child| child.push(value));
                     }
                     object.end();
                 }
@@ -126,7 +135,10 @@ impl Builder {
     #[inline]
     pub fn begin_array(&mut self) -> &mut Builder {
         self.kinds.push(Kind::Array);
-        let arrays = self.arrays.take().unwrap_or_else(|| Box::new((vec![0], self.emptied())));
+        let arrays = self
+            .arrays
+            .take()
+            .unwrap_or_else(|| Box::new((vec![0], self.emptied())));
         &mut self.arrays.insert(arrays).1
     }
 
@@ -146,28 +158,42 @@ impl Builder {
 
     /// The same for the first `len` of the bytes.
     #[inline(always)]
-    pub(crate) fn push_bson_from(&mut self, kind: Type, bytes: &[u8], len: usize, depth: Option<usize>) -> Result<()> {
+    pub(crate) fn push_bson_from(
+        &mut self,
+        kind: Type,
+        bytes: &[u8],
+        len: usize,
+        depth: Option<usize>,
+    ) -> Result<()> {
         let payload = &bytes[..len];
         match (kind, payload.try_into(), payload.try_into()) {
             (Type::Int, Ok(bytes), _) => self.push(Value::Int(i32::from_le_bytes(bytes))),
             (Type::Double, _, Ok(bytes)) => self.push(Value::Double(f64::from_le_bytes(bytes))),
             (Type::Long, _, Ok(bytes)) => self.push(Value::Long(i64::from_le_bytes(bytes))),
             (Type::Date, _, Ok(bytes)) => self.push(Value::Date(i64::from_le_bytes(bytes))),
-            (Type::String, ..) if len > 4 && payload[len - 1] == 0 && self.push_ascii(&bytes[4..], len - 5) => {}
+            (Type::String, ..)
+                if len > 4 && payload[len - 1] == 0 && self.push_ascii(&bytes[4..], len - 5) => {}
             (Type::String, ..) => self.push(Value::String(bson::text(payload)?)),
             _ => return self.push_nested_bson(kind, bytes, len, depth),
         }
         Ok(())
     }
 
-    fn push_nested_bson(&mut self, kind: Type, bytes: &[u8], len: usize, depth: Option<usize>) -> Result<()> {
+    fn push_nested_bson(
+        &mut self,
+        kind: Type,
+        bytes: &[u8],
+        len: usize,
+        depth: Option<usize>,
+    ) -> Result<()> {
         let payload = &bytes[..len];
         if kind == Type::Array {
             depth.map_or(Ok(()), bson::check_depth)?;
             Elements::of(payload)?;
             let (items, mut at) = (self.begin_array(), 4);
             // Short arrays of short strings are the most common by far.
-            while let Some(&[2, 1..=u8::MAX, 0, size @ 1..=u8::MAX, 0, 0, 0]) = payload[at..].first_chunk()
+            while let Some(&[2, 1..=u8::MAX, 0, size @ 1..=u8::MAX, 0, 0, 0]) =
+                payload[at..].first_chunk()
                 && let [0, _, ..] = payload.get(at + 6 + size as usize..).unwrap_or_default()
                 && items.push_ascii(&bytes[at + 7..], size as usize - 1)
             {
@@ -176,10 +202,18 @@ impl Builder {
             for element in Elements::within(&payload[at..len - 1]) {
                 let element = element?;
                 let rest = &bytes[element.payload.as_ptr().addr() - bytes.as_ptr().addr()..];
-                items.push_bson_from(element.kind, rest, element.payload.len(), depth.map(|depth| depth + 1))?;
+                items.push_bson_from(
+                    element.kind,
+                    rest,
+                    element.payload.len(),
+                    depth.map(|depth| depth + 1),
+                )?;
             }
             self.end_array();
-        } else if let Some(object) = (kind == Type::Object).then(|| self.begin_object()).flatten() {
+        } else if let Some(object) = (kind == Type::Object)
+            .then(|| self.begin_object())
+            .flatten()
+        {
             object.push_bson(bytes, len, depth)?;
         } else {
             depth.map_or(Ok(()), |depth| bson::check(kind, payload, depth))?;
@@ -193,7 +227,13 @@ impl Builder {
 
     /// A builder for the same paths, with no rows.
     pub(crate) fn emptied(&self) -> Builder {
-        Builder { objects: self.objects.as_ref().map(|objects| objects.emptied().into()), ..Builder::default() }
+        Builder {
+            objects: self
+                .objects
+                .as_ref()
+                .map(|objects| objects.emptied().into()),
+            ..Builder::default()
+        }
     }
 
     pub fn finish(self) -> Column {
@@ -220,7 +260,8 @@ impl Builder {
             strings.map(Column::String),
             self.objects.map(|objects| objects.finish().into()),
             documents.map(Column::Document),
-            self.arrays.map(|arrays| Arrays::column(arrays.0, arrays.1.finish())),
+            self.arrays
+                .map(|arrays| Arrays::column(arrays.0, arrays.1.finish())),
             others.map(Column::Other),
         ];
         Mixed::assemble(self.kinds, children)

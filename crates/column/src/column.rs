@@ -64,7 +64,9 @@ impl Kind {
     pub const COUNT: usize = Kind::ALL.len();
     pub const ALL: [Kind; 12] = {
         use Kind::*;
-        [Missing, Null, Bool, Int, Long, Double, Date, String, Object, Document, Array, Other]
+        [
+            Missing, Null, Bool, Int, Long, Double, Date, String, Object, Document, Array, Other,
+        ]
     };
 
     /// Whether it is one of the two layouts of objects.
@@ -152,12 +154,23 @@ impl Column {
 
     /// The rows of that kind, if there are any.
     pub fn part(&self, kind: Kind) -> Option<&Column> {
-        if let Column::Mixed(mixed) = self { mixed.child(kind) } else { (self.kind() == Some(kind)).then_some(self) }
+        if let Column::Mixed(mixed) = self {
+            mixed.child(kind)
+        } else {
+            (self.kind() == Some(kind)).then_some(self)
+        }
     }
 
     /// Applies a function to each uniform part, and puts the results in the parts' places.
-    pub fn try_map_parts<E>(&self, mut map: impl FnMut(&Column) -> Result<Column, E>) -> Result<Column, E> {
-        if let Column::Mixed(mixed) = self { mixed.try_map(|_, child| map(child)) } else { map(self) }
+    pub fn try_map_parts<E>(
+        &self,
+        mut map: impl FnMut(&Column) -> Result<Column, E>,
+    ) -> Result<Column, E> {
+        if let Column::Mixed(mixed) = self {
+            mixed.try_map(|_, child| map(child))
+        } else {
+            map(self)
+        }
     }
 
     pub fn map_parts(&self, mut map: impl FnMut(&Column) -> Column) -> Column {
@@ -166,8 +179,13 @@ impl Column {
     }
 
     /// For each row, the bit that a function of its uniform part gives it.
-    pub fn mask_parts<E>(&self, mut mask: impl FnMut(&Column) -> Result<BooleanBuffer, E>) -> Result<BooleanBuffer, E> {
-        let Column::Mixed(mixed) = self else { return mask(self) };
+    pub fn mask_parts<E>(
+        &self,
+        mut mask: impl FnMut(&Column) -> Result<BooleanBuffer, E>,
+    ) -> Result<BooleanBuffer, E> {
+        let Column::Mixed(mixed) = self else {
+            return mask(self);
+        };
         let mut merged = BooleanBuffer::new_unset(self.len());
         for (kind, child) in mixed.children() {
             let own = mask(child)?;
@@ -185,7 +203,10 @@ impl Column {
         }
         let Ok(mask) = self.mask_parts(|part| {
             Ok::<_, std::convert::Infallible>(match part.expanded() {
-                Column::Other(others) => others.iter().map(|bytes| bytes == Some(&[Type::Undefined as u8])).collect(),
+                Column::Other(others) => others
+                    .iter()
+                    .map(|bytes| bytes == Some(&[Type::Undefined as u8]))
+                    .collect(),
                 _ => part.nullish(),
             })
         });
@@ -202,7 +223,9 @@ impl Column {
     /// The same values with a constant written out, unless it is null or missing.
     pub fn expanded(&self) -> Column {
         match self {
-            Column::Constant(constant, len) if !matches!(constant.get(), Value::Missing | Value::Null) => {
+            Column::Constant(constant, len)
+                if !matches!(constant.get(), Value::Missing | Value::Null) =>
+            {
                 Column::from_iter([constant.get()]).take(&vec![0; *len].into())
             }
             _ => self.clone(),
@@ -212,9 +235,10 @@ impl Column {
     /// The same values with null for missing.
     pub fn missing_as_null(&self) -> Column {
         match self.part(Kind::Missing) {
-            Some(_) => {
-                self.map_parts(|part| part.part(Kind::Missing).map_or(part.clone(), |_| Column::null(part.len())))
-            }
+            Some(_) => self.map_parts(|part| {
+                part.part(Kind::Missing)
+                    .map_or(part.clone(), |_| Column::null(part.len()))
+            }),
             None => self.clone(),
         }
     }
@@ -236,14 +260,25 @@ impl Column {
         match self {
             Column::Bool(array) => Value::Bool(array.value(row)),
             Column::String(array) => Value::String(array.value(row)),
-            Column::Dictionary(Dictionary { codes, values }) => Value::String(values.value(codes[row] as usize)),
-            Column::Object(objects) => {
-                Value::object(arena, objects.fields_of(row).map(|(name, child)| (name, child.value(row, arena))))
+            Column::Dictionary(Dictionary { codes, values }) => {
+                Value::String(values.value(codes[row] as usize))
             }
-            Column::Document(array) => Value::Object(bson::decode_document(array.value(row), arena).expect(CHECKED)),
-            Column::Array(arrays) => {
-                Value::Array(arena.alloc_slice_fill_iter(arrays.range(row).map(|item| arrays.items.value(item, arena))))
+            Column::Object(objects) => Value::object(
+                arena,
+                objects
+                    .fields_of(row)
+                    .map(|(name, child)| (name, child.value(row, arena))),
+            ),
+            Column::Document(array) => {
+                Value::Object(bson::decode_document(array.value(row), arena).expect(CHECKED))
             }
+            Column::Array(arrays) => Value::Array(
+                arena.alloc_slice_fill_iter(
+                    arrays
+                        .range(row)
+                        .map(|item| arrays.items.value(item, arena)),
+                ),
+            ),
             Column::Other(array) => {
                 let (kind, payload) = split_other(array.value(row));
                 bson::decode(kind, payload, arena).expect(CHECKED)
@@ -252,14 +287,19 @@ impl Column {
                 let (child, row) = mixed.locate(row);
                 child.value(row, arena)
             }
-            Column::Constant(..) | Column::Int(_) | Column::Long(_) | Column::Double(_) | Column::Date(_) => {
-                self.value(row, arena)
-            }
+            Column::Constant(..)
+            | Column::Int(_)
+            | Column::Long(_)
+            | Column::Double(_)
+            | Column::Date(_) => self.value(row, arena),
         }
     }
 
     /// Shows each row in turn, in an arena that is reused.
-    pub fn try_for_each<E>(&self, mut visit: impl FnMut(Value<'_>, &Arena) -> Result<(), E>) -> Result<(), E> {
+    pub fn try_for_each<E>(
+        &self,
+        mut visit: impl FnMut(Value<'_>, &Arena) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut arena = Arena::new();
         (0..self.len()).try_for_each(|row| {
             arena.reset();

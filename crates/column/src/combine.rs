@@ -21,15 +21,24 @@ impl Column {
         }
         let parts = |kind| columns.iter().filter_map(move |column| column.part(kind));
         if are_too_wide(parts(Kind::Object)) {
-            return Column::concat(&columns.iter().map(|column| column.closed()).collect::<Vec<_>>());
+            return Column::concat(
+                &columns
+                    .iter()
+                    .map(|column| column.closed())
+                    .collect::<Vec<_>>(),
+            );
         }
-        let children: Children = Kind::ALL.map(|kind| concat_uniform(&parts(kind).collect::<Vec<_>>()));
+        let children: Children =
+            Kind::ALL.map(|kind| concat_uniform(&parts(kind).collect::<Vec<_>>()));
         let mut kinds = Vec::new();
         if children.iter().flatten().count() > 1 {
             for column in columns {
                 match column {
                     Column::Mixed(mixed) => kinds.extend_from_slice(mixed.kinds()),
-                    uniform => kinds.resize(kinds.len() + uniform.len(), uniform.kind().unwrap_or(Kind::Missing)),
+                    uniform => kinds.resize(
+                        kinds.len() + uniform.len(),
+                        uniform.kind().unwrap_or(Kind::Missing),
+                    ),
                 }
             }
         }
@@ -45,7 +54,8 @@ impl Column {
             return Column::concat(&parts);
         }
         let mut next: Vec<u32> = parts.iter().map(|part| part.len() as u32).collect();
-        next.iter_mut().fold(0, |start, len| start + std::mem::replace(len, start));
+        next.iter_mut()
+            .fold(0, |start, len| start + std::mem::replace(len, start));
         Column::concat(&parts).take(&order.map(|part| (next[part], next[part] += 1).0).collect())
     }
 
@@ -55,8 +65,13 @@ impl Column {
             return Column::merge(order.iter().map(|&part| part.into()), parts);
         };
         let mut dealt = vec![Kind::Missing; order.len()];
-        for (number, &kind) in (0..).zip(&kinds).filter(|&(_, &kind)| kind != Kind::Missing) {
-            let fill = move |(own, &part): (&mut Kind, &u8)| *own = if part == number { kind } else { *own };
+        for (number, &kind) in (0..)
+            .zip(&kinds)
+            .filter(|&(_, &kind)| kind != Kind::Missing)
+        {
+            let fill = move |(own, &part): (&mut Kind, &u8)| {
+                *own = if part == number { kind } else { *own }
+            };
             cpu::vectorized(
                 &mut dealt[..],
                 #[inline(always)]
@@ -69,8 +84,13 @@ impl Column {
     /// For each `(column, row)`, that row of that column.
     pub fn gather(columns: &[&Column], places: impl Iterator<Item = (u32, u32)> + Clone) -> Column {
         let mut rows = vec![Vec::new(); columns.len()];
-        places.clone().for_each(|(column, row)| rows[column as usize].push(row));
-        let parts = columns.iter().zip(rows).map(|(column, rows)| column.take(&rows.into()));
+        places
+            .clone()
+            .for_each(|(column, row)| rows[column as usize].push(row));
+        let parts = columns
+            .iter()
+            .zip(rows)
+            .map(|(column, rows)| column.take(&rows.into()));
         Column::merge(places.map(|(column, _)| column as usize), parts.collect())
     }
 }
@@ -79,12 +99,18 @@ impl Column {
 fn by_kind(parts: &[Column]) -> Option<(Vec<Kind>, Children)> {
     let (mut kinds, mut children) = (Vec::new(), Children::default());
     for part in parts {
-        kinds.push(if part.is_empty() { Kind::Missing } else { part.kind()? });
+        kinds.push(if part.is_empty() {
+            Kind::Missing
+        } else {
+            part.kind()?
+        });
         let child = &mut children[kinds[kinds.len() - 1] as usize];
         *child = match (child.take(), part) {
             (child, _) if part.is_empty() => child,
             (None, _) => Some(part.clone()),
-            (Some(Column::Constant(one, len)), Column::Constant(other, more)) if one.is_identical(other) => {
+            (Some(Column::Constant(one, len)), Column::Constant(other, more))
+                if one.is_identical(other) =>
+            {
                 Some(Column::Constant(one, len + more))
             }
             _ => return None,
@@ -109,7 +135,13 @@ fn are_too_wide<'a>(parts: impl Iterator<Item = &'a Column>) -> bool {
 fn concat_uniform(parts: &[&Column]) -> Option<Column> {
     macro_rules! contents {
         ($parts:expr, $variant:ident) => {
-            $parts.iter().filter_map(|part| if let Column::$variant(inner) = part { Some(inner) } else { None })
+            $parts.iter().filter_map(|part| {
+                if let Column::$variant(inner) = part {
+                    Some(inner)
+                } else {
+                    None
+                }
+            })
         };
     }
     let (&first, rest) = parts.split_first()?;
@@ -117,20 +149,33 @@ fn concat_uniform(parts: &[&Column]) -> Option<Column> {
     match first {
         _ if rest.is_empty() => return Some(first.clone()),
         Column::Constant(one, _)
-            if rest.iter().all(|p| matches!(p, Column::Constant(other, _) if other.is_identical(one))) =>
+            if rest
+                .iter()
+                .all(|p| matches!(p, Column::Constant(other, _) if other.is_identical(one))) =>
         {
             return Some(Column::Constant(one.clone(), len));
         }
-        Column::Dictionary(_) | Column::String(_) if let Some(joined) = concat_dictionaries(parts, len) => {
+        Column::Dictionary(_) | Column::String(_)
+            if let Some(joined) = concat_dictionaries(parts, len) =>
+        {
             return Some(joined);
         }
         _ => {}
     }
-    let plain =
-        |part: &&Column| if let Column::Dictionary(d) = part { Column::String(d.strings()) } else { part.expanded() };
+    let plain = |part: &&Column| {
+        if let Column::Dictionary(d) = part {
+            Column::String(d.strings())
+        } else {
+            part.expanded()
+        }
+    };
     let parts: Vec<Column> = parts.iter().map(plain).collect();
     Some(match &parts[0] {
-        Column::Bool(_) => Column::bools(contents!(parts, Bool).flat_map(|array| array.values()).collect()),
+        Column::Bool(_) => Column::bools(
+            contents!(parts, Bool)
+                .flat_map(|array| array.values())
+                .collect(),
+        ),
         Column::Int(_) => Column::Int(concat_numbers(contents!(parts, Int))),
         Column::Long(_) => Column::Long(concat_numbers(contents!(parts, Long))),
         Column::Double(_) => Column::Double(concat_numbers(contents!(parts, Double))),
@@ -138,10 +183,17 @@ fn concat_uniform(parts: &[&Column]) -> Option<Column> {
         Column::String(_) => Column::String(pieces::join_views(contents!(parts, String))),
         Column::Document(_) => Column::Document(pieces::join_views(contents!(parts, Document))),
         Column::Other(_) => Column::Other(pieces::join_views(contents!(parts, Other))),
-        Column::Object(_) => concat_objects(&contents!(parts, Object).collect::<Vec<_>>(), len).into(),
+        Column::Object(_) => {
+            concat_objects(&contents!(parts, Object).collect::<Vec<_>>(), len).into()
+        }
         Column::Array(_) => {
-            let items: Vec<Column> = contents!(parts, Array).map(|arrays| arrays.items.clone()).collect();
-            Arrays::with_lengths(contents!(parts, Array).flat_map(|arrays| arrays.lengths()), Column::concat(&items))
+            let items: Vec<Column> = contents!(parts, Array)
+                .map(|arrays| arrays.items.clone())
+                .collect();
+            Arrays::with_lengths(
+                contents!(parts, Array).flat_map(|arrays| arrays.lengths()),
+                Column::concat(&items),
+            )
         }
         Column::Constant(..) | Column::Dictionary(_) | Column::Mixed(_) => {
             unreachable!("the parts are plain and uniform")
@@ -149,22 +201,31 @@ fn concat_uniform(parts: &[&Column]) -> Option<Column> {
     })
 }
 
-fn concat_numbers<'a, T: ArrowPrimitiveType>(arrays: impl Iterator<Item = &'a PrimitiveArray<T>>) -> PrimitiveArray<T> {
-    PrimitiveArray::new(pieces::join(arrays.map(|array| &array.values()[..])).into(), None)
+fn concat_numbers<'a, T: ArrowPrimitiveType>(
+    arrays: impl Iterator<Item = &'a PrimitiveArray<T>>,
+) -> PrimitiveArray<T> {
+    PrimitiveArray::new(
+        pieces::join(arrays.map(|array| &array.values()[..])).into(),
+        None,
+    )
 }
 
 /// Codes into the union of the dictionaries. `None` if they are too large to be worth it, or many rows have none.
 fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
-    let plain = parts.iter().filter(|part| !matches!(part, Column::Dictionary(_))).map(|part| part.len());
+    let plain = parts
+        .iter()
+        .filter(|part| !matches!(part, Column::Dictionary(_)))
+        .map(|part| part.len());
     if plain.sum::<usize>() > len / 8 {
         return None;
     }
     // A short batch has let go of its dictionary, which must not cost all the others theirs.
     let coded = |part: &&Column| match part {
         Column::Dictionary(dictionary) => Some(dictionary.clone()),
-        Column::String(own) => {
-            Some(Dictionary { codes: (0..own.len() as u32).collect(), values: Arc::new(own.clone()) })
-        }
+        Column::String(own) => Some(Dictionary {
+            codes: (0..own.len() as u32).collect(),
+            values: Arc::new(own.clone()),
+        }),
         _ => None,
     };
     let parts: Vec<Dictionary> = parts.iter().map(coded).collect::<Option<_>>()?;
@@ -173,21 +234,38 @@ fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
     for dictionary in &parts {
         codes.push(&dictionary.codes[..]);
         let add = || (distinct.len(), distinct.push(&dictionary.values)).0;
-        numbers.push(*known.entry(Arc::as_ptr(&dictionary.values)).or_insert_with(add));
+        numbers.push(
+            *known
+                .entry(Arc::as_ptr(&dictionary.values))
+                .or_insert_with(add),
+        );
     }
     if let [only] = distinct[..] {
-        return Some(Column::Dictionary(Dictionary { codes: pieces::join(codes).into(), values: only.clone() }));
+        return Some(Column::Dictionary(Dictionary {
+            codes: pieces::join(codes).into(),
+            values: only.clone(),
+        }));
     }
     if distinct.iter().map(|values| values.len()).sum::<usize>() > len / 2 {
         return None;
     }
     let (mut united, mut values) = (HashMap::<&[u8], u32>::new(), Views::default());
-    let mut code = |text| *united.entry(text).or_insert_with(|| (values.len() as u32, values.push(text)).0);
-    let recoded: Vec<Vec<u32>> = distinct.iter().map(|own| own.bytes_iter().map(&mut code).collect()).collect();
+    let mut code = |text| {
+        *united
+            .entry(text)
+            .or_insert_with(|| (values.len() as u32, values.push(text)).0)
+    };
+    let recoded: Vec<Vec<u32>> = distinct
+        .iter()
+        .map(|own| own.bytes_iter().map(&mut code).collect())
+        .collect();
     let tables: Vec<&[u32]> = numbers.iter().map(|&number| &recoded[number][..]).collect();
     let codes = pieces::join_mapped(&codes, |piece, code| tables[piece][code as usize]);
     // SAFETY: the values come from arrays of strings.
-    Some(Column::Dictionary(Dictionary { codes: codes.into(), values: Arc::new(unsafe { values.finish() }) }))
+    Some(Column::Dictionary(Dictionary {
+        codes: codes.into(),
+        values: Arc::new(unsafe { values.finish() }),
+    }))
 }
 
 fn concat_objects(parts: &[&Arc<Objects>], len: usize) -> Objects {
@@ -200,9 +278,15 @@ fn concat_objects(parts: &[&Arc<Objects>], len: usize) -> Objects {
         let mut seen: HashMap<&Name, usize> = HashMap::new();
         let mut united = Vec::new();
         for (name, child) in &part.fields {
-            let occurrence = *seen.entry(name).and_modify(|count| *count += 1).or_default();
+            let occurrence = *seen
+                .entry(name)
+                .and_modify(|count| *count += 1)
+                .or_default();
             let index = *indexes.entry((name, occurrence)).or_insert_with(|| {
-                children.push((name.clone(), parts.iter().map(|part| Column::missing(part.len)).collect()));
+                children.push((
+                    name.clone(),
+                    parts.iter().map(|part| Column::missing(part.len)).collect(),
+                ));
                 children.len() as u32 - 1
             });
             children[index as usize].1[number] = child.clone();
@@ -213,13 +297,18 @@ fn concat_objects(parts: &[&Arc<Objects>], len: usize) -> Objects {
             *shapes.entry(order).or_insert(next)
         };
         shapes_of_parts.push(match &part.shapes {
-            Some(own) => {
-                own.orders.iter().map(|order| id(order.iter().map(|&i| united[i as usize]).collect())).collect()
-            }
+            Some(own) => own
+                .orders
+                .iter()
+                .map(|order| id(order.iter().map(|&i| united[i as usize]).collect()))
+                .collect(),
             None => vec![id(united)],
         });
     }
-    let fields: Vec<_> = children.into_iter().map(|(name, pieces)| (name, Column::concat(&pieces))).collect();
+    let fields: Vec<_> = children
+        .into_iter()
+        .map(|(name, pieces)| (name, Column::concat(&pieces)))
+        .collect();
     let shapes = Shapes::new(shapes, fields.len(), || {
         let mut ids = Vec::with_capacity(len);
         for (part, renumbered) in parts.iter().zip(shapes_of_parts) {
@@ -230,5 +319,9 @@ fn concat_objects(parts: &[&Arc<Objects>], len: usize) -> Objects {
         }
         ids
     });
-    Objects { len, fields, shapes }
+    Objects {
+        len,
+        fields,
+        shapes,
+    }
 }

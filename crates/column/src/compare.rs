@@ -10,21 +10,36 @@ use crate::{Column, Dictionary};
 impl Column {
     /// MongoDB's order of one of its rows and one of another column's.
     #[inline]
-    pub fn compare(&self, row: usize, other: &Column, other_row: usize, collation: &Collation) -> Ordering {
+    pub fn compare(
+        &self,
+        row: usize,
+        other: &Column,
+        other_row: usize,
+        collation: &Collation,
+    ) -> Ordering {
         match (self, other) {
             (Column::Int(a), Column::Int(b)) => a.values()[row].cmp(&b.values()[other_row]),
             (Column::Long(a), Column::Long(b)) => a.values()[row].cmp(&b.values()[other_row]),
             (Column::Date(a), Column::Date(b)) => a.values()[row].cmp(&b.values()[other_row]),
-            (Column::Double(a), Column::Double(b)) => {
-                compare_numbers(Value::Double(a.values()[row]), Value::Double(b.values()[other_row]))
-            }
+            (Column::Double(a), Column::Double(b)) => compare_numbers(
+                Value::Double(a.values()[row]),
+                Value::Double(b.values()[other_row]),
+            ),
             _ => self.compare_indirect(row, other, other_row, collation),
         }
     }
 
-    fn compare_indirect(&self, row: usize, other: &Column, other_row: usize, collation: &Collation) -> Ordering {
+    fn compare_indirect(
+        &self,
+        row: usize,
+        other: &Column,
+        other_row: usize,
+        collation: &Collation,
+    ) -> Ordering {
         match (self, other) {
-            _ if let (Some(a), Some(b)) = (self.text(row), other.text(other_row)) => collation.compare(a, b),
+            _ if let (Some(a), Some(b)) = (self.text(row), other.text(other_row)) => {
+                collation.compare(a, b)
+            }
             (Column::Mixed(mixed), _) => {
                 let (child, row) = mixed.locate(row);
                 child.compare(row, other, other_row, collation)
@@ -41,7 +56,11 @@ impl Column {
             }
             _ => {
                 let arena = Arena::new();
-                compare(self.value(row, &arena), other.value(other_row, &arena), collation)
+                compare(
+                    self.value(row, &arena),
+                    other.value(other_row, &arena),
+                    collation,
+                )
             }
         }
     }
@@ -50,7 +69,9 @@ impl Column {
     fn text(&self, row: usize) -> Option<&str> {
         match self {
             Column::String(array) => Some(array.value(row)),
-            Column::Dictionary(Dictionary { codes, values }) => Some(values.value(codes[row] as usize)),
+            Column::Dictionary(Dictionary { codes, values }) => {
+                Some(values.value(codes[row] as usize))
+            }
             _ => None,
         }
     }

@@ -16,7 +16,9 @@ impl Column {
             Column::Double(array) => Value::Double(array.values()[row]),
             Column::Date(array) => Value::Date(array.values()[row]),
             Column::String(array) => Value::String(array.value(row)),
-            Column::Dictionary(Dictionary { codes, values }) => Value::String(values.value(codes[row] as usize)),
+            Column::Dictionary(Dictionary { codes, values }) => {
+                Value::String(values.value(codes[row] as usize))
+            }
             Column::Mixed(mixed) => {
                 let (child, row) = mixed.locate(row);
                 return child.write_bson(row, out);
@@ -33,7 +35,9 @@ impl Column {
             Column::Object(objects) => {
                 let start = bson::begin_document(out);
                 for (name, child) in objects.fields_of(row) {
-                    child.write_element(row, out, |out| bson::begin_element(out, Type::Missing, name));
+                    child.write_element(row, out, |out| {
+                        bson::begin_element(out, Type::Missing, name)
+                    });
                 }
                 bson::end_document(out, start);
                 return Type::Object;
@@ -41,7 +45,9 @@ impl Column {
             Column::Array(arrays) => {
                 let start = bson::begin_document(out);
                 for (index, item) in arrays.range(row).enumerate() {
-                    arrays.items.write_element(item, out, |out| bson::write_index(out, Type::Missing, index));
+                    arrays.items.write_element(item, out, |out| {
+                        bson::write_index(out, Type::Missing, index)
+                    });
                 }
                 bson::end_document(out, start);
                 return Type::Array;
@@ -65,9 +71,12 @@ impl Column {
     /// The same values, with objects as BSON.
     pub(crate) fn closed(&self) -> Column {
         self.map_parts(|part| {
-            let Column::Object(objects) = part else { return part.clone() };
+            let Column::Object(objects) = part else {
+                return part.clone();
+            };
             let mut builder = Builder::default();
-            (0..objects.len).for_each(|row| _ = builder.push_document(|out| part.write_bson(row, out)));
+            (0..objects.len)
+                .for_each(|row| _ = builder.push_document(|out| part.write_bson(row, out)));
             builder.finish()
         })
     }

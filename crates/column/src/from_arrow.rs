@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use aggrow_value::{Arena, Code, Decimal, Name, Result, Value, bail, ensure, error};
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, GenericListArray, MapArray, OffsetSizeTrait, PrimitiveArray,
-    StringViewArray, StructArray, UInt32Array,
+    Array, ArrayRef, AsArray, BooleanArray, GenericListArray, MapArray, OffsetSizeTrait,
+    PrimitiveArray, StringViewArray, StructArray, UInt32Array,
 };
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, TimeUnit};
@@ -26,7 +26,10 @@ pub struct ArrowReader {
 impl ArrowReader {
     /// With `true`, a null in a struct is a missing field.
     pub fn new(nulls_are_missing: bool) -> ArrowReader {
-        ArrowReader { nulls_are_missing, ..ArrowReader::default() }
+        ArrowReader {
+            nulls_are_missing,
+            ..ArrowReader::default()
+        }
     }
 
     /// Call it before each record batch.
@@ -36,12 +39,16 @@ impl ArrowReader {
 
     /// The same, for a writer in whose files twelve fixed bytes are an ObjectId, and sixteen a UUID.
     pub fn with_ids() -> ArrowReader {
-        ArrowReader { has_ids: true, ..ArrowReader::default() }
+        ArrowReader {
+            has_ids: true,
+            ..ArrowReader::default()
+        }
     }
 
     pub fn objects(&mut self, structs: &StructArray) -> Result<Objects> {
         let children = structs.fields().iter().zip(structs.columns());
-        let children = children.map(|(field, array)| Ok((field.name().as_str().into(), self.field(field, array)?)));
+        let children = children
+            .map(|(field, array)| Ok((field.name().as_str().into(), self.field(field, array)?)));
         let fields = children.collect::<Result<_>>()?;
         Ok(self.object(structs.len(), fields))
     }
@@ -49,15 +56,24 @@ impl ArrowReader {
     /// One of a struct's arrays.
     pub fn field(&mut self, field: &Field, array: &dyn Array) -> Result<Column> {
         let column = check_name(field.name()).and_then(|()| self.column(array));
-        let column = column.map_err(|error| error.within(format_args!("column {:?}", field.name())))?;
-        Ok(if field.extension_type_name() == Some("arrow.uuid") && !self.has_ids { uuids(&column) } else { column })
+        let column =
+            column.map_err(|error| error.within(format_args!("column {:?}", field.name())))?;
+        Ok(
+            if field.extension_type_name() == Some("arrow.uuid") && !self.has_ids {
+                uuids(&column)
+            } else {
+                column
+            },
+        )
     }
 
     /// The objects that a struct's columns stand for.
     pub fn object(&self, len: usize, mut fields: Vec<(Name, Column)>) -> Objects {
         for (_, column) in fields.iter_mut().filter(|_| self.nulls_are_missing) {
-            *column =
-                column.map_parts(|part| part.part(Kind::Null).map_or(part.clone(), |_| Column::missing(part.len())));
+            *column = column.map_parts(|part| {
+                part.part(Kind::Null)
+                    .map_or(part.clone(), |_| Column::missing(part.len()))
+            });
         }
         Objects::uniform(len, fields).without_missing()
     }
@@ -70,7 +86,8 @@ impl ArrowReader {
             return Ok(Column::null(array.len()));
         }
         let valid = BooleanArray::from(nulls.inner().clone());
-        let dense = arrow_select::filter::filter(array, &valid).map_err(|cause| error!(Code::INTERNAL, "{cause}"))?;
+        let dense = arrow_select::filter::filter(array, &valid)
+            .map_err(|cause| error!(Code::INTERNAL, "{cause}"))?;
         let parts = vec![Column::null(nulls.null_count()), self.dense(&dense)?];
         Ok(Column::merge(nulls.iter().map(usize::from), parts))
     }
@@ -88,36 +105,58 @@ impl ArrowReader {
             DataType::Int32 => Column::Int(shared::<types::Int32Type, _>(array)),
             DataType::UInt32 => Column::Long(widened::<types::UInt32Type, _>(array)),
             DataType::Int64 => Column::Long(shared::<types::Int64Type, _>(array)),
-            DataType::UInt64 => Column::Long(checked::<types::UInt64Type, _>(array, |number| number.try_into().ok())?),
+            DataType::UInt64 => Column::Long(checked::<types::UInt64Type, _>(array, |number| {
+                number.try_into().ok()
+            })?),
             DataType::Float16 => Column::Double(widened::<types::Float16Type, _>(array)),
             DataType::Float32 => Column::Double(widened::<types::Float32Type, _>(array)),
             DataType::Float64 => Column::Double(shared::<types::Float64Type, _>(array)),
-            DataType::Date32 => {
-                Column::Date(checked::<types::Date32Type, _>(array, |days| Some(days as i64 * 86_400_000))?)
-            }
+            DataType::Date32 => Column::Date(checked::<types::Date32Type, _>(array, |days| {
+                Some(days as i64 * 86_400_000)
+            })?),
             DataType::Date64 => Column::Date(shared::<types::Date64Type, _>(array)),
             DataType::Timestamp(unit, _) => Column::Date(match unit {
-                TimeUnit::Second => checked::<types::TimestampSecondType, _>(array, |time| time.checked_mul(1000))?,
+                TimeUnit::Second => {
+                    checked::<types::TimestampSecondType, _>(array, |time| time.checked_mul(1000))?
+                }
                 TimeUnit::Millisecond => shared::<types::TimestampMillisecondType, _>(array),
-                TimeUnit::Microsecond => checked::<types::TimestampMicrosecondType, _>(array, millis(1000))?,
-                TimeUnit::Nanosecond => checked::<types::TimestampNanosecondType, _>(array, millis(1_000_000))?,
+                TimeUnit::Microsecond => {
+                    checked::<types::TimestampMicrosecondType, _>(array, millis(1000))?
+                }
+                TimeUnit::Nanosecond => {
+                    checked::<types::TimestampNanosecondType, _>(array, millis(1_000_000))?
+                }
             }),
-            DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Column::String(strings(array)),
+            DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
+                Column::String(strings(array))
+            }
             DataType::Binary => binaries(array.as_binary::<i32>().iter()),
             DataType::LargeBinary => binaries(array.as_binary::<i64>().iter()),
             DataType::BinaryView => binaries(array.as_binary_view().iter()),
             DataType::FixedSizeBinary(12) if self.has_ids => {
                 let ids = array.as_fixed_size_binary().iter().flatten();
-                ids.map(|id| Value::ObjectId(id.try_into().unwrap_or_default())).collect()
+                ids.map(|id| Value::ObjectId(id.try_into().unwrap_or_default()))
+                    .collect()
             }
-            DataType::FixedSizeBinary(16) if self.has_ids => {
-                array.as_fixed_size_binary().iter().flatten().map(|uuid| Value::Binary(4, uuid)).collect()
-            }
+            DataType::FixedSizeBinary(16) if self.has_ids => array
+                .as_fixed_size_binary()
+                .iter()
+                .flatten()
+                .map(|uuid| Value::Binary(4, uuid))
+                .collect(),
             DataType::FixedSizeBinary(_) => binaries(array.as_fixed_size_binary().iter()),
-            &DataType::Decimal32(_, scale) => decimals::<types::Decimal32Type>(array, scale, |n| Some(n.into()))?,
-            &DataType::Decimal64(_, scale) => decimals::<types::Decimal64Type>(array, scale, |n| Some(n.into()))?,
-            &DataType::Decimal128(_, scale) => decimals::<types::Decimal128Type>(array, scale, Some)?,
-            &DataType::Decimal256(_, scale) => decimals::<types::Decimal256Type>(array, scale, |n| n.to_i128())?,
+            &DataType::Decimal32(_, scale) => {
+                decimals::<types::Decimal32Type>(array, scale, |n| Some(n.into()))?
+            }
+            &DataType::Decimal64(_, scale) => {
+                decimals::<types::Decimal64Type>(array, scale, |n| Some(n.into()))?
+            }
+            &DataType::Decimal128(_, scale) => {
+                decimals::<types::Decimal128Type>(array, scale, Some)?
+            }
+            &DataType::Decimal256(_, scale) => {
+                decimals::<types::Decimal256Type>(array, scale, |n| n.to_i128())?
+            }
             DataType::Struct(_) => self.objects(array.as_struct())?.into(),
             DataType::List(_) => self.lists(array.as_list::<i32>())?,
             DataType::LargeList(_) => self.lists(array.as_list::<i64>())?,
@@ -133,26 +172,47 @@ impl ArrowReader {
             DataType::RunEndEncoded(_, values) => self.cast(array, values.data_type())?,
             DataType::Union(fields, _) => {
                 let union = array.as_union();
-                let children = fields.iter().map(|(id, _)| self.column(union.child(id))).collect::<Result<Vec<_>>>()?;
-                let child = |row| fields.iter().position(|(id, _)| id == union.type_id(row)).unwrap_or(0) as u32;
+                let children = fields
+                    .iter()
+                    .map(|(id, _)| self.column(union.child(id)))
+                    .collect::<Result<Vec<_>>>()?;
+                let child = |row| {
+                    fields
+                        .iter()
+                        .position(|(id, _)| id == union.type_id(row))
+                        .unwrap_or(0) as u32
+                };
                 Column::gather(
                     &children.iter().collect::<Vec<_>>(),
                     (0..union.len()).map(|row| (child(row), union.value_offset(row) as u32)),
                 )
             }
-            other => bail!(Code::NOT_IMPLEMENTED, "BSON has no type for Arrow's {other}"),
+            other => bail!(
+                Code::NOT_IMPLEMENTED,
+                "BSON has no type for Arrow's {other}"
+            ),
         })
     }
 
     fn cast(&mut self, array: &dyn Array, to: &DataType) -> Result<Column> {
-        self.column(&arrow::compute::cast(array, to).map_err(|cause| error!(Code::NOT_IMPLEMENTED, "{cause}"))?)
+        self.column(
+            &arrow::compute::cast(array, to)
+                .map_err(|cause| error!(Code::NOT_IMPLEMENTED, "{cause}"))?,
+        )
     }
 
     fn lists<O: OffsetSizeTrait>(&mut self, lists: &GenericListArray<O>) -> Result<Column> {
         let offsets = lists.value_offsets();
         let (start, end) = (offsets[0].as_usize(), offsets[lists.len()].as_usize());
         let items = self.column(&lists.values().slice(start, end - start))?;
-        Ok(Arrays::column(Vec::from_iter(offsets.iter().map(|offset| (offset.as_usize() - start) as u32)), items))
+        Ok(Arrays::column(
+            Vec::from_iter(
+                offsets
+                    .iter()
+                    .map(|offset| (offset.as_usize() - start) as u32),
+            ),
+            items,
+        ))
     }
 
     fn maps(&mut self, maps: &MapArray) -> Result<Column> {
@@ -160,10 +220,17 @@ impl ArrowReader {
         let (mut builder, mut arena) = (Builder::default(), Arena::new());
         for ends in maps.value_offsets().windows(2) {
             arena.reset();
-            let fields = (ends[0] as usize..ends[1] as usize).map(|entry| match keys.value(entry, &arena) {
-                Value::String(name) => check_name(name).map(|()| (name, values.value(entry, &arena))),
-                key => bail!(Code::NOT_IMPLEMENTED, "BSON has no type for a map whose keys are {}", key.type_name()),
-            });
+            let fields =
+                (ends[0] as usize..ends[1] as usize).map(|entry| match keys.value(entry, &arena) {
+                    Value::String(name) => {
+                        check_name(name).map(|()| (name, values.value(entry, &arena)))
+                    }
+                    key => bail!(
+                        Code::NOT_IMPLEMENTED,
+                        "BSON has no type for a map whose keys are {}",
+                        key.type_name()
+                    ),
+                });
             builder.push(Value::Object(&fields.collect::<Result<Vec<_>>>()?));
         }
         Ok(builder.finish())
@@ -172,14 +239,24 @@ impl ArrowReader {
     fn dictionary(&mut self, array: &dyn Array) -> Result<Column> {
         let dictionary = array.as_any_dictionary();
         let codes = match dictionary.keys().as_primitive_opt::<types::Int32Type>() {
-            Some(keys) => Rows(UInt32Array::new(ScalarBuffer::from(keys.values().inner().clone()), None)),
-            None => dictionary.normalized_keys().into_iter().map(|code| code as u32).collect(),
+            Some(keys) => Rows(UInt32Array::new(
+                ScalarBuffer::from(keys.values().inner().clone()),
+                None,
+            )),
+            None => dictionary
+                .normalized_keys()
+                .into_iter()
+                .map(|code| code as u32)
+                .collect(),
         };
         let source = dictionary.values();
         if !source.data_type().is_string() || source.null_count() > 0 {
             return Ok(self.column(source)?.take(&codes));
         }
-        let known = self.previous.iter().find(|(known, _)| known.to_data().ptr_eq(&source.to_data()));
+        let known = self
+            .previous
+            .iter()
+            .find(|(known, _)| known.to_data().ptr_eq(&source.to_data()));
         let values = known.map_or_else(|| Arc::new(strings(source)), |(_, values)| values.clone());
         self.current.push((source.clone(), values.clone()));
         Ok(Column::Dictionary(Dictionary { codes, values }))
@@ -187,7 +264,11 @@ impl ArrowReader {
 }
 
 fn check_name(name: &str) -> Result<()> {
-    ensure!(!name.contains('\0'), Code::BAD_VALUE, "BSON cannot hold a field name with a NUL character");
+    ensure!(
+        !name.contains('\0'),
+        Code::BAD_VALUE,
+        "BSON cannot hold a field name with a NUL character"
+    );
     Ok(())
 }
 
@@ -204,7 +285,13 @@ where
     From: ArrowPrimitiveType<Native: Into<To::Native>>,
     To: ArrowPrimitiveType,
 {
-    PrimitiveArray::from_iter_values(array.as_primitive::<From>().values().iter().map(|&value| value.into()))
+    PrimitiveArray::from_iter_values(
+        array
+            .as_primitive::<From>()
+            .values()
+            .iter()
+            .map(|&value| value.into()),
+    )
 }
 
 fn checked<From: ArrowPrimitiveType, To: ArrowPrimitiveType>(
@@ -212,7 +299,9 @@ fn checked<From: ArrowPrimitiveType, To: ArrowPrimitiveType>(
     convert: impl Fn(From::Native) -> Option<To::Native>,
 ) -> Result<PrimitiveArray<To>> {
     let array: PrimitiveArray<From> = shared::<From, From>(array);
-    array.try_unary(|value| convert(value).ok_or_else(|| error!(Code::OVERFLOW, "BSON cannot hold {value:?}")))
+    array.try_unary(|value| {
+        convert(value).ok_or_else(|| error!(Code::OVERFLOW, "BSON cannot hold {value:?}"))
+    })
 }
 
 fn strings(array: &dyn Array) -> StringViewArray {
@@ -228,13 +317,19 @@ fn strings(array: &dyn Array) -> StringViewArray {
 }
 
 fn binaries<'a>(values: impl Iterator<Item = Option<&'a [u8]>>) -> Column {
-    values.map(|bytes| Value::Binary(0, bytes.unwrap_or_default())).collect()
+    values
+        .map(|bytes| Value::Binary(0, bytes.unwrap_or_default()))
+        .collect()
 }
 
 fn uuids(column: &Column) -> Column {
     let mut values = Builder::default();
     column.for_each(|value| {
-        values.push(if let Value::Binary(_, bytes) = value { Value::Binary(4, bytes) } else { value })
+        values.push(if let Value::Binary(_, bytes) = value {
+            Value::Binary(4, bytes)
+        } else {
+            value
+        })
     });
     values.finish()
 }
@@ -246,9 +341,17 @@ fn decimals<T: ArrowPrimitiveType>(
 ) -> Result<Column> {
     let decimal = |&number| {
         let decimal = digits(number).and_then(|digits| Decimal::scaled(digits, -i32::from(scale)));
-        decimal
-            .map(Value::Decimal)
-            .ok_or_else(|| error!(Code::OVERFLOW, "a BSON decimal cannot hold the digits {number:?}"))
+        decimal.map(Value::Decimal).ok_or_else(|| {
+            error!(
+                Code::OVERFLOW,
+                "a BSON decimal cannot hold the digits {number:?}"
+            )
+        })
     };
-    array.as_primitive::<T>().values().iter().map(decimal).collect()
+    array
+        .as_primitive::<T>()
+        .values()
+        .iter()
+        .map(decimal)
+        .collect()
 }

@@ -54,7 +54,10 @@ pub struct Headers {
 
 #[inline]
 fn window(bytes: &[u8]) -> [u8; WINDOW] {
-    bytes.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)))
+    bytes
+        .first_chunk()
+        .copied()
+        .unwrap_or_else(|| std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)))
 }
 
 #[inline(always)]
@@ -70,28 +73,55 @@ fn slot_of(window: &[u8; WINDOW]) -> usize {
 
 impl Known {
     fn new(bytes: &[u8], header: Header, is_first: bool) -> Known {
-        let mask = if (1..=WINDOW).contains(&bytes.len()) { (1 << bytes.len()) - 1 } else { 1 << WINDOW };
+        let mask = if (1..=WINDOW).contains(&bytes.len()) {
+            (1 << bytes.len()) - 1
+        } else {
+            1 << WINDOW
+        };
         let size = match [0, 1].map(|length| payload_length(header.kind, &[length, 0, 0, 0])) {
             // No document has room for this, which leaves the field to the general way.
             _ if header.kind == Type::Regex => [u32::MAX, 0],
             [Some(least), Some(more)] => [least as u32, if more > least { u32::MAX } else { 0 }],
             _ => [u32::MAX, 0],
         };
-        Known { bytes: halves(&window(bytes)), mask, header, is_first, next: Headers::START, size }
+        Known {
+            bytes: halves(&window(bytes)),
+            mask,
+            header,
+            is_first,
+            next: Headers::START,
+            size,
+        }
     }
 
     #[inline(always)]
     fn starts(&self, window: &[u8; WINDOW]) -> bool {
         let window = halves(window);
-        let [low, high] = [0, 1].map(|half| u64::from(self.bytes[half].simd_eq(window[half]).to_bitmask()));
+        let [low, high] =
+            [0, 1].map(|half| u64::from(self.bytes[half].simd_eq(window[half]).to_bitmask()));
         self.mask & !(low | high << 16) == 0
     }
 }
 
 impl Default for Headers {
     fn default() -> Headers {
-        let blank = || Known::new(&[], Header { len: 0, target: Target::End, kind: Type::Missing }, false);
-        Headers { known: vec![blank(), blank()], numbers: HashMap::new(), misses: 0, by_start: Box::new([0; 256]) }
+        let blank = || {
+            Known::new(
+                &[],
+                Header {
+                    len: 0,
+                    target: Target::End,
+                    kind: Type::Missing,
+                },
+                false,
+            )
+        };
+        Headers {
+            known: vec![blank(), blank()],
+            numbers: HashMap::new(),
+            misses: 0,
+            by_start: Box::new([0; 256]),
+        }
     }
 }
 
@@ -119,7 +149,9 @@ impl Headers {
             return Some(known);
         }
         *next = (*next != Headers::START).then_some(u32::from(self.by_start[slot_of(window)]))?;
-        self.known.get(*next as usize).filter(|known| known.starts(window))
+        self.known
+            .get(*next as usize)
+            .filter(|known| known.starts(window))
     }
 
     /// Moves past the text of fields that are not needed, for as long as `skip` finds where their values end. Then it
@@ -139,7 +171,10 @@ impl Headers {
                 return None;
             }
             (*previous, *at, next) = (next, *at + known.header.len as usize, known.next);
-            match (known.header.target == Target::Unneeded).then(|| skip(*at)).flatten() {
+            match (known.header.target == Target::Unneeded)
+                .then(|| skip(*at))
+                .flatten()
+            {
                 Some(end) => *at = end,
                 None => return Some(known.header.target),
             }
@@ -149,7 +184,13 @@ impl Headers {
     /// Moves past the BSON fields before `end` that are not needed, and past the header of one that is, which it gives
     /// with the size of its value. `None` at the end, or before a field that is not guessed at once or does not fit.
     #[inline(always)]
-    pub fn next_needed(&self, previous: &mut u32, bytes: &[u8], at: &mut usize, end: usize) -> Option<(Header, usize)> {
+    pub fn next_needed(
+        &self,
+        previous: &mut u32,
+        bytes: &[u8],
+        at: &mut usize,
+        end: usize,
+    ) -> Option<(Header, usize)> {
         let mut next = self.known.get(*previous as usize)?.next;
         while *at < end {
             let ahead: &[u8; 2 * WINDOW + 4] = bytes.get(*at..)?.first_chunk()?;
@@ -178,11 +219,20 @@ impl Headers {
     fn search(&mut self, previous: u32, bytes: &[u8]) -> Option<u32> {
         let (window, is_first) = (window(bytes), previous == Headers::START);
         let fits = |&number: &u32| {
-            self.known.get(number as usize).is_some_and(|known| known.starts(&window) && known.is_first == is_first)
+            self.known
+                .get(number as usize)
+                .is_some_and(|known| known.starts(&window) && known.is_first == is_first)
         };
         let slot = slot_of(&window);
-        let others = || [self.known[previous as usize].next].into_iter().chain(2..TRIED).find(fits);
-        let number = Some(u32::from(self.by_start[slot])).filter(fits).or_else(others)?;
+        let others = || {
+            [self.known[previous as usize].next]
+                .into_iter()
+                .chain(2..TRIED)
+                .find(fits)
+        };
+        let number = Some(u32::from(self.by_start[slot]))
+            .filter(fits)
+            .or_else(others)?;
         self.by_start[slot] = number as u16;
         self.missed(previous, number);
         Some(number)
@@ -192,17 +242,29 @@ impl Headers {
     fn missed(&mut self, previous: u32, number: u32) {
         self.misses = self.misses.wrapping_mul(0x2C92_77B5).wrapping_add(1);
         let next = &mut self.known[previous as usize].next;
-        *next = std::hint::select_unpredictable((*next == Headers::START) | (self.misses >> 27 == 0), number, *next);
+        *next = std::hint::select_unpredictable(
+            (*next == Headers::START) | (self.misses >> 27 == 0),
+            number,
+            *next,
+        );
     }
 
     /// Numbers a header that was not guessed, and has been parsed.
     pub fn learn(&mut self, previous: u32, bytes: &[u8], target: Target, kind: Type) -> u32 {
-        let header = Header { len: bytes.len() as u32, target, kind };
+        let header = Header {
+            len: bytes.len() as u32,
+            target,
+            kind,
+        };
         let number = match self.numbers.get(bytes) {
             Some(&number) => number,
             None if self.known.len() < MAX_KNOWN => {
-                self.known.push(Known::new(bytes, header, previous == Headers::START));
-                *self.numbers.entry(bytes.to_vec()).or_insert(self.known.len() as u32 - 1)
+                self.known
+                    .push(Known::new(bytes, header, previous == Headers::START));
+                *self
+                    .numbers
+                    .entry(bytes.to_vec())
+                    .or_insert(self.known.len() as u32 - 1)
             }
             None => {
                 self.known[Headers::UNKNOWN as usize].header = header;

@@ -18,29 +18,61 @@ impl Heads {
     pub fn of(&mut self, column: &Column, descending: bool, collation: &Collation) -> Vec<u64> {
         let flip = if descending { u64::MAX } else { 0 };
         match column {
-            Column::Int(array) => cpu::map(array.values(), |int| sort_key::head_of_double(int.into()) ^ flip),
-            Column::Long(array) => cpu::map(array.values(), |long| sort_key::head_of_long(long) ^ flip),
-            Column::Double(array) => cpu::map(array.values(), |double| sort_key::head_of_double(double) ^ flip),
-            Column::Date(array) => cpu::map(array.values(), |millis| sort_key::head_of_date(millis) ^ flip),
-            Column::String(array) if collation.is_simple() => {
-                array.bytes_iter().map(|text| head_of_text(text, flip)).collect()
+            Column::Int(array) => cpu::map(array.values(), |int| {
+                sort_key::head_of_double(int.into()) ^ flip
+            }),
+            Column::Long(array) => {
+                cpu::map(array.values(), |long| sort_key::head_of_long(long) ^ flip)
             }
-            Column::Dictionary(Dictionary { codes, values }) if values.views().len() < 4 * codes.len() => {
-                let known = self.dictionary.take().filter(|(known, _)| Arc::ptr_eq(known, values));
+            Column::Double(array) => cpu::map(array.values(), |double| {
+                sort_key::head_of_double(double) ^ flip
+            }),
+            Column::Date(array) => cpu::map(array.values(), |millis| {
+                sort_key::head_of_date(millis) ^ flip
+            }),
+            Column::String(array) if collation.is_simple() => array
+                .bytes_iter()
+                .map(|text| head_of_text(text, flip))
+                .collect(),
+            Column::Dictionary(Dictionary { codes, values })
+                if values.views().len() < 4 * codes.len() =>
+            {
+                let known = self
+                    .dictionary
+                    .take()
+                    .filter(|(known, _)| Arc::ptr_eq(known, values));
                 let all = known.unwrap_or_else(|| {
-                    (values.clone(), self.of(&Column::String((**values).clone()), descending, collation))
+                    (
+                        values.clone(),
+                        self.of(&Column::String((**values).clone()), descending, collation),
+                    )
                 });
                 codes.pick(&self.dictionary.insert(all).1)
             }
-            Column::Dictionary(dictionary) => self.of(&Column::String(dictionary.strings()), descending, collation),
-            Column::Other(others) if others.bytes_iter().all(|bytes| bytes[0] == Type::ObjectId as u8) => {
+            Column::Dictionary(dictionary) => {
+                self.of(&Column::String(dictionary.strings()), descending, collation)
+            }
+            Column::Other(others)
+                if others
+                    .bytes_iter()
+                    .all(|bytes| bytes[0] == Type::ObjectId as u8) =>
+            {
                 let rank = u64::from(Type::ObjectId.rank()) << 56;
-                others.bytes_iter().map(|bytes| (rank | sort_key::head(&bytes[1..]) >> 8) ^ flip).collect()
+                others
+                    .bytes_iter()
+                    .map(|bytes| (rank | sort_key::head(&bytes[1..]) >> 8) ^ flip)
+                    .collect()
             }
-            Column::Constant(constant, len @ 2..) => {
-                self.of(&Column::Constant(constant.clone(), 1), descending, collation).repeat(*len)
+            Column::Constant(constant, len @ 2..) => self
+                .of(
+                    &Column::Constant(constant.clone(), 1),
+                    descending,
+                    collation,
+                )
+                .repeat(*len),
+            Column::Mixed(mixed) => {
+                mixed.merge_values(|_, part| self.of(part, descending, collation))
             }
-            Column::Mixed(mixed) => mixed.merge_values(|_, part| self.of(part, descending, collation)),
             _ => {
                 let (mut heads, mut key) = (Vec::with_capacity(column.len()), Vec::new());
                 column.for_each(|value| {
@@ -57,7 +89,11 @@ impl Heads {
 /// The bits of a word's first bytes.
 #[inline]
 fn leading(bytes: usize) -> u64 {
-    if bytes < 8 { !(u64::MAX >> (8 * bytes)) } else { u64::MAX }
+    if bytes < 8 {
+        !(u64::MAX >> (8 * bytes))
+    } else {
+        u64::MAX
+    }
 }
 
 /// The head of a string under the simple collation: its rank, then each byte plus one, then a zero.

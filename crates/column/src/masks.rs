@@ -6,7 +6,11 @@ use wide::u8x16;
 use crate::cpu::vectorized;
 
 pub fn filled(len: usize, value: bool) -> BooleanBuffer {
-    if value { BooleanBuffer::new_set(len) } else { BooleanBuffer::new_unset(len) }
+    if value {
+        BooleanBuffer::new_set(len)
+    } else {
+        BooleanBuffer::new_unset(len)
+    }
 }
 
 fn from_words(mut words: Vec<u64>, len: usize) -> BooleanBuffer {
@@ -18,7 +22,9 @@ fn from_words(mut words: Vec<u64>, len: usize) -> BooleanBuffer {
 #[inline]
 pub fn words(mask: &BooleanBuffer) -> impl Iterator<Item = u64> {
     let chunks = mask.bit_chunks();
-    chunks.iter().chain((chunks.remainder_len() > 0).then(|| chunks.remainder_bits()))
+    chunks
+        .iter()
+        .chain((chunks.remainder_len() > 0).then(|| chunks.remainder_bits()))
 }
 
 /// Which items pass a test. The loop is vectorized if the test has no branch.
@@ -41,16 +47,25 @@ pub fn of<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
             }
         },
     );
-    words[blocks.len()] = rest.iter().rev().fold(0, |word, &item| word << 1 | u64::from(test(item)));
+    words[blocks.len()] = rest
+        .iter()
+        .rev()
+        .fold(0, |word, &item| word << 1 | u64::from(test(item)));
     from_words(words, items.len())
 }
 
 /// A function that tells how many bits are set before a row.
 pub fn ranks(mask: &BooleanBuffer) -> impl Fn(usize) -> usize + use<> {
-    let counted =
-        |before: &mut usize, word: u64| Some((std::mem::replace(before, *before + word.count_ones() as usize), word));
+    let counted = |before: &mut usize, word: u64| {
+        Some((
+            std::mem::replace(before, *before + word.count_ones() as usize),
+            word,
+        ))
+    };
     let words: Vec<(usize, u64)> = words(mask).scan(0, counted).collect();
-    move |row| words[row / 64].0 + (words[row / 64].1 & !(u64::MAX << (row % 64))).count_ones() as usize
+    move |row| {
+        words[row / 64].0 + (words[row / 64].1 & !(u64::MAX << (row % 64))).count_ones() as usize
+    }
 }
 
 /// Moves the bits of `inner` to the places of the set bits of `outer`.
@@ -98,15 +113,29 @@ mod tests {
     fn masks_agree_with_a_loop_over_the_rows() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
-            let (bytes, bar) = (Vec::from_iter((0..rng.usize(..300)).map(|_| rng.u8(..))), rng.u8(..));
+            let (bytes, bar) = (
+                Vec::from_iter((0..rng.usize(..300)).map(|_| rng.u8(..))),
+                rng.u8(..),
+            );
             let start = rng.usize(..=bytes.len());
             let outer = of(&bytes, |byte| byte < bar).slice(start, bytes.len() - start);
-            let rows: Vec<u32> =
-                (0..).zip(&bytes[start..]).filter(|&(_, &byte)| byte < bar).map(|pair| pair.0).collect();
+            let rows: Vec<u32> = (0..)
+                .zip(&bytes[start..])
+                .filter(|&(_, &byte)| byte < bar)
+                .map(|pair| pair.0)
+                .collect();
             assert_eq!(*Rows::of(&outer), rows);
-            assert!(rows.iter().map(|&row| row as usize).map(ranks(&outer)).eq(0..rows.len()));
+            assert!(
+                rows.iter()
+                    .map(|&row| row as usize)
+                    .map(ranks(&outer))
+                    .eq(0..rows.len())
+            );
             let inner: BooleanBuffer = rows.iter().map(|_| rng.bool()).collect();
-            assert_eq!(*Rows::of(&spread(&outer, &inner)), Rows::of(&inner).pick::<_, Vec<_>>(&rows));
+            assert_eq!(
+                *Rows::of(&spread(&outer, &inner)),
+                Rows::of(&inner).pick::<_, Vec<_>>(&rows)
+            );
             let (bits, places) = (rng.u64(..), rng.u64(..));
             assert_eq!(deposit(bits, places), deposit_portably(bits, places));
         }

@@ -28,11 +28,21 @@ pub struct Mixed {
 impl Mixed {
     /// The column whose rows have those kinds, and come in turn from the children.
     pub(crate) fn assemble(kinds: Vec<Kind>, mut children: Children) -> Column {
-        children.iter_mut().for_each(|child| drop(child.take_if(|child| child.is_empty())));
+        children
+            .iter_mut()
+            .for_each(|child| drop(child.take_if(|child| child.is_empty())));
         if children.iter().flatten().count() < 2 {
-            return children.into_iter().flatten().next().unwrap_or(Column::missing(0));
+            return children
+                .into_iter()
+                .flatten()
+                .next()
+                .unwrap_or(Column::missing(0));
         }
-        Column::Mixed(Arc::new(Mixed { kinds, offsets: OnceLock::new(), children }))
+        Column::Mixed(Arc::new(Mixed {
+            kinds,
+            offsets: OnceLock::new(),
+            children,
+        }))
     }
 
     #[inline]
@@ -46,18 +56,25 @@ impl Mixed {
     }
 
     pub fn children(&self) -> impl Iterator<Item = (Kind, &Column)> {
-        Kind::ALL.into_iter().filter_map(|kind| Some((kind, self.child(kind)?)))
+        Kind::ALL
+            .into_iter()
+            .filter_map(|kind| Some((kind, self.child(kind)?)))
     }
 
     #[inline]
     fn offsets(&self) -> &[u32] {
-        self.offsets.get_or_init(|| self.merge_values(|_, child| Vec::from_iter(0..child.len() as u32)))
+        self.offsets
+            .get_or_init(|| self.merge_values(|_, child| Vec::from_iter(0..child.len() as u32)))
     }
 
     /// The child that holds a row, and the row's number there.
     #[inline]
     pub fn locate(&self, row: usize) -> (&Column, usize) {
-        (self.child(self.kinds[row]).expect("each row's kind has a child"), self.offsets()[row] as usize)
+        (
+            self.child(self.kinds[row])
+                .expect("each row's kind has a child"),
+            self.offsets()[row] as usize,
+        )
     }
 
     pub(crate) fn mask_of(&self, kind: Kind) -> BooleanBuffer {
@@ -69,16 +86,24 @@ impl Mixed {
     }
 
     /// Replaces each child by a column of the same length.
-    pub fn try_map<E>(&self, mut map: impl FnMut(Kind, &Column) -> Result<Column, E>) -> Result<Column, E> {
-        let parts =
-            Kind::ALL.iter().map(|&kind| self.child(kind).map_or(Ok(Column::missing(0)), |part| map(kind, part)));
+    pub fn try_map<E>(
+        &self,
+        mut map: impl FnMut(Kind, &Column) -> Result<Column, E>,
+    ) -> Result<Column, E> {
+        let parts = Kind::ALL.iter().map(|&kind| {
+            self.child(kind)
+                .map_or(Ok(Column::missing(0)), |part| map(kind, part))
+        });
         let kinds: &[u8] = &cpu::map(&self.kinds, |kind| kind as u8);
         Ok(Column::deal(kinds, parts.collect::<Result<_, E>>()?))
     }
 
     /// Puts what a function computes for the rows of each child in the order of all rows.
     pub fn merge_values<T: Copy>(&self, mut values: impl FnMut(Kind, &Column) -> Vec<T>) -> Vec<T> {
-        let mut parts: Vec<(Kind, Vec<T>)> = self.children().map(|(kind, child)| (kind, values(kind, child))).collect();
+        let mut parts: Vec<(Kind, Vec<T>)> = self
+            .children()
+            .map(|(kind, child)| (kind, values(kind, child)))
+            .collect();
         parts.sort_by_key(|(_, values)| values.len());
         // The commonest kind fills every row, with no branch, and the others then overwrite theirs.
         let (commonest, mut values) = parts.pop().expect("there are children");
@@ -90,15 +115,23 @@ impl Mixed {
             value
         });
         for (kind, values) in parts {
-            self.rows_of(kind).iter().zip(values).for_each(|(&row, value)| merged[row as usize] = value);
+            self.rows_of(kind)
+                .iter()
+                .zip(values)
+                .for_each(|(&row, value)| merged[row as usize] = value);
         }
         merged
     }
 
     pub(crate) fn take(&self, rows: &Rows) -> Column {
-        let (kinds, offsets): (Vec<Kind>, Vec<u32>) = (rows.pick(&self.kinds), rows.pick(self.offsets()));
-        let taken =
-            |kind: Kind| Some(self.child(kind)?.take(&Rows::of(&masks::of(&kinds, |own| own == kind)).pick(&offsets)));
+        let (kinds, offsets): (Vec<Kind>, Vec<u32>) =
+            (rows.pick(&self.kinds), rows.pick(self.offsets()));
+        let taken = |kind: Kind| {
+            Some(
+                self.child(kind)?
+                    .take(&Rows::of(&masks::of(&kinds, |own| own == kind)).pick(&offsets)),
+            )
+        };
         let children = Kind::ALL.map(taken);
         Mixed::assemble(kinds, children)
     }

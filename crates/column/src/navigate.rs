@@ -11,17 +11,26 @@ impl Column {
     pub fn cut(&self, paths: &PathSet) -> Column {
         match self {
             _ if *paths == PathSet::Whole => self.clone(),
-            Column::Object(objects) => objects.filter_map(|name, child| Some(child.cut(paths.get(name)?))).into(),
+            Column::Object(objects) => objects
+                .filter_map(|name, child| Some(child.cut(paths.get(name)?)))
+                .into(),
             Column::Document(documents) => {
                 let mut builder = Builder::new(paths);
                 for (row, &view) in documents.views().iter().enumerate() {
                     // What follows a document in its buffer lets it be read in whole vectors.
-                    let ByteView { length, buffer_index, offset, .. } = view.into();
+                    let ByteView {
+                        length,
+                        buffer_index,
+                        offset,
+                        ..
+                    } = view.into();
                     let bytes = match length {
                         ..=MAX_INLINE_VIEW_LEN => documents.value(row),
                         _ => &documents.data_buffers()[buffer_index as usize][offset as usize..],
                     };
-                    builder.push_bson_from(Type::Object, bytes, length as usize, None).expect(CHECKED);
+                    builder
+                        .push_bson_from(Type::Object, bytes, length as usize, None)
+                        .expect(CHECKED);
                 }
                 builder.finish()
             }
@@ -49,16 +58,24 @@ impl Column {
     }
 
     fn follow(&self, path: &[Name], maps_arrays: bool) -> Column {
-        let Some((name, rest)) = path.split_first() else { return self.clone() };
+        let Some((name, rest)) = path.split_first() else {
+            return self.clone();
+        };
         match self {
-            Column::Object(objects) if let Some(child) = objects.get(name) => child.follow(rest, maps_arrays),
-            Column::Document(documents) if !documents.views().is_empty() => self.cut_to(path).follow(path, maps_arrays),
+            Column::Object(objects) if let Some(child) = objects.get(name) => {
+                child.follow(rest, maps_arrays)
+            }
+            Column::Document(documents) if !documents.views().is_empty() => {
+                self.cut_to(path).follow(path, maps_arrays)
+            }
             Column::Mixed(_) => self.map_parts(|part| part.follow(path, maps_arrays)),
             Column::Array(arrays) if maps_arrays => {
                 let found = arrays.items.map_parts(|part| part.follow_objects(path));
                 arrays.with_some_items(&found, &found.mask_kinds(|kind| kind != Kind::Missing))
             }
-            Column::Constant(constant, len) if matches!(constant.get(), Value::Object(_) | Value::Array(_)) => {
+            Column::Constant(constant, len)
+                if matches!(constant.get(), Value::Object(_) | Value::Array(_)) =>
+            {
                 let one = Column::from_iter([constant.get()]).follow(path, maps_arrays);
                 Column::Constant(one.constant(0), *len)
             }
@@ -68,7 +85,11 @@ impl Column {
 
     /// A path does not look into an array directly inside an array.
     fn follow_objects(&self, path: &[Name]) -> Column {
-        if self.kind() == Some(Kind::Array) { Column::missing(self.len()) } else { self.follow(path, true) }
+        if self.kind() == Some(Kind::Array) {
+            Column::missing(self.len())
+        } else {
+            self.follow(path, true)
+        }
     }
 
     /// A copy of one row.
@@ -80,10 +101,12 @@ impl Column {
     pub fn meets_array(&self, path: &[Name]) -> bool {
         match (self, path) {
             (Column::Mixed(mixed), _) => mixed.children().any(|(_, child)| child.meets_array(path)),
-            (Column::Object(objects), [name, rest @ ..]) => {
-                objects.get(name).is_some_and(|child| child.meets_array(rest))
-            }
-            (Column::Document(_) | Column::Constant(..), [name, rest @ ..]) if self.kind() == Some(Kind::Document) => {
+            (Column::Object(objects), [name, rest @ ..]) => objects
+                .get(name)
+                .is_some_and(|child| child.meets_array(rest)),
+            (Column::Document(_) | Column::Constant(..), [name, rest @ ..])
+                if self.kind() == Some(Kind::Document) =>
+            {
                 self.descend(std::slice::from_ref(name)).meets_array(rest)
             }
             _ => self.kind() == Some(Kind::Array),
@@ -92,18 +115,30 @@ impl Column {
 
     /// Changes a uniform column of objects, as columns. `edit` also gets the number of the first row that it sees:
     /// documents with little in common are opened a few at a time, and closed again.
-    pub fn edit_objects(&self, edit: &mut dyn FnMut(Objects, usize) -> Result<Column>) -> Result<Column> {
+    pub fn edit_objects(
+        &self,
+        edit: &mut dyn FnMut(Objects, usize) -> Result<Column>,
+    ) -> Result<Column> {
         self.edit_from(0, edit)
     }
 
-    fn edit_from(&self, start: usize, edit: &mut dyn FnMut(Objects, usize) -> Result<Column>) -> Result<Column> {
+    fn edit_from(
+        &self,
+        start: usize,
+        edit: &mut dyn FnMut(Objects, usize) -> Result<Column>,
+    ) -> Result<Column> {
         match self.expanded() {
             Column::Object(objects) => edit(Objects::clone(&objects), start),
-            Column::Document(documents) if let Some(objects) = ObjectBuilder::open(&documents) => edit(objects, start),
+            Column::Document(documents) if let Some(objects) = ObjectBuilder::open(&documents) => {
+                edit(objects, start)
+            }
             wide => {
                 let half = wide.len() / 2;
                 let first = wide.slice(0..half).edit_from(start, edit)?.closed();
-                let second = wide.slice(half..wide.len()).edit_from(start + half, edit)?.closed();
+                let second = wide
+                    .slice(half..wide.len())
+                    .edit_from(start + half, edit)?
+                    .closed();
                 Ok(Column::concat(&[first, second]))
             }
         }

@@ -37,24 +37,42 @@ fn same(left: &[u8], right: &[u8]) -> bool {
 
 impl ObjectBuilder {
     pub(crate) fn new(fields: &[(Name, PathSet)]) -> ObjectBuilder {
-        let (names, children) = fields.iter().map(|(name, paths)| (name.clone(), Builder::new(paths))).unzip();
-        ObjectBuilder { names, children, ..ObjectBuilder::default() }
+        let (names, children) = fields
+            .iter()
+            .map(|(name, paths)| (name.clone(), Builder::new(paths)))
+            .unzip();
+        ObjectBuilder {
+            names,
+            children,
+            ..ObjectBuilder::default()
+        }
     }
 
     pub(crate) fn emptied(&self) -> ObjectBuilder {
         let children = self.children.iter().map(Builder::emptied).collect();
-        ObjectBuilder { names: self.names.clone(), children, ..ObjectBuilder::default() }
+        ObjectBuilder {
+            names: self.names.clone(),
+            children,
+            ..ObjectBuilder::default()
+        }
     }
 
     pub fn target(&self, name: &[u8]) -> Target {
-        let index = self.names.iter().position(|known| same(known.as_bytes(), name));
+        let index = self
+            .names
+            .iter()
+            .position(|known| same(known.as_bytes(), name));
         index.map_or(Target::Unneeded, |index| Target::Field(index as u32))
     }
 
     /// The builder that takes a field's value; `None` if it is not needed, or the object has had it already.
     #[inline(always)]
     pub fn builder(&mut self, target: Target) -> Option<&mut Builder> {
-        if let Target::Field(index) = target { self.child(index as usize) } else { None }
+        if let Target::Field(index) = target {
+            self.child(index as usize)
+        } else {
+            None
+        }
     }
 
     #[inline]
@@ -75,7 +93,8 @@ impl ObjectBuilder {
 
     #[inline]
     pub fn end(&mut self) {
-        let is_same = self.current.len() == self.previous.len() && self.current.iter().eq(&self.previous);
+        let is_same =
+            self.current.len() == self.previous.len() && self.current.iter().eq(&self.previous);
         if !is_same || self.len == 0 {
             self.change_shape();
         }
@@ -86,11 +105,17 @@ impl ObjectBuilder {
     fn change_shape(&mut self) {
         self.ids.resize(self.len, self.previous_id);
         let is_short = self.current.len() < 8 && self.names.len() <= 256;
-        let key = self.current.iter().fold(1u64, |key, &field| key << 8 | u64::from(field));
+        let key = self
+            .current
+            .iter()
+            .fold(1u64, |key, &field| key << 8 | u64::from(field));
         let recent = &mut self.recent[(key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 60) as usize];
         if !is_short || recent.0 != key {
             let next = self.shapes.len() as u32;
-            *recent = (if is_short { key } else { 0 }, *self.shapes.entry_ref(&self.current[..]).or_insert(next));
+            *recent = (
+                if is_short { key } else { 0 },
+                *self.shapes.entry_ref(&self.current[..]).or_insert(next),
+            );
         }
         self.previous_id = recent.1;
         std::mem::swap(&mut self.current, &mut self.previous);
@@ -101,7 +126,8 @@ impl ObjectBuilder {
         Elements::of(&bytes[..len])?;
         let (mut at, end, mut previous) = (4, len - 1, Headers::START);
         loop {
-            let (header, size) = match self.headers.next_needed(&mut previous, bytes, &mut at, end) {
+            let (header, size) = match self.headers.next_needed(&mut previous, bytes, &mut at, end)
+            {
                 Some(field) => field,
                 None if at >= end => break,
                 None => {
@@ -112,7 +138,12 @@ impl ObjectBuilder {
                 }
             };
             if let Some(child) = self.builder(header.target) {
-                child.push_bson_from(header.kind, &bytes[at..], size, depth.map(|depth| depth + 1))?;
+                child.push_bson_from(
+                    header.kind,
+                    &bytes[at..],
+                    size,
+                    depth.map(|depth| depth + 1),
+                )?;
             }
             at += size;
         }
@@ -128,7 +159,9 @@ impl ObjectBuilder {
             None => self.learn_bson(previous, &bytes[..room])?,
         };
         let header = self.headers.get(number);
-        let rest = bytes.get(header.len as usize..room).ok_or_else(bson::overrun)?;
+        let rest = bytes
+            .get(header.len as usize..room)
+            .ok_or_else(bson::overrun)?;
         let size = bson::payload_length(header.kind, rest).filter(|&size| size <= rest.len());
         Ok((number, size.ok_or_else(bson::overrun)?))
     }
@@ -137,7 +170,12 @@ impl ObjectBuilder {
     fn learn_bson(&mut self, previous: u32, rest: &[u8]) -> Result<u32> {
         let element = Elements::within(rest).next().ok_or_else(bson::overrun)??;
         let target = self.target(element.name);
-        Ok(self.headers.learn(previous, &rest[..element.name.len() + 2], target, element.kind))
+        Ok(self.headers.learn(
+            previous,
+            &rest[..element.name.len() + 2],
+            target,
+            element.kind,
+        ))
     }
 
     /// Opens one level of documents, with a column for every name. `None` if their names have too little in common.
@@ -150,7 +188,9 @@ impl ObjectBuilder {
                 let element = element.expect(CHECKED);
                 let index = builder.find_or_add(element.name, &mut indexes);
                 let child = builder.child(index).expect("the field is free in this row");
-                child.push_bson(element.kind, element.payload, None).expect(CHECKED);
+                child
+                    .push_bson(element.kind, element.payload, None)
+                    .expect(CHECKED);
             }
             widest = builder.current.len().max(widest);
             builder.end();
@@ -162,7 +202,11 @@ impl ObjectBuilder {
     }
 
     /// The first field of that name that the current object has not used.
-    fn find_or_add<'a>(&mut self, name: &'a [u8], indexes: &mut HashMap<&'a [u8], Vec<usize>>) -> usize {
+    fn find_or_add<'a>(
+        &mut self,
+        name: &'a [u8],
+        indexes: &mut HashMap<&'a [u8], Vec<usize>>,
+    ) -> usize {
         // Usually an object goes on as the one before it did.
         if let Some(&guess) = self.previous.get(self.current.len())
             && indexes.len() == self.names.len()
@@ -172,25 +216,42 @@ impl ObjectBuilder {
             return guess as usize;
         }
         let namesakes = indexes.entry(name).or_default();
-        namesakes.iter().copied().find(|&index| self.children[index].len() <= self.len).unwrap_or_else(|| {
-            namesakes.push(self.names.len());
-            self.names.push(bson::utf8(name).expect(CHECKED).into());
-            self.children.push(Builder::default());
-            self.names.len() - 1
-        })
+        namesakes
+            .iter()
+            .copied()
+            .find(|&index| self.children[index].len() <= self.len)
+            .unwrap_or_else(|| {
+                namesakes.push(self.names.len());
+                self.names.push(bson::utf8(name).expect(CHECKED).into());
+                self.children.push(Builder::default());
+                self.names.len() - 1
+            })
     }
 
     pub(crate) fn finish(mut self) -> Objects {
-        self.children.iter_mut().for_each(|child| child.pad_to(self.len));
-        let mut fields: Vec<_> = self.names.into_iter().zip(self.children.into_iter().map(Builder::finish)).collect();
+        self.children
+            .iter_mut()
+            .for_each(|child| child.pad_to(self.len));
+        let mut fields: Vec<_> = self
+            .names
+            .into_iter()
+            .zip(self.children.into_iter().map(Builder::finish))
+            .collect();
         if self.shapes.len() == 1 {
-            let in_order = self.previous.iter().map(|&index| fields[index as usize].clone());
+            let in_order = self
+                .previous
+                .iter()
+                .map(|&index| fields[index as usize].clone());
             return Objects::uniform(self.len, in_order.collect());
         }
         if self.len == 0 {
             fields.clear();
         }
         self.ids.resize(self.len, self.previous_id);
-        Objects { len: self.len, shapes: Shapes::new(self.shapes, fields.len(), || self.ids), fields }
+        Objects {
+            len: self.len,
+            shapes: Shapes::new(self.shapes, fields.len(), || self.ids),
+            fields,
+        }
     }
 }

@@ -37,13 +37,25 @@ pub struct Shapes {
 
 impl Shapes {
     /// Shapes from numbered orders; `None` if the only order is that of all the fields.
-    pub fn new(numbered: HashMap<Vec<u32>, u32>, fields: usize, ids: impl FnOnce() -> Vec<u32>) -> Option<Shapes> {
-        if numbered.keys().all(|order| order.iter().copied().eq(0..fields as u32)) {
+    pub fn new(
+        numbered: HashMap<Vec<u32>, u32>,
+        fields: usize,
+        ids: impl FnOnce() -> Vec<u32>,
+    ) -> Option<Shapes> {
+        if numbered
+            .keys()
+            .all(|order| order.iter().copied().eq(0..fields as u32))
+        {
             return None;
         }
         let mut orders = vec![Vec::new(); numbered.len()];
-        numbered.into_iter().for_each(|(order, id)| orders[id as usize] = order);
-        Some(Shapes { ids: ids().into(), orders: Arc::new(orders) })
+        numbered
+            .into_iter()
+            .for_each(|(order, id)| orders[id as usize] = order);
+        Some(Shapes {
+            ids: ids().into(),
+            orders: Arc::new(orders),
+        })
     }
 }
 
@@ -51,17 +63,27 @@ impl Objects {
     /// Objects that all have these fields, in this order.
     pub fn uniform(len: usize, fields: Vec<(Name, Column)>) -> Objects {
         debug_assert!(fields.iter().all(|(_, child)| child.len() == len));
-        Objects { len, fields, shapes: None }
+        Objects {
+            len,
+            fields,
+            shapes: None,
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&Column> {
-        self.fields.iter().find(|(known, _)| &**known == name).map(|(_, child)| child)
+        self.fields
+            .iter()
+            .find(|(known, _)| &**known == name)
+            .map(|(_, child)| child)
     }
 
     /// The fields that one row lists, in its order.
     #[inline]
     pub fn fields_of(&self, row: usize) -> impl Iterator<Item = (&str, &Column)> {
-        let order = self.shapes.as_ref().map(|shapes| &shapes.orders[shapes.ids[row] as usize][..]);
+        let order = self
+            .shapes
+            .as_ref()
+            .map(|shapes| &shapes.orders[shapes.ids[row] as usize][..]);
         (0..order.map_or(self.fields.len(), <[u32]>::len)).map(move |at| {
             let (name, child) = &self.fields[order.map_or(at, |order| order[at] as usize)];
             (&**name, child)
@@ -70,13 +92,19 @@ impl Objects {
 
     /// Replaces a field in the rows that have a place for it, and appends it in the others.
     pub fn set(&mut self, name: &Name, column: Column) {
-        let index = self.fields.iter().position(|(known, _)| known == name).unwrap_or(self.fields.len());
+        let index = self
+            .fields
+            .iter()
+            .position(|(known, _)| known == name)
+            .unwrap_or(self.fields.len());
         match self.fields.get_mut(index) {
             Some((_, child)) => *child = column,
             None => self.fields.push((name.clone(), column)),
         }
         if let Some(shapes) = &mut self.shapes {
-            let lacking = Arc::make_mut(&mut shapes.orders).iter_mut().filter(|order| !order.contains(&(index as u32)));
+            let lacking = Arc::make_mut(&mut shapes.orders)
+                .iter_mut()
+                .filter(|order| !order.contains(&(index as u32)));
             lacking.for_each(|order| order.push(index as u32));
         }
     }
@@ -89,31 +117,58 @@ impl Objects {
             moved.push(child.is_some().then_some(fields.len() as u32));
             fields.extend(child.map(|child| (name.clone(), child)));
         }
-        let shapes = self.shapes.clone().filter(|_| !fields.is_empty()).map(|Shapes { ids, orders }| {
-            let renumbered = |order: &Vec<u32>| order.iter().filter_map(|&index| moved[index as usize]).collect();
-            let is_unchanged = fields.len() == self.fields.len();
-            Shapes {
-                ids,
-                orders: if is_unchanged { orders } else { Arc::new(orders.iter().map(renumbered).collect()) },
-            }
-        });
-        Objects { len: self.len, fields, shapes }
+        let shapes =
+            self.shapes
+                .clone()
+                .filter(|_| !fields.is_empty())
+                .map(|Shapes { ids, orders }| {
+                    let renumbered = |order: &Vec<u32>| {
+                        order
+                            .iter()
+                            .filter_map(|&index| moved[index as usize])
+                            .collect()
+                    };
+                    let is_unchanged = fields.len() == self.fields.len();
+                    Shapes {
+                        ids,
+                        orders: if is_unchanged {
+                            orders
+                        } else {
+                            Arc::new(orders.iter().map(renumbered).collect())
+                        },
+                    }
+                });
+        Objects {
+            len: self.len,
+            fields,
+            shapes,
+        }
     }
 
     /// The same objects, in which a missing field has no place: one that is set later goes to the end.
     pub fn without_missing(mut self) -> Objects {
-        let sparse = (0..).zip(&self.fields).filter(|(_, (_, child))| child.part(Kind::Missing).is_some());
-        let sparse: Vec<(u32, BooleanBuffer)> =
-            sparse.map(|(index, (_, child))| (index, child.mask_kinds(|kind| kind == Kind::Missing))).collect();
+        let sparse = (0..)
+            .zip(&self.fields)
+            .filter(|(_, (_, child))| child.part(Kind::Missing).is_some());
+        let sparse: Vec<(u32, BooleanBuffer)> = sparse
+            .map(|(index, (_, child))| (index, child.mask_kinds(|kind| kind == Kind::Missing)))
+            .collect();
         let known = self.shapes.as_ref().map_or(1, |shapes| shapes.orders.len());
         if sparse.len() < MAX_LISTED.ilog2() as usize && known << sparse.len() <= MAX_LISTED {
-            sparse.iter().for_each(|(index, mask)| self.double_shapes(*index, mask));
+            sparse
+                .iter()
+                .for_each(|(index, mask)| self.double_shapes(*index, mask));
             return self;
         }
         for fields in sparse.chunks(64) {
             let mut lacking = vec![0u64; self.len];
-            (0..).zip(fields).for_each(|(bit, (_, mask))| mask.set_indices().for_each(|row| lacking[row] |= 1 << bit));
-            let (all, old) = (Vec::from_iter(0..self.fields.len() as u32), self.shapes.take());
+            (0..).zip(fields).for_each(|(bit, (_, mask))| {
+                mask.set_indices().for_each(|row| lacking[row] |= 1 << bit)
+            });
+            let (all, old) = (
+                Vec::from_iter(0..self.fields.len() as u32),
+                self.shapes.take(),
+            );
             let (mut numbers, mut orders, mut last) = (HashMap::new(), Vec::new(), None);
             let id = |(row, &lacks): (usize, &u64)| {
                 let shape = old.as_ref().map_or(0, |old| old.ids[row]);
@@ -124,7 +179,10 @@ impl Objects {
                 }
                 let id = *numbers.entry((shape, lacks)).or_insert_with(|| {
                     let stays = |index: &u32| {
-                        fields.binary_search_by_key(index, |field| field.0).ok().is_none_or(|bit| lacks >> bit & 1 == 0)
+                        fields
+                            .binary_search_by_key(index, |field| field.0)
+                            .ok()
+                            .is_none_or(|bit| lacks >> bit & 1 == 0)
                     };
                     orders.push(
                         old.as_ref()
@@ -138,7 +196,10 @@ impl Objects {
                 });
                 last.insert(((shape, lacks), id)).1
             };
-            self.shapes = Some(Shapes { ids: lacking.iter().enumerate().map(id).collect(), orders: Arc::new(orders) });
+            self.shapes = Some(Shapes {
+                ids: lacking.iter().enumerate().map(id).collect(),
+                orders: Arc::new(orders),
+            });
         }
         self
     }
@@ -147,19 +208,33 @@ impl Objects {
     fn double_shapes(&mut self, field: u32, lacking: &BooleanBuffer) {
         let (mut ids, mut orders) = match self.shapes.take() {
             Some(Shapes { ids, orders }) => (ids.to_vec(), Arc::unwrap_or_clone(orders)),
-            None => (vec![0; self.len], vec![(0..self.fields.len() as u32).collect()]),
+            None => (
+                vec![0; self.len],
+                vec![(0..self.fields.len() as u32).collect()],
+            ),
         };
         let known = orders.len();
-        lacking.set_indices().for_each(|row| ids[row] += known as u32);
+        lacking
+            .set_indices()
+            .for_each(|row| ids[row] += known as u32);
         orders.extend_from_within(..);
-        orders[known..].iter_mut().for_each(|order| order.retain(|&index| index != field));
-        self.shapes = Some(Shapes { ids: ids.into(), orders: Arc::new(orders) });
+        orders[known..]
+            .iter_mut()
+            .for_each(|order| order.retain(|&index| index != field));
+        self.shapes = Some(Shapes {
+            ids: ids.into(),
+            orders: Arc::new(orders),
+        });
     }
 
     /// Moves `_id` to the front of every row, as an import does.
     pub fn put_id_first(&mut self) {
-        let Some(id) = self.fields.iter().position(|(name, _)| &**name == "_id") else { return };
-        let Some(shapes) = &mut self.shapes else { return self.fields[..=id].rotate_right(1) };
+        let Some(id) = self.fields.iter().position(|(name, _)| &**name == "_id") else {
+            return;
+        };
+        let Some(shapes) = &mut self.shapes else {
+            return self.fields[..=id].rotate_right(1);
+        };
         for order in Arc::make_mut(&mut shapes.orders) {
             if let Some(at) = order.iter().position(|&index| index as usize == id) {
                 order[..=at].rotate_right(1);
@@ -168,15 +243,37 @@ impl Objects {
     }
 
     pub(crate) fn slice(&self, range: Range<usize>) -> Objects {
-        let fields = self.fields.iter().map(|(name, child)| (name.clone(), child.slice(range.clone()))).collect();
-        let shapes = self.shapes.clone().map(|old| Shapes { ids: old.ids.slice(range.clone()), ..old });
-        Objects { len: range.len(), fields, shapes }
+        let fields = self
+            .fields
+            .iter()
+            .map(|(name, child)| (name.clone(), child.slice(range.clone())))
+            .collect();
+        let shapes = self.shapes.clone().map(|old| Shapes {
+            ids: old.ids.slice(range.clone()),
+            ..old
+        });
+        Objects {
+            len: range.len(),
+            fields,
+            shapes,
+        }
     }
 
     pub(crate) fn take(&self, rows: &Rows) -> Objects {
-        let fields = self.fields.iter().map(|(name, child)| (name.clone(), child.take(rows))).collect();
-        let shapes = self.shapes.as_ref().map(|old| Shapes { ids: rows.pick(&old.ids), orders: old.orders.clone() });
-        Objects { len: rows.len(), fields, shapes }
+        let fields = self
+            .fields
+            .iter()
+            .map(|(name, child)| (name.clone(), child.take(rows)))
+            .collect();
+        let shapes = self.shapes.as_ref().map(|old| Shapes {
+            ids: rows.pick(&old.ids),
+            orders: old.orders.clone(),
+        });
+        Objects {
+            len: rows.len(),
+            fields,
+            shapes,
+        }
     }
 }
 

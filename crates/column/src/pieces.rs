@@ -8,14 +8,25 @@ use rayon::prelude::*;
 const PARALLEL_BYTES: usize = if cfg!(debug_assertions) { 256 } else { 1 << 21 };
 
 /// The items of the pieces, one piece after another, each through a function that is given its piece's number.
-pub fn join_mapped<T: Copy + Sync, R: Copy + Send>(pieces: &[&[T]], map: impl Fn(usize, T) -> R + Sync) -> Vec<R> {
+pub fn join_mapped<T: Copy + Sync, R: Copy + Send>(
+    pieces: &[&[T]],
+    map: impl Fn(usize, T) -> R + Sync,
+) -> Vec<R> {
     let len = pieces.iter().map(|piece| piece.len()).sum();
     let mut joined = Vec::with_capacity(len);
     let mut rest = &mut joined.spare_capacity_mut()[..len];
-    let places: Vec<_> =
-        pieces.iter().map(|piece| rest.split_off_mut(..piece.len()).expect("there is room for all")).collect();
+    let places: Vec<_> = pieces
+        .iter()
+        .map(|piece| {
+            rest.split_off_mut(..piece.len())
+                .expect("there is room for all")
+        })
+        .collect();
     let fill = |(number, places): (usize, &mut [std::mem::MaybeUninit<R>])| {
-        places.iter_mut().zip(pieces[number]).for_each(|(place, &item)| _ = place.write(map(number, item)));
+        places
+            .iter_mut()
+            .zip(pieces[number])
+            .for_each(|(place, &item)| _ = place.write(map(number, item)));
     };
     if len * size_of::<R>() < PARALLEL_BYTES {
         places.into_iter().enumerate().for_each(fill);
@@ -33,13 +44,18 @@ pub fn join<'a, T: Copy + Send + Sync + 'a>(pieces: impl IntoIterator<Item = &'a
 
 /// The same, and frees the pieces.
 pub fn join_owned<T: Copy + Send + Sync>(mut pieces: Vec<Vec<T>>) -> Vec<T> {
-    if pieces.len() == 1 { pieces.remove(0) } else { join(pieces.iter().map(Vec::as_slice)) }
+    if pieces.len() == 1 {
+        pieces.remove(0)
+    } else {
+        join(pieces.iter().map(Vec::as_slice))
+    }
 }
 
 pub fn join_views<'a, T: ByteViewType>(
     arrays: impl Iterator<Item = &'a GenericByteViewArray<T>>,
 ) -> GenericByteViewArray<T> {
-    let (mut views, mut buffers, mut shifts, mut last) = (Vec::new(), Vec::new(), Vec::new(), &[][..]);
+    let (mut views, mut buffers, mut shifts, mut last) =
+        (Vec::new(), Vec::new(), Vec::new(), &[][..]);
     for array in arrays {
         // Pieces that were taken from one array have one list of buffers, which must not multiply.
         let own = &array.data_buffers()[..];
@@ -52,7 +68,11 @@ pub fn join_views<'a, T: ByteViewType>(
     }
     let views = join_mapped(&views, |piece, view| {
         let is_inline = view as u32 <= arrow::array::MAX_INLINE_VIEW_LEN;
-        view + ByteView { buffer_index: if is_inline { 0 } else { shifts[piece] }, ..ByteView::default() }.as_u128()
+        view + ByteView {
+            buffer_index: if is_inline { 0 } else { shifts[piece] },
+            ..ByteView::default()
+        }
+        .as_u128()
     });
     // SAFETY: each view points to the bytes that it pointed to in a valid array. Arrow's own concat is serial.
     unsafe { GenericByteViewArray::new_unchecked(views.into(), buffers.into(), None) }

@@ -37,7 +37,11 @@ impl Rows {
             #[inline(always)]
             |rows| {
                 let mut count = 0;
-                for (start, word) in (0u32..).step_by(64).zip(masks::words(mask)).filter(|&(_, word)| word != 0) {
+                for (start, word) in (0u32..)
+                    .step_by(64)
+                    .zip(masks::words(mask))
+                    .filter(|&(_, word)| word != 0)
+                {
                     for (start, byte) in (start..).step_by(8).zip(word.to_le_bytes()) {
                         let places = SET_BITS[byte as usize].map(|place| start + u32::from(place));
                         rows[count..count + 8].copy_from_slice(&places);

@@ -13,7 +13,11 @@ const MAX_UNUSED: usize = 32;
 
 fn take<A: Array + Clone + 'static>(array: &A, rows: &Rows) -> A {
     let taken = arrow_select::take::take(array, &rows.0, None).expect("rows are in bounds");
-    taken.as_any().downcast_ref::<A>().expect("take keeps the type").clone()
+    taken
+        .as_any()
+        .downcast_ref::<A>()
+        .expect("take keeps the type")
+        .clone()
 }
 
 impl Dictionary {
@@ -32,9 +36,10 @@ impl Column {
             Column::Double(array) => Column::Double(take(array, rows)),
             Column::Date(array) => Column::Date(take(array, rows)),
             Column::String(array) => Column::String(take(array, rows)),
-            Column::Dictionary(Dictionary { codes, values }) => {
-                Column::Dictionary(Dictionary { codes: Rows(take(&codes.0, rows)), values: values.clone() })
-            }
+            Column::Dictionary(Dictionary { codes, values }) => Column::Dictionary(Dictionary {
+                codes: Rows(take(&codes.0, rows)),
+                values: values.clone(),
+            }),
             Column::Object(objects) => objects.take(rows).into(),
             Column::Document(array) => Column::Document(take(array, rows)),
             Column::Array(arrays) => arrays.take(rows),
@@ -44,7 +49,11 @@ impl Column {
     }
 
     pub fn filter(&self, mask: &BooleanBuffer) -> Column {
-        if mask.count_set_bits() == self.len() { self.clone() } else { self.take(&Rows::of(mask)) }
+        if mask.count_set_bits() == self.len() {
+            self.clone()
+        } else {
+            self.take(&Rows::of(mask))
+        }
     }
 
     pub fn slice(&self, range: Range<usize>) -> Column {
@@ -57,9 +66,10 @@ impl Column {
             Column::Date(array) => Column::Date(array.slice(start, len)),
             Column::String(array) => Column::String(array.slice(start, len)),
             Column::Document(array) => Column::Document(array.slice(start, len)),
-            Column::Dictionary(Dictionary { codes, values }) => {
-                Column::Dictionary(Dictionary { codes: codes.slice(range), values: values.clone() })
-            }
+            Column::Dictionary(Dictionary { codes, values }) => Column::Dictionary(Dictionary {
+                codes: codes.slice(range),
+                values: values.clone(),
+            }),
             Column::Constant(constant, _) => Column::Constant(constant.clone(), len),
             Column::Object(objects) => objects.slice(range).into(),
             _ => self.take(&(range.start as u32..range.end as u32).collect()),
@@ -74,15 +84,20 @@ impl Column {
             Column::Double(array) => Column::Double(own_numbers(array)),
             Column::Date(array) => Column::Date(own_numbers(array)),
             Column::String(array) => Column::String(compacted(array)),
-            Column::Dictionary(dictionary) if dictionary.values.len() > MAX_UNUSED * dictionary.codes.len() => {
+            Column::Dictionary(dictionary)
+                if dictionary.values.len() > MAX_UNUSED * dictionary.codes.len() =>
+            {
                 Column::String(compacted(&dictionary.strings()))
             }
-            Column::Dictionary(Dictionary { codes, values }) => {
-                Column::Dictionary(Dictionary { codes: Rows(own_numbers(&codes.0)), values: values.clone() })
-            }
+            Column::Dictionary(Dictionary { codes, values }) => Column::Dictionary(Dictionary {
+                codes: Rows(own_numbers(&codes.0)),
+                values: values.clone(),
+            }),
             Column::Document(array) => Column::Document(compacted(array)),
             Column::Other(array) => Column::Other(compacted(array)),
-            Column::Object(objects) => objects.filter_map(|_, child| Some(child.compacted())).into(),
+            Column::Object(objects) => objects
+                .filter_map(|_, child| Some(child.compacted()))
+                .into(),
             Column::Array(arrays) => arrays.with_items(arrays.items.compacted()),
             Column::Mixed(_) => self.map_parts(Column::compacted),
             _ => self.clone(),
@@ -92,9 +107,17 @@ impl Column {
 
 /// Copies the bytes in use, if they are under a third of those held.
 fn compacted<T: ByteViewType>(array: &GenericByteViewArray<T>) -> GenericByteViewArray<T> {
-    let held: usize = array.data_buffers().iter().map(|buffer| buffer.capacity().max(buffer.len())).sum();
+    let held: usize = array
+        .data_buffers()
+        .iter()
+        .map(|buffer| buffer.capacity().max(buffer.len()))
+        .sum();
     let is_slice = array.views().inner().len() * 2 < array.views().inner().capacity();
-    if is_slice || array.total_buffer_bytes_used() * 3 < held { array.gc() } else { array.clone() }
+    if is_slice || array.total_buffer_bytes_used() * 3 < held {
+        array.gc()
+    } else {
+        array.clone()
+    }
 }
 
 fn own_numbers<T: ArrowPrimitiveType>(array: &PrimitiveArray<T>) -> PrimitiveArray<T> {

@@ -10,7 +10,11 @@ use crate::{Batch, Column, Dictionary, Kind};
 const OVERHEAD: usize = 160;
 
 fn of_views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> usize {
-    let held: usize = array.data_buffers().iter().map(|buffer| buffer.capacity().max(buffer.len())).sum();
+    let held: usize = array
+        .data_buffers()
+        .iter()
+        .map(|buffer| buffer.capacity().max(buffer.len()))
+        .sum();
     let used = array.total_buffer_bytes_used();
     // Buffers that are mostly unused are shared with other columns, since one that is kept has been compacted.
     16 * array.views().len() + if held > 3 * used { used } else { held }
@@ -29,7 +33,11 @@ impl Column {
                 Column::String(array) => of_views(array),
                 Column::Document(array) | Column::Other(array) => of_views(array),
                 Column::Dictionary(Dictionary { values, .. }) => {
-                    let text: usize = values.data_buffers().iter().map(|buffer| buffer.len()).sum();
+                    let text: usize = values
+                        .data_buffers()
+                        .iter()
+                        .map(|buffer| buffer.len())
+                        .sum();
                     let entries = values.views().len();
                     4 * len + (16 + text / entries.max(1)) * entries.min(len)
                 }
@@ -38,7 +46,13 @@ impl Column {
                     fields + objects.shapes.as_ref().map_or(0, |_| 4 * len)
                 }
                 Column::Array(arrays) => 4 * len + arrays.items.bytes(),
-                Column::Mixed(mixed) => 5 * len + mixed.children().map(|(_, child)| child.bytes()).sum::<usize>(),
+                Column::Mixed(mixed) => {
+                    5 * len
+                        + mixed
+                            .children()
+                            .map(|(_, child)| child.bytes())
+                            .sum::<usize>()
+                }
             }
     }
 }
@@ -48,13 +62,22 @@ impl Column {
     pub fn extent(&self) -> (usize, usize) {
         let len = self.len();
         let of_all = |children: &mut dyn Iterator<Item = &Column>| {
-            children.map(Column::extent).fold((0, 0), |(sum, most), (bytes, depth)| (bytes + sum, depth.max(most)))
+            children
+                .map(Column::extent)
+                .fold((0, 0), |(sum, most), (bytes, depth)| {
+                    (bytes + sum, depth.max(most))
+                })
         };
         let ((bytes, depth), is_level) = match self {
             Column::Constant(constant, _) => ((len * payload_size(constant.get()), 0), false),
             Column::String(array) => ((12 * len + array.total_buffer_bytes_used(), 0), false),
-            Column::Document(array) | Column::Other(array) => ((12 * len + array.total_buffer_bytes_used(), 0), false),
-            Column::Object(objects) => (of_all(&mut objects.fields.iter().map(|(_, child)| child)), true),
+            Column::Document(array) | Column::Other(array) => {
+                ((12 * len + array.total_buffer_bytes_used(), 0), false)
+            }
+            Column::Object(objects) => (
+                of_all(&mut objects.fields.iter().map(|(_, child)| child)),
+                true,
+            ),
             Column::Array(arrays) => (arrays.items.extent(), true),
             Column::Mixed(mixed) => (of_all(&mut mixed.children().map(|(_, child)| child)), false),
             _ => ((self.bytes(), 0), false),
@@ -66,15 +89,33 @@ impl Column {
     pub fn bytes_of(&self, rows: &[u32]) -> usize {
         match self {
             Column::Constant(..) => 0,
-            Column::Object(objects) => objects.fields.iter().map(|(_, child)| child.bytes_of(rows)).sum(),
+            Column::Object(objects) => objects
+                .fields
+                .iter()
+                .map(|(_, child)| child.bytes_of(rows))
+                .sum(),
             Column::Array(arrays) => {
-                let items: usize = rows.iter().map(|&row| arrays.range(row as usize).len()).sum();
+                let items: usize = rows
+                    .iter()
+                    .map(|&row| arrays.range(row as usize).len())
+                    .sum();
                 4 * rows.len() + items * (4 + arrays.items.bytes_per_row())
             }
-            Column::Mixed(mixed) if mixed.children().any(|(kind, _)| matches!(kind, Kind::Array | Kind::Object)) => {
-                let own = |kind| rows.iter().filter(move |&&row| mixed.kinds()[row as usize] == kind);
+            Column::Mixed(mixed)
+                if mixed
+                    .children()
+                    .any(|(kind, _)| matches!(kind, Kind::Array | Kind::Object)) =>
+            {
+                let own = |kind| {
+                    rows.iter()
+                        .filter(move |&&row| mixed.kinds()[row as usize] == kind)
+                };
                 let of_kind = |(kind, child): (Kind, &Column)| {
-                    child.bytes_of(&own(kind).map(|&row| mixed.locate(row as usize).1 as u32).collect::<Vec<_>>())
+                    child.bytes_of(
+                        &own(kind)
+                            .map(|&row| mixed.locate(row as usize).1 as u32)
+                            .collect::<Vec<_>>(),
+                    )
                 };
                 5 * rows.len() + mixed.children().map(of_kind).sum::<usize>()
             }
@@ -85,7 +126,9 @@ impl Column {
     fn bytes_per_row(&self) -> usize {
         match self {
             Column::String(_) | Column::Document(_) | Column::Other(_) => 16,
-            Column::Object(_) | Column::Array(_) | Column::Mixed(_) => self.bytes() / self.len().max(1),
+            Column::Object(_) | Column::Array(_) | Column::Mixed(_) => {
+                self.bytes() / self.len().max(1)
+            }
             _ => 8,
         }
     }
@@ -93,7 +136,12 @@ impl Column {
 
 impl Batch {
     pub fn bytes(&self) -> usize {
-        self.documents.bytes() + self.metadata.iter().map(|(_, column)| column.bytes()).sum::<usize>()
+        self.documents.bytes()
+            + self
+                .metadata
+                .iter()
+                .map(|(_, column)| column.bytes())
+                .sum::<usize>()
     }
 
     /// See [`Column::compacted`].

@@ -23,8 +23,14 @@ pub struct Morsel {
 pub type Morsels = Box<dyn Iterator<Item = Morsel> + Send>;
 
 impl Morsel {
-    pub fn new(number: usize, batches: impl Iterator<Item = Result<Batch>> + Send + 'static) -> Morsel {
-        Morsel { number: number as u64, batches: Box::new(batches) }
+    pub fn new(
+        number: usize,
+        batches: impl Iterator<Item = Result<Batch>> + Send + 'static,
+    ) -> Morsel {
+        Morsel {
+            number: number as u64,
+            batches: Box::new(batches),
+        }
     }
 
     /// A morsel of one batch, made when it is pulled.
@@ -92,7 +98,12 @@ pub struct CutOff {
 
 impl CutOff {
     pub fn new(path: Path, descending: bool, has_more_keys: bool) -> CutOff {
-        CutOff { path, descending, has_more_keys, head: AtomicU64::new(u64::MAX) }
+        CutOff {
+            path,
+            descending,
+            has_more_keys,
+            head: AtomicU64::new(u64::MAX),
+        }
     }
 
     /// A document whose sort key has a greater head than this loses.
@@ -104,7 +115,11 @@ impl CutOff {
     pub fn contenders(&self, documents: &Column, heads: &mut Heads) -> Option<BooleanBuffer> {
         let limit = self.head();
         (limit < u64::MAX && !documents.meets_array(&self.path)).then(|| {
-            let heads = heads.of(&documents.descend(&self.path), self.descending, Collation::SIMPLE);
+            let heads = heads.of(
+                &documents.descend(&self.path),
+                self.descending,
+                Collation::SIMPLE,
+            );
             masks::of(&heads, |head| head <= limit)
         })
     }
@@ -118,14 +133,20 @@ impl ScanRequest {
     /// The paths of the request and of its filter.
     pub fn all_paths(&self) -> PathSet {
         let mut paths = self.paths.clone();
-        self.filter.iter().for_each(|filter| paths.extend(&filter.paths));
+        self.filter
+            .iter()
+            .for_each(|filter| paths.extend(&filter.paths));
         paths
     }
 
     /// Applies the filter to a batch that has [`ScanRequest::all_paths`].
     pub fn filtered(&self, batch: Batch) -> Result<Batch> {
-        let Some(filter) = &self.filter else { return Ok(batch) };
+        let Some(filter) = &self.filter else {
+            return Ok(batch);
+        };
         let mask = (filter.keeps)(&batch.documents)?;
-        Ok(batch.with_documents(batch.documents.cut(&self.paths)).filter(&mask))
+        Ok(batch
+            .with_documents(batch.documents.cut(&self.paths))
+            .filter(&mask))
     }
 }

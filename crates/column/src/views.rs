@@ -22,8 +22,16 @@ pub(crate) struct Views {
 impl Views {
     /// With room for that many values, and that many bytes of those that no view holds in itself.
     pub fn with_capacity(len: usize, bytes: usize) -> Views {
-        let bytes = Vec::with_capacity(if bytes > 0 { bytes.min(BUFFER_BYTES) + size_of::<u128>() } else { 0 });
-        Views { views: Vec::with_capacity(len), closed: Vec::new(), bytes }
+        let bytes = Vec::with_capacity(if bytes > 0 {
+            bytes.min(BUFFER_BYTES) + size_of::<u128>()
+        } else {
+            0
+        });
+        Views {
+            views: Vec::with_capacity(len),
+            closed: Vec::new(),
+            bytes,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -42,20 +50,30 @@ impl Views {
     /// The same for the first `len` of the bytes, in whole vectors; or else `false`, if they are many or not ASCII.
     #[inline(always)]
     pub fn push_ascii(&mut self, bytes: &[u8], len: usize) -> bool {
-        let Some(window) = bytes.first_chunk::<32>().filter(|_| len <= 32 && self.bytes.len() < BUFFER_BYTES) else {
+        let Some(window) = bytes
+            .first_chunk::<32>()
+            .filter(|_| len <= 32 && self.bytes.len() < BUFFER_BYTES)
+        else {
             return false;
         };
         let halves = window.as_chunks::<16>().0;
-        let [low, high] = [0, 1].map(|half| u64::from(u8x16::from_array(halves[half]).to_bitmask()));
+        let [low, high] =
+            [0, 1].map(|half| u64::from(u8x16::from_array(halves[half]).to_bitmask()));
         if ((low | high << 16).trailing_zeros() as usize) < len {
             return false;
         }
-        let (start, offset) = (u128::from_le_bytes(halves[0]) << 32 | len as u128, self.bytes.len());
+        let (start, offset) = (
+            u128::from_le_bytes(halves[0]) << 32 | len as u128,
+            self.bytes.len(),
+        );
         let inline = start & u128::MAX >> ((96usize.wrapping_sub(8 * len)) % 128);
-        let pointer = u128::from(start as u64) | u128::from((offset as u64) << 32 | self.closed.len() as u64) << 64;
+        let pointer = u128::from(start as u64)
+            | u128::from((offset as u64) << 32 | self.closed.len() as u64) << 64;
         self.bytes.extend_from_slice(window);
-        self.bytes.truncate(offset + select_unpredictable(len <= INLINE, 0, len));
-        self.views.push(select_unpredictable(len <= INLINE, inline, pointer));
+        self.bytes
+            .truncate(offset + select_unpredictable(len <= INLINE, 0, len));
+        self.views
+            .push(select_unpredictable(len <= INLINE, inline, pointer));
         true
     }
 
@@ -68,7 +86,10 @@ impl Views {
         }
         self.close_if_full();
         let offset = self.bytes.len();
-        self.views.push(u128::from(start as u64) | u128::from((offset as u64) << 32 | self.closed.len() as u64) << 64);
+        self.views.push(
+            u128::from(start as u64)
+                | u128::from((offset as u64) << 32 | self.closed.len() as u64) << 64,
+        );
         self.bytes.extend_from_slice(&head.to_le_bytes());
         self.bytes.truncate(offset + shared);
         self.bytes.extend_from_slice(rest);
@@ -87,7 +108,11 @@ impl Views {
         self.close_if_full();
         let start = self.bytes.len();
         let result = write(&mut self.bytes);
-        self.views.push(make_view(&self.bytes[start..], self.closed.len() as u32, start as u32));
+        self.views.push(make_view(
+            &self.bytes[start..],
+            self.closed.len() as u32,
+            start as u32,
+        ));
         if self.bytes.len() - start <= INLINE {
             self.bytes.truncate(start);
         }
@@ -97,7 +122,8 @@ impl Views {
     /// # Safety
     /// For a string type, every value must be UTF-8.
     pub unsafe fn finish<T: ByteViewType>(mut self) -> GenericByteViewArray<T> {
-        self.closed.extend((!self.bytes.is_empty()).then(|| self.bytes.into()));
+        self.closed
+            .extend((!self.bytes.is_empty()).then(|| self.bytes.into()));
         // SAFETY: each view was made from the bytes that it points to, and the caller vouches for their content.
         // Skipping Arrow's validation saves a second pass over every value.
         unsafe { GenericByteViewArray::new_unchecked(self.views.into(), self.closed.into(), None) }

@@ -23,18 +23,32 @@ pub struct Trouble(pub String);
 
 impl<E: std::error::Error> From<E> for Trouble {
     fn from(error: E) -> Trouble {
-        Trouble(error.to_string().lines().map(printable).collect::<Vec<_>>().join("\n"))
+        Trouble(
+            error
+                .to_string()
+                .lines()
+                .map(printable)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Trouble>;
 
 pub(crate) fn split(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || bytes.split_off(..u32::from_le_bytes(*bytes.first_chunk()?) as usize))
+    std::iter::from_fn(move || {
+        bytes.split_off(..u32::from_le_bytes(*bytes.first_chunk()?) as usize)
+    })
 }
 
-pub(crate) fn decode<'a>(bytes: &'a [u8], arena: &'a Arena) -> aggrow_value::Result<Vec<Value<'a>>> {
-    split(bytes).map(|document| bson::decode(Type::Object, document, arena)).collect()
+pub(crate) fn decode<'a>(
+    bytes: &'a [u8],
+    arena: &'a Arena,
+) -> aggrow_value::Result<Vec<Value<'a>>> {
+    split(bytes)
+        .map(|document| bson::decode(Type::Object, document, arena))
+        .collect()
 }
 
 pub(crate) fn encode(document: Value<'_>) -> Vec<u8> {
@@ -61,15 +75,22 @@ impl Answer {
     pub(crate) fn open(path: &Path) -> Result<(Answer, Loss)> {
         let (query, arena) = (everything(path)?, Arena::new());
         let bytes = documents(&query)?;
-        let first = split(&bytes).next().filter(|first| first.len() == bytes.len()).unwrap_or_default();
+        let first = split(&bytes)
+            .next()
+            .filter(|first| first.len() == bytes.len())
+            .unwrap_or_default();
         let error = match decode(first, &arena)?[..] {
-            [Value::Object(&[(ERROR_FIELD, error)])] => {
-                error.get("code").as_exact_i32().zip(error.get("message").as_str())
-            }
+            [Value::Object(&[(ERROR_FIELD, error)])] => error
+                .get("code")
+                .as_exact_i32()
+                .zip(error.get("message").as_str()),
             _ => None,
         };
         let error = error.map(|(code, message)| Answer::Error(code, printable(message)));
-        Ok((error.unwrap_or(Answer::Documents(bytes)), reading(&query).loss()))
+        Ok((
+            error.unwrap_or(Answer::Documents(bytes)),
+            reading(&query).loss(),
+        ))
     }
 
     pub fn save(&self, format: Format, path: &Path) -> Result<()> {
@@ -77,15 +98,25 @@ impl Answer {
         match self {
             Answer::Documents(bytes) => std::fs::write(&file, bytes)?,
             Answer::Error(code, message) => {
-                let error = [("code", Value::Int(*code)), ("message", Value::String(message))];
-                std::fs::write(&file, encode(Value::Object(&[(ERROR_FIELD, Value::Object(&error))])))?;
+                let error = [
+                    ("code", Value::Int(*code)),
+                    ("message", Value::String(message)),
+                ];
+                std::fs::write(
+                    &file,
+                    encode(Value::Object(&[(ERROR_FIELD, Value::Object(&error))])),
+                )?;
             }
         }
         Ok(everything(file.path())?.run()?.save(format, path)?)
     }
 
     pub(crate) fn count(&self) -> Option<usize> {
-        if let Answer::Documents(bytes) = self { Some(split(bytes).count()) } else { None }
+        if let Answer::Documents(bytes) = self {
+            Some(split(bytes).count())
+        } else {
+            None
+        }
     }
 
     pub(crate) fn summary(&self) -> String {

@@ -17,7 +17,12 @@ use crate::runner::Runner;
 use crate::{Answer, Reason, Server, Trouble, Verdict};
 
 /// Errors that are aggrow's or its files', and no answer to the pipeline.
-const OWN_CODES: [Code; 4] = [Code::INTERNAL, Code(29), Code::FILE_STREAM_FAILED, Code::NOT_IMPLEMENTED];
+const OWN_CODES: [Code; 4] = [
+    Code::INTERNAL,
+    Code(29),
+    Code::FILE_STREAM_FAILED,
+    Code::NOT_IMPLEMENTED,
+];
 
 pub struct Subject<'s> {
     pub engine: &'s Engine,
@@ -60,13 +65,22 @@ fn median(mut times: Vec<Duration>) -> Duration {
 }
 
 fn stage_name<'v>(stage: &Value<'v>) -> &'v str {
-    stage.as_object().and_then(<[_]>::first).map_or("", |(name, _)| name)
+    stage
+        .as_object()
+        .and_then(<[_]>::first)
+        .map_or("", |(name, _)| name)
 }
 
 /// The command as BSON, on that collection and with those stages.
 fn encoded(command: &Command<'_>, target: Value<'_>, stages: Value<'_>) -> Vec<u8> {
-    let mut fields = vec![("aggregate", target), ("pipeline", stages), ("cursor", Value::Object(&[]))];
-    fields.extend((!command.variables.is_empty()).then_some(("let", Value::Object(command.variables))));
+    let mut fields = vec![
+        ("aggregate", target),
+        ("pipeline", stages),
+        ("cursor", Value::Object(&[])),
+    ];
+    fields.extend(
+        (!command.variables.is_empty()).then_some(("let", Value::Object(command.variables))),
+    );
     fields.extend(command.collation.map(|collation| ("collation", collation)));
     fields.retain(|(_, value)| !value.is_missing());
     encode(Value::Object(&fields))
@@ -75,15 +89,24 @@ fn encoded(command: &Command<'_>, target: Value<'_>, stages: Value<'_>) -> Vec<u
 /// The command that the server is sent.
 fn for_server(command: &Command<'_>, stages: Value<'_>, server: &Server) -> Vec<u8> {
     let (arena, list) = (Arena::new(), stages.as_array().unwrap_or_default());
-    let starts_itself = command.target == Target::Unnamed && list.first().map(stage_name) == Some("$documents");
+    let starts_itself =
+        command.target == Target::Unnamed && list.first().map(stage_name) == Some("$documents");
     match server.loaded.get(start_name(command)) {
-        _ if starts_itself || command.target == Target::Database => encoded(command, Value::Int(1), stages),
+        _ if starts_itself || command.target == Target::Database => {
+            encoded(command, Value::Int(1), stages)
+        }
         Some(loaded) if loaded.ids != Ids::Unique && stages.as_array().is_some() => {
             // A text search must stay first.
-            let searches = list.first().is_some_and(|first| first.get("$match").to_string().contains("$text"));
+            let searches = list
+                .first()
+                .is_some_and(|first| first.get("$match").to_string().contains("$text"));
             let (search, rest) = list.split_at(searches.into());
             let stages = [search, loaded.ids.restoring_stages(&arena), rest].concat();
-            encoded(command, Value::String(&loaded.stored_as), Value::Array(&stages))
+            encoded(
+                command,
+                Value::String(&loaded.stored_as),
+                Value::Array(&stages),
+            )
         }
         _ => encoded(command, Value::String(start_name(command)), stages),
     }
@@ -99,7 +122,9 @@ impl Subject<'_> {
             .iter()
             .any(|stage| ["$out", "$merge"].contains(&stage_name(stage)))
         {
-            return Err(Trouble("compare writes no collection; leave out $out or $merge".to_owned()));
+            return Err(Trouble(
+                "compare writes no collection; leave out $out or $merge".to_owned(),
+            ));
         }
         Ok(command)
     }
@@ -112,28 +137,46 @@ impl Subject<'_> {
         match documents {
             Ok(bytes) => Ok((query, Answer::Documents(bytes))),
             Err(error) if OWN_CODES.contains(&Code(error.code())) => Err(error.into()),
-            Err(error) => Ok((query, Answer::Error(error.code(), error.message().to_owned()))),
+            Err(error) => Ok((
+                query,
+                Answer::Error(error.code(), error.message().to_owned()),
+            )),
         }
     }
 
     pub fn against_file(&self, path: &Path) -> Result<Outcome> {
         let arena = Arena::new();
         self.command(&arena)?;
-        let ((mut theirs, loss), (query, ours)) = (Answer::open(path)?, self.answer(self.pipeline)?);
+        let ((mut theirs, loss), (query, ours)) =
+            (Answer::open(path)?, self.answer(self.pipeline)?);
         let warnings = query.iter().flat_map(Query::warnings).collect();
         if let (Some(query), Answer::Error(..)) = (&query, &ours) {
             // An input that cannot be read is trouble, and no answer.
-            let (runner, mut inputs) = (Runner::new(query)?, internal::collections(query)?.into_iter());
-            inputs.try_for_each(|(input, _)| runner.stream(Plan::scan(input), |_| Ok::<_, Trouble>(())))?;
+            let (runner, mut inputs) = (
+                Runner::new(query)?,
+                internal::collections(query)?.into_iter(),
+            );
+            inputs.try_for_each(|(input, _)| {
+                runner.stream(Plan::scan(input), |_| Ok::<_, Trouble>(()))
+            })?;
         }
-        let provenance = Provenance { loss, has_indexes: false };
+        let provenance = Provenance {
+            loss,
+            has_indexes: false,
+        };
         let mut verdict = decide(query.as_ref(), &ours, &theirs, provenance)?;
         if let (false, Some(query)) = (verdict.agrees(), &query)
             && drop_generated_ids(query, &ours, &mut theirs)?
         {
             verdict = with_generated_ids(decide(Some(query), &ours, &theirs, provenance)?);
         }
-        Ok(Outcome { verdict, documents: ours.count(), parting: None, timing: None, warnings })
+        Ok(Outcome {
+            verdict,
+            documents: ours.count(),
+            parting: None,
+            timing: None,
+            warnings,
+        })
     }
 
     /// The first run gives the answers and warms both sides; `runs` more are timed.
@@ -141,21 +184,42 @@ impl Subject<'_> {
         let arena = Arena::new();
         let (command, has_indexes) = (self.command(&arena)?, server.scratch.is_none());
         if has_indexes && command.target == Target::Unnamed {
-            return Err(Trouble("--existing needs a collection: db.NAME.aggregate([...]), or --from NAME".to_owned()));
+            return Err(Trouble(
+                "--existing needs a collection: db.NAME.aggregate([...]), or --from NAME"
+                    .to_owned(),
+            ));
         }
         let (query, ours) = self.answer(self.pipeline)?;
         let warnings = query.iter().flat_map(Query::warnings).collect();
         let load = timed(|| {
-            query.iter().filter(|_| !has_indexes).try_for_each(|query| server.load(query, self.pipeline, &command))
+            query
+                .iter()
+                .filter(|_| !has_indexes)
+                .try_for_each(|query| server.load(query, self.pipeline, &command))
         })?;
         let sent = for_server(&command, command.pipeline, server);
-        let (mut theirs, provenance) = (server.aggregate(&sent)?, Provenance { has_indexes, ..Provenance::default() });
+        let (mut theirs, provenance) = (
+            server.aggregate(&sent)?,
+            Provenance {
+                has_indexes,
+                ..Provenance::default()
+            },
+        );
         let mut timing = None;
         if runs > 0 && ours.count().and(theirs.count()).is_some() {
-            let both =
-                (0..runs).map(|_| Ok((timed(|| self.answer(self.pipeline))?, timed(|| server.aggregate(&sent))?)));
+            let both = (0..runs).map(|_| {
+                Ok((
+                    timed(|| self.answer(self.pipeline))?,
+                    timed(|| server.aggregate(&sent))?,
+                ))
+            });
             let (aggrow, mongodb) = both.collect::<Result<(Vec<_>, Vec<_>)>>()?;
-            timing = Some(Timing { runs, aggrow: median(aggrow), mongodb: median(mongodb), load });
+            timing = Some(Timing {
+                runs,
+                aggrow: median(aggrow),
+                mongodb: median(mongodb),
+                load,
+            });
         }
         let mut verdict = decide(query.as_ref(), &ours, &theirs, provenance)?;
         if let (false, true, Some(query)) = (verdict.agrees(), has_indexes, &query)
@@ -163,9 +227,21 @@ impl Subject<'_> {
         {
             verdict = with_generated_ids(decide(Some(query), &ours, &theirs, provenance)?);
         }
-        let parting =
-            if matches!(verdict, Verdict::Different(_)) { self.parting(&command, server, provenance)? } else { None };
-        Ok((Outcome { verdict, documents: ours.count(), parting, timing, warnings }, theirs))
+        let parting = if matches!(verdict, Verdict::Different(_)) {
+            self.parting(&command, server, provenance)?
+        } else {
+            None
+        };
+        Ok((
+            Outcome {
+                verdict,
+                documents: ours.count(),
+                parting,
+                timing,
+                warnings,
+            },
+            theirs,
+        ))
     }
 
     /// Runs ever longer beginnings of the pipeline on both sides. Stage 0 is the input.
@@ -182,16 +258,24 @@ impl Subject<'_> {
             Target::Database => Value::Int(1),
         };
         let name = |count: usize| {
-            count.checked_sub(1).map_or("the input".to_owned(), |last| printable(stage_name(&stages[last])))
+            count.checked_sub(1).map_or("the input".to_owned(), |last| {
+                printable(stage_name(&stages[last]))
+            })
         };
         for count in usize::from(!provenance.has_indexes)..stages.len() {
             let start = Value::Array(&stages[..count]);
-            let (query, ours) = self.answer(&internal::with_command(self.pipeline, encoded(command, target, start)))?;
+            let (query, ours) = self.answer(&internal::with_command(
+                self.pipeline,
+                encoded(command, target, start),
+            ))?;
             let mut theirs = server.aggregate(&for_server(command, start, server))?;
             if let (true, Some(query)) = (provenance.has_indexes, &query) {
                 drop_generated_ids(query, &ours, &mut theirs)?;
             }
-            if matches!(decide(query.as_ref(), &ours, &theirs, provenance)?, Verdict::Different(_)) {
+            if matches!(
+                decide(query.as_ref(), &ours, &theirs, provenance)?,
+                Verdict::Different(_)
+            ) {
                 return Ok(Some((count, name(count))));
             }
         }
@@ -221,27 +305,44 @@ fn drop_generated_ids(query: &Query, ours: &Answer, theirs: &mut Answer) -> Resu
     }
     fn strip<'a>(value: Value<'a>, known: &HashSet<[u8; 12]>, arena: &'a Arena) -> Value<'a> {
         match value {
-            Value::Array(items) => {
-                Value::array(arena, Vec::from_iter(items.iter().map(|&item| strip(item, known, arena))))
-            }
+            Value::Array(items) => Value::array(
+                arena,
+                Vec::from_iter(items.iter().map(|&item| strip(item, known, arena))),
+            ),
             Value::Object([("_id", Value::ObjectId(id)), rest @ ..]) if !known.contains(id) => {
                 strip(Value::Object(rest), known, arena)
             }
             Value::Object(fields) => Value::object(
                 arena,
-                Vec::from_iter(fields.iter().map(|&(name, inner)| (name, strip(inner, known, arena)))),
+                Vec::from_iter(
+                    fields
+                        .iter()
+                        .map(|&(name, inner)| (name, strip(inner, known, arena))),
+                ),
             ),
             _ => value,
         }
     }
-    let (Answer::Documents(ours), Answer::Documents(theirs)) = (ours, theirs) else { return Ok(false) };
-    let has_input = internal::collections(query)?.iter().any(|(collection, _)| *collection == Collection::Start);
-    if !has_input || Ids::of(&Runner::new(query)?, &Collection::Start, &Collation::default())? != Ids::Absent {
+    let (Answer::Documents(ours), Answer::Documents(theirs)) = (ours, theirs) else {
+        return Ok(false);
+    };
+    let has_input = internal::collections(query)?
+        .iter()
+        .any(|(collection, _)| *collection == Collection::Start);
+    if !has_input
+        || Ids::of(
+            &Runner::new(query)?,
+            &Collection::Start,
+            &Collation::default(),
+        )? != Ids::Absent
+    {
         return Ok(false);
     }
     let (arena, mut known) = (Arena::new(), HashSet::new());
     collect(Value::Array(&decode(ours, &arena)?), &mut known);
-    let stripped: Vec<u8> =
-        decode(theirs, &arena)?.into_iter().flat_map(|document| encode(strip(document, &known, &arena))).collect();
+    let stripped: Vec<u8> = decode(theirs, &arena)?
+        .into_iter()
+        .flat_map(|document| encode(strip(document, &known, &arena)))
+        .collect();
     Ok(std::mem::replace(theirs, stripped).len() != theirs.len())
 }

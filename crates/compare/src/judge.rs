@@ -21,9 +21,18 @@ pub fn is_near(left: Value<'_>, right: Value<'_>) -> bool {
         (Value::Decimal(_), Value::Decimal(_)) => DECIMAL_TOLERANCE,
         _ => return false,
     };
-    let size = |value: Option<Value<'_>>| value.and_then(|value| value.as_f64()).unwrap_or(f64::NAN).abs();
+    let size = |value: Option<Value<'_>>| {
+        value
+            .and_then(|value| value.as_f64())
+            .unwrap_or(f64::NAN)
+            .abs()
+    };
     // Terms that cancel leave zero on one side, and a rounding error on the other.
-    let scale = if size(Some(left)) == 0.0 || size(Some(right)) == 0.0 { 1e-2 } else { size(Some(left)) };
+    let scale = if size(Some(left)) == 0.0 || size(Some(right)) == 0.0 {
+        1e-2
+    } else {
+        size(Some(left))
+    };
     left.is_finite() && size(arithmetic::subtract(left, right)) <= scale * tolerance
 }
 
@@ -33,9 +42,15 @@ pub fn as_in_csv<'a>(value: Value<'a>, arena: &'a Arena) -> Value<'a> {
         _ if token(value).is_some() => value,
         Value::String(text) => aggrow_io::read_back(text, arena).or_null(),
         Value::Decimal(number) => aggrow_io::read_back(arena.alloc_str(&number.to_string()), arena),
-        Value::Array(items) => Value::array(arena, Vec::from_iter(items.iter().map(|&item| as_in_csv(item, arena)))),
+        Value::Array(items) => Value::array(
+            arena,
+            Vec::from_iter(items.iter().map(|&item| as_in_csv(item, arena))),
+        ),
         Value::Object(fields) => {
-            let mut fields: Vec<_> = fields.iter().map(|&(name, inner)| (name, as_in_csv(inner, arena))).collect();
+            let mut fields: Vec<_> = fields
+                .iter()
+                .map(|&(name, inner)| (name, as_in_csv(inner, arena)))
+                .collect();
             fields.retain(|(_, inner)| !inner.is_nullish());
             fields.sort_by_key(|(name, _)| *name);
             Value::object(arena, fields)
@@ -79,38 +94,61 @@ impl<'a> Judge<'a, '_> {
         inexact: Option<&PathSet>,
         notes: &mut Notes,
     ) -> Result<(), Mismatch<'a>> {
-        let here = || Mismatch { path: Vec::new(), legal, found };
-        let below = |name: String, mut mismatch: Mismatch<'a>| (mismatch.path.push(name), mismatch).1;
+        let here = || Mismatch {
+            path: Vec::new(),
+            legal,
+            found,
+        };
+        let below =
+            |name: String, mut mismatch: Mismatch<'a>| (mismatch.path.push(name), mismatch).1;
         match (self.legal.choices.get(legal), legal, found) {
-            (Some(choice), Value::Array(slots), Value::Array(items)) if slots.len() == items.len() => {
+            (Some(choice), Value::Array(slots), Value::Array(items))
+                if slots.len() == items.len() =>
+            {
                 let fitted = self.sequence(&choice.runs, items, inexact, notes);
                 fitted.map_err(|stray| below(stray.index.to_string(), stray.mismatch))
             }
             (Some(choice), ..) if !choice.is_array => {
                 let (run, before) = (&choice.runs[0], notes.clone());
                 let mut rows: Vec<usize> = (0..run.rows.len()).collect();
-                if let Some((_, allowed)) = notes.links.iter().rfind(|(link, _)| Some(*link) == choice.link) {
+                if let Some((_, allowed)) = notes
+                    .links
+                    .iter()
+                    .rfind(|(link, _)| Some(*link) == choice.link)
+                {
                     rows.clone_from(allowed);
                 }
-                rows.retain(|&row| self.fits(run.rows[row], found, inexact, &mut before.clone()).is_ok());
+                rows.retain(|&row| {
+                    self.fits(run.rows[row], found, inexact, &mut before.clone())
+                        .is_ok()
+                });
                 let &row = rows.first().ok_or_else(here)?;
                 notes.reasons.extend((row > 0).then_some(run.reason));
                 notes.links.extend(choice.link.map(|link| (link, rows)));
                 self.fits(run.rows[row], found, inexact, notes)
             }
             (Some(_), ..) => Err(here()),
-            (_, Value::Array(own), Value::Array(items)) if own.len() == items.len() => {
-                own.iter().zip(items).enumerate().try_for_each(|(index, (&own, &item))| {
-                    self.fits(own, item, inexact, notes).map_err(|mismatch| below(index.to_string(), mismatch))
-                })
-            }
+            (_, Value::Array(own), Value::Array(items)) if own.len() == items.len() => own
+                .iter()
+                .zip(items)
+                .enumerate()
+                .try_for_each(|(index, (&own, &item))| {
+                    self.fits(own, item, inexact, notes)
+                        .map_err(|mismatch| below(index.to_string(), mismatch))
+                }),
             (_, Value::Object(own), Value::Object(fields))
-                if own.iter().map(|field| field.0).eq(fields.iter().map(|field| field.0)) =>
+                if own
+                    .iter()
+                    .map(|field| field.0)
+                    .eq(fields.iter().map(|field| field.0)) =>
             {
-                own.iter().zip(fields).try_for_each(|(&(name, own), &(_, inner))| {
-                    let inexact = inexact.and_then(|paths| paths.get(name));
-                    self.fits(own, inner, inexact, notes).map_err(|mismatch| below(name.to_owned(), mismatch))
-                })
+                own.iter()
+                    .zip(fields)
+                    .try_for_each(|(&(name, own), &(_, inner))| {
+                        let inexact = inexact.and_then(|paths| paths.get(name));
+                        self.fits(own, inner, inexact, notes)
+                            .map_err(|mismatch| below(name.to_owned(), mismatch))
+                    })
             }
             (_, Value::Object(own), Value::Object(fields)) => {
                 let lacking = own
@@ -140,7 +178,11 @@ impl<'a> Judge<'a, '_> {
         if is_lost && compare_numbers(legal, found).is_eq() {
             return Some(Reason::Format);
         }
-        let found = if is_lost { found.as_f64().map_or(found, Value::Double) } else { found };
+        let found = if is_lost {
+            found.as_f64().map_or(found, Value::Double)
+        } else {
+            found
+        };
         (is_inexact && is_near(legal, found)).then_some(Reason::LastDigits)
     }
 
@@ -155,8 +197,10 @@ impl<'a> Judge<'a, '_> {
         let mut start = 0;
         for run in runs {
             let found = &found[start..start + run.take];
-            let reasons =
-                self.run(run, found, inexact).map_err(|stray| Stray { index: start + stray.index, ..stray })?;
+            let reasons = self.run(run, found, inexact).map_err(|stray| Stray {
+                index: start + stray.index,
+                ..stray
+            })?;
             notes.reasons.extend(reasons);
             start += run.take;
         }
@@ -172,14 +216,17 @@ impl<'a> Judge<'a, '_> {
     ) -> Result<BTreeSet<Reason>, Stray<'a>> {
         let fit = |candidate: usize, row: usize| {
             let mut notes = Notes::default();
-            self.fits(run.rows[candidate], found[row], inexact, &mut notes).map(|()| notes.reasons)
+            self.fits(run.rows[candidate], found[row], inexact, &mut notes)
+                .map(|()| notes.reasons)
         };
         let mut reasons = BTreeSet::new();
         if (0..found.len()).all(|row| fit(row, row).map(|more| reasons.extend(more)).is_ok()) {
             return Ok(reasons);
         }
         let mut soft = inexact.cloned().unwrap_or(PathSet::NONE);
-        run.rows.iter().for_each(|&row| collect_open(row, &mut Vec::new(), &mut soft));
+        run.rows
+            .iter()
+            .for_each(|&row| collect_open(row, &mut Vec::new(), &mut soft));
         let (hasher, mut buckets) = (DefaultHashBuilder::default(), HashMap::<u64, Bucket>::new());
         let fingerprint = |row: Value<'_>| {
             let mut key = Vec::new();
@@ -187,22 +234,39 @@ impl<'a> Judge<'a, '_> {
             hasher.hash_one(key)
         };
         for (candidate, &row) in run.rows.iter().enumerate().rev() {
-            buckets.entry(fingerprint(row)).or_default().free.push(candidate);
+            buckets
+                .entry(fingerprint(row))
+                .or_default()
+                .free
+                .push(candidate);
         }
         for (row, &value) in found.iter().enumerate() {
-            if !buckets.entry(fingerprint(value)).or_default().place(row, &|candidate, row| fit(candidate, row).is_ok())
+            if !buckets
+                .entry(fingerprint(value))
+                .or_default()
+                .place(row, &|candidate, row| fit(candidate, row).is_ok())
             {
                 let likeness = |&candidate: &usize| {
                     let fields = run.rows[candidate].as_object().unwrap_or_default().iter();
-                    let same = fields.filter(|&&(name, inner)| is_identical(inner, value.get(name)));
+                    let same =
+                        fields.filter(|&&(name, inner)| is_identical(inner, value.get(name)));
                     (
-                        same.map(|(name, _)| if *name == "_id" { 100 } else { 1 }).sum::<usize>(),
+                        same.map(|(name, _)| if *name == "_id" { 100 } else { 1 })
+                            .sum::<usize>(),
                         usize::MAX - candidate.abs_diff(row),
                     )
                 };
-                let nearest =
-                    buckets.values().flat_map(|bucket| &bucket.free).copied().max_by_key(likeness).unwrap_or(0);
-                let whole = Mismatch { path: Vec::new(), legal: run.rows[nearest], found: value };
+                let nearest = buckets
+                    .values()
+                    .flat_map(|bucket| &bucket.free)
+                    .copied()
+                    .max_by_key(likeness)
+                    .unwrap_or(0);
+                let whole = Mismatch {
+                    path: Vec::new(),
+                    legal: run.rows[nearest],
+                    found: value,
+                };
                 return Err(Stray {
                     index: row,
                     nearest: run.rows[nearest],
@@ -211,7 +275,10 @@ impl<'a> Judge<'a, '_> {
             }
         }
         let pairs = buckets.values().flat_map(|bucket| &bucket.pairs);
-        Ok(pairs.flat_map(|&(candidate, row)| fit(candidate, row).unwrap_or_default()).chain([run.reason]).collect())
+        Ok(pairs
+            .flat_map(|&(candidate, row)| fit(candidate, row).unwrap_or_default())
+            .chain([run.reason])
+            .collect())
     }
 }
 
@@ -220,7 +287,9 @@ fn write_firm(value: Value<'_>, soft: &PathSet, key: &mut Vec<u8>) {
     match value {
         _ if *soft == PathSet::NONE => sort_key::write(value, &Collation::default(), key),
         Value::Object(fields) if *soft != PathSet::Whole => {
-            fields.iter().for_each(|&(name, inner)| write_firm(inner, soft.get(name).unwrap_or(&PathSet::NONE), key));
+            fields.iter().for_each(|&(name, inner)| {
+                write_firm(inner, soft.get(name).unwrap_or(&PathSet::NONE), key)
+            });
         }
         _ => {}
     }
@@ -237,9 +306,14 @@ impl Bucket {
     /// Finds a candidate for the row, by a breadth-first search over the rows that could make way.
     fn place(&mut self, row: usize, fits: &dyn Fn(usize, usize) -> bool) -> bool {
         // Each is a row, the pair that holds it, and the step whose row wants that pair.
-        let (mut steps, mut is_visited, mut at) = (vec![(row, None::<(usize, usize)>)], Vec::new(), 0);
+        let (mut steps, mut is_visited, mut at) =
+            (vec![(row, None::<(usize, usize)>)], Vec::new(), 0);
         while let Some(&(row, _)) = steps.get(at) {
-            if let Some(free) = self.free.iter().rposition(|&candidate| fits(candidate, row)) {
+            if let Some(free) = self
+                .free
+                .iter()
+                .rposition(|&candidate| fits(candidate, row))
+            {
                 self.pairs.push((self.free.remove(free), row));
                 while let (_, Some((pair, before))) = steps[at] {
                     (self.pairs[pair].1, at) = (steps[before].0, before);

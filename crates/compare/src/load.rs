@@ -38,10 +38,14 @@ impl Ids {
     pub fn of(runner: &Runner, collection: &Collection, collation: &Collation) -> Result<Ids> {
         let (mut plan, mut seen, mut count) = (Plan::scan(collection.clone()), HashSet::new(), 0);
         let id = Expr::Path(Variable::ROOT, Path::split("_id"));
-        plan.stages.push(Stage::Replace(Expr::Object(vec![("_id".into(), id)]), None));
+        plan.stages
+            .push(Stage::Replace(Expr::Object(vec![("_id".into(), id)]), None));
         let mut is_irregular = false;
         runner.stream(plan, |bytes| {
-            for id in decode(bytes, &Arena::new())?.iter().map(|document| document.get("_id")) {
+            for id in decode(bytes, &Arena::new())?
+                .iter()
+                .map(|document| document.get("_id"))
+            {
                 let mut key = Vec::new();
                 sort_key::write(id, collation, &mut key);
                 is_irregular |= matches!(id, Value::Array(_) | Value::Regex(_) | Value::Undefined);
@@ -61,32 +65,69 @@ impl Ids {
         let stages = match self {
             Ids::Unique => return &[],
             Ids::Absent => "[{$unset: '_id'}]",
-            Ids::Irregular => {
-                arena.alloc_str(&format!("[{{$set: {{_id: '${ORIGINAL_ID}'}}}}, {{$unset: '{ORIGINAL_ID}'}}]"))
-            }
+            Ids::Irregular => arena.alloc_str(&format!(
+                "[{{$set: {{_id: '${ORIGINAL_ID}'}}}}, {{$unset: '{ORIGINAL_ID}'}}]"
+            )),
         };
-        text::parse(stages, arena).ok().and_then(|stages| stages.as_array()).expect("they are valid")
+        text::parse(stages, arena)
+            .ok()
+            .and_then(|stages| stages.as_array())
+            .expect("they are valid")
     }
 }
 
 pub fn start_name<'c>(command: &'c Command<'_>) -> &'c str {
-    if let Target::Collection(name) = &command.target { name } else { UNNAMED }
+    if let Target::Collection(name) = &command.target {
+        name
+    } else {
+        UNNAMED
+    }
 }
 
-fn text_indexes<'a>(metadata: Value<'a>, given: &'a [(String, u32)], arena: &'a Arena) -> Vec<Value<'a>> {
+fn text_indexes<'a>(
+    metadata: Value<'a>,
+    given: &'a [(String, u32)],
+    arena: &'a Arena,
+) -> Vec<Value<'a>> {
     if given.is_empty() {
-        let indexes = metadata.get("indexes").as_array().unwrap_or_default().iter();
-        let indexes = indexes.filter(|index| !index.get("weights").is_missing()).filter_map(Value::as_object);
+        let indexes = metadata
+            .get("indexes")
+            .as_array()
+            .unwrap_or_default()
+            .iter();
+        let indexes = indexes
+            .filter(|index| !index.get("weights").is_missing())
+            .filter_map(Value::as_object);
         return indexes
-            .map(|fields| Value::object(arena, fields.iter().copied().filter(|(name, _)| *name != "ns")))
+            .map(|fields| {
+                Value::object(
+                    arena,
+                    fields.iter().copied().filter(|(name, _)| *name != "ns"),
+                )
+            })
             .collect();
     }
-    let key = Value::object(arena, given.iter().map(|(path, _)| (&**path, Value::String("text"))));
-    let weights = Value::object(arena, given.iter().map(|(path, weight)| (&**path, Value::integer((*weight).into()))));
+    let key = Value::object(
+        arena,
+        given
+            .iter()
+            .map(|(path, _)| (&**path, Value::String("text"))),
+    );
+    let weights = Value::object(
+        arena,
+        given
+            .iter()
+            .map(|(path, weight)| (&**path, Value::integer((*weight).into()))),
+    );
     let simple = Value::Object(&[("locale", Value::String("simple"))]);
     vec![Value::object(
         arena,
-        [("key", key), ("name", Value::String("text")), ("weights", weights), ("collation", simple)],
+        [
+            ("key", key),
+            ("name", Value::String("text")),
+            ("weights", weights),
+            ("collation", simple),
+        ],
     )]
 }
 
@@ -97,31 +138,62 @@ impl Server {
         self.write(|database| database.drop().run())
     }
 
-    pub(crate) fn load(&mut self, query: &Query, pipeline: &Pipeline, command: &Command<'_>) -> Result<()> {
+    pub(crate) fn load(
+        &mut self,
+        query: &Query,
+        pipeline: &Pipeline,
+        command: &Command<'_>,
+    ) -> Result<()> {
         let (runner, mut done, mut needed) = (Runner::new(query)?, Vec::new(), Vec::new());
         for (collection, located) in collections(query)? {
-            let name = if let Collection::Named(name) = &collection { name } else { start_name(command) }.to_owned();
+            let name = if let Collection::Named(name) = &collection {
+                name
+            } else {
+                start_name(command)
+            }
+            .to_owned();
             needed.push((name, collection, located.metadata()?, located.names()));
         }
         let default = needed
             .iter()
             .find(|(_, collection, ..)| *collection == Collection::Start)
             .and_then(|start| start.2.clone());
-        let collation = command.collation.or(default.as_ref().map(|start| start.get().get("options").get("collation")));
+        let collation = command.collation.or(default
+            .as_ref()
+            .map(|start| start.get().get("options").get("collation")));
         for (name, collection, metadata, files) in &needed {
             if done.contains(&name) {
                 continue;
             }
             done.push(name);
-            let (arena, metadata) = (Arena::new(), metadata.as_ref().map_or(Value::Missing, Constant::get));
-            let given = if *collection == Collection::Start { text_index(pipeline) } else { &[] };
+            let (arena, metadata) = (
+                Arena::new(),
+                metadata.as_ref().map_or(Value::Missing, Constant::get),
+            );
+            let given = if *collection == Collection::Start {
+                text_index(pipeline)
+            } else {
+                &[]
+            };
             let (identity, options) = (format!("{files:?} {given:?}"), metadata.get("options"));
-            if self.loaded.get(name).is_none_or(|loaded| loaded.identity != identity) {
+            if self
+                .loaded
+                .get(name)
+                .is_none_or(|loaded| loaded.identity != identity)
+            {
                 let ids = match options.get("viewOn") {
-                    Value::Missing => Ids::of(&runner, collection, &Collation::parse(options.get("collation"))?)?,
+                    Value::Missing => Ids::of(
+                        &runner,
+                        collection,
+                        &Collation::parse(options.get("collation"))?,
+                    )?,
                     _ => Ids::Unique,
                 };
-                let stored_as = if ids == Ids::Unique { name.clone() } else { format!("aggrow_stored.{name}") };
+                let stored_as = if ids == Ids::Unique {
+                    name.clone()
+                } else {
+                    format!("aggrow_stored.{name}")
+                };
                 self.create(
                     &stored_as,
                     ["viewOn", "pipeline", "collation"].map(|option| (option, options.get(option))),
@@ -135,16 +207,29 @@ impl Server {
                         ("indexes", Value::Array(indexes)),
                     ]))?;
                 }
-                self.loaded.insert(name.clone(), Loaded { identity, stored_as, ids });
+                self.loaded.insert(
+                    name.clone(),
+                    Loaded {
+                        identity,
+                        stored_as,
+                        ids,
+                    },
+                );
             }
             // A view can be read only under its own collation, so each pipeline gets a new one.
             let Loaded { stored_as, ids, .. } = &self.loaded[name];
             if *ids != Ids::Unique {
-                let (stages, collation) =
-                    (Value::Array(ids.restoring_stages(&arena)), collation.unwrap_or(Value::Missing));
+                let (stages, collation) = (
+                    Value::Array(ids.restoring_stages(&arena)),
+                    collation.unwrap_or(Value::Missing),
+                );
                 self.create(
                     name,
-                    [("viewOn", Value::String(stored_as)), ("pipeline", stages), ("collation", collation)],
+                    [
+                        ("viewOn", Value::String(stored_as)),
+                        ("pipeline", stages),
+                        ("collation", collation),
+                    ],
                 )?;
             }
         }
@@ -153,8 +238,10 @@ impl Server {
 
     fn create(&self, name: &str, options: [Field<'_>; 3]) -> Result<()> {
         self.write(|database| database.collection::<RawDocumentBuf>(name).drop().run())?;
-        let fields =
-            [("create", Value::String(name))].into_iter().chain(options).filter(|(_, value)| !value.is_missing());
+        let fields = [("create", Value::String(name))]
+            .into_iter()
+            .chain(options)
+            .filter(|(_, value)| !value.is_missing());
         self.command(Value::Object(&fields.collect::<Vec<_>>()))
     }
 
@@ -168,14 +255,23 @@ impl Server {
                     document.to_vec()
                 } else {
                     let fields = bson::decode_document(document, &arena)?.iter();
-                    let fields = fields.map(|&(name, value)| (if name == "_id" { ORIGINAL_ID } else { name }, value));
-                    encode(Value::object(&arena, [("_id", Value::Long(position))].into_iter().chain(fields)))
+                    let fields = fields.map(|&(name, value)| {
+                        (if name == "_id" { ORIGINAL_ID } else { name }, value)
+                    });
+                    encode(Value::object(
+                        &arena,
+                        [("_id", Value::Long(position))].into_iter().chain(fields),
+                    ))
                 })?);
             }
             match documents.is_empty() {
                 true => Ok(()),
                 false => self.write(|database| {
-                    database.collection::<RawDocumentBuf>(name).insert_many(&documents).run().map(drop)
+                    database
+                        .collection::<RawDocumentBuf>(name)
+                        .insert_many(&documents)
+                        .run()
+                        .map(drop)
                 }),
             }
         })

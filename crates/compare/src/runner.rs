@@ -23,9 +23,17 @@ pub struct Runner {
 impl Runner {
     pub fn new(query: &Query) -> Result<Runner> {
         let (_, collation, catalog) = aggrow::internal::parts(query);
-        let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build();
-        let pool = pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?;
-        Ok(Runner { collation: collation.clone(), resources: Resources::new(Allowance::default()), catalog, pool })
+        let pool = rayon::ThreadPoolBuilder::new()
+            .stack_size(STACK_BYTES)
+            .build();
+        let pool =
+            pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?;
+        Ok(Runner {
+            collation: collation.clone(),
+            resources: Resources::new(Allowance::default()),
+            catalog,
+            pool,
+        })
     }
 
     /// Hands over the BSON of each batch, in order.
@@ -35,9 +43,20 @@ impl Runner {
         mut take: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let is_chosen = |name| ["fuse_top_k", "push_paths_into_scan"].contains(&name);
-        apply_rules(&mut plan, &constant_evaluator(&self.resources), &self.collation, &|rule| is_chosen(rule.name))?;
-        let mut output =
-            execute(plan, self.collation.clone(), self.catalog.clone(), BATCH_SIZE, &self.resources)?.output;
+        apply_rules(
+            &mut plan,
+            &constant_evaluator(&self.resources),
+            &self.collation,
+            &|rule| is_chosen(rule.name),
+        )?;
+        let mut output = execute(
+            plan,
+            self.collation.clone(),
+            self.catalog.clone(),
+            BATCH_SIZE,
+            &self.resources,
+        )?
+        .output;
         let mut next = || {
             output.next_wave(u64::MAX, |batch| {
                 let mut bytes = Vec::new();
@@ -53,7 +72,9 @@ impl Runner {
 
     pub fn collect<'a>(&self, plan: Plan, arena: &'a Arena) -> Result<Vec<Value<'a>>> {
         let mut documents = Vec::new();
-        self.stream(plan, |bytes| decode(arena.alloc_slice_copy(bytes), arena).map(|more| documents.extend(more)))?;
+        self.stream(plan, |bytes| {
+            decode(arena.alloc_slice_copy(bytes), arena).map(|more| documents.extend(more))
+        })?;
         Ok(documents)
     }
 }

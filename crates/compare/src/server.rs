@@ -38,7 +38,12 @@ impl Scratch {
     /// Gives its name if it could not be removed.
     pub fn remove(&self) -> std::result::Result<(), String> {
         let mut database = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        database.take().map_or(Ok(()), |database| database.drop().run().map_err(|_| database.name().to_owned()))
+        database.take().map_or(Ok(()), |database| {
+            database
+                .drop()
+                .run()
+                .map_err(|_| database.name().to_owned())
+        })
     }
 }
 
@@ -50,8 +55,12 @@ impl Password {
     fn trouble(&self, error: &Error) -> Trouble {
         let message = match &*error.kind {
             ErrorKind::ServerSelection { message, .. } => {
-                let address = message.split_once("Address: ").and_then(|(_, rest)| rest.split(',').next());
-                let cause = message.split_once("Error: Kind: ").and_then(|(_, rest)| rest.split(", labels").next());
+                let address = message
+                    .split_once("Address: ")
+                    .and_then(|(_, rest)| rest.split(',').next());
+                let cause = message
+                    .split_once("Error: Kind: ")
+                    .and_then(|(_, rest)| rest.split(", labels").next());
                 format!(
                     "cannot reach MongoDB at {}: {}",
                     address.unwrap_or("its address"),
@@ -61,19 +70,28 @@ impl Password {
             ErrorKind::Authentication { .. } => {
                 "MongoDB refused the login; check the user, the password and authSource".to_owned()
             }
-            ErrorKind::Command(refusal) => format!("MongoDB refused: {} (code {})", refusal.message, refusal.code),
+            ErrorKind::Command(refusal) => format!(
+                "MongoDB refused: {} (code {})",
+                refusal.message, refusal.code
+            ),
             kind => format!("MongoDB: {kind}"),
         };
         let secrets = self.0.iter().filter(|secret| !secret.is_empty());
-        Trouble(printable(&secrets.fold(message, |message, secret| message.replace(secret, "***"))))
+        Trouble(printable(&secrets.fold(message, |message, secret| {
+            message.replace(secret, "***")
+        })))
     }
 }
 
 impl Server {
     /// With `existing`, reads the database of that name, or else the connection string's, and writes nothing.
     pub fn connect(uri: &str, existing: Option<Option<&str>>) -> Result<Server> {
-        let credentials = uri.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
-        let mut password = Password(Vec::from_iter(credentials.map(|(_, written)| written.to_owned())));
+        let credentials = uri
+            .split_once("://")
+            .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+        let mut password = Password(Vec::from_iter(
+            credentials.map(|(_, written)| written.to_owned()),
+        ));
         let mut options = ClientOptions::parse(uri).run().map_err(|error| match *error.kind {
             // Its message may quote any part of the string.
             ErrorKind::InvalidArgument { .. } => {
@@ -81,7 +99,12 @@ impl Server {
             }
             _ => password.trouble(&error),
         })?;
-        password.0.extend(options.credential.as_ref().and_then(|credential| credential.password.clone()));
+        password.0.extend(
+            options
+                .credential
+                .as_ref()
+                .and_then(|credential| credential.password.clone()),
+        );
         options.server_selection_timeout.get_or_insert(PATIENCE);
         options.connect_timeout.get_or_insert(PATIENCE);
         options.app_name.get_or_insert_with(|| "aggrow".to_owned());
@@ -95,15 +118,26 @@ impl Server {
                 Trouble("--existing needs a database, at the end of the connection string or as --database".to_owned())
             })?,
         };
-        let database = Client::with_options(options).map_err(|error| password.trouble(&error))?.database(&name);
-        let build = database.run_command(doc! {"buildInfo": 1}).run().map_err(|error| password.trouble(&error))?;
+        let database = Client::with_options(options)
+            .map_err(|error| password.trouble(&error))?
+            .database(&name);
+        let build = database
+            .run_command(doc! {"buildInfo": 1})
+            .run()
+            .map_err(|error| password.trouble(&error))?;
         if existing.is_none()
-            && !database.list_collection_names().run().map_err(|error| password.trouble(&error))?.is_empty()
+            && !database
+                .list_collection_names()
+                .run()
+                .map_err(|error| password.trouble(&error))?
+                .is_empty()
         {
             return Err(Trouble(format!("the database {name} exists already")));
         }
         Ok(Server {
-            scratch: existing.is_none().then(|| Arc::new(Scratch(Mutex::new(Some(database.clone()))))),
+            scratch: existing
+                .is_none()
+                .then(|| Arc::new(Scratch(Mutex::new(Some(database.clone()))))),
             database,
             version: printable(build.get_str("version").unwrap_or("of an unknown version")),
             is_debug_build: build.get_bool("debug").unwrap_or(false),
@@ -112,8 +146,14 @@ impl Server {
         })
     }
 
-    pub(crate) fn write<T>(&self, write: impl FnOnce(&Database) -> mongodb::error::Result<T>) -> Result<T> {
-        let scratch = self.scratch.as_ref().map(|scratch| scratch.0.lock().unwrap_or_else(PoisonError::into_inner));
+    pub(crate) fn write<T>(
+        &self,
+        write: impl FnOnce(&Database) -> mongodb::error::Result<T>,
+    ) -> Result<T> {
+        let scratch = self
+            .scratch
+            .as_ref()
+            .map(|scratch| scratch.0.lock().unwrap_or_else(PoisonError::into_inner));
         let database = scratch
             .as_deref()
             .and_then(Option::as_ref)
@@ -128,19 +168,25 @@ impl Server {
 
     pub(crate) fn aggregate(&self, command: &[u8]) -> Result<Answer> {
         let command = RawDocumentBuf::from_bytes(command.to_vec())?;
-        let documents = self.database.run_raw_cursor_command(command).run().and_then(|mut cursor| {
-            let mut bytes = Vec::new();
-            while cursor.advance()? {
-                bytes.extend_from_slice(cursor.current().as_bytes());
-            }
-            Ok(bytes)
-        });
-        documents.map(Answer::Documents).or_else(|error| match &*error.kind {
-            ErrorKind::Command(refusal) if !OUTSIDE_CODES.contains(&refusal.code) => {
-                Ok(Answer::Error(refusal.code, printable(&refusal.message)))
-            }
-            _ => Err(self.password.trouble(&error)),
-        })
+        let documents = self
+            .database
+            .run_raw_cursor_command(command)
+            .run()
+            .and_then(|mut cursor| {
+                let mut bytes = Vec::new();
+                while cursor.advance()? {
+                    bytes.extend_from_slice(cursor.current().as_bytes());
+                }
+                Ok(bytes)
+            });
+        documents
+            .map(Answer::Documents)
+            .or_else(|error| match &*error.kind {
+                ErrorKind::Command(refusal) if !OUTSIDE_CODES.contains(&refusal.code) => {
+                    Ok(Answer::Error(refusal.code, printable(&refusal.message)))
+                }
+                _ => Err(self.password.trouble(&error)),
+            })
     }
 }
 

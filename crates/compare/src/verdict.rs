@@ -48,7 +48,11 @@ impl Verdict {
         match self {
             Verdict::Identical => String::new(),
             Verdict::SameError(code) => format!("both fail with code {code}"),
-            Verdict::Equivalent(reasons) => reasons.iter().map(Reason::to_string).collect::<Vec<_>>().join("; "),
+            Verdict::Equivalent(reasons) => reasons
+                .iter()
+                .map(Reason::to_string)
+                .collect::<Vec<_>>()
+                .join("; "),
             Verdict::Undecided(doubt, difference) => format!("{}, but {doubt}", difference.summary),
             Verdict::Different(difference) => difference.summary.clone(),
         }
@@ -56,7 +60,9 @@ impl Verdict {
 
     pub fn details(&self) -> &[(&'static str, String)] {
         match self {
-            Verdict::Undecided(_, difference) | Verdict::Different(difference) => &difference.details,
+            Verdict::Undecided(_, difference) | Verdict::Different(difference) => {
+                &difference.details
+            }
             _ => &[],
         }
     }

@@ -6,7 +6,9 @@ use aggrow_column::{Batch, Column, Objects};
 use aggrow_functions::buckets::Granularity;
 use aggrow_functions::{SortBy, SortKey};
 use aggrow_plan::{Accumulation, BucketAuto, Expr, Group, GroupKey, Sort};
-use aggrow_value::{Arena, Collation, Path, PathSet, Result, Value, Variable, compare, compare_numbers};
+use aggrow_value::{
+    Arena, Collation, Path, PathSet, Result, Value, Variable, compare, compare_numbers,
+};
 
 use crate::eval::Scope;
 use crate::group::group;
@@ -17,45 +19,84 @@ use crate::stream::{Collected, Operator, Stream, deferred};
 
 pub fn bucket_auto(input: Stream, stage: BucketAuto, operator: Operator) -> Stream {
     let (key, mut paths) = (stage.key.clone(), PathSet::NONE);
-    stage.accumulations.iter().for_each(|accumulation| accumulation.collect_paths(&mut paths));
-    let keyed = operator.uncounted().transform(input, move |batch, operator| {
-        let keys = Scope::reading([&key], batch, operator).evaluate(&key)?.missing_as_null();
-        Ok(batch.with_documents(batch.documents.cut(&paths)).with_metadata(Variable::KEY, keys))
-    });
+    stage
+        .accumulations
+        .iter()
+        .for_each(|accumulation| accumulation.collect_paths(&mut paths));
+    let keyed = operator
+        .uncounted()
+        .transform(input, move |batch, operator| {
+            let keys = Scope::reading([&key], batch, operator)
+                .evaluate(&key)?
+                .missing_as_null();
+            Ok(batch
+                .with_documents(batch.documents.cut(&paths))
+                .with_metadata(Variable::KEY, keys))
+        });
     deferred(move || {
         let all = Arc::new(Shelf::new(keyed, &operator));
         all.error.clone().map_or(Ok(()), Err)?;
-        let documents = operator.metrics.timed(|| buckets(&stage, &all, &operator.uncounted()));
+        let documents = operator
+            .metrics
+            .timed(|| buckets(&stage, &all, &operator.uncounted()));
         let documents = documents.map_err(|error| error.at(stage.span))?;
-        Ok(operator.emit(documents.len(), move |rows| Batch::new(documents.slice(rows))))
+        Ok(operator.emit(documents.len(), move |rows| {
+            Batch::new(documents.slice(rows))
+        }))
     })
 }
 
 fn by_key(rows: Stream, keep: PathSet, operator: &Operator) -> Stream {
     let by = SortBy(vec![SortKey::metadata(Variable::KEY, false)]);
-    sort(rows, Sort { by, keep, span: None }, operator.clone())
+    sort(
+        rows,
+        Sort {
+            by,
+            keep,
+            span: None,
+        },
+        operator.clone(),
+    )
 }
 
 fn buckets(stage: &BucketAuto, all: &Arc<Shelf>, operator: &Operator) -> Result<Column> {
     if all.batches.is_empty() {
         return Ok(Column::missing(0));
     }
-    let (arena, keys) = (Arena::new(), Shelf::new(by_key(all.stream(), PathSet::NONE, operator), operator));
+    let (arena, keys) = (
+        Arena::new(),
+        Shelf::new(by_key(all.stream(), PathSet::NONE, operator), operator),
+    );
     let (lasts, bounds) = divide(stage, SortedKeys::new(keys)?, &operator.collation, &arena)?;
     let (count, lasts) = (lasts.len(), Column::from_iter(lasts));
     // MongoDB merges objects in the order of the keys, and feeds the other accumulators in that of the input.
-    let follows_keys = |accumulation: &Accumulation| accumulation.accumulator.name == "$mergeObjects";
-    let (in_key_order, in_input_order) = stage.accumulations.iter().cloned().partition(follows_keys);
+    let follows_keys =
+        |accumulation: &Accumulation| accumulation.accumulator.name == "$mergeObjects";
+    let (in_key_order, in_input_order) =
+        stage.accumulations.iter().cloned().partition(follows_keys);
     let results = [
         accumulate(in_input_order, all.stream(), &lasts, operator)?,
-        accumulate(in_key_order, by_key(all.stream(), PathSet::Whole, operator), &lasts, operator)?,
+        accumulate(
+            in_key_order,
+            by_key(all.stream(), PathSet::Whole, operator),
+            &lasts,
+            operator,
+        )?,
     ];
     let bound = |name: &str, bounds: &[Value<'_>]| (name.into(), bounds.iter().copied().collect());
-    let ids = Objects::uniform(count, vec![bound("min", &bounds[..count]), bound("max", &bounds[1..])]);
-    let (mut documents, mut used) = (Objects::uniform(count, vec![("_id".into(), ids.into())]), [0, 0]);
+    let ids = Objects::uniform(
+        count,
+        vec![bound("min", &bounds[..count]), bound("max", &bounds[1..])],
+    );
+    let (mut documents, mut used) = (
+        Objects::uniform(count, vec![("_id".into(), ids.into())]),
+        [0, 0],
+    );
     for accumulation in &stage.accumulations {
         let side = usize::from(follows_keys(accumulation));
-        documents.fields.push((accumulation.name.clone(), results[side][used[side]].clone()));
+        documents
+            .fields
+            .push((accumulation.name.clone(), results[side][used[side]].clone()));
         used[side] += 1;
     }
     Ok(documents.into())
@@ -72,17 +113,30 @@ struct SortedKeys {
 impl SortedKeys {
     fn new(shelf: Shelf) -> Result<SortedKeys> {
         shelf.error.clone().map_or(Ok(()), Err)?;
-        let ends = shelf.batches.iter().scan(0, |end, batch| Some((*end += batch.len(), *end).1)).collect();
-        Ok(SortedKeys { shelf, ends, loaded: (usize::MAX, Column::missing(0)) })
+        let ends = shelf
+            .batches
+            .iter()
+            .scan(0, |end, batch| Some((*end += batch.len(), *end).1))
+            .collect();
+        Ok(SortedKeys {
+            shelf,
+            ends,
+            loaded: (usize::MAX, Column::missing(0)),
+        })
     }
 
     fn get<'a>(&mut self, place: usize, arena: &'a Arena) -> Result<Value<'a>> {
         let number = self.ends.partition_point(|&end| end <= place);
         if self.loaded.0 != number {
-            self.loaded = (number, self.shelf.batches[number].get()?.metadata(Variable::KEY));
+            self.loaded = (
+                number,
+                self.shelf.batches[number].get()?.metadata(Variable::KEY),
+            );
         }
         let keys = &self.loaded.1;
-        Ok(keys.value(place + keys.len() - self.ends[number], &Arena::new()).copy_to(arena))
+        Ok(keys
+            .value(place + keys.len() - self.ends[number], &Arena::new())
+            .copy_to(arena))
     }
 
     /// The first place from `start` on whose key fails a test. It looks in steps that grow, then shrink.
@@ -108,11 +162,17 @@ fn divide<'a>(
     let size = ((len as f64 / stage.count as f64).round() as usize).max(1);
     let (mut lasts, mut bounds, mut start) = (Vec::new(), vec![keys.get(0, arena)?], 0);
     if let Some(granularity) = &stage.granularity {
-        [0, len - 1].into_iter().try_for_each(|place| Granularity::check(keys.get(place, arena)?))?;
+        [0, len - 1]
+            .into_iter()
+            .try_for_each(|place| Granularity::check(keys.get(place, arena)?))?;
         bounds[0] = granularity.round(bounds[0], false)?;
     }
     while start < len {
-        let least_end = if lasts.len() + 1 == stage.count { len } else { len.min(start + size) };
+        let least_end = if lasts.len() + 1 == stage.count {
+            len
+        } else {
+            len.min(start + size)
+        };
         let last = keys.get(least_end - 1, arena)?;
         start = keys.skip(least_end, |key| compare(key, last, collation).is_eq())?;
         if let Some(granularity) = &stage.granularity {
@@ -142,21 +202,51 @@ fn accumulate(
         return Ok(Vec::new());
     }
     // The pipeline's names may repeat, or be `_id`.
-    (0..).zip(&mut accumulations).for_each(|(index, accumulation)| accumulation.name = format!("{index}").into());
-    let names: Vec<_> = accumulations.iter().map(|accumulation| accumulation.name.clone()).collect();
+    (0..)
+        .zip(&mut accumulations)
+        .for_each(|(index, accumulation)| accumulation.name = format!("{index}").into());
+    let names: Vec<_> = accumulations
+        .iter()
+        .map(|accumulation| accumulation.name.clone())
+        .collect();
     let lasts = lasts.clone();
     let numbered = operator.transform(rows, move |batch, Operator { collation, .. }| {
         let keys = batch.metadata(Variable::KEY);
-        let number =
-            |row| partition_point(lasts.len(), |bucket| lasts.compare(bucket, &keys, row, collation).is_lt()) as i32;
-        Ok(batch
-            .clone()
-            .with_metadata(Variable::KEY, Column::Int((0..keys.len()).map(number).collect::<Vec<_>>().into())))
+        let number = |row| {
+            partition_point(lasts.len(), |bucket| {
+                lasts.compare(bucket, &keys, row, collation).is_lt()
+            }) as i32
+        };
+        Ok(batch.clone().with_metadata(
+            Variable::KEY,
+            Column::Int((0..keys.len()).map(number).collect::<Vec<_>>().into()),
+        ))
     });
-    let key = GroupKey { parts: vec![Expr::Path(Variable::KEY, Path::default())], names: None };
-    let groups = group(numbered, Group { key, accumulations, order: None }, operator.clone());
-    let groups = Collected::new(groups, operator, "$bucketAuto", "its buckets").whole()?.documents;
+    let key = GroupKey {
+        parts: vec![Expr::Path(Variable::KEY, Path::default())],
+        names: None,
+    };
+    let groups = group(
+        numbered,
+        Group {
+            key,
+            accumulations,
+            order: None,
+        },
+        operator.clone(),
+    );
+    let groups = Collected::new(groups, operator, "$bucketAuto", "its buckets")
+        .whole()?
+        .documents;
     let numbers = Keys::single(&groups.descend(&["_id".into()]), false);
-    let groups = groups.take(&arrange(&numbers, groups.len(), 0..groups.len(), Collation::SIMPLE));
-    Ok(names.into_iter().map(|name| groups.descend(&[name])).collect())
+    let groups = groups.take(&arrange(
+        &numbers,
+        groups.len(),
+        0..groups.len(),
+        Collation::SIMPLE,
+    ));
+    Ok(names
+        .into_iter()
+        .map(|name| groups.descend(&[name]))
+        .collect())
 }

@@ -24,21 +24,33 @@ unsafe impl<T: Send> Sync for Places<T> {}
 impl<T: Copy + Default> Buckets<T> {
     /// `items` is called twice, and gives each with its bucket.
     #[inline]
-    pub fn new<I: Iterator<Item = (usize, T)>>(buckets: usize, items: impl Fn() -> I) -> Buckets<T> {
+    pub fn new<I: Iterator<Item = (usize, T)>>(
+        buckets: usize,
+        items: impl Fn() -> I,
+    ) -> Buckets<T> {
         let mut offsets = vec![0; buckets + 1];
         items().for_each(|(bucket, _)| offsets[bucket + 1] += 1);
         // Each bucket's cursor starts at its start, one place late, and so ends as the next bucket's start.
-        let total = offsets.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        let total = offsets
+            .iter_mut()
+            .fold(0, |start, count| start + std::mem::replace(count, start));
         let mut filed = vec![T::default(); total as usize];
         items().for_each(|(bucket, item)| {
             filed[offsets[bucket + 1] as usize] = item;
             offsets[bucket + 1] += 1;
         });
-        Buckets { offsets, items: filed }
+        Buckets {
+            offsets,
+            items: filed,
+        }
     }
 
     /// The same on all threads, for few buckets. `items` gives those with some of the numbers below `len`.
-    pub fn shared<I>(buckets: usize, len: usize, items: impl Fn(Range<usize>) -> I + Sync) -> Buckets<T>
+    pub fn shared<I>(
+        buckets: usize,
+        len: usize,
+        items: impl Fn(Range<usize>) -> I + Sync,
+    ) -> Buckets<T>
     where
         I: Iterator<Item = (usize, T)>,
         T: Send,
@@ -53,28 +65,43 @@ impl<T: Copy + Default> Buckets<T> {
             share(number).for_each(|(bucket, _)| rooms[bucket].end += 1);
             rooms
         };
-        let mut rooms: Vec<Vec<Range<u32>>> = (0..len.div_ceil(size)).into_par_iter().map(count).collect();
+        let mut rooms: Vec<Vec<Range<u32>>> =
+            (0..len.div_ceil(size)).into_par_iter().map(count).collect();
         let (mut offsets, mut total) = (vec![0], 0u32);
         for bucket in 0..buckets {
             for room in rooms.iter_mut().map(|rooms| &mut rooms[bucket]) {
-                *room = total..total.checked_add(room.end).expect("rows are numbered by 32 bits");
+                *room = total
+                    ..total
+                        .checked_add(room.end)
+                        .expect("rows are numbered by 32 bits");
                 total = room.end;
             }
             offsets.push(total);
         }
         let mut filed = Vec::<T>::with_capacity(total as usize);
         let places = &Places(filed.as_mut_ptr());
-        rooms.into_par_iter().enumerate().for_each(|(number, mut rooms)| {
-            share(number).for_each(|(bucket, item)| {
-                let place = rooms[bucket].next().expect("the items are the same both times");
-                // SAFETY: the rooms are within the capacity, and no two overlap.
-                unsafe { Places::at(places, place).write(item) };
+        rooms
+            .into_par_iter()
+            .enumerate()
+            .for_each(|(number, mut rooms)| {
+                share(number).for_each(|(bucket, item)| {
+                    let place = rooms[bucket]
+                        .next()
+                        .expect("the items are the same both times");
+                    // SAFETY: the rooms are within the capacity, and no two overlap.
+                    unsafe { Places::at(places, place).write(item) };
+                });
+                assert!(
+                    rooms.iter().all(Range::is_empty),
+                    "the items are the same both times"
+                );
             });
-            assert!(rooms.iter().all(Range::is_empty), "the items are the same both times");
-        });
         // SAFETY: the rooms cover the length, and all are full. Filling the vector first would be a serial pass.
         unsafe { filed.set_len(total as usize) };
-        Buckets { offsets, items: filed }
+        Buckets {
+            offsets,
+            items: filed,
+        }
     }
 
     #[inline]
@@ -102,5 +129,7 @@ impl<T> Places<T> {
 
 /// The numbers below `len`, in runs for the threads to take.
 pub fn shares(len: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
-    (0..len.div_ceil(SHARE)).into_par_iter().map(move |number| number * SHARE..len.min((number + 1) * SHARE))
+    (0..len.div_ceil(SHARE))
+        .into_par_iter()
+        .map(move |number| number * SHARE..len.min((number + 1) * SHARE))
 }

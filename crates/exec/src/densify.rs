@@ -15,8 +15,12 @@ codes! { WRONG_TYPE = 5733201, TOO_MANY = 5897900, UNIT_MISMATCH = 6053600 }
 type Point = Value<'static>;
 
 pub fn densify(input: Stream, stage: Densify, operator: Operator) -> Stream {
-    let (mut input, mut arrived) = (InOrder::new(input, &operator.resources), Vec::new().into_iter());
-    let (mut gaps, mut cursor, mut has_ended) = (Gaps::new(stage, &operator), None::<Cursor>, false);
+    let (mut input, mut arrived) = (
+        InOrder::new(input, &operator.resources),
+        Vec::new().into_iter(),
+    );
+    let (mut gaps, mut cursor, mut has_ended) =
+        (Gaps::new(stage, &operator), None::<Cursor>, false);
     Box::new(std::iter::from_fn(move || {
         let (mut output, mut rows) = (Collected::default(), 0);
         while output.error.is_none() && rows < operator.batch_size * rayon::current_num_threads() {
@@ -25,7 +29,9 @@ pub fn densify(input: Stream, stage: Densify, operator: Operator) -> Stream {
                     let filled = operator.metrics.timed(|| gaps.fill(current));
                     filled.map(|batch| (rows += batch.len(), output.batches.push(batch)).1)
                 }
-                _ if let Some(batch) = arrived.next() => Result::map(batch, |batch| cursor = Some(gaps.enter(batch))),
+                _ if let Some(batch) = arrived.next() => {
+                    Result::map(batch, |batch| cursor = Some(gaps.enter(batch)))
+                }
                 _ if has_ended => break,
                 _ => {
                     match input.next_batches(u64::MAX) {
@@ -55,7 +61,9 @@ struct Cursor {
 
 impl Cursor {
     fn len(&self) -> usize {
-        self.given.as_ref().map_or(self.ids.len(), |(batch, _)| batch.len())
+        self.given
+            .as_ref()
+            .map_or(self.ids.len(), |(batch, _)| batch.len())
     }
 }
 
@@ -113,29 +121,58 @@ impl Gaps {
     }
 
     fn between(&self) -> Option<(Point, Point)> {
-        let DensifyBounds::Between(lower, upper) = &self.stage.bounds else { return None };
+        let DensifyBounds::Between(lower, upper) = &self.stage.bounds else {
+            return None;
+        };
         point(lower.get()).zip(point(upper.get()))
     }
 
     fn enter(&mut self, batch: Batch) -> Cursor {
         let values = batch.documents.descend(&self.stage.field);
         let present = !&values.nullish();
-        let keys: Vec<Column> =
-            self.stage.partition.iter().map(|path| batch.documents.path(path).filter(&present)).collect();
+        let keys: Vec<Column> = self
+            .stage
+            .partition
+            .iter()
+            .map(|path| batch.documents.path(path).filter(&present))
+            .collect();
         let mut ids = vec![0; present.count_set_bits()];
         if !keys.is_empty() {
             let firsts;
             (ids, firsts) = self.table.intern(&keys, &self.collation);
             let firsts = Rows::from(firsts);
-            self.keys.iter_mut().zip(&keys).for_each(|(chunks, part)| chunks.push(part.take(&firsts).compacted()));
+            self.keys
+                .iter_mut()
+                .zip(&keys)
+                .for_each(|(chunks, part)| chunks.push(part.take(&firsts).compacted()));
         }
-        Cursor { given: Some((batch, values)), ids, keys, row: 0, keyed: 0 }
+        Cursor {
+            given: Some((batch, values)),
+            ids,
+            keys,
+            row: 0,
+            keyed: 0,
+        }
     }
 
     fn end(&self) -> Cursor {
-        let ids = if let DensifyBounds::Partition = self.stage.bounds { Vec::new() } else { self.met.clone() };
-        let keys = self.keys.iter().map(|chunks| Column::concat(chunks).take(&ids.clone().into())).collect();
-        Cursor { given: None, ids, keys, row: 0, keyed: 0 }
+        let ids = if let DensifyBounds::Partition = self.stage.bounds {
+            Vec::new()
+        } else {
+            self.met.clone()
+        };
+        let keys = self
+            .keys
+            .iter()
+            .map(|chunks| Column::concat(chunks).take(&ids.clone().into()))
+            .collect();
+        Cursor {
+            given: None,
+            ids,
+            keys,
+            row: 0,
+            keyed: 0,
+        }
     }
 
     fn after(&self, value: Point) -> Result<Point> {
@@ -151,10 +188,17 @@ impl Gaps {
     fn checked(&self, value: Value<'_>) -> Result<Point> {
         let field = &self.stage.field;
         let Some(value) = point(value) else {
-            bail!(WRONG_TYPE, "$densify needs a number or a date in {field}, not {value}")
+            bail!(
+                WRONG_TYPE,
+                "$densify needs a number or a date in {field}, not {value}"
+            )
         };
         let fits = value.is_number() == self.stage.unit.is_none();
-        ensure!(fits, UNIT_MISMATCH, "{field} is {value}, and $densify takes a unit for dates, but none for numbers");
+        ensure!(
+            fits,
+            UNIT_MISMATCH,
+            "{field} is {value}, and $densify takes a unit for dates, but none for numbers"
+        );
         Ok(value)
     }
 
@@ -162,30 +206,48 @@ impl Gaps {
     fn meet(&mut self, id: usize, value: Point) -> Result<bool> {
         let least = self.extent.map_or(value, |(least, _)| least);
         self.extent = Some((least, value));
-        self.next.resize(self.next.len().max(id + 1), Value::Missing);
+        self.next
+            .resize(self.next.len().max(id + 1), Value::Missing);
         if !self.next[id].is_missing() {
             return Ok(true);
         }
         self.met.push(id as u32);
         let is_full = matches!(self.stage.bounds, DensifyBounds::Full);
-        self.next[id] = self.between().map_or(if is_full { least } else { value }, |(lower, _)| lower);
+        self.next[id] = self
+            .between()
+            .map_or(if is_full { least } else { value }, |(lower, _)| lower);
         // MongoDB passes a partition's first value unseen if that is at most one step from the start.
         Ok(!is_full || !is_below(least, value) || is_below(self.after(least)?, value))
     }
 
     /// The next batch: rows from the cursor on, with the added ones between them.
     fn fill(&mut self, cursor: &mut Cursor) -> Result<Batch> {
-        let (first, upper, arena) = (cursor.row, self.between().map(|(_, upper)| upper), Arena::new());
+        let (first, upper, arena) = (
+            cursor.row,
+            self.between().map(|(_, upper)| upper),
+            Arena::new(),
+        );
         let (mut is_added, mut added, mut sources) = (Vec::new(), Builder::default(), Vec::new());
         'rows: while cursor.row < cursor.len() {
-            let value = cursor.given.as_ref().map(|(_, values)| values.value(cursor.row, &arena));
+            let value = cursor
+                .given
+                .as_ref()
+                .map(|(_, values)| values.value(cursor.row, &arena));
             if value.is_none_or(|value| !value.is_nullish()) {
-                let (value, id) =
-                    (value.map(|value| self.checked(value)).transpose()?, cursor.ids[cursor.keyed] as usize);
+                let (value, id) = (
+                    value.map(|value| self.checked(value)).transpose()?,
+                    cursor.ids[cursor.keyed] as usize,
+                );
                 let is_seen = value.map_or(Ok(true), |value| self.meet(id, value))?;
-                let greatest = self.extent.map(|(_, greatest)| greatest).filter(|_| upper.is_none());
+                let greatest = self
+                    .extent
+                    .map(|(_, greatest)| greatest)
+                    .filter(|_| upper.is_none());
                 let is_missing = |next| {
-                    [value, upper].into_iter().flatten().all(|end| is_below(next, end))
+                    [value, upper]
+                        .into_iter()
+                        .flatten()
+                        .all(|end| is_below(next, end))
                         && greatest.is_none_or(|greatest| !is_below(greatest, next))
                 };
                 while is_seen && is_missing(self.next[id]) {
@@ -196,9 +258,9 @@ impl Gaps {
                     sources.push(cursor.keyed as u32);
                     is_added.push(1);
                 }
-                if let Some(value) =
-                    value.filter(|&value| is_seen && compare(value, self.next[id], Collation::SIMPLE).is_eq())
-                {
+                if let Some(value) = value.filter(|&value| {
+                    is_seen && compare(value, self.next[id], Collation::SIMPLE).is_eq()
+                }) {
                     self.next[id] = self.after(value)?;
                 }
                 cursor.keyed += 1;
@@ -207,22 +269,47 @@ impl Gaps {
             cursor.row += 1;
         }
         let sources = Rows::from(sources);
-        let parts = cursor.keys.iter().map(|part| part.take(&sources)).chain([added.finish()]);
+        let parts = cursor
+            .keys
+            .iter()
+            .map(|part| part.take(&sources))
+            .chain([added.finish()]);
         let mut documents: Column = Objects::uniform(sources.len(), Vec::new()).into();
-        for (path, values) in self.stage.paths().zip(parts).filter(|_| !sources.is_empty()) {
+        for (path, values) in self
+            .stage
+            .paths()
+            .zip(parts)
+            .filter(|_| !sources.is_empty())
+        {
             documents = put(&documents, path, &values, true)?;
         }
-        let given =
-            cursor.given.as_ref().map_or(Column::missing(0), |(batch, _)| batch.slice(first..cursor.row).pack());
-        Ok(Batch::unpack(&Column::merge(is_added.into_iter(), vec![given, Batch::new(documents).pack()])))
+        let given = cursor
+            .given
+            .as_ref()
+            .map_or(Column::missing(0), |(batch, _)| {
+                batch.slice(first..cursor.row).pack()
+            });
+        Ok(Batch::unpack(&Column::merge(
+            is_added.into_iter(),
+            vec![given, Batch::new(documents).pack()],
+        )))
     }
 
     fn take_next(&mut self, id: usize, end: Option<Point>) -> Result<Point> {
         let (value, limit) = (self.next[id], self.stage.limit);
         (self.next[id], self.added) = (self.after(value)?, self.added + 1);
-        ensure!(self.added <= limit, TOO_MANY, "$densify would add over {limit} documents");
-        let is_endless = !is_below(value, self.next[id]) || end.and_then(|end| end.as_f64()) == Some(f64::INFINITY);
-        ensure!(!is_endless, TOO_MANY, "from {value} on, $densify would add documents without end");
+        ensure!(
+            self.added <= limit,
+            TOO_MANY,
+            "$densify would add over {limit} documents"
+        );
+        let is_endless = !is_below(value, self.next[id])
+            || end.and_then(|end| end.as_f64()) == Some(f64::INFINITY);
+        ensure!(
+            !is_endless,
+            TOO_MANY,
+            "from {value} on, $densify would add documents without end"
+        );
         Ok(value)
     }
 }

@@ -19,15 +19,21 @@ pub fn facet(
     let kept = Arc::new(OnceLock::<Arc<Shelf>>::new());
     let build = |(name, plan)| {
         let kept = kept.clone();
-        let replay = deferred(move || Ok(kept.get().expect("the input is collected first").morsels()));
+        let replay =
+            deferred(move || Ok(kept.get().expect("the input is collected first").morsels()));
         Ok((name, builder.plan(plan, Some(replay))?))
     };
-    let outputs = facets.into_iter().map(build).collect::<Result<Vec<(Name, Stream)>>>()?;
+    let outputs = facets
+        .into_iter()
+        .map(build)
+        .collect::<Result<Vec<(Name, Stream)>>>()?;
     Ok(deferred(move || {
         kept.get_or_init(|| Arc::new(Shelf::new(input, &operator)));
         let mut document = Objects::uniform(1, Vec::new());
         for (name, output) in outputs {
-            let items = Collected::new(output, &operator, "$facet", "its result").whole()?.documents;
+            let items = Collected::new(output, &operator, "$facet", "its result")
+                .whole()?
+                .documents;
             document.set(&name, Arrays::column(vec![0, items.len() as u32], items));
         }
         Ok(operator.emit(1, move |_| Batch::new(document.clone().into())))

@@ -38,5 +38,9 @@ pub use schedule::InOrder;
 /// A size that makes hot paths efficient, or in a debug build a tiny one, so that small tests reach the paths that
 /// handle a full buffer.
 const fn tuned(release: usize, debug: usize) -> usize {
-    if cfg!(debug_assertions) { debug } else { release }
+    if cfg!(debug_assertions) {
+        debug
+    } else {
+        release
+    }
 }

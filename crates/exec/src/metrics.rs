@@ -15,7 +15,11 @@ pub struct Metrics {
 
 impl Metrics {
     pub(crate) fn new(operator: String) -> Metrics {
-        Metrics { operator, rows: AtomicU64::new(0), nanoseconds: AtomicU64::new(0) }
+        Metrics {
+            operator,
+            rows: AtomicU64::new(0),
+            nanoseconds: AtomicU64::new(0),
+        }
     }
 
     /// The rows that came out.
@@ -38,14 +42,18 @@ impl Metrics {
         mut batches: impl Iterator<Item = Result<Batch>> + Send + 'static,
     ) -> Batches {
         Box::new(std::iter::from_fn(move || {
-            Some(self.timed(|| batches.next())?.inspect(|batch| self.count(batch.len())))
+            Some(
+                self.timed(|| batches.next())?
+                    .inspect(|batch| self.count(batch.len())),
+            )
         }))
     }
 
     pub(crate) fn timed<T>(&self, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = work();
-        self.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        self.nanoseconds
+            .fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
         result
     }
 }

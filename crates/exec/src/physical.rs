@@ -11,7 +11,8 @@ use crate::exchange::{Received, Sender};
 use crate::sort::{self, Ranking};
 use crate::stream::{Collected, LazyStep, Operator, Stream};
 use crate::{
-    InOrder, Metrics, Resources, bucket_auto, densify, facet, filter, group, join, limit, project, reshape, scan,
+    InOrder, Metrics, Resources, bucket_auto, densify, facet, filter, group, join, limit, project,
+    reshape, scan,
 };
 use crate::{search, store, unwind, window};
 
@@ -30,8 +31,15 @@ pub struct Execution {
 impl Execution {
     /// Documents that are at hand.
     pub fn of(documents: Column, resources: &Arc<Resources>) -> Execution {
-        let stream = Collected { batches: vec![Batch::new(documents)], error: None }.stream();
-        Execution { output: InOrder::new(stream, resources), metrics: Vec::new() }
+        let stream = Collected {
+            batches: vec![Batch::new(documents)],
+            error: None,
+        }
+        .stream();
+        Execution {
+            output: InOrder::new(stream, resources),
+            metrics: Vec::new(),
+        }
     }
 }
 
@@ -57,7 +65,12 @@ pub struct StreamBuilder {
 }
 
 impl StreamBuilder {
-    pub fn new(collation: Collation, catalog: Arc<dyn Catalog>, batch_size: usize, resources: &Arc<Resources>) -> Self {
+    pub fn new(
+        collation: Collation,
+        catalog: Arc<dyn Catalog>,
+        batch_size: usize,
+        resources: &Arc<Resources>,
+    ) -> Self {
         StreamBuilder {
             catalog,
             batch_size,
@@ -71,7 +84,10 @@ impl StreamBuilder {
     /// `received` is for a plan whose origin is [`Origin::Input`].
     pub fn execute(mut self, plan: Plan, received: Option<Received>) -> Result<Execution> {
         let output = InOrder::new(self.receiving(plan, received, None)?, &self.resources);
-        Ok(Execution { output, metrics: self.metrics.unwrap_or_default() })
+        Ok(Execution {
+            output,
+            metrics: self.metrics.unwrap_or_default(),
+        })
     }
 
     /// In a task, merged groups carry the keys of their order as metadata.
@@ -83,11 +99,15 @@ impl StreamBuilder {
     ) -> Result<Stream> {
         let input = match received {
             Some(Received::Groups(part)) => {
-                let Stage::Group(stage) = plan.stages.remove(0) else { unreachable!("states are for a $group") };
+                let Stage::Group(stage) = plan.stages.remove(0) else {
+                    unreachable!("states are for a $group")
+                };
                 let operator = self.operator(&stage);
                 Some(group::merged(part, stage, task, operator))
             }
-            Some(Received::Documents(parts)) => Some(Box::new(parts.map(|part| Ok(part?.morsels()))) as Stream),
+            Some(Received::Documents(parts)) => {
+                Some(Box::new(parts.map(|part| Ok(part?.morsels()))) as Stream)
+            }
             None => None,
         };
         self.plan(plan, input)
@@ -106,8 +126,12 @@ impl StreamBuilder {
 
     pub(crate) fn operator(&mut self, description: &impl ToString) -> Operator {
         let describe = |_| "  ".repeat(self.depth) + &description.to_string();
-        let metrics = Arc::new(Metrics::new(self.metrics.as_ref().map(describe).unwrap_or_default()));
-        self.metrics.iter_mut().for_each(|all| all.push(metrics.clone()));
+        let metrics = Arc::new(Metrics::new(
+            self.metrics.as_ref().map(describe).unwrap_or_default(),
+        ));
+        self.metrics
+            .iter_mut()
+            .for_each(|all| all.push(metrics.clone()));
         Operator {
             collation: self.collation.clone(),
             batch_size: self.batch_size,
@@ -126,22 +150,35 @@ impl StreamBuilder {
 
     /// `input` is for a plan whose origin is [`Origin::Input`].
     pub(crate) fn plan(&mut self, plan: Plan, input: Option<Stream>) -> Result<Stream> {
-        let (needs_order, mut stages) = (scan::shows_order(&plan.stages), plan.stages.into_iter().peekable());
+        let (needs_order, mut stages) = (
+            scan::shows_order(&plan.stages),
+            plan.stages.into_iter().peekable(),
+        );
         let operator = self.operator(&plan.origin);
         let origin = match plan.origin {
-            Origin::Input => {
-                operator.transform(input.expect("the enclosing stage gives it"), |batch, _| Ok(batch.clone()))
-            }
+            Origin::Input => operator
+                .transform(input.expect("the enclosing stage gives it"), |batch, _| {
+                    Ok(batch.clone())
+                }),
             Origin::Documents(expr, span) => scan::documents(expr, span, operator),
-            Origin::Scan(scan) => {
-                self.scan(scan, stages.next_if(|stage| matches!(stage, Stage::TopK(_))), needs_order, operator)?
-            }
+            Origin::Scan(scan) => self.scan(
+                scan,
+                stages.next_if(|stage| matches!(stage, Stage::TopK(_))),
+                needs_order,
+                operator,
+            )?,
         };
         stages.try_fold(origin, |input, stage| self.stage(input, stage))
     }
 
     /// A scan, together with the top-k that follows it, if one does: they share a cut-off and row ids.
-    fn scan(&mut self, mut scan: Scan, next: Option<Stage>, needs_order: bool, operator: Operator) -> Result<Stream> {
+    fn scan(
+        &mut self,
+        mut scan: Scan,
+        next: Option<Stage>,
+        needs_order: bool,
+        operator: Operator,
+    ) -> Result<Stream> {
         let source = self.catalog.source(&scan.collection)?;
         let Some(stage @ Stage::TopK(top)) = &next else {
             return Ok(scan::scan(source, scan, None, false, needs_order, operator));
@@ -153,7 +190,14 @@ impl StreamBuilder {
         let ranking = Ranking::new(top.clone(), fetch_from, &self.collation);
         let has_statistics = self.collation.is_simple() && top.sort.by.0[0].is_field();
         let cut_off: Option<Arc<CutOff>> = has_statistics.then(|| ranking.cut_off.clone());
-        let input = scan::scan(source, scan, cut_off, ranking.fetch_from.is_some(), needs_order, operator);
+        let input = scan::scan(
+            source,
+            scan,
+            cut_off,
+            ranking.fetch_from.is_some(),
+            needs_order,
+            operator,
+        );
         Ok(sort::top_k(input, ranking, self.operator(stage)))
     }
 
@@ -163,7 +207,9 @@ impl StreamBuilder {
             Stage::Group(stage) => group::group(input, stage, operator),
             Stage::BucketAuto(stage) => bucket_auto::bucket_auto(input, stage, operator),
             Stage::Sort(stage) => sort::sort(input, stage, operator),
-            Stage::TopK(top) => sort::top_k(input, Ranking::new(top, None, &self.collation), operator),
+            Stage::TopK(top) => {
+                sort::top_k(input, Ranking::new(top, None, &self.collation), operator)
+            }
             Stage::Limit(count) => limit::slice(input, 0, count, operator),
             Stage::Skip(count) => limit::slice(input, count, u64::MAX, operator),
             Stage::Window(stage) => window::window(input, stage, operator),
@@ -172,9 +218,15 @@ impl StreamBuilder {
                 let both = Box::new(input.chain(self.nested(|builder| builder.plan(other, None))?));
                 operator.transform(both, |batch, _| Ok(batch.clone()))
             }
-            Stage::Facet(facets) => self.nested(|builder| facet::facet(input, facets, operator, builder))?,
-            Stage::Store(stage) => self.nested(|builder| store::store(input, *stage, operator, builder))?,
-            Stage::Lookup(stage) => self.nested(|builder| join::lookup(input, *stage, operator, builder))?,
+            Stage::Facet(facets) => {
+                self.nested(|builder| facet::facet(input, facets, operator, builder))?
+            }
+            Stage::Store(stage) => {
+                self.nested(|builder| store::store(input, *stage, operator, builder))?
+            }
+            Stage::Lookup(stage) => {
+                self.nested(|builder| join::lookup(input, *stage, operator, builder))?
+            }
             other => operator.expand(input, self.step(other, &operator)?),
         })
     }
@@ -182,24 +234,32 @@ impl StreamBuilder {
     /// A stage that treats each document on its own.
     pub(crate) fn step(&mut self, stage: Stage, operator: &Operator) -> Result<LazyStep> {
         Ok(match stage {
-            Stage::Match(predicate) => {
-                operator.step(move |batch, operator| Ok(batch.filter(&filter::mask(&predicate, batch, operator)?)))
-            }
+            Stage::Match(predicate) => operator.step(move |batch, operator| {
+                Ok(batch.filter(&filter::mask(&predicate, batch, operator)?))
+            }),
             Stage::Project(projection) => {
                 operator.step(move |batch, operator| project::project(&projection, batch, operator))
             }
-            Stage::Replace(expr, span) => operator
-                .step(move |batch, operator| reshape::replace(&expr, batch, operator).map_err(|error| error.at(span))),
-            Stage::Redact(stage) => operator.step(move |batch, operator| reshape::redact(&stage, batch, operator)),
+            Stage::Replace(expr, span) => operator.step(move |batch, operator| {
+                reshape::replace(&expr, batch, operator).map_err(|error| error.at(span))
+            }),
+            Stage::Redact(stage) => {
+                operator.step(move |batch, operator| reshape::redact(&stage, batch, operator))
+            }
             Stage::Annotate(variable, expr) => operator.step(move |batch, operator| {
                 let values: Column = Scope::reading([&expr], batch, operator).evaluate(&expr)?;
                 Ok(batch.clone().with_metadata(variable, values))
             }),
             Stage::Search(stage) => operator.step(move |batch: &Batch, _| {
-                Ok(batch.clone().with_metadata(Variable::TEXT_SCORE, search::scores(&stage, &batch.documents)?))
+                Ok(batch.clone().with_metadata(
+                    Variable::TEXT_SCORE,
+                    search::scores(&stage, &batch.documents)?,
+                ))
             }),
             Stage::Unwind(stage) => unwind::unwind(stage, operator),
-            Stage::Lookup(stage) => self.nested(|builder| join::lookup_step(*stage, operator.clone(), builder))?,
+            Stage::Lookup(stage) => {
+                self.nested(|builder| join::lookup_step(*stage, operator.clone(), builder))?
+            }
             Stage::GraphLookup(stage) => {
                 self.nested(|builder| join::graph_lookup(*stage, operator.clone(), builder))?
             }

@@ -9,19 +9,41 @@ use crate::stream::Operator;
 
 pub fn project(projection: &Projection, batch: &Batch, operator: &Operator) -> Result<Batch> {
     // BSON is opened once, for the expressions and for the output.
-    let documents = batch.documents.cut(&projection.input_paths(&PathSet::Whole));
-    let scope = Scope::reading(&projection.expressions, &batch.with_documents(documents.clone()), operator);
-    let computed = projection.expressions.iter().map(|expr| scope.compute(expr)).collect::<Result<_>>()?;
-    let documents = Projector { mode: projection.mode, computed }.apply(&projection.fields, &documents, None)?;
+    let documents = batch
+        .documents
+        .cut(&projection.input_paths(&PathSet::Whole));
+    let scope = Scope::reading(
+        &projection.expressions,
+        &batch.with_documents(documents.clone()),
+        operator,
+    );
+    let computed = projection
+        .expressions
+        .iter()
+        .map(|expr| scope.compute(expr))
+        .collect::<Result<_>>()?;
+    let documents = Projector {
+        mode: projection.mode,
+        computed,
+    }
+    .apply(&projection.fields, &documents, None)?;
     if !projection.expressions.is_empty() {
-        scope.guard.admit([&documents], "a stage that computes fields")?;
+        scope
+            .guard
+            .admit([&documents], "a stage that computes fields")?;
     }
     Ok(batch.with_documents(documents))
 }
 
 /// Sets fields to the columns with their indexes, as `$addFields` does.
 pub fn assign(fields: &Fields, batch: &Batch, computed: Vec<Column>) -> Result<Batch> {
-    Ok(batch.with_documents(Projector { mode: Mode::Add, computed }.apply(fields, &batch.documents, None)?))
+    Ok(batch.with_documents(
+        Projector {
+            mode: Mode::Add,
+            computed,
+        }
+        .apply(fields, &batch.documents, None)?,
+    ))
 }
 
 struct Projector {
@@ -34,21 +56,29 @@ impl Projector {
     /// number: a computed value goes into every object of an array.
     fn apply(&self, fields: &Fields, column: &Column, owners: Option<&Rows>) -> Result<Column> {
         let computes = fields.iter().any(|(_, action)| action.computes());
-        let narrowed =
-            |rows: &dyn Fn() -> Rows| computes.then(|| owners.map_or_else(rows, |owners| rows().pick(owners)));
+        let narrowed = |rows: &dyn Fn() -> Rows| {
+            computes.then(|| owners.map_or_else(rows, |owners| rows().pick(owners)))
+        };
         match (column, column.kind()) {
-            (Column::Mixed(mixed), _) => {
-                mixed.try_map(|kind, child| self.apply(fields, child, narrowed(&|| mixed.rows_of(kind)).as_ref()))
-            }
-            (_, Some(Kind::Object | Kind::Document)) => column.edit_objects(&mut |objects, start| {
-                if objects.len == column.len() {
-                    return self.edit(fields, objects, owners);
-                }
-                let owners = narrowed(&|| (start as u32..(start + objects.len) as u32).collect());
-                self.edit(fields, objects, owners.as_ref())
+            (Column::Mixed(mixed), _) => mixed.try_map(|kind, child| {
+                self.apply(fields, child, narrowed(&|| mixed.rows_of(kind)).as_ref())
             }),
+            (_, Some(Kind::Object | Kind::Document)) => {
+                column.edit_objects(&mut |objects, start| {
+                    if objects.len == column.len() {
+                        return self.edit(fields, objects, owners);
+                    }
+                    let owners =
+                        narrowed(&|| (start as u32..(start + objects.len) as u32).collect());
+                    self.edit(fields, objects, owners.as_ref())
+                })
+            }
             (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
-                let items = self.apply(fields, &arrays.items, narrowed(&|| arrays.parents()).as_ref())?;
+                let items = self.apply(
+                    fields,
+                    &arrays.items,
+                    narrowed(&|| arrays.parents()).as_ref(),
+                )?;
                 Ok(arrays.with_some_items(&items, &items.mask_kinds(|kind| kind != Kind::Missing)))
             }
             _ if computes => self.edit(fields, Objects::uniform(column.len(), Vec::new()), owners),
@@ -59,7 +89,11 @@ impl Projector {
 
     fn edit(&self, fields: &Fields, objects: Objects, owners: Option<&Rows>) -> Result<Column> {
         let mut objects = objects.filter_map(|name, child| {
-            let stays = match fields.iter().find(|(listed, _)| listed == name).map(|(_, action)| action) {
+            let stays = match fields
+                .iter()
+                .find(|(listed, _)| listed == name)
+                .map(|(_, action)| action)
+            {
                 Some(Action::Nested(_)) => true,
                 Some(Action::Listed) => self.mode == Mode::Include,
                 Some(Action::Compute(_)) | None => self.mode != Mode::Include,
@@ -71,10 +105,16 @@ impl Projector {
                 Action::Listed => {}
                 Action::Compute(index) => {
                     let values = &self.computed[*index];
-                    objects.set(name, owners.map_or_else(|| values.clone(), |owners| values.take(owners)));
+                    objects.set(
+                        name,
+                        owners.map_or_else(|| values.clone(), |owners| values.take(owners)),
+                    );
                 }
                 Action::Nested(inner) if action.computes() => {
-                    let child = objects.get(name).cloned().unwrap_or(Column::missing(objects.len));
+                    let child = objects
+                        .get(name)
+                        .cloned()
+                        .unwrap_or(Column::missing(objects.len));
                     objects.set(name, self.apply(inner, &child, owners)?);
                 }
                 Action::Nested(inner) => {

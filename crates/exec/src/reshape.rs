@@ -13,14 +13,26 @@ pub fn replace(expr: &Expr, batch: &Batch, operator: &Operator) -> Result<Batch>
     let scope = Scope::reading([expr], batch, operator);
     let documents = scope.compute(expr)?;
     scope.guard.admit([&documents], "$replaceWith")?;
-    if let Some(row) = documents.mask_kinds(|kind| !kind.is_object()).set_indices().next() {
-        bail!(ROOT_NOT_OBJECT, "a document can only be replaced by an object, not {:?}", documents.constant(row));
+    if let Some(row) = documents
+        .mask_kinds(|kind| !kind.is_object())
+        .set_indices()
+        .next()
+    {
+        bail!(
+            ROOT_NOT_OBJECT,
+            "a document can only be replaced by an object, not {:?}",
+            documents.constant(row)
+        );
     }
     Ok(batch.with_documents(documents))
 }
 
 pub fn redact(stage: &Redact, batch: &Batch, operator: &Operator) -> Result<Batch> {
-    let documents = redacted(stage, &batch.documents, &Scope::reading([&stage.verdict], batch, operator))?;
+    let documents = redacted(
+        stage,
+        &batch.documents,
+        &Scope::reading([&stage.verdict], batch, operator),
+    )?;
     let stays = documents.mask_kinds(|kind| kind != Kind::Missing);
     Ok(batch.with_documents(documents).filter(&stays))
 }
@@ -38,7 +50,11 @@ fn redacted(stage: &Redact, column: &Column, scope: &Scope<'_>) -> Result<Column
         (_, Some(Kind::Object | Kind::Document)) if !column.is_empty() => {
             let verdicts = verdicts(stage, column, scope)?;
             let rows_with = |verdict| -> Rows {
-                (0..).zip(&verdicts).filter(|&(_, &own)| own == verdict).map(|(row, _)| row).collect()
+                (0..)
+                    .zip(&verdicts)
+                    .filter(|&(_, &own)| own == verdict)
+                    .map(|(row, _)| row)
+                    .collect()
             };
             let (kept, entered) = (rows_with(0), rows_with(2));
             let pruned = Column::missing(column.len() - kept.len() - entered.len());
@@ -49,9 +65,15 @@ fn redacted(stage: &Redact, column: &Column, scope: &Scope<'_>) -> Result<Column
                 }
                 Ok(objects.into())
             };
-            let edited =
-                if entered.is_empty() { Column::missing(0) } else { column.take(&entered).edit_objects(&mut edit)? };
-            Ok(Column::merge(verdicts.into_iter(), vec![column.take(&kept), pruned, edited]))
+            let edited = if entered.is_empty() {
+                Column::missing(0)
+            } else {
+                column.take(&entered).edit_objects(&mut edit)?
+            };
+            Ok(Column::merge(
+                verdicts.into_iter(),
+                vec![column.take(&kept), pruned, edited],
+            ))
         }
         _ => Ok(column.clone()),
     }
@@ -63,9 +85,16 @@ fn verdicts(stage: &Redact, objects: &Column, scope: &Scope<'_>) -> Result<Vec<u
     scope.bind(stage.current, objects.clone());
     let mut verdicts = Vec::with_capacity(objects.len());
     scope.evaluate(&stage.verdict)?.try_for_each(|verdict, _| {
-        let index = ["keep", "prune", "descend"].iter().position(|word| verdict == Value::String(word));
-        let unknown =
-            || error!(UNKNOWN_VERDICT, "$redact needs $$KEEP, $$PRUNE or $$DESCEND, not {verdict}").at(stage.span);
+        let index = ["keep", "prune", "descend"]
+            .iter()
+            .position(|word| verdict == Value::String(word));
+        let unknown = || {
+            error!(
+                UNKNOWN_VERDICT,
+                "$redact needs $$KEEP, $$PRUNE or $$DESCEND, not {verdict}"
+            )
+            .at(stage.span)
+        };
         index.map(|index| verdicts.push(index)).ok_or_else(unknown)
     })?;
     Ok(verdicts)
@@ -73,16 +102,28 @@ fn verdicts(stage: &Redact, objects: &Column, scope: &Scope<'_>) -> Result<Vec<u
 
 /// Sets a path of objects. Where it meets anything else, it makes an object if `creates`, and else changes nothing.
 pub fn put(column: &Column, path: &[Name], values: &Column, creates: bool) -> Result<Column> {
-    let Some((name, rest)) = path.split_first() else { return Ok(values.clone()) };
+    let Some((name, rest)) = path.split_first() else {
+        return Ok(values.clone());
+    };
     let mut edit = |mut objects: Objects, start: usize| {
-        let child = objects.get(name).cloned().unwrap_or(Column::missing(objects.len));
-        objects.set(name, put(&child, rest, &values.slice(start..start + objects.len), creates)?);
+        let child = objects
+            .get(name)
+            .cloned()
+            .unwrap_or(Column::missing(objects.len));
+        objects.set(
+            name,
+            put(
+                &child,
+                rest,
+                &values.slice(start..start + objects.len),
+                creates,
+            )?,
+        );
         Ok(objects.into())
     };
     match (column, column.kind()) {
-        (Column::Mixed(mixed), _) => {
-            mixed.try_map(|kind, child| put(child, path, &values.take(&mixed.rows_of(kind)), creates))
-        }
+        (Column::Mixed(mixed), _) => mixed
+            .try_map(|kind, child| put(child, path, &values.take(&mixed.rows_of(kind)), creates)),
         (_, Some(Kind::Object | Kind::Document)) => column.edit_objects(&mut edit),
         _ if creates => edit(Objects::uniform(column.len(), Vec::new()), 0),
         _ => Ok(column.clone()),

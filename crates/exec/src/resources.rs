@@ -45,11 +45,18 @@ pub struct Resources {
 }
 
 fn available() -> usize {
-    let Ok(mut system) = sysinfo::System::new() else { return usize::MAX };
+    let Ok(mut system) = sysinfo::System::new() else {
+        return usize::MAX;
+    };
     system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    let total = system.cgroup_limits().map_or(system.total_memory(), |container| container.total_memory);
+    let total = system
+        .cgroup_limits()
+        .map_or(system.total_memory(), |container| container.total_memory);
     // The rest is for the allocator's slack, the page cache and other programs. An unknown system reports nothing.
-    usize::try_from(total / 3 * 2).ok().filter(|&bytes| bytes > 0).unwrap_or(usize::MAX)
+    usize::try_from(total / 3 * 2)
+        .ok()
+        .filter(|&bytes| bytes > 0)
+        .unwrap_or(usize::MAX)
 }
 
 impl Resources {
@@ -57,7 +64,15 @@ impl Resources {
         let (is_cancelled, available, peak, spilled) = Default::default();
         let used = allowance.shared.clone().unwrap_or_default();
         let start = allowance.start.unwrap_or_else(Instant::now);
-        Arc::new(Resources { allowance, start, is_cancelled, available, used, peak, spilled })
+        Arc::new(Resources {
+            allowance,
+            start,
+            is_cancelled,
+            available,
+            used,
+            peak,
+            spilled,
+        })
     }
 
     pub fn cancel(&self) {
@@ -66,10 +81,21 @@ impl Resources {
 
     /// Fails once the query has been cancelled, or its time is up.
     pub fn check(&self) -> Result<()> {
-        if let Some(time) = self.allowance.time.filter(|&time| self.start.elapsed() >= time) {
-            bail!(TIMED_OUT, "the query was stopped at its time limit of {time:?}");
+        if let Some(time) = self
+            .allowance
+            .time
+            .filter(|&time| self.start.elapsed() >= time)
+        {
+            bail!(
+                TIMED_OUT,
+                "the query was stopped at its time limit of {time:?}"
+            );
         }
-        ensure!(!self.is_cancelled.load(Relaxed), CANCELLED, "the query was cancelled");
+        ensure!(
+            !self.is_cancelled.load(Relaxed),
+            CANCELLED,
+            "the query was cancelled"
+        );
         Ok(())
     }
 
@@ -79,11 +105,16 @@ impl Resources {
     }
 
     pub(crate) fn temp_dir(&self) -> PathBuf {
-        self.allowance.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
+        self.allowance
+            .temp_dir
+            .clone()
+            .unwrap_or_else(std::env::temp_dir)
     }
 
     pub(crate) fn limit(&self) -> usize {
-        self.allowance.memory.unwrap_or_else(|| *self.available.get_or_init(available))
+        self.allowance
+            .memory
+            .unwrap_or_else(|| *self.available.get_or_init(available))
     }
 
     /// Whether that many times those bytes are within the limit.
@@ -102,7 +133,13 @@ impl Resources {
         self.require_copies(1, bytes, stage, what)
     }
 
-    pub(crate) fn require_copies(&self, copies: usize, bytes: usize, stage: &str, what: &str) -> Result<()> {
+    pub(crate) fn require_copies(
+        &self,
+        copies: usize,
+        bytes: usize,
+        stage: &str,
+        what: &str,
+    ) -> Result<()> {
         ensure!(
             bytes <= ALWAYS_ALLOWED || self.allows(copies, bytes),
             Code::EXCEEDED_MEMORY_LIMIT,
@@ -113,7 +150,10 @@ impl Resources {
     }
 
     pub(crate) fn reserve(self: &Arc<Self>) -> Reservation {
-        Reservation { resources: self.clone(), bytes: 0 }
+        Reservation {
+            resources: self.clone(),
+            bytes: 0,
+        }
     }
 }
 
@@ -130,9 +170,15 @@ impl Reservation {
 
     pub fn set(&mut self, bytes: usize) {
         let Resources { used, peak, .. } = &*self.resources;
-        used.reservations.fetch_add(usize::from(bytes > 0).wrapping_sub((self.bytes > 0).into()), Relaxed);
+        used.reservations.fetch_add(
+            usize::from(bytes > 0).wrapping_sub((self.bytes > 0).into()),
+            Relaxed,
+        );
         let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
-        peak.fetch_max(used.bytes.fetch_add(change, Relaxed).wrapping_add(change), Relaxed);
+        peak.fetch_max(
+            used.bytes.fetch_add(change, Relaxed).wrapping_add(change),
+            Relaxed,
+        );
     }
 
     /// Sets it, and tells whether its owner should now spill. One that holds very little need not, since that would
@@ -140,7 +186,10 @@ impl Reservation {
     #[must_use]
     pub fn overflows_at(&mut self, bytes: usize) -> bool {
         self.set(bytes);
-        let Usage { bytes: used, reservations } = &*self.resources.used;
+        let Usage {
+            bytes: used,
+            reservations,
+        } = &*self.resources.used;
         let shares = (8 * rayon::current_num_threads()).max(2 * reservations.load(Relaxed));
         !self.resources.allows(1, used.load(Relaxed)) && !self.resources.allows(shares, bytes)
     }

@@ -7,7 +7,11 @@ use aggrow_column::Batch;
 use aggrow_value::{Error, Result};
 
 /// The first row for which `work` fails, and its error, given that it failed on the whole batch with `error`.
-pub fn first_error<T>(batch: &Batch, mut error: Error, work: impl Fn(&Batch) -> Result<T>) -> (usize, Error) {
+pub fn first_error<T>(
+    batch: &Batch,
+    mut error: Error,
+    work: impl Fn(&Batch) -> Result<T>,
+) -> (usize, Error) {
     let mut suspects = 0..batch.len();
     while suspects.len() > 1 {
         let middle = suspects.start + suspects.len() / 2;
@@ -16,11 +20,21 @@ pub fn first_error<T>(batch: &Batch, mut error: Error, work: impl Fn(&Batch) -> 
             Err(earlier) => (suspects.end, error) = (middle, earlier),
         }
     }
-    (suspects.start, work(&batch.slice(suspects)).err().unwrap_or(error))
+    (
+        suspects.start,
+        work(&batch.slice(suspects)).err().unwrap_or(error),
+    )
 }
 
 /// The result for the rows before the first that fails, and then its error.
-pub fn until_error(batch: &Batch, error: Error, work: impl Fn(&Batch) -> Result<Batch>) -> [Option<Result<Batch>>; 2] {
+pub fn until_error(
+    batch: &Batch,
+    error: Error,
+    work: impl Fn(&Batch) -> Result<Batch>,
+) -> [Option<Result<Batch>>; 2] {
     let (row, error) = first_error(batch, error, &work);
-    [(row > 0).then(|| work(&batch.slice(0..row))), Some(Err(error))]
+    [
+        (row > 0).then(|| work(&batch.slice(0..row))),
+        Some(Err(error)),
+    ]
 }

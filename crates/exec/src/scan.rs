@@ -21,31 +21,56 @@ pub fn scan(
     needs_order: bool,
     operator: Operator,
 ) -> Stream {
-    let filter = scan.filter.map(|predicate| row_filter(predicate, operator.clone()));
-    let request =
-        ScanRequest { paths: scan.paths, needs_order, filter, cut_off, row_ids, batch_size: operator.batch_size };
+    let filter = scan
+        .filter
+        .map(|predicate| row_filter(predicate, operator.clone()));
+    let request = ScanRequest {
+        paths: scan.paths,
+        needs_order,
+        filter,
+        cut_off,
+        row_ids,
+        batch_size: operator.batch_size,
+    };
     deferred(move || Ok(operator.measured(source.scan(Arc::new(request)))))
 }
 
 /// Whether the order of a scan's fields can show in what those stages make. A `$group` reads them only by name.
 pub fn shows_order(stages: &[Stage]) -> bool {
     let passes_on = |stage: &&Stage| matches!(stage, Stage::Match(_) | Stage::Unwind(_));
-    !matches!(stages.iter().find(|stage| !passes_on(stage)), Some(Stage::Group(_)))
+    !matches!(
+        stages.iter().find(|stage| !passes_on(stage)),
+        Some(Stage::Group(_))
+    )
 }
 
 fn row_filter(predicate: Predicate, operator: Operator) -> RowFilter {
-    let bounds = predicate.conjuncts().iter().filter_map(|conjunct| match conjunct {
-        Query::Field(path, Test::Compare(comparison, operand)) if operator.collation.is_simple() => {
-            let orders = [Ordering::Less, Ordering::Equal, Ordering::Greater];
-            let accepts = orders.into_iter().filter(|&order| comparison.accepts(order)).collect();
-            Some(Bound { path: path.clone(), operand: operand.clone(), accepts })
-        }
-        _ => None,
-    });
+    let bounds = predicate
+        .conjuncts()
+        .iter()
+        .filter_map(|conjunct| match conjunct {
+            Query::Field(path, Test::Compare(comparison, operand))
+                if operator.collation.is_simple() =>
+            {
+                let orders = [Ordering::Less, Ordering::Equal, Ordering::Greater];
+                let accepts = orders
+                    .into_iter()
+                    .filter(|&order| comparison.accepts(order))
+                    .collect();
+                Some(Bound {
+                    path: path.clone(),
+                    operand: operand.clone(),
+                    accepts,
+                })
+            }
+            _ => None,
+        });
     RowFilter {
         paths: predicate.paths(),
         bounds: bounds.collect(),
-        keeps: Box::new(move |documents| filter::mask(&predicate, &Batch::new(documents.clone()), &operator)),
+        keeps: Box::new(move |documents| {
+            filter::mask(&predicate, &Batch::new(documents.clone()), &operator)
+        }),
     }
 }
 
@@ -53,13 +78,23 @@ pub fn documents(expr: Expr, span: Option<Span>, operator: Operator) -> Stream {
     let make = move || {
         let constant = constant_evaluator(&operator.resources)(&expr, &operator.collation)?;
         let Value::Array(items) = constant.get() else {
-            bail!(DOCUMENTS_NOT_ARRAY, "$documents takes an array, not {}", constant.get().type_name());
+            bail!(
+                DOCUMENTS_NOT_ARRAY,
+                "$documents takes an array, not {}",
+                constant.get().type_name()
+            );
         };
         for item in items {
-            ensure!(item.as_object().is_some(), DOCUMENTS_NOT_OBJECTS, "$documents takes objects, not {item}");
+            ensure!(
+                item.as_object().is_some(),
+                DOCUMENTS_NOT_OBJECTS,
+                "$documents takes objects, not {item}"
+            );
         }
         let documents: Column = items.iter().copied().collect();
-        Ok(operator.emit(documents.len(), move |rows| Batch::new(documents.slice(rows))))
+        Ok(operator.emit(documents.len(), move |rows| {
+            Batch::new(documents.slice(rows))
+        }))
     };
     deferred(move || make().map_err(|error| error.at(span)))
 }

@@ -31,7 +31,10 @@ pub fn share<S: Send, T>(
     let (tasks, failed) = (Mutex::new(tasks.fuse()), AtomicBool::new(false));
     let errors = states.par_iter_mut().with_max_len(1).filter_map(|state| {
         while !failed.load(Relaxed) {
-            let (number, task) = tasks.lock().unwrap_or_else(PoisonError::into_inner).next()?;
+            let (number, task) = tasks
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .next()?;
             if let Err(error) = work(state, number, task) {
                 failed.store(true, Relaxed);
                 return Some((number, error));
@@ -39,7 +42,9 @@ pub fn share<S: Send, T>(
         }
         None
     });
-    errors.min_by_key(|(number, _)| *number).map_or(Ok(()), |(_, error)| Err(error))
+    errors
+        .min_by_key(|(number, _)| *number)
+        .map_or(Ok(()), |(_, error)| Err(error))
 }
 
 /// Feeds the whole stream to one state for each thread. `consume` gets each batch with the position of its first
@@ -50,11 +55,15 @@ pub fn drain<S: Send>(
     new_state: impl Fn() -> S,
     consume: impl Fn(&mut S, Batch, u64) -> Result<()> + Sync,
 ) -> Result<Vec<S>> {
-    let mut states: Vec<S> = (0..rayon::current_num_threads()).map(|_| new_state()).collect();
+    let mut states: Vec<S> = (0..rayon::current_num_threads())
+        .map(|_| new_state())
+        .collect();
     let mut earlier_morsels = 0;
     for round in stream {
         let mut count = 0;
-        let morsels = round?.inspect(|_| count += 1).map(|morsel| (morsel.number, morsel.batches));
+        let morsels = round?
+            .inspect(|_| count += 1)
+            .map(|morsel| (morsel.number, morsel.batches));
         share(morsels, &mut states, |state, number, batches| {
             let mut position = (earlier_morsels + number) << ROW_BITS;
             for batch in batches {
@@ -95,11 +104,17 @@ struct Started {
 impl Started {
     /// Pulls batches until there are enough rows, or one of that many parts of the memory is full.
     fn advance(&mut self, enough: u64, parts: usize, resources: &Resources) -> Result<()> {
-        let has_room = |bytes| resources.allows(parts, bytes) && (bytes == 0 || !resources.is_crowded());
+        let has_room =
+            |bytes| resources.allows(parts, bytes) && (bytes == 0 || !resources.is_crowded());
         while let Some(batches) = self.batches.as_mut().filter(|_| has_room(self.bytes)) {
-            match (self.rows < enough).then(|| batches.next()).flatten().map(|batch| resources.check().and(batch)) {
+            match (self.rows < enough)
+                .then(|| batches.next())
+                .flatten()
+                .map(|batch| resources.check().and(batch))
+            {
                 Some(Ok(batch)) => {
-                    (self.rows, self.bytes) = (self.rows + batch.len() as u64, self.bytes + batch.bytes());
+                    (self.rows, self.bytes) =
+                        (self.rows + batch.len() as u64, self.bytes + batch.bytes());
                     self.ready.push(Ok(batch));
                 }
                 Some(Err(error)) => {
@@ -115,14 +130,26 @@ impl Started {
 }
 
 fn until_error<T>(mut results: Vec<Result<T>>) -> Vec<Result<T>> {
-    results.truncate(results.iter().position(Result::is_err).map_or(usize::MAX, |at| at + 1));
+    results.truncate(
+        results
+            .iter()
+            .position(Result::is_err)
+            .map_or(usize::MAX, |at| at + 1),
+    );
     results
 }
 
 impl InOrder {
     pub(crate) fn new(stream: Stream, resources: &Arc<Resources>) -> InOrder {
         let (resources, reservation) = (resources.clone(), resources.reserve());
-        InOrder { stream, round: None, wave: 1, started: VecDeque::new(), resources, reservation }
+        InOrder {
+            stream,
+            round: None,
+            wave: 1,
+            started: VecDeque::new(),
+            resources,
+            reservation,
+        }
     }
 
     /// Runs the next wave, and `finish` on each of its batches, in parallel. Only the last result may be an error.
@@ -134,7 +161,13 @@ impl InOrder {
         finish: impl Fn(Batch) -> Result<T> + Sync,
     ) -> Option<Vec<Result<T>>> {
         let batches = self.next_batches(enough)?;
-        Some(until_error(batches.into_par_iter().with_max_len(1).map(|batch| batch.and_then(&finish)).collect()))
+        Some(until_error(
+            batches
+                .into_par_iter()
+                .with_max_len(1)
+                .map(|batch| batch.and_then(&finish))
+                .collect(),
+        ))
     }
 
     /// The same with nothing to finish.
@@ -149,12 +182,17 @@ impl InOrder {
             self.wave = self.started.len().max(1);
         }
         self.advance(enough);
-        self.reservation.set(self.started.iter().map(|morsel| morsel.bytes).sum());
+        self.reservation
+            .set(self.started.iter().map(|morsel| morsel.bytes).sum());
         let mut batches = Vec::new();
         while let Some(first) = self.started.front_mut() {
             batches.append(&mut first.ready);
             (first.rows, first.bytes) = (0, 0);
-            if self.started.pop_front_if(|first| first.batches.is_none()).is_none() {
+            if self
+                .started
+                .pop_front_if(|first| first.batches.is_none())
+                .is_none()
+            {
                 break;
             }
         }
@@ -162,17 +200,33 @@ impl InOrder {
     }
 
     fn advance(&mut self, enough: u64) {
-        let (threads, round, resources) = (rayon::current_num_threads(), &mut self.round, &self.resources);
+        let (threads, round, resources) = (
+            rayon::current_num_threads(),
+            &mut self.round,
+            &self.resources,
+        );
         let new = std::iter::from_fn(|| {
             let morsel = round.as_mut()?.next();
             round.take_if(|_| morsel.is_none());
-            Some(Started { batches: Some(morsel?.batches), ready: Vec::new(), rows: 0, bytes: 0 })
+            Some(Started {
+                batches: Some(morsel?.batches),
+                ready: Vec::new(),
+                rows: 0,
+                bytes: 0,
+            })
         });
-        let morsels = (0..).zip(std::mem::take(&mut self.started).into_iter().chain(new).take(self.wave));
-        let mut states: Vec<Vec<(u64, Started)>> = (0..threads.min(self.wave)).map(|_| Vec::new()).collect();
+        let morsels = (0..).zip(
+            std::mem::take(&mut self.started)
+                .into_iter()
+                .chain(new)
+                .take(self.wave),
+        );
+        let mut states: Vec<Vec<(u64, Started)>> =
+            (0..threads.min(self.wave)).map(|_| Vec::new()).collect();
         // An error stays among the results, in its place.
         _ = share(morsels, &mut states, |done, number, mut morsel| {
-            let outcome = morsel.advance(enough, WAVE_FRACTION * threads * WAVE_PER_THREAD, resources);
+            let outcome =
+                morsel.advance(enough, WAVE_FRACTION * threads * WAVE_PER_THREAD, resources);
             done.push((number, morsel));
             outcome
         });

@@ -10,7 +10,9 @@ pub fn scores(search: &Search, documents: &Column) -> Result<Column> {
     search.collect_paths(&mut paths);
     let (mut scorer, mut scores) = (Scorer::new(search), Builder::default());
     documents.cut(&paths).try_for_each(|document, _| {
-        scorer.score(document).map(|score| scores.push(score.map_or(Value::Missing, Value::Double)))
+        scorer
+            .score(document)
+            .map(|score| scores.push(score.map_or(Value::Missing, Value::Double)))
     })?;
     Ok(scores.finish())
 }

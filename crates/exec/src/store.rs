@@ -5,7 +5,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use aggrow_column::{Batch, Builder, Column, Kind, Objects, Rows};
 use aggrow_functions::expressions;
 use aggrow_plan::{Collection, Merge, Plan, Store, WhenMatched, WhenNotMatched};
-use aggrow_value::{Arena, ArenaVec, Collation, Error, Field, Name, Result, Value, bail, codes, ensure, equal};
+use aggrow_value::{
+    Arena, ArenaVec, Collation, Error, Field, Name, Result, Value, bail, codes, ensure, equal,
+};
 
 use crate::InOrder;
 use crate::eval::{Guard, Scope, apply, choose};
@@ -18,45 +20,87 @@ codes! {
     ON_IS_ARRAY = 51185,
 }
 
-pub fn store(input: Stream, stage: Store, operator: Operator, builder: &mut StreamBuilder) -> Result<Stream> {
+pub fn store(
+    input: Stream,
+    stage: Store,
+    operator: Operator,
+    builder: &mut StreamBuilder,
+) -> Result<Stream> {
     let span = stage.span;
     let documents = match stage.merge {
         None => input,
         Some(merge) => {
             let existing = builder.plan(Plan::scan(Collection::Stored(stage.destination)), None)?;
-            let stages = if let WhenMatched::Update(stages) = &merge.when_matched { &stages[..] } else { &[] };
+            let stages = if let WhenMatched::Update(stages) = &merge.when_matched {
+                &stages[..]
+            } else {
+                &[]
+            };
             let step = |stage: &aggrow_plan::Stage| {
                 let operator = builder.operator(stage);
                 builder.step(stage.clone(), &operator)
             };
-            let (update, operator) =
-                (stages.iter().map(step).collect::<Result<Vec<LazyStep>>>()?, operator.uncounted());
+            let (update, operator) = (
+                stages.iter().map(step).collect::<Result<Vec<LazyStep>>>()?,
+                operator.uncounted(),
+            );
             deferred(move || {
                 let hold = |rows, what| Collected::new(rows, &operator, "$merge", what).whole();
-                let (existing, incoming) =
-                    (hold(existing, "the collection that it writes to")?, hold(input, "its input")?);
+                let (existing, incoming) = (
+                    hold(existing, "the collection that it writes to")?,
+                    hold(input, "its input")?,
+                );
                 let update = update.into_iter().map(|step| step()).collect();
-                let merger = Merger { merge, update, operator: operator.clone() };
-                let documents = merger.run(existing.documents, incoming.documents).map_err(|error| error.at(span))?;
-                Ok(operator.emit(documents.len(), move |rows| Batch::new(documents.slice(rows))))
+                let merger = Merger {
+                    merge,
+                    update,
+                    operator: operator.clone(),
+                };
+                let documents = merger
+                    .run(existing.documents, incoming.documents)
+                    .map_err(|error| error.at(span))?;
+                Ok(operator.emit(documents.len(), move |rows| {
+                    Batch::new(documents.slice(rows))
+                }))
             })
         }
     };
     let stored = operator.transform(documents, move |batch, _| {
-        as_stored(&batch.documents).map(Batch::new).map_err(|error| error.at(span))
+        as_stored(&batch.documents)
+            .map(Batch::new)
+            .map_err(|error| error.at(span))
     });
     let (mut stored, mut ids) = (InOrder::new(stored, &operator.resources), KeyTable::new(1));
     Ok(Box::new(std::iter::from_fn(move || {
         let mut unique = |batch: Result<Batch>| {
             let batch = batch?;
             let column = batch.documents.descend(&id_path());
-            let Some(row) = first_repeat(&mut ids, std::slice::from_ref(&column), Collation::SIMPLE) else {
-                return operator.resources.require(ids.bytes(), "$out or $merge", "every _id").map(|()| batch);
+            let Some(row) =
+                first_repeat(&mut ids, std::slice::from_ref(&column), Collation::SIMPLE)
+            else {
+                return operator
+                    .resources
+                    .require(ids.bytes(), "$out or $merge", "every _id")
+                    .map(|()| batch);
             };
-            Err(Error::new(DUPLICATE_KEY, format!("two documents have the _id {:?}", column.constant(row))).at(span))
+            Err(Error::new(
+                DUPLICATE_KEY,
+                format!("two documents have the _id {:?}", column.constant(row)),
+            )
+            .at(span))
         };
-        let batches = stored.next_batches(u64::MAX)?.into_iter().map(&mut unique).collect::<Result<_>>();
-        Some(batches.map(|batches| Collected { batches, error: None }.morsels()))
+        let batches = stored
+            .next_batches(u64::MAX)?
+            .into_iter()
+            .map(&mut unique)
+            .collect::<Result<_>>();
+        Some(batches.map(|batches| {
+            Collected {
+                batches,
+                error: None,
+            }
+            .morsels()
+        }))
     })))
 }
 
@@ -73,24 +117,47 @@ fn first_repeat(table: &mut KeyTable, keys: &[Column], collation: &Collation) ->
 
 /// Each document with a valid `_id` first, and with the present time for a top-level `Timestamp(0, 0)`.
 fn as_stored(documents: &Column) -> Result<Column> {
-    let seconds = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs());
+    let seconds = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |elapsed| elapsed.as_secs());
     let stamped = |part: &Column| {
         let mut values = Builder::default();
         part.for_each(|value| {
-            values.push(if value == Value::Timestamp(0) { Value::Timestamp(seconds << 32 | 1) } else { value })
+            values.push(if value == Value::Timestamp(0) {
+                Value::Timestamp(seconds << 32 | 1)
+            } else {
+                value
+            })
         });
         values.finish()
     };
     let mut edit = |objects: Objects, _| {
-        let ids = objects.get("_id").cloned().unwrap_or(Column::missing(objects.len));
+        let ids = objects
+            .get("_id")
+            .cloned()
+            .unwrap_or(Column::missing(objects.len));
         for kind in [Kind::Array, Kind::Object, Kind::Document, Kind::Other] {
-            ids.part(kind).map_or(Ok(()), |part| part.try_for_each(|id, _| check_id(id)))?;
+            ids.part(kind)
+                .map_or(Ok(()), |part| part.try_for_each(|id, _| check_id(id)))?;
         }
         let lacks = ids.mask_kinds(|kind| kind == Kind::Missing);
         let create = expressions::find("$createObjectId").expect("it is in the table");
-        let created = apply(create, 0, &[], lacks.count_set_bits(), Collation::SIMPLE, Guard::NONE)?;
+        let created = apply(
+            create,
+            0,
+            &[],
+            lacks.count_set_bits(),
+            Collation::SIMPLE,
+            Guard::NONE,
+        )?;
         let mut objects = objects.filter_map(|_, child| {
-            Some(child.map_parts(|part| if part.kind() == Some(Kind::Other) { stamped(part) } else { part.clone() }))
+            Some(child.map_parts(|part| {
+                if part.kind() == Some(Kind::Other) {
+                    stamped(part)
+                } else {
+                    part.clone()
+                }
+            }))
         });
         objects.set(&id_path()[0], choose(&lacks, created, ids.filter(&!&lacks)));
         objects.put_id_first();
@@ -104,8 +171,13 @@ fn as_stored(documents: &Column) -> Result<Column> {
 }
 
 fn check_id(id: Value<'_>) -> Result<()> {
-    ensure!(!matches!(id, Value::Array(_) | Value::Regex(_) | Value::Undefined), INVALID_ID, "an _id cannot be {id}");
-    let is_reserved = |(name, _): &Field<'_>| name.starts_with('$') && !matches!(*name, "$ref" | "$id" | "$db");
+    ensure!(
+        !matches!(id, Value::Array(_) | Value::Regex(_) | Value::Undefined),
+        INVALID_ID,
+        "an _id cannot be {id}"
+    );
+    let is_reserved =
+        |(name, _): &Field<'_>| name.starts_with('$') && !matches!(*name, "$ref" | "$id" | "$db");
     ensure!(
         !id.as_object().unwrap_or_default().iter().any(is_reserved),
         DOLLAR_IN_ID,
@@ -148,10 +220,14 @@ impl Merger {
             );
         }
         // For each key, the chunk and the row that hold its document.
-        let mut places: Vec<Option<(u32, u32)>> = (0..existing.len() as u32).map(|row| Some((0, row))).collect();
+        let mut places: Vec<Option<(u32, u32)>> = (0..existing.len() as u32)
+            .map(|row| Some((0, row)))
+            .collect();
         let (mut chunks, keys) = (vec![existing], self.keys(&incoming)?);
         let (ids, firsts) = table.intern(&keys, &self.operator.collation);
-        let mut order: Vec<u32> = (0..places.len() as u32).chain(firsts.iter().map(|&row| ids[row as usize])).collect();
+        let mut order: Vec<u32> = (0..places.len() as u32)
+            .chain(firsts.iter().map(|&row| ids[row as usize]))
+            .collect();
         order[places.len()..].sort_by_key(|&id| firsts[id as usize - places.len()]);
         places.resize(table.len(), None);
         let (mut rounds, mut seen) = (Vec::<Vec<u32>>::new(), vec![0; table.len()]);
@@ -162,64 +238,99 @@ impl Merger {
         }
         for rows in rounds {
             let place = |row: u32| places[ids[row as usize] as usize];
-            let (matched, new): (Vec<u32>, Vec<u32>) = rows.into_iter().partition(|&row| place(row).is_some());
+            let (matched, new): (Vec<u32>, Vec<u32>) =
+                rows.into_iter().partition(|&row| place(row).is_some());
             let key = |row: u32| keys[0].constant(row as usize);
             let (matched, new) = (Rows::from(matched), Rows::from(new));
             let mut written = Vec::new();
             match (self.merge.when_not_matched, new.first()) {
-                (WhenNotMatched::Fail, Some(&row)) => bail!(NO_MATCH, "$merge found no document for {:?}", key(row)),
-                (WhenNotMatched::Insert, Some(_)) => written.push((as_stored(&incoming.take(&new))?, new)),
+                (WhenNotMatched::Fail, Some(&row)) => {
+                    bail!(NO_MATCH, "$merge found no document for {:?}", key(row))
+                }
+                (WhenNotMatched::Insert, Some(_)) => {
+                    written.push((as_stored(&incoming.take(&new))?, new))
+                }
                 _ => {}
             }
             match (&self.merge.when_matched, matched.first()) {
-                (WhenMatched::Fail, Some(&row)) => bail!(DUPLICATE_KEY, "$merge found a document for {:?}", key(row)),
+                (WhenMatched::Fail, Some(&row)) => {
+                    bail!(DUPLICATE_KEY, "$merge found a document for {:?}", key(row))
+                }
                 (WhenMatched::KeepExisting, _) | (_, None) => {}
                 _ => {
-                    let stored = gather(&chunks, matched.iter().filter_map(|&row| place(row)).collect());
+                    let stored = gather(
+                        &chunks,
+                        matched.iter().filter_map(|&row| place(row)).collect(),
+                    );
                     let updated = self.updated(&stored, incoming.take(&matched))?;
-                    if table.find(&self.keys(&updated)?, &self.operator.collation) != matched.pick::<_, Vec<_>>(&ids) {
+                    if table.find(&self.keys(&updated)?, &self.operator.collation)
+                        != matched.pick::<_, Vec<_>>(&ids)
+                    {
                         return Err(Error::unsupported("a $merge that changes the fields of on"));
                     }
                     written.push((updated, matched));
                 }
             }
             for (documents, rows) in written {
-                (0..)
-                    .zip(rows.iter())
-                    .for_each(|(at, &row)| places[ids[row as usize] as usize] = Some((chunks.len() as u32, at)));
+                (0..).zip(rows.iter()).for_each(|(at, &row)| {
+                    places[ids[row as usize] as usize] = Some((chunks.len() as u32, at))
+                });
                 chunks.push(documents);
             }
         }
-        Ok(gather(&chunks, order.into_iter().filter_map(|id| places[id as usize]).collect()))
+        Ok(gather(
+            &chunks,
+            order
+                .into_iter()
+                .filter_map(|id| places[id as usize])
+                .collect(),
+        ))
     }
 
     fn updated(&self, stored: &Column, incoming: Column) -> Result<Column> {
         let mut changes = Batch::new(incoming);
         if let WhenMatched::Update(_) = self.merge.when_matched {
-            let (scope, mut batch) = (Scope::new(&changes, &self.operator), Batch::new(stored.clone()));
+            let (scope, mut batch) = (
+                Scope::new(&changes, &self.operator),
+                Batch::new(stored.clone()),
+            );
             for (variable, value) in &self.merge.variables {
                 batch = batch.with_metadata(*variable, scope.evaluate(value)?);
             }
-            changes = self
-                .update
-                .iter()
-                .try_fold(batch, |batch, step| step(batch).collect::<Result<Vec<_>>>().map(Batch::concat))?;
+            changes = self.update.iter().try_fold(batch, |batch, step| {
+                step(batch).collect::<Result<Vec<_>>>().map(Batch::concat)
+            })?;
         }
         let (mut results, mut arena) = (Builder::default(), Arena::new());
         for row in 0..stored.len() {
             arena.reset();
-            let (old, new) = (stored.value(row, &arena), changes.documents.value(row, &arena));
+            let (old, new) = (
+                stored.value(row, &arena),
+                changes.documents.value(row, &arena),
+            );
             let (id, new_id) = (old.get("_id"), new.get("_id"));
             let may_convert = !matches!(self.merge.when_matched, WhenMatched::Merge);
-            let is_same = equal(id, new_id, Collation::SIMPLE) && (may_convert || id.type_of() == new_id.type_of());
+            let is_same = equal(id, new_id, Collation::SIMPLE)
+                && (may_convert || id.type_of() == new_id.type_of());
             let keeps_id = new_id.is_missing() || is_same;
-            ensure!(keeps_id, ID_CHANGED, "$merge cannot change the _id {id} to {new_id}");
-            let others = new.as_object().unwrap_or_default().iter().copied().filter(|(name, _)| *name != "_id");
+            ensure!(
+                keeps_id,
+                ID_CHANGED,
+                "$merge cannot change the _id {id} to {new_id}"
+            );
+            let others = new
+                .as_object()
+                .unwrap_or_default()
+                .iter()
+                .copied()
+                .filter(|(name, _)| *name != "_id");
             results.push(match self.merge.when_matched {
                 WhenMatched::Merge => merged(old, others, &arena),
                 _ => Value::object(
                     &arena,
-                    [("_id", if new_id.is_missing() { id } else { new_id })].into_iter().chain(others),
+                    [("_id", if new_id.is_missing() { id } else { new_id })]
+                        .into_iter()
+                        .chain(others),
                 ),
             });
         }
@@ -228,8 +339,13 @@ impl Merger {
 }
 
 /// Sets fields as an update does: the known ones in their places, and then the others in the order of their names.
-fn merged<'a>(old: Value<'a>, changes: impl Iterator<Item = Field<'a>>, arena: &'a Arena) -> Value<'a> {
-    let mut fields = ArenaVec::from_iter_in(old.as_object().unwrap_or_default().iter().copied(), arena);
+fn merged<'a>(
+    old: Value<'a>,
+    changes: impl Iterator<Item = Field<'a>>,
+    arena: &'a Arena,
+) -> Value<'a> {
+    let mut fields =
+        ArenaVec::from_iter_in(old.as_object().unwrap_or_default().iter().copied(), arena);
     let known = fields.len();
     for (name, value) in changes {
         match fields.iter_mut().find(|(other, _)| *other == name) {
@@ -237,7 +353,8 @@ fn merged<'a>(old: Value<'a>, changes: impl Iterator<Item = Field<'a>>, arena: &
             None => fields.push((name, value)),
         }
     }
-    fields[known..].sort_by_key(|(name, _)| (aggrow_value::Path::index(name).unwrap_or(usize::MAX), *name));
+    fields[known..]
+        .sort_by_key(|(name, _)| (aggrow_value::Path::index(name).unwrap_or(usize::MAX), *name));
     Value::Object(fields.into_bump_slice())
 }
 
@@ -249,6 +366,8 @@ fn gather(chunks: &[Column], places: Vec<(u32, u32)>) -> Column {
     let columns: Vec<&Column> = used.iter().map(|&chunk| &chunks[chunk as usize]).collect();
     Column::gather(
         &columns,
-        places.iter().map(|&(chunk, row)| (used.partition_point(|&other| other < chunk) as u32, row)),
+        places
+            .iter()
+            .map(|&(chunk, row)| (used.partition_point(|&other| other < chunk) as u32, row)),
     )
 }

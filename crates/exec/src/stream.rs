@@ -32,7 +32,8 @@ pub fn deferred(make: impl FnOnce() -> Result<Morsels> + Send + 'static) -> Stre
 /// A stream that is made when its first round is asked for.
 pub fn deferred_stream(make: impl FnOnce() -> Result<Stream> + Send + 'static) -> Stream {
     Box::new(
-        std::iter::once_with(make).flat_map(|made| made.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))),
+        std::iter::once_with(make)
+            .flat_map(|made| made.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))),
     )
 }
 
@@ -53,21 +54,32 @@ pub struct Collected {
 impl Collected {
     /// If it is too large, the error says that the `stage` must hold `what`.
     pub fn new(stream: Stream, operator: &Operator, stage: &str, what: &str) -> Collected {
-        let (mut stream, mut batches, mut bytes) = (InOrder::new(stream, &operator.resources), Vec::new(), 0);
-        let error = std::iter::from_fn(|| stream.next_batches(u64::MAX)).flatten().try_for_each(|batch| {
-            bytes += 2 * batches.push_mut(batch?.compacted()).bytes();
-            operator.resources.require(bytes, stage, what)
-        });
-        Collected { batches, error: error.err() }
+        let (mut stream, mut batches, mut bytes) =
+            (InOrder::new(stream, &operator.resources), Vec::new(), 0);
+        let error = std::iter::from_fn(|| stream.next_batches(u64::MAX))
+            .flatten()
+            .try_for_each(|batch| {
+                bytes += 2 * batches.push_mut(batch?.compacted()).bytes();
+                operator.resources.require(bytes, stage, what)
+            });
+        Collected {
+            batches,
+            error: error.err(),
+        }
     }
 
     pub fn whole(self) -> Result<Batch> {
-        self.error.map_or_else(|| Ok(Batch::concat(self.batches)), Err)
+        self.error
+            .map_or_else(|| Ok(Batch::concat(self.batches)), Err)
     }
 
     pub fn morsels(self) -> Morsels {
         let results = self.batches.into_iter().map(Ok).chain(self.error.map(Err));
-        Box::new(results.enumerate().map(|(number, result)| Morsel::lazy(number, || result)))
+        Box::new(
+            results
+                .enumerate()
+                .map(|(number, result)| Morsel::lazy(number, || result)),
+        )
     }
 
     pub fn stream(self) -> Stream {
@@ -78,21 +90,36 @@ impl Collected {
 impl Operator {
     /// The same settings, for a part of an operator whose rows are not its output.
     pub fn uncounted(&self) -> Operator {
-        Operator { metrics: Arc::new(Metrics::new(String::new())), ..self.clone() }
+        Operator {
+            metrics: Arc::new(Metrics::new(String::new())),
+            ..self.clone()
+        }
     }
 
     /// The step that applies a function of rows.
-    pub fn step(&self, work: impl Fn(&Batch, &Operator) -> Result<Batch> + Send + Sync + 'static) -> LazyStep {
+    pub fn step(
+        &self,
+        work: impl Fn(&Batch, &Operator) -> Result<Batch> + Send + Sync + 'static,
+    ) -> LazyStep {
         let shared = Arc::new((work, self.clone()));
         let step = move |batch: Batch| -> Batches {
             let (shared, metrics, len) = (shared.clone(), shared.1.metrics.clone(), batch.len());
             let run = move |rows: &Batch| shared.0(rows, &shared.1);
-            let rows_at = move |rows: Range<usize>| if rows.len() == len { batch.clone() } else { batch.slice(rows) };
+            let rows_at = move |rows: Range<usize>| {
+                if rows.len() == len {
+                    batch.clone()
+                } else {
+                    batch.slice(rows)
+                }
+            };
             let (again, own_rows) = (run.clone(), rows_at.clone());
-            let results = pieces(len, move |rows| run(&rows_at(rows))).flat_map(move |(rows, outcome)| match outcome {
-                Ok(result) => [Some(Ok(result)), None],
-                Err(error) => until_error(&own_rows(rows), error, &again),
-            });
+            let results =
+                pieces(len, move |rows| run(&rows_at(rows))).flat_map(move |(rows, outcome)| {
+                    match outcome {
+                        Ok(result) => [Some(Ok(result)), None],
+                        Err(error) => until_error(&own_rows(rows), error, &again),
+                    }
+                });
             metrics.measured(results.flatten())
         };
         Box::new(|| Arc::new(step))
@@ -110,7 +137,10 @@ impl Operator {
                     Ok(batch) => step(batch),
                     Err(error) => Box::new(std::iter::once(Err(error))),
                 };
-                Morsel { number, batches: Box::new(batches.flat_map(apply)) }
+                Morsel {
+                    number,
+                    batches: Box::new(batches.flat_map(apply)),
+                }
             })) as Morsels)
         }))
     }
@@ -128,7 +158,10 @@ impl Operator {
         let metrics = self.metrics.clone();
         Box::new(std::iter::from_fn(move || {
             let Morsel { number, batches } = metrics.timed(|| morsels.next())?;
-            Some(Morsel { number, batches: metrics.clone().measured(batches) })
+            Some(Morsel {
+                number,
+                batches: metrics.clone().measured(batches),
+            })
         }))
     }
 
@@ -143,11 +176,19 @@ impl Operator {
     }
 
     /// The output of a blocking operator: `make` builds each batch-sized range of its rows, in parallel.
-    pub fn emit(&self, rows: usize, make: impl Fn(Range<usize>) -> Batch + Send + Sync + 'static) -> Morsels {
+    pub fn emit(
+        &self,
+        rows: usize,
+        make: impl Fn(Range<usize>) -> Batch + Send + Sync + 'static,
+    ) -> Morsels {
         let (make, size) = (Arc::new(make), self.batch_size);
-        self.measured(Box::new((0..rows).step_by(size).enumerate().map(move |(number, start)| {
-            let make = make.clone();
-            Morsel::lazy(number, move || Ok(make(start..rows.min(start.saturating_add(size)))))
-        })))
+        self.measured(Box::new((0..rows).step_by(size).enumerate().map(
+            move |(number, start)| {
+                let make = make.clone();
+                Morsel::lazy(number, move || {
+                    Ok(make(start..rows.min(start.saturating_add(size))))
+                })
+            },
+        )))
     }
 }

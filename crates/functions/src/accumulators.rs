@@ -24,7 +24,10 @@ pub enum Method {
     /// The values of the rows at one end of an order.
     Pick(Pick),
     /// An array of the values that are not missing, in input order, and then perhaps a function of that array.
-    Collect { distinct: bool, then: Option<&'static Function> },
+    Collect {
+        distinct: bool,
+        then: Option<&'static Function>,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,17 +51,40 @@ pub enum PickOrder {
 }
 
 const fn pick(name: &'static str, order: PickOrder, from_end: bool, many: bool) -> Accumulator {
-    Accumulator { name, method: Method::Pick(Pick { order, from_end, many }) }
+    Accumulator {
+        name,
+        method: Method::Pick(Pick {
+            order,
+            from_end,
+            many,
+        }),
+    }
 }
 
-const fn collect(name: &'static str, distinct: bool, then: Option<&'static Function>) -> Accumulator {
-    Accumulator { name, method: Method::Collect { distinct, then } }
+const fn collect(
+    name: &'static str,
+    distinct: bool,
+    then: Option<&'static Function>,
+) -> Accumulator {
+    Accumulator {
+        name,
+        method: Method::Collect { distinct, then },
+    }
 }
 
 pub static ACCUMULATORS: &[Accumulator] = &[
-    Accumulator { name: "$sum", method: Method::Sum },
-    Accumulator { name: "$count", method: Method::Count },
-    Accumulator { name: "$avg", method: Method::Average },
+    Accumulator {
+        name: "$sum",
+        method: Method::Sum,
+    },
+    Accumulator {
+        name: "$count",
+        method: Method::Count,
+    },
+    Accumulator {
+        name: "$avg",
+        method: Method::Average,
+    },
     pick("$first", PickOrder::Position, false, false),
     pick("$last", PickOrder::Position, true, false),
     pick("$firstN", PickOrder::Position, false, true),
@@ -73,10 +99,26 @@ pub static ACCUMULATORS: &[Accumulator] = &[
     pick("$bottomN", PickOrder::SortBy, true, true),
     collect("$push", false, None),
     collect("$addToSet", true, None),
-    collect("$stdDevPop", false, Some(&expressions::statistics::STD_DEV_POP)),
-    collect("$stdDevSamp", false, Some(&expressions::statistics::STD_DEV_SAMP)),
-    collect("$mergeObjects", false, Some(&expressions::object::MERGE_OBJECTS)),
-    collect("$concatArrays", false, Some(&expressions::array_building::CONCAT_GROUP)),
+    collect(
+        "$stdDevPop",
+        false,
+        Some(&expressions::statistics::STD_DEV_POP),
+    ),
+    collect(
+        "$stdDevSamp",
+        false,
+        Some(&expressions::statistics::STD_DEV_SAMP),
+    ),
+    collect(
+        "$mergeObjects",
+        false,
+        Some(&expressions::object::MERGE_OBJECTS),
+    ),
+    collect(
+        "$concatArrays",
+        false,
+        Some(&expressions::array_building::CONCAT_GROUP),
+    ),
     collect("$setUnion", true, Some(&expressions::set::UNION_GROUP)),
     collect("$median", false, Some(&expressions::MEDIAN)),
     collect("$percentile", false, Some(&expressions::PERCENTILE)),
@@ -87,21 +129,40 @@ pub static PUSH_FIRST: Accumulator = pick("$pushFirst", PickOrder::Present, fals
 pub static PUSH_LAST: Accumulator = pick("$pushLast", PickOrder::Present, true, true);
 
 pub fn find(name: &str) -> Option<&'static Accumulator> {
-    ACCUMULATORS.iter().find(|accumulator| accumulator.name == name)
+    ACCUMULATORS
+        .iter()
+        .find(|accumulator| accumulator.name == name)
 }
 
 /// The `n` of an accumulator such as `$bottomN`.
 pub fn count_to_pick(name: &str, n: Value<'_>) -> Result<usize> {
-    let number = n.as_f64().ok_or_else(|| error!(N_NOT_INTEGER, "{name} needs an integer n, but it is {n}"))?;
+    let number = n
+        .as_f64()
+        .ok_or_else(|| error!(N_NOT_INTEGER, "{name} needs an integer n, but it is {n}"))?;
     let Some(count) = n.as_exact_i64() else {
-        ensure!(number.abs() < i64::MAX as f64, N_OUT_OF_RANGE, "{name} needs an n that fits 64 bits, but it is {n}");
-        return Err(error!(N_NOT_WHOLE, "{name} needs an integer n, but it is {n}"));
+        ensure!(
+            number.abs() < i64::MAX as f64,
+            N_OUT_OF_RANGE,
+            "{name} needs an n that fits 64 bits, but it is {n}"
+        );
+        return Err(error!(
+            N_NOT_WHOLE,
+            "{name} needs an integer n, but it is {n}"
+        ));
     };
-    ensure!(count > 0, N_NOT_POSITIVE, "{name} needs an n above 0, but it is {n}");
+    ensure!(
+        count > 0,
+        N_NOT_POSITIVE,
+        "{name} needs an n above 0, but it is {n}"
+    );
     Ok(usize::try_from(count).unwrap_or(usize::MAX))
 }
 
 /// The same for a constant `n`, where MongoDB takes any number from 1 to below 2 as 1, but for `$minN` and `$maxN`.
 pub fn constant_count_to_pick(name: &str, pick: Pick, n: Value<'_>) -> Result<usize> {
-    if pick.order != PickOrder::Value && n.as_truncated_i64() == Some(1) { Ok(1) } else { count_to_pick(name, n) }
+    if pick.order != PickOrder::Value && n.as_truncated_i64() == Some(1) {
+        Ok(1)
+    } else {
+        count_to_pick(name, n)
+    }
 }

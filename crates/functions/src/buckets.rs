@@ -1,7 +1,9 @@
 //! Where `$bucket` puts a value, and how `$bucketAuto` rounds its boundaries.
 
 use aggrow_value::arithmetic::multiply;
-use aggrow_value::{Code, Decimal, Result, Value, bail, codes, compare, compare_numbers, ensure, error, suggestion};
+use aggrow_value::{
+    Code, Decimal, Result, Value, bail, codes, compare, compare_numbers, ensure, error, suggestion,
+};
 
 use crate::Signature::Exactly;
 use crate::{Context, Function};
@@ -12,19 +14,29 @@ codes! {
 }
 
 /// Takes a value, the rising boundaries, and the default, which is missing if there is none.
-pub const BUCKET: Function = Function::new("$bucket", Exactly(3), |cx, args| bucket(cx, args, NO_BUCKET))
-    .always_checked(|cx, constants| {
-        let Some(args) = constants.iter().copied().collect::<Option<Vec<_>>>() else { return Ok(()) };
-        bucket(cx, &args, NO_BUCKET_FOR_CONSTANT).map(drop)
-    });
+pub const BUCKET: Function = Function::new("$bucket", Exactly(3), |cx, args| {
+    bucket(cx, args, NO_BUCKET)
+})
+.always_checked(|cx, constants| {
+    let Some(args) = constants.iter().copied().collect::<Option<Vec<_>>>() else {
+        return Ok(());
+    };
+    bucket(cx, &args, NO_BUCKET_FOR_CONSTANT).map(drop)
+});
 
 fn bucket<'a>(cx: &Context<'a>, args: &[Value<'a>], if_outside: Code) -> Result<Value<'a>> {
     let boundaries = args[1].as_array().unwrap_or_default();
-    let passed = boundaries.partition_point(|&boundary| compare(boundary, args[0], cx.collation).is_le());
+    let passed =
+        boundaries.partition_point(|&boundary| compare(boundary, args[0], cx.collation).is_le());
     if (1..boundaries.len()).contains(&passed) {
         return Ok(boundaries[passed - 1]);
     }
-    ensure!(!args[2].is_missing(), if_outside, "{} is outside the boundaries, and $bucket has no default", args[0]);
+    ensure!(
+        !args[2].is_missing(),
+        if_outside,
+        "{} is outside the boundaries, and $bucket has no default",
+        args[0]
+    );
     Ok(args[2])
 }
 
@@ -33,7 +45,10 @@ const SERIES: &[(&str, &str)] = &[
     ("1-2-5", "10 20 50"),
     ("R5", "10 16 25 40 63"),
     ("R10", "100 125 160 200 250 315 400 500 630 800"),
-    ("R20", "100 112 125 140 160 180 200 224 250 280 315 355 400 450 500 560 630 710 800 900"),
+    (
+        "R20",
+        "100 112 125 140 160 180 200 224 250 280 315 355 400 450 500 560 630 710 800 900",
+    ),
     (
         "R40",
         "100 106 112 118 125 132 140 150 160 170 180 190 200 212 224 236 250 265 280 300 315 355 375 400 425 450 475 \
@@ -46,7 +61,10 @@ const SERIES: &[(&str, &str)] = &[
     ),
     ("E6", "10 15 22 33 47 68"),
     ("E12", "10 12 15 18 22 27 33 39 47 56 68 82"),
-    ("E24", "10 11 12 13 15 16 18 20 22 24 27 30 33 36 39 43 47 51 56 62 68 75 82 91"),
+    (
+        "E24",
+        "10 11 12 13 15 16 18 20 22 24 27 30 33 36 39 43 47 51 56 62 68 75 82 91",
+    ),
 ];
 
 /// The series that follow their formula: that many equal ratios to a decade, each rounded to three digits.
@@ -63,25 +81,42 @@ pub struct Granularity {
 impl Granularity {
     pub fn parse(name: &str) -> Result<Granularity> {
         let series = if let Some((_, series)) = SERIES.iter().find(|(known, _)| *known == name) {
-            series.split(' ').filter_map(|number| number.parse().ok()).collect()
+            series
+                .split(' ')
+                .filter_map(|number| number.parse().ok())
+                .collect()
         } else if let Some(&(_, steps)) = GEOMETRIC.iter().find(|(known, _)| *known == name) {
-            let exact = (0..steps).map(|step| (100.0 * 10f64.powf(f64::from(step) / f64::from(steps))).round());
+            let exact = (0..steps)
+                .map(|step| (100.0 * 10f64.powf(f64::from(step) / f64::from(steps))).round());
             // The standard departs from the formula once.
-            exact.map(|number| if number == 919.0 { 920.0 } else { number }).collect()
+            exact
+                .map(|number| if number == 919.0 { 920.0 } else { number })
+                .collect()
         } else if name == POWERS_OF_TWO {
             Vec::new()
         } else {
-            let names = SERIES.iter().map(|(name, _)| *name).chain(GEOMETRIC.map(|(name, _)| name));
+            let names = SERIES
+                .iter()
+                .map(|(name, _)| *name)
+                .chain(GEOMETRIC.map(|(name, _)| name));
             let hint = suggestion(name, names.chain([POWERS_OF_TWO]));
-            return Err(error!(UNKNOWN_GRANULARITY, "there is no granularity {name:?}{hint}"));
+            return Err(error!(
+                UNKNOWN_GRANULARITY,
+                "there is no granularity {name:?}{hint}"
+            ));
         };
-        Ok(Granularity { name: name.to_owned(), series })
+        Ok(Granularity {
+            name: name.to_owned(),
+            series,
+        })
     }
 
     /// Checks that a value can be rounded.
     pub fn check(value: Value<'_>) -> Result<()> {
         let rule = "with a granularity, $bucketAuto needs numbers that are not negative";
-        let Some(number) = value.as_f64() else { bail!(NOT_A_NUMBER, "{rule}, not {value}") };
+        let Some(number) = value.as_f64() else {
+            bail!(NOT_A_NUMBER, "{rule}, not {value}")
+        };
         ensure!(!number.is_nan(), IS_NAN, "{rule}, not NaN");
         ensure!(number >= 0.0, IS_NEGATIVE, "{rule}, not {value}");
         Ok(())
@@ -89,18 +124,32 @@ impl Granularity {
 
     /// The next number of the series above, or below, a value that has passed the check. Zero stays as it is.
     pub fn round<'a>(&self, value: Value<'a>, upward: bool) -> Result<Value<'a>> {
-        ensure!(value.is_finite(), IS_INFINITE, "a granularity cannot round {value}");
+        ensure!(
+            value.is_finite(),
+            IS_INFINITE,
+            "a granularity cannot round {value}"
+        );
         Ok(match (&self.series[..], value) {
             _ if !value.is_truthy() => value,
             ([], _) => power_of_two(value, upward),
             (_, Value::Decimal(_)) => self.in_series(value, upward, Value::Decimal(1.into())),
-            _ => self.in_series(Value::Double(value.as_f64().unwrap_or_default()), upward, Value::Double(1.0)),
+            _ => self.in_series(
+                Value::Double(value.as_f64().unwrap_or_default()),
+                upward,
+                Value::Double(1.0),
+            ),
         })
     }
 
     /// Scales a decade at a time, as MongoDB does: the rounding errors of that show in its boundaries.
-    fn in_series(&self, value: Value<'_>, upward: bool, mut scale: Value<'static>) -> Value<'static> {
-        let scaled = |number: f64, scale| multiply(Value::Double(number), scale).expect("both are numbers");
+    fn in_series(
+        &self,
+        value: Value<'_>,
+        upward: bool,
+        mut scale: Value<'static>,
+    ) -> Value<'static> {
+        let scaled =
+            |number: f64, scale| multiply(Value::Double(number), scale).expect("both are numbers");
         let times_ten = |scale| multiply(scale, Value::Int(10)).expect("both are numbers");
         let tenth = |scale| match scale {
             Value::Decimal(scale) => Value::Decimal(scale / 10.into()),
@@ -116,7 +165,8 @@ impl Granularity {
             while is_above(last, tenth(scale)) {
                 scale = tenth(scale);
             }
-            self.series.partition_point(|&number| !is_above(number, scale))
+            self.series
+                .partition_point(|&number| !is_above(number, scale))
         } else {
             while !is_below(first, scale) {
                 scale = tenth(scale);
@@ -124,7 +174,9 @@ impl Granularity {
             while scale.is_truthy() && is_below(first, times_ten(scale)) {
                 scale = times_ten(scale);
             }
-            self.series.partition_point(|&number| is_below(number, scale)) - 1
+            self.series
+                .partition_point(|&number| is_below(number, scale))
+                - 1
         };
         scaled(self.series[index], scale)
     }
@@ -134,8 +186,12 @@ fn power_of_two(value: Value<'_>, upward: bool) -> Value<'static> {
     let next = |logarithm: f64| if upward { logarithm.floor() + 1.0 } else { logarithm.ceil() - 1.0 } as i32;
     let exponent = match (value, value.as_exact_i64()) {
         (_, Some(whole)) if upward => whole.ilog2() as i32 + 1,
-        (_, Some(whole)) => (whole - 1).checked_ilog2().map_or(-1, |exponent| exponent as i32),
-        (Value::Decimal(number), _) if !number.to_f64().is_normal() => next(number.log10().to_f64() * 10f64.log2()),
+        (_, Some(whole)) => (whole - 1)
+            .checked_ilog2()
+            .map_or(-1, |exponent| exponent as i32),
+        (Value::Decimal(number), _) if !number.to_f64().is_normal() => {
+            next(number.log10().to_f64() * 10f64.log2())
+        }
         _ => next(value.as_f64().unwrap_or_default().log2()),
     };
     match value {

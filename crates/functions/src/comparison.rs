@@ -13,11 +13,19 @@ pub enum Comparison {
 }
 
 impl Comparison {
-    const ALL: [Comparison; 6] =
-        [Self::Equal, Self::NotEqual, Self::Less, Self::LessOrEqual, Self::Greater, Self::GreaterOrEqual];
+    const ALL: [Comparison; 6] = [
+        Self::Equal,
+        Self::NotEqual,
+        Self::Less,
+        Self::LessOrEqual,
+        Self::Greater,
+        Self::GreaterOrEqual,
+    ];
 
     pub fn from_name(name: &str) -> Option<Comparison> {
-        Self::ALL.into_iter().find(|comparison| comparison.name() == name)
+        Self::ALL
+            .into_iter()
+            .find(|comparison| comparison.name() == name)
     }
 
     pub fn name(self) -> &'static str {

@@ -65,19 +65,33 @@ pub struct Parameter {
 
 impl Parameter {
     pub const fn required(name: &'static str, if_omitted: Code) -> Parameter {
-        Parameter { if_omitted: Some(if_omitted), ..Parameter::optional(name) }
+        Parameter {
+            if_omitted: Some(if_omitted),
+            ..Parameter::optional(name)
+        }
     }
 
     pub const fn optional(name: &'static str) -> Parameter {
-        Parameter { name, if_omitted: None, is_literal: false, is_fallback: false }
+        Parameter {
+            name,
+            if_omitted: None,
+            is_literal: false,
+            is_fallback: false,
+        }
     }
 
     pub const fn fallback(name: &'static str) -> Parameter {
-        Parameter { is_fallback: true, ..Parameter::optional(name) }
+        Parameter {
+            is_fallback: true,
+            ..Parameter::optional(name)
+        }
     }
 
     pub const fn literal(self) -> Parameter {
-        Parameter { is_literal: true, ..self }
+        Parameter {
+            is_literal: true,
+            ..self
+        }
     }
 }
 
@@ -125,19 +139,31 @@ impl Function {
     }
 
     pub const fn infallible(self) -> Function {
-        Function { can_fail: false, ..self }
+        Function {
+            can_fail: false,
+            ..self
+        }
     }
 
     pub const fn stopping_at_null(self) -> Function {
-        Function { stops_at_null: true, ..self }
+        Function {
+            stops_at_null: true,
+            ..self
+        }
     }
 
     pub const fn commutative(self) -> Function {
-        Function { is_commutative: true, ..self }
+        Function {
+            is_commutative: true,
+            ..self
+        }
     }
 
     pub const fn folding_at_null(self) -> Function {
-        Function { folds_at_null: true, ..self }
+        Function {
+            folds_at_null: true,
+            ..self
+        }
     }
 
     pub const fn with_fallbacks(self, fallbacks: &'static [usize]) -> Function {
@@ -145,15 +171,24 @@ impl Function {
     }
 
     pub const fn volatile(self) -> Function {
-        Function { is_volatile: true, ..self }
+        Function {
+            is_volatile: true,
+            ..self
+        }
     }
 
     pub const fn checked(self, check: Check) -> Function {
-        Function { check: Some(check), ..self }
+        Function {
+            check: Some(check),
+            ..self
+        }
     }
 
     pub const fn always_checked(self, check: Check) -> Function {
-        Function { is_always_checked: true, ..self.checked(check) }
+        Function {
+            is_always_checked: true,
+            ..self.checked(check)
+        }
     }
 }
 

@@ -31,9 +31,16 @@ impl Regex {
     }
 
     fn compile(pattern: &str, flags: &str, if_invalid: Code) -> Result<Regex> {
-        ensure!(!pattern.contains('\0'), Code::BAD_VALUE, "a regular expression cannot hold a NUL character");
+        ensure!(
+            !pattern.contains('\0'),
+            Code::BAD_VALUE,
+            "a regular expression cannot hold a NUL character"
+        );
         let mut builder = RegexBuilder::new();
-        builder.utf(true).jit_if_available(true).max_jit_stack_size(Some(JIT_STACK_BYTES));
+        builder
+            .utf(true)
+            .jit_if_available(true)
+            .max_jit_stack_size(Some(JIT_STACK_BYTES));
         for flag in flags.chars() {
             match flag {
                 'i' => builder.caseless(true),
@@ -41,17 +48,32 @@ impl Regex {
                 's' => builder.dotall(true),
                 'x' => builder.extended(true),
                 'u' => continue,
-                _ => bail!(INVALID_FLAG, "{flag:?} is not a flag of regular expressions; they are i, m, s, u and x"),
+                _ => bail!(
+                    INVALID_FLAG,
+                    "{flag:?} is not a flag of regular expressions; they are i, m, s, u and x"
+                ),
             };
         }
         let len = pattern.len();
-        ensure!(len <= MAX_PATTERN_BYTES, if_invalid, "a pattern may have {MAX_PATTERN_BYTES} bytes, not {len}");
-        let compiled = builder.build(pattern).map_err(|cause| error!(if_invalid, "in {pattern:?}: {cause}"))?;
-        Ok(Regex { pattern: pattern.to_owned(), flags: flags.to_owned(), compiled })
+        ensure!(
+            len <= MAX_PATTERN_BYTES,
+            if_invalid,
+            "a pattern may have {MAX_PATTERN_BYTES} bytes, not {len}"
+        );
+        let compiled = builder
+            .build(pattern)
+            .map_err(|cause| error!(if_invalid, "in {pattern:?}: {cause}"))?;
+        Ok(Regex {
+            pattern: pattern.to_owned(),
+            flags: flags.to_owned(),
+            compiled,
+        })
     }
 
     pub fn is_match(&self, text: &str) -> Result<bool> {
-        self.compiled.is_match(text.as_bytes()).map_err(|cause| self.failure(cause))
+        self.compiled
+            .is_match(text.as_bytes())
+            .map_err(|cause| self.failure(cause))
     }
 
     fn failure(&self, cause: pcre2::Error) -> Error {
@@ -61,7 +83,11 @@ impl Regex {
 
 impl fmt::Debug for Regex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", aggrow_value::Value::Regex(&(&self.pattern, &self.flags)))
+        write!(
+            f,
+            "{}",
+            aggrow_value::Value::Regex(&(&self.pattern, &self.flags))
+        )
     }
 }
 
@@ -73,10 +99,15 @@ pub(crate) struct Searcher {
 
 impl Searcher {
     /// Lends the searcher for a pattern from this thread's cache. `search` must not ask for another.
-    pub fn with<T>(pattern: &str, flags: &str, search: impl FnOnce(&mut Searcher) -> Result<T>) -> Result<T> {
+    pub fn with<T>(
+        pattern: &str,
+        flags: &str,
+        search: impl FnOnce(&mut Searcher) -> Result<T>,
+    ) -> Result<T> {
         thread_local!(static CACHE: RefCell<Vec<Searcher>> = const { RefCell::new(Vec::new()) });
         CACHE.with_borrow_mut(|cache| {
-            let is_wanted = |cached: &Searcher| cached.regex.pattern == pattern && cached.regex.flags == flags;
+            let is_wanted =
+                |cached: &Searcher| cached.regex.pattern == pattern && cached.regex.flags == flags;
             if let Some(cached) = cache.iter_mut().rev().find(|cached| is_wanted(cached)) {
                 return search(cached);
             }
@@ -84,7 +115,10 @@ impl Searcher {
             if cache.len() == CACHED_PATTERNS {
                 cache.remove(0);
             }
-            search(cache.push_mut(Searcher { groups: regex.compiled.capture_locations(), regex }))
+            search(cache.push_mut(Searcher {
+                groups: regex.compiled.capture_locations(),
+                regex,
+            }))
         })
     }
 
@@ -97,7 +131,10 @@ impl Searcher {
         if from > text.len() {
             return Ok(None);
         }
-        let found = self.regex.compiled.captures_read_at(&mut self.groups, text.as_bytes(), from);
+        let found = self
+            .regex
+            .compiled
+            .captures_read_at(&mut self.groups, text.as_bytes(), from);
         if found.map_err(|cause| self.regex.failure(cause))?.is_none() {
             return Ok(None);
         }
@@ -106,16 +143,28 @@ impl Searcher {
         if groups.any(|(start, end)| text.get(start..end).is_none()) {
             return Err(Error::unsupported("a match that splits a character"));
         }
-        Ok(self.groups.get(0).map(|(start, end)| start.max(from)..end.max(from)))
+        Ok(self
+            .groups
+            .get(0)
+            .map(|(start, end)| start.max(from)..end.max(from)))
     }
 
     /// The text of each group in the latest match; `None` for a group that took no part.
     pub fn groups<'t>(&self, text: &'t str) -> impl Iterator<Item = Option<&'t str>> {
-        (1..self.groups.len()).map(move |group| self.groups.get(group).and_then(|(start, end)| text.get(start..end)))
+        (1..self.groups.len()).map(move |group| {
+            self.groups
+                .get(group)
+                .and_then(|(start, end)| text.get(start..end))
+        })
     }
 
     /// Where the search goes on after a match: one character further if it was empty.
     pub fn after(text: &str, found: &Range<usize>) -> usize {
-        found.end + if found.is_empty() { text[found.end..].chars().next().map_or(1, char::len_utf8) } else { 0 }
+        found.end
+            + if found.is_empty() {
+                text[found.end..].chars().next().map_or(1, char::len_utf8)
+            } else {
+                0
+            }
     }
 }

@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use aggrow_value::{Arena, Code, Collation, Path, PathSet, Result, Value, Variable, codes, compare, ensure};
+use aggrow_value::{
+    Arena, Code, Collation, Path, PathSet, Result, Value, Variable, codes, compare, ensure,
+};
 
 codes! { AMBIGUOUS_INDEX = 16746 }
 
@@ -19,11 +21,21 @@ pub struct SortKey {
 
 impl SortKey {
     pub fn field(path: Path, descending: bool) -> SortKey {
-        SortKey { variable: Variable::ROOT, path, descending, is_whole: false }
+        SortKey {
+            variable: Variable::ROOT,
+            path,
+            descending,
+            is_whole: false,
+        }
     }
 
     pub fn metadata(variable: Variable, descending: bool) -> SortKey {
-        SortKey { variable, path: Path::default(), descending, is_whole: false }
+        SortKey {
+            variable,
+            path: Path::default(),
+            descending,
+            is_whole: false,
+        }
     }
 
     pub fn is_field(&self) -> bool {
@@ -46,45 +58,90 @@ struct Cursor<'a> {
 impl SortBy {
     /// Adds what the sort reads of a document.
     pub fn collect_paths(&self, paths: &mut PathSet) {
-        self.0.iter().filter(|key| key.is_field()).for_each(|key| paths.insert(key.path.before_index()));
+        self.0
+            .iter()
+            .filter(|key| key.is_field())
+            .for_each(|key| paths.insert(key.path.before_index()));
     }
 
     /// Whether some document could make [`SortBy::values`] fail.
     pub fn can_fail(&self) -> bool {
-        self.0.len() > 1 || self.0.iter().any(|key| key.path.before_index().len() < key.path.len())
+        self.0.len() > 1
+            || self
+                .0
+                .iter()
+                .any(|key| key.path.before_index().len() < key.path.len())
     }
 
     /// One value for each key, all of which are fields. Missing counts as null, and an empty array as undefined.
     ///
     /// An array offers each of its elements, and the choice that sorts first wins. Keys that pass through the same
     /// array move through it together; two different arrays are an error.
-    pub fn values<'a>(&self, document: Value<'a>, collation: &Collation, arena: &'a Arena) -> Result<&'a [Value<'a>]> {
+    pub fn values<'a>(
+        &self,
+        document: Value<'a>,
+        collation: &Collation,
+        arena: &'a Arena,
+    ) -> Result<&'a [Value<'a>]> {
         let cursors = arena.alloc_slice_fill_iter(self.0.iter().map(|key| match key.is_whole {
-            true => Cursor { value: document.get(&key.path[0]), depth: 1, is_final: true },
-            false => Cursor { value: document, depth: 0, is_final: false },
+            true => Cursor {
+                value: document.get(&key.path[0]),
+                depth: 1,
+                is_final: true,
+            },
+            false => Cursor {
+                value: document,
+                depth: 0,
+                is_final: false,
+            },
         }));
         self.best(cursors, collation, arena)
     }
 
-    fn best<'a>(&self, cursors: &mut [Cursor<'a>], collation: &Collation, arena: &'a Arena) -> Result<&'a [Value<'a>]> {
+    fn best<'a>(
+        &self,
+        cursors: &mut [Cursor<'a>],
+        collation: &Collation,
+        arena: &'a Arena,
+    ) -> Result<&'a [Value<'a>]> {
         let mut array: Option<(&[_], &[Value<'a>])> = None;
         for (cursor, key) in cursors.iter_mut().zip(&self.0) {
             if let Some(items) = cursor.advance(&key.path)? {
                 let place = &key.path[..cursor.depth];
                 let first = array.get_or_insert((place, items)).0;
                 let (first_name, name) = (|| first.join("."), || place.join("."));
-                ensure!(first == place, Code::BAD_VALUE, "cannot sort by two arrays: {} and {}", first_name(), name());
+                ensure!(
+                    first == place,
+                    Code::BAD_VALUE,
+                    "cannot sort by two arrays: {} and {}",
+                    first_name(),
+                    name()
+                );
             }
         }
         let Some((_, items)) = array else {
-            return Ok(arena.alloc_slice_fill_iter(cursors.iter().map(|cursor| cursor.value.or_null())));
+            return Ok(
+                arena.alloc_slice_fill_iter(cursors.iter().map(|cursor| cursor.value.or_null()))
+            );
         };
         let mut best: &[Value<'a>] = &[];
-        for &item in if items.is_empty() { &[Value::Undefined] } else { items } {
+        for &item in if items.is_empty() {
+            &[Value::Undefined]
+        } else {
+            items
+        } {
             let inside = arena.alloc_slice_copy(cursors);
-            for (cursor, key) in inside.iter_mut().zip(&self.0).filter(|(cursor, _)| !cursor.is_final) {
+            for (cursor, key) in inside
+                .iter_mut()
+                .zip(&self.0)
+                .filter(|(cursor, _)| !cursor.is_final)
+            {
                 let goes_on = cursor.depth < key.path.len();
-                cursor.value = if goes_on && item.as_object().is_none() { Value::Null } else { item };
+                cursor.value = if goes_on && item.as_object().is_none() {
+                    Value::Null
+                } else {
+                    item
+                };
                 cursor.is_final = !goes_on;
             }
             let candidate = self.best(inside, collation, arena)?;
@@ -96,11 +153,26 @@ impl SortBy {
     }
 
     /// The order of two results of [`SortBy::values`].
-    pub fn compare(&self, left: &[Value<'_>], right: &[Value<'_>], collation: &Collation) -> Ordering {
-        let mut orders = self.0.iter().zip(left.iter().zip(right)).map(|(key, (&left, &right))| {
-            if key.descending { compare(right, left, collation) } else { compare(left, right, collation) }
-        });
-        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    pub fn compare(
+        &self,
+        left: &[Value<'_>],
+        right: &[Value<'_>],
+        collation: &Collation,
+    ) -> Ordering {
+        let mut orders = self
+            .0
+            .iter()
+            .zip(left.iter().zip(right))
+            .map(|(key, (&left, &right))| {
+                if key.descending {
+                    compare(right, left, collation)
+                } else {
+                    compare(left, right, collation)
+                }
+            });
+        orders
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
     }
 }
 
@@ -111,7 +183,11 @@ impl<'a> Cursor<'a> {
             match (self.value, path.get(self.depth)) {
                 (Value::Array(items), Some(name)) if let Some(index) = Path::index(name) => {
                     let is_clear = items.iter().all(|item| item.get(name).is_missing());
-                    ensure!(is_clear, AMBIGUOUS_INDEX, "in the sort key {path}, {name} is both an index and a field");
+                    ensure!(
+                        is_clear,
+                        AMBIGUOUS_INDEX,
+                        "in the sort key {path}, {name} is both an index and a field"
+                    );
                     self.value = items.get(index).copied().unwrap_or(Value::Missing);
                     self.depth += 1;
                     self.is_final = self.depth == path.len();
@@ -127,8 +203,20 @@ impl<'a> Cursor<'a> {
 
 impl fmt::Display for SortBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |key: &SortKey| if key.is_field() { key.path.to_string() } else { key.variable.to_string() };
-        let keys = self.0.iter().map(|key| format!("{} {}", name(key), if key.descending { "desc" } else { "asc" }));
+        let name = |key: &SortKey| {
+            if key.is_field() {
+                key.path.to_string()
+            } else {
+                key.variable.to_string()
+            }
+        };
+        let keys = self.0.iter().map(|key| {
+            format!(
+                "{} {}",
+                name(key),
+                if key.descending { "desc" } else { "asc" }
+            )
+        });
         write!(f, "[{}]", keys.collect::<Vec<_>>().join(", "))
     }
 }

@@ -8,7 +8,9 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use aggrow_value::{Arena, Code, Constant, Error, Result, Type, Value, bail, bson, ensure, error, text};
+use aggrow_value::{
+    Arena, Code, Constant, Error, Result, Type, Value, bail, bson, ensure, error, text,
+};
 use crc::{CRC_64_XZ, Crc, Digest, Table};
 
 use crate::bson::is_possible;
@@ -47,9 +49,13 @@ impl Archive {
         while archive.advance()? {
             let arena = Arena::new();
             let entry = archive.decoded(&arena)?;
-            let [database, collection, metadata] =
-                ["db", "collection", "metadata"].map(|name| entry.get(name).as_str().unwrap_or_default());
-            let metadata = if metadata.is_empty() { Value::Object(&[]) } else { text::parse(metadata, &arena)? };
+            let [database, collection, metadata] = ["db", "collection", "metadata"]
+                .map(|name| entry.get(name).as_str().unwrap_or_default());
+            let metadata = if metadata.is_empty() {
+                Value::Object(&[])
+            } else {
+                text::parse(metadata, &arena)?
+            };
             let member = Member {
                 database: database.to_owned(),
                 collection: collection.to_owned(),
@@ -61,12 +67,17 @@ impl Archive {
     }
 
     fn fill(&mut self, from: usize) -> Result<()> {
-        self.stream.read_exact(&mut self.document[from..]).map_err(|cause| match cause.kind() {
-            io::ErrorKind::UnexpectedEof => {
-                error!(Code::INVALID_BSON, "the archive is incomplete: it is cut off after byte {}", self.offset)
-            }
-            _ => io_error(&cause),
-        })?;
+        self.stream
+            .read_exact(&mut self.document[from..])
+            .map_err(|cause| match cause.kind() {
+                io::ErrorKind::UnexpectedEof => {
+                    error!(
+                        Code::INVALID_BSON,
+                        "the archive is incomplete: it is cut off after byte {}", self.offset
+                    )
+                }
+                _ => io_error(&cause),
+            })?;
         self.offset += (self.document.len() - from) as u64;
         Ok(())
     }
@@ -79,8 +90,14 @@ impl Archive {
             self.document.clear();
             return Ok(false);
         }
-        let length = u32::from_le_bytes(*self.document.first_chunk().expect("it has four bytes")) as usize;
-        ensure!(is_possible(length), Code::INVALID_BSON, "the archive is damaged before byte {}", self.offset);
+        let length =
+            u32::from_le_bytes(*self.document.first_chunk().expect("it has four bytes")) as usize;
+        ensure!(
+            is_possible(length),
+            Code::INVALID_BSON,
+            "the archive is damaged before byte {}",
+            self.offset
+        );
         self.document.resize(length, 0);
         self.fill(4).map(|()| true)
     }
@@ -88,7 +105,12 @@ impl Archive {
     fn decoded<'a>(&'a self, arena: &'a Arena) -> Result<Value<'a>> {
         let decoded = bson::check(Type::Object, &self.document, 0)
             .and_then(|()| bson::decode(Type::Object, &self.document, arena));
-        decoded.map_err(|error| error.within(format_args!("the archive is damaged before byte {}", self.offset)))
+        decoded.map_err(|error| {
+            error.within(format_args!(
+                "the archive is damaged before byte {}",
+                self.offset
+            ))
+        })
     }
 }
 
@@ -105,21 +127,53 @@ impl Member {
 /// The full name and the documents of the collection that the input asks for.
 pub fn open(stream: Box<dyn Read + Send>, input: &Input) -> Result<(String, Content)> {
     let (archive, (database, collection)) = (Archive::new(stream)?, &input.namespace);
-    let fits = |asked: &Option<String>, own: &String| asked.as_ref().is_none_or(|asked| asked == own);
+    let fits =
+        |asked: &Option<String>, own: &String| asked.as_ref().is_none_or(|asked| asked == own);
     let mut fitting = archive
         .members
         .iter()
         .filter(|member| fits(database, &member.database) && fits(collection, &member.collection));
     let (Some(member), None) = (fitting.next(), fitting.next()) else {
-        let names = archive.members.iter().map(Member::namespace).collect::<Vec<_>>().join(", ");
-        bail!(Code::INVALID_NAMESPACE, "the archive has [{names}]; choose one with --from and --database");
+        let names = archive
+            .members
+            .iter()
+            .map(Member::namespace)
+            .collect::<Vec<_>>()
+            .join(", ");
+        bail!(
+            Code::INVALID_NAMESPACE,
+            "the archive has [{names}]; choose one with --from and --database"
+        );
     };
-    if input.is_pipe() && ["viewOn", "collation", "timeseries"].into_iter().any(|name| member.option(name)) {
-        return Err(Error::unsupported("a view or a collation in an archive that comes through a pipe"));
+    if input.is_pipe()
+        && ["viewOn", "collation", "timeseries"]
+            .into_iter()
+            .any(|name| member.option(name))
+    {
+        return Err(Error::unsupported(
+            "a view or a collation in an archive that comes through a pipe",
+        ));
     }
-    let expected = archive.members.iter().filter(|member| !member.option("viewOn") && !member.option("timeseries"));
-    let (wanted, open) = (member.namespace(), expected.map(|member| (member.namespace(), CHECKSUM.digest())).collect());
-    Ok((wanted.clone(), Content::Stream(Box::new(Documents { archive, wanted, open, current: None, unread: 0 }))))
+    let expected = archive
+        .members
+        .iter()
+        .filter(|member| !member.option("viewOn") && !member.option("timeseries"));
+    let (wanted, open) = (
+        member.namespace(),
+        expected
+            .map(|member| (member.namespace(), CHECKSUM.digest()))
+            .collect(),
+    );
+    Ok((
+        wanted.clone(),
+        Content::Stream(Box::new(Documents {
+            archive,
+            wanted,
+            open,
+            current: None,
+            unread: 0,
+        })),
+    ))
 }
 
 /// One collection's documents. It reads on to the archive's end, so that damage anywhere is noticed.
@@ -140,11 +194,23 @@ impl Documents {
         if let Some((index, is_wanted)) = self.current {
             self.current = self.archive.advance()?.then_some((index, is_wanted));
             self.open[index].1.update(&self.archive.document);
-            self.unread = if is_wanted { self.archive.document.len() } else { 0 };
+            self.unread = if is_wanted {
+                self.archive.document.len()
+            } else {
+                0
+            };
             return Ok(true);
         }
-        if self.archive.stream.fill_buf().map_err(|cause| io_error(&cause))?.is_empty() {
-            let Some((name, _)) = self.open.first() else { return Ok(false) };
+        if self
+            .archive
+            .stream
+            .fill_buf()
+            .map_err(|cause| io_error(&cause))?
+            .is_empty()
+        {
+            let Some((name, _)) = self.open.first() else {
+                return Ok(false);
+            };
             bail!(
                 Code::INVALID_BSON,
                 "the archive is incomplete: it ends at byte {}, before {name} does",
@@ -154,16 +220,23 @@ impl Documents {
         self.archive.advance()?;
         let arena = Arena::new();
         let header = self.archive.decoded(&arena)?;
-        let name = ["db", "collection"].map(|part| header.get(part).as_str().unwrap_or_default()).join(".");
-        let index = self.open.iter().position(|(open, _)| *open == name).unwrap_or_else(|| {
-            self.open.push((name.clone(), CHECKSUM.digest()));
-            self.open.len() - 1
-        });
+        let name = ["db", "collection"]
+            .map(|part| header.get(part).as_str().unwrap_or_default())
+            .join(".");
+        let index = self
+            .open
+            .iter()
+            .position(|(open, _)| *open == name)
+            .unwrap_or_else(|| {
+                self.open.push((name.clone(), CHECKSUM.digest()));
+                self.open.len() - 1
+            });
         if !header.get("EOF").is_truthy() {
             self.current = Some((index, name == self.wanted));
             return Ok(true);
         }
-        let is_intact = header.get("CRC").as_exact_i64() == Some(self.open.remove(index).1.finalize() as i64);
+        let is_intact =
+            header.get("CRC").as_exact_i64() == Some(self.open.remove(index).1.finalize() as i64);
         ensure!(
             is_intact && !self.archive.advance()?,
             Code::INVALID_BSON,
@@ -181,6 +254,8 @@ impl Read for Documents {
             }
         }
         let document = &self.archive.document;
-        (&document[document.len() - self.unread..]).read(buffer).inspect(|count| self.unread -= count)
+        (&document[document.len() - self.unread..])
+            .read(buffer)
+            .inspect(|count| self.unread -= count)
     }
 }

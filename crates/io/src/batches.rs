@@ -24,11 +24,22 @@ pub struct Typed {
 }
 
 /// Gives each record batch the assembler for its schema, which need not be that of the one before.
-pub fn typing(name: &str, reading: &Arc<Reading>) -> impl FnMut(RecordBatch) -> Result<Typed> + use<> {
-    let (name, reading, mut last) = (name.to_owned(), reading.clone(), None::<(SchemaRef, Assembler)>);
+pub fn typing(
+    name: &str,
+    reading: &Arc<Reading>,
+) -> impl FnMut(RecordBatch) -> Result<Typed> + use<> {
+    let (name, reading, mut last) = (
+        name.to_owned(),
+        reading.clone(),
+        None::<(SchemaRef, Assembler)>,
+    );
     move |batch| {
-        let known = last.take().filter(|(schema, _)| schema == batch.schema_ref()).map(|(_, assembler)| assembler);
-        let assembler = known.map_or_else(|| Assembler::new(&name, batch.schema_ref(), &reading), Ok)?;
+        let known = last
+            .take()
+            .filter(|(schema, _)| schema == batch.schema_ref())
+            .map(|(_, assembler)| assembler);
+        let assembler =
+            known.map_or_else(|| Assembler::new(&name, batch.schema_ref(), &reading), Ok)?;
         last = Some((batch.schema(), assembler.clone()));
         Ok(Typed { batch, assembler })
     }
@@ -36,12 +47,25 @@ pub fn typing(name: &str, reading: &Arc<Reading>) -> impl FnMut(RecordBatch) -> 
 
 /// The needed ones of a struct's arrays, each without the fields that are not needed.
 fn needed(fields: &Fields, arrays: &[ArrayRef], paths: &PathSet) -> Vec<(FieldRef, ArrayRef)> {
-    let pruned = |(field, array): (&FieldRef, &ArrayRef)| match (paths.get(field.name())?, array.as_struct_opt()) {
+    let pruned = |(field, array): (&FieldRef, &ArrayRef)| match (
+        paths.get(field.name())?,
+        array.as_struct_opt(),
+    ) {
         (inner @ PathSet::Fields(_), Some(own)) => {
-            let (fields, arrays): (Vec<_>, _) = needed(own.fields(), own.columns(), inner).into_iter().unzip();
-            let own = StructArray::try_new_with_length(fields.into(), arrays, own.nulls().cloned(), own.len());
+            let (fields, arrays): (Vec<_>, _) = needed(own.fields(), own.columns(), inner)
+                .into_iter()
+                .unzip();
+            let own = StructArray::try_new_with_length(
+                fields.into(),
+                arrays,
+                own.nulls().cloned(),
+                own.len(),
+            );
             Some(own.map_or((field.clone(), array.clone()), |own| {
-                (Arc::new((**field).clone().with_data_type(own.data_type().clone())), Arc::new(own))
+                (
+                    Arc::new((**field).clone().with_data_type(own.data_type().clone())),
+                    Arc::new(own),
+                )
             }))
         }
         _ => Some((field.clone(), array.clone())),
@@ -51,7 +75,11 @@ fn needed(fields: &Fields, arrays: &[ArrayRef], paths: &PathSet) -> Vec<(FieldRe
 
 impl Typed {
     fn columns(&self, paths: &PathSet) -> Vec<(FieldRef, ArrayRef)> {
-        needed(self.batch.schema_ref().fields(), self.batch.columns(), &self.assembler.columns(paths))
+        needed(
+            self.batch.schema_ref().fields(),
+            self.batch.columns(),
+            &self.assembler.columns(paths),
+        )
     }
 
     fn documents(
@@ -63,35 +91,65 @@ impl Typed {
     ) -> Result<Column> {
         converter.next_batch();
         let convert = |(field, array): &(FieldRef, ArrayRef)| {
-            Ok((field.name().as_str().into(), converter.field(field, &array.slice(rows.start, rows.len()))?))
+            Ok((
+                field.name().as_str().into(),
+                converter.field(field, &array.slice(rows.start, rows.len()))?,
+            ))
         };
-        self.assembler.documents(rows.len(), columns.iter().map(convert).collect::<Result<_>>()?, paths)
+        self.assembler.documents(
+            rows.len(),
+            columns.iter().map(convert).collect::<Result<_>>()?,
+            paths,
+        )
     }
 
     pub fn fetch(&self, rows: impl Iterator<Item = usize>, paths: &PathSet) -> Result<Column> {
         let (columns, mut converter) = (self.columns(paths), self.assembler.reader());
-        let documents = rows.map(|row| self.documents(&columns, row..row + 1, paths, &mut converter));
+        let documents =
+            rows.map(|row| self.documents(&columns, row..row + 1, paths, &mut converter));
         Ok(Column::concat(&documents.collect::<Result<Vec<_>>>()?))
     }
 
     /// The work on it as the record batch with that number, in parts.
-    fn parts(self, place: Arc<str>, index: usize, request: Arc<ScanRequest>) -> impl Iterator<Item = Morsel> {
-        let (paths, len, size) = (request.all_paths(), self.batch.num_rows(), request.batch_size);
+    fn parts(
+        self,
+        place: Arc<str>,
+        index: usize,
+        request: Arc<ScanRequest>,
+    ) -> impl Iterator<Item = Morsel> {
+        let (paths, len, size) = (
+            request.all_paths(),
+            self.batch.num_rows(),
+            request.batch_size,
+        );
         let shared = Arc::new((self.columns(&paths), self, paths, place, request));
-        (0..len).step_by(size * BATCHES_PER_MORSEL).map(move |first| {
-            let (shared, mut converter) = (shared.clone(), shared.1.assembler.reader());
-            let batches = (first..len).step_by(size).take(BATCHES_PER_MORSEL).map(move |start| {
-                let ((columns, typed, paths, place, request), rows) = (&*shared, start..len.min(start + size));
-                let documents = typed.documents(columns, rows.clone(), paths, &mut converter);
-                let mut batch = Batch::new(documents.map_err(|error| error.within(place))?);
-                if request.row_ids {
-                    let ids: Vec<i64> = rows.map(|row| (index as i64) << ROW_BITS | row as i64).collect();
-                    batch.metadata.push((Variable::ROW_ID, Column::Long(ids.into())));
-                }
-                request.filtered(batch)
-            });
-            Morsel::new(0, batches)
-        })
+        (0..len)
+            .step_by(size * BATCHES_PER_MORSEL)
+            .map(move |first| {
+                let (shared, mut converter) = (shared.clone(), shared.1.assembler.reader());
+                let batches =
+                    (first..len)
+                        .step_by(size)
+                        .take(BATCHES_PER_MORSEL)
+                        .map(move |start| {
+                            let ((columns, typed, paths, place, request), rows) =
+                                (&*shared, start..len.min(start + size));
+                            let documents =
+                                typed.documents(columns, rows.clone(), paths, &mut converter);
+                            let mut batch =
+                                Batch::new(documents.map_err(|error| error.within(place))?);
+                            if request.row_ids {
+                                let ids: Vec<i64> = rows
+                                    .map(|row| (index as i64) << ROW_BITS | row as i64)
+                                    .collect();
+                                batch
+                                    .metadata
+                                    .push((Variable::ROW_ID, Column::Long(ids.into())));
+                            }
+                            request.filtered(batch)
+                        });
+                Morsel::new(0, batches)
+            })
     }
 }
 
@@ -107,12 +165,18 @@ pub fn morsels(
         batches.take_if(|_| next.is_err());
         Some(next)
     });
-    let parts = until_error.enumerate().flat_map(move |(index, typed)| -> Morsels {
-        let place = format!("{name}, record batch {index}");
-        match typed {
-            Ok(typed) => Box::new(typed.parts(place.into(), index, request.clone())),
-            Err(error) => Box::new(std::iter::once(Morsel::failed(0, error.within(place)))),
-        }
-    });
-    Box::new((0..).zip(parts).map(|(number, morsel)| Morsel { number, ..morsel }))
+    let parts = until_error
+        .enumerate()
+        .flat_map(move |(index, typed)| -> Morsels {
+            let place = format!("{name}, record batch {index}");
+            match typed {
+                Ok(typed) => Box::new(typed.parts(place.into(), index, request.clone())),
+                Err(error) => Box::new(std::iter::once(Morsel::failed(0, error.within(place)))),
+            }
+        });
+    Box::new(
+        (0..)
+            .zip(parts)
+            .map(|(number, morsel)| Morsel { number, ..morsel }),
+    )
 }

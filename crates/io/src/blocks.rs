@@ -40,7 +40,13 @@ pub fn blocks(
     boundary: Box<Boundary>,
 ) -> impl Iterator<Item = Arc<Block>> + Send {
     let (starts, mut previous) = (wanted.start..wanted.end.max(1), None);
-    let file = Arc::new(File { blob, wanted, block_size: size as u64, boundary, pool: Pool::default() });
+    let file = Arc::new(File {
+        blob,
+        wanted,
+        block_size: size as u64,
+        boundary,
+        pool: Pool::default(),
+    });
     starts.step_by(size).map(move |start| {
         let block = Block {
             file: file.clone(),
@@ -73,9 +79,17 @@ impl Block {
     }
 
     fn cut(&self) -> (u64, Option<io::Result<Chunk>>) {
-        let File { blob, wanted, block_size, boundary, pool } = &*self.file;
-        let (mut from, mut to) =
-            (self.start.saturating_sub(block_size / LOOKBACK), wanted.end.min(self.start + block_size));
+        let File {
+            blob,
+            wanted,
+            block_size,
+            boundary,
+            pool,
+        } = &*self.file;
+        let (mut from, mut to) = (
+            self.start.saturating_sub(block_size / LOOKBACK),
+            wanted.end.min(self.start + block_size),
+        );
         let mut buffer = pool.take();
         let mut outcome = read(blob, from, to, &mut buffer);
         let start = take(&self.previous).map_or(wanted.start, |previous| previous.end());
@@ -90,9 +104,17 @@ impl Block {
             if let Err(cause) = outcome {
                 return (u64::MAX, Some(Err(cause)));
             }
-            let (bytes, is_last) = ((start - from) as usize..(to - from) as usize, to == blob.len());
-            if let Some(len) = if to == wanted.end { Some(bytes.len()) } else { boundary(&buffer[bytes.clone()]) } {
-                let chunk = Chunk::within(buffer, bytes.start..bytes.start + len, start, is_last, pool);
+            let (bytes, is_last) = (
+                (start - from) as usize..(to - from) as usize,
+                to == blob.len(),
+            );
+            if let Some(len) = if to == wanted.end {
+                Some(bytes.len())
+            } else {
+                boundary(&buffer[bytes.clone()])
+            } {
+                let chunk =
+                    Chunk::within(buffer, bytes.start..bytes.start + len, start, is_last, pool);
                 return (start + len as u64, Some(Ok(chunk)));
             }
             if let Err(cause) = check_length(bytes.len(), start) {

@@ -18,7 +18,10 @@ pub fn check_length(bytes: usize, offset: u64) -> io::Result<()> {
         return Ok(());
     }
     let limit = MAX_DOCUMENT_BYTES >> 20;
-    Err(io::Error::other(error!(Code::OVERFLOW, "the document or line at byte {offset} is longer than {limit} MiB")))
+    Err(io::Error::other(error!(
+        Code::OVERFLOW,
+        "the document or line at byte {offset} is longer than {limit} MiB"
+    )))
 }
 
 /// Buffers that parsed chunks have given back. Reuse spares zeroing them, and they are likely still in the cache.
@@ -27,11 +30,18 @@ pub struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
 
 impl Pool {
     pub fn take(&self) -> Vec<u8> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default()
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop()
+            .unwrap_or_default()
     }
 
     pub fn give(&self, buffer: Vec<u8>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(buffer);
     }
 }
 
@@ -50,13 +60,32 @@ pub struct Chunk {
 impl Chunk {
     /// A copy of a whole input.
     pub fn of(bytes: &[u8]) -> Chunk {
-        Chunk::within([bytes, &[0; PADDING]].concat(), 0..bytes.len(), 0, true, &Pool::default())
+        Chunk::within(
+            [bytes, &[0; PADDING]].concat(),
+            0..bytes.len(),
+            0,
+            true,
+            &Pool::default(),
+        )
     }
 
     /// Some bytes of a buffer that has room for the padding after them.
-    pub fn within(mut buffer: Vec<u8>, bytes: Range<usize>, offset: u64, is_last: bool, pool: &Pool) -> Chunk {
+    pub fn within(
+        mut buffer: Vec<u8>,
+        bytes: Range<usize>,
+        offset: u64,
+        is_last: bool,
+        pool: &Pool,
+    ) -> Chunk {
         buffer[bytes.end..bytes.end + PADDING].fill(0);
-        Chunk { buffer, start: bytes.start, len: bytes.len(), offset, is_last, pool: pool.clone() }
+        Chunk {
+            buffer,
+            start: bytes.start,
+            len: bytes.len(),
+            offset,
+            is_last,
+            pool: pool.clone(),
+        }
     }
 
     /// Its bytes and the padding.
@@ -89,11 +118,21 @@ pub struct Chunker {
 
 impl Chunker {
     pub fn new(input: Box<dyn Read + Send>, offset: u64, size: usize) -> Chunker {
-        Chunker { input, size, offset, carry: Vec::new(), is_done: false, pool: Pool::default() }
+        Chunker {
+            input,
+            size,
+            offset,
+            carry: Vec::new(),
+            is_done: false,
+            pool: Pool::default(),
+        }
     }
 
     /// The next chunk. `boundary` finds the end of a whole document in some bytes, as late as it can.
-    pub fn next(&mut self, mut boundary: impl FnMut(&[u8]) -> Option<usize>) -> io::Result<Option<Chunk>> {
+    pub fn next(
+        &mut self,
+        mut boundary: impl FnMut(&[u8]) -> Option<usize>,
+    ) -> io::Result<Option<Chunk>> {
         if std::mem::replace(&mut self.is_done, true) {
             return Ok(None);
         }
@@ -120,7 +159,13 @@ impl Chunker {
         self.carry.clear();
         self.carry.extend_from_slice(&buffer[len..filled]);
         (self.offset, self.is_done) = (self.offset + len as u64, is_last);
-        Ok(Some(Chunk::within(buffer, 0..len, self.offset - len as u64, is_last, &self.pool)))
+        Ok(Some(Chunk::within(
+            buffer,
+            0..len,
+            self.offset - len as u64,
+            is_last,
+            &self.pool,
+        )))
     }
 
     fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

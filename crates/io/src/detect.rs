@@ -19,8 +19,9 @@ use crate::share::{self, Cutter};
 use crate::{InputFormat, Loss, Reading, archive};
 
 /// The endings of the files that count as collections in a folder, before any for compression.
-pub const ENDINGS: &[&str] =
-    &["bson", "json", "jsonl", "ndjson", "parquet", "csv", "tsv", "arrow", "arrows", "feather"];
+pub const ENDINGS: &[&str] = &[
+    "bson", "json", "jsonl", "ndjson", "parquet", "csv", "tsv", "arrow", "arrows", "feather",
+];
 
 pub fn open(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
     source(input, reading).map_err(|error| error.within(input.name()))
@@ -34,42 +35,63 @@ fn source(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
             return Ok(nothing(reading));
         }
         let (namespace, documents) = archive::open(opened.into_stream(), input)?;
-        return Ok(Arc::new(RowSource::new(&format!("{name}, {namespace}"), documents, Bson::new(reading), reading)));
+        return Ok(Arc::new(RowSource::new(
+            &format!("{name}, {namespace}"),
+            documents,
+            Bson::new(reading),
+            reading,
+        )));
     }
-    let (asked, encoding) = (reading.options.format, reading.options.encoding.or_else(|| utf_16(&opened.sample)));
-    let binary = asked.or_else(|| binary_format(&opened.sample, &ending).filter(|_| encoding.is_none()));
+    let (asked, encoding) = (
+        reading.options.format,
+        reading.options.encoding.or_else(|| utf_16(&opened.sample)),
+    );
+    let binary =
+        asked.or_else(|| binary_format(&opened.sample, &ending).filter(|_| encoding.is_none()));
     if let (None | Some(InputFormat::Json | InputFormat::Csv), Some(encoding)) =
         (binary, encoding.filter(|&encoding| encoding != UTF_8))
     {
         let mut decoder = DecodeReaderBytesBuilder::new();
         opened = opened
-            .through(|stream| Ok(decoder.encoding(Some(encoding)).strip_bom(true).build(stream)))
+            .through(|stream| {
+                Ok(decoder
+                    .encoding(Some(encoding))
+                    .strip_bom(true)
+                    .build(stream))
+            })
             .map_err(failed)?;
     }
     let is_seekable = matches!(opened.content, Content::Seekable(_));
-    Ok(match binary.map_or_else(|| text_format(&opened, &ending), Ok)? {
-        InputFormat::Parquet if is_seekable || !is_later_share(input) => {
-            let (blob, share) =
-                (opened.into_blob(reading).map_err(failed)?, input.share.clone().filter(|_| is_seekable));
-            Arc::new(ParquetSource::open(&name, blob, share, reading)?)
-        }
-        InputFormat::Bson => {
-            let cutter = share::bson_with_id(&opened.sample).map(|_| share::bson as Cutter);
-            rows(input, opened.content, Bson::new(reading), cutter, reading).map_err(failed)?
-        }
-        InputFormat::Json => {
-            let format = Json::new(&opened.sample, reading);
-            let cutter = (input.share.is_some() && format.has_lines(&opened.sample)).then_some(share::json as Cutter);
-            rows(input, opened.content, format, cutter, reading).map_err(failed)?
-        }
-        InputFormat::Arrow if !is_later_share(input) => Arc::new(IpcSource::new(&name, opened, reading)),
-        InputFormat::Csv if !is_later_share(input) => {
-            reading.lose(Loss::Types);
-            let format = Csv::new(&name, &opened, ending == "tsv", reading)?;
-            Arc::new(RowSource::new(&name, opened.content, format, reading))
-        }
-        _ => nothing(reading),
-    })
+    Ok(
+        match binary.map_or_else(|| text_format(&opened, &ending), Ok)? {
+            InputFormat::Parquet if is_seekable || !is_later_share(input) => {
+                let (blob, share) = (
+                    opened.into_blob(reading).map_err(failed)?,
+                    input.share.clone().filter(|_| is_seekable),
+                );
+                Arc::new(ParquetSource::open(&name, blob, share, reading)?)
+            }
+            InputFormat::Bson => {
+                let cutter = share::bson_with_id(&opened.sample).map(|_| share::bson as Cutter);
+                rows(input, opened.content, Bson::new(reading), cutter, reading).map_err(failed)?
+            }
+            InputFormat::Json => {
+                let format = Json::new(&opened.sample, reading);
+                let cutter = (input.share.is_some() && format.has_lines(&opened.sample))
+                    .then_some(share::json as Cutter);
+                rows(input, opened.content, format, cutter, reading).map_err(failed)?
+            }
+            InputFormat::Arrow if !is_later_share(input) => {
+                Arc::new(IpcSource::new(&name, opened, reading))
+            }
+            InputFormat::Csv if !is_later_share(input) => {
+                reading.lose(Loss::Types);
+                let format = Csv::new(&name, &opened, ending == "tsv", reading)?;
+                Arc::new(RowSource::new(&name, opened.content, format, reading))
+            }
+            _ => nothing(reading),
+        },
+    )
 }
 
 /// Of a file that cannot be cut, these have no documents.
@@ -78,7 +100,12 @@ fn is_later_share(input: &Input) -> bool {
 }
 
 fn nothing(reading: &Arc<Reading>) -> Arc<dyn Source> {
-    Arc::new(RowSource::new("", Content::Seekable(Blob::of(Default::default())), Bson::new(reading), reading))
+    Arc::new(RowSource::new(
+        "",
+        Content::Seekable(Blob::of(Default::default())),
+        Bson::new(reading),
+        reading,
+    ))
 }
 
 /// Where bad rows are skipped, a wrong cut would not show, and so there is none.
@@ -89,19 +116,31 @@ fn rows(
     cutter: Option<Cutter>,
     reading: &Arc<Reading>,
 ) -> std::io::Result<Arc<dyn Source>> {
-    Ok(match (content, &input.share, cutter.filter(|_| !reading.options.skip_bad_rows)) {
-        (Content::Seekable(blob), Some(share), Some(cutter)) => {
-            let cut = |offset| if offset == 0 { Ok(0) } else { cutter(&blob, offset) };
-            let bytes = cut(share.start)?..cut(share.end)?;
-            if bytes.is_empty() {
-                return Ok(nothing(reading));
+    Ok(
+        match (
+            content,
+            &input.share,
+            cutter.filter(|_| !reading.options.skip_bad_rows),
+        ) {
+            (Content::Seekable(blob), Some(share), Some(cutter)) => {
+                let cut = |offset| {
+                    if offset == 0 {
+                        Ok(0)
+                    } else {
+                        cutter(&blob, offset)
+                    }
+                };
+                let bytes = cut(share.start)?..cut(share.end)?;
+                if bytes.is_empty() {
+                    return Ok(nothing(reading));
+                }
+                let content = Content::Seekable(blob.streaming(bytes.end));
+                Arc::new(RowSource::new(&input.name(), content, format, reading).only(bytes))
             }
-            let content = Content::Seekable(blob.streaming(bytes.end));
-            Arc::new(RowSource::new(&input.name(), content, format, reading).only(bytes))
-        }
-        _ if is_later_share(input) => nothing(reading),
-        (content, ..) => Arc::new(RowSource::new(&input.name(), content, format, reading)),
-    })
+            _ if is_later_share(input) => nothing(reading),
+            (content, ..) => Arc::new(RowSource::new(&input.name(), content, format, reading)),
+        },
+    )
 }
 
 /// With a byte order mark, or else by every other byte being zero. In BSON the sixth starts a name.
@@ -118,7 +157,9 @@ fn utf_16(start: &[u8]) -> Option<&'static Encoding> {
 fn binary_format(start: &[u8], ending: &str) -> Option<InputFormat> {
     match start {
         [b'P', b'A', b'R', b'1', ..0x20, ..] => Some(InputFormat::Parquet),
-        [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xFF, 0xFF, 0xFF, 0xFF, ..] => Some(InputFormat::Arrow),
+        [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xFF, 0xFF, 0xFF, 0xFF, ..] => {
+            Some(InputFormat::Arrow)
+        }
         // The high byte of a document's length is a byte that no text has.
         [_, _, _, ..b'\t', ..] => Some(InputFormat::Bson),
         _ if start.len() >= 4 && Json::starts(start) => None,
@@ -132,12 +173,18 @@ fn text_format(opened: &Opened, ending: &str) -> Result<InputFormat> {
     let start = &opened.sample[..];
     match ending {
         _ if start.starts_with(b"PK\x03\x04") => {
-            bail!(Code::NOT_IMPLEMENTED, "this is a zip file or a workbook; unpack it, or save it as CSV")
+            bail!(
+                Code::NOT_IMPLEMENTED,
+                "this is a zip file or a workbook; unpack it, or save it as CSV"
+            )
         }
         "csv" | "tsv" if !Json::has_document(start) => Ok(InputFormat::Csv),
         "json" | "jsonl" | "ndjson" => Ok(InputFormat::Json),
         _ if Json::starts(start) || start.trim_ascii().is_empty() => Ok(InputFormat::Json),
-        _ if start.contains(&0) => bail!(Code::FAILED_TO_PARSE, "this is neither BSON, JSON, CSV, Parquet nor Arrow"),
+        _ if start.contains(&0) => bail!(
+            Code::FAILED_TO_PARSE,
+            "this is neither BSON, JSON, CSV, Parquet nor Arrow"
+        ),
         _ if Csv::is_plausible(opened) => Ok(InputFormat::Csv),
         _ => bail!(
             Code::FAILED_TO_PARSE,

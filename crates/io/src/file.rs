@@ -22,20 +22,37 @@ pub fn io_error(cause: &io::Error) -> Error {
     if let Some(own) = own_error(cause) {
         return own;
     }
-    let code = if cause.kind() == io::ErrorKind::NotFound { Code::NO_SUCH_PATH } else { Code::FILE_STREAM_FAILED };
+    let code = if cause.kind() == io::ErrorKind::NotFound {
+        Code::NO_SUCH_PATH
+    } else {
+        Code::FILE_STREAM_FAILED
+    };
     error!(code, "{cause}")
 }
 
 /// Runs a library's decoder on bytes that may be damaged. It panics on some, which is an error like any other here.
-pub fn guarded<T, E: std::error::Error + 'static>(format: &str, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
+pub fn guarded<T, E: std::error::Error + 'static>(
+    format: &str,
+    decode: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
     let worded = |cause: E| {
-        let mut causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |&inner| inner.source());
+        let mut causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |&inner| {
+            inner.source()
+        });
         let own = causes.find_map(|inner| own_error(inner.downcast_ref()?));
-        own.unwrap_or_else(|| error!(Code::FAILED_TO_PARSE, "invalid or incomplete {format}: {cause}"))
+        own.unwrap_or_else(|| {
+            error!(
+                Code::FAILED_TO_PARSE,
+                "invalid or incomplete {format}: {cause}"
+            )
+        })
     };
     match catch_unwind(AssertUnwindSafe(decode)) {
         Ok(result) => result.map_err(worded),
-        Err(_) => Err(error!(Code::FAILED_TO_PARSE, "invalid {format}: its data does not match its own description")),
+        Err(_) => Err(error!(
+            Code::FAILED_TO_PARSE,
+            "invalid {format}: its data does not match its own description"
+        )),
     }
 }
 
@@ -58,16 +75,28 @@ enum Store {
 
 impl Blob {
     pub fn new(file: File, len: u64, reading: Arc<Reading>) -> Blob {
-        Blob { content: Store::File(Arc::new(file)), len, reading }
+        Blob {
+            content: Store::File(Arc::new(file)),
+            len,
+            reading,
+        }
     }
 
     pub fn of(bytes: Bytes) -> Blob {
-        Blob { len: bytes.len() as u64, content: Store::Memory(bytes), reading: Arc::default() }
+        Blob {
+            len: bytes.len() as u64,
+            content: Store::Memory(bytes),
+            reading: Arc::default(),
+        }
     }
 
     pub fn remote(remote: impl Into<Arc<Remote>>) -> Blob {
         let remote = remote.into();
-        Blob { len: remote.len(), content: Store::Remote(remote), reading: Arc::default() }
+        Blob {
+            len: remote.len(),
+            content: Store::Remote(remote),
+            reading: Arc::default(),
+        }
     }
 
     pub fn is_remote(&self) -> bool {
@@ -75,7 +104,11 @@ impl Blob {
     }
 
     fn if_remote(&self, change: impl FnOnce(&Remote) -> Remote) -> Blob {
-        if let Store::Remote(remote) = &self.content { Blob::remote(change(remote)) } else { self.clone() }
+        if let Store::Remote(remote) = &self.content {
+            Blob::remote(change(remote))
+        } else {
+            self.clone()
+        }
     }
 
     /// See [`Remote::streaming`].
@@ -93,7 +126,10 @@ impl Blob {
     }
 
     pub fn reader(&self, offset: u64) -> BlobReader {
-        BlobReader { blob: self.clone(), offset }
+        BlobReader {
+            blob: self.clone(),
+            offset,
+        }
     }
 }
 
@@ -104,7 +140,11 @@ pub struct BlobReader {
 
 impl Read for BlobReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = self.blob.len().saturating_sub(self.offset).min(buffer.len() as u64) as usize;
+        let wanted = self
+            .blob
+            .len()
+            .saturating_sub(self.offset)
+            .min(buffer.len() as u64) as usize;
         let buffer = &mut buffer[..wanted];
         if wanted == 0 {
             return Ok(0);
@@ -113,15 +153,24 @@ impl Read for BlobReader {
             #[cfg(unix)]
             Store::File(file) => std::os::unix::fs::FileExt::read_at(&**file, buffer, self.offset)?,
             #[cfg(windows)]
-            Store::File(file) => std::os::windows::fs::FileExt::seek_read(&**file, buffer, self.offset)?,
+            Store::File(file) => {
+                std::os::windows::fs::FileExt::seek_read(&**file, buffer, self.offset)?
+            }
             Store::Memory(bytes) => (&bytes[self.offset as usize..]).read(buffer)?,
-            Store::Remote(remote) => remote.read_at(buffer, self.offset).map_err(io::Error::other)?,
+            Store::Remote(remote) => remote
+                .read_at(buffer, self.offset)
+                .map_err(io::Error::other)?,
         };
         if count == 0 {
-            return Err(io::Error::other("the file became shorter while it was read"));
+            return Err(io::Error::other(
+                "the file became shorter while it was read",
+            ));
         }
         self.offset += count as u64;
-        self.blob.reading.read_bytes.fetch_add(count as u64, Relaxed);
+        self.blob
+            .reading
+            .read_bytes
+            .fetch_add(count as u64, Relaxed);
         Ok(count)
     }
 }

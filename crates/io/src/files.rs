@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use aggrow_column::{Batch, Bound, Column, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source};
+use aggrow_column::{
+    Batch, Bound, Column, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source,
+};
 use aggrow_value::{Collation, Constant, Name, PathSet, Result, Variable, compare};
 use arrow::buffer::BooleanBuffer;
 use rayon::prelude::*;
@@ -30,7 +32,12 @@ pub struct Files {
 
 impl Files {
     pub fn new(inputs: Vec<Input>, reading: Arc<Reading>) -> Files {
-        Files { inputs, reading, only: OnceLock::new(), started: OnceLock::new() }
+        Files {
+            inputs,
+            reading,
+            only: OnceLock::new(),
+            started: OnceLock::new(),
+        }
     }
 
     fn inputs(&self) -> &[Input] {
@@ -41,8 +48,13 @@ impl Files {
 impl Source for Files {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
         let (reading, own, asked) = (self.reading.clone(), self.reading.clone(), request.clone());
-        let files = (0..).zip(self.inputs().to_vec()).filter(move |(_, input)| may_match(&partition(input), &asked));
-        let mut files = ahead(files.map(move |(file, input)| (file, input.start(&own))), OBJECTS_AHEAD);
+        let files = (0..)
+            .zip(self.inputs().to_vec())
+            .filter(move |(_, input)| may_match(&partition(input), &asked));
+        let mut files = ahead(
+            files.map(move |(file, input)| (file, input.start(&own))),
+            OBJECTS_AHEAD,
+        );
         let only = self.only.get().cloned();
         let mut current: Morsels = Box::new(std::iter::empty());
         let (mut file, mut earlier, mut total) = (0, 0, 0);
@@ -55,7 +67,10 @@ impl Source for Files {
                 }
                 let input: Input;
                 ((file, input), earlier) = (files.next()?, total);
-                current = match only.clone().map_or_else(|| detect::open(&input, &reading), Ok) {
+                current = match only
+                    .clone()
+                    .map_or_else(|| detect::open(&input, &reading), Ok)
+                {
                     Ok(source) if input.partition.is_empty() => source.scan(request.clone()),
                     Ok(source) => scan_partition(&*source, partition(&input), request.clone()),
                     Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),
@@ -69,11 +84,20 @@ impl Source for Files {
         if self.inputs.len() > MAX_FETCHED_FILES || self.inputs.iter().any(is_slow) {
             return false;
         }
-        let inputs =
-            self.started.get_or_init(|| self.inputs.iter().map(|input| input.clone().start(&self.reading)).collect());
+        let inputs = self.started.get_or_init(|| {
+            self.inputs
+                .iter()
+                .map(|input| input.clone().start(&self.reading))
+                .collect()
+        });
         if let [input] = &inputs[..] {
-            let source = (!input.is_pipe()).then(|| detect::open(input, &self.reading).ok()).flatten();
-            return source.filter(|source| source.can_fetch()).map(|source| self.only.set(source)).is_some();
+            let source = (!input.is_pipe())
+                .then(|| detect::open(input, &self.reading).ok())
+                .flatten();
+            return source
+                .filter(|source| source.can_fetch())
+                .map(|source| self.only.set(source))
+                .is_some();
         }
         let can_fetch = |input: &Input| {
             !input.is_pipe()
@@ -84,12 +108,18 @@ impl Source for Files {
     }
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
-        let parts = row_ids.par_chunk_by(|a, b| a >> FILE_SHIFT == b >> FILE_SHIFT).map(|ids| {
-            let input = &self.inputs()[(ids[0] >> FILE_SHIFT) as usize];
-            let local: Vec<u64> = ids.iter().map(|id| id & ((1 << FILE_SHIFT) - 1)).collect();
-            let source = self.only.get().cloned().map_or_else(|| detect::open(input, &self.reading), Ok)?;
-            with_partition(&source.fetch(&local, paths)?, &partition(input), paths)
-        });
+        let parts = row_ids
+            .par_chunk_by(|a, b| a >> FILE_SHIFT == b >> FILE_SHIFT)
+            .map(|ids| {
+                let input = &self.inputs()[(ids[0] >> FILE_SHIFT) as usize];
+                let local: Vec<u64> = ids.iter().map(|id| id & ((1 << FILE_SHIFT) - 1)).collect();
+                let source = self
+                    .only
+                    .get()
+                    .cloned()
+                    .map_or_else(|| detect::open(input, &self.reading), Ok)?;
+                with_partition(&source.fetch(&local, paths)?, &partition(input), paths)
+            });
         Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
     }
 }
@@ -98,7 +128,11 @@ impl Source for Files {
 const MAX_FETCHED_FILES: usize = 256;
 
 fn in_file(mut batch: Batch, file: i64) -> Batch {
-    for (_, ids) in batch.metadata.iter_mut().filter(|(variable, _)| file > 0 && *variable == Variable::ROW_ID) {
+    for (_, ids) in batch
+        .metadata
+        .iter_mut()
+        .filter(|(variable, _)| file > 0 && *variable == Variable::ROW_ID)
+    {
         if let Column::Long(local) = ids {
             *local = local.unary(|id| file << FILE_SHIFT | id);
         }
@@ -115,7 +149,11 @@ fn partition(input: &Input) -> Vec<(Name, Constant)> {
 fn may_match(partition: &Partition, request: &ScanRequest) -> bool {
     let rules_out = |bound: &Bound, (key, value): &(Name, Constant)| {
         *bound.path == [key.clone()]
-            && !bound.accepts.contains(&compare(value.get(), bound.operand.get(), Collation::SIMPLE))
+            && !bound.accepts.contains(&compare(
+                value.get(),
+                bound.operand.get(),
+                Collation::SIMPLE,
+            ))
     };
     !request
         .filter
@@ -125,23 +163,47 @@ fn may_match(partition: &Partition, request: &ScanRequest) -> bool {
 }
 
 /// The file knows nothing of its partition's fields, so the filter waits until they have been added.
-fn scan_partition(source: &dyn Source, partition: Vec<(Name, Constant)>, request: Arc<ScanRequest>) -> Morsels {
+fn scan_partition(
+    source: &dyn Source,
+    partition: Vec<(Name, Constant)>,
+    request: Arc<ScanRequest>,
+) -> Morsels {
     let is_own = |path: &[Name]| partition.iter().all(|(key, _)| path.first() != Some(key));
     let filter = request.filter.as_ref().map(|filter| RowFilter {
         paths: request.all_paths(),
-        bounds: filter.bounds.iter().filter(|bound| is_own(&bound.path)).cloned().collect(),
+        bounds: filter
+            .bounds
+            .iter()
+            .filter(|bound| is_own(&bound.path))
+            .cloned()
+            .collect(),
         keeps: Box::new(|documents| Ok(BooleanBuffer::new_set(documents.len()))),
     });
-    let cut_off = request.cut_off.clone().filter(|cut_off| is_own(&cut_off.path));
-    let morsels = source.scan(Arc::new(ScanRequest { paths: request.all_paths(), filter, cut_off, ..*request }));
+    let cut_off = request
+        .cut_off
+        .clone()
+        .filter(|cut_off| is_own(&cut_off.path));
+    let morsels = source.scan(Arc::new(ScanRequest {
+        paths: request.all_paths(),
+        filter,
+        cut_off,
+        ..*request
+    }));
     let partition: Arc<Partition> = partition.into();
     Box::new(morsels.map(move |Morsel { number, batches }| {
         let (partition, request) = (partition.clone(), request.clone());
         let complete = move |batch: Result<Batch>| {
             let batch = batch?;
-            request.filtered(batch.with_documents(with_partition(&batch.documents, &partition, &request.all_paths())?))
+            request.filtered(batch.with_documents(with_partition(
+                &batch.documents,
+                &partition,
+                &request.all_paths(),
+            )?))
         };
-        Morsel { number, batches: Box::new(batches.map(complete)) }
+        Morsel {
+            number,
+            batches: Box::new(batches.map(complete)),
+        }
     }))
 }
 

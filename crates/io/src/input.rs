@@ -46,7 +46,14 @@ pub struct Input {
 
 impl Input {
     pub fn new(path: PathBuf) -> Input {
-        Input { path, partition: Vec::new(), namespace: (None, None), stamp: None, share: None, started: None }
+        Input {
+            path,
+            partition: Vec::new(),
+            namespace: (None, None),
+            stamp: None,
+            share: None,
+            started: None,
+        }
     }
 
     pub fn is_stdin(&self) -> bool {
@@ -63,7 +70,10 @@ impl Input {
     }
 
     pub fn len(&self) -> u64 {
-        self.stamp.as_ref().map_or_else(|| self.path.metadata().map_or(0, |file| file.len()), |stamp| stamp.len)
+        self.stamp.as_ref().map_or_else(
+            || self.path.metadata().map_or(0, |file| file.len()),
+            |stamp| stamp.len,
+        )
     }
 
     /// Asks for the bytes that opening an object needs.
@@ -73,30 +83,52 @@ impl Input {
             let sampled = remote.expecting(once(0..SAMPLE_BYTES), true);
             let first = (self.ending() == "parquet").then(|| footer(stamp.len));
             // One more request now spares a small object another when its turn has come.
-            let first = first.or((stamp.len < 16 * SAMPLE_BYTES).then_some(SAMPLE_BYTES..stamp.len));
+            let first =
+                first.or((stamp.len < 16 * SAMPLE_BYTES).then_some(SAMPLE_BYTES..stamp.len));
             Arc::new(sampled.expecting(first, true).streaming(stamp.len))
         };
-        Some(self.started.clone().map_or_else(|| Remote::new(&self.path, stamp, reading).map(start), Ok))
+        Some(
+            self.started
+                .clone()
+                .map_or_else(|| Remote::new(&self.path, stamp, reading).map(start), Ok),
+        )
     }
 
     /// Lets an object's first bytes travel while others are read.
     pub fn start(self, reading: &Arc<Reading>) -> Input {
-        Input { started: self.remote(reading).and_then(Result::ok), ..self }
+        Input {
+            started: self.remote(reading).and_then(Result::ok),
+            ..self
+        }
     }
 
     /// How messages name it.
     pub fn name(&self) -> String {
-        if self.is_stdin() { "standard input".to_owned() } else { self.path.display().to_string() }
+        if self.is_stdin() {
+            "standard input".to_owned()
+        } else {
+            self.path.display().to_string()
+        }
     }
 
     /// The ending of its name before any for compression, in lowercase.
     pub fn ending(&self) -> String {
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        name.rsplit('.').find(|ending| !matches!(*ending, "gz" | "zst")).unwrap_or_default().to_owned()
+        let name = self
+            .path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_ascii_lowercase();
+        name.rsplit('.')
+            .find(|ending| !matches!(*ending, "gz" | "zst"))
+            .unwrap_or_default()
+            .to_owned()
     }
 
     pub fn open(&self, reading: &Arc<Reading>) -> io::Result<Opened> {
-        let counted = |stream: Box<dyn Read + Send>| Content::Stream(Box::new(Counted(stream, reading.clone())));
+        let counted = |stream: Box<dyn Read + Send>| {
+            Content::Stream(Box::new(Counted(stream, reading.clone())))
+        };
         let mut opened = Opened::new(if self.is_stdin() {
             counted(Box::new(io::stdin()))
         } else if let Some(remote) = self.remote(reading) {
@@ -104,9 +136,15 @@ impl Input {
         } else {
             let file = File::open(&self.path)?;
             let metadata = file.metadata()?;
-            if let Some(Stamp { len, .. }) = self.stamp.as_ref().filter(|stamp| stamp.len != metadata.len()) {
+            if let Some(Stamp { len, .. }) = self
+                .stamp
+                .as_ref()
+                .filter(|stamp| stamp.len != metadata.len())
+            {
                 let now = metadata.len();
-                return Err(io::Error::other(format!("it had {len} bytes when the query began, and has {now} here")));
+                return Err(io::Error::other(format!(
+                    "it had {len} bytes when the query began, and has {now} here"
+                )));
             }
             if metadata.is_file() {
                 Content::Seekable(Blob::new(file, metadata.len(), reading.clone()))
@@ -120,9 +158,10 @@ impl Input {
                 [0x1F, 0x8B, 0x08, ..0x20, ..] if !opened.is_one_bson_document() => {
                     opened.through(|stream| Ok(Unpacking("gzip", MultiGzDecoder::new(stream))))?
                 }
-                [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => {
-                    opened.through(|stream| zstd::Decoder::new(stream).map(|decoder| Unpacking("zstd", decoder)))?
-                }
+                [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => opened
+                    .through(|stream| {
+                        zstd::Decoder::new(stream).map(|decoder| Unpacking("zstd", decoder))
+                    })?,
                 _ => break,
             };
         }
@@ -140,9 +179,11 @@ impl Opened {
     fn new(content: Content) -> io::Result<Opened> {
         let mut sample = Vec::with_capacity(SAMPLE_BYTES as usize);
         let content = match content {
-            Content::Seekable(blob) => {
-                blob.reader(0).take(SAMPLE_BYTES).read_to_end(&mut sample).map(|_| Content::Seekable(blob))?
-            }
+            Content::Seekable(blob) => blob
+                .reader(0)
+                .take(SAMPLE_BYTES)
+                .read_to_end(&mut sample)
+                .map(|_| Content::Seekable(blob))?,
             Content::Stream(mut stream) => {
                 (&mut stream).take(SAMPLE_BYTES).read_to_end(&mut sample)?;
                 Content::Stream(Box::new(Cursor::new(sample.clone()).chain(stream)))
@@ -158,7 +199,11 @@ impl Opened {
 
     /// Whether it starts with a document of 559,903 bytes, whose length is gzip's signature.
     fn is_one_bson_document(&self) -> bool {
-        self.sample[3] == 0 && !self.is_whole() && MultiGzDecoder::new(&self.sample[..]).read(&mut [0; 64]).is_err()
+        self.sample[3] == 0
+            && !self.is_whole()
+            && MultiGzDecoder::new(&self.sample[..])
+                .read(&mut [0; 64])
+                .is_err()
     }
 
     /// What a decoder makes of the content.
@@ -171,7 +216,10 @@ impl Opened {
 
     pub fn into_stream(self) -> Box<dyn Read + Send> {
         match self.content {
-            Content::Seekable(blob) => Box::new(BufReader::with_capacity(SAMPLE_BYTES as usize, blob.reader(0))),
+            Content::Seekable(blob) => Box::new(BufReader::with_capacity(
+                SAMPLE_BYTES as usize,
+                blob.reader(0),
+            )),
             Content::Stream(stream) => stream,
         }
     }
@@ -192,7 +240,9 @@ struct Counted(Box<dyn Read + Send>, Arc<Reading>);
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| _ = self.1.read_bytes.fetch_add(count as u64, Relaxed))
+        self.0
+            .read(buffer)
+            .inspect(|&count| _ = self.1.read_bytes.fetch_add(count as u64, Relaxed))
     }
 }
 
@@ -204,9 +254,10 @@ impl<R: Read> Read for Unpacking<R> {
         self.1.read(buffer).map_err(|cause| match cause.kind() {
             io::ErrorKind::Interrupted => cause,
             _ if own_error(&cause).is_some() => cause,
-            io::ErrorKind::UnexpectedEof => {
-                io::Error::other(format!("the file is incomplete: its {} data is cut off", self.0))
-            }
+            io::ErrorKind::UnexpectedEof => io::Error::other(format!(
+                "the file is incomplete: its {} data is cut off",
+                self.0
+            )),
             _ => io::Error::other(format!("cannot unpack its {} data: {cause}", self.0)),
         })
     }

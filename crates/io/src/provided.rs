@@ -38,14 +38,28 @@ impl fmt::Debug for Provided {
 impl Provided {
     pub fn source(self, name: String, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
         Ok(match self {
-            Provided::Bson(bytes) => {
-                Arc::new(RowSource::new(&name, Content::Seekable(Blob::of(bytes)), Bson::new(reading), reading))
-            }
+            Provided::Bson(bytes) => Arc::new(RowSource::new(
+                &name,
+                Content::Seekable(Blob::of(bytes)),
+                Bson::new(reading),
+                reading,
+            )),
             Provided::Table(batches) => {
-                let batches = batches.iter().cloned().map(typing(&name, reading)).collect::<Result<_>>();
-                Arc::new(Table { batches: batches.map_err(|error| error.within(&name))?, name })
+                let batches = batches
+                    .iter()
+                    .cloned()
+                    .map(typing(&name, reading))
+                    .collect::<Result<_>>();
+                Arc::new(Table {
+                    batches: batches.map_err(|error| error.within(&name))?,
+                    name,
+                })
             }
-            Provided::Stream(open) => Arc::new(Stream { name, open, reading: reading.clone() }),
+            Provided::Stream(open) => Arc::new(Stream {
+                name,
+                open,
+                reading: reading.clone(),
+            }),
         })
     }
 }
@@ -58,7 +72,11 @@ struct Table {
 impl Source for Table {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
         let has_cut_off = request.cut_off.is_some();
-        let all = morsels(&self.name, self.batches.clone().into_iter().map(Ok), request);
+        let all = morsels(
+            &self.name,
+            self.batches.clone().into_iter().map(Ok),
+            request,
+        );
         if !has_cut_off {
             return all;
         }
@@ -69,15 +87,24 @@ impl Source for Table {
     }
 
     fn can_fetch(&self) -> bool {
-        self.batches.iter().all(|typed| typed.batch.num_rows() as u64 >> ROW_BITS == 0)
+        self.batches
+            .iter()
+            .all(|typed| typed.batch.num_rows() as u64 >> ROW_BITS == 0)
     }
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
-        let parts = row_ids.chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS).map(|ids| {
-            let (index, rows) = ((ids[0] >> ROW_BITS) as usize, ids.iter().map(|&id| id as u32 as usize));
-            let place = format_args!("{}, record batch {index}", self.name);
-            self.batches[index].fetch(rows, paths).map_err(|error| error.within(place))
-        });
+        let parts = row_ids
+            .chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS)
+            .map(|ids| {
+                let (index, rows) = (
+                    (ids[0] >> ROW_BITS) as usize,
+                    ids.iter().map(|&id| id as u32 as usize),
+                );
+                let place = format_args!("{}, record batch {index}", self.name);
+                self.batches[index]
+                    .fetch(rows, paths)
+                    .map_err(|error| error.within(place))
+            });
         Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
     }
 }

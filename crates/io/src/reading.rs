@@ -68,7 +68,10 @@ pub struct Notes {
 
 impl Reading {
     pub fn new(options: ReadOptions) -> Reading {
-        Reading { options, ..Reading::default() }
+        Reading {
+            options,
+            ..Reading::default()
+        }
     }
 
     pub fn set_temp_dir(&self, folder: &Path) {
@@ -92,7 +95,14 @@ impl Reading {
     }
 
     /// Adds what another process has noted.
-    pub fn absorb(&self, Notes { warnings, skipped, example }: Notes) {
+    pub fn absorb(
+        &self,
+        Notes {
+            warnings,
+            skipped,
+            example,
+        }: Notes,
+    ) {
         warnings.into_iter().for_each(|warning| self.warn(warning));
         let own = &mut *self.notes();
         (own.skipped, own.example) = (own.skipped + skipped, own.example.take().or(example));
@@ -123,7 +133,11 @@ impl Reading {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let Notes { warnings, skipped, example } = &*self.notes();
+        let Notes {
+            warnings,
+            skipped,
+            example,
+        } = &*self.notes();
         let skipped = example.as_ref().map(|fault| match skipped {
             1 => format!("skipped 1 bad row: {fault}"),
             _ => format!("skipped {skipped} bad rows, such as {fault}"),

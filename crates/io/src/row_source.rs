@@ -6,7 +6,9 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use aggrow_column::{Batch, Batches, Builder, Column, Morsel, Morsels, Objects, ScanRequest, Source};
+use aggrow_column::{
+    Batch, Batches, Builder, Column, Morsel, Morsels, Objects, ScanRequest, Source,
+};
 use aggrow_value::{Code, Error, PathSet, Result, Variable, error};
 
 use crate::Reading;
@@ -72,8 +74,9 @@ struct Place {
 impl Place {
     fn advance(&mut self, text: &[u8]) {
         self.lines += memchr::memchr_iter(b'\n', text).count() as u64;
-        self.column =
-            memchr::memrchr(b'\n', text).map_or(self.column + text.len() as u64, |at| (text.len() - at - 1) as u64);
+        self.column = memchr::memrchr(b'\n', text).map_or(self.column + text.len() as u64, |at| {
+            (text.len() - at - 1) as u64
+        });
     }
 }
 
@@ -82,11 +85,19 @@ impl Origin {
     fn locate<F: RowFormat>(&self, chunk: &Chunk, mut place: Place, (at, error): Fault) -> Error {
         let at = at.min(chunk.len);
         if !F::IS_TEXT {
-            return error.within(format_args!("{}, document at byte {}", self.name, chunk.offset + at as u64));
+            return error.within(format_args!(
+                "{}, document at byte {}",
+                self.name,
+                chunk.offset + at as u64
+            ));
         }
         if let Some(blob) = &self.blob {
             if blob.is_remote() && chunk.offset > MAX_RECOUNTED_BYTES {
-                return error.within(format_args!("{}, byte {}", self.name, chunk.offset + at as u64));
+                return error.within(format_args!(
+                    "{}, byte {}",
+                    self.name,
+                    chunk.offset + at as u64
+                ));
             }
             let (mut before, mut buffer) = (blob.reader(0).take(chunk.offset), vec![0; 1 << 16]);
             while let Ok(count @ 1..) = before.read(&mut buffer) {
@@ -94,7 +105,12 @@ impl Origin {
             }
         }
         place.advance(&chunk.bytes()[..at]);
-        error.within(format_args!("{}, line {}, column {}", self.name, place.lines + 1, place.column + 1))
+        error.within(format_args!(
+            "{}, line {}, column {}",
+            self.name,
+            place.lines + 1,
+            place.column + 1
+        ))
     }
 
     fn documents(&self, builder: Builder) -> Column {
@@ -111,13 +127,17 @@ impl Origin {
 
 /// Reads one document whole, to see where it ends and that nothing in it is bad.
 fn check<F: RowFormat>(format: &mut F, chunk: &Chunk, start: usize) -> Result<usize, Fault> {
-    format.read(chunk, start, &mut Builder::default()).or_else(|fault| {
-        let mut wider = format.clone();
-        if !wider.widen(chunk, &fault) {
-            return Err(fault);
-        }
-        wider.read(chunk, start, &mut Builder::default()).inspect(|_| *format = wider)
-    })
+    format
+        .read(chunk, start, &mut Builder::default())
+        .or_else(|fault| {
+            let mut wider = format.clone();
+            if !wider.widen(chunk, &fault) {
+                return Err(fault);
+            }
+            wider
+                .read(chunk, start, &mut Builder::default())
+                .inspect(|_| *format = wider)
+        })
 }
 
 impl<F: RowFormat> RowSource<F> {
@@ -127,8 +147,17 @@ impl<F: RowFormat> RowSource<F> {
             Content::Stream(stream) => (None, Some(stream)),
         };
         let bytes = 0..blob.as_ref().map_or(0, Blob::len);
-        let origin = Arc::new(Origin { name: name.to_owned(), blob, reading: reading.clone() });
-        RowSource { origin, stream: stream.into(), format, bytes }
+        let origin = Arc::new(Origin {
+            name: name.to_owned(),
+            blob,
+            reading: reading.clone(),
+        });
+        RowSource {
+            origin,
+            stream: stream.into(),
+            format,
+            bytes,
+        }
     }
 
     pub fn only(self, bytes: Range<u64>) -> RowSource<F> {
@@ -137,18 +166,28 @@ impl<F: RowFormat> RowSource<F> {
 
     /// The smallest chunk at a row id that holds its whole document.
     fn chunk_at(&self, format: &mut F, blob: &Blob, offset: u64) -> Result<Chunk> {
-        let chunk =
-            Chunker::new(Box::new(blob.reader(offset)), offset, FETCH_BYTES).next(|bytes| format.boundary(bytes));
-        let chunk = chunk.map_err(|cause| io_error(&cause).within(&self.origin.name))?.expect("there is a first chunk");
-        check(format, &chunk, 0).map_err(|fault| self.origin.locate::<F>(&chunk, Place::default(), fault))?;
+        let chunk = Chunker::new(Box::new(blob.reader(offset)), offset, FETCH_BYTES)
+            .next(|bytes| format.boundary(bytes));
+        let chunk = chunk
+            .map_err(|cause| io_error(&cause).within(&self.origin.name))?
+            .expect("there is a first chunk");
+        check(format, &chunk, 0)
+            .map_err(|fault| self.origin.locate::<F>(&chunk, Place::default(), fault))?;
         Ok(chunk)
     }
 }
 
 impl<F: RowFormat> Source for RowSource<F> {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let (origin, format, cutting) = (self.origin.clone(), self.format.clone(), self.format.clone());
-        let size = request.batch_size.saturating_mul(CHUNK_BYTES_PER_ROW).min(MAX_CHUNK_BYTES);
+        let (origin, format, cutting) = (
+            self.origin.clone(),
+            self.format.clone(),
+            self.format.clone(),
+        );
+        let size = request
+            .batch_size
+            .saturating_mul(CHUNK_BYTES_PER_ROW)
+            .min(MAX_CHUNK_BYTES);
         let batches = Arc::new(move |chunk: io::Result<Chunk>, start: Place| -> Batches {
             let (format, origin, request) = (format.clone(), origin.clone(), request.clone());
             match chunk {
@@ -166,30 +205,65 @@ impl<F: RowFormat> Source for RowSource<F> {
             }
         });
         if let Some(blob) = self.origin.blob.clone() {
-            let blocks = blocks(blob, self.bytes.clone(), size, Box::new(move |bytes| cutting.boundary(bytes)));
+            let blocks = blocks(
+                blob,
+                self.bytes.clone(),
+                size,
+                Box::new(move |bytes| cutting.boundary(bytes)),
+            );
             return Box::new(blocks.enumerate().map(move |(number, block)| {
-                let (chunk, batches) = (std::iter::once_with(move || block.chunk()).flatten(), batches.clone());
-                Morsel::new(number, chunk.flat_map(move |chunk| batches(chunk, Place::default())))
+                let (chunk, batches) = (
+                    std::iter::once_with(move || block.chunk()).flatten(),
+                    batches.clone(),
+                );
+                Morsel::new(
+                    number,
+                    chunk.flat_map(move |chunk| batches(chunk, Place::default())),
+                )
             }));
         }
-        let Some(input) = self.stream.lock().unwrap_or_else(PoisonError::into_inner).take() else {
-            let error = error!(Code::FILE_STREAM_FAILED, "{} can be read only once", self.origin.name);
+        let Some(input) = self
+            .stream
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+        else {
+            let error = error!(
+                Code::FILE_STREAM_FAILED,
+                "{} can be read only once", self.origin.name
+            );
             return Box::new(std::iter::once(Morsel::failed(0, error)));
         };
         let (mut chunker, mut place) = (Chunker::new(input, 0, size), Place::default());
         Box::new((0..).map_while(move |number| {
-            let (chunk, start) = (chunker.next(|bytes| cutting.boundary(bytes)).transpose()?, place);
-            chunk.iter().filter(|_| F::IS_TEXT).for_each(|chunk| place.advance(chunk.bytes()));
-            Some(Morsel { number, batches: batches(chunk, start) })
+            let (chunk, start) = (
+                chunker.next(|bytes| cutting.boundary(bytes)).transpose()?,
+                place,
+            );
+            chunk
+                .iter()
+                .filter(|_| F::IS_TEXT)
+                .for_each(|chunk| place.advance(chunk.bytes()));
+            Some(Morsel {
+                number,
+                batches: batches(chunk, start),
+            })
         }))
     }
 
     fn can_fetch(&self) -> bool {
-        self.origin.blob.as_ref().is_some_and(|blob| !blob.is_remote())
+        self.origin
+            .blob
+            .as_ref()
+            .is_some_and(|blob| !blob.is_remote())
     }
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
-        let blob = self.origin.blob.as_ref().expect("only a source that can fetch is asked to");
+        let blob = self
+            .origin
+            .blob
+            .as_ref()
+            .expect("only a source that can fetch is asked to");
         let (mut builder, mut format) = (Builder::new(paths), self.format.clone());
         for &offset in row_ids {
             let chunk = self.chunk_at(&mut format, blob, offset)?;
@@ -217,7 +291,12 @@ struct ChunkBatches<F> {
 
 impl<F: RowFormat> ChunkBatches<F> {
     /// Reads on for a batch of documents, and adds their starts.
-    fn read_on(&mut self, mut at: usize, paths: &PathSet, starts: &mut Vec<usize>) -> Result<Column, Fault> {
+    fn read_on(
+        &mut self,
+        mut at: usize,
+        paths: &PathSet,
+        starts: &mut Vec<usize>,
+    ) -> Result<Column, Fault> {
         let mut builder = Builder::new(paths);
         while let Some(start) = self.format.next_start(&self.chunk, at)? {
             at = self.format.read(&self.chunk, start, &mut builder)?;
@@ -263,7 +342,9 @@ impl<F: RowFormat> ChunkBatches<F> {
                 self.fault = Some(fault);
                 return good;
             };
-            self.origin.reading.skip(|| self.origin.locate::<F>(&self.chunk, self.start, fault));
+            self.origin
+                .reading
+                .skip(|| self.origin.locate::<F>(&self.chunk, self.start, fault));
             next = Ok((resumed < self.chunk.len).then_some(resumed));
         }
     }
@@ -288,21 +369,35 @@ impl<F: RowFormat> ChunkBatches<F> {
     fn batch(&mut self, at: usize) -> Result<Batch> {
         let request = self.request.clone();
         // Whole documents are costly, so a filter first reads only its own paths.
-        let first_pass =
-            request.filter.as_ref().filter(|filter| request.paths == PathSet::Whole && filter.paths != PathSet::Whole);
+        let first_pass = request
+            .filter
+            .as_ref()
+            .filter(|filter| request.paths == PathSet::Whole && filter.paths != PathSet::Whole);
         let paths = first_pass.map_or_else(|| request.all_paths(), |filter| filter.paths.clone());
         let mut starts = Vec::new();
         let mut documents = self.documents(at, &paths, &mut starts);
         if let Some(filter) = first_pass {
-            starts = (filter.keeps)(&documents)?.set_indices().map(|row| starts[row]).collect();
+            starts = (filter.keeps)(&documents)?
+                .set_indices()
+                .map(|row| starts[row])
+                .collect();
             documents = self.read_again(&request.paths, &mut starts);
         }
         let mut batch = Batch::new(documents);
         if request.row_ids {
-            let ids = starts.iter().map(|&start| (self.chunk.offset + start as u64) as i64);
-            batch.metadata.push((Variable::ROW_ID, Column::Long(ids.collect::<Vec<_>>().into())));
+            let ids = starts
+                .iter()
+                .map(|&start| (self.chunk.offset + start as u64) as i64);
+            batch.metadata.push((
+                Variable::ROW_ID,
+                Column::Long(ids.collect::<Vec<_>>().into()),
+            ));
         }
-        if first_pass.is_some() { Ok(batch) } else { request.filtered(batch) }
+        if first_pass.is_some() {
+            Ok(batch)
+        } else {
+            request.filtered(batch)
+        }
     }
 }
 
@@ -312,7 +407,11 @@ impl<F: RowFormat> Iterator for ChunkBatches<F> {
     fn next(&mut self) -> Option<Result<Batch>> {
         match self.at.take() {
             Some(at) => Some(self.batch(at)),
-            None => Some(Err(self.origin.locate::<F>(&self.chunk, self.start, self.fault.take()?))),
+            None => Some(Err(self.origin.locate::<F>(
+                &self.chunk,
+                self.start,
+                self.fault.take()?,
+            ))),
         }
     }
 }

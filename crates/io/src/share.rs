@@ -15,7 +15,11 @@ const ID: &[u8] = b"_id\0";
 const ID_AT: usize = 5;
 
 /// Documents in a row must reach this far, which those inside the chunks of GridFS cannot.
-const CHAIN_BYTES: u64 = if cfg!(debug_assertions) { 1 << 8 } else { 1 << 20 };
+const CHAIN_BYTES: u64 = if cfg!(debug_assertions) {
+    1 << 8
+} else {
+    1 << 20
+};
 
 /// Gives the first cut at or after an offset, or else the end.
 pub type Cutter = fn(&Blob, u64) -> io::Result<u64>;
@@ -23,7 +27,9 @@ pub type Cutter = fn(&Blob, u64) -> io::Result<u64>;
 /// The end of a `}` that only space with a line break separates from a `{`.
 pub fn json(blob: &Blob, from: u64) -> io::Result<u64> {
     let (mut closed, mut has_break) = (None, false);
-    for (end, byte) in (from + 1..).zip(BufReader::with_capacity(BUFFER_BYTES, blob.reader(from)).bytes()) {
+    for (end, byte) in
+        (from + 1..).zip(BufReader::with_capacity(BUFFER_BYTES, blob.reader(from)).bytes())
+    {
         match (byte?, closed) {
             (b'{', Some(cut)) if has_break => return Ok(cut),
             (b'}', _) => (closed, has_break) = (Some(end), false),
@@ -46,7 +52,9 @@ pub fn bson(blob: &Blob, mut from: u64) -> io::Result<u64> {
     let mut block = Vec::new();
     while from < blob.len() {
         block.clear();
-        blob.reader(from).take((BUFFER_BYTES + ID_AT + ID.len() - 1) as u64).read_to_end(&mut block)?;
+        blob.reader(from)
+            .take((BUFFER_BYTES + ID_AT + ID.len() - 1) as u64)
+            .read_to_end(&mut block)?;
         for at in memchr::memmem::find_iter(block.get(ID_AT..).unwrap_or_default(), ID) {
             if bson_with_id(&block[at..]).is_some() && is_chain(blob, from + at as u64)? {
                 return Ok(from + at as u64);
@@ -58,10 +66,16 @@ pub fn bson(blob: &Blob, mut from: u64) -> io::Result<u64> {
 }
 
 fn is_chain(blob: &Blob, start: u64) -> io::Result<bool> {
-    let (mut reader, mut at, mut head) = (BufReader::new(blob.reader(start)), start, [0; ID_AT + ID.len()]);
+    let (mut reader, mut at, mut head) = (
+        BufReader::new(blob.reader(start)),
+        start,
+        [0; ID_AT + ID.len()],
+    );
     while at + head.len() as u64 <= blob.len() {
         reader.read_exact(&mut head)?;
-        let Some(length) = bson_with_id(&head).filter(|length| at + length <= blob.len()) else { break };
+        let Some(length) = bson_with_id(&head).filter(|length| at + length <= blob.len()) else {
+            break;
+        };
         if at - start >= CHAIN_BYTES {
             return Ok(true);
         }

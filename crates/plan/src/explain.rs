@@ -6,12 +6,17 @@ use aggrow_functions::Signature;
 use aggrow_value::PathSet;
 
 use crate::{
-    Accumulation, Action, Collection, Densify, DensifyBounds, Expr, Fields, Frame, FrameUnit, Group, JoinKey, LoopKind,
-    Mode, Origin, Plan, Projection, Sort, Stage, Variable, WindowFunction, WindowOutput,
+    Accumulation, Action, Collection, Densify, DensifyBounds, Expr, Fields, Frame, FrameUnit,
+    Group, JoinKey, LoopKind, Mode, Origin, Plan, Projection, Sort, Stage, Variable,
+    WindowFunction, WindowOutput,
 };
 
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl Plan {
@@ -19,8 +24,13 @@ impl Plan {
         let mut lines = vec![self.origin.to_string()];
         for stage in &self.stages {
             lines.push(stage.to_string());
-            let is_idle = |plan: &&Plan| matches!(stage, Stage::Lookup(_)) && plan.lines() == ["Input"];
-            let inner = stage.plans().into_iter().filter(|plan| !is_idle(plan)).flat_map(Plan::lines);
+            let is_idle =
+                |plan: &&Plan| matches!(stage, Stage::Lookup(_)) && plan.lines() == ["Input"];
+            let inner = stage
+                .plans()
+                .into_iter()
+                .filter(|plan| !is_idle(plan))
+                .flat_map(Plan::lines);
             lines.extend(inner.map(|line| format!("  {line}")));
         }
         lines
@@ -39,7 +49,9 @@ impl Display for Origin {
                     Collection::Stored(destination) => write!(f, "Scan {destination}")?,
                     Collection::Broadcast(number) => write!(f, "Scan broadcast {}", number + 1)?,
                 }
-                scan.filter.iter().try_for_each(|filter| write!(f, " filter={filter}"))
+                scan.filter
+                    .iter()
+                    .try_for_each(|filter| write!(f, " filter={filter}"))
             }
         }
     }
@@ -51,13 +63,25 @@ impl Display for Stage {
             Stage::Match(predicate) => write!(f, "Match {predicate}"),
             Stage::Project(projection) => projection.fmt(f),
             Stage::Unwind(unwind) => {
-                write!(f, "Unwind {}{}", unwind.path, if unwind.preserve { " preserving" } else { "" })?;
-                unwind.index.iter().try_for_each(|index| write!(f, " index={index}"))
+                write!(
+                    f,
+                    "Unwind {}{}",
+                    unwind.path,
+                    if unwind.preserve { " preserving" } else { "" }
+                )?;
+                unwind
+                    .index
+                    .iter()
+                    .try_for_each(|index| write!(f, " index={index}"))
             }
             Stage::Group(group) => group.fmt(f),
             Stage::Sort(sort) => write!(f, "Sort {sort}"),
             Stage::TopK(top) => {
-                let skip = if top.skip > 0 { format!(" skip={}", top.skip) } else { String::new() };
+                let skip = if top.skip > 0 {
+                    format!(" skip={}", top.skip)
+                } else {
+                    String::new()
+                };
                 let each = if top.is_per_key { " for each key" } else { "" };
                 write!(
                     f,
@@ -75,21 +99,40 @@ impl Display for Stage {
             Stage::Search(search) => write!(f, "Search {search}"),
             Stage::BucketAuto(buckets) => {
                 write!(f, "BucketAuto {} count={}", buckets.key, buckets.count)?;
-                buckets.granularity.iter().try_for_each(|series| write!(f, " granularity={}", series.name))?;
+                buckets
+                    .granularity
+                    .iter()
+                    .try_for_each(|series| write!(f, " granularity={}", series.name))?;
                 write!(f, ", {}", list(&buckets.accumulations))
             }
-            Stage::Window(window) => write!(f, "Window {}", assigned(&window.fields, "", &window.outputs)),
+            Stage::Window(window) => write!(
+                f,
+                "Window {}",
+                assigned(&window.fields, "", &window.outputs)
+            ),
             Stage::Densify(densify) => densify.fmt(f),
             Stage::Lookup(lookup) => {
                 write!(f, "Lookup as={} {}", lookup.output, lookup.key)?;
-                lookup.variables.iter().try_for_each(|(variable, expr)| write!(f, ", {variable}={expr}"))
+                lookup
+                    .variables
+                    .iter()
+                    .try_for_each(|(variable, expr)| write!(f, ", {variable}={expr}"))
             }
             Stage::GraphLookup(graph) => {
-                write!(f, "GraphLookup as={} start={} from={} to={}", graph.output, graph.start, graph.from, graph.to)?;
-                graph.max_depth.iter().try_for_each(|depth| write!(f, " maxDepth={depth}"))
+                write!(
+                    f,
+                    "GraphLookup as={} start={} from={} to={}",
+                    graph.output, graph.start, graph.from, graph.to
+                )?;
+                graph
+                    .max_depth
+                    .iter()
+                    .try_for_each(|depth| write!(f, " maxDepth={depth}"))
             }
             Stage::Union(_) => f.write_str("Union"),
-            Stage::Facet(facets) => write!(f, "Facet {}", list(facets.iter().map(|(name, _)| name))),
+            Stage::Facet(facets) => {
+                write!(f, "Facet {}", list(facets.iter().map(|(name, _)| name)))
+            }
             Stage::Store(store) => match &store.merge {
                 Some(merge) => write!(f, "Merge {} on=[{}]", store.destination, list(&merge.on)),
                 None => write!(f, "Out {}", store.destination),
@@ -103,7 +146,11 @@ impl Display for JoinKey {
         match self {
             JoinKey::All => f.write_str("all"),
             JoinKey::Fields { local, foreign } => write!(f, "hash=[{local} = {foreign}]"),
-            JoinKey::Equal(pairs) => write!(f, "hash=[{}]", list(pairs.iter().map(|(a, b)| format!("{a} = {b}")))),
+            JoinKey::Equal(pairs) => write!(
+                f,
+                "hash=[{}]",
+                list(pairs.iter().map(|(a, b)| format!("{a} = {b}")))
+            ),
             JoinKey::InOuter(outer, foreign) => write!(f, "hash=[{foreign} in {outer}]"),
             JoinKey::InForeign(outer, foreign) => write!(f, "hash=[{outer} in {foreign}]"),
         }
@@ -113,20 +160,35 @@ impl Display for JoinKey {
 impl Display for WindowOutput {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self.function {
-            WindowFunction::Rank { .. } | WindowFunction::DocumentNumber => write!(f, "{}()", self.name)?,
+            WindowFunction::Rank { .. } | WindowFunction::DocumentNumber => {
+                write!(f, "{}()", self.name)?
+            }
             _ => write!(f, "{}({})", self.name, self.input)?,
         }
         let unit = match self.frame {
             _ if self.frame.is_whole() => return Ok(()),
-            Frame { unit: FrameUnit::Documents, .. } => "documents",
-            Frame { unit: FrameUnit::Range, .. } => "range",
-            Frame { unit: FrameUnit::Time(unit), .. } => unit.name(),
+            Frame {
+                unit: FrameUnit::Documents,
+                ..
+            } => "documents",
+            Frame {
+                unit: FrameUnit::Range,
+                ..
+            } => "range",
+            Frame {
+                unit: FrameUnit::Time(unit),
+                ..
+            } => unit.name(),
         };
         let bounds = [&self.frame.lower, &self.frame.upper];
         write!(
             f,
             " {unit}=[{}]",
-            list(bounds.map(|bound| bound.distance().map_or("unbounded".into(), |at| at.to_string())))
+            list(bounds.map(|bound| {
+                bound
+                    .distance()
+                    .map_or("unbounded".into(), |at| at.to_string())
+            }))
         )
     }
 }
@@ -134,13 +196,19 @@ impl Display for WindowOutput {
 impl Display for Densify {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "Densify {} step={:?}", self.field, self.step)?;
-        self.unit.iter().try_for_each(|unit| write!(f, " {}", unit.name()))?;
+        self.unit
+            .iter()
+            .try_for_each(|unit| write!(f, " {}", unit.name()))?;
         match &self.bounds {
             DensifyBounds::Full => f.write_str(" bounds=full")?,
             DensifyBounds::Partition => f.write_str(" bounds=partition")?,
             DensifyBounds::Between(lower, upper) => write!(f, " bounds=[{lower:?}, {upper:?}]")?,
         }
-        if self.partition.is_empty() { Ok(()) } else { write!(f, " partition=[{}]", list(&self.partition)) }
+        if self.partition.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " partition=[{}]", list(&self.partition))
+        }
     }
 }
 
@@ -156,7 +224,11 @@ fn assigned(fields: &Fields, prefix: &str, values: &[impl Display]) -> String {
 impl Display for Sort {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "by={}", self.by)?;
-        if self.keep == PathSet::Whole { Ok(()) } else { write!(f, " keep={}", self.keep) }
+        if self.keep == PathSet::Whole {
+            Ok(())
+        } else {
+            write!(f, " keep={}", self.keep)
+        }
     }
 }
 
@@ -167,7 +239,11 @@ impl Display for Projection {
             Mode::Exclude => "Unset",
             Mode::Add => "Set",
         };
-        write!(f, "{name} {}", assigned(&self.fields, "", &self.expressions))
+        write!(
+            f,
+            "{name} {}",
+            assigned(&self.fields, "", &self.expressions)
+        )
     }
 }
 
@@ -175,11 +251,17 @@ impl Display for Group {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str("Group _id=")?;
         match &self.key.names {
-            Some(names) => Expr::Object(names.iter().cloned().zip(self.key.parts.clone()).collect()).fmt(f)?,
+            Some(names) => {
+                Expr::Object(names.iter().cloned().zip(self.key.parts.clone()).collect()).fmt(f)?
+            }
             None => self.key.parts[0].fmt(f)?,
         }
-        self.order.iter().try_for_each(|sort| write!(f, " in order {}", sort.by))?;
-        self.accumulations.iter().try_for_each(|accumulation| write!(f, ", {accumulation}"))
+        self.order
+            .iter()
+            .try_for_each(|sort| write!(f, " in order {}", sort.by))?;
+        self.accumulations
+            .iter()
+            .try_for_each(|accumulation| write!(f, ", {accumulation}"))
     }
 }
 
@@ -187,7 +269,9 @@ impl Display for Accumulation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}={}({}", self.name, self.accumulator.name, self.input)?;
         self.n.iter().try_for_each(|n| write!(f, ", n={n}"))?;
-        self.sort_by.iter().try_for_each(|by| write!(f, ", by={by}"))?;
+        self.sort_by
+            .iter()
+            .try_for_each(|by| write!(f, ", by={by}"))?;
         f.write_str(")")
     }
 }
@@ -199,13 +283,24 @@ impl Display for Expr {
             Expr::Path(variable, path) if path.is_empty() => variable.fmt(f),
             Expr::Path(Variable::ROOT, path) => write!(f, "${path}"),
             Expr::Path(variable, path) => write!(f, "{variable}.{path}"),
-            Expr::Object(fields) => write!(f, "{{{}}}", list(fields.iter().map(|(name, x)| format!("{name}: {x}")))),
+            Expr::Object(fields) => write!(
+                f,
+                "{{{}}}",
+                list(fields.iter().map(|(name, x)| format!("{name}: {x}")))
+            ),
             Expr::Array(items) => write!(f, "[{}]", list(items)),
             Expr::Call(call)
-                if let Signature::Named(named) | Signature::DateInZone(named) = call.function.signature =>
+                if let Signature::Named(named) | Signature::DateInZone(named) =
+                    call.function.signature =>
             {
-                let given = call.arguments.iter().enumerate().filter(|(index, _)| call.omitted >> index & 1 == 0);
-                let arguments = given.map(|(index, argument)| format!("{}={argument}", named.parameters[index].name));
+                let given = call
+                    .arguments
+                    .iter()
+                    .enumerate()
+                    .filter(|(index, _)| call.omitted >> index & 1 == 0);
+                let arguments = given.map(|(index, argument)| {
+                    format!("{}={argument}", named.parameters[index].name)
+                });
                 write!(f, "{}({})", call.function.name, list(arguments))
             }
             Expr::Call(call) => write!(f, "{}({})", call.function.name, list(&call.arguments)),
@@ -213,14 +308,32 @@ impl Display for Expr {
             Expr::Or(operands) => write!(f, "$or({})", list(operands)),
             Expr::IfNull(operands) => write!(f, "$ifNull({})", list(operands)),
             Expr::Switch(switch) => {
-                let branches = switch.branches.iter().map(|(case, then)| format!("{case} => {then}"));
-                write!(f, "$switch({})", list(branches.chain(switch.default.iter().map(|x| format!("else {x}")))))
+                let branches = switch
+                    .branches
+                    .iter()
+                    .map(|(case, then)| format!("{case} => {then}"));
+                write!(
+                    f,
+                    "$switch({})",
+                    list(branches.chain(switch.default.iter().map(|x| format!("else {x}"))))
+                )
             }
             Expr::Let(bindings, body) => {
-                write!(f, "$let({} in {body})", list(bindings.iter().map(|(name, x)| format!("{name}={x}"))))
+                write!(
+                    f,
+                    "$let({} in {body})",
+                    list(bindings.iter().map(|(name, x)| format!("{name}={x}")))
+                )
             }
             Expr::Loop(each) => {
-                write!(f, "{}({} in {}, {}", each.kind.name(), each.item, each.input, each.body)?;
+                write!(
+                    f,
+                    "{}({} in {}, {}",
+                    each.kind.name(),
+                    each.item,
+                    each.input,
+                    each.body
+                )?;
                 match &each.kind {
                     LoopKind::Filter { limit: Some(limit) } => write!(f, ", limit={limit})"),
                     LoopKind::Reduce { initial, value } => write!(f, ", {value}={initial})"),

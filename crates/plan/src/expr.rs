@@ -111,12 +111,20 @@ impl Expr {
     }
 
     pub fn as_constant(&self) -> Option<&Constant> {
-        if let Expr::Constant(constant) = self { Some(constant) } else { None }
+        if let Expr::Constant(constant) = self {
+            Some(constant)
+        } else {
+            None
+        }
     }
 
     /// Whether this or any expression inside it is one of those sought.
     pub fn contains(&self, is_sought: &dyn Fn(&Expr) -> bool) -> bool {
-        is_sought(self) || self.children().into_iter().any(|child| child.contains(is_sought))
+        is_sought(self)
+            || self
+                .children()
+                .into_iter()
+                .any(|child| child.contains(is_sought))
     }
 
     pub fn uses(&self, variable: Variable) -> bool {
@@ -141,7 +149,9 @@ impl Expr {
         if let Expr::Path(Variable::ROOT, path) = self {
             paths.insert(path);
         }
-        self.children().into_iter().for_each(|child| child.collect_paths(paths));
+        self.children()
+            .into_iter()
+            .for_each(|child| child.collect_paths(paths));
     }
 }
 
@@ -173,7 +183,9 @@ pub trait PredicateExt {
 impl PredicateExt for Predicate {
     fn expressions(&self) -> Vec<&Expr> {
         match self {
-            Query::And(queries) | Query::Or(queries) => queries.iter().flat_map(Self::expressions).collect(),
+            Query::And(queries) | Query::Or(queries) => {
+                queries.iter().flat_map(Self::expressions).collect()
+            }
             Query::Not(query) => query.expressions(),
             Query::Field(..) => Vec::new(),
             Query::Expr(expr) => vec![expr],
@@ -182,7 +194,9 @@ impl PredicateExt for Predicate {
 
     fn expressions_mut(&mut self) -> Vec<&mut Expr> {
         match self {
-            Query::And(queries) | Query::Or(queries) => queries.iter_mut().flat_map(Self::expressions_mut).collect(),
+            Query::And(queries) | Query::Or(queries) => {
+                queries.iter_mut().flat_map(Self::expressions_mut).collect()
+            }
             Query::Not(query) => query.expressions_mut(),
             Query::Field(..) => Vec::new(),
             Query::Expr(expr) => vec![expr],
@@ -191,7 +205,9 @@ impl PredicateExt for Predicate {
 
     fn collect_paths(&self, paths: &mut PathSet) {
         match self {
-            Query::And(queries) | Query::Or(queries) => queries.iter().for_each(|query| query.collect_paths(paths)),
+            Query::And(queries) | Query::Or(queries) => {
+                queries.iter().for_each(|query| query.collect_paths(paths))
+            }
             Query::Not(query) => query.collect_paths(paths),
             Query::Field(path, _) => paths.insert(path.before_index()),
             Query::Expr(expr) => expr.collect_paths(paths),

@@ -51,7 +51,9 @@ impl Accumulation {
     /// Adds what it reads of a document.
     pub fn collect_paths(&self, paths: &mut PathSet) {
         self.input.collect_paths(paths);
-        self.sort_by.iter().for_each(|sort_by| sort_by.collect_paths(paths));
+        self.sort_by
+            .iter()
+            .for_each(|sort_by| sort_by.collect_paths(paths));
     }
 }
 
@@ -59,9 +61,16 @@ impl Group {
     /// What the stage reads of a document.
     pub fn paths(&self) -> PathSet {
         let mut paths = PathSet::NONE;
-        self.order.iter().for_each(|sort| sort.by.collect_paths(&mut paths));
-        self.key.parts.iter().for_each(|part| part.collect_paths(&mut paths));
-        self.accumulations.iter().for_each(|accumulation| accumulation.collect_paths(&mut paths));
+        self.order
+            .iter()
+            .for_each(|sort| sort.by.collect_paths(&mut paths));
+        self.key
+            .parts
+            .iter()
+            .for_each(|part| part.collect_paths(&mut paths));
+        self.accumulations
+            .iter()
+            .for_each(|accumulation| accumulation.collect_paths(&mut paths));
         paths
     }
 }

@@ -52,8 +52,13 @@ impl JoinKey {
     fn sides(&self) -> Vec<(&Expr, &Expr)> {
         match self {
             JoinKey::All | JoinKey::Fields { .. } => Vec::new(),
-            JoinKey::Equal(pairs) => pairs.iter().map(|(outer, foreign)| (outer, foreign)).collect(),
-            JoinKey::InOuter(outer, foreign) | JoinKey::InForeign(outer, foreign) => vec![(outer, foreign)],
+            JoinKey::Equal(pairs) => pairs
+                .iter()
+                .map(|(outer, foreign)| (outer, foreign))
+                .collect(),
+            JoinKey::InOuter(outer, foreign) | JoinKey::InForeign(outer, foreign) => {
+                vec![(outer, foreign)]
+            }
         }
     }
 
@@ -70,7 +75,10 @@ impl JoinKey {
     }
 
     pub fn foreign_expressions(&self) -> Vec<&Expr> {
-        self.sides().into_iter().map(|(_, foreign)| foreign).collect()
+        self.sides()
+            .into_iter()
+            .map(|(_, foreign)| foreign)
+            .collect()
     }
 
     pub fn collect_outer_paths(&self, paths: &mut PathSet) {
@@ -83,7 +91,9 @@ impl JoinKey {
         if let JoinKey::Fields { foreign, .. } = self {
             paths.insert(foreign.before_index());
         }
-        self.foreign_expressions().into_iter().for_each(|expr| expr.collect_paths(paths));
+        self.foreign_expressions()
+            .into_iter()
+            .for_each(|expr| expr.collect_paths(paths));
     }
 }
 

@@ -21,4 +21,6 @@ pub use join::{GraphLookup, JoinKey, Lookup};
 pub use plan::{Collection, Origin, Plan, Redact, Scan, Sort, Stage, TopK, Unwind};
 pub use projection::{Action, Fields, Mode, Projection};
 pub use store::{Destination, Merge, Store, WhenMatched, WhenNotMatched};
-pub use window::{Bound, Densify, DensifyBounds, Frame, FrameUnit, Window, WindowFunction, WindowOutput};
+pub use window::{
+    Bound, Densify, DensifyBounds, Frame, FrameUnit, Window, WindowFunction, WindowOutput,
+};

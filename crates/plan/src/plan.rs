@@ -7,7 +7,8 @@ use aggrow_functions::text::Search;
 use aggrow_value::{Name, Path, PathSet, Span, Variable};
 
 use crate::{
-    BucketAuto, Densify, Expr, GraphLookup, Group, Lookup, Predicate, PredicateExt, Projection, Store, Window,
+    BucketAuto, Densify, Expr, GraphLookup, Group, Lookup, Predicate, PredicateExt, Projection,
+    Store, Window,
 };
 
 #[derive(Clone, Debug)]
@@ -116,27 +117,46 @@ pub struct TopK {
 
 impl TopK {
     pub fn new(sort: Sort, k: u64) -> TopK {
-        TopK { sort, k, skip: 0, fetch_late: false, is_per_key: false, is_partial: false }
+        TopK {
+            sort,
+            k,
+            skip: 0,
+            fetch_late: false,
+            is_per_key: false,
+            is_partial: false,
+        }
     }
 }
 
 impl Plan {
     pub fn new(origin: Origin) -> Plan {
-        Plan { origin, stages: Vec::new() }
+        Plan {
+            origin,
+            stages: Vec::new(),
+        }
     }
 
     pub fn scan(collection: Collection) -> Plan {
-        Plan::new(Origin::Scan(Scan { collection, paths: PathSet::Whole, filter: None }))
+        Plan::new(Origin::Scan(Scan {
+            collection,
+            paths: PathSet::Whole,
+            filter: None,
+        }))
     }
 
     /// Whether any expression in the plan, at any depth, is one of those sought.
     pub fn contains(&self, is_sought: &dyn Fn(&Expr) -> bool) -> bool {
         let own = match &self.origin {
             Origin::Documents(expr, _) => vec![expr],
-            Origin::Scan(scan) => scan.filter.iter().flat_map(Predicate::expressions).collect(),
+            Origin::Scan(scan) => scan
+                .filter
+                .iter()
+                .flat_map(Predicate::expressions)
+                .collect(),
             Origin::Input => Vec::new(),
         };
-        own.iter().any(|expr| expr.contains(is_sought)) || self.stages.iter().any(|stage| stage.contains(is_sought))
+        own.iter().any(|expr| expr.contains(is_sought))
+            || self.stages.iter().any(|stage| stage.contains(is_sought))
     }
 }
 
@@ -195,20 +215,34 @@ impl Stage {
 
     /// Whether any expression in the stage, or in a plan inside it, is one of those sought.
     pub fn contains(&self, is_sought: &dyn Fn(&Expr) -> bool) -> bool {
-        let keys = if let Stage::Lookup(lookup) = self { lookup.key.outer_expressions() } else { Vec::new() };
-        self.expressions().into_iter().chain(keys).any(|expr| expr.contains(is_sought))
-            || self.plans().into_iter().any(|plan| plan.contains(is_sought))
+        let keys = if let Stage::Lookup(lookup) = self {
+            lookup.key.outer_expressions()
+        } else {
+            Vec::new()
+        };
+        self.expressions()
+            .into_iter()
+            .chain(keys)
+            .any(|expr| expr.contains(is_sought))
+            || self
+                .plans()
+                .into_iter()
+                .any(|plan| plan.contains(is_sought))
     }
 
     /// Whether it turns each document into exactly one, whatever the others are.
     pub fn is_one_to_one(&self) -> bool {
         use Stage::*;
-        matches!(self, Project(_) | Replace(..) | Annotate(..) | Search(_) | Lookup(_) | GraphLookup(_))
+        matches!(
+            self,
+            Project(_) | Replace(..) | Annotate(..) | Search(_) | Lookup(_) | GraphLookup(_)
+        )
     }
 
     /// Whether it treats each document on its own.
     pub fn is_row_wise(&self) -> bool {
-        self.is_one_to_one() || matches!(self, Stage::Match(_) | Stage::Redact(_) | Stage::Unwind(_))
+        self.is_one_to_one()
+            || matches!(self, Stage::Match(_) | Stage::Redact(_) | Stage::Unwind(_))
     }
 
     /// What the stage must read of its input to give those parts of its output.
@@ -225,13 +259,17 @@ impl Stage {
             Stage::Replace(..) | Stage::BucketAuto(_) => PathSet::NONE,
             _ => output,
         };
-        self.expressions().into_iter().for_each(|expr| expr.collect_paths(&mut paths));
+        self.expressions()
+            .into_iter()
+            .for_each(|expr| expr.collect_paths(&mut paths));
         match self {
             Stage::Match(predicate) => predicate.collect_paths(&mut paths),
             Stage::Search(search) => search.collect_paths(&mut paths),
             Stage::Unwind(unwind) => paths.insert_under(&unwind.path, &PathSet::NONE),
             Stage::BucketAuto(BucketAuto { accumulations, .. }) => {
-                accumulations.iter().for_each(|accumulation| accumulation.collect_paths(&mut paths));
+                accumulations
+                    .iter()
+                    .for_each(|accumulation| accumulation.collect_paths(&mut paths));
             }
             Stage::Sort(sort) | Stage::TopK(TopK { sort, .. }) => sort.by.collect_paths(&mut paths),
             Stage::Window(window) => window.collect_paths(&mut paths),

@@ -46,13 +46,18 @@ impl Action {
 
 impl Projection {
     fn action(&self, name: &str) -> Option<&Action> {
-        self.fields.iter().find(|(listed, _)| &**listed == name).map(|(_, action)| action)
+        self.fields
+            .iter()
+            .find(|(listed, _)| &**listed == name)
+            .map(|(_, action)| action)
     }
 
     /// Whether those parts of a document come through untouched. It judges whole top-level fields, because even
     /// setting `a.x` changes what a query on `a.y` finds: it turns the scalars in an array `a` into objects.
     pub fn preserves(&self, paths: &PathSet) -> bool {
-        let PathSet::Fields(fields) = paths else { return false };
+        let PathSet::Fields(fields) = paths else {
+            return false;
+        };
         fields.iter().all(|(name, _)| match self.mode {
             Mode::Include => matches!(self.action(name), Some(Action::Listed)),
             Mode::Exclude | Mode::Add => self.action(name).is_none(),
@@ -73,16 +78,20 @@ impl Projection {
             }
             _ => output.clone(),
         };
-        self.expressions.iter().for_each(|expr| expr.collect_paths(&mut paths));
+        self.expressions
+            .iter()
+            .for_each(|expr| expr.collect_paths(&mut paths));
         paths
     }
 }
 
 fn included_paths(fields: &Fields, output: &PathSet) -> PathSet {
-    let needed = fields.iter().filter_map(|(name, action)| match (action, output.get(name)?) {
-        (Action::Listed, inner) => Some((name.clone(), inner.clone())),
-        (Action::Nested(fields), inner) => Some((name.clone(), included_paths(fields, inner))),
-        (Action::Compute(_), _) => None,
-    });
+    let needed = fields
+        .iter()
+        .filter_map(|(name, action)| match (action, output.get(name)?) {
+            (Action::Listed, inner) => Some((name.clone(), inner.clone())),
+            (Action::Nested(fields), inner) => Some((name.clone(), included_paths(fields, inner))),
+            (Action::Compute(_), _) => None,
+        });
     PathSet::Fields(needed.collect())
 }

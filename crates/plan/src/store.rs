@@ -49,7 +49,9 @@ pub enum WhenNotMatched {
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.database.iter().try_for_each(|database| write!(f, "{database}."))?;
+        self.database
+            .iter()
+            .try_for_each(|database| write!(f, "{database}."))?;
         f.write_str(&self.collection)
     }
 }

@@ -90,7 +90,11 @@ pub enum FrameUnit {
 }
 
 impl Frame {
-    pub const WHOLE: Frame = Frame { unit: FrameUnit::Documents, lower: Bound::Unbounded, upper: Bound::Unbounded };
+    pub const WHOLE: Frame = Frame {
+        unit: FrameUnit::Documents,
+        lower: Bound::Unbounded,
+        upper: Bound::Unbounded,
+    };
 
     pub fn is_whole(&self) -> bool {
         !self.slides() && self.upper.distance().is_none()
@@ -108,7 +112,10 @@ impl Window {
         for output in &self.outputs {
             use WindowFunction::*;
             if output.frame.unit != FrameUnit::Documents
-                || matches!(output.function, Rank { .. } | Derivative(_) | Integral(_) | LinearFill)
+                || matches!(
+                    output.function,
+                    Rank { .. } | Derivative(_) | Integral(_) | LinearFill
+                )
             {
                 self.sort_by.collect_paths(paths);
             }

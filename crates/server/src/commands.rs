@@ -54,18 +54,38 @@ impl<'a> Command<'a> {
     }
 
     pub fn collection(&self) -> Result<&'a str> {
-        let name = self.get(self.name).as_str().filter(|name| !name.is_empty() && !name.contains('\0'));
-        name.ok_or_else(|| error!(Code::INVALID_NAMESPACE, "{} takes the name of a collection", self.name))
+        let name = self
+            .get(self.name)
+            .as_str()
+            .filter(|name| !name.is_empty() && !name.contains('\0'));
+        name.ok_or_else(|| {
+            error!(
+                Code::INVALID_NAMESPACE,
+                "{} takes the name of a collection", self.name
+            )
+        })
     }
 
     /// Its own fields, without those that any command may have.
     pub fn own_fields(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {
-        self.fields.iter().copied().filter(|(name, _)| GENERIC.split(' ').all(|generic| generic != *name))
+        self.fields
+            .iter()
+            .copied()
+            .filter(|(name, _)| GENERIC.split(' ').all(|generic| generic != *name))
     }
 
     pub fn allow_only(&self, known: &str) -> Result<()> {
-        let unknown = self.own_fields().skip(1).find(|(name, _)| known.split(' ').all(|known| known != *name));
-        unknown.map_or(Ok(()), |(name, _)| bail!(Code::UNKNOWN_ARGUMENT, "{} has no option {name:?}", self.name))
+        let unknown = self
+            .own_fields()
+            .skip(1)
+            .find(|(name, _)| known.split(' ').all(|known| known != *name));
+        unknown.map_or(Ok(()), |(name, _)| {
+            bail!(
+                Code::UNKNOWN_ARGUMENT,
+                "{} has no option {name:?}",
+                self.name
+            )
+        })
     }
 
     /// An object, which is empty if it was left out.
@@ -73,23 +93,40 @@ impl<'a> Command<'a> {
         match self.get(name) {
             Value::Object(fields) => Ok(fields),
             Value::Missing | Value::Null => Ok(&[]),
-            other => bail!(Code::TYPE_MISMATCH, "{name} takes an object, not {}", other.type_name()),
+            other => bail!(
+                Code::TYPE_MISMATCH,
+                "{name} takes an object, not {}",
+                other.type_name()
+            ),
         }
     }
 
     pub fn max_time(&self) -> Result<Option<Duration>> {
         let asked = whole_number("maxTimeMS", self.get("maxTimeMS"))?.filter(|&millis| millis > 0);
-        Ok(asked.map(|millis| Duration::from_millis(millis as u64)).into_iter().chain(self.shared.max_time).min())
+        Ok(asked
+            .map(|millis| Duration::from_millis(millis as u64))
+            .into_iter()
+            .chain(self.shared.max_time)
+            .min())
     }
 
     /// Opens a cursor within the command's time, and gives its first batch.
     pub fn with_cursor(&self, open: impl FnOnce() -> Result<Cursor>) -> Result<RawDocumentBuf> {
-        let size = if self.name == "find" { self.get("batchSize") } else { self.get("cursor").get("batchSize") };
+        let size = if self.name == "find" {
+            self.get("batchSize")
+        } else {
+            self.get("cursor").get("batchSize")
+        };
         let most = whole_number("batchSize", size)?.map_or(FIRST_BATCH, |most| most as usize);
         let mut time_left = self.max_time()?;
         let mut cursor = watch::within(&mut time_left, open)?;
         cursor.time_left = time_left;
-        self.shared.cursors.start(cursor, most, self.get("singleBatch").is_truthy(), self.get("lsid"))
+        self.shared.cursors.start(
+            cursor,
+            most,
+            self.get("singleBatch").is_truthy(),
+            self.get("lsid"),
+        )
     }
 
     fn timed(&self, work: fn(&Self) -> Result<RawDocumentBuf>) -> Result<RawDocumentBuf> {
@@ -102,7 +139,13 @@ pub fn whole_number(name: &str, value: Value<'_>) -> Result<Option<i64>> {
     if value.is_nullish() {
         return Ok(None);
     }
-    let wrong = || error!(Code::TYPE_MISMATCH, "{name} takes a number, not {}", value.type_name());
+    let wrong = || {
+        error!(
+            Code::TYPE_MISMATCH,
+            "{name} takes a number, not {}",
+            value.type_name()
+        )
+    };
     let number = value.as_truncated_i64().ok_or_else(wrong)?;
     ensure!(number >= 0, Code::BAD_VALUE, "{name} cannot be negative");
     Ok(Some(number))
@@ -118,17 +161,36 @@ pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocu
     let arena = &Arena::new();
     let outcome = bson::decode_document(message.command, arena).and_then(|fields| {
         let whole = Value::Object(fields);
-        let fields = whole.get("$query").as_object().filter(|_| message.is_legacy).unwrap_or(fields);
-        let (name, database) = (fields.first().map_or("", |(name, _)| name), whole.get("$db").as_str());
-        let command = Command { name, fields, database: database.unwrap_or("admin"), arena, shared: connection.shared };
+        let fields = whole
+            .get("$query")
+            .as_object()
+            .filter(|_| message.is_legacy)
+            .unwrap_or(fields);
+        let (name, database) = (
+            fields.first().map_or("", |(name, _)| name),
+            whole.get("$db").as_str(),
+        );
+        let command = Command {
+            name,
+            fields,
+            database: database.unwrap_or("admin"),
+            arena,
+            shared: connection.shared,
+        };
         match name {
             "hello" | "isMaster" | "ismaster" => Ok(hello(&command, connection.number)),
-            _ if message.is_legacy => bail!(LEGACY_COMMAND, "OP_QUERY is only for the handshake; use a newer driver"),
+            _ if message.is_legacy => bail!(
+                LEGACY_COMMAND,
+                "OP_QUERY is only for the handshake; use a newer driver"
+            ),
             "saslStart" | "saslContinue" => {
                 log_in(connection, &command).inspect_err(|_| log(connection.peer, "a login failed"))
             }
             _ if !connection.login.is_done() => {
-                bail!(Code::UNAUTHORIZED, "{name} needs a login, with a user and a password")
+                bail!(
+                    Code::UNAUTHORIZED,
+                    "{name} needs a login, with a user and a password"
+                )
             }
             _ => run(connection, &command),
         }
@@ -160,7 +222,10 @@ fn code_name(Code(code): Code) -> String {
         (146, "ExceededMemoryLimit"),
         (238, "NotImplemented"),
     ];
-    known.iter().find(|(own, _)| *own == code).map_or_else(|| format!("Location{code}"), |(_, name)| name.to_string())
+    known
+        .iter()
+        .find(|(own, _)| *own == code)
+        .map_or_else(|| format!("Location{code}"), |(_, name)| name.to_string())
 }
 
 fn hello(command: &Command<'_>, connection: u64) -> RawDocumentBuf {
@@ -182,12 +247,25 @@ fn hello(command: &Command<'_>, connection: u64) -> RawDocumentBuf {
 }
 
 fn log_in(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawDocumentBuf> {
-    let payload = if let Value::Binary(_, bytes) = command.get("payload") { bytes } else { &[] };
+    let payload = if let Value::Binary(_, bytes) = command.get("payload") {
+        bytes
+    } else {
+        &[]
+    };
     let (reply, is_done) = match command.name {
-        "saslStart" => (connection.login.start(command.get("mechanism").as_str().unwrap_or_default(), payload)?, false),
+        "saslStart" => (
+            connection.login.start(
+                command.get("mechanism").as_str().unwrap_or_default(),
+                payload,
+            )?,
+            false,
+        ),
         _ => (connection.login.proceed(payload)?, true),
     };
-    let payload = Binary { subtype: BinarySubtype::Generic, bytes: reply.into() };
+    let payload = Binary {
+        subtype: BinarySubtype::Generic,
+        bytes: reply.into(),
+    };
     Ok(rawdoc! {"conversationId": 1, "done": is_done, "payload": payload})
 }
 
@@ -202,30 +280,58 @@ fn run(connection: &Connection<'_>, command: &Command<'_>) -> Result<RawDocument
         "distinct" => command.timed(queries::distinct)?,
         "explain" => command.timed(|command| {
             let fields = command.object("explain")?;
-            let explained = Command { name: fields.first().map_or("", |(name, _)| name), fields, ..*command };
-            queries::explain(&explained, command.get("verbosity").as_str() != Some("queryPlanner"))
+            let explained = Command {
+                name: fields.first().map_or("", |(name, _)| name),
+                fields,
+                ..*command
+            };
+            queries::explain(
+                &explained,
+                command.get("verbosity").as_str() != Some("queryPlanner"),
+            )
         })?,
         "getMore" => {
-            let Value::Long(id) = command.get(name) else { bail!(Code::TYPE_MISMATCH, "getMore takes a long") };
-            let namespace = format!("{}.{}", command.database, command.get("collection").as_str().unwrap_or_default());
-            let most = whole_number("batchSize", command.get("batchSize"))?.filter(|&most| most > 0);
-            shared.cursors.more(id, &namespace, most.map_or(usize::MAX, |most| most as usize))?
+            let Value::Long(id) = command.get(name) else {
+                bail!(Code::TYPE_MISMATCH, "getMore takes a long")
+            };
+            let namespace = format!(
+                "{}.{}",
+                command.database,
+                command.get("collection").as_str().unwrap_or_default()
+            );
+            let most =
+                whole_number("batchSize", command.get("batchSize"))?.filter(|&most| most > 0);
+            shared.cursors.more(
+                id,
+                &namespace,
+                most.map_or(usize::MAX, |most| most as usize),
+            )?
         }
         "killCursors" => {
-            let ids = command.get("cursors").as_array().unwrap_or_default().iter().filter_map(Value::as_exact_i64);
-            let (killed, others): (Vec<i64>, Vec<i64>) = ids.partition(|&id| shared.cursors.kill(id));
+            let ids = command
+                .get("cursors")
+                .as_array()
+                .unwrap_or_default()
+                .iter()
+                .filter_map(Value::as_exact_i64);
+            let (killed, others): (Vec<i64>, Vec<i64>) =
+                ids.partition(|&id| shared.cursors.kill(id));
             let [killed, others] = [killed, others].map(RawArrayBuf::from_iter);
             rawdoc! {"cursorsKilled": killed, "cursorsNotFound": others, "cursorsAlive": [], "cursorsUnknown": []}
         }
         "endSessions" | "killSessions" => {
-            shared.cursors.end_sessions(command.get(name).as_array().unwrap_or_default());
+            shared
+                .cursors
+                .end_sessions(command.get(name).as_array().unwrap_or_default());
             rawdoc! {}
         }
         "listDatabases" => describe::databases(command)?,
         "listCollections" => command.with_cursor(|| describe::collections(command))?,
         "listIndexes" => command.with_cursor(|| describe::indexes(command))?,
         "dbStats" | "dbstats" => command.timed(describe::database_statistics)?,
-        "collStats" | "collstats" => command.timed(|command| document(describe::storage(command)?))?,
+        "collStats" | "collstats" => {
+            command.timed(|command| document(describe::storage(command)?))?
+        }
         "ping" | "refreshSessions" => rawdoc! {},
         "buildInfo" | "buildinfo" => rawdoc! {
             "version": format!("{major}.{minor}.{patch}"),
@@ -243,8 +349,12 @@ fn run(connection: &Connection<'_>, command: &Command<'_>) -> Result<RawDocument
         "getLog" => rawdoc! {"totalLinesWritten": 0, "log": []},
         "whatsmyuri" => rawdoc! {"you": connection.peer.to_string()},
         "connectionStatus" => {
-            let users: RawArrayBuf =
-                connection.login.user().into_iter().map(|user| rawdoc! {"user": user, "db": "admin"}).collect();
+            let users: RawArrayBuf = connection
+                .login
+                .user()
+                .into_iter()
+                .map(|user| rawdoc! {"user": user, "db": "admin"})
+                .collect();
             rawdoc! {"authInfo": {"authenticatedUsers": users, "authenticatedUserRoles": []}}
         }
         _ if WRITES.split(' ').any(|write| write == name) => {

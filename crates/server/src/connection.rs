@@ -25,12 +25,28 @@ pub struct Connection<'a> {
     pub login: Login<'a>,
 }
 
-pub fn serve(shared: &Shared, number: u64, socket: &Arc<TcpStream>, peer: SocketAddr) -> io::Result<()> {
+pub fn serve(
+    shared: &Shared,
+    number: u64,
+    socket: &Arc<TcpStream>,
+    peer: SocketAddr,
+) -> io::Result<()> {
     socket.set_nodelay(true)?;
     socket.set_write_timeout(Some(WRITE_PATIENCE))?;
     watch::set_socket(socket.clone());
-    let connection = Connection { shared, number, peer, login: Login::new(shared.account.as_ref()) };
-    match shared.tls.clone().map(rustls::ServerConnection::new).transpose().map_err(io::Error::other)? {
+    let connection = Connection {
+        shared,
+        number,
+        peer,
+        login: Login::new(shared.account.as_ref()),
+    };
+    match shared
+        .tls
+        .clone()
+        .map(rustls::ServerConnection::new)
+        .transpose()
+        .map_err(io::Error::other)?
+    {
         Some(tls) => connection.converse(rustls::StreamOwned::new(tls, &**socket), socket),
         None => connection.converse(&**socket, socket),
     }
@@ -41,14 +57,23 @@ impl Connection<'_> {
         while !self.login.has_failed_too_often() {
             let is_known = self.login.is_done();
             socket.set_read_timeout((!is_known).then_some(STRANGER_SILENCE))?;
-            let Some(bytes) = wire::read(&mut stream, if is_known { MAX_MESSAGE_BYTES } else { STRANGER_BYTES })?
+            let Some(bytes) = wire::read(
+                &mut stream,
+                if is_known {
+                    MAX_MESSAGE_BYTES
+                } else {
+                    STRANGER_BYTES
+                },
+            )?
             else {
                 break;
             };
             let message = Message::parse(&bytes)?;
             let reply = commands::answer(&mut self, &message);
             if message.wants_reply {
-                stream.write_all(&message.reply(reply.as_bytes())).and_then(|()| stream.flush())?;
+                stream
+                    .write_all(&message.reply(reply.as_bytes()))
+                    .and_then(|()| stream.flush())?;
             }
         }
         Ok(())

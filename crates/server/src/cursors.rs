@@ -25,17 +25,27 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn new(namespace: String, chunks: Chunks) -> Cursor {
-        Cursor { namespace, chunks: chunks.peekable(), chunk: Vec::new(), at: 0, time_left: None }
+        Cursor {
+            namespace,
+            chunks: chunks.peekable(),
+            chunk: Vec::new(),
+            at: 0,
+            time_left: None,
+        }
     }
 
     /// The next document, which stays the next.
     fn peek(&mut self) -> Result<Option<&[u8]>> {
         while self.at == self.chunk.len() {
-            let Some(chunk) = self.chunks.next().transpose()? else { return Ok(None) };
+            let Some(chunk) = self.chunks.next().transpose()? else {
+                return Ok(None);
+            };
             (self.chunk, self.at) = (chunk, 0);
         }
         let rest = &self.chunk[self.at..];
-        Ok(rest.first_chunk().map(|&length| &rest[..u32::from_le_bytes(length) as usize]))
+        Ok(rest
+            .first_chunk()
+            .map(|&length| &rest[..u32::from_le_bytes(length) as usize]))
     }
 
     /// Appends documents as the items of an array, and tells whether more may follow. An error that comes after a
@@ -43,7 +53,9 @@ impl Cursor {
     fn fill(&mut self, most: usize, out: &mut Vec<u8>) -> Result<bool> {
         let start = out.len();
         for index in 0..most {
-            let Some(document) = self.peek()? else { return Ok(false) };
+            let Some(document) = self.peek()? else {
+                return Ok(false);
+            };
             let len = document.len();
             ensure!(
                 len <= MAX_DOCUMENT_BYTES,
@@ -82,13 +94,24 @@ fn reply(
     most: usize,
     settle: impl FnOnce(Option<Cursor>) -> Result<i64>,
 ) -> Result<RawDocumentBuf> {
-    let (mut out, mut time_left, namespace) = (Vec::new(), cursor.time_left, cursor.namespace.clone());
-    let starts = [None, Some((Type::Object, "cursor")), Some((Type::Array, name))].map(|element| {
-        element.into_iter().for_each(|(kind, name)| bson::begin_element(&mut out, kind, name));
+    let (mut out, mut time_left, namespace) =
+        (Vec::new(), cursor.time_left, cursor.namespace.clone());
+    let starts = [
+        None,
+        Some((Type::Object, "cursor")),
+        Some((Type::Array, name)),
+    ]
+    .map(|element| {
+        element
+            .into_iter()
+            .for_each(|(kind, name)| bson::begin_element(&mut out, kind, name));
         bson::begin_document(&mut out)
     });
     let has_more = watch::within(&mut time_left, || cursor.fill(most, &mut out));
-    let id = settle(matches!(has_more, Ok(true)).then_some(Cursor { time_left, ..cursor }))?;
+    let id = settle(matches!(has_more, Ok(true)).then_some(Cursor {
+        time_left,
+        ..cursor
+    }))?;
     has_more?;
     bson::end_document(&mut out, starts[2]);
     bson::write_element(&mut out, "id", Value::Long(id));
@@ -100,7 +123,11 @@ fn reply(
 
 impl Cursors {
     pub fn new(most: usize, timeout: Duration) -> Cursors {
-        Cursors { open: Mutex::default(), most, timeout }
+        Cursors {
+            open: Mutex::default(),
+            most,
+            timeout,
+        }
     }
 
     fn open(&self) -> MutexGuard<'_, HashMap<i64, Entry>> {
@@ -108,29 +135,68 @@ impl Cursors {
     }
 
     /// The reply with the first batch. With `is_only` there will be no other.
-    pub fn start(&self, cursor: Cursor, most: usize, is_only: bool, session: Value<'_>) -> Result<RawDocumentBuf> {
+    pub fn start(
+        &self,
+        cursor: Cursor,
+        most: usize,
+        is_only: bool,
+        session: Value<'_>,
+    ) -> Result<RawDocumentBuf> {
         reply(cursor, "firstBatch", most, |rest| {
-            let Some(cursor) = rest.filter(|_| !is_only) else { return Ok(0) };
+            let Some(cursor) = rest.filter(|_| !is_only) else {
+                return Ok(0);
+            };
             let (id, mut open) = (i64::from_le_bytes(random()?) & i64::MAX | 1, self.open());
-            ensure!(open.len() < self.most, TOO_MANY, "{} cursors are open, which is the most; close some", self.most);
+            ensure!(
+                open.len() < self.most,
+                TOO_MANY,
+                "{} cursors are open, which is the most; close some",
+                self.most
+            );
             let (namespace, session) = (cursor.namespace.clone(), Constant::new(session));
-            open.insert(id, Entry { cursor: Some(cursor), namespace, session, last_used: Instant::now() });
+            open.insert(
+                id,
+                Entry {
+                    cursor: Some(cursor),
+                    namespace,
+                    session,
+                    last_used: Instant::now(),
+                },
+            );
             Ok(id)
         })
     }
 
     pub fn more(&self, id: i64, namespace: &str, most: usize) -> Result<RawDocumentBuf> {
         let mut open = self.open();
-        let entry = open.get_mut(&id).ok_or_else(|| error!(NOT_FOUND, "the cursor {id} has expired, or was closed"))?;
-        ensure!(entry.namespace == namespace, Code::UNAUTHORIZED, "the cursor {id} belongs to another collection");
-        let cursor = entry.cursor.take().ok_or_else(|| error!(IN_USE, "the cursor {id} is in use"))?;
+        let entry = open
+            .get_mut(&id)
+            .ok_or_else(|| error!(NOT_FOUND, "the cursor {id} has expired, or was closed"))?;
+        ensure!(
+            entry.namespace == namespace,
+            Code::UNAUTHORIZED,
+            "the cursor {id} belongs to another collection"
+        );
+        let cursor = entry
+            .cursor
+            .take()
+            .ok_or_else(|| error!(IN_USE, "the cursor {id} is in use"))?;
         drop(open);
         reply(cursor, "nextBatch", most, |rest| {
             let mut open = self.open();
             // If it was closed meanwhile, the next request finds that out.
             let entry = open.remove(&id);
             let Some(cursor) = rest else { return Ok(0) };
-            open.extend(entry.map(|entry| (id, Entry { cursor: Some(cursor), last_used: Instant::now(), ..entry })));
+            open.extend(entry.map(|entry| {
+                (
+                    id,
+                    Entry {
+                        cursor: Some(cursor),
+                        last_used: Instant::now(),
+                        ..entry
+                    },
+                )
+            }));
             Ok(id)
         })
     }
@@ -141,8 +207,15 @@ impl Cursors {
     }
 
     pub fn end_sessions(&self, sessions: &[Value<'_>]) {
-        let sessions: Vec<Constant> = sessions.iter().map(|&session| Constant::new(session)).collect();
-        self.remove(|entry| sessions.iter().any(|session| session.is_identical(&entry.session)));
+        let sessions: Vec<Constant> = sessions
+            .iter()
+            .map(|&session| Constant::new(session))
+            .collect();
+        self.remove(|entry| {
+            sessions
+                .iter()
+                .any(|session| session.is_identical(&entry.session))
+        });
     }
 
     pub fn expire(&self) {
@@ -151,7 +224,10 @@ impl Cursors {
 
     /// They are dropped outside the lock, since freeing a large one takes a while.
     fn remove(&self, has_ended: impl Fn(&Entry) -> bool) {
-        let ended: Vec<_> = self.open().extract_if(|_, entry| has_ended(entry)).collect();
+        let ended: Vec<_> = self
+            .open()
+            .extract_if(|_, entry| has_ended(entry))
+            .collect();
         drop(ended);
     }
 }

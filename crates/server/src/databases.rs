@@ -17,14 +17,26 @@ pub struct Databases {
 
 /// A folder's name without what a database's cannot have.
 fn served_name(name: &str) -> String {
-    if name.is_empty() { "files".to_owned() } else { name.replace(['/', '\\', '.', ' ', '"', '$'], "_") }
+    if name.is_empty() {
+        "files".to_owned()
+    } else {
+        name.replace(['/', '\\', '.', ' ', '"', '$'], "_")
+    }
 }
 
 impl Databases {
     pub fn new(empty: Catalog, path: PathBuf, chosen: Option<String>) -> Result<Databases> {
-        let databases = Databases { empty, path, chosen: chosen.as_deref().map(served_name) };
+        let databases = Databases {
+            empty,
+            path,
+            chosen: chosen.as_deref().map(served_name),
+        };
         let is_usable = !databases.listed(None)?.is_empty() || databases.chosen.is_none();
-        aggrow_value::ensure!(is_usable, aggrow_value::Code::INVALID_NAMESPACE, "--database names none that is there");
+        aggrow_value::ensure!(
+            is_usable,
+            aggrow_value::Code::INVALID_NAMESPACE,
+            "--database names none that is there"
+        );
         Ok(databases)
     }
 
@@ -32,15 +44,20 @@ impl Databases {
     pub fn catalog(&self, database: Option<&str>) -> Result<Catalog> {
         let mut catalog = self.empty.clone();
         catalog.set_database(&self.path).map_err(inner)?;
-        let is_kept =
-            |name: &str| [database, self.chosen.as_deref()].iter().flatten().all(|own| *own == served_name(name));
+        let is_kept = |name: &str| {
+            [database, self.chosen.as_deref()]
+                .iter()
+                .flatten()
+                .all(|own| *own == served_name(name))
+        };
         internal::keep_databases(&mut catalog, is_kept);
         Ok(catalog)
     }
 
     pub fn listed(&self, database: Option<&str>) -> Result<Vec<Listed>> {
         let mut all = internal::listed(&self.catalog(database)?);
-        all.iter_mut().for_each(|listed| listed.database = served_name(&listed.database));
+        all.iter_mut()
+            .for_each(|listed| listed.database = served_name(&listed.database));
         Ok(all)
     }
 

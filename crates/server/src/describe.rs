@@ -19,9 +19,21 @@ const ID_INDEX: Value<'static> = Value::Object(&[
 
 /// Those of the documents that pass the command's filter.
 fn filtered<'a>(command: &Command<'a>, documents: Vec<Value<'a>>) -> Result<Chunks> {
-    let all = command.stage("$documents", command.stage("$literal", Value::array(command.arena, documents)));
-    let stages = [all, command.stage("$match", Value::Object(command.object("filter")?))];
-    chunks(&command.prepare(&[("aggregate", Value::Int(1)), ("pipeline", Value::Array(&stages))], &Catalog::new())?)
+    let all = command.stage(
+        "$documents",
+        command.stage("$literal", Value::array(command.arena, documents)),
+    );
+    let stages = [
+        all,
+        command.stage("$match", Value::Object(command.object("filter")?)),
+    ];
+    chunks(&command.prepare(
+        &[
+            ("aggregate", Value::Int(1)),
+            ("pipeline", Value::Array(&stages)),
+        ],
+        &Catalog::new(),
+    )?)
 }
 
 fn own_collections(command: &Command<'_>) -> Result<Vec<Listed>> {
@@ -35,11 +47,23 @@ fn is_view(metadata: Value<'_>) -> bool {
 /// The collection that the command names, and its metadata.
 fn named<'a>(command: &Command<'a>) -> Result<(Listed, Value<'a>)> {
     let name = command.collection()?;
-    let listed = own_collections(command)?.into_iter().find(|listed| listed.collection == name);
-    let listed =
-        listed.ok_or_else(|| error!(NO_SUCH_COLLECTION, "there is no collection {}", command.namespace(name)))?;
+    let listed = own_collections(command)?
+        .into_iter()
+        .find(|listed| listed.collection == name);
+    let listed = listed.ok_or_else(|| {
+        error!(
+            NO_SUCH_COLLECTION,
+            "there is no collection {}",
+            command.namespace(name)
+        )
+    })?;
     let metadata = listed.metadata()?.get().copy_to(command.arena);
-    ensure!(!is_view(metadata), IS_A_VIEW, "{} is a view, not a collection", command.namespace(name));
+    ensure!(
+        !is_view(metadata),
+        IS_A_VIEW,
+        "{} is a view, not a collection",
+        command.namespace(name)
+    );
     Ok((listed, metadata))
 }
 
@@ -62,16 +86,33 @@ pub fn databases(command: &Command<'_>) -> Result<RawDocumentBuf> {
             ("sizeOnDisk", bytes),
             ("empty", Value::Bool(false)),
         ];
-        Value::object(arena, fields.into_iter().take(if command.get("nameOnly").is_truthy() { 1 } else { 3 }))
+        Value::object(
+            arena,
+            fields
+                .into_iter()
+                .take(if command.get("nameOnly").is_truthy() {
+                    1
+                } else {
+                    3
+                }),
+        )
     };
     let mut kept = Vec::new();
-    for chunk in filtered(command, all.chunk_by(|a, b| a.database == b.database).map(entry).collect())? {
+    for chunk in filtered(
+        command,
+        all.chunk_by(|a, b| a.database == b.database)
+            .map(entry)
+            .collect(),
+    )? {
         for_each(&chunk?, |entry, _| {
             kept.push(entry.copy_to(arena));
             Ok(())
         })?;
     }
-    let total = kept.iter().filter_map(|entry| entry.get("sizeOnDisk").as_exact_i64()).sum();
+    let total = kept
+        .iter()
+        .filter_map(|entry| entry.get("sizeOnDisk").as_exact_i64())
+        .sum();
     document(&[
         ("databases", Value::Array(&kept)),
         ("totalSize", Value::Long(total)),
@@ -85,14 +126,39 @@ pub fn collections(command: &Command<'_>) -> Result<Cursor> {
         let metadata = listed.metadata()?.get().copy_to(arena);
         let fields = [
             ("name", Value::String(arena.alloc_str(&listed.collection))),
-            ("type", Value::String(if is_view(metadata) { "view" } else { "collection" })),
-            ("options", Value::Object(metadata.get("options").as_object().unwrap_or_default())),
+            (
+                "type",
+                Value::String(if is_view(metadata) {
+                    "view"
+                } else {
+                    "collection"
+                }),
+            ),
+            (
+                "options",
+                Value::Object(metadata.get("options").as_object().unwrap_or_default()),
+            ),
             ("info", Value::Object(&[("readOnly", Value::Bool(true))])),
         ];
-        Ok(Value::object(arena, fields.into_iter().take(if command.get("nameOnly").is_truthy() { 2 } else { 4 })))
+        Ok(Value::object(
+            arena,
+            fields
+                .into_iter()
+                .take(if command.get("nameOnly").is_truthy() {
+                    2
+                } else {
+                    4
+                }),
+        ))
     };
-    let all = own_collections(command)?.iter().map(entry).collect::<Result<_>>()?;
-    Ok(Cursor::new(command.namespace("$cmd.listCollections"), filtered(command, all)?))
+    let all = own_collections(command)?
+        .iter()
+        .map(entry)
+        .collect::<Result<_>>()?;
+    Ok(Cursor::new(
+        command.namespace("$cmd.listCollections"),
+        filtered(command, all)?,
+    ))
 }
 
 /// Those that the dump noted. None is built.
@@ -102,7 +168,10 @@ fn noted_indexes(metadata: Value<'_>) -> &[Value<'_>] {
 
 pub fn indexes(command: &Command<'_>) -> Result<Cursor> {
     let (listed, metadata) = named(command)?;
-    Ok(Cursor::new(command.namespace(&listed.collection), filtered(command, noted_indexes(metadata).to_vec())?))
+    Ok(Cursor::new(
+        command.namespace(&listed.collection),
+        filtered(command, noted_indexes(metadata).to_vec())?,
+    ))
 }
 
 pub fn database_statistics(command: &Command<'_>) -> Result<RawDocumentBuf> {
@@ -111,8 +180,11 @@ pub fn database_statistics(command: &Command<'_>) -> Result<RawDocumentBuf> {
         if is_view(listed.metadata()?.get()) {
             views += 1;
         } else {
-            (collections, objects, bytes) =
-                (collections + 1, objects + count(command, &listed.collection)?, bytes + listed.bytes);
+            (collections, objects, bytes) = (
+                collections + 1,
+                objects + count(command, &listed.collection)?,
+                bytes + listed.bytes,
+            );
         }
     }
     let size = scaled(bytes, command.get("scale"))?;
@@ -121,24 +193,43 @@ pub fn database_statistics(command: &Command<'_>) -> Result<RawDocumentBuf> {
         ("collections", Value::Long(collections)),
         ("views", Value::Long(views)),
         ("objects", Value::Long(objects)),
-        ("avgObjSize", Value::Double(bytes as f64 / objects.max(1) as f64)),
+        (
+            "avgObjSize",
+            Value::Double(bytes as f64 / objects.max(1) as f64),
+        ),
         ("dataSize", size),
         ("storageSize", size),
         ("indexes", Value::Long(0)),
         ("indexSize", Value::Int(0)),
         ("totalSize", size),
-        ("scaleFactor", Value::Long(whole_number("scale", command.get("scale"))?.unwrap_or(1))),
+        (
+            "scaleFactor",
+            Value::Long(whole_number("scale", command.get("scale"))?.unwrap_or(1)),
+        ),
     ])
 }
 
 fn storage_at_scale<'a>(command: &Command<'a>, scale: Value<'_>) -> Result<&'a [Field<'a>]> {
     let (listed, _) = named(command)?;
-    let (count, size) = (count(command, &listed.collection)?, scaled(listed.bytes, scale)?);
+    let (count, size) = (
+        count(command, &listed.collection)?,
+        scaled(listed.bytes, scale)?,
+    );
     Ok(command.arena.alloc_slice_copy(&[
-        ("ns", Value::String(command.arena.alloc_str(&command.namespace(&listed.collection)))),
+        (
+            "ns",
+            Value::String(
+                command
+                    .arena
+                    .alloc_str(&command.namespace(&listed.collection)),
+            ),
+        ),
         ("size", size),
         ("count", Value::integer(count)),
-        ("avgObjSize", Value::integer(listed.bytes as i64 / count.max(1))),
+        (
+            "avgObjSize",
+            Value::integer(listed.bytes as i64 / count.max(1)),
+        ),
         ("storageSize", size),
         ("capped", Value::Bool(false)),
         ("nindexes", Value::Int(0)),
@@ -154,13 +245,28 @@ pub fn storage<'a>(command: &Command<'a>) -> Result<&'a [Field<'a>]> {
 
 /// The document of the stage `$collStats`.
 pub fn collection_statistics<'a>(command: &Command<'a>, options: Value<'a>) -> Result<Value<'a>> {
-    let Value::Object(options) = options else { bail!(Code::TYPE_MISMATCH, "$collStats takes an object") };
-    let namespace = Value::String(command.arena.alloc_str(&command.namespace(command.collection()?)));
-    let mut fields = vec![("ns", namespace), ("localTime", Value::Date(DateTime::now().timestamp_millis()))];
+    let Value::Object(options) = options else {
+        bail!(Code::TYPE_MISMATCH, "$collStats takes an object")
+    };
+    let namespace = Value::String(
+        command
+            .arena
+            .alloc_str(&command.namespace(command.collection()?)),
+    );
+    let mut fields = vec![
+        ("ns", namespace),
+        ("localTime", Value::Date(DateTime::now().timestamp_millis())),
+    ];
     for &(name, option) in options {
         fields.push(match name {
-            "count" => (name, Value::integer(count(command, &named(command)?.0.collection)?)),
-            "storageStats" => (name, Value::Object(storage_at_scale(command, option.get("scale"))?)),
+            "count" => (
+                name,
+                Value::integer(count(command, &named(command)?.0.collection)?),
+            ),
+            "storageStats" => (
+                name,
+                Value::Object(storage_at_scale(command, option.get("scale"))?),
+            ),
             _ => return Err(Error::unsupported(format_args!("{name} of $collStats"))),
         });
     }

@@ -22,6 +22,11 @@ const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 
 fn random<const N: usize>() -> aggrow_value::Result<[u8; N]> {
     let mut bytes = [0; N];
-    let failed = |cause| aggrow_value::error!(aggrow_value::Code::INTERNAL, "there is no randomness: {cause}");
+    let failed = |cause| {
+        aggrow_value::error!(
+            aggrow_value::Code::INTERNAL,
+            "there is no randomness: {cause}"
+        )
+    };
     getrandom::fill(&mut bytes).map(|()| bytes).map_err(failed)
 }

@@ -67,26 +67,41 @@ pub(crate) fn log(peer: SocketAddr, text: impl std::fmt::Display) {
 }
 
 fn tls(certificates: &Path, key: &Path) -> io::Result<Arc<rustls::ServerConfig>> {
-    let failed = |file: &Path, cause: &dyn std::fmt::Display| io::Error::other(format!("{file:?}: {cause}"));
+    let failed =
+        |file: &Path, cause: &dyn std::fmt::Display| io::Error::other(format!("{file:?}: {cause}"));
     let chain = CertificateDer::pem_file_iter(certificates).and_then(Iterator::collect);
     let chain = chain.map_err(|cause| failed(certificates, &cause))?;
-    let key =
-        PrivateKeyDer::from_pem_file(key).map_err(|_| failed(key, &"it cannot be read as a private key in PEM"))?;
-    rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-        .map(Arc::new)
-        .map_err(|cause| failed(certificates, &cause))
+    let key = PrivateKeyDer::from_pem_file(key)
+        .map_err(|_| failed(key, &"it cannot be read as a private key in PEM"))?;
+    rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+    .map(Arc::new)
+    .map_err(|cause| failed(certificates, &cause))
 }
 
 impl Server {
     pub fn bind(address: SocketAddr, settings: Settings) -> io::Result<Server> {
-        let Settings { engine, catalog, path, database, account, max_connections, max_time, .. } = settings;
+        let Settings {
+            engine,
+            catalog,
+            path,
+            database,
+            account,
+            max_connections,
+            max_time,
+            ..
+        } = settings;
         let shared = Shared {
             engine: internal::shared(engine.strict(true).cancel_when(watch::is_time_to_stop)),
             databases: Databases::new(catalog, path, database).map_err(io::Error::other)?,
             cursors: Cursors::new(settings.max_cursors, settings.cursor_timeout),
-            tls: settings.tls.map(|(certificates, key)| tls(&certificates, &key)).transpose()?,
+            tls: settings
+                .tls
+                .map(|(certificates, key)| tls(&certificates, &key))
+                .transpose()?,
             account,
             max_time,
             was_used: false.into(),
@@ -95,16 +110,38 @@ impl Server {
             sockets: Mutex::default(),
         };
         let listener = TcpListener::bind(address);
-        let listener = listener.map_err(|cause| io::Error::other(format!("cannot listen on {address}: {cause}")))?;
-        Ok(Server { listener, shared: Arc::new(shared) })
+        let listener = listener
+            .map_err(|cause| io::Error::other(format!("cannot listen on {address}: {cause}")))?;
+        Ok(Server {
+            listener,
+            shared: Arc::new(shared),
+        })
     }
 
     /// It has no password.
     pub fn connection_string(&self) -> io::Result<String> {
-        let user = self.shared.account.as_ref().map(|account| escaped(&account.user) + "@").unwrap_or_default();
-        let database = self.shared.databases.only().as_deref().map(escaped).unwrap_or_default();
-        let options = if self.shared.tls.is_some() { "?tls=true" } else { "" };
-        Ok(format!("mongodb://{user}{}/{database}{options}", self.listener.local_addr()?))
+        let user = self
+            .shared
+            .account
+            .as_ref()
+            .map(|account| escaped(&account.user) + "@")
+            .unwrap_or_default();
+        let database = self
+            .shared
+            .databases
+            .only()
+            .as_deref()
+            .map(escaped)
+            .unwrap_or_default();
+        let options = if self.shared.tls.is_some() {
+            "?tls=true"
+        } else {
+            ""
+        };
+        Ok(format!(
+            "mongodb://{user}{}/{database}{options}",
+            self.listener.local_addr()?
+        ))
     }
 
     /// Serves until something is sent to `stop`. It calls `release_memory` when it has fallen idle.
@@ -113,7 +150,9 @@ impl Server {
         std::thread::Builder::new().spawn(move || {
             for number in 1.. {
                 match listener.accept() {
-                    Ok((socket, peer)) => shared.admit(number, socket, peer).unwrap_or_else(|cause| log(peer, cause)),
+                    Ok((socket, peer)) => shared
+                        .admit(number, socket, peer)
+                        .unwrap_or_else(|cause| log(peer, cause)),
                     // Out of descriptors, most likely, until some connection ends.
                     Err(_) => std::thread::sleep(TICK),
                 }
@@ -127,7 +166,9 @@ impl Server {
             }
         }
         own.is_stopping.store(true, Relaxed);
-        own.sockets().values().for_each(|socket| _ = socket.shutdown(Shutdown::Read));
+        own.sockets()
+            .values()
+            .for_each(|socket| _ = socket.shutdown(Shutdown::Read));
         let start = Instant::now();
         while !own.sockets().is_empty() && start.elapsed() < GRACE {
             std::thread::sleep(Duration::from_millis(5));
@@ -139,7 +180,15 @@ impl Server {
 /// As a part of a URI.
 fn escaped(text: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    text.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+    text.bytes()
+        .map(|byte| {
+            if is_plain(byte) {
+                char::from(byte).into()
+            } else {
+                format!("%{byte:02X}")
+            }
+        })
+        .collect()
 }
 
 /// A connection's place among the open ones.
@@ -160,15 +209,27 @@ impl Shared {
         if self.is_stopping.load(Relaxed) {
             return Ok(());
         } else if self.sockets().len() >= self.max_connections {
-            return Err(io::Error::other(format!("refused, since {} connections are open", self.max_connections)));
+            return Err(io::Error::other(format!(
+                "refused, since {} connections are open",
+                self.max_connections
+            )));
         }
         let (socket, seat) = (Arc::new(socket), Seat(self.clone(), number));
         self.sockets().insert(number, socket.clone());
         let serve = move || {
-            let (seat, is_news) = (seat, |cause: &io::Error| cause.kind() == io::ErrorKind::InvalidData);
+            let (seat, is_news) = (seat, |cause: &io::Error| {
+                cause.kind() == io::ErrorKind::InvalidData
+            });
             let outcome = connection::serve(&seat.0, number, &socket, peer);
-            outcome.err().filter(is_news).into_iter().for_each(|cause| log(peer, format_args!("closed: {cause}")));
+            outcome
+                .err()
+                .filter(is_news)
+                .into_iter()
+                .for_each(|cause| log(peer, format_args!("closed: {cause}")));
         };
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(serve).map(drop)
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(serve)
+            .map(drop)
     }
 }

@@ -36,14 +36,25 @@ fn signed(key: &[u8], text: &str) -> [u8; 32] {
 
 impl Account {
     pub fn new(user: &str, password: &str) -> Result<Account, String> {
-        let password = stringprep::saslprep(password).ok().filter(|password| !password.is_empty());
-        let password = password.ok_or("the password is empty, or has a character that SCRAM forbids")?;
+        let password = stringprep::saslprep(password)
+            .ok()
+            .filter(|password| !password.is_empty());
+        let password =
+            password.ok_or("the password is empty, or has a character that SCRAM forbids")?;
         let salt = random().map_err(|error| error.to_string())?;
-        let salted = pbkdf2::pbkdf2_array::<Hmac<Sha256>, 32>(password.as_bytes(), &salt, ITERATIONS);
+        let salted =
+            pbkdf2::pbkdf2_array::<Hmac<Sha256>, 32>(password.as_bytes(), &salt, ITERATIONS);
         let salted = salted.expect("HMAC takes any key");
-        let (stored_key, server_key) =
-            (Sha256::digest(signed(&salted, "Client Key")).into(), signed(&salted, "Server Key"));
-        Ok(Account { user: user.to_owned(), salt, stored_key, server_key })
+        let (stored_key, server_key) = (
+            Sha256::digest(signed(&salted, "Client Key")).into(),
+            signed(&salted, "Server Key"),
+        );
+        Ok(Account {
+            user: user.to_owned(),
+            salt,
+            stored_key,
+            server_key,
+        })
     }
 }
 
@@ -67,7 +78,12 @@ struct Challenge {
 
 impl<'a> Login<'a> {
     pub fn new(account: Option<&'a Account>) -> Login<'a> {
-        Login { account, challenge: None, is_proven: false, failures: 0 }
+        Login {
+            account,
+            challenge: None,
+            is_proven: false,
+            failures: 0,
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -75,7 +91,9 @@ impl<'a> Login<'a> {
     }
 
     pub fn user(&self) -> Option<&str> {
-        self.account.filter(|_| self.is_proven).map(|account| &*account.user)
+        self.account
+            .filter(|_| self.is_proven)
+            .map(|account| &*account.user)
     }
 
     pub fn has_failed_too_often(&self) -> bool {
@@ -88,9 +106,15 @@ impl<'a> Login<'a> {
             std::thread::sleep(PENALTY);
             match self.account {
                 Some(_) => {
-                    error!(LOGIN_FAILED, "the login failed; check the user and the password, and use {MECHANISM}")
+                    error!(
+                        LOGIN_FAILED,
+                        "the login failed; check the user and the password, and use {MECHANISM}"
+                    )
                 }
-                None => error!(LOGIN_FAILED, "this server has no users; connect without one"),
+                None => error!(
+                    LOGIN_FAILED,
+                    "this server has no users; connect without one"
+                ),
             }
         })
     }
@@ -102,8 +126,14 @@ impl<'a> Login<'a> {
             let account = self.account.filter(|_| mechanism == MECHANISM)?;
             let (header, bare) = str::from_utf8(first).ok()?.split_at_checked(3)?;
             let mut parts = bare.split(',');
-            let (user, nonce) = (parts.next()?.strip_prefix("n=")?, parts.next()?.strip_prefix("r=")?);
-            let reply = format!("r={nonce}{own_nonce},s={},i={ITERATIONS}", BASE64_STANDARD.encode(account.salt));
+            let (user, nonce) = (
+                parts.next()?.strip_prefix("n=")?,
+                parts.next()?.strip_prefix("r=")?,
+            );
+            let reply = format!(
+                "r={nonce}{own_nonce},s={},i={ITERATIONS}",
+                BASE64_STANDARD.encode(account.salt)
+            );
             self.challenge = matches!(header, "n,," | "y,,").then(|| Challenge {
                 transcript: format!("{bare},{reply}"),
                 expected: format!("c={},r={nonce}{own_nonce}", BASE64_STANDARD.encode(header)),
@@ -121,14 +151,30 @@ impl<'a> Login<'a> {
             return Ok(String::new());
         }
         let mut verify = || {
-            let (account, Challenge { transcript, expected, is_user }) = (self.account?, self.challenge.take()?);
-            let proof = str::from_utf8(last).ok()?.strip_prefix(&expected)?.strip_prefix(",p=")?;
+            let (
+                account,
+                Challenge {
+                    transcript,
+                    expected,
+                    is_user,
+                },
+            ) = (self.account?, self.challenge.take()?);
+            let proof = str::from_utf8(last)
+                .ok()?
+                .strip_prefix(&expected)?
+                .strip_prefix(",p=")?;
             let proof: [u8; 32] = BASE64_STANDARD.decode(proof).ok()?.try_into().ok()?;
             let transcript = format!("{transcript},{expected}");
             let signature = signed(&account.stored_key, &transcript);
             let client_key: [u8; 32] = std::array::from_fn(|at| proof[at] ^ signature[at]);
-            let is_right = bool::from(Sha256::digest(client_key)[..].ct_eq(&account.stored_key)) & is_user;
-            is_right.then(|| format!("v={}", BASE64_STANDARD.encode(signed(&account.server_key, &transcript))))
+            let is_right =
+                bool::from(Sha256::digest(client_key)[..].ct_eq(&account.stored_key)) & is_user;
+            is_right.then(|| {
+                format!(
+                    "v={}",
+                    BASE64_STANDARD.encode(signed(&account.server_key, &transcript))
+                )
+            })
         };
         let outcome = verify();
         self.judged(outcome).inspect(|_| self.is_proven = true)

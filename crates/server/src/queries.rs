@@ -3,7 +3,8 @@
 use aggrow::bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
 use aggrow::{Catalog, Pipeline, Query, internal};
 use aggrow_value::{
-    Arena, Code, Constant, Error, Field, Path, Result, Value, bail, bson, codes, compare, ensure, equal,
+    Arena, Code, Constant, Error, Field, Path, Result, Value, bail, bson, codes, compare, ensure,
+    equal,
 };
 
 use crate::commands::{Command, READ_ONLY, document, inner, whole_number};
@@ -18,7 +19,14 @@ const FIND_OPTIONS: &str = "\
     singleBatch skip sort awaitData max min returnKey showRecordId tailable";
 
 /// Those that need an index, a record's place, or a collection that grows.
-const REFUSED_OPTIONS: [&str; 6] = ["awaitData", "max", "min", "returnKey", "showRecordId", "tailable"];
+const REFUSED_OPTIONS: [&str; 6] = [
+    "awaitData",
+    "max",
+    "min",
+    "returnKey",
+    "showRecordId",
+    "tailable",
+];
 
 impl<'a> Command<'a> {
     pub fn stage(&self, name: &'a str, operand: Value<'a>) -> Value<'a> {
@@ -26,22 +34,47 @@ impl<'a> Command<'a> {
     }
 
     pub fn prepare(&self, fields: &[Field<'_>], catalog: &Catalog) -> Result<Query> {
-        let is_backwards = self.get("hint").get("$natural").as_f64().is_some_and(|direction| direction < 0.0);
-        if is_backwards || self.get("sort").get("$natural").as_f64().is_some_and(|direction| direction < 0.0) {
+        let is_backwards = self
+            .get("hint")
+            .get("$natural")
+            .as_f64()
+            .is_some_and(|direction| direction < 0.0);
+        if is_backwards
+            || self
+                .get("sort")
+                .get("$natural")
+                .as_f64()
+                .is_some_and(|direction| direction < 0.0)
+        {
             return Err(Error::unsupported("reading a collection backwards"));
         }
         let pipeline = Pipeline::from_bson(document(fields)?.as_bytes());
-        let query = self.shared.engine.prepare(&pipeline, catalog).map_err(inner)?;
-        ensure!(!internal::stores(&query), READ_ONLY, "aggrow serve is read-only, and refuses $out and $merge");
+        let query = self
+            .shared
+            .engine
+            .prepare(&pipeline, catalog)
+            .map_err(inner)?;
+        ensure!(
+            !internal::stores(&query),
+            READ_ONLY,
+            "aggrow serve is read-only, and refuses $out and $merge"
+        );
         Ok(query)
     }
 
     /// Those stages on a collection, with the command's collation and variables.
     pub fn pipeline(&self, collection: &str, stages: &[Value<'_>]) -> Result<Query> {
         let options = ["collation", "let"].map(|name| (name, self.get(name).or_null()));
-        let fields =
-            [("aggregate", Value::String(collection)), ("pipeline", Value::Array(stages)), options[0], options[1]];
-        self.prepare(&fields, &self.shared.databases.catalog(Some(self.database))?)
+        let fields = [
+            ("aggregate", Value::String(collection)),
+            ("pipeline", Value::Array(stages)),
+            options[0],
+            options[1],
+        ];
+        self.prepare(
+            &fields,
+            &self.shared.databases.catalog(Some(self.database))?,
+        )
     }
 
     pub fn namespace(&self, collection: &str) -> String {
@@ -49,7 +82,12 @@ impl<'a> Command<'a> {
     }
 
     /// The stages for the filter in that field, a sort, and the command's skip and limit.
-    fn selection(&self, filter: &str, sort: &'a [Field<'a>], limit: Value<'a>) -> Result<Vec<Value<'a>>> {
+    fn selection(
+        &self,
+        filter: &str,
+        sort: &'a [Field<'a>],
+        limit: Value<'a>,
+    ) -> Result<Vec<Value<'a>>> {
         let mut stages = Vec::new();
         for (name, fields) in [("$match", self.object(filter)?), ("$sort", sort)] {
             stages.extend((!fields.is_empty()).then(|| self.stage(name, Value::Object(fields))));
@@ -63,51 +101,90 @@ impl<'a> Command<'a> {
 }
 
 pub fn chunks(query: &Query) -> Result<Chunks> {
-    Ok(Box::new(query.run().and_then(internal::chunks).map_err(inner)?.map(|chunk| chunk.map_err(inner))))
+    Ok(Box::new(
+        query
+            .run()
+            .and_then(internal::chunks)
+            .map_err(inner)?
+            .map(|chunk| chunk.map_err(inner)),
+    ))
 }
 
 /// Shows each document of a chunk.
-pub fn for_each(mut chunk: &[u8], mut visit: impl for<'v> FnMut(Value<'v>, &'v Arena) -> Result<()>) -> Result<()> {
+pub fn for_each(
+    mut chunk: &[u8],
+    mut visit: impl for<'v> FnMut(Value<'v>, &'v Arena) -> Result<()>,
+) -> Result<()> {
     let mut arena = Arena::new();
-    while let Some(document) = chunk.first_chunk().and_then(|&len| chunk.split_off(..u32::from_le_bytes(len) as usize))
+    while let Some(document) = chunk
+        .first_chunk()
+        .and_then(|&len| chunk.split_off(..u32::from_le_bytes(len) as usize))
     {
         arena.reset();
-        visit(Value::Object(bson::decode_document(document, &arena)?), &arena)?;
+        visit(
+            Value::Object(bson::decode_document(document, &arena)?),
+            &arena,
+        )?;
     }
     Ok(())
 }
 
 fn aggregate_query(command: &Command<'_>) -> Result<Query> {
-    let mut fields: Vec<Field<'_>> = command.own_fields().filter(|(name, _)| *name != "explain").collect();
-    if let Some([Value::Object([("$collStats", options)]), rest @ ..]) = command.get("pipeline").as_array() {
-        let made = Value::array(command.arena, [describe::collection_statistics(command, *options)?]);
+    let mut fields: Vec<Field<'_>> = command
+        .own_fields()
+        .filter(|(name, _)| *name != "explain")
+        .collect();
+    if let Some([Value::Object([("$collStats", options)]), rest @ ..]) =
+        command.get("pipeline").as_array()
+    {
+        let made = Value::array(
+            command.arena,
+            [describe::collection_statistics(command, *options)?],
+        );
         let first = command.stage("$documents", command.stage("$literal", made));
         fields.retain(|(name, _)| !matches!(*name, "aggregate" | "pipeline"));
-        let stages = Value::array(command.arena, [first].into_iter().chain(rest.iter().copied()));
+        let stages = Value::array(
+            command.arena,
+            [first].into_iter().chain(rest.iter().copied()),
+        );
         fields.extend([("aggregate", Value::Int(1)), ("pipeline", stages)]);
     }
-    command.prepare(&fields, &command.shared.databases.catalog(Some(command.database))?)
+    command.prepare(
+        &fields,
+        &command.shared.databases.catalog(Some(command.database))?,
+    )
 }
 
 pub fn aggregate(command: &Command<'_>) -> Result<Cursor> {
-    let namespace = command.namespace(command.get("aggregate").as_str().unwrap_or("$cmd.aggregate"));
+    let namespace = command.namespace(
+        command
+            .get("aggregate")
+            .as_str()
+            .unwrap_or("$cmd.aggregate"),
+    );
     Ok(Cursor::new(namespace, chunks(&aggregate_query(command)?)?))
 }
 
 fn find_query(command: &Command<'_>) -> Result<(Query, Option<Projection>)> {
     command.allow_only(FIND_OPTIONS)?;
-    let is_set = |name: &&str| command.get(name).is_truthy() && command.get(name) != Value::Object(&[]);
+    let is_set =
+        |name: &&str| command.get(name).is_truthy() && command.get(name) != Value::Object(&[]);
     REFUSED_OPTIONS
         .into_iter()
         .find(is_set)
-        .map_or(Ok(()), |name| Err(Error::unsupported(format_args!("find's {name}"))))?;
+        .map_or(Ok(()), |name| {
+            Err(Error::unsupported(format_args!("find's {name}")))
+        })?;
     let sort = match command.object("sort")? {
         [("$natural", _)] => &[],
         keys => keys,
     };
     let mut stages = command.selection("filter", sort, command.get("limit"))?;
     let projection = Projection::new(command, &mut stages)?;
-    Ok((command.pipeline(command.collection()?, &stages)?, projection))
+    Ok((
+        command.pipeline(command.collection()?, &stages)?,
+        projection,
+    ))
 }
 
 pub fn find(command: &Command<'_>) -> Result<Cursor> {
@@ -116,7 +193,11 @@ pub fn find(command: &Command<'_>) -> Result<Cursor> {
     if let Some(projection) = projection {
         all = Box::new(all.map(move |chunk| {
             let mut out = Vec::new();
-            for_each(&chunk?, |found, arena| projection.apply(found, arena).map(|it| bson::write_value(&mut out, it)))?;
+            for_each(&chunk?, |found, arena| {
+                projection
+                    .apply(found, arena)
+                    .map(|it| bson::write_value(&mut out, it))
+            })?;
             Ok(out)
         }));
     }
@@ -126,8 +207,14 @@ pub fn find(command: &Command<'_>) -> Result<Cursor> {
 fn count_query(command: &Command<'_>) -> Result<Query> {
     command.allow_only("collation fields hint limit query skip")?;
     let limit = command.get("limit");
-    let limit = limit.as_truncated_i64().map_or(limit, |count| Value::Long(count.saturating_abs()));
-    let stages = [command.selection("query", &[], limit)?, vec![command.stage("$count", Value::String("n"))]].concat();
+    let limit = limit
+        .as_truncated_i64()
+        .map_or(limit, |count| Value::Long(count.saturating_abs()));
+    let stages = [
+        command.selection("query", &[], limit)?,
+        vec![command.stage("$count", Value::String("n"))],
+    ]
+    .concat();
     command.pipeline(command.collection()?, &stages)
 }
 
@@ -153,12 +240,32 @@ fn distinct_query(command: &Command<'_>) -> Result<(Query, Path)> {
     let key = match command.get("key") {
         Value::String(key) => Path::parse(key)?,
         Value::Missing => bail!(Code::MISSING_ARGUMENT, "distinct needs a key"),
-        other => bail!(Code::TYPE_MISMATCH, "key takes a string, not {}", other.type_name()),
+        other => bail!(
+            Code::TYPE_MISMATCH,
+            "key takes a string, not {}",
+            other.type_name()
+        ),
     };
     // A projection would not follow an index into an array.
-    let names = 1 + key[1..].iter().take_while(|name| Path::index(name).is_none()).count();
-    let without_id = ("_id", if &*key[0] == "_id" { Value::Missing } else { Value::Int(0) });
-    let kept = [(&*command.arena.alloc_str(&key[..names].join(".")), Value::Int(1)), without_id];
+    let names = 1 + key[1..]
+        .iter()
+        .take_while(|name| Path::index(name).is_none())
+        .count();
+    let without_id = (
+        "_id",
+        if &*key[0] == "_id" {
+            Value::Missing
+        } else {
+            Value::Int(0)
+        },
+    );
+    let kept = [
+        (
+            &*command.arena.alloc_str(&key[..names].join(".")),
+            Value::Int(1),
+        ),
+        without_id,
+    ];
     let mut stages = command.selection("query", &[], Value::Missing)?;
     stages.push(command.stage("$project", Value::object(command.arena, kept)));
     stages.push(command.stage("$group", command.stage("_id", Value::String("$$ROOT"))));
@@ -172,10 +279,16 @@ fn values_at<'v>(value: Value<'v>, path: &[aggrow_value::Name], found: &mut dyn 
         (Value::Array(items), []) => items.iter().copied().for_each(found),
         (_, []) => found(value),
         (Value::Array(items), [name, rest @ ..]) if let Some(index) = Path::index(name) => {
-            items.get(index).into_iter().for_each(|&item| values_at(item, rest, found));
+            items
+                .get(index)
+                .into_iter()
+                .for_each(|&item| values_at(item, rest, found));
         }
         (Value::Array(items), _) => {
-            items.iter().filter(|item| item.as_object().is_some()).for_each(|&item| values_at(item, path, found));
+            items
+                .iter()
+                .filter(|item| item.as_object().is_some())
+                .for_each(|&item| values_at(item, path, found));
         }
         (_, [name, rest @ ..]) => values_at(value.get(name), rest, found),
     }
@@ -183,17 +296,26 @@ fn values_at<'v>(value: Value<'v>, path: &[aggrow_value::Name], found: &mut dyn 
 
 pub fn distinct(command: &Command<'_>) -> Result<RawDocumentBuf> {
     let (query, key) = distinct_query(command)?;
-    let (collation, mut values, mut settled) = (internal::parts(&query).1, Vec::<Constant>::new(), 0);
+    let (collation, mut values, mut settled) =
+        (internal::parts(&query).1, Vec::<Constant>::new(), 0);
     let settle = |values: &mut Vec<Constant>| {
         values.sort_by(|a, b| compare(a.get(), b.get(), collation));
         values.dedup_by(|a, b| equal(a.get(), b.get(), collation));
-        let bytes = bson::payload_size(Value::Array(&values.iter().map(Constant::get).collect::<Vec<_>>()));
-        ensure!(bytes <= MAX_DOCUMENT_BYTES, DISTINCT_TOO_LARGE, "the distinct values take over 16 MiB; use $group");
+        let bytes = bson::payload_size(Value::Array(
+            &values.iter().map(Constant::get).collect::<Vec<_>>(),
+        ));
+        ensure!(
+            bytes <= MAX_DOCUMENT_BYTES,
+            DISTINCT_TOO_LARGE,
+            "the distinct values take over 16 MiB; use $group"
+        );
         Ok(values.len())
     };
     for chunk in chunks(&query)? {
         for_each(&chunk?, |group, _| {
-            values_at(group.get("_id"), &key, &mut |value| values.push(Constant::new(value)));
+            values_at(group.get("_id"), &key, &mut |value| {
+                values.push(Constant::new(value))
+            });
             Ok(())
         })?;
         if values.len() > 2 * settled {
@@ -201,7 +323,10 @@ pub fn distinct(command: &Command<'_>) -> Result<RawDocumentBuf> {
         }
     }
     settle(&mut values)?;
-    document(&[("values", Value::Array(&values.iter().map(Constant::get).collect::<Vec<_>>()))])
+    document(&[(
+        "values",
+        Value::Array(&values.iter().map(Constant::get).collect::<Vec<_>>()),
+    )])
 }
 
 /// The plan is aggrow's own, as lines of text.
@@ -211,7 +336,10 @@ pub fn explain(command: &Command<'_>, is_run: bool) -> Result<RawDocumentBuf> {
         "find" => find_query(command)?.0,
         "count" => count_query(command)?,
         "distinct" => distinct_query(command)?.0,
-        other => bail!(READ_ONLY, "only aggregate, find, count and distinct can be explained, not {other:?}"),
+        other => bail!(
+            READ_ONLY,
+            "only aggregate, find, count and distinct can be explained, not {other:?}"
+        ),
     };
     let lines = |text: String| text.lines().collect::<RawArrayBuf>();
     let namespace = command.namespace(command.collection().unwrap_or("$cmd.aggregate"));
@@ -219,8 +347,14 @@ pub fn explain(command: &Command<'_>, is_run: bool) -> Result<RawDocumentBuf> {
     let mut reply = rawdoc! {"queryPlanner": {"namespace": namespace, "winningPlan": plan, "rejectedPlans": []}};
     if is_run {
         let start = std::time::Instant::now();
-        let operators = lines(query.run().and_then(aggrow::Results::analyze).map_err(inner)?);
-        let statistics = rawdoc! {"executionTimeMillis": start.elapsed().as_millis() as i64, "lines": operators};
+        let operators = lines(
+            query
+                .run()
+                .and_then(aggrow::Results::analyze)
+                .map_err(inner)?,
+        );
+        let statistics =
+            rawdoc! {"executionTimeMillis": start.elapsed().as_millis() as i64, "lines": operators};
         reply.append(aggrow::bson::raw::cstr!("executionStats"), statistics);
     }
     Ok(reply)

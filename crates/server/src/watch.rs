@@ -21,7 +21,9 @@ pub fn set_socket(socket: Arc<TcpStream>) {
 }
 
 fn is_late() -> bool {
-    DEADLINE.get().is_some_and(|deadline| Instant::now() >= deadline)
+    DEADLINE
+        .get()
+        .is_some_and(|deadline| Instant::now() >= deadline)
 }
 
 pub fn is_time_to_stop() -> bool {
@@ -31,15 +33,24 @@ pub fn is_time_to_stop() -> bool {
 /// Unlike a peek, this sees the end behind bytes that have not been read, such as the farewell of TLS.
 #[cfg(target_os = "linux")]
 fn has_ended(socket: &TcpStream) -> bool {
-    let mut asked = libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(socket), events: libc::POLLRDHUP, revents: 0 };
+    let mut asked = libc::pollfd {
+        fd: std::os::fd::AsRawFd::as_raw_fd(socket),
+        events: libc::POLLRDHUP,
+        revents: 0,
+    };
     // SAFETY: it is given one valid entry, for a descriptor that is open, and does not wait.
     unsafe { libc::poll(&mut asked, 1, 0) > 0 }
 }
 
 #[cfg(not(target_os = "linux"))]
 fn has_ended(socket: &TcpStream) -> bool {
-    let peeked = socket.set_nonblocking(true).and_then(|()| socket.peek(&mut [0]));
-    let is_open = peeked.map_or_else(|cause| cause.kind() == std::io::ErrorKind::WouldBlock, |count| count > 0);
+    let peeked = socket
+        .set_nonblocking(true)
+        .and_then(|()| socket.peek(&mut [0]));
+    let is_open = peeked.map_or_else(
+        |cause| cause.kind() == std::io::ErrorKind::WouldBlock,
+        |count| count > 0,
+    );
     socket.set_nonblocking(false).is_err() || !is_open
 }
 

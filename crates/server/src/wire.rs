@@ -47,17 +47,22 @@ fn malformed(cause: &'static str) -> io::Error {
 pub fn read(stream: &mut impl Read, most_bytes: usize) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::with_capacity(512);
     stream.take(4).read_to_end(&mut bytes)?;
-    let Some(&length) = bytes.first_chunk() else { return Ok(None) };
+    let Some(&length) = bytes.first_chunk() else {
+        return Ok(None);
+    };
     let length = u32::from_le_bytes(length) as usize;
     if !(HEADER_BYTES..=most_bytes).contains(&length) {
-        return Err(malformed("a message is too long, or is not in MongoDB's protocol"));
+        return Err(malformed(
+            "a message is too long, or is not in MongoDB's protocol",
+        ));
     }
     stream.take(length as u64 - 4).read_to_end(&mut bytes)?;
     Ok((bytes.len() == length).then_some(bytes))
 }
 
 fn bytes<'a>(rest: &mut &'a [u8], len: usize) -> io::Result<&'a [u8]> {
-    rest.split_off(..len).ok_or_else(|| malformed("a part of a message runs past its end"))
+    rest.split_off(..len)
+        .ok_or_else(|| malformed("a part of a message runs past its end"))
 }
 
 fn number(rest: &mut &[u8]) -> io::Result<u32> {
@@ -72,8 +77,11 @@ fn sized<'a>(rest: &mut &'a [u8]) -> io::Result<&'a [u8]> {
 
 fn command<'a>(rest: &mut &'a [u8]) -> io::Result<&'a [u8]> {
     let document = sized(rest)?;
-    let is_valid = document.len() <= MAX_COMMAND_BYTES && bson::check(Type::Object, document, 0).is_ok();
-    is_valid.then_some(document).ok_or_else(|| malformed("a command is not BSON, is too large, or nests too deep"))
+    let is_valid =
+        document.len() <= MAX_COMMAND_BYTES && bson::check(Type::Object, document, 0).is_ok();
+    is_valid
+        .then_some(document)
+        .ok_or_else(|| malformed("a command is not BSON, is too large, or nests too deep"))
 }
 
 impl<'a> Message<'a> {
@@ -82,12 +90,22 @@ impl<'a> Message<'a> {
         let [_, id, _, operation, flags] = [(); 5].map(|()| number(rest));
         let (id, operation, flags) = (id?, operation?, flags?);
         if operation == OP_QUERY {
-            let name = rest.iter().position(|&byte| byte == 0).unwrap_or(rest.len());
+            let name = rest
+                .iter()
+                .position(|&byte| byte == 0)
+                .unwrap_or(rest.len());
             if !bytes(rest, name + 9)?[..name].ends_with(b".$cmd") {
                 return Err(malformed("OP_QUERY is only for the handshake"));
             }
-            return Ok(Message { id, command: command(rest)?, is_legacy: true, wants_reply: true });
-        } else if operation != OP_MSG || flags & REQUIRED_FLAGS & !(HAS_CHECKSUM | MORE_TO_COME) != 0 {
+            return Ok(Message {
+                id,
+                command: command(rest)?,
+                is_legacy: true,
+                wants_reply: true,
+            });
+        } else if operation != OP_MSG
+            || flags & REQUIRED_FLAGS & !(HAS_CHECKSUM | MORE_TO_COME) != 0
+        {
             return Err(malformed("a message has an unknown operation or flag"));
         } else if flags & HAS_CHECKSUM != 0 {
             let sections = bytes(rest, rest.len().saturating_sub(4))?;
@@ -102,19 +120,41 @@ impl<'a> Message<'a> {
                 (0, None) => body = Some(command(rest)?),
                 // Only writes have these, and those are refused.
                 (1, _) => _ = sized(rest)?,
-                _ => return Err(malformed("a message has an unknown section, or two commands")),
+                _ => {
+                    return Err(malformed(
+                        "a message has an unknown section, or two commands",
+                    ));
+                }
             }
         }
         let command = body.ok_or_else(|| malformed("a message has no command"))?;
-        Ok(Message { id, command, is_legacy: false, wants_reply: flags & MORE_TO_COME == 0 })
+        Ok(Message {
+            id,
+            command,
+            is_legacy: false,
+            wants_reply: flags & MORE_TO_COME == 0,
+        })
     }
 
     /// The message that answers it with that document.
     pub fn reply(&self, document: &[u8]) -> Vec<u8> {
         // OP_REPLY has flags, a cursor, the number of its first document, and how many there are.
-        let (operation, fields): (_, &[u8]) =
-            if self.is_legacy { (OP_REPLY, b"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x01\0\0\0") } else { (OP_MSG, &[0; 5]) };
-        let header = [(HEADER_BYTES + fields.len() + document.len()) as u32, self.id, self.id, operation];
-        [header.map(u32::to_le_bytes).as_flattened(), fields, document].concat()
+        let (operation, fields): (_, &[u8]) = if self.is_legacy {
+            (OP_REPLY, b"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x01\0\0\0")
+        } else {
+            (OP_MSG, &[0; 5])
+        };
+        let header = [
+            (HEADER_BYTES + fields.len() + document.len()) as u32,
+            self.id,
+            self.id,
+            operation,
+        ];
+        [
+            header.map(u32::to_le_bytes).as_flattened(),
+            fields,
+            document,
+        ]
+        .concat()
     }
 }

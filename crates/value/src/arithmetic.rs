@@ -21,7 +21,9 @@ impl Pair {
             (Value::Int(a), Value::Long(b)) => Pair::Longs(a.into(), b),
             (Value::Long(a), Value::Int(b)) => Pair::Longs(a, b.into()),
             (Value::Long(a), Value::Long(b)) => Pair::Longs(a, b),
-            (Value::Decimal(_), _) | (_, Value::Decimal(_)) => Pair::Decimals(left.as_decimal()?, right.as_decimal()?),
+            (Value::Decimal(_), _) | (_, Value::Decimal(_)) => {
+                Pair::Decimals(left.as_decimal()?, right.as_decimal()?)
+            }
             _ => Pair::Doubles(left.as_f64()?, right.as_f64()?),
         })
     }

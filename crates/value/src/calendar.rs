@@ -12,9 +12,14 @@ const DAYS_BEFORE_1970: i64 = 719_468;
 /// Days since 1970. A day outside the month counts on from its start.
 #[inline]
 pub fn days_from_civil(year: i64, month: i64, day: i64) -> i64 {
-    let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
+    let (year, month) = if month > 2 {
+        (year, month - 3)
+    } else {
+        (year - 1, month + 9)
+    };
     let year_of_era = year.rem_euclid(400);
-    let day_of_era = year_of_era * 365 + year_of_era / 4 - year_of_era / 100 + (153 * month + 2) / 5 + day - 1;
+    let day_of_era =
+        year_of_era * 365 + year_of_era / 4 - year_of_era / 100 + (153 * month + 2) / 5 + day - 1;
     year.div_euclid(400) * DAYS_PER_ERA + day_of_era - DAYS_BEFORE_1970
 }
 
@@ -23,11 +28,19 @@ pub fn days_from_civil(year: i64, month: i64, day: i64) -> i64 {
 pub fn civil_from_days(days: i64) -> (i64, i64, i64) {
     let days = days + DAYS_BEFORE_1970;
     let day_of_era = days.rem_euclid(DAYS_PER_ERA);
-    let year_of_era = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
+    let year_of_era =
+        (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
     let day_of_year = day_of_era - (year_of_era * 365 + year_of_era / 4 - year_of_era / 100);
     let month = (5 * day_of_year + 2) / 153;
-    let (year, day) = (days.div_euclid(DAYS_PER_ERA) * 400 + year_of_era, day_of_year - (153 * month + 2) / 5 + 1);
-    if month < 10 { (year, month + 3, day) } else { (year + 1, month - 9, day) }
+    let (year, day) = (
+        days.div_euclid(DAYS_PER_ERA) * 400 + year_of_era,
+        day_of_year - (153 * month + 2) / 5 + 1,
+    );
+    if month < 10 {
+        (year, month + 3, day)
+    } else {
+        (year + 1, month - 9, day)
+    }
 }
 
 pub fn days_in_month(year: i64, month: i64) -> i64 {
@@ -46,10 +59,18 @@ impl fmt::Display for Iso {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (year, month, day) = civil_from_days(self.0.div_euclid(MILLIS_PER_DAY));
         let time = self.0.rem_euclid(MILLIS_PER_DAY);
-        if (0..=9999).contains(&year) { write!(f, "{year:04}") } else { write!(f, "{year:+07}") }?;
+        if (0..=9999).contains(&year) {
+            write!(f, "{year:04}")
+        } else {
+            write!(f, "{year:+07}")
+        }?;
         let (hour, minute, second) = (time / 3_600_000, time / 60_000 % 60, time / 1000 % 60);
         write!(f, "-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")?;
-        if f.alternate() && time % 1000 == 0 { f.write_str("Z") } else { write!(f, ".{:03}Z", time % 1000) }
+        if f.alternate() && time % 1000 == 0 {
+            f.write_str("Z")
+        } else {
+            write!(f, ".{:03}Z", time % 1000)
+        }
     }
 }
 
@@ -59,14 +80,21 @@ pub fn parse_iso(text: &[u8]) -> Option<i64> {
     let mut rest = Cursor(text);
     let year = match rest.sign() {
         Some(sign) => {
-            sign * rest.digits(rest.0.iter().position(|&byte| byte == b'-').filter(|n| (6..=9).contains(n))?)?
+            sign * rest.digits(
+                rest.0
+                    .iter()
+                    .position(|&byte| byte == b'-')
+                    .filter(|n| (6..=9).contains(n))?,
+            )?
         }
         None => rest.digits(4)?,
     };
     rest.eat(b'-').then_some(())?;
     let month = rest.digits(2).filter(|month| (1..=12).contains(month))?;
     rest.eat(b'-').then_some(())?;
-    let day = rest.digits(2).filter(|&day| day >= 1 && day <= days_in_month(year, month))?;
+    let day = rest
+        .digits(2)
+        .filter(|&day| day >= 1 && day <= days_in_month(year, month))?;
     let mut time = 0;
     if rest.eat(b'T') || rest.eat(b' ') {
         time = rest.digits(2).filter(|&hour| hour < 24)? * 3_600_000;
@@ -75,20 +103,31 @@ pub fn parse_iso(text: &[u8]) -> Option<i64> {
         if rest.eat(b':') {
             time += rest.digits(2).filter(|&second| second < 60)? * 1000;
             if rest.eat(b'.') {
-                time += rest.digits(1)? * 100 + rest.digits(1).unwrap_or(0) * 10 + rest.digits(1).unwrap_or(0);
+                time += rest.digits(1)? * 100
+                    + rest.digits(1).unwrap_or(0) * 10
+                    + rest.digits(1).unwrap_or(0);
                 while rest.digits(1).is_some() {}
             }
         }
         if let Some(sign) = rest.sign() {
             let hours = rest.digits(2).filter(|&hours| hours < 24)?;
-            let minutes = if rest.eat(b':') { rest.digits(2)? } else { rest.digits(2).unwrap_or(0) };
+            let minutes = if rest.eat(b':') {
+                rest.digits(2)?
+            } else {
+                rest.digits(2).unwrap_or(0)
+            };
             time -= sign * (hours * 60 + minutes) * 60_000;
         } else {
             rest.eat(b'Z');
         }
     }
-    let millis = i128::from(days_from_civil(year, month, day)) * i128::from(MILLIS_PER_DAY) + i128::from(time);
-    if rest.0.is_empty() { millis.try_into().ok() } else { None }
+    let millis = i128::from(days_from_civil(year, month, day)) * i128::from(MILLIS_PER_DAY)
+        + i128::from(time);
+    if rest.0.is_empty() {
+        millis.try_into().ok()
+    } else {
+        None
+    }
 }
 
 struct Cursor<'a>(&'a [u8]);
@@ -96,18 +135,27 @@ struct Cursor<'a>(&'a [u8]);
 impl Cursor<'_> {
     #[inline]
     fn eat(&mut self, byte: u8) -> bool {
-        self.0.strip_prefix(&[byte]).map(|rest| self.0 = rest).is_some()
+        self.0
+            .strip_prefix(&[byte])
+            .map(|rest| self.0 = rest)
+            .is_some()
     }
 
     #[inline]
     fn sign(&mut self) -> Option<i64> {
-        if self.eat(b'-') { Some(-1) } else { self.eat(b'+').then_some(1) }
+        if self.eat(b'-') {
+            Some(-1)
+        } else {
+            self.eat(b'+').then_some(1)
+        }
     }
 
     #[inline]
     fn digits(&mut self, count: usize) -> Option<i64> {
         let (digits, rest) = self.0.split_at_checked(count)?;
-        let number = digits.iter().try_fold(0, |n, &d| d.is_ascii_digit().then(|| n * 10 + i64::from(d - b'0')))?;
+        let number = digits.iter().try_fold(0, |n, &d| {
+            d.is_ascii_digit().then(|| n * 10 + i64::from(d - b'0'))
+        })?;
         self.0 = rest;
         Some(number)
     }
@@ -119,8 +167,21 @@ mod tests {
 
     #[test]
     fn dates_round_trip_over_the_whole_range() {
-        for millis in [i64::MIN, -62_167_219_200_001, -1, 0, 951_782_400_000, 253_402_300_800_000, i64::MAX] {
-            assert_eq!(parse_iso(Iso(millis).to_string().as_bytes()), Some(millis), "{}", Iso(millis));
+        for millis in [
+            i64::MIN,
+            -62_167_219_200_001,
+            -1,
+            0,
+            951_782_400_000,
+            253_402_300_800_000,
+            i64::MAX,
+        ] {
+            assert_eq!(
+                parse_iso(Iso(millis).to_string().as_bytes()),
+                Some(millis),
+                "{}",
+                Iso(millis)
+            );
         }
         assert_eq!(Iso(951_782_400_001).to_string(), "2000-02-29T00:00:00.001Z");
         assert_eq!(parse_iso(b"1970-01-01T02:00:00.1239+0200"), Some(123));

@@ -9,7 +9,11 @@ thread_local! {
 
 /// In milliseconds since 1970.
 pub fn now() -> i64 {
-    let running = || SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64);
+    let running = || {
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |elapsed| elapsed.as_millis() as i64)
+    };
     STOPPED.get().unwrap_or_else(running)
 }
 

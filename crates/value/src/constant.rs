@@ -20,7 +20,10 @@ impl Constant {
 
     /// Wraps a value that borrows nothing.
     pub const fn fixed(value: Value<'static>) -> Constant {
-        Constant { value, _arena: None }
+        Constant {
+            value,
+            _arena: None,
+        }
     }
 
     pub fn new(value: Value<'_>) -> Constant {
@@ -28,8 +31,12 @@ impl Constant {
         // SAFETY: this makes a self-owning value, which safe Rust cannot express. The copy borrows only from the
         // arena's heap chunks, which neither move nor change until the last clone drops, and `get` ties every
         // borrow to `self`.
-        let value = unsafe { std::mem::transmute::<Value<'_>, Value<'static>>(value.copy_to(&arena)) };
-        Constant { value, _arena: (arena.allocated_bytes() > 0).then(|| Arc::new(Mutex::new(arena))) }
+        let value =
+            unsafe { std::mem::transmute::<Value<'_>, Value<'static>>(value.copy_to(&arena)) };
+        Constant {
+            value,
+            _arena: (arena.allocated_bytes() > 0).then(|| Arc::new(Mutex::new(arena))),
+        }
     }
 
     #[inline]

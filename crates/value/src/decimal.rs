@@ -36,7 +36,9 @@ impl Decimal {
 
     /// `coefficient` times ten to the `exponent`. Both must be in decimal128's range.
     pub const fn from_parts(negative: bool, coefficient: u128, exponent: i32) -> Decimal {
-        let high = (negative as u64) << 63 | ((exponent + EXPONENT_BIAS) as u64) << 49 | (coefficient >> 64) as u64;
+        let high = (negative as u64) << 63
+            | ((exponent + EXPONENT_BIAS) as u64) << 49
+            | (coefficient >> 64) as u64;
         Decimal([coefficient as u64, high])
     }
 
@@ -46,17 +48,27 @@ impl Decimal {
             (digits % 10 == 0).then_some(())?;
             (digits, exponent) = (digits / 10, exponent + 1);
         }
-        Some(Decimal::from_parts(digits < 0, digits.unsigned_abs(), exponent))
+        Some(Decimal::from_parts(
+            digits < 0,
+            digits.unsigned_abs(),
+            exponent,
+        ))
     }
 
     /// The coefficient and exponent of a finite number. A coefficient that is out of range counts as zero.
     pub fn parts(self) -> Option<(u128, i32)> {
         let [low, high] = self.0;
         if high >> 61 & 3 == 3 {
-            return self.is_finite().then_some((0, (high >> 47 & 0x3FFF) as i32 - EXPONENT_BIAS));
+            return self
+                .is_finite()
+                .then_some((0, (high >> 47 & 0x3FFF) as i32 - EXPONENT_BIAS));
         }
         let coefficient = u128::from(high & ((1 << 49) - 1)) << 64 | u128::from(low);
-        let coefficient = if coefficient < 10u128.pow(DIGITS) { coefficient } else { 0 };
+        let coefficient = if coefficient < 10u128.pow(DIGITS) {
+            coefficient
+        } else {
+            0
+        };
         Some((coefficient, (high >> 49 & 0x3FFF) as i32 - EXPONENT_BIAS))
     }
 
@@ -87,10 +99,17 @@ impl Decimal {
     /// The double with exactly 15 significant digits, which is how MongoDB converts one: 2.5 is 2.50000000000000.
     pub fn from_f64_15_digits(number: f64) -> Decimal {
         let exact = Decimal::from_f64(number);
-        let Some((coefficient @ 1.., exponent)) = exact.parts() else { return exact };
-        let rounded = exact.quantize(exponent + coefficient.ilog10() as i32 - 14, Rounding::HalfEven);
+        let Some((coefficient @ 1.., exponent)) = exact.parts() else {
+            return exact;
+        };
+        let rounded = exact.quantize(
+            exponent + coefficient.ilog10() as i32 - 14,
+            Rounding::HalfEven,
+        );
         match rounded.parts() {
-            Some((carried, exponent)) if carried.ilog10() == 15 => rounded.quantize(exponent + 1, Rounding::HalfEven),
+            Some((carried, exponent)) if carried.ilog10() == 15 => {
+                rounded.quantize(exponent + 1, Rounding::HalfEven)
+            }
             _ => rounded,
         }
     }
@@ -98,8 +117,13 @@ impl Decimal {
     /// Reads a number that needs no rounding.
     pub fn parse_exact(text: &str) -> Option<Decimal> {
         // A zero loses nothing when its exponent is clamped.
-        let is_zero = || text.bytes().take_while(|byte| !b"eE".contains(byte)).all(|byte| b"+-.0".contains(&byte));
-        Decimal::parse(text, Rounding::HalfEven).and_then(|(number, exact)| (exact || is_zero()).then_some(number))
+        let is_zero = || {
+            text.bytes()
+                .take_while(|byte| !b"eE".contains(byte))
+                .all(|byte| b"+-.0".contains(&byte))
+        };
+        Decimal::parse(text, Rounding::HalfEven)
+            .and_then(|(number, exact)| (exact || is_zero()).then_some(number))
     }
 
     /// Reads a decimal number, `Infinity` or `NaN`, and tells whether it is exact.
@@ -110,8 +134,14 @@ impl Decimal {
         let exponent = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
         let is_number = whole.len() + fraction.len() > 0
             && !exponent.is_empty()
-            && [whole, fraction, exponent].iter().all(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
-        if !is_number && !["inf", "infinity", "nan"].iter().any(|word| word.eq_ignore_ascii_case(unsigned)) {
+            && [whole, fraction, exponent]
+                .iter()
+                .all(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
+        if !is_number
+            && !["inf", "infinity", "nan"]
+                .iter()
+                .any(|word| word.eq_ignore_ascii_case(unsigned))
+        {
             return None;
         }
         let mut flags = 0;
@@ -145,8 +175,8 @@ impl Decimal {
 
     /// The greatest double that is not above the number, and whether it is below.
     pub fn floor_f64(self) -> (f64, bool) {
-        let [floor, ceiling] =
-            [dfp::RND_DOWNWARD, dfp::RND_UPWARD].map(|to| bid::bid128_to_binary64(self.bid(), to, &mut 0));
+        let [floor, ceiling] = [dfp::RND_DOWNWARD, dfp::RND_UPWARD]
+            .map(|to| bid::bid128_to_binary64(self.bid(), to, &mut 0));
         (floor, floor < ceiling)
     }
 
@@ -159,13 +189,19 @@ impl Decimal {
     }
 
     pub fn to_exact_i64(self) -> Option<i64> {
-        self.to_i64(Rounding::TowardZero).filter(|&integer| self.compare(integer.into()).is_eq())
+        self.to_i64(Rounding::TowardZero)
+            .filter(|&integer| self.compare(integer.into()).is_eq())
     }
 
     /// The number with that exponent, or NaN if it would need more than 34 digits.
     pub fn quantize(self, exponent: i32, rounding: Rounding) -> Decimal {
         let quantum = Decimal::from_parts(false, 1, exponent).bid();
-        Decimal::from_bid(bid::bid128_quantize(self.bid(), quantum, rounding as u32, &mut 0))
+        Decimal::from_bid(bid::bid128_quantize(
+            self.bid(),
+            quantum,
+            rounding as u32,
+            &mut 0,
+        ))
     }
 
     /// The number with that exponent, or with the nearest one that 34 digits allow.
@@ -173,9 +209,10 @@ impl Decimal {
         match self.parts() {
             None => self,
             Some((0, _)) => self.quantize(exponent, rounding),
-            Some((coefficient, own)) => {
-                self.quantize(exponent.max(own + coefficient.ilog10() as i32 + 1 - DIGITS as i32), rounding)
-            }
+            Some((coefficient, own)) => self.quantize(
+                exponent.max(own + coefficient.ilog10() as i32 + 1 - DIGITS as i32),
+                rounding,
+            ),
         }
     }
 
@@ -184,13 +221,23 @@ impl Decimal {
         let power = match self.to_exact_i64() {
             Some(2) => exponent.exp2(),
             Some(10) => exponent.exp10(),
-            _ => Decimal::from_bid(bid::bid128_pow(self.bid(), exponent.bid(), dfp::RND_NEAREST_EVEN, &mut 0)),
+            _ => Decimal::from_bid(bid::bid128_pow(
+                self.bid(),
+                exponent.bid(),
+                dfp::RND_NEAREST_EVEN,
+                &mut 0,
+            )),
         };
         power + Decimal::from_parts(false, 0, -EXPONENT_BIAS)
     }
 
     pub fn atan2(self, x: Decimal) -> Decimal {
-        Decimal::from_bid(bid::bid128_atan2(self.bid(), x.bid(), dfp::RND_NEAREST_EVEN, &mut 0))
+        Decimal::from_bid(bid::bid128_atan2(
+            self.bid(),
+            x.bid(),
+            dfp::RND_NEAREST_EVEN,
+            &mut 0,
+        ))
     }
 
     /// Numeric order, with NaN lowest and equal to itself.
@@ -264,13 +311,20 @@ impl fmt::Display for Decimal {
             return f.write_str("NaN");
         }
         f.write_str(if self.is_negative() { "-" } else { "" })?;
-        let Some((coefficient, exponent)) = self.parts() else { return f.write_str("Infinity") };
+        let Some((coefficient, exponent)) = self.parts() else {
+            return f.write_str("Infinity");
+        };
         let mut buffer = itoa::Buffer::new();
         let digits = buffer.format(coefficient);
         let before_point = digits.len() as i32 + exponent;
         if exponent > 0 || before_point < -5 {
             let (first, rest) = digits.split_at(1);
-            write!(f, "{first}{}{rest}E{:+}", if rest.is_empty() { "" } else { "." }, before_point - 1)
+            write!(
+                f,
+                "{first}{}{rest}E{:+}",
+                if rest.is_empty() { "" } else { "." },
+                before_point - 1
+            )
         } else if exponent == 0 {
             f.write_str(digits)
         } else if before_point > 0 {

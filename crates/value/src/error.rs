@@ -71,7 +71,10 @@ impl Span {
     /// input, so parsed values know their own places.
     pub fn locate(source: &str, part: &str) -> Option<Span> {
         let start = (part.as_ptr() as usize).checked_sub(source.as_ptr() as usize)?;
-        (start + part.len() <= source.len()).then_some(Span { start, len: part.len() })
+        (start + part.len() <= source.len()).then_some(Span {
+            start,
+            len: part.len(),
+        })
     }
 }
 
@@ -89,7 +92,11 @@ struct Fault {
 impl Error {
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Error {
-        Error(Box::new(Fault { code, message: message.into(), span: None }))
+        Error(Box::new(Fault {
+            code,
+            message: message.into(),
+            span: None,
+        }))
     }
 
     /// The refusal of something that MongoDB can do and aggrow cannot.
@@ -132,7 +139,9 @@ impl std::error::Error for Error {}
 /// `"; did you mean X?"` for the known name nearest to a misspelt one, or nothing if none is near.
 pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let wrong = wrong.to_lowercase();
-    let distances = known.into_iter().map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
+    let distances = known
+        .into_iter()
+        .map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
     match distances.min_by_key(|&(distance, _)| distance) {
         Some((distance, name)) if distance <= wrong.len() / 3 => format!("; did you mean {name}?"),
         _ => String::new(),

@@ -7,24 +7,32 @@ use crate::{Collation, Decimal, Field, Value};
 /// The order that expressions use: by the rank of the type, then by value. Missing is below null.
 pub fn compare(left: Value<'_>, right: Value<'_>, collation: &Collation) -> Ordering {
     use Value::*;
-    left.type_of().rank().cmp(&right.type_of().rank()).then_with(|| match (left, right) {
-        (String(a) | Symbol(a), String(b) | Symbol(b)) => collation.compare(a, b),
-        (Object(a), Object(b)) => compare_objects(a, b, collation),
-        (Array(a), Array(b)) => {
-            let mut orders = a.iter().zip(b).map(|(&a, &b)| compare(a, b, collation));
-            orders.find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
-        }
-        (Binary(s, a), Binary(t, b)) => (stored_len(s, a), s, a).cmp(&(stored_len(t, b), t, b)),
-        (ObjectId(a), ObjectId(b)) => a.cmp(&b),
-        (Bool(a), Bool(b)) => a.cmp(&b),
-        (Date(a), Date(b)) => a.cmp(&b),
-        (Timestamp(a), Timestamp(b)) => a.cmp(&b),
-        (Regex(a), Regex(b)) => a.cmp(b),
-        (DbPointer(a), DbPointer(b)) => (a.0.len(), a).cmp(&(b.0.len(), b)),
-        (Code(a), Code(b)) => a.cmp(b),
-        (CodeWithScope(a), CodeWithScope(b)) => a.0.cmp(b.0).then_with(|| compare_objects(a.1, b.1, Collation::SIMPLE)),
-        _ => compare_numbers(left, right),
-    })
+    left.type_of()
+        .rank()
+        .cmp(&right.type_of().rank())
+        .then_with(|| match (left, right) {
+            (String(a) | Symbol(a), String(b) | Symbol(b)) => collation.compare(a, b),
+            (Object(a), Object(b)) => compare_objects(a, b, collation),
+            (Array(a), Array(b)) => {
+                let mut orders = a.iter().zip(b).map(|(&a, &b)| compare(a, b, collation));
+                orders
+                    .find(|order| order.is_ne())
+                    .unwrap_or(a.len().cmp(&b.len()))
+            }
+            (Binary(s, a), Binary(t, b)) => (stored_len(s, a), s, a).cmp(&(stored_len(t, b), t, b)),
+            (ObjectId(a), ObjectId(b)) => a.cmp(&b),
+            (Bool(a), Bool(b)) => a.cmp(&b),
+            (Date(a), Date(b)) => a.cmp(&b),
+            (Timestamp(a), Timestamp(b)) => a.cmp(&b),
+            (Regex(a), Regex(b)) => a.cmp(b),
+            (DbPointer(a), DbPointer(b)) => (a.0.len(), a).cmp(&(b.0.len(), b)),
+            (Code(a), Code(b)) => a.cmp(b),
+            (CodeWithScope(a), CodeWithScope(b)) => {
+                a.0.cmp(b.0)
+                    .then_with(|| compare_objects(a.1, b.1, Collation::SIMPLE))
+            }
+            _ => compare_numbers(left, right),
+        })
 }
 
 /// Binary data is ordered by its length in BSON, where the old subtype repeats that length inside.
@@ -39,9 +47,13 @@ pub fn equal(left: Value<'_>, right: Value<'_>, collation: &Collation) -> bool {
 /// Field by field: the rank of the value's type, then the name, then the value.
 fn compare_objects(left: &[Field<'_>], right: &[Field<'_>], collation: &Collation) -> Ordering {
     let mut orders = left.iter().zip(right).map(|(&(m, a), &(n, b))| {
-        (a.type_of().rank(), m).cmp(&(b.type_of().rank(), n)).then_with(|| compare(a, b, collation))
+        (a.type_of().rank(), m)
+            .cmp(&(b.type_of().rank(), n))
+            .then_with(|| compare(a, b, collation))
     });
-    orders.find(|order| order.is_ne()).unwrap_or(left.len().cmp(&right.len()))
+    orders
+        .find(|order| order.is_ne())
+        .unwrap_or(left.len().cmp(&right.len()))
 }
 
 /// Exact across types. NaN is lowest and equals NaN. Values that are not numbers count as equal.
@@ -60,7 +72,10 @@ pub fn compare_numbers(left: Value<'_>, right: Value<'_>) -> Ordering {
         (Double(a), Long(b)) => compare_long_to_double(b, a).reverse(),
         (Value::Decimal(a), Double(b)) => compare_decimal_to_double(a, b),
         (Double(a), Value::Decimal(b)) => compare_decimal_to_double(b, a).reverse(),
-        _ => left.as_decimal().zip(right.as_decimal()).map_or(Ordering::Equal, |(a, b)| a.compare(b)),
+        _ => left
+            .as_decimal()
+            .zip(right.as_decimal())
+            .map_or(Ordering::Equal, |(a, b)| a.compare(b)),
     }
 }
 
@@ -71,7 +86,8 @@ fn compare_decimal_to_double(decimal: Decimal, double: f64) -> Ordering {
 
 #[inline]
 fn compare_doubles(left: f64, right: f64) -> Ordering {
-    left.partial_cmp(&right).unwrap_or_else(|| right.is_nan().cmp(&left.is_nan()))
+    left.partial_cmp(&right)
+        .unwrap_or_else(|| right.is_nan().cmp(&left.is_nan()))
 }
 
 #[inline]

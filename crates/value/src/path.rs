@@ -24,9 +24,17 @@ impl Path {
     /// A path as stages and expressions take it.
     pub fn parse(text: &str) -> Result<Path> {
         ensure!(!text.is_empty(), EMPTY_PATH, "a field path cannot be empty");
-        ensure!(!text.ends_with('.'), PATH_ENDS_WITH_DOT, "the field path {text:?} ends with a dot");
+        ensure!(
+            !text.ends_with('.'),
+            PATH_ENDS_WITH_DOT,
+            "the field path {text:?} ends with a dot"
+        );
         let path = Path::split(text);
-        ensure!(path.len() <= MAX_COMPONENTS, Code::OVERFLOW, "a field path has at most {MAX_COMPONENTS} parts");
+        ensure!(
+            path.len() <= MAX_COMPONENTS,
+            Code::OVERFLOW,
+            "a field path has at most {MAX_COMPONENTS} parts"
+        );
         path.iter().try_for_each(|name| Path::check_name(name))?;
         Ok(path)
     }
@@ -40,21 +48,37 @@ impl Path {
     pub fn check_name(name: &str) -> Result<()> {
         ensure!(!name.is_empty(), EMPTY_NAME, "a field name cannot be empty");
         let is_allowed = !name.starts_with('$') || ["$id", "$ref", "$db"].contains(&name);
-        ensure!(is_allowed, NAME_STARTS_WITH_DOLLAR, "the field name {name:?} cannot start with $; see $getField");
-        ensure!(!name.contains('\0'), NAME_HOLDS_NUL, "the field name {name:?} cannot hold a NUL character");
-        ensure!(!name.contains('.'), NAME_HOLDS_DOT, "the field name {name:?} cannot hold a dot; see $setField");
+        ensure!(
+            is_allowed,
+            NAME_STARTS_WITH_DOLLAR,
+            "the field name {name:?} cannot start with $; see $getField"
+        );
+        ensure!(
+            !name.contains('\0'),
+            NAME_HOLDS_NUL,
+            "the field name {name:?} cannot hold a NUL character"
+        );
+        ensure!(
+            !name.contains('.'),
+            NAME_HOLDS_DOT,
+            "the field name {name:?} cannot hold a dot; see $setField"
+        );
         Ok(())
     }
 
     /// The array index that a name stands for in a query or a sort: digits, with no leading zero.
     pub fn index(name: &str) -> Option<usize> {
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_digit()) && (name.len() == 1 || !name.starts_with('0'));
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_digit())
+            && (name.len() == 1 || !name.starts_with('0'));
         if is_plain { name.parse().ok() } else { None }
     }
 
     /// The part before the first name that may be an array index. A query or a sort needs that value whole.
     pub fn before_index(&self) -> &[Name] {
-        let first = self.iter().skip(1).position(|name| Path::index(name).is_some());
+        let first = self
+            .iter()
+            .skip(1)
+            .position(|name| Path::index(name).is_some());
         &self[..first.map_or(self.len(), |at| at + 1)]
     }
 }
@@ -97,17 +121,23 @@ impl PathSet {
 
     /// Adds the parts `inner` of what is at a path.
     pub fn insert_under(&mut self, path: &[Name], inner: &PathSet) {
-        let PathSet::Fields(fields) = self else { return };
+        let PathSet::Fields(fields) = self else {
+            return;
+        };
         match (path.split_first(), inner) {
             (None, PathSet::Whole) => *self = PathSet::Whole,
             (None, PathSet::Fields(more)) => {
-                more.iter().for_each(|(name, set)| self.insert_under(std::slice::from_ref(name), set));
+                more.iter()
+                    .for_each(|(name, set)| self.insert_under(std::slice::from_ref(name), set));
             }
             (Some((name, rest)), _) => {
-                let at = fields.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
-                    fields.push((name.clone(), PathSet::NONE));
-                    fields.len() - 1
-                });
+                let at = fields
+                    .iter()
+                    .position(|(known, _)| known == name)
+                    .unwrap_or_else(|| {
+                        fields.push((name.clone(), PathSet::NONE));
+                        fields.len() - 1
+                    });
                 fields[at].1.insert_under(rest, inner);
             }
         }
@@ -121,20 +151,27 @@ impl PathSet {
     pub fn get(&self, name: &str) -> Option<&PathSet> {
         match self {
             PathSet::Whole => Some(self),
-            PathSet::Fields(fields) => fields.iter().find(|(known, _)| &**known == name).map(|(_, set)| set),
+            PathSet::Fields(fields) => fields
+                .iter()
+                .find(|(known, _)| &**known == name)
+                .map(|(_, set)| set),
         }
     }
 
     /// Whether the set holds anything at, above or below the path.
     pub fn touches(&self, path: &[Name]) -> bool {
-        path.iter().try_fold(self, |set, name| set.get(name)).is_some()
+        path.iter()
+            .try_fold(self, |set, name| set.get(name))
+            .is_some()
     }
 
     fn list(&self, prefix: &str, paths: &mut Vec<String>) {
         match self {
             PathSet::Fields(fields) if !fields.is_empty() || prefix.is_empty() => {
                 let dot = if prefix.is_empty() { "" } else { "." };
-                fields.iter().for_each(|(name, set)| set.list(&format!("{prefix}{dot}{name}"), paths));
+                fields
+                    .iter()
+                    .for_each(|(name, set)| set.list(&format!("{prefix}{dot}{name}"), paths));
             }
             _ => paths.push(if prefix.is_empty() { "*" } else { prefix }.to_owned()),
         }

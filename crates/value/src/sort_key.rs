@@ -35,7 +35,12 @@ pub fn write(value: Value<'_>, collation: &Collation, out: &mut Vec<u8>) {
 pub fn head(key: &[u8]) -> u64 {
     match key.first_chunk() {
         Some(&bytes) => u64::from_be_bytes(bytes),
-        None => key.iter().zip((0..8).rev()).fold(0, |head, (&byte, place)| head | u64::from(byte) << (8 * place)),
+        None => key
+            .iter()
+            .zip((0..8).rev())
+            .fold(0, |head, (&byte, place)| {
+                head | u64::from(byte) << (8 * place)
+            }),
     }
 }
 
@@ -60,13 +65,19 @@ pub fn head_of_date(millis: i64) -> u64 {
 #[inline]
 pub fn ordered_bits(number: f64) -> u64 {
     let magnitude = number.to_bits() & !SIGN;
-    let bits = if number < 0.0 { SIGN - magnitude } else { SIGN + magnitude };
+    let bits = if number < 0.0 {
+        SIGN - magnitude
+    } else {
+        SIGN + magnitude
+    };
     if number.is_nan() { 0 } else { bits }
 }
 
 #[inline]
 fn number_head(bits: u64, inexact: bool) -> u64 {
-    u64::from(Type::Double.rank()) << 56 | (bits >> 9) << 1 | u64::from(inexact | (bits & 0x1FF != 0))
+    u64::from(Type::Double.rank()) << 56
+        | (bits >> 9) << 1
+        | u64::from(inexact | (bits & 0x1FF != 0))
 }
 
 #[inline]
@@ -87,7 +98,14 @@ fn floor_of_long(number: i64) -> (f64, bool) {
         return (nearest, false);
     }
     let excess = nearest as i128 - i128::from(number);
-    (if excess > 0 { nearest.next_down() } else { nearest }, excess != 0)
+    (
+        if excess > 0 {
+            nearest.next_down()
+        } else {
+            nearest
+        },
+        excess != 0,
+    )
 }
 
 fn write_number_body(number: Value<'_>, out: &mut Vec<u8>) {
@@ -105,7 +123,8 @@ fn write_number_body(number: Value<'_>, out: &mut Vec<u8>) {
     if inexact && let Some((coefficient, exponent)) = number.as_decimal().and_then(Decimal::parts) {
         // Numbers with one floor have one sign, and an inexact number is not zero.
         let padding = 33 - coefficient.ilog10();
-        let magnitude = ((exponent - padding as i32 + 8192) as u128) << 113 | (coefficient * 10u128.pow(padding));
+        let magnitude = ((exponent - padding as i32 + 8192) as u128) << 113
+            | (coefficient * 10u128.pow(padding));
         out.extend_from_slice(&if floor < 0.0 { !magnitude } else { magnitude }.to_be_bytes());
     }
 }
@@ -128,7 +147,9 @@ fn write_fields(fields: &[Field<'_>], collation: &Collation, out: &mut Vec<u8>) 
 fn write_body(value: Value<'_>, collation: &Collation, out: &mut Vec<u8>) {
     match value {
         Value::Missing | Value::MinKey | Value::Undefined | Value::Null | Value::MaxKey => {}
-        Value::Int(_) | Value::Long(_) | Value::Double(_) | Value::Decimal(_) => write_number_body(value, out),
+        Value::Int(_) | Value::Long(_) | Value::Double(_) | Value::Decimal(_) => {
+            write_number_body(value, out)
+        }
         Value::String(text) | Value::Symbol(text) => write_text(text, collation, out),
         Value::Object(fields) => write_fields(fields, collation, out),
         Value::Array(items) => {
@@ -185,8 +206,9 @@ mod tests {
         let arena = Arena::new();
         let ladder = text::parse(LADDER, &arena).unwrap().as_array().unwrap();
         let rungs = ladder.iter().enumerate();
-        let values: Vec<_> =
-            rungs.flat_map(|(i, rung)| rung.as_array().unwrap().iter().map(move |&v| (i, v))).collect();
+        let values: Vec<_> = rungs
+            .flat_map(|(i, rung)| rung.as_array().unwrap().iter().map(move |&v| (i, v)))
+            .collect();
         let key = |value| {
             let mut key = Vec::new();
             write(value, Collation::SIMPLE, &mut key);
@@ -194,9 +216,16 @@ mod tests {
         };
         for &(i, a) in &values {
             for &(j, b) in &values {
-                assert_eq!(compare(a, b, Collation::SIMPLE), i.cmp(&j), "{a} against {b}");
+                assert_eq!(
+                    compare(a, b, Collation::SIMPLE),
+                    i.cmp(&j),
+                    "{a} against {b}"
+                );
                 assert_eq!(key(a).cmp(&key(b)), i.cmp(&j), "the keys of {a} and {b}");
-                assert!(i == j || !key(a).starts_with(&key(b)), "{b} is a prefix of {a}");
+                assert!(
+                    i == j || !key(a).starts_with(&key(b)),
+                    "{b} is a prefix of {a}"
+                );
             }
             match a {
                 Value::Double(number) => assert_eq!(head_of_double(number), head(&key(a))),

@@ -31,12 +31,20 @@ impl DoubleDouble {
     }
 
     pub fn value(self) -> f64 {
-        if self.high.is_finite() { self.high + self.low } else { self.high }
+        if self.high.is_finite() {
+            self.high + self.low
+        } else {
+            self.high
+        }
     }
 
     fn to_decimal(self) -> Decimal {
         let high = self.value();
-        let low = if high.is_finite() { self.low - (high - self.high) } else { 0.0 };
+        let low = if high.is_finite() {
+            self.low - (high - self.high)
+        } else {
+            0.0
+        };
         Decimal::from_f64(high) + Decimal::from_f64(low)
     }
 }
@@ -68,7 +76,9 @@ impl Sum {
                 self.has_long = true;
             }
             Value::Double(number) => self.doubles.get_or_insert_default().add(number),
-            Value::Decimal(number) => self.decimals = Some(self.decimals.unwrap_or(Decimal::ZERO) + number),
+            Value::Decimal(number) => {
+                self.decimals = Some(self.decimals.unwrap_or(Decimal::ZERO) + number)
+            }
             _ => return,
         }
         self.count += 1;
@@ -113,23 +123,49 @@ impl Sum {
     pub fn freeze<'a>(&self, out: &'a mut Vec<u8>) -> &'a [u8] {
         out.clear();
         out.extend([self.has_long, self.doubles.is_some()].map(u8::from));
-        out.extend(self.count.to_le_bytes().into_iter().chain(self.integers.to_le_bytes()));
-        out.extend(self.doubles.iter().flat_map(|doubles| [doubles.high, doubles.low]).flat_map(f64::to_le_bytes));
-        out.extend(self.decimals.iter().flat_map(|decimals| decimals.to_bytes()));
+        out.extend(
+            self.count
+                .to_le_bytes()
+                .into_iter()
+                .chain(self.integers.to_le_bytes()),
+        );
+        out.extend(
+            self.doubles
+                .iter()
+                .flat_map(|doubles| [doubles.high, doubles.low])
+                .flat_map(f64::to_le_bytes),
+        );
+        out.extend(
+            self.decimals
+                .iter()
+                .flat_map(|decimals| decimals.to_bytes()),
+        );
         out
     }
 
     /// Undoes [`Sum::freeze`].
     pub fn thaw(mut bytes: &[u8]) -> Sum {
         fn next<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
-            *bytes.split_off(..N).and_then(<[u8]>::first_chunk).expect("these are the bytes of a sum")
+            *bytes
+                .split_off(..N)
+                .and_then(<[u8]>::first_chunk)
+                .expect("these are the bytes of a sum")
         }
         let ([has_long, has_doubles], bytes) = (next(&mut bytes).map(|flag| flag != 0), &mut bytes);
-        let (count, integers) = (u64::from_le_bytes(next(bytes)), i128::from_le_bytes(next(bytes)));
+        let (count, integers) = (
+            u64::from_le_bytes(next(bytes)),
+            i128::from_le_bytes(next(bytes)),
+        );
         let doubles = has_doubles
             .then(|| [(); 2].map(|()| f64::from_le_bytes(next(bytes))))
             .map(|[high, low]| DoubleDouble { high, low });
-        Sum { count, integers, has_long, doubles, decimals: bytes.first_chunk().copied().map(Decimal::from_bytes) }
+        Sum {
+            count,
+            integers,
+            has_long,
+            doubles,
+            decimals: bytes.first_chunk().copied().map(Decimal::from_bytes),
+        }
     }
 
     /// The mean, or null if there was no number.

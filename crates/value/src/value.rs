@@ -96,7 +96,10 @@ types! {
 
 impl Type {
     pub fn from_name(name: &str) -> Option<Type> {
-        Type::ALL.iter().copied().find(|candidate| candidate.name() == name)
+        Type::ALL
+            .iter()
+            .copied()
+            .find(|candidate| candidate.name() == name)
     }
 
     /// The type of a number as `$type` and `$convert` take it: its BSON byte, but -1 for MinKey.
@@ -132,7 +135,10 @@ impl Type {
 
 /// The first field of that name, or `Missing`.
 pub fn field<'a>(fields: &[Field<'a>], name: &str) -> Value<'a> {
-    fields.iter().find(|(candidate, _)| *candidate == name).map_or(Value::Missing, |&(_, value)| value)
+    fields
+        .iter()
+        .find(|(candidate, _)| *candidate == name)
+        .map_or(Value::Missing, |&(_, value)| value)
 }
 
 impl<'a> Value<'a> {
@@ -144,7 +150,10 @@ impl<'a> Value<'a> {
 
     /// An array of the items, with null for a missing one.
     pub fn array(arena: &'a Arena, items: impl IntoIterator<Item = Value<'a>>) -> Value<'a> {
-        Value::Array(crate::ArenaVec::from_iter_in(items.into_iter().map(Value::or_null), arena).into_bump_slice())
+        Value::Array(
+            crate::ArenaVec::from_iter_in(items.into_iter().map(Value::or_null), arena)
+                .into_bump_slice(),
+        )
     }
 
     /// An int if the number fits one, else a long.
@@ -170,12 +179,19 @@ impl<'a> Value<'a> {
 
     #[inline]
     pub fn is_number(&self) -> bool {
-        matches!(self, Value::Int(_) | Value::Long(_) | Value::Double(_) | Value::Decimal(_))
+        matches!(
+            self,
+            Value::Int(_) | Value::Long(_) | Value::Double(_) | Value::Decimal(_)
+        )
     }
 
     /// Whether it is a number, and neither infinite nor NaN.
     pub fn is_finite(&self) -> bool {
-        if let Value::Decimal(number) = self { number.is_finite() } else { self.as_f64().is_some_and(f64::is_finite) }
+        if let Value::Decimal(number) = self {
+            number.is_finite()
+        } else {
+            self.as_f64().is_some_and(f64::is_finite)
+        }
     }
 
     pub fn is_nan(&self) -> bool {
@@ -206,19 +222,32 @@ impl<'a> Value<'a> {
 
     /// The field of an object; `Missing` if there is none or this is no object.
     pub fn get(&self, name: &str) -> Value<'a> {
-        self.as_object().map_or(Value::Missing, |fields| field(fields, name))
+        self.as_object()
+            .map_or(Value::Missing, |fields| field(fields, name))
     }
 
     pub fn as_str(&self) -> Option<&'a str> {
-        if let Value::String(text) = *self { Some(text) } else { None }
+        if let Value::String(text) = *self {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn as_object(&self) -> Option<&'a [Field<'a>]> {
-        if let Value::Object(fields) = *self { Some(fields) } else { None }
+        if let Value::Object(fields) = *self {
+            Some(fields)
+        } else {
+            None
+        }
     }
 
     pub fn as_array(&self) -> Option<&'a [Value<'a>]> {
-        if let Value::Array(items) = *self { Some(items) } else { None }
+        if let Value::Array(items) = *self {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     /// Any number as the nearest double.
@@ -250,7 +279,9 @@ impl<'a> Value<'a> {
         match *self {
             Value::Int(number) => Some(number.into()),
             Value::Long(number) => Some(number),
-            Value::Double(number) => crate::arithmetic::truncate(number).filter(|&whole| whole as f64 == number),
+            Value::Double(number) => {
+                crate::arithmetic::truncate(number).filter(|&whole| whole as f64 == number)
+            }
             Value::Decimal(number) => number.to_exact_i64(),
             _ => None,
         }
@@ -273,18 +304,25 @@ impl<'a> Value<'a> {
     /// A copy that borrows from `arena` alone.
     pub fn copy_to<'b>(&self, arena: &'b Arena) -> Value<'b> {
         let text = |text: &str| &*arena.alloc_str(text);
-        let fields =
-            |fields: &[Field]| &*arena.alloc_slice_fill_iter(fields.iter().map(|(n, v)| (text(n), v.copy_to(arena))));
+        let fields = |fields: &[Field]| {
+            &*arena.alloc_slice_fill_iter(fields.iter().map(|(n, v)| (text(n), v.copy_to(arena))))
+        };
         match *self {
             Value::String(string) => Value::String(text(string)),
             Value::Symbol(string) => Value::Symbol(text(string)),
             Value::Code(string) => Value::Code(text(string)),
             Value::Object(members) => Value::Object(fields(members)),
-            Value::Array(items) => Value::Array(arena.alloc_slice_fill_iter(items.iter().map(|v| v.copy_to(arena)))),
+            Value::Array(items) => {
+                Value::Array(arena.alloc_slice_fill_iter(items.iter().map(|v| v.copy_to(arena))))
+            }
             Value::Binary(subtype, bytes) => Value::Binary(subtype, arena.alloc_slice_copy(bytes)),
-            Value::Regex(&(pattern, flags)) => Value::Regex(arena.alloc((text(pattern), text(flags)))),
+            Value::Regex(&(pattern, flags)) => {
+                Value::Regex(arena.alloc((text(pattern), text(flags))))
+            }
             Value::DbPointer(&(name, id)) => Value::DbPointer(arena.alloc((text(name), id))),
-            Value::CodeWithScope(&(code, scope)) => Value::CodeWithScope(arena.alloc((text(code), fields(scope)))),
+            Value::CodeWithScope(&(code, scope)) => {
+                Value::CodeWithScope(arena.alloc((text(code), fields(scope))))
+            }
             Value::Missing => Value::Missing,
             Value::MinKey => Value::MinKey,
             Value::Undefined => Value::Undefined,

@@ -33,7 +33,9 @@ impl fmt::Display for Variable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match ["ROOT", "rowId", "textScore", "randVal", "key", "owner"].get(self.0 as usize) {
             Some(name) => write!(f, "$${name}"),
-            None if let Some(key) = self.0.checked_sub(Variable::FIRST_ORDER) => write!(f, "$$order{}", key + 1),
+            None if let Some(key) = self.0.checked_sub(Variable::FIRST_ORDER) => {
+                write!(f, "$$order{}", key + 1)
+            }
             None => write!(f, "$$v{}", self.0 - Variable::FIRST_DEFINED.0 + 1),
         }
     }

@@ -23,8 +23,16 @@ fn text(stages: &[String]) -> String {
 }
 
 fn verdict(server: &mut Server, engine: &Engine, catalog: &Catalog, stages: &[String]) -> Verdict {
-    let subject = Subject { engine, pipeline: &Pipeline::from_text(&text(stages)), catalog };
-    subject.against_server(server, 0).unwrap_or_else(|trouble| panic!("{}\n{}", trouble.0, text(stages))).0.verdict
+    let subject = Subject {
+        engine,
+        pipeline: &Pipeline::from_text(&text(stages)),
+        catalog,
+    };
+    subject
+        .against_server(server, 0)
+        .unwrap_or_else(|trouble| panic!("{}\n{}", trouble.0, text(stages)))
+        .0
+        .verdict
 }
 
 fn reload(server: &mut Server, folder: &Path, documents: &[Value<'_>]) -> Catalog {
@@ -40,18 +48,30 @@ fn shrink<T: Clone>(items: &mut Vec<T>, mut fails: impl FnMut(&[T]) -> bool) {
         length = length.div_ceil(2);
         while start < items.len() {
             let rest = [&items[..start], &items[items.len().min(start + length)..]].concat();
-            if !rest.is_empty() && fails(&rest) { *items = rest } else { start += length }
+            if !rest.is_empty() && fails(&rest) {
+                *items = rest
+            } else {
+                start += length
+            }
         }
     }
 }
 
 /// The row of `docs/differences.md` that explains a shrunk difference.
 fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
-    let count = |names: &[&str]| stages.iter().filter(|stage| names.iter().any(|name| stage.contains(name))).count();
-    let sets_last = stages.last().is_some_and(|stage| stage.contains("$set") || stage.contains("$lookup"));
+    let count = |names: &[&str]| {
+        stages
+            .iter()
+            .filter(|stage| names.iter().any(|name| stage.contains(name)))
+            .count()
+    };
+    let sets_last = stages
+        .last()
+        .is_some_and(|stage| stage.contains("$set") || stage.contains("$lookup"));
     let is_rank = |stage: &String| stage.contains("$rank") || stage.contains("$denseRank");
-    let ranks_beside_sort =
-        stages.windows(2).any(|pair| pair.iter().any(is_rank) && pair.iter().all(|stage| stage.contains("sort")));
+    let ranks_beside_sort = stages
+        .windows(2)
+        .any(|pair| pair.iter().any(is_rank) && pair.iter().all(|stage| stage.contains("sort")));
     match verdict.details() {
         [(_, ours), _] if ours.contains("two arrays") && count(&["$sort:", "$setWindow"]) > 1 => {
             Some("documented: a sort left out")
@@ -59,20 +79,29 @@ fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
         _ if verdict.reason().contains("order of fields") && stages.len() > 1 && sets_last => {
             Some("documented: a field left missing")
         }
-        _ if verdict.reason().contains("order of fields") && count(&["$facet"]) > 0 && count(&["$project"]) > 0 => {
+        _ if verdict.reason().contains("order of fields")
+            && count(&["$facet"]) > 0
+            && count(&["$project"]) > 0 =>
+        {
             Some("documented: overwritten at a facet")
         }
-        [(_, ours), (_, theirs), ..] if ours.ends_with("(int)") && theirs.ends_with("(int)") && ranks_beside_sort => {
+        [(_, ours), (_, theirs), ..]
+            if ours.ends_with("(int)") && theirs.ends_with("(int)") && ranks_beside_sort =>
+        {
             Some("documented: ranked by another sort")
         }
-        [(_, ours), (_, theirs)] if ours.contains("partition cannot be") && theirs.contains("parallel arrays") => {
+        [(_, ours), (_, theirs)]
+            if ours.contains("partition cannot be") && theirs.contains("parallel arrays") =>
+        {
             Some("documented: two arrays in a window")
         }
         [_, (_, theirs)] if theirs.starts_with("error 40237") && count(&["$firstN"]) > 0 => {
             Some("documented: $firstN refused")
         }
         [_, (_, theirs)]
-            if theirs.contains("Failed to optimize") && theirs.contains("can't $") && count(&["$cond"]) > 0 =>
+            if theirs.contains("Failed to optimize")
+                && theirs.contains("can't $")
+                && count(&["$cond"]) > 0 =>
         {
             Some("documented: a branch never taken")
         }
@@ -82,24 +111,49 @@ fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
 
 #[test]
 fn random_pipelines_agree_with_mongodb() {
-    let Some(mongod) = Mongod::start() else { return };
+    let Some(mongod) = Mongod::start() else {
+        return;
+    };
     let seeds = std::env::var("AGGROW_FUZZ_SEEDS").unwrap_or("0..8".to_owned());
     let (first, end) = seeds.split_once("..").expect("a range such as 0..8");
-    let (mut server, folder) = (Server::connect(&mongod.uri, None).unwrap(), tempfile::tempdir().unwrap());
+    let (mut server, folder) = (
+        Server::connect(&mongod.uri, None).unwrap(),
+        tempfile::tempdir().unwrap(),
+    );
     let mut counts = BTreeMap::<&str, usize>::new();
     for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
         let (mut rng, arena) = (Rng::with_seed(seed), Arena::new());
-        let count = if seed % 64 == 7 { 3000 } else { [5, 12, 30, 30, 60, 60, 100, 250][rng.usize(..8)] };
+        let count = if seed % 64 == 7 {
+            3000
+        } else {
+            [5, 12, 30, 30, 60, 60, 100, 250][rng.usize(..8)]
+        };
         let documents = messy::documents(&mut rng, count, &arena);
-        let engine = engine(rng.usize(1..4), [3, 16, 100, 8192][rng.usize(usize::from(count > 100)..4)]).strict(true);
-        let (mut generator, mut catalog) = (Generator(rng), reload(&mut server, folder.path(), &documents));
+        let engine = engine(
+            rng.usize(1..4),
+            [3, 16, 100, 8192][rng.usize(usize::from(count > 100)..4)],
+        )
+        .strict(true);
+        let (mut generator, mut catalog) = (
+            Generator(rng),
+            reload(&mut server, folder.path(), &documents),
+        );
         for _ in 0..50 {
             let mut stages = generator.stages();
             let found = verdict(&mut server, &engine, &catalog, &stages);
-            let mut kind = if matches!(found, Verdict::SameError(_)) { "same error" } else { found.name() };
+            let mut kind = if matches!(found, Verdict::SameError(_)) {
+                "same error"
+            } else {
+                found.name()
+            };
             if let Verdict::Different(_) = found {
-                let (differs, mut few) = (|verdict| matches!(verdict, Verdict::Different(_)), documents.clone());
-                shrink(&mut stages, |stages| differs(verdict(&mut server, &engine, &catalog, stages)));
+                let (differs, mut few) = (
+                    |verdict| matches!(verdict, Verdict::Different(_)),
+                    documents.clone(),
+                );
+                shrink(&mut stages, |stages| {
+                    differs(verdict(&mut server, &engine, &catalog, stages))
+                });
                 let mut with = |documents: &[Value<'_>]| {
                     let catalog = reload(&mut server, folder.path(), documents);
                     verdict(&mut server, &engine, &catalog, &stages)
@@ -120,5 +174,8 @@ fn random_pipelines_agree_with_mongodb() {
     println!("{counts:?}");
     assert_eq!(counts.get("different"), None);
     let total: usize = counts.values().sum();
-    assert!((counts["identical"] + counts["equivalent"]) * 10 > total * 7, "too few were decided");
+    assert!(
+        (counts["identical"] + counts["equivalent"]) * 10 > total * 7,
+        "too few were decided"
+    );
 }

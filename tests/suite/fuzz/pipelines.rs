@@ -14,7 +14,9 @@ impl Generator {
     }
 
     fn constant(&mut self) -> &'static str {
-        self.one("0 1 2 3 -1 2.5 Long(4) null 'a' 'b' true NaN ISODate('1970-01-01T00:00:00.100Z') []")
+        self.one(
+            "0 1 2 3 -1 2.5 Long(4) null 'a' 'b' true NaN ISODate('1970-01-01T00:00:00.100Z') []",
+        )
     }
 
     fn count(&mut self) -> &'static str {
@@ -26,18 +28,29 @@ impl Generator {
         let mut paths: Vec<_> = (0..self.0.u8(1..3)).map(|_| self.path()).collect();
         paths.extend((self.0.u8(..3) > 0).then_some("_id"));
         let first = |&(at, path): &(usize, &&str)| !paths[..at].contains(path);
-        let keys = paths.iter().enumerate().filter(first).map(|(_, path)| format!("'{path}': {}", self.one("1 -1")));
+        let keys = paths
+            .iter()
+            .enumerate()
+            .filter(first)
+            .map(|(_, path)| format!("'{path}': {}", self.one("1 -1")));
         format!("{{{}}}", keys.collect::<Vec<_>>().join(", "))
     }
 
     fn expression(&mut self, depth: u8) -> String {
         if depth == 0 || self.0.bool() {
-            return if self.0.u8(..8) == 0 { self.constant().to_owned() } else { format!("'${}'", self.path()) };
+            return if self.0.u8(..8) == 0 {
+                self.constant().to_owned()
+            } else {
+                format!("'${}'", self.path())
+            };
         }
         let [x, y, z] = [(); 3].map(|()| self.expression(depth - 1));
         let array = format!("{{$cond: [{{$isArray: [{x}]}}, {x}, [{y}, {z}]]}}");
         match self.0.u8(..11) {
-            0 => format!("{{{}: [{x}, {y}]}}", self.one("$eq $ne $lt $gte $cmp $and $or")),
+            0 => format!(
+                "{{{}: [{x}, {y}]}}",
+                self.one("$eq $ne $lt $gte $cmp $and $or")
+            ),
             1 => format!("{{{}: [{x}, {y}]}}", self.one("$ifNull $min $max $sum")),
             2 => format!("{{$cond: [{x}, {y}, {z}]}}"),
             3 => format!("{{{}: [{x}]}}", self.one("$type $isNumber $not $toBool")),
@@ -48,7 +61,10 @@ impl Generator {
             ),
             5 => format!("[{x}, {y}]"),
             6 => format!("{{c: {x}, d: {y}}}"),
-            7 => format!("{{{}: {array}}}", self.one("$size $first $last $reverseArray")),
+            7 => format!(
+                "{{{}: {array}}}",
+                self.one("$size $first $last $reverseArray")
+            ),
             8 => format!("{{$slice: [{array}, {}]}}", self.one("1 2 -1")),
             9 => format!("{{$filter: {{input: {array}, cond: {{$gt: ['$$this', {y}]}}}}}}"),
             _ => format!("{{$in: [{y}, {array}]}}"),
@@ -60,9 +76,19 @@ impl Generator {
         match self.0.u8(..8) {
             0 => format!("{{$or: [{}, {}]}}", self.condition(), self.condition()),
             1 => format!("{{$expr: {}}}", self.expression(2)),
-            2 => format!("{{'{path}': {{{}: [{constant}, {}]}}}}", self.one("$in $nin $nin"), self.constant()),
-            3 => format!("{{'{path}': {{$type: '{}'}}}}", self.one("number number int string array")),
-            4 => format!("{{'{path}': {{$not: {{{}: {constant}}}}}}}", self.one("$lt $gt $eq")),
+            2 => format!(
+                "{{'{path}': {{{}: [{constant}, {}]}}}}",
+                self.one("$in $nin $nin"),
+                self.constant()
+            ),
+            3 => format!(
+                "{{'{path}': {{$type: '{}'}}}}",
+                self.one("number number int string array")
+            ),
+            4 => format!(
+                "{{'{path}': {{$not: {{{}: {constant}}}}}}}",
+                self.one("$lt $gt $eq")
+            ),
             _ => format!(
                 "{{'{path}': {{{}: {}}}}}",
                 self.one("$ne $lt $lte $gt $gte"),
@@ -79,10 +105,21 @@ impl Generator {
                 self.one("$bottomN $bottomN $topN"),
                 self.order()
             ),
-            4 => format!("{}: {{sortBy: {}, output: {input}}}", self.one("$bottom $top"), self.order()),
-            5 => format!("{}: {{n: {n}, input: {input}}}", self.one("$firstN $lastN $minN $maxN")),
+            4 => format!(
+                "{}: {{sortBy: {}, output: {input}}}",
+                self.one("$bottom $top"),
+                self.order()
+            ),
+            5 => format!(
+                "{}: {{n: {n}, input: {input}}}",
+                self.one("$firstN $lastN $minN $maxN")
+            ),
             6 => "$count: {}".to_owned(),
-            _ => format!("{}: '${}'", self.one("$sum $avg $min $max $first $last $push $addToSet"), self.path()),
+            _ => format!(
+                "{}: '${}'",
+                self.one("$sum $avg $min $max $first $last $push $addToSet"),
+                self.path()
+            ),
         }
     }
 
@@ -95,19 +132,29 @@ impl Generator {
             ),
             1 => (
                 self.order(),
-                format!("$shift: {{output: '${}', by: {}, default: 0}}", self.path(), self.one("1 -1 3")),
+                format!(
+                    "$shift: {{output: '${}', by: {}, default: 0}}",
+                    self.path(),
+                    self.one("1 -1 3")
+                ),
             ),
             2 => (self.order(), format!("$locf: '${}'", self.path())),
             _ => {
-                let (accumulator, lower, upper) =
-                    (self.accumulator(), self.one("'unbounded' -2 -1 'current'"), self.one("'current' 1 4"));
+                let (accumulator, lower, upper) = (
+                    self.accumulator(),
+                    self.one("'unbounded' -2 -1 'current'"),
+                    self.one("'current' 1 4"),
+                );
                 // MongoDB's sliding sums keep rounding errors of documents that have left: see docs/differences.md.
                 let lower = if accumulator.starts_with("$sum") || accumulator.starts_with("$avg") {
                     "'unbounded'"
                 } else {
                     lower
                 };
-                (self.order(), format!("{accumulator}, window: {{documents: [{lower}, {upper}]}}"))
+                (
+                    self.order(),
+                    format!("{accumulator}, window: {{documents: [{lower}, {upper}]}}"),
+                )
             }
         };
         format!(
@@ -123,18 +170,39 @@ impl Generator {
             8..=9 => format!("$skip: {}", self.one("0 1 2 5 20")),
             10..=12 => format!("$match: {}", self.condition()),
             13..=14 => {
-                format!("$unwind: {{path: '${}', preserveNullAndEmptyArrays: {}}}", self.one("a a b"), self.0.bool())
+                format!(
+                    "$unwind: {{path: '${}', preserveNullAndEmptyArrays: {}}}",
+                    self.one("a a b"),
+                    self.0.bool()
+                )
             }
             15..=19 => {
-                let key = if self.0.bool() { "'$g'".to_owned() } else { self.expression(1) };
-                format!("$group: {{_id: {key}, a: {{{}}}, b: {{{}}}}}", self.accumulator(), self.accumulator())
+                let key = if self.0.bool() {
+                    "'$g'".to_owned()
+                } else {
+                    self.expression(1)
+                };
+                format!(
+                    "$group: {{_id: {key}, a: {{{}}}, b: {{{}}}}}",
+                    self.accumulator(),
+                    self.accumulator()
+                )
             }
             20..=22 => self.window(),
-            23..=24 => format!("$set: {{'{}': {}}}", self.one("a b g o.c w"), self.expression(2)),
-            25 => format!("$project: {{g: 1, 'o.c': 1, a: 1, b: {{$ifNull: [{}, 1]}}}}", self.expression(2)),
+            23..=24 => format!(
+                "$set: {{'{}': {}}}",
+                self.one("a b g o.c w"),
+                self.expression(2)
+            ),
+            25 => format!(
+                "$project: {{g: 1, 'o.c': 1, a: 1, b: {{$ifNull: [{}, 1]}}}}",
+                self.expression(2)
+            ),
             26 => format!("$unset: '{}'", self.one("a b o.c rising")),
             27 => {
-                let inner = std::iter::repeat_with(|| self.stage()).find(|stage| !stage.contains("$facet")).unwrap();
+                let inner = std::iter::repeat_with(|| self.stage())
+                    .find(|stage| !stage.contains("$facet"))
+                    .unwrap();
                 format!("$facet: {{a: [{inner}, {{$limit: 9}}], b: [{{$count: 'n'}}]}}")
             }
             28 => format!("$sortByCount: '${}'", self.path()),

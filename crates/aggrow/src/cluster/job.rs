@@ -93,15 +93,38 @@ impl Job {
     pub fn new(query: &Query, layout: Layout) -> Result<Job> {
         let mut query = Prepared::clone(&query.0);
         query.engine.allowance.start = Some(Instant::now());
-        let (cut, place) = (Cut::new(&query.plan), Place { start: None, refused: None });
-        let job = Job { query: Arc::new(query), layout, cut, place, phase: None, reports: Vec::new() };
-        job.check_names().map_err(|error| job.failed(error)).map(|()| job)
+        let (cut, place) = (
+            Cut::new(&query.plan),
+            Place {
+                start: None,
+                refused: None,
+            },
+        );
+        let job = Job {
+            query: Arc::new(query),
+            layout,
+            cut,
+            place,
+            phase: None,
+            reports: Vec::new(),
+        };
+        job.check_names()
+            .map_err(|error| job.failed(error))
+            .map(|()| job)
     }
 
     /// What the merge would refuse at its start is refused before any task has run.
     fn check_names(&self) -> aggrow_value::Result<()> {
-        let is_sure = |stage: &&Stage| !matches!(stage, Stage::Lookup(lookup) if lookup.failure.is_some());
-        for plan in self.query.plan.stages.iter().filter(is_sure).flat_map(Stage::plans) {
+        let is_sure =
+            |stage: &&Stage| !matches!(stage, Stage::Lookup(lookup) if lookup.failure.is_some());
+        for plan in self
+            .query
+            .plan
+            .stages
+            .iter()
+            .filter(is_sure)
+            .flat_map(Stage::plans)
+        {
             if let Origin::Scan(scan) = &plan.origin {
                 self.query.binding.locate(&scan.collection)?;
             }
@@ -115,12 +138,21 @@ impl Job {
 
     /// Fails once the time is up.
     pub fn check(&self) -> Result<()> {
-        Resources::new(self.query.engine.allowance.clone()).check().map_err(|error| self.failed(error))
+        Resources::new(self.query.engine.allowance.clone())
+            .check()
+            .map_err(|error| self.failed(error))
     }
 
     /// What each [`Worker`](super::Worker) is made from.
     pub fn description(&self) -> Result<Vec<u8>> {
-        let Prepared { engine, pipeline, journal, plan, binding, .. } = &*self.query;
+        let Prepared {
+            engine,
+            pipeline,
+            journal,
+            plan,
+            binding,
+            ..
+        } = &*self.query;
         let description = Description {
             pipeline: Sent::new(pipeline.clone()),
             journal: journal.clone(),
@@ -140,22 +172,40 @@ impl Job {
     /// Takes the report of a round's next task, and gives the bytes that it has sent.
     pub fn note(&mut self, report: &[u8]) -> Result<u64> {
         let report = self.reports.push_mut(decode(report)?);
-        self.query.binding.reading.absorb(std::mem::take(&mut report.notes));
+        self.query
+            .binding
+            .reading
+            .absorb(std::mem::take(&mut report.notes));
         Ok(report.bytes)
     }
 
     /// How many tasks those bytes make: as many as fill all slots some number of times.
     fn tasks(&self, bytes: u64, most: usize) -> usize {
-        let Layout { slots, partition_bytes, .. } = self.layout;
-        let waves = bytes.div_ceil(partition_bytes.saturating_mul(slots as u64).max(1)).max(1);
+        let Layout {
+            slots,
+            partition_bytes,
+            ..
+        } = self.layout;
+        let waves = bytes
+            .div_ceil(partition_bytes.saturating_mul(slots as u64).max(1))
+            .max(1);
         (waves as usize).saturating_mul(slots).clamp(1, most)
     }
 
     pub fn step(&mut self) -> Result<Step> {
         let reports = std::mem::take(&mut self.reports);
-        let Some((phase, is_dealt)) = &self.phase else { return self.scan() };
-        let sizes: Vec<u64> = reports.iter().flat_map(|report| &report.sizes).copied().collect();
-        let (total, filled) = (sizes.iter().sum::<u64>(), (0..sizes.len()).filter(|&part| sizes[part] > 0));
+        let Some((phase, is_dealt)) = &self.phase else {
+            return self.scan();
+        };
+        let sizes: Vec<u64> = reports
+            .iter()
+            .flat_map(|report| &report.sizes)
+            .copied()
+            .collect();
+        let (total, filled) = (
+            sizes.iter().sum::<u64>(),
+            (0..sizes.len()).filter(|&part| sizes[part] > 0),
+        );
         match &phase.exchange {
             Exchange::Gather => Ok(Step::Done(filled.collect())),
             _ if !is_dealt && (phase.is_volatile || total <= self.layout.partition_bytes) => {
@@ -173,23 +223,33 @@ impl Job {
                 self.place.start = Some(phase.end);
                 self.begin(
                     name,
-                    inputs.into_iter().filter(|own| !own.is_empty()).map(|own| (Work::Inputs, own)).collect(),
+                    inputs
+                        .into_iter()
+                        .filter(|own| !own.is_empty())
+                        .map(|own| (Work::Inputs, own))
+                        .collect(),
                 )
             }
         }
     }
 
     fn scan(&mut self) -> Result<Step> {
-        let Some(cut) = &self.cut else { return Ok(Step::Alone) };
+        let Some(cut) = &self.cut else {
+            return Ok(Step::Alone);
+        };
         let work = match &self.layout.blocks {
             Some(sizes) if cut.scan().collection == aggrow_plan::Collection::Start => {
                 let splits = runs(sizes, self.tasks(sizes.iter().sum(), MAX_SPLITS));
-                splits.into_iter().map(|blocks| (Work::Inputs, blocks)).collect()
+                splits
+                    .into_iter()
+                    .map(|blocks| (Work::Inputs, blocks))
+                    .collect()
             }
             _ => {
                 let located = self.query.binding.locate(&cut.scan().collection);
                 let count = |bytes| self.tasks(bytes, MAX_SPLITS);
-                let splits = located.and_then(|located| located.splits(count, self.layout.partition_bytes));
+                let splits =
+                    located.and_then(|located| located.splits(count, self.layout.partition_bytes));
                 splits
                     .map_err(|error| self.failed(error))?
                     .into_iter()
@@ -216,62 +276,140 @@ impl Job {
             }
         }
         let (parts, is_streamed) = match phase.exchange {
-            Exchange::Groups(_) if !phase.is_volatile => {
-                (work.len().max(self.layout.slots).min(MAX_BUCKETS) + 1, false)
-            }
-            Exchange::Gather => {
-                (1, !self.layout.leaves_parts || phase.is_volatile || !cut.rest(phase.end).stages.is_empty())
-            }
+            Exchange::Groups(_) if !phase.is_volatile => (
+                work.len().max(self.layout.slots).min(MAX_BUCKETS) + 1,
+                false,
+            ),
+            Exchange::Gather => (
+                1,
+                !self.layout.leaves_parts
+                    || phase.is_volatile
+                    || !cut.rest(phase.end).stages.is_empty(),
+            ),
             _ => (1, false),
         };
         let last_is_for_caller = is_streamed || matches!(phase.exchange, Exchange::Groups(_));
-        let round =
-            Round { name, tasks: self.orders(work, parts, is_streamed)?, parts, last_is_for_caller, broadcasts };
+        let round = Round {
+            name,
+            tasks: self.orders(work, parts, is_streamed)?,
+            parts,
+            last_is_for_caller,
+            broadcasts,
+        };
         self.phase = Some((phase, false));
-        Ok(if is_streamed { Step::Stream(round) } else { Step::Run(round) })
+        Ok(if is_streamed {
+            Step::Stream(round)
+        } else {
+            Step::Run(round)
+        })
     }
 
-    fn orders(&self, work: Vec<(Work, Vec<usize>)>, parts: usize, defers_errors: bool) -> Result<Vec<Task>> {
+    fn orders(
+        &self,
+        work: Vec<(Work, Vec<usize>)>,
+        parts: usize,
+        defers_errors: bool,
+    ) -> Result<Vec<Task>> {
         let (Place { start, refused }, tasks) = (self.place, work.len());
         let whole_bytes = self.layout.partition_bytes / tasks.max(1) as u64;
         let task = |(number, (work, inputs))| {
-            let order = Order { start, refused, number, tasks, parts, defers_errors, whole_bytes, work };
-            Ok(Task { order: encode(&order)?, inputs })
+            let order = Order {
+                start,
+                refused,
+                number,
+                tasks,
+                parts,
+                defers_errors,
+                whole_bytes,
+                work,
+            };
+            Ok(Task {
+                order: encode(&order)?,
+                inputs,
+            })
         };
         work.into_iter().enumerate().map(task).collect()
     }
 
     fn broadcast(&self, plan: aggrow_plan::Plan) -> aggrow_value::Result<Part> {
-        let most_bytes = self.layout.partition_bytes.saturating_mul(BROADCAST_PARTITIONS);
-        let sender = Sender { number: 0, tasks: 1, parts: 1, defers_errors: true, most_bytes, whole_bytes: 0 };
+        let most_bytes = self
+            .layout
+            .partition_bytes
+            .saturating_mul(BROADCAST_PARTITIONS);
+        let sender = Sender {
+            number: 0,
+            tasks: 1,
+            parts: 1,
+            defers_errors: true,
+            most_bytes,
+            whole_bytes: 0,
+        };
         let mut workers = self.query.engine.workers();
-        let builder = self.query.builder(self.query.binding.clone(), &workers.resources);
-        Ok(Part(workers.run(move || builder.send(plan, None, Exchange::Gather, sender))?.parts.remove(0)))
+        let builder = self
+            .query
+            .builder(self.query.binding.clone(), &workers.resources);
+        Ok(Part(
+            workers
+                .run(move || builder.send(plan, None, Exchange::Gather, sender))?
+                .parts
+                .remove(0),
+        ))
     }
 
     /// The round that deals out the documents of the one before, each of whose tasks has sent one part.
     fn deal(&mut self, ranges: Ranges, mut reports: Vec<Report>, sizes: &[u64]) -> Result<Step> {
         let parts = self.tasks(sizes.iter().sum(), MAX_RANGES);
         let (mut dealers, mut samples) = (runs(sizes, parts), Vec::new());
-        dealers.iter_mut().for_each(|inputs| inputs.retain(|&part| sizes[part] > 0));
+        dealers
+            .iter_mut()
+            .for_each(|inputs| inputs.retain(|&part| sizes[part] > 0));
         for (dealer, inputs) in dealers.iter().enumerate() {
-            let sample =
-                |&part: &usize| Some(Sample { keys: reports[part].sample.take()?, bytes: sizes[part], dealer });
+            let sample = |&part: &usize| {
+                Some(Sample {
+                    keys: reports[part].sample.take()?,
+                    bytes: sizes[part],
+                    dealer,
+                })
+            };
             samples.extend(inputs.iter().filter_map(sample));
         }
         let collation = self.query.collation.clone();
-        let bounds = self.query.engine.workers().run(move || exchange::bounds(&ranges, &samples, parts, &collation));
+        let bounds = self
+            .query
+            .engine
+            .workers()
+            .run(move || exchange::bounds(&ranges, &samples, parts, &collation));
         let bounds = bounds.map_err(|error| self.failed(error))?;
-        let work = dealers.into_iter().map(|inputs| (Work::Deal(bounds.clone()), inputs)).collect();
-        self.phase.iter_mut().for_each(|(_, is_dealt)| *is_dealt = true);
+        let work = dealers
+            .into_iter()
+            .map(|inputs| (Work::Deal(bounds.clone()), inputs))
+            .collect();
+        self.phase
+            .iter_mut()
+            .for_each(|(_, is_dealt)| *is_dealt = true);
         let tasks = self.orders(work, parts, false)?;
-        Ok(Step::Run(Round { name: "deal", tasks, parts, last_is_for_caller: false, broadcasts: Vec::new() }))
+        Ok(Step::Run(Round {
+            name: "deal",
+            tasks,
+            parts,
+            last_is_for_caller: false,
+            broadcasts: Vec::new(),
+        }))
     }
 
     /// The query, to be run once, that does the rest. `None` among the parts makes it fail.
     pub fn merge(&self, parts: impl Iterator<Item = Option<Part>> + Send + 'static) -> Query {
-        let ((phase, _), cut) = self.phase.as_ref().zip(self.cut.as_ref()).expect("a step has asked for it");
-        let lost = || error!(Code::FILE_STREAM_FAILED, "the result of a task has not arrived");
+        let ((phase, _), cut) = self
+            .phase
+            .as_ref()
+            .zip(self.cut.as_ref())
+            .expect("a step has asked for it");
+        let lost = || {
+            error!(
+                Code::FILE_STREAM_FAILED,
+                "the result of a task has not arrived"
+            )
+        };
         let parts = Box::new(parts.map(move |part| part.map(|part| part.0).ok_or_else(lost)));
         let received = match phase.exchange {
             Exchange::Groups(_) => Received::Groups(parts),

@@ -14,7 +14,11 @@ use crate::pipeline::Sent;
 
 /// Columns travel in the machine's own byte order, and keys are hashed in its own way.
 pub fn build() -> String {
-    format!("{} for {}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH)
+    format!(
+        "{} for {}",
+        env!("CARGO_PKG_VERSION"),
+        std::env::consts::ARCH
+    )
 }
 
 /// What all tasks of a job share. It follows the [`build`].
@@ -66,13 +70,22 @@ pub struct Report {
 }
 
 pub fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
-    let failed = |_| plain(error!(Code::BAD_VALUE, "a path that is not UTF-8 cannot be sent to a worker"));
+    let failed = |_| {
+        plain(error!(
+            Code::BAD_VALUE,
+            "a path that is not UTF-8 cannot be sent to a worker"
+        ))
+    };
     postcard::to_allocvec(message).map_err(failed)
 }
 
 pub fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
-    postcard::take_from_bytes(bytes)
-        .map_err(|cause| plain(error!(Code::INTERNAL, "a task's message is damaged: {cause}")))
+    postcard::take_from_bytes(bytes).map_err(|cause| {
+        plain(error!(
+            Code::INTERNAL,
+            "a task's message is damaged: {cause}"
+        ))
+    })
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -29,16 +29,26 @@ pub struct Part(aggrow_exec::exchange::Part);
 
 impl Part {
     pub fn batches(self) -> impl RecordBatchReader + Send {
-        let schema = Arc::new(Schema::new(vec![Field::new("piece", DataType::LargeBinary, false)]));
+        let schema = Arc::new(Schema::new(vec![Field::new(
+            "piece",
+            DataType::LargeBinary,
+            false,
+        )]));
         let batch = |pieces| RecordBatch::try_new(schema.clone(), vec![Arc::new(pieces)]);
         RecordBatchIterator::new(self.0.0.into_iter().map(batch).collect::<Vec<_>>(), schema)
     }
 
     /// The parts whose batches those are, joined.
     pub fn of(batches: &[RecordBatch]) -> Result<Part> {
-        let pieces = batches.iter().map(|batch| batch.columns().first()?.as_binary_opt().cloned());
-        let pieces = pieces.collect::<Option<_>>().map(aggrow_exec::exchange::Part);
-        pieces.map(Part).ok_or_else(|| plain(error!(Code::INTERNAL, "what a task has sent is damaged")))
+        let pieces = batches
+            .iter()
+            .map(|batch| batch.columns().first()?.as_binary_opt().cloned());
+        let pieces = pieces
+            .collect::<Option<_>>()
+            .map(aggrow_exec::exchange::Part);
+        pieces
+            .map(Part)
+            .ok_or_else(|| plain(error!(Code::INTERNAL, "what a task has sent is damaged")))
     }
 
     pub fn bytes(&self) -> u64 {
@@ -52,7 +62,10 @@ fn plain(error: aggrow_value::Error) -> Error {
 
 /// The query, with another plan that runs on what was received.
 fn fed(query: &Prepared, plan: Plan, received: Received, profile: Option<Profile>) -> Query {
-    let feed = Arc::new(Feed { received: Some(received).into(), profile: profile.into() });
+    let feed = Arc::new(Feed {
+        received: Some(received).into(),
+        profile: profile.into(),
+    });
     let mut query = query.clone();
     (query.plan, query.feed) = (plan, feed);
     Query(Arc::new(query))
@@ -62,7 +75,10 @@ fn fed(query: &Prepared, plan: Plan, received: Received, profile: Option<Profile
 pub fn explain_cut(query: &Query) -> String {
     let whole = || vec!["All in the caller, since it reads no collection".to_owned()];
     let lines = Cut::new(&query.0.plan).map_or_else(whole, |cut| cut.lines());
-    lines.iter().map(|line| format!("  {}\n", printable(line))).collect()
+    lines
+        .iter()
+        .map(|line| format!("  {}\n", printable(line)))
+        .collect()
 }
 
 /// Runs a query, to learn which columns its documents need.
@@ -73,7 +89,9 @@ pub fn profile(query: &Query) -> Result<Vec<u8>> {
 /// The profile of the parts with those, in that order.
 pub fn joined_profiles<'a>(profiles: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<u8>> {
     let mut whole = Profile::default();
-    profiles.into_iter().try_for_each(|profile| decode(profile).map(|profile| whole.merge(profile)))?;
+    profiles
+        .into_iter()
+        .try_for_each(|profile| decode(profile).map(|profile| whole.merge(profile)))?;
     encode(&whole)
 }
 

@@ -31,11 +31,15 @@ struct Sources {
 }
 
 impl aggrow_exec::Catalog for Sources {
-    fn source(&self, collection: &aggrow_plan::Collection) -> aggrow_value::Result<Arc<dyn Source>> {
+    fn source(
+        &self,
+        collection: &aggrow_plan::Collection,
+    ) -> aggrow_value::Result<Arc<dyn Source>> {
         let source = match collection {
-            aggrow_plan::Collection::Broadcast(number) => {
-                self.broadcasts.get(*number).map(|part| Arc::new(part.0.clone()) as _)
-            }
+            aggrow_plan::Collection::Broadcast(number) => self
+                .broadcasts
+                .get(*number)
+                .map(|part| Arc::new(part.0.clone()) as _),
             _ => self.split.clone(),
         };
         source.ok_or_else(|| error!(Code::INTERNAL, "a task lacks an input"))
@@ -51,10 +55,16 @@ impl Worker {
     pub fn new(engine: &Engine, description: &[u8]) -> Result<Worker> {
         let (theirs, rest) = decode_start::<String>(description)?;
         if theirs != build() {
-            return Err(plain(error!(Code::BAD_VALUE, "a worker has aggrow {}, and the caller {theirs}", build())));
+            return Err(plain(error!(
+                Code::BAD_VALUE,
+                "a worker has aggrow {}, and the caller {theirs}",
+                build()
+            )));
         }
         let job: Description = decode(rest)?;
-        let mut engine = engine.clone().threads(NonZeroUsize::new(job.threads).unwrap_or(NonZeroUsize::MIN));
+        let mut engine = engine
+            .clone()
+            .threads(NonZeroUsize::new(job.threads).unwrap_or(NonZeroUsize::MIN));
         (engine.batch_size, engine.strict) = (job.batch_size, job.strict);
         (engine.optimize, engine.disabled_rule) = (job.optimize, job.disabled_rule);
         (engine.allowance.memory, engine.allowance.temp_dir) = (job.memory, job.temp_dir);
@@ -74,36 +84,82 @@ impl Worker {
     pub fn run(
         self,
         order: &[u8],
-        Inputs { blocks, part: Part(part), broadcasts }: Inputs,
+        Inputs {
+            blocks,
+            part: Part(part),
+            broadcasts,
+        }: Inputs,
     ) -> Result<(Vec<u8>, Vec<Part>)> {
-        let Order { start, refused, number, tasks, parts, defers_errors, whole_bytes, work } = decode(order)?;
-        let sender = Sender { number, tasks, parts, defers_errors, most_bytes: u64::MAX, whole_bytes };
+        let Order {
+            start,
+            refused,
+            number,
+            tasks,
+            parts,
+            defers_errors,
+            whole_bytes,
+            work,
+        } = decode(order)?;
+        let sender = Sender {
+            number,
+            tasks,
+            parts,
+            defers_errors,
+            most_bytes: u64::MAX,
+            whole_bytes,
+        };
         let (query, mut workers) = (self.0.0.clone(), self.0.0.engine.workers());
         let resources = workers.resources.clone();
         let sent = workers.run(move || {
-            let phase = Cut::new(&query.plan).expect("a job has a cut").phase(Place { start, refused });
+            let phase = Cut::new(&query.plan)
+                .expect("a job has a cut")
+                .phase(Place { start, refused });
             let reading = &query.binding.reading;
             let split = match (&work, blocks) {
                 (Work::Split(split), _) => Some(split.source(reading)),
-                (_, blocks) => blocks.map(|blocks| blocks.0.source(format!("split {number}"), reading)).transpose()?,
+                (_, blocks) => blocks
+                    .map(|blocks| blocks.0.source(format!("split {number}"), reading))
+                    .transpose()?,
             };
             let builder = query.builder(Arc::new(Sources { split, broadcasts }), &resources);
             let received = match (&work, &phase.exchange) {
-                (Work::Deal(bounds), Exchange::Ranges(ranges)) => return builder.deal(part, ranges, bounds, sender),
+                (Work::Deal(bounds), Exchange::Ranges(ranges)) => {
+                    return builder.deal(part, ranges, bounds, sender);
+                }
                 _ if start.is_none() => None,
                 _ if phase.merges_groups => Some(Received::Groups(only(part))),
                 _ => Some(Received::Documents(only(part))),
             };
             builder.send(phase.plan, received, phase.exchange, sender)
         });
-        let Sent { parts, sizes, sample } = sent.map_err(|error| Error::new(error, self.0.0.pipeline.text()))?;
-        let (bytes, notes) = (parts.iter().map(|part| part.bytes()).sum(), self.0.0.binding.reading.notes().clone());
-        Ok((encode(&Report { bytes, sizes, sample, notes })?, parts.into_iter().map(Part).collect()))
+        let Sent {
+            parts,
+            sizes,
+            sample,
+        } = sent.map_err(|error| Error::new(error, self.0.0.pipeline.text()))?;
+        let (bytes, notes) = (
+            parts.iter().map(|part| part.bytes()).sum(),
+            self.0.0.binding.reading.notes().clone(),
+        );
+        Ok((
+            encode(&Report {
+                bytes,
+                sizes,
+                sample,
+                notes,
+            })?,
+            parts.into_iter().map(Part).collect(),
+        ))
     }
 
     /// A query, to be run once, that gives a part of the job's result. With the profile of the whole, it has its columns.
     pub fn results(&self, part: Part, profile: Option<&[u8]>) -> Result<Query> {
         let received = Received::Documents(only(part.0));
-        Ok(fed(&self.0.0, Plan::new(Origin::Input), received, profile.map(decode).transpose()?))
+        Ok(fed(
+            &self.0.0,
+            Plan::new(Origin::Input),
+            received,
+            profile.map(decode).transpose()?,
+        ))
     }
 }

@@ -14,9 +14,12 @@ const ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// `None` unless each comes back with the same bits.
 fn scaled(doubles: &[f64], scale: f64) -> Option<Vec<i32>> {
-    let integers = cpu::map(doubles, move |double| (double * scale + ROUNDER).to_bits() as i32);
-    let changed =
-        |bits, (&integer, double): (&i32, &f64)| bits | (f64::from(integer) / scale).to_bits() ^ double.to_bits();
+    let integers = cpu::map(doubles, move |double| {
+        (double * scale + ROUNDER).to_bits() as i32
+    });
+    let changed = |bits, (&integer, double): (&i32, &f64)| {
+        bits | (f64::from(integer) / scale).to_bits() ^ double.to_bits()
+    };
     let changed = cpu::vectorized(
         &mut (),
         #[inline(always)]
@@ -27,9 +30,13 @@ fn scaled(doubles: &[f64], scale: f64) -> Option<Vec<i32>> {
 
 impl Frozen {
     pub(super) fn put_doubles(&mut self, doubles: &[f64]) {
-        let places =
-            doubles.get(..SAMPLE).and_then(|some| SCALES.iter().position(|&scale| scaled(some, scale).is_some()));
-        let Some((places, integers)) = places.and_then(|places| Some((places, scaled(doubles, SCALES[places])?)))
+        let places = doubles.get(..SAMPLE).and_then(|some| {
+            SCALES
+                .iter()
+                .position(|&scale| scaled(some, scale).is_some())
+        });
+        let Some((places, integers)) =
+            places.and_then(|places| Some((places, scaled(doubles, SCALES[places])?)))
         else {
             self.put(SCALES.len());
             return self.put_all(doubles);
@@ -41,24 +48,50 @@ impl Frozen {
 }
 
 pub fn doubles(bytes: &mut &[u8]) -> Option<Vec<f64>> {
-    let Some(&scale) = SCALES.get(number(bytes)?) else { return all(bytes) };
-    Some(cpu::map(&integers::<i32>(bytes)?, move |integer| f64::from(integer) / scale))
+    let Some(&scale) = SCALES.get(number(bytes)?) else {
+        return all(bytes);
+    };
+    Some(cpu::map(&integers::<i32>(bytes)?, move |integer| {
+        f64::from(integer) / scale
+    }))
 }
 
 #[cfg(test)]
 #[test]
 fn doubles_keep_their_bits_and_prices_shrink() {
     let mut rng = fastrand::Rng::with_seed(1);
-    let odd = [-0.0, f64::NAN, f64::INFINITY, f64::MIN_POSITIVE, 0.1 + 0.2, 1e-7, 2f64.powi(32), -2f64.powi(52)];
-    for (scale, odd) in
-        SCALES.into_iter().flat_map(|scale| odd.map(Some).into_iter().chain([None]).map(move |odd| (scale, odd)))
-    {
-        let mut own: Vec<f64> = (0..8 * SAMPLE).map(|_| f64::from(rng.i32(-30_000..30_000)) / scale).collect();
-        odd.into_iter().for_each(|odd| own[rng.usize(..8 * SAMPLE)] = odd);
+    let odd = [
+        -0.0,
+        f64::NAN,
+        f64::INFINITY,
+        f64::MIN_POSITIVE,
+        0.1 + 0.2,
+        1e-7,
+        2f64.powi(32),
+        -2f64.powi(52),
+    ];
+    for (scale, odd) in SCALES.into_iter().flat_map(|scale| {
+        odd.map(Some)
+            .into_iter()
+            .chain([None])
+            .map(move |odd| (scale, odd))
+    }) {
+        let mut own: Vec<f64> = (0..8 * SAMPLE)
+            .map(|_| f64::from(rng.i32(-30_000..30_000)) / scale)
+            .collect();
+        odd.into_iter()
+            .for_each(|odd| own[rng.usize(..8 * SAMPLE)] = odd);
         let mut frozen = Frozen::default();
         frozen.put_doubles(&own);
         let thawed = doubles(&mut &frozen.bytes[..]).unwrap();
-        assert_eq!(bytemuck::cast_slice::<_, u64>(&thawed), bytemuck::cast_slice::<_, u64>(&own));
-        assert_eq!(frozen.bytes.len() < 3 * own.len(), odd.is_none(), "{scale} {odd:?}");
+        assert_eq!(
+            bytemuck::cast_slice::<_, u64>(&thawed),
+            bytemuck::cast_slice::<_, u64>(&own)
+        );
+        assert_eq!(
+            frozen.bytes.len() < 3 * own.len(),
+            odd.is_none(),
+            "{scale} {odd:?}"
+        );
     }
 }

@@ -33,7 +33,9 @@ integers!(u8, u32, i32, i64);
 /// Where each word of that many bits starts, and its width.
 #[inline(always)]
 fn words(bits: u8) -> impl Iterator<Item = (u8, u8)> {
-    (0..bits).step_by(WORD_BITS.into()).map(move |shift| (shift, WORD_BITS.min(bits - shift)))
+    (0..bits)
+        .step_by(WORD_BITS.into())
+        .map(move |shift| (shift, WORD_BITS.min(bits - shift)))
 }
 
 impl Frozen {
@@ -47,7 +49,8 @@ impl Frozen {
             #[inline(always)]
             |out| {
                 for block in blocks {
-                    let widen = |(least, most): (T, T), &integer| (least.min(integer), most.max(integer));
+                    let widen =
+                        |(least, most): (T, T), &integer| (least.min(integer), most.max(integer));
                     let (least, most) = block.iter().fold((block[0], block[0]), widen);
                     let excess = |integer: T| integer.into().wrapping_sub(least.into()) as u64;
                     let bits = (u64::BITS - excess(most).leading_zeros()) as u8;
@@ -68,18 +71,34 @@ impl Frozen {
 }
 
 pub fn integers<T: Integer>(bytes: &mut &[u8]) -> Option<Vec<T>> {
-    let (blocks, packer) = (number(bytes).filter(|&blocks| blocks <= bytes.len())?, BitPacker4x::new());
-    let (mut integers, mut own) = (Vec::with_capacity(blocks * BLOCK + if blocks > 0 { BLOCK } else { 0 }), [0; BLOCK]);
+    let (blocks, packer) = (
+        number(bytes).filter(|&blocks| blocks <= bytes.len())?,
+        BitPacker4x::new(),
+    );
+    let (mut integers, mut own) = (
+        Vec::with_capacity(blocks * BLOCK + if blocks > 0 { BLOCK } else { 0 }),
+        [0; BLOCK],
+    );
     vectorized(
         &mut integers,
         #[inline(always)]
         |integers| {
             for _ in 0..blocks {
-                let mut block = [bytemuck::pod_read_unaligned::<T>(bytes.split_off(..size_of::<T>())?); BLOCK];
+                let mut block =
+                    [bytemuck::pod_read_unaligned::<T>(bytes.split_off(..size_of::<T>())?); BLOCK];
                 for (shift, width) in words(*bytes.split_off_first().filter(|&&bits| bits <= 64)?) {
-                    packer.decompress(bytes.split_off(..BitPacker4x::compressed_block_size(width))?, &mut own, width);
-                    let add = |integer: T, word: u32| T::wrapped(integer.into().wrapping_add(i64::from(word) << shift));
-                    block.iter_mut().zip(&own).for_each(|(integer, &word)| *integer = add(*integer, word));
+                    packer.decompress(
+                        bytes.split_off(..BitPacker4x::compressed_block_size(width))?,
+                        &mut own,
+                        width,
+                    );
+                    let add = |integer: T, word: u32| {
+                        T::wrapped(integer.into().wrapping_add(i64::from(word) << shift))
+                    };
+                    block
+                        .iter_mut()
+                        .zip(&own)
+                        .for_each(|(integer, &word)| *integer = add(*integer, word));
                 }
                 integers.extend_from_slice(&block);
             }
@@ -94,14 +113,22 @@ pub fn integers<T: Integer>(bytes: &mut &[u8]) -> Option<Vec<T>> {
 #[test]
 fn integers_of_every_width_come_back_from_about_that_many_bits() {
     fn check<T: Integer>(rng: &mut fastrand::Rng, bits: u32, least: i64) {
-        let excess = |rng: &mut fastrand::Rng| rng.u64(..).checked_shr(64 - bits).unwrap_or(0) as i64;
-        let own: Vec<T> =
-            (0..10 * BLOCK + rng.usize(..3)).map(|_| T::wrapped(least.wrapping_add(excess(rng)))).collect();
+        let excess =
+            |rng: &mut fastrand::Rng| rng.u64(..).checked_shr(64 - bits).unwrap_or(0) as i64;
+        let own: Vec<T> = (0..10 * BLOCK + rng.usize(..3))
+            .map(|_| T::wrapped(least.wrapping_add(excess(rng))))
+            .collect();
         let mut frozen = Frozen::default();
         frozen.put_integers(&own);
-        assert!(frozen.bytes.len() <= own.len() * (bits as usize + 1) / 8, "{bits} bits");
+        assert!(
+            frozen.bytes.len() <= own.len() * (bits as usize + 1) / 8,
+            "{bits} bits"
+        );
         assert_eq!(integers(&mut &frozen.bytes[..]), Some(own));
-        assert_eq!(integers::<T>(&mut &frozen.bytes[..rng.usize(..frozen.bytes.len())]), None);
+        assert_eq!(
+            integers::<T>(&mut &frozen.bytes[..rng.usize(..frozen.bytes.len())]),
+            None
+        );
     }
     let rng = &mut fastrand::Rng::with_seed(1);
     for bits in 0..=64 {

@@ -32,7 +32,10 @@ pub struct Frozen {
 
 impl Frozen {
     pub fn new(columns: &[Column]) -> Frozen {
-        let mut frozen = Frozen { bytes: Vec::with_capacity(columns.iter().map(Column::bytes).sum()), thawed_bytes: 0 };
+        let mut frozen = Frozen {
+            bytes: Vec::with_capacity(columns.iter().map(Column::bytes).sum()),
+            thawed_bytes: 0,
+        };
         columns.iter().for_each(|column| frozen.put_column(column));
         frozen
     }
@@ -85,7 +88,9 @@ impl Frozen {
             Column::Mixed(mixed) => {
                 self.put_integers(&cpu::map(mixed.kinds(), |kind| kind as u8));
                 self.put(mixed.children().count());
-                mixed.children().for_each(|(_, child)| self.put_column(child));
+                mixed
+                    .children()
+                    .for_each(|(_, child)| self.put_column(child));
             }
             Column::Object(objects) => {
                 self.put(objects.fields.len());
@@ -93,8 +98,16 @@ impl Frozen {
                     self.put_all(name.as_bytes());
                     self.put_column(child);
                 }
-                self.put(objects.shapes.as_ref().map_or(0, |shapes| shapes.orders.len()));
-                if let Some(Shapes { ids, orders }) = objects.shapes.as_ref().filter(|shapes| !shapes.orders.is_empty())
+                self.put(
+                    objects
+                        .shapes
+                        .as_ref()
+                        .map_or(0, |shapes| shapes.orders.len()),
+                );
+                if let Some(Shapes { ids, orders }) = objects
+                    .shapes
+                    .as_ref()
+                    .filter(|shapes| !shapes.orders.is_empty())
                 {
                     orders.iter().for_each(|order| self.put_all(order));
                     self.put_integers(ids);
@@ -108,9 +121,10 @@ fn column(bytes: &mut &[u8]) -> Option<Column> {
     let (tag, len) = (number(bytes)?, number(bytes)?);
     Some(match (tag, Kind::ALL.get(tag)) {
         (CONSTANT, _) => Column::Constant(column(bytes)?.constant(0), len),
-        (DICTIONARY, _) => {
-            Column::Dictionary(Dictionary { codes: integers(bytes)?.into(), values: Arc::new(strings(bytes)?) })
-        }
+        (DICTIONARY, _) => Column::Dictionary(Dictionary {
+            codes: integers(bytes)?.into(),
+            values: Arc::new(strings(bytes)?),
+        }),
         (MIXED, _) => {
             let kinds = integers::<u8>(bytes)?
                 .iter()
@@ -142,7 +156,9 @@ fn column(bytes: &mut &[u8]) -> Option<Column> {
 }
 
 fn number(bytes: &mut &[u8]) -> Option<usize> {
-    Some(usize::from_ne_bytes(bytes.split_off(..size_of::<usize>())?.try_into().ok()?))
+    Some(usize::from_ne_bytes(
+        bytes.split_off(..size_of::<usize>())?.try_into().ok()?,
+    ))
 }
 
 fn slice<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
@@ -155,10 +171,23 @@ fn all<T: ArrowNativeType + bytemuck::Pod>(bytes: &mut &[u8]) -> Option<Vec<T>> 
 }
 
 fn objects(len: usize, bytes: &mut &[u8]) -> Option<Objects> {
-    let fields = (0..number(bytes)?).map(|_| Some((str::from_utf8(slice(bytes)?).ok()?.into(), column(bytes)?)));
+    let fields = (0..number(bytes)?)
+        .map(|_| Some((str::from_utf8(slice(bytes)?).ok()?.into(), column(bytes)?)));
     let fields = fields.collect::<Option<_>>()?;
-    let orders = (0..number(bytes)?).map(|_| all(bytes)).collect::<Option<Vec<_>>>()?;
-    let shapes =
-        if orders.is_empty() { None } else { Some(Shapes { ids: integers(bytes)?.into(), orders: Arc::new(orders) }) };
-    Some(Objects { len, fields, shapes })
+    let orders = (0..number(bytes)?)
+        .map(|_| all(bytes))
+        .collect::<Option<Vec<_>>>()?;
+    let shapes = if orders.is_empty() {
+        None
+    } else {
+        Some(Shapes {
+            ids: integers(bytes)?.into(),
+            orders: Arc::new(orders),
+        })
+    };
+    Some(Objects {
+        len,
+        fields,
+        shapes,
+    })
 }

@@ -1,7 +1,9 @@
 //! Strings and BSON values: their lengths, the bytes of each that it does not share with the one before, and how many
 //! it does share. Ids, links and sorted keys often start alike.
 
-use arrow::array::{BinaryViewArray, ByteView, GenericByteViewArray, MAX_INLINE_VIEW_LEN as INLINE, StringViewArray};
+use arrow::array::{
+    BinaryViewArray, ByteView, GenericByteViewArray, MAX_INLINE_VIEW_LEN as INLINE, StringViewArray,
+};
 use arrow::datatypes::{BinaryViewType, ByteViewType};
 
 use super::integers::integers;
@@ -37,16 +39,26 @@ impl Frozen {
         let (out, mut before, mut held) = (&mut self.bytes, 0, 0);
         let start = out.len();
         let long = |view: u128| {
-            let ByteView { length, buffer_index, offset, .. } = view.into();
-            (length > INLINE).then(|| &buffers[buffer_index as usize][offset as usize..][..length as usize])
+            let ByteView {
+                length,
+                buffer_index,
+                offset,
+                ..
+            } = view.into();
+            (length > INLINE)
+                .then(|| &buffers[buffer_index as usize][offset as usize..][..length as usize])
         };
         let put = |(row, &view): (usize, &u128)| {
             let (len, text) = (view as u32 as usize, long(view));
             let head = text.map_or(view >> 32, head_of);
-            let shared =
-                ((head ^ std::mem::replace(&mut before, head)).trailing_zeros() as usize / 8).min(len.min(HEAD - 1));
+            let shared = ((head ^ std::mem::replace(&mut before, head)).trailing_zeros() as usize
+                / 8)
+            .min(len.min(HEAD - 1));
             if let Some(text) = text {
-                views.get(row + AHEAD).and_then(|&view| long(view)).inspect(|text| cpu::prefetch(text.as_ptr()));
+                views
+                    .get(row + AHEAD)
+                    .and_then(|&view| long(view))
+                    .inspect(|text| cpu::prefetch(text.as_ptr()));
                 out.extend_from_slice(&text[shared..]);
                 held += len;
             } else {
@@ -59,7 +71,8 @@ impl Frozen {
         let shared: Vec<u8> = views.iter().enumerate().map(put).collect();
         let size = (out.len() - start).to_ne_bytes();
         out[start - size.len()..start].copy_from_slice(&size);
-        let thawed_bytes = self.thawed_bytes + size_of_val(views) - size_of_val(&lengths[..]) + held;
+        let thawed_bytes =
+            self.thawed_bytes + size_of_val(views) - size_of_val(&lengths[..]) + held;
         self.put_integers(&shared);
         self.thawed_bytes = thawed_bytes;
     }
@@ -67,15 +80,25 @@ impl Frozen {
 
 /// The values, and the bytes that they were all made of.
 fn views<'a>(bytes: &mut &'a [u8]) -> Option<(Views, &'a [u8])> {
-    let (lengths, text, shared) = (integers::<u32>(bytes)?, slice(bytes)?, integers::<u8>(bytes)?);
-    let held: usize = lengths.iter().map(|&len| if len > INLINE { len as usize } else { 0 }).sum();
+    let (lengths, text, shared) = (
+        integers::<u32>(bytes)?,
+        slice(bytes)?,
+        integers::<u8>(bytes)?,
+    );
+    let held: usize = lengths
+        .iter()
+        .map(|&len| if len > INLINE { len as usize } else { 0 })
+        .sum();
     if shared.len() != lengths.len() || held > text.len() + HEAD * lengths.len() {
         return None;
     }
     let (mut views, mut rest, mut head) = (Views::with_capacity(lengths.len(), held), text, 0);
     for (&len, &shared) in lengths.iter().zip(&shared) {
         let (len, shared) = (len as usize, usize::from(shared) % HEAD);
-        head = first_bytes(first_bytes(head, shared) | head_of(rest) << (8 * shared), len);
+        head = first_bytes(
+            first_bytes(head, shared) | head_of(rest) << (8 * shared),
+            len,
+        );
         views.push_joined(head, shared, rest.split_off(..len.checked_sub(shared)?)?);
     }
     Some((views, text))
@@ -90,7 +113,11 @@ pub fn strings(bytes: &mut &[u8]) -> Option<StringViewArray> {
     let (views, text) = views(bytes)?;
     // SAFETY: any sequence of ASCII bytes and zeros is UTF-8, and other values are checked.
     unsafe {
-        if text.is_ascii() { Some(views.finish()) } else { views.finish::<BinaryViewType>().to_string_view().ok() }
+        if text.is_ascii() {
+            Some(views.finish())
+        } else {
+            views.finish::<BinaryViewType>().to_string_view().ok()
+        }
     }
 }
 
@@ -101,13 +128,23 @@ fn strings_come_back_and_broken_utf8_does_not() {
 
     let mut rng = fastrand::Rng::with_seed(1);
     for round in 0..300 {
-        let (longest, letters) = (rng.usize(..40), [['a', '\0', 'z'], ['a', 'é', 'è'], ['語'; 3]][round % 3]);
+        let (longest, letters) = (
+            rng.usize(..40),
+            [['a', '\0', 'z'], ['a', 'é', 'è'], ['語'; 3]][round % 3],
+        );
         let start = "https://example.org/"[..rng.usize(..=20)].to_owned();
         let text = |_| {
-            let start = start.chars().take(if rng.bool() { 20 } else { rng.usize(..20) });
-            String::from_iter(start.chain((0..rng.usize(..=longest)).map(|_| letters[rng.usize(..3)])))
+            let start = start
+                .chars()
+                .take(if rng.bool() { 20 } else { rng.usize(..20) });
+            String::from_iter(
+                start.chain((0..rng.usize(..=longest)).map(|_| letters[rng.usize(..3)])),
+            )
         };
-        let (own, mut frozen) = (StringViewArray::from_iter_values((0..2 * round).map(text)), Frozen::default());
+        let (own, mut frozen) = (
+            StringViewArray::from_iter_values((0..2 * round).map(text)),
+            Frozen::default(),
+        );
         frozen.put_texts(&own);
         let thawed = strings(&mut &frozen.bytes[..]).unwrap();
         thawed.to_data().validate_full().unwrap();

@@ -22,8 +22,10 @@ pub struct Flow<'a> {
 }
 
 pub fn name_of(variable: Variable) -> &'static str {
-    ["run", "score", "random", "key"]
-        [BESIDE.iter().position(|&known| known == variable).expect("no other outlasts its stage")]
+    ["run", "score", "random", "key"][BESIDE
+        .iter()
+        .position(|&known| known == variable)
+        .expect("no other outlasts its stage")]
 }
 
 pub fn field(name: &str) -> Expr {
@@ -31,7 +33,10 @@ pub fn field(name: &str) -> Expr {
 }
 
 pub fn beside(variable: Variable) -> (Name, Expr) {
-    (name_of(variable).into(), Expr::Path(variable, Path::default()))
+    (
+        name_of(variable).into(),
+        Expr::Path(variable, Path::default()),
+    )
 }
 
 pub fn run_of(row: Value<'_>) -> Option<usize> {
@@ -39,7 +44,8 @@ pub fn run_of(row: Value<'_>) -> Option<usize> {
 }
 
 pub fn in_sequence(rows: Vec<Value<'_>>) -> impl Iterator<Item = Run<'_>> {
-    rows.into_iter().map(|row| Run::new(vec![row], Reason::Order))
+    rows.into_iter()
+        .map(|row| Run::new(vec![row], Reason::Order))
 }
 
 impl<'a> Flow<'a> {
@@ -53,33 +59,63 @@ impl<'a> Flow<'a> {
 
     /// Makes it these rows, in any order.
     pub fn scatter(&mut self, rows: Vec<Value<'a>>) {
-        (self.pending, self.runs) = (None, Vec::from_iter((!rows.is_empty()).then(|| Run::new(rows, Reason::Order))));
+        (self.pending, self.runs) = (
+            None,
+            Vec::from_iter((!rows.is_empty()).then(|| Run::new(rows, Reason::Order))),
+        );
     }
 
     pub fn open_paths(&mut self) -> PathSet {
         let mut open = PathSet::NONE;
-        self.rows().for_each(|row| collect_open(row.get(DOCUMENT), &mut Vec::new(), &mut open));
+        self.rows()
+            .for_each(|row| collect_open(row.get(DOCUMENT), &mut Vec::new(), &mut open));
         open
     }
 }
 
 impl<'a> Walk<'a, '_> {
     /// The rows that the stages make of a flow.
-    pub fn execute(&self, flow: &Flow<'a>, stages: impl IntoIterator<Item = Stage>) -> Result<Vec<Value<'a>>> {
+    pub fn execute(
+        &self,
+        flow: &Flow<'a>,
+        stages: impl IntoIterator<Item = Stage>,
+    ) -> Result<Vec<Value<'a>>> {
         let mut plan = flow.pending.clone().unwrap_or_else(|| {
-            let numbered =
-                flow.runs.iter().zip(0..).flat_map(|(run, number)| run.rows.iter().map(move |row| (row, number)));
+            let numbered = flow
+                .runs
+                .iter()
+                .zip(0..)
+                .flat_map(|(run, number)| run.rows.iter().map(move |row| (row, number)));
             let rows = numbered.map(|(row, number)| {
-                let others = row.as_object().unwrap_or_default().iter().filter(|(name, _)| *name != name_of(RUN));
-                Value::object(self.arena, others.copied().chain([(name_of(RUN), Value::Long(number))]))
+                let others = row
+                    .as_object()
+                    .unwrap_or_default()
+                    .iter()
+                    .filter(|(name, _)| *name != name_of(RUN));
+                Value::object(
+                    self.arena,
+                    others.copied().chain([(name_of(RUN), Value::Long(number))]),
+                )
             });
             let rows = Expr::Constant(Constant::new(Value::Array(&rows.collect::<Vec<_>>())));
             let unpack = BESIDE.map(|variable| Stage::Annotate(variable, field(name_of(variable))));
-            let stages = unpack.into_iter().chain([Stage::Replace(field(DOCUMENT), None)]).collect();
-            Plan { origin: Origin::Documents(rows, None), stages }
+            let stages = unpack
+                .into_iter()
+                .chain([Stage::Replace(field(DOCUMENT), None)])
+                .collect();
+            Plan {
+                origin: Origin::Documents(rows, None),
+                stages,
+            }
         });
-        let row = Expr::Object([(DOCUMENT.into(), Expr::root())].into_iter().chain(BESIDE.map(beside)).collect());
-        plan.stages.extend(stages.into_iter().chain([Stage::Replace(row, None)]));
+        let row = Expr::Object(
+            [(DOCUMENT.into(), Expr::root())]
+                .into_iter()
+                .chain(BESIDE.map(beside))
+                .collect(),
+        );
+        plan.stages
+            .extend(stages.into_iter().chain([Stage::Replace(row, None)]));
         self.runner.collect(plan, self.arena)
     }
 
@@ -106,8 +142,13 @@ impl<'a> Walk<'a, '_> {
         let (rows, mut runs) = (self.execute(flow, [stage.clone()])?, Vec::new());
         for rows in rows.chunk_by(|&a, &b| run_of(a) == run_of(b)) {
             match &flow.runs[run_of(rows[0]).expect("it went in with one")] {
-                Run { rows: before, .. } if before.len() == 1 => runs.extend(in_sequence(rows.to_vec())),
-                before if before.is_cut() => runs.push(Run { rows: rows.to_vec(), ..*before }),
+                Run { rows: before, .. } if before.len() == 1 => {
+                    runs.extend(in_sequence(rows.to_vec()))
+                }
+                before if before.is_cut() => runs.push(Run {
+                    rows: rows.to_vec(),
+                    ..*before
+                }),
                 before => runs.push(Run::new(rows.to_vec(), before.reason)),
             }
         }
@@ -119,7 +160,11 @@ impl<'a> Walk<'a, '_> {
     pub fn open_sets(&mut self, flow: &mut Flow<'a>, path: &[Name]) -> Result<()> {
         self.hold(flow)?;
         let (path, arena) = ([&[DOCUMENT.into()], path].concat(), self.arena);
-        flow.rows().for_each(|row| *row = map_at(*row, &path, arena, &mut |set| self.choices.add_set(set, arena)));
+        flow.rows().for_each(|row| {
+            *row = map_at(*row, &path, arena, &mut |set| {
+                self.choices.add_set(set, arena)
+            })
+        });
         Ok(())
     }
 
@@ -127,6 +172,7 @@ impl<'a> Walk<'a, '_> {
     pub fn settle(&mut self, flow: &mut Flow<'a>, paths: PathSet) {
         self.doubt("a later stage depends on a choice that MongoDB leaves open");
         let paths = PathSet::Fields(vec![(DOCUMENT.into(), paths)]);
-        flow.rows().for_each(|row| *row = self.choices.settle(*row, &paths, self.arena));
+        flow.rows()
+            .for_each(|row| *row = self.choices.settle(*row, &paths, self.arena));
     }
 }

@@ -13,8 +13,13 @@ use crate::Reason;
 const VALUE: &str = "value";
 
 fn candidates(input: &Expr, sort_by: Option<&SortBy>, index: usize) -> Accumulation {
-    let keys = sort_by.iter().flat_map(|by| &by.0).filter(|key| key.is_field());
-    let mut keys: Vec<_> = keys.map(|key| (key.path[0].clone(), field(&key.path[0]))).collect();
+    let keys = sort_by
+        .iter()
+        .flat_map(|by| &by.0)
+        .filter(|key| key.is_field());
+    let mut keys: Vec<_> = keys
+        .map(|key| (key.path[0].clone(), field(&key.path[0])))
+        .collect();
     keys.sort_by(|a, b| a.0.cmp(&b.0));
     keys.dedup_by(|a, b| a.0 == b.0);
     let fields = vec![
@@ -42,19 +47,33 @@ impl<'a> Walk<'a, '_> {
     pub fn group(&mut self, flow: &mut Flow<'a>, stage: &Stage) -> Result<()> {
         let mut stage = stage.clone();
         let (keys, accumulations, is_bucket) = match &mut stage {
-            Stage::Group(group) => (Expr::Array(group.key.parts.clone()), &mut group.accumulations, false),
+            Stage::Group(group) => (
+                Expr::Array(group.key.parts.clone()),
+                &mut group.accumulations,
+                false,
+            ),
             Stage::BucketAuto(bucket) => (bucket.key.clone(), &mut bucket.accumulations, true),
             _ => unreachable!("the caller has matched it"),
         };
         let (written, is_ordered) = (accumulations.clone(), flow.is_ordered() && !is_bucket);
         let needs_candidates = |accumulation: &Accumulation| match accumulation.accumulator.method {
-            Method::Pick(Pick { order: PickOrder::SortBy | PickOrder::Value, .. }) => self.scope.finds_ties,
+            Method::Pick(Pick {
+                order: PickOrder::SortBy | PickOrder::Value,
+                ..
+            }) => self.scope.finds_ties,
             Method::Pick(_) | Method::Collect { .. } => self.scope.finds_ties && !is_ordered,
             Method::Sum | Method::Count | Method::Average => false,
         };
-        let needing = written.iter().enumerate().filter(|(_, accumulation)| needs_candidates(accumulation));
-        accumulations.extend(needing.map(|(index, each)| candidates(&each.input, each.sort_by.as_ref(), index)));
-        accumulations.extend((self.scope.finds_ties && !is_ordered).then(|| candidates(&keys, None, written.len())));
+        let needing = written
+            .iter()
+            .enumerate()
+            .filter(|(_, accumulation)| needs_candidates(accumulation));
+        accumulations.extend(
+            needing.map(|(index, each)| candidates(&each.input, each.sort_by.as_ref(), index)),
+        );
+        accumulations.extend(
+            (self.scope.finds_ties && !is_ordered).then(|| candidates(&keys, None, written.len())),
+        );
         let mut rows = Vec::new();
         for row in self.execute(flow, [stage])? {
             let group = row.get(DOCUMENT);
@@ -63,34 +82,74 @@ impl<'a> Walk<'a, '_> {
             self.check_twins(keys.iter().map(|key| key.get(VALUE)).collect());
             let mut fields = vec![("_id", group.get("_id"))];
             for (index, accumulation) in written.iter().enumerate() {
-                let (own, name) = (group.get(&accumulation.name), &*self.arena.alloc_str(&accumulation.name));
+                let (own, name) = (
+                    group.get(&accumulation.name),
+                    &*self.arena.alloc_str(&accumulation.name),
+                );
                 let same_document = |other: &Accumulation| {
-                    other.accumulator.name == accumulation.accumulator.name && other.sort_by == accumulation.sort_by
+                    other.accumulator.name == accumulation.accumulator.name
+                        && other.sort_by == accumulation.sort_by
                 };
-                let link = written.iter().position(same_document).map(|first| self.links + first);
-                let entries = pushed(index).map(|entries| if is_bucket { vec![entries] } else { by_run(entries) });
+                let link = written
+                    .iter()
+                    .position(same_document)
+                    .map(|first| self.links + first);
+                let entries = pushed(index).map(|entries| {
+                    if is_bucket {
+                        vec![entries]
+                    } else {
+                        by_run(entries)
+                    }
+                });
                 let value = match (accumulation.accumulator.method, entries) {
                     (Method::Pick(pick), Some(entries)) => {
-                        let runs = self.ranked(accumulation, pick.order, &entries, &flow.inexact)?;
-                        self.pick(pick, runs, own, link.filter(|_| !pick.many && pick.order != PickOrder::Value))
+                        let runs =
+                            self.ranked(accumulation, pick.order, &entries, &flow.inexact)?;
+                        self.pick(
+                            pick,
+                            runs,
+                            own,
+                            link.filter(|_| !pick.many && pick.order != PickOrder::Value),
+                        )
                     }
                     (Method::Collect { distinct: true, .. }, entries) => {
                         self.check_twins(
-                            entries.unwrap_or_default().concat().iter().map(|entry| entry.get(VALUE)).collect(),
+                            entries
+                                .unwrap_or_default()
+                                .concat()
+                                .iter()
+                                .map(|entry| entry.get(VALUE))
+                                .collect(),
                         );
                         self.choices.add_set(own, self.arena)
                     }
                     (Method::Collect { then: None, .. }, Some(entries)) => {
                         let values = |run: &[Value<'a>]| {
-                            run.iter().map(|entry| entry.get(VALUE)).filter(|value| !value.is_missing()).collect()
+                            run.iter()
+                                .map(|entry| entry.get(VALUE))
+                                .filter(|value| !value.is_missing())
+                                .collect()
                         };
-                        let runs = entries.into_iter().map(|run| Run::new(values(run), Reason::Order)).collect();
-                        self.choices.add(Choice { runs, is_array: true, link: None }, self.arena)
+                        let runs = entries
+                            .into_iter()
+                            .map(|run| Run::new(values(run), Reason::Order))
+                            .collect();
+                        self.choices.add(
+                            Choice {
+                                runs,
+                                is_array: true,
+                                link: None,
+                            },
+                            self.arena,
+                        )
                     }
                     (_, entries) => {
-                        let follows_order = ["$mergeObjects", "$concatArrays"].contains(&accumulation.accumulator.name);
+                        let follows_order = ["$mergeObjects", "$concatArrays"]
+                            .contains(&accumulation.accumulator.name);
                         if follows_order && entries.iter().flatten().any(|run| run.len() > 1) {
-                            self.doubt("an accumulator joins values whose order MongoDB leaves open");
+                            self.doubt(
+                                "an accumulator joins values whose order MongoDB leaves open",
+                            );
                         }
                         own
                     }
@@ -98,7 +157,10 @@ impl<'a> Walk<'a, '_> {
                 fields.push((name, value));
             }
             self.links += written.len();
-            rows.push(Value::object(self.arena, [(DOCUMENT, Value::object(self.arena, fields))]));
+            rows.push(Value::object(
+                self.arena,
+                [(DOCUMENT, Value::object(self.arena, fields))],
+            ));
         }
         if is_bucket {
             (flow.pending, flow.runs) = (None, in_sequence(rows).collect())
@@ -112,7 +174,10 @@ impl<'a> Walk<'a, '_> {
     fn check_twins(&mut self, mut values: Vec<Value<'a>>) {
         let collation = &self.runner.collation;
         values.sort_by(|&a, &b| compare(a, b, collation));
-        if values.windows(2).any(|pair| equal(pair[0], pair[1], collation) && !is_identical(pair[0], pair[1])) {
+        if values
+            .windows(2)
+            .any(|pair| equal(pair[0], pair[1], collation) && !is_identical(pair[0], pair[1]))
+        {
             self.doubt("MongoDB leaves open which of several equal values stands for them");
         }
     }
@@ -125,14 +190,21 @@ impl<'a> Walk<'a, '_> {
         entries: &[&[Value<'a>]],
         inexact: &PathSet,
     ) -> Result<Vec<Run<'a>>> {
-        let (output, entries_in_order) =
-            (|entry: &Value<'a>| entry.get(VALUE).or_null(), entries.iter().copied().flatten());
-        let by_value =
-            SortBy(vec![SortKey::metadata(Variable::KEY, accumulation.accumulator.name.starts_with("$max"))]);
+        let (output, entries_in_order) = (
+            |entry: &Value<'a>| entry.get(VALUE).or_null(),
+            entries.iter().copied().flatten(),
+        );
+        let by_value = SortBy(vec![SortKey::metadata(
+            Variable::KEY,
+            accumulation.accumulator.name.starts_with("$max"),
+        )]);
         let (by, mut keyed): (_, Vec<_>) = match (order, &accumulation.sort_by) {
-            (PickOrder::SortBy, Some(by)) => {
-                (by, entries_in_order.map(|entry| Ok((self.keys(by, *entry)?, output(entry)))).collect::<Result<_>>()?)
-            }
+            (PickOrder::SortBy, Some(by)) => (
+                by,
+                entries_in_order
+                    .map(|entry| Ok((self.keys(by, *entry)?, output(entry))))
+                    .collect::<Result<_>>()?,
+            ),
             (PickOrder::Value, _) => (
                 &by_value,
                 entries_in_order
@@ -142,22 +214,48 @@ impl<'a> Walk<'a, '_> {
                     .collect(),
             ),
             _ => {
-                return Ok(entries.iter().map(|run| Run::new(run.iter().map(output).collect(), Reason::Tie)).collect());
+                return Ok(entries
+                    .iter()
+                    .map(|run| Run::new(run.iter().map(output).collect(), Reason::Tie))
+                    .collect());
             }
         };
         keyed.sort_by(|a, b| by.compare(&a.0, &b.0, &self.runner.collation));
         Ok(self.ties(by, inexact, &keyed))
     }
 
-    fn pick(&mut self, pick: Pick, mut runs: Vec<Run<'a>>, own: Value<'a>, link: Option<usize>) -> Value<'a> {
-        let count = if pick.many { own.as_array().map_or(0, <[_]>::len) } else { 1 };
+    fn pick(
+        &mut self,
+        pick: Pick,
+        mut runs: Vec<Run<'a>>,
+        own: Value<'a>,
+        link: Option<usize>,
+    ) -> Value<'a> {
+        let count = if pick.many {
+            own.as_array().map_or(0, <[_]>::len)
+        } else {
+            1
+        };
         let total: usize = runs.iter().map(|run| run.take).sum();
-        let skip = if pick.from_end && pick.order != PickOrder::Value { total.saturating_sub(count) } else { 0 };
+        let skip = if pick.from_end && pick.order != PickOrder::Value {
+            total.saturating_sub(count)
+        } else {
+            0
+        };
         slice(&mut runs, skip, count);
-        self.choices.add(Choice { runs, is_array: pick.many, link }, self.arena)
+        self.choices.add(
+            Choice {
+                runs,
+                is_array: pick.many,
+                link,
+            },
+            self.arena,
+        )
     }
 }
 
 fn by_run<'e, 'a>(entries: &'e [Value<'a>]) -> Vec<&'e [Value<'a>]> {
-    entries.chunk_by(|&a, &b| run_of(a).is_some() && run_of(a) == run_of(b)).collect()
+    entries
+        .chunk_by(|&a, &b| run_of(a).is_some() && run_of(a) == run_of(b))
+        .collect()
 }

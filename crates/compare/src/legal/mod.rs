@@ -42,11 +42,28 @@ struct Walk<'a, 'r> {
 }
 
 /// The plan has been through the required rules of the optimizer, and no others.
-pub fn derive<'a>(plan: &Plan, runner: &Runner, scope: Scope, arena: &'a Arena) -> Result<Legal<'a>> {
-    let mut walk = Walk { runner, arena, scope, choices: Choices::default(), links: 0, doubt: None };
+pub fn derive<'a>(
+    plan: &Plan,
+    runner: &Runner,
+    scope: Scope,
+    arena: &'a Arena,
+) -> Result<Legal<'a>> {
+    let mut walk = Walk {
+        runner,
+        arena,
+        scope,
+        choices: Choices::default(),
+        links: 0,
+        doubt: None,
+    };
     let mut flow = walk.plan(plan, None)?;
     let runs = walk.documents(&mut flow)?;
-    Ok(Legal { runs, choices: walk.choices, inexact: flow.inexact, doubt: walk.doubt })
+    Ok(Legal {
+        runs,
+        choices: walk.choices,
+        inexact: flow.inexact,
+        doubt: walk.doubt,
+    })
 }
 
 impl Walk<'_, '_> {

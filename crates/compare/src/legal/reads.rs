@@ -7,9 +7,9 @@ use aggrow_value::{Name, PathSet};
 pub fn overlaps(left: &PathSet, right: &PathSet) -> bool {
     match (left, right) {
         (PathSet::Whole, other) | (other, PathSet::Whole) => *other != PathSet::NONE,
-        (PathSet::Fields(fields), _) => {
-            fields.iter().any(|(name, left)| right.get(name).is_some_and(|right| overlaps(left, right)))
-        }
+        (PathSet::Fields(fields), _) => fields
+            .iter()
+            .any(|(name, left)| right.get(name).is_some_and(|right| overlaps(left, right))),
     }
 }
 
@@ -23,16 +23,20 @@ pub fn paths_of(expr: &Expr) -> PathSet {
 fn inspected_by(expr: &Expr, open: &PathSet, paths: &mut PathSet) {
     match expr {
         Expr::Path(Variable::ROOT, path) => {
-            let parent =
-                path.split_last().and_then(|(_, parent)| parent.iter().try_fold(open, |set, name| set.get(name)));
+            let parent = path
+                .split_last()
+                .and_then(|(_, parent)| parent.iter().try_fold(open, |set, name| set.get(name)));
             if parent == Some(&PathSet::Whole) {
                 paths.insert(path);
             }
         }
-        Expr::Object(_) | Expr::Array(_) => {
-            expr.children().into_iter().for_each(|child| inspected_by(child, open, paths))
+        Expr::Object(_) | Expr::Array(_) => expr
+            .children()
+            .into_iter()
+            .for_each(|child| inspected_by(child, open, paths)),
+        Expr::Call(call) if call.function.name == "$size" => {
+            inspected_by(&call.arguments[0], open, paths)
         }
-        Expr::Call(call) if call.function.name == "$size" => inspected_by(&call.arguments[0], open, paths),
         _ => expr.collect_paths(paths),
     }
 }
@@ -43,7 +47,12 @@ fn entered_by(fields: &Fields, open: &PathSet, path: &[Name], paths: &mut PathSe
     }
     for (name, action) in fields {
         if let (Action::Nested(fields), Some(open)) = (action, open.get(name)) {
-            entered_by(fields, open, &[path, std::slice::from_ref(name)].concat(), paths);
+            entered_by(
+                fields,
+                open,
+                &[path, std::slice::from_ref(name)].concat(),
+                paths,
+            );
         }
     }
 }
@@ -54,13 +63,23 @@ pub fn inspected(stage: &Stage, open: &PathSet) -> PathSet {
     match stage {
         Stage::Project(projection) => {
             entered_by(&projection.fields, open, &[], &mut paths);
-            projection.expressions.iter().for_each(|expr| inspected_by(expr, open, &mut paths));
+            projection
+                .expressions
+                .iter()
+                .for_each(|expr| inspected_by(expr, open, &mut paths));
         }
         Stage::Replace(expr, _) => inspected_by(expr, open, &mut paths),
         Stage::Group(group) => {
-            group.key.parts.iter().for_each(|part| part.collect_paths(&mut paths));
+            group
+                .key
+                .parts
+                .iter()
+                .for_each(|part| part.collect_paths(&mut paths));
             for accumulation in &group.accumulations {
-                accumulation.sort_by.iter().for_each(|sort_by| sort_by.collect_paths(&mut paths));
+                accumulation
+                    .sort_by
+                    .iter()
+                    .for_each(|sort_by| sort_by.collect_paths(&mut paths));
                 match ["$push", "$first", "$last", "$top", "$bottom"]
                     .iter()
                     .any(|name| accumulation.accumulator.name.starts_with(name))
@@ -72,15 +91,21 @@ pub fn inspected(stage: &Stage, open: &PathSet) -> PathSet {
         }
         Stage::Limit(_) | Stage::Skip(_) | Stage::Union(_) | Stage::Facet(_) => {}
         _ if *open == PathSet::Whole => return PathSet::Whole,
-        Stage::Unwind(unwind) => inspected_by(&Expr::Path(Variable::ROOT, unwind.path.clone()), open, &mut paths),
+        Stage::Unwind(unwind) => inspected_by(
+            &Expr::Path(Variable::ROOT, unwind.path.clone()),
+            open,
+            &mut paths,
+        ),
         _ => return stage.input_paths(PathSet::NONE),
     }
     paths
 }
 
 fn is_sum(accumulation: &Accumulation) -> bool {
-    matches!(accumulation.accumulator.method, Method::Sum | Method::Average)
-        || accumulation.accumulator.name.starts_with("$stdDev")
+    matches!(
+        accumulation.accumulator.method,
+        Method::Sum | Method::Average
+    ) || accumulation.accumulator.name.starts_with("$stdDev")
 }
 
 fn computed(fields: &Fields, path: &[Name], found: &mut Vec<(Vec<Name>, usize)>) {
@@ -105,27 +130,45 @@ pub fn computed_paths(fields: &Fields) -> Vec<(Vec<Name>, usize)> {
 pub fn inexact_after(stage: &Stage, before: &PathSet) -> PathSet {
     let reads = |expr: &Expr| overlaps(&paths_of(expr), before);
     let grouped = |keys: &[Expr], accumulations: &[Accumulation]| {
-        let sums = accumulations.iter().filter(|accumulation| is_sum(accumulation) || reads(&accumulation.input));
-        let names = sums.map(|sum| sum.name.clone()).chain(keys.iter().any(reads).then(|| "_id".into()));
+        let sums = accumulations
+            .iter()
+            .filter(|accumulation| is_sum(accumulation) || reads(&accumulation.input));
+        let names = sums
+            .map(|sum| sum.name.clone())
+            .chain(keys.iter().any(reads).then(|| "_id".into()));
         PathSet::Fields(names.map(|name| (name, PathSet::Whole)).collect())
     };
     let mut after = before.clone();
     match stage {
         Stage::Group(group) => return grouped(&group.key.parts, &group.accumulations),
-        Stage::BucketAuto(bucket) => return grouped(std::slice::from_ref(&bucket.key), &bucket.accumulations),
-        Stage::Replace(expr, _) => return if reads(expr) { PathSet::Whole } else { PathSet::NONE },
+        Stage::BucketAuto(bucket) => {
+            return grouped(std::slice::from_ref(&bucket.key), &bucket.accumulations);
+        }
+        Stage::Replace(expr, _) => {
+            return if reads(expr) {
+                PathSet::Whole
+            } else {
+                PathSet::NONE
+            };
+        }
         Stage::Project(projection) => {
             if let (Mode::Include, PathSet::Fields(fields)) = (projection.mode, &mut after) {
-                fields.retain(|(name, _)| projection.fields.iter().any(|(listed, _)| listed == name));
+                fields
+                    .retain(|(name, _)| projection.fields.iter().any(|(listed, _)| listed == name));
             }
             let paths = computed_paths(&projection.fields).into_iter();
-            paths.filter(|(_, index)| reads(&projection.expressions[*index])).for_each(|(path, _)| after.insert(&path));
+            paths
+                .filter(|(_, index)| reads(&projection.expressions[*index]))
+                .for_each(|(path, _)| after.insert(&path));
         }
         Stage::Window(window) => {
             for (path, index) in computed_paths(&window.fields) {
                 let is_inexact = match &window.outputs[index].function {
                     WindowFunction::Accumulate(accumulation, _) => is_sum(accumulation),
-                    function => matches!(function, WindowFunction::Covariance { .. } | WindowFunction::Integral(_)),
+                    function => matches!(
+                        function,
+                        WindowFunction::Covariance { .. } | WindowFunction::Integral(_)
+                    ),
                 };
                 if is_inexact || reads(&window.outputs[index].input) {
                     after.insert(&path);

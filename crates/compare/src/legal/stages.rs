@@ -3,7 +3,8 @@
 use aggrow_functions::SortBy;
 use aggrow_functions::accumulators::{Method, Pick, PickOrder};
 use aggrow_plan::{
-    Expr, FrameUnit, Lookup, Origin, Plan, PredicateExt, Sort, Stage, Unwind, Variable, Window, WindowFunction,
+    Expr, FrameUnit, Lookup, Origin, Plan, PredicateExt, Sort, Stage, Unwind, Variable, Window,
+    WindowFunction,
 };
 use aggrow_value::{Name, PathSet, Result, Value, equal};
 
@@ -32,7 +33,11 @@ fn reach(following: &[Stage]) -> Option<u64> {
 impl<'a> Walk<'a, '_> {
     pub fn plan(&mut self, plan: &Plan, input: Option<&Flow<'a>>) -> Result<Flow<'a>> {
         let pending = Some(Plan::new(plan.origin.clone()));
-        let mut flow = input.cloned().unwrap_or(Flow { pending, runs: Vec::new(), inexact: PathSet::NONE });
+        let mut flow = input.cloned().unwrap_or(Flow {
+            pending,
+            runs: Vec::new(),
+            inexact: PathSet::NONE,
+        });
         let mut may_use_index = matches!(plan.origin, Origin::Scan(_));
         for (at, stage) in plan.stages.iter().enumerate() {
             self.prepare(&mut flow, stage);
@@ -40,7 +45,9 @@ impl<'a> Walk<'a, '_> {
             flow.inexact = inexact_after(stage, &flow.inexact);
             may_use_index &= matches!(stage, Stage::Match(_) | Stage::Search(_));
             let has_index = match stage {
-                Stage::Match(predicate) => self.scope.has_indexes || predicate.paths().get("_id").is_some(),
+                Stage::Match(predicate) => {
+                    self.scope.has_indexes || predicate.paths().get("_id").is_some()
+                }
                 _ => true,
             };
             if may_use_index && has_index {
@@ -54,8 +61,15 @@ impl<'a> Walk<'a, '_> {
     /// Settles what the stage cannot carry.
     fn prepare(&mut self, flow: &mut Flow<'a>, stage: &Stage) {
         let keeps_cuts = stage.is_one_to_one()
-            || matches!(stage, Stage::Limit(_) | Stage::Skip(_) | Stage::Union(_) | Stage::Facet(_));
-        for run in flow.runs.iter_mut().filter(|run| run.is_cut() && !keeps_cuts) {
+            || matches!(
+                stage,
+                Stage::Limit(_) | Stage::Skip(_) | Stage::Union(_) | Stage::Facet(_)
+            );
+        for run in flow
+            .runs
+            .iter_mut()
+            .filter(|run| run.is_cut() && !keeps_cuts)
+        {
             self.doubt("a later stage depends on which documents a limit or a skip has left");
             run.rows.truncate(run.take);
         }
@@ -66,7 +80,9 @@ impl<'a> Walk<'a, '_> {
                 self.settle(flow, paths);
             }
         }
-        if !matches!(stage, Stage::Annotate(Variable::RANDOM, _)) && stage.contains(&Expr::is_volatile) {
+        if !matches!(stage, Stage::Annotate(Variable::RANDOM, _))
+            && stage.contains(&Expr::is_volatile)
+        {
             self.doubt("the pipeline is random");
         }
     }
@@ -75,14 +91,18 @@ impl<'a> Walk<'a, '_> {
         let size = |count: &u64| usize::try_from(*count).unwrap_or(usize::MAX);
         match stage {
             Stage::Limit(count) if flow.pending.is_none() => slice(&mut flow.runs, 0, size(count)),
-            Stage::Skip(count) if flow.pending.is_none() => slice(&mut flow.runs, size(count), usize::MAX),
+            Stage::Skip(count) if flow.pending.is_none() => {
+                slice(&mut flow.runs, size(count), usize::MAX)
+            }
             Stage::Sort(sort) => self.sort(flow, sort, reach(following))?,
             Stage::Unwind(unwind) => self.unwind(flow, unwind)?,
             Stage::Group(_) | Stage::BucketAuto(_) => self.group(flow, stage)?,
             Stage::Window(window) => self.window(flow, window)?,
             Stage::Lookup(lookup) => self.lookup(flow, lookup)?,
             Stage::Facet(facets) => self.facet(flow, facets)?,
-            Stage::GraphLookup(graph) => self.pass(flow, stage).and_then(|()| self.open_sets(flow, &graph.output))?,
+            Stage::GraphLookup(graph) => self
+                .pass(flow, stage)
+                .and_then(|()| self.open_sets(flow, &graph.output))?,
             Stage::Project(projection) => {
                 self.pass(flow, stage)?;
                 for (path, index) in computed_paths(&projection.fields) {
@@ -93,8 +113,10 @@ impl<'a> Walk<'a, '_> {
                 }
             }
             Stage::Densify(densify) => {
-                let (is_ordered, rows) =
-                    (flow.is_ordered() && densify.partition.is_empty(), self.execute(flow, [stage.clone()])?);
+                let (is_ordered, rows) = (
+                    flow.is_ordered() && densify.partition.is_empty(),
+                    self.execute(flow, [stage.clone()])?,
+                );
                 if is_ordered {
                     (flow.pending, flow.runs) = (None, in_sequence(rows).collect())
                 } else {
@@ -115,7 +137,10 @@ impl<'a> Walk<'a, '_> {
     /// The values by which a row is sorted.
     pub fn keys(&self, by: &SortBy, row: Value<'a>) -> Result<Vec<Value<'a>>> {
         let fields = SortBy(by.0.iter().filter(|key| key.is_field()).cloned().collect());
-        let mut values = fields.values(row.get(DOCUMENT), &self.runner.collation, self.arena)?.iter().copied();
+        let mut values = fields
+            .values(row.get(DOCUMENT), &self.runner.collation, self.arena)?
+            .iter()
+            .copied();
         let value = |variable| match variable {
             Variable::ROOT => values.next().unwrap_or(Value::Null),
             Variable::RANDOM => Value::Null,
@@ -125,29 +150,55 @@ impl<'a> Walk<'a, '_> {
     }
 
     /// Cuts sorted rows into runs of equal keys.
-    pub fn ties(&self, by: &SortBy, inexact: &PathSet, keyed: &[(Vec<Value<'a>>, Value<'a>)]) -> Vec<Run<'a>> {
+    pub fn ties(
+        &self,
+        by: &SortBy,
+        inexact: &PathSet,
+        keyed: &[(Vec<Value<'a>>, Value<'a>)],
+    ) -> Vec<Run<'a>> {
         let are_tied = |left: &[Value<'_>], right: &[Value<'_>]| {
-            by.0.iter().zip(left.iter().zip(right)).all(|(key, (&left, &right))| {
-                equal(left, right, &self.runner.collation)
-                    || (key.is_field() && inexact.touches(&key.path) && is_near(left, right))
-            })
+            by.0.iter()
+                .zip(left.iter().zip(right))
+                .all(|(key, (&left, &right))| {
+                    equal(left, right, &self.runner.collation)
+                        || (key.is_field() && inexact.touches(&key.path) && is_near(left, right))
+                })
         };
-        let reason = if by.0.iter().any(|key| key.variable == Variable::RANDOM) { Reason::Order } else { Reason::Tie };
+        let reason = if by.0.iter().any(|key| key.variable == Variable::RANDOM) {
+            Reason::Order
+        } else {
+            Reason::Tie
+        };
         let runs = keyed.chunk_by(|a, b| are_tied(&a.0, &b.0));
-        runs.map(|run| Run::new(run.iter().map(|(_, row)| *row).collect(), reason)).collect()
+        runs.map(|run| Run::new(run.iter().map(|(_, row)| *row).collect(), reason))
+            .collect()
     }
 
     /// Takes more and more of the first documents, until the last one that is needed has all its ties.
     fn sort(&mut self, flow: &mut Flow<'a>, sort: &Sort, reach: Option<u64>) -> Result<()> {
         let mut count = reach.map(|reach| reach.saturating_add(16));
         loop {
-            let rows = self.execute(flow, [Stage::Sort(sort.clone())].into_iter().chain(count.map(Stage::Limit)))?;
-            let keyed = rows.iter().map(|&row| Ok((self.keys(&sort.by, row)?, row))).collect::<Result<Vec<_>>>()?;
+            let rows = self.execute(
+                flow,
+                [Stage::Sort(sort.clone())]
+                    .into_iter()
+                    .chain(count.map(Stage::Limit)),
+            )?;
+            let keyed = rows
+                .iter()
+                .map(|&row| Ok((self.keys(&sort.by, row)?, row)))
+                .collect::<Result<Vec<_>>>()?;
             let runs = self.ties(&sort.by, &flow.inexact, &keyed);
             let closed = (rows.len() - runs.last().map_or(0, |run| run.take)) as u64;
             if count != Some(rows.len() as u64) || Some(closed) >= reach {
                 (flow.pending, flow.runs) = (None, runs);
-                slice(&mut flow.runs, 0, reach.and_then(|reach| reach.try_into().ok()).unwrap_or(usize::MAX));
+                slice(
+                    &mut flow.runs,
+                    0,
+                    reach
+                        .and_then(|reach| reach.try_into().ok())
+                        .unwrap_or(usize::MAX),
+                );
                 return Ok(());
             }
             count = count.map(|count| count.saturating_mul(16));
@@ -156,17 +207,25 @@ impl<'a> Walk<'a, '_> {
 
     /// The items of an array whose order is open become rows of one run.
     fn unwind(&mut self, flow: &mut Flow<'a>, unwind: &Unwind) -> Result<()> {
-        let (path, arena, mut is_settled) = ([&[DOCUMENT.into()], &*unwind.path].concat(), self.arena, false);
+        let (path, arena, mut is_settled) = (
+            [&[DOCUMENT.into()], &*unwind.path].concat(),
+            self.arena,
+            false,
+        );
         let mut opened = Vec::new();
         for run in &mut flow.runs {
             let mut is_open = false;
             let mut expand = |value| {
-                let Some(choice) = self.choices.get(value) else { return value };
+                let Some(choice) = self.choices.get(value) else {
+                    return value;
+                };
                 is_settled |= unwind.index.is_some() || choice.runs.iter().any(Run::is_cut);
                 is_open = true;
                 choice.own(arena)
             };
-            run.rows.iter_mut().for_each(|row| *row = map_at(*row, &path, arena, &mut expand));
+            run.rows
+                .iter_mut()
+                .for_each(|row| *row = map_at(*row, &path, arena, &mut expand));
             opened.push(is_open);
         }
         if is_settled {
@@ -192,10 +251,16 @@ impl<'a> Walk<'a, '_> {
             } else {
                 None
             };
-            let sees_all_ties = output.frame.is_whole() || output.frame.unit != FrameUnit::Documents;
+            let sees_all_ties =
+                output.frame.is_whole() || output.frame.unit != FrameUnit::Documents;
             let is_blind = match method.map(|accumulation| accumulation.accumulator.method) {
-                Some(Method::Pick(Pick { order, .. })) => sees_all_ties && order != PickOrder::Position,
-                Some(_) => sees_all_ties && !["$push", "$concatArrays", "$mergeObjects"].contains(&output.name),
+                Some(Method::Pick(Pick { order, .. })) => {
+                    sees_all_ties && order != PickOrder::Position
+                }
+                Some(_) => {
+                    sees_all_ties
+                        && !["$push", "$concatArrays", "$mergeObjects"].contains(&output.name)
+                }
                 None => matches!(output.function, WindowFunction::Rank { .. }),
             };
             let sort_by = method.and_then(|accumulation| accumulation.sort_by.as_ref());
@@ -224,30 +289,52 @@ impl<'a> Walk<'a, '_> {
                 Stage::Limit(_) | Stage::Skip(_) => !is_open,
                 Stage::Group(group) => {
                     is_open = true;
-                    let mut methods = group.accumulations.iter().map(|accumulation| accumulation.accumulator.method);
-                    methods.all(|method| matches!(method, Method::Sum | Method::Count | Method::Average))
+                    let mut methods = group
+                        .accumulations
+                        .iter()
+                        .map(|accumulation| accumulation.accumulator.method);
+                    methods.all(|method| {
+                        matches!(method, Method::Sum | Method::Count | Method::Average)
+                    })
                 }
-                _ => matches!(stage, Stage::Match(_) | Stage::Project(_) | Stage::Replace(..) | Stage::Unwind(_)),
+                _ => matches!(
+                    stage,
+                    Stage::Match(_) | Stage::Project(_) | Stage::Replace(..) | Stage::Unwind(_)
+                ),
             };
             if !is_plain {
                 self.doubt("ties inside a $lookup's pipeline are not followed");
             }
         }
         self.pass(flow, &Stage::Lookup(lookup.clone().into()))?;
-        if is_open { self.open_sets(flow, &lookup.output) } else { Ok(()) }
+        if is_open {
+            self.open_sets(flow, &lookup.output)
+        } else {
+            Ok(())
+        }
     }
 
     fn facet(&mut self, flow: &mut Flow<'a>, facets: &[(Name, Plan)]) -> Result<()> {
         let (mut fields, mut inexact) = (Vec::new(), PathSet::NONE);
         for (name, plan) in facets {
             let mut inner = self.plan(plan, Some(flow))?;
-            let choice = Choice { runs: self.documents(&mut inner)?, is_array: true, link: None };
-            fields.push((&*self.arena.alloc_str(name), self.choices.add(choice, self.arena)));
+            let choice = Choice {
+                runs: self.documents(&mut inner)?,
+                is_array: true,
+                link: None,
+            };
+            fields.push((
+                &*self.arena.alloc_str(name),
+                self.choices.add(choice, self.arena),
+            ));
             if inner.inexact != PathSet::NONE {
                 inexact.insert_under(std::slice::from_ref(name), &inner.inexact);
             }
         }
-        flow.scatter(vec![Value::object(self.arena, [(DOCUMENT, Value::object(self.arena, fields))])]);
+        flow.scatter(vec![Value::object(
+            self.arena,
+            [(DOCUMENT, Value::object(self.arena, fields))],
+        )]);
         flow.inexact = inexact;
         Ok(())
     }

@@ -29,7 +29,10 @@ pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #8881; padding
 "#;
 
 fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 impl Report {
@@ -50,18 +53,37 @@ impl Report {
         page += "</table>\n";
         if self.mean_ratio().is_some() {
             page += "<h2>Time</h2>\n<p>Shorter is faster. Each pair has its own scale.</p>\n<div class=\"chart\">\n";
-            for (name, timing) in self.entries.iter().filter_map(|entry| Some((&entry.name, entry.timing()?))) {
+            for (name, timing) in self
+                .entries
+                .iter()
+                .filter_map(|entry| Some((&entry.name, entry.timing()?)))
+            {
                 let bar = |(side, time)| {
-                    let width = 70.0 * milliseconds(time) / milliseconds(timing.aggrow.max(timing.mongodb));
-                    format!("<p><i style=\"width: {width:.1}%\"></i>{side} {:.1} ms</p>", milliseconds(time))
+                    let width =
+                        70.0 * milliseconds(time) / milliseconds(timing.aggrow.max(timing.mongodb));
+                    format!(
+                        "<p><i style=\"width: {width:.1}%\"></i>{side} {:.1} ms</p>",
+                        milliseconds(time)
+                    )
                 };
-                let bars = [("aggrow", timing.aggrow), ("MongoDB", timing.mongodb)].map(bar).concat();
+                let bars = [("aggrow", timing.aggrow), ("MongoDB", timing.mongodb)]
+                    .map(bar)
+                    .concat();
                 _ = writeln!(page, "<div>{}</div><div>{bars}</div>", escape(name));
             }
             page += "</div>\n";
         }
-        for entry in self.entries.iter().filter(|entry| !entry.details().is_empty()) {
-            _ = writeln!(page, "<h2>{}</h2>\n<pre>{}</pre>", escape(&entry.name), escape(&entry.details()));
+        for entry in self
+            .entries
+            .iter()
+            .filter(|entry| !entry.details().is_empty())
+        {
+            _ = writeln!(
+                page,
+                "<h2>{}</h2>\n<pre>{}</pre>",
+                escape(&entry.name),
+                escape(&entry.details())
+            );
         }
         page
     }

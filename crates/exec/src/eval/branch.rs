@@ -70,9 +70,18 @@ pub fn switch(switch: &Switch, scope: &Scope<'_>) -> Result<Column> {
         Some(default) => scope.compute(default)?,
         None if scope.len == 0 => Column::missing(0),
         None => {
-            let is_constant = switch.branches.iter().all(|(case, _)| case.as_constant().is_some());
-            let code = if is_constant { NO_CONSTANT_BRANCH_MATCHES } else { NO_BRANCH_MATCHES };
-            return Err(error!(code, "no branch of $switch matches, and it has no default").at(switch.span));
+            let is_constant = switch
+                .branches
+                .iter()
+                .all(|(case, _)| case.as_constant().is_some());
+            let code = if is_constant {
+                NO_CONSTANT_BRANCH_MATCHES
+            } else {
+                NO_BRANCH_MATCHES
+            };
+            return Err(
+                error!(code, "no branch of $switch matches, and it has no default").at(switch.span),
+            );
         }
     };
     Ok(unfold(steps, rest))
@@ -80,5 +89,7 @@ pub fn switch(switch: &Switch, scope: &Scope<'_>) -> Result<Column> {
 
 /// Joins the results of steps, each of which settled some of the rows that the steps before it had left.
 fn unfold(steps: Vec<(Column, BooleanBuffer)>, rest: Column) -> Column {
-    steps.into_iter().rfold(rest, |rest, (values, settled)| choose(&settled, values, rest))
+    steps.into_iter().rfold(rest, |rest, (values, settled)| {
+        choose(&settled, values, rest)
+    })
 }

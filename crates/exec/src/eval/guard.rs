@@ -34,21 +34,35 @@ pub struct Guard<'a> {
 
 impl Guard<'_> {
     /// For functions that make no more than they are given.
-    pub const NONE: Guard<'static> = Guard { resources: None, can_split: false };
+    pub const NONE: Guard<'static> = Guard {
+        resources: None,
+        can_split: false,
+    };
 
     pub fn admit_bytes(self, bytes: usize, maker: &str) -> Result<()> {
-        let Some(resources) = self.resources else { return Ok(()) };
+        let Some(resources) = self.resources else {
+            return Ok(());
+        };
         resources.check()?;
         if bytes <= PIECE_BYTES {
             return Ok(());
         }
         let fits = !self.can_split && bytes as u64 <= MAX_BYTES;
-        ensure!(fits, Code::EXCEEDED_MEMORY_LIMIT, "{maker} would make a value of over {} GiB", MAX_BYTES >> 30);
+        ensure!(
+            fits,
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "{maker} would make a value of over {} GiB",
+            MAX_BYTES >> 30
+        );
         resources.require_copies(COPIES, bytes, maker, "the value that it makes")
     }
 
     /// Checks columns that are to be one value for each row.
-    pub fn admit<'c>(self, columns: impl IntoIterator<Item = &'c Column>, maker: &str) -> Result<()> {
+    pub fn admit<'c>(
+        self,
+        columns: impl IntoIterator<Item = &'c Column>,
+        maker: &str,
+    ) -> Result<()> {
         let mut total = 0;
         for (bytes, depth) in columns.into_iter().map(Column::extent) {
             check_depth(depth, maker)?;
@@ -59,7 +73,11 @@ impl Guard<'_> {
 }
 
 fn check_depth(depth: usize, maker: &str) -> Result<()> {
-    ensure!(depth <= MAX_DEPTH, Code::OVERFLOW, "{maker} would nest a value more than {MAX_DEPTH} levels deep");
+    ensure!(
+        depth <= MAX_DEPTH,
+        Code::OVERFLOW,
+        "{maker} would nest a value more than {MAX_DEPTH} levels deep"
+    );
     Ok(())
 }
 
@@ -68,7 +86,13 @@ pub fn check_nesting(column: &Column, maker: &str) -> Result<()> {
     fn depth(value: Value<'_>) -> usize {
         match value {
             Value::Array(items) => 1 + items.iter().map(|&item| depth(item)).max().unwrap_or(0),
-            Value::Object(fields) => 1 + fields.iter().map(|&(_, child)| depth(child)).max().unwrap_or(0),
+            Value::Object(fields) => {
+                1 + fields
+                    .iter()
+                    .map(|&(_, child)| depth(child))
+                    .max()
+                    .unwrap_or(0)
+            }
             _ => 0,
         }
     }

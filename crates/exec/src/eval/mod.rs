@@ -21,17 +21,28 @@ pub use scope::Scope;
 use crate::Resources;
 
 /// Gives the value of an expression over one empty document.
-pub fn constant_evaluator(resources: &Arc<Resources>) -> impl Fn(&Expr, &Collation) -> Result<Constant> {
+pub fn constant_evaluator(
+    resources: &Arc<Resources>,
+) -> impl Fn(&Expr, &Collation) -> Result<Constant> {
     move |expr, collation| {
         let batch = Batch::new(Column::Constant(Constant::fixed(Value::Object(&[])), 1));
-        Ok(Scope::within(&batch, collation, Some(resources)).compute(expr)?.constant(0))
+        Ok(Scope::within(&batch, collation, Some(resources))
+            .compute(expr)?
+            .constant(0))
     }
 }
 
 impl Scope<'_> {
     /// A value for each row. An error means that some row fails; with no rows there is none.
     pub fn evaluate(&self, expr: &Expr) -> Result<Column> {
-        let (whole, mut parts, mut bytes) = (Guard { can_split: false, ..self.guard }, Vec::new(), 0);
+        let (whole, mut parts, mut bytes) = (
+            Guard {
+                can_split: false,
+                ..self.guard
+            },
+            Vec::new(),
+            0,
+        );
         for (rows, part) in pieces(self.len, |rows| self.piece(rows).compute(expr)) {
             if rows.len() == self.len {
                 return part;
@@ -50,21 +61,31 @@ impl Scope<'_> {
         match expr {
             Expr::Constant(constant) => Ok(Column::Constant(constant.clone(), self.len)),
             Expr::Path(variable, path) => {
-                self.guard.admit_bytes(self.repeated_bytes(*variable, path), "an expression")?;
+                self.guard
+                    .admit_bytes(self.repeated_bytes(*variable, path), "an expression")?;
                 Ok(self.path(*variable, path))
             }
             Expr::Object(fields) => {
-                let children = fields.iter().map(|(name, child)| Ok((name.clone(), self.compute(child)?)));
+                let children = fields
+                    .iter()
+                    .map(|(name, child)| Ok((name.clone(), self.compute(child)?)));
                 let objects = Objects::uniform(self.len, children.collect::<Result<_>>()?).into();
-                self.guard.admit([&objects], "an object expression").map(|()| objects)
+                self.guard
+                    .admit([&objects], "an object expression")
+                    .map(|()| objects)
             }
             Expr::Array(items) => {
-                let items =
-                    items.iter().map(|item| Ok(self.compute(item)?.missing_as_null())).collect::<Result<Vec<_>>>()?;
+                let items = items
+                    .iter()
+                    .map(|item| Ok(self.compute(item)?.missing_as_null()))
+                    .collect::<Result<Vec<_>>>()?;
                 self.guard.admit(&items, "an array expression")?;
                 let width = items.len();
                 let interleaved = Column::merge((0..width).cycle().take(width * self.len), items);
-                Ok(Arrays::with_lengths(std::iter::repeat_n(width as u32, self.len), interleaved))
+                Ok(Arrays::with_lengths(
+                    std::iter::repeat_n(width as u32, self.len),
+                    interleaved,
+                ))
             }
             Expr::Call(call) => call::evaluate(call, self).map_err(|error| error.at(call.span)),
             Expr::And(operands) => branch::connective(operands, false, self),

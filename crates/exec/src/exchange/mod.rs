@@ -53,23 +53,49 @@ pub struct Sent {
 
 impl StreamBuilder {
     /// Runs a task to its end, on the current pool.
-    pub fn send(mut self, plan: Plan, received: Option<Received>, exchange: Exchange, sender: Sender) -> Result<Sent> {
+    pub fn send(
+        mut self,
+        plan: Plan,
+        received: Option<Received>,
+        exchange: Exchange,
+        sender: Sender,
+    ) -> Result<Sent> {
         let are_ranked = matches!(plan.stages.last(), Some(Stage::TopK(_)));
-        let (stream, operator) = (self.receiving(plan, received, Some(sender))?, self.operator(&""));
+        let (stream, operator) = (
+            self.receiving(plan, received, Some(sender))?,
+            self.operator(&""),
+        );
         let outbox = Outbox::new(sender.parts, &operator.resources);
         let sample = match exchange {
-            Exchange::Groups(stage) => group::partial(stream, stage, sender, &outbox, &operator).map(|()| None),
-            Exchange::Ranges(ranges) => documents(stream, Some(&ranges), true, sender, &outbox, &operator),
+            Exchange::Groups(stage) => {
+                group::partial(stream, stage, sender, &outbox, &operator).map(|()| None)
+            }
+            Exchange::Ranges(ranges) => {
+                documents(stream, Some(&ranges), true, sender, &outbox, &operator)
+            }
             Exchange::Gather => documents(stream, None, are_ranked, sender, &outbox, &operator),
         }?;
         Ok(outbox.finish(sample))
     }
 
     /// Deals documents out to the ranges with those [`bounds`].
-    pub fn deal(mut self, part: Part, ranges: &Ranges, bounds: &[u8], sender: Sender) -> Result<Sent> {
+    pub fn deal(
+        mut self,
+        part: Part,
+        ranges: &Ranges,
+        bounds: &[u8],
+        sender: Sender,
+    ) -> Result<Sent> {
         let operator = self.operator(&"");
         let outbox = Outbox::new(sender.parts, &operator.resources);
-        ranges::deal(deferred(|| Ok(part.morsels())), ranges, bounds, sender.number, &outbox, &operator)?;
+        ranges::deal(
+            deferred(|| Ok(part.morsels())),
+            ranges,
+            bounds,
+            sender.number,
+            &outbox,
+            &operator,
+        )?;
         Ok(outbox.finish(None))
     }
 }
@@ -87,7 +113,10 @@ fn documents(
         _ if batch.is_empty() => Ok(None),
         Some(ranges) => {
             let batch = batch.with_documents(batch.documents.cut(&ranges.sort.keep));
-            Ok(Some((ranges::sample(ranges, &batch, &operator.collation), batch)))
+            Ok(Some((
+                ranges::sample(ranges, &batch, &operator.collation),
+                batch,
+            )))
         }
         None => Ok(Some((None, batch))),
     };
@@ -104,7 +133,10 @@ fn documents(
     };
     let (mut input, mut samples) = (InOrder::new(stream, &operator.resources), Vec::new());
     let (mut held, mut rows, mut bytes) = (Vec::new(), 0, 0);
-    for outcome in std::iter::from_fn(|| input.next_wave(u64::MAX, prepare)).flatten().filter_map(Result::transpose) {
+    for outcome in std::iter::from_fn(|| input.next_wave(u64::MAX, prepare))
+        .flatten()
+        .filter_map(Result::transpose)
+    {
         let (sample, batch) = match outcome {
             Err(error) if sender.defers_errors && operator.resources.check().is_ok() => {
                 return outbox.push(0, part::failure(&error)).map(|()| None);

@@ -33,26 +33,50 @@ pub fn frozen(columns: &[Column]) -> Frozen {
 
 /// A piece that gives the error to whoever reads that far.
 pub fn failure(error: &Error) -> Frozen {
-    let place = error.span().into_iter().flat_map(|span| [span.start, span.len]).map(|at| Value::Long(at as i64));
-    tagged(FAILURE, &[[Value::Int(error.code().0), Value::String(error.message())].into_iter().chain(place).collect()])
+    let place = error
+        .span()
+        .into_iter()
+        .flat_map(|span| [span.start, span.len])
+        .map(|at| Value::Long(at as i64));
+    tagged(
+        FAILURE,
+        &[[Value::Int(error.code().0), Value::String(error.message())]
+            .into_iter()
+            .chain(place)
+            .collect()],
+    )
 }
 
 pub fn thawed(piece: &[u8]) -> Result<Vec<Column>> {
     let damaged = || error!(Code::INTERNAL, "what a task has sent is damaged");
     let (&tag, bytes) = piece.split_last().ok_or_else(damaged)?;
     let columns = Frozen::thaw(bytes).ok_or_else(damaged)?;
-    let ([fault], FAILURE) = (&columns[..], tag) else { return Ok(columns) };
+    let ([fault], FAILURE) = (&columns[..], tag) else {
+        return Ok(columns);
+    };
     let number = |row| fault.constant(row).get().as_exact_i64().unwrap_or_default();
-    let span = (fault.len() > 2).then(|| Span { start: number(2) as usize, len: number(3) as usize });
-    Err(Error::new(Code(number(0) as i32), fault.constant(1).get().as_str().unwrap_or_default()).at(span))
+    let span = (fault.len() > 2).then(|| Span {
+        start: number(2) as usize,
+        len: number(3) as usize,
+    });
+    Err(Error::new(
+        Code(number(0) as i32),
+        fault.constant(1).get().as_str().unwrap_or_default(),
+    )
+    .at(span))
 }
 
 impl Part {
     pub fn bytes(&self) -> u64 {
-        self.0.iter().map(|pieces| pieces.values().len() as u64).sum()
+        self.0
+            .iter()
+            .map(|pieces| pieces.values().len() as u64)
+            .sum()
     }
 
-    pub(crate) fn pieces(self) -> impl Iterator<Item = impl FnOnce() -> Result<Vec<Column>> + Send> + Send {
+    pub(crate) fn pieces(
+        self,
+    ) -> impl Iterator<Item = impl FnOnce() -> Result<Vec<Column>> + Send> + Send {
         self.0.into_iter().flat_map(|pieces| {
             (0..pieces.len()).map(move |row| {
                 let pieces = pieces.clone();
@@ -64,7 +88,9 @@ impl Part {
     /// Its pieces, each of which is a packed batch.
     pub(crate) fn morsels(self) -> Morsels {
         let pieces = self.pieces().enumerate();
-        Box::new(pieces.map(|(number, thaw)| Morsel::lazy(number, || Ok(Batch::unpack(&thaw()?[0])))))
+        Box::new(
+            pieces.map(|(number, thaw)| Morsel::lazy(number, || Ok(Batch::unpack(&thaw()?[0])))),
+        )
     }
 }
 
@@ -93,13 +119,25 @@ struct Writer {
 impl Writer {
     fn close(&mut self) {
         if !self.lengths.is_empty() {
-            let (offsets, bytes) =
-                (OffsetBuffer::from_lengths(self.lengths.drain(..)), std::mem::take(&mut self.bytes));
-            self.part.0.push(LargeBinaryArray::new(offsets, Buffer::from_vec(bytes), None));
+            let (offsets, bytes) = (
+                OffsetBuffer::from_lengths(self.lengths.drain(..)),
+                std::mem::take(&mut self.bytes),
+            );
+            self.part.0.push(LargeBinaryArray::new(
+                offsets,
+                Buffer::from_vec(bytes),
+                None,
+            ));
         }
     }
 
-    fn push(&mut self, Frozen { bytes: mut piece, thawed_bytes }: Frozen) {
+    fn push(
+        &mut self,
+        Frozen {
+            bytes: mut piece,
+            thawed_bytes,
+        }: Frozen,
+    ) {
         self.thawed_bytes += thawed_bytes as u64;
         let is_large = piece.len() > ARRAY_BYTES / 8;
         if is_large || self.bytes.len() + piece.len() > ARRAY_BYTES {
@@ -109,7 +147,11 @@ impl Writer {
         self.lengths.push(piece.len());
         if is_large {
             // Its spare room may be memory that was in use before, but a huge one is not worth a copy for that.
-            piece.shrink_to(if piece.len() > ARRAY_BYTES { usize::MAX } else { 0 });
+            piece.shrink_to(if piece.len() > ARRAY_BYTES {
+                usize::MAX
+            } else {
+                0
+            });
             self.bytes = piece;
             self.close();
         } else {
@@ -129,7 +171,12 @@ pub struct Outbox {
 impl Outbox {
     pub fn new(parts: usize, resources: &Arc<Resources>) -> Outbox {
         let writers = std::iter::repeat_with(Mutex::default).take(parts).collect();
-        Outbox { writers, bytes: AtomicUsize::new(0), thawed_bytes: AtomicUsize::new(0), resources: resources.clone() }
+        Outbox {
+            writers,
+            bytes: AtomicUsize::new(0),
+            thawed_bytes: AtomicUsize::new(0),
+            resources: resources.clone(),
+        }
     }
 
     pub fn parts(&self) -> usize {
@@ -143,7 +190,10 @@ impl Outbox {
     pub fn push(&self, part: usize, piece: Frozen) -> Result<()> {
         let bytes = self.bytes.fetch_add(piece.bytes.len(), Relaxed) + piece.bytes.len();
         self.thawed_bytes.fetch_add(piece.thawed_bytes, Relaxed);
-        self.writers[part].lock().unwrap_or_else(PoisonError::into_inner).push(piece);
+        self.writers[part]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(piece);
         self.resources.require(bytes, "a task", "what it sends")
     }
 
@@ -154,6 +204,10 @@ impl Outbox {
             (writer.part, writer.thawed_bytes)
         };
         let (parts, sizes) = self.writers.into_iter().map(finish).unzip();
-        Sent { parts, sizes, sample }
+        Sent {
+            parts,
+            sizes,
+            sample,
+        }
     }
 }

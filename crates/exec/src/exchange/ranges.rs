@@ -26,26 +26,37 @@ const HELD_BYTES: usize = 64 << 20;
 
 fn keys(ranges: &Ranges, batch: &Batch, collation: &Collation) -> Result<Keys> {
     let mut keys = keys_of(&ranges.sort, batch, collation)?;
-    keys.0.truncate(if ranges.is_by_partition { 1 } else { usize::MAX });
+    keys.0.truncate(if ranges.is_by_partition {
+        1
+    } else {
+        usize::MAX
+    });
     Ok(keys)
 }
 
 fn with_task(mut keys: Keys, ranges: &Ranges, task: usize) -> Keys {
     let number = Column::Constant(Constant::fixed(Value::Int(task as i32)), keys.0[0].0.len());
-    keys.0.extend((!ranges.is_by_partition).then(|| (number.expanded(), false)));
+    keys.0
+        .extend((!ranges.is_by_partition).then(|| (number.expanded(), false)));
     keys
 }
 
 /// Keys that fail are left out; sorting them raises the error.
 pub fn sample(ranges: &Ranges, batch: &Batch, collation: &Collation) -> Option<Keys> {
     let rows: Rows = (0..batch.len() as u32).step_by(STRIDE).collect();
-    Some(keys(ranges, &batch.take(&rows), collation).ok()?.map(Column::compacted))
+    Some(
+        keys(ranges, &batch.take(&rows), collation)
+            .ok()?
+            .map(Column::compacted),
+    )
 }
 
 pub fn thinned(samples: Vec<Keys>) -> Option<Vec<u8>> {
     let all = Keys::concat(samples);
     let len = all.0.first()?.0.len();
-    let rows: Rows = (0..len as u32).step_by(len.div_ceil(SAMPLED_ROWS)).collect();
+    let rows: Rows = (0..len as u32)
+        .step_by(len.div_ceil(SAMPLED_ROWS))
+        .collect();
     Some(frozen(&[all.map(|key| key.take(&rows)).pack()]).bytes)
 }
 
@@ -58,17 +69,33 @@ pub struct Sample {
 }
 
 /// The first keys of all but the first of that many ranges, which should get equal bytes.
-pub fn bounds(ranges: &Ranges, samples: &[Sample], count: usize, collation: &Collation) -> Result<Vec<u8>> {
+pub fn bounds(
+    ranges: &Ranges,
+    samples: &[Sample],
+    count: usize,
+    collation: &Collation,
+) -> Result<Vec<u8>> {
     let (mut all, mut weights) = (Vec::new(), Vec::new());
-    for Sample { keys, bytes, dealer } in samples {
+    for Sample {
+        keys,
+        bytes,
+        dealer,
+    } in samples
+    {
         let packed = thawed(keys)?.remove(0);
-        weights.resize(weights.len() + packed.len(), *bytes as f64 / packed.len() as f64);
+        weights.resize(
+            weights.len() + packed.len(),
+            *bytes as f64 / packed.len() as f64,
+        );
         all.push(with_task(Keys::unpack(&packed), ranges, *dealer));
     }
     if all.is_empty() {
         return Ok(frozen(&[]).bytes);
     }
-    let (all, share) = (Keys::concat(all), weights.iter().sum::<f64>() / count as f64);
+    let (all, share) = (
+        Keys::concat(all),
+        weights.iter().sum::<f64>() / count as f64,
+    );
     let (mut firsts, mut before) = (Vec::new(), 0.0);
     for &row in arrange(&all, weights.len(), 0..weights.len(), collation).iter() {
         firsts.resize(((before / share) as usize).min(count - 1), row);
@@ -80,15 +107,20 @@ pub fn bounds(ranges: &Ranges, samples: &[Sample], count: usize, collation: &Col
 
 /// For each row, how many bounds are not above it. Nearly always the heads settle that.
 fn places(keys: &Keys, bounds: &Keys, collation: &Collation) -> Vec<u32> {
-    let heads =
-        |keys: &Keys| keys.0.first().map_or(Vec::new(), |(key, down)| Heads::default().of(key, *down, collation));
+    let heads = |keys: &Keys| {
+        keys.0.first().map_or(Vec::new(), |(key, down)| {
+            Heads::default().of(key, *down, collation)
+        })
+    };
     let limits = heads(bounds);
     let place = |(row, head): (usize, u64)| {
         let below = limits.partition_point(|&limit| limit < head);
         if limits.get(below) != Some(&head) {
             return below as u32;
         }
-        let is_reached = |at| limits[below + at] == head && keys.compare(row, bounds, below + at, collation).is_ge();
+        let is_reached = |at| {
+            limits[below + at] == head && keys.compare(row, bounds, below + at, collation).is_ge()
+        };
         (below + partition_point(limits.len() - below, is_reached)) as u32
     };
     heads(keys).into_iter().enumerate().map(place).collect()
@@ -102,18 +134,38 @@ pub fn deal(
     outbox: &Outbox,
     operator: &Operator,
 ) -> Result<()> {
-    let (bounds, collation) = (thawed(bounds)?.first().map(Keys::unpack).unwrap_or_default(), &operator.collation);
+    let (bounds, collation) = (
+        thawed(bounds)?
+            .first()
+            .map(Keys::unpack)
+            .unwrap_or_default(),
+        &operator.collation,
+    );
     let place = |batch: Batch| {
-        Ok((places(&with_task(keys(ranges, &batch, collation)?, ranges, task), &bounds, collation), batch))
+        Ok((
+            places(
+                &with_task(keys(ranges, &batch, collation)?, ranges, task),
+                &bounds,
+                collation,
+            ),
+            batch,
+        ))
     };
     let send = |held: Vec<(Vec<u32>, Batch)>| {
         let (places, batches): (Vec<_>, Vec<_>) = held.into_iter().unzip();
         let (places, all) = (places.concat(), Batch::concat(batches).pack());
-        let filed = Buckets::<u32>::new(outbox.parts(), || places.iter().map(|&place| place as usize).zip(0..));
-        let filled = (0..outbox.parts()).into_par_iter().filter(|&part| !filed.get(part).is_empty());
-        filled.try_for_each(|part| outbox.push(part, frozen(&[all.take(&filed.get(part).to_vec().into())])))
+        let filed = Buckets::<u32>::new(outbox.parts(), || {
+            places.iter().map(|&place| place as usize).zip(0..)
+        });
+        let filled = (0..outbox.parts())
+            .into_par_iter()
+            .filter(|&part| !filed.get(part).is_empty());
+        filled.try_for_each(|part| {
+            outbox.push(part, frozen(&[all.take(&filed.get(part).to_vec().into())]))
+        })
     };
-    let (mut input, mut held, mut rows, mut bytes) = (InOrder::new(input, &operator.resources), Vec::new(), 0, 0);
+    let (mut input, mut held, mut rows, mut bytes) =
+        (InOrder::new(input, &operator.resources), Vec::new(), 0, 0);
     for placed in std::iter::from_fn(|| input.next_wave(u64::MAX, place)).flatten() {
         let (_, batch) = held.push_mut(placed?);
         (rows, bytes) = (rows + batch.len(), bytes + batch.bytes());

@@ -62,23 +62,35 @@ pub trait Accumulator: Any + Send + Sync {
     }
 
     /// The results of each block. This is the first thread's state, and the others have its type.
-    fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>>;
+    fn merge(
+        self: Box<Self>,
+        others: Vec<Box<dyn Accumulator>>,
+        merge: &Merge<'_>,
+    ) -> Result<Vec<Column>>;
 }
 
 pub fn new(accumulation: &Accumulation) -> Box<dyn Accumulator> {
     match accumulation.accumulator.method {
         Method::Sum | Method::Count => Box::new(Sums::new(false)),
         Method::Average => Box::new(Sums::new(true)),
-        Method::Pick(pick) => {
-            Box::new(GroupedHeaps::new(pick, accumulation.sort_by.as_ref().map_or(0, |by| by.0.len())))
-        }
-        Method::Collect { distinct, then } => Box::new(Collected::new(distinct, then, accumulation.parameter.clone())),
+        Method::Pick(pick) => Box::new(GroupedHeaps::new(
+            pick,
+            accumulation.sort_by.as_ref().map_or(0, |by| by.0.len()),
+        )),
+        Method::Collect { distinct, then } => Box::new(Collected::new(
+            distinct,
+            then,
+            accumulation.parameter.clone(),
+        )),
     }
 }
 
 /// The groups of some rows. As it goes, it asks for the states of those to come, so that their cache misses overlap.
 #[inline]
-pub fn fetching_ahead<'a, T>(groups: &'a [u32], states: &[T]) -> impl Iterator<Item = usize> + use<'a, T> {
+pub fn fetching_ahead<'a, T>(
+    groups: &'a [u32],
+    states: &[T],
+) -> impl Iterator<Item = usize> + use<'a, T> {
     let states = states.as_ptr();
     groups.iter().enumerate().map(move |(row, &group)| {
         cpu::prefetch(states.wrapping_add(groups[(row + AHEAD).min(groups.len() - 1)] as usize));
@@ -88,9 +100,15 @@ pub fn fetching_ahead<'a, T>(groups: &'a [u32], states: &[T]) -> impl Iterator<I
 
 /// The states of all threads.
 pub fn states<A: Accumulator>(first: A, others: Vec<Box<dyn Accumulator>>) -> Vec<A> {
-    let typed =
-        |state: Box<dyn Accumulator>| *(state as Box<dyn Any>).downcast().expect("all threads run the same one");
-    [first].into_iter().chain(others.into_iter().map(typed)).collect()
+    let typed = |state: Box<dyn Accumulator>| {
+        *(state as Box<dyn Any>)
+            .downcast()
+            .expect("all threads run the same one")
+    };
+    [first]
+        .into_iter()
+        .chain(others.into_iter().map(typed))
+        .collect()
 }
 
 /// How the threads' groups become those of the result, which are numbered in its order, and finished in blocks.
@@ -106,8 +124,15 @@ pub struct Merge<'a> {
 impl<'a> Merge<'a> {
     pub fn new(groups: usize, targets: Vec<Vec<u32>>, collation: &'a Collation) -> Merge<'a> {
         // Even a few groups are shared between the threads, since each may hold much.
-        let block_bits = (groups / (4 * targets.len() - 3)).clamp(1, BLOCK_GROUPS).ilog2();
-        Merge { groups, targets, collation, block_bits }
+        let block_bits = (groups / (4 * targets.len() - 3))
+            .clamp(1, BLOCK_GROUPS)
+            .ilog2();
+        Merge {
+            groups,
+            targets,
+            collation,
+            block_bits,
+        }
     }
 
     fn block_count(&self) -> usize {
@@ -116,8 +141,12 @@ impl<'a> Merge<'a> {
 
     /// The number and the groups of each block.
     pub fn blocks(&self) -> impl IndexedParallelIterator<Item = (usize, Range<usize>)> {
-        let groups = |block: usize| block << self.block_bits..self.groups.min((block + 1) << self.block_bits);
-        (0..self.block_count()).into_par_iter().map(move |block| (block, groups(block)))
+        let groups = |block: usize| {
+            block << self.block_bits..self.groups.min((block + 1) << self.block_bits)
+        };
+        (0..self.block_count())
+            .into_par_iter()
+            .map(move |block| (block, groups(block)))
     }
 
     /// Files items by the blocks of their merged groups. See [`Buckets::shared`].
@@ -135,6 +164,8 @@ impl<'a> Merge<'a> {
     /// Renumbers one thread's groups as merged ones.
     pub fn renumber(&self, thread: usize, groups: &mut [u32]) {
         let targets = &self.targets[thread][..];
-        groups.iter_mut().for_each(|group| *group = targets[*group as usize]);
+        groups
+            .iter_mut()
+            .for_each(|group| *group = targets[*group as usize]);
     }
 }

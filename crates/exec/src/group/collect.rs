@@ -48,11 +48,19 @@ struct Chunk {
 impl Chunk {
     fn of(Items { groups, values }: Items) -> Option<Chunk> {
         let mut columns = Keys::into_unpacked(values).0;
-        Some(Chunk { values: columns.pop()?.0, positions: positions_of(columns.pop()?.0), groups })
+        Some(Chunk {
+            values: columns.pop()?.0,
+            positions: positions_of(columns.pop()?.0),
+            groups,
+        })
     }
 
     fn each_position(&self) -> impl Iterator<Item = u64> {
-        self.positions.iter().copied().cycle().take(self.groups.len())
+        self.positions
+            .iter()
+            .copied()
+            .cycle()
+            .take(self.groups.len())
     }
 
     fn keep(&mut self, rows: &Rows) {
@@ -69,11 +77,22 @@ impl Chunk {
 
 /// Whether each group's values are in the order of the input.
 fn are_in_order(chunks: &[Chunk]) -> bool {
-    let count = chunks.iter().flat_map(|chunk| &chunk.groups).max().map_or(0, |&last| last as usize + 1);
+    let count = chunks
+        .iter()
+        .flat_map(|chunk| &chunk.groups)
+        .max()
+        .map_or(0, |&last| last as usize + 1);
     let mut latest = vec![0; count];
-    let mut rises =
-        |(&group, position): (&u32, u64)| std::mem::replace(&mut latest[group as usize], position) <= position;
-    chunks.iter().all(|chunk| chunk.groups.iter().zip(chunk.each_position()).all(&mut rises))
+    let mut rises = |(&group, position): (&u32, u64)| {
+        std::mem::replace(&mut latest[group as usize], position) <= position
+    };
+    chunks.iter().all(|chunk| {
+        chunk
+            .groups
+            .iter()
+            .zip(chunk.each_position())
+            .all(&mut rises)
+    })
 }
 
 /// Puts each group's values in the order of the input.
@@ -85,8 +104,17 @@ fn sort(chunks: &mut Vec<Chunk>) {
         return;
     }
     let (own, (groups, values)) = (positions_of_all(chunks), joined(chunks));
-    let order = arrange(&Keys::single(&positions(own.clone()), false), own.len(), 0..own.len(), Collation::SIMPLE);
-    *chunks = vec![Chunk { positions: order.pick(&own), groups: order.pick(&groups), values: values.take(&order) }];
+    let order = arrange(
+        &Keys::single(&positions(own.clone()), false),
+        own.len(),
+        0..own.len(),
+        Collation::SIMPLE,
+    );
+    *chunks = vec![Chunk {
+        positions: order.pick(&own),
+        groups: order.pick(&groups),
+        values: values.take(&order),
+    }];
 }
 
 fn positions_of_all(chunks: &[Chunk]) -> Vec<u64> {
@@ -102,17 +130,30 @@ fn positions_of_all(chunks: &[Chunk]) -> Vec<u64> {
 
 fn joined(chunks: &[Chunk]) -> (Vec<u32>, Column) {
     let values: Vec<Column> = chunks.iter().map(|chunk| chunk.values.clone()).collect();
-    (pieces::join(chunks.iter().map(|chunk| &chunk.groups[..])), Column::concat(&values))
+    (
+        pieces::join(chunks.iter().map(|chunk| &chunk.groups[..])),
+        Column::concat(&values),
+    )
 }
 
 /// Which values are the first of their kind in their group.
 fn firsts(groups: &[u32], values: &Column, collation: &Collation) -> BooleanBuffer {
-    let groups = Column::Int(groups.iter().map(|&group| group as i32).collect::<Vec<_>>().into());
+    let groups = Column::Int(
+        groups
+            .iter()
+            .map(|&group| group as i32)
+            .collect::<Vec<_>>()
+            .into(),
+    );
     Equals::new(&[groups, values.clone()], collation).are_first()
 }
 
 impl Collected {
-    pub fn new(is_distinct: bool, then: Option<&'static Function>, parameter: Option<Constant>) -> Collected {
+    pub fn new(
+        is_distinct: bool,
+        then: Option<&'static Function>,
+        parameter: Option<Constant>,
+    ) -> Collected {
         Collected {
             is_distinct,
             then,
@@ -151,7 +192,11 @@ impl Collected {
             chunk.keep(&rows);
             !rows.is_empty()
         });
-        (self.len, self.limit, self.bytes) = (kept, 4 * kept + SLACK, self.chunks.iter().map(Chunk::bytes).sum());
+        (self.len, self.limit, self.bytes) = (
+            kept,
+            4 * kept + SLACK,
+            self.chunks.iter().map(Chunk::bytes).sum(),
+        );
     }
 }
 
@@ -159,8 +204,11 @@ impl Accumulator for Collected {
     fn update(&mut self, input: &Input<'_>) -> Result<()> {
         let values = input.scope.evaluate(&input.accumulation.input)?;
         let rows = Rows::of(&values.mask_kinds(|kind| kind != Kind::Missing));
-        let chunk =
-            Chunk { positions: vec![input.position], groups: rows.pick(input.groups), values: keep(&values, &rows) };
+        let chunk = Chunk {
+            positions: vec![input.position],
+            groups: rows.pick(input.groups),
+            values: keep(&values, &rows),
+        };
         self.push(chunk, input.scope.collation);
         Ok(())
     }
@@ -177,27 +225,45 @@ impl Accumulator for Collected {
 
     fn export(self: Box<Self>) -> Items {
         let (own, (groups, values)) = (positions_of_all(&self.chunks), joined(&self.chunks));
-        Items { groups, values: Keys(vec![(positions(own), false), (values, false)]).pack() }
+        Items {
+            groups,
+            values: Keys(vec![(positions(own), false), (values, false)]).pack(),
+        }
     }
 
     fn import(&mut self, items: Items, _: usize, collation: &Collation) {
         // Each piece may repeat the same set, and memory is short, so the repeats must not be left for long.
         self.limit = self.limit.min(2 * self.len + SLACK);
-        Chunk::of(items).into_iter().for_each(|chunk| self.push(chunk, collation));
+        Chunk::of(items)
+            .into_iter()
+            .for_each(|chunk| self.push(chunk, collation));
     }
 
     fn append(&mut self, items: Items, _: usize, collation: &Collation) {
         self.limit = usize::MAX;
-        Chunk::of(items).into_iter().for_each(|chunk| self.push(chunk, collation));
+        Chunk::of(items)
+            .into_iter()
+            .for_each(|chunk| self.push(chunk, collation));
     }
 
-    fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
+    fn merge(
+        self: Box<Self>,
+        others: Vec<Box<dyn Accumulator>>,
+        merge: &Merge<'_>,
+    ) -> Result<Vec<Column>> {
         let (is_distinct, then, parameter) = (self.is_distinct, self.then, self.parameter.clone());
         let renumbered = |(thread, mut state): (usize, Collected)| {
-            state.chunks.par_iter_mut().for_each(|chunk| merge.renumber(thread, &mut chunk.groups));
+            state
+                .chunks
+                .par_iter_mut()
+                .for_each(|chunk| merge.renumber(thread, &mut chunk.groups));
             state.chunks
         };
-        let mut chunks: Vec<Chunk> = states(*self, others).into_iter().enumerate().flat_map(renumbered).collect();
+        let mut chunks: Vec<Chunk> = states(*self, others)
+            .into_iter()
+            .enumerate()
+            .flat_map(renumbered)
+            .collect();
         sort(&mut chunks);
         let (groups, values) = joined(&std::mem::take(&mut chunks));
         let kept = is_distinct.then(|| Rows::of(&firsts(&groups, &values, merge.collation)));
@@ -208,11 +274,17 @@ impl Accumulator for Collected {
         });
         let finish = |(block, groups): (usize, Range<usize>)| {
             let filed = Buckets::new(groups.len(), || {
-                rows.get(block).iter().map(|&[group, row]| (group as usize - groups.start, row))
+                rows.get(block)
+                    .iter()
+                    .map(|&[group, row]| (group as usize - groups.start, row))
             });
             let arrays = Arrays::column(filed.offsets, values.take(&filed.items.into()));
-            let Some(function) = then else { return Ok(arrays) };
-            let parameter = parameter.clone().map(|parameter| Column::Constant(parameter, groups.len()));
+            let Some(function) = then else {
+                return Ok(arrays);
+            };
+            let parameter = parameter
+                .clone()
+                .map(|parameter| Column::Constant(parameter, groups.len()));
             apply(
                 function,
                 0,
@@ -222,6 +294,11 @@ impl Accumulator for Collected {
                 Guard::NONE,
             )
         };
-        merge.blocks().map(finish).collect::<Vec<_>>().into_iter().collect()
+        merge
+            .blocks()
+            .map(finish)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .collect()
     }
 }

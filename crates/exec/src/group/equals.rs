@@ -44,17 +44,30 @@ impl Equals {
 
     /// For integers so close together that they can index an array.
     fn direct<T: Copy + Into<i64> + Sync>(keys: &[T]) -> Option<Equals> {
-        let widen = |(least, most): (i64, i64), &key: &T| (least.min(key.into()), most.max(key.into()));
+        let widen =
+            |(least, most): (i64, i64), &key: &T| (least.min(key.into()), most.max(key.into()));
         let (least, most) = cpu::vectorized(
             &mut (),
             #[inline(always)]
             |()| keys.iter().fold((i64::MAX, i64::MIN), widen),
         );
-        let span = usize::try_from(most.checked_sub(least)?).ok().filter(|span| span / 4 < keys.len())?;
+        let span = usize::try_from(most.checked_sub(least)?)
+            .ok()
+            .filter(|span| span / 4 < keys.len())?;
         let (mut firsts, place) = (vec![0; span + 1], |key: T| (key.into() - least) as usize);
-        keys.iter().enumerate().rev().for_each(|(row, &key)| firsts[place(key)] = row as u32);
+        keys.iter()
+            .enumerate()
+            .rev()
+            .for_each(|(row, &key)| firsts[place(key)] = row as u32);
         let distance = |(row, &key): (usize, &T)| row as u32 - firsts[place(key)];
-        Some(Equals { distances: keys.par_iter().enumerate().with_min_len(SHARE).map(distance).collect() })
+        Some(Equals {
+            distances: keys
+                .par_iter()
+                .enumerate()
+                .with_min_len(SHARE)
+                .map(distance)
+                .collect(),
+        })
     }
 
     fn hashed(columns: &[Column], collation: &Collation) -> Equals {
@@ -62,7 +75,10 @@ impl Equals {
         let mut bits = tuned(64, 10);
         loop {
             let mut hashes = hashes(columns, &RandomState::default(), collation);
-            hashes.iter_mut().take_while(|_| bits < 64).for_each(|hash| *hash <<= 64 - bits);
+            hashes
+                .iter_mut()
+                .take_while(|_| bits < 64)
+                .for_each(|hash| *hash <<= 64 - bits);
             let equals = Equals::by_hash(&hashes);
             if shares(equals.distances.len()).all(|rows| equals.holds(columns, rows, collation)) {
                 return equals;
@@ -73,7 +89,9 @@ impl Equals {
 
     /// `len` rows that are known to differ.
     pub fn none(len: usize) -> Equals {
-        Equals { distances: vec![0; len] }
+        Equals {
+            distances: vec![0; len],
+        }
     }
 
     /// The first row with the same key.
@@ -90,11 +108,17 @@ impl Equals {
         let count = (hashes.len() / PARTITION_ROWS).clamp(1, MAX_PARTITIONS);
         let filed = Buckets::shared(count, hashes.len(), |rows| {
             let entry = move |(&hash, row): (&u64, usize)| {
-                (((hash >> 32) as usize * count) >> 32, [hash as u32, (hash >> 32) as u32, row as u32])
+                (
+                    ((hash >> 32) as usize * count) >> 32,
+                    [hash as u32, (hash >> 32) as u32, row as u32],
+                )
             };
             hashes[rows.clone()].iter().zip(rows).map(entry)
         });
-        let distances: Vec<AtomicU32> = vec![0; hashes.len()].into_iter().map(AtomicU32::new).collect();
+        let distances: Vec<AtomicU32> = vec![0; hashes.len()]
+            .into_iter()
+            .map(AtomicU32::new)
+            .collect();
         (0..count).into_par_iter().for_each(|partition| {
             let entries = filed.get(partition);
             let mask = (4 * entries.len()).next_power_of_two() - 1;
@@ -105,20 +129,29 @@ impl Equals {
                 let first = loop {
                     slots[slot] = slots[slot].min(at);
                     match entries[slots[slot] as usize] {
-                        [own_low, own_high, first] if (own_low ^ low) | (own_high ^ high) == 0 => break first,
+                        [own_low, own_high, first] if (own_low ^ low) | (own_high ^ high) == 0 => {
+                            break first;
+                        }
                         _ => slot = (slot + 1) & mask,
                     }
                 };
                 distances[row as usize].store(row - first, Relaxed);
             }
         });
-        Equals { distances: distances.into_iter().map(AtomicU32::into_inner).collect() }
+        Equals {
+            distances: distances.into_iter().map(AtomicU32::into_inner).collect(),
+        }
     }
 
     /// Whether those rows equal the ones that they were matched with.
     fn holds(&self, columns: &[Column], rows: Range<usize>, collation: &Collation) -> bool {
-        let repeats = Rows::of(&masks::of(&self.distances[rows.clone()], |distance| distance > 0));
-        let firsts: Rows = repeats.iter().map(|&at| self.first(rows.start + at as usize) as u32).collect();
+        let repeats = Rows::of(&masks::of(&self.distances[rows.clone()], |distance| {
+            distance > 0
+        }));
+        let firsts: Rows = repeats
+            .iter()
+            .map(|&at| self.first(rows.start + at as usize) as u32)
+            .collect();
         columns.iter().all(|column| {
             let firsts = column.take(&firsts);
             repeats.iter().enumerate().all(|(index, &at)| {
@@ -127,29 +160,51 @@ impl Equals {
                 {
                     cpu::prefetch(strings.value(index + AHEAD).as_ptr());
                 }
-                column.compare(rows.start + at as usize, &firsts, index, collation).is_eq()
+                column
+                    .compare(rows.start + at as usize, &firsts, index, collation)
+                    .is_eq()
             })
         })
     }
 }
 
-pub fn hashes(columns: &[Column], hasher: &(impl BuildHasher + Sync), collation: &Collation) -> Vec<u64> {
+pub fn hashes(
+    columns: &[Column],
+    hasher: &(impl BuildHasher + Sync),
+    collation: &Collation,
+) -> Vec<u64> {
     let mut hashes = vec![0u64; columns[0].len()];
-    hashes.par_chunks_mut(SHARE).enumerate().for_each(|(share, hashes)| {
-        for column in columns {
-            let own = hashes_of(&column.slice(share * SHARE..share * SHARE + hashes.len()), hasher, collation);
-            hashes.iter_mut().zip(own).for_each(|(hash, own)| *hash = hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ own);
-        }
-    });
+    hashes
+        .par_chunks_mut(SHARE)
+        .enumerate()
+        .for_each(|(share, hashes)| {
+            for column in columns {
+                let own = hashes_of(
+                    &column.slice(share * SHARE..share * SHARE + hashes.len()),
+                    hasher,
+                    collation,
+                );
+                hashes
+                    .iter_mut()
+                    .zip(own)
+                    .for_each(|(hash, own)| *hash = hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ own);
+            }
+        });
     hashes
 }
 
 fn hashes_of(column: &Column, hasher: &impl BuildHasher, collation: &Collation) -> Vec<u64> {
     match column {
         Column::Dictionary(Dictionary { codes, values }) if values.views().len() < codes.len() => {
-            codes.pick(&hashes_of(&Column::String((**values).clone()), hasher, collation))
+            codes.pick(&hashes_of(
+                &Column::String((**values).clone()),
+                hasher,
+                collation,
+            ))
         }
-        Column::Dictionary(dictionary) => hashes_of(&Column::String(dictionary.strings()), hasher, collation),
+        Column::Dictionary(dictionary) => {
+            hashes_of(&Column::String(dictionary.strings()), hasher, collation)
+        }
         Column::Mixed(mixed) => mixed.merge_values(|_, part| hashes_of(part, hasher, collation)),
         _ => identity::map(column, collation, |identity| hasher.hash_one(identity)),
     }
@@ -160,9 +215,15 @@ fn hashes_of(column: &Column, hasher: &impl BuildHasher, collation: &Collation) 
 fn close_integers_are_matched_as_their_hashes_would_be() {
     let mut rng = fastrand::Rng::with_seed(1);
     for base in [0, -40, i64::MIN, i64::MAX - 99].repeat(20) {
-        let keys: Vec<i64> = (0..rng.usize(25..400)).map(|_| base + rng.i64(0..100)).collect();
+        let keys: Vec<i64> = (0..rng.usize(25..400))
+            .map(|_| base + rng.i64(0..100))
+            .collect();
         let hashed = Equals::hashed(&[Column::Long(keys.clone().into())], Collation::SIMPLE);
         assert_eq!(Equals::direct(&keys).unwrap().distances, hashed.distances);
     }
-    assert!([&[][..], &[0, 1000], &[i64::MIN, i64::MAX]].into_iter().all(|keys| Equals::direct(keys).is_none()));
+    assert!(
+        [&[][..], &[0, 1000], &[i64::MIN, i64::MAX]]
+            .into_iter()
+            .all(|keys| Equals::direct(keys).is_none())
+    );
 }

@@ -26,7 +26,13 @@ const SEED: u64 = u64::MAX;
 const APPENDED_PIECES: usize = tuned(8, 2);
 
 /// Sends the states of a task's groups: in buckets, or else whole, as the last part.
-pub fn partial(input: Stream, stage: Group, sender: Sender, outbox: &Outbox, operator: &Operator) -> Result<()> {
+pub fn partial(
+    input: Stream,
+    stage: Group,
+    sender: Sender,
+    outbox: &Outbox,
+    operator: &Operator,
+) -> Result<()> {
     let (grouper, buckets) = (&Grouper::new(stage, false, operator), outbox.parts() - 1);
     let push = |part: usize, piece: Piece| {
         let mut columns = piece.into_columns();
@@ -36,7 +42,9 @@ pub fn partial(input: Stream, stage: Group, sender: Sender, outbox: &Outbox, ope
     let send = |mut table: Table, whole_bytes: u64| {
         table.shrink(&operator.collation);
         match table.export(grouper) {
-            Some((piece, _reservation)) if buckets == 0 || piece.bytes() as u64 <= whole_bytes => push(buckets, piece),
+            Some((piece, _reservation)) if buckets == 0 || piece.bytes() as u64 <= whole_bytes => {
+                push(buckets, piece)
+            }
             Some((piece, _reservation)) => piece.split(SEED, buckets, &operator.collation, push),
             None => Ok(()),
         }
@@ -45,20 +53,41 @@ pub fn partial(input: Stream, stage: Group, sender: Sender, outbox: &Outbox, ope
     let positions = (u64::MAX >> 1) / sender.tasks as u64;
     let consume = |table: &mut Table, batch: Batch, position| {
         let fits = position + batch.len() as u64 <= positions;
-        ensure!(fits, Code::OVERFLOW, "a split has too many batches; cut its file into smaller ones");
-        grouper.consume(table, &batch, positions * sender.number as u64 + position, |table| send(table, 0))
+        ensure!(
+            fits,
+            Code::OVERFLOW,
+            "a split has too many batches; cut its file into smaller ones"
+        );
+        grouper.consume(
+            table,
+            &batch,
+            positions * sender.number as u64 + position,
+            |table| send(table, 0),
+        )
     };
     let tables = drain(input, &operator.resources, || Table::new(grouper), consume)?;
     // What several tables hold depends on timing, and a task that is run again must fill the same parts.
-    let whole_bytes = if tables.len() == 1 && outbox.thawed_bytes() == 0 { sender.whole_bytes } else { 0 };
-    tables.into_par_iter().try_for_each(|table| send(table, whole_bytes))
+    let whole_bytes = if tables.len() == 1 && outbox.thawed_bytes() == 0 {
+        sender.whole_bytes
+    } else {
+        0
+    };
+    tables
+        .into_par_iter()
+        .try_for_each(|table| send(table, whole_bytes))
 }
 
 /// What a reducer or the caller has to merge of those columns.
-fn share_of(mut columns: Vec<Column>, reducer: Option<Sender>, grouper: &Grouper<'_>) -> Result<Option<Piece>> {
+fn share_of(
+    mut columns: Vec<Column>,
+    reducer: Option<Sender>,
+    grouper: &Grouper<'_>,
+) -> Result<Option<Piece>> {
     let is_whole = matches!(columns.pop(), Some(Column::Bool(flag)) if flag.value(0));
     let (piece, mut own) = (Piece::of(columns, grouper.stage.key.parts.len()), None);
-    let Some(Sender { number, tasks, .. }) = reducer.filter(|_| is_whole) else { return Ok(Some(piece)) };
+    let Some(Sender { number, tasks, .. }) = reducer.filter(|_| is_whole) else {
+        return Ok(Some(piece));
+    };
     piece.split(SEED, tasks, &grouper.operator.collation, |bucket, piece| {
         if bucket == number {
             own = Some(piece);
@@ -69,26 +98,43 @@ fn share_of(mut columns: Vec<Column>, reducer: Option<Sender>, grouper: &Grouper
 }
 
 /// If any task has sent its groups whole, there is a reducer for each bucket, and they all get those.
-pub fn merged(mut states: Parts, stage: Group, reducer: Option<Sender>, operator: Operator) -> Stream {
+pub fn merged(
+    mut states: Parts,
+    stage: Group,
+    reducer: Option<Sender>,
+    operator: Operator,
+) -> Stream {
     deferred_stream(move || {
         let grouper = &Grouper::new(stage, reducer.is_some(), &operator);
         let spilled = Partitions::new(0, grouper);
-        let mut threads: Vec<(usize, [Table; 2])> =
-            (0..rayon::current_num_threads()).map(|_| (0, [Table::new(grouper), Table::new(grouper)])).collect();
+        let mut threads: Vec<(usize, [Table; 2])> = (0..rayon::current_num_threads())
+            .map(|_| (0, [Table::new(grouper), Table::new(grouper)]))
+            .collect();
         operator.metrics.timed(|| {
             states.try_for_each(|part| {
-                share((0..).zip(part?.pieces()), &mut threads, |(count, tables), _, thaw| {
-                    operator.resources.check()?;
-                    let Some(piece) = share_of(thaw()?, reducer, grouper)? else { return Ok(()) };
-                    *count += 1;
-                    match *count <= APPENDED_PIECES {
-                        true => tables[0].append(piece, grouper),
-                        false => tables[1].import(piece, grouper),
-                    }
-                    tables.iter_mut().try_for_each(|table| grouper.relieve(table, |table| spilled.add(table, grouper)))
-                })
+                share(
+                    (0..).zip(part?.pieces()),
+                    &mut threads,
+                    |(count, tables), _, thaw| {
+                        operator.resources.check()?;
+                        let Some(piece) = share_of(thaw()?, reducer, grouper)? else {
+                            return Ok(());
+                        };
+                        *count += 1;
+                        match *count <= APPENDED_PIECES {
+                            true => tables[0].append(piece, grouper),
+                            false => tables[1].import(piece, grouper),
+                        }
+                        tables.iter_mut().try_for_each(|table| {
+                            grouper.relieve(table, |table| spilled.add(table, grouper))
+                        })
+                    },
+                )
             })?;
-            grouper.finish(threads.into_iter().flat_map(|(_, tables)| tables).collect(), spilled)
+            grouper.finish(
+                threads.into_iter().flat_map(|(_, tables)| tables).collect(),
+                spilled,
+            )
         })
     })
 }

@@ -21,12 +21,22 @@ pub struct Extremes {
 impl Extremes {
     /// Takes a batch, unless it has values of other types.
     pub fn update(&mut self, values: &Column, input: &Input<'_>, is_max: bool) -> bool {
-        let is_known =
-            |kind| matches!(kind, Kind::Missing | Kind::Null | Kind::Int | Kind::Long | Kind::Double | Kind::Date);
-        if !Kind::ALL.into_iter().filter(|&kind| values.part(kind).is_some()).all(is_known) {
+        let is_known = |kind| {
+            matches!(
+                kind,
+                Kind::Missing | Kind::Null | Kind::Int | Kind::Long | Kind::Double | Kind::Date
+            )
+        };
+        if !Kind::ALL
+            .into_iter()
+            .filter(|&kind| values.part(kind).is_some())
+            .all(is_known)
+        {
             return false;
         }
-        let &Input { groups, position, .. } = input;
+        let &Input {
+            groups, position, ..
+        } = input;
         if let Column::Mixed(mixed) = values {
             for (kind, part) in mixed.children() {
                 let rows = mixed.rows_of(kind);
@@ -52,13 +62,25 @@ impl Extremes {
         input: &Input<'_>,
         is_max: bool,
     ) {
-        let (count, rows, flip) = (input.group_count, (groups, positions), if is_max { -1 } else { 0 });
+        let (count, rows, flip) = (
+            input.group_count,
+            (groups, positions),
+            if is_max { -1 } else { 0 },
+        );
         match values.expanded() {
-            Column::Int(ints) => improve(&mut self.ints, count, ints.values(), rows, |int| i64::from(int) ^ flip),
-            Column::Long(longs) => improve(&mut self.longs, count, longs.values(), rows, |long| long ^ flip),
-            Column::Date(dates) => improve(&mut self.dates, count, dates.values(), rows, |date| date ^ flip),
+            Column::Int(ints) => improve(&mut self.ints, count, ints.values(), rows, |int| {
+                i64::from(int) ^ flip
+            }),
+            Column::Long(longs) => improve(&mut self.longs, count, longs.values(), rows, |long| {
+                long ^ flip
+            }),
+            Column::Date(dates) => improve(&mut self.dates, count, dates.values(), rows, |date| {
+                date ^ flip
+            }),
             Column::Double(doubles) => {
-                improve(&mut self.doubles, count, doubles.values(), rows, |double| ordered_bits(double) ^ flip as u64)
+                improve(&mut self.doubles, count, doubles.values(), rows, |double| {
+                    ordered_bits(double) ^ flip as u64
+                })
             }
             _ => {}
         }
@@ -74,10 +96,14 @@ impl Extremes {
         let all = [
             candidates(&self.ints, is_max, |ints| Column::Int(ints.into())),
             candidates(&self.longs, is_max, |longs| Column::Long(longs.into())),
-            candidates(&self.doubles, is_max, |doubles| Column::Double(doubles.into())),
+            candidates(&self.doubles, is_max, |doubles| {
+                Column::Double(doubles.into())
+            }),
             candidates(&self.dates, is_max, |dates| Column::Date(dates.into())),
         ];
-        all.into_iter().filter(|candidates| candidates.len() > 0).collect()
+        all.into_iter()
+            .filter(|candidates| candidates.len() > 0)
+            .collect()
     }
 }
 
@@ -91,15 +117,35 @@ fn improve<T: Copy + Default, K: Ord>(
 ) {
     best.resize(count, (T::default(), NOWHERE));
     let best = &mut best[..];
-    for ((&value, position), group) in values.iter().zip(positions).zip(fetching_ahead(groups, best)) {
+    for ((&value, position), group) in values
+        .iter()
+        .zip(positions)
+        .zip(fetching_ahead(groups, best))
+    {
         let own = &mut best[group];
-        *own = std::hint::select_unpredictable((key(value) < key(own.0)) | (own.1 == NOWHERE), (value, position), *own);
+        *own = std::hint::select_unpredictable(
+            (key(value) < key(own.0)) | (own.1 == NOWHERE),
+            (value, position),
+            *own,
+        );
     }
 }
 
-fn candidates<T: Copy>(best: &[(T, u64)], is_max: bool, column: impl Fn(Vec<T>) -> Column) -> Candidates {
+fn candidates<T: Copy>(
+    best: &[(T, u64)],
+    is_max: bool,
+    column: impl Fn(Vec<T>) -> Column,
+) -> Candidates {
     let groups = Rows::of(&masks::of(best, |(_, position)| position != NOWHERE));
     let (values, positions) = groups.iter().map(|&group| best[group as usize]).unzip();
-    let (keys, outputs) = (Keys::single(&column(values), is_max), Column::missing(groups.len()));
-    Candidates { keys, positions, groups: groups.to_vec(), outputs }
+    let (keys, outputs) = (
+        Keys::single(&column(values), is_max),
+        Column::missing(groups.len()),
+    );
+    Candidates {
+        keys,
+        positions,
+        groups: groups.to_vec(),
+        outputs,
+    }
 }

@@ -27,31 +27,51 @@ pub struct GroupedHeaps {
 
 impl GroupedHeaps {
     pub fn new(pick: Pick, sort_keys: usize) -> GroupedHeaps {
-        GroupedHeaps { pick, sort_keys, best: Best::default(), extremes: Extremes::default() }
+        GroupedHeaps {
+            pick,
+            sort_keys,
+            best: Best::default(),
+            extremes: Extremes::default(),
+        }
     }
 
     fn finish(self) -> Finished {
         let mut finished = self.best.finish();
-        finished.candidates.extend(self.extremes.candidates(self.pick.from_end));
+        finished
+            .candidates
+            .extend(self.extremes.candidates(self.pick.from_end));
         finished
     }
 
     fn add_groups(&mut self, input: &Input<'_>) -> Result<()> {
-        let (name, new) = (input.accumulation.accumulator.name, input.group_count - self.best.groups());
+        let (name, new) = (
+            input.accumulation.accumulator.name,
+            input.group_count - self.best.groups(),
+        );
         match &input.accumulation.n {
             None => self.best.add_groups(new, 1),
-            Some(n) if let Some(n) = n.as_constant() => {
-                self.best.add_groups(new, constant_count_to_pick(name, self.pick, n.get())?)
-            }
+            Some(n) if let Some(n) = n.as_constant() => self
+                .best
+                .add_groups(new, constant_count_to_pick(name, self.pick, n.get())?),
             Some(n) => {
                 // The expression sees the fields of a key that is an object, and nothing of any other key.
                 let is_object = |part: &Column| part.kind().is_some_and(Kind::is_object);
-                let ids = input
-                    .new_ids
-                    .map_parts(|part| if is_object(part) { part.clone() } else { Column::missing(part.len()) });
-                let counts =
-                    Scope::within(&Batch::new(ids), input.scope.collation, input.scope.guard.resources).evaluate(n)?;
-                counts.try_for_each(|n, _| count_to_pick(name, n).map(|n| self.best.add_groups(1, n)))?;
+                let ids = input.new_ids.map_parts(|part| {
+                    if is_object(part) {
+                        part.clone()
+                    } else {
+                        Column::missing(part.len())
+                    }
+                });
+                let counts = Scope::within(
+                    &Batch::new(ids),
+                    input.scope.collation,
+                    input.scope.guard.resources,
+                )
+                .evaluate(n)?;
+                counts.try_for_each(|n, _| {
+                    count_to_pick(name, n).map(|n| self.best.add_groups(1, n))
+                })?;
             }
         }
         Ok(())
@@ -61,14 +81,27 @@ impl GroupedHeaps {
 impl Accumulator for GroupedHeaps {
     fn update(&mut self, input: &Input<'_>) -> Result<()> {
         self.add_groups(input)?;
-        let &Input { accumulation, batch, scope, groups, order, position, .. } = input;
-        let (expr, collation, from_end) = (&accumulation.input, scope.collation, self.pick.from_end);
+        let &Input {
+            accumulation,
+            batch,
+            scope,
+            groups,
+            order,
+            position,
+            ..
+        } = input;
+        let (expr, collation, from_end) =
+            (&accumulation.input, scope.collation, self.pick.from_end);
         // An output that can fail must do so for a losing row too. Any other is computed for the contenders alone.
         let is_by_value = self.pick.order == PickOrder::Value;
         let is_eager = expr.can_fail() || is_by_value || self.pick.order == PickOrder::Present;
         let values = is_eager.then(|| scope.evaluate(expr)).transpose()?;
         let is_extreme = is_by_value && !self.pick.many && order.0.is_empty();
-        if is_extreme && values.as_ref().is_some_and(|values| self.extremes.update(values, input, from_end)) {
+        if is_extreme
+            && values
+                .as_ref()
+                .is_some_and(|values| self.extremes.update(values, input, from_end))
+        {
             return Ok(());
         }
         let mut keys = match (&accumulation.sort_by, &values) {
@@ -77,16 +110,34 @@ impl Accumulator for GroupedHeaps {
             _ => Keys::default(),
         };
         let is_reversed = from_end && keys.0.is_empty();
-        keys.0.extend(order.0.iter().map(|(column, descending)| (column.clone(), *descending != is_reversed)));
-        let offer = Offer { keys: &keys, heads: &[], groups, position, is_reversed, collation };
+        keys.0.extend(
+            order
+                .0
+                .iter()
+                .map(|(column, descending)| (column.clone(), *descending != is_reversed)),
+        );
+        let offer = Offer {
+            keys: &keys,
+            heads: &[],
+            groups,
+            position,
+            is_reversed,
+            collation,
+        };
         let mut heads = self.best.heads(&offer);
         let excluded = values.as_ref().and_then(|values| match self.pick.order {
             PickOrder::Value => Some(values.nullish()),
             PickOrder::Present => Some(values.mask_kinds(|kind| kind == Kind::Missing)),
             PickOrder::Position | PickOrder::SortBy => None,
         });
-        excluded.iter().flat_map(|mask| mask.set_indices()).for_each(|row| heads[row] = EXCLUDED);
-        let offer = Offer { heads: &heads, ..offer };
+        excluded
+            .iter()
+            .flat_map(|mask| mask.set_indices())
+            .for_each(|row| heads[row] = EXCLUDED);
+        let offer = Offer {
+            heads: &heads,
+            ..offer
+        };
         let rows = self.best.contenders(&offer, u64::MAX);
         let outputs = match values {
             _ if is_by_value => Column::missing(rows.len()),
@@ -114,25 +165,41 @@ impl Accumulator for GroupedHeaps {
         import(&mut self.best, items, group_count, collation);
     }
 
-    fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
+    fn merge(
+        self: Box<Self>,
+        others: Vec<Box<dyn Accumulator>>,
+        merge: &Merge<'_>,
+    ) -> Result<Vec<Column>> {
         let (pick, sort_keys) = (self.pick, self.sort_keys);
-        let threads = states(*self, others).into_par_iter().map(GroupedHeaps::finish).collect();
+        let threads = states(*self, others)
+            .into_par_iter()
+            .map(GroupedHeaps::finish)
+            .collect();
         let arrange = |all: &Candidates, winners: &mut [Entry]| {
             if pick.from_end && pick.order != PickOrder::Value {
                 // Back into the order of the sort, in which equal keys stay in the order of the input.
                 let is_equal = |(key, _): &(Column, bool), a: &Entry, b: &Entry| {
-                    key.compare(a.row as usize, key, b.row as usize, merge.collation).is_eq()
+                    key.compare(a.row as usize, key, b.row as usize, merge.collation)
+                        .is_eq()
                 };
                 let tie = |a: &Entry, b: &Entry| {
-                    a.head == b.head && sort_keys > 0 && all.keys.0[..sort_keys].iter().all(|key| is_equal(key, a, b))
+                    a.head == b.head
+                        && sort_keys > 0
+                        && all.keys.0[..sort_keys]
+                            .iter()
+                            .all(|key| is_equal(key, a, b))
                 };
                 winners.reverse();
                 winners.chunk_by_mut(tie).for_each(<[Entry]>::reverse);
             }
         };
         let (all, blocks) = winners(threads, merge, arrange);
-        let outputs =
-            all.keys.0.first().filter(|_| pick.order == PickOrder::Value).map_or(&all.outputs, |(key, _)| key);
+        let outputs = all
+            .keys
+            .0
+            .first()
+            .filter(|_| pick.order == PickOrder::Value)
+            .map_or(&all.outputs, |(key, _)| key);
         let results = |(rows, counts): (Rows, Vec<u32>)| match outputs.take(&rows) {
             values if pick.many => Arrays::with_lengths(counts.into_iter(), values),
             values => Column::merge(
@@ -146,15 +213,24 @@ impl Accumulator for GroupedHeaps {
 
 /// Each candidate's keys, and then its position, its output and how many rows its group wants.
 pub fn export(Finished { wanted, candidates }: Finished) -> Items {
-    let Candidates { mut keys, positions: own, groups, outputs } = Candidates::concat(candidates);
+    let Candidates {
+        mut keys,
+        positions: own,
+        groups,
+        outputs,
+    } = Candidates::concat(candidates);
     let wanted = match wanted[..] {
         [n, ..] if wanted.iter().all(|&own| own == n) => {
             Column::Constant(Constant::fixed(Value::Long(n.into())), own.len())
         }
         _ => numbers(groups.iter().map(|&group| wanted[group as usize]).collect()),
     };
-    keys.0.extend([positions(own), outputs, wanted].map(|column| (column, false)));
-    Items { groups, values: keys.pack() }
+    keys.0
+        .extend([positions(own), outputs, wanted].map(|column| (column, false)));
+    Items {
+        groups,
+        values: keys.pack(),
+    }
 }
 
 /// Undoes [`export`], but leaves what the groups want as its column. `None` if there are no items.
@@ -162,20 +238,34 @@ pub fn candidates(Items { groups, values }: Items) -> Option<(Candidates, Column
     let mut keys = Keys::into_unpacked(values);
     let mut last = || Some(keys.0.pop().filter(|_| !groups.is_empty())?.0);
     let (wanted, outputs, positions) = (last()?, last()?, positions_of(last()?));
-    Some((Candidates { keys, positions, groups, outputs }, wanted))
+    Some((
+        Candidates {
+            keys,
+            positions,
+            groups,
+            outputs,
+        },
+        wanted,
+    ))
 }
 
 pub fn import(best: &mut Best, items: Items, group_count: usize, collation: &Collation) {
     let known = best.groups();
-    let Some((candidates, wanted)) = candidates(items) else { return best.add_groups(group_count - known, 1) };
+    let Some((candidates, wanted)) = candidates(items) else {
+        return best.add_groups(group_count - known, 1);
+    };
     let groups = candidates.groups.iter().copied();
     if let Column::Constant(n, _) = wanted {
         let n = n.get().as_exact_i64().unwrap_or(1) as u32;
         best.add_groups(group_count - known, n as usize);
-        groups.filter(|&group| (group as usize) < known).for_each(|group| best.want(group, n));
+        groups
+            .filter(|&group| (group as usize) < known)
+            .for_each(|group| best.want(group, n));
     } else {
         best.add_groups(group_count - known, 1);
-        groups.zip(numbers_of(wanted)).for_each(|(group, n)| best.want(group, n));
+        groups
+            .zip(numbers_of(wanted))
+            .for_each(|(group, n)| best.want(group, n));
     }
     best.push(candidates, collation);
 }
@@ -188,13 +278,24 @@ pub fn winners(
     arrange: impl Fn(&Candidates, &mut [Entry]) + Sync,
 ) -> (Candidates, Vec<(Rows, Vec<u32>)>) {
     let (mut wanted, mut parts, collation) = (vec![0; merge.groups], Vec::new(), merge.collation);
-    for (thread, Finished { wanted: own, candidates }) in threads.into_iter().enumerate() {
+    for (
+        thread,
+        Finished {
+            wanted: own,
+            candidates,
+        },
+    ) in threads.into_iter().enumerate()
+    {
         // A group that was imported without candidates has not learnt its n, and wants one.
         merge.targets[thread]
             .iter()
             .zip(own)
             .for_each(|(&group, n)| wanted[group as usize] = n.max(wanted[group as usize]));
-        parts.extend(candidates.into_iter().map(|candidates| (thread, candidates)));
+        parts.extend(
+            candidates
+                .into_iter()
+                .map(|candidates| (thread, candidates)),
+        );
     }
     let prepare = |(thread, mut part): (usize, Candidates)| {
         merge.renumber(thread, &mut part.groups);
@@ -204,12 +305,29 @@ pub fn winners(
     let (heads, all) = (pieces::join_owned(heads), Candidates::concat(parts));
     let entries = merge.by_block(all.len(), |rows| {
         let pairs = heads[rows.clone()].iter().zip(&all.groups[rows.clone()]);
-        pairs.zip(rows).map(|((&head, &group), row)| (group, Entry { head, row: row as u32, group }))
+        pairs.zip(rows).map(|((&head, &group), row)| {
+            (
+                group,
+                Entry {
+                    head,
+                    row: row as u32,
+                    group,
+                },
+            )
+        })
     });
     let select = |(block, groups): (usize, Range<usize>)| {
-        let entries = || entries.get(block).iter().map(|&entry| (entry.group as usize - groups.start, entry));
-        let (mut filed, mut rows, mut counts) =
-            (Buckets::new(groups.len(), entries), Vec::new(), Vec::with_capacity(groups.len()));
+        let entries = || {
+            entries
+                .get(block)
+                .iter()
+                .map(|&entry| (entry.group as usize - groups.start, entry))
+        };
+        let (mut filed, mut rows, mut counts) = (
+            Buckets::new(groups.len(), entries),
+            Vec::new(),
+            Vec::with_capacity(groups.len()),
+        );
         for (group, &n) in wanted[groups.clone()].iter().enumerate() {
             let winners = all.select(filed.get_mut(group), n as usize, collation);
             winners.sort_unstable_by(|a, b| all.order(a, b, collation));

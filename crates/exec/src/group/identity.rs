@@ -45,12 +45,18 @@ fn of_text(text: &str) -> Identity<'_> {
 }
 
 /// The identity of any value. It may borrow `scratch`.
-pub fn of_value<'a>(value: Value<'a>, collation: &Collation, scratch: &'a mut Vec<u8>) -> Identity<'a> {
+pub fn of_value<'a>(
+    value: Value<'a>,
+    collation: &Collation,
+    scratch: &'a mut Vec<u8>,
+) -> Identity<'a> {
     match value {
         Value::Int(int) => Identity::Integer(int.into()),
         Value::Long(long) => Identity::Integer(long),
         Value::Double(double) => of_double(double),
-        Value::Decimal(decimal) if let Some(integer) = decimal.to_exact_i64() => Identity::Integer(integer),
+        Value::Decimal(decimal) if let Some(integer) = decimal.to_exact_i64() => {
+            Identity::Integer(integer)
+        }
         Value::Decimal(decimal) if let (double, false) = decimal.floor_f64() => of_double(double),
         Value::Date(millis) => fixed(1, millis as u64),
         Value::ObjectId(id) => of_object_id(&id),
@@ -65,15 +71,36 @@ pub fn of_value<'a>(value: Value<'a>, collation: &Collation, scratch: &'a mut Ve
 
 /// Maps the identity of each row, in a loop that is specialised for the column's type.
 #[inline]
-pub fn map<T>(column: &Column, collation: &Collation, mut map: impl FnMut(Identity<'_>) -> T) -> Vec<T> {
+pub fn map<T>(
+    column: &Column,
+    collation: &Collation,
+    mut map: impl FnMut(Identity<'_>) -> T,
+) -> Vec<T> {
     match column {
-        Column::Int(array) => array.values().iter().map(|&int| map(Identity::Integer(int.into()))).collect(),
-        Column::Long(array) => array.values().iter().map(|&long| map(Identity::Integer(long))).collect(),
-        Column::Double(array) => array.values().iter().map(|&double| map(of_double(double))).collect(),
-        Column::Date(array) => array.values().iter().map(|&millis| map(fixed(1, millis as u64))).collect(),
-        Column::Other(ids) if ids.bytes_iter().all(|id| id[0] == Type::ObjectId as u8) => {
-            ids.bytes_iter().map(|id| map(of_object_id(&id[1..]))).collect()
-        }
+        Column::Int(array) => array
+            .values()
+            .iter()
+            .map(|&int| map(Identity::Integer(int.into())))
+            .collect(),
+        Column::Long(array) => array
+            .values()
+            .iter()
+            .map(|&long| map(Identity::Integer(long)))
+            .collect(),
+        Column::Double(array) => array
+            .values()
+            .iter()
+            .map(|&double| map(of_double(double)))
+            .collect(),
+        Column::Date(array) => array
+            .values()
+            .iter()
+            .map(|&millis| map(fixed(1, millis as u64)))
+            .collect(),
+        Column::Other(ids) if ids.bytes_iter().all(|id| id[0] == Type::ObjectId as u8) => ids
+            .bytes_iter()
+            .map(|id| map(of_object_id(&id[1..])))
+            .collect(),
         Column::String(array) if collation.is_simple() => {
             let identity = |(row, &view): (usize, &u128)| match view as u32 {
                 ..=MAX_INLINE => map(Identity::Fixed(view)),

@@ -49,7 +49,9 @@ impl ByteTable {
     #[inline]
     fn get(&self, key: &[u8]) -> Option<&u32> {
         let hash = self.hasher.hash_one(key);
-        let is_key = |slot: &ByteSlot| slot.hash == hash && self.bytes[slot.start..][..slot.len as usize] == *key;
+        let is_key = |slot: &ByteSlot| {
+            slot.hash == hash && self.bytes[slot.start..][..slot.len as usize] == *key
+        };
         self.slots.find(hash, is_key).map(|slot| &slot.id)
     }
 
@@ -57,11 +59,18 @@ impl ByteTable {
     #[inline]
     fn id(&mut self, key: &[u8], next: u32) -> u32 {
         let hash = self.hasher.hash_one(key);
-        let is_key = |slot: &ByteSlot| slot.hash == hash && self.bytes[slot.start..][..slot.len as usize] == *key;
+        let is_key = |slot: &ByteSlot| {
+            slot.hash == hash && self.bytes[slot.start..][..slot.len as usize] == *key
+        };
         match self.slots.entry(hash, is_key, |slot| slot.hash) {
             Entry::Occupied(slot) => slot.get().id,
             Entry::Vacant(slot) => {
-                slot.insert(ByteSlot { hash, start: self.bytes.len(), len: key.len() as u32, id: next });
+                slot.insert(ByteSlot {
+                    hash,
+                    start: self.bytes.len(),
+                    len: key.len() as u32,
+                    id: next,
+                });
                 self.bytes.extend_from_slice(key);
                 next
             }
@@ -74,7 +83,9 @@ impl Interner {
     #[inline(always)]
     fn get(&self, identity: Identity<'_>) -> u32 {
         let id = match identity {
-            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE as u64 => self.direct.get(integer as usize),
+            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE as u64 => {
+                self.direct.get(integer as usize)
+            }
             Identity::Integer(integer) => self.integers.get(&integer),
             Identity::Fixed(bits) => self.fixed.get(&[bits as u64, (bits >> 64) as u64]),
             Identity::Text(bytes) => self.texts.get(bytes),
@@ -85,24 +96,34 @@ impl Interner {
 
     fn direct_ids<T: Copy + Into<i64>>(&self, integers: &[T]) -> Vec<u32> {
         let direct = &self.direct[..];
-        let id = move |integer: T| usize::try_from(integer.into()).ok().and_then(|index| direct.get(index));
+        let id = move |integer: T| {
+            usize::try_from(integer.into())
+                .ok()
+                .and_then(|index| direct.get(index))
+        };
         cpu::map(integers, move |integer| *id(integer).unwrap_or(&UNSEEN))
     }
 
     fn find_integers<T: Copy + Into<i64>>(&self, integers: &[T]) -> Vec<u32> {
         let mut ids = self.direct_ids(integers);
         if !self.integers.is_empty() {
-            complete(&mut ids, |row| self.get(Identity::Integer(integers[row].into())));
+            complete(&mut ids, |row| {
+                self.get(Identity::Integer(integers[row].into()))
+            });
         }
         ids
     }
 
     fn find(&self, column: &Column, collation: &Collation) -> Vec<u32> {
         match column {
-            Column::Dictionary(Dictionary { codes, values }) if values.views().len() < codes.len() => {
+            Column::Dictionary(Dictionary { codes, values })
+                if values.views().len() < codes.len() =>
+            {
                 codes.pick(&self.find(&Column::String((**values).clone()), collation))
             }
-            Column::Dictionary(dictionary) => self.find(&Column::String(dictionary.strings()), collation),
+            Column::Dictionary(dictionary) => {
+                self.find(&Column::String(dictionary.strings()), collation)
+            }
             Column::Mixed(mixed) => mixed.merge_values(|_, part| self.find(part, collation)),
             Column::Int(ints) => self.find_integers(ints.values()),
             Column::Long(longs) => self.find_integers(longs.values()),
@@ -122,7 +143,10 @@ impl Interner {
                 self.direct[index]
             }
             Identity::Integer(integer) => *self.integers.entry(integer).or_insert(self.len),
-            Identity::Fixed(bits) => *self.fixed.entry([bits as u64, (bits >> 64) as u64]).or_insert(self.len),
+            Identity::Fixed(bits) => *self
+                .fixed
+                .entry([bits as u64, (bits >> 64) as u64])
+                .or_insert(self.len),
             Identity::Text(bytes) => self.texts.id(bytes, self.len),
             Identity::Encoded(bytes) => self.encoded.id(bytes, self.len),
         };
@@ -133,7 +157,14 @@ impl Interner {
     fn ids(&mut self, column: &Column, collation: &Collation) -> Vec<u32> {
         match column {
             Column::Constant(constant, len @ 1..) => {
-                vec![self.id(identity::of_value(constant.get(), collation, &mut Vec::new())); *len]
+                vec![
+                    self.id(identity::of_value(
+                        constant.get(),
+                        collation,
+                        &mut Vec::new()
+                    ));
+                    *len
+                ]
             }
             Column::Dictionary(dictionary) => self.dictionary_ids(dictionary, collation),
             Column::Mixed(mixed) => mixed.merge_values(|_, part| self.ids(part, collation)),
@@ -150,18 +181,32 @@ impl Interner {
 
     fn integer_ids<T: Copy + Into<i64>>(&mut self, integers: &[T]) -> Vec<u32> {
         let mut ids = self.direct_ids(integers);
-        complete(&mut ids, |row| self.id(Identity::Integer(integers[row].into())));
+        complete(&mut ids, |row| {
+            self.id(Identity::Integer(integers[row].into()))
+        });
         ids
     }
 
-    fn dictionary_ids(&mut self, Dictionary { codes, values }: &Dictionary, collation: &Collation) -> Vec<u32> {
-        let known = self.dictionary.take().filter(|(known, _)| Arc::ptr_eq(known, values));
-        let (_, mut by_code) = known.unwrap_or_else(|| (values.clone(), vec![UNSEEN; values.views().len()]));
+    fn dictionary_ids(
+        &mut self,
+        Dictionary { codes, values }: &Dictionary,
+        collation: &Collation,
+    ) -> Vec<u32> {
+        let known = self
+            .dictionary
+            .take()
+            .filter(|(known, _)| Arc::ptr_eq(known, values));
+        let (_, mut by_code) =
+            known.unwrap_or_else(|| (values.clone(), vec![UNSEEN; values.views().len()]));
         let (mut ids, mut scratch): (Vec<u32>, _) = (codes.pick(&by_code), Vec::new());
         complete(&mut ids, |row| {
             let code = codes[row] as usize;
             if by_code[code] == UNSEEN {
-                by_code[code] = self.id(identity::of_value(Value::String(values.value(code)), collation, &mut scratch));
+                by_code[code] = self.id(identity::of_value(
+                    Value::String(values.value(code)),
+                    collation,
+                    &mut scratch,
+                ));
             }
             by_code[code]
         });
@@ -182,7 +227,11 @@ fn complete(ids: &mut [u32], mut id: impl FnMut(usize) -> u32) {
 #[inline]
 fn pair(first: u32, second: u32) -> i64 {
     let (first, second) = (i64::from(first), i64::from(second));
-    if (first < 1 << 10) & (second < 1 << 8) { first << 8 | second } else { (first << 32 | second) ^ i64::MIN }
+    if (first < 1 << 10) & (second < 1 << 8) {
+        first << 8 | second
+    } else {
+        (first << 32 | second) ^ i64::MIN
+    }
 }
 
 /// The table for keys of one or more parts. Each part is numbered on its own, with its own fast path, and then the
@@ -197,7 +246,10 @@ impl KeyTable {
 
     pub fn new(parts: usize) -> KeyTable {
         let interners = |count| (0..count).map(|_| Interner::default()).collect();
-        KeyTable { parts: interners(parts), pairs: interners(parts - 1) }
+        KeyTable {
+            parts: interners(parts),
+            pairs: interners(parts - 1),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -232,8 +284,15 @@ impl KeyTable {
     pub fn intern(&mut self, columns: &[Column], collation: &Collation) -> (Vec<u32>, Vec<u32>) {
         let known = self.len();
         let mut ids = self.parts[0].ids(&columns[0], collation);
-        for ((part, pairs), column) in self.parts[1..].iter_mut().zip(&mut self.pairs).zip(&columns[1..]) {
-            let both = ids.iter().zip(part.ids(column, collation)).map(|(&id, next)| pair(id, next));
+        for ((part, pairs), column) in self.parts[1..]
+            .iter_mut()
+            .zip(&mut self.pairs)
+            .zip(&columns[1..])
+        {
+            let both = ids
+                .iter()
+                .zip(part.ids(column, collation))
+                .map(|(&id, next)| pair(id, next));
             ids = pairs.integer_ids(&both.collect::<Vec<_>>());
         }
         // The last slot takes the rows of known keys, which spares the loop a branch.

@@ -34,7 +34,9 @@ pub fn group(input: Stream, stage: Group, operator: Operator) -> Stream {
         let grouper = &Grouper::new(stage, false, &operator);
         let spilled = Partitions::new(0, grouper);
         let timed = |table: &mut Table, batch: Batch, position| {
-            operator.metrics.timed(|| grouper.consume(table, &batch, position, |table| spilled.add(table, grouper)))
+            operator.metrics.timed(|| {
+                grouper.consume(table, &batch, position, |table| spilled.add(table, grouper))
+            })
         };
         let tables = drain(input, &operator.resources, || Table::new(grouper), timed)?;
         operator.metrics.timed(|| grouper.finish(tables, spilled))
@@ -52,7 +54,12 @@ struct Grouper<'a> {
 
 impl<'a> Grouper<'a> {
     fn new(stage: Group, marks_order: bool, operator: &'a Operator) -> Grouper<'a> {
-        Grouper { paths: stage.paths(), stage, marks_order, operator }
+        Grouper {
+            paths: stage.paths(),
+            stage,
+            marks_order,
+            operator,
+        }
     }
 
     fn consume(
@@ -63,19 +70,27 @@ impl<'a> Grouper<'a> {
         take: impl Fn(Table) -> Result<()>,
     ) -> Result<()> {
         let alone = |rows: &Batch| Table::new(self).consume(rows, position, self);
-        table.consume(batch, position, self).map_err(|error| first_error(batch, error, alone).1)?;
+        table
+            .consume(batch, position, self)
+            .map_err(|error| first_error(batch, error, alone).1)?;
         self.relieve(table, take)
     }
 
     /// Hands over a table that has outgrown the memory, and starts a new one.
     fn relieve(&self, table: &mut Table, take: impl Fn(Table) -> Result<()>) -> Result<()> {
-        if table.overflows() { take(std::mem::replace(table, Table::new(self))) } else { Ok(()) }
+        if table.overflows() {
+            take(std::mem::replace(table, Table::new(self)))
+        } else {
+            Ok(())
+        }
     }
 
     /// The `_id` that the parts of a key make.
     fn id(&self, mut parts: Vec<Column>) -> Column {
         match &self.stage.key.names {
-            Some(names) => Objects::uniform(parts[0].len(), names.iter().cloned().zip(parts).collect()).into(),
+            Some(names) => {
+                Objects::uniform(parts[0].len(), names.iter().cloned().zip(parts).collect()).into()
+            }
             None => parts.remove(0),
         }
     }
@@ -88,7 +103,9 @@ impl<'a> Grouper<'a> {
             return Ok(Box::new(std::iter::empty()));
         }
         let groups = finish::groups(tables, self)?;
-        let morsels = self.operator.emit(groups.len, move |rows| groups.batch(rows));
+        let morsels = self
+            .operator
+            .emit(groups.len, move |rows| groups.batch(rows));
         Ok(deferred(|| Ok(morsels)))
     }
 }

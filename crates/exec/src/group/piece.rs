@@ -33,11 +33,19 @@ pub fn positions(positions: Vec<u64>) -> Column {
 }
 
 pub fn numbers_of(column: Column) -> Vec<u32> {
-    if let Column::Int(numbers) = column { unsigned(numbers) } else { Vec::new() }
+    if let Column::Int(numbers) = column {
+        unsigned(numbers)
+    } else {
+        Vec::new()
+    }
 }
 
 pub fn positions_of(column: Column) -> Vec<u64> {
-    if let Column::Long(positions) = column { unsigned(positions) } else { Vec::new() }
+    if let Column::Long(positions) = column {
+        unsigned(positions)
+    } else {
+        Vec::new()
+    }
 }
 
 /// They are copied only if the array is shared.
@@ -51,20 +59,34 @@ impl Piece {
     }
 
     pub fn bytes(&self) -> usize {
-        let states = self.states.iter().map(|items| size_of_val(&items.groups[..]) + items.values.bytes());
+        let states = self
+            .states
+            .iter()
+            .map(|items| size_of_val(&items.groups[..]) + items.values.bytes());
         self.keys.iter().map(Column::bytes).chain(states).sum()
     }
 
     pub fn into_columns(self) -> Vec<Column> {
-        let states = self.states.into_iter().flat_map(|items| [numbers(items.groups), items.values]);
+        let states = self
+            .states
+            .into_iter()
+            .flat_map(|items| [numbers(items.groups), items.values]);
         self.keys.into_iter().chain(states).collect()
     }
 
     /// Undoes [`Piece::into_columns`], for keys of that many parts.
     pub fn of(mut columns: Vec<Column>, parts: usize) -> Piece {
         let mut rest = columns.split_off(parts).into_iter();
-        let states = std::iter::from_fn(|| Some(Items { groups: numbers_of(rest.next()?), values: rest.next()? }));
-        Piece { keys: columns, states: states.collect() }
+        let states = std::iter::from_fn(|| {
+            Some(Items {
+                groups: numbers_of(rest.next()?),
+                values: rest.next()?,
+            })
+        });
+        Piece {
+            keys: columns,
+            states: states.collect(),
+        }
     }
 
     /// Cuts it into `count` partitions by a hash of its keys, and gives those that have groups.
@@ -77,7 +99,12 @@ impl Piece {
     ) -> Result<()> {
         let hashes = hashes(&self.keys, &FixedState::with_seed(seed), collation);
         let partitions = cpu::map(&hashes, |hash| (((hash >> 32) * count as u64) >> 32) as u32);
-        let rows = Buckets::new(count, || partitions.iter().map(|&partition| partition as usize).zip(0..));
+        let rows = Buckets::new(count, || {
+            partitions
+                .iter()
+                .map(|&partition| partition as usize)
+                .zip(0..)
+        });
         // For each group, its partition and its number there.
         let mut sizes = vec![0; count];
         let place = |&partition: &u32| {
@@ -86,7 +113,11 @@ impl Piece {
         };
         let places: Vec<(u32, u32)> = partitions.iter().map(place).collect();
         let file = |items: &Items| {
-            let places: Vec<_> = items.groups.iter().map(|&group| places[group as usize]).collect();
+            let places: Vec<_> = items
+                .groups
+                .iter()
+                .map(|&group| places[group as usize])
+                .collect();
             let entry = |(item, &(partition, number))| (partition as usize, [number, item]);
             Buckets::<[u32; 2]>::new(count, || (0..).zip(&places).map(entry))
         };
@@ -94,12 +125,24 @@ impl Piece {
         for partition in (0..count).filter(|&partition| !rows.get(partition).is_empty()) {
             let own = Rows::from(rows.get(partition).to_vec());
             let items = |(all, filed): (&Items, &Buckets<[u32; 2]>)| {
-                let (groups, own): (_, Vec<u32>) =
-                    filed.get(partition).iter().map(|&[group, item]| (group, item)).unzip();
-                Items { groups, values: all.values.take(&own.into()) }
+                let (groups, own): (_, Vec<u32>) = filed
+                    .get(partition)
+                    .iter()
+                    .map(|&[group, item]| (group, item))
+                    .unzip();
+                Items {
+                    groups,
+                    values: all.values.take(&own.into()),
+                }
             };
             let keys = self.keys.iter().map(|part| part.take(&own)).collect();
-            take(partition, Piece { keys, states: self.states.iter().zip(&filed).map(items).collect() })?;
+            take(
+                partition,
+                Piece {
+                    keys,
+                    states: self.states.iter().zip(&filed).map(items).collect(),
+                },
+            )?;
         }
         Ok(())
     }

@@ -31,25 +31,46 @@ pub struct Partitions {
 
 impl Partitions {
     pub fn new(level: u64, grouper: &Grouper<'_>) -> Partitions {
-        Partitions { level, spill: Spill::new(&grouper.operator.resources), pieces: Mutex::default() }
+        Partitions {
+            level,
+            spill: Spill::new(&grouper.operator.resources),
+            pieces: Mutex::default(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pieces.lock().unwrap_or_else(PoisonError::into_inner).is_empty()
+        self.pieces
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_empty()
     }
 
     pub fn add(&self, table: Table, grouper: &Grouper<'_>) -> Result<()> {
-        let Some((all, _reservation)) = table.export(grouper) else { return Ok(()) };
-        all.split(self.level, PARTITIONS, &grouper.operator.collation, |partition, piece| {
-            let stored = self.spill.write(&piece.into_columns())?;
-            self.pieces.lock().unwrap_or_else(PoisonError::into_inner).push((partition, stored));
-            Ok(())
-        })
+        let Some((all, _reservation)) = table.export(grouper) else {
+            return Ok(());
+        };
+        all.split(
+            self.level,
+            PARTITIONS,
+            &grouper.operator.collation,
+            |partition, piece| {
+                let stored = self.spill.write(&piece.into_columns())?;
+                self.pieces
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push((partition, stored));
+                Ok(())
+            },
+        )
     }
 
     fn into_pieces(self) -> impl Iterator<Item = Vec<Stored>> {
         let mut partitions = vec![Vec::new(); PARTITIONS];
-        for (partition, piece) in self.pieces.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        for (partition, piece) in self
+            .pieces
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
+        {
             partitions[partition].push(piece);
         }
         partitions.into_iter().filter(|pieces| !pieces.is_empty())
@@ -57,21 +78,42 @@ impl Partitions {
 
     /// The result, of these groups and of those that the tables still hold.
     pub fn finish(self, tables: Vec<Table>, grouper: &Grouper<'_>) -> Result<Stream> {
-        tables.into_par_iter().try_for_each(|table| self.add(table, grouper))?;
-        let mut sorters: Vec<Sorter> =
-            (0..rayon::current_num_threads()).map(|_| Sorter::new(grouper.operator)).collect();
-        share((0..).zip(self.into_pieces()), &mut sorters, |sorter, _, pieces| reduce(pieces, 1, sorter, grouper))?;
+        tables
+            .into_par_iter()
+            .try_for_each(|table| self.add(table, grouper))?;
+        let mut sorters: Vec<Sorter> = (0..rayon::current_num_threads())
+            .map(|_| Sorter::new(grouper.operator))
+            .collect();
+        share(
+            (0..).zip(self.into_pieces()),
+            &mut sorters,
+            |sorter, _, pieces| reduce(pieces, 1, sorter, grouper),
+        )?;
         sorted(sorters, grouper.operator)
     }
 }
 
 /// Hands the finished groups of a partition to the sorter.
-fn reduce(pieces: Vec<Stored>, level: u64, sorter: &mut Sorter, grouper: &Grouper<'_>) -> Result<()> {
-    let (mut table, smaller, operator) = (Table::new(grouper), Partitions::new(level, grouper), grouper.operator);
+fn reduce(
+    pieces: Vec<Stored>,
+    level: u64,
+    sorter: &mut Sorter,
+    grouper: &Grouper<'_>,
+) -> Result<()> {
+    let (mut table, smaller, operator) = (
+        Table::new(grouper),
+        Partitions::new(level, grouper),
+        grouper.operator,
+    );
     for piece in pieces {
-        table.import(Piece::of(piece.read()?, grouper.stage.key.parts.len()), grouper);
+        table.import(
+            Piece::of(piece.read()?, grouper.stage.key.parts.len()),
+            grouper,
+        );
         if table.len() == 1 {
-            operator.resources.require(table.bytes(), "$group", "the values of one group")?;
+            operator
+                .resources
+                .require(table.bytes(), "$group", "the values of one group")?;
         }
         if table.overflows() && table.len() > 1 && table.bytes() > SMALL_BYTES {
             smaller.add(std::mem::replace(&mut table, Table::new(grouper)), grouper)?;
@@ -79,13 +121,18 @@ fn reduce(pieces: Vec<Stored>, level: u64, sorter: &mut Sorter, grouper: &Groupe
     }
     if !smaller.is_empty() {
         smaller.add(table, grouper)?;
-        return smaller.into_pieces().try_for_each(|pieces| reduce(pieces, level + 1, sorter, grouper));
+        return smaller
+            .into_pieces()
+            .try_for_each(|pieces| reduce(pieces, level + 1, sorter, grouper));
     }
     let groups = finish::groups(vec![table], grouper)?;
     let documents = groups.batch(0..groups.len).pack();
     sorter.push(0, &groups.order, &documents, operator)?;
     // The tables need the memory more.
-    if operator.resources.allows(4 * rayon::current_num_threads(), sorter.bytes()) {
+    if operator
+        .resources
+        .allows(4 * rayon::current_num_threads(), sorter.bytes())
+    {
         Ok(())
     } else {
         sorter.spill(operator)

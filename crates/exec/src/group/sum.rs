@@ -34,7 +34,10 @@ pub struct Sums {
 
 impl Sums {
     pub fn new(averages: bool) -> Sums {
-        Sums { averages, ..Sums::default() }
+        Sums {
+            averages,
+            ..Sums::default()
+        }
     }
 
     fn add(&mut self, column: &Column, groups: &[u32], group_count: usize) {
@@ -43,30 +46,52 @@ impl Sums {
         match column {
             Column::Mixed(mixed) => {
                 for (kind, child) in mixed.children() {
-                    self.add(child, &mixed.rows_of(kind).pick::<_, Vec<_>>(groups), group_count);
+                    self.add(
+                        child,
+                        &mixed.rows_of(kind).pick::<_, Vec<_>>(groups),
+                        group_count,
+                    );
                 }
                 return;
             }
             Column::Constant(constant, _) => match constant.get() {
-                Value::Int(int) if group_count == 1 => {
-                    self.add_integers([i64::from(int) * groups.len() as i64].into_iter(), groups, 1)
-                }
+                Value::Int(int) if group_count == 1 => self.add_integers(
+                    [i64::from(int) * groups.len() as i64].into_iter(),
+                    groups,
+                    1,
+                ),
                 Value::Int(int) if are_few => {
                     let totals = counts(groups).map(|count| i64::from(int) * count as i64);
                     self.add_integers(totals, &each_group(), group_count)
                 }
-                Value::Int(int) => self.add_integers(std::iter::repeat(int.into()), groups, group_count),
-                number if number.is_number() => return self.add(&column.expanded(), groups, group_count),
+                Value::Int(int) => {
+                    self.add_integers(std::iter::repeat(int.into()), groups, group_count)
+                }
+                number if number.is_number() => {
+                    return self.add(&column.expanded(), groups, group_count);
+                }
                 _ => return,
             },
-            Column::Int(array) if group_count == 1 => {
-                self.add_integers([array.values().iter().map(|&int| i64::from(int)).sum()].into_iter(), groups, 1)
-            }
+            Column::Int(array) if group_count == 1 => self.add_integers(
+                [array.values().iter().map(|&int| i64::from(int)).sum()].into_iter(),
+                groups,
+                1,
+            ),
             Column::Int(array) if are_few => {
-                let lanes = in_lanes(groups, array.values(), |total: &mut i64, int| *total += i64::from(int));
-                self.add_integers(lanes.iter().map(|lanes| lanes.iter().sum()), &each_group(), group_count)
+                let lanes = in_lanes(groups, array.values(), |total: &mut i64, int| {
+                    *total += i64::from(int)
+                });
+                self.add_integers(
+                    lanes.iter().map(|lanes| lanes.iter().sum()),
+                    &each_group(),
+                    group_count,
+                )
             }
-            Column::Int(array) => self.add_integers(array.values().iter().map(|&int| int.into()), groups, group_count),
+            Column::Int(array) => self.add_integers(
+                array.values().iter().map(|&int| int.into()),
+                groups,
+                group_count,
+            ),
             Column::Long(array) => {
                 self.add_integers(array.values().iter().copied(), groups, group_count);
                 mark(&mut self.has_long, groups, group_count);
@@ -82,17 +107,23 @@ impl Sums {
                 };
                 if !rows.is_empty() {
                     let mut lanes = [DoubleDouble::default(); 8];
-                    rows.iter().for_each(|row| lanes.iter_mut().zip(row).for_each(|(lane, &double)| lane.add(double)));
+                    rows.iter().for_each(|row| {
+                        lanes
+                            .iter_mut()
+                            .zip(row)
+                            .for_each(|(lane, &double)| lane.add(double))
+                    });
                     lanes.into_iter().for_each(|lane| totals[0].merge(lane));
                 }
                 if group_count > 1 && rest.len() >= 256 && are_few {
                     let lanes = in_lanes(groups, rest, DoubleDouble::add);
-                    totals
-                        .iter_mut()
-                        .zip(lanes)
-                        .for_each(|(total, own)| own.into_iter().for_each(|lane| total.merge(lane)));
+                    totals.iter_mut().zip(lanes).for_each(|(total, own)| {
+                        own.into_iter().for_each(|lane| total.merge(lane))
+                    });
                 } else {
-                    fetching_ahead(groups, totals).zip(rest).for_each(|(group, &double)| totals[group].add(double));
+                    fetching_ahead(groups, totals)
+                        .zip(rest)
+                        .for_each(|(group, &double)| totals[group].add(double));
                 }
                 mark(&mut self.has_double, groups, group_count);
             }
@@ -110,7 +141,10 @@ impl Sums {
             self.counts.resize(group_count, 0);
             let totals = &mut self.counts[..];
             if are_few {
-                totals.iter_mut().zip(counts(groups)).for_each(|(total, count)| *total += count);
+                totals
+                    .iter_mut()
+                    .zip(counts(groups))
+                    .for_each(|(total, count)| *total += count);
             } else {
                 groups.iter().for_each(|&group| totals[group as usize] += 1);
             }
@@ -118,7 +152,12 @@ impl Sums {
     }
 
     #[inline]
-    fn add_integers(&mut self, integers: impl Iterator<Item = i64>, groups: &[u32], group_count: usize) {
+    fn add_integers(
+        &mut self,
+        integers: impl Iterator<Item = i64>,
+        groups: &[u32],
+        group_count: usize,
+    ) {
         self.integers.resize(group_count, 0);
         let totals = &mut self.integers[..];
         for (group, integer) in fetching_ahead(groups, totals).zip(integers) {
@@ -126,7 +165,8 @@ impl Sums {
             match total.checked_add(integer) {
                 Some(sum) => *total = sum,
                 None => {
-                    self.rare.entry(group as u32).or_default().integers += i128::from(std::mem::replace(total, integer))
+                    self.rare.entry(group as u32).or_default().integers +=
+                        i128::from(std::mem::replace(total, integer))
                 }
             }
         }
@@ -134,7 +174,10 @@ impl Sums {
 
     /// Whether `integers` is all that there is to it.
     fn has_only_ints(&self) -> bool {
-        !self.averages && self.has_long.is_empty() && self.doubles.is_empty() && self.rare.is_empty()
+        !self.averages
+            && self.has_long.is_empty()
+            && self.doubles.is_empty()
+            && self.rare.is_empty()
     }
 
     fn add_sum(&mut self, group: u32, sum: Sum, group_count: usize) {
@@ -152,7 +195,11 @@ impl Sums {
             self.counts.resize(group_count, 0);
             self.counts[group as usize] += sum.count;
         }
-        let rest = Sum { integers: sum.integers - i128::from(narrow), decimals: sum.decimals, ..Sum::default() };
+        let rest = Sum {
+            integers: sum.integers - i128::from(narrow),
+            decimals: sum.decimals,
+            ..Sum::default()
+        };
         if rest.integers != 0 || rest.decimals.is_some() {
             self.rare.entry(group).or_default().merge(&rest);
         }
@@ -163,14 +210,20 @@ impl Sums {
         sum.integers += i128::from(*self.integers.get(group).unwrap_or(&0));
         sum.has_long |= self.has_long.get(group) == Some(&true);
         if self.has_double.get(group) == Some(&true) {
-            sum.doubles.get_or_insert_default().merge(self.doubles[group]);
+            sum.doubles
+                .get_or_insert_default()
+                .merge(self.doubles[group]);
         }
         if !self.rare.is_empty()
             && let Some(rare) = self.rare.get(&(group as u32))
         {
             sum.count += rare.count;
             sum.integers += rare.integers;
-            sum.decimals = sum.decimals.into_iter().chain(rare.decimals).reduce(|a, b| a + b);
+            sum.decimals = sum
+                .decimals
+                .into_iter()
+                .chain(rare.decimals)
+                .reduce(|a, b| a + b);
         }
     }
 }
@@ -188,90 +241,141 @@ fn in_lanes<V: Copy, T: Copy + Default>(
             add(&mut totals[group as usize % FEW_GROUPS][lane], value);
         }
     };
-    let ((groups, last_groups), (values, last_values)) = (groups.as_chunks::<LANES>(), values.as_chunks::<LANES>());
-    groups.iter().zip(values).for_each(|(groups, values)| add_each(groups, values));
+    let ((groups, last_groups), (values, last_values)) =
+        (groups.as_chunks::<LANES>(), values.as_chunks::<LANES>());
+    groups
+        .iter()
+        .zip(values)
+        .for_each(|(groups, values)| add_each(groups, values));
     add_each(last_groups, last_values);
     totals
 }
 
 /// The rows of each of a few groups.
 fn counts(groups: &[u32]) -> impl Iterator<Item = u64> {
-    in_lanes(groups, groups, |count: &mut u64, _| *count += 1).into_iter().map(|lanes| lanes.iter().sum())
+    in_lanes(groups, groups, |count: &mut u64, _| *count += 1)
+        .into_iter()
+        .map(|lanes| lanes.iter().sum())
 }
 
 fn mark(flags: &mut Vec<bool>, groups: &[u32], group_count: usize) {
     flags.resize(group_count, false);
     // With few groups, all are soon marked, and looking at them is cheaper than marking them again.
     if group_count > groups.len() / 8 || flags.contains(&false) {
-        groups.iter().for_each(|&group| flags[group as usize] = true);
+        groups
+            .iter()
+            .for_each(|&group| flags[group as usize] = true);
     }
 }
 
 impl Accumulator for Sums {
     fn update(&mut self, input: &Input<'_>) -> Result<()> {
-        self.add(&input.scope.evaluate(&input.accumulation.input)?, input.groups, input.group_count);
+        self.add(
+            &input.scope.evaluate(&input.accumulation.input)?,
+            input.groups,
+            input.group_count,
+        );
         Ok(())
     }
 
     fn bytes(&self) -> usize {
-        let (counts, integers, doubles) = (self.counts.len(), self.integers.len(), self.doubles.len());
-        16 * (counts + integers + 2 * doubles) + 24 * integers.max(doubles) + 2 * self.rare.allocation_size()
+        let (counts, integers, doubles) =
+            (self.counts.len(), self.integers.len(), self.doubles.len());
+        16 * (counts + integers + 2 * doubles)
+            + 24 * integers.max(doubles)
+            + 2 * self.rare.allocation_size()
     }
 
     fn export(self: Box<Self>) -> Items {
-        if self.has_only_ints() && self.integers.iter().all(|&total| i32::try_from(total).is_ok()) {
-            return Items { groups: (0..self.integers.len() as u32).collect(), values: narrowed(&self.integers) };
+        if self.has_only_ints()
+            && self
+                .integers
+                .iter()
+                .all(|&total| i32::try_from(total).is_ok())
+        {
+            return Items {
+                groups: (0..self.integers.len() as u32).collect(),
+                values: narrowed(&self.integers),
+            };
         }
         let groups = self.integers.len().max(self.doubles.len());
-        let groups = self.rare.keys().fold(groups, |groups, &group| groups.max(group as usize + 1));
+        let groups = self
+            .rare
+            .keys()
+            .fold(groups, |groups, &group| groups.max(group as usize + 1));
         let (mut values, mut bytes) = (Builder::default(), Vec::new());
         for group in 0..groups {
             let mut sum = Sum::default();
             self.add_group_to(group, &mut sum);
             values.push(match sum {
-                Sum { integers, has_long: false, doubles: None, decimals: None, .. }
-                    if !self.averages
-                        && let Ok(int) = integers.try_into() =>
+                Sum {
+                    integers,
+                    has_long: false,
+                    doubles: None,
+                    decimals: None,
+                    ..
+                } if !self.averages
+                    && let Ok(int) = integers.try_into() =>
                 {
                     Value::Int(int)
                 }
                 _ => Value::Binary(0, sum.freeze(&mut bytes)),
             });
         }
-        Items { groups: (0..groups as u32).collect(), values: values.finish() }
+        Items {
+            groups: (0..groups as u32).collect(),
+            values: values.finish(),
+        }
     }
 
     fn import(&mut self, Items { groups, values }: Items, group_count: usize, _: &Collation) {
         if let Column::Int(ints) = &values {
-            return self.add_integers(ints.values().iter().map(|&int| int.into()), &groups, group_count);
+            return self.add_integers(
+                ints.values().iter().map(|&int| int.into()),
+                &groups,
+                group_count,
+            );
         }
         let mut groups = groups.into_iter();
         values.for_each(|value| match (groups.next(), value) {
-            (Some(group), Value::Binary(_, bytes)) => self.add_sum(group, Sum::thaw(bytes), group_count),
+            (Some(group), Value::Binary(_, bytes)) => {
+                self.add_sum(group, Sum::thaw(bytes), group_count)
+            }
             (Some(group), int) => self.add_sum(group, Sum::from_iter([int]), group_count),
             (None, _) => {}
         });
     }
 
-    fn merge(self: Box<Self>, others: Vec<Box<dyn Accumulator>>, merge: &Merge<'_>) -> Result<Vec<Column>> {
+    fn merge(
+        self: Box<Self>,
+        others: Vec<Box<dyn Accumulator>>,
+        merge: &Merge<'_>,
+    ) -> Result<Vec<Column>> {
         let (averages, states) = (self.averages, states(*self, others));
         let file = |targets: &Vec<u32>| {
             merge.by_block(targets.len(), |own| {
-                targets[own.clone()].iter().zip(own).map(|(&to, from)| (to, [from as u32, to]))
+                targets[own.clone()]
+                    .iter()
+                    .zip(own)
+                    .map(|(&to, from)| (to, [from as u32, to]))
             })
         };
         let moves: Vec<Buckets<[u32; 2]>> = merge.targets.par_iter().map(file).collect();
         let are_ints = states.iter().all(Sums::has_only_ints);
         let finish = |(block, groups): (usize, Range<usize>)| {
             let each = |add: &mut dyn FnMut(&Sums, &[[u32; 2]])| {
-                states.iter().zip(&moves).for_each(|(own, moves)| add(own, moves.get(block)))
+                states
+                    .iter()
+                    .zip(&moves)
+                    .for_each(|(own, moves)| add(own, moves.get(block)))
             };
             if are_ints {
                 let (mut totals, mut overflows) = (vec![0i64; groups.len()], false);
                 each(&mut |own, moves| {
                     for &[from, to] in moves {
                         let total = &mut totals[to as usize - groups.start];
-                        let (sum, overflowed) = total.overflowing_add(*own.integers.get(from as usize).unwrap_or(&0));
+                        let (sum, overflowed) =
+                            total.overflowing_add(*own.integers.get(from as usize).unwrap_or(&0));
                         (*total, overflows) = (sum, overflows | overflowed);
                     }
                 });
@@ -281,11 +385,13 @@ impl Accumulator for Sums {
             }
             let mut sums = vec![Sum::default(); groups.len()];
             each(&mut |own, moves| {
-                moves
-                    .iter()
-                    .for_each(|&[from, to]| own.add_group_to(from as usize, &mut sums[to as usize - groups.start]));
+                moves.iter().for_each(|&[from, to]| {
+                    own.add_group_to(from as usize, &mut sums[to as usize - groups.start])
+                });
             });
-            sums.iter().map(if averages { Sum::average } else { Sum::total }).collect()
+            sums.iter()
+                .map(if averages { Sum::average } else { Sum::total })
+                .collect()
         };
         Ok(merge.blocks().map(finish).collect())
     }
@@ -297,8 +403,16 @@ fn totals_in_lanes_are_those_of_one_value_at_a_time() {
     let mut rng = fastrand::Rng::with_seed(1);
     for round in 0..300 {
         let (group_count, same) = (rng.usize(1..40), rng.i32(..));
-        let groups: Vec<u32> = (0..rng.usize(1..700)).map(|_| rng.u32(..group_count as u32)).collect();
-        let value = |_| [Value::Int(same), Value::Int(rng.i32(..)), Value::Double(rng.f64() * 1e6)][round % 3];
+        let groups: Vec<u32> = (0..rng.usize(1..700))
+            .map(|_| rng.u32(..group_count as u32))
+            .collect();
+        let value = |_| {
+            [
+                Value::Int(same),
+                Value::Int(rng.i32(..)),
+                Value::Double(rng.f64() * 1e6),
+            ][round % 3]
+        };
         let values: Vec<Value<'_>> = groups.iter().map(value).collect();
         let mut column = Column::from_iter(values.iter().copied());
         if round % 3 == 0 {
@@ -307,10 +421,19 @@ fn totals_in_lanes_are_those_of_one_value_at_a_time() {
         let mut sums = Sums::new(true);
         sums.add(&column, &groups, group_count);
         for group in 0..group_count {
-            let own = values.iter().zip(&groups).filter(|&(_, &own)| own as usize == group);
-            let (expected, mut sum) = (own.map(|(&value, _)| value).collect::<Sum>(), Sum::default());
+            let own = values
+                .iter()
+                .zip(&groups)
+                .filter(|&(_, &own)| own as usize == group);
+            let (expected, mut sum) = (
+                own.map(|(&value, _)| value).collect::<Sum>(),
+                Sum::default(),
+            );
             sums.add_group_to(group, &mut sum);
-            assert_eq!((sum.count, sum.total().as_f64()), (expected.count, expected.total().as_f64()));
+            assert_eq!(
+                (sum.count, sum.total().as_f64()),
+                (expected.count, expected.total().as_f64())
+            );
         }
     }
 }

@@ -42,9 +42,19 @@ pub struct Arrival {
 }
 
 /// Each part of the keys of some arrivals.
-pub fn keys_of_all<'a>(arrivals: impl Iterator<Item = &'a Arrival> + Clone, parts: usize) -> Vec<Column> {
-    let part = |part: usize| arrivals.clone().map(|arrival| arrival.keys[part].clone()).collect::<Vec<_>>();
-    (0..parts).map(|index| Column::concat(&part(index))).collect()
+pub fn keys_of_all<'a>(
+    arrivals: impl Iterator<Item = &'a Arrival> + Clone,
+    parts: usize,
+) -> Vec<Column> {
+    let part = |part: usize| {
+        arrivals
+            .clone()
+            .map(|arrival| arrival.keys[part].clone())
+            .collect::<Vec<_>>()
+    };
+    (0..parts)
+        .map(|index| Column::concat(&part(index)))
+        .collect()
 }
 
 impl Table {
@@ -55,7 +65,12 @@ impl Table {
             arrivals: Vec::new(),
             arrival_bytes: 0,
             leaders: Best::default(),
-            accumulators: grouper.stage.accumulations.iter().map(accumulator::new).collect(),
+            accumulators: grouper
+                .stage
+                .accumulations
+                .iter()
+                .map(accumulator::new)
+                .collect(),
             reservation: grouper.operator.resources.reserve(),
         }
     }
@@ -67,7 +82,11 @@ impl Table {
     /// The memory that it has, and will need to finish.
     pub fn bytes(&self) -> usize {
         let states: usize = self.accumulators.iter().map(|state| state.bytes()).sum();
-        self.ids.bytes() + 2 * self.arrival_bytes + WORKING_BYTES * self.len() + self.leaders.bytes() + states
+        self.ids.bytes()
+            + 2 * self.arrival_bytes
+            + WORKING_BYTES * self.len()
+            + self.leaders.bytes()
+            + states
     }
 
     pub fn overflows(&mut self) -> bool {
@@ -75,16 +94,28 @@ impl Table {
     }
 
     /// The group of each row, and the keys of the new groups.
-    fn enter(&mut self, parts: &[Column], position: u64, grouper: &Grouper<'_>) -> (Vec<u32>, Vec<Column>) {
+    fn enter(
+        &mut self,
+        parts: &[Column],
+        position: u64,
+        grouper: &Grouper<'_>,
+    ) -> (Vec<u32>, Vec<Column>) {
         let (groups, mut rows) = self.ids.intern(parts, &grouper.operator.collation);
         let keys_at = |rows: &[u32]| {
             let rows = Rows::from(rows.to_vec());
-            parts.iter().map(|part| part.take(&rows).compacted()).collect::<Vec<Column>>()
+            parts
+                .iter()
+                .map(|part| part.take(&rows).compacted())
+                .collect::<Vec<Column>>()
         };
         let (new_keys, is_sorted) = (keys_at(&rows), rows.is_sorted());
         if !rows.is_empty() {
             rows.sort_unstable();
-            let keys = if is_sorted { new_keys.clone() } else { keys_at(&rows) };
+            let keys = if is_sorted {
+                new_keys.clone()
+            } else {
+                keys_at(&rows)
+            };
             self.arrival_bytes += keys.iter().map(Column::bytes).sum::<usize>();
             self.arrivals.push(Arrival {
                 position,
@@ -106,24 +137,52 @@ impl Table {
         }
         let (groups, new_keys) = self.enter(&parts, position, grouper);
         let (groups, new_ids, group_count) = (&groups[..], &grouper.id(new_keys), self.len());
-        let order = &stage.order.as_ref().map_or(Ok(Keys::default()), |sort| keys_of(sort, batch, collation))?;
+        let order = &stage
+            .order
+            .as_ref()
+            .map_or(Ok(Keys::default()), |sort| keys_of(sort, batch, collation))?;
         if stage.order.is_some() {
-            self.leaders.add_groups(group_count - self.leaders.groups(), 1);
-            let offer = Offer { keys: order, heads: &[], groups, position, is_reversed: false, collation };
-            let offer = Offer { heads: &self.leaders.heads(&offer), ..offer };
+            self.leaders
+                .add_groups(group_count - self.leaders.groups(), 1);
+            let offer = Offer {
+                keys: order,
+                heads: &[],
+                groups,
+                position,
+                is_reversed: false,
+                collation,
+            };
+            let offer = Offer {
+                heads: &self.leaders.heads(&offer),
+                ..offer
+            };
             let rows = self.leaders.contenders(&offer, u64::MAX);
-            self.leaders.add(&offer, &rows, &grouper.id(parts).take(&rows));
+            self.leaders
+                .add(&offer, &rows, &grouper.id(parts).take(&rows));
         }
         for (accumulation, state) in stage.accumulations.iter().zip(&mut self.accumulators) {
-            let input = Input { accumulation, batch, scope, groups, group_count, new_ids, order, position };
-            state.update(&input).map_err(|error| error.at(accumulation.span))?;
+            let input = Input {
+                accumulation,
+                batch,
+                scope,
+                groups,
+                group_count,
+                new_ids,
+                order,
+                position,
+            };
+            state
+                .update(&input)
+                .map_err(|error| error.at(accumulation.span))?;
         }
         Ok(())
     }
 
     pub fn shrink(&mut self, collation: &Collation) {
         self.leaders.shrink(collation);
-        self.accumulators.iter_mut().for_each(|state| state.shrink(collation));
+        self.accumulators
+            .iter_mut()
+            .for_each(|state| state.shrink(collation));
     }
 
     pub fn has_leaders(&self) -> bool {
@@ -132,13 +191,21 @@ impl Table {
 
     /// The first rows of the groups, for a table that has no leaders, with no outputs.
     fn first_rows(&self) -> Candidates {
-        let (mut positions, groups) =
-            (Vec::new(), pieces::join(self.arrivals.iter().map(|arrival| &arrival.groups[..])));
+        let (mut positions, groups) = (
+            Vec::new(),
+            pieces::join(self.arrivals.iter().map(|arrival| &arrival.groups[..])),
+        );
         for arrival in &self.arrivals {
             positions.extend_from_slice(&arrival.positions);
-            positions.extend((arrival.position..).take(arrival.groups.len() - arrival.positions.len()));
+            positions
+                .extend((arrival.position..).take(arrival.groups.len() - arrival.positions.len()));
         }
-        Candidates { keys: Keys::default(), positions, outputs: Column::missing(groups.len()), groups }
+        Candidates {
+            keys: Keys::default(),
+            positions,
+            outputs: Column::missing(groups.len()),
+            groups,
+        }
     }
 
     /// Its leaders; or else its groups' first rows, as such.
@@ -146,25 +213,49 @@ impl Table {
         if self.has_leaders() {
             return std::mem::take(&mut self.leaders).finish();
         }
-        let outputs = grouper.id(keys_of_all(self.arrivals.iter(), grouper.stage.key.parts.len()));
-        Finished { wanted: vec![1; self.len()], candidates: vec![Candidates { outputs, ..self.first_rows() }] }
+        let outputs = grouper.id(keys_of_all(
+            self.arrivals.iter(),
+            grouper.stage.key.parts.len(),
+        ));
+        Finished {
+            wanted: vec![1; self.len()],
+            candidates: vec![Candidates {
+                outputs,
+                ..self.first_rows()
+            }],
+        }
     }
 
     /// `None` if it is empty. The reservation is for the piece.
     pub fn export(mut self, grouper: &Grouper<'_>) -> Option<(Piece, Reservation)> {
-        let (len, mut leaders) = (NonZero::new(self.len())?.get(), std::mem::take(&mut self.leaders).finish());
+        let (len, mut leaders) = (
+            NonZero::new(self.len())?.get(),
+            std::mem::take(&mut self.leaders).finish(),
+        );
         self.ids = KeyTable::new(1);
         if leaders.candidates.is_empty() {
             // Their `_id`s are the keys, which need not travel twice.
-            leaders = Finished { wanted: vec![1; len], candidates: vec![self.first_rows()] };
+            leaders = Finished {
+                wanted: vec![1; len],
+                candidates: vec![self.first_rows()],
+            };
         }
         let states = self.accumulators.into_iter().map(|state| state.export());
         let mut states: Vec<Items> = [heaps::export(leaders)].into_iter().chain(states).collect();
         let groups = self.arrivals.iter().flat_map(|arrival| &arrival.groups);
-        if !self.arrivals.iter().all(|arrival| arrival.groups.is_sorted()) {
+        if !self
+            .arrivals
+            .iter()
+            .all(|arrival| arrival.groups.is_sorted())
+        {
             let mut rows = vec![0; len];
-            groups.zip(0..).for_each(|(&group, row)| rows[group as usize] = row);
-            states.iter_mut().flat_map(|items| &mut items.groups).for_each(|group| *group = rows[*group as usize]);
+            groups
+                .zip(0..)
+                .for_each(|(&group, row)| rows[group as usize] = row);
+            states
+                .iter_mut()
+                .flat_map(|items| &mut items.groups)
+                .for_each(|group| *group = rows[*group as usize]);
         }
         let keys = keys_of_all(self.arrivals.iter(), grouper.stage.key.parts.len());
         Some((Piece { keys, states }, self.reservation))
@@ -173,8 +264,12 @@ impl Table {
     /// Adds a piece of a table that was exported.
     pub fn import(&mut self, Piece { keys, states }: Piece, grouper: &Grouper<'_>) {
         let (groups, _) = self.enter(&keys, self.arrivals.len() as u64, grouper);
-        let (count, collation, mut states) = (self.len(), &grouper.operator.collation, states.into_iter());
-        let renumber = |own: &mut [u32]| own.iter_mut().for_each(|group| *group = groups[*group as usize]);
+        let (count, collation, mut states) =
+            (self.len(), &grouper.operator.collation, states.into_iter());
+        let renumber = |own: &mut [u32]| {
+            own.iter_mut()
+                .for_each(|group| *group = groups[*group as usize])
+        };
         if let Some((mut leaders, _)) = states.next().and_then(heaps::candidates) {
             if leaders.outputs.kind() == Some(Kind::Missing) {
                 leaders.outputs = grouper.id(keys).take(&leaders.groups.clone().into());
@@ -191,26 +286,42 @@ impl Table {
     /// Adds a piece of a task's table without looking up its keys, which are matched only at the end. Such a table takes
     /// nothing else.
     pub fn append(&mut self, piece: Piece, grouper: &Grouper<'_>) {
-        let (first, count, collation) =
-            (self.appended as u32, self.appended + piece.len(), &grouper.operator.collation);
+        let (first, count, collation) = (
+            self.appended as u32,
+            self.appended + piece.len(),
+            &grouper.operator.collation,
+        );
         let mut states = piece.states.into_iter().map(|mut items| {
             items.groups.iter_mut().for_each(|group| *group += first);
             items
         });
-        let (groups, keys, mut positions) = ((first..count as u32).collect(), piece.keys, Vec::new());
+        let (groups, keys, mut positions) =
+            ((first..count as u32).collect(), piece.keys, Vec::new());
         self.appended = count;
         match states.next().and_then(heaps::candidates) {
             // These are one for each key, in the same order.
             Some((leaders, _)) if grouper.stage.order.is_none() => positions = leaders.positions,
-            leaders => leaders.into_iter().for_each(|(leaders, _)| self.add_leaders(leaders, collation)),
+            leaders => leaders
+                .into_iter()
+                .for_each(|(leaders, _)| self.add_leaders(leaders, collation)),
         }
-        self.accumulators.iter_mut().zip(states).for_each(|(state, items)| state.append(items, count, collation));
-        self.arrival_bytes += keys.iter().map(Column::bytes).sum::<usize>() + size_of_val(&positions[..]);
-        self.arrivals.push(Arrival { position: positions.first().copied().unwrap_or(0), positions, groups, keys });
+        self.accumulators
+            .iter_mut()
+            .zip(states)
+            .for_each(|(state, items)| state.append(items, count, collation));
+        self.arrival_bytes +=
+            keys.iter().map(Column::bytes).sum::<usize>() + size_of_val(&positions[..]);
+        self.arrivals.push(Arrival {
+            position: positions.first().copied().unwrap_or(0),
+            positions,
+            groups,
+            keys,
+        });
     }
 
     fn add_leaders(&mut self, leaders: Candidates, collation: &Collation) {
-        self.leaders.add_groups(self.len() - self.leaders.groups(), 1);
+        self.leaders
+            .add_groups(self.len() - self.leaders.groups(), 1);
         self.leaders.push(leaders, collation);
     }
 }

@@ -40,7 +40,11 @@ pub struct Runs {
 }
 
 impl Foreign {
-    pub fn new(Collected { batches, mut error }: Collected, key: &JoinKey, operator: &Operator) -> Foreign {
+    pub fn new(
+        Collected { batches, mut error }: Collected,
+        key: &JoinKey,
+        operator: &Operator,
+    ) -> Foreign {
         let mut rows = Batch::concat(batches);
         let keys_of = |rows: &Batch| foreign_keys(key, rows, operator);
         let keys = keys_of(&rows).unwrap_or_else(|failure| {
@@ -48,7 +52,11 @@ impl Foreign {
             (rows, error) = (rows.slice(0..row), Some(failure));
             keys_of(&rows).ok().flatten()
         });
-        Foreign { rows, error, index: keys.map(|keys| Index::new(&keys, &operator.collation)) }
+        Foreign {
+            rows,
+            error,
+            index: keys.map(|keys| Index::new(&keys, &operator.collation)),
+        }
     }
 
     /// `outer` carries the variables of the lookup.
@@ -56,7 +64,11 @@ impl Foreign {
         let (len, scope) = (outer.len(), Scope::new(outer, operator));
         let mut unkeyed = BooleanBuffer::new_unset(len);
         let Some(index) = &self.index else {
-            return Ok(Matches::Several(Runs { runs: Vec::new(), offsets: vec![0; len + 1], unkeyed: !&unkeyed }));
+            return Ok(Matches::Several(Runs {
+                runs: Vec::new(),
+                offsets: vec![0; len + 1],
+                unkeyed: !&unkeyed,
+            }));
         };
         let keys = match key {
             JoinKey::Fields { local, .. } => {
@@ -76,21 +88,37 @@ impl Foreign {
             return Ok(Matches::Only(rows));
         }
         let Buckets { offsets, items } = index.find(&keys, len, &operator.collation);
-        Ok(Matches::Several(Runs { runs: index.runs(&items), offsets, unkeyed }))
+        Ok(Matches::Several(Runs {
+            runs: index.runs(&items),
+            offsets,
+            unkeyed,
+        }))
     }
 
     /// At most how many foreign rows go with an outer one.
     #[inline]
     pub fn count(&self, matches: &Matches, row: usize) -> usize {
-        let Matches::Several(matches) = matches else { return 1 };
-        if matches.unkeyed.value(row) { self.rows.len() } else { matches.runs(row).iter().map(Range::len).sum() }
+        let Matches::Several(matches) = matches else {
+            return 1;
+        };
+        if matches.unkeyed.value(row) {
+            self.rows.len()
+        } else {
+            matches.runs(row).iter().map(Range::len).sum()
+        }
     }
 
     /// The foreign rows that go with any outer one, rising.
     pub fn matched(&self, matches: &Matches) -> Rows {
         let mut rows = match (matches, &self.index) {
-            (Matches::Only(rows), _) => rows.iter().copied().filter(|&row| row != KeyTable::ABSENT).collect(),
-            (Matches::Several(Runs { runs, unkeyed, .. }), Some(index)) if unkeyed.count_set_bits() == 0 => {
+            (Matches::Only(rows), _) => rows
+                .iter()
+                .copied()
+                .filter(|&row| row != KeyTable::ABSENT)
+                .collect(),
+            (Matches::Several(Runs { runs, unkeyed, .. }), Some(index))
+                if unkeyed.count_set_bits() == 0 =>
+            {
                 let mut runs = runs.clone();
                 runs.sort_unstable_by_key(|run| run.start);
                 runs.dedup();
@@ -108,17 +136,32 @@ impl Foreign {
         let matches = match matches {
             Matches::Several(runs) => runs,
             Matches::Only(rows) => {
-                let owners = Rows::of(&masks::of(&rows[outer.clone()], |row| row != KeyTable::ABSENT));
+                let owners = Rows::of(&masks::of(&rows[outer.clone()], |row| {
+                    row != KeyTable::ABSENT
+                }));
                 return (owners.clone(), owners.pick(&rows[outer]));
             }
         };
         let mut places = Vec::with_capacity(outer.len());
-        outer.clone().flat_map(|row| matches.runs(row)).flat_map(Range::clone).for_each(|place| places.push(place));
-        let found = self.index.as_ref().map_or(Vec::new(), |index| index.rows_at(&places.into()));
-        let (mut owners, mut rows, mut found) =
-            (Vec::with_capacity(found.len()), Vec::with_capacity(found.len()), &found[..]);
+        outer
+            .clone()
+            .flat_map(|row| matches.runs(row))
+            .flat_map(Range::clone)
+            .for_each(|place| places.push(place));
+        let found = self
+            .index
+            .as_ref()
+            .map_or(Vec::new(), |index| index.rows_at(&places.into()));
+        let (mut owners, mut rows, mut found) = (
+            Vec::with_capacity(found.len()),
+            Vec::with_capacity(found.len()),
+            &found[..],
+        );
         for (owner, row) in (0..).zip(outer) {
-            match found.split_off(..matches.runs(row).iter().map(Range::len).sum()).unwrap_or_default() {
+            match found
+                .split_off(..matches.runs(row).iter().map(Range::len).sum())
+                .unwrap_or_default()
+            {
                 _ if matches.unkeyed.value(row) => rows.extend(0..self.rows.len() as u32),
                 &[only] => rows.push(only),
                 own if own.is_sorted_by(|a, b| a < b) => rows.extend_from_slice(own),
@@ -142,14 +185,22 @@ fn evaluated(exprs: Vec<&Expr>, scope: &Scope<'_>) -> Result<Vec<Column>> {
 }
 
 fn foreign_keys(key: &JoinKey, rows: &Batch, operator: &Operator) -> Result<Option<Keys>> {
-    let values = evaluated(key.foreign_expressions(), &Scope::reading(key.foreign_expressions(), rows, operator))?;
+    let values = evaluated(
+        key.foreign_expressions(),
+        &Scope::reading(key.foreign_expressions(), rows, operator),
+    )?;
     Ok(match key {
         JoinKey::All => None,
         JoinKey::Fields { foreign, .. } => {
             let keys = Keys::at(&rows.documents, foreign, Reading::Queried);
-            Some(Keys { parts: vec![keys.parts[0].missing_as_null()], ..keys })
+            Some(Keys {
+                parts: vec![keys.parts[0].missing_as_null()],
+                ..keys
+            })
         }
-        JoinKey::InForeign(..) => (values[0].kind() == Some(Kind::Array)).then(|| Keys::items(&values[0])),
+        JoinKey::InForeign(..) => {
+            (values[0].kind() == Some(Kind::Array)).then(|| Keys::items(&values[0]))
+        }
         JoinKey::Equal(_) | JoinKey::InOuter(..) => Some(Keys::single(values)),
     })
 }

@@ -28,7 +28,11 @@ struct Graph {
     operator: Operator,
 }
 
-pub fn graph_lookup(stage: GraphLookup, operator: Operator, builder: &mut StreamBuilder) -> Result<LazyStep> {
+pub fn graph_lookup(
+    stage: GraphLookup,
+    operator: Operator,
+    builder: &mut StreamBuilder,
+) -> Result<LazyStep> {
     let foreign = builder.plan(stage.foreign.clone(), None)?;
     Ok(Box::new(move || {
         let graph = Collected::new(foreign, &operator, "$graphLookup", "the foreign documents")
@@ -46,7 +50,9 @@ fn check(values: &Column) -> Result<()> {
     check_sought(values)?;
     values.part(Kind::Other).map_or(Ok(()), |others| {
         others.try_for_each(|value, _| match value {
-            Value::Regex(_) => Err(Error::unsupported("connecting documents by a regular expression")),
+            Value::Regex(_) => Err(Error::unsupported(
+                "connecting documents by a regular expression",
+            )),
             _ => Ok(()),
         })
     })
@@ -54,20 +60,33 @@ fn check(values: &Column) -> Result<()> {
 
 impl Graph {
     fn new(stage: GraphLookup, documents: Column, operator: Operator) -> Graph {
-        let index = Index::new(&Keys::at(&documents, &stage.to, Reading::Queried), &operator.collation);
+        let index = Index::new(
+            &Keys::at(&documents, &stage.to, Reading::Queried),
+            &operator.collation,
+        );
         let leads = Keys::at(&documents, &stage.from, Reading::Offered);
         let mut dead_ends = Vec::new();
         if check(&leads.parts[0]).is_err() {
-            let failure = |(at, &row): (usize, &u32)| Some((row, check(&leads.parts[0].slice(at..at + 1)).err()?));
+            let failure = |(at, &row): (usize, &u32)| {
+                Some((row, check(&leads.parts[0].slice(at..at + 1)).err()?))
+            };
             dead_ends.extend(leads.rows.iter().enumerate().filter_map(failure));
         }
         let edges = index.find(&leads, documents.len(), &operator.collation);
-        Graph { stage, documents, index, edges, dead_ends, operator }
+        Graph {
+            stage,
+            documents,
+            index,
+            edges,
+            dead_ends,
+            operator,
+        }
     }
 
     fn starts(&self, batch: &Batch) -> Result<Buckets<u32>> {
         let collation = &self.operator.collation;
-        let values = Scope::reading([&self.stage.start], batch, &self.operator).evaluate(&self.stage.start)?;
+        let values = Scope::reading([&self.stage.start], batch, &self.operator)
+            .evaluate(&self.stage.start)?;
         let keys = Keys::at(&values, &[], Reading::Offered);
         check(&keys.parts[0]).map_err(|error| error.at(self.stage.span))?;
         Ok(self.index.find(&keys, batch.len(), collation))
@@ -100,7 +119,13 @@ impl Graph {
 
     /// Appends the documents that the keys lead to: the nearer first, and the equally near in their own order.
     fn search(&self, keys: &[u32], walk: &mut Walk) -> Result<()> {
-        let Walk { rows, depths, seen_keys, seen_rows, frontier } = walk;
+        let Walk {
+            rows,
+            depths,
+            seen_keys,
+            seen_rows,
+            frontier,
+        } = walk;
         seen_keys.clear();
         seen_rows.clear();
         frontier.clear();
@@ -108,7 +133,12 @@ impl Graph {
         for depth in 0.. {
             let level = rows.len();
             for key in frontier.drain(..).filter(|&key| seen_keys.insert(key)) {
-                rows.extend(self.index.rows(&key).iter().filter(|&&row| seen_rows.insert(row)));
+                rows.extend(
+                    self.index
+                        .rows(&key)
+                        .iter()
+                        .filter(|&&row| seen_rows.insert(row)),
+                );
             }
             rows[level..].sort_unstable();
             depths.resize(rows.len(), depth);
@@ -129,9 +159,19 @@ impl Graph {
         let len = offsets[batch.len()] as usize;
         let mut found = self.documents.take(&Rows::from(walk.rows[..len].to_vec()));
         if let (Some(path), 1..) = (&self.stage.depth, len) {
-            found = put(&found, path, &Column::Long(walk.depths[..len].to_vec().into()), true)?;
+            found = put(
+                &found,
+                path,
+                &Column::Long(walk.depths[..len].to_vec().into()),
+                true,
+            )?;
         }
-        Ok(batch.with_documents(put(&batch.documents, &self.stage.output, &Arrays::column(offsets, found), true)?))
+        Ok(batch.with_documents(put(
+            &batch.documents,
+            &self.stage.output,
+            &Arrays::column(offsets, found),
+            true,
+        )?))
     }
 }
 

@@ -21,7 +21,10 @@ pub enum Reading {
 impl Keys {
     /// One key for each row.
     pub fn single(parts: Vec<Column>) -> Keys {
-        Keys { rows: (0..parts[0].len() as u32).collect(), parts }
+        Keys {
+            rows: (0..parts[0].len() as u32).collect(),
+            parts,
+        }
     }
 
     /// The items of the rows that are arrays.
@@ -30,18 +33,30 @@ impl Keys {
             return Keys::single(vec![Column::missing(0)]);
         };
         let rows = Rows::of(&column.mask_kinds(|kind| kind == Kind::Array));
-        Keys { rows: arrays.parents().pick(&rows), parts: vec![arrays.items.clone()] }
+        Keys {
+            rows: arrays.parents().pick(&rows),
+            parts: vec![arrays.items.clone()],
+        }
     }
 
     pub fn at(documents: &Column, path: &[Name], reading: Reading) -> Keys {
         let mut found = Vec::new();
-        collect(documents, (0..documents.len() as u32).collect(), path, reading, &mut found);
+        collect(
+            documents,
+            (0..documents.len() as u32).collect(),
+            path,
+            reading,
+            &mut found,
+        );
         Keys::joined(found)
     }
 
     /// Whether each of `len` rows has just one.
     pub fn is_single(&self, len: usize) -> bool {
-        self.rows.len() == len && (0..).zip(self.rows.iter()).fold(true, |all, (row, &own)| all & (own == row))
+        self.rows.len() == len
+            && (0..)
+                .zip(self.rows.iter())
+                .fold(true, |all, (row, &own)| all & (own == row))
     }
 
     /// The same, with null for each of `len` rows that has no key.
@@ -50,33 +65,61 @@ impl Keys {
             return self;
         }
         let mut lacks = vec![true; len];
-        self.rows.iter().for_each(|&row| lacks[row as usize] = false);
+        self.rows
+            .iter()
+            .for_each(|&row| lacks[row as usize] = false);
         let lacking: Rows = (0..len as u32).filter(|&row| lacks[row as usize]).collect();
-        Keys::joined(vec![(self.rows, self.parts[0].clone()), (lacking.clone(), Column::null(lacking.len()))])
+        Keys::joined(vec![
+            (self.rows, self.parts[0].clone()),
+            (lacking.clone(), Column::null(lacking.len())),
+        ])
     }
 
     fn joined(mut found: Vec<(Rows, Column)>) -> Keys {
         found.retain(|(rows, _)| !rows.is_empty());
         if let [(rows, values)] = &found[..] {
-            return Keys { rows: rows.clone(), parts: vec![values.clone()] };
+            return Keys {
+                rows: rows.clone(),
+                parts: vec![values.clone()],
+            };
         }
         let mut order: Vec<(u32, usize)> = Vec::new();
-        found.iter().enumerate().for_each(|(part, (rows, _))| order.extend(rows.iter().map(|&row| (row, part))));
+        found
+            .iter()
+            .enumerate()
+            .for_each(|(part, (rows, _))| order.extend(rows.iter().map(|&row| (row, part))));
         order.sort_by_key(|&(row, _)| row);
-        let values =
-            Column::merge(order.iter().map(|&(_, part)| part), found.into_iter().map(|(_, values)| values).collect());
-        Keys { rows: order.into_iter().map(|(row, _)| row).collect(), parts: vec![values] }
+        let values = Column::merge(
+            order.iter().map(|&(_, part)| part),
+            found.into_iter().map(|(_, values)| values).collect(),
+        );
+        Keys {
+            rows: order.into_iter().map(|(row, _)| row).collect(),
+            parts: vec![values],
+        }
     }
 }
 
 /// Adds the values at a path below a column whose rows belong to `owners`.
-fn collect(column: &Column, owners: Rows, path: &[Name], reading: Reading, found: &mut Vec<(Rows, Column)>) {
+fn collect(
+    column: &Column,
+    owners: Rows,
+    path: &[Name],
+    reading: Reading,
+    found: &mut Vec<(Rows, Column)>,
+) {
     let is_query = reading == Reading::Queried;
     match (column, path) {
         (Column::Mixed(mixed), _) => {
-            mixed
-                .children()
-                .for_each(|(kind, child)| collect(child, mixed.rows_of(kind).pick(&owners), path, reading, found));
+            mixed.children().for_each(|(kind, child)| {
+                collect(
+                    child,
+                    mixed.rows_of(kind).pick(&owners),
+                    path,
+                    reading,
+                    found,
+                )
+            });
         }
         _ if column.kind() == Some(Kind::Array)
             && let Column::Array(arrays) = column.expanded() =>
@@ -92,18 +135,40 @@ fn collect(column: &Column, owners: Rows, path: &[Name], reading: Reading, found
                 collect(&arrays.items.take(&objects), owners, path, reading, found);
             }
             let Some(index) = index else { return };
-            let long: Rows = (0..arrays.len() as u32).filter(|&row| index < arrays.range(row as usize).len()).collect();
-            let items =
-                arrays.items.take(&long.iter().map(|&row| arrays.offsets[row as usize] + index as u32).collect());
+            let long: Rows = (0..arrays.len() as u32)
+                .filter(|&row| index < arrays.range(row as usize).len())
+                .collect();
+            let items = arrays.items.take(
+                &long
+                    .iter()
+                    .map(|&row| arrays.offsets[row as usize] + index as u32)
+                    .collect(),
+            );
             let owners: Rows = long.pick(&owners);
             if is_query && rest.is_empty() {
                 return found.push((owners, items));
             }
-            let goes_on =
-                Rows::of(&items.mask_kinds(|kind| rest.is_empty() || kind.is_object() || kind == Kind::Array));
-            collect(&items.take(&goes_on), goes_on.pick(&owners), rest, reading, found);
+            let goes_on = Rows::of(
+                &items
+                    .mask_kinds(|kind| rest.is_empty() || kind.is_object() || kind == Kind::Array),
+            );
+            collect(
+                &items.take(&goes_on),
+                goes_on.pick(&owners),
+                rest,
+                reading,
+                found,
+            );
         }
-        (_, []) => found.extend((is_query || column.kind() != Some(Kind::Missing)).then(|| (owners, column.clone()))),
-        (_, [name, rest @ ..]) => collect(&column.descend(std::slice::from_ref(name)), owners, rest, reading, found),
+        (_, []) => found.extend(
+            (is_query || column.kind() != Some(Kind::Missing)).then(|| (owners, column.clone())),
+        ),
+        (_, [name, rest @ ..]) => collect(
+            &column.descend(std::slice::from_ref(name)),
+            owners,
+            rest,
+            reading,
+            found,
+        ),
     }
 }

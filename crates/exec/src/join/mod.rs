@@ -53,45 +53,99 @@ struct Join {
 type LazyPrepared = Box<dyn FnOnce() -> Arc<Prepared> + Send>;
 
 /// The foreign side, if it is the same for all outer documents, and the rest.
-fn prepare(stage: Lookup, operator: Operator, builder: &mut StreamBuilder) -> Result<(Option<Stream>, LazyPrepared)> {
+fn prepare(
+    stage: Lookup,
+    operator: Operator,
+    builder: &mut StreamBuilder,
+) -> Result<(Option<Stream>, LazyPrepared)> {
     let is_shared = stage.failure.is_none() && !stage.foreign.contains(&|expr| stage.varies(expr));
-    let foreign = is_shared.then(|| builder.plan(stage.foreign.clone(), None)).transpose()?;
-    let body = if is_shared { body::build(&stage, builder)? } else { None };
+    let foreign = is_shared
+        .then(|| builder.plan(stage.foreign.clone(), None))
+        .transpose()?;
+    let body = if is_shared {
+        body::build(&stage, builder)?
+    } else {
+        None
+    };
     let builder = builder.unmeasured();
     let start = move || {
         let body = body.map(|stages| stages.into_iter().map(BodyStage::start).collect());
-        Arc::new(Prepared { stage, body, operator, builder })
+        Arc::new(Prepared {
+            stage,
+            body,
+            operator,
+            builder,
+        })
     };
     Ok((foreign, Box::new(start)))
 }
 
-pub fn lookup(mut input: Stream, stage: Lookup, operator: Operator, builder: &mut StreamBuilder) -> Result<Stream> {
+pub fn lookup(
+    mut input: Stream,
+    stage: Lookup,
+    operator: Operator,
+    builder: &mut StreamBuilder,
+) -> Result<Stream> {
     let (foreign, prepared) = prepare(stage, operator.clone(), builder)?;
     Ok(deferred_stream(move || {
         // What blocks in the input goes first, so that it has the memory to itself.
-        let Some(first) = input.next().transpose()? else { return Ok(input) };
+        let Some(first) = input.next().transpose()? else {
+            return Ok(input);
+        };
         let input = Box::new(std::iter::once(Ok(first)).chain(input));
         let join = match foreign.map(|foreign| Shelf::new(foreign, &operator)) {
-            Some(shelf) if shelf.is_spilled => return operator.metrics.timed(|| spill::join(input, shelf, prepared())),
-            Some(Shelf { batches, error, reservation, .. }) => {
+            Some(shelf) if shelf.is_spilled => {
+                return operator
+                    .metrics
+                    .timed(|| spill::join(input, shelf, prepared()));
+            }
+            Some(Shelf {
+                batches,
+                error,
+                reservation,
+                ..
+            }) => {
                 let batches = batches.iter().map(Shelved::get).collect::<Result<_>>()?;
-                operator.metrics.timed(|| Join::new(prepared(), Some(Collected { batches, error }), reservation))
+                operator.metrics.timed(|| {
+                    Join::new(prepared(), Some(Collected { batches, error }), reservation)
+                })
             }
             None => Join::new(prepared(), None, operator.resources.reserve()),
         };
-        Ok(operator.expand(input, Box::new(move || Arc::new(move |batch| join.clone().join(batch)))))
+        Ok(operator.expand(
+            input,
+            Box::new(move || Arc::new(move |batch| join.clone().join(batch))),
+        ))
     }))
 }
 
 /// A `$lookup` in the pipeline of another. It cannot spill, since it sees its outer rows a few at a time.
-pub fn lookup_step(stage: Lookup, operator: Operator, builder: &mut StreamBuilder) -> Result<LazyStep> {
+pub fn lookup_step(
+    stage: Lookup,
+    operator: Operator,
+    builder: &mut StreamBuilder,
+) -> Result<LazyStep> {
     let (foreign, prepared) = prepare(stage, operator.clone(), builder)?;
     Ok(Box::new(move || {
-        let foreign =
-            foreign.map(|rows| Collected::new(rows, &operator, "a $lookup inside another", "its foreign documents"));
+        let foreign = foreign.map(|rows| {
+            Collected::new(
+                rows,
+                &operator,
+                "a $lookup inside another",
+                "its foreign documents",
+            )
+        });
         let mut reservation = operator.resources.reserve();
-        reservation.set(foreign.iter().flat_map(|rows| &rows.batches).map(Batch::bytes).sum());
-        let join = operator.metrics.timed(|| Join::new(prepared(), foreign, reservation));
+        reservation.set(
+            foreign
+                .iter()
+                .flat_map(|rows| &rows.batches)
+                .map(Batch::bytes)
+                .sum(),
+        );
+        let join = operator
+            .metrics
+            .timed(|| Join::new(prepared(), foreign, reservation));
         Arc::new(move |batch| join.clone().join(batch))
     }))
 }
@@ -99,7 +153,12 @@ pub fn lookup_step(stage: Lookup, operator: Operator, builder: &mut StreamBuilde
 impl Prepared {
     /// The outer rows with their variables, and their matches.
     fn probe(&self, batch: &Batch, foreign: Option<&Foreign>) -> Result<(Batch, Option<Matches>)> {
-        let Lookup { variables, key, failure, .. } = &self.stage;
+        let Lookup {
+            variables,
+            key,
+            failure,
+            ..
+        } = &self.stage;
         failure.clone().map_or(Ok(()), Err)?;
         let operator = &self.operator;
         let scope = Scope::reading(variables.iter().map(|(_, value)| value), batch, operator);
@@ -107,35 +166,54 @@ impl Prepared {
         for (variable, value) in variables {
             outer = outer.with_metadata(*variable, scope.evaluate(value)?);
         }
-        let matches = foreign.map(|foreign| foreign.matches(key, &outer, operator)).transpose()?;
+        let matches = foreign
+            .map(|foreign| foreign.matches(key, &outer, operator))
+            .transpose()?;
         Ok((outer, matches))
     }
 }
 
 impl Join {
-    fn new(prepared: Arc<Prepared>, foreign: Option<Collected>, reservation: Reservation) -> Arc<Join> {
-        let foreign = foreign.map(|rows| Foreign::new(rows, &prepared.stage.key, &prepared.operator));
+    fn new(
+        prepared: Arc<Prepared>,
+        foreign: Option<Collected>,
+        reservation: Reservation,
+    ) -> Arc<Join> {
+        let foreign =
+            foreign.map(|rows| Foreign::new(rows, &prepared.stage.key, &prepared.operator));
         let filtered = match (&foreign, prepared.stage.body.stages.first()) {
             (Some(Foreign { rows, .. }), Some(Stage::Match(predicate))) => {
                 Some(rows.with_documents(rows.documents.cut(&predicate.paths())))
             }
             _ => None,
         };
-        Arc::new(Join { prepared, foreign, filtered, _reservation: reservation })
+        Arc::new(Join {
+            prepared,
+            foreign,
+            filtered,
+            _reservation: reservation,
+        })
     }
 
     fn join(self: Arc<Self>, batch: Batch) -> Batches {
-        let (outer, matches) =
-            match self.prepared.operator.metrics.timed(|| self.prepared.probe(&batch, self.foreign.as_ref())) {
-                Ok(probed) => probed,
-                Err(error) => {
-                    let (row, error) =
-                        first_error(&batch, error, |rows| self.prepared.probe(rows, self.foreign.as_ref()));
-                    let (error, before) =
-                        (error.at(self.prepared.stage.span), (row > 0).then(|| self.clone().join(batch.slice(0..row))));
-                    return Box::new(before.into_iter().flatten().chain([Err(error)]));
-                }
-            };
+        let (outer, matches) = match self
+            .prepared
+            .operator
+            .metrics
+            .timed(|| self.prepared.probe(&batch, self.foreign.as_ref()))
+        {
+            Ok(probed) => probed,
+            Err(error) => {
+                let (row, error) = first_error(&batch, error, |rows| {
+                    self.prepared.probe(rows, self.foreign.as_ref())
+                });
+                let (error, before) = (
+                    error.at(self.prepared.stage.span),
+                    (row > 0).then(|| self.clone().join(batch.slice(0..row))),
+                );
+                return Box::new(before.into_iter().flatten().chain([Err(error)]));
+            }
+        };
         let mut pending = self.pieces(batch.len(), matches.as_ref());
         pending.reverse();
         let metrics = self.prepared.operator.metrics.clone();
@@ -155,13 +233,20 @@ impl Join {
                         .collect::<Result<Vec<_>>>()
                         .map(|arrays| Column::concat(&arrays)),
                 };
-                let documents =
-                    arrays.and_then(|arrays| put(&own.documents, &self.prepared.stage.output, &arrays, true));
-                let metadata = own
-                    .metadata
-                    .into_iter()
-                    .filter(|(variable, _)| self.prepared.stage.variables.iter().all(|(own, _)| own != variable));
-                return Some(documents.map(|documents| Batch { documents, metadata: metadata.collect() }));
+                let documents = arrays.and_then(|arrays| {
+                    put(&own.documents, &self.prepared.stage.output, &arrays, true)
+                });
+                let metadata = own.metadata.into_iter().filter(|(variable, _)| {
+                    self.prepared
+                        .stage
+                        .variables
+                        .iter()
+                        .all(|(own, _)| own != variable)
+                });
+                return Some(documents.map(|documents| Batch {
+                    documents,
+                    metadata: metadata.collect(),
+                }));
             }
         }))
     }
@@ -170,11 +255,16 @@ impl Join {
     fn pieces(&self, len: usize, matches: Option<&Matches>) -> Vec<Range<usize>> {
         let shared = self.shared(matches);
         if let Some((_, Matches::Only(_), _)) = shared {
-            return (0..len).step_by(MAX_PAIRS).map(|start| start..len.min(start + MAX_PAIRS)).collect();
+            return (0..len)
+                .step_by(MAX_PAIRS)
+                .map(|start| start..len.min(start + MAX_PAIRS))
+                .collect();
         }
         let (mut pieces, mut start, mut pairs) = (Vec::new(), 0, 0);
         for row in 0..len {
-            pairs += shared.map_or(MAX_PAIRS, |(foreign, matches, _)| foreign.count(matches, row));
+            pairs += shared.map_or(MAX_PAIRS, |(foreign, matches, _)| {
+                foreign.count(matches, row)
+            });
             if pairs >= MAX_PAIRS || row + 1 == len {
                 pieces.push(start..row + 1);
                 (start, pairs) = (row + 1, 0);
@@ -184,12 +274,26 @@ impl Join {
     }
 
     /// What running for many outer rows at once takes.
-    fn shared<'a>(&'a self, matches: Option<&'a Matches>) -> Option<(&'a Foreign, &'a Matches, &'a [BodyStage])> {
-        Some((self.foreign.as_ref().filter(|foreign| foreign.error.is_none())?, matches?, self.prepared.body.as_ref()?))
+    fn shared<'a>(
+        &'a self,
+        matches: Option<&'a Matches>,
+    ) -> Option<(&'a Foreign, &'a Matches, &'a [BodyStage])> {
+        Some((
+            self.foreign
+                .as_ref()
+                .filter(|foreign| foreign.error.is_none())?,
+            matches?,
+            self.prepared.body.as_ref()?,
+        ))
     }
 
     /// The arrays for some outer rows, which are `rows` of those that were probed.
-    fn together(&self, outer: &Batch, matches: Option<&Matches>, rows: Range<usize>) -> Option<Result<Column>> {
+    fn together(
+        &self,
+        outer: &Batch,
+        matches: Option<&Matches>,
+        rows: Range<usize>,
+    ) -> Option<Result<Column>> {
         let (foreign, matches, mut body) = self.shared(matches)?;
         let (mut owners, mut rows) = foreign.pairs(matches, rows);
         let mut run = || {
@@ -197,18 +301,26 @@ impl Join {
                 (&self.filtered, self.prepared.stage.body.stages.first())
             {
                 let pairs = with_owners(filtered.take(&rows), &owners, outer);
-                let kept = aggrow_column::Rows::of(&filter::mask(predicate, &pairs, &self.prepared.operator)?);
+                let kept = aggrow_column::Rows::of(&filter::mask(
+                    predicate,
+                    &pairs,
+                    &self.prepared.operator,
+                )?);
                 (owners, rows, body) = (kept.pick(&owners), kept.pick(&rows), &body[1..]);
             }
             let mut results = foreign.rows.take(&rows);
             if !body.is_empty() {
                 results = body
                     .iter()
-                    .try_fold(with_owners(results, &owners, outer), |batch, stage| stage.run(batch, outer))?;
+                    .try_fold(with_owners(results, &owners, outer), |batch, stage| {
+                        stage.run(batch, outer)
+                    })?;
                 owners = owners_of(&results);
             }
             let mut lengths = vec![0; outer.len()];
-            owners.iter().for_each(|&owner| lengths[owner as usize] += 1);
+            owners
+                .iter()
+                .for_each(|&owner| lengths[owner as usize] += 1);
             Ok(Arrays::with_lengths(lengths.into_iter(), results.documents))
         };
         Some(run())
@@ -218,11 +330,16 @@ impl Join {
     fn alone(&self, outer: &Batch) -> Result<Column> {
         let (Lookup { key, body, .. }, operator) = (&self.prepared.stage, &self.prepared.operator);
         let run = |plan: &Plan, input: Option<Stream>| {
-            let defined = outer.metadata.iter().filter(|(variable, _)| *variable >= Variable::FIRST_DEFINED);
+            let defined = outer
+                .metadata
+                .iter()
+                .filter(|(variable, _)| *variable >= Variable::FIRST_DEFINED);
             let mut plan = plan.clone();
             bind(
                 &mut plan,
-                defined.map(|(variable, values)| (*variable, values.constant(0))).collect(),
+                defined
+                    .map(|(variable, values)| (*variable, values.constant(0)))
+                    .collect(),
                 &constant_evaluator(&operator.resources),
                 &operator.collation,
             )?;
@@ -230,7 +347,14 @@ impl Join {
                 .builder
                 .unmeasured()
                 .plan(plan, input)
-                .map(|rows| Collected::new(rows, &self.prepared.operator, "$lookup", "the result for one document"))
+                .map(|rows| {
+                    Collected::new(
+                        rows,
+                        &self.prepared.operator,
+                        "$lookup",
+                        "the result for one document",
+                    )
+                })
         };
         let own;
         let foreign = match &self.foreign {
@@ -241,7 +365,10 @@ impl Join {
             }
         };
         let (_, rows) = foreign.pairs(&foreign.matches(key, outer, operator)?, 0..1);
-        let input = Collected { batches: vec![foreign.rows.take(&rows)], error: foreign.error.clone() };
+        let input = Collected {
+            batches: vec![foreign.rows.take(&rows)],
+            error: foreign.error.clone(),
+        };
         let items = run(body, Some(input.stream()))?.whole()?.documents;
         Ok(Arrays::column(vec![0, items.len() as u32], items))
     }

@@ -38,19 +38,40 @@ impl Task {
 }
 
 pub fn join(input: Stream, foreign: Shelf, prepared: Arc<Prepared>) -> Result<Stream> {
-    let (resources, spill) = (prepared.operator.resources.clone(), Spill::new(&prepared.operator.resources));
+    let (resources, spill) = (
+        prepared.operator.resources.clone(),
+        Spill::new(&prepared.operator.resources),
+    );
     if let JoinKey::All = prepared.stage.key {
         let bytes = foreign.batches.iter().map(Shelved::bytes).sum();
-        resources.require(bytes, "a $lookup with no equality to join by", "all foreign documents")?;
+        resources.require(
+            bytes,
+            "a $lookup with no equality to join by",
+            "all foreign documents",
+        )?;
     }
     let paths = Stage::Lookup(prepared.stage.clone().into()).input_paths(PathSet::NONE);
     let shelve = |batch: Batch| {
         let keys = batch.with_documents(batch.documents.cut(&paths));
-        Ok((Shelved::stored(&keys, &spill)?, Task { outer: Shelved::stored(&batch, &spill)?, foreign: Vec::new() }))
+        Ok((
+            Shelved::stored(&keys, &spill)?,
+            Task {
+                outer: Shelved::stored(&batch, &spill)?,
+                foreign: Vec::new(),
+            },
+        ))
     };
-    let (mut input, mut tasks, mut outer_error) = (InOrder::new(input, &resources), Vec::new(), None);
-    while let Some(wave) = outer_error.is_none().then(|| input.next_wave(u64::MAX, shelve)).flatten() {
-        outer_error = wave.into_iter().try_for_each(|task| task.map(|task| tasks.push(task))).err();
+    let (mut input, mut tasks, mut outer_error) =
+        (InOrder::new(input, &resources), Vec::new(), None);
+    while let Some(wave) = outer_error
+        .is_none()
+        .then(|| input.next_wave(u64::MAX, shelve))
+        .flatten()
+    {
+        outer_error = wave
+            .into_iter()
+            .try_for_each(|task| task.map(|task| tasks.push(task)))
+            .err();
     }
     drop(input);
     tasks.retain(|(keys, _)| keys.len() > 0);
@@ -59,16 +80,27 @@ pub fn join(input: Stream, foreign: Shelf, prepared: Arc<Prepared>) -> Result<St
     Ok(Box::new(std::iter::from_fn(move || {
         let (mut morsels, mut bytes) = (Vec::new(), 0);
         while morsels.is_empty() || resources.allows(2 * SEGMENT_FRACTION, bytes) {
-            let Some(task) = next_task(&mut tasks, &prepared).transpose() else { break };
-            bytes += task.as_ref().map_or(0, |task| task.bytes() + task.outer.bytes());
+            let Some(task) = next_task(&mut tasks, &prepared).transpose() else {
+                break;
+            };
+            bytes += task
+                .as_ref()
+                .map_or(0, |task| task.bytes() + task.outer.bytes());
             let (prepared, error) = (prepared.clone(), error.clone());
             let batches = move || {
                 task.and_then(|task| run(task, prepared, error))
                     .unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
             };
-            morsels.push(Morsel::new(morsels.len(), std::iter::once_with(batches).flatten()));
+            morsels.push(Morsel::new(
+                morsels.len(),
+                std::iter::once_with(batches).flatten(),
+            ));
         }
-        if morsels.is_empty() { outer_error.take().map(Err) } else { Some(Ok(Box::new(morsels.into_iter()) as _)) }
+        if morsels.is_empty() {
+            outer_error.take().map(Err)
+        } else {
+            Some(Ok(Box::new(morsels.into_iter()) as _))
+        }
     })))
 }
 
@@ -85,20 +117,32 @@ fn distribute(
     while !rest.is_empty() {
         let mut bytes = 0;
         let has_room = |batch: &&Shelved| {
-            let has_room = bytes < SMALL_BYTES || resources.allows(SEGMENT_FRACTION, bytes + batch.bytes());
+            let has_room =
+                bytes < SMALL_BYTES || resources.allows(SEGMENT_FRACTION, bytes + batch.bytes());
             bytes += if has_room { batch.bytes() } else { 0 };
             has_room
         };
         let segment;
         (segment, rest) = rest.split_at(rest.iter().take_while(has_room).count());
         reservation.set(2 * bytes);
-        let batches = segment.par_iter().map(Shelved::get).collect::<Result<_>>()?;
-        let segment = Foreign::new(Collected { batches, error: None }, &prepared.stage.key, &prepared.operator);
+        let batches = segment
+            .par_iter()
+            .map(Shelved::get)
+            .collect::<Result<_>>()?;
+        let segment = Foreign::new(
+            Collected {
+                batches,
+                error: None,
+            },
+            &prepared.stage.key,
+            &prepared.operator,
+        );
         tasks.par_iter_mut().try_for_each(|(keys, task)| {
             let rows = matched(&keys.get()?, &segment, prepared);
             for start in (0..rows.len()).step_by(prepared.operator.batch_size) {
                 let rows = rows.slice(start..rows.len().min(start + prepared.operator.batch_size));
-                task.foreign.push(Shelved::stored(&segment.rows.take(&rows), spill)?);
+                task.foreign
+                    .push(Shelved::stored(&segment.rows.take(&rows), spill)?);
             }
             Ok(())
         })?;
@@ -128,13 +172,22 @@ fn next_task(tasks: &mut Vec<Task>, prepared: &Prepared) -> Result<Option<Task>>
         if task.bytes() < SMALL_BYTES || resources.allows(SEGMENT_FRACTION, task.bytes()) {
             return Ok(Some(task));
         } else if task.outer.len() == 1 {
-            let fits = resources.require(2 * task.bytes(), "$lookup", "the matches of one document");
-            return fits.map(|()| Some(task)).map_err(|error| error.at(prepared.stage.span));
+            let fits =
+                resources.require(2 * task.bytes(), "$lookup", "the matches of one document");
+            return fits
+                .map(|()| Some(task))
+                .map_err(|error| error.at(prepared.stage.span));
         }
         let (outer, spill) = (task.outer.get()?, Spill::new(resources));
         let half = |rows| {
             let outer = Shelved::Held(outer.slice(rows));
-            (outer.clone(), Task { outer, foreign: Vec::new() })
+            (
+                outer.clone(),
+                Task {
+                    outer,
+                    foreign: Vec::new(),
+                },
+            )
         };
         let mut halves = [half(outer.len() / 2..outer.len()), half(0..outer.len() / 2)];
         distribute(&task.foreign, &mut halves, &spill, prepared)?;
@@ -146,6 +199,13 @@ fn next_task(tasks: &mut Vec<Task>, prepared: &Prepared) -> Result<Option<Task>>
 fn run(task: Task, prepared: Arc<Prepared>, error: Option<Error>) -> Result<Batches> {
     let mut reservation = prepared.operator.resources.reserve();
     reservation.set(2 * task.bytes());
-    let batches = task.foreign.iter().map(Shelved::get).collect::<Result<_>>()?;
-    Ok(Join::new(prepared, Some(Collected { batches, error }), reservation).join(task.outer.get()?))
+    let batches = task
+        .foreign
+        .iter()
+        .map(Shelved::get)
+        .collect::<Result<_>>()?;
+    Ok(
+        Join::new(prepared, Some(Collected { batches, error }), reservation)
+            .join(task.outer.get()?),
+    )
 }

@@ -6,9 +6,20 @@ use aggrow_value::{Collation, Value};
 use super::operand::Operand;
 
 pub fn binary(name: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
-    let [left, right] = arguments else { return None };
-    if name == "$divide" || arguments.iter().any(|column| column.kind() == Some(Kind::Double)) {
-        return doubles(name, &Operand::doubles(left)?, &Operand::doubles(right)?, left.len());
+    let [left, right] = arguments else {
+        return None;
+    };
+    if name == "$divide"
+        || arguments
+            .iter()
+            .any(|column| column.kind() == Some(Kind::Double))
+    {
+        return doubles(
+            name,
+            &Operand::doubles(left)?,
+            &Operand::doubles(right)?,
+            left.len(),
+        );
     }
     let (a, b) = (Operand::integers(left)?, Operand::integers(right)?);
     let results = match name {
@@ -16,30 +27,60 @@ pub fn binary(name: &str, arguments: &[Column], _: &Collation) -> Option<Column>
         "$subtract" => integers(&a, &b, left.len(), i64::overflowing_sub),
         _ => integers(&a, &b, left.len(), i64::overflowing_mul),
     }?;
-    let are_ints = arguments.iter().all(|column| column.kind() == Some(Kind::Int));
-    Some(if are_ints { narrowed(&results) } else { Column::Long(results.into()) })
+    let are_ints = arguments
+        .iter()
+        .all(|column| column.kind() == Some(Kind::Int));
+    Some(if are_ints {
+        narrowed(&results)
+    } else {
+        Column::Long(results.into())
+    })
 }
 
 pub fn unary(name: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
     Some(match (name, arguments) {
-        ("$abs", [Column::Double(doubles)]) => Column::Double(cpu::map(doubles.values(), f64::abs).into()),
-        ("$ceil", [Column::Double(doubles)]) => Column::Double(cpu::map(doubles.values(), f64::ceil).into()),
-        ("$floor", [Column::Double(doubles)]) => Column::Double(cpu::map(doubles.values(), f64::floor).into()),
-        ("$abs", [Column::Int(ints)]) => narrowed(&cpu::map(ints.values(), |int| i64::from(int).abs())),
+        ("$abs", [Column::Double(doubles)]) => {
+            Column::Double(cpu::map(doubles.values(), f64::abs).into())
+        }
+        ("$ceil", [Column::Double(doubles)]) => {
+            Column::Double(cpu::map(doubles.values(), f64::ceil).into())
+        }
+        ("$floor", [Column::Double(doubles)]) => {
+            Column::Double(cpu::map(doubles.values(), f64::floor).into())
+        }
+        ("$abs", [Column::Int(ints)]) => {
+            narrowed(&cpu::map(ints.values(), |int| i64::from(int).abs()))
+        }
         ("$ceil" | "$floor", [whole @ (Column::Int(_) | Column::Long(_))]) => whole.clone(),
         _ => return None,
     })
 }
 
 pub fn remainder(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
-    let [left, right] = arguments else { return None };
-    let (a, b) = (Operand::integers(left)?, Operand::integers(right).filter(|divisors| !divisors.any(|n| n == 0))?);
+    let [left, right] = arguments else {
+        return None;
+    };
+    let (a, b) = (
+        Operand::integers(left)?,
+        Operand::integers(right).filter(|divisors| !divisors.any(|n| n == 0))?,
+    );
     let results = a.zip(&b, left.len(), i64::wrapping_rem);
-    let are_ints = arguments.iter().all(|column| column.kind() == Some(Kind::Int));
-    Some(if are_ints { narrowed(&results) } else { Column::Long(results.into()) })
+    let are_ints = arguments
+        .iter()
+        .all(|column| column.kind() == Some(Kind::Int));
+    Some(if are_ints {
+        narrowed(&results)
+    } else {
+        Column::Long(results.into())
+    })
 }
 
-fn doubles(name: &str, left: &Operand<'_, f64>, right: &Operand<'_, f64>, len: usize) -> Option<Column> {
+fn doubles(
+    name: &str,
+    left: &Operand<'_, f64>,
+    right: &Operand<'_, f64>,
+    len: usize,
+) -> Option<Column> {
     let results = match name {
         // The definition starts from zero, which turns a sum of negative zeros positive.
         "$add" => left.zip(right, len, |a, b| 0.0 + a + b),
@@ -68,9 +109,20 @@ fn integers(
 
 /// Ints, and longs for the results that no int holds.
 pub fn narrowed(results: &[i64]) -> Column {
-    if results.iter().fold(true, |all_fit, &result| all_fit & (result == i64::from(result as i32))) {
-        Column::Int(results.iter().map(|&result| result as i32).collect::<Vec<_>>().into())
+    if results.iter().fold(true, |all_fit, &result| {
+        all_fit & (result == i64::from(result as i32))
+    }) {
+        Column::Int(
+            results
+                .iter()
+                .map(|&result| result as i32)
+                .collect::<Vec<_>>()
+                .into(),
+        )
     } else {
-        results.iter().map(|&result| Value::integer(result)).collect()
+        results
+            .iter()
+            .map(|&result| Value::integer(result))
+            .collect()
     }
 }

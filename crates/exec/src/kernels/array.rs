@@ -6,23 +6,42 @@ use aggrow_value::{Collation, DoubleDouble, Value};
 use super::arithmetic::narrowed;
 
 pub fn size(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
-    let [Column::Array(arrays)] = arguments else { return None };
-    Some(Column::Int(arrays.lengths().map(|length| length as i32).collect::<Vec<_>>().into()))
+    let [Column::Array(arrays)] = arguments else {
+        return None;
+    };
+    Some(Column::Int(
+        arrays
+            .lengths()
+            .map(|length| length as i32)
+            .collect::<Vec<_>>()
+            .into(),
+    ))
 }
 
 pub fn sum(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
-    let [Column::Array(arrays)] = arguments else { return None };
+    let [Column::Array(arrays)] = arguments else {
+        return None;
+    };
     let ranges = (0..arrays.len()).map(|row| arrays.range(row));
     match &arrays.items {
         Column::Int(items) => {
-            let totals = ranges.map(|range| items.values()[range].iter().map(|&item| i64::from(item)).sum());
+            let totals = ranges.map(|range| {
+                items.values()[range]
+                    .iter()
+                    .map(|&item| i64::from(item))
+                    .sum()
+            });
             Some(narrowed(&totals.collect::<Vec<i64>>()))
         }
         Column::Double(items) => {
             let total = |items: &[f64]| {
                 let mut total = DoubleDouble::default();
                 items.iter().for_each(|&item| total.add(item));
-                if items.is_empty() { Value::Int(0) } else { Value::Double(total.value()) }
+                if items.is_empty() {
+                    Value::Int(0)
+                } else {
+                    Value::Double(total.value())
+                }
             };
             Some(ranges.map(|range| total(&items.values()[range])).collect())
         }

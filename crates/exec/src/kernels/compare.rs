@@ -13,30 +13,57 @@ use super::operand::Operand;
 const EXACT: f64 = (1u64 << 53) as f64;
 
 pub fn expression(name: &str, arguments: &[Column], collation: &Collation) -> Option<Column> {
-    compare(Comparison::from_name(name)?, &arguments[0], &arguments[1], collation).map(Column::bools)
+    compare(
+        Comparison::from_name(name)?,
+        &arguments[0],
+        &arguments[1],
+        collation,
+    )
+    .map(Column::bools)
 }
 
 /// Compares numbers with numbers, dates with dates, or strings with strings. It declines NaN, on which queries and
 /// expressions differ.
-pub fn compare(comparison: Comparison, left: &Column, right: &Column, collation: &Collation) -> Option<BooleanBuffer> {
+pub fn compare(
+    comparison: Comparison,
+    left: &Column,
+    right: &Column,
+    collation: &Collation,
+) -> Option<BooleanBuffer> {
     if matches!(left, Column::Constant(..)) && matches!(right, Column::Constant(..)) {
         return None;
     }
     match (left.kind()?, right.kind()?) {
         (Kind::String, Kind::String) if collation.is_simple() => by_arrow(comparison, left, right),
-        (Kind::Int, Kind::Int) => Some(numbers(comparison, &Operand::ints(left)?, &Operand::ints(right)?, left.len())),
+        (Kind::Int, Kind::Int) => Some(numbers(
+            comparison,
+            &Operand::ints(left)?,
+            &Operand::ints(right)?,
+            left.len(),
+        )),
         (Kind::Date, Kind::Date) => by_arrow(comparison, left, right),
-        (Kind::Int | Kind::Long, Kind::Int | Kind::Long) => {
-            Some(numbers(comparison, &Operand::integers(left)?, &Operand::integers(right)?, left.len()))
-        }
-        _ => Some(numbers(comparison, &exact_doubles(left)?, &exact_doubles(right)?, left.len())),
+        (Kind::Int | Kind::Long, Kind::Int | Kind::Long) => Some(numbers(
+            comparison,
+            &Operand::integers(left)?,
+            &Operand::integers(right)?,
+            left.len(),
+        )),
+        _ => Some(numbers(
+            comparison,
+            &exact_doubles(left)?,
+            &exact_doubles(right)?,
+            left.len(),
+        )),
     }
 }
 
 fn exact_doubles(column: &Column) -> Option<Operand<'_, f64>> {
     let operand = Operand::doubles(column)?;
-    let is_odd =
-        if column.kind() == Some(Kind::Long) { operand.any(|n| n.abs() >= EXACT) } else { operand.any(f64::is_nan) };
+    let is_odd = if column.kind() == Some(Kind::Long) {
+        operand.any(|n| n.abs() >= EXACT)
+    } else {
+        operand.any(f64::is_nan)
+    };
     (!is_odd).then_some(operand)
 }
 

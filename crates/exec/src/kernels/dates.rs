@@ -27,7 +27,9 @@ const SAFE: i64 = 1 << 60;
 
 /// The value of a constant argument, which is `None` if the call leaves it out.
 fn setting(column: &Column) -> Option<Option<Value<'_>>> {
-    let Column::Constant(constant, _) = column else { return None };
+    let Column::Constant(constant, _) = column else {
+        return None;
+    };
     Some(Some(constant.get()).filter(|value| !value.is_missing()))
 }
 
@@ -45,7 +47,9 @@ fn safe_dates(column: &Column) -> Option<Operand<'_, i64>> {
 }
 
 pub fn part(name: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
-    let [Column::Date(dates), zone] = arguments else { return None };
+    let [Column::Date(dates), zone] = arguments else {
+        return None;
+    };
     require_utc(zone)?;
     let locals = dates.values().iter().map(|&date| Local::utc(date));
     Some(match name {
@@ -72,18 +76,39 @@ fn ints(parts: impl Iterator<Item = i64>) -> Column {
 }
 
 pub fn trunc(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
-    let [dates, size, unit, zone, first_day] = arguments else { return None };
-    let (origin, width) = fixed_bins(setting(size)?, setting(unit)??, setting(zone)?, setting(first_day)?)?;
-    let Operand::Many(dates) = safe_dates(dates).filter(|_| width <= SAFE)? else { return None };
-    Some(Column::Date(dates.iter().map(|&date| date - (date - origin).rem_euclid(width)).collect::<Vec<_>>().into()))
+    let [dates, size, unit, zone, first_day] = arguments else {
+        return None;
+    };
+    let (origin, width) = fixed_bins(
+        setting(size)?,
+        setting(unit)??,
+        setting(zone)?,
+        setting(first_day)?,
+    )?;
+    let Operand::Many(dates) = safe_dates(dates).filter(|_| width <= SAFE)? else {
+        return None;
+    };
+    Some(Column::Date(
+        dates
+            .iter()
+            .map(|&date| date - (date - origin).rem_euclid(width))
+            .collect::<Vec<_>>()
+            .into(),
+    ))
 }
 
 pub fn diff(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
-    let [start, end, unit, zone, first_day] = arguments else { return None };
+    let [start, end, unit, zone, first_day] = arguments else {
+        return None;
+    };
     let (origin, width) = fixed_bins(None, setting(unit)??, setting(zone)?, setting(first_day)?)?;
     let bin = |date: i64| (date - origin).div_euclid(width);
     Some(Column::Long(
-        safe_dates(start)?.zip(&safe_dates(end)?, start.len(), |start, end| bin(end) - bin(start)).into(),
+        safe_dates(start)?
+            .zip(&safe_dates(end)?, start.len(), |start, end| {
+                bin(end) - bin(start)
+            })
+            .into(),
     ))
 }
 
@@ -92,7 +117,11 @@ pub fn to_date(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
         [dates @ Column::Date(_)] => Some(dates.clone()),
         [Column::Long(longs)] => Some(Column::Date(longs.reinterpret_cast())),
         [Column::Double(doubles)] => {
-            let dates: Option<Vec<_>> = doubles.values().iter().map(|&double| arithmetic::truncate(double)).collect();
+            let dates: Option<Vec<_>> = doubles
+                .values()
+                .iter()
+                .map(|&double| arithmetic::truncate(double))
+                .collect();
             Some(Column::Date(dates?.into()))
         }
         _ => None,

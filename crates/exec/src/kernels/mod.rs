@@ -16,21 +16,32 @@ pub use arithmetic::narrowed;
 pub type Kernel = fn(&str, &[Column], &Collation) -> Option<Column>;
 
 const KERNELS: &[(&[&str], Kernel)] = &[
-    (&["$add", "$subtract", "$multiply", "$divide"], arithmetic::binary),
-    (&["$eq", "$ne", "$lt", "$lte", "$gt", "$gte"], compare::expression),
+    (
+        &["$add", "$subtract", "$multiply", "$divide"],
+        arithmetic::binary,
+    ),
+    (
+        &["$eq", "$ne", "$lt", "$lte", "$gt", "$gte"],
+        compare::expression,
+    ),
     (&["$abs", "$ceil", "$floor"], arithmetic::unary),
     (&["$mod"], arithmetic::remainder),
     (dates::PARTS, dates::part),
     (&["$dateDiff"], dates::diff),
     (&["$dateTrunc"], dates::trunc),
     (&["$toDate"], dates::to_date),
-    (&["$not"], |_, arguments, _| Some(Column::bools(!&crate::eval::truth(&arguments[0])))),
+    (&["$not"], |_, arguments, _| {
+        Some(Column::bools(!&crate::eval::truth(&arguments[0])))
+    }),
     (&["$size"], array::size),
     (&["$sum"], array::sum),
 ];
 
 pub fn find(function: &str) -> Option<Kernel> {
-    KERNELS.iter().find(|(names, _)| names.contains(&function)).map(|&(_, kernel)| kernel)
+    KERNELS
+        .iter()
+        .find(|(names, _)| names.contains(&function))
+        .map(|&(_, kernel)| kernel)
 }
 
 #[cfg(test)]

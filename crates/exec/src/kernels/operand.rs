@@ -15,7 +15,9 @@ impl Operand<'_, i32> {
     pub fn ints(column: &Column) -> Option<Operand<'_, i32>> {
         match column {
             Column::Int(values) => Some(Operand::Many(Cow::Borrowed(values.values()))),
-            Column::Constant(constant, _) if let Value::Int(int) = constant.get() => Some(Operand::One(int)),
+            Column::Constant(constant, _) if let Value::Int(int) = constant.get() => {
+                Some(Operand::One(int))
+            }
             _ => None,
         }
     }
@@ -25,7 +27,9 @@ impl Operand<'_, i64> {
     /// Ints or longs.
     pub fn integers(column: &Column) -> Option<Operand<'_, i64>> {
         match column {
-            Column::Int(values) => Some(Operand::Many(values.values().iter().map(|&int| i64::from(int)).collect())),
+            Column::Int(values) => Some(Operand::Many(
+                values.values().iter().map(|&int| i64::from(int)).collect(),
+            )),
             Column::Long(values) => Some(Operand::Many(Cow::Borrowed(values.values()))),
             Column::Constant(constant, _) => match constant.get() {
                 Value::Int(int) => Some(Operand::One(int.into())),
@@ -41,8 +45,12 @@ impl Operand<'_, f64> {
     /// Ints, longs or doubles. A long is rounded.
     pub fn doubles(column: &Column) -> Option<Operand<'_, f64>> {
         match column {
-            Column::Int(values) => Some(Operand::Many(values.values().iter().map(|&int| f64::from(int)).collect())),
-            Column::Long(values) => Some(Operand::Many(values.values().iter().map(|&long| long as f64).collect())),
+            Column::Int(values) => Some(Operand::Many(
+                values.values().iter().map(|&int| f64::from(int)).collect(),
+            )),
+            Column::Long(values) => Some(Operand::Many(
+                values.values().iter().map(|&long| long as f64).collect(),
+            )),
             Column::Double(values) => Some(Operand::Many(Cow::Borrowed(values.values()))),
             Column::Constant(constant, _) => match constant.get() {
                 Value::Decimal(_) => None,
@@ -59,17 +67,26 @@ impl<T: Copy> Operand<'_, T> {
     pub fn any(&self, test: impl Fn(T) -> bool) -> bool {
         match self {
             Operand::One(value) => test(*value),
-            Operand::Many(values) => values.iter().fold(false, |found, &value| found | test(value)),
+            Operand::Many(values) => values
+                .iter()
+                .fold(false, |found, &value| found | test(value)),
         }
     }
 
     #[inline]
-    pub fn zip<R: Copy>(&self, other: &Self, len: usize, mut apply: impl FnMut(T, T) -> R) -> Vec<R> {
+    pub fn zip<R: Copy>(
+        &self,
+        other: &Self,
+        len: usize,
+        mut apply: impl FnMut(T, T) -> R,
+    ) -> Vec<R> {
         match (self, other) {
             (Operand::One(a), Operand::One(b)) => vec![apply(*a, *b); len],
             (Operand::One(a), Operand::Many(b)) => b.iter().map(|&b| apply(*a, b)).collect(),
             (Operand::Many(a), Operand::One(b)) => a.iter().map(|&a| apply(a, *b)).collect(),
-            (Operand::Many(a), Operand::Many(b)) => a.iter().zip(b.iter()).map(|(&a, &b)| apply(a, b)).collect(),
+            (Operand::Many(a), Operand::Many(b)) => {
+                a.iter().zip(b.iter()).map(|(&a, &b)| apply(a, b)).collect()
+            }
         }
     }
 

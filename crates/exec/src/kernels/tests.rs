@@ -27,8 +27,13 @@ const SETTINGS: &str = r#"{
 /// Each call to try: which arguments it leaves out, and the arguments.
 fn calls(function: &Function, columns: &[Column]) -> Vec<(u32, Vec<Column>)> {
     let (Signature::Named(named) | Signature::DateInZone(named)) = function.signature else {
-        let pairs = columns.iter().flat_map(|a| columns.iter().map(|b| vec![a.clone(), b.clone()]));
-        let calls = columns.iter().map(|column| vec![column.clone()]).chain(pairs);
+        let pairs = columns
+            .iter()
+            .flat_map(|a| columns.iter().map(|b| vec![a.clone(), b.clone()]));
+        let calls = columns
+            .iter()
+            .map(|column| vec![column.clone()])
+            .chain(pairs);
         let fits = |arguments: &Vec<Column>| match function.signature {
             Signature::Exactly(count) => arguments.len() == count,
             Signature::Between(least, most, _) => (least..=most).contains(&arguments.len()),
@@ -47,17 +52,30 @@ fn calls(function: &Function, columns: &[Column]) -> Vec<(u32, Vec<Column>)> {
                     Value::Undefined => (1 << index, constant(Value::Missing)),
                     _ => (0, constant(value)),
                 };
-                values.iter().map(choice).chain([(0, constant(Value::Missing))]).collect()
+                values
+                    .iter()
+                    .map(choice)
+                    .chain([(0, constant(Value::Missing))])
+                    .collect()
             }
             _ => {
                 let is_date = |column: &&Column| matches!(column.value(0, &arena), Value::Date(_));
-                columns.iter().filter(is_date).take(4).chain(&columns[..1]).map(|column| (0, column.clone())).collect()
+                columns
+                    .iter()
+                    .filter(is_date)
+                    .take(4)
+                    .chain(&columns[..1])
+                    .map(|column| (0, column.clone()))
+                    .collect()
             }
         };
         let extended = |(omitted, arguments): (u32, Vec<Column>)| {
-            choices
-                .iter()
-                .map(move |(bit, column)| (omitted | bit, [&arguments[..], std::slice::from_ref(column)].concat()))
+            choices.iter().map(move |(bit, column)| {
+                (
+                    omitted | bit,
+                    [&arguments[..], std::slice::from_ref(column)].concat(),
+                )
+            })
         };
         calls = calls.into_iter().flat_map(extended).collect();
     }
@@ -74,21 +92,43 @@ fn shown(result: aggrow_value::Result<Column>) -> Option<Vec<String>> {
 fn kernels_agree_with_definitions() {
     let arena = Arena::new();
     let written = text::parse(COLUMNS, &arena).unwrap().as_array().unwrap();
-    let mut columns: Vec<Column> =
-        written.iter().map(|rows| rows.as_array().unwrap().iter().copied().collect()).collect();
-    let constants: Vec<_> =
-        columns.iter().flat_map(|c| (0..4).map(|row| Column::Constant(c.constant(row), 4))).collect();
+    let mut columns: Vec<Column> = written
+        .iter()
+        .map(|rows| rows.as_array().unwrap().iter().copied().collect())
+        .collect();
+    let constants: Vec<_> = columns
+        .iter()
+        .flat_map(|c| (0..4).map(|row| Column::Constant(c.constant(row), 4)))
+        .collect();
     columns.extend(constants);
     for (names, kernel) in KERNELS {
         for function in names.iter().map(|name| expressions::find(name).unwrap()) {
             let mut accepted = 0;
             for (omitted, arguments) in calls(function, &columns) {
-                accepted += usize::from(kernel(function.name, &arguments, Collation::SIMPLE).is_some());
-                let expected = shown(by_definition(function, omitted, &arguments, 4, Collation::SIMPLE, Guard::NONE));
-                let actual = shown(apply(function, omitted, &arguments, 4, Collation::SIMPLE, Guard::NONE));
+                accepted +=
+                    usize::from(kernel(function.name, &arguments, Collation::SIMPLE).is_some());
+                let expected = shown(by_definition(
+                    function,
+                    omitted,
+                    &arguments,
+                    4,
+                    Collation::SIMPLE,
+                    Guard::NONE,
+                ));
+                let actual = shown(apply(
+                    function,
+                    omitted,
+                    &arguments,
+                    4,
+                    Collation::SIMPLE,
+                    Guard::NONE,
+                ));
                 assert_eq!(actual, expected, "{function:?} of {arguments:?}");
             }
-            assert!(accepted > 0, "no column here reaches the kernel of {function:?}");
+            assert!(
+                accepted > 0,
+                "no column here reaches the kernel of {function:?}"
+            );
         }
     }
 }

@@ -93,7 +93,10 @@ fn retain(rows: &mut Vec<u32>, mut stays: impl FnMut(usize) -> bool) {
 
 impl Best {
     pub fn new(mover: Mover) -> Best {
-        Best { mover, ..Best::default() }
+        Best {
+            mover,
+            ..Best::default()
+        }
     }
 
     /// Adds groups that each want `n` rows.
@@ -113,7 +116,9 @@ impl Best {
     pub fn heads(&mut self, offer: &Offer<'_>) -> Vec<u64> {
         match offer.keys.0.first() {
             Some((column, descending)) => self.heads.of(column, *descending, offer.collation),
-            None => (0..offer.groups.len() as u32).map(|row| offer.position(row)).collect(),
+            None => (0..offer.groups.len() as u32)
+                .map(|row| offer.position(row))
+                .collect(),
         }
     }
 
@@ -134,13 +139,20 @@ impl Best {
         if self.kept > 0 {
             let kept = &self.candidates[0].keys;
             match (&offer.keys.0[..], &kept.0[..]) {
-                ([(Column::Int(_), _)], [(Column::Int(_), _)]) => self.sift(&mut rows, offer, |_, _| Ordering::Equal),
-                ([(Column::Double(own), descending)], [(Column::Double(kept), _)]) => {
-                    let word = |double: f64| ordered_bits(double) ^ if *descending { u64::MAX } else { 0 };
-                    let (own, kept) = (&own.values()[..], &kept.values()[..]);
-                    self.sift(&mut rows, offer, |row, worst| word(own[row]).cmp(&word(kept[worst])));
+                ([(Column::Int(_), _)], [(Column::Int(_), _)]) => {
+                    self.sift(&mut rows, offer, |_, _| Ordering::Equal)
                 }
-                _ => self.sift(&mut rows, offer, |row, worst| offer.keys.compare(row, kept, worst, offer.collation)),
+                ([(Column::Double(own), descending)], [(Column::Double(kept), _)]) => {
+                    let word =
+                        |double: f64| ordered_bits(double) ^ if *descending { u64::MAX } else { 0 };
+                    let (own, kept) = (&own.values()[..], &kept.values()[..]);
+                    self.sift(&mut rows, offer, |row, worst| {
+                        word(own[row]).cmp(&word(kept[worst]))
+                    });
+                }
+                _ => self.sift(&mut rows, offer, |row, worst| {
+                    offer.keys.compare(row, kept, worst, offer.collation)
+                }),
             }
         }
         if rows.len() / 2 > self.capacity {
@@ -152,15 +164,26 @@ impl Best {
     /// Drops the rows that lose to their groups' worst winners. `order` compares one with such a winner, if their heads
     /// are equal.
     #[inline]
-    fn sift(&self, rows: &mut Vec<u32>, offer: &Offer<'_>, order: impl Fn(usize, usize) -> Ordering) {
-        let (bars, worst, positions) = (&self.bars[..], &self.worst[..], &self.candidates[0].positions[..]);
+    fn sift(
+        &self,
+        rows: &mut Vec<u32>,
+        offer: &Offer<'_>,
+        order: impl Fn(usize, usize) -> Ordering,
+    ) {
+        let (bars, worst, positions) = (
+            &self.bars[..],
+            &self.worst[..],
+            &self.candidates[0].positions[..],
+        );
         retain(rows, |row| {
             let (head, group) = (offer.heads[row], offer.groups[row] as usize);
             if head != bars[group] {
                 return head < bars[group];
             }
             let worst = worst[group] as usize;
-            order(row, worst).then_with(|| offer.position(row as u32).cmp(&positions[worst])).is_lt()
+            order(row, worst)
+                .then_with(|| offer.position(row as u32).cmp(&positions[worst]))
+                .is_lt()
         });
     }
 
@@ -171,27 +194,54 @@ impl Best {
         }
         if self.groups() == 1 && self.len < self.capacity {
             // Once it has the rows that it wants, the worst of them is a bar, which needs no pruning.
-            self.highest_head = rows.iter().fold(self.highest_head, |head, &row| head.max(offer.heads[row as usize]));
-            self.highest_bar = if self.len + rows.len() < self.capacity { OPEN } else { self.highest_head };
+            self.highest_head = rows.iter().fold(self.highest_head, |head, &row| {
+                head.max(offer.heads[row as usize])
+            });
+            self.highest_bar = if self.len + rows.len() < self.capacity {
+                OPEN
+            } else {
+                self.highest_head
+            };
         }
         let positions = rows.iter().map(|&row| offer.position(row)).collect();
         let outputs = outputs.compacted();
-        let keys = self.mover.keys(&outputs).unwrap_or_else(|| offer.keys.keep(rows));
-        self.push(Candidates { keys, positions, groups: rows.pick(offer.groups), outputs }, offer.collation);
+        let keys = self
+            .mover
+            .keys(&outputs)
+            .unwrap_or_else(|| offer.keys.keep(rows));
+        self.push(
+            Candidates {
+                keys,
+                positions,
+                groups: rows.pick(offer.groups),
+                outputs,
+            },
+            offer.collation,
+        );
     }
 
     /// Corrects how many rows a group wants, before candidates for it are pushed.
     #[inline]
     pub fn want(&mut self, group: u32, n: u32) {
-        self.capacity = self.capacity + n as usize - std::mem::replace(&mut self.wanted[group as usize], n) as usize;
+        self.capacity = self.capacity + n as usize
+            - std::mem::replace(&mut self.wanted[group as usize], n) as usize;
     }
 
     pub fn push(&mut self, candidates: Candidates, collation: &Collation) {
-        (self.len, self.candidate_bytes) = (self.len + candidates.len(), self.candidate_bytes + candidates.bytes());
+        (self.len, self.candidate_bytes) = (
+            self.len + candidates.len(),
+            self.candidate_bytes + candidates.bytes(),
+        );
         self.candidates.push(candidates);
-        let patience = if self.is_improving { self.capacity.saturating_mul(8).min(MAX_PATIENCE) } else { 0 };
+        let patience = if self.is_improving {
+            self.capacity.saturating_mul(8).min(MAX_PATIENCE)
+        } else {
+            0
+        };
         // Where n is huge, a few groups may have most of the rows, and should get their bars long before all are full.
-        if self.len >= patience && self.len / 2 >= self.capacity.min(8 * self.groups().max(self.kept)) {
+        if self.len >= patience
+            && self.len / 2 >= self.capacity.min(8 * self.groups().max(self.kept))
+        {
             self.prune(collation);
         }
     }
@@ -217,39 +267,71 @@ impl Best {
         let earlier = self.candidates[0].len();
         let all = self.mover.concat(std::mem::take(&mut self.candidates));
         let heads = all.heads(collation);
-        let entries =
-            || (0..).zip(heads.iter().zip(&all.groups)).map(|(row, (&head, &group))| Entry { head, row, group });
+        let entries = || {
+            (0..)
+                .zip(heads.iter().zip(&all.groups))
+                .map(|(row, (&head, &group))| Entry { head, row, group })
+        };
         let (mut wins, groups) = (vec![false; all.len()], self.groups());
         self.worst.resize(groups, 0);
         let mut select = |first: usize, mut filed: Buckets<Entry>| {
             for (group, bucket) in (first..).zip(0..filed.offsets.len() - 1) {
                 let n = self.wanted[group] as usize;
                 let winners = all.select(filed.get_mut(bucket), n, collation);
-                winners.iter().for_each(|entry| wins[entry.row as usize] = true);
+                winners
+                    .iter()
+                    .for_each(|entry| wins[entry.row as usize] = true);
                 if winners.len() == n {
                     (self.bars[group], self.worst[group]) = (winners[0].head, winners[0].row);
                 }
             }
         };
         if groups == 1 {
-            select(0, Buckets { offsets: vec![0, all.len() as u32], items: entries().collect() });
+            select(
+                0,
+                Buckets {
+                    offsets: vec![0, all.len() as u32],
+                    items: entries().collect(),
+                },
+            );
         } else if groups <= 4 * BLOCK_GROUPS {
-            select(0, Buckets::new(groups, || entries().map(|entry| (entry.group as usize, entry))));
+            select(
+                0,
+                Buckets::new(groups, || {
+                    entries().map(|entry| (entry.group as usize, entry))
+                }),
+            );
         } else {
             let by_block = || entries().map(|entry| (entry.group as usize / BLOCK_GROUPS, entry));
             let blocks = Buckets::new(groups.div_ceil(BLOCK_GROUPS), by_block);
             for (block, first) in (0..groups).step_by(BLOCK_GROUPS).enumerate() {
-                let by_group = || blocks.get(block).iter().map(|&entry| (entry.group as usize - first, entry));
-                select(first, Buckets::new(BLOCK_GROUPS.min(groups - first), by_group));
+                let by_group = || {
+                    blocks
+                        .get(block)
+                        .iter()
+                        .map(|&entry| (entry.group as usize - first, entry))
+                };
+                select(
+                    first,
+                    Buckets::new(BLOCK_GROUPS.min(groups - first), by_group),
+                );
             }
         }
         let (rows, mut renumbered) = (Rows::of(&masks::of(&wins, |wins| wins)), vec![0; all.len()]);
-        (0..).zip(rows.iter()).for_each(|(new, &old)| renumbered[old as usize] = new);
-        self.worst.iter_mut().for_each(|row| *row = renumbered[*row as usize]);
+        (0..)
+            .zip(rows.iter())
+            .for_each(|(new, &old)| renumbered[old as usize] = new);
+        self.worst
+            .iter_mut()
+            .for_each(|row| *row = renumbered[*row as usize]);
         self.highest_bar = self.bars.iter().copied().max().unwrap_or(OPEN);
-        self.is_improving = self.kept > 0 && rows.partition_point(|&row| (row as usize) < earlier) < self.kept / 4;
+        self.is_improving =
+            self.kept > 0 && rows.partition_point(|&row| (row as usize) < earlier) < self.kept / 4;
         (self.len, self.kept) = (rows.len(), rows.len());
-        self.candidate_bytes = self.candidates.push_mut(self.mover.keep(all, &rows)).bytes();
+        self.candidate_bytes = self
+            .candidates
+            .push_mut(self.mover.keep(all, &rows))
+            .bytes();
     }
 
     /// Leaves no more candidates than can win. It takes no rows after this.
@@ -264,7 +346,10 @@ impl Best {
     }
 
     pub fn finish(self) -> Finished {
-        Finished { wanted: self.wanted, candidates: self.candidates }
+        Finished {
+            wanted: self.wanted,
+            candidates: self.candidates,
+        }
     }
 }
 
@@ -278,7 +363,11 @@ struct Tail {
 
 impl Tail {
     fn new(best: &Best) -> Tail {
-        Tail { bars: vec![0; best.groups()], lacking: best.wanted.clone(), open: best.capacity }
+        Tail {
+            bars: vec![0; best.groups()],
+            lacking: best.wanted.clone(),
+            open: best.capacity,
+        }
     }
 
     /// Drops the rows that lose to later ones, of these or of those that it has sifted before.

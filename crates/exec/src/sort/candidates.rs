@@ -38,11 +38,19 @@ pub struct Mover(pub Option<Arc<FindKeys>>);
 impl Mover {
     /// The keys of some outputs, if it can find them.
     pub fn keys(&self, outputs: &Column) -> Option<Keys> {
-        self.0.as_ref().filter(|_| !outputs.is_empty()).map(|find| find(outputs))
+        self.0
+            .as_ref()
+            .filter(|_| !outputs.is_empty())
+            .map(|find| find(outputs))
     }
 
     pub fn concat(&self, parts: impl IntoIterator<Item = Candidates>) -> Candidates {
-        self.with_keys(Candidates::concat(parts.into_iter().map(|part| self.without_keys(part)).collect()))
+        self.with_keys(Candidates::concat(
+            parts
+                .into_iter()
+                .map(|part| self.without_keys(part))
+                .collect(),
+        ))
     }
 
     pub fn keep(&self, all: Candidates, rows: &Rows) -> Candidates {
@@ -50,11 +58,21 @@ impl Mover {
     }
 
     fn without_keys(&self, candidates: Candidates) -> Candidates {
-        Candidates { keys: if self.0.is_some() { Keys::default() } else { candidates.keys }, ..candidates }
+        Candidates {
+            keys: if self.0.is_some() {
+                Keys::default()
+            } else {
+                candidates.keys
+            },
+            ..candidates
+        }
     }
 
     fn with_keys(&self, candidates: Candidates) -> Candidates {
-        Candidates { keys: self.keys(&candidates.outputs).unwrap_or(candidates.keys), ..candidates }
+        Candidates {
+            keys: self.keys(&candidates.outputs).unwrap_or(candidates.keys),
+            ..candidates
+        }
     }
 }
 
@@ -68,8 +86,11 @@ impl Candidates {
     }
 
     pub fn concat(parts: Vec<Candidates>) -> Candidates {
-        let parts = parts.into_iter().map(|part| ((part.keys, part.positions), (part.groups, part.outputs)));
-        let ((keys, positions), (groups, outputs)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) = parts.unzip();
+        let parts = parts
+            .into_iter()
+            .map(|part| ((part.keys, part.positions), (part.groups, part.outputs)));
+        let ((keys, positions), (groups, outputs)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
+            parts.unzip();
         Candidates {
             positions: pieces::join_owned(positions),
             keys: Keys::concat(keys),
@@ -81,19 +102,38 @@ impl Candidates {
     /// Those rows, which rise.
     pub fn keep(&self, rows: &Rows) -> Candidates {
         let (keys, outputs) = (self.keys.keep(rows), keep(&self.outputs, rows));
-        Candidates { keys, positions: rows.pick(&self.positions), groups: rows.pick(&self.groups), outputs }
+        Candidates {
+            keys,
+            positions: rows.pick(&self.positions),
+            groups: rows.pick(&self.groups),
+            outputs,
+        }
     }
 
     /// The keys, and the positions as one more.
     pub fn total_order(&self) -> Keys {
         let positions = Column::Long(cpu::map(&self.positions, |position| position as i64).into());
-        Keys(self.keys.0.iter().cloned().chain([(positions, false)]).collect())
+        Keys(
+            self.keys
+                .0
+                .iter()
+                .cloned()
+                .chain([(positions, false)])
+                .collect(),
+        )
     }
 
     /// Those rows, in the order of the input.
     pub fn by_position(&self, rows: Rows) -> Rows {
-        let positions = Column::Long(cpu::map(&rows, |row| self.positions[row as usize] as i64).into());
-        arrange(&Keys::single(&positions, false), rows.len(), 0..rows.len(), Collation::SIMPLE).pick(&rows)
+        let positions =
+            Column::Long(cpu::map(&rows, |row| self.positions[row as usize] as i64).into());
+        arrange(
+            &Keys::single(&positions, false),
+            rows.len(),
+            0..rows.len(),
+            Collation::SIMPLE,
+        )
+        .pick(&rows)
     }
 
     pub fn heads(&self, collation: &Collation) -> Vec<u64> {
@@ -114,12 +154,19 @@ impl Candidates {
 
     #[inline(never)]
     fn order_of_rows(&self, a: usize, b: usize, collation: &Collation) -> Ordering {
-        self.keys.compare(a, &self.keys, b, collation).then_with(|| self.positions[a].cmp(&self.positions[b]))
+        self.keys
+            .compare(a, &self.keys, b, collation)
+            .then_with(|| self.positions[a].cmp(&self.positions[b]))
     }
 
     /// Moves the best `n` entries to the front, and gives them. If there are that many, their worst is the first.
     #[inline]
-    pub fn select<'a>(&self, entries: &'a mut [Entry], n: usize, collation: &Collation) -> &'a mut [Entry] {
+    pub fn select<'a>(
+        &self,
+        entries: &'a mut [Entry],
+        n: usize,
+        collation: &Collation,
+    ) -> &'a mut [Entry] {
         if entries.len() < n {
             return entries;
         }
@@ -129,7 +176,9 @@ impl Candidates {
             return &mut entries[..n];
         }
         let (heap, others) = entries.split_at_mut(n);
-        (0..n / 2).rev().for_each(|at| self.sift_down(heap, at, heap[at], collation));
+        (0..n / 2)
+            .rev()
+            .for_each(|at| self.sift_down(heap, at, heap[at], collation));
         for entry in others {
             if self.order(entry, &heap[0], collation).is_lt() {
                 self.sift_down(heap, 0, *entry, collation);
@@ -144,7 +193,10 @@ impl Candidates {
         loop {
             let mut child = 2 * at + 1;
             if child + 1 < heap.len() {
-                child += usize::from(self.order(&heap[child], &heap[child + 1], collation).is_lt());
+                child += usize::from(
+                    self.order(&heap[child], &heap[child + 1], collation)
+                        .is_lt(),
+                );
             }
             if child >= heap.len() || self.order(&heap[child], &entry, collation).is_lt() {
                 return heap[at] = entry;

@@ -41,7 +41,12 @@ pub fn sort(input: Stream, stage: Sort, operator: Operator) -> Stream {
                 sorter.push(position, &keys, &packed(&batch, &stage.keep), &operator)
             })
         };
-        let threads = drain(input, &operator.resources, || Sorter::new(&operator), consume)?;
+        let threads = drain(
+            input,
+            &operator.resources,
+            || Sorter::new(&operator),
+            consume,
+        )?;
         operator.metrics.timed(|| sorted(threads, &operator))
     })
 }
@@ -51,7 +56,11 @@ pub fn partition_point(len: usize, passes: impl Fn(usize) -> bool) -> usize {
     let mut open = 0..len;
     while !open.is_empty() {
         let middle = open.start + open.len() / 2;
-        open = if passes(middle) { middle + 1..open.end } else { open.start..middle };
+        open = if passes(middle) {
+            middle + 1..open.end
+        } else {
+            open.start..middle
+        };
     }
     open.start
 }

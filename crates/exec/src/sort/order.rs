@@ -54,44 +54,95 @@ pub fn least(keys: &Keys, len: usize, count: usize, collation: &Collation) -> Ro
 }
 
 /// The rows at some places. Only those at the `wanted` ones are in order; the others are on the right side of them.
-fn rows_at(places: Range<usize>, keys: &Keys, len: usize, wanted: Range<usize>, collation: &Collation) -> Rows {
+fn rows_at(
+    places: Range<usize>,
+    keys: &Keys,
+    len: usize,
+    wanted: Range<usize>,
+    collation: &Collation,
+) -> Rows {
     if len <= SMALL {
         let mut rows = Vec::from_iter(0..len as u32);
         rows.sort_by(|&a, &b| keys.compare(a as usize, keys, b as usize, collation));
         return rows[places].to_vec().into();
     }
-    let mut words: Vec<Words> =
-        keys.0.iter().filter_map(|(column, descending)| Words::new(column, *descending, collation)).collect();
+    let mut words: Vec<Words> = keys
+        .0
+        .iter()
+        .filter_map(|(column, descending)| Words::new(column, *descending, collation))
+        .collect();
     // A last key that rises with the rows, as ids and times often do, says no more than their numbers.
     while words.pop_if(|last| last.is_sorted(len)).is_some() {}
-    let Some(first) = words.first() else { return (places.start as u32..places.end as u32).collect() };
+    let Some(first) = words.first() else {
+        return (places.start as u32..places.end as u32).collect();
+    };
     let mut filed = with_word!(first, 0, |word| {
-        let entries = |rows: Range<usize>| rows.map(move |row| Entry { word: word(row), row: row as u32 });
+        let entries = |rows: Range<usize>| {
+            rows.map(move |row| Entry {
+                word: word(row),
+                row: row as u32,
+            })
+        };
         by_digit(len, extremes(len, entries), entries)
     });
-    let sorter = Sorter { keys, words: &words, collation };
-    sorter.buckets(&mut filed.items, &filed.offsets, wanted, Level { key: 0, depth: 0 });
-    filed.items[places].par_iter().with_min_len(SHARE).map(|entry| entry.row).collect::<Vec<_>>().into()
+    let sorter = Sorter {
+        keys,
+        words: &words,
+        collation,
+    };
+    sorter.buckets(
+        &mut filed.items,
+        &filed.offsets,
+        wanted,
+        Level { key: 0, depth: 0 },
+    );
+    filed.items[places]
+        .par_iter()
+        .with_min_len(SHARE)
+        .map(|entry| entry.row)
+        .collect::<Vec<_>>()
+        .into()
 }
 
-fn extremes<I: Iterator<Item = Entry>>(len: usize, entries: impl Fn(Range<usize>) -> I + Sync) -> (u64, u64) {
-    let (none, both) = ((u64::MAX, 0), |a: (u64, u64), b: (u64, u64)| (a.0.min(b.0), a.1.max(b.1)));
-    let of = |range| entries(range).map(|entry| (entry.word, entry.word)).fold(none, both);
-    if len < 2 * SHARE { of(0..len) } else { shares(len).map(of).reduce(|| none, both) }
+fn extremes<I: Iterator<Item = Entry>>(
+    len: usize,
+    entries: impl Fn(Range<usize>) -> I + Sync,
+) -> (u64, u64) {
+    let (none, both) = ((u64::MAX, 0), |a: (u64, u64), b: (u64, u64)| {
+        (a.0.min(b.0), a.1.max(b.1))
+    });
+    let of = |range| {
+        entries(range)
+            .map(|entry| (entry.word, entry.word))
+            .fold(none, both)
+    };
+    if len < 2 * SHARE {
+        of(0..len)
+    } else {
+        shares(len).map(of).reduce(|| none, both)
+    }
 }
 
-fn by_digit<I>(len: usize, (least, greatest): (u64, u64), entries: impl Fn(Range<usize>) -> I + Sync) -> Buckets<Entry>
+fn by_digit<I>(
+    len: usize,
+    (least, greatest): (u64, u64),
+    entries: impl Fn(Range<usize>) -> I + Sync,
+) -> Buckets<Entry>
 where
     I: Iterator<Item = Entry>,
 {
-    let shift = (u64::BITS - (greatest - least).leading_zeros()).saturating_sub((len.ilog2() + 1).min(MAX_DIGIT_BITS));
+    let shift = (u64::BITS - (greatest - least).leading_zeros())
+        .saturating_sub((len.ilog2() + 1).min(MAX_DIGIT_BITS));
     let digit = move |word: u64| ((word - least) >> shift) as usize;
-    Buckets::shared(digit(greatest) + 1, len, |range| entries(range).map(move |entry| (digit(entry.word), entry)))
+    Buckets::shared(digit(greatest) + 1, len, |range| {
+        entries(range).map(move |entry| (digit(entry.word), entry))
+    })
 }
 
 /// The part of `wanted` that lies in `part`, counted from its start.
 fn within(wanted: &Range<usize>, part: Range<usize>) -> Range<usize> {
-    let [start, end] = [wanted.start, wanted.end].map(|place| place.clamp(part.start, part.end) - part.start);
+    let [start, end] =
+        [wanted.start, wanted.end].map(|place| place.clamp(part.start, part.end) - part.start);
     start..end
 }
 
@@ -103,15 +154,32 @@ struct Sorter<'a> {
 
 impl Sorter<'_> {
     /// Finishes entries that are filed by a digit. Small buckets that are neighbours go together.
-    fn buckets(&self, mut entries: &mut [Entry], offsets: &[u32], wanted: Range<usize>, level: Level) {
+    fn buckets(
+        &self,
+        mut entries: &mut [Entry],
+        offsets: &[u32],
+        wanted: Range<usize>,
+        level: Level,
+    ) {
         let (is_shared, mut pieces, mut start) = (entries.len() >= 2 * SHARE, Vec::new(), 0);
         let mut cut = |end: usize, is_one_bucket: bool| {
-            let (piece, wanted) =
-                (entries.split_off_mut(..end - start).expect("the offsets rise"), within(&wanted, start..end));
+            let (piece, wanted) = (
+                entries
+                    .split_off_mut(..end - start)
+                    .expect("the offsets rise"),
+                within(&wanted, start..end),
+            );
             start = end;
-            pieces.extend((piece.len() > 1 && !wanted.is_empty()).then_some((piece, wanted, is_one_bucket)));
+            pieces.extend((piece.len() > 1 && !wanted.is_empty()).then_some((
+                piece,
+                wanted,
+                is_one_bucket,
+            )));
         };
-        for bucket in offsets.windows(2).filter(|bucket| (bucket[1] - bucket[0]) as usize > SMALL) {
+        for bucket in offsets
+            .windows(2)
+            .filter(|bucket| (bucket[1] - bucket[0]) as usize > SMALL)
+        {
             cut(bucket[0] as usize, false);
             cut(bucket[1] as usize, true);
         }
@@ -120,7 +188,11 @@ impl Sorter<'_> {
             true => self.sort(piece, wanted, level),
             false => self.insert(piece, wanted, level),
         };
-        if is_shared { pieces.into_par_iter().for_each(finish) } else { pieces.into_iter().for_each(finish) }
+        if is_shared {
+            pieces.into_par_iter().for_each(finish)
+        } else {
+            pieces.into_iter().for_each(finish)
+        }
     }
 
     fn sort(&self, entries: &mut [Entry], wanted: Range<usize>, level: Level) {
@@ -161,7 +233,17 @@ impl Sorter<'_> {
     #[inline]
     fn refine(&self, run: &mut [Entry], wanted: Range<usize>, Level { key, depth }: Level) {
         let goes_on = self.words[key].goes_on(run[0].word);
-        let next = if goes_on { Level { key, depth: depth + WORD_BYTES } } else { Level { key: key + 1, depth: 0 } };
+        let next = if goes_on {
+            Level {
+                key,
+                depth: depth + WORD_BYTES,
+            }
+        } else {
+            Level {
+                key: key + 1,
+                depth: 0,
+            }
+        };
         if next.key < self.words.len() && !wanted.is_empty() {
             self.descend(run, wanted, next);
         }
@@ -169,11 +251,16 @@ impl Sorter<'_> {
 
     fn descend(&self, run: &mut [Entry], wanted: Range<usize>, level: Level) {
         if level.depth > MAX_DEPTH {
-            return run.sort_by(|a, b| self.keys.compare(a.row as usize, self.keys, b.row as usize, self.collation));
+            return run.sort_by(|a, b| {
+                self.keys
+                    .compare(a.row as usize, self.keys, b.row as usize, self.collation)
+            });
         }
         let load = |entries: &mut [Entry]| {
             with_word!(&self.words[level.key], level.depth, |word| {
-                entries.iter_mut().for_each(|entry| entry.word = word(entry.row as usize))
+                entries
+                    .iter_mut()
+                    .for_each(|entry| entry.word = word(entry.row as usize))
             })
         };
         if run.len() < 2 * SHARE {

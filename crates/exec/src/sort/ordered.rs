@@ -19,9 +19,19 @@ impl Ordered {
     pub fn new(keys: &Keys, collation: &Collation) -> Ordered {
         let len = keys.0[0].0.len();
         let rows = arrange(keys, len, 0..len, collation);
-        let rises =
-            |place: usize| keys.compare(rows[place - 1] as usize, keys, rows[place] as usize, collation).is_ne();
-        let steps = (0..len).into_par_iter().with_min_len(SHARE).map(|place| u32::from(place > 0 && rises(place)));
+        let rises = |place: usize| {
+            keys.compare(
+                rows[place - 1] as usize,
+                keys,
+                rows[place] as usize,
+                collation,
+            )
+            .is_ne()
+        };
+        let steps = (0..len)
+            .into_par_iter()
+            .with_min_len(SHARE)
+            .map(|place| u32::from(place > 0 && rises(place)));
         let mut classes: Vec<u32> = steps.collect();
         (1..len).for_each(|place| classes[place] += classes[place - 1]);
         Ordered { rows, classes }
@@ -30,7 +40,9 @@ impl Ordered {
     /// The place of each row.
     pub fn places(&self) -> Vec<u32> {
         let mut places = vec![0; self.rows.len()];
-        (0..).zip(self.rows.iter()).for_each(|(place, &row)| places[row as usize] = place);
+        (0..)
+            .zip(self.rows.iter())
+            .for_each(|(place, &row)| places[row as usize] = place);
         places
     }
 }

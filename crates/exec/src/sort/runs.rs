@@ -37,26 +37,48 @@ fn step_bytes(operator: &Operator) -> usize {
 }
 
 impl Run {
-    pub fn write(keys: &Keys, outputs: &Column, spill: &Arc<Spill>, operator: &Operator) -> Result<Run> {
-        let (len, block_bytes) = (outputs.len(), (step_bytes(operator) / FAN_IN).max(BLOCK_BYTES[0]));
+    pub fn write(
+        keys: &Keys,
+        outputs: &Column,
+        spill: &Arc<Spill>,
+        operator: &Operator,
+    ) -> Result<Run> {
+        let (len, block_bytes) = (
+            outputs.len(),
+            (step_bytes(operator) / FAN_IN).max(BLOCK_BYTES[0]),
+        );
         let order = arrange(keys, len, 0..len, &operator.collation);
         let size = (block_bytes * len / (keys.bytes() + outputs.bytes())).max(1);
         let write = |block: usize| {
             let rows = order.slice(block * size..len.min((block + 1) * size));
             spill.write(&[keys.map(|key| key.take(&rows)).pack(), outputs.take(&rows)])
         };
-        let blocks = (0..len.div_ceil(size)).into_par_iter().map(write).collect::<Result<_>>()?;
+        let blocks = (0..len.div_ceil(size))
+            .into_par_iter()
+            .map(write)
+            .collect::<Result<_>>()?;
         let firsts: Rows = order.iter().copied().step_by(size).collect();
-        Ok(Run { blocks, firsts: keys.map(|key| key.take(&firsts).compacted()) })
+        Ok(Run {
+            blocks,
+            firsts: keys.map(|key| key.take(&firsts).compacted()),
+        })
     }
 
     fn concat(runs: Vec<Run>) -> Run {
-        let (blocks, firsts): (Vec<_>, Vec<_>) = runs.into_iter().map(|run| (run.blocks, run.firsts)).unzip();
-        Run { blocks: blocks.concat(), firsts: Keys::concat(firsts) }
+        let (blocks, firsts): (Vec<_>, Vec<_>) =
+            runs.into_iter().map(|run| (run.blocks, run.firsts)).unzip();
+        Run {
+            blocks: blocks.concat(),
+            firsts: Keys::concat(firsts),
+        }
     }
 
     fn largest_block(&self) -> usize {
-        self.blocks.iter().map(|block| block.bytes).max().unwrap_or(0)
+        self.blocks
+            .iter()
+            .map(|block| block.bytes)
+            .max()
+            .unwrap_or(0)
     }
 }
 
@@ -72,8 +94,20 @@ struct Merger {
 impl Merger {
     fn new(runs: Vec<Run>, operator: &Operator) -> Merger {
         let all = Run::concat(runs);
-        let waiting = arrange(&all.firsts, all.blocks.len(), 0..all.blocks.len(), &operator.collation).to_vec().into();
-        Merger { all, waiting, open: Vec::new(), reservation: operator.resources.reserve() }
+        let waiting = arrange(
+            &all.firsts,
+            all.blocks.len(),
+            0..all.blocks.len(),
+            &operator.collation,
+        )
+        .to_vec()
+        .into();
+        Merger {
+            all,
+            waiting,
+            open: Vec::new(),
+            reservation: operator.resources.reserve(),
+        }
     }
 
     /// Rows, in no order, that all come before those of later steps.
@@ -86,17 +120,26 @@ impl Merger {
         if blocks.is_empty() {
             return Ok(None);
         }
-        let load = |block: &Stored| block.read().map(|columns| (Keys::unpack(&columns[0]), columns[1].clone()));
+        let load = |block: &Stored| {
+            block
+                .read()
+                .map(|columns| (Keys::unpack(&columns[0]), columns[1].clone()))
+        };
         let loaded: Vec<_> = blocks.into_par_iter().map(load).collect::<Result<_>>()?;
-        self.reservation.set(2 * bytes + self.open.len() * (bytes / loaded.len()));
+        self.reservation
+            .set(2 * bytes + self.open.len() * (bytes / loaded.len()));
         self.open.extend(loaded);
         let (mut keys, mut outputs) = (Vec::new(), Vec::new());
         self.open.retain_mut(|(own_keys, own)| {
             let is_before = |row: usize, next: u32| {
-                own_keys.compare(row, &self.all.firsts, next as usize, &operator.collation).is_lt()
+                own_keys
+                    .compare(row, &self.all.firsts, next as usize, &operator.collation)
+                    .is_lt()
             };
             let len = own.len();
-            let cut = self.waiting.front().map_or(len, |&next| super::partition_point(len, |row| is_before(row, next)));
+            let cut = self.waiting.front().map_or(len, |&next| {
+                super::partition_point(len, |row| is_before(row, next))
+            });
             if cut > 0 {
                 keys.push(own_keys.map(|key| key.slice(0..cut)));
                 outputs.push(own.slice(0..cut));
@@ -112,12 +155,16 @@ impl Merger {
 fn grouped(runs: Vec<Run>, operator: &Operator) -> Vec<Vec<Run>> {
     let (mut groups, mut bytes) = (vec![Vec::new()], 0);
     for run in runs {
-        if groups[groups.len() - 1].len() >= 2 && bytes + run.largest_block() > step_bytes(operator) {
+        if groups[groups.len() - 1].len() >= 2 && bytes + run.largest_block() > step_bytes(operator)
+        {
             groups.push(Vec::new());
             bytes = 0;
         }
         bytes += run.largest_block();
-        groups.last_mut().expect("there is one from the start").push(run);
+        groups
+            .last_mut()
+            .expect("there is one from the start")
+            .push(run);
     }
     groups
 }
@@ -134,14 +181,24 @@ pub fn merged(runs: Vec<Run>, operator: &Operator) -> Result<Stream> {
             }
             Ok(Run::concat(parts))
         };
-        groups = grouped(groups.into_iter().map(longer).collect::<Result<_>>()?, operator);
+        groups = grouped(
+            groups.into_iter().map(longer).collect::<Result<_>>()?,
+            operator,
+        );
     }
     let (mut merger, operator) = (Merger::new(groups.remove(0), operator), operator.clone());
     Ok(Box::new(std::iter::from_fn(move || {
         let round = |(keys, outputs): (Keys, Column)| {
             let order = arrange(&keys, outputs.len(), 0..outputs.len(), &operator.collation);
-            operator.emit(order.len(), move |rows| Batch::unpack(&outputs.take(&order.slice(rows))))
+            operator.emit(order.len(), move |rows| {
+                Batch::unpack(&outputs.take(&order.slice(rows)))
+            })
         };
-        operator.metrics.timed(|| merger.step(&operator).map(|rows| rows.map(round)).transpose())
+        operator.metrics.timed(|| {
+            merger
+                .step(&operator)
+                .map(|rows| rows.map(round))
+                .transpose()
+        })
     })))
 }

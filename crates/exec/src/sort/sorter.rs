@@ -27,8 +27,16 @@ pub struct Sorter {
 
 impl Sorter {
     pub fn new(operator: &Operator) -> Sorter {
-        let (reservation, spill) = (operator.resources.reserve(), Spill::new(&operator.resources));
-        Sorter { held: Vec::new(), reservation, runs: Vec::new(), spill }
+        let (reservation, spill) = (
+            operator.resources.reserve(),
+            Spill::new(&operator.resources),
+        );
+        Sorter {
+            held: Vec::new(),
+            reservation,
+            runs: Vec::new(),
+            spill,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -40,21 +48,35 @@ impl Sorter {
     }
 
     /// Adds a packed batch. Rows with equal keys come out in the order of their positions.
-    pub fn push(&mut self, position: u64, keys: &Keys, outputs: &Column, operator: &Operator) -> Result<()> {
+    pub fn push(
+        &mut self,
+        position: u64,
+        keys: &Keys,
+        outputs: &Column,
+        operator: &Operator,
+    ) -> Result<()> {
         let (keys, outputs) = (keys.map(Column::compacted), outputs.compacted());
-        let bytes = self.bytes() + 2 * (keys.bytes() + outputs.bytes()) + WORKING_BYTES * outputs.len();
-        self.held.extend((!outputs.is_empty()).then_some((position, (keys, outputs))));
-        if self.reservation.overflows_at(bytes) { self.spill(operator) } else { Ok(()) }
+        let bytes =
+            self.bytes() + 2 * (keys.bytes() + outputs.bytes()) + WORKING_BYTES * outputs.len();
+        self.held
+            .extend((!outputs.is_empty()).then_some((position, (keys, outputs))));
+        if self.reservation.overflows_at(bytes) {
+            self.spill(operator)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn spill(&mut self, operator: &Operator) -> Result<()> {
         if !self.held.is_empty() {
-            let rows =
-                self.held.iter().flat_map(|(first, (_, outputs))| *first as i64..*first as i64 + outputs.len() as i64);
+            let rows = self.held.iter().flat_map(|(first, (_, outputs))| {
+                *first as i64..*first as i64 + outputs.len() as i64
+            });
             let positions = Column::Long(rows.collect::<Vec<_>>().into());
             let (mut keys, outputs) = joined(std::mem::take(&mut self.held));
             keys.0.push((positions, false));
-            self.runs.push(Run::write(&keys, &outputs, &self.spill, operator)?);
+            self.runs
+                .push(Run::write(&keys, &outputs, &self.spill, operator)?);
         }
         self.reservation.set(0);
         Ok(())
@@ -69,8 +91,13 @@ fn joined(held: Vec<(u64, (Keys, Column))>) -> (Keys, Column) {
 /// The rows of all threads, in order.
 pub fn sorted(mut threads: Vec<Sorter>, operator: &Operator) -> Result<Stream> {
     if threads.iter().any(Sorter::has_spilled) {
-        threads.par_iter_mut().try_for_each(|sorter| sorter.spill(operator))?;
-        return runs::merged(threads.into_iter().flat_map(|sorter| sorter.runs).collect(), operator);
+        threads
+            .par_iter_mut()
+            .try_for_each(|sorter| sorter.spill(operator))?;
+        return runs::merged(
+            threads.into_iter().flat_map(|sorter| sorter.runs).collect(),
+            operator,
+        );
     }
     let (mut held, mut reservation) = (Vec::new(), operator.resources.reserve());
     for mut sorter in threads {
@@ -81,7 +108,8 @@ pub fn sorted(mut threads: Vec<Sorter>, operator: &Operator) -> Result<Stream> {
     let (keys, outputs) = joined(held);
     let order = arrange(&keys, outputs.len(), 0..outputs.len(), &operator.collation);
     reservation.set(reservation.bytes() / 2);
-    let morsels =
-        operator.emit_holding(reservation, order.len(), move |rows| Batch::unpack(&outputs.take(&order.slice(rows))));
+    let morsels = operator.emit_holding(reservation, order.len(), move |rows| {
+        Batch::unpack(&outputs.take(&order.slice(rows)))
+    });
     Ok(deferred(|| Ok(morsels)))
 }

@@ -48,8 +48,9 @@ fn keys(top: &TopK, batch: &Batch, collation: &Collation) -> Result<Keys> {
 impl Ranking {
     pub fn new(top: TopK, fetch_from: Option<Arc<dyn Source>>, collation: &Collation) -> Ranking {
         let (own, collation) = (top.clone(), collation.clone());
-        let find =
-            move |outputs: &Column| keys(&own, &Batch::unpack(outputs), &collation).expect("they were found before");
+        let find = move |outputs: &Column| {
+            keys(&own, &Batch::unpack(outputs), &collation).expect("they were found before")
+        };
         // The winners of a partial one have their keys, since they will be sorted again.
         let mover = Mover((top.is_partial && fetch_from.is_none()).then(|| Arc::new(find) as _));
         let (first, keys) = (&top.sort.by.0[0], top.sort.by.0.len());
@@ -62,13 +63,16 @@ impl Ranking {
     }
 
     fn places(&self, len: usize) -> Range<usize> {
-        let [skip, k] = [self.top.skip.min(self.top.k), self.top.k].map(|place| place.min(len as u64) as usize);
+        let [skip, k] =
+            [self.top.skip.min(self.top.k), self.top.k].map(|place| place.min(len as u64) as usize);
         skip..k
     }
 
     fn consume(
         &self,
-        Thread { best, partitions, .. }: &mut Thread,
+        Thread {
+            best, partitions, ..
+        }: &mut Thread,
         batch: &Batch,
         position: u64,
         collation: &Collation,
@@ -78,14 +82,34 @@ impl Ranking {
             Some((key, _)) => partitions.intern(std::slice::from_ref(key), collation).0,
             None => vec![0; batch.len()],
         };
-        best.add_groups(partitions.len().max(1) - best.groups(), self.places(usize::MAX).end.max(1));
-        let offer = Offer { keys: &keys, heads: &[], groups: &groups, position, is_reversed: false, collation };
-        let offer = Offer { heads: &best.heads(&offer), ..offer };
+        best.add_groups(
+            partitions.len().max(1) - best.groups(),
+            self.places(usize::MAX).end.max(1),
+        );
+        let offer = Offer {
+            keys: &keys,
+            heads: &[],
+            groups: &groups,
+            position,
+            is_reversed: false,
+            collation,
+        };
+        let offer = Offer {
+            heads: &best.heads(&offer),
+            ..offer
+        };
         let rows = best.contenders(&offer, self.cut_off.head());
         if !rows.is_empty() {
-            let paths = if self.fetch_from.is_some() { &PathSet::NONE } else { &self.top.sort.keep };
-            let outputs =
-                if rows.len() < batch.len() { packed(&batch.take(&rows), paths) } else { packed(batch, paths) };
+            let paths = if self.fetch_from.is_some() {
+                &PathSet::NONE
+            } else {
+                &self.top.sort.keep
+            };
+            let outputs = if rows.len() < batch.len() {
+                packed(&batch.take(&rows), paths)
+            } else {
+                packed(batch, paths)
+            };
             best.add(&offer, &rows, &outputs);
         }
         if !self.top.is_per_key {
@@ -96,8 +120,12 @@ impl Ranking {
 
     /// The candidates of some threads, with their keys in the order of the sort.
     fn candidates<'a>(&self, threads: impl Iterator<Item = &'a mut Thread>) -> Candidates {
-        let take = |thread: &mut Thread| std::mem::replace(&mut thread.best, Best::new(self.mover.clone()));
-        let mut all = self.mover.concat(threads.map(take).flat_map(|best| best.finish().candidates));
+        let take = |thread: &mut Thread| {
+            std::mem::replace(&mut thread.best, Best::new(self.mover.clone()))
+        };
+        let mut all = self
+            .mover
+            .concat(threads.map(take).flat_map(|best| best.finish().candidates));
         if self.top.is_per_key && all.len() > 0 {
             all.keys.0.rotate_right(1);
         }
@@ -108,19 +136,40 @@ impl Ranking {
         let all = self.candidates(std::iter::once(&mut *thread));
         thread.partitions = KeyTable::new(1);
         thread.reservation.set(0);
-        thread.sorter.push(0, &all.total_order(), &all.outputs, operator)?;
+        thread
+            .sorter
+            .push(0, &all.total_order(), &all.outputs, operator)?;
         thread.sorter.spill(operator)
     }
 
     fn winners(&self, mut threads: Vec<Thread>, operator: &Operator) -> Result<Stream> {
-        let places = |len| if self.top.is_per_key { 0..len } else { self.places(len) };
+        let places = |len| {
+            if self.top.is_per_key {
+                0..len
+            } else {
+                self.places(len)
+            }
+        };
         if threads.iter().any(|thread| thread.sorter.has_spilled()) {
-            threads.par_iter_mut().try_for_each(|thread| self.spill(thread, operator))?;
-            let all = sorted(threads.into_iter().map(|thread| thread.sorter).collect(), &operator.uncounted())?;
+            threads
+                .par_iter_mut()
+                .try_for_each(|thread| self.spill(thread, operator))?;
+            let all = sorted(
+                threads.into_iter().map(|thread| thread.sorter).collect(),
+                &operator.uncounted(),
+            )?;
             let places = places(usize::MAX);
-            return Ok(limit::slice(all, places.start as u64, places.len() as u64, operator.clone()));
+            return Ok(limit::slice(
+                all,
+                places.start as u64,
+                places.len() as u64,
+                operator.clone(),
+            ));
         }
-        let (all, mut reservation) = (self.candidates(threads.iter_mut()), operator.resources.reserve());
+        let (all, mut reservation) = (
+            self.candidates(threads.iter_mut()),
+            operator.resources.reserve(),
+        );
         let (keys, places, collation) = (all.total_order(), places(all.len()), &operator.collation);
         let order = match self.top.is_partial {
             true => all.by_position(least(&keys, all.len(), places.end, collation)),
@@ -128,18 +177,31 @@ impl Ranking {
         };
         let outputs = all.outputs;
         reservation.set(outputs.bytes());
-        let morsels = operator
-            .emit_holding(reservation, order.len(), move |rows| Batch::unpack(&outputs.take(&order.slice(rows))));
+        let morsels = operator.emit_holding(reservation, order.len(), move |rows| {
+            Batch::unpack(&outputs.take(&order.slice(rows)))
+        });
         Ok(deferred(|| Ok(morsels)))
     }
 
     fn finish(&self, threads: Vec<Thread>, operator: &Operator) -> Result<Stream> {
-        let Some(source) = &self.fetch_from else { return self.winners(threads, operator) };
-        let winners =
-            Collected::new(self.winners(threads, &operator.uncounted())?, operator, "$sort", "its winners").whole()?;
-        let documents =
-            if winners.is_empty() { winners.documents } else { fetch(&**source, &winners, &self.top.sort.keep)? };
-        let morsels = operator.emit(documents.len(), move |rows| Batch::new(documents.slice(rows)));
+        let Some(source) = &self.fetch_from else {
+            return self.winners(threads, operator);
+        };
+        let winners = Collected::new(
+            self.winners(threads, &operator.uncounted())?,
+            operator,
+            "$sort",
+            "its winners",
+        )
+        .whole()?;
+        let documents = if winners.is_empty() {
+            winners.documents
+        } else {
+            fetch(&**source, &winners, &self.top.sort.keep)?
+        };
+        let morsels = operator.emit(documents.len(), move |rows| {
+            Batch::new(documents.slice(rows))
+        });
         Ok(deferred(|| Ok(morsels)))
     }
 }
@@ -152,22 +214,40 @@ pub fn top_k(input: Stream, ranking: Ranking, operator: Operator) -> Stream {
             reservation: operator.resources.reserve(),
             sorter: Sorter::new(&operator),
         };
-        let threads = drain(input, &operator.resources, new, |thread, batch, position| {
-            operator.metrics.timed(|| {
-                ranking.consume(thread, &batch, position, &operator.collation)?;
-                let overflows = thread.reservation.overflows_at(thread.best.bytes() + thread.partitions.bytes());
-                if overflows { ranking.spill(thread, &operator) } else { Ok(()) }
-            })
-        })?;
-        operator.metrics.timed(|| ranking.finish(threads, &operator))
+        let threads = drain(
+            input,
+            &operator.resources,
+            new,
+            |thread, batch, position| {
+                operator.metrics.timed(|| {
+                    ranking.consume(thread, &batch, position, &operator.collation)?;
+                    let overflows = thread
+                        .reservation
+                        .overflows_at(thread.best.bytes() + thread.partitions.bytes());
+                    if overflows {
+                        ranking.spill(thread, &operator)
+                    } else {
+                        Ok(())
+                    }
+                })
+            },
+        )?;
+        operator
+            .metrics
+            .timed(|| ranking.finish(threads, &operator))
     })
 }
 
 /// The documents with a batch's row ids, in the batch's order.
 fn fetch(source: &dyn Source, batch: &Batch, paths: &PathSet) -> Result<Column> {
-    let Column::Long(ids) = batch.metadata(Variable::ROW_ID) else { unreachable!("the scan was asked for row ids") };
+    let Column::Long(ids) = batch.metadata(Variable::ROW_ID) else {
+        unreachable!("the scan was asked for row ids")
+    };
     let mut rising: Vec<u64> = ids.values().iter().map(|&id| id as u64).collect();
     rising.sort_unstable();
-    let places = ids.values().iter().map(|&id| rising.partition_point(|&other| other < id as u64) as u32);
+    let places = ids
+        .values()
+        .iter()
+        .map(|&id| rising.partition_point(|&other| other < id as u64) as u32);
     Ok(source.fetch(&rising, paths)?.take(&places.collect()))
 }

@@ -80,18 +80,32 @@ impl Words {
             Column::Date(array) => Form::Long(array.values().clone()),
             Column::Double(array) => Form::Double(array.values().clone()),
             Column::Bool(array) => Form::Made(array.values().iter().map(u64::from).collect()),
-            Column::String(array) if collation.is_simple() => Form::Bytes(array.clone().to_binary_view()),
-            Column::Dictionary(Dictionary { codes, values }) if values.views().len() < codes.len() => {
-                Form::Coded(codes.clone(), classes(&Column::String((**values).clone()), collation))
+            Column::String(array) if collation.is_simple() => {
+                Form::Bytes(array.clone().to_binary_view())
+            }
+            Column::Dictionary(Dictionary { codes, values })
+                if values.views().len() < codes.len() =>
+            {
+                Form::Coded(
+                    codes.clone(),
+                    classes(&Column::String((**values).clone()), collation),
+                )
             }
             Column::Dictionary(dictionary) => {
                 return Words::new(&Column::String(dictionary.strings()), descending, collation);
             }
-            Column::Other(ids) if ids.bytes_iter().all(|id| id[0] == Type::ObjectId as u8) => Form::Bytes(ids.clone()),
-            Column::Mixed(mixed) if let Some(words) = of_plain_kinds(mixed, collation) => Form::Made(words),
+            Column::Other(ids) if ids.bytes_iter().all(|id| id[0] == Type::ObjectId as u8) => {
+                Form::Bytes(ids.clone())
+            }
+            Column::Mixed(mixed) if let Some(words) = of_plain_kinds(mixed, collation) => {
+                Form::Made(words)
+            }
             _ => Form::Bytes(sort_keys(column, collation)),
         };
-        Some(Words { form, flip: if descending { u64::MAX } else { 0 } })
+        Some(Words {
+            form,
+            flip: if descending { u64::MAX } else { 0 },
+        })
     }
 
     /// Whether rows with that word have more words after it.
@@ -102,7 +116,8 @@ impl Words {
     /// Whether it is cheap to see that the rows are in order already.
     pub fn is_sorted(&self, len: usize) -> bool {
         !matches!(self.form, Form::Bytes(_))
-            && with_word!(self, 0, |word| shares(len - 1).all(|mut rows| rows.all(|row| word(row) <= word(row + 1))))
+            && with_word!(self, 0, |word| shares(len - 1)
+                .all(|mut rows| rows.all(|row| word(row) <= word(row + 1))))
     }
 }
 
@@ -110,31 +125,59 @@ impl Words {
 fn classes(column: &Column, collation: &Collation) -> Vec<u32> {
     let order = Ordered::new(&Keys::single(column, false), collation);
     let mut classes = vec![0; column.len()];
-    order.rows.iter().zip(order.classes).for_each(|(&row, class)| classes[row as usize] = class);
+    order
+        .rows
+        .iter()
+        .zip(order.classes)
+        .for_each(|(&row, class)| classes[row as usize] = class);
     classes
 }
 
 /// Numbers leave 2^52 words free at each end, where null, strings, booleans and dates go by their ranks.
 fn of_plain_kinds(mixed: &Mixed, collation: &Collation) -> Option<Vec<u64>> {
     let is_plain = |(kind, part): (Kind, &Column)| match part.expanded() {
-        Column::Long(longs) => longs.values().iter().all(|long| long.unsigned_abs() <= 1 << 53),
-        _ => matches!(kind, Kind::Null | Kind::Int | Kind::Double | Kind::String | Kind::Bool | Kind::Date),
+        Column::Long(longs) => longs
+            .values()
+            .iter()
+            .all(|long| long.unsigned_abs() <= 1 << 53),
+        _ => matches!(
+            kind,
+            Kind::Null | Kind::Int | Kind::Double | Kind::String | Kind::Bool | Kind::Date
+        ),
     };
     let number = |number: f64| sort_key::ordered_bits(number) + 1;
     let words = |kind: Kind, part: &Column| match part.expanded() {
-        Column::Int(ints) => ints.values().iter().map(|&int| number(int.into())).collect(),
-        Column::Long(longs) => longs.values().iter().map(|&long| number(long as f64)).collect(),
-        Column::Double(doubles) => doubles.values().iter().map(|&double| number(double)).collect(),
+        Column::Int(ints) => ints
+            .values()
+            .iter()
+            .map(|&int| number(int.into()))
+            .collect(),
+        Column::Long(longs) => longs
+            .values()
+            .iter()
+            .map(|&long| number(long as f64))
+            .collect(),
+        Column::Double(doubles) => doubles
+            .values()
+            .iter()
+            .map(|&double| number(double))
+            .collect(),
         _ if kind == Kind::Null => vec![0; part.len()],
         _ => {
-            let rank = [Kind::String, Kind::Bool, Kind::Date].iter().take_while(|&&lower| lower != kind).count() as u64;
+            let rank = [Kind::String, Kind::Bool, Kind::Date]
+                .iter()
+                .take_while(|&&lower| lower != kind)
+                .count() as u64;
             classes(part, collation)
                 .iter()
                 .map(|&class| number(f64::INFINITY) + 1 + (rank << 32 | u64::from(class)))
                 .collect()
         }
     };
-    mixed.children().all(is_plain).then(|| mixed.merge_values(words))
+    mixed
+        .children()
+        .all(is_plain)
+        .then(|| mixed.merge_values(words))
 }
 
 fn sort_keys(column: &Column, collation: &Collation) -> BinaryViewArray {

@@ -40,31 +40,56 @@ pub struct Stored {
 
 impl Spill {
     pub fn new(resources: &Arc<Resources>) -> Arc<Spill> {
-        Arc::new(Spill { resources: resources.clone(), files: Default::default(), lengths: Default::default() })
+        Arc::new(Spill {
+            resources: resources.clone(),
+            files: Default::default(),
+            lengths: Default::default(),
+        })
     }
 
     fn file(&self, number: usize) -> Result<&File> {
-        let file = self.files[number].get_or_init(|| tempfile::tempfile_in(self.resources.temp_dir()));
+        let file =
+            self.files[number].get_or_init(|| tempfile::tempfile_in(self.resources.temp_dir()));
         file.as_ref().map_err(|cause| self.failure(cause))
     }
 
     fn failure(&self, cause: &io::Error) -> Error {
-        error!(Code::FILE_STREAM_FAILED, "a temporary file in {}: {cause}", self.resources.temp_dir().display())
+        error!(
+            Code::FILE_STREAM_FAILED,
+            "a temporary file in {}: {cause}",
+            self.resources.temp_dir().display()
+        )
     }
 
     pub fn write(self: &Arc<Self>, columns: &[Column]) -> Result<Stored> {
         self.resources.check()?;
-        let Frozen { bytes, thawed_bytes } = Frozen::new(columns);
+        let Frozen {
+            bytes,
+            thawed_bytes,
+        } = Frozen::new(columns);
         let idle = (0..FILES).find_map(|file| Some((file, self.lengths[file].try_lock().ok()?)));
         let (file, mut len) = idle.unwrap_or_else(|| {
             let file = rayon::current_thread_index().unwrap_or(0) % FILES;
-            (file, self.lengths[file].lock().unwrap_or_else(PoisonError::into_inner))
+            (
+                file,
+                self.lengths[file]
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner),
+            )
         });
         let offset = *len;
         write_at(self.file(file)?, &bytes, offset).map_err(|cause| self.failure(&cause))?;
         *len += bytes.len() as u64;
-        self.resources.spilled.fetch_add(bytes.len() as u64, Relaxed);
-        Ok(Stored { spill: self.clone(), file, offset, len: bytes.len(), bytes: thawed_bytes })
+        self.resources
+            .spilled
+            .fetch_add(bytes.len() as u64, Relaxed);
+        Ok(Stored {
+            spill: self.clone(),
+            file,
+            offset,
+            len: bytes.len(),
+            bytes: thawed_bytes,
+        })
     }
 }
 
@@ -72,7 +97,8 @@ impl Stored {
     pub fn read(&self) -> Result<Vec<Column>> {
         self.spill.resources.check()?;
         let mut bytes = vec![0; self.len];
-        read_at(self.spill.file(self.file)?, &mut bytes, self.offset).map_err(|cause| self.spill.failure(&cause))?;
+        read_at(self.spill.file(self.file)?, &mut bytes, self.offset)
+            .map_err(|cause| self.spill.failure(&cause))?;
         Frozen::thaw(&bytes).ok_or_else(|| self.spill.failure(&io::ErrorKind::InvalidData.into()))
     }
 }
@@ -90,11 +116,19 @@ fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
 #[cfg(windows)]
 fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     let written = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
-    if written == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
+    if written == bytes.len() {
+        Ok(())
+    } else {
+        Err(io::ErrorKind::WriteZero.into())
+    }
 }
 
 #[cfg(windows)]
 fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
     let read = std::os::windows::fs::FileExt::seek_read(file, bytes, offset)?;
-    if read == bytes.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    if read == bytes.len() {
+        Ok(())
+    } else {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
 }

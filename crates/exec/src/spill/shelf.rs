@@ -20,7 +20,10 @@ pub enum Shelved {
 
 impl Shelved {
     pub fn stored(batch: &Batch, spill: &Arc<Spill>) -> Result<Shelved> {
-        Ok(Shelved::Stored(spill.write(&[batch.clone().pack()])?, batch.len()))
+        Ok(Shelved::Stored(
+            spill.write(&[batch.clone().pack()])?,
+            batch.len(),
+        ))
     }
 
     pub fn len(&self) -> usize {
@@ -65,8 +68,18 @@ impl Shelf {
     /// It leaves half of the memory to whatever works on the batches.
     pub fn new(stream: Stream, operator: &Operator) -> Shelf {
         let reservation = operator.resources.reserve();
-        let mut shelf = Shelf { batches: Vec::new(), error: None, is_spilled: false, reservation };
-        shelf.error = shelf.fill(InOrder::new(stream, &operator.resources), &Spill::new(&operator.resources)).err();
+        let mut shelf = Shelf {
+            batches: Vec::new(),
+            error: None,
+            is_spilled: false,
+            reservation,
+        };
+        shelf.error = shelf
+            .fill(
+                InOrder::new(stream, &operator.resources),
+                &Spill::new(&operator.resources),
+            )
+            .err();
         shelf.reservation.set(shelf.reservation.bytes() / 2);
         shelf
     }
@@ -75,9 +88,15 @@ impl Shelf {
         loop {
             let is_spilled = self.is_spilled;
             let shelve = |batch: Batch| {
-                if is_spilled { Shelved::stored(&batch, spill) } else { Ok(Shelved::Held(batch.compacted())) }
+                if is_spilled {
+                    Shelved::stored(&batch, spill)
+                } else {
+                    Ok(Shelved::Held(batch.compacted()))
+                }
             };
-            let Some(wave) = input.next_wave(u64::MAX, shelve) else { return Ok(()) };
+            let Some(wave) = input.next_wave(u64::MAX, shelve) else {
+                return Ok(());
+            };
             for batch in wave {
                 let batch = batch?;
                 let bytes = self.reservation.bytes() + 2 * batch.bytes();
@@ -85,7 +104,9 @@ impl Shelf {
                 self.is_spilled = self.is_spilled || self.reservation.overflows_at(bytes);
             }
             if self.is_spilled && !is_spilled {
-                self.batches.par_iter_mut().try_for_each(|batch| batch.store(spill))?;
+                self.batches
+                    .par_iter_mut()
+                    .try_for_each(|batch| batch.store(spill))?;
                 self.reservation.set(0);
             }
         }

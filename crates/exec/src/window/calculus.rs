@@ -28,31 +28,64 @@ fn difference(to: Value<'_>, from: Value<'_>) -> Result<Value<'static>> {
     result.ok_or_else(|| error!(Code::TYPE_MISMATCH, "cannot subtract {from} from {to}"))
 }
 
-pub fn derivative(times: &Column, values: &Column, frames: &Frames, unit: Option<i64>) -> Result<Column> {
+pub fn derivative(
+    times: &Column,
+    values: &Column,
+    frames: &Frames,
+    unit: Option<i64>,
+) -> Result<Column> {
     let arena = Arena::new();
     let slope = |range: &std::ops::Range<usize>| {
-        let Some(ends) = (!range.is_empty()).then(|| [range.start, range.end - 1]) else { return Ok(Value::Null) };
-        let (times, values) = (ends.map(|row| times.value(row, &arena)), ends.map(|row| values.value(row, &arena)));
+        let Some(ends) = (!range.is_empty()).then(|| [range.start, range.end - 1]) else {
+            return Ok(Value::Null);
+        };
+        let (times, values) = (
+            ends.map(|row| times.value(row, &arena)),
+            ends.map(|row| values.value(row, &arena)),
+        );
         for time in times {
             match (time, unit) {
                 (Value::Date(_), Some(_)) => {}
-                (Value::Date(_), None) => bail!(DATE_NEEDS_UNIT, "over dates, $derivative needs a unit"),
-                (_, Some(_)) => bail!(UNIT_NEEDS_DATE, "with a unit, $derivative needs a date to sort by, not {time}"),
+                (Value::Date(_), None) => {
+                    bail!(DATE_NEEDS_UNIT, "over dates, $derivative needs a unit")
+                }
+                (_, Some(_)) => bail!(
+                    UNIT_NEEDS_DATE,
+                    "with a unit, $derivative needs a date to sort by, not {time}"
+                ),
                 (_, None) => {
-                    ensure!(time.is_number(), SORT_NOT_NUMBER, "$derivative needs a number to sort by, not {time}")
+                    ensure!(
+                        time.is_number(),
+                        SORT_NOT_NUMBER,
+                        "$derivative needs a number to sort by, not {time}"
+                    )
                 }
             }
         }
-        ensure!(!values.iter().any(Value::is_nullish), INPUT_IS_NULL, "the input of $derivative is null or missing");
-        let (run, rise) = (difference(times[1], times[0])?, difference(values[1], values[0])?);
+        ensure!(
+            !values.iter().any(Value::is_nullish),
+            INPUT_IS_NULL,
+            "the input of $derivative is null or missing"
+        );
+        let (run, rise) = (
+            difference(times[1], times[0])?,
+            difference(values[1], values[0])?,
+        );
         let slope = divide(rise, run).filter(|_| run.is_truthy());
-        Ok(unit.map_or(slope, |unit| multiply(slope?, Value::Long(unit))).unwrap_or(Value::Null))
+        Ok(unit
+            .map_or(slope, |unit| multiply(slope?, Value::Long(unit)))
+            .unwrap_or(Value::Null))
     };
     frames.ranges.iter().map(slope).collect()
 }
 
 /// By the trapezoidal rule.
-pub fn integral(times: &Column, values: &Column, frames: &Frames, unit: Option<i64>) -> Result<Column> {
+pub fn integral(
+    times: &Column,
+    values: &Column,
+    frames: &Frames,
+    unit: Option<i64>,
+) -> Result<Column> {
     let arena = Arena::new();
     let point = |row| (times.value(row, &arena), values.value(row, &arena));
     for (time, value) in frames.covered().map(point) {
@@ -62,24 +95,52 @@ pub fn integral(times: &Column, values: &Column, frames: &Frames, unit: Option<i
             INTEGRAL_NEEDS_NUMBERS,
             "$integral needs numbers over numbers or dates, not {value} at {time}"
         );
-        ensure!(unit.is_none() || !time.is_number(), INTEGRAL_UNIT_NEEDS_DATE, "with a unit, $integral needs dates");
-        ensure!(unit.is_some() || time.is_number(), INTEGRAL_DATE_NEEDS_UNIT, "over dates, $integral needs a unit");
+        ensure!(
+            unit.is_none() || !time.is_number(),
+            INTEGRAL_UNIT_NEEDS_DATE,
+            "with a unit, $integral needs dates"
+        );
+        ensure!(
+            unit.is_some() || time.is_number(),
+            INTEGRAL_DATE_NEEDS_UNIT,
+            "over dates, $integral needs a unit"
+        );
     }
     let area_after = |row: usize| {
         let ((from, left), (to, right)) = (point(row), point(row + 1));
-        let doubled = difference(to, from).ok().and_then(|width| multiply(add(left, right)?, width));
-        doubled.and_then(|doubled| divide(doubled, Value::Double(2.0))).expect(NUMBERS)
+        let doubled = difference(to, from)
+            .ok()
+            .and_then(|width| multiply(add(left, right)?, width));
+        doubled
+            .and_then(|doubled| divide(doubled, Value::Double(2.0)))
+            .expect(NUMBERS)
     };
-    let ranges = frames.ranges.iter().map(|range| range.start..range.end.saturating_sub(1).max(range.start)).collect();
-    let gaps = Frames { ranges, of_row: frames.of_row.clone(), slides: frames.slides };
-    let has_nan = frames.fold(false, |row| point(row).0.is_nan() || point(row).1.is_nan(), |a, b| a | b);
+    let ranges = frames
+        .ranges
+        .iter()
+        .map(|range| range.start..range.end.saturating_sub(1).max(range.start))
+        .collect();
+    let gaps = Frames {
+        ranges,
+        of_row: frames.of_row.clone(),
+        slides: frames.slides,
+    };
+    let has_nan = frames.fold(
+        false,
+        |row| point(row).0.is_nan() || point(row).1.is_nan(),
+        |a, b| a | b,
+    );
     let result = |((sum, has_nan), range): ((Sum, bool), &std::ops::Range<usize>)| match unit {
         _ if range.is_empty() => Value::Null,
         _ if has_nan => Value::Double(f64::NAN),
         Some(unit) => divide(sum.total(), Value::Long(unit)).expect(NUMBERS),
         None => sum.total(),
     };
-    Ok(sums(&gaps, area_after).zip(has_nan).zip(&frames.ranges).map(result).collect())
+    Ok(sums(&gaps, area_after)
+        .zip(has_nan)
+        .zip(&frames.ranges)
+        .map(result)
+        .collect())
 }
 
 pub fn linear_fill(chunk: &Chunk<'_>, values: &Column) -> Result<Column> {
@@ -95,9 +156,17 @@ pub fn linear_fill(chunk: &Chunk<'_>, values: &Column) -> Result<Column> {
                 "only numbers can be filled, not {value}"
             );
             let is_point = time.is_number() || matches!(time, Value::Date(_));
-            ensure!(is_point, Code::TYPE_MISMATCH, "linear filling needs a number or a date to sort by, not {time}");
+            ensure!(
+                is_point,
+                Code::TYPE_MISMATCH,
+                "linear filling needs a number or a date to sort by, not {time}"
+            );
             let repeats = row > rows.start && equal(time, point(row - 1).0, Collation::SIMPLE);
-            ensure!(!repeats, SORT_REPEATS, "linear filling needs distinct values to sort by, but {time} repeats");
+            ensure!(
+                !repeats,
+                SORT_REPEATS,
+                "linear filling needs distinct values to sort by, but {time} repeats"
+            );
             if value.is_nullish() {
                 continue;
             }
@@ -106,7 +175,8 @@ pub fn linear_fill(chunk: &Chunk<'_>, values: &Column) -> Result<Column> {
                     results.push(Value::Null);
                     continue;
                 };
-                let slope = divide(difference(value, first)?, difference(time, from)?).expect(NUMBERS);
+                let slope =
+                    divide(difference(value, first)?, difference(time, from)?).expect(NUMBERS);
                 let rise = multiply(slope, difference(point(between).0, from)?).expect(NUMBERS);
                 results.push(add(first, rise).expect(NUMBERS));
             }
@@ -119,11 +189,22 @@ pub fn linear_fill(chunk: &Chunk<'_>, values: &Column) -> Result<Column> {
 }
 
 /// Maps each row's window, from its least value to its greatest, onto the range between the two bounds.
-pub fn scale(chunk: &Chunk<'_>, values: &Column, frames: &Frames, [bottom, top]: [Value<'_>; 2]) -> Result<Column> {
+pub fn scale(
+    chunk: &Chunk<'_>,
+    values: &Column,
+    frames: &Frames,
+    [bottom, top]: [Value<'_>; 2],
+) -> Result<Column> {
     let arena = Arena::new();
     let value = |row| values.value(row, &arena);
-    if let Some(other) = (0..values.len()).map(value).find(|value| !value.is_number()) {
-        bail!(SCALE_NEEDS_NUMBER, "$minMaxScaler needs numbers, not {other}");
+    if let Some(other) = (0..values.len())
+        .map(value)
+        .find(|value| !value.is_number())
+    {
+        bail!(
+            SCALE_NEEDS_NUMBER,
+            "$minMaxScaler needs numbers, not {other}"
+        );
     }
     let [lows, highs] = [false, true].map(|descending| {
         let order = Ordered::new(&Keys::single(values, descending), chunk.scope.collation);
@@ -137,5 +218,10 @@ pub fn scale(chunk: &Chunk<'_>, values: &Column, frames: &Frames, [bottom, top]:
         let share = divide(subtract(value(row), low)?, subtract(high, low)?)?;
         add(multiply(share, subtract(top, bottom)?)?, bottom)
     };
-    Ok(frames.of_row.iter().enumerate().map(|row| scaled(row).expect(NUMBERS)).collect())
+    Ok(frames
+        .of_row
+        .iter()
+        .enumerate()
+        .map(|row| scaled(row).expect(NUMBERS))
+        .collect())
 }

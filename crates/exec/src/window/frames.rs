@@ -30,7 +30,10 @@ pub enum Move {
 
 impl Frames {
     pub fn new(frame: &Frame, chunk: &Chunk<'_>) -> Result<Frames> {
-        let (mut ranges, mut of_row) = (Vec::<Range<usize>>::new(), Vec::with_capacity(chunk.scope.len));
+        let (mut ranges, mut of_row) = (
+            Vec::<Range<usize>>::new(),
+            Vec::with_capacity(chunk.scope.len),
+        );
         let mut push = |range: Range<usize>| {
             if ranges.last() != Some(&range) {
                 ranges.push(range);
@@ -38,7 +41,8 @@ impl Frames {
             of_row.push(ranges.len() as u32 - 1);
         };
         if frame.unit == FrameUnit::Documents {
-            let [lower, upper] = [&frame.lower, &frame.upper].map(|bound| bound.distance()?.as_exact_i64());
+            let [lower, upper] =
+                [&frame.lower, &frame.upper].map(|bound| bound.distance()?.as_exact_i64());
             for partition in chunk.partitions {
                 let at = |row: usize, by: i64| {
                     (row as i64 + by).clamp(partition.start as i64, partition.end as i64) as usize
@@ -53,20 +57,34 @@ impl Frames {
         } else {
             by_value(frame, chunk, push)?;
         }
-        Ok(Frames { ranges, of_row: of_row.into(), slides: frame.slides() })
+        Ok(Frames {
+            ranges,
+            of_row: of_row.into(),
+            slides: frame.slides(),
+        })
     }
 
     /// The same frames over other rows: `first` gives the first of those that belong to a row, or come after it.
     pub fn mapped(&self, first: impl Fn(usize) -> usize) -> Frames {
-        let ranges = self.ranges.iter().map(|range| first(range.start)..first(range.end)).collect();
-        Frames { ranges, of_row: self.of_row.clone(), slides: self.slides }
+        let ranges = self
+            .ranges
+            .iter()
+            .map(|range| first(range.start)..first(range.end))
+            .collect();
+        Frames {
+            ranges,
+            of_row: self.of_row.clone(),
+            slides: self.slides,
+        }
     }
 
     /// The rows that are in some frame, rising.
     pub fn covered(&self) -> impl Iterator<Item = usize> {
         self.ranges
             .iter()
-            .scan(0, |end, range| Some(range.start.max(std::mem::replace(end, range.end))..range.end))
+            .scan(0, |end, range| {
+                Some(range.start.max(std::mem::replace(end, range.end))..range.end)
+            })
             .flatten()
     }
 
@@ -103,7 +121,11 @@ impl Frames {
             }
             back = (end..range.end).fold(back, |back, row| combine(back, of_row(row)));
             end = range.end;
-            if range.start < middle { combine(front[middle - 1 - range.start], back) } else { back }
+            if range.start < middle {
+                combine(front[middle - 1 - range.start], back)
+            } else {
+                back
+            }
         })
     }
 }
@@ -114,30 +136,48 @@ fn by_value(frame: &Frame, chunk: &Chunk<'_>, mut push: impl FnMut(Range<usize>)
     let shifted = |from: Value<'_>, bound: &Bound| -> Result<Option<Value<'static>>> {
         let by = bound.distance();
         match (from, frame.unit) {
-            (Value::Date(date), FrameUnit::Time(unit)) => {
-                by.and_then(|by| by.as_exact_i64()).map(|by| dates::add(date, unit, by).map(Value::Date)).transpose()
-            }
+            (Value::Date(date), FrameUnit::Time(unit)) => by
+                .and_then(|by| by.as_exact_i64())
+                .map(|by| dates::add(date, unit, by).map(Value::Date))
+                .transpose(),
             (_, FrameUnit::Time(_)) => {
-                bail!(UNIT_NEEDS_DATE, "a range with a unit needs a date to sort by, not {from}")
+                bail!(
+                    UNIT_NEEDS_DATE,
+                    "a range with a unit needs a date to sort by, not {from}"
+                )
             }
             (Value::Date(_), _) => bail!(DATE_NEEDS_UNIT, "a range over dates needs a unit"),
             _ if from.is_number() => Ok(by.and_then(|by| arithmetic::add(from, by))),
-            _ => bail!(RANGE_NEEDS_NUMBER, "a range needs a number to sort by, not {from}"),
+            _ => bail!(
+                RANGE_NEEDS_NUMBER,
+                "a range needs a number to sort by, not {from}"
+            ),
         }
     };
     for partition in chunk.partitions {
         let (mut start, mut end) = (partition.start, partition.start);
         for row in partition.clone() {
-            let (lower, upper) = (shifted(value(row), &frame.lower)?, shifted(value(row), &frame.upper)?);
+            let (lower, upper) = (
+                shifted(value(row), &frame.lower)?,
+                shifted(value(row), &frame.upper)?,
+            );
             let order = |other, bound| compare(value(other), bound, Collation::SIMPLE);
             start += (start..partition.end)
                 .take_while(|&other| lower.is_some_and(|lower| order(other, lower).is_lt()))
                 .count();
             end = end.max(start);
-            end +=
-                (end..partition.end).take_while(|&other| upper.is_none_or(|upper| order(other, upper).is_le())).count();
-            let [start, end] = [(&frame.lower, start, row), (&frame.upper, end, row + 1)]
-                .map(|(bound, by_value, current)| if let Bound::Current = bound { current } else { by_value });
+            end += (end..partition.end)
+                .take_while(|&other| upper.is_none_or(|upper| order(other, upper).is_le()))
+                .count();
+            let [start, end] = [(&frame.lower, start, row), (&frame.upper, end, row + 1)].map(
+                |(bound, by_value, current)| {
+                    if let Bound::Current = bound {
+                        current
+                    } else {
+                        by_value
+                    }
+                },
+            );
             push(start..end.max(start));
         }
     }

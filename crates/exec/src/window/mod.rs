@@ -30,11 +30,15 @@ const LARGE_CHUNK: usize = 16;
 type Piece = Box<dyn FnOnce() -> Result<Batch> + Send>;
 
 pub fn window(input: Stream, stage: Window, operator: Operator) -> Stream {
-    let (mut pending, mut input) = (Pending::new(&stage, &operator), Some(InOrder::new(input, &operator.resources)));
+    let (mut pending, mut input) = (
+        Pending::new(&stage, &operator),
+        Some(InOrder::new(input, &operator.resources)),
+    );
     let stage = Arc::new(stage);
     Box::new(std::iter::from_fn(move || {
         let wave = input.as_mut()?.next_wave(u64::MAX, |batch| {
-            let starts = partition_starts(&stage, &batch, &operator.collation).map_err(|error| error.at(stage.span))?;
+            let starts = partition_starts(&stage, &batch, &operator.collation)
+                .map_err(|error| error.at(stage.span))?;
             Ok((batch, starts))
         });
         let (mut chunks, mut failure) = (Vec::new(), None);
@@ -42,10 +46,14 @@ pub fn window(input: Stream, stage: Window, operator: Operator) -> Stream {
             None => (chunks, input) = (vec![pending.take()], None),
             Some(wave) => {
                 let mut add = |(batch, starts): (Batch, Vec<u32>)| {
-                    pending.add(batch, &starts).map_err(|error| error.at(stage.span))
+                    pending
+                        .add(batch, &starts)
+                        .map_err(|error| error.at(stage.span))
                 };
-                failure =
-                    wave.into_iter().try_for_each(|arrival| add(arrival?).map(|chunk| chunks.extend(chunk))).err();
+                failure = wave
+                    .into_iter()
+                    .try_for_each(|arrival| add(arrival?).map(|chunk| chunks.extend(chunk)))
+                    .err();
                 input.take_if(|_| failure.is_some());
             }
         }
@@ -62,7 +70,9 @@ pub fn window(input: Stream, stage: Window, operator: Operator) -> Stream {
             }
         }
         morsels.extend(failure.map(|error| Morsel::failed(morsels.len(), error)));
-        Some(Ok(operator.measured(Box::new(morsels.into_iter()) as Morsels)))
+        Some(Ok(
+            operator.measured(Box::new(morsels.into_iter()) as Morsels)
+        ))
     }))
 }
 
@@ -72,47 +82,99 @@ fn partition_starts(stage: &Window, batch: &Batch, collation: &Collation) -> Res
         return Ok(vec![0]);
     }
     let keys = batch.metadata(Variable::KEY).missing_as_null();
-    ensure!(keys.part(Kind::Array).is_none(), Code::TYPE_MISMATCH, "a document's partition cannot be an array");
+    ensure!(
+        keys.part(Kind::Array).is_none(),
+        Code::TYPE_MISMATCH,
+        "a document's partition cannot be an array"
+    );
     Ok(keys.changes(collation).set_indices_u32().collect())
 }
 
 /// The results of each function, as [`Chunk::output`] gives them.
 type Results = Vec<(Column, Option<Rows>)>;
 
-fn results(batch: &Batch, partitions: &[Range<usize>], stage: &Window, operator: &Operator) -> Result<Results> {
-    let chunk = Chunk { stage, batch, scope: Scope::new(batch, operator), partitions };
-    let result = |output: &WindowOutput| chunk.output(output).map_err(|error| error.at(output.span));
-    stage.outputs.iter().map(|output| operator.resources.check().and_then(|()| result(output))).collect()
+fn results(
+    batch: &Batch,
+    partitions: &[Range<usize>],
+    stage: &Window,
+    operator: &Operator,
+) -> Result<Results> {
+    let chunk = Chunk {
+        stage,
+        batch,
+        scope: Scope::new(batch, operator),
+        partitions,
+    };
+    let result =
+        |output: &WindowOutput| chunk.output(output).map_err(|error| error.at(output.span));
+    stage
+        .outputs
+        .iter()
+        .map(|output| operator.resources.check().and_then(|()| result(output)))
+        .collect()
 }
 
 /// The output for a chunk. The partitions before one that fails still come out.
 fn compute(mut chunk: pending::Rows, stage: Arc<Window>, operator: &Operator) -> Vec<Piece> {
-    let (partitions, read) = (chunk.partitions(), Batch::concat(std::mem::take(&mut chunk.read)));
+    let (partitions, read) = (
+        chunk.partitions(),
+        Batch::concat(std::mem::take(&mut chunk.read)),
+    );
     let (mut wanted, mut failure) = (chunk.margins[0]..chunk.len - chunk.margins[1], None);
     let outputs = results(&read, &partitions, &stage, operator).unwrap_or_else(|error| {
         let alone = |rows: &Range<usize>| {
-            results(&read.slice(rows.clone()), std::slice::from_ref(&(0..rows.len())), &stage, operator)
+            results(
+                &read.slice(rows.clone()),
+                std::slice::from_ref(&(0..rows.len())),
+                &stage,
+                operator,
+            )
         };
-        let (first, error) =
-            (0..).zip(&partitions).find_map(|(at, rows)| Some((at, alone(rows).err()?))).unwrap_or((0, error));
+        let (first, error) = (0..)
+            .zip(&partitions)
+            .find_map(|(at, rows)| Some((at, alone(rows).err()?)))
+            .unwrap_or((0, error));
         let before = (first > 0)
-            .then(|| results(&read.slice(0..partitions[first].start), &partitions[..first], &stage, operator).ok())
+            .then(|| {
+                results(
+                    &read.slice(0..partitions[first].start),
+                    &partitions[..first],
+                    &stage,
+                    operator,
+                )
+                .ok()
+            })
             .flatten();
-        (wanted.end, failure) = (before.as_ref().map_or(0, |_| partitions[first].start), Some(error));
+        (wanted.end, failure) = (
+            before.as_ref().map_or(0, |_| partitions[first].start),
+            Some(error),
+        );
         before.unwrap_or_default()
     });
-    let (shared, mut pieces, mut end) = (Arc::new((outputs, chunk.reservation)), Vec::<Piece>::new(), 0);
+    let (shared, mut pieces, mut end) = (
+        Arc::new((outputs, chunk.reservation)),
+        Vec::<Piece>::new(),
+        0,
+    );
     for batch in chunk.whole {
         let start = end;
         end += batch.len();
-        let (rows, shared, stage) = (start.max(wanted.start)..end.min(wanted.end), shared.clone(), stage.clone());
+        let (rows, shared, stage) = (
+            start.max(wanted.start)..end.min(wanted.end),
+            shared.clone(),
+            stage.clone(),
+        );
         if !rows.is_empty() {
             pieces.push(Box::new(move || {
                 let values = shared.0.iter().map(|(values, of_row)| match of_row {
                     Some(of_row) => values.take(&of_row.slice(rows.clone())),
                     None => values.slice(rows.clone()),
                 });
-                assign(&stage.fields, &batch.get()?.slice(rows.start - start..rows.end - start), values.collect())
+                assign(
+                    &stage.fields,
+                    &batch.get()?.slice(rows.start - start..rows.end - start),
+                    values.collect(),
+                )
             }));
         }
     }
@@ -141,16 +203,28 @@ impl Chunk<'_> {
         let for_each_row = match &output.function {
             WindowFunction::Rank { is_dense } => sequence::ranks(self, *is_dense)?,
             WindowFunction::DocumentNumber => sequence::numbers(self),
-            WindowFunction::Shift { by, default } => sequence::shift(self, &output.input, *by, default)?,
+            WindowFunction::Shift { by, default } => {
+                sequence::shift(self, &output.input, *by, default)?
+            }
             WindowFunction::CarryForward => sequence::carry_forward(self, &input()?),
             WindowFunction::LinearFill => calculus::linear_fill(self, &input()?)?,
-            WindowFunction::MovingAverage(alpha) => sequence::moving_average(self, &input()?, *alpha),
-            WindowFunction::Scale(least, most) => {
-                calculus::scale(self, &input()?, &Frames::new(&output.frame, self)?, [least.get(), most.get()])?
+            WindowFunction::MovingAverage(alpha) => {
+                sequence::moving_average(self, &input()?, *alpha)
             }
+            WindowFunction::Scale(least, most) => calculus::scale(
+                self,
+                &input()?,
+                &Frames::new(&output.frame, self)?,
+                [least.get(), most.get()],
+            )?,
             _ => {
-                let values = (output.frame.unit == FrameUnit::Documents).then(input).transpose()?;
-                if let Some(totals) = values.as_ref().and_then(|values| totals::by_rows(self, output, values)) {
+                let values = (output.frame.unit == FrameUnit::Documents)
+                    .then(input)
+                    .transpose()?;
+                if let Some(totals) = values
+                    .as_ref()
+                    .and_then(|values| totals::by_rows(self, output, values))
+                {
                     return Ok((totals, None));
                 }
                 let frames = Frames::new(&output.frame, self)?;
@@ -165,32 +239,55 @@ impl Chunk<'_> {
     }
 
     /// A result for each distinct frame.
-    fn over_frames(&self, output: &WindowOutput, values: &Column, frames: &Frames) -> Result<Column> {
+    fn over_frames(
+        &self,
+        output: &WindowOutput,
+        values: &Column,
+        frames: &Frames,
+    ) -> Result<Column> {
         let collation = self.scope.collation;
         let (accumulation, n) = match &output.function {
             WindowFunction::Accumulate(accumulation, n) => (accumulation, *n),
-            WindowFunction::Covariance { is_sample } => return Ok(statistics::covariance(values, frames, *is_sample)),
+            WindowFunction::Covariance { is_sample } => {
+                return Ok(statistics::covariance(values, frames, *is_sample));
+            }
             WindowFunction::Derivative(unit) => {
                 return calculus::derivative(&self.sort_values(), values, frames, *unit);
             }
-            WindowFunction::Integral(unit) => return calculus::integral(&self.sort_values(), values, frames, *unit),
+            WindowFunction::Integral(unit) => {
+                return calculus::integral(&self.sort_values(), values, frames, *unit);
+            }
             _ => unreachable!("{} has no frame", output.name),
         };
         match (accumulation.accumulator.method, output.name) {
             (Method::Count, _) => Ok(statistics::count(frames)),
             (Method::Sum, _) => Ok(statistics::sum(values, frames)),
             (Method::Average, _) => Ok(statistics::average(values, frames)),
-            (Method::Pick(pick), _) => picks::pick(self, pick, accumulation.sort_by.as_ref(), n, values, frames),
-            (_, "$stdDevPop" | "$stdDevSamp") => {
-                Ok(statistics::deviation(values, frames, output.name == "$stdDevSamp"))
+            (Method::Pick(pick), _) => {
+                picks::pick(self, pick, accumulation.sort_by.as_ref(), n, values, frames)
             }
-            (_, "$median" | "$percentile") => {
-                Ok(statistics::percentiles(values, frames, accumulation.parameter.as_ref()))
-            }
-            (Method::Collect { then: Some(merge), .. }, "$mergeObjects") => picks::merged(merge, values, frames),
-            (Method::Collect { distinct, then }, name) => {
-                picks::collected(values, frames, then.map(|_| name), distinct.then_some(collation))
-            }
+            (_, "$stdDevPop" | "$stdDevSamp") => Ok(statistics::deviation(
+                values,
+                frames,
+                output.name == "$stdDevSamp",
+            )),
+            (_, "$median" | "$percentile") => Ok(statistics::percentiles(
+                values,
+                frames,
+                accumulation.parameter.as_ref(),
+            )),
+            (
+                Method::Collect {
+                    then: Some(merge), ..
+                },
+                "$mergeObjects",
+            ) => picks::merged(merge, values, frames),
+            (Method::Collect { distinct, then }, name) => picks::collected(
+                values,
+                frames,
+                then.map(|_| name),
+                distinct.then_some(collation),
+            ),
         }
     }
 }

@@ -51,13 +51,23 @@ fn reach(output: &WindowOutput) -> Option<[usize; 2]> {
     let [lower, upper] = match &output.function {
         _ if output.input.can_fail() || output.input.is_volatile() => return None,
         WindowFunction::Shift { by, .. } => [i64::from(*by); 2],
-        WindowFunction::Accumulate(accumulation, _) if output.frame.unit == FrameUnit::Documents => {
+        WindowFunction::Accumulate(accumulation, _)
+            if output.frame.unit == FrameUnit::Documents =>
+        {
             let is_picky = matches!(accumulation.accumulator.method, Method::Collect { .. })
                 && matches!(output.name, "$concatArrays" | "$setUnion" | "$mergeObjects");
-            if is_picky || accumulation.sort_by.as_ref().is_some_and(|by| by.can_fail()) {
+            if is_picky
+                || accumulation
+                    .sort_by
+                    .as_ref()
+                    .is_some_and(|by| by.can_fail())
+            {
                 return None;
             }
-            [output.frame.lower.distance()?.as_exact_i64()?, output.frame.upper.distance()?.as_exact_i64()?]
+            [
+                output.frame.lower.distance()?.as_exact_i64()?,
+                output.frame.upper.distance()?.as_exact_i64()?,
+            ]
         }
         _ => return None,
     };
@@ -77,7 +87,11 @@ impl Rows {
     }
 
     pub fn partitions(&self) -> Vec<Range<usize>> {
-        self.starts.iter().zip(self.starts[1..].iter().chain([&self.len])).map(|(&start, &end)| start..end).collect()
+        self.starts
+            .iter()
+            .zip(self.starts[1..].iter().chain([&self.len]))
+            .map(|(&start, &end)| start..end)
+            .collect()
     }
 
     /// The documents from a row on.
@@ -85,7 +99,12 @@ impl Rows {
         let (mut tail, mut end) = (Vec::new(), self.len);
         for batch in self.whole.iter().rev() {
             if end > start {
-                tail.insert(0, batch.get()?.slice(batch.len().saturating_sub(end - start)..batch.len()));
+                tail.insert(
+                    0,
+                    batch
+                        .get()?
+                        .slice(batch.len().saturating_sub(end - start)..batch.len()),
+                );
             }
             end -= batch.len();
         }
@@ -114,26 +133,51 @@ impl Pending {
     /// Adds a batch, with the rows at which its partition differs from the row before. That may complete a chunk.
     pub fn add(&mut self, batch: Batch, starts: &[u32]) -> Result<Option<Rows>> {
         let (keys, len) = (batch.metadata(Variable::KEY), self.rows.len);
-        let Some(last_row) = batch.len().checked_sub(1) else { return Ok(None) };
-        let is_same =
-            |last: Constant| equal(last.get().or_null(), keys.constant(0).get().or_null(), &self.operator.collation);
-        let goes_on = self.last_key.replace(keys.constant(last_row)).is_some_and(is_same);
-        self.rows.starts.extend(starts[usize::from(goes_on)..].iter().map(|&start| len + start as usize));
-        let (batch, last) = (batch.without_metadata(Variable::KEY), self.rows.starts[self.rows.starts.len() - 1]);
+        let Some(last_row) = batch.len().checked_sub(1) else {
+            return Ok(None);
+        };
+        let is_same = |last: Constant| {
+            equal(
+                last.get().or_null(),
+                keys.constant(0).get().or_null(),
+                &self.operator.collation,
+            )
+        };
+        let goes_on = self
+            .last_key
+            .replace(keys.constant(last_row))
+            .is_some_and(is_same);
+        self.rows.starts.extend(
+            starts[usize::from(goes_on)..]
+                .iter()
+                .map(|&start| len + start as usize),
+        );
+        let (batch, last) = (
+            batch.without_metadata(Variable::KEY),
+            self.rows.starts[self.rows.starts.len() - 1],
+        );
         if last >= self.operator.batch_size.max(len) {
             self.rows.starts.pop();
             self.push(batch.slice(0..last - len))?;
             let chunk = self.take();
             self.rows.starts.push(0);
-            return self.push(batch.slice(last - len..batch.len())).map(|()| Some(chunk));
+            return self
+                .push(batch.slice(last - len..batch.len()))
+                .map(|()| Some(chunk));
         }
         self.push(batch)?;
-        let long =
-            |[before, after]: &[usize; 2]| self.rows.len - last >= 2 * self.operator.batch_size + 8 * (before + after);
-        let Some([before, after]) = self.reach.filter(long) else { return Ok(None) };
+        let long = |[before, after]: &[usize; 2]| {
+            self.rows.len - last >= 2 * self.operator.batch_size + 8 * (before + after)
+        };
+        let Some([before, after]) = self.reach.filter(long) else {
+            return Ok(None);
+        };
         let mut chunk = self.take();
         (chunk.margins[1], self.rows.margins[0], self.rows.starts) = (after, before, vec![0]);
-        chunk.tail(chunk.len - before - after)?.into_iter().try_for_each(|batch| self.push(batch))?;
+        chunk
+            .tail(chunk.len - before - after)?
+            .into_iter()
+            .try_for_each(|batch| self.push(batch))?;
         Ok(Some(chunk))
     }
 
@@ -147,7 +191,11 @@ impl Pending {
             return Ok(());
         }
         // A slice of a sort's output holds on to all its neighbours, which only matters for one that stays long.
-        let batch = if self.rows.whole.len() < 4 { batch } else { batch.compacted() };
+        let batch = if self.rows.whole.len() < 4 {
+            batch
+        } else {
+            batch.compacted()
+        };
         let rows = &mut self.rows;
         let read = batch.with_documents(batch.documents.cut(&self.paths));
         rows.len += batch.len();
@@ -156,14 +204,25 @@ impl Pending {
         rows.read.push(read);
         rows.whole.push(Shelved::Held(batch));
         if let Some(spill) = &self.spill {
-            rows.whole.last_mut().map_or(Ok(()), |last| last.store(spill))?;
-        } else if rows.reservation.overflows_at(self.read_bytes + self.whole_bytes) {
+            rows.whole
+                .last_mut()
+                .map_or(Ok(()), |last| last.store(spill))?;
+        } else if rows
+            .reservation
+            .overflows_at(self.read_bytes + self.whole_bytes)
+        {
             let spill = self.spill.insert(Spill::new(&self.operator.resources));
-            rows.whole.par_iter_mut().try_for_each(|batch| batch.store(spill))?;
+            rows.whole
+                .par_iter_mut()
+                .try_for_each(|batch| batch.store(spill))?;
         } else {
             return Ok(());
         }
         rows.reservation.set(self.read_bytes);
-        self.operator.resources.require(self.read_bytes, "$setWindowFields", "what its functions read of one partition")
+        self.operator.resources.require(
+            self.read_bytes,
+            "$setWindowFields",
+            "what its functions read of one partition",
+        )
     }
 }

@@ -30,7 +30,10 @@ struct Lists {
 
 impl Lists {
     fn new() -> Lists {
-        Lists { offsets: vec![0], rows: Vec::new() }
+        Lists {
+            offsets: vec![0],
+            rows: Vec::new(),
+        }
     }
 
     fn push(&mut self, rows: impl Iterator<Item = u32>) {
@@ -48,8 +51,15 @@ impl Lists {
 
     fn finish(self, values: &Column) -> Result<Column> {
         let fits = self.rows.len() <= MAX_ITEMS;
-        ensure!(fits, Code::EXCEEDED_MEMORY_LIMIT, "the windows of one partition hold over {MAX_ITEMS} items in all");
-        Ok(Arrays::column(self.offsets, values.take(&self.rows.into()).missing_as_null()))
+        ensure!(
+            fits,
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "the windows of one partition hold over {MAX_ITEMS} items in all"
+        );
+        Ok(Arrays::column(
+            self.offsets,
+            values.take(&self.rows.into()).missing_as_null(),
+        ))
     }
 }
 
@@ -74,18 +84,27 @@ pub fn pick(
 ) -> Result<Column> {
     let collation = chunk.scope.collation;
     let order = match by {
-        Some(by) => Ordered::new(&Keys::of(by, chunk.batch, pick.from_end, collation)?, collation),
+        Some(by) => Ordered::new(
+            &Keys::of(by, chunk.batch, pick.from_end, collation)?,
+            collation,
+        ),
         None if pick.order == PickOrder::Position => return by_position(pick, n, values, frames),
         // In a sliding window, MongoDB takes the latest of equal greatest values.
         None if pick.from_end && frames.slides => {
             let rising = Ordered::new(&Keys::single(values, false), collation);
-            Ordered { rows: rising.rows.iter().rev().copied().collect(), classes: Vec::new() }
+            Ordered {
+                rows: rising.rows.iter().rev().copied().collect(),
+                classes: Vec::new(),
+            }
         }
         None => Ordered::new(&Keys::single(values, pick.from_end), collation),
     };
     let mut places = order.places();
     if by.is_none() {
-        values.nullish().set_indices().for_each(|row| places[row] = NOWHERE);
+        values
+            .nullish()
+            .set_indices()
+            .for_each(|row| places[row] = NOWHERE);
     }
     if !pick.many {
         return Ok(take_or_null(least(&order, &places, frames), values));
@@ -105,7 +124,9 @@ pub fn pick(
             best.extend(window.iter().take(n).map(|&place| place as usize));
             if pick.from_end && by.is_some() {
                 // Back into the order of the sort, in which equal keys stay in the order of the input.
-                best.sort_unstable_by_key(|&place| (std::cmp::Reverse(order.classes[place]), place));
+                best.sort_unstable_by_key(|&place| {
+                    (std::cmp::Reverse(order.classes[place]), place)
+                });
             }
             lists.push(best.iter().map(|&place| order.rows[place]));
         }
@@ -114,10 +135,13 @@ pub fn pick(
 }
 
 fn by_position(pick: Pick, n: usize, values: &Column, frames: &Frames) -> Result<Column> {
-    let ends = frames.ranges.iter().map(|range| match (pick.from_end, n.min(range.len())) {
-        (true, count) => range.end - count..range.end,
-        (false, count) => range.start..range.start + count,
-    });
+    let ends = frames
+        .ranges
+        .iter()
+        .map(|range| match (pick.from_end, n.min(range.len())) {
+            (true, count) => range.end - count..range.end,
+            (false, count) => range.start..range.start + count,
+        });
     if pick.many {
         Lists::of_ranges(ends).finish(values)
     } else {
@@ -132,36 +156,62 @@ pub fn collected(
     flattening: Option<&str>,
     distinct: Option<&Collation>,
 ) -> Result<Column> {
-    let is_kept =
-        values.mask_kinds(|kind| if flattening.is_some() { kind == Kind::Array } else { kind != Kind::Missing });
+    let is_kept = values.mask_kinds(|kind| {
+        if flattening.is_some() {
+            kind == Kind::Array
+        } else {
+            kind != Kind::Missing
+        }
+    });
     let is_wrong = &!&is_kept & &values.mask_kinds(|kind| kind != Kind::Missing);
-    if let (Some(name), Some(row)) = (flattening, frames.covered().find(|&row| is_wrong.value(row))) {
-        bail!(Code::TYPE_MISMATCH, "{name} needs arrays, not {:?}", values.constant(row));
+    if let (Some(name), Some(row)) = (
+        flattening,
+        frames.covered().find(|&row| is_wrong.value(row)),
+    ) {
+        bail!(
+            Code::TYPE_MISMATCH,
+            "{name} needs arrays, not {:?}",
+            values.constant(row)
+        );
     }
     let kept_before: Vec<usize> = [0]
         .into_iter()
-        .chain(is_kept.iter().scan(0, |count, is_kept| Some((*count += usize::from(is_kept), *count).1)))
+        .chain(is_kept.iter().scan(0, |count, is_kept| {
+            Some((*count += usize::from(is_kept), *count).1)
+        }))
         .collect();
     let (values, frames) = match values.filter(&is_kept).expanded() {
-        Column::Array(arrays) if flattening.is_some() => {
-            (arrays.items.clone(), frames.mapped(|row| arrays.offsets[kept_before[row]] as usize))
-        }
+        Column::Array(arrays) if flattening.is_some() => (
+            arrays.items.clone(),
+            frames.mapped(|row| arrays.offsets[kept_before[row]] as usize),
+        ),
         kept => (kept, frames.mapped(|row| kept_before[row])),
     };
-    let Some(collation) = distinct else { return Lists::of_ranges(frames.ranges.into_iter()).finish(&values) };
+    let Some(collation) = distinct else {
+        return Lists::of_ranges(frames.ranges.into_iter()).finish(&values);
+    };
     let order = Ordered::new(&Keys::single(&values, false), collation);
     let (places, mut lists) = (order.places(), Lists::new());
     // For each distinct value: its earliest place in the window, and how many there are. They are consecutive.
     let mut window: BTreeMap<u32, (u32, u32)> = BTreeMap::new();
     frames.walk(|change| match change {
-        Move::Enter(row) => window.entry(order.classes[places[row] as usize]).or_insert((places[row], 0)).1 += 1,
+        Move::Enter(row) => {
+            window
+                .entry(order.classes[places[row] as usize])
+                .or_insert((places[row], 0))
+                .1 += 1
+        }
         Move::Leave(row) => {
             let class = order.classes[places[row] as usize];
             if let Some((place, count @ 2..)) = window.remove(&class) {
                 window.insert(class, (place + 1, count - 1));
             }
         }
-        Move::Arrive => lists.push(window.values().map(|&(place, _)| order.rows[place as usize])),
+        Move::Arrive => lists.push(
+            window
+                .values()
+                .map(|&(place, _)| order.rows[place as usize]),
+        ),
     });
     lists.finish(&values)
 }
@@ -178,10 +228,20 @@ pub fn merged(merge: &Function, values: &Column, frames: &Frames) -> Result<Colu
         let added = values.take(&(merged.end as u32..range.end as u32).collect::<Rows>());
         let objects = Value::array(
             &arena,
-            [running.get()].into_iter().chain((0..added.len()).map(|row| added.value(row, &arena))),
+            [running.get()]
+                .into_iter()
+                .chain((0..added.len()).map(|row| added.value(row, &arena))),
         );
-        let context = Context { name: merge.name, arena: &arena, collation: Collation::SIMPLE, omitted: 0 };
-        (running, merged) = (Constant::new((merge.evaluate)(&context, &[objects])?), range.clone());
+        let context = Context {
+            name: merge.name,
+            arena: &arena,
+            collation: Collation::SIMPLE,
+            omitted: 0,
+        };
+        (running, merged) = (
+            Constant::new((merge.evaluate)(&context, &[objects])?),
+            range.clone(),
+        );
         results.push(running.get());
     }
     Ok(results.finish())

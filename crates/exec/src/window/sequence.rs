@@ -10,12 +10,27 @@ use crate::eval::choose;
 use crate::sort::keys::Keys;
 
 pub fn numbers(chunk: &Chunk<'_>) -> Column {
-    Column::Int(chunk.partitions.iter().flat_map(|rows| 1..=rows.len() as i32).collect::<Vec<_>>().into())
+    Column::Int(
+        chunk
+            .partitions
+            .iter()
+            .flat_map(|rows| 1..=rows.len() as i32)
+            .collect::<Vec<_>>()
+            .into(),
+    )
 }
 
 pub fn ranks(chunk: &Chunk<'_>, is_dense: bool) -> Result<Column> {
-    let keys = Keys::of(&chunk.stage.sort_by, chunk.batch, false, chunk.scope.collation)?;
-    let (changes, mut ranks) = (keys.0[0].0.changes(chunk.scope.collation), Vec::with_capacity(chunk.scope.len));
+    let keys = Keys::of(
+        &chunk.stage.sort_by,
+        chunk.batch,
+        false,
+        chunk.scope.collation,
+    )?;
+    let (changes, mut ranks) = (
+        keys.0[0].0.changes(chunk.scope.collation),
+        Vec::with_capacity(chunk.scope.len),
+    );
     for rows in chunk.partitions {
         ranks.extend((1..).zip(rows.clone()).scan(0, |rank, (number, row)| {
             if number == 1 || changes.value(row) {
@@ -34,7 +49,9 @@ pub fn take_or<E>(
     default: &Constant,
 ) -> Result<Column, E> {
     let mut rows = Vec::new();
-    let is_found: BooleanBuffer = sources.map(|source| source.map(|row| rows.push(row as u32)).is_some()).collect();
+    let is_found: BooleanBuffer = sources
+        .map(|source| source.map(|row| rows.push(row as u32)).is_some())
+        .collect();
     let defaults = Column::Constant(default.clone(), is_found.len() - rows.len());
     Ok(choose(&is_found, values(&rows.into())?, defaults))
 }
@@ -51,7 +68,10 @@ pub fn take_or_null(sources: impl Iterator<Item = Option<usize>>, values: &Colum
 
 pub fn shift(chunk: &Chunk<'_>, output: &Expr, by: i32, default: &Constant) -> Result<Column> {
     let sources = chunk.partitions.iter().flat_map(|rows| {
-        rows.clone().map(move |row| row.checked_add_signed(by as isize).filter(|source| rows.contains(source)))
+        rows.clone().map(move |row| {
+            row.checked_add_signed(by as isize)
+                .filter(|source| rows.contains(source))
+        })
     });
     // A missing output is the default too.
     let or_default = |rows: &Rows| {
@@ -76,7 +96,11 @@ pub fn carry_forward(chunk: &Chunk<'_>, values: &Column) -> Column {
 
 pub fn moving_average(chunk: &Chunk<'_>, values: &Column, alpha: Decimal) -> Column {
     let rest = Decimal::from(1) - alpha;
-    let (weights, arena, mut results) = ((alpha.to_f64(), rest.to_f64()), Arena::new(), Builder::default());
+    let (weights, arena, mut results) = (
+        (alpha.to_f64(), rest.to_f64()),
+        Arena::new(),
+        Builder::default(),
+    );
     for rows in chunk.partitions {
         let mut average = Value::Null;
         for value in rows.clone().map(|row| values.value(row, &arena)) {
@@ -85,7 +109,8 @@ pub fn moving_average(chunk: &Chunk<'_>, values: &Column, alpha: Decimal) -> Col
                 (Value::Null, Value::Decimal(_), ..) => value,
                 (_, _, None, Some(first)) => Value::Double(first),
                 (Value::Decimal(_), ..) | (_, Value::Decimal(_), ..) => {
-                    let [old, new] = [average, value].map(|number| number.as_decimal().expect("it is a number"));
+                    let [old, new] =
+                        [average, value].map(|number| number.as_decimal().expect("it is a number"));
                     Value::Decimal(new * alpha + old * rest)
                 }
                 (_, _, Some(old), Some(new)) => Value::Double(new * weights.0 + old * weights.1),

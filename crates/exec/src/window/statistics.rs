@@ -7,34 +7,80 @@ use aggrow_value::{Arena, Constant, DoubleDouble, Sum, Value};
 use super::frames::{Frames, Move};
 
 pub fn count(frames: &Frames) -> Column {
-    frames.ranges.iter().map(|range| Value::integer(range.len() as i64)).collect()
+    frames
+        .ranges
+        .iter()
+        .map(|range| Value::integer(range.len() as i64))
+        .collect()
 }
 
-pub fn sums<'a>(frames: &'a Frames, value: impl Fn(usize) -> Value<'a> + 'a) -> impl Iterator<Item = Sum> + 'a {
-    frames.fold(Sum::default(), move |row| Sum::from_iter([value(row)]), |mut left, right| (left.merge(&right), left).1)
+pub fn sums<'a>(
+    frames: &'a Frames,
+    value: impl Fn(usize) -> Value<'a> + 'a,
+) -> impl Iterator<Item = Sum> + 'a {
+    frames.fold(
+        Sum::default(),
+        move |row| Sum::from_iter([value(row)]),
+        |mut left, right| (left.merge(&right), left).1,
+    )
 }
 
 /// The sum of each frame. Ints and doubles have totals of their own, which are much smaller than one of any numbers.
 fn finish_sums(values: &Column, frames: &Frames, finish: impl Fn(Sum) -> Value<'static>) -> Column {
-    let (arena, counts) = (Arena::new(), frames.ranges.iter().map(|range| range.len() as u64));
+    let (arena, counts) = (
+        Arena::new(),
+        frames.ranges.iter().map(|range| range.len() as u64),
+    );
     match values {
         Column::Int(ints) => {
-            let totals = frames.fold(0, |row| i64::from(ints.values()[row]), |a, b| a + b).zip(counts);
-            totals.map(|(total, count)| finish(Sum { count, integers: total.into(), ..Sum::default() })).collect()
-        }
-        Column::Double(doubles) => {
-            let (zero, merged) = (DoubleDouble::default(), |mut a: DoubleDouble, b| (a.merge(b), a).1);
-            let totals = frames.fold(zero, |row| DoubleDouble::from(doubles.values()[row]), merged).zip(counts);
+            let totals = frames
+                .fold(0, |row| i64::from(ints.values()[row]), |a, b| a + b)
+                .zip(counts);
             totals
-                .map(|(total, count)| finish(Sum { count, doubles: (count > 0).then_some(total), ..Sum::default() }))
+                .map(|(total, count)| {
+                    finish(Sum {
+                        count,
+                        integers: total.into(),
+                        ..Sum::default()
+                    })
+                })
                 .collect()
         }
-        _ => sums(frames, |row| values.value(row, &arena)).map(finish).collect(),
+        Column::Double(doubles) => {
+            let (zero, merged) = (DoubleDouble::default(), |mut a: DoubleDouble, b| {
+                (a.merge(b), a).1
+            });
+            let totals = frames
+                .fold(
+                    zero,
+                    |row| DoubleDouble::from(doubles.values()[row]),
+                    merged,
+                )
+                .zip(counts);
+            totals
+                .map(|(total, count)| {
+                    finish(Sum {
+                        count,
+                        doubles: (count > 0).then_some(total),
+                        ..Sum::default()
+                    })
+                })
+                .collect()
+        }
+        _ => sums(frames, |row| values.value(row, &arena))
+            .map(finish)
+            .collect(),
     }
 }
 
 pub fn sum(values: &Column, frames: &Frames) -> Column {
-    finish_sums(values, frames, |sum| Sum { has_long: sum.has_long && !frames.slides, ..sum }.total())
+    finish_sums(values, frames, |sum| {
+        Sum {
+            has_long: sum.has_long && !frames.slides,
+            ..sum
+        }
+        .total()
+    })
 }
 
 pub fn average(values: &Column, frames: &Frames) -> Column {
@@ -52,7 +98,12 @@ struct Spread {
 
 impl Spread {
     fn of(number: f64) -> Spread {
-        Spread { count: 1.0, mean: number, squares: 0.0, has_infinite: !number.is_finite() }
+        Spread {
+            count: 1.0,
+            mean: number,
+            squares: 0.0,
+            has_infinite: !number.is_finite(),
+        }
     }
 
     /// The formula of Chan, Golub and LeVeque, in the form that is Welford's where `other` is one number.
@@ -63,7 +114,12 @@ impl Spread {
         let (count, step) = (self.count + other.count, other.mean - self.mean);
         let mean = self.mean + step * other.count / count;
         let squares = self.squares + other.squares + step * (other.mean - mean) * other.count;
-        Spread { count, mean, squares, has_infinite: self.has_infinite | other.has_infinite }
+        Spread {
+            count,
+            mean,
+            squares,
+            has_infinite: self.has_infinite | other.has_infinite,
+        }
     }
 }
 
@@ -72,11 +128,22 @@ pub fn deviation(values: &Column, frames: &Frames, is_sample: bool) -> Column {
     let result = |spread: Spread| match spread {
         _ if spread.count <= lost || (frames.slides && spread.has_infinite) => Value::Null,
         Spread { count: 1.0, .. } if frames.slides => Value::Int(0),
-        Spread { has_infinite: true, .. } => Value::Double(f64::NAN),
+        Spread {
+            has_infinite: true, ..
+        } => Value::Double(f64::NAN),
         _ => Value::Double((spread.squares / (spread.count - lost)).sqrt()),
     };
-    let of_row = |row| values.value(row, &arena).as_f64().map(Spread::of).unwrap_or_default();
-    frames.fold(Spread::default(), of_row, Spread::merge).map(result).collect()
+    let of_row = |row| {
+        values
+            .value(row, &arena)
+            .as_f64()
+            .map(Spread::of)
+            .unwrap_or_default()
+    };
+    frames
+        .fold(Spread::default(), of_row, Spread::merge)
+        .map(result)
+        .collect()
 }
 
 /// Pairs of numbers of any types.
@@ -92,20 +159,45 @@ struct Pairs {
 impl Pairs {
     fn of(x: Value<'_>, y: Value<'_>) -> Pairs {
         if x.is_finite() && y.is_finite() {
-            return Pairs { totals: [x, y].map(|number| Sum::from_iter([number])), ..Pairs::default() };
+            return Pairs {
+                totals: [x, y].map(|number| Sum::from_iter([number])),
+                ..Pairs::default()
+            };
         }
-        Pairs { infinite: [x, y].into_iter().filter(|number| !number.is_finite()).collect(), ..Pairs::default() }
+        Pairs {
+            infinite: [x, y]
+                .into_iter()
+                .filter(|number| !number.is_finite())
+                .collect(),
+            ..Pairs::default()
+        }
     }
 
     /// As [`Spread::merge`], but each mean is a total over a count: the digits of a decimal result depend on that.
     fn merge(self, other: Pairs) -> Pairs {
         let mut merged = self;
-        merged.totals.iter_mut().zip(&other.totals).for_each(|(own, more)| own.merge(more));
+        merged
+            .totals
+            .iter_mut()
+            .zip(&other.totals)
+            .for_each(|(own, more)| own.merge(more));
         merged.products.merge(&other.products);
         merged.infinite.merge(&other.infinite);
-        let [x, y] = other.totals.map(|sum| if sum.count == 1 { sum.total() } else { sum.average() });
-        let steps = subtract(x, self.totals[0].average()).zip(subtract(y, merged.totals[1].average()));
-        let product = steps.and_then(|(x, y)| multiply(multiply(x, y)?, Value::integer(other.totals[0].count as i64)));
+        let [x, y] = other.totals.map(|sum| {
+            if sum.count == 1 {
+                sum.total()
+            } else {
+                sum.average()
+            }
+        });
+        let steps =
+            subtract(x, self.totals[0].average()).zip(subtract(y, merged.totals[1].average()));
+        let product = steps.and_then(|(x, y)| {
+            multiply(
+                multiply(x, y)?,
+                Value::integer(other.totals[0].count as i64),
+            )
+        });
         merged.products.add(product.unwrap_or(Value::Null));
         merged
     }
@@ -114,9 +206,14 @@ impl Pairs {
         match self.totals[0].count {
             count if count <= is_sample.into() => Value::Null,
             1 => Value::Double(0.0),
-            _ if self.infinite.count > 0 => add(self.infinite.total(), self.products.total()).unwrap_or(Value::Null),
-            count => divide(self.products.total(), Value::Double((count - u64::from(is_sample)) as f64))
-                .unwrap_or(Value::Null),
+            _ if self.infinite.count > 0 => {
+                add(self.infinite.total(), self.products.total()).unwrap_or(Value::Null)
+            }
+            count => divide(
+                self.products.total(),
+                Value::Double((count - u64::from(is_sample)) as f64),
+            )
+            .unwrap_or(Value::Null),
         }
     }
 }
@@ -125,39 +222,79 @@ impl Pairs {
 pub fn covariance(pairs: &Column, frames: &Frames, is_sample: bool) -> Column {
     let (arena, arrays) = (Arena::new(), pairs.map_parts(Column::expanded));
     let pair = |row: usize| {
-        let (column, row) = if let Column::Mixed(mixed) = &arrays { mixed.locate(row) } else { (&arrays, row) };
-        let Column::Array(arrays) = column else { return None };
+        let (column, row) = if let Column::Mixed(mixed) = &arrays {
+            mixed.locate(row)
+        } else {
+            (&arrays, row)
+        };
+        let Column::Array(arrays) = column else {
+            return None;
+        };
         let range = Some(arrays.range(row)).filter(|range| range.len() == 2)?;
-        let (x, y) = (arrays.items.value(range.start, &arena), arrays.items.value(range.start + 1, &arena));
+        let (x, y) = (
+            arrays.items.value(range.start, &arena),
+            arrays.items.value(range.start + 1, &arena),
+        );
         (x.is_number() && y.is_number()).then(|| Pairs::of(x, y))
     };
-    let folded = frames.fold(Pairs::default(), |row| pair(row).unwrap_or_default(), Pairs::merge);
+    let folded = frames.fold(
+        Pairs::default(),
+        |row| pair(row).unwrap_or_default(),
+        Pairs::merge,
+    );
     folded.map(|pairs| pairs.covariance(is_sample)).collect()
 }
 
 /// The median, or an array of those percentiles. A Fenwick tree counts the window's numbers by their places.
 pub fn percentiles(values: &Column, frames: &Frames, shares: Option<&Constant>) -> Column {
     let arena = Arena::new();
-    let number = |row: usize| Some((values.value(row, &arena).as_f64().filter(|number| !number.is_nan())?, row));
+    let number = |row: usize| {
+        Some((
+            values
+                .value(row, &arena)
+                .as_f64()
+                .filter(|number| !number.is_nan())?,
+            row,
+        ))
+    };
     let mut sorted: Vec<(f64, usize)> = (0..values.len()).filter_map(number).collect();
     sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let mut places = vec![None; values.len()];
-    sorted.iter().enumerate().for_each(|(place, &(_, row))| places[row] = Some(place));
+    sorted
+        .iter()
+        .enumerate()
+        .for_each(|(place, &(_, row))| places[row] = Some(place));
     let wanted: Vec<f64> = shares
         .and_then(|shares| shares.get().as_array())
-        .map_or(vec![0.5], |shares| shares.iter().filter_map(Value::as_f64).collect());
-    let (mut tree, mut results) = (Counts { nodes: vec![0; sorted.len() + 1], total: 0 }, Builder::default());
+        .map_or(vec![0.5], |shares| {
+            shares.iter().filter_map(Value::as_f64).collect()
+        });
+    let (mut tree, mut results) = (
+        Counts {
+            nodes: vec![0; sorted.len() + 1],
+            total: 0,
+        },
+        Builder::default(),
+    );
     frames.walk(|change| match change {
         Move::Enter(row) => places[row].into_iter().for_each(|place| tree.add(place, 1)),
-        Move::Leave(row) => places[row].into_iter().for_each(|place| tree.add(place, -1)),
+        Move::Leave(row) => places[row]
+            .into_iter()
+            .for_each(|place| tree.add(place, -1)),
         Move::Arrive if tree.total == 0 => wanted.iter().for_each(|_| results.push(Value::Null)),
         Move::Arrive => {
-            let ranks = wanted.iter().map(|share| ((share * f64::from(tree.total)).ceil() as i32).clamp(1, tree.total));
+            let ranks = wanted
+                .iter()
+                .map(|share| ((share * f64::from(tree.total)).ceil() as i32).clamp(1, tree.total));
             ranks.for_each(|rank| results.push(Value::Double(sorted[tree.select(rank)].0)));
         }
     });
     let lengths = std::iter::repeat_n(wanted.len() as u32, frames.ranges.len());
-    if shares.is_some() { Arrays::with_lengths(lengths, results.finish()) } else { results.finish() }
+    if shares.is_some() {
+        Arrays::with_lengths(lengths, results.finish())
+    } else {
+        results.finish()
+    }
 }
 
 struct Counts {

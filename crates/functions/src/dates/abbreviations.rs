@@ -65,6 +65,13 @@ const OFFSETS: &[(i64, &str)] = &[
 ];
 
 pub(super) fn offset(word: &[u8]) -> Option<i64> {
-    let is_among = |names: &str| names.split(' ').any(|name| word.eq_ignore_ascii_case(name.as_bytes()));
-    OFFSETS.iter().find(|(_, names)| is_among(names)).map(|&(offset, _)| offset)
+    let is_among = |names: &str| {
+        names
+            .split(' ')
+            .any(|name| word.eq_ignore_ascii_case(name.as_bytes()))
+    };
+    OFFSETS
+        .iter()
+        .find(|(_, names)| is_among(names))
+        .map(|&(offset, _)| offset)
 }

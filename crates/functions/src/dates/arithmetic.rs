@@ -52,30 +52,54 @@ pub(super) const TRUNC: Named = Named {
 };
 
 fn unit(value: Value<'_>) -> Result<TimeUnit> {
-    let Value::String(name) = value else { bail!(UNIT_NOT_STRING, "unit must be a string, not {}", value.type_name()) };
+    let Value::String(name) = value else {
+        bail!(
+            UNIT_NOT_STRING,
+            "unit must be a string, not {}",
+            value.type_name()
+        )
+    };
     TimeUnit::parse(name)
 }
 
 fn weekday(value: Value<'_>) -> Result<i64> {
     let Value::String(name) = value else {
-        bail!(WEEKDAY_NOT_STRING, "startOfWeek must be a string, not {}", value.type_name());
+        bail!(
+            WEEKDAY_NOT_STRING,
+            "startOfWeek must be a string, not {}",
+            value.type_name()
+        );
     };
-    weekday_from_name(name.as_bytes()).ok_or_else(|| error!(UNKNOWN_WEEKDAY, "{name:?} is not a day of the week"))
+    weekday_from_name(name.as_bytes())
+        .ok_or_else(|| error!(UNKNOWN_WEEKDAY, "{name:?} is not a day of the week"))
 }
 
 fn bin_size(value: Value<'_>) -> Result<i64> {
-    let size =
-        value.as_exact_i64().ok_or_else(|| error!(BIN_NOT_INTEGER, "binSize must be an integer, not {value}"))?;
-    ensure!(size > 0, BIN_NOT_POSITIVE, "binSize must be positive, not {size}");
+    let size = value
+        .as_exact_i64()
+        .ok_or_else(|| error!(BIN_NOT_INTEGER, "binSize must be an integer, not {value}"))?;
+    ensure!(
+        size > 0,
+        BIN_NOT_POSITIVE,
+        "binSize must be positive, not {size}"
+    );
     Ok(size)
 }
 
 /// The unit, the first day of the week and the zone, which `$dateDiff` and `$dateTrunc` have in the same places.
 /// `None` if one that matters is nullish.
 fn calendar(cx: &Context<'_>, args: &[Value<'_>]) -> Result<Option<(TimeUnit, i64, Zone)>> {
-    let Some(unit) = optional(cx, args, 2, TimeUnit::Day, unit)? else { return Ok(None) };
-    let first_day = if unit == TimeUnit::Week { optional(cx, args, 4, SUNDAY, weekday)? } else { Some(SUNDAY) };
-    let Some(first_day) = first_day else { return Ok(None) };
+    let Some(unit) = optional(cx, args, 2, TimeUnit::Day, unit)? else {
+        return Ok(None);
+    };
+    let first_day = if unit == TimeUnit::Week {
+        optional(cx, args, 4, SUNDAY, weekday)?
+    } else {
+        Some(SUNDAY)
+    };
+    let Some(first_day) = first_day else {
+        return Ok(None);
+    };
     Ok(Zone::argument(cx, args, 3)?.map(|zone| (unit, first_day, zone)))
 }
 
@@ -90,9 +114,15 @@ fn shift<'a>(cx: &Context<'a>, args: &[Value<'a>], sign: i64) -> Result<Value<'a
     let zone = or_null!(Zone::argument(cx, args, 3)?);
     let start = instant(cx, args[0], START_NOT_A_DATE)?;
     let Some(amount) = amount.as_exact_i64() else {
-        bail!(AMOUNT_NOT_INTEGER, "the amount of {} must be an integer, not {amount}", cx.name);
+        bail!(
+            AMOUNT_NOT_INTEGER,
+            "the amount of {} must be an integer, not {amount}",
+            cx.name
+        );
     };
-    let amount = amount.checked_mul(sign).ok_or_else(|| error!(AMOUNT_HAS_NO_NEGATIVE, "cannot subtract {amount}"))?;
+    let amount = amount
+        .checked_mul(sign)
+        .ok_or_else(|| error!(AMOUNT_HAS_NO_NEGATIVE, "cannot subtract {amount}"))?;
     unit.add(start, amount, &zone).map(Value::Date)
 }
 
@@ -109,7 +139,10 @@ pub(super) fn diff<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>
         return Ok(Value::Null);
     }
     let (unit, first_day, zone) = or_null!(calendar(cx, args)?);
-    let (start, end) = (instant(cx, args[0], NOT_A_DATE)?, instant(cx, args[1], NOT_A_DATE)?);
+    let (start, end) = (
+        instant(cx, args[0], NOT_A_DATE)?,
+        instant(cx, args[1], NOT_A_DATE)?,
+    );
     unit.between(start, end, first_day, &zone).map(Value::Long)
 }
 
@@ -119,7 +152,8 @@ pub(super) fn trunc<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a
     }
     let size = or_null!(optional(cx, args, 1, 1, bin_size)?);
     let (unit, first_day, zone) = or_null!(calendar(cx, args)?);
-    unit.truncate(instant(cx, args[0], NOT_A_DATE)?, size, first_day, &zone).map(Value::Date)
+    unit.truncate(instant(cx, args[0], NOT_A_DATE)?, size, first_day, &zone)
+        .map(Value::Date)
 }
 
 /// The start of one bin and the width of all, in milliseconds, if these arguments of `$dateTrunc` give bins of one
@@ -131,9 +165,21 @@ pub fn fixed_bins(
     first_day: Option<Value<'_>>,
 ) -> Option<(i64, i64)> {
     let unit = unit(unit_name).ok()?;
-    let width = size.map_or(Ok(1), bin_size).ok()?.checked_mul(unit.millis()?)?;
-    let zone = zone.map_or(Ok(Zone::UTC), Zone::parse).ok().filter(|zone| matches!(zone, Zone::Fixed(_)))?;
-    Some((zone.date(unit.origin(first_day.map_or(Ok(SUNDAY), weekday).ok()?), None)?, width))
+    let width = size
+        .map_or(Ok(1), bin_size)
+        .ok()?
+        .checked_mul(unit.millis()?)?;
+    let zone = zone
+        .map_or(Ok(Zone::UTC), Zone::parse)
+        .ok()
+        .filter(|zone| matches!(zone, Zone::Fixed(_)))?;
+    Some((
+        zone.date(
+            unit.origin(first_day.map_or(Ok(SUNDAY), weekday).ok()?),
+            None,
+        )?,
+        width,
+    ))
 }
 
 pub(super) fn check_shift(_: &Context<'_>, constants: &[Option<Value<'_>>]) -> Result<()> {

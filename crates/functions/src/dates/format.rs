@@ -20,14 +20,25 @@ pub(super) const TO_STRING: Named = Named {
 };
 
 /// A format whose specifiers are all among `known`, or `None` for a nullish value.
-pub(super) fn checked<'a>(value: Value<'a>, known: &[u8], if_not_string: Code) -> Result<Option<&'a str>> {
+pub(super) fn checked<'a>(
+    value: Value<'a>,
+    known: &[u8],
+    if_not_string: Code,
+) -> Result<Option<&'a str>> {
     let Value::String(format) = value else {
-        ensure!(value.is_nullish(), if_not_string, "format must be a string, not {}", value.type_name());
+        ensure!(
+            value.is_nullish(),
+            if_not_string,
+            "format must be a string, not {}",
+            value.type_name()
+        );
         return Ok(None);
     };
     let mut bytes = format.bytes();
     while bytes.any(|byte| byte == b'%') {
-        let Some(specifier) = bytes.next() else { bail!(UNFINISHED_SPECIFIER, "the format {format:?} ends with %") };
+        let Some(specifier) = bytes.next() else {
+            bail!(UNFINISHED_SPECIFIER, "the format {format:?} ends with %")
+        };
         ensure!(
             known.contains(&specifier),
             UNKNOWN_SPECIFIER,
@@ -52,7 +63,9 @@ pub(super) fn to_string<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Valu
     };
     let mut text = ArenaVec::with_capacity_in(format.len() + 8, cx.arena);
     write(&mut text, format, instant(cx, args[0], NOT_A_DATE)?, &zone)?;
-    Ok(Value::String(str::from_utf8(text.into_bump_slice()).expect("only ASCII is replaced, and by ASCII")))
+    Ok(Value::String(
+        str::from_utf8(text.into_bump_slice()).expect("only ASCII is replaced, and by ASCII"),
+    ))
 }
 
 fn write(text: &mut ArenaVec<'_, u8>, format: &str, date: i64, zone: &Zone) -> Result<()> {
@@ -97,7 +110,11 @@ fn write(text: &mut ArenaVec<'_, u8>, format: &str, date: i64, zone: &Zone) -> R
 }
 
 fn four_digit(year: i64) -> Result<i64> {
-    ensure!((0..=9999).contains(&year), YEAR_OUT_OF_RANGE, "only the years 0 to 9999 can be formatted, not {year}");
+    ensure!(
+        (0..=9999).contains(&year),
+        YEAR_OUT_OF_RANGE,
+        "only the years 0 to 9999 can be formatted, not {year}"
+    );
     Ok(year)
 }
 

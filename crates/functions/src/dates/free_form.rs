@@ -26,16 +26,86 @@ enum Piece {
 
 /// In the notation of [`layout`]. Of two that match the same text, the earlier counts.
 const LAYOUTS: &[(Piece, &[&str])] = &[
-    (Piece::Fields, &["k[ \t]*p", "k[:.]I[ \t]*p", "k[:.]i[:.]S[ \t]*p", "k:I:S[:.]fp"]),
-    (Piece::Fields, &["[tT]h", "[tT]?h[:.]i", "[tT]?h[:.]i[:.]s", "[tT]?h[:.]i[:.]s.f", "[tT]?HIS"]),
+    (
+        Piece::Fields,
+        &[
+            "k[ \t]*p",
+            "k[:.]I[ \t]*p",
+            "k[:.]i[:.]S[ \t]*p",
+            "k:I:S[:.]fp",
+        ],
+    ),
+    (
+        Piece::Fields,
+        &[
+            "[tT]h",
+            "[tT]?h[:.]i",
+            "[tT]?h[:.]i[:.]s",
+            "[tT]?h[:.]i[:.]s.f",
+            "[tT]?HIS",
+        ],
+    ),
     (Piece::YearOrTime, &["[tT]?HI"]),
-    (Piece::Fields, &["m/d", "m/d/y", "E-M-D", "Y/M/D/", "Y/m/d", "y-m-d", "d[.\t-]m[.-]Y", "d[.\t]m.2"]),
+    (
+        Piece::Fields,
+        &[
+            "m/d",
+            "m/d/y",
+            "E-M-D",
+            "Y/M/D/",
+            "Y/m/d",
+            "y-m-d",
+            "d[.\t-]m[.-]Y",
+            "d[.\t]m.2",
+        ],
+    ),
     (Piece::Month, &["Y-m", "b[ .\t-]*Y", "Y[ .\t-]*b"]),
-    (Piece::Fields, &["d[ \t.-]*b[ .-]*y", "b[ .\t-]*d[,.stndrh\t ]+y", "b[ .\t-]*d[,.stndrh\t ]+", "b[ .\t-]*d$"]),
-    (Piece::Fields, &["d[ .\t-]*b", "a-D-y", "y-a-D", "YMD", "Y[.-]?j", "Y[-]?WV", "Y[-]?WV[-]?u"]),
-    (Piece::Fields, &["YMD[tT]hIS", "YMDTh:I:S", "Y-m-dTh:i:s", "Y-M-DTH:I:S.f", "Y:M:D H:I:S", "d/a/Y:H:I:S"]),
-    (Piece::Fields, &["b[ .\t-]*d[,.stndrh\t ]+h[:.]i", "b[ .\t-]*d[,.stndrh\t ]+h[:.]i[:.]s"]),
-    (Piece::Fields, &["b[ .\t-]*d[,.stndrh\t ]+k[:.]I[ \t]*p", "b[ .\t-]*d[,.stndrh\t ]+k[:.]i[:.]S[ \t]*p"]),
+    (
+        Piece::Fields,
+        &[
+            "d[ \t.-]*b[ .-]*y",
+            "b[ .\t-]*d[,.stndrh\t ]+y",
+            "b[ .\t-]*d[,.stndrh\t ]+",
+            "b[ .\t-]*d$",
+        ],
+    ),
+    (
+        Piece::Fields,
+        &[
+            "d[ .\t-]*b",
+            "a-D-y",
+            "y-a-D",
+            "YMD",
+            "Y[.-]?j",
+            "Y[-]?WV",
+            "Y[-]?WV[-]?u",
+        ],
+    ),
+    (
+        Piece::Fields,
+        &[
+            "YMD[tT]hIS",
+            "YMDTh:I:S",
+            "Y-m-dTh:i:s",
+            "Y-M-DTH:I:S.f",
+            "Y:M:D H:I:S",
+            "d/a/Y:H:I:S",
+        ],
+    ),
+    (
+        Piece::Fields,
+        &[
+            "b[ .\t-]*d[,.stndrh\t ]+h[:.]i",
+            "b[ .\t-]*d[,.stndrh\t ]+h[:.]i[:.]s",
+        ],
+    ),
+    (
+        Piece::Fields,
+        &[
+            "b[ .\t-]*d[,.stndrh\t ]+k[:.]I[ \t]*p",
+            "b[ .\t-]*d[,.stndrh\t ]+k[:.]i[:.]S[ \t]*p",
+        ],
+    ),
     (Piece::Year, &["Y"]),
 ];
 
@@ -60,7 +130,9 @@ pub(super) fn parse(text: &str, zone: &Zone) -> Result<i64> {
         return Ok(date);
     }
     if is_relative(text) {
-        return Err(Error::unsupported(format_args!("relative dates such as {text:?}")));
+        return Err(Error::unsupported(format_args!(
+            "relative dates such as {text:?}"
+        )));
     }
     let spaced;
     let plain = if text.is_ascii() {
@@ -69,14 +141,22 @@ pub(super) fn parse(text: &str, zone: &Zone) -> Result<i64> {
         spaced = text.replace(['\u{a0}', '\u{202f}'], " ");
         &spaced
     };
-    let plain = plain.trim_matches([' ', '\t', '\n', '\r', '\x0b', '\x0c']).as_bytes();
+    let plain = plain
+        .trim_matches([' ', '\t', '\n', '\r', '\x0b', '\x0c'])
+        .as_bytes();
     if let [b'@', seconds @ ..] = plain {
-        return since_1970(seconds).filter(|_| zone.is_utc()).ok_or_else(|| unsupported(text));
+        return since_1970(seconds)
+            .filter(|_| zone.is_utc())
+            .ok_or_else(|| unsupported(text));
     }
     let mut reader = Reader::default();
     reader.read(plain).map_err(|why| unreadable(text, why))?;
     let date = reader.written.date(text, zone)?;
-    if reader.is_unsure { Err(unsupported(text)) } else { Ok(date) }
+    if reader.is_unsure {
+        Err(unsupported(text))
+    } else {
+        Ok(date)
+    }
 }
 
 fn unsupported(text: &str) -> Error {
@@ -86,26 +166,38 @@ fn unsupported(text: &str) -> Error {
 /// Whether a text has digits and may count from a date: by a word for that, or by a number of weekdays.
 fn is_relative(text: &str) -> bool {
     let counts_weekdays = |(at, _): (usize, _)| {
-        let (_, rest) = leading(&text.as_bytes()[at + 1..], usize::MAX, |byte| b" \t".contains(byte));
+        let (_, rest) = leading(&text.as_bytes()[at + 1..], usize::MAX, |byte| {
+            b" \t".contains(byte)
+        });
         weekday_from_name(leading(rest, usize::MAX, u8::is_ascii_alphabetic).0).is_some()
     };
     let mut digits = text.match_indices(|c: char| c.is_ascii_digit()).peekable();
     digits.peek().is_some()
-        && (text.split(|c: char| !c.is_ascii_alphabetic()).any(is_relative_word) || digits.any(counts_weekdays))
+        && (text
+            .split(|c: char| !c.is_ascii_alphabetic())
+            .any(is_relative_word)
+            || digits.any(counts_weekdays))
 }
 
 fn is_relative_word(word: &str) -> bool {
     let singular = word.strip_suffix(['s', 'S']).unwrap_or(word);
-    let is_listed = |known: &str| word.eq_ignore_ascii_case(known) || singular.eq_ignore_ascii_case(known);
+    let is_listed =
+        |known: &str| word.eq_ignore_ascii_case(known) || singular.eq_ignore_ascii_case(known);
     word.len() > 1 && RELATIVE.split(' ').any(is_listed)
 }
 
 /// Reads seconds since 1970, such as `-12.5`, as milliseconds.
 fn since_1970(text: &[u8]) -> Option<i64> {
     let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |text| (-1, text));
-    let (whole @ [_, ..], rest) = leading(text, 15, u8::is_ascii_digit) else { return None };
-    let (fraction, []) = leading(rest.strip_prefix(b".").or(rest.is_empty().then_some(rest))?, 6, u8::is_ascii_digit)
-    else {
+    let (whole @ [_, ..], rest) = leading(text, 15, u8::is_ascii_digit) else {
+        return None;
+    };
+    let (fraction, []) = leading(
+        rest.strip_prefix(b".")
+            .or(rest.is_empty().then_some(rest))?,
+        6,
+        u8::is_ascii_digit,
+    ) else {
         return None;
     };
     Some(sign * (number(whole) * 1000 + microseconds(fraction) / 1000))
@@ -122,10 +214,17 @@ struct Reader {
 /// The longest piece with digits in it at the start of a text.
 fn numeric_piece(text: &[u8]) -> Option<(Piece, Match<'_>)> {
     let matches = |layouts: &'static [&str], text| {
-        layout::longest(layouts.iter().map(|layout| layout::read(layout.as_bytes(), text, Written::default())))
+        layout::longest(
+            layouts
+                .iter()
+                .map(|layout| layout::read(layout.as_bytes(), text, Written::default())),
+        )
     };
-    let offset = matches(OFFSETS, text.strip_prefix(b"GMT").unwrap_or(text)).map(|found| (Piece::Zone, found));
-    let others = LAYOUTS.iter().filter_map(|&(piece, layouts)| Some((piece, matches(layouts, text)?)));
+    let offset = matches(OFFSETS, text.strip_prefix(b"GMT").unwrap_or(text))
+        .map(|found| (Piece::Zone, found));
+    let others = LAYOUTS
+        .iter()
+        .filter_map(|&(piece, layouts)| Some((piece, matches(layouts, text)?)));
     others.chain(offset).min_by_key(|(_, (_, rest))| rest.len())
 }
 
@@ -152,9 +251,18 @@ impl Reader {
                     self.written.weekday = Some(weekday);
                     after_word
                 }
-                _ if let Some((Written { month, .. }, [])) = layout::read(b"b", word, Written::default()) => {
+                _ if let Some((Written { month, .. }, [])) =
+                    layout::read(b"b", word, Written::default()) =>
+                {
                     self.is_unsure |= word.len() == 1;
-                    self.add(Piece::Fields, Written { month, ..Written::default() }).or_else(|why| {
+                    self.add(
+                        Piece::Fields,
+                        Written {
+                            month,
+                            ..Written::default()
+                        },
+                    )
+                    .or_else(|why| {
                         // The Roman numerals of one letter are zones too.
                         if word.len() == 1 { Ok(()) } else { Err(why) }
                     })?;
@@ -170,8 +278,13 @@ impl Reader {
     }
 
     fn zone<'a>(&mut self, text: &'a [u8]) -> Result<&'a [u8], &'static str> {
-        let (offset, rest) = written::zone(text).ok_or("a part of it is no date, time or offset")?;
-        if self.written.offset.replace(offset).is_some() { Err("it has two time zones") } else { Ok(rest) }
+        let (offset, rest) =
+            written::zone(text).ok_or("a part of it is no date, time or offset")?;
+        if self.written.offset.replace(offset).is_some() {
+            Err("it has two time zones")
+        } else {
+            Ok(rest)
+        }
     }
 
     fn add(&mut self, piece: Piece, mut found: Written) -> Result<(), &'static str> {
@@ -179,7 +292,10 @@ impl Reader {
         match piece {
             Piece::Month => found.day = Some(1),
             Piece::YearOrTime if all.hour.is_some() => {
-                found = Written { year: found.hour.map(|hour| hour * 100 + found.minute), ..Written::default() };
+                found = Written {
+                    year: found.hour.map(|hour| hour * 100 + found.minute),
+                    ..Written::default()
+                };
             }
             // MongoDB reads such a time ten seconds early.
             Piece::YearOrTime => self.is_unsure = true,
@@ -196,9 +312,11 @@ impl Reader {
             if std::mem::replace(&mut self.has_date, true) {
                 return Err("it has two dates");
             }
-            (all.month, all.day, all.iso_week, all.iso_day) = (found.month, found.day, found.iso_week, found.iso_day);
+            (all.month, all.day, all.iso_week, all.iso_day) =
+                (found.month, found.day, found.iso_week, found.iso_day);
         }
-        self.is_unsure |= all.iso_week.is_some() && found.iso_week.is_none() && found.year.is_some();
+        self.is_unsure |=
+            all.iso_week.is_some() && found.iso_week.is_none() && found.year.is_some();
         all.year = found.year.or(all.year);
         Ok(())
     }

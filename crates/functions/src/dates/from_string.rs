@@ -25,11 +25,17 @@ pub(super) const FROM_STRING: Named = Named {
 pub(super) fn from_string<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let format = format::checked(args[2], b"YmdHMSLbBGjuVzZ%", FORMAT_NOT_STRING)?;
     let date = match (args[0], Zone::argument(cx, args, 1)?, format) {
-        (value, ..) if value.is_nullish() => return Ok(if cx.is_given(3) { args[3] } else { Value::Null }),
+        (value, ..) if value.is_nullish() => {
+            return Ok(if cx.is_given(3) { args[3] } else { Value::Null });
+        }
         (Value::String(text), Some(zone), Some(format)) => by_format(text, format, &zone),
         (Value::String(text), Some(zone), None) if !cx.is_given(2) => free_form::parse(text, &zone),
         (Value::String(_), ..) => return Ok(Value::Null),
-        (value, ..) => Err(error!(Code::CONVERSION_FAILURE, "dateString must be a string, not {}", value.type_name())),
+        (value, ..) => Err(error!(
+            Code::CONVERSION_FAILURE,
+            "dateString must be a string, not {}",
+            value.type_name()
+        )),
     };
     match date {
         Err(error) if error.code() == Code::CONVERSION_FAILURE && cx.is_given(4) => Ok(args[4]),
@@ -38,19 +44,35 @@ pub(super) fn from_string<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Va
 }
 
 fn by_format(text: &str, format: &str, zone: &Zone) -> Result<i64> {
-    let mut reader = Reader { rest: text.as_bytes(), written: Written::default(), has_calendar_year: false };
+    let mut reader = Reader {
+        rest: text.as_bytes(),
+        written: Written::default(),
+        has_calendar_year: false,
+    };
     let mut bytes = format.bytes();
     let mismatch = || unreadable(text, &format!("it does not fit the format {format:?}"));
     while let Some(byte) = bytes.next() {
         match if byte == b'%' { bytes.next() } else { None } {
-            None | Some(b'%') => reader.rest = reader.rest.strip_prefix(&[byte]).ok_or_else(mismatch)?,
+            None | Some(b'%') => {
+                reader.rest = reader.rest.strip_prefix(&[byte]).ok_or_else(mismatch)?
+            }
             Some(specifier) => reader.field(specifier).ok_or_else(mismatch)?,
         }
     }
-    let Reader { rest: [], written, has_calendar_year } = reader else { return Err(mismatch()) };
+    let Reader {
+        rest: [],
+        written,
+        has_calendar_year,
+    } = reader
+    else {
+        return Err(mismatch());
+    };
     let has_iso_part = written.iso_week.or(written.iso_day).is_some();
     if has_iso_part && (has_calendar_year || written.month.or(written.day).is_some()) {
-        return Err(unreadable(text, "the format mixes a year, month or day with ISO week parts"));
+        return Err(unreadable(
+            text,
+            "the format mixes a year, month or day with ISO week parts",
+        ));
     }
     written.date(text, zone)
 }
@@ -85,18 +107,25 @@ impl<'a> Reader<'a> {
                 self.written.year = Some(self.number(1, 4)?);
                 self.written.iso_week.get_or_insert(1);
             }
-            b'V' => self.written.iso_week = Some(self.number(1, 2).filter(|week| (1..=53).contains(week))?),
-            b'u' => self.written.iso_day = Some(self.number(1, 1).filter(|day| (1..=7).contains(day))?),
+            b'V' => {
+                self.written.iso_week =
+                    Some(self.number(1, 2).filter(|week| (1..=53).contains(week))?)
+            }
+            b'u' => {
+                self.written.iso_day = Some(self.number(1, 1).filter(|day| (1..=7).contains(day))?)
+            }
             // Unlike `$dateToString`, this counts the days of the year from 0.
             b'j' => {
                 let (year, month, day) =
                     civil_from_days(days_from_civil(self.written.year?, 1, 1) + self.number(1, 3)?);
-                (self.written.year, self.written.month, self.written.day) = (Some(year), Some(month), Some(day));
+                (self.written.year, self.written.month, self.written.day) =
+                    (Some(year), Some(month), Some(day));
             }
             b'b' | b'B' => {
                 let word;
                 (word, self.rest) = leading(self.rest, usize::MAX, u8::is_ascii_alphabetic);
-                self.written.month = Some(month_from_name(word).or_else(|| month_from_roman(word))?);
+                self.written.month =
+                    Some(month_from_name(word).or_else(|| month_from_roman(word))?);
             }
             b'z' => {
                 let offset;
@@ -105,9 +134,12 @@ impl<'a> Reader<'a> {
             }
             // `%Z`: an offset in minutes.
             _ => {
-                let [sign @ (b'+' | b'-'), rest @ ..] = self.rest else { return None };
+                let [sign @ (b'+' | b'-'), rest @ ..] = self.rest else {
+                    return None;
+                };
                 self.rest = rest;
-                self.written.offset = Some(self.number(1, 9)? * if *sign == b'-' { -60 } else { 60 });
+                self.written.offset =
+                    Some(self.number(1, 9)? * if *sign == b'-' { -60 } else { 60 });
             }
         }
         Some(())

@@ -28,22 +28,39 @@ pub(super) fn longest<'a>(matches: impl Iterator<Item = Option<Match<'a>>>) -> O
 
 /// The longest match of the layout, with its fields added to `so_far`.
 pub(super) fn read<'a>(layout: &[u8], text: &'a [u8], so_far: Written) -> Option<Match<'a>> {
-    let Some((&symbol, layout)) = layout.split_first() else { return Some((so_far, text)) };
-    let numeric = |widths: RangeInclusive<usize>, values: RangeInclusive<i64>, set: fn(&mut Written, i64)| {
+    let Some((&symbol, layout)) = layout.split_first() else {
+        return Some((so_far, text));
+    };
+    let numeric = |widths: RangeInclusive<usize>,
+                   values: RangeInclusive<i64>,
+                   set: fn(&mut Written, i64)| {
         let (digits, _) = leading(text, *widths.end(), u8::is_ascii_digit);
         longest((*widths.start()..=digits.len()).rev().map(|width| {
             let (value, mut so_far, mut rest) = (number(&digits[..width]), so_far, &text[width..]);
             values.contains(&value).then_some(())?;
             let is_short_year = matches!(symbol, b'y' | b'2') && width < 4 && value < 100;
-            set(&mut so_far, if is_short_year { value + if value < 70 { 2000 } else { 1900 } } else { value });
+            set(
+                &mut so_far,
+                if is_short_year {
+                    value + if value < 70 { 2000 } else { 1900 }
+                } else {
+                    value
+                },
+            );
             if symbol == b'd' {
-                rest =
-                    [b"st", b"nd", b"rd", b"th"].iter().find_map(|suffix| rest.strip_prefix(*suffix)).unwrap_or(rest);
+                rest = [b"st", b"nd", b"rd", b"th"]
+                    .iter()
+                    .find_map(|suffix| rest.strip_prefix(*suffix))
+                    .unwrap_or(rest);
             }
             read(layout, rest, so_far)
         }))
     };
-    let widths = if symbol.is_ascii_uppercase() { 2..=2 } else { 1..=2 };
+    let widths = if symbol.is_ascii_uppercase() {
+        2..=2
+    } else {
+        1..=2
+    };
     match symbol {
         b'Y' => numeric(4..=4, 0..=9999, |to, year| to.year = Some(year)),
         b'y' => numeric(1..=4, 0..=9999, |to, year| to.year = Some(year)),
@@ -57,30 +74,69 @@ pub(super) fn read<'a>(layout: &[u8], text: &'a [u8], so_far: Written) -> Option
         b'V' => numeric(widths, 1..=53, |to, week| to.iso_week = Some(week)),
         b'u' => numeric(1..=1, 0..=7, |to, day| to.iso_day = Some(day)),
         // MongoDB takes this as a day of January, so only the first 31 are valid.
-        b'j' => numeric(3..=3, 1..=366, |to, day| (to.month, to.day) = (Some(1), Some(day))),
+        b'j' => numeric(3..=3, 1..=366, |to, day| {
+            (to.month, to.day) = (Some(1), Some(day))
+        }),
         b'E' => {
-            let [sign @ (b'+' | b'-'), text @ ..] = text else { return None };
+            let [sign @ (b'+' | b'-'), text @ ..] = text else {
+                return None;
+            };
             let (digits, rest) = leading(text, 12, u8::is_ascii_digit);
-            let year = (digits.len() >= 4).then(|| number(digits) * if *sign == b'-' { -1 } else { 1 })?;
-            read(layout, rest, Written { year: Some(year), ..so_far })
+            let year =
+                (digits.len() >= 4).then(|| number(digits) * if *sign == b'-' { -1 } else { 1 })?;
+            read(
+                layout,
+                rest,
+                Written {
+                    year: Some(year),
+                    ..so_far
+                },
+            )
         }
         b'f' => {
-            let (digits @ [_, ..], rest) = leading(text, usize::MAX, u8::is_ascii_digit) else { return None };
-            read(layout, rest, Written { microsecond: microseconds(digits), ..so_far })
+            let (digits @ [_, ..], rest) = leading(text, usize::MAX, u8::is_ascii_digit) else {
+                return None;
+            };
+            read(
+                layout,
+                rest,
+                Written {
+                    microsecond: microseconds(digits),
+                    ..so_far
+                },
+            )
         }
         b'b' | b'a' => {
-            let (letters, _) =
-                leading(text, if symbol == b'b' { "September" } else { "Sept" }.len(), u8::is_ascii_alphabetic);
+            let (letters, _) = leading(
+                text,
+                if symbol == b'b' { "September" } else { "Sept" }.len(),
+                u8::is_ascii_alphabetic,
+            );
             longest((1..=letters.len()).map(|len| {
                 let word = &letters[..len];
                 let may_be_roman = symbol == b'b' && word.iter().all(u8::is_ascii_uppercase);
-                let month = month_from_name(word).or_else(|| month_from_roman(word).filter(|_| may_be_roman))?;
-                read(layout, &text[len..], Written { month: Some(month), ..so_far })
+                let month = month_from_name(word)
+                    .or_else(|| month_from_roman(word).filter(|_| may_be_roman))?;
+                read(
+                    layout,
+                    &text[len..],
+                    Written {
+                        month: Some(month),
+                        ..so_far
+                    },
+                )
             }))
         }
         b'p' => {
             let (hours, rest) = half_of_day(text)?;
-            read(layout, rest, Written { hour: so_far.hour.map(|hour| hour + hours), ..so_far })
+            read(
+                layout,
+                rest,
+                Written {
+                    hour: so_far.hour.map(|hour| hour + hours),
+                    ..so_far
+                },
+            )
         }
         b'$' => text.is_empty().then_some((so_far, text)),
         b'[' => {
@@ -92,7 +148,11 @@ pub(super) fn read<'a>(layout: &[u8], text: &'a [u8], so_far: Written) -> Option
                 layout => (1, 1, layout),
             };
             let (run, rest) = leading(text, most, |byte| class.contains(byte));
-            if run.len() < least { None } else { read(layout, rest, so_far) }
+            if run.len() < least {
+                None
+            } else {
+                read(layout, rest, so_far)
+            }
         }
         _ => read(layout, text.strip_prefix(&[symbol])?, so_far),
     }
@@ -100,8 +160,19 @@ pub(super) fn read<'a>(layout: &[u8], text: &'a [u8], so_far: Written) -> Option
 
 /// Reads `am`, `P.M.` or the like, which must end a word: the hours that it adds, and the rest.
 fn half_of_day(text: &[u8]) -> Option<(i64, &[u8])> {
-    let [half @ (b'a' | b'A' | b'p' | b'P'), rest @ ..] = text else { return None };
-    let [b'm' | b'M', rest @ ..] = rest.strip_prefix(b".").unwrap_or(rest) else { return None };
+    let [half @ (b'a' | b'A' | b'p' | b'P'), rest @ ..] = text else {
+        return None;
+    };
+    let [b'm' | b'M', rest @ ..] = rest.strip_prefix(b".").unwrap_or(rest) else {
+        return None;
+    };
     let rest = rest.strip_prefix(b".").unwrap_or(rest);
-    matches!(rest, [] | [b' ' | b'\t', ..]).then_some((if half.eq_ignore_ascii_case(&b'p') { 12 } else { 0 }, rest))
+    matches!(rest, [] | [b' ' | b'\t', ..]).then_some((
+        if half.eq_ignore_ascii_case(&b'p') {
+            12
+        } else {
+            0
+        },
+        rest,
+    ))
 }

@@ -14,12 +14,18 @@ pub struct Local {
 impl Local {
     #[inline]
     pub fn utc(date: i64) -> Local {
-        Local { days: date.div_euclid(MILLIS_PER_DAY), time: date.rem_euclid(MILLIS_PER_DAY) }
+        Local {
+            days: date.div_euclid(MILLIS_PER_DAY),
+            time: date.rem_euclid(MILLIS_PER_DAY),
+        }
     }
 
     /// A time outside the day carries into the days.
     pub(super) fn new(days: i64, time: i64) -> Local {
-        Local { days: days + time.div_euclid(MILLIS_PER_DAY), time: time.rem_euclid(MILLIS_PER_DAY) }
+        Local {
+            days: days + time.div_euclid(MILLIS_PER_DAY),
+            time: time.rem_euclid(MILLIS_PER_DAY),
+        }
     }
 
     pub(super) fn millis(self) -> i128 {
@@ -97,7 +103,10 @@ impl Local {
     /// An ISO week belongs to the year of its Thursday.
     #[inline]
     fn thursday(self) -> Local {
-        Local { days: self.days + 4 - self.iso_day_of_week(), ..self }
+        Local {
+            days: self.days + 4 - self.iso_day_of_week(),
+            ..self
+        }
     }
 }
 
@@ -122,12 +131,24 @@ pub(crate) const MONTHS: [&str; 12] = [
     "December",
 ];
 
-const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+const WEEKDAYS: [&str; 7] = [
+    "Sunday",
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+];
 
 /// The place, from 1, of a name that is written in full or as its first three letters, in any case.
 fn place(names: &[&str], word: &[u8]) -> Option<i64> {
-    let matches = |name: &[u8]| word.eq_ignore_ascii_case(name) || word.eq_ignore_ascii_case(&name[..3]);
-    names.iter().position(|name| matches(name.as_bytes())).map(|index| index as i64 + 1)
+    let matches =
+        |name: &[u8]| word.eq_ignore_ascii_case(name) || word.eq_ignore_ascii_case(&name[..3]);
+    names
+        .iter()
+        .position(|name| matches(name.as_bytes()))
+        .map(|index| index as i64 + 1)
 }
 
 pub(super) fn month_from_name(word: &[u8]) -> Option<i64> {
@@ -135,8 +156,13 @@ pub(super) fn month_from_name(word: &[u8]) -> Option<i64> {
 }
 
 pub(super) fn month_from_roman(word: &[u8]) -> Option<i64> {
-    let numerals = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"];
-    numerals.iter().position(|numeral| word.eq_ignore_ascii_case(numeral.as_bytes())).map(|index| index as i64 + 1)
+    let numerals = [
+        "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII",
+    ];
+    numerals
+        .iter()
+        .position(|numeral| word.eq_ignore_ascii_case(numeral.as_bytes()))
+        .map(|index| index as i64 + 1)
 }
 
 /// Sunday is 1.

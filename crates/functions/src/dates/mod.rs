@@ -54,16 +54,32 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     part!("$isoWeek", Local::iso_week),
     part!("$isoWeekYear", Local::iso_week_year, Value::Long),
     part!("$isoDayOfWeek", Local::iso_day_of_week),
-    Function::new("$dateToParts", Named(parts::TO_PARTS), parts::to_parts).checked(zone::check_at::<1>),
-    Function::new("$dateFromParts", Named(parts::FROM_PARTS), parts::from_parts).checked(parts::check_from_parts),
+    Function::new("$dateToParts", Named(parts::TO_PARTS), parts::to_parts)
+        .checked(zone::check_at::<1>),
+    Function::new(
+        "$dateFromParts",
+        Named(parts::FROM_PARTS),
+        parts::from_parts,
+    )
+    .checked(parts::check_from_parts),
     Function::new("$dateToString", Named(format::TO_STRING), format::to_string)
         .with_fallbacks(&[3])
         .checked(zone::check_at::<1>),
-    Function::new("$dateFromString", Named(from_string::FROM_STRING), from_string::from_string)
-        .with_fallbacks(&[3, 4])
-        .checked(zone::check_at::<1>),
-    Function::new("$dateAdd", Named(arithmetic::SHIFT), arithmetic::add).checked(arithmetic::check_shift),
-    Function::new("$dateSubtract", Named(arithmetic::SHIFT), arithmetic::subtract).checked(arithmetic::check_shift),
+    Function::new(
+        "$dateFromString",
+        Named(from_string::FROM_STRING),
+        from_string::from_string,
+    )
+    .with_fallbacks(&[3, 4])
+    .checked(zone::check_at::<1>),
+    Function::new("$dateAdd", Named(arithmetic::SHIFT), arithmetic::add)
+        .checked(arithmetic::check_shift),
+    Function::new(
+        "$dateSubtract",
+        Named(arithmetic::SHIFT),
+        arithmetic::subtract,
+    )
+    .checked(arithmetic::check_shift),
     Function::new("$dateDiff", Named(arithmetic::DIFF), arithmetic::diff)
         .folding_at_null()
         .checked(arithmetic::check_diff),
@@ -78,7 +94,12 @@ fn instant(cx: &Context<'_>, value: Value<'_>, code: Code) -> Result<i64> {
         Value::Date(millis) => Ok(millis),
         Value::Timestamp(stamp) => Ok((stamp >> 32) as i64 * 1000),
         Value::ObjectId([a, b, c, d, ..]) => Ok(i64::from(i32::from_be_bytes([a, b, c, d])) * 1000),
-        _ => bail!(code, "{} takes a date, a timestamp or an ObjectId, not {}", cx.name, value.type_name()),
+        _ => bail!(
+            code,
+            "{} takes a date, a timestamp or an ObjectId, not {}",
+            cx.name,
+            value.type_name()
+        ),
     }
 }
 
@@ -98,8 +119,13 @@ fn optional<'a, T>(
 }
 
 /// Checks an argument before any row is read, if it is a constant that is not nullish.
-fn check_constant<'a, T>(constant: Option<Value<'a>>, read: impl FnOnce(Value<'a>) -> Result<T>) -> Result<()> {
-    constant.filter(|value| !value.is_nullish()).map_or(Ok(()), |value| read(value).map(drop))
+fn check_constant<'a, T>(
+    constant: Option<Value<'a>>,
+    read: impl FnOnce(Value<'a>) -> Result<T>,
+) -> Result<()> {
+    constant
+        .filter(|value| !value.is_nullish())
+        .map_or(Ok(()), |value| read(value).map(drop))
 }
 
 /// The content of an `Option`; without one, the operator gives null.

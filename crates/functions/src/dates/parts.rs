@@ -16,7 +16,10 @@ codes! {
 }
 
 pub(super) const ONE_PART: Named = Named {
-    parameters: &[Parameter::required("date", Code(40539)), Parameter::optional("timezone")],
+    parameters: &[
+        Parameter::required("date", Code(40539)),
+        Parameter::optional("timezone"),
+    ],
     if_not_object: Code(40536),
     if_unknown: Code(40535),
 };
@@ -78,28 +81,61 @@ pub(super) fn to_parts<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value
     let zone = or_null!(Zone::argument(cx, args, 1)?);
     let is_iso = or_null!(optional(cx, args, 2, false, |value| match value {
         Value::Bool(truth) => Ok(truth),
-        _ => bail!(ISO_NOT_BOOL, "iso8601 must be a bool, not {}", value.type_name()),
+        _ => bail!(
+            ISO_NOT_BOOL,
+            "iso8601 must be a bool, not {}",
+            value.type_name()
+        ),
     })?);
     if args[0].is_nullish() {
         return Ok(Value::Null);
     }
     let at = zone.local(instant(cx, args[0], NOT_A_DATE)?);
     let day = if is_iso {
-        [("isoWeekYear", at.iso_week_year()), ("isoWeek", at.iso_week()), ("isoDayOfWeek", at.iso_day_of_week())]
+        [
+            ("isoWeekYear", at.iso_week_year()),
+            ("isoWeek", at.iso_week()),
+            ("isoDayOfWeek", at.iso_day_of_week()),
+        ]
     } else {
-        [("year", at.year()), ("month", at.month()), ("day", at.day_of_month())]
+        [
+            ("year", at.year()),
+            ("month", at.month()),
+            ("day", at.day_of_month()),
+        ]
     };
-    let time =
-        [("hour", at.hour()), ("minute", at.minute()), ("second", at.second()), ("millisecond", at.millisecond())];
-    Ok(Value::object(cx.arena, day.into_iter().chain(time).map(|(name, part)| (name, Value::integer(part)))))
+    let time = [
+        ("hour", at.hour()),
+        ("minute", at.minute()),
+        ("second", at.second()),
+        ("millisecond", at.millisecond()),
+    ];
+    Ok(Value::object(
+        cx.arena,
+        day.into_iter()
+            .chain(time)
+            .map(|(name, part)| (name, Value::integer(part))),
+    ))
 }
 
 /// Whether the call names a day by its ISO week. It must use one calendar only.
 fn uses_iso_weeks(cx: &Context<'_>) -> Result<bool> {
     let uses = |first: usize| (first..first + 3).any(|index| cx.is_given(index));
-    ensure!(cx.is_given(YEAR) || cx.is_given(ISO_YEAR), NO_YEAR, "$dateFromParts needs year or isoWeekYear");
-    let code = if cx.is_given(YEAR) { YEAR_WITH_ISO_PART } else { ISO_YEAR_WITH_MONTH };
-    ensure!(!(uses(YEAR) && uses(ISO_YEAR)), code, "$dateFromParts cannot mix year, month or day with ISO week parts");
+    ensure!(
+        cx.is_given(YEAR) || cx.is_given(ISO_YEAR),
+        NO_YEAR,
+        "$dateFromParts needs year or isoWeekYear"
+    );
+    let code = if cx.is_given(YEAR) {
+        YEAR_WITH_ISO_PART
+    } else {
+        ISO_YEAR_WITH_MONTH
+    };
+    ensure!(
+        !(uses(YEAR) && uses(ISO_YEAR)),
+        code,
+        "$dateFromParts cannot mix year, month or day with ISO week parts"
+    );
     Ok(cx.is_given(ISO_YEAR))
 }
 
@@ -110,7 +146,13 @@ pub(super) fn check_from_parts(cx: &Context<'_>, constants: &[Option<Value<'_>>]
 
 fn within(index: usize, part: i64, range: RangeInclusive<i64>, code: Code) -> Result<i64> {
     let name = FROM_PARTS.parameters[index].name;
-    ensure!(range.contains(&part), code, "{name} must be from {} to {}, not {part}", range.start(), range.end());
+    ensure!(
+        range.contains(&part),
+        code,
+        "{name} must be from {} to {}, not {part}",
+        range.start(),
+        range.end()
+    );
     Ok(part)
 }
 
@@ -119,29 +161,58 @@ pub(super) fn from_parts<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Val
     let integer = |index: usize, default| {
         optional(cx, args, index, default, |value| {
             let name = FROM_PARTS.parameters[index].name;
-            value.as_exact_i64().ok_or_else(|| error!(PART_NOT_INTEGER, "{name} must be an integer, not {value}"))
+            value
+                .as_exact_i64()
+                .ok_or_else(|| error!(PART_NOT_INTEGER, "{name} must be an integer, not {value}"))
         })
     };
-    let bounded =
-        |index, default, range, code| integer(index, default)?.map(|part| within(index, part, range, code)).transpose();
-    let short = |index, default| bounded(index, default, i16::MIN.into()..=i16::MAX.into(), PART_OUT_OF_RANGE);
+    let bounded = |index, default, range, code| {
+        integer(index, default)?
+            .map(|part| within(index, part, range, code))
+            .transpose()
+    };
+    let short = |index, default| {
+        bounded(
+            index,
+            default,
+            i16::MIN.into()..=i16::MAX.into(),
+            PART_OUT_OF_RANGE,
+        )
+    };
 
     let (hour, minute) = (or_null!(short(HOUR, 0)?), or_null!(short(HOUR + 1, 0)?));
-    let (second, millisecond) = (or_null!(integer(HOUR + 2, 0)?), or_null!(integer(HOUR + 3, 0)?));
+    let (second, millisecond) = (
+        or_null!(integer(HOUR + 2, 0)?),
+        or_null!(integer(HOUR + 3, 0)?),
+    );
     let zone = or_null!(Zone::argument(cx, args, ZONE)?);
     let days = if is_iso {
         let year = or_null!(bounded(ISO_YEAR, 1, 1..=9999, ISO_YEAR_OUT_OF_RANGE)?);
-        days_from_iso_week(year, or_null!(short(ISO_YEAR + 1, 1)?), or_null!(short(ISO_YEAR + 2, 1)?))
+        days_from_iso_week(
+            year,
+            or_null!(short(ISO_YEAR + 1, 1)?),
+            or_null!(short(ISO_YEAR + 2, 1)?),
+        )
     } else {
         let year = or_null!(integer(YEAR, 1)?);
-        let (months, day) = (or_null!(short(YEAR + 1, 1)?) - 1, or_null!(short(YEAR + 2, 1)?));
+        let (months, day) = (
+            or_null!(short(YEAR + 1, 1)?) - 1,
+            or_null!(short(YEAR + 2, 1)?),
+        );
         let year = within(YEAR, year, 1..=9999, YEAR_OUT_OF_RANGE)?;
         days_from_civil(year + months.div_euclid(12), months.rem_euclid(12) + 1, day)
     };
     // MongoDB counts the milliseconds as microseconds, which must fit a long.
-    let time = millisecond
-        .checked_mul(1000)
-        .and_then(|_| second.checked_mul(1000)?.checked_add(millisecond + (hour * 60 + minute) * 60_000));
+    let time = millisecond.checked_mul(1000).and_then(|_| {
+        second
+            .checked_mul(1000)?
+            .checked_add(millisecond + (hour * 60 + minute) * 60_000)
+    });
     let date = time.and_then(|time| zone.date(Local::new(days, time), None));
-    date.map(Value::Date).ok_or_else(|| error!(DURATION_OVERFLOW, "$dateFromParts gives a date that is out of range"))
+    date.map(Value::Date).ok_or_else(|| {
+        error!(
+            DURATION_OVERFLOW,
+            "$dateFromParts gives a date that is out of range"
+        )
+    })
 }

@@ -50,10 +50,17 @@ pub fn add(date: i64, unit: TimeUnit, amount: i64) -> Result<i64> {
 
 impl TimeUnit {
     pub fn parse(name: &str) -> Result<TimeUnit> {
-        UNITS.iter().find(|(_, known, _)| *known == name).map(|&(unit, ..)| unit).ok_or_else(|| {
-            let hint = suggestion(name, UNITS.map(|(_, known, _)| known));
-            error!(Code::FAILED_TO_PARSE, "{name:?} is not a unit of time{hint}")
-        })
+        UNITS
+            .iter()
+            .find(|(_, known, _)| *known == name)
+            .map(|&(unit, ..)| unit)
+            .ok_or_else(|| {
+                let hint = suggestion(name, UNITS.map(|(_, known, _)| known));
+                error!(
+                    Code::FAILED_TO_PARSE,
+                    "{name:?} is not a unit of time{hint}"
+                )
+            })
     }
 
     pub fn name(self) -> &'static str {
@@ -62,7 +69,16 @@ impl TimeUnit {
 
     /// Its length in UTC, if that is always the same.
     pub fn millis(self) -> Option<i64> {
-        [1, 1000, 60_000, 3_600_000, MILLIS_PER_DAY, 7 * MILLIS_PER_DAY].get(self as usize).copied()
+        [
+            1,
+            1000,
+            60_000,
+            3_600_000,
+            MILLIS_PER_DAY,
+            7 * MILLIS_PER_DAY,
+        ]
+        .get(self as usize)
+        .copied()
     }
 
     /// Its length, if that is the same in every zone.
@@ -81,9 +97,15 @@ impl TimeUnit {
 
     pub(super) fn add(self, date: i64, amount: i64, zone: &Zone) -> Result<i64> {
         let (_, name, largest) = UNITS[self as usize];
-        ensure!(amount.unsigned_abs() <= largest, AMOUNT_TOO_LARGE, "{amount} {name}s exceed the range of dates");
+        ensure!(
+            amount.unsigned_abs() <= largest,
+            AMOUNT_TOO_LARGE,
+            "{amount} {name}s exceed the range of dates"
+        );
         let sum = if let Some(length) = self.clock_millis() {
-            (i128::from(date) + i128::from(amount) * i128::from(length)).try_into().ok()
+            (i128::from(date) + i128::from(amount) * i128::from(length))
+                .try_into()
+                .ok()
         } else {
             let start = zone.local(date);
             let days = if let Some(length) = self.millis() {
@@ -96,20 +118,36 @@ impl TimeUnit {
             };
             zone.date(Local { days, ..start }, Some(zone.offset(date)))
         };
-        let code = if self == Millisecond { DURATION_OVERFLOW } else { SUM_OVERFLOW };
-        sum.ok_or_else(|| error!(code, "adding {amount} {name}s gives a date that is out of range"))
+        let code = if self == Millisecond {
+            DURATION_OVERFLOW
+        } else {
+            SUM_OVERFLOW
+        };
+        sum.ok_or_else(|| {
+            error!(
+                code,
+                "adding {amount} {name}s gives a date that is out of range"
+            )
+        })
     }
 
     /// How many starts of the unit lie after `start` and up to `end`. Weeks start on `weekday`; Sunday is 1.
     pub(super) fn between(self, start: i64, end: i64, weekday: i64, zone: &Zone) -> Result<i64> {
         if self == Millisecond {
-            let overflow = || error!(DIFFERENCE_OVERFLOW, "the milliseconds between two dates do not fit a long");
+            let overflow = || {
+                error!(
+                    DIFFERENCE_OVERFLOW,
+                    "the milliseconds between two dates do not fit a long"
+                )
+            };
             return end.checked_sub(start).ok_or_else(overflow);
         }
         let ordinal = |date| {
             let local = zone.local(date);
             match self.millis() {
-                Some(length) if self < Week => local.days * (MILLIS_PER_DAY / length) + local.time / length,
+                Some(length) if self < Week => {
+                    local.days * (MILLIS_PER_DAY / length) + local.time / length
+                }
                 Some(_) => (local.days - self.origin(weekday).days).div_euclid(7),
                 None => {
                     let (year, month, _) = civil_from_days(local.days);
@@ -118,18 +156,29 @@ impl TimeUnit {
             }
         };
         // Whole units that the clock skips or repeats do not count.
-        let jump = self.clock_millis().map_or(0, |length| (zone.offset(end) - zone.offset(start)) / length);
+        let jump = self
+            .clock_millis()
+            .map_or(0, |length| (zone.offset(end) - zone.offset(start)) / length);
         Ok(ordinal(end) - ordinal(start) - jump)
     }
 
     /// Where bins are counted from: for weeks, the first such weekday of 2000.
     pub(super) fn origin(self, weekday: i64) -> Local {
-        Local::new(if self == Week { ORIGIN + weekday % 7 } else { ORIGIN }, 0)
+        Local::new(
+            if self == Week {
+                ORIGIN + weekday % 7
+            } else {
+                ORIGIN
+            },
+            0,
+        )
     }
 
     /// The start of the bin of `size` units that holds the date.
     pub(super) fn truncate(self, date: i64, size: i64, weekday: i64, zone: &Zone) -> Result<i64> {
-        let origin = zone.date(self.origin(weekday), None).expect("the year 2000 is in range");
+        let origin = zone
+            .date(self.origin(weekday), None)
+            .expect("the year 2000 is in range");
         let too_large = |code| error!(code, "a bin of {size} {}s is too large", self.name());
         let Some(length) = self.clock_millis() else {
             if size > LARGEST_CALENDAR_BIN {
@@ -138,9 +187,20 @@ impl TimeUnit {
             let distance = self.between(origin, date, weekday, zone)?;
             return self.add(origin, distance - distance.rem_euclid(size), zone);
         };
-        let width = size.checked_mul(length).ok_or_else(|| too_large(BIN_OVERFLOW))?;
-        let too_early = |code| error!(code, "the date is too early for a bin of {size} {}s", self.name());
-        let distance = date.checked_sub(origin).ok_or_else(|| too_early(DISTANCE_OVERFLOW))?;
-        date.checked_sub(distance.rem_euclid(width)).ok_or_else(|| too_early(BIN_START_OVERFLOW))
+        let width = size
+            .checked_mul(length)
+            .ok_or_else(|| too_large(BIN_OVERFLOW))?;
+        let too_early = |code| {
+            error!(
+                code,
+                "the date is too early for a bin of {size} {}s",
+                self.name()
+            )
+        };
+        let distance = date
+            .checked_sub(origin)
+            .ok_or_else(|| too_early(DISTANCE_OVERFLOW))?;
+        date.checked_sub(distance.rem_euclid(width))
+            .ok_or_else(|| too_early(BIN_START_OVERFLOW))
     }
 }

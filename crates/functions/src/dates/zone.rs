@@ -33,17 +33,27 @@ impl Zone {
     /// An IANA name, or an offset such as `+05`, `-0330` or `+05:45`.
     pub fn parse(value: Value<'_>) -> Result<Zone> {
         let Value::String(name) = value else {
-            bail!(ZONE_NOT_STRING, "a time zone must be a string, not {}", value.type_name());
+            bail!(
+                ZONE_NOT_STRING,
+                "a time zone must be a string, not {}",
+                value.type_name()
+            );
         };
         if name == "UTC" {
             return Ok(Zone::UTC);
         }
-        let zone = fixed_offset(name.as_bytes()).map(Zone::Fixed).or_else(|| rules(name).map(Zone::Rules));
+        let zone = fixed_offset(name.as_bytes())
+            .map(Zone::Fixed)
+            .or_else(|| rules(name).map(Zone::Rules));
         zone.ok_or_else(|| error!(UNKNOWN_ZONE, "{name:?} is not a time zone"))
     }
 
     /// The `timezone` argument of a call; `None` if it is nullish.
-    pub(super) fn argument(cx: &Context<'_>, args: &[Value<'_>], index: usize) -> Result<Option<Zone>> {
+    pub(super) fn argument(
+        cx: &Context<'_>,
+        args: &[Value<'_>],
+        index: usize,
+    ) -> Result<Option<Zone>> {
         optional(cx, args, index, Zone::UTC, Zone::parse)
     }
 
@@ -73,8 +83,11 @@ impl Zone {
             Zone::Rules(rules) => {
                 let clock = Offset::UTC.to_datetime(with_same_rules(local.millis()));
                 millis(match rules.to_ambiguous_timestamp(clock).offset() {
-                    AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Gap { before: offset, .. } => offset,
-                    AmbiguousOffset::Fold { before, .. } if preferred == Some(millis(before)) => before,
+                    AmbiguousOffset::Unambiguous { offset }
+                    | AmbiguousOffset::Gap { before: offset, .. } => offset,
+                    AmbiguousOffset::Fold { before, .. } if preferred == Some(millis(before)) => {
+                        before
+                    }
                     AmbiguousOffset::Fold { after, .. } => after,
                 })
             }
@@ -84,7 +97,10 @@ impl Zone {
 }
 
 /// Rejects a constant that is no time zone, at that place among the arguments.
-pub(super) fn check_at<const INDEX: usize>(_: &Context<'_>, constants: &[Option<Value<'_>>]) -> Result<()> {
+pub(super) fn check_at<const INDEX: usize>(
+    _: &Context<'_>,
+    constants: &[Option<Value<'_>>],
+) -> Result<()> {
     check_constant(constants[INDEX], Zone::parse)
 }
 
@@ -95,14 +111,20 @@ fn millis(offset: Offset) -> i64 {
 /// A time within jiff's years at which every zone has the offset that it has at `millis`.
 fn with_same_rules(millis: i128) -> Timestamp {
     let seconds = millis.div_euclid(1000);
-    let seconds = if seconds < 2 * ERA { seconds.max(-ERA) } else { ERA + seconds % ERA };
+    let seconds = if seconds < 2 * ERA {
+        seconds.max(-ERA)
+    } else {
+        ERA + seconds % ERA
+    };
     Timestamp::from_second(seconds as i64).expect("the time lies between the years 1570 and 2770")
 }
 
 fn fixed_offset(text: &[u8]) -> Option<i64> {
     let (sign, digits) = match *text {
         [sign @ (b'+' | b'-'), a, b] => (sign, [a, b, b'0', b'0']),
-        [sign @ (b'+' | b'-'), a, b, c, d] | [sign @ (b'+' | b'-'), a, b, b':', c, d] => (sign, [a, b, c, d]),
+        [sign @ (b'+' | b'-'), a, b, c, d] | [sign @ (b'+' | b'-'), a, b, b':', c, d] => {
+            (sign, [a, b, c, d])
+        }
         _ => return None,
     };
     digits.iter().all(u8::is_ascii_digit).then_some(())?;
@@ -116,9 +138,14 @@ fn rules(name: &str) -> Option<Rc<TimeZone>> {
             return Some(rules.clone());
         }
         // The system's directory has files that are no zones, such as `localtime`; those start in lower case.
-        name.starts_with(|first: char| first.is_ascii_uppercase()).then_some(())?;
-        let rules = jiff::tz::db().get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()?;
+        name.starts_with(|first: char| first.is_ascii_uppercase())
+            .then_some(())?;
+        let rules = jiff::tz::db()
+            .get(name)
+            .or_else(|_| TimeZoneDatabase::bundled().get(name))
+            .ok()?;
         // jiff ignores case, and MongoDB does not.
-        (rules.iana_name() == Some(name)).then(|| known.entry(name.into()).or_insert(Rc::new(rules)).clone())
+        (rules.iana_name() == Some(name))
+            .then(|| known.entry(name.into()).or_insert(Rc::new(rules)).clone())
     })
 }

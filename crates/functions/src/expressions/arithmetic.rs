@@ -19,12 +19,20 @@ pub(super) const FUNCTIONS: &[Function] = &[
 /// Null if an argument is nullish, else the error for two arguments of the wrong types.
 fn null_or_mismatch(cx: &Context<'_>, args: &[Value<'_>], code: Code) -> Result<Value<'static>> {
     let (left, right) = (args[0].type_name(), args[1].type_name());
-    ensure!(args.iter().any(Value::is_nullish), code, "{} cannot take {left} and {right}", cx.name);
+    ensure!(
+        args.iter().any(Value::is_nullish),
+        code,
+        "{} cannot take {left} and {right}",
+        cx.name
+    );
     Ok(Value::Null)
 }
 
 fn date_overflow(cx: &Context<'_>) -> Error {
-    error!(Code::OVERFLOW, "{} gives a date that is out of range", cx.name)
+    error!(
+        Code::OVERFLOW,
+        "{} gives a date that is out of range", cx.name
+    )
 }
 
 /// A number as the nearest whole count of milliseconds.
@@ -39,13 +47,19 @@ fn milliseconds(number: Value<'_>) -> Option<i64> {
 /// A running result that stays a long while it overflows an int, and is narrowed at the end.
 fn narrowed<'a>(result: Value<'a>, args: &[Value<'_>]) -> Value<'a> {
     match result {
-        Value::Long(result) if args.iter().all(|arg| matches!(arg, Value::Int(_))) => Value::integer(result),
+        Value::Long(result) if args.iter().all(|arg| matches!(arg, Value::Int(_))) => {
+            Value::integer(result)
+        }
         _ => result,
     }
 }
 
 fn add<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let shifted = |date: i64, by| milliseconds(by).and_then(|by| date.checked_add(by)).ok_or_else(|| date_overflow(cx));
+    let shifted = |date: i64, by| {
+        milliseconds(by)
+            .and_then(|by| date.checked_add(by))
+            .ok_or_else(|| date_overflow(cx))
+    };
     let mut total = Value::Int(0);
     for &arg in args {
         total = match (total, arg) {
@@ -54,8 +68,13 @@ fn add<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
             (Value::Date(date), number) | (number, Value::Date(date)) if number.is_number() => {
                 Value::Date(shifted(date, number)?)
             }
-            _ => arithmetic::add(total, arg)
-                .ok_or_else(|| error!(Code::TYPE_MISMATCH, "$add takes numbers and a date, not {}", arg.type_name()))?,
+            _ => arithmetic::add(total, arg).ok_or_else(|| {
+                error!(
+                    Code::TYPE_MISMATCH,
+                    "$add takes numbers and a date, not {}",
+                    arg.type_name()
+                )
+            })?,
         };
     }
     Ok(narrowed(total, args))
@@ -64,9 +83,9 @@ fn add<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 fn subtract<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let result = match (args[0], args[1]) {
         (Value::Date(left), Value::Date(right)) => left.checked_sub(right).map(Value::Long),
-        (Value::Date(date), by) if by.is_number() => {
-            milliseconds(by).and_then(|by| date.checked_sub(by)).map(Value::Date)
-        }
+        (Value::Date(date), by) if by.is_number() => milliseconds(by)
+            .and_then(|by| date.checked_sub(by))
+            .map(Value::Date),
         (left, right) => {
             return arithmetic::subtract(left, right)
                 .map_or_else(|| null_or_mismatch(cx, args, Code::TYPE_MISMATCH), Ok);
@@ -81,8 +100,13 @@ fn multiply<'a>(_: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         if arg.is_nullish() {
             return Ok(Value::Null);
         }
-        product = arithmetic::multiply(product, arg)
-            .ok_or_else(|| error!(Code::TYPE_MISMATCH, "$multiply takes numbers, not {}", arg.type_name()))?;
+        product = arithmetic::multiply(product, arg).ok_or_else(|| {
+            error!(
+                Code::TYPE_MISMATCH,
+                "$multiply takes numbers, not {}",
+                arg.type_name()
+            )
+        })?;
         // A product of doubles starts from the first factor, since an integer zero has lost the sign of those so far.
         as_doubles *= arg.as_f64().unwrap_or(1.0);
         if let Value::Double(product) = &mut product {
@@ -96,13 +120,23 @@ fn divide<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let Some(quotient) = arithmetic::divide(args[0], args[1]) else {
         return null_or_mismatch(cx, args, Code::TYPE_MISMATCH);
     };
-    ensure!(args[1].is_truthy(), Code::BAD_VALUE, "$divide cannot divide by zero");
+    ensure!(
+        args[1].is_truthy(),
+        Code::BAD_VALUE,
+        "$divide cannot divide by zero"
+    );
     Ok(quotient)
 }
 
 fn remainder<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let Some(pair) = Pair::of(args[0], args[1]) else { return null_or_mismatch(cx, args, MOD_NEEDS_NUMBERS) };
-    let code = if matches!(pair, Pair::Decimals(..)) { DECIMAL_MOD_BY_ZERO } else { MOD_BY_ZERO };
+    let Some(pair) = Pair::of(args[0], args[1]) else {
+        return null_or_mismatch(cx, args, MOD_NEEDS_NUMBERS);
+    };
+    let code = if matches!(pair, Pair::Decimals(..)) {
+        DECIMAL_MOD_BY_ZERO
+    } else {
+        MOD_BY_ZERO
+    };
     ensure!(args[1].is_truthy(), code, "$mod cannot divide by zero");
     Ok(match pair {
         Pair::Ints(left, right) => Value::Int(left.wrapping_rem(right)),

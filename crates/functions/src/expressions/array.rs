@@ -15,29 +15,62 @@ codes! {
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$size", Exactly(1), size),
     Function::new("$slice", Between(2, 3, WRONG_ARGUMENT_COUNT), slice),
-    Function::new("$arrayElemAt", Exactly(2), |cx, args| item_at(cx, args[0], args[1])),
-    Function::new("$first", Exactly(1), |cx, args| item_at(cx, args[0], Value::Int(0))),
-    Function::new("$last", Exactly(1), |cx, args| item_at(cx, args[0], Value::Int(-1))),
+    Function::new("$arrayElemAt", Exactly(2), |cx, args| {
+        item_at(cx, args[0], args[1])
+    }),
+    Function::new("$first", Exactly(1), |cx, args| {
+        item_at(cx, args[0], Value::Int(0))
+    }),
+    Function::new("$last", Exactly(1), |cx, args| {
+        item_at(cx, args[0], Value::Int(-1))
+    }),
     Function::new("$in", Exactly(2), contains),
-    Function::new("$indexOfArray", Between(2, 4, WRONG_ARGUMENT_COUNT), index_of).checked(|cx, args| match args[0] {
-        Some(array) if !array.is_nullish() => items(cx, array, INDEX_OF_CONSTANT_NOT_ARRAY).map(drop),
+    Function::new(
+        "$indexOfArray",
+        Between(2, 4, WRONG_ARGUMENT_COUNT),
+        index_of,
+    )
+    .checked(|cx, args| match args[0] {
+        Some(array) if !array.is_nullish() => {
+            items(cx, array, INDEX_OF_CONSTANT_NOT_ARRAY).map(drop)
+        }
         _ => Ok(()),
     }),
 ];
 
 /// The items of an argument that must be an array.
 pub(super) fn items<'a>(cx: &Context<'_>, value: Value<'a>, code: Code) -> Result<&'a [Value<'a>]> {
-    value.as_array().ok_or_else(|| error!(code, "{} needs an array, not {}", cx.name, value.type_name()))
+    value.as_array().ok_or_else(|| {
+        error!(
+            code,
+            "{} needs an array, not {}",
+            cx.name,
+            value.type_name()
+        )
+    })
 }
 
 /// An argument that must be a number of any type with the value of a 32-bit integer.
-pub(super) fn int(cx: &Context<'_>, value: Value<'_>, if_not_number: Code, if_not_int: Code) -> Result<i32> {
-    let code = if value.is_number() { if_not_int } else { if_not_number };
-    value.as_exact_i32().ok_or_else(|| error!(code, "{} needs a 32-bit integer, not {value}", cx.name))
+pub(super) fn int(
+    cx: &Context<'_>,
+    value: Value<'_>,
+    if_not_number: Code,
+    if_not_int: Code,
+) -> Result<i32> {
+    let code = if value.is_number() {
+        if_not_int
+    } else {
+        if_not_number
+    };
+    value
+        .as_exact_i32()
+        .ok_or_else(|| error!(code, "{} needs a 32-bit integer, not {value}", cx.name))
 }
 
 fn size<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    Ok(Value::integer(items(cx, args[0], SIZE_NEEDS_ARRAY)?.len() as i64))
+    Ok(Value::integer(
+        items(cx, args[0], SIZE_NEEDS_ARRAY)?.len() as i64
+    ))
 }
 
 fn slice<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
@@ -47,14 +80,22 @@ fn slice<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let items = items(cx, args[0], SLICE_NEEDS_ARRAY)?;
     let position = int(cx, args[1], SLICE_START_NOT_NUMBER, SLICE_START_NOT_INT)?;
     let distance = items.len().min(position.unsigned_abs() as usize);
-    let (before, after) = items.split_at(if position < 0 { items.len() - distance } else { distance });
+    let (before, after) = items.split_at(if position < 0 {
+        items.len() - distance
+    } else {
+        distance
+    });
     Ok(Value::Array(match args.get(2) {
         None if position < 0 => after,
         None => before,
         Some(count) if count.is_nullish() => return Ok(Value::Null),
         Some(&count) => {
             let count = int(cx, count, SLICE_COUNT_NOT_NUMBER, SLICE_COUNT_NOT_INT)?;
-            ensure!(count > 0, SLICE_COUNT_NOT_POSITIVE, "$slice needs a count above 0, not {count}");
+            ensure!(
+                count > 0,
+                SLICE_COUNT_NOT_POSITIVE,
+                "$slice needs a count above 0, not {count}"
+            );
             &after[..after.len().min(count as usize)]
         }
     }))
@@ -67,12 +108,18 @@ fn item_at<'a>(cx: &Context<'a>, array: Value<'a>, index: Value<'a>) -> Result<V
     let items = items(cx, array, ITEM_NEEDS_ARRAY)?;
     let index = int(cx, index, INDEX_NOT_NUMBER, INDEX_NOT_INT)? as isize;
     let start = if index < 0 { items.len() } else { 0 };
-    Ok(start.checked_add_signed(index).and_then(|index| items.get(index)).copied().unwrap_or(Value::Missing))
+    Ok(start
+        .checked_add_signed(index)
+        .and_then(|index| items.get(index))
+        .copied()
+        .unwrap_or(Value::Missing))
 }
 
 fn contains<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let items = items(cx, args[1], IN_NEEDS_ARRAY)?;
-    Ok(Value::Bool(items.iter().any(|&item| equal(args[0], item, cx.collation))))
+    Ok(Value::Bool(
+        items.iter().any(|&item| equal(args[0], item, cx.collation)),
+    ))
 }
 
 fn index_of<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
@@ -83,7 +130,11 @@ fn index_of<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let mut bounds = [0, items.len()];
     for (bound, &given) in bounds.iter_mut().zip(&args[2..]) {
         let index = int(cx, given, BOUND_NOT_INT, BOUND_NOT_INT)?;
-        ensure!(index >= 0, BOUND_NEGATIVE, "$indexOfArray needs an index of 0 or more, not {index}");
+        ensure!(
+            index >= 0,
+            BOUND_NEGATIVE,
+            "$indexOfArray needs an index of 0 or more, not {index}"
+        );
         *bound = items.len().min(index as usize);
     }
     let found = (bounds[0]..bounds[1]).find(|&index| equal(items[index], args[1], cx.collation));
@@ -92,6 +143,12 @@ fn index_of<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 
 /// `$in` under the simple collation, whatever the pipeline's.
 pub const IN_BY_BYTES: Function = Function::new("$inByBytes", Exactly(2), |_, args| {
-    Ok(Value::Bool(args[1].as_array().unwrap_or_default().iter().any(|&item| equal(item, args[0], Collation::SIMPLE))))
+    Ok(Value::Bool(
+        args[1]
+            .as_array()
+            .unwrap_or_default()
+            .iter()
+            .any(|&item| equal(item, args[0], Collation::SIMPLE)),
+    ))
 })
 .infallible();

@@ -25,7 +25,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 /// Takes the inputs, which end at the shortest.
-pub const ZIP: Function = Function::new("$zip", Any, |cx, args| zip(cx, args, None)).stopping_at_null();
+pub const ZIP: Function =
+    Function::new("$zip", Any, |cx, args| zip(cx, args, None)).stopping_at_null();
 
 /// Takes the inputs, and then a default for each.
 pub const ZIP_LONGEST: Function = Function::new("$zip", Any, |cx, args| {
@@ -34,8 +35,9 @@ pub const ZIP_LONGEST: Function = Function::new("$zip", Any, |cx, args| {
 });
 
 /// Takes the array of a group's values.
-pub(crate) const CONCAT_GROUP: Function =
-    Function::new("$concatArrays", Exactly(1), |cx, args| Ok(Value::Array(flattened(cx, args[0])?.into_bump_slice())));
+pub(crate) const CONCAT_GROUP: Function = Function::new("$concatArrays", Exactly(1), |cx, args| {
+    Ok(Value::Array(flattened(cx, args[0])?.into_bump_slice()))
+});
 
 /// All items of a group's values, each of which must be an array.
 pub(super) fn flattened<'a>(cx: &Context<'a>, group: Value<'a>) -> Result<ArenaVec<'a, Value<'a>>> {
@@ -47,7 +49,12 @@ pub(super) fn flattened<'a>(cx: &Context<'a>, group: Value<'a>) -> Result<ArenaV
 }
 
 fn check_len(cx: &Context<'_>, len: usize, most: usize) -> Result<()> {
-    ensure!(len <= most, Code::EXCEEDED_MEMORY_LIMIT, "{} would make {len} items; the limit is {most}", cx.name);
+    ensure!(
+        len <= most,
+        Code::EXCEEDED_MEMORY_LIMIT,
+        "{} would make {len} items; the limit is {most}",
+        cx.name
+    );
     Ok(())
 }
 
@@ -61,7 +68,9 @@ fn concat<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     }
     check_len(cx, len, MAX_ITEMS)?;
     let mut all = ArenaVec::with_capacity_in(len, cx.arena);
-    args.iter().filter_map(Value::as_array).for_each(|items| all.extend_from_slice_copy(items));
+    args.iter()
+        .filter_map(Value::as_array)
+        .for_each(|items| all.extend_from_slice_copy(items));
     Ok(Value::Array(all.into_bump_slice()))
 }
 
@@ -69,21 +78,36 @@ fn reverse<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     if args[0].is_nullish() {
         return Ok(Value::Null);
     }
-    Ok(Value::array(cx.arena, items(cx, args[0], REVERSE_NEEDS_ARRAY)?.iter().rev().copied()))
+    Ok(Value::array(
+        cx.arena,
+        items(cx, args[0], REVERSE_NEEDS_ARRAY)?
+            .iter()
+            .rev()
+            .copied(),
+    ))
 }
 
 fn range<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let start = i64::from(int(cx, args[0], START_NOT_NUMBER, START_NOT_INT)?);
     let end = i64::from(int(cx, args[1], END_NOT_NUMBER, END_NOT_INT)?);
-    let step = i64::from(args.get(2).map_or(Ok(1), |&step| int(cx, step, STEP_NOT_NUMBER, STEP_NOT_INT))?);
+    let step = i64::from(
+        args.get(2)
+            .map_or(Ok(1), |&step| int(cx, step, STEP_NOT_NUMBER, STEP_NOT_INT))?,
+    );
     ensure!(step != 0, STEP_IS_ZERO, "$range needs a step other than 0");
     let distance = ((end - start) * step.signum()).max(0);
     let len = distance.unsigned_abs().div_ceil(step.unsigned_abs()) as usize;
     check_len(cx, len, MAX_RANGE)?;
-    Ok(Value::Array(cx.arena.alloc_slice_fill_with(len, |index| Value::integer(start + index as i64 * step))))
+    Ok(Value::Array(cx.arena.alloc_slice_fill_with(len, |index| {
+        Value::integer(start + index as i64 * step)
+    })))
 }
 
-fn zip<'a>(cx: &Context<'a>, inputs: &[Value<'a>], defaults: Option<&[Value<'a>]>) -> Result<Value<'a>> {
+fn zip<'a>(
+    cx: &Context<'a>,
+    inputs: &[Value<'a>],
+    defaults: Option<&[Value<'a>]>,
+) -> Result<Value<'a>> {
     let mut arrays = ArenaVec::with_capacity_in(inputs.len(), cx.arena);
     for &input in inputs {
         if input.is_nullish() {
@@ -92,12 +116,26 @@ fn zip<'a>(cx: &Context<'a>, inputs: &[Value<'a>], defaults: Option<&[Value<'a>]
         arrays.push(items(cx, input, ZIP_NEEDS_ARRAYS)?);
     }
     let lengths = arrays.iter().map(|items| items.len());
-    let len = if defaults.is_some() { lengths.max() } else { lengths.min() }.unwrap_or(0);
+    let len = if defaults.is_some() {
+        lengths.max()
+    } else {
+        lengths.min()
+    }
+    .unwrap_or(0);
     check_len(cx, len.saturating_mul(arrays.len()), MAX_ITEMS)?;
     let tuple = |index: usize| {
-        let item = |(input, items): (usize, &&[Value<'a>])| items.get(index).or_else(|| defaults?.get(input)).copied();
+        let item = |(input, items): (usize, &&[Value<'a>])| {
+            items.get(index).or_else(|| defaults?.get(input)).copied()
+        };
         // A default that is missing takes no place.
-        Value::array(cx.arena, arrays.iter().enumerate().filter_map(item).filter(|item| !item.is_missing()))
+        Value::array(
+            cx.arena,
+            arrays
+                .iter()
+                .enumerate()
+                .filter_map(item)
+                .filter(|item| !item.is_missing()),
+        )
     };
     Ok(Value::Array(cx.arena.alloc_slice_fill_with(len, tuple)))
 }

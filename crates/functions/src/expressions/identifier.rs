@@ -24,14 +24,19 @@ pub const CREATE_UUID: Function = Function::new("$createUUID", Exactly(0), creat
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$createObjectId", EMPTY_OBJECT, create_object_id).volatile(),
     Function::new("$subtype", Exactly(1), subtype),
-    Function::new("$tsSecond", Exactly(1), |cx, args| timestamp_half(cx, args[0], 32, SECOND_NEEDS_TIMESTAMP)),
-    Function::new("$tsIncrement", Exactly(1), |cx, args| timestamp_half(cx, args[0], 0, INCREMENT_NEEDS_TIMESTAMP)),
+    Function::new("$tsSecond", Exactly(1), |cx, args| {
+        timestamp_half(cx, args[0], 32, SECOND_NEEDS_TIMESTAMP)
+    }),
+    Function::new("$tsIncrement", Exactly(1), |cx, args| {
+        timestamp_half(cx, args[0], 0, INCREMENT_NEEDS_TIMESTAMP)
+    }),
 ];
 
 /// From the operating system, since identifiers must differ between processes too.
 fn random_bytes<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|cause| error!(Code::INTERNAL, "the system has no random bytes: {cause}"))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|cause| error!(Code::INTERNAL, "the system has no random bytes: {cause}"))?;
     Ok(bytes)
 }
 
@@ -59,14 +64,28 @@ fn subtype<'a>(_: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     match args[0] {
         Value::Binary(subtype, _) => Ok(Value::Int(subtype.into())),
         other if other.is_nullish() => Ok(Value::Null),
-        other => bail!(SUBTYPE_NEEDS_BINARY, "$subtype needs binary data, not {}", other.type_name()),
+        other => bail!(
+            SUBTYPE_NEEDS_BINARY,
+            "$subtype needs binary data, not {}",
+            other.type_name()
+        ),
     }
 }
 
-fn timestamp_half<'a>(cx: &Context<'a>, value: Value<'a>, shift: u32, code: Code) -> Result<Value<'a>> {
+fn timestamp_half<'a>(
+    cx: &Context<'a>,
+    value: Value<'a>,
+    shift: u32,
+    code: Code,
+) -> Result<Value<'a>> {
     match value {
         Value::Timestamp(stamp) => Ok(Value::Long(((stamp >> shift) as u32).into())),
         _ if value.is_nullish() => Ok(Value::Null),
-        _ => bail!(code, "{} needs a timestamp, not {}", cx.name, value.type_name()),
+        _ => bail!(
+            code,
+            "{} needs a timestamp, not {}",
+            cx.name,
+            value.type_name()
+        ),
     }
 }

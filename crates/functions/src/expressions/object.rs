@@ -34,18 +34,33 @@ pub(crate) const MERGE_OBJECTS: Function = Function::new("$mergeObjects", Any, m
 pub const GET_FIELD: Function = Function::new("$getField", Exactly(2), get_field);
 
 /// Takes the object, the name and the value.
-pub const SET_FIELD: Function = Function::new("$setField", Exactly(3), |cx, args| set_field(cx, args, args[2]));
+pub const SET_FIELD: Function = Function::new("$setField", Exactly(3), |cx, args| {
+    set_field(cx, args, args[2])
+});
 
 /// Takes the object and the name.
-pub const UNSET_FIELD: Function =
-    Function::new("$unsetField", Exactly(2), |cx, args| set_field(cx, args, Value::Missing));
+pub const UNSET_FIELD: Function = Function::new("$unsetField", Exactly(2), |cx, args| {
+    set_field(cx, args, Value::Missing)
+});
 
 fn fields<'a>(cx: &Context<'_>, value: Value<'a>, code: Code) -> Result<&'a [Field<'a>]> {
-    value.as_object().ok_or_else(|| error!(code, "{} needs an object, not {}", cx.name, value.type_name()))
+    value.as_object().ok_or_else(|| {
+        error!(
+            code,
+            "{} needs an object, not {}",
+            cx.name,
+            value.type_name()
+        )
+    })
 }
 
 fn name<'a>(cx: &Context<'_>, value: Value<'a>, code: Code) -> Result<&'a str> {
-    value.as_str().ok_or_else(|| error!(code, "{} needs a string as a field's name, not {value}", cx.name))
+    value.as_str().ok_or_else(|| {
+        error!(
+            code,
+            "{} needs a string as a field's name, not {value}", cx.name
+        )
+    })
 }
 
 /// An object in the making. A name that comes again keeps its first place and takes the last value.
@@ -57,12 +72,20 @@ struct Merged<'a> {
 
 impl<'a> Merged<'a> {
     fn new(cx: &Context<'a>) -> Merged<'a> {
-        Merged { fields: ArenaVec::new_in(cx.arena), places: HashMap::new() }
+        Merged {
+            fields: ArenaVec::new_in(cx.arena),
+            places: HashMap::new(),
+        }
     }
 
     fn set(&mut self, (name, value): Field<'a>) {
         let end = self.fields.len();
-        let place = match self.fields.iter().take(FEW_FIELDS).position(|&(known, _)| known == name) {
+        let place = match self
+            .fields
+            .iter()
+            .take(FEW_FIELDS)
+            .position(|&(known, _)| known == name)
+        {
             Some(place) => place,
             None if end < FEW_FIELDS => end,
             None => *self.places.entry(name).or_insert(end),
@@ -81,7 +104,9 @@ impl<'a> Merged<'a> {
 fn merge<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let mut merged = Merged::new(cx);
     for object in operands(args).filter(|operand| !operand.is_nullish()) {
-        fields(cx, object, MERGE_NEEDS_OBJECTS)?.iter().for_each(|&field| merged.set(field));
+        fields(cx, object, MERGE_NEEDS_OBJECTS)?
+            .iter()
+            .for_each(|&field| merged.set(field));
     }
     Ok(merged.finish())
 }
@@ -90,8 +115,13 @@ fn to_array<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     if args[0].is_nullish() {
         return Ok(Value::Null);
     }
-    let pair = |&(name, value): &Field<'a>| Value::Object(cx.arena.alloc([("k", Value::String(name)), ("v", value)]));
-    Ok(Value::array(cx.arena, fields(cx, args[0], TO_ARRAY_NEEDS_OBJECT)?.iter().map(pair)))
+    let pair = |&(name, value): &Field<'a>| {
+        Value::Object(cx.arena.alloc([("k", Value::String(name)), ("v", value)]))
+    };
+    Ok(Value::array(
+        cx.arena,
+        fields(cx, args[0], TO_ARRAY_NEEDS_OBJECT)?.iter().map(pair),
+    ))
 }
 
 fn from_array<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
@@ -103,21 +133,44 @@ fn from_array<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     for &pair in pairs {
         // The first pair sets the form of all.
         let (key, value, if_not_string, if_nul) = match (pairs[0], pair) {
-            (Value::Array(_), Value::Array(&[key, value])) => (key, value, KEY_NOT_STRING, NUL_IN_KEY),
-            (Value::Array(_), Value::Array(_)) => bail!(PAIR_ITEM_COUNT, "a pair has two items, unlike {pair}"),
-            (Value::Array(_), _) => bail!(PAIR_NOT_ARRAY, "the first pair is an array, but {pair} is not"),
+            (Value::Array(_), Value::Array(&[key, value])) => {
+                (key, value, KEY_NOT_STRING, NUL_IN_KEY)
+            }
+            (Value::Array(_), Value::Array(_)) => {
+                bail!(PAIR_ITEM_COUNT, "a pair has two items, unlike {pair}")
+            }
+            (Value::Array(_), _) => bail!(
+                PAIR_NOT_ARRAY,
+                "the first pair is an array, but {pair} is not"
+            ),
             (Value::Object(_), Value::Object(fields @ [_, _])) => {
                 let (key, value) = (field(fields, "k"), field(fields, "v"));
                 let is_whole = !key.is_missing() && !value.is_missing();
-                ensure!(is_whole, PAIR_FIELD_NAMES, "a pair has the fields k and v, unlike {pair}");
+                ensure!(
+                    is_whole,
+                    PAIR_FIELD_NAMES,
+                    "a pair has the fields k and v, unlike {pair}"
+                );
                 (key, value, K_NOT_STRING, NUL_IN_K)
             }
-            (Value::Object(_), Value::Object(_)) => bail!(PAIR_FIELD_COUNT, "a pair has two fields, unlike {pair}"),
-            (Value::Object(_), _) => bail!(PAIR_NOT_OBJECT, "the first pair is an object, but {pair} is not"),
-            _ => bail!(NOT_A_PAIR, "$arrayToObject takes pairs, as [name, value] or {{k, v}}, not {pair}"),
+            (Value::Object(_), Value::Object(_)) => {
+                bail!(PAIR_FIELD_COUNT, "a pair has two fields, unlike {pair}")
+            }
+            (Value::Object(_), _) => bail!(
+                PAIR_NOT_OBJECT,
+                "the first pair is an object, but {pair} is not"
+            ),
+            _ => bail!(
+                NOT_A_PAIR,
+                "$arrayToObject takes pairs, as [name, value] or {{k, v}}, not {pair}"
+            ),
         };
         let key = name(cx, key, if_not_string)?;
-        ensure!(!key.contains('\0'), if_nul, "the name {key:?} holds a NUL character");
+        ensure!(
+            !key.contains('\0'),
+            if_nul,
+            "the name {key:?} holds a NUL character"
+        );
         merged.set((key, value));
     }
     Ok(merged.finish())
@@ -125,30 +178,57 @@ fn from_array<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 
 fn get_field<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let name = name(cx, args[0], NAME_NOT_STRING)?;
-    Ok(if matches!(args[1], Value::Null | Value::Undefined) { Value::Null } else { args[1].get(name) })
+    Ok(if matches!(args[1], Value::Null | Value::Undefined) {
+        Value::Null
+    } else {
+        args[1].get(name)
+    })
 }
 
 fn set_field<'a>(cx: &Context<'a>, args: &[Value<'a>], value: Value<'a>) -> Result<Value<'a>> {
     if args[0].is_nullish() {
         return Ok(Value::Null);
     }
-    let (fields, name) = (fields(cx, args[0], SET_FIELD_NEEDS_OBJECT)?, name(cx, args[1], NAME_NOT_STRING)?);
-    let (before, after) = fields.split_at(fields.iter().take_while(|&&(known, _)| known != name).count());
-    Ok(Value::object(cx.arena, before.iter().copied().chain([(name, value)]).chain(after.iter().skip(1).copied())))
+    let (fields, name) = (
+        fields(cx, args[0], SET_FIELD_NEEDS_OBJECT)?,
+        name(cx, args[1], NAME_NOT_STRING)?,
+    );
+    let (before, after) = fields.split_at(
+        fields
+            .iter()
+            .take_while(|&&(known, _)| known != name)
+            .count(),
+    );
+    Ok(Value::object(
+        cx.arena,
+        before
+            .iter()
+            .copied()
+            .chain([(name, value)])
+            .chain(after.iter().skip(1).copied()),
+    ))
 }
 
 fn bson_size<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     if args[0].is_nullish() {
         return Ok(Value::Null);
     }
-    Ok(Value::integer(bson::document_size(fields(cx, args[0], BSON_SIZE_NEEDS_OBJECT)?) as i64))
+    Ok(Value::integer(
+        bson::document_size(fields(cx, args[0], BSON_SIZE_NEEDS_OBJECT)?) as i64,
+    ))
 }
 
 fn binary_size<'a>(_: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     match args[0] {
         Value::String(text) => Ok(Value::integer(text.len() as i64)),
-        Value::Binary(subtype, bytes) => Ok(Value::integer(bson::stored_bytes(subtype, bytes).len() as i64)),
+        Value::Binary(subtype, bytes) => Ok(Value::integer(
+            bson::stored_bytes(subtype, bytes).len() as i64,
+        )),
         other if other.is_nullish() => Ok(Value::Null),
-        other => bail!(BINARY_SIZE_NEEDS_BYTES, "$binarySize needs a string or binData, not {}", other.type_name()),
+        other => bail!(
+            BINARY_SIZE_NEEDS_BYTES,
+            "$binarySize needs a string or binData, not {}",
+            other.type_name()
+        ),
     }
 }

@@ -8,24 +8,41 @@ use crate::{Context, Function};
 codes! { P_NOT_ARRAY = 7750301, P_NOT_NUMBER = 7750302, P_OUT_OF_RANGE = 7750303 }
 
 /// Takes the input.
-pub const MEDIAN: Function =
-    Function::new("$median", Exactly(1), |cx, args| Ok(select(&mut numbers(cx, args[0]), 0.5))).infallible();
+pub const MEDIAN: Function = Function::new("$median", Exactly(1), |cx, args| {
+    Ok(select(&mut numbers(cx, args[0]), 0.5))
+})
+.infallible();
 
 /// Takes the input, and shares that have passed [`check_shares`].
 pub const PERCENTILE: Function = Function::new("$percentile", Exactly(2), |cx, args| {
     let mut numbers = numbers(cx, args[0]);
-    let shares = args[1].as_array().unwrap_or_default().iter().filter_map(Value::as_f64);
-    Ok(Value::array(cx.arena, shares.map(|share| select(&mut numbers, share))))
+    let shares = args[1]
+        .as_array()
+        .unwrap_or_default()
+        .iter()
+        .filter_map(Value::as_f64);
+    Ok(Value::array(
+        cx.arena,
+        shares.map(|share| select(&mut numbers, share)),
+    ))
 })
 .infallible();
 
 /// Checks the argument `p`.
 pub fn check_shares(p: Value<'_>) -> Result<()> {
     let expected = "$percentile takes an array of numbers from 0 to 1 as p";
-    let Value::Array(shares @ [_, ..]) = p else { bail!(P_NOT_ARRAY, "{expected}, not {p}") };
+    let Value::Array(shares @ [_, ..]) = p else {
+        bail!(P_NOT_ARRAY, "{expected}, not {p}")
+    };
     for share in shares {
-        let Some(number) = share.as_f64() else { bail!(P_NOT_NUMBER, "{expected}, and {share} is no number") };
-        ensure!((0.0..=1.0).contains(&number), P_OUT_OF_RANGE, "{expected}, and {share} is out of range");
+        let Some(number) = share.as_f64() else {
+            bail!(P_NOT_NUMBER, "{expected}, and {share} is no number")
+        };
+        ensure!(
+            (0.0..=1.0).contains(&number),
+            P_OUT_OF_RANGE,
+            "{expected}, and {share} is out of range"
+        );
     }
     Ok(())
 }
@@ -33,9 +50,13 @@ pub fn check_shares(p: Value<'_>) -> Result<()> {
 /// The numbers of an array, but for NaN; or one number that stands alone.
 fn numbers<'a>(cx: &Context<'a>, input: Value<'a>) -> ArenaVec<'a, f64> {
     match input {
-        Value::Array(items) => {
-            ArenaVec::from_iter_in(items.iter().filter_map(Value::as_f64).filter(|number| !number.is_nan()), cx.arena)
-        }
+        Value::Array(items) => ArenaVec::from_iter_in(
+            items
+                .iter()
+                .filter_map(Value::as_f64)
+                .filter(|number| !number.is_nan()),
+            cx.arena,
+        ),
         _ => ArenaVec::from_iter_in(input.as_f64(), cx.arena),
     }
 }

@@ -14,10 +14,20 @@ codes! {
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$sqrt", Exactly(1), sqrt),
-    Function::new("$exp", Exactly(1), |cx, args| real(cx, args[0], f64::exp, Decimal::exp)),
-    Function::new("$ln", Exactly(1), |cx, args| logarithm(cx, args[0], f64::ln, Decimal::ln, LN_NEEDS_POSITIVE)),
+    Function::new("$exp", Exactly(1), |cx, args| {
+        real(cx, args[0], f64::exp, Decimal::exp)
+    }),
+    Function::new("$ln", Exactly(1), |cx, args| {
+        logarithm(cx, args[0], f64::ln, Decimal::ln, LN_NEEDS_POSITIVE)
+    }),
     Function::new("$log10", Exactly(1), |cx, args| {
-        logarithm(cx, args[0], f64::log10, Decimal::log10, LOG10_NEEDS_POSITIVE)
+        logarithm(
+            cx,
+            args[0],
+            f64::log10,
+            Decimal::log10,
+            LOG10_NEEDS_POSITIVE,
+        )
     }),
     Function::new("$log", Exactly(2), logarithm_to_base),
     Function::new("$pow", Exactly(2), power),
@@ -27,19 +37,35 @@ pub const SIGMOID: Function = Function::new("$sigmoid", Exactly(1), |cx, args| {
     let one = Decimal::from(1);
     match args[0] {
         Value::Decimal(number) => Ok(Value::Decimal(one / (one + (-number).exp()))),
-        value if let Some(number) = value.as_f64() => Ok(Value::Double(1.0 / (1.0 + (-number).exp()))),
+        value if let Some(number) = value.as_f64() => {
+            Ok(Value::Double(1.0 / (1.0 + (-number).exp())))
+        }
         other => null_or_refusal(cx, other, Code::TYPE_MISMATCH),
     }
 });
 
 /// The result for an argument that should be a number and is not.
-pub(super) fn null_or_refusal(cx: &Context<'_>, value: Value<'_>, code: Code) -> Result<Value<'static>> {
-    ensure!(value.is_nullish(), code, "{} needs a number, not {}", cx.name, value.type_name());
+pub(super) fn null_or_refusal(
+    cx: &Context<'_>,
+    value: Value<'_>,
+    code: Code,
+) -> Result<Value<'static>> {
+    ensure!(
+        value.is_nullish(),
+        code,
+        "{} needs a number, not {}",
+        cx.name,
+        value.type_name()
+    );
     Ok(Value::Null)
 }
 
 /// The same for two arguments, of which at least one is not a number.
-pub(super) fn null_or_refusal_of_two(cx: &Context<'_>, args: &[Value<'_>], codes: [Code; 2]) -> Result<Value<'static>> {
+pub(super) fn null_or_refusal_of_two(
+    cx: &Context<'_>,
+    args: &[Value<'_>],
+    codes: [Code; 2],
+) -> Result<Value<'static>> {
     if args.iter().any(Value::is_nullish) {
         return Ok(Value::Null);
     }
@@ -66,7 +92,12 @@ fn is_negative(value: Value<'_>) -> bool {
 }
 
 fn sqrt<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    ensure!(!is_negative(args[0]), NEGATIVE_ROOT, "$sqrt needs a number of 0 or more, not {}", args[0]);
+    ensure!(
+        !is_negative(args[0]),
+        NEGATIVE_ROOT,
+        "$sqrt needs a number of 0 or more, not {}",
+        args[0]
+    );
     real(cx, args[0], f64::sqrt, Decimal::sqrt)
 }
 
@@ -83,8 +114,17 @@ fn logarithm(
     if_not_positive: Code,
 ) -> Result<Value<'static>> {
     let is_allowed = !value.is_number() || has_logarithm(value);
-    ensure!(is_allowed, if_not_positive, "{} needs a number above 0, not {value}", cx.name);
-    if value.is_nan() { Ok(Value::Double(f64::NAN)) } else { real(cx, value, on_double, on_decimal) }
+    ensure!(
+        is_allowed,
+        if_not_positive,
+        "{} needs a number above 0, not {value}",
+        cx.name
+    );
+    if value.is_nan() {
+        Ok(Value::Double(f64::NAN))
+    } else {
+        real(cx, value, on_double, on_decimal)
+    }
 }
 
 fn logarithm_to_base<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
@@ -92,9 +132,17 @@ fn logarithm_to_base<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'
     let Some((double, double_base)) = value.as_f64().zip(base.as_f64()) else {
         return null_or_refusal_of_two(cx, args, [LOG_NEEDS_NUMBER, LOG_BASE_NOT_NUMBER]);
     };
-    ensure!(has_logarithm(value), LOG_NEEDS_POSITIVE, "$log needs a number above 0, not {value}");
+    ensure!(
+        has_logarithm(value),
+        LOG_NEEDS_POSITIVE,
+        "$log needs a number above 0, not {value}"
+    );
     let is_base = has_logarithm(base) && compare_numbers(base, Value::Int(1)).is_ne();
-    ensure!(is_base, LOG_BASE_OUT_OF_RANGE, "$log needs a base above 0 and other than 1, not {base}");
+    ensure!(
+        is_base,
+        LOG_BASE_OUT_OF_RANGE,
+        "$log needs a base above 0 and other than 1, not {base}"
+    );
     Ok(match Pair::of(value, base) {
         _ if value.is_nan() || base.is_nan() => Value::Double(f64::NAN),
         Some(Pair::Decimals(number, base)) => Value::Decimal(number.ln() / base.ln()),
@@ -108,11 +156,19 @@ fn power<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         return null_or_refusal_of_two(cx, args, [BASE_NOT_NUMBER, EXPONENT_NOT_NUMBER]);
     };
     let is_defined = args[0].as_f64() != Some(0.0) || !is_negative(args[1]);
-    ensure!(is_defined, NEGATIVE_POWER_OF_ZERO, "$pow cannot raise {} to the power {}", args[0], args[1]);
+    ensure!(
+        is_defined,
+        NEGATIVE_POWER_OF_ZERO,
+        "$pow cannot raise {} to the power {}",
+        args[0],
+        args[1]
+    );
     let of_integers = |base: i64, exponent: i64, typed: fn(i64) -> Value<'a>| {
         let exact = match base {
             -1..=1 if exponent != 0 => Some(if exponent % 2 == 0 { base * base } else { base }),
-            _ => u32::try_from(exponent).ok().and_then(|exponent| base.checked_pow(exponent)),
+            _ => u32::try_from(exponent)
+                .ok()
+                .and_then(|exponent| base.checked_pow(exponent)),
         };
         exact.map_or_else(|| Value::Double((base as f64).powf(exponent as f64)), typed)
     };

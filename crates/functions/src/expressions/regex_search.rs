@@ -31,28 +31,58 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 pub(super) fn check_result_size(cx: &Context<'_>, results: usize) -> Result<()> {
-    ensure!(results <= MAX_RESULTS, RESULT_TOO_LARGE, "{} finds over {MAX_RESULTS} matches and groups", cx.name);
+    ensure!(
+        results <= MAX_RESULTS,
+        RESULT_TOO_LARGE,
+        "{} finds over {MAX_RESULTS} matches and groups",
+        cx.name
+    );
     Ok(())
 }
 
 /// The pattern and its flags; `None` if the pattern is nullish.
-fn pattern<'a>(cx: &Context<'_>, regex: Value<'a>, options: Value<'a>) -> Result<Option<(&'a str, &'a str)>> {
+fn pattern<'a>(
+    cx: &Context<'_>,
+    regex: Value<'a>,
+    options: Value<'a>,
+) -> Result<Option<(&'a str, &'a str)>> {
     let name = cx.name;
     let (pattern, own_flags) = match regex {
         Value::String(pattern) => (Some(pattern), ""),
         Value::Regex(&(pattern, flags)) => (Some(pattern), flags),
         _ if regex.is_nullish() => (None, ""),
-        _ => bail!(BAD_REGEX, "{name} needs a string or a regular expression as regex, not {regex}"),
+        _ => bail!(
+            BAD_REGEX,
+            "{name} needs a string or a regular expression as regex, not {regex}"
+        ),
     };
-    let flags = if options.is_nullish() { own_flags } else { string(cx, options, OPTIONS_NOT_STRING)? };
-    ensure!(options.is_nullish() || own_flags.is_empty(), FLAGS_TWICE, "{name} has flags in both regex and options");
-    ensure!(!pattern.unwrap_or_default().contains('\0'), NUL_IN_PATTERN, "the pattern of {name} holds a NUL");
-    ensure!(!flags.contains('\0'), NUL_IN_OPTIONS, "the options of {name} hold a NUL");
+    let flags = if options.is_nullish() {
+        own_flags
+    } else {
+        string(cx, options, OPTIONS_NOT_STRING)?
+    };
+    ensure!(
+        options.is_nullish() || own_flags.is_empty(),
+        FLAGS_TWICE,
+        "{name} has flags in both regex and options"
+    );
+    ensure!(
+        !pattern.unwrap_or_default().contains('\0'),
+        NUL_IN_PATTERN,
+        "the pattern of {name} holds a NUL"
+    );
+    ensure!(
+        !flags.contains('\0'),
+        NUL_IN_OPTIONS,
+        "the options of {name} hold a NUL"
+    );
     Ok(pattern.map(|pattern| (pattern, flags)))
 }
 
 fn check_pattern<'a>(cx: &Context<'a>, args: &[Option<Value<'a>>]) -> Result<()> {
-    let (Some(regex), Some(options)) = (args[1], args[2]) else { return Ok(()) };
+    let (Some(regex), Some(options)) = (args[1], args[2]) else {
+        return Ok(());
+    };
     search(cx, &[Value::Null, regex, options], |_, _| Ok(())).map(drop)
 }
 
@@ -62,21 +92,30 @@ fn search<'a, T>(
     args: &[Value<'a>],
     run: impl FnOnce(&mut Searcher, &'a str) -> Result<T>,
 ) -> Result<Option<T>> {
-    let text = || (!args[0].is_nullish()).then(|| string(cx, args[0], INPUT_NOT_STRING)).transpose();
+    let text = || {
+        (!args[0].is_nullish())
+            .then(|| string(cx, args[0], INPUT_NOT_STRING))
+            .transpose()
+    };
     match pattern(cx, args[1], args[2])? {
-        Some((pattern, flags)) => {
-            Searcher::with(pattern, flags, |searcher| text()?.map(|text| run(searcher, text)).transpose())
-        }
+        Some((pattern, flags)) => Searcher::with(pattern, flags, |searcher| {
+            text()?.map(|text| run(searcher, text)).transpose()
+        }),
         None => text().map(|_| None),
     }
 }
 
 fn is_match<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    Ok(Value::Bool(search(cx, args, |searcher, text| searcher.is_match(text))?.unwrap_or(false)))
+    Ok(Value::Bool(
+        search(cx, args, |searcher, text| searcher.is_match(text))?.unwrap_or(false),
+    ))
 }
 
 fn find_first<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    Ok(matches(cx, args, 1)?.first().copied().unwrap_or(Value::Null))
+    Ok(matches(cx, args, 1)?
+        .first()
+        .copied()
+        .unwrap_or(Value::Null))
 }
 
 fn find_all<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
@@ -91,7 +130,9 @@ fn matches<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<&'a 
         while let Some(found) = searcher.find(text, from)? {
             characters += text[counted_bytes..found.start].chars().count();
             (counted_bytes, from) = (found.start, Searcher::after(text, &found));
-            let groups = searcher.groups(text).map(|group| group.map_or(Value::Null, Value::String));
+            let groups = searcher
+                .groups(text)
+                .map(|group| group.map_or(Value::Null, Value::String));
             let captures = ArenaVec::from_iter_in(groups, cx.arena).into_bump_slice();
             results += 1 + captures.len();
             check_result_size(cx, results)?;

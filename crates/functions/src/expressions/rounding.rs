@@ -14,18 +14,28 @@ codes! {
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$abs", Exactly(1), abs),
-    Function::new("$ceil", Exactly(1), |cx, args| whole(cx, args[0], f64::ceil, Rounding::Up)),
-    Function::new("$floor", Exactly(1), |cx, args| whole(cx, args[0], f64::floor, Rounding::Down)),
-    Function::new("$round", Between(1, 2, WRONG_ARGUMENT_COUNT), |cx, args| round(cx, args, Rounding::HalfEven))
-        .stopping_at_null(),
-    Function::new("$trunc", Between(1, 2, WRONG_ARGUMENT_COUNT), |cx, args| round(cx, args, Rounding::TowardZero))
-        .stopping_at_null(),
+    Function::new("$ceil", Exactly(1), |cx, args| {
+        whole(cx, args[0], f64::ceil, Rounding::Up)
+    }),
+    Function::new("$floor", Exactly(1), |cx, args| {
+        whole(cx, args[0], f64::floor, Rounding::Down)
+    }),
+    Function::new("$round", Between(1, 2, WRONG_ARGUMENT_COUNT), |cx, args| {
+        round(cx, args, Rounding::HalfEven)
+    })
+    .stopping_at_null(),
+    Function::new("$trunc", Between(1, 2, WRONG_ARGUMENT_COUNT), |cx, args| {
+        round(cx, args, Rounding::TowardZero)
+    })
+    .stopping_at_null(),
 ];
 
 fn abs<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     Ok(match args[0] {
         Value::Int(number) => Value::integer(i64::from(number).abs()),
-        Value::Long(i64::MIN) => bail!(ABS_OVERFLOW, "the $abs of {} does not fit a long", i64::MIN),
+        Value::Long(i64::MIN) => {
+            bail!(ABS_OVERFLOW, "the $abs of {} does not fit a long", i64::MIN)
+        }
         Value::Long(number) => Value::Long(number.abs()),
         Value::Double(number) => Value::Double(number.abs()),
         Value::Decimal(number) => Value::Decimal(number.abs()),
@@ -34,7 +44,12 @@ fn abs<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 }
 
 /// As in MongoDB, a decimal of more than 34 whole digits gives NaN.
-fn whole<'a>(cx: &Context<'a>, value: Value<'a>, on_double: fn(f64) -> f64, rounding: Rounding) -> Result<Value<'a>> {
+fn whole<'a>(
+    cx: &Context<'a>,
+    value: Value<'a>,
+    on_double: fn(f64) -> f64,
+    rounding: Rounding,
+) -> Result<Value<'a>> {
     match value {
         Value::Int(_) | Value::Long(_) => Ok(value),
         Value::Double(number) => Ok(Value::Double(on_double(number))),
@@ -54,8 +69,15 @@ fn round<'a>(cx: &Context<'a>, args: &[Value<'a>], rounding: Rounding) -> Result
         Some(&place) => decimal_place(cx, place)?,
     };
     let integer = |number: i64| {
-        let rounded = Decimal::from(number).round_to(-place, rounding).to_exact_i64();
-        rounded.ok_or_else(|| error!(ROUND_OVERFLOW, "the {} of {number} does not fit a long", cx.name))
+        let rounded = Decimal::from(number)
+            .round_to(-place, rounding)
+            .to_exact_i64();
+        rounded.ok_or_else(|| {
+            error!(
+                ROUND_OVERFLOW,
+                "the {} of {number} does not fit a long", cx.name
+            )
+        })
     };
     Ok(match value {
         Value::Double(number) => Value::Double(round_double(number, place, rounding)),
@@ -70,16 +92,26 @@ fn decimal_place(cx: &Context<'_>, place: Value<'_>) -> Result<i32> {
     let code = match place.as_exact_i32() {
         Some(place @ -20..=100) => return Ok(place),
         Some(_) => PLACE_OUT_OF_RANGE,
-        None if matches!(place, Value::Decimal(_)) || place.as_truncated_i64().is_some() => PLACE_NOT_INT,
+        None if matches!(place, Value::Decimal(_)) || place.as_truncated_i64().is_some() => {
+            PLACE_NOT_INT
+        }
         None if place.is_number() => PLACE_NOT_LONG,
         None => PLACE_NOT_NUMBER,
     };
-    bail!(code, "{} needs an integer from -20 to 100 as its place, not {place}", cx.name)
+    bail!(
+        code,
+        "{} needs an integer from -20 to 100 as its place, not {place}",
+        cx.name
+    )
 }
 
 /// Rounds the double's exact value, so 2.675, which is a little less than it reads, gives 2.67.
 fn round_double(number: f64, place: i32, rounding: Rounding) -> f64 {
-    let to_whole = if rounding == Rounding::HalfEven { f64::round_ties_even } else { f64::trunc };
+    let to_whole = if rounding == Rounding::HalfEven {
+        f64::round_ties_even
+    } else {
+        f64::trunc
+    };
     if place == 0 || !number.is_finite() {
         return to_whole(number);
     }
@@ -93,5 +125,7 @@ fn round_double(number: f64, place: i32, rounding: Rounding) -> f64 {
             return to_whole(scaled) / scale;
         }
     }
-    Decimal::from_f64(number).round_to(-place, rounding).to_f64()
+    Decimal::from_f64(number)
+        .round_to(-place, rounding)
+        .to_f64()
 }

@@ -15,25 +15,48 @@ codes! {
 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("$setUnion", Any, union).stopping_at_null().commutative(),
-    Function::new("$setIntersection", Any, intersection).stopping_at_null().commutative(),
+    Function::new("$setUnion", Any, union)
+        .stopping_at_null()
+        .commutative(),
+    Function::new("$setIntersection", Any, intersection)
+        .stopping_at_null()
+        .commutative(),
     Function::new("$setDifference", Exactly(2), difference),
-    Function::new("$setEquals", Between(2, usize::MAX, EQUALS_NEEDS_TWO), equals).always_checked(|cx, args| {
-        args.iter().flatten().try_for_each(|&constant| items(cx, constant, EQUALS_CONSTANT_NOT_ARRAY).map(drop))
+    Function::new(
+        "$setEquals",
+        Between(2, usize::MAX, EQUALS_NEEDS_TWO),
+        equals,
+    )
+    .always_checked(|cx, args| {
+        args.iter()
+            .flatten()
+            .try_for_each(|&constant| items(cx, constant, EQUALS_CONSTANT_NOT_ARRAY).map(drop))
     }),
-    Function::new("$setIsSubset", Exactly(2), is_subset)
-        .checked(|cx, args| args[1].map_or(Ok(()), |all| items(cx, all, CONSTANT_SUPERSET_NOT_ARRAY).map(drop))),
+    Function::new("$setIsSubset", Exactly(2), is_subset).checked(|cx, args| {
+        args[1].map_or(Ok(()), |all| {
+            items(cx, all, CONSTANT_SUPERSET_NOT_ARRAY).map(drop)
+        })
+    }),
     Function::new("$allElementsTrue", Exactly(1), |cx, args| {
-        Ok(Value::Bool(items(cx, args[0], ALL_NEEDS_ARRAY)?.iter().all(Value::is_truthy)))
+        Ok(Value::Bool(
+            items(cx, args[0], ALL_NEEDS_ARRAY)?
+                .iter()
+                .all(Value::is_truthy),
+        ))
     }),
     Function::new("$anyElementTrue", Exactly(1), |cx, args| {
-        Ok(Value::Bool(items(cx, args[0], ANY_NEEDS_ARRAY)?.iter().any(Value::is_truthy)))
+        Ok(Value::Bool(
+            items(cx, args[0], ANY_NEEDS_ARRAY)?
+                .iter()
+                .any(Value::is_truthy),
+        ))
     }),
 ];
 
 /// Takes the array of a group's values.
-pub(crate) const UNION_GROUP: Function =
-    Function::new("$setUnion", Exactly(1), |cx, args| Ok(Set::new(cx, flattened(cx, args[0])?).into()));
+pub(crate) const UNION_GROUP: Function = Function::new("$setUnion", Exactly(1), |cx, args| {
+    Ok(Set::new(cx, flattened(cx, args[0])?).into())
+});
 
 struct Set<'a>(ArenaVec<'a, Value<'a>>);
 
@@ -49,7 +72,9 @@ impl<'a> Set<'a> {
     }
 
     fn position(&self, cx: &Context<'_>, sought: Value<'_>) -> Option<usize> {
-        self.0.binary_search_by(|&item| compare(item, sought, cx.collation)).ok()
+        self.0
+            .binary_search_by(|&item| compare(item, sought, cx.collation))
+            .ok()
     }
 
     fn contains(&self, cx: &Context<'_>, sought: Value<'_>) -> bool {
@@ -100,16 +125,23 @@ fn difference<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     if args.iter().any(Value::is_nullish) {
         return Ok(Value::Null);
     }
-    let (left, right) = (items(cx, args[0], MINUEND_NOT_ARRAY)?, items(cx, args[1], SUBTRAHEND_NOT_ARRAY)?);
+    let (left, right) = (
+        items(cx, args[0], MINUEND_NOT_ARRAY)?,
+        items(cx, args[1], SUBTRAHEND_NOT_ARRAY)?,
+    );
     let (mut rest, right) = (Set::of(cx, left), Set::of(cx, right));
     rest.0.retain(|&item| !right.contains(cx, item));
     let is_pending = cx.arena.alloc_slice_fill_copy(rest.0.len(), true);
-    let is_next = |item: &Value<'a>| rest.position(cx, *item).is_some_and(|at| std::mem::take(&mut is_pending[at]));
+    let is_next = |item: &Value<'a>| {
+        rest.position(cx, *item)
+            .is_some_and(|at| std::mem::take(&mut is_pending[at]))
+    };
     Ok(Value::array(cx.arena, left.iter().copied().filter(is_next)))
 }
 
 fn equals<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let set = |arg| items(cx, arg, EQUALS_NEEDS_ARRAYS).map(|items| Value::from(Set::of(cx, items)));
+    let set =
+        |arg| items(cx, arg, EQUALS_NEEDS_ARRAYS).map(|items| Value::from(Set::of(cx, items)));
     let first = set(args[0])?;
     for &arg in &args[1..] {
         if !equal(first, set(arg)?, cx.collation) {
@@ -120,6 +152,9 @@ fn equals<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 }
 
 fn is_subset<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let (some, all) = (items(cx, args[0], SUBSET_NOT_ARRAY)?, Set::of(cx, items(cx, args[1], SUPERSET_NOT_ARRAY)?));
+    let (some, all) = (
+        items(cx, args[0], SUBSET_NOT_ARRAY)?,
+        Set::of(cx, items(cx, args[1], SUPERSET_NOT_ARRAY)?),
+    );
     Ok(Value::Bool(some.iter().all(|&item| all.contains(cx, item))))
 }

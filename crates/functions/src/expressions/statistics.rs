@@ -8,10 +8,24 @@ use crate::Signature::Any;
 use crate::{Context, Function};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("$sum", Any, |_, args| Ok(Sum::from_iter(operands(args)).total())).infallible(),
-    Function::new("$avg", Any, |_, args| Ok(Sum::from_iter(operands(args)).average())).infallible(),
-    Function::new("$min", Any, |cx, args| Ok(extreme(cx, args, Ordering::Less))).infallible().commutative(),
-    Function::new("$max", Any, |cx, args| Ok(extreme(cx, args, Ordering::Greater))).infallible().commutative(),
+    Function::new("$sum", Any, |_, args| {
+        Ok(Sum::from_iter(operands(args)).total())
+    })
+    .infallible(),
+    Function::new("$avg", Any, |_, args| {
+        Ok(Sum::from_iter(operands(args)).average())
+    })
+    .infallible(),
+    Function::new("$min", Any, |cx, args| {
+        Ok(extreme(cx, args, Ordering::Less))
+    })
+    .infallible()
+    .commutative(),
+    Function::new("$max", Any, |cx, args| {
+        Ok(extreme(cx, args, Ordering::Greater))
+    })
+    .infallible()
+    .commutative(),
     STD_DEV_POP,
     STD_DEV_SAMP,
 ];
@@ -22,13 +36,25 @@ pub(crate) const STD_DEV_SAMP: Function =
     Function::new("$stdDevSamp", Any, |_, args| Ok(deviation(args, 1.0))).infallible();
 
 pub(super) fn operands<'a>(args: &[Value<'a>]) -> impl Iterator<Item = Value<'a>> {
-    if let [Value::Array(items)] = args { items } else { args }.iter().copied()
+    if let [Value::Array(items)] = args {
+        items
+    } else {
+        args
+    }
+    .iter()
+    .copied()
 }
 
 fn extreme<'a>(cx: &Context<'a>, args: &[Value<'a>], side: Ordering) -> Value<'a> {
     let values = operands(args).filter(|value| !value.is_nullish());
     values
-        .reduce(|best, next| if compare(next, best, cx.collation) == side { next } else { best })
+        .reduce(|best, next| {
+            if compare(next, best, cx.collation) == side {
+                next
+            } else {
+                best
+            }
+        })
         .unwrap_or(Value::Null)
 }
 
@@ -41,5 +67,9 @@ fn deviation(args: &[Value<'_>], correction: f64) -> Value<'static> {
         mean += step / count;
         squares += step * (number - mean);
     }
-    if count > correction { Value::Double((squares / (count - correction)).sqrt()) } else { Value::Null }
+    if count > correction {
+        Value::Double((squares / (count - correction)).sqrt())
+    } else {
+        Value::Null
+    }
 }

@@ -20,7 +20,10 @@ const MAX_STRING: usize = 16 << 20;
 const MAX_TRIM_CHARS: usize = 4096;
 
 const TRIM: Signature = Signature::Named(Named {
-    parameters: &[Parameter::required("input", Code(50695)), Parameter::optional("chars")],
+    parameters: &[
+        Parameter::required("input", Code(50695)),
+        Parameter::optional("chars"),
+    ],
     if_not_object: Code(50696),
     if_unknown: Code(50694),
 });
@@ -33,20 +36,42 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$substrBytes", Exactly(3), byte_substring),
     Function::new("$substrCP", Exactly(3), character_substring),
     Function::new("$strcasecmp", Exactly(2), compare_without_case),
-    Function::new("$toLower", Exactly(1), |cx, args| recased(cx, args[0], str::make_ascii_lowercase)),
-    Function::new("$toUpper", Exactly(1), |cx, args| recased(cx, args[0], str::make_ascii_uppercase)),
-    Function::new("$trim", TRIM, |cx, args| trim(cx, args, |text, unwanted| text.trim_matches(unwanted))),
-    Function::new("$ltrim", TRIM, |cx, args| trim(cx, args, |text, unwanted| text.trim_start_matches(unwanted))),
-    Function::new("$rtrim", TRIM, |cx, args| trim(cx, args, |text, unwanted| text.trim_end_matches(unwanted))),
+    Function::new("$toLower", Exactly(1), |cx, args| {
+        recased(cx, args[0], str::make_ascii_lowercase)
+    }),
+    Function::new("$toUpper", Exactly(1), |cx, args| {
+        recased(cx, args[0], str::make_ascii_uppercase)
+    }),
+    Function::new("$trim", TRIM, |cx, args| {
+        trim(cx, args, |text, unwanted| text.trim_matches(unwanted))
+    }),
+    Function::new("$ltrim", TRIM, |cx, args| {
+        trim(cx, args, |text, unwanted| text.trim_start_matches(unwanted))
+    }),
+    Function::new("$rtrim", TRIM, |cx, args| {
+        trim(cx, args, |text, unwanted| text.trim_end_matches(unwanted))
+    }),
 ];
 
 pub(super) fn string<'a>(cx: &Context<'_>, value: Value<'a>, code: Code) -> Result<&'a str> {
-    value.as_str().ok_or_else(|| error!(code, "{} needs a string, not {}", cx.name, value.type_name()))
+    value.as_str().ok_or_else(|| {
+        error!(
+            code,
+            "{} needs a string, not {}",
+            cx.name,
+            value.type_name()
+        )
+    })
 }
 
 /// Checks the length of a string before it is built.
 pub(super) fn check_length(cx: &Context<'_>, bytes: usize) -> Result<()> {
-    ensure!(bytes < MAX_STRING, STRING_TOO_LONG, "{} would make a string of 16 MB or more", cx.name);
+    ensure!(
+        bytes < MAX_STRING,
+        STRING_TOO_LONG,
+        "{} would make a string of 16 MB or more",
+        cx.name
+    );
     Ok(())
 }
 
@@ -74,52 +99,101 @@ fn concat<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 }
 
 fn byte_length<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    Ok(Value::integer(string(cx, args[0], BYTE_LENGTH_NEEDS_STRING)?.len() as i64))
+    Ok(Value::integer(
+        string(cx, args[0], BYTE_LENGTH_NEEDS_STRING)?.len() as i64,
+    ))
 }
 
 fn character_length<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    Ok(Value::integer(string(cx, args[0], CHARACTER_LENGTH_NEEDS_STRING)?.chars().count() as i64))
+    Ok(Value::integer(
+        string(cx, args[0], CHARACTER_LENGTH_NEEDS_STRING)?
+            .chars()
+            .count() as i64,
+    ))
 }
 
 /// A double is cut to its whole part. A decimal is rounded, and is the least long if it fits none.
 fn byte_offset(cx: &Context<'_>, number: Value<'_>) -> Result<i64> {
     match number {
         Value::Decimal(decimal) => Ok(decimal.to_i64(Rounding::HalfEven).unwrap_or(i64::MIN)),
-        _ => number.as_truncated_i64().ok_or_else(|| error!(OUT_OF_RANGE, "{} cannot count {number} bytes", cx.name)),
+        _ => number
+            .as_truncated_i64()
+            .ok_or_else(|| error!(OUT_OF_RANGE, "{} cannot count {number} bytes", cx.name)),
     }
 }
 
 fn byte_substring<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let (name, text) = (cx.name, coerce_to_string(cx, args[0])?);
-    ensure!(args[1].is_number(), BYTE_START_NOT_NUMBER, "{name} needs a number as its start, not {}", args[1]);
-    ensure!(args[2].is_number(), BYTE_COUNT_NOT_NUMBER, "{name} needs a number as its length, not {}", args[2]);
+    ensure!(
+        args[1].is_number(),
+        BYTE_START_NOT_NUMBER,
+        "{name} needs a number as its start, not {}",
+        args[1]
+    );
+    ensure!(
+        args[2].is_number(),
+        BYTE_COUNT_NOT_NUMBER,
+        "{name} needs a number as its length, not {}",
+        args[2]
+    );
     let Ok(start) = usize::try_from(byte_offset(cx, args[1])?) else {
-        bail!(BYTE_START_NEGATIVE, "{name} needs a start of 0 or more, not {}", args[1]);
+        bail!(
+            BYTE_START_NEGATIVE,
+            "{name} needs a start of 0 or more, not {}",
+            args[1]
+        );
     };
     let count = usize::try_from(byte_offset(cx, args[2])?).unwrap_or(usize::MAX);
-    let (start, end) = (start.min(text.len()), start.saturating_add(count).min(text.len()));
-    ensure!(text.is_char_boundary(start), START_INSIDE_CHARACTER, "{name} starts inside a character, at byte {start}");
-    ensure!(text.is_char_boundary(end), END_INSIDE_CHARACTER, "{name} ends inside a character, at byte {end}");
+    let (start, end) = (
+        start.min(text.len()),
+        start.saturating_add(count).min(text.len()),
+    );
+    ensure!(
+        text.is_char_boundary(start),
+        START_INSIDE_CHARACTER,
+        "{name} starts inside a character, at byte {start}"
+    );
+    ensure!(
+        text.is_char_boundary(end),
+        END_INSIDE_CHARACTER,
+        "{name} ends inside a character, at byte {end}"
+    );
     Ok(Value::String(&text[start..end]))
 }
 
 fn character_substring<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let int = |value: Value<'_>, if_not_number, if_not_int| {
-        let code = if value.is_number() { if_not_int } else { if_not_number };
-        value.as_exact_i32().ok_or_else(|| error!(code, "$substrCP needs a 32-bit integer, not {value}"))
+        let code = if value.is_number() {
+            if_not_int
+        } else {
+            if_not_number
+        };
+        value
+            .as_exact_i32()
+            .ok_or_else(|| error!(code, "$substrCP needs a 32-bit integer, not {value}"))
     };
     let text = coerce_to_string(cx, args[0])?;
     let start = int(args[1], START_NOT_NUMBER, START_NOT_INT)?;
     let count = int(args[2], COUNT_NOT_NUMBER, COUNT_NOT_INT)?;
-    ensure!(count >= 0, COUNT_NEGATIVE, "$substrCP needs a length of 0 or more, not {count}");
-    ensure!(start >= 0, START_NEGATIVE, "$substrCP needs a start of 0 or more, not {start}");
+    ensure!(
+        count >= 0,
+        COUNT_NEGATIVE,
+        "$substrCP needs a length of 0 or more, not {count}"
+    );
+    ensure!(
+        start >= 0,
+        START_NEGATIVE,
+        "$substrCP needs a start of 0 or more, not {start}"
+    );
     let rest = skip_characters(text, start as usize).unwrap_or_default();
     let after = skip_characters(rest, count as usize).unwrap_or_default();
     Ok(Value::String(&rest[..rest.len() - after.len()]))
 }
 
 fn compare_without_case<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let upper = |value| coerce_to_string(cx, value).map(|text| text.bytes().map(|byte| byte.to_ascii_uppercase()));
+    let upper = |value| {
+        coerce_to_string(cx, value).map(|text| text.bytes().map(|byte| byte.to_ascii_uppercase()))
+    };
     Ok(Value::Int(upper(args[0])?.cmp(upper(args[1])?) as i32))
 }
 
@@ -157,5 +231,7 @@ fn trim<'a>(
         "{} takes up to {MAX_TRIM_CHARS} bytes of chars, not {len}",
         cx.name
     );
-    Ok(Value::String(strip(text, &|character| chars.contains(character))))
+    Ok(Value::String(strip(text, &|character| {
+        chars.contains(character)
+    })))
 }

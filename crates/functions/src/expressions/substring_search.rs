@@ -28,20 +28,42 @@ const REPLACE: Signature = Signature::Named(Named {
 });
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("$indexOfBytes", Between(2, 4, WRONG_ARGUMENT_COUNT), byte_index),
-    Function::new("$indexOfCP", Between(2, 4, WRONG_ARGUMENT_COUNT), character_index),
+    Function::new(
+        "$indexOfBytes",
+        Between(2, 4, WRONG_ARGUMENT_COUNT),
+        byte_index,
+    ),
+    Function::new(
+        "$indexOfCP",
+        Between(2, 4, WRONG_ARGUMENT_COUNT),
+        character_index,
+    ),
     Function::new("$split", Exactly(2), split),
     Function::new("$replaceOne", REPLACE, |cx, args| replace(cx, args, 1)),
-    Function::new("$replaceAll", REPLACE, |cx, args| replace(cx, args, usize::MAX)),
+    Function::new("$replaceAll", REPLACE, |cx, args| {
+        replace(cx, args, usize::MAX)
+    }),
 ];
 
 /// The optional start and end of a search.
 fn bounds(cx: &Context<'_>, args: &[Value<'_>]) -> Result<Range<usize>> {
     let bound = |argument: usize, default| {
-        let Some(value) = args.get(argument) else { return Ok(default) };
+        let Some(value) = args.get(argument) else {
+            return Ok(default);
+        };
         let int = value.as_exact_i32();
-        let int = int.ok_or_else(|| error!(INDEX_NOT_INT, "{} needs a 32-bit integer, not {value}", cx.name))?;
-        usize::try_from(int).map_err(|_| error!(INDEX_NEGATIVE, "{} needs an index of 0 or more, not {int}", cx.name))
+        let int = int.ok_or_else(|| {
+            error!(
+                INDEX_NOT_INT,
+                "{} needs a 32-bit integer, not {value}", cx.name
+            )
+        })?;
+        usize::try_from(int).map_err(|_| {
+            error!(
+                INDEX_NEGATIVE,
+                "{} needs an index of 0 or more, not {int}", cx.name
+            )
+        })
     };
     Ok(bound(2, 0)?..bound(3, usize::MAX)?)
 }
@@ -55,7 +77,10 @@ fn byte_index<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     if args[0].is_nullish() {
         return Ok(Value::Null);
     }
-    let (text, wanted) = (string(cx, args[0], BYTES_NEED_STRING)?, string(cx, args[1], BYTES_NEED_SUBSTRING)?);
+    let (text, wanted) = (
+        string(cx, args[0], BYTES_NEED_STRING)?,
+        string(cx, args[1], BYTES_NEED_SUBSTRING)?,
+    );
     let Range { start, end } = bounds(cx, args)?;
     let within = text.as_bytes().get(start..end.min(text.len()));
     let offset = within.and_then(|within| memchr::memmem::find(within, wanted.as_bytes()));
@@ -85,28 +110,50 @@ fn split<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     }
     let text = string(cx, args[0], SPLIT_NEEDS_STRING)?;
     match args[1] {
-        Value::String("") => bail!(EMPTY_SEPARATOR, "$split needs a separator that is not empty"),
-        Value::String(separator) => Ok(Value::array(cx.arena, text.split(separator).map(Value::String))),
+        Value::String("") => bail!(
+            EMPTY_SEPARATOR,
+            "$split needs a separator that is not empty"
+        ),
+        Value::String(separator) => Ok(Value::array(
+            cx.arena,
+            text.split(separator).map(Value::String),
+        )),
         Value::Regex((pattern, flags)) => Searcher::with(pattern, flags, |searcher| {
             let (mut parts, mut taken, mut from) = (ArenaVec::new_in(cx.arena), 0, 0);
             while let Some(found) = searcher.find(text, from)? {
                 parts.push(Value::String(&text[taken..found.start]));
-                parts.extend(searcher.groups(text).map(|group| Value::String(group.unwrap_or_default())));
+                parts.extend(
+                    searcher
+                        .groups(text)
+                        .map(|group| Value::String(group.unwrap_or_default())),
+                );
                 check_result_size(cx, parts.len())?;
                 (taken, from) = (found.end, Searcher::after(text, &found));
             }
             parts.push(Value::String(&text[taken..]));
             Ok(Value::Array(parts.into_bump_slice()))
         }),
-        other => bail!(BAD_SEPARATOR, "$split needs a string or a regular expression as separator, not {other}"),
+        other => bail!(
+            BAD_SEPARATOR,
+            "$split needs a string or a regular expression as separator, not {other}"
+        ),
     }
 }
 
 fn replace<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<Value<'a>> {
-    let optional = |value: Value<'a>, code| (!value.is_nullish()).then(|| string(cx, value, code)).transpose();
+    let optional = |value: Value<'a>, code| {
+        (!value.is_nullish())
+            .then(|| string(cx, value, code))
+            .transpose()
+    };
     let (text, find) = (optional(args[0], INPUT_NOT_STRING)?, args[1]);
     let is_searchable = find.is_nullish() || matches!(find, Value::String(_) | Value::Regex(_));
-    ensure!(is_searchable, BAD_FIND, "{} needs a string or a regular expression to find, not {find}", cx.name);
+    ensure!(
+        is_searchable,
+        BAD_FIND,
+        "{} needs a string or a regular expression to find, not {find}",
+        cx.name
+    );
     let (Some(text), Some(replacement)) = (text, optional(args[2], REPLACEMENT_NOT_STRING)?) else {
         return Ok(Value::Null);
     };
@@ -119,15 +166,20 @@ fn replace<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<Valu
     match find {
         // MongoDB puts the replacement between the bytes of a character, which leaves invalid UTF-8.
         Value::String("") if most > 1 && !text.is_ascii() && !replacement.is_empty() => {
-            return Err(Error::unsupported("$replaceAll of the empty string in text that is not ASCII"));
+            return Err(Error::unsupported(
+                "$replaceAll of the empty string in text that is not ASCII",
+            ));
         }
-        Value::String(find) => {
-            text.match_indices(find).take(most).try_for_each(|(start, _)| replace_at(start..start + find.len()))?
-        }
+        Value::String(find) => text
+            .match_indices(find)
+            .take(most)
+            .try_for_each(|(start, _)| replace_at(start..start + find.len()))?,
         Value::Regex((pattern, flags)) => Searcher::with(pattern, flags, |searcher| {
             let mut from = 0;
             for _ in 0..most {
-                let Some(found) = searcher.find(text, from)? else { break };
+                let Some(found) = searcher.find(text, from)? else {
+                    break;
+                };
                 from = Searcher::after(text, &found);
                 replace_at(found)?;
             }

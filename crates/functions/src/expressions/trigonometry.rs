@@ -11,8 +11,10 @@ use crate::{Context, Function};
 
 codes! { OUT_OF_DOMAIN = 50989, Y_NOT_NUMBER = 51044, X_NOT_NUMBER = 51045 }
 
-const RADIANS_IN_DEGREE: Decimal = Decimal::from_parts(false, 1745329251994329576923690768488613, -35);
-const DEGREES_IN_RADIAN: Decimal = Decimal::from_parts(false, 5729577951308232087679815481410517, -32);
+const RADIANS_IN_DEGREE: Decimal =
+    Decimal::from_parts(false, 1745329251994329576923690768488613, -35);
+const DEGREES_IN_RADIAN: Decimal =
+    Decimal::from_parts(false, 5729577951308232087679815481410517, -32);
 
 /// The C library's inverse hyperbolic functions. Those of `f64` are formulas that lose digits, and overflow early.
 mod c {
@@ -44,9 +46,24 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function!("$tanh", All, f64::tanh, Decimal::tanh),
     function!("$asinh", All, |number| c::asinh(number), Decimal::asinh),
     function!("$acosh", FromOne, |number| c::acosh(number), Decimal::acosh),
-    function!("$atanh", WithinOne, |number| c::atanh(number), Decimal::atanh),
-    function!("$degreesToRadians", All, |angle| angle * (PI / 180.0), |angle| angle * RADIANS_IN_DEGREE),
-    function!("$radiansToDegrees", All, |angle| angle * (180.0 / PI), |angle| angle * DEGREES_IN_RADIAN),
+    function!(
+        "$atanh",
+        WithinOne,
+        |number| c::atanh(number),
+        Decimal::atanh
+    ),
+    function!(
+        "$degreesToRadians",
+        All,
+        |angle| angle * (PI / 180.0),
+        |angle| angle * RADIANS_IN_DEGREE
+    ),
+    function!(
+        "$radiansToDegrees",
+        All,
+        |angle| angle * (180.0 / PI),
+        |angle| angle * DEGREES_IN_RADIAN
+    ),
     Function::new("$atan2", Exactly(2), atan2),
 ];
 
@@ -66,11 +83,19 @@ impl Domain {
         let to = |bound| compare_numbers(value, Value::Double(bound));
         let (is_inside, expected) = match self {
             Domain::All => return Ok(()),
-            Domain::Finite => (to(f64::NEG_INFINITY).is_gt() && to(f64::INFINITY).is_lt(), "a finite number"),
+            Domain::Finite => (
+                to(f64::NEG_INFINITY).is_gt() && to(f64::INFINITY).is_lt(),
+                "a finite number",
+            ),
             Domain::WithinOne => (to(-1.0).is_ge() && to(1.0).is_le(), "a number from -1 to 1"),
             Domain::FromOne => (to(1.0).is_ge(), "a number of 1 or more"),
         };
-        ensure!(is_inside, OUT_OF_DOMAIN, "{} needs {expected}, not {value}", cx.name);
+        ensure!(
+            is_inside,
+            OUT_OF_DOMAIN,
+            "{} needs {expected}, not {value}",
+            cx.name
+        );
         Ok(())
     }
 }

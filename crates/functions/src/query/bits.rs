@@ -17,7 +17,10 @@ pub struct Bits {
 impl Bits {
     /// The positions of the bits that are set in a mask.
     pub fn positions_in(mask: &[u8]) -> Vec<u32> {
-        (0..).take(mask.len() * 8).filter(|&position| is_set(mask, position)).collect()
+        (0..)
+            .take(mask.len() * 8)
+            .filter(|&position| is_set(mask, position))
+            .collect()
     }
 
     /// An integer extends its sign, and binary data extends with zeros.
@@ -27,24 +30,34 @@ impl Bits {
                 let bytes = stored_bytes(subtype, bytes);
                 self.decide(|position| is_set(&bytes, position))
             }
-            _ => value.as_exact_i64().is_some_and(|long| self.decide(|position| long >> position.min(63) & 1 == 1)),
+            _ => value
+                .as_exact_i64()
+                .is_some_and(|long| self.decide(|position| long >> position.min(63) & 1 == 1)),
         }
     }
 
     fn decide(&self, is_set: impl Fn(u32) -> bool) -> bool {
         let is_wanted = |&position: &u32| is_set(position) == self.wants_set;
-        if self.needs_all { self.positions.iter().all(is_wanted) } else { self.positions.iter().any(is_wanted) }
+        if self.needs_all {
+            self.positions.iter().all(is_wanted)
+        } else {
+            self.positions.iter().any(is_wanted)
+        }
     }
 }
 
 fn is_set(bytes: &[u8], position: u32) -> bool {
-    bytes.get(position as usize / 8).is_some_and(|byte| byte >> (position % 8) & 1 == 1)
+    bytes
+        .get(position as usize / 8)
+        .is_some_and(|byte| byte >> (position % 8) & 1 == 1)
 }
 
 impl fmt::Display for Bits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (how_many, state) =
-            (if self.needs_all { "All" } else { "Any" }, if self.wants_set { "Set" } else { "Clear" });
+        let (how_many, state) = (
+            if self.needs_all { "All" } else { "Any" },
+            if self.wants_set { "Set" } else { "Clear" },
+        );
         write!(f, "$bits{how_many}{state} {:?}", self.positions)
     }
 }

@@ -29,8 +29,15 @@ pub type PlainQuery = Query<Infallible>;
 impl<E> Query<E> {
     /// All of the queries, without needless nesting.
     pub fn all(queries: impl IntoIterator<Item = Query<E>>) -> Query<E> {
-        let mut conjuncts: Vec<_> = queries.into_iter().flat_map(Query::into_conjuncts).collect();
-        if conjuncts.len() == 1 { conjuncts.remove(0) } else { Query::And(conjuncts) }
+        let mut conjuncts: Vec<_> = queries
+            .into_iter()
+            .flat_map(Query::into_conjuncts)
+            .collect();
+        if conjuncts.len() == 1 {
+            conjuncts.remove(0)
+        } else {
+            Query::And(conjuncts)
+        }
     }
 
     pub fn negated(self) -> Query<E> {
@@ -38,11 +45,19 @@ impl<E> Query<E> {
     }
 
     pub fn into_conjuncts(self) -> Vec<Query<E>> {
-        if let Query::And(conjuncts) = self { conjuncts } else { vec![self] }
+        if let Query::And(conjuncts) = self {
+            conjuncts
+        } else {
+            vec![self]
+        }
     }
 
     pub fn conjuncts(&self) -> &[Query<E>] {
-        if let Query::And(conjuncts) = self { conjuncts } else { std::slice::from_ref(self) }
+        if let Query::And(conjuncts) = self {
+            conjuncts
+        } else {
+            std::slice::from_ref(self)
+        }
     }
 }
 
@@ -63,7 +78,10 @@ impl PlainQuery {
     }
 }
 
-fn any<T>(items: impl IntoIterator<Item = T>, mut passes: impl FnMut(T) -> Result<bool>) -> Result<bool> {
+fn any<T>(
+    items: impl IntoIterator<Item = T>,
+    mut passes: impl FnMut(T) -> Result<bool>,
+) -> Result<bool> {
     for item in items {
         if passes(item)? {
             return Ok(true);
@@ -76,20 +94,31 @@ fn any<T>(items: impl IntoIterator<Item = T>, mut passes: impl FnMut(T) -> Resul
 ///
 /// On the way, an array offers each of its objects, and the item that a numeric name indexes. At the end, it offers
 /// itself and its items. Where the path breaks off outside an array, the test sees `Missing`.
-pub fn matches_at(value: Value<'_>, path: &[Name], test: &Test, collation: &Collation) -> Result<bool> {
+pub fn matches_at(
+    value: Value<'_>,
+    path: &[Name],
+    test: &Test,
+    collation: &Collation,
+) -> Result<bool> {
     match (value, path) {
         (Value::Array(items), []) if test.looks_at_items() => {
-            any(items.iter().chain([&value]), |&candidate| test.passes(candidate, collation))
+            any(items.iter().chain([&value]), |&candidate| {
+                test.passes(candidate, collation)
+            })
         }
         (_, []) => test.passes(value, collation),
         (Value::Array(items), [name, rest @ ..]) => {
             let mut objects = items.iter().filter(|item| matches!(item, Value::Object(_)));
-            if any(&mut objects, |&object| matches_at(object, path, test, collation))? {
+            if any(&mut objects, |&object| {
+                matches_at(object, path, test, collation)
+            })? {
                 return Ok(true);
             }
             match Path::index(name).and_then(|index| items.get(index)) {
                 Some(&item) if rest.is_empty() => test.passes(item, collation),
-                Some(&item @ (Value::Object(_) | Value::Array(_))) => matches_at(item, rest, test, collation),
+                Some(&item @ (Value::Object(_) | Value::Array(_))) => {
+                    matches_at(item, rest, test, collation)
+                }
                 _ => Ok(false),
             }
         }
@@ -99,7 +128,13 @@ pub fn matches_at(value: Value<'_>, path: &[Name], test: &Test, collation: &Coll
 
 impl<E: fmt::Display> fmt::Display for Query<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined = |queries: &[Query<E>], word| queries.iter().map(Query::to_string).collect::<Vec<_>>().join(word);
+        let joined = |queries: &[Query<E>], word| {
+            queries
+                .iter()
+                .map(Query::to_string)
+                .collect::<Vec<_>>()
+                .join(word)
+        };
         match self {
             Query::And(queries) if queries.is_empty() => f.write_str("true"),
             Query::Or(queries) if queries.is_empty() => f.write_str("false"),

@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use aggrow_value::{Arena, Collation, Decimal, Error, Field, Name, Path, Result, Value, compare, equal};
+use aggrow_value::{
+    Arena, Collation, Decimal, Error, Field, Name, Path, Result, Value, compare, equal,
+};
 
 use super::{Test, ValueSet, any, matches_at};
 use crate::Regex;
@@ -62,45 +64,72 @@ impl Rule {
     /// `None` if a value is repeated.
     pub fn one_of_values(values: &[Value<'_>]) -> Option<Rule> {
         let arena = Arena::new();
-        distinct(values, &arena).map(|values| Rule::Enum(ValueSet::new(values.to_vec(), Collation::SIMPLE)))
+        distinct(values, &arena)
+            .map(|values| Rule::Enum(ValueSet::new(values.to_vec(), Collation::SIMPLE)))
     }
 
     fn holds(&self, value: Value<'_>) -> Result<bool> {
         let exists = |path: &Path| matches_at(value, path, &Test::Exists, Collation::SIMPLE);
         Ok(match (self, value) {
             (Rule::Passes(test), _) => test.passes(value, Collation::SIMPLE)?,
-            (Rule::Enum(values), _) => values.contains(with_sorted_fields(value, &Arena::new()), Collation::SIMPLE),
+            (Rule::Enum(values), _) => {
+                values.contains(with_sorted_fields(value, &Arena::new()), Collation::SIMPLE)
+            }
             (Rule::AllOf(schemas), _) => all(schemas, |schema| schema.accepts(value))?,
             (Rule::AnyOf(schemas), _) => any(schemas, |schema| schema.accepts(value))?,
             (Rule::OneOf(schemas), _) => {
-                schemas.iter().map(|schema| schema.accepts(value).map(usize::from)).sum::<Result<usize>>()? == 1
+                schemas
+                    .iter()
+                    .map(|schema| schema.accepts(value).map(usize::from))
+                    .sum::<Result<usize>>()?
+                    == 1
             }
             (Rule::Not(schema), _) => !schema.accepts(value)?,
-            (Rule::NumberPasses(test), _) if value.is_number() => test.passes(value, Collation::SIMPLE)?,
-            (Rule::MultipleOf(divisor), _) => value.as_decimal().is_none_or(|number| (number % *divisor).is_zero()),
+            (Rule::NumberPasses(test), _) if value.is_number() => {
+                test.passes(value, Collation::SIMPLE)?
+            }
+            (Rule::MultipleOf(divisor), _) => value
+                .as_decimal()
+                .is_none_or(|number| (number % *divisor).is_zero()),
             (Rule::Length(allowed), Value::String(text)) => allowed.contains(&text.chars().count()),
             (Rule::Pattern(regex), Value::String(text)) => regex.is_match(text)?,
             (Rule::ItemCount(allowed), Value::Array(items)) => allowed.contains(&items.len()),
             (Rule::UniqueItems, Value::Array(items)) => distinct(items, &Arena::new()).is_some(),
             (Rule::Items(first, rest), Value::Array(items)) => {
-                all(items.iter().enumerate(), |(index, &item)| first.get(index).unwrap_or(rest).accepts(item))?
+                all(items.iter().enumerate(), |(index, &item)| {
+                    first.get(index).unwrap_or(rest).accepts(item)
+                })?
             }
-            (Rule::PropertyCount(allowed), Value::Object(fields)) => allowed.contains(&fields.len()),
+            (Rule::PropertyCount(allowed), Value::Object(fields)) => {
+                allowed.contains(&fields.len())
+            }
             (Rule::Required(path), Value::Object(_)) => exists(path)?,
             (Rule::Property(path, schema), Value::Object(_)) => match property(value, path)? {
                 Value::Missing => true,
                 found => schema.accepts(found)?,
             },
-            (Rule::Dependency(path, schema), Value::Object(_)) => !exists(path)? || schema.accepts(value)?,
-            (Rule::OtherProperties { named, patterns, additional }, Value::Object(fields)) => {
-                all(fields, |&field| other_property_fits(field, named, patterns, additional))?
+            (Rule::Dependency(path, schema), Value::Object(_)) => {
+                !exists(path)? || schema.accepts(value)?
             }
+            (
+                Rule::OtherProperties {
+                    named,
+                    patterns,
+                    additional,
+                },
+                Value::Object(fields),
+            ) => all(fields, |&field| {
+                other_property_fits(field, named, patterns, additional)
+            })?,
             _ => true,
         })
     }
 }
 
-fn all<T>(items: impl IntoIterator<Item = T>, mut holds: impl FnMut(T) -> Result<bool>) -> Result<bool> {
+fn all<T>(
+    items: impl IntoIterator<Item = T>,
+    mut holds: impl FnMut(T) -> Result<bool>,
+) -> Result<bool> {
     Ok(!any(items, |item| Ok(!holds(item)?))?)
 }
 
@@ -124,15 +153,23 @@ fn other_property_fits(
 
 /// The one value at a path. Where there are several, MongoDB lets each keyword choose among them.
 fn property<'v>(value: Value<'v>, path: &[Name]) -> Result<Value<'v>> {
-    let [name, rest @ ..] = path else { return Ok(value) };
-    let Value::Array(items) = value else { return property(value.get(name), rest) };
+    let [name, rest @ ..] = path else {
+        return Ok(value);
+    };
+    let Value::Array(items) = value else {
+        return property(value.get(name), rest);
+    };
     let indexed = Path::index(name).and_then(|index| items.get(index).copied());
     let mut only = Value::Missing;
     for candidate in items.iter().map(|item| item.get(name)).chain(indexed) {
         match property(candidate, rest)? {
             Value::Missing => {}
             found if only.is_missing() => only = found,
-            _ => return Err(Error::unsupported("a dotted property of $jsonSchema that leads to several values")),
+            _ => {
+                return Err(Error::unsupported(
+                    "a dotted property of $jsonSchema that leads to several values",
+                ));
+            }
         }
     }
     Ok(only)
@@ -141,9 +178,14 @@ fn property<'v>(value: Value<'v>, path: &[Name]) -> Result<Value<'v>> {
 /// A schema compares objects whatever the order of their fields.
 fn with_sorted_fields<'a>(value: Value<'a>, arena: &'a Arena) -> Value<'a> {
     match value {
-        Value::Array(items) => Value::array(arena, items.iter().map(|&item| with_sorted_fields(item, arena))),
+        Value::Array(items) => Value::array(
+            arena,
+            items.iter().map(|&item| with_sorted_fields(item, arena)),
+        ),
         Value::Object(fields) => {
-            let fields = fields.iter().map(|&(name, value)| (name, with_sorted_fields(value, arena)));
+            let fields = fields
+                .iter()
+                .map(|&(name, value)| (name, with_sorted_fields(value, arena)));
             let fields = arena.alloc_slice_fill_iter(fields);
             fields.sort_by_key(|&(name, _)| name);
             Value::Object(fields)
@@ -154,7 +196,11 @@ fn with_sorted_fields<'a>(value: Value<'a>, arena: &'a Arena) -> Value<'a> {
 
 /// The values with their fields sorted; `None` if two are equal.
 fn distinct<'a>(values: &[Value<'a>], arena: &'a Arena) -> Option<&'a [Value<'a>]> {
-    let values = arena.alloc_slice_fill_iter(values.iter().map(|&value| with_sorted_fields(value, arena)));
+    let values =
+        arena.alloc_slice_fill_iter(values.iter().map(|&value| with_sorted_fields(value, arena)));
     values.sort_unstable_by(|&left, &right| compare(left, right, Collation::SIMPLE));
-    values.windows(2).all(|pair| !equal(pair[0], pair[1], Collation::SIMPLE)).then_some(values)
+    values
+        .windows(2)
+        .all(|pair| !equal(pair[0], pair[1], Collation::SIMPLE))
+        .then_some(values)
 }

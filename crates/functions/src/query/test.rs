@@ -44,28 +44,39 @@ impl ValueSet {
     }
 
     pub fn contains(&self, value: Value<'_>, collation: &Collation) -> bool {
-        self.values().binary_search_by(|&member| compare(member, value, collation)).is_ok()
+        self.values()
+            .binary_search_by(|&member| compare(member, value, collation))
+            .is_ok()
     }
 }
 
 impl Test {
     /// Whether an array at the end of the path also passes when one of its items does.
     pub fn looks_at_items(&self) -> bool {
-        !matches!(self, Test::Size(_) | Test::Schema(..) | Test::ItemFields(_) | Test::ItemValue(_))
+        !matches!(
+            self,
+            Test::Size(_) | Test::Schema(..) | Test::ItemFields(_) | Test::ItemValue(_)
+        )
     }
 
     pub fn passes(&self, value: Value<'_>, collation: &Collation) -> Result<bool> {
         Ok(match (self, value) {
-            (Test::Compare(comparison, operand), _) => compares(value, *comparison, operand.get(), collation),
+            (Test::Compare(comparison, operand), _) => {
+                compares(value, *comparison, operand.get(), collation)
+            }
             (Test::In(set), _) => set.contains(value.or_null(), collation),
-            (Test::Regex(regex), Value::String(text) | Value::Symbol(text)) => regex.is_match(text)?,
-            (Test::Regex(regex), Value::Regex(&(pattern, flags))) => pattern == regex.pattern && flags == regex.flags,
+            (Test::Regex(regex), Value::String(text) | Value::Symbol(text)) => {
+                regex.is_match(text)?
+            }
+            (Test::Regex(regex), Value::Regex(&(pattern, flags))) => {
+                pattern == regex.pattern && flags == regex.flags
+            }
             (Test::Exists, _) => !value.is_missing(),
             (Test::Type(types), _) => types.contains(&value.type_of()),
             (Test::Size(size), Value::Array(items)) => items.len() == *size,
-            (&Test::Mod { divisor, remainder }, _) => {
-                value.as_truncated_i64().is_some_and(|number| number.wrapping_rem(divisor) == remainder)
-            }
+            (&Test::Mod { divisor, remainder }, _) => value
+                .as_truncated_i64()
+                .is_some_and(|number| number.wrapping_rem(divisor) == remainder),
             (Test::Bits(bits), _) => bits.passes(value),
             (Test::Schema(schema, _), _) => schema.accepts(value)?,
             (Test::ItemFields(query), Value::Array(items)) => any(items, |&item| match item {
@@ -73,26 +84,39 @@ impl Test {
                 Value::Array(inner) => matches_by_index(query, inner, collation),
                 _ => Ok(false),
             })?,
-            (Test::ItemValue(query), Value::Array(items)) => {
-                any(items, |&item| query.decide(&|_, test| test.passes(item, collation)))?
-            }
+            (Test::ItemValue(query), Value::Array(items)) => any(items, |&item| {
+                query.decide(&|_, test| test.passes(item, collation))
+            })?,
             _ => false,
         })
     }
 }
 
 /// Inside `$elemMatch`, an array counts as an object whose names are its indexes.
-fn matches_by_index(query: &PlainQuery, items: &[Value<'_>], collation: &Collation) -> Result<bool> {
+fn matches_by_index(
+    query: &PlainQuery,
+    items: &[Value<'_>],
+    collation: &Collation,
+) -> Result<bool> {
     let arena = Arena::new();
-    let fields = items.iter().enumerate().map(|(index, &item)| (&*arena.alloc_str(&index.to_string()), item));
+    let fields = items
+        .iter()
+        .enumerate()
+        .map(|(index, &item)| (&*arena.alloc_str(&index.to_string()), item));
     query.matches(Value::object(&arena, fields), collation)
 }
 
 /// A query compares only within a type, counts missing as null, and lets NaN equal NaN but order nothing.
 /// MinKey and MaxKey bound every type.
-fn compares(value: Value<'_>, comparison: Comparison, operand: Value<'_>, collation: &Collation) -> bool {
+fn compares(
+    value: Value<'_>,
+    comparison: Comparison,
+    operand: Value<'_>,
+    collation: &Collation,
+) -> bool {
     let value = value.or_null();
-    let is_comparable = value.type_of().rank() == operand.type_of().rank() && value.is_nan() == operand.is_nan();
+    let is_comparable =
+        value.type_of().rank() == operand.type_of().rank() && value.is_nan() == operand.is_nan();
     (is_comparable || matches!(operand, Value::MinKey | Value::MaxKey))
         && comparison.accepts(compare(value, operand, collation))
 }
@@ -104,7 +128,11 @@ impl fmt::Display for Test {
             Test::In(set) => write!(f, "$in {:?}", set.0),
             Test::Regex(regex) => write!(f, "$regex {regex:?}"),
             Test::Exists => f.write_str("$exists"),
-            Test::Type(types) => write!(f, "$type {}", types.iter().map(|t| t.name()).collect::<Vec<_>>().join("|")),
+            Test::Type(types) => write!(
+                f,
+                "$type {}",
+                types.iter().map(|t| t.name()).collect::<Vec<_>>().join("|")
+            ),
             Test::Size(size) => write!(f, "$size {size}"),
             Test::Mod { divisor, remainder } => write!(f, "$mod [{divisor}, {remainder}]"),
             Test::Bits(bits) => write!(f, "{bits}"),

@@ -43,12 +43,19 @@ impl Language {
     pub(super) const TURKISH: Language = Language(15);
 
     pub fn parse(name: &str, if_unknown: Code) -> Result<Language> {
-        let is_named =
-            |known: &Definition| [known.name, known.code].iter().any(|known| known.eq_ignore_ascii_case(name));
-        LANGUAGES.iter().position(is_named).map(Language).ok_or_else(|| {
-            let hint = suggestion(name, LANGUAGES.iter().map(|known| known.name));
-            error!(if_unknown, "text search has no language {name:?}{hint}")
-        })
+        let is_named = |known: &Definition| {
+            [known.name, known.code]
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(name))
+        };
+        LANGUAGES
+            .iter()
+            .position(is_named)
+            .map(Language)
+            .ok_or_else(|| {
+                let hint = suggestion(name, LANGUAGES.iter().map(|known| known.name));
+                error!(if_unknown, "text search has no language {name:?}{hint}")
+            })
     }
 
     pub(super) fn index(self) -> usize {
@@ -64,12 +71,19 @@ impl Language {
         let swapped = |word: &str| -> String {
             let pairs = [('ő', 'õ'), ('õ', 'ő'), ('ű', 'û'), ('û', 'ű')];
             word.chars()
-                .map(|letter| pairs.iter().find(|pair| pair.0 == letter).map_or(letter, |pair| pair.1))
+                .map(|letter| {
+                    pairs
+                        .iter()
+                        .find(|pair| pair.0 == letter)
+                        .map_or(letter, |pair| pair.1)
+                })
                 .collect()
         };
         match LANGUAGES[self.0].stemmer {
             None => word.into(),
-            Some(Algorithm::Hungarian) => swapped(&Stemmer::create(Algorithm::Hungarian).stem(&swapped(word))).into(),
+            Some(Algorithm::Hungarian) => {
+                swapped(&Stemmer::create(Algorithm::Hungarian).stem(&swapped(word))).into()
+            }
             Some(algorithm) => Stemmer::create(algorithm).stem(word),
         }
     }

@@ -27,9 +27,13 @@ pub struct TextIndex {
 impl TextIndex {
     /// An index in English on those paths.
     pub fn new<'a>(weights: impl IntoIterator<Item = (&'a str, f64)>) -> TextIndex {
-        let (wildcards, weights): (Vec<_>, Vec<_>) = weights.into_iter().partition(|(path, _)| *path == WILDCARD);
+        let (wildcards, weights): (Vec<_>, Vec<_>) =
+            weights.into_iter().partition(|(path, _)| *path == WILDCARD);
         TextIndex {
-            weights: weights.into_iter().map(|(path, weight)| (Path::split(path), weight)).collect(),
+            weights: weights
+                .into_iter()
+                .map(|(path, weight)| (Path::split(path), weight))
+                .collect(),
             has_wildcard: !wildcards.is_empty(),
             language: Language::ENGLISH,
             language_field: "language".into(),
@@ -39,21 +43,36 @@ impl TextIndex {
     /// Reads an index as `listIndexes` shows it or `createIndexes` takes it. `None` if it is of another kind.
     pub fn parse(index: Value<'_>) -> Result<Option<TextIndex>> {
         let keys = index.get("key").as_object().unwrap_or_default();
-        let mut fields = keys.iter().filter(|(_, kind)| kind.as_str() == Some("text")).peekable();
+        let mut fields = keys
+            .iter()
+            .filter(|(_, kind)| kind.as_str() == Some("text"))
+            .peekable();
         if fields.peek().is_none() {
             return Ok(None);
         }
         if let Some(version @ ..3) = index.get("textIndexVersion").as_exact_i64() {
-            return Err(aggrow_value::Error::unsupported(format_args!("text indexes of version {version}")));
+            return Err(aggrow_value::Error::unsupported(format_args!(
+                "text indexes of version {version}"
+            )));
         }
         let weighted = index.get("weights").as_object().unwrap_or_default();
-        let weights = weighted.iter().map(|(path, weight)| (*path, weight.as_f64().unwrap_or(1.0).trunc()));
-        let mut parsed =
-            TextIndex::new(weights.chain(fields.filter(|(path, _)| *path != "_fts").map(|(path, _)| (*path, 1.0))));
+        let weights = weighted
+            .iter()
+            .map(|(path, weight)| (*path, weight.as_f64().unwrap_or(1.0).trunc()));
+        let mut parsed = TextIndex::new(
+            weights.chain(
+                fields
+                    .filter(|(path, _)| *path != "_fts")
+                    .map(|(path, _)| (*path, 1.0)),
+            ),
+        );
         if let Some(name) = index.get("default_language").as_str() {
             parsed.language = Language::parse(name, Code::BAD_VALUE)?;
         }
-        parsed.language_field = index.get("language_override").as_str().map_or(parsed.language_field, Name::from);
+        parsed.language_field = index
+            .get("language_override")
+            .as_str()
+            .map_or(parsed.language_field, Name::from);
         Ok(Some(parsed))
     }
 
@@ -64,8 +83,9 @@ impl TextIndex {
         }
         for (path, _) in &self.weights {
             paths.insert(path);
-            (0..path.len())
-                .for_each(|depth| paths.insert(&[&path[..depth], std::slice::from_ref(&self.language_field)].concat()));
+            (0..path.len()).for_each(|depth| {
+                paths.insert(&[&path[..depth], std::slice::from_ref(&self.language_field)].concat())
+            });
         }
     }
 
@@ -77,23 +97,36 @@ impl TextIndex {
         language: Language,
         show: &mut dyn FnMut(&'a str, Language, f64),
     ) -> Result<()> {
-        let leads_to =
-            |indexed: &Path| path.len() <= indexed.len() && path.iter().zip(&**indexed).all(|(a, b)| *a == &**b);
+        let leads_to = |indexed: &Path| {
+            path.len() <= indexed.len() && path.iter().zip(&**indexed).all(|(a, b)| *a == &**b)
+        };
         let mut reachable = self.weights.iter().filter(|(indexed, _)| leads_to(indexed));
         match value {
             Value::String(text) => {
-                let weight = reachable.find(|(indexed, _)| indexed.len() == path.len()).map(|(_, weight)| *weight);
-                weight.or(self.has_wildcard.then_some(1.0)).into_iter().for_each(|weight| show(text, language, weight));
+                let weight = reachable
+                    .find(|(indexed, _)| indexed.len() == path.len())
+                    .map(|(_, weight)| *weight);
+                weight
+                    .or(self.has_wildcard.then_some(1.0))
+                    .into_iter()
+                    .for_each(|weight| show(text, language, weight));
             }
             Value::Array(items) => {
-                for &item in items.iter().filter(|item| self.has_wildcard || item.as_array().is_none()) {
+                for &item in items
+                    .iter()
+                    .filter(|item| self.has_wildcard || item.as_array().is_none())
+                {
                     self.visit(item, path, language, show)?;
                 }
             }
-            Value::Object(fields) if self.has_wildcard || reachable.any(|(indexed, _)| indexed.len() > path.len()) => {
+            Value::Object(fields)
+                if self.has_wildcard
+                    || reachable.any(|(indexed, _)| indexed.len() > path.len()) =>
+            {
                 let language = self.language_of(value)?.unwrap_or(language);
-                for &(name, inner) in
-                    fields.iter().filter(|(name, _)| !self.has_wildcard || *name != &*self.language_field)
+                for &(name, inner) in fields
+                    .iter()
+                    .filter(|(name, _)| !self.has_wildcard || *name != &*self.language_field)
                 {
                     path.push(name);
                     self.visit(inner, path, language, show)?;

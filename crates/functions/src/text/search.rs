@@ -28,16 +28,34 @@ pub struct Search {
 
 impl Search {
     /// Reads words, `"phrases"`, and either with a `-` before it. The sensitivities are to case and to diacritics.
-    pub fn new(index: TextIndex, text: &str, language: Option<Language>, [case, diacritics]: [bool; 2]) -> Search {
-        let (language, sensitivity) = (language.unwrap_or(index.language), Sensitivity { case, diacritics });
+    pub fn new(
+        index: TextIndex,
+        text: &str,
+        language: Option<Language>,
+        [case, diacritics]: [bool; 2],
+    ) -> Search {
+        let (language, sensitivity) = (
+            language.unwrap_or(index.language),
+            Sensitivity { case, diacritics },
+        );
         let (scoring, wanted, unwanted, phrases) = Default::default();
-        let mut search = Search { index, written: text.to_owned(), sensitivity, scoring, wanted, unwanted, phrases };
+        let mut search = Search {
+            index,
+            written: text.to_owned(),
+            sensitivity,
+            scoring,
+            wanted,
+            unwanted,
+            phrases,
+        };
         // A hyphen after a space negates all up to the next space, and a phrase that starts before that.
         let (mut is_negated, mut follows_space) = (false, true);
         let count = text.split('"').count();
         for (number, part) in text.split('"').enumerate() {
             if number % 2 == 1 {
-                search.phrases.extend((number + 1 < count).then(|| (part.to_owned(), !is_negated)));
+                search
+                    .phrases
+                    .extend((number + 1 < count).then(|| (part.to_owned(), !is_negated)));
                 match is_negated {
                     true => is_negated = !part.contains(is_space),
                     false => search.add_words(part, language, false),
@@ -45,7 +63,8 @@ impl Search {
                 continue;
             }
             for (at, run) in part.split(is_space).enumerate() {
-                is_negated = (is_negated && at == 0) || ((follows_space || at > 0) && run.starts_with('-'));
+                is_negated =
+                    (is_negated && at == 0) || ((follows_space || at > 0) && run.starts_with('-'));
                 search.add_words(run, language, is_negated);
             }
             follows_space = false;
@@ -57,9 +76,17 @@ impl Search {
 
     fn add_words(&mut self, text: &str, language: Language, is_negated: bool) {
         for word in words(text, language) {
-            let terms = if is_negated { &mut self.unwanted } else { &mut self.wanted };
+            let terms = if is_negated {
+                &mut self.unwanted
+            } else {
+                &mut self.wanted
+            };
             terms.extend(self.sensitivity.term(word, language));
-            self.scoring.extend(Sensitivity::default().term(word, language).filter(|_| !is_negated));
+            self.scoring.extend(
+                Sensitivity::default()
+                    .term(word, language)
+                    .filter(|_| !is_negated),
+            );
         }
     }
 
@@ -68,7 +95,10 @@ impl Search {
     }
 
     fn meaning(&self, word: &str, language: Language) -> Option<Meaning> {
-        let (indexed, exact) = (Sensitivity::default().term(word, language)?, self.sensitivity.term(word, language)?);
+        let (indexed, exact) = (
+            Sensitivity::default().term(word, language)?,
+            self.sensitivity.term(word, language)?,
+        );
         Some(Meaning {
             term: self.scoring.binary_search(&indexed).ok(),
             is_wanted: self.wanted.contains(&exact),
@@ -105,27 +135,49 @@ pub struct Scorer<'a> {
 
 impl<'a> Scorer<'a> {
     pub fn new(search: &'a Search) -> Scorer<'a> {
-        Scorer { search, meanings: Default::default(), terms: vec![(0, 0.0); search.scoring.len()] }
+        Scorer {
+            search,
+            meanings: Default::default(),
+            terms: vec![(0, 0.0); search.scoring.len()],
+        }
     }
 
     /// `None` if the document does not match.
     pub fn score(&mut self, document: Value<'_>) -> Result<Option<f64>> {
-        let Search { index, phrases, sensitivity, .. } = self.search;
+        let Search {
+            index,
+            phrases,
+            sensitivity,
+            ..
+        } = self.search;
         let (mut has_wanted, mut has_unwanted, mut path) = (false, false, Vec::new());
         self.terms.fill((0, 0.0));
-        index.visit(document, &mut path, index.language, &mut |text, language, weight| {
-            let (wanted, unwanted) = self.add(text, language, weight);
-            (has_wanted, has_unwanted) = (has_wanted | wanted, has_unwanted | unwanted);
-        })?;
+        index.visit(
+            document,
+            &mut path,
+            index.language,
+            &mut |text, language, weight| {
+                let (wanted, unwanted) = self.add(text, language, weight);
+                (has_wanted, has_unwanted) = (has_wanted | wanted, has_unwanted | unwanted);
+            },
+        )?;
         let score: f64 = self.terms.iter().map(|(_, score)| score).sum();
         if !has_wanted || has_unwanted || score == 0.0 {
             return Ok(None);
         }
         for (phrase, is_wanted) in phrases {
             let mut is_found = false;
-            index.visit(document, &mut path, index.language, &mut |text, language, _| {
-                is_found = is_found || sensitivity.fold(text, language).contains(&sensitivity.fold(phrase, language));
-            })?;
+            index.visit(
+                document,
+                &mut path,
+                index.language,
+                &mut |text, language, _| {
+                    is_found = is_found
+                        || sensitivity
+                            .fold(text, language)
+                            .contains(&sensitivity.fold(phrase, language));
+                },
+            )?;
             if is_found != *is_wanted {
                 return Ok(None);
             }
@@ -141,16 +193,43 @@ impl<'a> Scorer<'a> {
         for word in words(text, language) {
             let meaning = match known.get(word) {
                 Some(meaning) => *meaning,
-                None => *known.entry(word.into()).or_insert(self.search.meaning(word, language)),
+                None => *known
+                    .entry(word.into())
+                    .or_insert(self.search.meaning(word, language)),
             };
-            let Some(Meaning { term, is_wanted, is_unwanted }) = meaning else { continue };
-            (total, has_wanted, has_unwanted) = (total + 1.0, has_wanted | is_wanted, has_unwanted | is_unwanted);
+            let Some(Meaning {
+                term,
+                is_wanted,
+                is_unwanted,
+            }) = meaning
+            else {
+                continue;
+            };
+            (total, has_wanted, has_unwanted) = (
+                total + 1.0,
+                has_wanted | is_wanted,
+                has_unwanted | is_unwanted,
+            );
             term.into_iter().for_each(|term| self.terms[term].0 += 1);
         }
-        for ((count, score), term) in self.terms.iter_mut().zip(&self.search.scoring).filter(|(found, _)| found.0 > 0) {
-            let (frequency, share) = (2.0 - 0.5f64.powi(*count - 1), 0.5 * f64::from(*count) / total + 0.5);
-            *score +=
-                weight * frequency * share * if text.eq_ignore_ascii_case(term) { WHOLE_STRING_BONUS } else { 1.0 };
+        for ((count, score), term) in self
+            .terms
+            .iter_mut()
+            .zip(&self.search.scoring)
+            .filter(|(found, _)| found.0 > 0)
+        {
+            let (frequency, share) = (
+                2.0 - 0.5f64.powi(*count - 1),
+                0.5 * f64::from(*count) / total + 0.5,
+            );
+            *score += weight
+                * frequency
+                * share
+                * if text.eq_ignore_ascii_case(term) {
+                    WHOLE_STRING_BONUS
+                } else {
+                    1.0
+                };
             *count = 0;
         }
         (has_wanted, has_unwanted)

@@ -6,7 +6,8 @@ use std::sync::{LazyLock, OnceLock};
 use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
 use icu_properties::CodePointSetData;
 use icu_properties::props::{
-    BinaryProperty, Dash, Diacritic, Hyphen, PatternSyntax, QuotationMark, TerminalPunctuation, WhiteSpace,
+    BinaryProperty, Dash, Diacritic, Hyphen, PatternSyntax, QuotationMark, TerminalPunctuation,
+    WhiteSpace,
 };
 
 use super::Language;
@@ -33,8 +34,12 @@ pub fn words(text: &str, language: Language) -> impl Iterator<Item = &str> {
         LazyLock::new(|| std::array::from_fn(|code| is_punctuation(code as u8 as char)));
     let mut ascii = *ASCII;
     ascii[usize::from(b'\'')] = language != Language::ENGLISH;
-    let separates =
-        move |character: char| ascii.get(character as usize).copied().unwrap_or_else(|| is_punctuation(character));
+    let separates = move |character: char| {
+        ascii
+            .get(character as usize)
+            .copied()
+            .unwrap_or_else(|| is_punctuation(character))
+    };
     text.split(separates).filter(|word| !word.is_empty())
 }
 
@@ -48,24 +53,44 @@ pub struct Sensitivity {
 impl Sensitivity {
     /// The text without the differences that do not count.
     pub fn fold(self, text: &str, language: Language) -> String {
-        self.fold_diacritics(if self.case { text.to_owned() } else { lowercase(text, language) })
+        self.fold_diacritics(if self.case {
+            text.to_owned()
+        } else {
+            lowercase(text, language)
+        })
     }
 
     fn fold_diacritics(self, text: String) -> String {
-        if self.diacritics || text.bytes().all(|byte| byte.is_ascii() && !b"^`".contains(&byte)) {
+        if self.diacritics
+            || text
+                .bytes()
+                .all(|byte| byte.is_ascii() && !b"^`".contains(&byte))
+        {
             return text;
         }
-        let bare =
-            DecomposingNormalizer::new_nfd().normalize_iter(text.chars()).filter(|&part| !has::<Diacritic>(part));
-        ComposingNormalizer::new_nfc().normalize_iter(bare).collect()
+        let bare = DecomposingNormalizer::new_nfd()
+            .normalize_iter(text.chars())
+            .filter(|&part| !has::<Diacritic>(part));
+        ComposingNormalizer::new_nfc()
+            .normalize_iter(bare)
+            .collect()
     }
 
     /// The term for a word; `None` for a stop word.
     pub fn term(self, word: &str, language: Language) -> Option<String> {
-        static STOP_WORDS: [OnceLock<HashSet<&str>>; Language::COUNT] = [const { OnceLock::new() }; Language::COUNT];
+        static STOP_WORDS: [OnceLock<HashSet<&str>>; Language::COUNT] =
+            [const { OnceLock::new() }; Language::COUNT];
         let lower = lowercase(word, language);
-        let is_ignored = STOP_WORDS[language.index()].get_or_init(|| language.stop_words().collect()).contains(&*lower);
-        (!is_ignored).then(|| self.fold_diacritics(language.stem(if self.case { word } else { &lower }).into_owned()))
+        let is_ignored = STOP_WORDS[language.index()]
+            .get_or_init(|| language.stop_words().collect())
+            .contains(&*lower);
+        (!is_ignored).then(|| {
+            self.fold_diacritics(
+                language
+                    .stem(if self.case { word } else { &lower })
+                    .into_owned(),
+            )
+        })
     }
 }
 

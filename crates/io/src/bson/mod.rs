@@ -19,7 +19,9 @@ pub struct Bson {
 
 impl Bson {
     pub fn new(reading: &Reading) -> Bson {
-        Bson { keeps_order: reading.options.keeps_order }
+        Bson {
+            keeps_order: reading.options.keeps_order,
+        }
     }
 }
 
@@ -55,20 +57,33 @@ impl RowFormat for Bson {
 
     #[inline]
     fn read(&mut self, chunk: &Chunk, at: usize, builder: &mut Builder) -> Result<usize, Fault> {
-        read(&chunk.bytes()[at..], self.keeps_order, builder).map(|length| at + length).map_err(|error| (at, error))
+        read(&chunk.bytes()[at..], self.keeps_order, builder)
+            .map(|length| at + length)
+            .map_err(|error| (at, error))
     }
 
     fn resume(&mut self, chunk: &Chunk, at: usize) -> Option<usize> {
-        length(&chunk.bytes()[at..]).map_or(Some(chunk.len), |length| is_possible(length).then_some(at + length))
+        length(&chunk.bytes()[at..]).map_or(Some(chunk.len), |length| {
+            is_possible(length).then_some(at + length)
+        })
     }
 }
 
 #[inline]
 fn read(bytes: &[u8], keeps_order: bool, builder: &mut Builder) -> Result<usize> {
-    let cut_off =
-        || error!(Code::INVALID_BSON, "the file is incomplete: it is cut off {} bytes into the document", bytes.len());
+    let cut_off = || {
+        error!(
+            Code::INVALID_BSON,
+            "the file is incomplete: it is cut off {} bytes into the document",
+            bytes.len()
+        )
+    };
     let length = length(bytes).ok_or_else(cut_off)?;
-    ensure!(is_possible(length), Code::INVALID_BSON, "invalid BSON: no document has a length of {length} bytes");
+    ensure!(
+        is_possible(length),
+        Code::INVALID_BSON,
+        "invalid BSON: no document has a length of {length} bytes"
+    );
     let document = bytes.get(..length).ok_or_else(cut_off)?;
     match builder.begin_object() {
         Some(object) => object.push_bson(bytes, length, Some(0))?,
@@ -93,11 +108,15 @@ pub fn put_id_first(document: &mut [u8]) {
         return;
     }
     let mut end = 4;
-    let id = Elements::of(document).into_iter().flatten().flatten().find_map(|element| {
-        let size = element.name.len() + element.payload.len() + 2;
-        end += size;
-        (element.name == b"_id").then_some(size)
-    });
+    let id = Elements::of(document)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .find_map(|element| {
+            let size = element.name.len() + element.payload.len() + 2;
+            end += size;
+            (element.name == b"_id").then_some(size)
+        });
     if let Some(size) = id {
         document[4..end].rotate_right(size);
     }

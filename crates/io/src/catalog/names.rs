@@ -11,14 +11,22 @@ use crate::input::Input;
 
 /// The name of a file without its ending for compression, and then split at its last dot.
 fn stem_and_ending(path: &Path) -> Option<(&str, String)> {
-    let name = path.file_name()?.to_str().filter(|name| !name.starts_with('.'))?;
-    let (stem, ending) = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(name).rsplit_once('.')?;
+    let name = path
+        .file_name()?
+        .to_str()
+        .filter(|name| !name.starts_with('.'))?;
+    let (stem, ending) = name
+        .strip_suffix(".gz")
+        .or(name.strip_suffix(".zst"))
+        .unwrap_or(name)
+        .rsplit_once('.')?;
     Some((stem, ending.to_ascii_lowercase()))
 }
 
 /// The collection that a file holds, if it holds one.
 pub fn collection_name(path: &Path) -> Option<String> {
-    let (stem, ending) = stem_and_ending(path).filter(|(_, ending)| ENDINGS.contains(&ending.as_str()))?;
+    let (stem, ending) =
+        stem_and_ending(path).filter(|(_, ending)| ENDINGS.contains(&ending.as_str()))?;
     let is_about_dump = ending == "json" && (stem.ends_with(".metadata") || stem == "prelude");
     (!is_about_dump).then(|| unescape(stem))
 }
@@ -37,25 +45,40 @@ pub fn metadata_beside(path: &Path) -> Option<PathBuf> {
 
 /// A name as the stem of a file. Like mongodump, it writes what a path could not hold as `%` and two digits.
 pub fn escape(name: &str) -> String {
-    let is_reserved = |character: char| character.is_ascii_control() || "%/\\:*?\"<>|".contains(character);
+    let is_reserved =
+        |character: char| character.is_ascii_control() || "%/\\:*?\"<>|".contains(character);
     name.chars()
-        .map(|letter| if is_reserved(letter) { format!("%{:02X}", letter as u8) } else { letter.to_string() })
+        .map(|letter| {
+            if is_reserved(letter) {
+                format!("%{:02X}", letter as u8)
+            } else {
+                letter.to_string()
+            }
+        })
         .collect()
 }
 
 fn unescape(stem: &str) -> String {
-    percent_decode_str(stem).decode_utf8().map_or_else(|_| stem.to_owned(), Into::into)
+    percent_decode_str(stem)
+        .decode_utf8()
+        .map_or_else(|_| stem.to_owned(), Into::into)
 }
 
 /// The files that a path stands for. A path that exists is never taken as a glob.
 pub fn expand(tree: &Tree, path: &Path) -> Result<Vec<Input>> {
     let (mut files, mut root) = (Vec::new(), path);
-    match (tree.find(path), path.to_str().filter(|text| text.contains(['*', '?', '[']))) {
+    match (
+        tree.find(path),
+        path.to_str().filter(|text| text.contains(['*', '?', '['])),
+    ) {
         _ if path == Path::new("-") => files.push(path.to_owned()),
         (Ok(()), _) if tree.is_folder(path) => collect_folder(tree, path, &mut files)?,
         (Ok(()), _) => files.push(path.to_owned()),
         (Err(_), Some(pattern)) => {
-            root = path.ancestors().find(|folder| tree.is_folder(folder)).unwrap_or(Path::new(""));
+            root = path
+                .ancestors()
+                .find(|folder| tree.is_folder(folder))
+                .unwrap_or(Path::new(""));
             for found in tree.glob(pattern)? {
                 match found {
                     folder if tree.is_folder(&folder) => collect_folder(tree, &folder, &mut files)?,
@@ -65,11 +88,26 @@ pub fn expand(tree: &Tree, path: &Path) -> Result<Vec<Input>> {
         }
         (Err(error), None) => return Err(error),
     }
-    ensure!(!files.is_empty(), Code::NO_SUCH_PATH, "{}: there is no file of documents here", path.display());
+    ensure!(
+        !files.is_empty(),
+        Code::NO_SUCH_PATH,
+        "{}: there is no file of documents here",
+        path.display()
+    );
     let input = |file: PathBuf| {
-        let folders = file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
+        let folders = file
+            .strip_prefix(root)
+            .ok()
+            .and_then(Path::parent)
+            .into_iter()
+            .flatten();
         let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));
-        Input { partition: pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(), ..tree.input(file) }
+        Input {
+            partition: pairs
+                .map(|(key, value)| (key.to_owned(), value.to_owned()))
+                .collect(),
+            ..tree.input(file)
+        }
     };
     Ok(files.into_iter().map(input).collect())
 }

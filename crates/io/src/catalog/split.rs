@@ -27,32 +27,56 @@ impl Split {
 /// The name only makes this likely. Of a file that cannot be cut after all, the first share is the whole.
 fn can_be_cut(input: &Input) -> bool {
     let ending = input.path.extension().unwrap_or_default();
-    ["parquet", "bson", "json", "jsonl", "ndjson"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+    ["parquet", "bson", "json", "jsonl", "ndjson"]
+        .iter()
+        .any(|known| ending.eq_ignore_ascii_case(known))
 }
 
 impl Located {
     /// Splits of about one size, as many as `count` asks for the total, or fewer. Files above `most_bytes` are cut.
     pub fn splits(&self, count: impl FnOnce(u64) -> usize, most_bytes: u64) -> Result<Vec<Split>> {
-        if let Some(name) = self.provided.as_ref().map(|(name, _)| name.clone()).or(self.pipes().next()) {
-            return Err(Error::unsupported(format_args!("reading {name} on Ray, since it is no file")));
+        if let Some(name) = self
+            .provided
+            .as_ref()
+            .map(|(name, _)| name.clone())
+            .or(self.pipes().next())
+        {
+            return Err(Error::unsupported(format_args!(
+                "reading {name} on Ray, since it is no file"
+            )));
         }
         let stamped = |input: &Input| Input {
-            stamp: input.stamp.clone().or_else(|| Some(Stamp { len: input.len(), tag: None })),
+            stamp: input.stamp.clone().or_else(|| {
+                Some(Stamp {
+                    len: input.len(),
+                    tag: None,
+                })
+            }),
             ..input.clone()
         };
         let inputs: Vec<Input> = self.inputs.iter().map(stamped).collect();
         let total: u64 = inputs.iter().map(Input::len).sum();
         let mut splits = vec![Split::default(); count(total).max(1)];
-        let (size, last, mut start) = (total.div_ceil(splits.len() as u64).max(1), splits.len() as u64 - 1, 0);
+        let (size, last, mut start) = (
+            total.div_ceil(splits.len() as u64).max(1),
+            splits.len() as u64 - 1,
+            0,
+        );
         for input in inputs {
             let end = start + input.len();
             if can_be_cut(&input) && input.len() > SMALL_BYTES.min(most_bytes) {
                 for number in start / size..=(end - 1) / size {
-                    let share = (number * size).max(start) - start..((number + 1) * size).min(end) - start;
-                    splits[number as usize].0.push(Input { share: Some(share), ..input.clone() });
+                    let share =
+                        (number * size).max(start) - start..((number + 1) * size).min(end) - start;
+                    splits[number as usize].0.push(Input {
+                        share: Some(share),
+                        ..input.clone()
+                    });
                 }
             } else {
-                splits[(start.midpoint(end) / size).min(last) as usize].0.push(input);
+                splits[(start.midpoint(end) / size).min(last) as usize]
+                    .0
+                    .push(input);
             }
             start = end;
         }

@@ -30,7 +30,9 @@ const GO_LAYOUT: &str = "\
 impl CellType {
     /// Splits a header such as `age.int32()`.
     pub fn split(header: &str) -> Result<(&str, CellType)> {
-        let call = header.strip_suffix(')').and_then(|call| call.split_once('('));
+        let call = header
+            .strip_suffix(')')
+            .and_then(|call| call.split_once('('));
         let Some(((name, kind), argument)) =
             call.and_then(|(start, argument)| Some((start.rsplit_once('.')?, argument)))
         else {
@@ -48,7 +50,9 @@ impl CellType {
             ("binary", "base64") => CellType::Base64,
             ("binary", "hex") => CellType::Hex,
             ("date_ms" | "date_oracle" | "binary", _) => {
-                return Err(Error::unsupported(format_args!("the column type {kind}({argument})")));
+                return Err(Error::unsupported(format_args!(
+                    "the column type {kind}({argument})"
+                )));
             }
             _ => return Ok((header, CellType::Auto)),
         };
@@ -57,24 +61,39 @@ impl CellType {
 
     /// The value of a cell that is not empty, in a column with a type of its own.
     pub fn parse<'a>(&self, cell: &'a str, mark: u8, arena: &'a Arena) -> Result<Value<'a>> {
-        let plain = || if mark == b',' { &*arena.alloc_str(&cell.replace(',', ".")) } else { cell };
+        let plain = || {
+            if mark == b',' {
+                &*arena.alloc_str(&cell.replace(',', "."))
+            } else {
+                cell
+            }
+        };
         let value = match self {
             CellType::Auto | CellType::String => Some(Value::String(cell)),
-            CellType::Bool => {
-                truth(cell).or(["0", "1"].iter().position(|digit| *digit == cell).map(|digit| Value::Bool(digit == 1)))
-            }
+            CellType::Bool => truth(cell).or(["0", "1"]
+                .iter()
+                .position(|digit| *digit == cell)
+                .map(|digit| Value::Bool(digit == 1))),
             CellType::Int => cell.parse().ok().map(Value::Int),
             CellType::Long => cell.parse().ok().map(Value::Long),
             CellType::Double => plain().parse().ok().map(Value::Double),
             CellType::Decimal => Decimal::parse_exact(plain()).map(Value::Decimal),
             CellType::Date(format) => date(format, cell).map(Value::Date),
-            CellType::Base64 => BASE64.decode(cell).ok().map(|bytes| Value::Binary(0, arena.alloc_slice_copy(&bytes))),
+            CellType::Base64 => BASE64
+                .decode(cell)
+                .ok()
+                .map(|bytes| Value::Binary(0, arena.alloc_slice_copy(&bytes))),
             CellType::Hex => {
                 let bytes = arena.alloc_slice_fill_copy(cell.len() / 2, 0);
                 text::parse_hex(cell, bytes).map(|()| Value::Binary(0, bytes))
             }
         };
-        value.ok_or_else(|| error!(Code::FAILED_TO_PARSE, "{cell:?} does not have the type that its header names"))
+        value.ok_or_else(|| {
+            error!(
+                Code::FAILED_TO_PARSE,
+                "{cell:?} does not have the type that its header names"
+            )
+        })
     }
 }
 
@@ -92,15 +111,29 @@ fn date_format(mut layout: &str) -> String {
 }
 
 fn date(format: &str, cell: &str) -> Option<i64> {
-    let zone = if format.ends_with("%:z") { "+00:00" } else { "+0000" };
-    let zoned = cell.strip_suffix('Z').filter(|_| format.ends_with('z')).map(|start| start.to_owned() + zone);
+    let zone = if format.ends_with("%:z") {
+        "+00:00"
+    } else {
+        "+0000"
+    };
+    let zoned = cell
+        .strip_suffix('Z')
+        .filter(|_| format.ends_with('z'))
+        .map(|start| start.to_owned() + zone);
     let parts = BrokenDownTime::parse(format, zoned.as_deref().unwrap_or(cell)).ok()?;
-    let instant = parts.offset().unwrap_or(jiff::tz::Offset::UTC).to_timestamp(parts.to_datetime().ok()?).ok()?;
+    let instant = parts
+        .offset()
+        .unwrap_or(jiff::tz::Offset::UTC)
+        .to_timestamp(parts.to_datetime().ok()?)
+        .ok()?;
     Some(instant.as_millisecond())
 }
 
 fn truth(cell: &str) -> Option<Value<'static>> {
-    ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(cell)).map(|index| Value::Bool(index == 1))
+    ["false", "true"]
+        .iter()
+        .position(|word| word.eq_ignore_ascii_case(cell))
+        .map(|index| Value::Bool(index == 1))
 }
 
 /// What a cell that is no number stands for: the forms that mongoexport writes, and else itself.
@@ -118,7 +151,9 @@ pub fn by_looks<'a>(cell: &'a str, arena: &'a Arena) -> Value<'a> {
         {
             calendar::parse_iso(cell.as_bytes()).map(Value::Date)
         }
-        [b'[', .., b']'] | [b'{', .., b'}'] if serde_json::from_str::<serde::de::IgnoredAny>(cell).is_ok() => {
+        [b'[', .., b']'] | [b'{', .., b'}']
+            if serde_json::from_str::<serde::de::IgnoredAny>(cell).is_ok() =>
+        {
             text::Parser::for_data(cell, arena).value().ok()
         }
         _ => truth(cell),

@@ -33,14 +33,23 @@ struct Row {
 
 fn rows(opened: &Opened, mut at: usize, delimiter: u8) -> Vec<Row> {
     let (mut records, mut rows) = (Records::new(delimiter), Vec::new());
-    let text = &opened.sample
-        [..if opened.is_whole() { opened.sample.len() } else { records.boundary(&opened.sample).unwrap_or(0) }];
+    let text = &opened.sample[..if opened.is_whole() {
+        opened.sample.len()
+    } else {
+        records.boundary(&opened.sample).unwrap_or(0)
+    }];
     while rows.len() < SAMPLE_ROWS
         && let Some(Ok(length @ 1..)) = text.get(at..).map(|rest| records.read(rest))
     {
-        let cells: Vec<String> =
-            (0..records.width()).map(|index| String::from_utf8_lossy(records.raw(index)).into()).collect();
-        rows.extend((!cells.is_empty()).then_some(Row { start: at, end: at + length, len: records.len(), cells }));
+        let cells: Vec<String> = (0..records.width())
+            .map(|index| String::from_utf8_lossy(records.raw(index)).into())
+            .collect();
+        rows.extend((!cells.is_empty()).then_some(Row {
+            start: at,
+            end: at + length,
+            len: records.len(),
+            cells,
+        }));
         at += length;
     }
     rows
@@ -50,7 +59,11 @@ fn rows(opened: &Opened, mut at: usize, delimiter: u8) -> Vec<Row> {
 fn mode(numbers: impl Iterator<Item = usize>) -> (usize, usize) {
     let mut numbers: Vec<usize> = numbers.collect();
     numbers.sort_unstable();
-    let (count, number) = numbers.chunk_by(|a, b| a == b).map(|run| (run.len(), run[0])).max().unwrap_or_default();
+    let (count, number) = numbers
+        .chunk_by(|a, b| a == b)
+        .map(|run| (run.len(), run[0]))
+        .max()
+        .unwrap_or_default();
     (number, count)
 }
 
@@ -58,7 +71,9 @@ fn mode(numbers: impl Iterator<Item = usize>) -> (usize, usize) {
 fn header_index(rows: &[Row]) -> usize {
     let (width, _) = mode(rows.iter().map(|row| row.cells.len()));
     let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
-    let is_header = |row: &Row| row.cells.len() >= width && (filled(row) >= width.min(2) || row.cells[0].is_empty());
+    let is_header = |row: &Row| {
+        row.cells.len() >= width && (filled(row) >= width.min(2) || row.cells[0].is_empty())
+    };
     rows.iter().position(is_header).unwrap_or(0)
 }
 
@@ -66,18 +81,29 @@ fn header_index(rows: &[Row]) -> usize {
 fn fitness(rows: &[Row]) -> Option<(usize, usize)> {
     let rows = &rows[header_index(rows)..];
     let header = rows.first().filter(|header| header.cells.len() > 1)?;
-    Some((rows.iter().filter(|row| row.len >= header.cells.len() && row.cells.len() <= header.len).count(), header.len))
+    Some((
+        rows.iter()
+            .filter(|row| row.len >= header.cells.len() && row.cells.len() <= header.len)
+            .count(),
+        header.len,
+    ))
 }
 
 /// Whether some delimiter makes a table of the sample.
 pub fn is_table(opened: &Opened) -> bool {
-    DELIMITERS.iter().any(|&delimiter| fitness(&rows(opened, 0, delimiter)).is_some_and(|(rows, _)| rows > 1))
+    DELIMITERS
+        .iter()
+        .any(|&delimiter| fitness(&rows(opened, 0, delimiter)).is_some_and(|(rows, _)| rows > 1))
 }
 
 impl Dialect {
     pub fn find(opened: &Opened, is_named_tsv: bool, options: &ReadOptions) -> Result<Dialect> {
         let text = &opened.sample;
-        let mut start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let mut start = if text.starts_with(BYTE_ORDER_MARK) {
+            BYTE_ORDER_MARK.len()
+        } else {
+            0
+        };
         let mut delimiter = options.delimiter;
         // Excel's own way to name the delimiter.
         if let [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] = text[start..] {
@@ -89,14 +115,19 @@ impl Dialect {
             };
             start = end + 1;
         }
-        let delimiter = delimiter.map_or_else(|| best_delimiter(opened, start, is_named_tsv), Ok)?;
+        let delimiter =
+            delimiter.map_or_else(|| best_delimiter(opened, start, is_named_tsv), Ok)?;
         let (rows, mut warnings) = (rows(opened, start, delimiter), Vec::new());
         ensure!(
             opened.is_whole() || !rows.is_empty(),
             Code::FAILED_TO_PARSE,
             "there is no whole line in its first 64 KB"
         );
-        let index = if options.header_line.is_some() { 0 } else { header_index(&rows) };
+        let index = if options.header_line.is_some() {
+            0
+        } else {
+            header_index(&rows)
+        };
         let (header, data_start, data) = match rows.get(index) {
             Some(row) if options.header_line != Some(0) => {
                 ensure!(
@@ -106,31 +137,48 @@ impl Dialect {
                 );
                 (row.cells.clone(), row.end, &rows[index + 1..])
             }
-            _ => (vec![String::new(); rows.iter().map(|row| row.len).max().unwrap_or(0)], start, &rows[..]),
+            _ => (
+                vec![String::new(); rows.iter().map(|row| row.len).max().unwrap_or(0)],
+                start,
+                &rows[..],
+            ),
         };
         if let (None, Some(row)) = (options.header_line, rows.get(index)) {
-            let line = 1 + text[..row.end].trim_ascii_end().iter().filter(|&&byte| byte == b'\n').count();
+            let line = 1 + text[..row.end]
+                .trim_ascii_end()
+                .iter()
+                .filter(|&&byte| byte == b'\n')
+                .count();
             let advice = "--header-line names the header's line, or 0 for none";
-            let is_number = |cell: &String| [b'.', b','].into_iter().any(|mark| number::parse(cell, mark).is_some());
+            let is_number = |cell: &String| {
+                [b'.', b',']
+                    .into_iter()
+                    .any(|mark| number::parse(cell, mark).is_some())
+            };
             ensure!(
                 !header.iter().all(is_number),
                 Code::FAILED_TO_PARSE,
                 "line {line} has only numbers, and so is no header; {advice}"
             );
-            warnings.extend(
-                header
-                    .iter()
-                    .any(is_number)
-                    .then(|| format!("line {line} is taken as the header, though it holds a number; {advice}")),
-            );
+            warnings.extend(header.iter().any(is_number).then(|| {
+                format!("line {line} is taken as the header, though it holds a number; {advice}")
+            }));
             warnings.extend(
                 (index > 0).then(|| {
                     format!("line {line} is taken as the header, and the text above it is left out; {advice}")
                 }),
             );
         }
-        let decimal_mark = options.decimal_mark.or_else(|| decimal_mark(data, delimiter));
-        Ok(Dialect { delimiter, header, data_start, decimal_mark, warnings })
+        let decimal_mark = options
+            .decimal_mark
+            .or_else(|| decimal_mark(data, delimiter));
+        Ok(Dialect {
+            delimiter,
+            header,
+            data_start,
+            decimal_mark,
+            warnings,
+        })
     }
 }
 
@@ -151,7 +199,10 @@ fn best_delimiter(opened: &Opened, start: usize, is_named_tsv: bool) -> Result<u
         _ if is_named_tsv && fitting.iter().any(|(_, delimiter)| *delimiter == b'\t') => Ok(b'\t'),
         [(best, first), (next, second), ..] if best == next => {
             let (first, second) = (char::from(first), char::from(second));
-            bail!(Code::FAILED_TO_PARSE, "its delimiter could be {first:?} or {second:?}; choose with --delimiter")
+            bail!(
+                Code::FAILED_TO_PARSE,
+                "its delimiter could be {first:?} or {second:?}; choose with --delimiter"
+            )
         }
         [(_, best), ..] => Ok(best),
         [] => Ok(b','),
@@ -160,7 +211,11 @@ fn best_delimiter(opened: &Opened, start: usize, is_named_tsv: bool) -> Result<u
 
 /// A point, unless the numbers show a comma. Where semicolons hint at one and nothing shows it, it stays open.
 fn decimal_mark(rows: &[Row], delimiter: u8) -> Option<u8> {
-    let shows = |mark| rows.iter().flat_map(|row| &row.cells).any(|cell| number::evidence(cell) == Some(mark));
+    let shows = |mark| {
+        rows.iter()
+            .flat_map(|row| &row.cells)
+            .any(|cell| number::evidence(cell) == Some(mark))
+    };
     match (shows(b'.'), shows(b',')) {
         (true, _) => Some(b'.'),
         (false, true) if delimiter != b',' => Some(b','),

@@ -8,17 +8,23 @@ const DOUBLE_DIGITS: usize = 17;
 /// The number that the text is with that decimal mark. `007`, `+49` and `12E45` are codes, and no numbers.
 pub fn parse(text: &str, mark: u8) -> Option<Value<'static>> {
     let unsigned = text.strip_prefix(['-', '\u{2212}']).unwrap_or(text);
-    let (digits, exponent) =
-        unsigned.split_once(['e', 'E']).map_or((unsigned, None), |(digits, exponent)| (digits, Some(exponent)));
-    let (whole, fraction) =
-        digits.split_once(char::from(mark)).map_or((digits, None), |(whole, fraction)| (whole, Some(fraction)));
+    let (digits, exponent) = unsigned
+        .split_once(['e', 'E'])
+        .map_or((unsigned, None), |(digits, exponent)| {
+            (digits, Some(exponent))
+        });
+    let (whole, fraction) = digits
+        .split_once(char::from(mark))
+        .map_or((digits, None), |(whole, fraction)| (whole, Some(fraction)));
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let is_plain = is_digits(whole) || (whole.is_empty() && fraction.is_some());
     let is_valid = (is_plain || is_grouped(whole, mark))
         && (whole.len() <= 1 || !whole.starts_with('0'))
         && fraction.is_none_or(is_digits)
         && exponent.is_none_or(|exponent| {
-            exponent.strip_prefix(['+', '-']).map_or(fraction.is_some() && is_digits(exponent), is_digits)
+            exponent
+                .strip_prefix(['+', '-'])
+                .map_or(fraction.is_some() && is_digits(exponent), is_digits)
         });
     if !is_valid {
         return None;
@@ -30,18 +36,29 @@ pub fn parse(text: &str, mark: u8) -> Option<Value<'static>> {
         let whole: String = whole.chars().filter(char::is_ascii_digit).collect();
         let [fraction, exponent] = [(".", fraction), ("e", exponent)]
             .map(|(sign, part)| part.map(|part| sign.to_owned() + part).unwrap_or_default());
-        rewritten = format!("{}{whole}{fraction}{exponent}", if unsigned.len() < text.len() { "-" } else { "" });
+        rewritten = format!(
+            "{}{whole}{fraction}{exponent}",
+            if unsigned.len() < text.len() { "-" } else { "" }
+        );
         &rewritten
     };
-    let significant =
-        || digits.trim_matches(|digit| !matches!(digit, '1'..='9')).bytes().filter(u8::is_ascii_digit).count();
+    let significant = || {
+        digits
+            .trim_matches(|digit| !matches!(digit, '1'..='9'))
+            .bytes()
+            .filter(u8::is_ascii_digit)
+            .count()
+    };
     match text.parse::<i64>() {
         Ok(0) if text.starts_with('-') => Some(Value::Double(-0.0)),
         Ok(integer) => Some(Value::integer(integer)),
         _ if (fraction.is_some() || exponent.is_some())
             && (digits.len() <= DOUBLE_DIGITS || significant() <= DOUBLE_DIGITS) =>
         {
-            fast_float2::parse(text).ok().filter(|double: &f64| double.is_finite()).map(Value::Double)
+            fast_float2::parse(text)
+                .ok()
+                .filter(|double: &f64| double.is_finite())
+                .map(Value::Double)
         }
         _ => Decimal::parse_exact(text).map(Value::Decimal),
     }
@@ -49,7 +66,15 @@ pub fn parse(text: &str, mark: u8) -> Option<Value<'static>> {
 
 /// Whether it is digits in threes, set apart by the other mark, or by a sign that has no other use.
 fn is_grouped(whole: &str, mark: u8) -> bool {
-    [if mark == b'.' { ',' } else { '.' }, '\'', '’', '\u{a0}', '\u{202f}'].into_iter().any(|separator| {
+    [
+        if mark == b'.' { ',' } else { '.' },
+        '\'',
+        '’',
+        '\u{a0}',
+        '\u{202f}',
+    ]
+    .into_iter()
+    .any(|separator| {
         let is_group = |(index, group): (usize, &str)| {
             group.bytes().all(|byte| byte.is_ascii_digit())
                 && (group.len() == 3 || (index == 0 && (1..3).contains(&group.len())))
@@ -73,5 +98,8 @@ pub fn is_formatted(text: &str, mark: u8) -> bool {
     let bare = text.trim_matches(is_ornament);
     let is_wide = |digit: char| ('０'..='９').contains(&digit);
     (bare.len() < text.len() && parse(bare, mark).is_some())
-        || (text.starts_with(is_wide) && text.chars().all(|sign| is_wide(sign) || ".,．，".contains(sign)))
+        || (text.starts_with(is_wide)
+            && text
+                .chars()
+                .all(|sign| is_wide(sign) || ".,．，".contains(sign)))
 }

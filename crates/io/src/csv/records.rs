@@ -20,7 +20,13 @@ impl Clone for Records {
 
 impl Records {
     pub fn new(delimiter: u8) -> Records {
-        Records { delimiter, reader: None, bytes: Vec::new(), ends: Vec::new(), len: 0 }
+        Records {
+            delimiter,
+            reader: None,
+            bytes: Vec::new(),
+            ends: Vec::new(),
+            len: 0,
+        }
     }
 
     pub fn delimiter(&self) -> u8 {
@@ -29,22 +35,33 @@ impl Records {
 
     /// Reads the record that the text starts with, and gives its length.
     pub fn read(&mut self, text: &[u8]) -> Result<usize> {
-        let reader = self.reader.get_or_insert_with(|| ReaderBuilder::new().delimiter(self.delimiter).build());
+        let reader = self
+            .reader
+            .get_or_insert_with(|| ReaderBuilder::new().delimiter(self.delimiter).build());
         reader.reset();
         let (mut read, mut written, mut is_cut) = (0, 0, false);
         self.len = 0;
         loop {
-            let (result, input, output, ends) =
-                reader.read_record(&text[read..], &mut self.bytes[written..], &mut self.ends[self.len..]);
+            let (result, input, output, ends) = reader.read_record(
+                &text[read..],
+                &mut self.bytes[written..],
+                &mut self.ends[self.len..],
+            );
             (read, written, self.len) = (read + input, written + output, self.len + ends);
             match result {
                 ReadRecordResult::OutputFull => self.bytes.resize(2 * self.bytes.len() + 256, 0),
                 ReadRecordResult::OutputEndsFull => self.ends.resize(2 * self.ends.len() + 16, 0),
-                ReadRecordResult::InputEmpty => is_cut = quoted(text, self.delimiter).any(|(_, end)| end.is_none()),
+                ReadRecordResult::InputEmpty => {
+                    is_cut = quoted(text, self.delimiter).any(|(_, end)| end.is_none())
+                }
                 ReadRecordResult::Record | ReadRecordResult::End => break,
             }
         }
-        ensure!(!is_cut, Code::FAILED_TO_PARSE, "a quote in this row is never closed, or the file is incomplete");
+        ensure!(
+            !is_cut,
+            Code::FAILED_TO_PARSE,
+            "a quote in this row is never closed, or the file is incomplete"
+        );
         Ok(read)
     }
 
@@ -55,7 +72,9 @@ impl Records {
 
     /// How many it has up to the last that is not blank.
     pub fn width(&self) -> usize {
-        (0..self.len).rfind(|&index| !self.raw(index).is_empty()).map_or(0, |last| last + 1)
+        (0..self.len)
+            .rfind(|&index| !self.raw(index).is_empty())
+            .map_or(0, |last| last + 1)
     }
 
     /// A cell without the space around it; empty past the last.
@@ -64,19 +83,27 @@ impl Records {
         if index >= self.len {
             return &[];
         }
-        self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]].trim_ascii()
+        self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
+            .trim_ascii()
     }
 
     #[inline]
     pub fn text(&self, index: usize) -> Result<&str> {
         let advice = "name the file's encoding, such as --encoding windows-1252";
-        bson::utf8(self.raw(index))
-            .map_err(|_| error!(Code::FAILED_TO_PARSE, "cell {} is not UTF-8; {advice}", index + 1))
+        bson::utf8(self.raw(index)).map_err(|_| {
+            error!(
+                Code::FAILED_TO_PARSE,
+                "cell {} is not UTF-8; {advice}",
+                index + 1
+            )
+        })
     }
 
     /// The end of the last whole record in text that starts with one.
     pub fn boundary(&self, text: &[u8]) -> Option<usize> {
-        let line_end = |from: usize, to: usize| memchr::memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1);
+        let line_end = |from: usize, to: usize| {
+            memchr::memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1)
+        };
         let (mut last, mut from) = (None, 0);
         for (start, end) in quoted(text, self.delimiter) {
             last = line_end(from, start).or(last);
@@ -91,7 +118,8 @@ impl Records {
 fn quoted(text: &[u8], delimiter: u8) -> impl Iterator<Item = (usize, Option<usize>)> {
     let mut quotes = memchr::memchr_iter(b'"', text);
     std::iter::from_fn(move || {
-        let start = quotes.find(|&at| at == 0 || [delimiter, b'\n', b'\r'].contains(&text[at - 1]))?;
+        let start =
+            quotes.find(|&at| at == 0 || [delimiter, b'\n', b'\r'].contains(&text[at - 1]))?;
         while let Some(at) = quotes.next() {
             if text.get(at + 1) != Some(&b'"') {
                 return Some((start, Some(at + 1)));

@@ -34,17 +34,27 @@ fn significant(start: &[u8]) -> &[u8] {
 impl Json {
     pub fn new(sample: &[u8], reading: &Reading) -> Json {
         let in_arrays = significant(sample).starts_with(b"[");
-        let mut json = Json { in_arrays, is_shell: false, keeps_order: reading.options.keeps_order };
+        let mut json = Json {
+            in_arrays,
+            is_shell: false,
+            keeps_order: reading.options.keeps_order,
+        };
         let (chunk, mut builder) = (Chunk::of(sample), Builder::new(&PathSet::NONE));
         // The first document tells. If a later one is the first to need a shell's syntax, its chunk finds out.
-        let first = json
-            .next_start(&chunk, 0)
-            .and_then(|start| start.map(|start| json.read(&chunk, start, &mut builder)).transpose());
+        let first = json.next_start(&chunk, 0).and_then(|start| {
+            start
+                .map(|start| json.read(&chunk, start, &mut builder))
+                .transpose()
+        });
         if let Err(fault) = first {
             json.widen(&chunk, &fault);
         }
         if memchr::memmem::find(sample, b"\"$numberInt\"").is_none() {
-            reading.lose(if json.is_shell { crate::Loss::WholeNumbers } else { crate::Loss::Longs });
+            reading.lose(if json.is_shell {
+                crate::Loss::WholeNumbers
+            } else {
+                crate::Loss::Longs
+            });
         }
         json
     }
@@ -63,7 +73,9 @@ impl Json {
     pub fn has_document(sample: &[u8]) -> bool {
         let start = significant(sample);
         let start = start.strip_prefix(b"[").unwrap_or(start).trim_ascii_start();
-        start.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""))
+        start
+            .strip_prefix(b"{")
+            .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""))
     }
 
     fn skip_blank(&self, scanner: &mut Scanner<'_>, chunk: &Chunk) -> u8 {
@@ -124,7 +136,10 @@ impl RowFormat for Json {
         if self.is_shell {
             return shell::boundary(bytes);
         }
-        (!self.in_arrays).then(|| split::between_lines(bytes)).flatten().or_else(|| split::by_depth(bytes))
+        (!self.in_arrays)
+            .then(|| split::between_lines(bytes))
+            .flatten()
+            .or_else(|| split::by_depth(bytes))
     }
 
     #[inline]
@@ -134,7 +149,12 @@ impl RowFormat for Json {
         }
         let mut scanner = Scanner::new(chunk, at);
         let start = self.separators(&mut scanner, chunk);
-        start.map_err(|error| (scanner.at, shell::omission(&chunk.bytes()[scanner.at..]).unwrap_or(error)))
+        start.map_err(|error| {
+            (
+                scanner.at,
+                shell::omission(&chunk.bytes()[scanner.at..]).unwrap_or(error),
+            )
+        })
     }
 
     #[inline]
@@ -143,11 +163,15 @@ impl RowFormat for Json {
             return shell::read(chunk.bytes(), at, self.keeps_order, builder);
         }
         let mut scanner = Scanner::new(chunk, at);
-        scanner.document(builder, self.keeps_order).map(|()| scanner.at).map_err(|error| (scanner.at, error))
+        scanner
+            .document(builder, self.keeps_order)
+            .map(|()| scanner.at)
+            .map_err(|error| (scanner.at, error))
     }
 
     fn widen(&mut self, chunk: &Chunk, (at, _): &Fault) -> bool {
-        let widens = !self.is_shell && shell::may_continue(chunk.bytes().get(*at..).unwrap_or_default());
+        let widens =
+            !self.is_shell && shell::may_continue(chunk.bytes().get(*at..).unwrap_or_default());
         self.is_shell |= widens;
         widens
     }
@@ -160,7 +184,8 @@ impl RowFormat for Json {
         let by_line = memchr::memchr_iter(b'\n', &bytes[at..]).find_map(|end| {
             let next = &bytes[at + end + 1..];
             let indent = next.iter().take_while(|byte| b" \t".contains(byte)).count();
-            (starts_line && indent <= at - line && next.get(indent) == Some(&b'{')).then_some(at + end + 1 + indent)
+            (starts_line && indent <= at - line && next.get(indent) == Some(&b'{'))
+                .then_some(at + end + 1 + indent)
         });
         let by_brace = || {
             let end = at + shell::document_end(&bytes[at..]).filter(|_| self.in_arrays)?;

@@ -32,9 +32,14 @@ fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
 #[inline(always)]
 fn number_end(bytes: &[u8], at: usize) -> Option<usize> {
     let lane = lane(bytes, at)?;
-    let (values, is) = (lane - u8x16::splat(b'0'), |byte| lane.simd_eq(u8x16::splat(byte)).to_bitmask());
+    let (values, is) = (lane - u8x16::splat(b'0'), |byte| {
+        lane.simd_eq(u8x16::splat(byte)).to_bitmask()
+    });
     let digits = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask();
-    let (whole, is_valid) = (digits.trailing_ones(), digits & 1 == 1 && is(b'0') & digits >> 1 & 1 == 0);
+    let (whole, is_valid) = (
+        digits.trailing_ones(),
+        digits & 1 == 1 && is(b'0') & digits >> 1 & 1 == 0,
+    );
     let point = is(b'.') & digits >> 1 & 1 << whole;
     let len = (digits | point).trailing_ones();
     (is_valid && (is(b',') | is(b'}')) >> len & 1 == 1).then_some(at + len as usize)
@@ -47,7 +52,8 @@ pub fn plain_end(bytes: &[u8], at: usize) -> Option<usize> {
         [b'"', ..] => string_end(bytes, at + 1),
         [b'{', b'"', b'$'] => {
             let colon = string_end(bytes, at + 3)?;
-            let end = (bytes.get(colon..colon + 2)? == b":\"").then(|| string_end(bytes, colon + 2))??;
+            let end = (bytes.get(colon..colon + 2)? == b":\"")
+                .then(|| string_end(bytes, colon + 2))??;
             (*bytes.get(end)? == b'}').then_some(end + 1)
         }
         [b'[', b'"', _] => {
@@ -64,10 +70,14 @@ pub fn plain_end(bytes: &[u8], at: usize) -> Option<usize> {
 #[cfg(test)]
 #[test]
 fn what_is_passed_is_valid_and_is_the_whole_value() {
-    let tokens = ["0", "7", "12345", ".", ",", "}", "e", "-", "\"", "\"a\"", "{\"$a\":", "[", "]", "\\", "\n"];
+    let tokens = [
+        "0", "7", "12345", ".", ",", "}", "e", "-", "\"", "\"a\"", "{\"$a\":", "[", "]", "\\", "\n",
+    ];
     let (mut rng, mut passed) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..200_000 {
-        let text: String = (0..rng.usize(1..8)).map(|_| tokens[rng.usize(..tokens.len())]).collect();
+        let text: String = (0..rng.usize(1..8))
+            .map(|_| tokens[rng.usize(..tokens.len())])
+            .collect();
         let chunk = crate::chunks::Chunk::of(text.as_bytes());
         if let Some(end) = plain_end(chunk.padded(), 0) {
             let mut scanner = super::Scanner::new(&chunk, 0);

@@ -8,9 +8,21 @@ use wide::u8x16;
 use super::plain::{plain_end, specials};
 use crate::chunks::Chunk;
 
-const POWERS_OF_TEN: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+const POWERS_OF_TEN: [f64; 16] = [
+    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+];
 
-const SHIFTS: [u64; 9] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+const SHIFTS: [u64; 9] = [
+    1,
+    10,
+    100,
+    1_000,
+    10_000,
+    100_000,
+    1_000_000,
+    10_000_000,
+    100_000_000,
+];
 
 /// After an error, `at` is its place. The zeros that pad a chunk stop every token, so no loop checks for the end.
 pub struct Scanner<'a> {
@@ -40,7 +52,11 @@ impl<'a> Quoted<'a> {
     #[inline]
     pub fn text(self) -> Result<Cow<'a, str>> {
         let raw = bson::utf8(self.raw).map_err(|_| not_utf_8())?;
-        if self.has_escapes { unescape(raw).map(Cow::Owned) } else { Ok(Cow::Borrowed(raw)) }
+        if self.has_escapes {
+            unescape(raw).map(Cow::Owned)
+        } else {
+            Ok(Cow::Borrowed(raw))
+        }
     }
 }
 
@@ -53,10 +69,12 @@ fn unescape(raw: &str) -> Result<String> {
         let (character, length) = match escape.as_bytes()[0] {
             b'u' => {
                 let second = escape[5..].strip_prefix("\\u").map(unit);
-                let decoded =
-                    char::decode_utf16([unit(&escape[1..])].into_iter().chain(second)).next().and_then(Result::ok);
-                let character =
-                    decoded.ok_or_else(|| invalid(format_args!("\\{} is half a character", &escape[..5])))?;
+                let decoded = char::decode_utf16([unit(&escape[1..])].into_iter().chain(second))
+                    .next()
+                    .and_then(Result::ok);
+                let character = decoded.ok_or_else(|| {
+                    invalid(format_args!("\\{} is half a character", &escape[..5]))
+                })?;
                 (character, 6 * character.len_utf16() - 1)
             }
             b'n' => ('\n', 1),
@@ -76,7 +94,11 @@ fn unescape(raw: &str) -> Result<String> {
 impl<'a> Scanner<'a> {
     #[inline]
     pub fn new(chunk: &'a Chunk, at: usize) -> Scanner<'a> {
-        Scanner { bytes: chunk.padded(), len: chunk.len, at }
+        Scanner {
+            bytes: chunk.padded(),
+            len: chunk.len,
+            at,
+        }
     }
 
     /// The next byte that is not space.
@@ -104,10 +126,15 @@ impl<'a> Scanner<'a> {
     pub fn unexpected(&mut self, expected: &str) -> Error {
         if self.at >= self.len {
             self.at = self.bytes[..self.len].trim_ascii_end().len();
-            return invalid(format_args!("the text is incomplete: it is cut off where {expected} should come"));
+            return invalid(format_args!(
+                "the text is incomplete: it is cut off where {expected} should come"
+            ));
         }
         let rest = String::from_utf8_lossy(&self.bytes[self.at..self.len.min(self.at + 4)]);
-        invalid(format_args!("expected {expected}, but found {:?}", rest.chars().next().unwrap_or_default()))
+        invalid(format_args!(
+            "expected {expected}, but found {:?}",
+            rest.chars().next().unwrap_or_default()
+        ))
     }
 
     /// Takes an opening bracket, and tells whether anything comes before the closing one.
@@ -123,7 +150,11 @@ impl<'a> Scanner<'a> {
     pub fn more(&mut self, close: u8) -> Result<bool> {
         let byte = self.peek();
         if byte != b',' && byte != close {
-            return Err(self.unexpected(if close == b'}' { "',' or '}'" } else { "',' or ']'" }));
+            return Err(self.unexpected(if close == b'}' {
+                "',' or '}'"
+            } else {
+                "',' or ']'"
+            }));
         }
         self.at += 1;
         Ok(byte == b',')
@@ -136,7 +167,11 @@ impl<'a> Scanner<'a> {
             return Err(self.unexpected("a field's name in double quotes"));
         }
         let name = self.string()?;
-        if self.eat(b':') { Ok(name) } else { Err(self.unexpected("':'")) }
+        if self.eat(b':') {
+            Ok(name)
+        } else {
+            Err(self.unexpected("':'"))
+        }
     }
 
     /// Takes the string whose opening quote is next.
@@ -146,7 +181,10 @@ impl<'a> Scanner<'a> {
         let end = self.special(start);
         if self.bytes[end] == b'"' {
             self.at = end + 1;
-            return Ok(Quoted { raw: &self.bytes[start..end], has_escapes: false });
+            return Ok(Quoted {
+                raw: &self.bytes[start..end],
+                has_escapes: false,
+            });
         }
         self.at = end;
         self.escaped_string(start)
@@ -156,7 +194,8 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn special(&self, mut at: usize) -> usize {
         loop {
-            let lane = u8x16::from_array(*self.bytes[at..].first_chunk().expect("the chunk is padded"));
+            let lane =
+                u8x16::from_array(*self.bytes[at..].first_chunk().expect("the chunk is padded"));
             let found = specials(lane);
             if found != 0 {
                 return at + found.trailing_zeros() as usize;
@@ -169,15 +208,24 @@ impl<'a> Scanner<'a> {
         loop {
             self.at += match &self.bytes[self.at..self.at + 6] {
                 [b'"', ..] => break,
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+                [
+                    b'\\',
+                    b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
+                    ..,
+                ] => 2,
                 [b'\\', b'u', digits @ ..] if digits.iter().all(u8::is_ascii_hexdigit) => 6,
-                [b'\\', ..] => return Err(invalid("a backslash in a string starts no valid escape")),
+                [b'\\', ..] => {
+                    return Err(invalid("a backslash in a string starts no valid escape"));
+                }
                 _ => return Err(self.unexpected("the closing quote of a string")),
             };
             self.at = self.special(self.at);
         }
         self.at += 1;
-        Ok(Quoted { raw: &self.bytes[start..self.at - 1], has_escapes: true })
+        Ok(Quoted {
+            raw: &self.bytes[start..self.at - 1],
+            has_escapes: true,
+        })
     }
 
     /// Takes digits, and appends them to a number, which wraps if there are over 19.
@@ -187,22 +235,29 @@ impl<'a> Scanner<'a> {
         let mut at = start;
         // Eight at a time, so that no branch depends on how many there are.
         loop {
-            let word = u64::from_le_bytes(*self.bytes[at..].first_chunk().expect("the chunk is padded"))
-                ^ 0x3030_3030_3030_3030;
-            let count =
-                ((word.wrapping_add(0x7676_7676_7676_7676) | word) & 0x8080_8080_8080_8080).trailing_zeros() / 8;
+            let word =
+                u64::from_le_bytes(*self.bytes[at..].first_chunk().expect("the chunk is padded"))
+                    ^ 0x3030_3030_3030_3030;
+            let count = ((word.wrapping_add(0x7676_7676_7676_7676) | word) & 0x8080_8080_8080_8080)
+                .trailing_zeros()
+                / 8;
             let digits = word.unbounded_shl(64 - 8 * count);
             let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
             let quads = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
-            number =
-                number.wrapping_mul(SHIFTS[count as usize]).wrapping_add(quads.wrapping_mul(10_000 << 32 | 1) >> 32);
+            number = number
+                .wrapping_mul(SHIFTS[count as usize])
+                .wrapping_add(quads.wrapping_mul(10_000 << 32 | 1) >> 32);
             at += count as usize;
             if count < 8 {
                 break;
             }
         }
         self.at = at;
-        if at == start { Err(self.unexpected("a digit")) } else { Ok((number, at - start)) }
+        if at == start {
+            Err(self.unexpected("a digit"))
+        } else {
+            Ok((number, at - start))
+        }
     }
 
     /// Takes a number, or a word such as `true`. It need not be one that BSON can hold unless it `is_needed`.
@@ -229,11 +284,19 @@ impl<'a> Scanner<'a> {
             self.at += 1 + usize::from(matches!(self.bytes[self.at + 1], b'+' | b'-'));
             self.digits(0)?;
         } else if decimals == 0 && count <= 18 {
-            return Ok(Value::integer(if is_negative { -(whole as i64) } else { whole as i64 }));
+            return Ok(Value::integer(if is_negative {
+                -(whole as i64)
+            } else {
+                whole as i64
+            }));
         } else if count + decimals < POWERS_OF_TEN.len() {
             // Both are exact as doubles, so their quotient is rounded correctly.
             let magnitude = mantissa as i64 as f64 / POWERS_OF_TEN[decimals];
-            return Ok(Value::Double(if is_negative { -magnitude } else { magnitude }));
+            return Ok(Value::Double(if is_negative {
+                -magnitude
+            } else {
+                magnitude
+            }));
         }
         if is_needed {
             long_number(&self.bytes[start..self.at]).inspect_err(|_| self.at = start)
@@ -286,7 +349,9 @@ impl<'a> Scanner<'a> {
     /// Whether the object that is next starts with a `$` key, and so may be a type wrapper.
     #[inline(always)]
     pub fn is_at_wrapper(&self) -> bool {
-        self.bytes[self.at + 1..].trim_ascii_start().starts_with(b"\"$")
+        self.bytes[self.at + 1..]
+            .trim_ascii_start()
+            .starts_with(b"\"$")
     }
 
     /// Takes an object that starts with a `$` key, and shows the value that it stands for.

@@ -8,14 +8,19 @@ use crate::row_source::Fault;
 
 /// Whether JSON that fails at those bytes may be a shell's.
 pub fn may_continue(rest: &[u8]) -> bool {
-    matches!(rest.first(), Some(b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | b'\'' | b'`' | b'/'))
+    matches!(
+        rest.first(),
+        Some(b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | b'\'' | b'`' | b'/')
+    )
 }
 
 /// The length of the space and the comments that the bytes start with.
 pub fn blank_length(bytes: &[u8]) -> usize {
     let mut rest = bytes.trim_ascii_start();
     while let [b'/', b'/' | b'*', ..] = rest {
-        let Some(length) = token_length(rest).or((rest[1] == b'/').then_some(rest.len())) else { break };
+        let Some(length) = token_length(rest).or((rest[1] == b'/').then_some(rest.len())) else {
+            break;
+        };
         rest = rest[length..].trim_ascii_start();
     }
     bytes.len() - rest.len()
@@ -32,7 +37,9 @@ fn token_length(bytes: &[u8]) -> Option<usize> {
                 match *bytes.get(at)? {
                     b'\\' => at += 1,
                     bracket @ (b'[' | b']') if bytes[0] == b'/' => in_class = bracket == b'[',
-                    byte if (byte == bytes[0] && !in_class) || (byte == b'\n' && bytes[0] != b'`') => {
+                    byte if (byte == bytes[0] && !in_class)
+                        || (byte == b'\n' && bytes[0] != b'`') =>
+                    {
                         return Some(at + 1);
                     }
                     _ => {}
@@ -59,32 +66,55 @@ pub fn document_end(bytes: &[u8]) -> Option<usize> {
 }
 
 pub fn boundary(bytes: &[u8]) -> Option<usize> {
-    std::iter::successors(document_end(bytes), |&end| Some(end + document_end(&bytes[end..])?)).last()
+    std::iter::successors(document_end(bytes), |&end| {
+        Some(end + document_end(&bytes[end..])?)
+    })
+    .last()
 }
 
 /// The error for the places where a shell says that it has left something out.
 pub fn omission(rest: &[u8]) -> Option<Error> {
-    let marks: [&[u8]; 6] = [b"Type \"it\"", b"has more", b"Object]", b"Array]", b"...", b".."];
+    let marks: [&[u8]; 6] = [
+        b"Type \"it\"",
+        b"has more",
+        b"Object]",
+        b"Array]",
+        b"...",
+        b"..",
+    ];
     let advice = "print it with printjson(cursor.toArray()), or use mongoexport";
     let is_marked = marks.iter().any(|mark| rest.starts_with(mark));
     is_marked.then(|| {
-        error!(Code::FAILED_TO_PARSE, "the printout is incomplete: the shell left out what belongs here; {advice}")
+        error!(
+            Code::FAILED_TO_PARSE,
+            "the printout is incomplete: the shell left out what belongs here; {advice}"
+        )
     })
 }
 
 /// Adds the document that starts at `at`, and gives its end.
-pub fn read(bytes: &[u8], at: usize, keeps_order: bool, builder: &mut Builder) -> Result<usize, Fault> {
+pub fn read(
+    bytes: &[u8],
+    at: usize,
+    keeps_order: bool,
+    builder: &mut Builder,
+) -> Result<usize, Fault> {
     let end = document_end(&bytes[at..]).map_or(bytes.len(), |length| at + length);
     let written = bson::utf8(&bytes[at..end]).map_err(|_| (at, super::scanner::not_utf_8()))?;
     let arena = Arena::new();
-    let fields = text::Parser::for_data(written, &arena).document().map_err(|error| {
-        let place = at + error.span().map_or(0, |span| span.start);
-        (place, omission(&bytes[place..]).unwrap_or(error))
-    })?;
+    let fields = text::Parser::for_data(written, &arena)
+        .document()
+        .map_err(|error| {
+            let place = at + error.span().map_or(0, |span| span.start);
+            (place, omission(&bytes[place..]).unwrap_or(error))
+        })?;
     match builder.begin_object() {
         Some(object) => {
             fields.iter().for_each(|&(name, value)| {
-                object.field(name.as_bytes()).into_iter().for_each(|child| child.push(value))
+                object
+                    .field(name.as_bytes())
+                    .into_iter()
+                    .for_each(|child| child.push(value))
             });
             object.end();
         }

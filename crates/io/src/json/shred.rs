@@ -31,7 +31,9 @@ impl Scanner<'_> {
         loop {
             let (bytes, mut at) = (self.bytes, self.at);
             let skip = |at| plain_end(bytes, at).filter(|_| depth + 1 < MAX_DEPTH);
-            let guessed = object.headers.next_in_text(&mut previous, bytes, &mut at, skip);
+            let guessed = object
+                .headers
+                .next_in_text(&mut previous, bytes, &mut at, skip);
             self.at = at;
             let target = match guessed {
                 Some(target) => target,
@@ -53,21 +55,30 @@ impl Scanner<'_> {
 
     #[inline(never)]
     fn unguessed(&mut self, object: &mut ObjectBuilder, previous: u32) -> Result<u32> {
-        object.headers.guess(previous, &self.bytes[self.at..]).map_or_else(|| self.learn(object, previous), Ok)
+        object
+            .headers
+            .guess(previous, &self.bytes[self.at..])
+            .map_or_else(|| self.learn(object, previous), Ok)
     }
 
     /// Parses what lies before the object's next value or its end, and stays before it.
     #[cold]
     fn learn(&mut self, object: &mut ObjectBuilder, previous: u32) -> Result<u32> {
         let start = self.at;
-        let more = if previous == Headers::START { self.open(b'}', 0)? } else { self.more(b'}')? };
+        let more = if previous == Headers::START {
+            self.open(b'}', 0)?
+        } else {
+            self.more(b'}')?
+        };
         let target = match more.then(|| self.name()).transpose()? {
             Some(name) if name.has_escapes => object.target(name.text()?.as_bytes()),
             Some(name) => object.target(name.raw),
             None => Target::End,
         };
         let end = std::mem::replace(&mut self.at, start);
-        Ok(object.headers.learn(previous, &self.bytes[start..end], target, Type::Missing))
+        Ok(object
+            .headers
+            .learn(previous, &self.bytes[start..end], target, Type::Missing))
     }
 
     #[inline(always)]
@@ -111,7 +122,9 @@ impl Scanner<'_> {
             let (element, quoted) = (out.len(), self.name()?);
             let name = quoted.text()?;
             if quoted.has_escapes && name.contains('\0') {
-                return Err(invalid("BSON cannot hold a field name with a NUL character"));
+                return Err(invalid(
+                    "BSON cannot hold a field name with a NUL character",
+                ));
             }
             bson::begin_element(out, Type::Missing, &name);
             out[element] = self.transcode(out, depth + 1)? as u8;

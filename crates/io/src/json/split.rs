@@ -32,7 +32,10 @@ pub fn by_depth(bytes: &[u8]) -> Option<usize> {
         }
         // Each bit becomes the parity of the quotes up to it.
         let quotes = positions(block, b'"') & !escaped;
-        let strings = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift) ^ in_string;
+        let strings = [1, 2, 4, 8, 16, 32]
+            .iter()
+            .fold(quotes, |bits, shift| bits ^ bits << shift)
+            ^ in_string;
         in_string = (strings as i64 >> 63) as u64;
         let opening = positions(block, b'{') & !strings;
         let mut braces = opening | positions(block, b'}') & !strings;
@@ -50,7 +53,12 @@ pub fn by_depth(bytes: &[u8]) -> Option<usize> {
 
 #[inline]
 fn positions(block: &[u8; 64], byte: u8) -> u64 {
-    let lanes =
-        block.as_chunks::<16>().0.iter().map(|&lane| u8x16::from_array(lane).simd_eq(u8x16::splat(byte)).to_bitmask());
-    lanes.enumerate().fold(0, |bits, (index, lane)| bits | u64::from(lane) << (16 * index))
+    let lanes = block.as_chunks::<16>().0.iter().map(|&lane| {
+        u8x16::from_array(lane)
+            .simd_eq(u8x16::splat(byte))
+            .to_bitmask()
+    });
+    lanes.enumerate().fold(0, |bits, (index, lane)| {
+        bits | u64::from(lane) << (16 * index)
+    })
 }

@@ -39,12 +39,15 @@ pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
     // The library wants a writer that can cross threads, so it gets a buffer, which is emptied after each row group.
     let schema = Arc::new(layout.schema());
     let (mut file, factory) =
-        ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?.into_serialized_writer()?;
+        ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?
+            .into_serialized_writer()?;
     let encode = |&(index, pieces): &(usize, &[Piece])| -> io::Result<Vec<ArrowColumnChunk>> {
         let mut writers = factory.create_column_writers(index)?;
         for piece in pieces {
-            let (batch, mut writers) =
-                (spooled.read(piece, |documents| shred(&layout, documents))?, writers.iter_mut());
+            let (batch, mut writers) = (
+                spooled.read(piece, |documents| shred(&layout, documents))?,
+                writers.iter_mut(),
+            );
             for (field, array) in schema.fields().iter().zip(batch.columns()) {
                 compute_leaves(field, array)?
                     .iter()
@@ -52,11 +55,16 @@ pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
                     .try_for_each(|(leaf, writer)| writer.write(leaf))?;
             }
         }
-        writers.into_iter().map(|writer| Ok(writer.close()?)).collect()
+        writers
+            .into_iter()
+            .map(|writer| Ok(writer.close()?))
+            .collect()
     };
     spooled.in_order(&row_groups(&spooled.pieces), encode, |chunks| {
         let mut group = file.next_row_group()?;
-        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        chunks
+            .into_iter()
+            .try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
         group.close()?;
         out.write_all(file.inner_mut().drain(..).as_slice())
     })?;
@@ -64,12 +72,21 @@ pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn arrow(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
-    let failed =
-        |cause| if let arrow::error::ArrowError::IoError(_, cause) = cause { cause } else { io::Error::other(cause) };
+    let failed = |cause| {
+        if let arrow::error::ArrowError::IoError(_, cause) = cause {
+            cause
+        } else {
+            io::Error::other(cause)
+        }
+    };
     let layout = Layout::new(&spooled.profile);
-    let schema = layout.schema().with_metadata([(KEY.to_owned(), layout.to_json())]);
+    let schema = layout
+        .schema()
+        .with_metadata([(KEY.to_owned(), layout.to_json())]);
     let mut file = FileWriter::try_new(out, &schema).map_err(failed)?;
     let encode = |piece: &Piece| spooled.read(piece, |documents| shred(&layout, documents));
-    spooled.in_order(&spooled.pieces, encode, |batch| file.write(&batch).map_err(failed))?;
+    spooled.in_order(&spooled.pieces, encode, |batch| {
+        file.write(&batch).map_err(failed)
+    })?;
     file.finish().map_err(failed)
 }

@@ -80,11 +80,15 @@ impl Encoder {
                 documents.for_each(|document| {
                     text::write_json(&mut bytes, document, mode).expect(INFALLIBLE);
                     bytes.push(b'\n');
-                    let fields =
-                        document.as_object().filter(|_| self.style.is_stored && loss.is_none()).unwrap_or_default();
-                    loss = loss.or_else(|| fields.iter().find_map(|&(_, value)| json_loss(value, mode)));
+                    let fields = document
+                        .as_object()
+                        .filter(|_| self.style.is_stored && loss.is_none())
+                        .unwrap_or_default();
+                    loss = loss
+                        .or_else(|| fields.iter().find_map(|&(_, value)| json_loss(value, mode)));
                 });
-                loss.into_iter().for_each(|loss| self.reading.warn(loss.to_owned()));
+                loss.into_iter()
+                    .for_each(|loss| self.reading.warn(loss.to_owned()));
                 bytes = terminal::json(bytes, self.style);
             }
             Format::Shell => {
@@ -105,7 +109,11 @@ impl Encoder {
                 }
             }
         }
-        Encoded { bytes, rows: documents.len(), profile }
+        Encoded {
+            bytes,
+            rows: documents.len(),
+            profile,
+        }
     }
 }
 
@@ -115,9 +123,9 @@ fn json_loss(value: Value<'_>, mode: JsonMode) -> Option<&'static str> {
         Value::Long(long) if mode == JsonMode::Relaxed && i32::try_from(long).is_ok() => {
             Some("in JSON, a small long reads back as an int; --format canonical keeps every type")
         }
-        Value::Object(fields) if text::extended::looks_wrapped(fields) => {
-            Some("an object has a key such as $oid or $date, and reads back from JSON as that type; BSON keeps it")
-        }
+        Value::Object(fields) if text::extended::looks_wrapped(fields) => Some(
+            "an object has a key such as $oid or $date, and reads back from JSON as that type; BSON keeps it",
+        ),
         Value::Object(fields) => fields.iter().find_map(|&(_, inner)| json_loss(inner, mode)),
         Value::Array(items) => items.iter().find_map(|&item| json_loss(item, mode)),
         _ => None,
@@ -132,7 +140,12 @@ pub struct Writer {
 impl Writer {
     /// See [`Spool`] for `whole`.
     pub fn new(encoder: Encoder, whole: Option<Profile>) -> Writer {
-        Writer { spool: encoder.needs_schema().then(|| Spool::new(&encoder.reading, whole)), encoder }
+        Writer {
+            spool: encoder
+                .needs_schema()
+                .then(|| Spool::new(&encoder.reading, whole)),
+            encoder,
+        }
     }
 
     pub fn push(&mut self, encoded: Encoded, out: &mut dyn Write) -> io::Result<()> {
@@ -143,7 +156,9 @@ impl Writer {
     }
 
     pub fn finish(self, pool: &Arc<ThreadPool>, out: &mut dyn Write) -> io::Result<()> {
-        let Some(spooled) = self.spool.map(|spool| spool.finish(pool)) else { return Ok(()) };
+        let Some(spooled) = self.spool.map(|spool| spool.finish(pool)) else {
+            return Ok(());
+        };
         match self.encoder.format {
             Format::Parquet => columnar::parquet(&spooled, out),
             Format::Arrow => columnar::arrow(&spooled, out),

@@ -21,9 +21,20 @@ pub struct PlainBatches {
 
 impl PlainBatches {
     pub fn new(spooled: Spooled) -> PlainBatches {
-        let layout = Layout::new(&spooled.profile).plain(&mut |warning| spooled.reading.warn(warning));
-        let schema = Arc::new(if spooled.pieces.is_empty() { Schema::empty() } else { layout.schema() });
-        PlainBatches { spooled, layout, schema, converted: 0, ready: VecDeque::new() }
+        let layout =
+            Layout::new(&spooled.profile).plain(&mut |warning| spooled.reading.warn(warning));
+        let schema = Arc::new(if spooled.pieces.is_empty() {
+            Schema::empty()
+        } else {
+            layout.schema()
+        });
+        PlainBatches {
+            spooled,
+            layout,
+            schema,
+            converted: 0,
+            ready: VecDeque::new(),
+        }
     }
 }
 
@@ -31,7 +42,13 @@ impl Iterator for PlainBatches {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let PlainBatches { spooled, layout, converted, ready, .. } = self;
+        let PlainBatches {
+            spooled,
+            layout,
+            converted,
+            ready,
+            ..
+        } = self;
         if ready.is_empty() {
             let wave = spooled.pieces[*converted..].chunks(spooled.wave()).next()?;
             let convert = |piece: &Piece| spooled.read(piece, |documents| shred(layout, documents));

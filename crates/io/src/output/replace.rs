@@ -32,16 +32,26 @@ impl Replacement {
             return upload.map(Replacement::Object).map_err(io::Error::other);
         }
         let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        if existing
+            .as_ref()
+            .is_some_and(|metadata| !metadata.is_file())
+        {
             return File::create(path).map(Replacement::Direct);
         }
         // Following a link replaces the file that it points to, and keeps the link.
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let permit = |file: &File| existing.as_ref().map_or(Ok(()), |old| file.set_permissions(old.permissions()));
+        let permit = |file: &File| {
+            existing
+                .as_ref()
+                .map_or(Ok(()), |old| file.set_permissions(old.permissions()))
+        };
         #[cfg(target_os = "linux")]
         if Path::new(OPEN_FILES).is_dir()
-            && let Ok(file) =
-                open(folder_of(&target), OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o666))
+            && let Ok(file) = open(
+                folder_of(&target),
+                OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC,
+                Mode::from(0o666),
+            )
         {
             let file = file.into();
             return permit(&file).map(|()| Replacement::Nameless(file, target));
@@ -62,11 +72,16 @@ impl Replacement {
 
     pub fn commit(self) -> io::Result<()> {
         match self {
-            Replacement::Draft(draft, target) => draft.persist(target).map(drop).map_err(|refusal| refusal.error),
+            Replacement::Draft(draft, target) => draft
+                .persist(target)
+                .map(drop)
+                .map_err(|refusal| refusal.error),
             #[cfg(target_os = "linux")]
             Replacement::Nameless(file, target) => {
                 let source = format!("{OPEN_FILES}/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
-                let named = beside(&target, |name| Ok(linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?))?;
+                let named = beside(&target, |name| {
+                    Ok(linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+                })?;
                 named.persist(target).map_err(|refusal| refusal.error)
             }
             Replacement::Direct(_) => Ok(()),
@@ -77,26 +92,39 @@ impl Replacement {
 
 /// Makes the folders above a file. S3 needs none.
 pub fn make_folders(file: &Path) -> io::Result<()> {
-    file.parent().filter(|_| !s3::is_url(file)).map_or(Ok(()), fs::create_dir_all)
+    file.parent()
+        .filter(|_| !s3::is_url(file))
+        .map_or(Ok(()), fs::create_dir_all)
 }
 
 /// Whether S3 has an object at a path, or below it.
 pub fn has_objects(url: &Path) -> aggrow_value::Result<bool> {
     let objects = s3::objects(url).map_err(|error| error.within(url.display()))?;
-    Ok(objects.iter().any(|(path, stamp)| path.starts_with(url) && (path != url || stamp.len > 0)))
+    Ok(objects
+        .iter()
+        .any(|(path, stamp)| path.starts_with(url) && (path != url || stamp.len > 0)))
 }
 
 pub fn remove_object(url: &Path) -> aggrow_value::Result<()> {
-    s3::locate(url).and_then(|(bucket, key)| bucket.delete(key)).map_err(|error| error.within(url.display()))
+    s3::locate(url)
+        .and_then(|(bucket, key)| bucket.delete(key))
+        .map_err(|error| error.within(url.display()))
 }
 
 fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    file.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// Makes something under a new name in a file's folder.
-fn beside<T>(file: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
-    tempfile::Builder::new().prefix(".aggrow-").make_in(folder_of(file), make)
+fn beside<T>(
+    file: &Path,
+    make: impl FnMut(&Path) -> io::Result<T>,
+) -> io::Result<NamedTempFile<T>> {
+    tempfile::Builder::new()
+        .prefix(".aggrow-")
+        .make_in(folder_of(file), make)
 }
 
 /// Compresses what is written to a file whose name ends in `.gz` or `.zst`.
@@ -108,11 +136,15 @@ pub enum Compressor<W: Write> {
 
 impl<W: Write> Compressor<W> {
     pub fn new(path: &Path, out: W) -> io::Result<Compressor<W>> {
-        Ok(match path.extension().map(|ending| ending.to_ascii_lowercase()) {
-            Some(ending) if ending == "gz" => Compressor::Gzip(GzEncoder::new(out, flate2::Compression::fast())),
-            Some(ending) if ending == "zst" => Compressor::Zstd(zstd::Encoder::new(out, 0)?),
-            _ => Compressor::None(out),
-        })
+        Ok(
+            match path.extension().map(|ending| ending.to_ascii_lowercase()) {
+                Some(ending) if ending == "gz" => {
+                    Compressor::Gzip(GzEncoder::new(out, flate2::Compression::fast()))
+                }
+                Some(ending) if ending == "zst" => Compressor::Zstd(zstd::Encoder::new(out, 0)?),
+                _ => Compressor::None(out),
+            },
+        )
     }
 
     pub fn writer(&mut self) -> &mut dyn Write {

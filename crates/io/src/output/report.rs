@@ -36,16 +36,27 @@ fn note(name: &str) -> Option<String> {
         (name.contains('.'), "a dot"),
         (name.is_empty(), "no character"),
     ];
-    oddities.extend(others.into_iter().filter(|(applies, _)| *applies).map(|(_, oddity)| oddity.to_owned()));
+    oddities.extend(
+        others
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, oddity)| oddity.to_owned()),
+    );
     (!oddities.is_empty()).then(|| format!("the name has {}", oddities.join(", ")))
 }
 
 fn list(values: Profile, path: &str, missing: u64, note: Option<String>, rows: &mut Builder) {
     let count = |count: u64| Value::integer(count as i64);
-    let mut kinds: Vec<Type> =
-        Type::ALL.iter().copied().filter(|&kind| kind != Type::Null && values.count(kind) > 0).collect();
+    let mut kinds: Vec<Type> = Type::ALL
+        .iter()
+        .copied()
+        .filter(|&kind| kind != Type::Null && values.count(kind) > 0)
+        .collect();
     kinds.sort_by_key(|&kind| Reverse(values.count(kind)));
-    let types: Vec<_> = kinds.into_iter().map(|kind| (kind.name(), count(values.count(kind)))).collect();
+    let types: Vec<_> = kinds
+        .into_iter()
+        .map(|kind| (kind.name(), count(values.count(kind))))
+        .collect();
     let row = [
         ("path", Value::String(path)),
         ("types", Value::Object(&types)),
@@ -53,14 +64,22 @@ fn list(values: Profile, path: &str, missing: u64, note: Option<String>, rows: &
         ("missing", count(missing)),
     ];
     rows.push(Value::Object(
-        &row.into_iter().chain(note.as_deref().map(|note| ("note", Value::String(note)))).collect::<Vec<_>>(),
+        &row.into_iter()
+            .chain(note.as_deref().map(|note| ("note", Value::String(note))))
+            .collect::<Vec<_>>(),
     ));
     list_inside(values, path, rows);
 }
 
 fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
-    let (count, prefix) =
-        (values.count(Type::Object), if path.is_empty() { String::new() } else { format!("{path}.") });
+    let (count, prefix) = (
+        values.count(Type::Object),
+        if path.is_empty() {
+            String::new()
+        } else {
+            format!("{path}.")
+        },
+    );
     if let Some(mut objects) = values.objects.take() {
         let (is_wide, mut others) = (objects.is_wide(), objects.others.take());
         for (name, inner) in objects.fields {
@@ -68,12 +87,24 @@ fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
                 present if is_wide && (present == 1 || present * RARITY < count) => {
                     others.get_or_insert_default().merge(inner)
                 }
-                present => list(inner, &format!("{prefix}{name}"), count - present, note(&name), rows),
+                present => list(
+                    inner,
+                    &format!("{prefix}{name}"),
+                    count - present,
+                    note(&name),
+                    rows,
+                ),
             }
         }
-        others
-            .into_iter()
-            .for_each(|others| list(others, &format!("{prefix}*"), 0, Some("many rare names".to_owned()), rows));
+        others.into_iter().for_each(|others| {
+            list(
+                others,
+                &format!("{prefix}*"),
+                0,
+                Some("many rare names".to_owned()),
+                rows,
+            )
+        });
     }
     values
         .items

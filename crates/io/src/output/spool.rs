@@ -16,7 +16,11 @@ use crate::profile::Profile;
 const PIECE_BYTES: usize = 2 << 20;
 const PIECE_ROWS: usize = 8192;
 /// Documents stay in memory until they take this much.
-const HELD_BYTES: usize = if cfg!(debug_assertions) { 4 << 10 } else { 8 << 20 };
+const HELD_BYTES: usize = if cfg!(debug_assertions) {
+    4 << 10
+} else {
+    8 << 20
+};
 /// The most tasks under way at once, which bounds the memory on a machine with many cores.
 const MAX_TASKS: usize = 8;
 
@@ -41,33 +45,64 @@ pub struct Spool {
 impl Spool {
     pub fn new(reading: &Arc<Reading>, whole: Option<Profile>) -> Spool {
         let (held, file, profile) = Default::default();
-        Spool { held, file, pieces: vec![Piece::default()], profile, whole, reading: reading.clone() }
+        Spool {
+            held,
+            file,
+            pieces: vec![Piece::default()],
+            profile,
+            whole,
+            reading: reading.clone(),
+        }
     }
 
-    pub fn push(&mut self, Encoded { bytes, rows, profile }: Encoded) -> io::Result<()> {
+    pub fn push(
+        &mut self,
+        Encoded {
+            bytes,
+            rows,
+            profile,
+        }: Encoded,
+    ) -> io::Result<()> {
         let last = self.pieces.last_mut().expect("one is always open");
         (last.bytes, last.rows) = (last.bytes + bytes.len(), last.rows + rows);
         if last.bytes >= PIECE_BYTES || last.rows >= PIECE_ROWS {
             let offset = last.offset + last.bytes as u64;
-            self.pieces.push(Piece { offset, ..Piece::default() });
+            self.pieces.push(Piece {
+                offset,
+                ..Piece::default()
+            });
         }
         self.profile.merge(profile);
         if self.held.len() + bytes.len() < HELD_BYTES && self.file.is_none() {
             self.held.extend(bytes);
             return Ok(());
         }
-        let file = self.file.take().map_or_else(|| self.reading.temporary_file(), Ok)?;
+        let file = self
+            .file
+            .take()
+            .map_or_else(|| self.reading.temporary_file(), Ok)?;
         let file = self.file.insert(file);
-        let written = [std::mem::take(&mut self.held), bytes].iter().try_for_each(|bytes| file.write_all(bytes));
+        let written = [std::mem::take(&mut self.held), bytes]
+            .iter()
+            .try_for_each(|bytes| file.write_all(bytes));
         written.map_err(|cause| self.reading.in_temporary_file(cause))
     }
 
     pub fn finish(mut self, pool: &Arc<ThreadPool>) -> Spooled {
         self.pieces.retain(|piece| piece.rows > 0);
         let len = self.pieces.iter().map(|piece| piece.bytes as u64).sum();
-        let blob = self.file.map_or_else(|| Blob::of(self.held.into()), |file| Blob::new(file, len, Arc::default()));
+        let blob = self.file.map_or_else(
+            || Blob::of(self.held.into()),
+            |file| Blob::new(file, len, Arc::default()),
+        );
         let profile = self.whole.unwrap_or(self.profile);
-        Spooled { blob, pieces: self.pieces, profile, pool: pool.clone(), reading: self.reading }
+        Spooled {
+            blob,
+            pieces: self.pieces,
+            profile,
+            pool: pool.clone(),
+            reading: self.reading,
+        }
     }
 }
 
@@ -81,11 +116,20 @@ pub struct Spooled {
 
 impl Spooled {
     /// Shows a piece's documents.
-    pub fn read<T>(&self, piece: &Piece, visit: impl FnOnce(&mut dyn Iterator<Item = &[u8]>) -> T) -> io::Result<T> {
+    pub fn read<T>(
+        &self,
+        piece: &Piece,
+        visit: impl FnOnce(&mut dyn Iterator<Item = &[u8]>) -> T,
+    ) -> io::Result<T> {
         let mut bytes = vec![0; piece.bytes];
-        self.blob.reader(piece.offset).read_exact(&mut bytes).map_err(|cause| self.reading.in_temporary_file(cause))?;
+        self.blob
+            .reader(piece.offset)
+            .read_exact(&mut bytes)
+            .map_err(|cause| self.reading.in_temporary_file(cause))?;
         let mut rest = &bytes[..];
-        Ok(visit(&mut std::iter::from_fn(|| rest.split_off(..u32::from_le_bytes(*rest.first_chunk()?) as usize))))
+        Ok(visit(&mut std::iter::from_fn(|| {
+            rest.split_off(..u32::from_le_bytes(*rest.first_chunk()?) as usize)
+        })))
     }
 
     /// How many tasks are done at a time.
@@ -101,7 +145,9 @@ impl Spooled {
         mut take: impl FnMut(R) -> io::Result<()>,
     ) -> io::Result<()> {
         for wave in tasks.chunks(self.wave()) {
-            let results: Vec<_> = self.pool.install(|| wave.par_iter().with_max_len(1).map(&work).collect());
+            let results: Vec<_> = self
+                .pool
+                .install(|| wave.par_iter().with_max_len(1).map(&work).collect());
             results.into_iter().try_for_each(|result| take(result?))?;
         }
         Ok(())

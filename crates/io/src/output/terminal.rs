@@ -28,8 +28,14 @@ pub fn json(lines: Vec<u8>, style: Style) -> Vec<u8> {
         return lines;
     }
     let lines = String::from_utf8_lossy(&lines);
-    coloured(escape_where(&lines, |character| character != '\n' && needs_escape(character)).into_owned(), style)
-        .into_bytes()
+    coloured(
+        escape_where(&lines, |character| {
+            character != '\n' && needs_escape(character)
+        })
+        .into_owned(),
+        style,
+    )
+    .into_bytes()
 }
 
 /// JSON or the syntax of mongosh, with strings in green and other plain values in yellow.
@@ -47,8 +53,17 @@ pub fn coloured(text: String, style: Style) -> String {
             !was_escaped && (character == first || character == '\n')
         };
         let (length, colour) = match first {
-            '"' | '\'' | '/' => (rest[1..].find(&mut closes).map_or(rest.len(), |end| end + 2), Some(32)),
-            _ if is_word(first) => (rest.find(|character| !is_word(character)).unwrap_or(rest.len()), Some(33)),
+            '"' | '\'' | '/' => (
+                rest[1..]
+                    .find(&mut closes)
+                    .map_or(rest.len(), |end| end + 2),
+                Some(32),
+            ),
+            _ if is_word(first) => (
+                rest.find(|character| !is_word(character))
+                    .unwrap_or(rest.len()),
+                Some(33),
+            ),
             _ => (first.len_utf8(), None),
         };
         let (token, after) = rest.split_at(length);

@@ -53,7 +53,9 @@ impl ChunkReader for Blob {
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         if start.saturating_add(length as u64) > self.len() {
-            return Err(ParquetError::EOF(format!("{length} bytes at byte {start} lie past the end of the file")));
+            return Err(ParquetError::EOF(format!(
+                "{length} bytes at byte {start} lie past the end of the file"
+            )));
         }
         let mut bytes = vec![0; length];
         self.reader(start).read_exact(&mut bytes)?;
@@ -77,25 +79,51 @@ pub struct ParquetSource {
 
 impl ParquetSource {
     /// A share of the bytes stands for the row groups that start in the same share of the rows.
-    pub fn open(name: &str, blob: Blob, share: Option<Range<u64>>, reading: &Reading) -> Result<ParquetSource> {
+    pub fn open(
+        name: &str,
+        blob: Blob,
+        share: Option<Range<u64>>,
+        reading: &Reading,
+    ) -> Result<ParquetSource> {
         let blob = blob.expecting([footer(blob.len())], true);
         let metadata = guarded(FORMAT, || {
             let plain = ArrowReaderMetadata::load(&blob, ArrowReaderOptions::new())?;
             let options = ArrowReaderOptions::new().with_schema(schema::preferred(&plain));
-            ArrowReaderMetadata::try_new(plain.metadata().clone(), options).or(Ok::<_, ParquetError>(plain))
+            ArrowReaderMetadata::try_new(plain.metadata().clone(), options)
+                .or(Ok::<_, ParquetError>(plain))
         })?;
-        let sizes = metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64);
+        let sizes = metadata
+            .metadata()
+            .row_groups()
+            .iter()
+            .map(|group| group.num_rows() as u64);
         let rows = sizes.clone().fold(0, u64::saturating_add);
-        let starts: Arc<[u64]> =
-            sizes.scan(0u64, |next, size| Some(std::mem::replace(next, next.wrapping_add(size)))).collect();
+        let starts: Arc<[u64]> = sizes
+            .scan(0u64, |next, size| {
+                Some(std::mem::replace(next, next.wrapping_add(size)))
+            })
+            .collect();
         let before = |offset: u64| {
-            let is_before =
-                |&start: &u64| u128::from(start) * u128::from(blob.len()) < u128::from(offset) * u128::from(rows);
-            starts.iter().take_while(|start| offset == blob.len() || is_before(start)).count()
+            let is_before = |&start: &u64| {
+                u128::from(start) * u128::from(blob.len()) < u128::from(offset) * u128::from(rows)
+            };
+            starts
+                .iter()
+                .take_while(|start| offset == blob.len() || is_before(start))
+                .count()
         };
-        let groups = share.map_or(0..starts.len(), |share| before(share.start)..before(share.end));
+        let groups = share.map_or(0..starts.len(), |share| {
+            before(share.start)..before(share.end)
+        });
         let assembler = Assembler::new(name, metadata.schema(), reading)?;
-        Ok(ParquetSource { name: name.into(), blob, metadata, assembler, starts, groups })
+        Ok(ParquetSource {
+            name: name.into(),
+            blob,
+            metadata,
+            assembler,
+            starts,
+            groups,
+        })
     }
 
     /// Where a row group has those columns, if they must be fetched.
@@ -103,13 +131,21 @@ impl ParquetSource {
         if !self.blob.is_remote() {
             return Vec::new();
         }
-        let (leaves, chunks) =
-            (schema::leaves(&self.metadata, columns), self.metadata.metadata().row_group(group).columns());
+        let (leaves, chunks) = (
+            schema::leaves(&self.metadata, columns),
+            self.metadata.metadata().row_group(group).columns(),
+        );
         let range = |chunk: &ColumnChunkMetaData| {
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
+            let start = chunk
+                .dictionary_page_offset()
+                .unwrap_or(chunk.data_page_offset()) as u64;
             start..start.saturating_add(chunk.compressed_size() as u64)
         };
-        (0..).zip(chunks).filter(|&(leaf, _)| leaves.leaf_included(leaf)).map(|(_, chunk)| range(chunk)).collect()
+        (0..)
+            .zip(chunks)
+            .filter(|&(leaf, _)| leaves.leaf_included(leaf))
+            .map(|(_, chunk)| range(chunk))
+            .collect()
     }
 
     fn located(&self, error: Error, group: usize) -> Error {
@@ -117,22 +153,37 @@ impl ParquetSource {
     }
 
     fn fetch_from(&self, group: usize, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
-        let rows = row_ids.iter().map(|id| u32::try_from(id - self.starts[group]).map_err(|_| decode::damaged()));
-        let (rows, columns) = (rows.collect::<Result<Rows>>()?, self.assembler.columns(paths));
+        let rows = row_ids
+            .iter()
+            .map(|id| u32::try_from(id - self.starts[group]).map_err(|_| decode::damaged()));
+        let (rows, columns) = (
+            rows.collect::<Result<Rows>>()?,
+            self.assembler.columns(paths),
+        );
         let blob = self.blob.expecting(self.ranges(group, &columns), true);
         let mut reader = RowGroup::new(self, &blob, group, &columns, Visit::Fetch(&rows))?;
         let fields = reader.read(&mut reader.unread(), &columns, 0..0, Some(&rows))?;
-        Ok(self.assembler.documents(rows.len(), fields, paths)?.compacted())
+        Ok(self
+            .assembler
+            .documents(rows.len(), fields, paths)?
+            .compacted())
     }
 }
 
 impl Source for ParquetSource {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let leaves = schema::leaves(&self.metadata, &self.assembler.columns(&request.all_paths()));
+        let leaves = schema::leaves(
+            &self.metadata,
+            &self.assembler.columns(&request.all_paths()),
+        );
         let columns = self.metadata.parquet_schema().columns().iter().enumerate();
-        let reads_lists =
-            columns.filter(|&(leaf, _)| leaves.leaf_included(leaf)).any(|(_, leaf)| leaf.max_rep_level() > 0);
-        let cut_off = request.cut_off.clone().filter(|cut_off| !(cut_off.has_more_keys && reads_lists));
+        let reads_lists = columns
+            .filter(|&(leaf, _)| leaves.leaf_included(leaf))
+            .any(|(_, leaf)| leaf.max_rep_level() > 0);
+        let cut_off = request
+            .cut_off
+            .clone()
+            .filter(|cut_off| !(cut_off.has_more_keys && reads_lists));
         let groups = statistics::plan(
             &self.metadata,
             self.groups.clone(),
@@ -143,11 +194,20 @@ impl Source for ParquetSource {
         // With a cut-off, most row groups turn out not to be needed.
         let is_sure = cut_off.is_none();
         let scan = Arc::new(Scan::new(self.clone(), request, cut_off));
-        let bytes = groups.first().map(|group| scan.remote_bytes(group.index)).filter(|_| is_sure);
-        let most = bytes.and_then(|bytes| AHEAD_BYTES.checked_div(bytes)).unwrap_or(0).min(GROUPS_AHEAD);
+        let bytes = groups
+            .first()
+            .map(|group| scan.remote_bytes(group.index))
+            .filter(|_| is_sure);
+        let most = bytes
+            .and_then(|bytes| AHEAD_BYTES.checked_div(bytes))
+            .unwrap_or(0)
+            .min(GROUPS_AHEAD);
         let morsel = move |group: statistics::Visit| {
             let blob = scan.expected(group.index, is_sure);
-            Morsel::new(group.number, scan.clone().batches(blob, group.index, group.best_head))
+            Morsel::new(
+                group.number,
+                scan.clone().batches(blob, group.index, group.best_head),
+            )
         };
         Box::new(ahead(groups.into_iter().map(morsel), most as usize))
     }
@@ -158,10 +218,13 @@ impl Source for ParquetSource {
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
         let group_of = |id: u64| self.starts.partition_point(|&start| start <= id) - 1;
-        let parts = row_ids.par_chunk_by(|&a, &b| group_of(a) == group_of(b)).map(|ids| {
-            let group = group_of(ids[0]);
-            self.fetch_from(group, ids, paths).map_err(|error| self.located(error, group))
-        });
+        let parts = row_ids
+            .par_chunk_by(|&a, &b| group_of(a) == group_of(b))
+            .map(|ids| {
+                let group = group_of(ids[0]);
+                self.fetch_from(group, ids, paths)
+                    .map_err(|error| self.located(error, group))
+            });
         Ok(Column::concat(&parts.collect::<Result<Vec<Column>>>()?))
     }
 }

@@ -55,12 +55,16 @@ impl RowGroup {
         visit: Visit<'_>,
     ) -> Result<RowGroup> {
         let metadata = &source.metadata;
-        let (needed, group) = (&schema::leaves(metadata, columns), metadata.metadata().row_group(index));
+        let (needed, group) = (
+            &schema::leaves(metadata, columns),
+            metadata.metadata().row_group(index),
+        );
         let library = |leaves: Range<usize>| {
             let leaves = leaves.filter(|&leaf| needed.leaf_included(leaf));
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(blob.clone(), metadata.clone())
-                .with_row_groups(vec![index])
-                .with_projection(ProjectionMask::leaves(metadata.parquet_schema(), leaves));
+            let builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(blob.clone(), metadata.clone())
+                    .with_row_groups(vec![index])
+                    .with_projection(ProjectionMask::leaves(metadata.parquet_schema(), leaves));
             let builder = match visit {
                 Visit::Scan(batch_size) => builder.with_batch_size(batch_size),
                 Visit::Fetch(rows) => {
@@ -68,20 +72,37 @@ impl RowGroup {
                     builder
                         .with_batch_size(rows.len())
                         .with_row_selection_policy(RowSelectionPolicy::Selectors)
-                        .with_row_selection(RowSelection::from_consecutive_ranges(runs(0, rows).into_iter(), end))
+                        .with_row_selection(RowSelection::from_consecutive_ranges(
+                            runs(0, rows).into_iter(),
+                            end,
+                        ))
                 }
             };
             guarded(FORMAT, || builder.build())
         };
-        let (chunks, mut fields) = (Chunks { blob, group, needed }, Vec::new());
+        let (chunks, mut fields) = (
+            Chunks {
+                blob,
+                group,
+                needed,
+            },
+            Vec::new(),
+        );
         for (field, leaves) in chunks.needed(metadata.schema().fields(), 0) {
             let decoding = match chunks.decoder(field, leaves.start) {
                 Some(decoder) => Decoding::Own(decoder),
                 None => Decoding::Library(library(leaves)?, 0),
             };
-            fields.push(Field { name: field.name().as_str().into(), reader: source.assembler.reader(), decoding });
+            fields.push(Field {
+                name: field.name().as_str().into(),
+                reader: source.assembler.reader(),
+                decoding,
+            });
         }
-        Ok(RowGroup { fields, is_fetch: matches!(visit, Visit::Fetch(_)) })
+        Ok(RowGroup {
+            fields,
+            is_fetch: matches!(visit, Visit::Fetch(_)),
+        })
     }
 
     /// A column or `None` for each field.
@@ -100,7 +121,9 @@ impl RowGroup {
     ) -> Result<Vec<(Name, Column)>> {
         let mut fields = Vec::new();
         for (field, read) in self.fields.iter_mut().zip(read) {
-            let Some(inner) = columns.get(&field.name) else { continue };
+            let Some(inner) = columns.get(&field.name) else {
+                continue;
+            };
             let column = match (read.as_ref(), rows) {
                 (Some(all), _) => some(all.cut(inner), rows),
                 (None, Some(rows)) if self.is_fetch || rows.len() * SPARSE < batch.len() => {
@@ -128,10 +151,13 @@ impl Field {
             let batch = guarded(FORMAT, || batches.next().transpose())?.ok_or_else(damaged)?;
             *next += batch.num_rows();
             if *next > rows.start {
-                let is_expected = *next == rows.end && batch.num_rows() == rows.len() && batch.num_columns() == 1;
+                let is_expected =
+                    *next == rows.end && batch.num_rows() == rows.len() && batch.num_columns() == 1;
                 is_expected.then_some(()).ok_or_else(damaged)?;
                 self.reader.next_batch();
-                return self.reader.field(batch.schema_ref().field(0), batch.column(0));
+                return self
+                    .reader
+                    .field(batch.schema_ref().field(0), batch.column(0));
             }
         }
     }

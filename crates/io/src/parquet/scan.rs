@@ -33,46 +33,104 @@ struct Pace {
 }
 
 impl Scan {
-    pub fn new(source: ParquetSource, request: Arc<ScanRequest>, cut_off: Option<Arc<CutOff>>) -> Scan {
-        let unordered = |paths: &PathSet| (paths.clone(), source.assembler.unordered_columns(paths));
+    pub fn new(
+        source: ParquetSource,
+        request: Arc<ScanRequest>,
+        cut_off: Option<Arc<CutOff>>,
+    ) -> Scan {
+        let unordered =
+            |paths: &PathSet| (paths.clone(), source.assembler.unordered_columns(paths));
         let with_columns = |paths: &PathSet| {
-            if request.needs_order { (paths.clone(), source.assembler.columns(paths)) } else { unordered(paths) }
+            if request.needs_order {
+                (paths.clone(), source.assembler.columns(paths))
+            } else {
+                unordered(paths)
+            }
         };
-        let filtered = request.filter.as_ref().map(|filter| unordered(&filter.paths));
+        let filtered = request
+            .filter
+            .as_ref()
+            .map(|filter| unordered(&filter.paths));
         let sorted = cut_off.as_ref().map(|cut_off| {
             let mut paths = PathSet::NONE;
             paths.insert(cut_off.path.before_index());
             unordered(&paths)
         });
-        let (output, all) = (with_columns(&request.paths), with_columns(&request.all_paths()));
-        Scan { source, request, cut_off, filtered, sorted, output, all }
+        let (output, all) = (
+            with_columns(&request.paths),
+            with_columns(&request.all_paths()),
+        );
+        Scan {
+            source,
+            request,
+            cut_off,
+            filtered,
+            sorted,
+            output,
+            all,
+        }
     }
 
     pub fn remote_bytes(&self, index: usize) -> u64 {
-        self.source.ranges(index, &self.all.1).iter().map(|range| range.end - range.start).fold(0, u64::saturating_add)
+        self.source
+            .ranges(index, &self.all.1)
+            .iter()
+            .map(|range| range.end - range.start)
+            .fold(0, u64::saturating_add)
     }
 
     /// The file, ready for a row group. An object's other columns travel only if the first leave some rows.
     pub fn expected(&self, index: usize, asks_now: bool) -> Blob {
-        let first = self.sorted.as_ref().or(self.filtered.as_ref()).unwrap_or(&self.all);
-        let blob = self.source.blob.expecting(self.source.ranges(index, &first.1), asks_now);
+        let first = self
+            .sorted
+            .as_ref()
+            .or(self.filtered.as_ref())
+            .unwrap_or(&self.all);
+        let blob = self
+            .source
+            .blob
+            .expecting(self.source.ranges(index, &first.1), asks_now);
         blob.expecting(self.source.ranges(index, &self.all.1), false)
     }
 
     /// No document of the row group has a lower head than `best_head`.
-    pub fn batches(self: Arc<Self>, blob: Blob, index: usize, best_head: u64) -> impl Iterator<Item = Result<Batch>> {
-        let (len, size) =
-            (self.source.metadata.metadata().row_group(index).num_rows().max(0) as usize, self.request.batch_size);
+    pub fn batches(
+        self: Arc<Self>,
+        blob: Blob,
+        index: usize,
+        best_head: u64,
+    ) -> impl Iterator<Item = Result<Batch>> {
+        let (len, size) = (
+            self.source
+                .metadata
+                .metadata()
+                .row_group(index)
+                .num_rows()
+                .max(0) as usize,
+            self.request.batch_size,
+        );
         let (mut start, mut group, mut pace) = (0, None, Pace::default());
         std::iter::from_fn(move || {
-            if start == len || self.request.cut_off.as_ref().is_some_and(|cut_off| best_head > cut_off.head()) {
+            if start == len
+                || self
+                    .request
+                    .cut_off
+                    .as_ref()
+                    .is_some_and(|cut_off| best_head > cut_off.head())
+            {
                 return None;
             }
             let rows = start..len.min(start + size);
             let mut next = || {
                 let group = match &mut group {
                     Some(group) => group,
-                    None => group.insert(RowGroup::new(&self.source, &blob, index, &self.all.1, Visit::Scan(size))?),
+                    None => group.insert(RowGroup::new(
+                        &self.source,
+                        &blob,
+                        index,
+                        &self.all.1,
+                        Visit::Scan(size),
+                    )?),
                 };
                 self.batch(group, rows.clone(), self.source.starts[index], &mut pace)
             };
@@ -82,11 +140,21 @@ impl Scan {
         })
     }
 
-    fn batch(&self, group: &mut RowGroup, batch: Range<usize>, first_id: u64, pace: &mut Pace) -> Result<Batch> {
+    fn batch(
+        &self,
+        group: &mut RowGroup,
+        batch: Range<usize>,
+        first_id: u64,
+        pace: &mut Pace,
+    ) -> Result<Batch> {
         let mut read = group.unread();
         let mut documents = |(paths, columns): &(PathSet, PathSet), rows: Option<&Rows>| {
             let fields = group.read(&mut read, columns, batch.clone(), rows)?;
-            self.source.assembler.documents(rows.map_or(batch.len(), |rows| rows.len()), fields, paths)
+            self.source.assembler.documents(
+                rows.map_or(batch.len(), |rows| rows.len()),
+                fields,
+                paths,
+            )
         };
         let mut kept: Option<BooleanBuffer> = None;
         if let Some((cut_off, sorted)) = self.cut_off.as_ref().zip(self.sorted.as_ref()) {
@@ -94,8 +162,12 @@ impl Scan {
         }
         let mut all = None;
         let is_hopeless = kept.as_ref().is_some_and(|kept| kept.count_set_bits() == 0);
-        if let Some((filter, filtered)) =
-            self.request.filter.as_ref().zip(self.filtered.as_ref()).filter(|_| !is_hopeless)
+        if let Some((filter, filtered)) = self
+            .request
+            .filter
+            .as_ref()
+            .zip(self.filtered.as_ref())
+            .filter(|_| !is_hopeless)
         {
             let passing = match pace.is_lenient {
                 true => (filter.keeps)(all.insert(documents(&self.all, None)?))?,
@@ -103,8 +175,12 @@ impl Scan {
             };
             kept = Some(kept.map_or_else(|| passing.clone(), |kept| &kept & &passing));
         }
-        let rows = kept.filter(|kept| kept.count_set_bits() < batch.len()).map(|kept| Rows::of(&kept));
-        pace.is_lenient = rows.as_ref().is_none_or(|rows| 2 * rows.len() > batch.len());
+        let rows = kept
+            .filter(|kept| kept.count_set_bits() < batch.len())
+            .map(|kept| Rows::of(&kept));
+        pace.is_lenient = rows
+            .as_ref()
+            .is_none_or(|rows| 2 * rows.len() > batch.len());
         if rows.as_ref().is_some_and(|rows| rows.is_empty()) {
             return Ok(Batch::new(Column::missing(0)));
         }
@@ -118,7 +194,9 @@ impl Scan {
                 Some(rows) => rows.iter().map(|&row| first + i64::from(row)).collect(),
                 None => (first..first + batch.len() as i64).collect(),
             };
-            output.metadata.push((Variable::ROW_ID, Column::Long(ids.into())));
+            output
+                .metadata
+                .push((Variable::ROW_ID, Column::Long(ids.into())));
         }
         Ok(output)
     }

@@ -35,14 +35,27 @@ pub fn plan(
     let fields = metadata.schema().fields();
     let is_plain = |path: &Path| layout.is_none_or(|layout| layout.is_plain_at(path));
     let cut_off = cut_off.filter(|cut_off| is_plain(&cut_off.path));
-    let bounds = request.filter.as_ref().map_or(&[][..], |filter| &filter.bounds);
-    let groups = metadata.metadata().row_groups().iter().enumerate().filter(|(index, _)| among.contains(index));
-    let matching = groups
-        .filter(|(_, group)| bounds.iter().all(|bound| !is_plain(&bound.path) || may_match(bound, fields, group)));
+    let bounds = request
+        .filter
+        .as_ref()
+        .map_or(&[][..], |filter| &filter.bounds);
+    let groups = metadata
+        .metadata()
+        .row_groups()
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| among.contains(index));
+    let matching = groups.filter(|(_, group)| {
+        bounds
+            .iter()
+            .all(|bound| !is_plain(&bound.path) || may_match(bound, fields, group))
+    });
     let visit = |(number, (index, group))| Visit {
         index,
         number,
-        best_head: cut_off.and_then(|cut_off| best_head(cut_off, fields, group)).unwrap_or(0),
+        best_head: cut_off
+            .and_then(|cut_off| best_head(cut_off, fields, group))
+            .unwrap_or(0),
     };
     let mut visits: Vec<Visit> = matching.enumerate().map(visit).collect();
     visits.sort_by_key(|visit| visit.best_head);
@@ -51,12 +64,18 @@ pub fn plan(
 
 fn may_match(bound: &Bound, fields: &Fields, group: &RowGroupMetaData) -> bool {
     let operand = bound.operand.get();
-    let Some((least, greatest, _)) = range(&bound.path, fields, group) else { return true };
+    let Some((least, greatest, _)) = range(&bound.path, fields, group) else {
+        return true;
+    };
     if least.type_of().rank() != operand.type_of().rank() || operand.is_nan() {
         return true;
     }
-    let possible = compare(least, operand, Collation::SIMPLE)..=compare(greatest, operand, Collation::SIMPLE);
-    bound.accepts.iter().any(|order: &Ordering| possible.contains(order))
+    let possible =
+        compare(least, operand, Collation::SIMPLE)..=compare(greatest, operand, Collation::SIMPLE);
+    bound
+        .accepts
+        .iter()
+        .any(|order: &Ordering| possible.contains(order))
 }
 
 fn best_head(cut_off: &CutOff, fields: &Fields, group: &RowGroupMetaData) -> Option<u64> {
@@ -90,9 +109,13 @@ fn range<'a>(
             ends!(typed, |int: &i32| Some(Value::Int(*int)))
         }
         (DataType::Date32, Statistics::Int32(typed)) => {
-            ends!(typed, |days: &i32| Some(Value::Date(*days as i64 * 86_400_000)))
+            ends!(typed, |days: &i32| Some(Value::Date(
+                *days as i64 * 86_400_000
+            )))
         }
-        (DataType::Int64, Statistics::Int64(typed)) => ends!(typed, |long: &i64| Some(Value::Long(*long))),
+        (DataType::Int64, Statistics::Int64(typed)) => {
+            ends!(typed, |long: &i64| Some(Value::Long(*long)))
+        }
         (DataType::Timestamp(unit, _), Statistics::Int64(typed)) => {
             let per_milli = match unit {
                 TimeUnit::Second => return None,
@@ -100,15 +123,25 @@ fn range<'a>(
                 TimeUnit::Microsecond => 1000,
                 TimeUnit::Nanosecond => 1_000_000,
             };
-            ends!(typed, |time: &i64| Some(Value::Date(time.div_euclid(per_milli))))
+            ends!(typed, |time: &i64| Some(Value::Date(
+                time.div_euclid(per_milli)
+            )))
         }
-        (DataType::Float32, Statistics::Float(typed)) => ends!(typed, |float: &f32| number(f64::from(*float))),
-        (DataType::Float64, Statistics::Double(typed)) => ends!(typed, |double: &f64| number(*double)),
+        (DataType::Float32, Statistics::Float(typed)) => {
+            ends!(typed, |float: &f32| number(f64::from(*float)))
+        }
+        (DataType::Float64, Statistics::Double(typed)) => {
+            ends!(typed, |double: &f64| number(*double))
+        }
         // Old writers compared bytes as signed.
         (_, Statistics::ByteArray(_)) if statistics.is_min_max_deprecated() => return None,
         (_, Statistics::ByteArray(_)) if super::schema::is_text(data_type) => {
-            let text = |bytes: Option<&'a [u8]>| std::str::from_utf8(bytes?).ok().map(Value::String);
-            (text(statistics.min_bytes_opt())?, text(statistics.max_bytes_opt())?)
+            let text =
+                |bytes: Option<&'a [u8]>| std::str::from_utf8(bytes?).ok().map(Value::String);
+            (
+                text(statistics.min_bytes_opt())?,
+                text(statistics.max_bytes_opt())?,
+            )
         }
         _ => return None,
     };

@@ -11,7 +11,8 @@ use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{
-    ClientConfigKey, GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+    ClientConfigKey, GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
+    RetryConfig,
 };
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::AbortHandle;
@@ -38,28 +39,57 @@ static CONNECTIONS: Mutex<Option<Connections>> = Mutex::new(None);
 pub fn connect(bucket: &str) -> Result<Arc<dyn Bucket>> {
     let mut all = CONNECTIONS.lock().unwrap_or_else(PoisonError::into_inner);
     std::mem::forget(all.take_if(|all| all.process != std::process::id()));
-    let Connections { runtime, clients, .. } = match &mut *all {
+    let Connections {
+        runtime, clients, ..
+    } = match &mut *all {
         Some(all) => all,
         None => {
-            let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
-            let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build();
-            let runtime =
-                runtime.map_err(|cause| error!(Code::FILE_STREAM_FAILED, "cannot start the threads: {cause}"))?;
-            all.insert(Connections { process: std::process::id(), runtime, clients: HashMap::new() })
+            let threads =
+                std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+            let runtime = Builder::new_multi_thread()
+                .worker_threads(threads)
+                .enable_all()
+                .build();
+            let runtime = runtime.map_err(|cause| {
+                error!(
+                    Code::FILE_STREAM_FAILED,
+                    "cannot start the threads: {cause}"
+                )
+            })?;
+            all.insert(Connections {
+                process: std::process::id(),
+                runtime,
+                clients: HashMap::new(),
+            })
         }
     };
-    let texts = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let variables: Variables = texts.filter(|(name, value)| name.starts_with("AWS_") && !value.is_empty()).collect();
-    if clients.get(bucket).is_none_or(|(used, _)| *used != variables) {
-        let client = Client { store: store(bucket, &variables)?, runtime: runtime.handle().clone() };
+    let texts = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let variables: Variables = texts
+        .filter(|(name, value)| name.starts_with("AWS_") && !value.is_empty())
+        .collect();
+    if clients
+        .get(bucket)
+        .is_none_or(|(used, _)| *used != variables)
+    {
+        let client = Client {
+            store: store(bucket, &variables)?,
+            runtime: runtime.handle().clone(),
+        };
         clients.insert(bucket.to_owned(), (variables, Arc::new(client)));
     }
     Ok(clients[bucket].1.clone())
 }
 
 fn store(bucket: &str, variables: &Variables) -> Result<AmazonS3> {
-    let get = |name: &str| variables.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str());
-    let is_on = |name| get(name).is_some_and(|value| ["true", "1"].contains(&&*value.to_ascii_lowercase()));
+    let get = |name: &str| {
+        variables
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|(_, value)| value.as_str())
+    };
+    let is_on =
+        |name| get(name).is_some_and(|value| ["true", "1"].contains(&&*value.to_ascii_lowercase()));
     let has_keys = is_on("AWS_SKIP_SIGNATURE")
         || [
             "ACCESS_KEY_ID",
@@ -75,23 +105,46 @@ fn store(bucket: &str, variables: &Variables) -> Result<AmazonS3> {
         Code::NOT_IMPLEMENTED,
         "aggrow does not read AWS_PROFILE; {advice}"
     );
-    ensure!(has_keys || !is_on("AWS_EC2_METADATA_DISABLED"), Code::UNAUTHORIZED, "{NO_KEYS}");
+    ensure!(
+        has_keys || !is_on("AWS_EC2_METADATA_DISABLED"),
+        Code::UNAUTHORIZED,
+        "{NO_KEYS}"
+    );
 
-    let endpoint = get("AWS_ENDPOINT_URL_S3").or(get("AWS_ENDPOINT_URL")).or(get("AWS_ENDPOINT"));
+    let endpoint = get("AWS_ENDPOINT_URL_S3")
+        .or(get("AWS_ENDPOINT_URL"))
+        .or(get("AWS_ENDPOINT"));
     let is_plain = endpoint.is_some_and(|url| url.starts_with("http://"));
     let is_url = is_plain || endpoint.is_none_or(|url| url.starts_with("https://"));
-    ensure!(is_url, Code::BAD_VALUE, "AWS_ENDPOINT_URL starts with https:// or http://");
+    ensure!(
+        is_url,
+        Code::BAD_VALUE,
+        "AWS_ENDPOINT_URL starts with https:// or http://"
+    );
     let mut retry = RetryConfig::default();
     if let Some(attempts) = get("AWS_MAX_ATTEMPTS") {
-        let retries = attempts.parse().ok().and_then(|attempts: usize| attempts.checked_sub(1));
-        retry.max_retries = retries.ok_or_else(|| error!(Code::BAD_VALUE, "AWS_MAX_ATTEMPTS is a positive number"))?;
+        let retries = attempts
+            .parse()
+            .ok()
+            .and_then(|attempts: usize| attempts.checked_sub(1));
+        retry.max_retries = retries
+            .ok_or_else(|| error!(Code::BAD_VALUE, "AWS_MAX_ATTEMPTS is a positive number"))?;
     }
     // The library's 30 seconds are too few for many ranges at once on a slow line.
-    let defaults =
-        AmazonS3Builder::new().with_allow_http(is_plain).with_config(Key::Client(ClientConfigKey::Timeout), "2m");
-    let settings = variables.iter().filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)));
-    let builder = settings.fold(defaults, |builder, (key, value)| builder.with_config(key, value));
-    builder.with_bucket_name(bucket).with_retry(retry).build().map_err(worded)
+    let defaults = AmazonS3Builder::new()
+        .with_allow_http(is_plain)
+        .with_config(Key::Client(ClientConfigKey::Timeout), "2m");
+    let settings = variables
+        .iter()
+        .filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)));
+    let builder = settings.fold(defaults, |builder, (key, value)| {
+        builder.with_config(key, value)
+    });
+    builder
+        .with_bucket_name(bucket)
+        .with_retry(retry)
+        .build()
+        .map_err(worded)
 }
 
 const NO_KEYS: &str = "there are no keys for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for a public bucket";
@@ -100,24 +153,45 @@ const NO_KEYS: &str = "there are no keys for S3; set AWS_ACCESS_KEY_ID and AWS_S
 fn worded(cause: object_store::Error) -> Error {
     let text = cause.to_string();
     let element = |name| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
-    let said = element("Code").map(|code| format!("{code}: {}", element("Message").unwrap_or_default()));
+    let said =
+        element("Code").map(|code| format!("{code}: {}", element("Message").unwrap_or_default()));
     if element("Code") == Some("NoSuchBucket") {
         error!(Code::NO_SUCH_PATH, "there is no such bucket")
     } else if text.contains("/latest/api/token") {
         error!(Code::UNAUTHORIZED, "{NO_KEYS}")
     } else if text.contains("status code: 403") || text.contains("status code: 401") {
-        error!(Code::UNAUTHORIZED, "S3 has refused the keys ({})", said.as_deref().unwrap_or("access is denied"))
-    } else if element("Code") == Some("PermanentRedirect") || text.contains("redirect without LOCATION") {
-        error!(Code::FILE_STREAM_FAILED, "the bucket is in another region; name it in AWS_REGION")
+        error!(
+            Code::UNAUTHORIZED,
+            "S3 has refused the keys ({})",
+            said.as_deref().unwrap_or("access is denied")
+        )
+    } else if element("Code") == Some("PermanentRedirect")
+        || text.contains("redirect without LOCATION")
+    {
+        error!(
+            Code::FILE_STREAM_FAILED,
+            "the bucket is in another region; name it in AWS_REGION"
+        )
     } else {
-        let root = std::iter::successors(cause.source(), |&inner| inner.source()).last().map(ToString::to_string);
-        let root = root.filter(|root| !text.contains(root)).map(|root| format!(": {root}"));
-        error!(Code::FILE_STREAM_FAILED, "{}", said.unwrap_or_else(|| text.clone() + &root.unwrap_or_default()))
+        let root = std::iter::successors(cause.source(), |&inner| inner.source())
+            .last()
+            .map(ToString::to_string);
+        let root = root
+            .filter(|root| !text.contains(root))
+            .map(|root| format!(": {root}"));
+        error!(
+            Code::FILE_STREAM_FAILED,
+            "{}",
+            said.unwrap_or_else(|| text.clone() + &root.unwrap_or_default())
+        )
     }
 }
 
 fn changed() -> Error {
-    error!(Code::FILE_STREAM_FAILED, "the object was changed or removed while it was read")
+    error!(
+        Code::FILE_STREAM_FAILED,
+        "the object was changed or removed while it was read"
+    )
 }
 
 /// The library would drop a slash at either end, and so mean another object.
@@ -130,7 +204,10 @@ fn path(key: &str) -> Result<Path> {
 }
 
 fn stamp_of(object: ObjectMeta) -> Stamp {
-    Stamp { len: object.size, tag: object.e_tag }
+    Stamp {
+        len: object.size,
+        tag: object.e_tag,
+    }
 }
 
 struct Client {
@@ -142,14 +219,24 @@ struct Client {
 struct Pending<T>(mpsc::Receiver<Result<T>>, AbortHandle);
 
 impl<T: Send + 'static> Pending<T> {
-    fn new(runtime: &Handle, request: impl Future<Output = Result<T>> + Send + 'static) -> Pending<T> {
+    fn new(
+        runtime: &Handle,
+        request: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Pending<T> {
         let (sender, receiver) = mpsc::sync_channel(1);
-        Pending(receiver, runtime.spawn(async move { _ = sender.send(request.await) }).abort_handle())
+        Pending(
+            receiver,
+            runtime
+                .spawn(async move { _ = sender.send(request.await) })
+                .abort_handle(),
+        )
     }
 
     /// The library panics on settings that make no valid request.
     fn wait(self) -> Result<T> {
-        self.0.recv().map_err(|_| error!(Code::BAD_VALUE, "the AWS variables make no valid request"))?
+        self.0
+            .recv()
+            .map_err(|_| error!(Code::BAD_VALUE, "the AWS variables make no valid request"))?
     }
 }
 
@@ -183,10 +270,19 @@ impl Bucket for Client {
         self.start(async move |store| {
             let (mut all, mut page_token) = (Vec::new(), None);
             loop {
-                let options = PaginatedListOptions { page_token, ..PaginatedListOptions::default() };
-                let page = store.list_paginated(Some(&start), options).await.map_err(worded)?;
+                let options = PaginatedListOptions {
+                    page_token,
+                    ..PaginatedListOptions::default()
+                };
+                let page = store
+                    .list_paginated(Some(&start), options)
+                    .await
+                    .map_err(worded)?;
                 all.extend(
-                    page.result.objects.into_iter().map(|object| (object.location.to_string(), stamp_of(object))),
+                    page.result
+                        .objects
+                        .into_iter()
+                        .map(|object| (object.location.to_string(), stamp_of(object))),
                 );
                 page_token = page.page_token;
                 if page_token.is_none() {
@@ -201,14 +297,24 @@ impl Bucket for Client {
         let (path, Stamp { len, tag }) = (path(key), stamp.clone());
         let pending = self.start(async move |store| {
             let failed = |cause| match cause {
-                object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. } => changed(),
+                object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. } => {
+                    changed()
+                }
                 other => worded(other),
             };
-            let options = GetOptions { if_match: tag.clone(), range: Some(range.into()), ..GetOptions::default() };
+            let options = GetOptions {
+                if_match: tag.clone(),
+                range: Some(range.into()),
+                ..GetOptions::default()
+            };
             let answer = store.get_opts(&path?, options).await.map_err(failed)?;
             // Not every server heeds the condition.
             let tags = tag.iter().zip(&answer.meta.e_tag);
-            if answer.meta.size != len || tags.into_iter().any(|(a, b)| a.trim_matches('"') != b.trim_matches('"')) {
+            if answer.meta.size != len
+                || tags
+                    .into_iter()
+                    .any(|(a, b)| a.trim_matches('"') != b.trim_matches('"'))
+            {
                 return Err(changed());
             }
             answer.bytes().await.map_err(failed)
@@ -218,14 +324,23 @@ impl Bucket for Client {
 
     fn upload(&self, key: &str) -> Result<Box<dyn Upload>> {
         let path = path(key)?;
-        let upload = self.start(async move |store| store.put_multipart(&path).await.map_err(worded)).wait()?;
+        let upload = self
+            .start(async move |store| store.put_multipart(&path).await.map_err(worded))
+            .wait()?;
         let (held, under_way, parts) = Default::default();
-        Ok(Box::new(Multipart { upload: Some(upload), held, under_way, parts, runtime: self.runtime.clone() }))
+        Ok(Box::new(Multipart {
+            upload: Some(upload),
+            held,
+            under_way,
+            parts,
+            runtime: self.runtime.clone(),
+        }))
     }
 
     fn delete(&self, key: &str) -> Result<()> {
         let path = path(key)?;
-        self.start(async move |store| store.delete(&path).await.map_err(worded)).wait()
+        self.start(async move |store| store.delete(&path).await.map_err(worded))
+            .wait()
     }
 }
 
@@ -243,11 +358,16 @@ impl Multipart {
     fn send(&mut self, most: usize) -> io::Result<()> {
         if let Some(upload) = self.upload.as_mut().filter(|_| !self.held.is_empty()) {
             let part = upload.put_part(std::mem::take(&mut self.held).into());
-            self.under_way.push_back(Pending::new(&self.runtime, async { part.await.map_err(worded) }));
+            self.under_way.push_back(Pending::new(&self.runtime, async {
+                part.await.map_err(worded)
+            }));
             self.parts += 1;
         }
         let oldest = self.under_way.len().saturating_sub(most);
-        self.under_way.drain(..oldest).try_for_each(Pending::wait).map_err(io::Error::other)
+        self.under_way
+            .drain(..oldest)
+            .try_for_each(Pending::wait)
+            .map_err(io::Error::other)
     }
 }
 
@@ -256,7 +376,11 @@ impl Write for Multipart {
         let size = FIRST_PART_BYTES << (self.parts / PARTS_OF_A_SIZE);
         let taken = bytes.len().min(size - self.held.len());
         self.held.extend_from_slice(&bytes[..taken]);
-        if self.held.len() == size { self.send(PARTS_UNDER_WAY).map(|()| taken) } else { Ok(taken) }
+        if self.held.len() == size {
+            self.send(PARTS_UNDER_WAY).map(|()| taken)
+        } else {
+            Ok(taken)
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -269,9 +393,13 @@ impl Upload for Multipart {
         self.send(0)?;
         let mut upload = self.upload.take().expect("it is committed once");
         let complete = async move { Ok((upload.complete().await, upload)) };
-        let (outcome, upload) = Pending::new(&self.runtime, complete).wait().map_err(io::Error::other)?;
+        let (outcome, upload) = Pending::new(&self.runtime, complete)
+            .wait()
+            .map_err(io::Error::other)?;
         self.upload = outcome.is_err().then_some(upload);
-        outcome.map(drop).map_err(|cause| io::Error::other(worded(cause)))
+        outcome
+            .map(drop)
+            .map_err(|cause| io::Error::other(worded(cause)))
     }
 }
 
@@ -280,7 +408,10 @@ impl Drop for Multipart {
         // A part that arrived after the abort would stay in the bucket, unseen.
         self.under_way.drain(..).for_each(|part| _ = part.wait());
         if let Some(mut upload) = self.upload.take() {
-            _ = Pending::new(&self.runtime, async move { upload.abort().await.map_err(worded) }).wait();
+            _ = Pending::new(&self.runtime, async move {
+                upload.abort().await.map_err(worded)
+            })
+            .wait();
         }
     }
 }

@@ -45,11 +45,15 @@ pub trait Upload: Write + Send {
 
 #[cfg(not(feature = "s3"))]
 fn connect(_: &str) -> Result<Arc<dyn Bucket>> {
-    Err(aggrow_value::Error::unsupported("S3 without its Cargo feature \"s3\""))
+    Err(aggrow_value::Error::unsupported(
+        "S3 without its Cargo feature \"s3\"",
+    ))
 }
 
 pub fn is_url(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().starts_with(SCHEME.as_bytes())
+    path.as_os_str()
+        .as_encoded_bytes()
+        .starts_with(SCHEME.as_bytes())
 }
 
 fn bucket_and_key(url: &Path) -> Result<(&str, &str)> {
@@ -57,8 +61,14 @@ fn bucket_and_key(url: &Path) -> Result<(&str, &str)> {
     let rest = rest.ok_or_else(|| error!(Code::BAD_VALUE, "a path in S3 is UTF-8"))?;
     let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
     let is_name = bucket.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    ensure!(is_name, Code::BAD_VALUE, "{bucket:?} is not the name of a bucket");
+        && bucket
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    ensure!(
+        is_name,
+        Code::BAD_VALUE,
+        "{bucket:?} is not the name of a bucket"
+    );
     Ok((bucket, key))
 }
 
@@ -81,7 +91,10 @@ pub fn objects(url: &Path) -> Result<BTreeMap<PathBuf, Stamp>> {
         None if folder.is_empty() => String::new(),
         None => format!("{folder}/"),
     };
-    let listed = bucket.list(&start)?.into_iter().map(|(key, stamp)| (format!("{SCHEME}{name}/{key}").into(), stamp));
+    let listed = bucket
+        .list(&start)?
+        .into_iter()
+        .map(|(key, stamp)| (format!("{SCHEME}{name}/{key}").into(), stamp));
     let mut objects: BTreeMap<PathBuf, Stamp> = listed.collect();
     // Some tools mark a folder with an empty object.
     let pairs = objects.iter().zip(objects.keys().skip(1));

@@ -16,7 +16,11 @@ use crate::Reading;
 use crate::input::Stamp;
 
 /// The most that one request asks for.
-const SEGMENT_BYTES: u64 = if cfg!(debug_assertions) { 128 << 10 } else { 4 << 20 };
+const SEGMENT_BYTES: u64 = if cfg!(debug_assertions) {
+    128 << 10
+} else {
+    4 << 20
+};
 /// How many segments are asked for before they are needed, and how many are kept in all.
 const SEGMENTS_AHEAD: u64 = 8;
 const SEGMENTS_KEPT: usize = 16;
@@ -64,8 +68,13 @@ impl fmt::Debug for Remote {
 impl Object {
     fn ask(&self, start: u64, end: u64) -> Arc<Segment> {
         let range = start..end.min(start + SEGMENT_BYTES).min(self.stamp.len);
-        self.reading.read_bytes.fetch_add(range.end - start, Relaxed);
-        Arc::new(Segment { bytes: LazyLock::new(self.bucket.get(&self.key, &self.stamp, range.clone())), range })
+        self.reading
+            .read_bytes
+            .fetch_add(range.end - start, Relaxed);
+        Arc::new(Segment {
+            bytes: LazyLock::new(self.bucket.get(&self.key, &self.stamp, range.clone())),
+            range,
+        })
     }
 }
 
@@ -73,18 +82,28 @@ impl Expected {
     fn segments(&self, object: &Object) -> &[Arc<Segment>] {
         let ask = |range: &Range<u64>| {
             let end = range.end;
-            range.clone().step_by(SEGMENT_BYTES as usize).map(move |start| object.ask(start, end))
+            range
+                .clone()
+                .step_by(SEGMENT_BYTES as usize)
+                .map(move |start| object.ask(start, end))
         };
-        self.segments.get_or_init(|| self.ranges.iter().flat_map(ask).collect())
+        self.segments
+            .get_or_init(|| self.ranges.iter().flat_map(ask).collect())
     }
 }
 
 impl Window {
     fn numbered(&mut self, number: u64, object: &Object) -> Arc<Segment> {
         let start = number * SEGMENT_BYTES;
-        let known = self.segments.iter().position(|segment| segment.range.start == start);
-        let segment = known.and_then(|at| self.segments.remove(at)).unwrap_or_else(|| object.ask(start, u64::MAX));
-        self.segments.drain(..(self.segments.len() + 1).saturating_sub(SEGMENTS_KEPT));
+        let known = self
+            .segments
+            .iter()
+            .position(|segment| segment.range.start == start);
+        let segment = known
+            .and_then(|at| self.segments.remove(at))
+            .unwrap_or_else(|| object.ask(start, u64::MAX));
+        self.segments
+            .drain(..(self.segments.len() + 1).saturating_sub(SEGMENTS_KEPT));
         self.segments.push_back(segment.clone());
         segment
     }
@@ -93,11 +112,16 @@ impl Window {
     fn at(&mut self, offset: u64, end: u64, object: &Object) -> Arc<Segment> {
         let number = offset / SEGMENT_BYTES;
         match number.checked_sub(self.latest) {
-            Some(step @ ..=SEGMENTS_AHEAD) => (self.latest, self.streak) = (number, self.streak + step),
+            Some(step @ ..=SEGMENTS_AHEAD) => {
+                (self.latest, self.streak) = (number, self.streak + step)
+            }
             None if self.latest - number <= SEGMENTS_AHEAD => {}
             _ => (self.latest, self.streak) = (number, 0),
         }
-        let (segment, last) = (self.numbered(number, object), number + (2 * self.streak).min(SEGMENTS_AHEAD));
+        let (segment, last) = (
+            self.numbered(number, object),
+            number + (2 * self.streak).min(SEGMENTS_AHEAD),
+        );
         (number + 1..=last)
             .take_while(|next| next * SEGMENT_BYTES < end)
             .for_each(|next| _ = self.numbered(next, object));
@@ -108,8 +132,17 @@ impl Window {
 impl Remote {
     pub fn new(url: &Path, stamp: &Stamp, reading: &Arc<Reading>) -> Result<Remote> {
         let (bucket, key) = super::locate(url)?;
-        let object = Object { bucket, key: key.to_owned(), stamp: stamp.clone(), reading: reading.clone() };
-        Ok(Remote { object: Arc::new(object), expected: Vec::new(), window: None })
+        let object = Object {
+            bucket,
+            key: key.to_owned(),
+            stamp: stamp.clone(),
+            reading: reading.clone(),
+        };
+        Ok(Remote {
+            object: Arc::new(object),
+            expected: Vec::new(),
+            window: None,
+        })
     }
 
     pub fn len(&self) -> u64 {
@@ -119,43 +152,73 @@ impl Remote {
     /// The same object, for a reader that goes through it as far as `end`.
     pub fn streaming(&self, end: u64) -> Remote {
         let window = Some((Mutex::default(), end.min(self.len())));
-        Remote { object: self.object.clone(), expected: self.expected.clone(), window }
+        Remote {
+            object: self.object.clone(),
+            expected: self.expected.clone(),
+            window,
+        }
     }
 
     /// The same object, for a reader that will need all those ranges or none. Neighbours become one request.
-    pub fn expecting(&self, wanted: impl IntoIterator<Item = Range<u64>>, asks_now: bool) -> Remote {
+    pub fn expecting(
+        &self,
+        wanted: impl IntoIterator<Item = Range<u64>>,
+        asks_now: bool,
+    ) -> Remote {
         let mut ranges: Vec<Range<u64>> = Vec::new();
         for Range { start, end } in wanted {
             let end = end.min(self.len());
             let mut known = self.expected.iter().flat_map(|expected| &expected.ranges);
             match ranges.last_mut() {
-                _ if start >= end || known.any(|known| known.start <= start && end <= known.end) => {}
+                _ if start >= end
+                    || known.any(|known| known.start <= start && end <= known.end) => {}
                 Some(last) if last.end == start => last.end = end,
                 _ => ranges.push(start..end),
             }
         }
-        let new = Arc::new(Expected { ranges, segments: OnceLock::new() });
+        let new = Arc::new(Expected {
+            ranges,
+            segments: OnceLock::new(),
+        });
         if asks_now {
             new.segments(&self.object);
         }
-        Remote { object: self.object.clone(), expected: [&self.expected[..], &[new]].concat(), window: None }
+        Remote {
+            object: self.object.clone(),
+            expected: [&self.expected[..], &[new]].concat(),
+            window: None,
+        }
     }
 
     /// The offset lies within the object.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
-        let expected = self.expected.iter().filter(|own| own.ranges.iter().any(|range| range.contains(&offset)));
+        let expected = self
+            .expected
+            .iter()
+            .filter(|own| own.ranges.iter().any(|range| range.contains(&offset)));
         let mut segments = expected.flat_map(|expected| expected.segments(&self.object));
-        let segment = match (segments.find(|segment| segment.range.contains(&offset)), &self.window) {
-            (Some(segment), _) => segment.clone(),
-            (_, Some((window, end))) => {
-                window.lock().unwrap_or_else(PoisonError::into_inner).at(offset, *end, &self.object)
-            }
-            (None, None) => self.object.ask(offset, offset + buffer.len() as u64),
-        };
+        let segment =
+            match (
+                segments.find(|segment| segment.range.contains(&offset)),
+                &self.window,
+            ) {
+                (Some(segment), _) => segment.clone(),
+                (_, Some((window, end))) => window
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .at(offset, *end, &self.object),
+                (None, None) => self.object.ask(offset, offset + buffer.len() as u64),
+            };
         let bytes = segment.bytes.as_ref().map_err(Clone::clone)?;
         let is_whole = bytes.len() as u64 == segment.range.end - segment.range.start;
-        ensure!(is_whole, Code::FILE_STREAM_FAILED, "S3 has sent other bytes than were asked for");
-        Ok((&bytes[(offset - segment.range.start) as usize..]).read(buffer).unwrap_or_default())
+        ensure!(
+            is_whole,
+            Code::FILE_STREAM_FAILED,
+            "S3 has sent other bytes than were asked for"
+        );
+        Ok((&bytes[(offset - segment.range.start) as usize..])
+            .read(buffer)
+            .unwrap_or_default())
     }
 }
 

@@ -18,7 +18,11 @@ impl Layout {
         let objects = documents.objects.as_deref();
         Layout {
             version: VERSION,
-            document: record(objects.unwrap_or(&ObjectProfile::default()), documents.total(), 0),
+            document: record(
+                objects.unwrap_or(&ObjectProfile::default()),
+                documents.total(),
+                0,
+            ),
         }
     }
 }
@@ -37,7 +41,9 @@ fn make_plain(record: &mut Record, prefix: &str, warn: &mut dyn FnMut(String)) {
         slot.tag = None;
         if slot.columns.len() > 1 {
             let names: Vec<&str> = slot.columns.iter().map(|(name, _)| &**name).collect();
-            warn(format!("{path:?} has several types, so its values are in the columns {names:?}"));
+            warn(format!(
+                "{path:?} has several types, so its values are in the columns {names:?}"
+            ));
         }
         for (_, form) in &mut slot.columns {
             match form {
@@ -48,11 +54,18 @@ fn make_plain(record: &mut Record, prefix: &str, warn: &mut dyn FnMut(String)) {
         }
     }
     // A struct needs some column.
-    record.order.take_if(|_| !record.fields.is_empty() || record.whole.is_some());
+    record
+        .order
+        .take_if(|_| !record.fields.is_empty() || record.whole.is_some());
     if let Some(column) = &record.whole {
-        warn(format!("some objects have rare or repeated names, and are BSON in the column \"{prefix}{column}\""));
+        warn(format!(
+            "some objects have rare or repeated names, and are BSON in the column \"{prefix}{column}\""
+        ));
     }
-    record.fields.iter_mut().for_each(|(name, slot)| visit(slot, &format!("{prefix}{name}"), warn));
+    record
+        .fields
+        .iter_mut()
+        .for_each(|(name, slot)| visit(slot, &format!("{prefix}{name}"), warn));
 }
 
 /// The names of the columns in one struct. Some readers take no notice of case, or refuse an empty name.
@@ -61,8 +74,13 @@ struct Names(HashSet<String>);
 
 impl Names {
     fn fresh(&mut self, wanted: &str) -> String {
-        let mut candidates =
-            (1..).map(|number| if number == 1 { wanted.to_owned() } else { format!("{wanted}${number}") });
+        let mut candidates = (1..).map(|number| {
+            if number == 1 {
+                wanted.to_owned()
+            } else {
+                format!("{wanted}${number}")
+            }
+        });
         candidates
             .find(|name| !name.is_empty() && self.0.insert(name.to_lowercase()))
             .expect("there are endless candidates")
@@ -77,7 +95,12 @@ fn record(objects: &ObjectProfile, count: u64, depth: usize) -> Record {
     let mut shapes: Vec<(Reverse<u64>, Vec<u32>)> = objects
         .shapes
         .iter()
-        .map(|(shape, &count)| (Reverse(count), shape.iter().copied().filter(is_kept).collect()))
+        .map(|(shape, &count)| {
+            (
+                Reverse(count),
+                shape.iter().copied().filter(is_kept).collect(),
+            )
+        })
         .collect();
     shapes.sort_unstable();
     let (usual, places) = usual_order(
@@ -88,16 +111,28 @@ fn record(objects: &ObjectProfile, count: u64, depth: usize) -> Record {
     );
     let is_usual = |(_, shape): &(_, Vec<u32>)| shape.is_sorted_by_key(|&index| places(index));
     let mut names = Names::default();
-    let own: Vec<String> = usual.iter().map(|&index| names.fresh(&objects.fields[index as usize].0)).collect();
+    let own: Vec<String> = usual
+        .iter()
+        .map(|&index| names.fresh(&objects.fields[index as usize].0))
+        .collect();
     let field = |(&index, column)| {
         let (name, profile) = &objects.fields[index as usize];
-        (name.to_string(), slot(column, profile, count, &mut names, depth))
+        (
+            name.to_string(),
+            slot(column, profile, count, &mut names, depth),
+        )
     };
     let fields: Vec<(String, Slot)> = usual.iter().zip(own).map(field).collect();
     let whole = (objects.is_irregular || objects.is_wide()).then(|| names.fresh("$document"));
     // A struct needs some column.
-    let has_order = objects.has_more_shapes || !shapes.iter().all(is_usual) || (fields.is_empty() && whole.is_none());
-    Record { fields, order: has_order.then(|| names.fresh("$order")), whole }
+    let has_order = objects.has_more_shapes
+        || !shapes.iter().all(is_usual)
+        || (fields.is_empty() && whole.is_none());
+    Record {
+        fields,
+        order: has_order.then(|| names.fresh("$order")),
+        whole,
+    }
 }
 
 /// One order of all fields that agrees with as many of the shapes as it can, the earlier first; and each field's place.
@@ -128,35 +163,76 @@ fn slot(name: String, values: &Profile, count: u64, names: &mut Names, depth: us
         (Type::String, Form::String),
         (Type::ObjectId, Form::ObjectId),
     ];
-    let mut forms: Vec<(u64, &str, Form)> = plain.map(|(kind, form)| (values.count(kind), kind.name(), form)).into();
-    forms.extend([(values.plain_binaries, "binData", Form::Binary), (values.uuids, "uuid", Form::Uuid)]);
+    let mut forms: Vec<(u64, &str, Form)> = plain
+        .map(|(kind, form)| (values.count(kind), kind.name(), form))
+        .into();
+    forms.extend([
+        (values.plain_binaries, "binData", Form::Binary),
+        (values.uuids, "uuid", Form::Uuid),
+    ]);
     // Numbers share a column where it holds them all exactly, so that other tools sum and sort all of them.
-    let mut has_tag = (ints > 0 && longs + doubles > 0) || (longs > 0 && doubles > 0 && !values.has_huge_long);
+    let mut has_tag =
+        (ints > 0 && longs + doubles > 0) || (longs > 0 && doubles > 0 && !values.has_huge_long);
     forms.extend(match (doubles, longs) {
         (0, 0) => vec![(ints, "int", Form::Int)],
         (0, _) => vec![(ints + longs, "long", Form::Long)],
-        _ if values.has_huge_long => vec![(ints + doubles, "double", Form::Double), (longs, "long", Form::Long)],
+        _ if values.has_huge_long => vec![
+            (ints + doubles, "double", Form::Double),
+            (longs, "long", Form::Long),
+        ],
         _ => vec![(ints + longs + doubles, "double", Form::Double)],
     });
     let mut overflows = false;
     if let Some((count, least, scale, whole)) = values.fixed_points {
         (has_tag, overflows) = (has_tag || least < scale, whole + scale > DECIMAL_DIGITS);
-        forms.push((count, "decimal", Form::Decimal { precision: (whole + scale).clamp(1, DECIMAL_DIGITS), scale }));
+        forms.push((
+            count,
+            "decimal",
+            Form::Decimal {
+                precision: (whole + scale).clamp(1, DECIMAL_DIGITS),
+                scale,
+            },
+        ));
     }
     if depth < MAX_DEPTH {
         let (objects, arrays) = (values.count(Type::Object), values.count(Type::Array));
+        forms.extend(values.objects.as_ref().map(|inner| {
+            (
+                objects,
+                "object",
+                Form::Object(record(inner, objects, depth + 1)),
+            )
+        }));
+        let items = |items: &Profile| {
+            slot(
+                "value".to_owned(),
+                items,
+                items.total(),
+                &mut Names::default(),
+                depth + 1,
+            )
+        };
         forms.extend(
-            values.objects.as_ref().map(|inner| (objects, "object", Form::Object(record(inner, objects, depth + 1)))),
+            values
+                .items
+                .as_ref()
+                .map(|inner| (arrays, "array", Form::Array(items(inner).into()))),
         );
-        let items = |items: &Profile| slot("value".to_owned(), items, items.total(), &mut Names::default(), depth + 1);
-        forms.extend(values.items.as_ref().map(|inner| (arrays, "array", Form::Array(items(inner).into()))));
     }
     let rest = values.total() - nulls - forms.iter().map(|(count, ..)| count).sum::<u64>();
     forms.push((rest.max(overflows.into()), "bson", Form::Raw));
     forms.retain(|(count, ..)| *count > 0);
     forms.sort_by_key(|(count, ..)| Reverse(*count));
-    let named =
-        |(at, (_, kind, form))| (if at == 0 { name.clone() } else { names.fresh(&format!("{name}${kind}")) }, form);
+    let named = |(at, (_, kind, form))| {
+        (
+            if at == 0 {
+                name.clone()
+            } else {
+                names.fresh(&format!("{name}${kind}"))
+            },
+            form,
+        )
+    };
     let mut columns: Vec<(String, Form)> = forms.into_iter().enumerate().map(named).collect();
     columns.extend(columns.is_empty().then(|| (name.clone(), Form::Null)));
     let absent = match (values.total() < count, nulls > 0) {
@@ -165,5 +241,9 @@ fn slot(name: String, values: &Profile, count: u64, names: &mut Names, depth: us
         (false, false) => Absent::Never,
     };
     has_tag |= nulls > 0 && absent == Absent::Missing;
-    Slot { columns, tag: has_tag.then(|| names.fresh(&format!("{name}$type"))), absent }
+    Slot {
+        columns,
+        tag: has_tag.then(|| names.fresh(&format!("{name}$type"))),
+        absent,
+    }
 }

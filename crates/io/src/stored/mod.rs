@@ -93,7 +93,9 @@ impl Layout {
 
     /// The layout in a schema's metadata. `None` if it has none; an error if it cannot be read.
     pub fn of(schema: &Schema) -> Result<Option<Layout>> {
-        let Some(text) = schema.metadata().get(KEY) else { return Ok(None) };
+        let Some(text) = schema.metadata().get(KEY) else {
+            return Ok(None);
+        };
         let damaged = |cause| error!(Code::FAILED_TO_PARSE, "its layout is damaged: {cause}");
         let layout: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
         let version = &layout["version"];
@@ -119,7 +121,12 @@ impl Layout {
     pub fn is_plain_at(&self, path: &[Name]) -> bool {
         let mut record = &self.document;
         for name in path {
-            match record.fields.iter().find(|(field, _)| **field == **name).map(|(_, slot)| &slot.columns[..]) {
+            match record
+                .fields
+                .iter()
+                .find(|(field, _)| **field == **name)
+                .map(|(_, slot)| &slot.columns[..])
+            {
                 Some([(column, Form::Object(inner))]) if **column == **name => record = inner,
                 Some([(column, _)]) => return **column == **name,
                 _ => return false,
@@ -133,40 +140,69 @@ fn are_alike(own: &Fields, found: &Fields) -> bool {
     fn is_alike(own: &DataType, found: &DataType) -> bool {
         match (own, found) {
             (DataType::Struct(own), DataType::Struct(found)) => are_alike(own, found),
-            (DataType::List(own), DataType::List(found)) => is_alike(own.data_type(), found.data_type()),
+            (DataType::List(own), DataType::List(found)) => {
+                is_alike(own.data_type(), found.data_type())
+            }
             (DataType::Utf8, DataType::Dictionary(_, values)) => values.is_string(),
             _ => own == found || (own.is_string() && found.is_string()),
         }
     }
     own.len() == found.len()
-        && own.iter().zip(found).all(|(a, b)| a.name() == b.name() && is_alike(a.data_type(), b.data_type()))
+        && own
+            .iter()
+            .zip(found)
+            .all(|(a, b)| a.name() == b.name() && is_alike(a.data_type(), b.data_type()))
 }
 
 impl Record {
     fn arrow_fields(&self) -> Fields {
-        let extras = [(&self.order, DataType::Utf8), (&self.whole, DataType::Binary)];
-        let extras =
-            extras.into_iter().filter_map(|(name, data_type)| Some(Field::new(name.as_ref()?, data_type, true)));
-        self.fields.iter().flat_map(|(_, slot)| slot.arrow_fields()).chain(extras).collect()
+        let extras = [
+            (&self.order, DataType::Utf8),
+            (&self.whole, DataType::Binary),
+        ];
+        let extras = extras
+            .into_iter()
+            .filter_map(|(name, data_type)| Some(Field::new(name.as_ref()?, data_type, true)));
+        self.fields
+            .iter()
+            .flat_map(|(_, slot)| slot.arrow_fields())
+            .chain(extras)
+            .collect()
     }
 
     /// Whether those paths may lie outside the fields.
     fn needs_whole(&self, paths: &PathSet) -> bool {
-        let PathSet::Fields(needed) = paths else { return true };
-        needed.iter().any(|(name, _)| self.fields.iter().all(|(field, _)| **field != **name))
+        let PathSet::Fields(needed) = paths else {
+            return true;
+        };
+        needed
+            .iter()
+            .any(|(name, _)| self.fields.iter().all(|(field, _)| **field != **name))
     }
 
     fn columns(&self, paths: &PathSet, with_order: bool) -> PathSet {
-        let PathSet::Fields(needed) = paths else { return PathSet::Whole };
-        let slots = self.fields.iter().filter_map(|(name, slot)| Some(slot.columns(paths.get(name)?, with_order)));
+        let PathSet::Fields(needed) = paths else {
+            return PathSet::Whole;
+        };
+        let slots = self
+            .fields
+            .iter()
+            .filter_map(|(name, slot)| Some(slot.columns(paths.get(name)?, with_order)));
         let extras = [
-            self.order.as_ref().filter(|_| with_order && needed.len() > 1),
+            self.order
+                .as_ref()
+                .filter(|_| with_order && needed.len() > 1),
             self.whole.as_ref().filter(|_| self.needs_whole(paths)),
         ];
         PathSet::Fields(
             slots
                 .flatten()
-                .chain(extras.into_iter().flatten().map(|name| (name.as_str().into(), PathSet::Whole)))
+                .chain(
+                    extras
+                        .into_iter()
+                        .flatten()
+                        .map(|name| (name.as_str().into(), PathSet::Whole)),
+                )
                 .collect(),
         )
     }
@@ -178,7 +214,9 @@ impl Slot {
             let field = Field::new(
                 name,
                 form.data_type(),
-                self.absent != Absent::Never || self.columns.len() > 1 || matches!(form, Form::Null),
+                self.absent != Absent::Never
+                    || self.columns.len() > 1
+                    || matches!(form, Form::Null),
             );
             if let Form::Uuid = form {
                 field.with_metadata([("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())])
@@ -189,7 +227,11 @@ impl Slot {
         self.columns
             .iter()
             .map(field)
-            .chain(self.tag.as_ref().map(|name| Field::new(name, DataType::Int8, true)))
+            .chain(
+                self.tag
+                    .as_ref()
+                    .map(|name| Field::new(name, DataType::Int8, true)),
+            )
             .collect()
     }
 
@@ -208,7 +250,9 @@ impl Slot {
     fn columns(&self, paths: &PathSet, with_order: bool) -> Vec<(Name, PathSet)> {
         let inside = |form: &Form| match form {
             Form::Object(record) => record.columns(paths, with_order),
-            Form::Array(items) if items.is_one_column() => items.columns(paths, with_order).remove(0).1,
+            Form::Array(items) if items.is_one_column() => {
+                items.columns(paths, with_order).remove(0).1
+            }
             Form::Array(items) => PathSet::Fields(items.columns(paths, with_order)),
             _ => PathSet::Whole,
         };
@@ -217,7 +261,9 @@ impl Slot {
             .iter()
             .map(|(name, form)| (name, inside(form)))
             .chain(self.tag.iter().map(|tag| (tag, PathSet::Whole)));
-        columns.map(|(name, inner)| (name.as_str().into(), inner)).collect()
+        columns
+            .map(|(name, inner)| (name.as_str().into(), inner))
+            .collect()
     }
 }
 

@@ -19,9 +19,15 @@ pub fn take(stage: &mut Stage, around: &[Variable], shared: &mut Vec<Plan>) -> b
     stage.plans_mut().into_iter().all(|plan| match plan.origin {
         Origin::Scan(_) if plan.contains(&varies) => false,
         Origin::Scan(_) => {
-            shared.push(std::mem::replace(plan, Plan::scan(Collection::Broadcast(shared.len()))));
+            shared.push(std::mem::replace(
+                plan,
+                Plan::scan(Collection::Broadcast(shared.len())),
+            ));
             true
         }
-        _ => plan.stages.iter_mut().all(|inner| take(inner, &visible, shared)),
+        _ => plan
+            .stages
+            .iter_mut()
+            .all(|inner| take(inner, &visible, shared)),
     })
 }

@@ -62,9 +62,15 @@ pub struct Ranges {
 impl Cut {
     /// `None` if the plan reads no collection.
     pub fn new(plan: &Plan) -> Option<Cut> {
-        let Origin::Scan(scan) = &plan.origin else { return None };
+        let Origin::Scan(scan) = &plan.origin else {
+            return None;
+        };
         let (stages, plain) = order::kept(&plan.stages);
-        Some(Cut { scan: scan.clone(), stages, plain })
+        Some(Cut {
+            scan: scan.clone(),
+            stages,
+            plain,
+        })
     }
 
     pub fn scan(&self) -> &Scan {
@@ -78,56 +84,116 @@ impl Cut {
     }
 
     pub fn phase(&self, Place { start, refused }: Place) -> Phase {
-        let mut plan = Plan::new(if start.is_some() { Origin::Input } else { Origin::Scan(self.scan.clone()) });
-        let (mut end, mut broadcasts) = (start.map_or(0, |at| at + 1 + usize::from(self.partitions(at))), Vec::new());
-        plan.stages.extend_from_slice(&self.stages[start.unwrap_or(0)..end]);
+        let mut plan = Plan::new(if start.is_some() {
+            Origin::Input
+        } else {
+            Origin::Scan(self.scan.clone())
+        });
+        let (mut end, mut broadcasts) = (
+            start.map_or(0, |at| at + 1 + usize::from(self.partitions(at))),
+            Vec::new(),
+        );
+        plan.stages
+            .extend_from_slice(&self.stages[start.unwrap_or(0)..end]);
         let mut shared = Vec::new();
-        while let Some(mut stage) = self.stages.get(end).filter(|stage| stage.is_row_wise()).cloned() {
+        while let Some(mut stage) = self
+            .stages
+            .get(end)
+            .filter(|stage| stage.is_row_wise())
+            .cloned()
+        {
             if refused == Some(end) || !broadcast::take(&mut stage, &[], &mut shared) {
                 break;
             }
-            broadcasts.extend(shared[broadcasts.len()..].iter().map(|plan| (end, plan.clone())));
+            broadcasts.extend(
+                shared[broadcasts.len()..]
+                    .iter()
+                    .map(|plan| (end, plan.clone())),
+            );
             plan.stages.push(stage);
             end += 1;
         }
-        let ranges =
-            |sort: &Sort| Exchange::Ranges(Ranges { sort: with_keys(sort), is_by_partition: self.partitions(end) });
+        let ranges = |sort: &Sort| {
+            Exchange::Ranges(Ranges {
+                sort: with_keys(sort),
+                is_by_partition: self.partitions(end),
+            })
+        };
         let (partial, exchange) = match &self.stages[end..] {
             [Stage::Group(group), ..] => (None, Exchange::Groups(group.clone())),
             [Stage::Sort(sort), ..] => (None, ranges(sort)),
             [Stage::TopK(top), ..] => {
                 let fetch_late = top.fetch_late && top.k <= MAX_FETCHED;
-                let partial = TopK { sort: with_keys(&top.sort), skip: 0, fetch_late, is_partial: true, ..*top };
-                (Some(Stage::TopK(partial)), if top.is_per_key { ranges(&top.sort) } else { Exchange::Gather })
+                let partial = TopK {
+                    sort: with_keys(&top.sort),
+                    skip: 0,
+                    fetch_late,
+                    is_partial: true,
+                    ..*top
+                };
+                (
+                    Some(Stage::TopK(partial)),
+                    if top.is_per_key {
+                        ranges(&top.sort)
+                    } else {
+                        Exchange::Gather
+                    },
+                )
             }
             [Stage::Limit(count), ..] => (Some(Stage::Limit(*count)), Exchange::Gather),
-            [Stage::Skip(skip), Stage::Limit(count), ..] => {
-                (Some(Stage::Limit(skip.saturating_add(*count))), Exchange::Gather)
-            }
+            [Stage::Skip(skip), Stage::Limit(count), ..] => (
+                Some(Stage::Limit(skip.saturating_add(*count))),
+                Exchange::Gather,
+            ),
             _ => (None, Exchange::Gather),
         };
         plan.stages.extend(partial);
         let is_volatile = plan.contains(&Expr::is_volatile)
-            || (matches!(exchange, Exchange::Groups(_)) && self.stages[end].contains(&Expr::is_volatile));
-        let exchange = if is_volatile && matches!(exchange, Exchange::Ranges(_)) { Exchange::Gather } else { exchange };
+            || (matches!(exchange, Exchange::Groups(_))
+                && self.stages[end].contains(&Expr::is_volatile));
+        let exchange = if is_volatile && matches!(exchange, Exchange::Ranges(_)) {
+            Exchange::Gather
+        } else {
+            exchange
+        };
         let merges_groups = start.is_some_and(|at| matches!(self.stages[at], Stage::Group(_)));
-        Phase { plan, merges_groups, broadcasts, exchange, end, is_volatile }
+        Phase {
+            plan,
+            merges_groups,
+            broadcasts,
+            exchange,
+            end,
+            is_volatile,
+        }
     }
 
     /// What the caller runs if it takes over at a stage. Its input is in order once it has passed one that needs all.
     pub fn rest(&self, at: usize) -> Plan {
         let blocking = (at..self.stages.len()).find(|&at| !self.stages[at].is_row_wise());
         let ordered = blocking.map_or(self.stages.len(), |at| at + 1);
-        let stages = self.stages[at..ordered].iter().chain(self.plain[ordered..].iter().flatten());
-        Plan { origin: Origin::Input, stages: stages.cloned().collect() }
+        let stages = self.stages[at..ordered]
+            .iter()
+            .chain(self.plain[ordered..].iter().flatten());
+        Plan {
+            origin: Origin::Input,
+            stages: stages.cloned().collect(),
+        }
     }
 
     /// The phases as text, if every shuffle is large.
     pub fn lines(&self) -> Vec<String> {
         let (mut lines, mut start) = (vec!["For each split:".to_owned()], None);
-        let indented = |lines: Vec<String>, skipped| lines.into_iter().skip(skipped).map(|line| format!("  {line}"));
+        let indented = |lines: Vec<String>, skipped| {
+            lines
+                .into_iter()
+                .skip(skipped)
+                .map(|line| format!("  {line}"))
+        };
         loop {
-            let phase = self.phase(Place { start, refused: None });
+            let phase = self.phase(Place {
+                start,
+                refused: None,
+            });
             lines.extend(indented(phase.plan.lines(), start.is_some().into()));
             for (number, (_, plan)) in (1..).zip(&phase.broadcasts) {
                 lines.push(format!("  Broadcast {number}, from the caller:"));
@@ -138,7 +204,9 @@ impl Cut {
             }
             lines.push(
                 match phase.exchange {
-                    Exchange::Groups(_) if !phase.is_volatile => "Shuffled by the hash of the key, for each bucket:",
+                    Exchange::Groups(_) if !phase.is_volatile => {
+                        "Shuffled by the hash of the key, for each bucket:"
+                    }
                     Exchange::Ranges(ranges) if ranges.is_by_partition => {
                         "Shuffled by partition, for each range of them:"
                     }

@@ -8,7 +8,11 @@ use crate::{Action, Fields, Mode, Origin, Plan, Projection, Stage, WindowFunctio
 /// The top-level fields that a stage sets whole.
 fn overwritten(stage: &Stage) -> Vec<Name> {
     let computed = |fields: &Fields| {
-        fields.iter().filter(|(_, action)| matches!(action, Action::Compute(_))).map(|(name, _)| name.clone()).collect()
+        fields
+            .iter()
+            .filter(|(_, action)| matches!(action, Action::Compute(_)))
+            .map(|(name, _)| name.clone())
+            .collect()
     };
     match stage {
         Stage::Project(projection) => computed(&projection.fields),
@@ -21,9 +25,16 @@ fn overwritten(stage: &Stage) -> Vec<Name> {
 
 /// With such a stage anywhere, MongoDB fetches whole documents.
 fn ranks(stage: &Stage) -> bool {
-    let Stage::Window(window) = stage else { return false };
+    let Stage::Window(window) = stage else {
+        return false;
+    };
     let mut functions = window.outputs.iter().map(|output| &output.function);
-    functions.any(|function| matches!(function, WindowFunction::Rank { .. } | WindowFunction::DocumentNumber))
+    functions.any(|function| {
+        matches!(
+            function,
+            WindowFunction::Rank { .. } | WindowFunction::DocumentNumber
+        )
+    })
 }
 
 pub fn apply(plan: &mut Plan) -> bool {
@@ -31,27 +42,51 @@ pub fn apply(plan: &mut Plan) -> bool {
         return false;
     }
     // What these read does not count, because MongoDB runs them before it drops any field.
-    let mut start = plan.stages.iter().take_while(|stage| matches!(stage, Stage::Match(_) | Stage::Search(_))).count();
-    start += plan.stages[start..].iter().take_while(|stage| matches!(stage, Stage::Sort(_))).count();
+    let mut start = plan
+        .stages
+        .iter()
+        .take_while(|stage| matches!(stage, Stage::Match(_) | Stage::Search(_)))
+        .count();
+    start += plan.stages[start..]
+        .iter()
+        .take_while(|stage| matches!(stage, Stage::Sort(_)))
+        .count();
     let (mut read, mut unread) = (PathSet::NONE, Fields::new());
     for (at, stage) in plan.stages.iter().enumerate().skip(start) {
         read.extend(&stage.input_paths(PathSet::NONE));
         match stage {
             _ if read == PathSet::Whole => break,
-            Stage::Project(Projection { mode: Mode::Include, fields, .. }) => {
+            Stage::Project(Projection {
+                mode: Mode::Include,
+                fields,
+                ..
+            }) => {
                 let keeps = |name: &Name| {
-                    fields.iter().any(|(kept, action)| kept == name && !matches!(action, Action::Compute(_)))
+                    fields
+                        .iter()
+                        .any(|(kept, action)| kept == name && !matches!(action, Action::Compute(_)))
                 };
                 unread.retain(|(name, _)| keeps(name));
                 if unread.is_empty() {
                     break;
                 }
-                let first = plan.stages[..at].iter().position(|stage| !overwritten(stage).is_empty()).unwrap_or(start);
-                let exclusion = Projection { mode: Mode::Exclude, fields: unread, expressions: Vec::new() };
+                let first = plan.stages[..at]
+                    .iter()
+                    .position(|stage| !overwritten(stage).is_empty())
+                    .unwrap_or(start);
+                let exclusion = Projection {
+                    mode: Mode::Exclude,
+                    fields: unread,
+                    expressions: Vec::new(),
+                };
                 plan.stages.insert(first, Stage::Project(exclusion));
                 return true;
             }
-            Stage::Group(_) | Stage::BucketAuto(_) | Stage::Replace(..) | Stage::Densify(_) | Stage::Union(_) => break,
+            Stage::Group(_)
+            | Stage::BucketAuto(_)
+            | Stage::Replace(..)
+            | Stage::Densify(_)
+            | Stage::Union(_) => break,
             _ => {}
         }
         for name in overwritten(stage) {

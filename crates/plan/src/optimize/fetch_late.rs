@@ -9,7 +9,8 @@ use crate::{Origin, Plan, Stage};
 pub const MAX_FETCHED: u64 = 1000;
 
 pub fn apply(plan: &mut Plan) -> bool {
-    let (Origin::Scan(scan), Some(Stage::TopK(top))) = (&mut plan.origin, plan.stages.first_mut()) else {
+    let (Origin::Scan(scan), Some(Stage::TopK(top))) = (&mut plan.origin, plan.stages.first_mut())
+    else {
         return false;
     };
     let mut keys = PathSet::NONE;

@@ -17,19 +17,37 @@ pub fn bind(
     evaluate: Evaluator<'_>,
     collation: &Collation,
 ) -> Result<bool> {
-    let mut folder = Folder { evaluate, collation, known, changed: false };
+    let mut folder = Folder {
+        evaluate,
+        collation,
+        known,
+        changed: false,
+    };
     folder.fold_plan(plan)?;
     Ok(folder.changed)
 }
 
 /// Folds one expression.
 pub(crate) fn fold(expr: &mut Expr, evaluate: Evaluator<'_>, collation: &Collation) -> Result<()> {
-    Folder { evaluate, collation, known: Vec::new(), changed: false }.fold(expr)
+    Folder {
+        evaluate,
+        collation,
+        known: Vec::new(),
+        changed: false,
+    }
+    .fold(expr)
 }
 
 fn is_given_null(call: &Call) -> bool {
-    let is_null = |argument: &Expr| argument.as_constant().is_some_and(|constant| constant.get().is_nullish());
-    call.arguments.iter().enumerate().any(|(index, argument)| call.omitted >> index & 1 == 0 && is_null(argument))
+    let is_null = |argument: &Expr| {
+        argument
+            .as_constant()
+            .is_some_and(|constant| constant.get().is_nullish())
+    };
+    call.arguments
+        .iter()
+        .enumerate()
+        .any(|(index, argument)| call.omitted >> index & 1 == 0 && is_null(argument))
 }
 
 struct Folder<'a> {
@@ -45,7 +63,10 @@ impl Folder<'_> {
         match &mut plan.origin {
             Origin::Documents(documents, _) => self.fold(documents)?,
             Origin::Scan(scan) => {
-                scan.filter.iter_mut().flat_map(PredicateExt::expressions_mut).try_for_each(|expr| self.fold(expr))?;
+                scan.filter
+                    .iter_mut()
+                    .flat_map(PredicateExt::expressions_mut)
+                    .try_for_each(|expr| self.fold(expr))?;
             }
             Origin::Input => {}
         }
@@ -54,8 +75,14 @@ impl Folder<'_> {
                 lookup.failure = self.fold_lookup(lookup).err().or(lookup.failure.take());
                 continue;
             }
-            stage.expressions_mut().into_iter().try_for_each(|expr| self.fold(expr))?;
-            stage.plans_mut().into_iter().try_for_each(|inner| self.fold_plan(inner))?;
+            stage
+                .expressions_mut()
+                .into_iter()
+                .try_for_each(|expr| self.fold(expr))?;
+            stage
+                .plans_mut()
+                .into_iter()
+                .try_for_each(|inner| self.fold_plan(inner))?;
         }
         Ok(())
     }
@@ -63,15 +90,25 @@ impl Folder<'_> {
     fn fold_lookup(&mut self, lookup: &mut Lookup) -> Result<()> {
         for (variable, value) in &mut lookup.variables {
             self.fold(value)?;
-            self.known.extend(value.as_constant().map(|constant| (*variable, constant.clone())));
+            self.known.extend(
+                value
+                    .as_constant()
+                    .map(|constant| (*variable, constant.clone())),
+            );
         }
-        lookup.key.outer_expressions_mut().into_iter().try_for_each(|expr| self.fold(expr))?;
+        lookup
+            .key
+            .outer_expressions_mut()
+            .into_iter()
+            .try_for_each(|expr| self.fold(expr))?;
         self.fold_plan(&mut lookup.foreign)?;
         self.fold_plan(&mut lookup.body)
     }
 
     fn fold(&mut self, expr: &mut Expr) -> Result<()> {
-        let Some(simpler) = self.simplified(expr)? else { return Ok(()) };
+        let Some(simpler) = self.simplified(expr)? else {
+            return Ok(());
+        };
         // A literal array or object is a constant to its author already.
         self.changed |= !matches!(expr, Expr::Array(_) | Expr::Object(_));
         *expr = simpler;
@@ -82,29 +119,55 @@ impl Folder<'_> {
         match expr {
             Expr::Constant(_) => return Ok(None),
             Expr::Path(variable, _) => {
-                let Some((variable, value)) = self.known.iter().find(|(known, _)| known == variable) else {
+                let Some((variable, value)) =
+                    self.known.iter().find(|(known, _)| known == variable)
+                else {
                     return Ok(None);
                 };
-                return self
-                    .evaluated(&Expr::Let(vec![(*variable, Expr::Constant(value.clone()))], expr.clone().into()));
+                return self.evaluated(&Expr::Let(
+                    vec![(*variable, Expr::Constant(value.clone()))],
+                    expr.clone().into(),
+                ));
             }
             Expr::Let(bindings, body) => {
                 for (variable, value) in bindings.iter_mut() {
                     self.fold(value)?;
-                    self.known.extend(value.as_constant().map(|constant| (*variable, constant.clone())));
+                    self.known.extend(
+                        value
+                            .as_constant()
+                            .map(|constant| (*variable, constant.clone())),
+                    );
                 }
                 self.fold(body)?;
                 bindings.retain(|(variable, _)| body.uses(*variable));
                 return Ok(bindings.is_empty().then(|| (**body).clone()));
             }
-            Expr::Switch(switch) if !switch.folds_dead_branches => self.fold_live_branches(switch)?,
-            _ => expr.children_mut().into_iter().try_for_each(|child| self.fold(child))?,
+            Expr::Switch(switch) if !switch.folds_dead_branches => {
+                self.fold_live_branches(switch)?
+            }
+            _ => expr
+                .children_mut()
+                .into_iter()
+                .try_for_each(|child| self.fold(child))?,
         }
-        if let Expr::Call(call @ Call { function: Function { is_always_checked: true, .. }, .. }) = &*expr {
+        if let Expr::Call(
+            call @ Call {
+                function:
+                    Function {
+                        is_always_checked: true,
+                        ..
+                    },
+                ..
+            },
+        ) = &*expr
+        {
             self.check(call)?;
         }
         let has_constant = |operands: &[Expr], truth| {
-            operands.iter().filter_map(Expr::as_constant).any(|constant| constant.get().is_truthy() == truth)
+            operands
+                .iter()
+                .filter_map(Expr::as_constant)
+                .any(|constant| constant.get().is_truthy() == truth)
         };
         let decided = |truth| Ok(Some(Expr::Constant(Constant::fixed(Value::Bool(truth)))));
         match &*expr {
@@ -112,7 +175,13 @@ impl Folder<'_> {
             Expr::Or(operands) if has_constant(operands, true) => decided(true),
             Expr::Loop(_) => Ok(None),
             Expr::Call(call) if call.function.is_volatile => Ok(None),
-            _ if expr.children().iter().all(|child| child.as_constant().is_some()) => self.evaluated(expr),
+            _ if expr
+                .children()
+                .iter()
+                .all(|child| child.as_constant().is_some()) =>
+            {
+                self.evaluated(expr)
+            }
             Expr::Call(call) if call.function.is_commutative => self.with_constants_last(call),
             Expr::Call(call) if call.function.folds_at_null && is_given_null(call) => {
                 Ok(Some(Expr::Constant(Constant::new(Value::Null))))
@@ -124,10 +193,15 @@ impl Folder<'_> {
 
     /// Clears the results that a constant condition rules out, and drops the branches after one that always matches.
     fn fold_live_branches(&mut self, switch: &mut Switch) -> Result<()> {
-        switch.default.iter_mut().try_for_each(|default| self.fold(default))?;
+        switch
+            .default
+            .iter_mut()
+            .try_for_each(|default| self.fold(default))?;
         for (index, (case, then)) in switch.branches.iter_mut().enumerate() {
             self.fold(case)?;
-            let truth = case.as_constant().map(|constant| constant.get().is_truthy());
+            let truth = case
+                .as_constant()
+                .map(|constant| constant.get().is_truthy());
             if truth == Some(false) {
                 *then = Expr::Constant(Constant::NULL);
             }
@@ -145,10 +219,14 @@ impl Folder<'_> {
         if !call.arguments.iter().rev().skip(1).any(is_constant) {
             return Ok(None);
         }
-        let (constants, mut arguments): (Vec<_>, Vec<_>) = call.arguments.iter().cloned().partition(is_constant);
+        let (constants, mut arguments): (Vec<_>, Vec<_>) =
+            call.arguments.iter().cloned().partition(is_constant);
         match constants.len() {
             1 => arguments.extend(constants),
-            _ => arguments.extend(self.evaluated(&Expr::Call(Call { arguments: constants, ..*call }))?),
+            _ => arguments.extend(self.evaluated(&Expr::Call(Call {
+                arguments: constants,
+                ..*call
+            }))?),
         }
         Ok(Some(Expr::Call(Call { arguments, ..*call })))
     }
@@ -158,12 +236,21 @@ impl Folder<'_> {
     }
 
     fn check(&self, call: &Call) -> Result<()> {
-        let Some(check) = call.function.check else { return Ok(()) };
+        let Some(check) = call.function.check else {
+            return Ok(());
+        };
         let arena = Arena::new();
-        let context =
-            Context { name: call.function.name, arena: &arena, collation: self.collation, omitted: call.omitted };
-        let constants: Vec<_> =
-            call.arguments.iter().map(|argument| argument.as_constant().map(Constant::get)).collect();
+        let context = Context {
+            name: call.function.name,
+            arena: &arena,
+            collation: self.collation,
+            omitted: call.omitted,
+        };
+        let constants: Vec<_> = call
+            .arguments
+            .iter()
+            .map(|argument| argument.as_constant().map(Constant::get))
+            .collect();
         check(&context, &constants).map_err(|error| error.at(call.span))
     }
 }

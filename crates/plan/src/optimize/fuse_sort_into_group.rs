@@ -12,7 +12,8 @@ pub fn apply(plan: &mut Plan) -> bool {
         if let Stage::Group(group) = &mut stage
             && !group.key.parts.iter().any(|part| part.can_fail())
             && group.accumulations.iter().all(needs_no_sorted_input)
-            && let Some(Stage::Sort(sort)) = plan.stages.pop_if(|last| matches!(last, Stage::Sort(_)))
+            && let Some(Stage::Sort(sort)) =
+                plan.stages.pop_if(|last| matches!(last, Stage::Sort(_)))
         {
             group.order = Some(sort);
         }
@@ -22,14 +23,21 @@ pub fn apply(plan: &mut Plan) -> bool {
 }
 
 fn needs_no_sorted_input(accumulation: &Accumulation) -> bool {
-    let Accumulation { accumulator, input, n, sort_by, .. } = accumulation;
+    let Accumulation {
+        accumulator,
+        input,
+        n,
+        sort_by,
+        ..
+    } = accumulation;
     let can_fail = input.can_fail() || sort_by.as_ref().is_some_and(|by| by.can_fail());
     match accumulator.method {
         _ if can_fail => false,
         Method::Sum | Method::Count | Method::Average => true,
-        Method::Pick(pick) => n
-            .iter()
-            .all(|n| n.as_constant().is_some_and(|n| constant_count_to_pick(accumulator.name, pick, n.get()).is_ok())),
+        Method::Pick(pick) => n.iter().all(|n| {
+            n.as_constant()
+                .is_some_and(|n| constant_count_to_pick(accumulator.name, pick, n.get()).is_ok())
+        }),
         Method::Collect { .. } => false,
     }
 }

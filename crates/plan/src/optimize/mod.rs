@@ -43,7 +43,11 @@ macro_rules! rule {
 }
 
 pub static RULES: &[Rule] = &[
-    Rule { name: "fold_constants", is_required: true, apply: fold_constants::apply },
+    Rule {
+        name: "fold_constants",
+        is_required: true,
+        apply: fold_constants::apply,
+    },
     rule!(move_matches_up, true),
     rule!(append_overwritten, true),
     rule!(plan_joins, true),
@@ -65,7 +69,10 @@ pub static RULES: &[Rule] = &[
 /// Applies a rule to a plan, and then to each plan inside it.
 fn everywhere(plan: &mut Plan, apply: fn(&mut Plan) -> bool) -> bool {
     let changed = apply(plan);
-    plan.stages.iter_mut().flat_map(Stage::plans_mut).fold(changed, |changed, inner| everywhere(inner, apply) | changed)
+    plan.stages
+        .iter_mut()
+        .flat_map(Stage::plans_mut)
+        .fold(changed, |changed, inner| everywhere(inner, apply) | changed)
 }
 
 /// Applies the required rules and those that `is_enabled` accepts. Gives the names of the rules that fired.
@@ -75,7 +82,9 @@ pub fn optimize(
     collation: &Collation,
     is_enabled: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<&'static str>> {
-    apply_rules(plan, evaluate, collation, &|rule| rule.is_required || is_enabled(rule.name))
+    apply_rules(plan, evaluate, collation, &|rule| {
+        rule.is_required || is_enabled(rule.name)
+    })
 }
 
 /// Applies only the chosen rules. The plan has been through the required ones, or they are among them.

@@ -8,7 +8,11 @@ pub fn apply(plan: &mut Plan) -> bool {
     let mut changed = false;
     for at in 0..plan.stages.len() {
         if matches!(plan.stages[at], Stage::Limit(_) | Stage::Skip(_)) {
-            let crossed = plan.stages[..at].iter().rev().take_while(|stage| stage.is_one_to_one()).count();
+            let crossed = plan.stages[..at]
+                .iter()
+                .rev()
+                .take_while(|stage| stage.is_one_to_one())
+                .count();
             plan.stages[at - crossed..=at].rotate_right(1);
             changed |= crossed > 0;
         }

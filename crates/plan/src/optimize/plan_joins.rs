@@ -24,13 +24,20 @@ fn split(lookup: &mut Lookup) -> bool {
     if let JoinKey::All = lookup.key {
         let is_fixed = |stage: &&Stage| !stage.contains(&|expr| lookup.varies(expr));
         let fixed = lookup.body.stages.iter().take_while(is_fixed).count();
-        lookup.foreign.stages.extend(lookup.body.stages.drain(..fixed));
+        lookup
+            .foreign
+            .stages
+            .extend(lookup.body.stages.drain(..fixed));
     }
     if let Some(Stage::Match(predicate)) = lookup.body.stages.first() {
         let staying = split_conditions(conditions(predicate), lookup);
-        lookup.body.stages.splice(..1, (!staying.is_empty()).then(|| Stage::Match(Query::all(staying))));
+        lookup.body.stages.splice(
+            ..1,
+            (!staying.is_empty()).then(|| Stage::Match(Query::all(staying))),
+        );
     }
-    let changed = lookup.foreign.stages.len() > before || !lookup.key.outer_expressions().is_empty();
+    let changed =
+        lookup.foreign.stages.len() > before || !lookup.key.outer_expressions().is_empty();
     move_matches_up::apply(&mut lookup.foreign);
     changed
 }
@@ -44,7 +51,13 @@ fn conditions(predicate: &Predicate) -> Vec<Predicate> {
             vec![Query::Expr(expr.clone())]
         }
     }
-    let each = |query: &Predicate| if let Query::Expr(expr) = query { flatten(expr) } else { vec![query.clone()] };
+    let each = |query: &Predicate| {
+        if let Query::Expr(expr) = query {
+            flatten(expr)
+        } else {
+            vec![query.clone()]
+        }
+    };
     let mut conditions: Vec<Predicate> = predicate.conjuncts().iter().flat_map(each).collect();
     conditions.sort_by_key(PredicateExt::can_fail);
     conditions
@@ -57,31 +70,48 @@ fn split_conditions(conditions: Vec<Predicate>, lookup: &mut Lookup) -> Vec<Pred
     for condition in conditions {
         // What can fail may run on all foreign documents only if nothing before it guards it.
         let is_first = staying.is_empty() && matches!(lookup.key, JoinKey::All);
-        if !condition.expressions().into_iter().any(|expr| varies(expr, lookup)) && (is_first || !condition.can_fail())
+        if !condition
+            .expressions()
+            .into_iter()
+            .any(|expr| varies(expr, lookup))
+            && (is_first || !condition.can_fail())
         {
             lookup.foreign.stages.push(Stage::Match(condition));
             continue;
         }
         let sides = |outer: &Expr, foreign: &Expr| {
-            let is_outer = !outer.uses(Variable::ROOT) && !outer.uses(Variable::TEXT_SCORE) && !outer.is_volatile();
+            let is_outer = !outer.uses(Variable::ROOT)
+                && !outer.uses(Variable::TEXT_SCORE)
+                && !outer.is_volatile();
             let is_foreign = !varies(foreign, lookup) && (is_first || !foreign.can_fail());
             (is_outer && is_foreign).then(|| (outer.clone(), foreign.clone()))
         };
         if let Query::Expr(Expr::Call(call)) = &condition
             && let [left, right] = &call.arguments[..]
         {
-            match (call.function.name, sides(left, right), sides(right, left), &mut lookup.key) {
-                ("$eq", Some(pair), _, JoinKey::Equal(pairs)) | ("$eq", _, Some(pair), JoinKey::Equal(pairs)) => {
+            match (
+                call.function.name,
+                sides(left, right),
+                sides(right, left),
+                &mut lookup.key,
+            ) {
+                ("$eq", Some(pair), _, JoinKey::Equal(pairs))
+                | ("$eq", _, Some(pair), JoinKey::Equal(pairs)) => {
                     pairs.push(pair);
                     continue;
                 }
-                ("$eq", Some(pair), _, key @ JoinKey::All) | ("$eq", _, Some(pair), key @ JoinKey::All) => {
+                ("$eq", Some(pair), _, key @ JoinKey::All)
+                | ("$eq", _, Some(pair), key @ JoinKey::All) => {
                     *key = JoinKey::Equal(vec![pair]);
                     continue;
                 }
                 // The condition stays too, to raise its error where there is no array.
-                ("$in", Some((outer, foreign)), _, key @ JoinKey::All) => *key = JoinKey::InForeign(outer, foreign),
-                ("$in", _, Some((outer, foreign)), key @ JoinKey::All) => *key = JoinKey::InOuter(outer, foreign),
+                ("$in", Some((outer, foreign)), _, key @ JoinKey::All) => {
+                    *key = JoinKey::InForeign(outer, foreign)
+                }
+                ("$in", _, Some((outer, foreign)), key @ JoinKey::All) => {
+                    *key = JoinKey::InOuter(outer, foreign)
+                }
                 _ => {}
             }
         }

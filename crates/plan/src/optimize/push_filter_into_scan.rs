@@ -6,10 +6,16 @@ use aggrow_functions::query::Query;
 use crate::{Origin, Plan, PredicateExt, Stage};
 
 pub fn apply(plan: &mut Plan) -> bool {
-    let (Origin::Scan(scan), Some(Stage::Match(predicate))) = (&mut plan.origin, plan.stages.first_mut()) else {
+    let (Origin::Scan(scan), Some(Stage::Match(predicate))) =
+        (&mut plan.origin, plan.stages.first_mut())
+    else {
         return false;
     };
-    let (staying, pushed): (Vec<_>, Vec<_>) = predicate.conjuncts().iter().cloned().partition(PredicateExt::can_fail);
+    let (staying, pushed): (Vec<_>, Vec<_>) = predicate
+        .conjuncts()
+        .iter()
+        .cloned()
+        .partition(PredicateExt::can_fail);
     if pushed.is_empty() {
         return false;
     }

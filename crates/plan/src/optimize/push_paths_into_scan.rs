@@ -13,8 +13,12 @@ pub fn apply(plan: &mut Plan) -> bool {
 /// Gives what the plan needs of its origin.
 fn narrow(plan: &mut Plan, mut needed: PathSet, changed: &mut bool) -> PathSet {
     for stage in plan.stages.iter_mut().rev() {
-        let under =
-            |path: &[Name]| path.iter().try_fold(&needed, |set, name| set.get(name)).cloned().unwrap_or(PathSet::NONE);
+        let under = |path: &[Name]| {
+            path.iter()
+                .try_fold(&needed, |set, name| set.get(name))
+                .cloned()
+                .unwrap_or(PathSet::NONE)
+        };
         match stage {
             Stage::Sort(sort) | Stage::TopK(TopK { sort, .. }) => {
                 *changed |= needed != PathSet::Whole;
@@ -27,7 +31,9 @@ fn narrow(plan: &mut Plan, mut needed: PathSet, changed: &mut bool) -> PathSet {
             }
             Stage::GraphLookup(graph) => {
                 let mut foreign = under(&graph.output);
-                [&graph.from, &graph.to].iter().for_each(|path| foreign.insert(path.before_index()));
+                [&graph.from, &graph.to]
+                    .iter()
+                    .for_each(|path| foreign.insert(path.before_index()));
                 narrow(&mut graph.foreign, foreign, changed);
             }
             Stage::Union(other) => _ = narrow(other, needed.clone(), changed),

@@ -8,8 +8,14 @@ use crate::{Action, Expr, Mode, Plan, Projection, Stage};
 pub fn apply(plan: &mut Plan) -> bool {
     let mut changed = false;
     for at in 1..plan.stages.len() {
-        let [.., Stage::Group(group), Stage::Project(next)] = &mut plan.stages[..=at] else { continue };
-        for push in group.accumulations.iter_mut().filter(|each| each.accumulator.name == "$push") {
+        let [.., Stage::Group(group), Stage::Project(next)] = &mut plan.stages[..=at] else {
+            continue;
+        };
+        for push in group
+            .accumulations
+            .iter_mut()
+            .filter(|each| each.accumulator.name == "$push")
+        {
             if let Some(count) = needed(next, &push.name) {
                 push.accumulator = if count < 0 { &PUSH_LAST } else { &PUSH_FIRST };
                 push.n = Some(Expr::Constant(Constant::fixed(Value::Long(count.abs()))));
@@ -27,9 +33,17 @@ fn needed(projection: &Projection, name: &Name) -> Option<i64> {
         None => projection.mode == Mode::Include,
     };
     let mut counts = Vec::new();
-    projection.expressions.iter().try_for_each(|expr| collect(expr, name, &mut counts))?;
-    let is_one_end = counts.iter().all(|count| count.signum() == counts[0].signum());
-    counts.into_iter().max_by_key(|count| count.abs()).filter(|&count| is_dropped && is_one_end && count != 0)
+    projection
+        .expressions
+        .iter()
+        .try_for_each(|expr| collect(expr, name, &mut counts))?;
+    let is_one_end = counts
+        .iter()
+        .all(|count| count.signum() == counts[0].signum());
+    counts
+        .into_iter()
+        .max_by_key(|count| count.abs())
+        .filter(|&count| is_dropped && is_one_end && count != 0)
 }
 
 /// Adds what each use of the array needs. `None` if one may need all of it.
@@ -39,12 +53,19 @@ fn collect(expr: &Expr, name: &Name, counts: &mut Vec<i64>) -> Option<()> {
         && **path == [name.clone()]
     {
         let number = |expr: &Expr| expr.as_constant()?.get().as_exact_i32().map(i64::from);
-        counts.push(match (call.function.name, &rest.iter().map(number).collect::<Option<Vec<_>>>()?[..]) {
-            ("$slice", &[count]) | ("$slice", &[count @ ..0, _]) | ("$arrayElemAt", &[count @ ..0]) => count,
-            ("$slice", &[start, count @ (1..)]) => start + count,
-            ("$arrayElemAt", &[index]) => index + 1,
-            _ => return None,
-        });
+        counts.push(
+            match (
+                call.function.name,
+                &rest.iter().map(number).collect::<Option<Vec<_>>>()?[..],
+            ) {
+                ("$slice", &[count])
+                | ("$slice", &[count @ ..0, _])
+                | ("$arrayElemAt", &[count @ ..0]) => count,
+                ("$slice", &[start, count @ (1..)]) => start + count,
+                ("$arrayElemAt", &[index]) => index + 1,
+                _ => return None,
+            },
+        );
         return Some(());
     }
     if let Expr::Path(..) = expr {
@@ -52,5 +73,7 @@ fn collect(expr: &Expr, name: &Name, counts: &mut Vec<i64>) -> Option<()> {
         expr.collect_paths(&mut paths);
         return paths.get(name).is_none().then_some(());
     }
-    expr.children().into_iter().try_for_each(|child| collect(child, name, counts))
+    expr.children()
+        .into_iter()
+        .try_for_each(|child| collect(child, name, counts))
 }

@@ -1,7 +1,9 @@
 //! The forms in which a pipeline arrives: an array of stages, a call pasted from mongosh, or a command.
 
 use aggrow_value::text::Parser;
-use aggrow_value::{Arena, Code, Error, Field, Result, Span, Type, Value, bail, bson, ensure, error, suggestion};
+use aggrow_value::{
+    Arena, Code, Error, Field, Result, Span, Type, Value, bail, bson, ensure, error, suggestion,
+};
 
 /// Options that choose how a server works, and cannot change the answer.
 const IGNORED_OPTIONS: &[&str] = &[
@@ -57,32 +59,54 @@ impl<'a> Command<'a> {
     }
 
     fn new(source: &'a str, target: Target, pipeline: Value<'a>) -> Command<'a> {
-        Command { source, target, pipeline, variables: &[], collation: None }
+        Command {
+            source,
+            target,
+            pipeline,
+            variables: &[],
+            collation: None,
+        }
     }
 
     fn from_value(source: &'a str, value: Value<'a>, arena: &'a Arena) -> Result<Command<'a>> {
-        let Value::Object(fields) = value else { return Ok(Command::new(source, Target::Unnamed, value)) };
+        let Value::Object(fields) = value else {
+            return Ok(Command::new(source, Target::Unnamed, value));
+        };
         let target = match value.get("aggregate") {
             Value::Missing if value.get("pipeline").is_missing() => {
-                return Ok(Command::new(source, Target::Unnamed, Value::array(arena, [value])));
+                return Ok(Command::new(
+                    source,
+                    Target::Unnamed,
+                    Value::array(arena, [value]),
+                ));
             }
             Value::Missing => Target::Unnamed,
             Value::String(name) => Target::Collection(name.to_owned()),
             one if one.as_exact_i64() == Some(1) => Target::Database,
-            other => bail!(Code::INVALID_NAMESPACE, "aggregate takes a collection's name or 1, not {other}"),
+            other => bail!(
+                Code::INVALID_NAMESPACE,
+                "aggregate takes a collection's name or 1, not {other}"
+            ),
         };
         let mut command = Command::new(source, target, value.get("pipeline"));
-        let mut options = fields.iter().filter(|(name, _)| !matches!(*name, "aggregate" | "pipeline"));
+        let mut options = fields
+            .iter()
+            .filter(|(name, _)| !matches!(*name, "aggregate" | "pipeline"));
         options.try_for_each(|&(name, value)| command.set_option(name, value))?;
         Ok(command)
     }
 
     /// `db.NAME.aggregate(...)`, with `db["NAME"]`, `db.getCollection("NAME")` and a trailing `.pretty()`.
     fn from_call(source: &'a str, parser: &mut Parser<'a>) -> Result<Command<'a>> {
-        let refused = |word, message: &str| Error::new(Code::FAILED_TO_PARSE, message).at(Span::locate(source, word));
+        let refused = |word, message: &str| {
+            Error::new(Code::FAILED_TO_PARSE, message).at(Span::locate(source, word))
+        };
         let first = parser.word();
         if first != "db" {
-            return Err(refused(first, "a pipeline is [{$stage: ...}, ...], or db.collection.aggregate([...])"));
+            return Err(refused(
+                first,
+                "a pipeline is [{$stage: ...}, ...], or db.collection.aggregate([...])",
+            ));
         }
         let mut names = Vec::new();
         let arguments = loop {
@@ -106,18 +130,27 @@ impl<'a> Command<'a> {
         while parser.eat('.') {
             let method = parser.word();
             if !matches!(method, "pretty" | "toArray") {
-                return Err(refused(method, "only pretty() and toArray() can follow aggregate()"));
+                return Err(refused(
+                    method,
+                    "only pretty() and toArray() can follow aggregate()",
+                ));
             }
             parser.list('(', ')')?;
         }
-        let target = if names.is_empty() { Target::Database } else { Target::Collection(names.join(".")) };
+        let target = if names.is_empty() {
+            Target::Database
+        } else {
+            Target::Collection(names.join("."))
+        };
         let (pipeline, options) = match *arguments {
             [pipeline @ Value::Array(_)] => (pipeline, &[][..]),
             [pipeline @ Value::Array(_), Value::Object(options)] => (pipeline, options),
             _ => (Value::Array(arguments), &[][..]),
         };
         let mut command = Command::new(source, target, pipeline);
-        options.iter().try_for_each(|&(name, value)| command.set_option(name, value))?;
+        options
+            .iter()
+            .try_for_each(|&(name, value)| command.set_option(name, value))?;
         Ok(command)
     }
 
@@ -128,13 +161,29 @@ impl<'a> Command<'a> {
             ("let", Value::Object(variables)) => self.variables = variables,
             ("collation", Value::Object(_)) => self.collation = Some(value),
             ("let" | "collation", _) => {
-                ensure!(value.is_nullish(), Code::TYPE_MISMATCH, "{name} takes an object, not {}", value.type_name());
+                ensure!(
+                    value.is_nullish(),
+                    Code::TYPE_MISMATCH,
+                    "{name} takes an object, not {}",
+                    value.type_name()
+                );
             }
-            ("explain", _) => return Err(Error::unsupported("the explain option; use `aggrow explain`").at(span)),
+            ("explain", _) => {
+                return Err(
+                    Error::unsupported("the explain option; use `aggrow explain`").at(span),
+                );
+            }
             _ if IGNORED_OPTIONS.contains(&name) => {}
             _ => {
-                let hint = suggestion(name, IGNORED_OPTIONS.iter().copied().chain(["let", "collation"]));
-                return Err(error!(Code::UNKNOWN_ARGUMENT, "aggregate has no option {name:?}{hint}").at(span));
+                let hint = suggestion(
+                    name,
+                    IGNORED_OPTIONS.iter().copied().chain(["let", "collation"]),
+                );
+                return Err(error!(
+                    Code::UNKNOWN_ARGUMENT,
+                    "aggregate has no option {name:?}{hint}"
+                )
+                .at(span));
             }
         }
         Ok(())

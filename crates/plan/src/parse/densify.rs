@@ -2,7 +2,9 @@
 
 use aggrow_functions::dates::TimeUnit;
 use aggrow_functions::{SortBy, SortKey};
-use aggrow_value::{Code, Collation, Constant, Path, Result, Value, bail, codes, compare, compare_numbers, ensure};
+use aggrow_value::{
+    Code, Collation, Constant, Path, Result, Value, bail, codes, compare, compare_numbers, ensure,
+};
 
 use super::Parser;
 use super::options::Options;
@@ -20,12 +22,27 @@ const STRICT_LIMIT: u64 = 500_000;
 
 impl Parser<'_> {
     pub(super) fn densify(&mut self, name: &str, specification: Value<'_>) -> Result<Vec<Stage>> {
-        let options =
-            self.options(name, specification, Code::FAILED_TO_PARSE, &["field", "partitionByFields", "range"])?;
-        let (field, partition) = (options.required("field", Options::string)?, options.strings("partitionByFields")?);
+        let options = self.options(
+            name,
+            specification,
+            Code::FAILED_TO_PARSE,
+            &["field", "partitionByFields", "range"],
+        )?;
+        let (field, partition) = (
+            options.required("field", Options::string)?,
+            options.strings("partitionByFields")?,
+        );
         let range = Value::Object(options.required("range", Options::object)?);
-        let range = self.options("range", range, Code::TYPE_MISMATCH, &["step", "unit", "bounds"])?;
-        let (step, bounds) = (range.required("step", Options::number)?, range.required_any("bounds")?);
+        let range = self.options(
+            "range",
+            range,
+            Code::TYPE_MISMATCH,
+            &["step", "unit", "bounds"],
+        )?;
+        let (step, bounds) = (
+            range.required("step", Options::number)?,
+            range.required_any("bounds")?,
+        );
         let unit = range.string("unit")?.map(TimeUnit::parse).transpose()?;
         ensure!(
             compare_numbers(step, Value::Int(0)).is_gt(),
@@ -39,8 +56,16 @@ impl Parser<'_> {
         );
         let (bounds, field) = (parse_bounds(bounds, step, unit)?, self.path(field)?);
         let partition = partition.into_iter().flatten().map(|written| {
-            let path = if written.is_empty() { Path::default() } else { self.path(written)? };
-            ensure!(!path.starts_with(&field), PARTITION_IN_FIELD, "the partition's {path} lies in the field {field}");
+            let path = if written.is_empty() {
+                Path::default()
+            } else {
+                self.path(written)?
+            };
+            ensure!(
+                !path.starts_with(&field),
+                PARTITION_IN_FIELD,
+                "the partition's {path} lies in the field {field}"
+            );
             ensure!(
                 !field.starts_with(&path),
                 FIELD_IN_PARTITION,
@@ -50,17 +75,46 @@ impl Parser<'_> {
         });
         let partition = partition.collect::<Result<Vec<_>>>()?;
         let lacks_partition = partition.is_empty() && matches!(bounds, DensifyBounds::Partition);
-        ensure!(!lacks_partition, NO_PARTITION, "the bounds \"partition\" need partitionByFields");
-        let limit = if self.settings.strict { STRICT_LIMIT } else { u64::MAX };
-        let densify =
-            Densify { field, partition, step: Constant::new(step), unit, bounds, limit, span: self.span(name) };
-        let skipped = if let DensifyBounds::Full = densify.bounds { densify.partition.len() } else { 0 };
-        let by = SortBy(densify.paths().skip(skipped).map(|path| SortKey::field(path.clone(), false)).collect());
+        ensure!(
+            !lacks_partition,
+            NO_PARTITION,
+            "the bounds \"partition\" need partitionByFields"
+        );
+        let limit = if self.settings.strict {
+            STRICT_LIMIT
+        } else {
+            u64::MAX
+        };
+        let densify = Densify {
+            field,
+            partition,
+            step: Constant::new(step),
+            unit,
+            bounds,
+            limit,
+            span: self.span(name),
+        };
+        let skipped = if let DensifyBounds::Full = densify.bounds {
+            densify.partition.len()
+        } else {
+            0
+        };
+        let by = SortBy(
+            densify
+                .paths()
+                .skip(skipped)
+                .map(|path| SortKey::field(path.clone(), false))
+                .collect(),
+        );
         Ok(vec![self.sorting(by, name), Stage::Densify(densify)])
     }
 }
 
-fn parse_bounds(bounds: Value<'_>, step: Value<'_>, unit: Option<TimeUnit>) -> Result<DensifyBounds> {
+fn parse_bounds(
+    bounds: Value<'_>,
+    step: Value<'_>,
+    unit: Option<TimeUnit>,
+) -> Result<DensifyBounds> {
     let expected = "bounds is \"full\", \"partition\", or an array of two numbers or two dates";
     let (lower, upper) = match bounds {
         Value::String("full") => return Ok(DensifyBounds::Full),
@@ -70,16 +124,47 @@ fn parse_bounds(bounds: Value<'_>, step: Value<'_>, unit: Option<TimeUnit>) -> R
         Value::Array(_) => bail!(NOT_TWO_BOUNDS, "{expected}, not {bounds}"),
         _ => bail!(BOUNDS_WRONG_TYPE, "{expected}, not {bounds}"),
     };
-    ensure!(compare(lower, upper, Collation::SIMPLE).is_le(), BOUNDS_FALL, "the lower bound is above the upper one");
+    ensure!(
+        compare(lower, upper, Collation::SIMPLE).is_le(),
+        BOUNDS_FALL,
+        "the lower bound is above the upper one"
+    );
     if lower.is_number() {
-        ensure!(unit.is_none(), NUMBERS_WITH_UNIT, "bounds that are numbers take no unit");
-        ensure!(upper.is_number(), UPPER_NOT_NUMBER, "{expected}, not {bounds}");
+        ensure!(
+            unit.is_none(),
+            NUMBERS_WITH_UNIT,
+            "bounds that are numbers take no unit"
+        );
+        ensure!(
+            upper.is_number(),
+            UPPER_NOT_NUMBER,
+            "{expected}, not {bounds}"
+        );
         let is_alike = lower.type_of() == upper.type_of() && lower.type_of() == step.type_of();
-        ensure!(is_alike, TYPES_DIFFER, "the bounds and the step must be numbers of one type");
+        ensure!(
+            is_alike,
+            TYPES_DIFFER,
+            "the bounds and the step must be numbers of one type"
+        );
     } else {
-        ensure!(matches!(lower, Value::Date(_)), LOWER_WRONG_TYPE, "{expected}, not {bounds}");
-        ensure!(matches!(upper, Value::Date(_)), UPPER_NOT_DATE, "{expected}, not {bounds}");
-        ensure!(unit.is_some(), DATES_WITHOUT_UNIT, "bounds that are dates need a unit");
+        ensure!(
+            matches!(lower, Value::Date(_)),
+            LOWER_WRONG_TYPE,
+            "{expected}, not {bounds}"
+        );
+        ensure!(
+            matches!(upper, Value::Date(_)),
+            UPPER_NOT_DATE,
+            "{expected}, not {bounds}"
+        );
+        ensure!(
+            unit.is_some(),
+            DATES_WITHOUT_UNIT,
+            "bounds that are dates need a unit"
+        );
     }
-    Ok(DensifyBounds::Between(Constant::new(lower), Constant::new(upper)))
+    Ok(DensifyBounds::Between(
+        Constant::new(lower),
+        Constant::new(upper),
+    ))
 }

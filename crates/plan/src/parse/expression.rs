@@ -18,10 +18,16 @@ impl Parser<'_> {
             Value::String(text) if let Some(rest) = text.strip_prefix('$') => {
                 self.at(text, |parser| parser.reference(rest))
             }
-            Value::Object(fields @ [(name, arguments), ..]) if name.starts_with('$') => self.at(name, |parser| {
-                ensure!(fields.len() == 1, OPERATOR_NOT_ALONE, "{name} must be the only field of its object");
-                parser.operator(name, *arguments)
-            }),
+            Value::Object(fields @ [(name, arguments), ..]) if name.starts_with('$') => {
+                self.at(name, |parser| {
+                    ensure!(
+                        fields.len() == 1,
+                        OPERATOR_NOT_ALONE,
+                        "{name} must be the only field of its object"
+                    );
+                    parser.operator(name, *arguments)
+                })
+            }
             Value::Object(fields) => self.object(fields).map(Expr::Object),
             Value::Array(items) => self.expressions(items).map(Expr::Array),
             _ => Ok(Expr::Constant(Constant::new(value))),
@@ -55,12 +61,23 @@ impl Parser<'_> {
         if let Some((_, form)) = FORMS.iter().find(|(known, _)| *known == name) {
             return form(self, name, arguments);
         }
-        let function = expressions::find(name).ok_or_else(|| Category::Expression.unknown(name, UNKNOWN_EXPRESSION))?;
+        let function = expressions::find(name)
+            .ok_or_else(|| Category::Expression.unknown(name, UNKNOWN_EXPRESSION))?;
         self.call(function, name, arguments)
     }
 
-    fn call(&mut self, function: &'static Function, name: &str, written: Value<'_>) -> Result<Expr> {
-        let mut call = Call { function, arguments: Vec::new(), omitted: 0, span: self.span(name) };
+    fn call(
+        &mut self,
+        function: &'static Function,
+        name: &str,
+        written: Value<'_>,
+    ) -> Result<Expr> {
+        let mut call = Call {
+            function,
+            arguments: Vec::new(),
+            omitted: 0,
+            span: self.span(name),
+        };
         let (least, most, code) = match function.signature {
             Signature::Exactly(count) => (count, count, WRONG_ARGUMENT_COUNT),
             Signature::Between(least, most, code) => (least, most, code),
@@ -90,9 +107,16 @@ impl Parser<'_> {
             _ if least == most => format!("{least} arguments"),
             _ => format!("{least} to {most} arguments"),
         };
-        ensure!((least..=most).contains(&count), code, "{name} takes {expected}, not {count}");
+        ensure!(
+            (least..=most).contains(&count),
+            code,
+            "{name} takes {expected}, not {count}"
+        );
         if let Signature::DateInZone(named) = function.signature {
-            call.arguments.resize(named.parameters.len(), Expr::Constant(Constant::new(Value::Missing)));
+            call.arguments.resize(
+                named.parameters.len(),
+                Expr::Constant(Constant::new(Value::Missing)),
+            );
         }
         Ok(Expr::Call(call))
     }
@@ -100,5 +124,9 @@ impl Parser<'_> {
 
 /// Whether a value is an object of named arguments rather than an expression.
 fn names_arguments(written: Value<'_>) -> bool {
-    written.as_object().is_some_and(|fields| fields.first().is_none_or(|(name, _)| !name.starts_with('$')))
+    written.as_object().is_some_and(|fields| {
+        fields
+            .first()
+            .is_none_or(|(name, _)| !name.starts_with('$'))
+    })
 }

@@ -1,6 +1,8 @@
 //! The expression operators that are not plain calls: they quote, choose a branch, or bind variables.
 
-use aggrow_functions::expressions::{SIMILARITY_COSINE, SIMILARITY_DOT_PRODUCT, SIMILARITY_EUCLIDEAN};
+use aggrow_functions::expressions::{
+    SIMILARITY_COSINE, SIMILARITY_DOT_PRODUCT, SIMILARITY_EUCLIDEAN,
+};
 use aggrow_functions::{Named, Parameter};
 use aggrow_value::{Code, Constant, Result, Value, bail, codes, ensure};
 
@@ -17,10 +19,18 @@ codes! {
 type Form = fn(&mut Parser<'_>, &str, Value<'_>) -> Result<Expr>;
 
 pub(super) const FORMS: &[(&str, Form)] = &[
-    ("$literal", |_, _, value| Ok(Expr::Constant(Constant::new(value)))),
-    ("$const", |_, _, value| Ok(Expr::Constant(Constant::new(value)))),
-    ("$and", |parser, _, operands| parser.positional(operands).map(Expr::And)),
-    ("$or", |parser, _, operands| parser.positional(operands).map(Expr::Or)),
+    ("$literal", |_, _, value| {
+        Ok(Expr::Constant(Constant::new(value)))
+    }),
+    ("$const", |_, _, value| {
+        Ok(Expr::Constant(Constant::new(value)))
+    }),
+    ("$and", |parser, _, operands| {
+        parser.positional(operands).map(Expr::And)
+    }),
+    ("$or", |parser, _, operands| {
+        parser.positional(operands).map(Expr::Or)
+    }),
     ("$ifNull", if_null),
     ("$cond", cond),
     ("$switch", switch),
@@ -30,19 +40,45 @@ pub(super) const FORMS: &[(&str, Form)] = &[
     ("$reduce", reduce),
     ("$expr", |parser, _, operand| parser.expression(operand)),
     ("$meta", |parser, _, kind| parser.meta(kind)),
-    ("$getField", |parser, name, arguments| parser.get_field(name, arguments)),
-    ("$setField", |parser, name, arguments| parser.set_field(name, arguments)),
-    ("$unsetField", |parser, name, arguments| parser.unset_field(name, arguments)),
-    ("$zip", |parser, name, arguments| parser.zip(name, arguments)),
-    ("$median", |parser, name, arguments| parser.median(name, arguments)),
-    ("$percentile", |parser, name, arguments| parser.percentile(name, arguments)),
-    ("$rand", |parser, name, arguments| parser.rand(name, arguments)),
-    ("$currentDate", |parser, name, arguments| parser.current_date(name, arguments)),
-    ("$createUUID", |parser, name, arguments| parser.create_uuid(name, arguments)),
-    ("$sigmoid", |parser, name, arguments| parser.sigmoid(name, arguments)),
-    ("$similarityCosine", |parser, name, arguments| parser.similarity(&SIMILARITY_COSINE, name, arguments)),
-    ("$similarityDotProduct", |parser, name, arguments| parser.similarity(&SIMILARITY_DOT_PRODUCT, name, arguments)),
-    ("$similarityEuclidean", |parser, name, arguments| parser.similarity(&SIMILARITY_EUCLIDEAN, name, arguments)),
+    ("$getField", |parser, name, arguments| {
+        parser.get_field(name, arguments)
+    }),
+    ("$setField", |parser, name, arguments| {
+        parser.set_field(name, arguments)
+    }),
+    ("$unsetField", |parser, name, arguments| {
+        parser.unset_field(name, arguments)
+    }),
+    ("$zip", |parser, name, arguments| {
+        parser.zip(name, arguments)
+    }),
+    ("$median", |parser, name, arguments| {
+        parser.median(name, arguments)
+    }),
+    ("$percentile", |parser, name, arguments| {
+        parser.percentile(name, arguments)
+    }),
+    ("$rand", |parser, name, arguments| {
+        parser.rand(name, arguments)
+    }),
+    ("$currentDate", |parser, name, arguments| {
+        parser.current_date(name, arguments)
+    }),
+    ("$createUUID", |parser, name, arguments| {
+        parser.create_uuid(name, arguments)
+    }),
+    ("$sigmoid", |parser, name, arguments| {
+        parser.sigmoid(name, arguments)
+    }),
+    ("$similarityCosine", |parser, name, arguments| {
+        parser.similarity(&SIMILARITY_COSINE, name, arguments)
+    }),
+    ("$similarityDotProduct", |parser, name, arguments| {
+        parser.similarity(&SIMILARITY_DOT_PRODUCT, name, arguments)
+    }),
+    ("$similarityEuclidean", |parser, name, arguments| {
+        parser.similarity(&SIMILARITY_EUCLIDEAN, name, arguments)
+    }),
 ];
 
 pub(super) const fn required(name: &'static str, if_omitted: i32) -> Parameter {
@@ -54,7 +90,11 @@ pub(super) const fn optional(name: &'static str) -> Parameter {
 }
 
 const COND: Named = Named {
-    parameters: &[required("if", 17080), required("then", 17081), required("else", 17082)],
+    parameters: &[
+        required("if", 17080),
+        required("then", 17081),
+        required("else", 17082),
+    ],
     if_not_object: WRONG_ARGUMENT_COUNT,
     if_unknown: Code(17083),
 };
@@ -74,7 +114,12 @@ const LET: Named = Named {
     if_unknown: Code(16875),
 };
 const MAP: Named = Named {
-    parameters: &[required("input", 16880), required("in", 16882), optional("as"), optional("arrayIndexAs")],
+    parameters: &[
+        required("input", 16880),
+        required("in", 16882),
+        optional("as"),
+        optional("arrayIndexAs"),
+    ],
     if_not_object: Code(16878),
     if_unknown: Code(16879),
 };
@@ -104,7 +149,12 @@ const REDUCE: Named = Named {
 
 fn if_null(parser: &mut Parser<'_>, _: &str, operands: Value<'_>) -> Result<Expr> {
     let operands = parser.positional(operands)?;
-    ensure!(operands.len() >= 2, IF_NULL_NEEDS_TWO, "$ifNull takes at least 2 arguments, not {}", operands.len());
+    ensure!(
+        operands.len() >= 2,
+        IF_NULL_NEEDS_TWO,
+        "$ifNull takes at least 2 arguments, not {}",
+        operands.len()
+    );
     Ok(Expr::IfNull(operands))
 }
 
@@ -128,20 +178,35 @@ fn cond(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Exp
 fn switch(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Expr> {
     let arguments = parser.named(name, arguments, &SWITCH)?;
     let Value::Array(written) = arguments[0] else {
-        bail!(BRANCHES_NOT_ARRAY, "$switch takes an array of branches, not {}", arguments[0].type_name());
+        bail!(
+            BRANCHES_NOT_ARRAY,
+            "$switch takes an array of branches, not {}",
+            arguments[0].type_name()
+        );
     };
-    ensure!(!written.is_empty(), NO_BRANCHES, "$switch needs at least one branch");
+    ensure!(
+        !written.is_empty(),
+        NO_BRANCHES,
+        "$switch needs at least one branch"
+    );
     let mut branches = Vec::new();
     for &branch in written {
         let parts = parser.named("a branch of $switch", branch, &BRANCH)?;
         branches.push((parser.expression(parts[0])?, parser.expression(parts[1])?));
     }
     let default = optional_expression(parser, arguments[1])?;
-    Ok(Expr::Switch(Box::new(Switch { branches, default, folds_dead_branches: false, span: parser.span(name) })))
+    Ok(Expr::Switch(Box::new(Switch {
+        branches,
+        default,
+        folds_dead_branches: false,
+        span: parser.span(name),
+    })))
 }
 
 fn optional_expression(parser: &mut Parser<'_>, value: Value<'_>) -> Result<Option<Expr>> {
-    (!value.is_missing()).then(|| parser.expression(value)).transpose()
+    (!value.is_missing())
+        .then(|| parser.expression(value))
+        .transpose()
 }
 
 fn bind(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Expr> {
@@ -150,8 +215,16 @@ fn bind(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Exp
         Value::Object(written) => written,
         Value::Array([]) => &[],
         other => {
-            let code = if other.as_array().is_some() { Code::FAILED_TO_PARSE } else { Code::EXPECTED_OBJECT };
-            bail!(code, "$let takes an object of variables, not {}", other.type_name());
+            let code = if other.as_array().is_some() {
+                Code::FAILED_TO_PARSE
+            } else {
+                Code::EXPECTED_OBJECT
+            };
+            bail!(
+                code,
+                "$let takes an object of variables, not {}",
+                other.type_name()
+            );
         }
     };
     let (mut names, mut bindings) = (Vec::new(), Vec::new());
@@ -166,11 +239,18 @@ fn bind(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Exp
 }
 
 /// A loop's variable, under the name that the pipeline gives it or else under its usual one.
-fn loop_variable<'v>(parser: &mut Parser<'_>, written: Value<'v>, usual: &'v str) -> Result<(&'v str, Variable)> {
+fn loop_variable<'v>(
+    parser: &mut Parser<'_>,
+    written: Value<'v>,
+    usual: &'v str,
+) -> Result<(&'v str, Variable)> {
     let name = match written {
         Value::Missing => usual,
         Value::String(name) => parser.at(name, |_| check_user_name(name)).map(|()| name)?,
-        _ => bail!(Code::FAILED_TO_PARSE, "a variable's name is a string, not {written}"),
+        _ => bail!(
+            Code::FAILED_TO_PARSE,
+            "a variable's name is a string, not {written}"
+        ),
     };
     Ok((name, parser.variables.fresh()))
 }
@@ -184,18 +264,45 @@ fn each_item(
     running: Option<(&str, Variable)>,
 ) -> Result<Expr> {
     let input = parser.expression(arguments[0])?;
-    let (item, index) = (loop_variable(parser, arguments[2], "this")?, loop_variable(parser, arguments[3], "IDX")?);
+    let (item, index) = (
+        loop_variable(parser, arguments[2], "this")?,
+        loop_variable(parser, arguments[3], "IDX")?,
+    );
     let (names, if_clashing) = match kind {
         LoopKind::Map => (vec![Value::String(item.0), arguments[3]], MAP_NAMES_CLASH),
-        LoopKind::Filter { .. } => (vec![Value::String(item.0), arguments[3]], FILTER_NAMES_CLASH),
-        LoopKind::Reduce { .. } => (vec![arguments[2], arguments[3], arguments[5]], REDUCE_NAMES_CLASH),
+        LoopKind::Filter { .. } => (
+            vec![Value::String(item.0), arguments[3]],
+            FILTER_NAMES_CLASH,
+        ),
+        LoopKind::Reduce { .. } => (
+            vec![arguments[2], arguments[3], arguments[5]],
+            REDUCE_NAMES_CLASH,
+        ),
     };
-    for (at, given) in names.iter().enumerate().filter(|(_, given)| !given.is_missing()) {
-        ensure!(!names[..at].contains(given), if_clashing, "{name} has two variables named {given}");
+    for (at, given) in names
+        .iter()
+        .enumerate()
+        .filter(|(_, given)| !given.is_missing())
+    {
+        ensure!(
+            !names[..at].contains(given),
+            if_clashing,
+            "{name} has two variables named {given}"
+        );
     }
-    let variables: Vec<_> = [Some(item), running, Some(index)].into_iter().flatten().collect();
+    let variables: Vec<_> = [Some(item), running, Some(index)]
+        .into_iter()
+        .flatten()
+        .collect();
     let body = parser.with_variables(&variables, |parser| parser.expression(arguments[1]))?;
-    Ok(Expr::Loop(Box::new(Loop { kind, input, item: item.1, index: index.1, body, span: parser.span(name) })))
+    Ok(Expr::Loop(Box::new(Loop {
+        kind,
+        input,
+        item: item.1,
+        index: index.1,
+        body,
+        span: parser.span(name),
+    })))
 }
 
 fn map(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Expr> {
@@ -215,5 +322,14 @@ fn reduce(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<E
     arguments[1..5].rotate_left(1);
     let initial = parser.expression(arguments[4])?;
     let running = loop_variable(parser, arguments[5], "value")?;
-    each_item(parser, name, &arguments, LoopKind::Reduce { initial, value: running.1 }, Some(running))
+    each_item(
+        parser,
+        name,
+        &arguments,
+        LoopKind::Reduce {
+            initial,
+            value: running.1,
+        },
+        Some(running),
+    )
 }

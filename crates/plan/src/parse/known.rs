@@ -48,14 +48,23 @@ const QUERY_OPERATORS: &str = "\
 
 /// What aggrow leaves out, and why, besides the stages that inspect a server.
 const LEFT_OUT: &[(&str, &str)] = &[
-    ("$changeStream $changeStreamSplitLargeEvent", "files have no stream of changes"),
+    (
+        "$changeStream $changeStreamSplitLargeEvent",
+        "files have no stream of changes",
+    ),
     (
         "$listSearchIndexes $rankFusion $score $scoreFusion $search $searchBeta $searchMeta $vectorSearch",
         "it belongs to Atlas Search; see $text",
     ),
-    ("$encStrContains $encStrEndsWith $encStrNormalizedEq $encStrStartsWith", "it does not read encrypted fields"),
+    (
+        "$encStrContains $encStrEndsWith $encStrNormalizedEq $encStrStartsWith",
+        "it does not read encrypted fields",
+    ),
     ("$accumulator $function $where", "it runs no JavaScript"),
-    ("$geoIntersects $geoNear $geoWithin $near $nearSphere", "it has no geospatial operators"),
+    (
+        "$geoIntersects $geoNear $geoWithin $near $nearSphere",
+        "it has no geospatial operators",
+    ),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,8 +77,13 @@ pub enum Category {
 }
 
 impl Category {
-    pub const ALL: [Category; 5] =
-        [Category::Stage, Category::Accumulator, Category::Window, Category::Query, Category::Expression];
+    pub const ALL: [Category; 5] = [
+        Category::Stage,
+        Category::Accumulator,
+        Category::Window,
+        Category::Query,
+        Category::Expression,
+    ];
 
     pub fn noun(self) -> &'static str {
         match self {
@@ -97,8 +111,13 @@ impl Category {
     pub(super) fn unknown(self, name: &str, code: Code) -> Error {
         let knows = |category: &Category| category.known().any(|known| known == name);
         if knows(&self) {
-            let kind = LEFT_OUT.iter().find(|(names, _)| names.split(' ').any(|left_out| left_out == name));
-            let reason = kind.map_or("it describes a running server, and files have none", |(_, reason)| reason);
+            let kind = LEFT_OUT
+                .iter()
+                .find(|(names, _)| names.split(' ').any(|left_out| left_out == name));
+            let reason = kind.map_or(
+                "it describes a running server, and files have none",
+                |(_, reason)| reason,
+            );
             return Error::unsupported(format_args!("the {} {name}: {reason}", self.noun()));
         }
         let hint = match Category::ALL.into_iter().find(knows) {
@@ -112,12 +131,20 @@ impl Category {
 /// The operators of a category that aggrow implements, from the tables that the parser itself uses.
 pub fn supported(category: Category) -> Vec<&'static str> {
     match category {
-        Category::Stage => stage::STAGES.iter().map(|(name, _)| *name).chain(["$documents"]).collect(),
-        Category::Accumulator => accumulators::ACCUMULATORS.iter().map(|accumulator| accumulator.name).collect(),
+        Category::Stage => stage::STAGES
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(["$documents"])
+            .collect(),
+        Category::Accumulator => accumulators::ACCUMULATORS
+            .iter()
+            .map(|accumulator| accumulator.name)
+            .collect(),
         Category::Window => window_function::names().collect(),
         Category::Query => query::names().collect(),
-        Category::Expression => {
-            expressions::all().map(|function| function.name).chain(forms::FORMS.iter().map(|(name, _)| *name)).collect()
-        }
+        Category::Expression => expressions::all()
+            .map(|function| function.name)
+            .chain(forms::FORMS.iter().map(|(name, _)| *name))
+            .collect(),
     }
 }

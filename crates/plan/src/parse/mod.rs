@@ -23,7 +23,9 @@ mod window;
 mod window_function;
 
 use aggrow_functions::{Named, Parameter};
-use aggrow_value::{Code, Collation, Constant, Path, Result, Span, Value, Variable, bail, ensure, error, suggestion};
+use aggrow_value::{
+    Code, Collation, Constant, Path, Result, Span, Value, Variable, bail, ensure, error, suggestion,
+};
 pub use command::{Command, Target};
 pub use known::{Category, supported};
 use pipeline::{Place, default_collation, stage_list};
@@ -53,7 +55,9 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
     let collection = (command.target != Target::Database).then_some(Collection::Start);
     let collation = match (command.collation, &collection) {
         (Some(written @ Value::Object([_, ..])), _) => Collation::parse(written)?,
-        (_, Some(collection)) => default_collation(settings.catalog.metadata(collection)?.as_ref())?,
+        (_, Some(collection)) => {
+            default_collation(settings.catalog.metadata(collection)?.as_ref())?
+        }
         (_, None) => Collation::default(),
     };
     let mut parser = Parser {
@@ -66,12 +70,20 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
         visible: Vec::new(),
         allows_text: false,
     };
-    ensure!(!settings.strict || depth(command.pipeline) <= STRICT_DEPTH, Code::OVERFLOW, "the pipeline nests too deep");
+    ensure!(
+        !settings.strict || depth(command.pipeline) <= STRICT_DEPTH,
+        Code::OVERFLOW,
+        "the pipeline nests too deep"
+    );
     parser.bind_command_variables(command.variables)?;
     let (mut plan, rest) = parser.start(collection, stage_list(command.pipeline)?)?;
     plan.stages.extend(parser.stages(rest)?);
     let has_origin = !matches!(plan.origin, Origin::Input);
-    ensure!(has_origin, Code::INVALID_NAMESPACE, "without a collection, the first stage must be $documents");
+    ensure!(
+        has_origin,
+        Code::INVALID_NAMESPACE,
+        "without a collection, the first stage must be $documents"
+    );
     Ok((plan, parser.collation))
 }
 
@@ -80,7 +92,13 @@ const STRICT_DEPTH: usize = 200;
 
 fn depth(value: Value<'_>) -> usize {
     match value {
-        Value::Object(fields) => 1 + fields.iter().map(|&(_, inner)| depth(inner)).max().unwrap_or(0),
+        Value::Object(fields) => {
+            1 + fields
+                .iter()
+                .map(|&(_, inner)| depth(inner))
+                .max()
+                .unwrap_or(0)
+        }
         Value::Array(items) => 1 + items.iter().map(|&item| depth(item)).max().unwrap_or(0),
         _ => 0,
     }
@@ -122,8 +140,11 @@ impl Parser<'_> {
     ) -> Result<T> {
         parse(self, arguments).map_err(|error| {
             let fields = arguments.as_object().unwrap_or_default();
-            let mut faults = (1..fields.len()).filter_map(|count| parse(self, Value::Object(&fields[..count])).err());
-            faults.find(|fault| !late.contains(&fault.code())).unwrap_or(error)
+            let mut faults = (1..fields.len())
+                .filter_map(|count| parse(self, Value::Object(&fields[..count])).err());
+            faults
+                .find(|fault| !late.contains(&fault.code()))
+                .unwrap_or(error)
         })
     }
 
@@ -139,26 +160,48 @@ impl Parser<'_> {
     fn constant(&mut self, written: Value<'_>, if_not: Code, what: &str) -> Result<Constant> {
         let mut expr = self.expression(written)?;
         optimize::fold(&mut expr, self.settings.evaluate, &self.collation)?;
-        expr.as_constant().cloned().ok_or_else(|| error!(if_not, "{what} must be a constant, not {written}"))
+        expr.as_constant()
+            .cloned()
+            .ok_or_else(|| error!(if_not, "{what} must be a constant, not {written}"))
     }
 
     /// The arguments in an object, in the order of the parameters; `Missing` for one that is left out.
-    fn named<'v>(&self, operator: &str, arguments: Value<'v>, named: &Named) -> Result<Vec<Value<'v>>> {
+    fn named<'v>(
+        &self,
+        operator: &str,
+        arguments: Value<'v>,
+        named: &Named,
+    ) -> Result<Vec<Value<'v>>> {
         let Value::Object(fields) = arguments else {
-            bail!(named.if_not_object, "{operator} takes an object of arguments, not {}", arguments.type_name());
+            bail!(
+                named.if_not_object,
+                "{operator} takes an object of arguments, not {}",
+                arguments.type_name()
+            );
         };
         let mut values = vec![Value::Missing; named.parameters.len()];
         let names = || named.parameters.iter().map(|parameter| parameter.name);
         for &(name, value) in fields {
             let Some(index) = names().position(|known| known == name) else {
-                let error =
-                    error!(named.if_unknown, "{operator} has no argument {name:?}{}", suggestion(name, names()));
+                let error = error!(
+                    named.if_unknown,
+                    "{operator} has no argument {name:?}{}",
+                    suggestion(name, names())
+                );
                 return Err(error.at(self.span(name)));
             };
             values[index] = value;
         }
         for (parameter, value) in named.parameters.iter().zip(&values) {
-            if let (&Parameter { name, if_omitted: Some(code), .. }, Value::Missing) = (parameter, value) {
+            if let (
+                &Parameter {
+                    name,
+                    if_omitted: Some(code),
+                    ..
+                },
+                Value::Missing,
+            ) = (parameter, value)
+            {
                 bail!(code, "{operator} needs the argument {name:?}");
             }
         }

@@ -22,16 +22,26 @@ impl Parser<'_> {
         names: &[&str],
     ) -> Result<Options<'v>> {
         let Value::Object(fields) = specification else {
-            bail!(if_not_object, "{operator} takes an object, not {}", specification.type_name());
+            bail!(
+                if_not_object,
+                "{operator} takes an object, not {}",
+                specification.type_name()
+            );
         };
         for (at, (name, _)) in fields.iter().enumerate() {
             if !names.contains(name) {
                 let hint = suggestion(name, names.iter().copied());
-                return Err(
-                    error!(Code::UNKNOWN_ARGUMENT, "{operator} has no option {name:?}{hint}").at(self.span(name))
-                );
+                return Err(error!(
+                    Code::UNKNOWN_ARGUMENT,
+                    "{operator} has no option {name:?}{hint}"
+                )
+                .at(self.span(name)));
             }
-            ensure!(field(&fields[..at], name).is_missing(), GIVEN_TWICE, "{operator} has the option {name:?} twice");
+            ensure!(
+                field(&fields[..at], name).is_missing(),
+                GIVEN_TWICE,
+                "{operator} has the option {name:?} twice"
+            );
         }
         Ok(Options { operator, fields })
     }
@@ -43,12 +53,22 @@ impl<'v> Options<'v> {
         Some(field(self.fields, name)).filter(|value| !value.is_missing())
     }
 
-    fn typed<T>(self, name: &str, expected: &str, read: impl Fn(Value<'v>) -> Option<T>) -> Result<Option<T>> {
-        let Some(value) = self.any(name).filter(|value| !value.is_nullish()) else { return Ok(None) };
+    fn typed<T>(
+        self,
+        name: &str,
+        expected: &str,
+        read: impl Fn(Value<'v>) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(value) = self.any(name).filter(|value| !value.is_nullish()) else {
+            return Ok(None);
+        };
         let operator = self.operator;
-        read(value)
-            .map(Some)
-            .ok_or_else(|| error!(Code::TYPE_MISMATCH, "{operator} takes {expected} as {name}, not {value}"))
+        read(value).map(Some).ok_or_else(|| {
+            error!(
+                Code::TYPE_MISMATCH,
+                "{operator} takes {expected} as {name}, not {value}"
+            )
+        })
     }
 
     pub fn string(self, name: &str) -> Result<Option<&'v str>> {
@@ -56,7 +76,9 @@ impl<'v> Options<'v> {
     }
 
     pub fn strings(self, name: &str) -> Result<Option<Vec<&'v str>>> {
-        self.typed(name, "an array of strings", |value| value.as_array()?.iter().map(Value::as_str).collect())
+        self.typed(name, "an array of strings", |value| {
+            value.as_array()?.iter().map(Value::as_str).collect()
+        })
     }
 
     pub fn number(self, name: &str) -> Result<Option<Value<'v>>> {
@@ -68,8 +90,17 @@ impl<'v> Options<'v> {
     }
 
     /// An option that must be given, read by one of the other methods.
-    pub fn required<T>(self, name: &str, read: impl Fn(Self, &str) -> Result<Option<T>>) -> Result<T> {
-        read(self, name)?.ok_or_else(|| error!(Code::MISSING_ARGUMENT, "{} needs the option {name:?}", self.operator))
+    pub fn required<T>(
+        self,
+        name: &str,
+        read: impl Fn(Self, &str) -> Result<Option<T>>,
+    ) -> Result<T> {
+        read(self, name)?.ok_or_else(|| {
+            error!(
+                Code::MISSING_ARGUMENT,
+                "{} needs the option {name:?}", self.operator
+            )
+        })
     }
 
     pub fn required_any(self, name: &str) -> Result<Value<'v>> {

@@ -37,31 +37,57 @@ pub(super) struct Place {
 
 pub(super) fn stage_list<'v>(pipeline: Value<'v>) -> Result<&'v [Value<'v>]> {
     let Value::Array(written) = pipeline else {
-        bail!(Code::TYPE_MISMATCH, "a pipeline is an array of stages, not {}", pipeline.type_name());
+        bail!(
+            Code::TYPE_MISMATCH,
+            "a pipeline is an array of stages, not {}",
+            pipeline.type_name()
+        );
     };
-    ensure!(written.len() <= MAX_STAGES, TOO_MANY_STAGES, "a pipeline has at most {MAX_STAGES} stages");
+    ensure!(
+        written.len() <= MAX_STAGES,
+        TOO_MANY_STAGES,
+        "a pipeline has at most {MAX_STAGES} stages"
+    );
     Ok(written)
 }
 
 /// The name of a collection, as a stage gives it.
 pub(super) fn named_collection(name: &str) -> Result<Collection> {
     let is_valid = !name.is_empty() && !name.starts_with('.') && !name.contains('\0');
-    ensure!(is_valid, Code::INVALID_NAMESPACE, "{name:?} cannot name a collection");
+    ensure!(
+        is_valid,
+        Code::INVALID_NAMESPACE,
+        "{name:?} cannot name a collection"
+    );
     Ok(Collection::Named(name.to_owned()))
 }
 
 /// The default collation in a collection's metadata.
 pub(super) fn default_collation(metadata: Option<&Constant>) -> Result<Collation> {
-    Collation::parse(metadata.map_or(Value::Missing, |metadata| metadata.get().get("options").get("collation")))
+    Collation::parse(metadata.map_or(Value::Missing, |metadata| {
+        metadata.get().get("options").get("collation")
+    }))
 }
 
 impl Parser<'_> {
     /// Parses the pipeline inside a stage.
-    pub(super) fn nested<T>(&mut self, stage: &'static str, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn nested<T>(
+        &mut self,
+        stage: &'static str,
+        parse: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let outer = self.place.clone();
-        ensure!(outer.enclosing.len() < MAX_DEPTH, NESTED_TOO_DEEP, "pipelines nest at most {MAX_DEPTH} deep");
+        ensure!(
+            outer.enclosing.len() < MAX_DEPTH,
+            NESTED_TOO_DEEP,
+            "pipelines nest at most {MAX_DEPTH} deep"
+        );
         let enclosing = [&outer.enclosing[..], &[stage]].concat();
-        self.place = Place { enclosing, has_score: outer.has_score && stage == "$facet", ..Place::default() };
+        self.place = Place {
+            enclosing,
+            has_score: outer.has_score && stage == "$facet",
+            ..Place::default()
+        };
         let result = parse(self);
         self.place.enclosing = outer.enclosing;
         self.place.has_score = outer.has_score && (stage != "$unionWith" || self.place.has_score);
@@ -76,12 +102,25 @@ impl Parser<'_> {
         written: &'v [Value<'v>],
     ) -> Result<(Plan, &'v [Value<'v>])> {
         match (written, collection) {
-            ([Value::Object([(name @ "$documents", documents)]), rest @ ..], collection) => self.at(name, |parser| {
-                parser.check_place(name, false)?;
-                let is_named = collection.is_some_and(|collection| collection != Collection::Start || parser.is_named);
-                ensure!(!is_named, Code::INVALID_NAMESPACE, "$documents needs a pipeline with no collection");
-                Ok((Plan::new(Origin::Documents(parser.expression(*documents)?, parser.span(name))), rest))
-            }),
+            ([Value::Object([(name @ "$documents", documents)]), rest @ ..], collection) => self
+                .at(name, |parser| {
+                    parser.check_place(name, false)?;
+                    let is_named = collection.is_some_and(|collection| {
+                        collection != Collection::Start || parser.is_named
+                    });
+                    ensure!(
+                        !is_named,
+                        Code::INVALID_NAMESPACE,
+                        "$documents needs a pipeline with no collection"
+                    );
+                    Ok((
+                        Plan::new(Origin::Documents(
+                            parser.expression(*documents)?,
+                            parser.span(name),
+                        )),
+                        rest,
+                    ))
+                }),
             (_, Some(collection)) => Ok((self.open(collection, 0)?, written)),
             (_, None) => Ok((Plan::new(Origin::Input), written)),
         }
@@ -90,7 +129,9 @@ impl Parser<'_> {
     /// The plan that reads a collection or a view, which is `depth` views below the one that was named.
     fn open(&mut self, collection: Collection, depth: usize) -> Result<Plan> {
         let metadata = self.settings.catalog.metadata(&collection)?;
-        let options = metadata.as_ref().map_or(Value::Missing, |metadata| metadata.get().get("options"));
+        let options = metadata
+            .as_ref()
+            .map_or(Value::Missing, |metadata| metadata.get().get("options"));
         self.place.is_start |= collection == Collection::Start;
         if !options.get("timeseries").is_nullish() {
             return Err(Error::unsupported("time series collections"));
@@ -105,10 +146,21 @@ impl Parser<'_> {
             "views are defined on views at most {MAX_DEPTH} deep, and not in a circle"
         );
         let is_same = default_collation(metadata.as_ref())? == self.collation;
-        ensure!(is_same, OTHER_COLLATION_THAN_VIEW, "the view on {base:?} can only be read under its own collation");
+        ensure!(
+            is_same,
+            OTHER_COLLATION_THAN_VIEW,
+            "the view on {base:?} can only be read under its own collation"
+        );
         let mut plan = self.open(named_collection(base)?, depth + 1)?;
-        let written = if options.get("pipeline").is_missing() { &[] } else { stage_list(options.get("pipeline"))? };
-        plan.stages.extend(self.stages(written).map_err(|error| error.within(format_args!("the view on {base:?}")))?);
+        let written = if options.get("pipeline").is_missing() {
+            &[]
+        } else {
+            stage_list(options.get("pipeline"))?
+        };
+        plan.stages.extend(
+            self.stages(written)
+                .map_err(|error| error.within(format_args!("the view on {base:?}")))?,
+        );
         Ok(plan)
     }
 
@@ -119,10 +171,19 @@ impl Parser<'_> {
             self.at(name, |parser| {
                 parser.check_place(name, index + 1 == written.len())?;
                 let is_misplaced = parser.is_named && parser.place.enclosing.is_empty();
-                let code = if is_misplaced { Code::INVALID_NAMESPACE } else { NOT_FIRST_STAGE };
-                ensure!(name != "$documents", code, "$documents can only start a pipeline that has no collection");
+                let code = if is_misplaced {
+                    Code::INVALID_NAMESPACE
+                } else {
+                    NOT_FIRST_STAGE
+                };
+                ensure!(
+                    name != "$documents",
+                    code,
+                    "$documents can only start a pipeline that has no collection"
+                );
                 let known = STAGES.iter().find(|(known, _)| *known == name);
-                let (_, parse) = known.ok_or_else(|| Category::Stage.unknown(name, UNKNOWN_STAGE))?;
+                let (_, parse) =
+                    known.ok_or_else(|| Category::Stage.unknown(name, UNKNOWN_STAGE))?;
                 stages.extend(parse(parser, name, specification)?);
                 parser.place.is_first = false;
                 Ok(())
@@ -137,26 +198,48 @@ impl Parser<'_> {
 
     fn check_place(&self, name: &str, is_last: bool) -> Result<()> {
         let is_inside = |stage| self.is_inside(stage);
-        let is_excluded = is_inside("$facet") && OUTSIDE_FACETS.split(' ').any(|excluded| excluded == name);
-        ensure!(!is_excluded, NOT_IN_FACET, "{name} cannot stand inside $facet");
+        let is_excluded =
+            is_inside("$facet") && OUTSIDE_FACETS.split(' ').any(|excluded| excluded == name);
+        ensure!(
+            !is_excluded,
+            NOT_IN_FACET,
+            "{name} cannot stand inside $facet"
+        );
         if matches!(name, "$out" | "$merge") {
-            ensure!(!is_inside("$lookup"), STORES_IN_LOOKUP, "{name} cannot stand inside $lookup");
-            ensure!(!is_inside("$unionWith"), STORES_IN_UNION, "{name} cannot stand inside $unionWith");
+            ensure!(
+                !is_inside("$lookup"),
+                STORES_IN_LOOKUP,
+                "{name} cannot stand inside $lookup"
+            );
+            ensure!(
+                !is_inside("$unionWith"),
+                STORES_IN_UNION,
+                "{name} cannot stand inside $unionWith"
+            );
             ensure!(is_last, NOT_LAST_STAGE, "{name} can only be the last stage");
         }
         Ok(())
     }
 
-    pub(super) fn stage_parts<'v>(&self, index: usize, stage: Value<'v>) -> Result<(&'v str, Value<'v>)> {
+    pub(super) fn stage_parts<'v>(
+        &self,
+        index: usize,
+        stage: Value<'v>,
+    ) -> Result<(&'v str, Value<'v>)> {
         let number = index + 1;
         match stage {
             Value::Object(&[only]) => Ok(only),
             Value::Object([]) => bail!(STAGE_NOT_ALONE, "stage {number} is empty"),
-            Value::Object([(first, _), (second, _), ..]) => {
-                Err(error!(STAGE_NOT_ALONE, "{second} shares its object with {first}; each stage needs its own")
-                    .at(self.span(second)))
-            }
-            other => bail!(Code::TYPE_MISMATCH, "stage {number} must be an object, not {}", other.type_name()),
+            Value::Object([(first, _), (second, _), ..]) => Err(error!(
+                STAGE_NOT_ALONE,
+                "{second} shares its object with {first}; each stage needs its own"
+            )
+            .at(self.span(second))),
+            other => bail!(
+                Code::TYPE_MISMATCH,
+                "stage {number} must be an object, not {}",
+                other.type_name()
+            ),
         }
     }
 }

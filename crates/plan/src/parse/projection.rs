@@ -28,16 +28,24 @@ impl Draft {
     fn insert(&mut self, path: &Path, action: Action) -> Result<()> {
         let is_add = self.mode == Some(Mode::Add);
         let collision = |code: Code| {
-            error!(if is_add { CONFLICTING_PATHS } else { code }, "{path} overlaps another path of this stage")
+            error!(
+                if is_add { CONFLICTING_PATHS } else { code },
+                "{path} overlaps another path of this stage"
+            )
         };
         let (last, parents) = path.split_last().expect("a parsed path has a name");
         let mut fields = &mut self.fields;
         for name in parents {
-            let at = fields.iter().position(|(listed, _)| listed == name).unwrap_or_else(|| {
-                fields.push((name.clone(), Action::Nested(Vec::new())));
-                fields.len() - 1
-            });
-            let Action::Nested(inner) = &mut fields[at].1 else { return Err(collision(COLLIDES_WITH_PARENT)) };
+            let at = fields
+                .iter()
+                .position(|(listed, _)| listed == name)
+                .unwrap_or_else(|| {
+                    fields.push((name.clone(), Action::Nested(Vec::new())));
+                    fields.len() - 1
+                });
+            let Action::Nested(inner) = &mut fields[at].1 else {
+                return Err(collision(COLLIDES_WITH_PARENT));
+            };
             fields = inner;
         }
         if fields.iter().any(|(listed, _)| listed == last) {
@@ -66,29 +74,44 @@ impl Draft {
 
     fn decide(&mut self, mode: Mode, path: &Path, if_mixed: Code) -> Result<()> {
         let rule = "$project either keeps and computes fields, or drops them; only _id may differ";
-        ensure!(*self.mode.get_or_insert(mode) == mode, if_mixed, "{path} does not fit the fields before it: {rule}");
+        ensure!(
+            *self.mode.get_or_insert(mode) == mode,
+            if_mixed,
+            "{path} does not fit the fields before it: {rule}"
+        );
         Ok(())
     }
 
     fn finish(mut self) -> Vec<Stage> {
         let keeps = self.id == Some(true) || !self.expressions.is_empty();
-        let mode = self.mode.unwrap_or(if keeps { Mode::Include } else { Mode::Exclude });
+        let mode = self
+            .mode
+            .unwrap_or(if keeps { Mode::Include } else { Mode::Exclude });
         let is_id = |(name, _): &(Name, Action)| &**name == "_id";
         match self.id {
-            Some(included) if included != (mode == Mode::Include) => self.fields.retain(|field| !is_id(field)),
+            Some(included) if included != (mode == Mode::Include) => {
+                self.fields.retain(|field| !is_id(field))
+            }
             None if mode == Mode::Include && !self.fields.iter().any(is_id) => {
                 self.fields.insert(0, ("_id".into(), Action::Listed));
             }
             _ => {}
         }
-        vec![Stage::Project(Projection { mode, fields: self.fields, expressions: self.expressions })]
+        vec![Stage::Project(Projection {
+            mode,
+            fields: self.fields,
+            expressions: self.expressions,
+        })]
     }
 }
 
 /// The tree that sets each path to the value with its index.
 pub(super) fn assignments(paths: &[Path]) -> Result<Fields> {
     let mut draft = Draft::default();
-    paths.iter().enumerate().try_for_each(|(index, path)| draft.insert(path, Action::Compute(index)))?;
+    paths
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, path)| draft.insert(path, Action::Compute(index)))?;
     Ok(draft.fields)
 }
 
@@ -98,40 +121,70 @@ fn is_operator(value: Value<'_>) -> bool {
 
 fn joined(parent: &Path, name: &str) -> Result<Path> {
     Path::parse(name)?;
-    Path::parse(&if parent.is_empty() { name.to_owned() } else { format!("{parent}.{name}") })
+    Path::parse(&if parent.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{parent}.{name}")
+    })
 }
 
 impl Parser<'_> {
     pub(super) fn project(&mut self, specification: Value<'_>) -> Result<Vec<Stage>> {
         let Value::Object(fields) = specification else {
-            bail!(PROJECT_NOT_OBJECT, "$project takes an object, not {}", specification.type_name());
+            bail!(
+                PROJECT_NOT_OBJECT,
+                "$project takes an object, not {}",
+                specification.type_name()
+            );
         };
-        ensure!(!fields.is_empty(), EMPTY_PROJECTION, "$project needs at least one field");
+        ensure!(
+            !fields.is_empty(),
+            EMPTY_PROJECTION,
+            "$project needs at least one field"
+        );
         let mut draft = Draft::default();
         self.project_fields(&mut draft, &Path::default(), fields)?;
         Ok(draft.finish())
     }
 
-    fn project_fields(&mut self, draft: &mut Draft, parent: &Path, fields: &[Field<'_>]) -> Result<()> {
+    fn project_fields(
+        &mut self,
+        draft: &mut Draft,
+        parent: &Path,
+        fields: &[Field<'_>],
+    ) -> Result<()> {
         fields.iter().try_for_each(|&(name, value)| {
             self.at(name, |parser| {
-                ensure!(!name.ends_with(".$"), POSITIONAL, "a pipeline has no positional projection; see $filter");
+                ensure!(
+                    !name.ends_with(".$"),
+                    POSITIONAL,
+                    "a pipeline has no positional projection; see $filter"
+                );
                 let path = joined(parent, name)?;
                 match value {
                     Value::Object([]) => {
-                        bail!(EMPTY_NESTED, "{path} lists no field; an empty object is {{$literal: {{}}}}")
+                        bail!(
+                            EMPTY_NESTED,
+                            "{path} lists no field; an empty object is {{$literal: {{}}}}"
+                        )
                     }
                     Value::Object(inner) if !is_operator(value) || inner.len() > 1 => {
                         parser.project_fields(draft, &path, inner)
                     }
-                    _ if value.is_number() || matches!(value, Value::Bool(_)) => draft.list(&path, value.is_truthy()),
+                    _ if value.is_number() || matches!(value, Value::Bool(_)) => {
+                        draft.list(&path, value.is_truthy())
+                    }
                     _ => {
                         let expr = parser.projected_expression(value)?;
                         draft.compute(&path, expr)?;
                         if let Value::Object([("$meta", _)]) = value {
                             return Ok(());
                         }
-                        let if_mixed = if is_operator(value) { EXPRESSION_IN_EXCLUSION } else { LITERAL_IN_EXCLUSION };
+                        let if_mixed = if is_operator(value) {
+                            EXPRESSION_IN_EXCLUSION
+                        } else {
+                            LITERAL_IN_EXCLUSION
+                        };
                         draft.decide(Mode::Include, &path, if_mixed)
                     }
                 }
@@ -145,7 +198,9 @@ impl Parser<'_> {
             Value::Object([(name, _), ..])
                 if error.code() == UNKNOWN_EXPRESSION
                     && *name != "$elemMatch"
-                    && super::Category::Expression.known().all(|known| known != *name) =>
+                    && super::Category::Expression
+                        .known()
+                        .all(|known| known != *name) =>
             {
                 error!(UNKNOWN_IN_PROJECTION, "{error}").at(error.span())
             }
@@ -155,9 +210,16 @@ impl Parser<'_> {
 
     pub(super) fn add_fields(&mut self, specification: Value<'_>) -> Result<Vec<Stage>> {
         let Value::Object(fields) = specification else {
-            bail!(SET_NOT_OBJECT, "the fields to set are an object, not {}", specification.type_name());
+            bail!(
+                SET_NOT_OBJECT,
+                "the fields to set are an object, not {}",
+                specification.type_name()
+            );
         };
-        let mut draft = Draft { mode: Some(Mode::Add), ..Draft::default() };
+        let mut draft = Draft {
+            mode: Some(Mode::Add),
+            ..Draft::default()
+        };
         self.set_fields(&mut draft, &Path::default(), fields)?;
         Ok(draft.finish())
     }
@@ -166,12 +228,21 @@ impl Parser<'_> {
         fields.iter().try_for_each(|&(name, value)| {
             self.at(name, |parser| {
                 let is_clear = parent.is_empty() || !name.contains('.');
-                ensure!(is_clear, DOT_IN_NESTED_NAME, "inside an object, the name {name:?} cannot hold a dot");
+                ensure!(
+                    is_clear,
+                    DOT_IN_NESTED_NAME,
+                    "inside an object, the name {name:?} cannot hold a dot"
+                );
                 let path = joined(parent, name)?;
                 match value {
-                    Value::Object(inner @ [_, ..]) if !is_operator(value) => parser.set_fields(draft, &path, inner),
+                    Value::Object(inner @ [_, ..]) if !is_operator(value) => {
+                        parser.set_fields(draft, &path, inner)
+                    }
                     Value::Object([(operator, _), _, ..]) => {
-                        bail!(OPERATOR_NOT_ALONE, "{operator} must be the only field of its object")
+                        bail!(
+                            OPERATOR_NOT_ALONE,
+                            "{operator} must be the only field of its object"
+                        )
                     }
                     _ => draft.compute(&path, parser.expression(value)?),
                 }
@@ -184,13 +255,21 @@ impl Parser<'_> {
             Value::String(_) => &[specification][..],
             Value::Array([]) => bail!(UNSET_EMPTY, "$unset needs at least one path"),
             Value::Array(paths) => paths,
-            other => bail!(UNSET_WRONG_TYPE, "$unset takes a path or an array of paths, not {}", other.type_name()),
+            other => bail!(
+                UNSET_WRONG_TYPE,
+                "$unset takes a path or an array of paths, not {}",
+                other.type_name()
+            ),
         };
         if let Some(other) = paths.iter().find(|path| path.as_str().is_none()) {
             bail!(UNSET_NOT_STRINGS, "$unset takes paths, not {other}");
         }
         let excluded = paths.iter().filter_map(Value::as_str).map(|path| {
-            ensure!(!path.contains('\0'), UNSET_NUL, "{path:?} holds a NUL character");
+            ensure!(
+                !path.contains('\0'),
+                UNSET_NUL,
+                "{path:?} holds a NUL character"
+            );
             Ok((path, Value::Bool(false)))
         });
         self.project(Value::Object(&excluded.collect::<Result<Vec<_>>>()?))

@@ -4,7 +4,9 @@ use aggrow_functions::expressions::IN_BY_BYTES;
 use aggrow_functions::query::{Bits, PlainQuery, Query, Test, ValueSet};
 use aggrow_functions::{Comparison, Regex};
 use aggrow_value::bson::stored_bytes;
-use aggrow_value::{Code, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error, field};
+use aggrow_value::{
+    Code, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error, field,
+};
 
 use super::{Category, Parser};
 use crate::{Call, Expr, Predicate, Variable};
@@ -14,8 +16,18 @@ codes! { OPTIONS_TWICE = 51074, REGEX_FLAGS_TWICE = 51075 }
 const BAD: Code = Code::BAD_VALUE;
 
 /// The operators that stand in the place of a field.
-const TOP_LEVEL: &[&str] =
-    &["$and", "$or", "$nor", "$expr", "$comment", "$alwaysTrue", "$alwaysFalse", "$jsonSchema", "$sampleRate", "$text"];
+const TOP_LEVEL: &[&str] = &[
+    "$and",
+    "$or",
+    "$nor",
+    "$expr",
+    "$comment",
+    "$alwaysTrue",
+    "$alwaysFalse",
+    "$jsonSchema",
+    "$sampleRate",
+    "$text",
+];
 
 /// The operators that apply to a field.
 const ON_FIELD: &[&str] = &[
@@ -51,7 +63,9 @@ type ExprParser<E> = fn(&mut Parser<'_>, Value<'_>) -> Result<E>;
 /// The operators of an object such as `{$gt: 1}`; `None` for a value to compare with, which a DBRef is too.
 fn operators<'v>(value: Value<'v>) -> Option<&'v [Field<'v>]> {
     let is_operator = |name: &str| name.starts_with('$') && !matches!(name, "$ref" | "$id" | "$db");
-    value.as_object().filter(|fields| fields.first().is_some_and(|(name, _)| is_operator(name)))
+    value
+        .as_object()
+        .filter(|fields| fields.first().is_some_and(|(name, _)| is_operator(name)))
 }
 
 fn unknown(name: &str, place: &str) -> Error {
@@ -73,12 +87,18 @@ impl Parser<'_> {
     }
 
     fn query<E>(&mut self, fields: &[Field<'_>], expr: ExprParser<E>) -> Result<Query<E>> {
-        let conditions =
-            fields.iter().map(|&(name, value)| self.at(name, |parser| parser.condition(name, value, expr)));
+        let conditions = fields
+            .iter()
+            .map(|&(name, value)| self.at(name, |parser| parser.condition(name, value, expr)));
         Ok(Query::all(conditions.collect::<Result<Vec<_>>>()?))
     }
 
-    fn condition<E>(&mut self, name: &str, value: Value<'_>, expr: ExprParser<E>) -> Result<Query<E>> {
+    fn condition<E>(
+        &mut self,
+        name: &str,
+        value: Value<'_>,
+        expr: ExprParser<E>,
+    ) -> Result<Query<E>> {
         Ok(match name {
             "$and" => Query::all(self.subqueries(name, value, expr)?),
             "$or" => Query::Or(self.subqueries(name, value, expr)?),
@@ -87,22 +107,44 @@ impl Parser<'_> {
             "$jsonSchema" => Query::Field(Path::default(), self.json_schema(value)?),
             "$sampleRate" => {
                 let rate = value.as_f64().filter(|rate| (0.0..=1.0).contains(rate));
-                let rate = rate.ok_or_else(|| error!(BAD, "$sampleRate takes a number from 0 to 1, not {value}"))?;
-                let operands = [Value::Object(&[("$rand", Value::Object(&[]))]), Value::Double(rate)];
-                Query::Expr(expr(self, Value::Object(&[("$lt", Value::Array(&operands))]))?)
+                let rate = rate.ok_or_else(|| {
+                    error!(BAD, "$sampleRate takes a number from 0 to 1, not {value}")
+                })?;
+                let operands = [
+                    Value::Object(&[("$rand", Value::Object(&[]))]),
+                    Value::Double(rate),
+                ];
+                Query::Expr(expr(
+                    self,
+                    Value::Object(&[("$lt", Value::Array(&operands))]),
+                )?)
             }
             "$text" if self.allows_text => {
                 self.place.has_score = true;
-                Query::Expr(expr(self, Value::Object(&[("$meta", Value::String("textScore"))]))?)
+                Query::Expr(expr(
+                    self,
+                    Value::Object(&[("$meta", Value::String("textScore"))]),
+                )?)
             }
             "$text" => bail!(BAD, "$text cannot stand here"),
             "$comment" => Query::And(Vec::new()),
             "$alwaysTrue" | "$alwaysFalse" => {
-                ensure!(value.as_exact_i64() == Some(1), Code::FAILED_TO_PARSE, "{name} takes 1, not {value}");
-                if name == "$alwaysTrue" { Query::And(Vec::new()) } else { Query::Or(Vec::new()) }
+                ensure!(
+                    value.as_exact_i64() == Some(1),
+                    Code::FAILED_TO_PARSE,
+                    "{name} takes 1, not {value}"
+                );
+                if name == "$alwaysTrue" {
+                    Query::And(Vec::new())
+                } else {
+                    Query::Or(Vec::new())
+                }
             }
             _ if name.starts_with('$') && !matches!(name, "$ref" | "$id" | "$db") => {
-                return Err(unknown(name, "without a field, as in {field: {$operator: ...}}"));
+                return Err(unknown(
+                    name,
+                    "without a field, as in {field: {$operator: ...}}",
+                ));
             }
             _ => match operators(value) {
                 Some(operators) => self.field_operators(&Path::split(name), operators)?,
@@ -111,7 +153,12 @@ impl Parser<'_> {
         })
     }
 
-    fn subqueries<E>(&mut self, name: &str, queries: Value<'_>, expr: ExprParser<E>) -> Result<Vec<Query<E>>> {
+    fn subqueries<E>(
+        &mut self,
+        name: &str,
+        queries: Value<'_>,
+        expr: ExprParser<E>,
+    ) -> Result<Vec<Query<E>>> {
         let Value::Array(queries @ [_, ..]) = queries else {
             bail!(BAD, "{name} takes an array of one or more queries")
         };
@@ -123,9 +170,11 @@ impl Parser<'_> {
     }
 
     fn field_operators<E>(&mut self, path: &Path, operators: &[Field<'_>]) -> Result<Query<E>> {
-        let conditions = operators
-            .iter()
-            .map(|&(name, operand)| self.at(name, |parser| parser.field_operator(path, name, operand, operators)));
+        let conditions = operators.iter().map(|&(name, operand)| {
+            self.at(name, |parser| {
+                parser.field_operator(path, name, operand, operators)
+            })
+        });
         Ok(Query::all(conditions.collect::<Result<Vec<_>>>()?))
     }
 
@@ -142,27 +191,43 @@ impl Parser<'_> {
                 bail!(BAD, "{name} cannot take a regular expression; see $not")
             }
             ("$ne", _) => passes(comparing(Comparison::Equal, operand)?).negated(),
-            _ if let Some(comparison) = Comparison::from_name(name) => passes(comparing(comparison, operand)?),
+            _ if let Some(comparison) = Comparison::from_name(name) => {
+                passes(comparing(comparison, operand)?)
+            }
             ("$in", Value::Array(values)) => self.one_of(path, values)?,
             ("$nin", Value::Array(values)) => self.one_of(path, values)?.negated(),
             ("$all", Value::Array(values)) => self.all_of(path, values)?,
-            ("$in" | "$nin" | "$all", _) => bail!(BAD, "{name} takes an array, not {}", operand.type_name()),
+            ("$in" | "$nin" | "$all", _) => {
+                bail!(BAD, "{name} takes an array, not {}", operand.type_name())
+            }
             ("$exists", _) if operand.is_truthy() => passes(Test::Exists),
             ("$exists", _) => passes(Test::Exists).negated(),
             ("$type", _) => passes(Test::Type(types(operand)?)),
             ("$size", _) => match operand.as_exact_i32().map(usize::try_from) {
                 Some(Ok(size)) => passes(Test::Size(size)),
-                _ => bail!(BAD, "$size takes a whole number that is not negative, not {operand}"),
+                _ => bail!(
+                    BAD,
+                    "$size takes a whole number that is not negative, not {operand}"
+                ),
             },
             ("$mod", _) => passes(remainder(operand)?),
-            ("$bitsAllSet" | "$bitsAllClear" | "$bitsAnySet" | "$bitsAnyClear", _) => passes(bits(name, operand)?),
+            ("$bitsAllSet" | "$bitsAllClear" | "$bitsAnySet" | "$bitsAnyClear", _) => {
+                passes(bits(name, operand)?)
+            }
             ("$regex", _) => passes(regex(all)?),
-            ("$options", _) if field(all, "$regex").is_missing() => bail!(BAD, "$options needs a $regex beside it"),
+            ("$options", _) if field(all, "$regex").is_missing() => {
+                bail!(BAD, "$options needs a $regex beside it")
+            }
             ("$options", _) => Query::And(Vec::new()),
             ("$elemMatch", _) => passes(self.item_test(operand)?),
             ("$not", Value::Regex(_)) => passes(equal_or_regex(operand)?).negated(),
-            ("$not", Value::Object(operators @ [_, ..])) => self.field_operators(path, operators)?.negated(),
-            ("$not", _) => bail!(BAD, "$not takes operators or a regular expression, not {operand}; see $ne"),
+            ("$not", Value::Object(operators @ [_, ..])) => {
+                self.field_operators(path, operators)?.negated()
+            }
+            ("$not", _) => bail!(
+                BAD,
+                "$not takes operators or a regular expression, not {operand}; see $ne"
+            ),
             _ => return Err(unknown(name, "under a field")),
         })
     }
@@ -170,51 +235,88 @@ impl Parser<'_> {
     fn one_of<E>(&self, path: &Path, values: &[Value<'_>]) -> Result<Query<E>> {
         let (mut plain, mut tests) = (Vec::new(), Vec::new());
         for &value in values {
-            ensure!(operators(value).is_none(), BAD, "$in takes values, not operators such as {value}");
+            ensure!(
+                operators(value).is_none(),
+                BAD,
+                "$in takes values, not operators such as {value}"
+            );
             match equal_or_regex(value)? {
                 regex @ Test::Regex(_) => tests.push(regex),
                 _ => plain.push(value),
             }
         }
-        let set = Query::Field(path.clone(), Test::In(ValueSet::new(plain, &self.collation)));
+        let set = Query::Field(
+            path.clone(),
+            Test::In(ValueSet::new(plain, &self.collation)),
+        );
         if tests.is_empty() {
             return Ok(set);
         }
-        Ok(Query::Or([set].into_iter().chain(tests.into_iter().map(|test| Query::Field(path.clone(), test))).collect()))
+        Ok(Query::Or(
+            [set]
+                .into_iter()
+                .chain(
+                    tests
+                        .into_iter()
+                        .map(|test| Query::Field(path.clone(), test)),
+                )
+                .collect(),
+        ))
     }
 
     fn all_of<E>(&mut self, path: &Path, values: &[Value<'_>]) -> Result<Query<E>> {
-        let Some(first) = values.first() else { return Ok(Query::Or(Vec::new())) };
+        let Some(first) = values.first() else {
+            return Ok(Query::Or(Vec::new()));
+        };
         let matches_items = matches!(first, Value::Object([("$elemMatch", _), ..]));
         let tests = values.iter().map(|&value| match operators(value) {
             Some([("$elemMatch", operand), ..]) if matches_items => self.item_test(*operand),
-            Some([(name, _), ..]) if ON_FIELD.contains(name) => bail!(BAD, "$all takes values, or only $elemMatch"),
+            Some([(name, _), ..]) if ON_FIELD.contains(name) => {
+                bail!(BAD, "$all takes values, or only $elemMatch")
+            }
             _ if matches_items => bail!(BAD, "$all takes values, or only $elemMatch"),
             _ => equal_or_regex(value),
         });
-        Ok(Query::all(tests.map(|test| Ok(Query::Field(path.clone(), test?))).collect::<Result<Vec<_>>>()?))
+        Ok(Query::all(
+            tests
+                .map(|test| Ok(Query::Field(path.clone(), test?)))
+                .collect::<Result<Vec<_>>>()?,
+        ))
     }
 
     fn item_test(&mut self, operand: Value<'_>) -> Result<Test> {
-        let Value::Object(fields) = operand else { bail!(BAD, "$elemMatch takes an object, not {operand}") };
+        let Value::Object(fields) = operand else {
+            bail!(BAD, "$elemMatch takes an object, not {operand}")
+        };
         if operators(operand).is_some() && !TOP_LEVEL.contains(&fields[0].0) {
-            return Ok(Test::ItemValue(Box::new(self.field_operators(&Path::default(), fields)?)));
+            return Ok(Test::ItemValue(Box::new(
+                self.field_operators(&Path::default(), fields)?,
+            )));
         }
-        let query: PlainQuery =
-            self.query(fields, |_, _| bail!(BAD, "$expr, $sampleRate and $text cannot stand inside $elemMatch"))?;
+        let query: PlainQuery = self.query(fields, |_, _| {
+            bail!(
+                BAD,
+                "$expr, $sampleRate and $text cannot stand inside $elemMatch"
+            )
+        })?;
         Ok(Test::ItemFields(Box::new(query)))
     }
 }
 
 /// In `$expr`, MongoDB 8.3 looks for a field in a list of plain constants by their bytes, whatever the collation.
 fn ignore_collation_in_lists(expr: &mut Expr) {
-    let is_plain =
-        |item: &Expr| item.as_constant().is_some_and(|item| !matches!(item.get(), Value::Null | Value::Regex(_)));
+    let is_plain = |item: &Expr| {
+        item.as_constant()
+            .is_some_and(|item| !matches!(item.get(), Value::Null | Value::Regex(_)))
+    };
     match expr {
         Expr::And(operands) => operands.iter_mut().for_each(ignore_collation_in_lists),
-        Expr::Call(Call { function, arguments, .. })
-            if function.name == "$in"
-                && matches!(&arguments[..], [Expr::Path(Variable::ROOT, _), Expr::Array(items)] if items.iter().all(is_plain)) =>
+        Expr::Call(Call {
+            function,
+            arguments,
+            ..
+        }) if function.name == "$in"
+            && matches!(&arguments[..], [Expr::Path(Variable::ROOT, _), Expr::Array(items)] if items.iter().all(is_plain)) =>
         {
             *function = &IN_BY_BYTES;
         }
@@ -223,7 +325,11 @@ fn ignore_collation_in_lists(expr: &mut Expr) {
 }
 
 fn comparing(comparison: Comparison, operand: Value<'_>) -> Result<Test> {
-    ensure!(operand != Value::Undefined, BAD, "a query cannot compare with undefined; see $type");
+    ensure!(
+        operand != Value::Undefined,
+        BAD,
+        "a query cannot compare with undefined; see $type"
+    );
     Ok(Test::Compare(comparison, Constant::new(operand)))
 }
 
@@ -244,40 +350,72 @@ fn regex(operators: &[Field<'_>]) -> Result<Test> {
         Value::String(pattern) | Value::Regex(&(pattern, "")) => Regex::new(pattern, options),
         Value::Regex((pattern, flags)) if options.is_empty() => Regex::new(pattern, flags),
         Value::Regex(_) => {
-            let first = operators.iter().find(|(name, _)| matches!(*name, "$regex" | "$options"));
-            let code = if matches!(first, Some(("$regex", _))) { REGEX_FLAGS_TWICE } else { OPTIONS_TWICE };
+            let first = operators
+                .iter()
+                .find(|(name, _)| matches!(*name, "$regex" | "$options"));
+            let code = if matches!(first, Some(("$regex", _))) {
+                REGEX_FLAGS_TWICE
+            } else {
+                OPTIONS_TWICE
+            };
             bail!(code, "flags are given both in $regex and in $options")
         }
-        other => bail!(BAD, "$regex takes a string or a regular expression, not {other}"),
+        other => bail!(
+            BAD,
+            "$regex takes a string or a regular expression, not {other}"
+        ),
     };
     regex.map(Test::Regex)
 }
 
 fn remainder(operand: Value<'_>) -> Result<Test> {
     if let Value::Array([divisor, remainder]) = operand
-        && let (Some(divisor), Some(remainder)) = (divisor.as_truncated_i64(), remainder.as_truncated_i64())
+        && let (Some(divisor), Some(remainder)) =
+            (divisor.as_truncated_i64(), remainder.as_truncated_i64())
     {
         ensure!(divisor != 0, BAD, "$mod cannot divide by zero");
         return Ok(Test::Mod { divisor, remainder });
     }
-    bail!(BAD, "$mod takes [divisor, remainder], two numbers that fit 64 bits, not {operand}")
+    bail!(
+        BAD,
+        "$mod takes [divisor, remainder], two numbers that fit 64 bits, not {operand}"
+    )
 }
 
 fn bits(name: &str, operand: Value<'_>) -> Result<Test> {
     let position = |value: &Value<'_>| {
-        let position = value.as_exact_i32().and_then(|position| position.try_into().ok());
-        position.ok_or_else(|| error!(BAD, "a bit's position is a 32-bit integer that is not negative, not {value}"))
+        let position = value
+            .as_exact_i32()
+            .and_then(|position| position.try_into().ok());
+        position.ok_or_else(|| {
+            error!(
+                BAD,
+                "a bit's position is a 32-bit integer that is not negative, not {value}"
+            )
+        })
     };
     let positions = match operand {
         Value::Array(positions) => positions.iter().map(position).collect::<Result<_>>()?,
         Value::Binary(subtype, mask) => Bits::positions_in(&stored_bytes(subtype, mask)),
-        _ if let Some(mask @ 0..) = operand.as_exact_i64() => Bits::positions_in(&mask.to_le_bytes()),
-        _ if operand.is_number() => {
-            bail!(Code::FAILED_TO_PARSE, "a mask is a 64-bit integer that is not negative, not {operand}")
+        _ if let Some(mask @ 0..) = operand.as_exact_i64() => {
+            Bits::positions_in(&mask.to_le_bytes())
         }
-        _ => bail!(BAD, "{name} takes an array of positions, or a number or binary data as a mask, not {operand}"),
+        _ if operand.is_number() => {
+            bail!(
+                Code::FAILED_TO_PARSE,
+                "a mask is a 64-bit integer that is not negative, not {operand}"
+            )
+        }
+        _ => bail!(
+            BAD,
+            "{name} takes an array of positions, or a number or binary data as a mask, not {operand}"
+        ),
     };
-    Ok(Test::Bits(Bits { needs_all: name.starts_with("$bitsAll"), wants_set: name.ends_with("Set"), positions }))
+    Ok(Test::Bits(Bits {
+        needs_all: name.starts_with("$bitsAll"),
+        wants_set: name.ends_with("Set"),
+        positions,
+    }))
 }
 
 fn types(operand: Value<'_>) -> Result<Vec<Type>> {
@@ -290,12 +428,21 @@ fn types(operand: Value<'_>) -> Result<Vec<Type>> {
             }
             Value::String(name) => Type::from_name(name),
             _ if named.is_number() => named.as_exact_i64().and_then(Type::from_number),
-            _ => bail!(Code::TYPE_MISMATCH, "$type takes a type's name or number, not {named}"),
+            _ => bail!(
+                Code::TYPE_MISMATCH,
+                "$type takes a type's name or number, not {named}"
+            ),
         };
         types.push(
-            found.filter(|&found| found != Type::Missing).ok_or_else(|| error!(BAD, "there is no type {named}"))?,
+            found
+                .filter(|&found| found != Type::Missing)
+                .ok_or_else(|| error!(BAD, "there is no type {named}"))?,
         );
     }
-    ensure!(!types.is_empty(), Code::FAILED_TO_PARSE, "$type needs at least one type");
+    ensure!(
+        !types.is_empty(),
+        Code::FAILED_TO_PARSE,
+        "$type needs at least one type"
+    );
     Ok(types)
 }

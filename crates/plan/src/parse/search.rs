@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use aggrow_functions::query::Query;
 use aggrow_functions::text::{Language, Search, TextIndex};
-use aggrow_value::{Code, Constant, Error, Field, Path, Result, Value, Variable, bail, codes, ensure, error};
+use aggrow_value::{
+    Code, Constant, Error, Field, Path, Result, Value, Variable, bail, codes, ensure, error,
+};
 
 use super::Parser;
 use crate::{Expr, Predicate, Stage};
@@ -14,7 +16,12 @@ codes! {
     UNKNOWN_META = 17308, TEXT_NOT_FIRST = 17313, META_UNAVAILABLE = 40218,
 }
 
-const TEXT_OPTIONS: [&str; 4] = ["$search", "$language", "$caseSensitive", "$diacriticSensitive"];
+const TEXT_OPTIONS: [&str; 4] = [
+    "$search",
+    "$language",
+    "$caseSensitive",
+    "$diacriticSensitive",
+];
 
 /// Collects the operand of each `$text` in a query, with whether a `$nor` is around it.
 fn find_searches<'v>(query: &[Field<'v>], is_negated: bool, found: &mut Vec<(Field<'v>, bool)>) {
@@ -35,7 +42,11 @@ impl Parser<'_> {
     /// A search becomes a stage that scores the documents, and in the query, the condition that there is a score.
     pub(super) fn matching(&mut self, query: Value<'_>) -> Result<Vec<Stage>> {
         let Value::Object(fields) = query else {
-            bail!(MATCH_NOT_OBJECT, "$match takes an object, not {}", query.type_name());
+            bail!(
+                MATCH_NOT_OBJECT,
+                "$match takes an object, not {}",
+                query.type_name()
+            );
         };
         let mut searches = Vec::new();
         find_searches(fields, false, &mut searches);
@@ -43,23 +54,46 @@ impl Parser<'_> {
             return Ok(vec![Stage::Match(self.predicate(fields)?)]);
         };
         self.at(name, |parser| {
-            ensure!(searches.len() == 1, Code::BAD_VALUE, "a query has at most one $text");
-            ensure!(!is_negated, Code::BAD_VALUE, "$text cannot stand inside $nor");
+            ensure!(
+                searches.len() == 1,
+                Code::BAD_VALUE,
+                "a query has at most one $text"
+            );
+            ensure!(
+                !is_negated,
+                Code::BAD_VALUE,
+                "$text cannot stand inside $nor"
+            );
             parser.allows_text = true;
             let predicate = parser.predicate(fields);
             parser.allows_text = false;
             let (predicate, search) = (predicate?, parser.search(operand)?);
             let is_planned = !parser.settings.strict || parser.has_indexed_alternatives(&predicate);
-            ensure!(is_planned, NO_PLAN, "beside $text, the other branches of an $or need indexes");
-            Ok(vec![Stage::Search(Arc::new(search)), Stage::Match(predicate)])
+            ensure!(
+                is_planned,
+                NO_PLAN,
+                "beside $text, the other branches of an $or need indexes"
+            );
+            Ok(vec![
+                Stage::Search(Arc::new(search)),
+                Stage::Match(predicate),
+            ])
         })
     }
 
     fn search(&self, operand: Value<'_>) -> Result<Search> {
-        let Value::Object(fields) = operand else { bail!(Code::BAD_VALUE, "$text takes an object, not {operand}") };
+        let Value::Object(fields) = operand else {
+            bail!(Code::BAD_VALUE, "$text takes an object, not {operand}")
+        };
         let [text, language, case, diacritics] = TEXT_OPTIONS.map(|name| operand.get(name));
-        ensure!(!text.is_missing(), NO_SEARCH_STRING, "$text needs a string as $search");
-        let Value::String(text) = text else { bail!(Code::TYPE_MISMATCH, "$search is a string, not {text}") };
+        ensure!(
+            !text.is_missing(),
+            NO_SEARCH_STRING,
+            "$text needs a string as $search"
+        );
+        let Value::String(text) = text else {
+            bail!(Code::TYPE_MISMATCH, "$search is a string, not {text}")
+        };
         let language = match language {
             Value::Missing | Value::String("") => None,
             Value::String(name) => Some(Language::parse(name, Code::BAD_VALUE)?),
@@ -67,26 +101,59 @@ impl Parser<'_> {
         };
         for flag in [case, diacritics] {
             let is_valid = matches!(flag, Value::Missing | Value::Bool(_));
-            ensure!(is_valid, Code::TYPE_MISMATCH, "a sensitivity of $text is true or false, not {flag}");
+            ensure!(
+                is_valid,
+                Code::TYPE_MISMATCH,
+                "a sensitivity of $text is true or false, not {flag}"
+            );
         }
         if let Some((name, _)) = fields.iter().find(|(name, _)| !TEXT_OPTIONS.contains(name)) {
             bail!(Code::BAD_VALUE, "$text has no option {name:?}");
         }
-        let code = if self.is_inside("$facet") && !self.place.is_first { META_UNAVAILABLE } else { TEXT_NOT_FIRST };
-        ensure!(self.place.is_first, code, "$text can only stand in a $match that reads a collection directly");
-        Ok(Search::new(self.text_index()?, text, language, [case, diacritics].map(|flag| flag.is_truthy())))
+        let code = if self.is_inside("$facet") && !self.place.is_first {
+            META_UNAVAILABLE
+        } else {
+            TEXT_NOT_FIRST
+        };
+        ensure!(
+            self.place.is_first,
+            code,
+            "$text can only stand in a $match that reads a collection directly"
+        );
+        Ok(Search::new(
+            self.text_index()?,
+            text,
+            language,
+            [case, diacritics].map(|flag| flag.is_truthy()),
+        ))
     }
 
     fn indexes(&self) -> &[Value<'_>] {
-        self.place.metadata.as_ref().and_then(|metadata| metadata.get().get("indexes").as_array()).unwrap_or_default()
+        self.place
+            .metadata
+            .as_ref()
+            .and_then(|metadata| metadata.get().get("indexes").as_array())
+            .unwrap_or_default()
     }
 
     fn text_index(&self) -> Result<TextIndex> {
         if let (given @ [_, ..], true) = (self.settings.text_index, self.place.is_start) {
-            return Ok(TextIndex::new(given.iter().map(|(path, weight)| (path.as_str(), f64::from(*weight)))));
+            return Ok(TextIndex::new(
+                given
+                    .iter()
+                    .map(|(path, weight)| (path.as_str(), f64::from(*weight))),
+            ));
         }
-        let found = self.indexes().iter().find_map(|&index| TextIndex::parse(index).transpose());
-        found.ok_or_else(|| error!(NO_TEXT_INDEX, "$text needs a text index; name its fields with --text-index"))?
+        let found = self
+            .indexes()
+            .iter()
+            .find_map(|&index| TextIndex::parse(index).transpose());
+        found.ok_or_else(|| {
+            error!(
+                NO_TEXT_INDEX,
+                "$text needs a text index; name its fields with --text-index"
+            )
+        })?
     }
 
     /// Whether MongoDB could answer each `$or` that holds the search from indexes alone, as it must.
@@ -94,8 +161,12 @@ impl Parser<'_> {
         let starts_with = |index: &Value<'_>, path: &str| matches!(index.get("key"), Value::Object([(first, _), ..]) if *first == path);
         match query {
             Query::Expr(expr) => expr.uses(Variable::TEXT_SCORE),
-            Query::And(queries) => queries.iter().any(|query| self.has_indexed_alternatives(query)),
-            Query::Or(queries) => queries.iter().all(|query| self.has_indexed_alternatives(query)),
+            Query::And(queries) => queries
+                .iter()
+                .any(|query| self.has_indexed_alternatives(query)),
+            Query::Or(queries) => queries
+                .iter()
+                .all(|query| self.has_indexed_alternatives(query)),
             Query::Not(query) => self.has_indexed_alternatives(query),
             Query::Field(path, _) => {
                 let path = path.to_string();
@@ -106,17 +177,25 @@ impl Parser<'_> {
 
     /// The variable that `{$meta: kind}` reads.
     pub(super) fn metadata_variable(&self, kind: Value<'_>) -> Result<Variable> {
-        let Value::String(kind) = kind else { bail!(META_NOT_STRING, "$meta takes a string, not {kind}") };
+        let Value::String(kind) = kind else {
+            bail!(META_NOT_STRING, "$meta takes a string, not {kind}")
+        };
         match kind {
             "textScore" | "score" if self.place.has_score => Ok(Variable::TEXT_SCORE),
-            "textScore" | "score" => bail!(META_UNAVAILABLE, "there is no {kind} without a $text search before it"),
+            "textScore" | "score" => bail!(
+                META_UNAVAILABLE,
+                "there is no {kind} without a $text search before it"
+            ),
             "randVal" => Ok(Variable::RANDOM),
             "geoNearDistance"
             | "geoNearPoint"
             | "scoreDetails"
             | "searchRootDocumentId"
             | "searchScore"
-            | "vectorSearchScore" => bail!(META_UNAVAILABLE, "no stage before this one gives the metadata {kind}"),
+            | "vectorSearchScore" => bail!(
+                META_UNAVAILABLE,
+                "no stage before this one gives the metadata {kind}"
+            ),
             "recordId" | "sortKey" => Err(Error::unsupported(format_args!("the metadata {kind}"))),
             _ => bail!(UNKNOWN_META, "there is no metadata {kind:?}"),
         }
@@ -124,9 +203,9 @@ impl Parser<'_> {
 
     pub(super) fn meta(&self, kind: Value<'_>) -> Result<Expr> {
         match kind.as_str() {
-            Some("indexKey" | "searchHighlights" | "searchScoreDetails" | "searchSequenceToken") => {
-                Ok(Expr::Constant(Constant::MISSING))
-            }
+            Some(
+                "indexKey" | "searchHighlights" | "searchScoreDetails" | "searchSequenceToken",
+            ) => Ok(Expr::Constant(Constant::MISSING)),
             _ => Ok(Expr::Path(self.metadata_variable(kind)?, Path::default())),
         }
     }

@@ -12,12 +12,22 @@ codes! {
 }
 
 const MAX_KEYS: usize = 32;
-const SORTABLE_METADATA: [&str; 6] =
-    ["textScore", "randVal", "searchScore", "vectorSearchScore", "geoNearDistance", "score"];
+const SORTABLE_METADATA: [&str; 6] = [
+    "textScore",
+    "randVal",
+    "searchScore",
+    "vectorSearchScore",
+    "geoNearDistance",
+    "score",
+];
 
 impl Parser<'_> {
     pub(super) fn sort_by(&mut self, fields: &[Field<'_>]) -> Result<SortBy> {
-        ensure!(fields.len() <= MAX_KEYS, TOO_MANY_KEYS, "a sort has at most {MAX_KEYS} keys");
+        ensure!(
+            fields.len() <= MAX_KEYS,
+            TOO_MANY_KEYS,
+            "a sort has at most {MAX_KEYS} keys"
+        );
         let mut keys: Vec<SortKey> = Vec::new();
         for &(name, direction) in fields {
             let key = self.at(name, |parser| {
@@ -46,7 +56,11 @@ impl Parser<'_> {
         if let [key] = &mut by.0[..] {
             key.is_whole = key.path.to_string() == "_id";
         }
-        Stage::Sort(Sort { by, keep: PathSet::Whole, span: self.span(name) })
+        Stage::Sort(Sort {
+            by,
+            keep: PathSet::Whole,
+            span: self.span(name),
+        })
     }
 }
 
@@ -59,9 +73,17 @@ fn is_descending(direction: Value<'_>) -> Result<bool> {
         direction.as_truncated_i64()
     };
     match direction {
-        Value::Object([("$meta", kind)]) => bail!(UNKNOWN_META, "cannot sort by the metadata {kind}"),
-        Value::Object([("$meta", _), ..]) => bail!(Code::FAILED_TO_PARSE, "$meta must be the only field of its object"),
-        Value::Object(_) => bail!(ONLY_META, "{expected}; to sort by an expression, put it in a field with $set"),
+        Value::Object([("$meta", kind)]) => {
+            bail!(UNKNOWN_META, "cannot sort by the metadata {kind}")
+        }
+        Value::Object([("$meta", _), ..]) => bail!(
+            Code::FAILED_TO_PARSE,
+            "$meta must be the only field of its object"
+        ),
+        Value::Object(_) => bail!(
+            ONLY_META,
+            "{expected}; to sort by an expression, put it in a field with $set"
+        ),
         _ if !direction.is_number() => bail!(DIRECTION_NOT_NUMBER, "{expected}, not {direction}"),
         _ => match sign {
             Some(sign @ (1 | -1)) => Ok(sign < 0),

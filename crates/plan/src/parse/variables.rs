@@ -1,6 +1,8 @@
 //! The variables in scope, and references to them.
 
-use aggrow_value::{Code, Constant, Field, Path, Result, Value, bail, clock, codes, ensure, suggestion};
+use aggrow_value::{
+    Code, Constant, Field, Path, Result, Value, bail, clock, codes, ensure, suggestion,
+};
 
 use super::Parser;
 use crate::{Expr, Variable};
@@ -22,10 +24,19 @@ impl Variables {
             ("ROOT", Expr::root()),
             ("CURRENT", Expr::root()),
             ("REMOVE", Expr::Constant(Constant::MISSING)),
-            ("NOW", Expr::Constant(Constant::fixed(Value::Date(clock::now())))),
-            ("USER_ROLES", Expr::Constant(Constant::fixed(Value::Array(&[])))),
+            (
+                "NOW",
+                Expr::Constant(Constant::fixed(Value::Date(clock::now()))),
+            ),
+            (
+                "USER_ROLES",
+                Expr::Constant(Constant::fixed(Value::Array(&[]))),
+            ),
         ];
-        Variables { scope: system.map(|(name, expr)| (name.to_owned(), expr)).into(), count: Variable::FIRST_DEFINED.0 }
+        Variables {
+            scope: system.map(|(name, expr)| (name.to_owned(), expr)).into(),
+            count: Variable::FIRST_DEFINED.0,
+        }
     }
 
     pub fn fresh(&mut self) -> Variable {
@@ -35,22 +46,37 @@ impl Variables {
 }
 
 fn check_name(name: &str, first_is_allowed: fn(&u8) -> bool) -> Result<()> {
-    let is_valid = name.bytes().next().is_some_and(|first| first_is_allowed(&first) || !first.is_ascii())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii());
+    let is_valid = name
+        .bytes()
+        .next()
+        .is_some_and(|first| first_is_allowed(&first) || !first.is_ascii())
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii());
     let rule = "it starts with a lowercase letter, and goes on with letters, digits and _";
-    ensure!(is_valid, Code::FAILED_TO_PARSE, "{name:?} cannot name a variable: {rule}");
+    ensure!(
+        is_valid,
+        Code::FAILED_TO_PARSE,
+        "{name:?} cannot name a variable: {rule}"
+    );
     Ok(())
 }
 
 /// Checks the name of a variable that a pipeline defines.
 pub(super) fn check_user_name(name: &str) -> Result<()> {
-    if name == "CURRENT" { Ok(()) } else { check_name(name, u8::is_ascii_lowercase) }
+    if name == "CURRENT" {
+        Ok(())
+    } else {
+        check_name(name, u8::is_ascii_lowercase)
+    }
 }
 
 fn mentions_now(expression: Value<'_>) -> bool {
     match expression {
         Value::String(text) => text == "$$NOW",
-        Value::Object(fields) => fields.iter().any(|&(name, inner)| name != "$literal" && mentions_now(inner)),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|&(name, inner)| name != "$literal" && mentions_now(inner)),
         Value::Array(items) => items.iter().any(|&item| mentions_now(item)),
         _ => false,
     }
@@ -61,15 +87,29 @@ impl Parser<'_> {
     pub(super) fn bind_command_variables(&mut self, variables: &[Field<'_>]) -> Result<()> {
         for &(name, value) in variables {
             let constant = self.at(name, |parser| {
-                ensure!(name != "NOW" && name != "CLUSTER_TIME", SETS_SYSTEM_VARIABLE, "let cannot set $${name}");
+                ensure!(
+                    name != "NOW" && name != "CLUSTER_TIME",
+                    SETS_SYSTEM_VARIABLE,
+                    "let cannot set $${name}"
+                );
                 check_user_name(name)?;
                 let expr = parser.expression(value)?;
                 let is_refused = parser.settings.strict && mentions_now(value);
-                ensure!(!is_refused, SYSTEM_VARIABLE_UNAVAILABLE, "$$NOW is not set until let has been evaluated");
-                ensure!(!expr.uses(Variable::ROOT), COMMAND_LET_READS_FIELD, "let has no document to read a field of");
+                ensure!(
+                    !is_refused,
+                    SYSTEM_VARIABLE_UNAVAILABLE,
+                    "$$NOW is not set until let has been evaluated"
+                );
+                ensure!(
+                    !expr.uses(Variable::ROOT),
+                    COMMAND_LET_READS_FIELD,
+                    "let has no document to read a field of"
+                );
                 parser.evaluate(&expr)
             })?;
-            self.variables.scope.push((name.to_owned(), Expr::Constant(constant)));
+            self.variables
+                .scope
+                .push((name.to_owned(), Expr::Constant(constant)));
         }
         Ok(())
     }
@@ -80,7 +120,12 @@ impl Parser<'_> {
         variables: &[(&str, Variable)],
         step: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.with_names(variables.iter().map(|&(name, variable)| (name, Expr::Path(variable, Path::default()))), step)
+        self.with_names(
+            variables
+                .iter()
+                .map(|&(name, variable)| (name, Expr::Path(variable, Path::default()))),
+            step,
+        )
     }
 
     /// The same for names that stand for variables or for constants.
@@ -90,7 +135,11 @@ impl Parser<'_> {
         step: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let outer = self.variables.scope.len();
-        self.variables.scope.extend(names.into_iter().map(|(name, expr)| (name.to_owned(), expr)));
+        self.variables.scope.extend(
+            names
+                .into_iter()
+                .map(|(name, expr)| (name.to_owned(), expr)),
+        );
         let result = step(self);
         self.variables.scope.truncate(outer);
         result
@@ -98,7 +147,11 @@ impl Parser<'_> {
 
     /// `$path` or `$$variable.path`, given without its first `$`.
     pub(super) fn reference(&mut self, text: &str) -> Result<Expr> {
-        ensure!(!text.is_empty(), LONE_DOLLAR, "\"$\" alone is not a field path; the string is {{$literal: \"$\"}}");
+        ensure!(
+            !text.is_empty(),
+            LONE_DOLLAR,
+            "\"$\" alone is not a field path; the string is {{$literal: \"$\"}}"
+        );
         let (name, path) = match text.strip_prefix('$') {
             None => ("CURRENT", Path::parse(text)?),
             Some(variable) => {
@@ -108,19 +161,37 @@ impl Parser<'_> {
             }
         };
         let scope = &self.variables.scope;
-        match scope.iter().rev().find(|(bound, _)| bound == name).map(|(_, expr)| expr.clone()) {
+        match scope
+            .iter()
+            .rev()
+            .find(|(bound, _)| bound == name)
+            .map(|(_, expr)| expr.clone())
+        {
             Some(Expr::Path(variable, _)) => Ok(Expr::Path(variable, path)),
             Some(constant) if path.is_empty() => Ok(constant),
             Some(constant) => {
                 let variable = self.variables.fresh();
-                Ok(Expr::Let(vec![(variable, constant)], Box::new(Expr::Path(variable, path))))
+                Ok(Expr::Let(
+                    vec![(variable, constant)],
+                    Box::new(Expr::Path(variable, path)),
+                ))
             }
-            None if name == "SEARCH_META" => bail!(NO_SEARCH_META, "$$SEARCH_META needs a $search stage before it"),
-            None if name == "CLUSTER_TIME" => bail!(NO_CLUSTER_TIME, "files have no $$CLUSTER_TIME"),
-            None if matches!(name, "JS_SCOPE" | "IS_MR") => bail!(SYSTEM_VARIABLE_UNAVAILABLE, "$${name} is not set"),
+            None if name == "SEARCH_META" => bail!(
+                NO_SEARCH_META,
+                "$$SEARCH_META needs a $search stage before it"
+            ),
+            None if name == "CLUSTER_TIME" => {
+                bail!(NO_CLUSTER_TIME, "files have no $$CLUSTER_TIME")
+            }
+            None if matches!(name, "JS_SCOPE" | "IS_MR") => {
+                bail!(SYSTEM_VARIABLE_UNAVAILABLE, "$${name} is not set")
+            }
             None => {
                 let hint = suggestion(name, scope.iter().map(|(bound, _)| bound.as_str()));
-                bail!(UNDEFINED_VARIABLE, "the variable $${name} is not defined{hint}")
+                bail!(
+                    UNDEFINED_VARIABLE,
+                    "the variable $${name} is not defined{hint}"
+                )
             }
         }
     }

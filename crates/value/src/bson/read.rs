@@ -1,6 +1,8 @@
 //! Reading BSON. No input, however damaged, makes these functions panic or read out of bounds.
 
-use crate::{Arena, ArenaVec, Code, Decimal, Error, Field, MAX_DEPTH, Result, Type, Value, ensure, error};
+use crate::{
+    Arena, ArenaVec, Code, Decimal, Error, Field, MAX_DEPTH, Result, Type, Value, ensure, error,
+};
 
 #[cold]
 fn invalid(cause: &str) -> Error {
@@ -34,7 +36,9 @@ impl<'a> Elements<'a> {
     #[inline]
     pub fn of(document: &'a [u8]) -> Result<Elements<'a>> {
         match document {
-            [_, _, _, _, rest @ .., 0] if length(document) == Some(document.len()) => Ok(Elements { rest }),
+            [_, _, _, _, rest @ .., 0] if length(document) == Some(document.len()) => {
+                Ok(Elements { rest })
+            }
             _ => Err(invalid("a document does not end where its length says")),
         }
     }
@@ -88,13 +92,20 @@ impl<'a> Iterator for Elements<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let (&byte, rest) = std::mem::take(&mut self.rest).split_first()?;
-        let Some(kind) = Type::from_byte(byte) else { return Some(Err(invalid("a field has an unknown type"))) };
+        let Some(kind) = Type::from_byte(byte) else {
+            return Some(Err(invalid("a field has an unknown type")));
+        };
         if let Some(end) = terminator(rest)
             && let (name, [_, rest @ ..]) = rest.split_at(end)
-            && let Some((payload, rest)) = payload_length(kind, rest).and_then(|len| rest.split_at_checked(len))
+            && let Some((payload, rest)) =
+                payload_length(kind, rest).and_then(|len| rest.split_at_checked(len))
         {
             self.rest = rest;
-            return Some(Ok(Element { kind, name, payload }));
+            return Some(Ok(Element {
+                kind,
+                name,
+                payload,
+            }));
         }
         Some(Err(overrun()))
     }
@@ -120,14 +131,20 @@ pub fn text(payload: &[u8]) -> Result<&str> {
 
 #[inline]
 fn fixed<const N: usize>(payload: &[u8]) -> Result<[u8; N]> {
-    payload.try_into().map_err(|_| invalid("a value has the wrong size"))
+    payload
+        .try_into()
+        .map_err(|_| invalid("a value has the wrong size"))
 }
 
 /// Decodes a document that has passed [`check`], which is what bounds the recursion.
 pub fn decode_document<'a>(document: &'a [u8], arena: &'a Arena) -> Result<&'a [Field<'a>]> {
     let mut fields = ArenaVec::with_capacity_in((document.len() / 8).min(16), arena);
     for element in Elements::of(document)? {
-        let Element { kind, name, payload } = element?;
+        let Element {
+            kind,
+            name,
+            payload,
+        } = element?;
         fields.push((utf8(name)?, decode(kind, payload, arena)?));
     }
     Ok(fields.into_bump_slice())
@@ -139,7 +156,9 @@ fn damaged() -> Error {
 
 fn code_and_scope(payload: &[u8]) -> Result<(&str, &[u8])> {
     let inner = payload.get(4..).ok_or_else(damaged)?;
-    let (code, scope) = length(inner).and_then(|len| inner.split_at_checked(len + 4)).ok_or_else(damaged)?;
+    let (code, scope) = length(inner)
+        .and_then(|len| inner.split_at_checked(len + 4))
+        .ok_or_else(damaged)?;
     Ok((text(code)?, scope))
 }
 
@@ -211,14 +230,22 @@ pub fn check(kind: Type, payload: &[u8], depth: usize) -> Result<()> {
 
 #[inline]
 pub fn check_depth(depth: usize) -> Result<()> {
-    ensure!(depth < MAX_DEPTH, Code::OVERFLOW, "a document nests more than {MAX_DEPTH} levels deep");
+    ensure!(
+        depth < MAX_DEPTH,
+        Code::OVERFLOW,
+        "a document nests more than {MAX_DEPTH} levels deep"
+    );
     Ok(())
 }
 
 fn check_document(document: &[u8], depth: usize) -> Result<()> {
     check_depth(depth)?;
     for element in Elements::of(document)? {
-        let Element { kind, name, payload } = element?;
+        let Element {
+            kind,
+            name,
+            payload,
+        } = element?;
         utf8(name)?;
         check(kind, payload, depth + 1)?;
     }
@@ -228,7 +255,13 @@ fn check_document(document: &[u8], depth: usize) -> Result<()> {
 /// The type and the payload of a value that is stored as those two, if the payload has that type's length.
 pub fn split_typed(bytes: &[u8]) -> Option<(Type, &[u8])> {
     let (&kind, payload) = bytes.split_first()?;
-    let document = [&(payload.len() as u32 + 7).to_le_bytes()[..], &[kind, 0], payload, &[0]].concat();
+    let document = [
+        &(payload.len() as u32 + 7).to_le_bytes()[..],
+        &[kind, 0],
+        payload,
+        &[0],
+    ]
+    .concat();
     let element = Elements::of(&document).ok()?.next()?.ok()?;
     (element.payload.len() == payload.len()).then_some((element.kind, payload))
 }

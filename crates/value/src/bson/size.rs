@@ -9,7 +9,11 @@ const FRAME: usize = 5;
 const ELEMENT: usize = 2;
 
 pub fn document_size(fields: &[Field<'_>]) -> usize {
-    FRAME + fields.iter().map(|&(name, value)| ELEMENT + name.len() + payload_size(value)).sum::<usize>()
+    FRAME
+        + fields
+            .iter()
+            .map(|&(name, value)| ELEMENT + name.len() + payload_size(value))
+            .sum::<usize>()
 }
 
 pub fn payload_size(value: Value<'_>) -> usize {

@@ -51,7 +51,9 @@ pub fn write_element(out: &mut Vec<u8>, name: &str, value: Value<'_>) {
 
 pub fn write_document(out: &mut Vec<u8>, fields: &[Field<'_>]) {
     let start = begin_document(out);
-    fields.iter().for_each(|&(name, value)| write_element(out, name, value));
+    fields
+        .iter()
+        .for_each(|&(name, value)| write_element(out, name, value));
     end_document(out, start);
 }
 

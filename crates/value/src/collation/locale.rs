@@ -42,24 +42,44 @@ fn lists(names: &str, name: &str) -> bool {
 
 /// The rules of a locale such as `de@collation=phonebook`.
 pub fn preferences(written: &str) -> Result<CollatorPreferences> {
-    let (locale, variant) = written.split_once("@collation=").map_or((written, None), |(a, b)| (a, Some(b)));
-    let hint = || match locale.split(['_', '-']).next().filter(|language| lists(LOCALES, language)) {
+    let (locale, variant) = written
+        .split_once("@collation=")
+        .map_or((written, None), |(a, b)| (a, Some(b)));
+    let hint = || match locale
+        .split(['_', '-'])
+        .next()
+        .filter(|language| lists(LOCALES, language))
+    {
         Some(language) => format!("; did you mean {language}?"),
         None => suggestion(locale, LOCALES.split(' ')),
     };
-    ensure!(lists(LOCALES, locale), Code::BAD_VALUE, "there is no collation for the locale {locale:?}{}", hint());
+    ensure!(
+        lists(LOCALES, locale),
+        Code::BAD_VALUE,
+        "there is no collation for the locale {locale:?}{}",
+        hint()
+    );
     if lists(DIFFERING, locale) {
         return Err(Error::unsupported(format_args!("the collation {written}")));
     }
     let mut tag = locale.replace('_', "-");
     if let Some(variant) = variant {
-        match VARIANTS.iter().find(|(name, locales, _)| *name == variant && lists(locales, locale)) {
+        match VARIANTS
+            .iter()
+            .find(|(name, locales, _)| *name == variant && lists(locales, locale))
+        {
             Some((.., Some(keyword))) => tag += &format!("-u-co-{keyword}"),
             Some(_) => return Err(Error::unsupported(format_args!("the collation {written}"))),
-            None => bail!(Code::BAD_VALUE, "the locale {locale} has no collation {variant:?}"),
+            None => bail!(
+                Code::BAD_VALUE,
+                "the locale {locale} has no collation {variant:?}"
+            ),
         }
     }
-    Ok(tag.parse::<Locale>().expect("the tables hold valid tags").into())
+    Ok(tag
+        .parse::<Locale>()
+        .expect("the tables hold valid tags")
+        .into())
 }
 
 /// The locale that has the same letters and compares accents in that direction. ICU4X has no switch for it, and only
@@ -69,6 +89,8 @@ pub fn with_direction(locale: &str, backwards: bool) -> Result<&str> {
         ("fr_CA", false) => Ok("fr"),
         (_, false) => Ok(locale),
         (_, true) if lists(UNTAILORED, locale) => Ok("fr_CA"),
-        (_, true) => Err(Error::unsupported(format_args!("backwards: true with the locale {locale}"))),
+        (_, true) => Err(Error::unsupported(format_args!(
+            "backwards: true with the locale {locale}"
+        ))),
     }
 }

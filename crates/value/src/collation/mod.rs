@@ -20,7 +20,9 @@ impl Collation {
 
     /// Reads a collation document such as `{locale: "fr", strength: 2}`.
     pub fn parse(specification: Value<'_>) -> Result<Collation> {
-        let Some(options) = Options::parse(specification)? else { return Ok(Collation(None)) };
+        let Some(options) = Options::parse(specification)? else {
+            return Ok(Collation(None));
+        };
         let collator = options.collator()?;
         Ok(Collation(Some(Arc::new((options, collator)))))
     }

@@ -43,20 +43,55 @@ pub struct Options {
 impl Options {
     /// `None` for the simple collation.
     pub fn parse(document: Value<'_>) -> Result<Option<Options>> {
-        let Value::Object(fields @ [_, ..]) = document else { return Ok(None) };
+        let Value::Object(fields @ [_, ..]) = document else {
+            return Ok(None);
+        };
         for (name, _) in fields {
             let hint = || suggestion(name, NAMES);
-            ensure!(NAMES.contains(name), Code::UNKNOWN_ARGUMENT, "a collation has no option {name:?}{}", hint());
+            ensure!(
+                NAMES.contains(name),
+                Code::UNKNOWN_ARGUMENT,
+                "a collation has no option {name:?}{}",
+                hint()
+            );
         }
-        let case_orders = [CollationCaseFirst::Upper, CollationCaseFirst::Lower, CollationCaseFirst::False];
-        let case_first = choice(document, "caseFirst", ["upper", "lower", "off"], case_orders)?;
+        let case_orders = [
+            CollationCaseFirst::Upper,
+            CollationCaseFirst::Lower,
+            CollationCaseFirst::False,
+        ];
+        let case_first = choice(
+            document,
+            "caseFirst",
+            ["upper", "lower", "off"],
+            case_orders,
+        )?;
         let handlings = [AlternateHandling::NonIgnorable, AlternateHandling::Shifted];
-        let alternate = choice(document, "alternate", ["non-ignorable", "shifted"], handlings)?;
-        let max_variable =
-            choice(document, "maxVariable", ["punct", "space"], [MaxVariable::Punctuation, MaxVariable::Space])?;
-        let (case_level, numeric) = (flag(document, "caseLevel")?, flag(document, "numericOrdering")?);
-        let (strength, backwards) = (strength(document.get("strength"))?, flag(document, "backwards")?);
-        ensure!(document.get("backwards") != Value::Null, Code::TYPE_MISMATCH, "backwards is true or false, not null");
+        let alternate = choice(
+            document,
+            "alternate",
+            ["non-ignorable", "shifted"],
+            handlings,
+        )?;
+        let max_variable = choice(
+            document,
+            "maxVariable",
+            ["punct", "space"],
+            [MaxVariable::Punctuation, MaxVariable::Space],
+        )?;
+        let (case_level, numeric) = (
+            flag(document, "caseLevel")?,
+            flag(document, "numericOrdering")?,
+        );
+        let (strength, backwards) = (
+            strength(document.get("strength"))?,
+            flag(document, "backwards")?,
+        );
+        ensure!(
+            document.get("backwards") != Value::Null,
+            Code::TYPE_MISMATCH,
+            "backwards is true or false, not null"
+        );
         flag(document, "normalization")?;
         let version = text(document, "version")?.unwrap_or(VERSION);
         let Some(locale) = text(document, "locale")? else {
@@ -66,11 +101,19 @@ impl Options {
             return Ok(None);
         }
         let usual = defaults(locale::preferences(locale)?)?;
-        ensure!(version == VERSION, OTHER_VERSION, "the only version of a collation is {VERSION}, not {version:?}");
+        ensure!(
+            version == VERSION,
+            OTHER_VERSION,
+            "the only version of a collation is {VERSION}, not {version:?}"
+        );
         let options = Options {
             locale: locale.to_owned(),
             strength: strength.unwrap_or(Strength::Tertiary),
-            case_level: if case_level == Some(true) { CaseLevel::On } else { CaseLevel::Off },
+            case_level: if case_level == Some(true) {
+                CaseLevel::On
+            } else {
+                CaseLevel::Off
+            },
             case_first: case_first.unwrap_or(usual.case_first),
             numeric: if numeric == Some(true) {
                 CollationNumericOrdering::True
@@ -81,26 +124,42 @@ impl Options {
             max_variable: max_variable.unwrap_or(usual.max_variable),
             backwards: backwards.unwrap_or(locale == "fr_CA"),
         };
-        let sees_case = options.strength > Strength::Secondary || options.case_level == CaseLevel::On;
+        let sees_case =
+            options.strength > Strength::Secondary || options.case_level == CaseLevel::On;
         let orders_case = options.case_first != CollationCaseFirst::False;
-        ensure!(sees_case || !orders_case, Code::BAD_VALUE, "caseFirst needs caseLevel, or a strength above 2");
+        ensure!(
+            sees_case || !orders_case,
+            Code::BAD_VALUE,
+            "caseFirst needs caseLevel, or a strength above 2"
+        );
         let sees_accents = options.strength > Strength::Primary;
-        ensure!(sees_accents || !options.backwards, Code::BAD_VALUE, "backwards needs a strength above 1");
+        ensure!(
+            sees_accents || !options.backwards,
+            Code::BAD_VALUE,
+            "backwards needs a strength above 1"
+        );
         Ok(Some(options))
     }
 
     pub fn collator(&self) -> Result<CollatorBorrowed<'static>> {
-        let mut preferences = locale::preferences(locale::with_direction(&self.locale, self.backwards)?)?;
-        (preferences.case_first, preferences.numeric_ordering) = (Some(self.case_first), Some(self.numeric));
+        let mut preferences =
+            locale::preferences(locale::with_direction(&self.locale, self.backwards)?)?;
+        (preferences.case_first, preferences.numeric_ordering) =
+            (Some(self.case_first), Some(self.numeric));
         let mut options = CollatorOptions::default();
         (options.strength, options.case_level) = (Some(self.strength), Some(self.case_level));
-        (options.alternate_handling, options.max_variable) = (Some(self.alternate), Some(self.max_variable));
+        (options.alternate_handling, options.max_variable) =
+            (Some(self.alternate), Some(self.max_variable));
         load(preferences, options)
     }
 }
 
-fn load(preferences: CollatorPreferences, options: CollatorOptions) -> Result<CollatorBorrowed<'static>> {
-    Collator::try_new(preferences, options).map_err(|cause| error!(Code::INTERNAL, "cannot load a collation: {cause}"))
+fn load(
+    preferences: CollatorPreferences,
+    options: CollatorOptions,
+) -> Result<CollatorBorrowed<'static>> {
+    Collator::try_new(preferences, options)
+        .map_err(|cause| error!(Code::INTERNAL, "cannot load a collation: {cause}"))
 }
 
 fn defaults(preferences: CollatorPreferences) -> Result<ResolvedCollatorOptions> {
@@ -109,11 +168,20 @@ fn defaults(preferences: CollatorPreferences) -> Result<ResolvedCollatorOptions>
 
 fn strength(level: Value<'_>) -> Result<Option<Strength>> {
     use Strength::*;
-    let code = if level.is_number() { Code::BAD_VALUE } else { Code::TYPE_MISMATCH };
+    let code = if level.is_number() {
+        Code::BAD_VALUE
+    } else {
+        Code::TYPE_MISMATCH
+    };
     match level.as_truncated_i64() {
         _ if level.is_nullish() => Ok(None),
-        Some(level @ 1..=5) => Ok(Some([Primary, Secondary, Tertiary, Quaternary, Identical][level as usize - 1])),
-        _ => bail!(code, "the strength of a collation is a number from 1 to 5, not {level}"),
+        Some(level @ 1..=5) => Ok(Some(
+            [Primary, Secondary, Tertiary, Quaternary, Identical][level as usize - 1],
+        )),
+        _ => bail!(
+            code,
+            "the strength of a collation is a number from 1 to 5, not {level}"
+        ),
     }
 }
 
@@ -127,7 +195,11 @@ fn flag(document: Value<'_>, name: &str) -> Result<Option<bool>> {
 
 fn text<'a>(document: Value<'a>, name: &str) -> Result<Option<&'a str>> {
     let value = document.get(name);
-    ensure!(value.is_nullish() || value.as_str().is_some(), Code::TYPE_MISMATCH, "{name} is a string, not {value}");
+    ensure!(
+        value.is_nullish() || value.as_str().is_some(),
+        Code::TYPE_MISMATCH,
+        "{name} is a string, not {value}"
+    );
     Ok(value.as_str())
 }
 
@@ -137,7 +209,12 @@ fn choice<T: Copy, const N: usize>(
     words: [&str; N],
     meanings: [T; N],
 ) -> Result<Option<T>> {
-    let Some(word) = text(document, name)? else { return Ok(None) };
+    let Some(word) = text(document, name)? else {
+        return Ok(None);
+    };
     let index = words.iter().position(|known| *known == word);
-    Ok(Some(meanings[index.ok_or_else(|| error!(Code::BAD_VALUE, "{name} is one of {words:?}, not {word:?}"))?]))
+    Ok(Some(
+        meanings[index
+            .ok_or_else(|| error!(Code::BAD_VALUE, "{name} is one of {words:?}, not {word:?}"))?],
+    ))
 }

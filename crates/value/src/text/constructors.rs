@@ -18,61 +18,92 @@ const CONSTRUCTORS: &[(&[&str], Constructor)] = &[
         [millis] => millis.as_exact_i64().map(Value::Date),
         _ => None,
     }),
-    (&["NumberInt", "Int32"], |arguments, _| integer(arguments)?.try_into().ok().map(Int)),
-    (&["NumberLong", "Long"], |arguments, _| integer(arguments).map(Long)),
+    (&["NumberInt", "Int32"], |arguments, _| {
+        integer(arguments)?.try_into().ok().map(Int)
+    }),
+    (&["NumberLong", "Long"], |arguments, _| {
+        integer(arguments).map(Long)
+    }),
     (&["Double"], |arguments, _| match arguments {
         [Text(text)] => text.parse().ok().map(Double),
         [number] => number.as_f64().map(Double),
         _ => None,
     }),
-    (&["NumberDecimal", "Decimal128"], |arguments, _| match arguments {
-        [Text(text)] => Decimal::parse_exact(text).map(Value::Decimal),
-        [Double(number)] => Decimal::parse_exact(&number.to_string()).map(Value::Decimal),
-        [number] => number.as_decimal().map(Value::Decimal),
-        _ => None,
-    }),
+    (
+        &["NumberDecimal", "Decimal128"],
+        |arguments, _| match arguments {
+            [Text(text)] => Decimal::parse_exact(text).map(Value::Decimal),
+            [Double(number)] => Decimal::parse_exact(&number.to_string()).map(Value::Decimal),
+            [number] => number.as_decimal().map(Value::Decimal),
+            _ => None,
+        },
+    ),
     (&["Timestamp"], |arguments, _| match *arguments {
         [parts @ Object(_)] => timestamp(parts.get("t"), parts.get("i")),
         [seconds, ordinal] => timestamp(seconds, ordinal),
         _ => None,
     }),
-    (&["BinData", "Binary.createFromBase64"], |arguments, arena| match *arguments {
-        [Int(subtype), Text(text)] | [Text(text), Int(subtype)] => binary(subtype.try_into().ok()?, text, arena),
-        [Text(text)] => binary(0, text, arena),
-        _ => None,
+    (
+        &["BinData", "Binary.createFromBase64"],
+        |arguments, arena| match *arguments {
+            [Int(subtype), Text(text)] | [Text(text), Int(subtype)] => {
+                binary(subtype.try_into().ok()?, text, arena)
+            }
+            [Text(text)] => binary(0, text, arena),
+            _ => None,
+        },
+    ),
+    (
+        &["HexData", "Binary.createFromHexString"],
+        |arguments, arena| match *arguments {
+            [Int(subtype), Text(text)] | [Text(text), Int(subtype)] => {
+                hexadecimal(subtype.try_into().ok()?, text, arena)
+            }
+            [Text(text)] => hexadecimal(0, text, arena),
+            _ => None,
+        },
+    ),
+    (&["MD5"], |arguments, arena| {
+        hexadecimal(5, arguments.first()?.as_str()?, arena)
     }),
-    (&["HexData", "Binary.createFromHexString"], |arguments, arena| match *arguments {
-        [Int(subtype), Text(text)] | [Text(text), Int(subtype)] => hexadecimal(subtype.try_into().ok()?, text, arena),
-        [Text(text)] => hexadecimal(0, text, arena),
-        _ => None,
-    }),
-    (&["MD5"], |arguments, arena| hexadecimal(5, arguments.first()?.as_str()?, arena)),
     (&["UUID"], |arguments, arena| match arguments {
         [Text(text)] if text.len() == 32 => hexadecimal(4, text, arena),
         [Text(text)] => Some(Value::Binary(4, arena.alloc(parse_uuid(text)?))),
         _ => None,
     }),
-    (&["RegExp", "BSONRegExp"], |arguments, arena| match arguments {
-        [Text(pattern)] => regex(pattern, "", arena),
-        [Text(pattern), Text(flags)] => regex(pattern, flags, arena),
-        _ => None,
-    }),
+    (
+        &["RegExp", "BSONRegExp"],
+        |arguments, arena| match arguments {
+            [Text(pattern)] => regex(pattern, "", arena),
+            [Text(pattern), Text(flags)] => regex(pattern, flags, arena),
+            _ => None,
+        },
+    ),
     (&["Code"], |arguments, arena| match *arguments {
         [Text(code)] => Some(Value::Code(code)),
         [Text(code), Object(scope)] => Some(Value::CodeWithScope(arena.alloc((code, scope)))),
         _ => None,
     }),
-    (&["BSONSymbol"], |arguments, _| arguments.first()?.as_str().map(Value::Symbol)),
+    (&["BSONSymbol"], |arguments, _| {
+        arguments.first()?.as_str().map(Value::Symbol)
+    }),
     (&["DBPointer"], |arguments, arena| match *arguments {
         [Text(name), Value::ObjectId(id)] => Some(Value::DbPointer(arena.alloc((name, id)))),
         _ => None,
     }),
     (&["DBRef"], |arguments, arena| {
-        let fields = ["$ref", "$id", "$db"].into_iter().zip(arguments.iter().copied());
-        matches!(arguments, [Text(_), _] | [Text(_), _, Text(_)]).then(|| Value::object(arena, fields))
+        let fields = ["$ref", "$id", "$db"]
+            .into_iter()
+            .zip(arguments.iter().copied());
+        matches!(arguments, [Text(_), _] | [Text(_), _, Text(_)])
+            .then(|| Value::object(arena, fields))
     }),
-    (&["MinKey"], |arguments, _| arguments.is_empty().then_some(Value::MinKey)),
-    (&["MaxKey"], |arguments, _| arguments.is_empty().then_some(Value::MaxKey)),
+    (&["MinKey"], |arguments, _| {
+        arguments.is_empty().then_some(Value::MinKey)
+    }),
+    (&["MaxKey"], |arguments, _| {
+        arguments.is_empty().then_some(Value::MaxKey)
+    }),
 ];
 
 fn integer(arguments: &[Value<'_>]) -> Option<i64> {
@@ -88,11 +119,29 @@ fn hexadecimal<'a>(subtype: u8, text: &str, arena: &'a Arena) -> Option<Value<'a
     parse_hex(text, bytes).map(|()| Value::Binary(subtype, bytes))
 }
 
-pub(super) fn construct<'a>(name: &str, arguments: &'a [Value<'a>], arena: &'a Arena) -> Result<Value<'a>> {
-    let Some((_, constructor)) = CONSTRUCTORS.iter().find(|(names, _)| names.contains(&name)) else {
-        let hint = suggestion(name, CONSTRUCTORS.iter().flat_map(|(names, _)| names.iter().copied()));
-        bail!(Code::FAILED_TO_PARSE, "{name}() is not a BSON type, and aggrow runs no JavaScript{hint}");
+pub(super) fn construct<'a>(
+    name: &str,
+    arguments: &'a [Value<'a>],
+    arena: &'a Arena,
+) -> Result<Value<'a>> {
+    let Some((_, constructor)) = CONSTRUCTORS.iter().find(|(names, _)| names.contains(&name))
+    else {
+        let hint = suggestion(
+            name,
+            CONSTRUCTORS
+                .iter()
+                .flat_map(|(names, _)| names.iter().copied()),
+        );
+        bail!(
+            Code::FAILED_TO_PARSE,
+            "{name}() is not a BSON type, and aggrow runs no JavaScript{hint}"
+        );
     };
-    constructor(arguments, arena)
-        .ok_or_else(|| error!(Code::FAILED_TO_PARSE, "{name}() cannot take the arguments {}", Array(arguments)))
+    constructor(arguments, arena).ok_or_else(|| {
+        error!(
+            Code::FAILED_TO_PARSE,
+            "{name}() cannot take the arguments {}",
+            Array(arguments)
+        )
+    })
 }

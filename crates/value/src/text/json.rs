@@ -48,17 +48,29 @@ pub(super) fn double_text(number: f64, buffer: &mut zmij::Buffer) -> &str {
 pub fn write_json<W: Write>(out: &mut W, value: Value<'_>, mode: JsonMode) -> Result<()> {
     let relaxed = mode == JsonMode::Relaxed;
     let number = |out: &mut W, key: &str, text: &str, bare: bool| {
-        if bare { out.write_all(text.as_bytes()) } else { write!(out, r#"{{"{key}":"{text}"}}"#) }
+        if bare {
+            out.write_all(text.as_bytes())
+        } else {
+            write!(out, r#"{{"{key}":"{text}"}}"#)
+        }
     };
-    let wrapper =
-        |out: &mut W, key: &str, fields: &[Field<'_>]| write_fields(out, &[(key, Value::Object(fields))], mode);
+    let wrapper = |out: &mut W, key: &str, fields: &[Field<'_>]| {
+        write_fields(out, &[(key, Value::Object(fields))], mode)
+    };
     match value {
         Value::Missing | Value::Null => out.write_all(b"null"),
         Value::Bool(truth) => out.write_all(if truth { b"true" } else { b"false" }),
         Value::Int(int) => number(out, "$numberInt", itoa::Buffer::new().format(int), relaxed),
-        Value::Long(long) => number(out, "$numberLong", itoa::Buffer::new().format(long), relaxed),
+        Value::Long(long) => number(
+            out,
+            "$numberLong",
+            itoa::Buffer::new().format(long),
+            relaxed,
+        ),
         Value::Double(double) => match double_text(double, &mut zmij::Buffer::new()) {
-            text if !relaxed && text.contains('e') => number(out, "$numberDouble", &text.replace('e', "E"), false),
+            text if !relaxed && text.contains('e') => {
+                number(out, "$numberDouble", &text.replace('e', "E"), false)
+            }
             text => number(out, "$numberDouble", text, relaxed && double.is_finite()),
         },
         Value::Decimal(decimal) => write!(out, r#"{{"$numberDecimal":"{decimal}"}}"#),
@@ -72,14 +84,24 @@ pub fn write_json<W: Write>(out: &mut W, value: Value<'_>, mode: JsonMode) -> Re
             }
             out.write_all(b"]")
         }
-        Value::Date(millis @ 0..END_OF_ISO_DATES) if relaxed => write!(out, r#"{{"$date":"{:#}"}}"#, Iso(millis)),
+        Value::Date(millis @ 0..END_OF_ISO_DATES) if relaxed => {
+            write!(out, r#"{{"$date":"{:#}"}}"#, Iso(millis))
+        }
         Value::Date(millis) => write!(out, r#"{{"$date":{{"$numberLong":"{millis}"}}}}"#),
         Value::ObjectId(id) => write!(out, r#"{{"$oid":"{}"}}"#, Hex(&id)),
         Value::Binary(subtype, bytes) => {
             let bytes = Base64Display::new(bytes, &BASE64);
-            write!(out, r#"{{"$binary":{{"base64":"{bytes}","subType":"{subtype:02x}"}}}}"#)
+            write!(
+                out,
+                r#"{{"$binary":{{"base64":"{bytes}","subType":"{subtype:02x}"}}}}"#
+            )
         }
-        Value::Timestamp(stamp) => write!(out, r#"{{"$timestamp":{{"t":{},"i":{}}}}}"#, stamp >> 32, stamp as u32),
+        Value::Timestamp(stamp) => write!(
+            out,
+            r#"{{"$timestamp":{{"t":{},"i":{}}}}}"#,
+            stamp >> 32,
+            stamp as u32
+        ),
         Value::Regex(&(pattern, flags)) => {
             let mut sorted: Vec<char> = flags.chars().collect();
             sorted.sort_unstable();
@@ -87,17 +109,27 @@ pub fn write_json<W: Write>(out: &mut W, value: Value<'_>, mode: JsonMode) -> Re
             wrapper(
                 out,
                 "$regularExpression",
-                &[("pattern", Value::String(pattern)), ("options", Value::String(&flags))],
+                &[
+                    ("pattern", Value::String(pattern)),
+                    ("options", Value::String(&flags)),
+                ],
             )
         }
-        Value::DbPointer(&(name, id)) => {
-            wrapper(out, "$dbPointer", &[("$ref", Value::String(name)), ("$id", Value::ObjectId(id))])
-        }
+        Value::DbPointer(&(name, id)) => wrapper(
+            out,
+            "$dbPointer",
+            &[("$ref", Value::String(name)), ("$id", Value::ObjectId(id))],
+        ),
         Value::Symbol(text) => write_fields(out, &[("$symbol", Value::String(text))], mode),
         Value::Code(code) => write_fields(out, &[("$code", Value::String(code))], mode),
-        Value::CodeWithScope(&(code, scope)) => {
-            write_fields(out, &[("$code", Value::String(code)), ("$scope", Value::Object(scope))], mode)
-        }
+        Value::CodeWithScope(&(code, scope)) => write_fields(
+            out,
+            &[
+                ("$code", Value::String(code)),
+                ("$scope", Value::Object(scope)),
+            ],
+            mode,
+        ),
         Value::Undefined => out.write_all(br#"{"$undefined":true}"#),
         Value::MinKey => out.write_all(br#"{"$minKey":1}"#),
         Value::MaxKey => out.write_all(br#"{"$maxKey":1}"#),

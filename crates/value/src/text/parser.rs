@@ -1,7 +1,9 @@
 //! Reading JSON, Extended JSON and the literals of mongosh, which are a superset of both.
 
 use super::{constructors, extended};
-use crate::{Arena, ArenaString, ArenaVec, Code, Error, Field, MAX_DEPTH, Result, Span, Value, error};
+use crate::{
+    Arena, ArenaString, ArenaVec, Code, Error, Field, MAX_DEPTH, Result, Span, Value, error,
+};
 
 /// Reads text that holds one value.
 pub fn parse<'a>(source: &'a str, arena: &'a Arena) -> Result<Value<'a>> {
@@ -28,12 +30,21 @@ fn is_word_character(character: char) -> bool {
 
 impl<'a> Parser<'a> {
     pub fn new(source: &'a str, arena: &'a Arena) -> Parser<'a> {
-        Parser { source, at: 0, depth: 0, arena, is_data: false }
+        Parser {
+            source,
+            at: 0,
+            depth: 0,
+            arena,
+            is_data: false,
+        }
     }
 
     /// A parser of stored documents.
     pub fn for_data(source: &'a str, arena: &'a Arena) -> Parser<'a> {
-        Parser { is_data: true, ..Parser::new(source, arena) }
+        Parser {
+            is_data: true,
+            ..Parser::new(source, arena)
+        }
     }
 
     fn rest(&self) -> &'a str {
@@ -41,13 +52,18 @@ impl<'a> Parser<'a> {
     }
 
     fn span_from(&self, start: usize) -> Option<Span> {
-        Some(Span { start, len: self.at - start })
+        Some(Span {
+            start,
+            len: self.at - start,
+        })
     }
 
     /// The next character that is neither space nor comment.
     pub fn peek(&mut self) -> Option<char> {
         loop {
-            let rest = self.rest().trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+            let rest = self
+                .rest()
+                .trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
             self.at = self.source.len() - rest.len();
             self.at += match rest.as_bytes() {
                 [b'/', b'/', ..] => rest.find(['\n', '\r']).unwrap_or(rest.len()),
@@ -65,7 +81,11 @@ impl<'a> Parser<'a> {
     }
 
     pub fn expect(&mut self, wanted: char) -> Result<()> {
-        if self.eat(wanted) { Ok(()) } else { Err(self.unexpected(&format!("'{wanted}'"))) }
+        if self.eat(wanted) {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("'{wanted}'")))
+        }
     }
 
     /// The error for what comes next, where `expected` should.
@@ -77,13 +97,25 @@ impl<'a> Parser<'a> {
             Some(character) => (format!("{character:?}"), character.len_utf8()),
             None => ("the end of the text".to_owned(), 0),
         };
-        let start = if len == 0 { self.source.trim_end().len() } else { self.at };
-        error!(Code::FAILED_TO_PARSE, "expected {expected}, but found {found}").at(Some(Span { start, len }))
+        let start = if len == 0 {
+            self.source.trim_end().len()
+        } else {
+            self.at
+        };
+        error!(
+            Code::FAILED_TO_PARSE,
+            "expected {expected}, but found {found}"
+        )
+        .at(Some(Span { start, len }))
     }
 
     /// Checks that nothing is left.
     pub fn finish(&mut self) -> Result<()> {
-        if self.peek().is_none() { Ok(()) } else { Err(self.unexpected("the end of the text")) }
+        if self.peek().is_none() {
+            Ok(())
+        } else {
+            Err(self.unexpected("the end of the text"))
+        }
     }
 
     /// Takes an identifier, which is empty if none comes next.
@@ -94,7 +126,9 @@ impl<'a> Parser<'a> {
 
     fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
         let rest = self.rest();
-        let len = rest.find(|character| !wanted(character)).unwrap_or(rest.len());
+        let len = rest
+            .find(|character| !wanted(character))
+            .unwrap_or(rest.len());
         self.at += len;
         &rest[..len]
     }
@@ -103,7 +137,10 @@ impl<'a> Parser<'a> {
         let next = self.peek();
         let start = self.at;
         if self.depth >= MAX_DEPTH {
-            let error = error!(Code::OVERFLOW, "the text nests more than {MAX_DEPTH} levels deep");
+            let error = error!(
+                Code::OVERFLOW,
+                "the text nests more than {MAX_DEPTH} levels deep"
+            );
             return Err(error.at(self.span_from(start)));
         }
         self.depth += 1;
@@ -133,15 +170,20 @@ impl<'a> Parser<'a> {
 
     fn separator(&mut self, close: char) -> Result<()> {
         let is_there = self.eat(',') || self.peek() == Some(close);
-        if is_there { Ok(()) } else { Err(self.unexpected(&format!("',' or '{close}'"))) }
+        if is_there {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("',' or '{close}'")))
+        }
     }
 
     fn object(&mut self) -> Result<Value<'a>> {
         let fields = self.document()?;
         let legacy = match fields {
-            [("$regex", Value::String(pattern)), ("$options", Value::String(flags))] if self.is_data => {
-                extended::regex(pattern, flags, self.arena)
-            }
+            [
+                ("$regex", Value::String(pattern)),
+                ("$options", Value::String(flags)),
+            ] if self.is_data => extended::regex(pattern, flags, self.arena),
             _ => None,
         };
         legacy.map_or_else(|| extended::unwrap(fields, self.arena), Ok)
@@ -161,7 +203,10 @@ impl<'a> Parser<'a> {
                 _ => return Err(self.unexpected("a field name or '}'")),
             };
             if name.contains('\0') {
-                let error = error!(Code::FAILED_TO_PARSE, "BSON cannot hold a field name with a NUL character");
+                let error = error!(
+                    Code::FAILED_TO_PARSE,
+                    "BSON cannot hold a field name with a NUL character"
+                );
                 return Err(error.at(self.span_from(start)));
             }
             self.expect(':')?;
@@ -195,7 +240,9 @@ impl<'a> Parser<'a> {
         loop {
             let plain = self.take_while(|c| c != quote && c != '\\' && (c != '\n' || quote == '`'));
             if quote == '`' && plain.contains("${") {
-                return Err(Error::unsupported("JavaScript in template strings").at(self.span_from(start)));
+                return Err(
+                    Error::unsupported("JavaScript in template strings").at(self.span_from(start))
+                );
             }
             if self.rest().starts_with(quote) {
                 self.at += 1;
@@ -206,11 +253,16 @@ impl<'a> Parser<'a> {
                 return Ok(unescaped.into_bump_str());
             }
             if !self.rest().starts_with('\\') || self.rest().len() == 1 {
-                return Err(error!(Code::FAILED_TO_PARSE, "this string has no closing quote").at(self.span_from(start)));
+                return Err(
+                    error!(Code::FAILED_TO_PARSE, "this string has no closing quote")
+                        .at(self.span_from(start)),
+                );
             }
             unescaped.push_str(plain);
             let escape = self.at;
-            let invalid = |parser: &Self| error!(Code::FAILED_TO_PARSE, "invalid escape").at(parser.span_from(escape));
+            let invalid = |parser: &Self| {
+                error!(Code::FAILED_TO_PARSE, "invalid escape").at(parser.span_from(escape))
+            };
             unescaped.push(self.escape().ok_or_else(|| invalid(self))?);
         }
     }
@@ -236,7 +288,9 @@ impl<'a> Parser<'a> {
             'u' => match self.hexadecimal(4)? {
                 high @ 0xD800..0xDC00 if self.rest().starts_with("\\u") => {
                     self.at += 2;
-                    char::decode_utf16([high as u16, self.hexadecimal(4)? as u16]).next()?.ok()
+                    char::decode_utf16([high as u16, self.hexadecimal(4)? as u16])
+                        .next()?
+                        .ok()
                 }
                 point => char::from_u32(point),
             },
@@ -245,7 +299,10 @@ impl<'a> Parser<'a> {
     }
 
     fn hexadecimal(&mut self, digits: usize) -> Option<u32> {
-        let text = self.rest().get(..digits).filter(|text| !text.starts_with('+'))?;
+        let text = self
+            .rest()
+            .get(..digits)
+            .filter(|text| !text.starts_with('+'))?;
         self.at += digits;
         u32::from_str_radix(text, 16).ok()
     }
@@ -253,19 +310,37 @@ impl<'a> Parser<'a> {
     fn regex(&mut self) -> Result<Value<'a>> {
         let body = &self.rest()[1..];
         let (mut in_class, mut escaped) = (false, false);
-        let end = body.bytes().take_while(|&byte| byte != b'\n').position(|byte| {
-            let plain = !escaped;
-            escaped = plain && byte == b'\\';
-            in_class = if plain && matches!(byte, b'[' | b']') { byte == b'[' } else { in_class };
-            plain && !in_class && byte == b'/'
-        });
-        let what = if body.starts_with('*') { "comment" } else { "regular expression" };
-        let end = end.ok_or_else(|| error!(Code::FAILED_TO_PARSE, "this {what} is never closed"))?;
+        let end = body
+            .bytes()
+            .take_while(|&byte| byte != b'\n')
+            .position(|byte| {
+                let plain = !escaped;
+                escaped = plain && byte == b'\\';
+                in_class = if plain && matches!(byte, b'[' | b']') {
+                    byte == b'['
+                } else {
+                    in_class
+                };
+                plain && !in_class && byte == b'/'
+            });
+        let what = if body.starts_with('*') {
+            "comment"
+        } else {
+            "regular expression"
+        };
+        let end =
+            end.ok_or_else(|| error!(Code::FAILED_TO_PARSE, "this {what} is never closed"))?;
         self.at += end + 2;
         // JavaScript's global flag means nothing to a single match, and the drivers drop it.
-        let flags = self.take_while(|flag| flag.is_ascii_alphabetic()).replace('g', "");
-        extended::regex(&body[..end], &flags, self.arena)
-            .ok_or_else(|| error!(Code::FAILED_TO_PARSE, "BSON cannot hold a regular expression with a NUL character"))
+        let flags = self
+            .take_while(|flag| flag.is_ascii_alphabetic())
+            .replace('g', "");
+        extended::regex(&body[..end], &flags, self.arena).ok_or_else(|| {
+            error!(
+                Code::FAILED_TO_PARSE,
+                "BSON cannot hold a regular expression with a NUL character"
+            )
+        })
     }
 
     /// An integer is an int or a long, as it fits. A point, an exponent or a greater size makes a double.
@@ -278,7 +353,11 @@ impl<'a> Parser<'a> {
             self.take_while(|c| c.is_ascii_digit());
         }
         let written = &self.source[start..self.at];
-        let text = if written.contains('_') { self.arena.alloc_str(&written.replace('_', "")) } else { written };
+        let text = if written.contains('_') {
+            self.arena.alloc_str(&written.replace('_', ""))
+        } else {
+            written
+        };
         let integer = match text.strip_prefix("0x") {
             Some(digits) => i64::from_str_radix(digits, 16),
             None => text.parse(),
@@ -291,8 +370,13 @@ impl<'a> Parser<'a> {
             return Ok(Value::integer(integer));
         }
         match text.parse::<f64>() {
-            Ok(number) if number.is_finite() || text.ends_with("Infinity") => Ok(Value::Double(number)),
-            _ => Err(error!(Code::FAILED_TO_PARSE, "{written} is not a number that BSON can hold")),
+            Ok(number) if number.is_finite() || text.ends_with("Infinity") => {
+                Ok(Value::Double(number))
+            }
+            _ => Err(error!(
+                Code::FAILED_TO_PARSE,
+                "{written} is not a number that BSON can hold"
+            )),
         }
     }
 
@@ -317,7 +401,12 @@ impl<'a> Parser<'a> {
             "MinKey" => Value::MinKey,
             "MaxKey" => Value::MaxKey,
             "function" => return Err(Error::unsupported("JavaScript functions")),
-            _ => return Err(error!(Code::FAILED_TO_PARSE, "{name} is not a value; a string needs quotes: \"{name}\"")),
+            _ => {
+                return Err(error!(
+                    Code::FAILED_TO_PARSE,
+                    "{name} is not a value; a string needs quotes: \"{name}\""
+                ));
+            }
         })
     }
 }

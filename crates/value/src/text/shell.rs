@@ -14,7 +14,8 @@ const LINE_WIDTH: usize = 80;
 
 /// Whether a character could move the cursor, restyle a terminal or reorder the text around it.
 pub fn needs_escape(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+    character.is_control()
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
 }
 
 struct Quoted<'a>(&'a str);
@@ -38,8 +39,15 @@ struct Key<'a>(&'a str);
 impl Display for Key<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_identifier = self.0.starts_with(|c: char| !c.is_ascii_digit())
-            && self.0.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$'));
-        if is_identifier { f.write_str(self.0) } else { Quoted(self.0).fmt(f) }
+            && self
+                .0
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$'));
+        if is_identifier {
+            f.write_str(self.0)
+        } else {
+            Quoted(self.0).fmt(f)
+        }
     }
 }
 
@@ -62,7 +70,12 @@ impl Display for Value<'_> {
             Value::Object([]) => f.write_str("{}"),
             Value::Object(fields) => {
                 for (index, (name, value)) in fields.iter().enumerate() {
-                    write!(f, "{} {}: {value}", if index == 0 { '{' } else { ',' }, Key(name))?;
+                    write!(
+                        f,
+                        "{} {}: {value}",
+                        if index == 0 { '{' } else { ',' },
+                        Key(name)
+                    )?;
                 }
                 f.write_str(" }")
             }
@@ -73,18 +86,37 @@ impl Display for Value<'_> {
                 }
                 f.write_str(" ]")
             }
-            Value::Binary(4, bytes) if let Ok(bytes) = bytes.try_into() => write!(f, "UUID('{}')", Uuid(bytes)),
+            Value::Binary(4, bytes) if let Ok(bytes) = bytes.try_into() => {
+                write!(f, "UUID('{}')", Uuid(bytes))
+            }
             Value::Binary(subtype, bytes) => {
-                write!(f, "Binary.createFromBase64('{}', {subtype})", Base64Display::new(bytes, &BASE64))
+                write!(
+                    f,
+                    "Binary.createFromBase64('{}', {subtype})",
+                    Base64Display::new(bytes, &BASE64)
+                )
             }
             Value::ObjectId(id) => write!(f, "ObjectId('{}')", Hex(&id)),
             Value::Date(millis) => write!(f, "ISODate('{}')", Iso(millis)),
-            Value::Timestamp(stamp) => write!(f, "Timestamp({{ t: {}, i: {} }})", stamp >> 32, stamp as u32),
-            Value::Regex(&(pattern, flags)) if is_literal(pattern, flags) => write!(f, "/{pattern}/{flags}"),
-            Value::Regex(&(pattern, flags)) => write!(f, "BSONRegExp({}, {})", Quoted(pattern), Quoted(flags)),
-            Value::DbPointer(&(name, id)) => write!(f, "DBPointer({}, {})", Quoted(name), Value::ObjectId(id)),
+            Value::Timestamp(stamp) => write!(
+                f,
+                "Timestamp({{ t: {}, i: {} }})",
+                stamp >> 32,
+                stamp as u32
+            ),
+            Value::Regex(&(pattern, flags)) if is_literal(pattern, flags) => {
+                write!(f, "/{pattern}/{flags}")
+            }
+            Value::Regex(&(pattern, flags)) => {
+                write!(f, "BSONRegExp({}, {})", Quoted(pattern), Quoted(flags))
+            }
+            Value::DbPointer(&(name, id)) => {
+                write!(f, "DBPointer({}, {})", Quoted(name), Value::ObjectId(id))
+            }
             Value::Code(code) => write!(f, "Code({})", Quoted(code)),
-            Value::CodeWithScope(&(code, scope)) => write!(f, "Code({}, {})", Quoted(code), Value::Object(scope)),
+            Value::CodeWithScope(&(code, scope)) => {
+                write!(f, "Code({}, {})", Quoted(code), Value::Object(scope))
+            }
         }
     }
 }
@@ -94,7 +126,10 @@ fn is_literal(pattern: &str, flags: &str) -> bool {
     pattern.starts_with(|c| c != '*')
         && !pattern.ends_with('\\')
         && !pattern.contains(|c| c == '/' || needs_escape(c))
-        && pattern.rfind('[') <= pattern.rfind(']').filter(|&at| !pattern[..at].ends_with('\\'))
+        && pattern.rfind('[')
+            <= pattern
+                .rfind(']')
+                .filter(|&at| !pattern[..at].ends_with('\\'))
         && flags.chars().all(|flag| "imsux".contains(flag))
 }
 
@@ -113,13 +148,24 @@ pub fn write_shell(out: &mut impl Write, value: Value<'_>) -> fmt::Result {
     write_indented(out, value, 0, 0)
 }
 
-fn write_indented(out: &mut impl Write, value: Value<'_>, indent: usize, taken: usize) -> fmt::Result {
+fn write_indented(
+    out: &mut impl Write,
+    value: Value<'_>,
+    indent: usize,
+    taken: usize,
+) -> fmt::Result {
     let fits = write!(Room(LINE_WIDTH.saturating_sub(indent + taken)), "{value}").is_ok();
     let inner = indent + 2;
     match value {
         Value::Object(fields @ [_, ..]) if !fits => {
             for (index, &(name, value)) in fields.iter().enumerate() {
-                write!(out, "{}\n{:inner$}{}: ", if index == 0 { '{' } else { ',' }, "", Key(name))?;
+                write!(
+                    out,
+                    "{}\n{:inner$}{}: ",
+                    if index == 0 { '{' } else { ',' },
+                    "",
+                    Key(name)
+                )?;
                 write_indented(out, value, inner, name.len() + 2)?;
             }
             write!(out, "\n{:indent$}}}", "")

@@ -13,10 +13,13 @@ use super::show;
 
 pub const UUID_SUBTYPE: u8 = 4;
 
-const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
+const LENIENT: GeneralPurposeConfig =
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
 const BASE64_READER: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, LENIENT);
-const BASE64_URL_READER: GeneralPurpose =
-    GeneralPurpose::new(&alphabet::URL_SAFE, LENIENT.with_decode_padding_mode(DecodePaddingMode::Indifferent));
+const BASE64_URL_READER: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::URL_SAFE,
+    LENIENT.with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
 
 /// How bytes are written in a string.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,15 +37,20 @@ impl Format {
     pub fn write<'a>(self, arena: &'a Arena, subtype: u8, bytes: &[u8]) -> Option<&'a str> {
         let bytes = &*stored_bytes(subtype, bytes);
         match self {
-            Format::Auto | Format::Uuid if let (UUID_SUBTYPE, Ok(uuid)) = (subtype, bytes.try_into()) => {
+            Format::Auto | Format::Uuid
+                if let (UUID_SUBTYPE, Ok(uuid)) = (subtype, bytes.try_into()) =>
+            {
                 Some(show(arena, Uuid(uuid)))
             }
             Format::Uuid => None,
-            Format::Auto | Format::Base64 => Some(show(arena, Base64Display::new(bytes, &STANDARD))),
-            Format::Base64Url => Some(show(arena, Base64Display::new(bytes, &URL_SAFE_NO_PAD))),
-            Format::Hex => {
-                Some(show(arena, std::fmt::from_fn(|f| bytes.iter().try_for_each(|byte| write!(f, "{byte:02X}")))))
+            Format::Auto | Format::Base64 => {
+                Some(show(arena, Base64Display::new(bytes, &STANDARD)))
             }
+            Format::Base64Url => Some(show(arena, Base64Display::new(bytes, &URL_SAFE_NO_PAD))),
+            Format::Hex => Some(show(
+                arena,
+                std::fmt::from_fn(|f| bytes.iter().try_for_each(|byte| write!(f, "{byte:02X}"))),
+            )),
             Format::Utf8 => Some(arena.alloc_str(str::from_utf8(bytes).ok()?)),
         }
     }
@@ -82,7 +90,9 @@ pub(super) fn convert<'a>(
         Value::String(text) => {
             let format = options.format()?;
             let is_uuid = parse_subtype(subtype)? == UUID_SUBTYPE;
-            format.read(arena, text).filter(|_| (format == Format::Uuid) == is_uuid)
+            format
+                .read(arena, text)
+                .filter(|_| (format == Format::Uuid) == is_uuid)
         }
         _ => None,
     };
@@ -90,7 +100,9 @@ pub(super) fn convert<'a>(
     let subtype = parse_subtype(subtype)?;
     // MongoDB leaves out the inner length, and so makes a value that drivers reject.
     if subtype == OLD_BINARY_SUBTYPE {
-        return Err(Error::unsupported("conversion to the deprecated binary subtype 2"));
+        return Err(Error::unsupported(
+            "conversion to the deprecated binary subtype 2",
+        ));
     }
     Ok(Some(Value::Binary(subtype, bytes)))
 }

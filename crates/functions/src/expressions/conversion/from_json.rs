@@ -8,7 +8,10 @@ use aggrow_value::{Arena, ArenaVec, Value};
 const MAX_DEPTH: usize = 200;
 
 pub(super) fn parse<'a>(text: &'a str, arena: &'a Arena) -> Option<Value<'a>> {
-    let mut reader = Reader { rest: text.strip_prefix('\u{feff}').unwrap_or(text), arena };
+    let mut reader = Reader {
+        rest: text.strip_prefix('\u{feff}').unwrap_or(text),
+        arena,
+    };
     let value = reader.value(MAX_DEPTH)?;
     reader.skip_blanks();
     reader.rest.is_empty().then_some(value)
@@ -26,7 +29,10 @@ impl<'a> Reader<'a> {
 
     fn eat(&mut self, token: &str) -> bool {
         self.skip_blanks();
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(token)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn take(&mut self, len: usize) -> &'a str {
@@ -48,7 +54,11 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads members with commas between them, up to the closing bracket.
-    fn members(&mut self, close: &str, mut member: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+    fn members(
+        &mut self,
+        close: &str,
+        mut member: impl FnMut(&mut Self) -> Option<()>,
+    ) -> Option<()> {
         let mut is_first = true;
         while !self.eat(close) {
             (std::mem::take(&mut is_first) || self.eat(",")).then_some(())?;
@@ -59,7 +69,9 @@ impl<'a> Reader<'a> {
 
     fn array(&mut self, depth_left: usize) -> Option<Value<'a>> {
         let mut items = ArenaVec::new_in(self.arena);
-        self.members("]", |reader| reader.value(depth_left).map(|item| items.push(item)))?;
+        self.members("]", |reader| {
+            reader.value(depth_left).map(|item| items.push(item))
+        })?;
         Some(Value::Array(items.into_bump_slice()))
     }
 
@@ -67,7 +79,9 @@ impl<'a> Reader<'a> {
     fn object(&mut self, depth_left: usize) -> Option<Value<'a>> {
         let (mut fields, mut places) = (ArenaVec::new_in(self.arena), HashMap::new());
         self.members("}", |reader| {
-            let name = reader.string().filter(|name| !name.contains('\0') && reader.eat(":"))?;
+            let name = reader
+                .string()
+                .filter(|name| !name.contains('\0') && reader.eat(":"))?;
             let field = (name, reader.value(depth_left)?);
             let place = *places.entry(name).or_insert(fields.len());
             match fields.get_mut(place) {
@@ -88,10 +102,17 @@ impl<'a> Reader<'a> {
     }
 
     fn number(&mut self) -> Option<Value<'a>> {
-        let len = self.rest.bytes().take_while(|byte| b"0123456789+-.eE".contains(byte)).count();
+        let len = self
+            .rest
+            .bytes()
+            .take_while(|byte| b"0123456789+-.eE".contains(byte))
+            .count();
         let text = self.take(len);
         // Rust's grammar of numbers is wider than JSON's.
         text.parse::<serde_json::Number>().ok()?;
-        text.parse().map(Value::integer).ok().or_else(|| text.parse().map(Value::Double).ok())
+        text.parse()
+            .map(Value::integer)
+            .ok()
+            .or_else(|| text.parse().map(Value::Double).ok())
     }
 }

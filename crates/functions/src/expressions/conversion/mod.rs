@@ -41,51 +41,105 @@ const ON_NULL: usize = 3;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$convert", CONVERT, convert_with_options).with_fallbacks(&[ON_ERROR, ON_NULL]),
-    Function::new("$toArray", ONE, |cx, args| convert_plainly(cx, args[0], Type::Array)),
-    Function::new("$toBool", ONE, |cx, args| convert_plainly(cx, args[0], Type::Bool)).infallible(),
-    Function::new("$toDate", ONE, |cx, args| convert_plainly(cx, args[0], Type::Date)),
-    Function::new("$toDecimal", ONE, |cx, args| convert_plainly(cx, args[0], Type::Decimal)),
-    Function::new("$toDouble", ONE, |cx, args| convert_plainly(cx, args[0], Type::Double)),
-    Function::new("$toInt", ONE, |cx, args| convert_plainly(cx, args[0], Type::Int)),
-    Function::new("$toLong", ONE, |cx, args| convert_plainly(cx, args[0], Type::Long)),
-    Function::new("$toObject", ONE, |cx, args| convert_plainly(cx, args[0], Type::Object)),
-    Function::new("$toObjectId", ONE, |cx, args| convert_plainly(cx, args[0], Type::ObjectId)),
-    Function::new("$toString", ONE, |cx, args| convert_plainly(cx, args[0], Type::String)),
+    Function::new("$toArray", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::Array)
+    }),
+    Function::new("$toBool", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::Bool)
+    })
+    .infallible(),
+    Function::new("$toDate", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::Date)
+    }),
+    Function::new("$toDecimal", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::Decimal)
+    }),
+    Function::new("$toDouble", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::Double)
+    }),
+    Function::new("$toInt", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::Int)
+    }),
+    Function::new("$toLong", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::Long)
+    }),
+    Function::new("$toObject", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::Object)
+    }),
+    Function::new("$toObjectId", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::ObjectId)
+    }),
+    Function::new("$toString", ONE, |cx, args| {
+        convert_plainly(cx, args[0], Type::String)
+    }),
     Function::new("$toUUID", ONE, to_uuid),
 ];
 
 fn convert_with_options<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let target = Target::parse(args[1])?;
     if args[0].is_nullish() {
-        return Ok(if cx.is_given(ON_NULL) { args[ON_NULL] } else { Value::Null });
+        return Ok(if cx.is_given(ON_NULL) {
+            args[ON_NULL]
+        } else {
+            Value::Null
+        });
     }
-    let Some(target) = target else { return Ok(Value::Null) };
-    match convert(cx, args[0], target, Options::parse(args[4], args[5], args[6])?) {
-        Err(error) if error.code() == Code::CONVERSION_FAILURE && cx.is_given(ON_ERROR) => Ok(args[ON_ERROR]),
+    let Some(target) = target else {
+        return Ok(Value::Null);
+    };
+    match convert(
+        cx,
+        args[0],
+        target,
+        Options::parse(args[4], args[5], args[6])?,
+    ) {
+        Err(error) if error.code() == Code::CONVERSION_FAILURE && cx.is_given(ON_ERROR) => {
+            Ok(args[ON_ERROR])
+        }
         result => result,
     }
 }
 
 fn convert_plainly<'a>(cx: &Context<'a>, input: Value<'a>, kind: Type) -> Result<Value<'a>> {
-    convert(cx, input, Target { kind, subtype: Value::Missing }, Options::with_format(Format::Auto))
+    convert(
+        cx,
+        input,
+        Target {
+            kind,
+            subtype: Value::Missing,
+        },
+        Options::with_format(Format::Auto),
+    )
 }
 
 fn to_uuid<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     convert(
         cx,
         args[0],
-        Target { kind: Type::Binary, subtype: Value::Int(UUID_SUBTYPE.into()) },
+        Target {
+            kind: Type::Binary,
+            subtype: Value::Int(UUID_SUBTYPE.into()),
+        },
         Options::with_format(Format::Uuid),
     )
 }
 
-fn convert<'a>(cx: &Context<'a>, input: Value<'a>, target: Target<'_>, options: Options) -> Result<Value<'a>> {
+fn convert<'a>(
+    cx: &Context<'a>,
+    input: Value<'a>,
+    target: Target<'_>,
+    options: Options,
+) -> Result<Value<'a>> {
     let converted = match (input, target.kind) {
         _ if input.is_nullish() => Some(Value::Null),
         (_, Type::Bool) => Some(Value::Bool(input.is_truthy())),
         (_, Type::String) => text::convert(cx, input, options)?.map(Value::String),
-        (_, Type::Int | Type::Long | Type::Double | Type::Decimal) => number::convert(input, target.kind, options)?,
-        (Value::Array(items), Type::Binary) => vector::from_array(cx.arena, items, options.byte_order)?,
+        (_, Type::Int | Type::Long | Type::Double | Type::Decimal) => {
+            number::convert(input, target.kind, options)?
+        }
+        (Value::Array(items), Type::Binary) => {
+            vector::from_array(cx.arena, items, options.byte_order)?
+        }
         (_, Type::Binary) => binary::convert(cx.arena, input, target.subtype, options)?,
         (Value::Date(_), Type::Date) | (Value::ObjectId(_), Type::ObjectId) => Some(input),
         (Value::Long(_) | Value::Double(_) | Value::Decimal(_), Type::Date) => {
@@ -93,9 +147,9 @@ fn convert<'a>(cx: &Context<'a>, input: Value<'a>, target: Target<'_>, options: 
         }
         (Value::String(text), Type::Date) => Some(Value::Date(dates::parse_default(text)?)),
         (Value::Timestamp(stamp), Type::Date) => Some(Value::Date((stamp >> 32) as i64 * 1000)),
-        (Value::ObjectId([a, b, c, d, ..]), Type::Date) => {
-            Some(Value::Date(i64::from(i32::from_be_bytes([a, b, c, d])) * 1000))
-        }
+        (Value::ObjectId([a, b, c, d, ..]), Type::Date) => Some(Value::Date(
+            i64::from(i32::from_be_bytes([a, b, c, d])) * 1000,
+        )),
         (Value::String(text), Type::ObjectId) => {
             let mut id = [0; 12];
             parse_hex(text, &mut id).map(|()| Value::ObjectId(id))
@@ -113,5 +167,11 @@ fn convert<'a>(cx: &Context<'a>, input: Value<'a>, target: Target<'_>, options: 
 
 #[cold]
 fn failure(cx: &Context<'_>, input: Value<'_>, kind: Type) -> Error {
-    error!(Code::CONVERSION_FAILURE, "{} cannot convert the {} {input} to {}", cx.name, input.type_name(), kind.name())
+    error!(
+        Code::CONVERSION_FAILURE,
+        "{} cannot convert the {} {input} to {}",
+        cx.name,
+        input.type_name(),
+        kind.name()
+    )
 }

@@ -20,26 +20,44 @@ pub(super) struct Target<'a> {
 impl Target<'_> {
     /// Reads a type or `{type, subtype}`; `None` if it is nullish.
     pub fn parse(to: Value<'_>) -> Result<Option<Target<'_>>> {
-        let kind = match if let Value::Object(_) = to { to.get("type") } else { to } {
+        let kind = match if let Value::Object(_) = to {
+            to.get("type")
+        } else {
+            to
+        } {
             _ if to.is_nullish() => return Ok(None),
-            Value::String(name) => {
-                Type::from_name(name).ok_or_else(|| error!(Code::BAD_VALUE, "there is no type {name:?}"))?
-            }
-            other => other.as_exact_i64().and_then(Type::from_number).ok_or_else(|| {
-                error!(Code::FAILED_TO_PARSE, "$convert needs the name or number of a type, not {other}")
-            })?,
+            Value::String(name) => Type::from_name(name)
+                .ok_or_else(|| error!(Code::BAD_VALUE, "there is no type {name:?}"))?,
+            other => other
+                .as_exact_i64()
+                .and_then(Type::from_number)
+                .ok_or_else(|| {
+                    error!(
+                        Code::FAILED_TO_PARSE,
+                        "$convert needs the name or number of a type, not {other}"
+                    )
+                })?,
         };
-        Ok(Some(Target { kind, subtype: to.get("subtype") }))
+        Ok(Some(Target {
+            kind,
+            subtype: to.get("subtype"),
+        }))
     }
 }
 
 pub(super) fn parse_subtype(value: Value<'_>) -> Result<u8> {
     match value.as_exact_i32() {
-        Some(7) => bail!(COLUMN_SUBTYPE, "$convert cannot make subtype 7, which is for compressed columns"),
+        Some(7) => bail!(
+            COLUMN_SUBTYPE,
+            "$convert cannot make subtype 7, which is for compressed columns"
+        ),
         Some(subtype @ (0..=9 | 128..=255)) => Ok(subtype as u8),
         Some(other) => bail!(UNKNOWN_SUBTYPE, "there is no binary subtype {other}"),
         None if value.is_missing() => Ok(0),
-        None if value.is_number() => bail!(SUBTYPE_NOT_INT, "a subtype is a 32-bit integer, not {value}"),
+        None if value.is_number() => bail!(
+            SUBTYPE_NOT_INT,
+            "a subtype is a 32-bit integer, not {value}"
+        ),
         None => bail!(SUBTYPE_NOT_NUMBER, "a subtype is a number, not {value}"),
     }
 }
@@ -69,15 +87,25 @@ pub(super) struct Options {
 
 impl Options {
     pub const fn with_format(format: Format) -> Options {
-        Options { base: None, format: Some(format), byte_order: ByteOrder::Little }
+        Options {
+            base: None,
+            format: Some(format),
+            byte_order: ByteOrder::Little,
+        }
     }
 
     pub fn parse(base: Value<'_>, format: Value<'_>, byte_order: Value<'_>) -> Result<Options> {
         let base = match base.as_exact_i32() {
             Some(base @ (2 | 8 | 10 | 16)) => Some(base as u32),
-            Some(other) => bail!(UNKNOWN_BASE, "the base of $convert is 2, 8, 10 or 16, not {other}"),
+            Some(other) => bail!(
+                UNKNOWN_BASE,
+                "the base of $convert is 2, 8, 10 or 16, not {other}"
+            ),
             None if base.is_nullish() => None,
-            None => bail!(BASE_NOT_INT, "the base of $convert is an integer, not {base}"),
+            None => bail!(
+                BASE_NOT_INT,
+                "the base of $convert is an integer, not {base}"
+            ),
         };
         let format = match format {
             Value::String("auto") => Some(Format::Auto),
@@ -93,20 +121,37 @@ impl Options {
                 )
             }
             _ if format.is_nullish() => None,
-            _ => bail!(FORMAT_NOT_STRING, "the format of $convert is a string, not {format}"),
+            _ => bail!(
+                FORMAT_NOT_STRING,
+                "the format of $convert is a string, not {format}"
+            ),
         };
         let byte_order = match byte_order {
             Value::String("little") => ByteOrder::Little,
             Value::String("big") => ByteOrder::Big,
-            Value::String(_) => bail!(UNKNOWN_BYTE_ORDER, "byteOrder is 'little' or 'big', not {byte_order}"),
+            Value::String(_) => bail!(
+                UNKNOWN_BYTE_ORDER,
+                "byteOrder is 'little' or 'big', not {byte_order}"
+            ),
             _ if byte_order.is_nullish() => ByteOrder::Little,
-            _ => bail!(BYTE_ORDER_NOT_STRING, "byteOrder is a string, not {byte_order}"),
+            _ => bail!(
+                BYTE_ORDER_NOT_STRING,
+                "byteOrder is a string, not {byte_order}"
+            ),
         };
-        Ok(Options { base, format, byte_order })
+        Ok(Options {
+            base,
+            format,
+            byte_order,
+        })
     }
 
     pub fn format(&self) -> Result<Format> {
-        self.format
-            .ok_or_else(|| error!(FORMAT_NEEDED, "$convert needs a format to go between strings and binary data"))
+        self.format.ok_or_else(|| {
+            error!(
+                FORMAT_NEEDED,
+                "$convert needs a format to go between strings and binary data"
+            )
+        })
     }
 }

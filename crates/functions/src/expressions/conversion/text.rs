@@ -22,14 +22,21 @@ pub fn show(arena: &Arena, shown: impl Display) -> &str {
 
 /// What `$toString` makes of a value that is not nullish.
 pub fn to_string<'a>(cx: &Context<'a>, value: Value<'a>) -> Result<&'a str> {
-    convert(cx, value, Options::with_format(Format::Auto))?.ok_or_else(|| failure(cx, value, Type::String))
+    convert(cx, value, Options::with_format(Format::Auto))?
+        .ok_or_else(|| failure(cx, value, Type::String))
 }
 
-pub(super) fn convert<'a>(cx: &Context<'a>, input: Value<'a>, options: Options) -> Result<Option<&'a str>> {
+pub(super) fn convert<'a>(
+    cx: &Context<'a>,
+    input: Value<'a>,
+    options: Options,
+) -> Result<Option<&'a str>> {
     let arena = cx.arena;
     Ok(Some(match input {
         Value::String(text) | Value::Symbol(text) | Value::Code(text) => text,
-        _ if let (Some(base), true) = (options.base, input.is_number()) => return Ok(in_base(arena, input, base)),
+        _ if let (Some(base), true) = (options.base, input.is_number()) => {
+            return Ok(in_base(arena, input, base));
+        }
         Value::Int(int) => show(arena, int),
         Value::Long(long) => show(arena, long),
         Value::Double(double) => shortest(arena, double),
@@ -37,12 +44,20 @@ pub(super) fn convert<'a>(cx: &Context<'a>, input: Value<'a>, options: Options) 
         Value::Bool(truth) => ["false", "true"][usize::from(truth)],
         Value::Date(millis) => {
             let (year, ..) = civil_from_days(millis.div_euclid(MILLIS_PER_DAY));
-            ensure!((0..=9999).contains(&year), YEAR_OUT_OF_RANGE, "{} writes years 0 to 9999, not {year}", cx.name);
+            ensure!(
+                (0..=9999).contains(&year),
+                YEAR_OUT_OF_RANGE,
+                "{} writes years 0 to 9999, not {year}",
+                cx.name
+            );
             show(arena, Iso(millis))
         }
         Value::ObjectId(id) => show(arena, Hex(&id)),
         Value::Binary(subtype, bytes) => return Ok(options.format()?.write(arena, subtype, bytes)),
-        Value::Timestamp(stamp) => show(arena, format_args!("Timestamp({}, {})", stamp >> 32, stamp as u32)),
+        Value::Timestamp(stamp) => show(
+            arena,
+            format_args!("Timestamp({}, {})", stamp >> 32, stamp as u32),
+        ),
         Value::Regex((pattern, flags)) => show(arena, format_args!("/{pattern}/{flags}")),
         Value::MinKey => "MinKey",
         Value::MaxKey => "MaxKey",
@@ -52,7 +67,10 @@ pub(super) fn convert<'a>(cx: &Context<'a>, input: Value<'a>, options: Options) 
             json.into_bump_str()
         }
         Value::CodeWithScope(_) | Value::DbPointer(_) => {
-            return Err(Error::unsupported(format_args!("a {} as a string", input.type_name())));
+            return Err(Error::unsupported(format_args!(
+                "a {} as a string",
+                input.type_name()
+            )));
         }
         Value::Missing | Value::Null | Value::Undefined => return Ok(None),
     }))
@@ -68,16 +86,35 @@ pub fn coerce_to_string<'a>(cx: &Context<'a>, value: Value<'a>) -> Result<&'a st
         Value::Timestamp(stamp) => {
             let (seconds, ordinal) = (stamp >> 32, stamp as u32);
             let (_, month, day) = civil_from_days(seconds as i64 / 86_400);
-            let (month, hour, minute) = (&MONTHS[month as usize - 1][..3], seconds / 3600 % 24, seconds / 60 % 60);
-            Ok(show(cx.arena, format_args!("{month} {day:2} {hour:02}:{minute:02}:{:02}:{ordinal}", seconds % 60)))
+            let (month, hour, minute) = (
+                &MONTHS[month as usize - 1][..3],
+                seconds / 3600 % 24,
+                seconds / 60 % 60,
+            );
+            Ok(show(
+                cx.arena,
+                format_args!(
+                    "{month} {day:2} {hour:02}:{minute:02}:{:02}:{ordinal}",
+                    seconds % 60
+                ),
+            ))
         }
-        _ => bail!(NOT_COERCIBLE, "{} needs a string, a number or a date, not {}", cx.name, value.type_name()),
+        _ => bail!(
+            NOT_COERCIBLE,
+            "{} needs a string, a number or a date, not {}",
+            cx.name,
+            value.type_name()
+        ),
     }
 }
 
 /// A double or a decimal has a form in a base only if it is a 32-bit integer.
 fn in_base<'a>(arena: &'a Arena, number: Value<'_>, base: u32) -> Option<&'a str> {
-    let integer = if let Value::Long(long) = number { long } else { number.as_exact_i32()?.into() };
+    let integer = if let Value::Long(long) = number {
+        long
+    } else {
+        number.as_exact_i32()?.into()
+    };
     let (sign, size) = (if integer < 0 { "-" } else { "" }, integer.unsigned_abs());
     Some(match base {
         2 => show(arena, format_args!("{sign}{size:b}")),
@@ -89,8 +126,13 @@ fn in_base<'a>(arena: &'a Arena, number: Value<'_>, base: u32) -> Option<&'a str
 
 /// The mantissa and exponent of a finite number that Rust has written with `{:e}`.
 fn scientific_parts<'a>(arena: &'a Arena, scientific: fmt::Arguments<'_>) -> (&'a str, i32) {
-    let (mantissa, exponent) = show(arena, scientific).split_once('e').expect("the form has an exponent");
-    (mantissa, exponent.parse().expect("the exponent is a small integer"))
+    let (mantissa, exponent) = show(arena, scientific)
+        .split_once('e')
+        .expect("the form has an exponent");
+    (
+        mantissa,
+        exponent.parse().expect("the exponent is a small integer"),
+    )
 }
 
 /// The fewest digits that read back as the double.
@@ -98,7 +140,9 @@ fn shortest(arena: &Arena, double: f64) -> &str {
     match double {
         f64::INFINITY => "Infinity",
         f64::NEG_INFINITY => "-Infinity",
-        _ if double.is_nan() || double == 0.0 || (1e-4..1e16).contains(&double.abs()) => show(arena, double),
+        _ if double.is_nan() || double == 0.0 || (1e-4..1e16).contains(&double.abs()) => {
+            show(arena, double)
+        }
         _ => {
             let (mantissa, exponent) = scientific_parts(arena, format_args!("{double:e}"));
             show(arena, format_args!("{mantissa}e{exponent:+03}"))
@@ -109,13 +153,24 @@ fn shortest(arena: &Arena, double: f64) -> &str {
 /// C's `%g`.
 fn six_digits(arena: &Arena, double: f64) -> &str {
     fn trimmed(digits: &str) -> &str {
-        if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }
+        if digits.contains('.') {
+            digits.trim_end_matches('0').trim_end_matches('.')
+        } else {
+            digits
+        }
     }
     if !double.is_finite() {
-        return if double.is_nan() { "nan" } else { show(arena, double) };
+        return if double.is_nan() {
+            "nan"
+        } else {
+            show(arena, double)
+        };
     }
     match scientific_parts(arena, format_args!("{double:.5e}")) {
-        (_, exponent @ -4..6) => trimmed(show(arena, format_args!("{double:.*}", (5 - exponent) as usize))),
+        (_, exponent @ -4..6) => trimmed(show(
+            arena,
+            format_args!("{double:.*}", (5 - exponent) as usize),
+        )),
         (mantissa, exponent) => show(arena, format_args!("{}e{exponent:+03}", trimmed(mantissa))),
     }
 }

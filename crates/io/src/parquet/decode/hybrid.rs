@@ -38,7 +38,10 @@ fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
 fn word_at(bytes: &[u8], at: usize) -> u64 {
     match bytes[at..].first_chunk() {
         Some(&word) => u64::from_le_bytes(word),
-        None => bytes[at..].iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        None => bytes[at..]
+            .iter()
+            .rev()
+            .fold(0, |word, &byte| word << 8 | u64::from(byte)),
     }
 }
 
@@ -60,14 +63,23 @@ impl Hybrid {
         while self.left == 0 {
             let header = varint(&self.bytes, &mut self.at)?;
             let (is_packed, rest) = (header & 1 == 1, self.bytes.len() - self.at);
-            let size = if is_packed { (header / 2).saturating_mul(self.width) } else { self.width.div_ceil(8) };
+            let size = if is_packed {
+                (header / 2).saturating_mul(self.width)
+            } else {
+                self.width.div_ceil(8)
+            };
             (self.run, self.left) = match self.width {
                 0 if is_packed => (Run::Repeated(0), (header / 2).saturating_mul(8)),
                 // Some writers cut the last run short.
                 _ if is_packed && size > rest => (Run::Packed(8 * self.at), rest * 8 / self.width),
                 _ if is_packed => (Run::Packed(8 * self.at), header / 2 * 8),
                 _ if size > rest => return None,
-                _ => (Run::Repeated((word_at(&self.bytes, self.at) & !(u64::MAX << (8 * size))) as u32), header / 2),
+                _ => (
+                    Run::Repeated(
+                        (word_at(&self.bytes, self.at) & !(u64::MAX << (8 * size))) as u32,
+                    ),
+                    header / 2,
+                ),
             };
             self.at += size.min(rest);
         }
@@ -101,24 +113,39 @@ impl Hybrid {
     pub fn levels(mut self, count: usize, usual: Option<u8>) -> Option<Vec<u8>> {
         let (mut levels, width) = (Vec::new(), self.width);
         let lanes = |bits: usize, repeat: u64| ((1 << bits) - 1) * repeat;
-        let steps = [(4 * width, 1, 32), (2 * width, 1 << 32 | 1, 16), (width, 0x0001_0001_0001_0001, 8)];
+        let steps = [
+            (4 * width, 1, 32),
+            (2 * width, 1 << 32 | 1, 16),
+            (width, 0x0001_0001_0001_0001, 8),
+        ];
         let steps = steps.map(|(bits, repeat, apart)| (bits, lanes(bits, repeat), apart));
         while levels.len() < count {
             let start = levels.len();
             match self.take(count - start)? {
-                (Run::Repeated(level), len) if len == count && usual.map(u32::from) == Some(level) => break,
+                (Run::Repeated(level), len)
+                    if len == count && usual.map(u32::from) == Some(level) =>
+                {
+                    break;
+                }
                 (Run::Repeated(level), len) => {
                     levels.try_reserve(len).ok()?;
                     levels.resize(start + len, level as u8);
                 }
                 (Run::Packed(bit), len) => {
                     levels.resize(start + len.next_multiple_of(8), 0);
-                    for (eight, at) in levels[start..].as_chunks_mut::<8>().0.iter_mut().zip((bit / 8..).step_by(width))
+                    for (eight, at) in levels[start..]
+                        .as_chunks_mut::<8>()
+                        .0
+                        .iter_mut()
+                        .zip((bit / 8..).step_by(width))
                     {
                         let halved = |word: u64, &(bits, mask, apart): &(usize, u64, u32)| {
                             word & mask | (word >> bits & mask) << apart
                         };
-                        *eight = steps.iter().fold(word_at(&self.bytes, at), halved).to_le_bytes();
+                        *eight = steps
+                            .iter()
+                            .fold(word_at(&self.bytes, at), halved)
+                            .to_le_bytes();
                     }
                     levels.truncate(start + len);
                 }
@@ -142,8 +169,12 @@ impl Unpacker {
             width,
             #[cfg(target_arch = "x86_64")]
             places: {
-                let bits: [usize; 8] = std::array::from_fn(|lane| lane * width - lane / 4 * (width / 2) * 8);
-                (bits.map(|bit| 0x0302_0100 + 0x0101_0101 * (bit / 8) as u32), bits.map(|bit| bit as u32 % 8))
+                let bits: [usize; 8] =
+                    std::array::from_fn(|lane| lane * width - lane / 4 * (width / 2) * 8);
+                (
+                    bits.map(|bit| 0x0302_0100 + 0x0101_0101 * (bit / 8) as u32),
+                    bits.map(|bit| bit as u32 % 8),
+                )
             },
         }
     }
@@ -155,12 +186,16 @@ impl Unpacker {
                 *place = (word_at(bytes, bit / 8) >> (bit % 8) & mask) as u32;
             }
         };
-        let mut done = (0..places.len()).take_while(|index| !(bit + index * self.width).is_multiple_of(8)).count();
+        let mut done = (0..places.len())
+            .take_while(|index| !(bit + index * self.width).is_multiple_of(8))
+            .count();
         one_by_one(bit, &mut places[..done]);
         #[cfg(target_arch = "x86_64")]
         if self.width <= 25 && aggrow_column::cpu::has_avx2() {
             // SAFETY: the processor has AVX2.
-            done += unsafe { self.unpack_vectors(&bytes[(bit + done * self.width) / 8..], &mut places[done..]) };
+            done += unsafe {
+                self.unpack_vectors(&bytes[(bit + done * self.width) / 8..], &mut places[done..])
+            };
         }
         one_by_one(bit + done * self.width, &mut places[done..]);
     }
@@ -173,13 +208,15 @@ impl Unpacker {
         let groups = (places.len() / 8).min(bytes.len().saturating_sub(32) / self.width);
         // SAFETY: a group's loads end within 32 bytes of its start, and its store is within the places.
         unsafe {
-            let [shuffle, shifts] =
-                [&self.places.0, &self.places.1].map(|lanes| lanes.as_ptr().cast::<__m256i>().read_unaligned());
+            let [shuffle, shifts] = [&self.places.0, &self.places.1]
+                .map(|lanes| lanes.as_ptr().cast::<__m256i>().read_unaligned());
             let mask = _mm256_set1_epi32((1 << self.width) - 1);
             for group in 0..groups {
                 let low = bytes.as_ptr().add(group * self.width);
-                let lanes =
-                    _mm256_shuffle_epi8(_mm256_loadu2_m128i(low.add(self.width / 2).cast(), low.cast()), shuffle);
+                let lanes = _mm256_shuffle_epi8(
+                    _mm256_loadu2_m128i(low.add(self.width / 2).cast(), low.cast()),
+                    shuffle,
+                );
                 let numbers = _mm256_and_si256(_mm256_srlv_epi32(lanes, shifts), mask);
                 _mm256_storeu_si256(places.as_mut_ptr().add(8 * group).cast(), numbers);
             }
@@ -200,7 +237,8 @@ mod tests {
             let mut bytes = vec![0; 1 + 63 * width];
             bytes[0] = 63 << 1 | 1;
             for bit in 0..numbers.len() * width {
-                bytes[1 + bit / 8] |= ((numbers[bit / width] >> (bit % width)) as u8 & 1) << (bit % 8);
+                bytes[1 + bit / 8] |=
+                    ((numbers[bit / width] >> (bit % width)) as u8 & 1) << (bit % 8);
             }
             let new = || Hybrid::new(bytes.clone().into(), width).unwrap();
             let (mut hybrid, mut read) = (new(), Vec::new());
@@ -211,7 +249,14 @@ mod tests {
             }
             assert_eq!((&read, hybrid.skip(1)), (&numbers, None), "width {width}");
             if width <= 8 {
-                assert!(new().levels(501, None).unwrap().into_iter().map(u32::from).eq(read[..501].iter().copied()));
+                assert!(
+                    new()
+                        .levels(501, None)
+                        .unwrap()
+                        .into_iter()
+                        .map(u32::from)
+                        .eq(read[..501].iter().copied())
+                );
             }
         }
     }

@@ -51,7 +51,13 @@ enum Body {
 }
 
 pub fn count(levels: &[u8], level: u8) -> usize {
-    let in_block = |block: &[u8]| usize::from(block.iter().fold(0, |count: u8, &own| count + u8::from(own == level)));
+    let in_block = |block: &[u8]| {
+        usize::from(
+            block
+                .iter()
+                .fold(0, |count: u8, &own| count + u8::from(own == level)),
+        )
+    };
     levels.chunks(224).map(in_block).sum()
 }
 
@@ -63,22 +69,41 @@ impl Leaf {
         field: &FieldRef,
         [max_definition, max_repetition]: [u8; 2],
     ) -> Option<Leaf> {
-        let (column, has) = (chunk.column_descr(), |wanted| chunk.encodings().any(|encoding| encoding == wanted));
-        #[expect(deprecated, reason = "writers still list it for levels that they do not have")]
+        let (column, has) = (chunk.column_descr(), |wanted| {
+            chunk.encodings().any(|encoding| encoding == wanted)
+        });
+        #[expect(
+            deprecated,
+            reason = "writers still list it for levels that they do not have"
+        )]
         let is_known = |encoding| match encoding {
-            Encoding::BIT_PACKED => max_definition == 0 || (max_repetition == 0 && has(Encoding::RLE)),
+            Encoding::BIT_PACKED => {
+                max_definition == 0 || (max_repetition == 0 && has(Encoding::RLE))
+            }
             _ => matches!(
                 encoding,
-                Encoding::PLAIN | Encoding::RLE | Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
+                Encoding::PLAIN
+                    | Encoding::RLE
+                    | Encoding::PLAIN_DICTIONARY
+                    | Encoding::RLE_DICTIONARY
             ),
         };
-        let is_alike =
-            [column.max_def_level(), column.max_rep_level()] == [max_definition, max_repetition].map(i16::from);
-        let values = values::new(field, chunk.column_type()).filter(|_| is_alike && chunk.encodings().all(is_known))?;
+        let is_alike = [column.max_def_level(), column.max_rep_level()]
+            == [max_definition, max_repetition].map(i16::from);
+        let values = values::new(field, chunk.column_type())
+            .filter(|_| is_alike && chunk.encodings().all(is_known))?;
         let is_snappy = chunk.compression() == Compression::SNAPPY;
         let pages = guarded(FORMAT, || {
-            let codec = if is_snappy { Compression::UNCOMPRESSED } else { chunk.compression() };
-            let chunk = chunk.clone().into_builder().set_compression(codec).build()?;
+            let codec = if is_snappy {
+                Compression::UNCOMPRESSED
+            } else {
+                chunk.compression()
+            };
+            let chunk = chunk
+                .clone()
+                .into_builder()
+                .set_compression(codec)
+                .build()?;
             SerializedPageReader::new(Arc::new(blob.clone()), &chunk, 0, None)
         });
         let (pages, levels, body) = (pages.ok()?, Levels::default(), Body::Plain(Bytes::new(), 0));
@@ -97,7 +122,11 @@ impl Leaf {
     }
 
     /// The entries of some runs of rows, which lie after all that have been read.
-    pub fn read(&mut self, runs: &[Range<usize>], reader: &mut ArrowReader) -> Result<(Levels, Column)> {
+    pub fn read(
+        &mut self,
+        runs: &[Range<usize>],
+        reader: &mut ArrowReader,
+    ) -> Result<(Levels, Column)> {
         let mut levels = Levels::default();
         for run in runs {
             if run.start > self.row {
@@ -113,9 +142,18 @@ impl Leaf {
     fn pass(&mut self, mut rows: usize, mut kept: Option<&mut Levels>) -> Result<()> {
         let is_flat = self.max_repetition == 0;
         loop {
-            let entries = if is_flat { rows.min(self.levels.len - self.at) } else { self.entries_of(rows) };
-            rows -= if is_flat { entries } else { count(&self.levels.repetitions[self.at..][..entries], 0) };
-            self.pass_entries(entries, kept.as_deref_mut()).ok_or_else(damaged)?;
+            let entries = if is_flat {
+                rows.min(self.levels.len - self.at)
+            } else {
+                self.entries_of(rows)
+            };
+            rows -= if is_flat {
+                entries
+            } else {
+                count(&self.levels.repetitions[self.at..][..entries], 0)
+            };
+            self.pass_entries(entries, kept.as_deref_mut())
+                .ok_or_else(damaged)?;
             // A list may go on in the next page.
             if rows == 0 && (is_flat || self.at < self.levels.len) {
                 return Ok(());
@@ -142,7 +180,13 @@ impl Leaf {
         for (start, block) in (0..).step_by(1024).zip(rest.chunks(1024)) {
             match wanted.checked_sub(count(block, 0)) {
                 Some(fewer) => wanted = fewer,
-                None => return start + masks::of(block, |level| level == 0).set_indices().nth(wanted).unwrap_or(0),
+                None => {
+                    return start
+                        + masks::of(block, |level| level == 0)
+                            .set_indices()
+                            .nth(wanted)
+                            .unwrap_or(0);
+                }
             }
         }
         rest.len()
@@ -151,8 +195,16 @@ impl Leaf {
     fn pass_entries(&mut self, entries: usize, kept: Option<&mut Levels>) -> Option<()> {
         let range = self.at..self.at + entries;
         self.at = range.end;
-        let definitions = self.levels.definitions.get(range.clone()).unwrap_or_default();
-        let values = if definitions.is_empty() { entries } else { count(definitions, self.max_definition) };
+        let definitions = self
+            .levels
+            .definitions
+            .get(range.clone())
+            .unwrap_or_default();
+        let values = if definitions.is_empty() {
+            entries
+        } else {
+            count(definitions, self.max_definition)
+        };
         match (&mut self.body, kept.is_some()) {
             _ if values == 0 => {}
             (Body::Plain(page, at), false) => *at = self.values.skip_plain(page, *at, values)?,
@@ -169,16 +221,22 @@ impl Leaf {
             if values < entries || self.max_repetition > 0 || !kept.definitions.is_empty() {
                 kept.definitions.resize(kept.len, self.max_definition);
                 kept.definitions.extend_from_slice(definitions);
-                kept.definitions.resize(kept.len + entries, self.max_definition);
+                kept.definitions
+                    .resize(kept.len + entries, self.max_definition);
             }
-            kept.repetitions.extend_from_slice(self.levels.repetitions.get(range).unwrap_or_default());
+            kept.repetitions
+                .extend_from_slice(self.levels.repetitions.get(range).unwrap_or_default());
             kept.len += entries;
         }
         Some(())
     }
 
     fn decompressed(&self, bytes: Bytes) -> Option<Bytes> {
-        if self.is_snappy && !bytes.is_empty() { snappy::decompress(&bytes).map(Bytes::from) } else { Some(bytes) }
+        if self.is_snappy && !bytes.is_empty() {
+            snappy::decompress(&bytes).map(Bytes::from)
+        } else {
+            Some(bytes)
+        }
     }
 
     fn open(&mut self, page: Page) -> Option<()> {
@@ -188,14 +246,20 @@ impl Leaf {
                 self.dictionary = Some((self.decompressed(buf)?, len));
                 return Some(());
             }
-            Page::DataPage { buf, def_level_encoding, rep_level_encoding, .. } => {
+            Page::DataPage {
+                buf,
+                def_level_encoding,
+                rep_level_encoding,
+                ..
+            } => {
                 let mut rest = self.decompressed(buf)?;
                 let mut levels = |greatest: u8, encoding| {
                     if greatest == 0 {
                         return Some(Bytes::new());
                     }
                     let size = u32::from_le_bytes(*rest.first_chunk()?) as usize;
-                    (encoding == Encoding::RLE && size <= rest.len() - 4).then(|| rest.split_to(4 + size).slice(4..))
+                    (encoding == Encoding::RLE && size <= rest.len() - 4)
+                        .then(|| rest.split_to(4 + size).slice(4..))
                 };
                 (
                     levels(self.max_repetition, rep_level_encoding)?,
@@ -203,10 +267,26 @@ impl Leaf {
                     rest,
                 )
             }
-            Page::DataPageV2 { mut buf, def_levels_byte_len, rep_levels_byte_len, is_compressed, .. } => {
-                let mut levels = |size: u32| (size as usize <= buf.len()).then(|| buf.split_to(size as usize));
-                let (repetitions, definitions) = (levels(rep_levels_byte_len)?, levels(def_levels_byte_len)?);
-                (repetitions, definitions, if is_compressed { self.decompressed(buf)? } else { buf })
+            Page::DataPageV2 {
+                mut buf,
+                def_levels_byte_len,
+                rep_levels_byte_len,
+                is_compressed,
+                ..
+            } => {
+                let mut levels =
+                    |size: u32| (size as usize <= buf.len()).then(|| buf.split_to(size as usize));
+                let (repetitions, definitions) =
+                    (levels(rep_levels_byte_len)?, levels(def_levels_byte_len)?);
+                (
+                    repetitions,
+                    definitions,
+                    if is_compressed {
+                        self.decompressed(buf)?
+                    } else {
+                        buf
+                    },
+                )
             }
         };
         let levels = |bytes, greatest: u8, usual| match greatest {
@@ -214,7 +294,11 @@ impl Leaf {
             _ => Hybrid::new(bytes, greatest.ilog2() as usize + 1)?.levels(len, usual),
         };
         let definitions = levels(definitions, self.max_definition, Some(self.max_definition))?;
-        self.levels = Levels { len, definitions, repetitions: levels(repetitions, self.max_repetition, None)? };
+        self.levels = Levels {
+            len,
+            definitions,
+            repetitions: levels(repetitions, self.max_repetition, None)?,
+        };
         self.body = match (encoding, body.first()) {
             (Encoding::PLAIN, _) | (_, None) => Body::Plain(body, 0),
             (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, Some(&width)) => {

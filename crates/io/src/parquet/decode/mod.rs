@@ -23,7 +23,10 @@ use crate::file::Blob;
 
 #[cold]
 pub fn damaged() -> Error {
-    error!(Code::FAILED_TO_PARSE, "invalid Parquet: a page does not match its own description")
+    error!(
+        Code::FAILED_TO_PARSE,
+        "invalid Parquet: a page does not match its own description"
+    )
 }
 
 /// Reads one field of one row group, at any depth.
@@ -50,10 +53,15 @@ pub struct Chunks<'a> {
 
 impl Chunks<'_> {
     /// The fields that have a needed leaf, each with the range of all its leaves.
-    pub fn needed<'f>(&self, fields: &'f [FieldRef], mut next: usize) -> Vec<(&'f FieldRef, Range<usize>)> {
+    pub fn needed<'f>(
+        &self,
+        fields: &'f [FieldRef],
+        mut next: usize,
+    ) -> Vec<(&'f FieldRef, Range<usize>)> {
         let mut leaves = |field: &FieldRef| next..(next += leaf_count(field.data_type()), next).1;
         let all = fields.iter().map(|field| (field, leaves(field)));
-        all.filter(|(_, leaves)| leaves.clone().any(|leaf| self.needed.leaf_included(leaf))).collect()
+        all.filter(|(_, leaves)| leaves.clone().any(|leaf| self.needed.leaf_included(leaf)))
+            .collect()
     }
 
     /// The decoder of a top-level field whose leaves start at `first`. `None` if it is left to the library.
@@ -61,24 +69,50 @@ impl Chunks<'_> {
         self.nested(field, first, 0, 0)
     }
 
-    fn nested(&self, field: &FieldRef, first: usize, definition: u8, repetition: u8) -> Option<Decoder> {
+    fn nested(
+        &self,
+        field: &FieldRef,
+        first: usize,
+        definition: u8,
+        repetition: u8,
+    ) -> Option<Decoder> {
         let present = definition.checked_add(field.is_nullable().into())?;
         let inside = match field.data_type() {
             _ if field.name().contains('\0') => return None,
             DataType::Struct(fields) => {
                 let child = |(field, leaves): (&FieldRef, Range<usize>)| {
-                    Some((field.name().as_str().into(), self.nested(field, leaves.start, present, repetition)?))
+                    Some((
+                        field.name().as_str().into(),
+                        self.nested(field, leaves.start, present, repetition)?,
+                    ))
                 };
-                Inside::Struct(self.needed(fields, first).into_iter().map(child).collect::<Option<_>>()?)
+                Inside::Struct(
+                    self.needed(fields, first)
+                        .into_iter()
+                        .map(child)
+                        .collect::<Option<_>>()?,
+                )
             }
-            DataType::List(item) | DataType::LargeList(item) => {
-                Inside::List(self.nested(item, first, present.checked_add(1)?, repetition + 1)?.into())
-            }
+            DataType::List(item) | DataType::LargeList(item) => Inside::List(
+                self.nested(item, first, present.checked_add(1)?, repetition + 1)?
+                    .into(),
+            ),
             _ => Inside::Leaf(
-                Leaf::new(self.blob, self.group.columns().get(first)?, field, [present, repetition])?.into(),
+                Leaf::new(
+                    self.blob,
+                    self.group.columns().get(first)?,
+                    field,
+                    [present, repetition],
+                )?
+                .into(),
             ),
         };
-        Some(Decoder { definition, repetition, is_nullable: field.is_nullable(), inside })
+        Some(Decoder {
+            definition,
+            repetition,
+            is_nullable: field.is_nullable(),
+            inside,
+        })
     }
 }
 
@@ -86,11 +120,19 @@ impl Decoder {
     /// Some runs of rows, which lie after all that have been read.
     pub fn read(&mut self, runs: &[Range<usize>], reader: &mut ArrowReader) -> Result<Column> {
         let (_, column) = self.with_levels(runs, reader)?;
-        if column.len() == runs.iter().map(Range::len).sum::<usize>() { Ok(column) } else { Err(damaged()) }
+        if column.len() == runs.iter().map(Range::len).sum::<usize>() {
+            Ok(column)
+        } else {
+            Err(damaged())
+        }
     }
 
     /// The levels are those of its first leaf, which tell as well as any other's where its parents are.
-    fn with_levels(&mut self, runs: &[Range<usize>], reader: &mut ArrowReader) -> Result<(Levels, Column)> {
+    fn with_levels(
+        &mut self,
+        runs: &[Range<usize>],
+        reader: &mut ArrowReader,
+    ) -> Result<(Levels, Column)> {
         let (levels, values) = match &mut self.inside {
             Inside::Leaf(leaf) => leaf.read(runs, reader)?,
             Inside::Struct(children) => {
@@ -98,8 +140,12 @@ impl Decoder {
                 for (name, child) in children {
                     let (levels, column) = child.with_levels(runs, reader)?;
                     let (_, len) = first.get_or_insert((levels, column.len()));
-                    fields
-                        .push((name.clone(), Some(column).filter(|column| column.len() == *len).ok_or_else(damaged)?));
+                    fields.push((
+                        name.clone(),
+                        Some(column)
+                            .filter(|column| column.len() == *len)
+                            .ok_or_else(damaged)?,
+                    ));
                 }
                 let (levels, len) = first.ok_or_else(damaged)?;
                 (levels, reader.object(len, fields).into())
@@ -113,7 +159,11 @@ impl Decoder {
                 (levels, Arrays::column(offsets, items))
             }
         };
-        let column = if self.is_nullable { self.with_nulls(&levels, values)? } else { values };
+        let column = if self.is_nullable {
+            self.with_nulls(&levels, values)?
+        } else {
+            values
+        };
         Ok((levels, column))
     }
 
@@ -122,7 +172,8 @@ impl Decoder {
         let (mut offsets, mut lists, mut items) = (vec![0; levels.len + 1], 0, 0);
         for (&definition, &repetition) in levels.definitions.iter().zip(&levels.repetitions) {
             offsets[lists] = items;
-            lists += usize::from((repetition < self.repetition) & (definition >= self.definition - 1));
+            lists +=
+                usize::from((repetition < self.repetition) & (definition >= self.definition - 1));
             items += u32::from((repetition <= self.repetition) & (definition >= self.definition));
         }
         offsets[lists] = items;

@@ -36,8 +36,13 @@ static TAGS: [(u32, u16, u16); 256] = {
 /// `None` if the bytes are damaged.
 pub fn decompress(mut input: &[u8]) -> Option<Vec<u8>> {
     let digits = input.split_off(..=input.iter().take(5).position(|&byte| byte < 0x80)?)?;
-    let len = digits.iter().rev().fold(0, |len: u64, &digit| len << 7 | u64::from(digit & 0x7F));
-    let len = usize::try_from(len).ok().filter(|len| len / MAX_RATIO <= input.len())?;
+    let len = digits
+        .iter()
+        .rev()
+        .fold(0, |len: u64, &digit| len << 7 | u64::from(digit & 0x7F));
+    let len = usize::try_from(len)
+        .ok()
+        .filter(|len| len / MAX_RATIO <= input.len())?;
     let mut output = Vec::new();
     output.try_reserve_exact(len).ok()?;
     while !input.is_empty() {
@@ -54,14 +59,19 @@ pub fn decompress(mut input: &[u8]) -> Option<Vec<u8>> {
 fn short_elements<'a>(input: &'a [u8], output: &mut Vec<u8>) -> &'a [u8] {
     let (from, to) = (input.as_ptr(), output.as_mut_ptr());
     let (mut read, mut written) = (0, output.len());
-    let (read_limit, write_limit) = (input.len().saturating_sub(REACH), output.capacity().saturating_sub(REACH));
+    let (read_limit, write_limit) = (
+        input.len().saturating_sub(REACH),
+        output.capacity().saturating_sub(REACH),
+    );
     // SAFETY: the limits leave `REACH` bytes in both buffers, and a copy starts within what has been written. A move may
     // carry bytes that are not yet set, but only to places past its element, which later ones overwrite.
     unsafe {
         while read < read_limit && written < write_limit {
             let tag = usize::from(*from.add(read));
             let (length, mask, high) = TAGS[tag];
-            let offset = usize::from(u16::from_le(from.add(read + 1).cast::<u16>().read_unaligned()) & mask | high);
+            let offset = usize::from(
+                u16::from_le(from.add(read + 1).cast::<u16>().read_unaligned()) & mask | high,
+            );
             if offset.wrapping_sub(1) >= written {
                 break;
             }
@@ -77,7 +87,11 @@ fn short_elements<'a>(input: &'a [u8], output: &mut Vec<u8>) -> &'a [u8] {
                 let (mut done, mut period) = (0, offset);
                 while done < length {
                     copy(target.add(done).sub(period), target.add(done), 16);
-                    (done, period) = if period < 16 { (done + period, 2 * period) } else { (done + 16, period) };
+                    (done, period) = if period < 16 {
+                        (done + period, 2 * period)
+                    } else {
+                        (done + 16, period)
+                    };
                 }
             }
             written += length;
@@ -92,8 +106,15 @@ fn short_elements<'a>(input: &'a [u8], output: &mut Vec<u8>) -> &'a [u8] {
 #[inline]
 fn any_element<'a>(mut input: &'a [u8], output: &mut Vec<u8>, len: usize) -> Option<&'a [u8]> {
     let tag = usize::from(*input.split_off_first()?);
-    let mut number =
-        |size| Some(input.split_off(..size)?.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)));
+    let mut number = |size| {
+        Some(
+            input
+                .split_off(..size)?
+                .iter()
+                .rev()
+                .fold(0, |number, &byte| number << 8 | usize::from(byte)),
+        )
+    };
     let (length, offset) = match (tag & 3, tag >> 2) {
         (0, rest @ ..60) => (rest + 1, None),
         (0, rest) => (number(rest - 59)?.checked_add(1)?, None),
@@ -122,7 +143,11 @@ fn it_agrees_with_the_library_on_sound_and_damaged_bytes() {
         for _ in 0..rng.usize(..60) {
             let [length, offset] = [(); 2].map(|()| 1 + (rng.usize(..256) >> rng.usize(..8)));
             for _ in 0..length {
-                plain.push(if offset % 3 == 0 { rng.u8(..) } else { plain[plain.len().saturating_sub(offset)] });
+                plain.push(if offset % 3 == 0 {
+                    rng.u8(..)
+                } else {
+                    plain[plain.len().saturating_sub(offset)]
+                });
             }
         }
         let mut bytes = snap::raw::Encoder::new().compress_vec(&plain).unwrap();

@@ -33,13 +33,14 @@ pub fn new(field: &FieldRef, physical: Physical) -> Option<Box<dyn Values>> {
     use DataType::*;
     let typed = |data_type: &DataType| Field::new(field.name(), data_type.clone(), false);
     Some(match (field.data_type(), physical) {
-        (Int8 | Int16 | UInt8 | UInt16, Physical::INT32) => Numbers::boxed(typed(&Int32), u32::from_le_bytes),
+        (Int8 | Int16 | UInt8 | UInt16, Physical::INT32) => {
+            Numbers::boxed(typed(&Int32), u32::from_le_bytes)
+        }
         (same @ (Int32 | UInt32 | Date32), Physical::INT32) | (same @ Float32, Physical::FLOAT) => {
             Numbers::boxed(typed(same), u32::from_le_bytes)
         }
-        (same @ (Int64 | UInt64 | Timestamp(..)), Physical::INT64) | (same @ Float64, Physical::DOUBLE) => {
-            Numbers::boxed(typed(same), u64::from_le_bytes)
-        }
+        (same @ (Int64 | UInt64 | Timestamp(..)), Physical::INT64)
+        | (same @ Float64, Physical::DOUBLE) => Numbers::boxed(typed(same), u64::from_le_bytes),
         (text, Physical::BYTE_ARRAY) if is_text(text) => Box::<Texts>::default(),
         _ => return None,
     })
@@ -64,7 +65,12 @@ struct Numbers<T, F, const N: usize> {
 
 impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send + 'static, const N: usize> Numbers<T, F, N> {
     fn boxed(field: Field, from_bytes: F) -> Box<dyn Values> {
-        Box::new(Numbers { field, from_bytes, dictionary: Bytes::new(), numbers: Vec::new() })
+        Box::new(Numbers {
+            field,
+            from_bytes,
+            dictionary: Bytes::new(),
+            numbers: Vec::new(),
+        })
     }
 }
 
@@ -76,12 +82,19 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
 
     fn add_plain(&mut self, page: &Bytes, at: usize, count: usize) -> Option<usize> {
         let end = self.skip_plain(page, at, count)?;
-        self.numbers.extend(page[at..end].as_chunks().0.iter().map(|&bytes| (self.from_bytes)(bytes)));
+        self.numbers.extend(
+            page[at..end]
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| (self.from_bytes)(bytes)),
+        );
         Some(end)
     }
 
     fn skip_plain(&self, page: &[u8], at: usize, count: usize) -> Option<usize> {
-        at.checked_add(count.checked_mul(N)?).filter(|&end| end <= page.len())
+        at.checked_add(count.checked_mul(N)?)
+            .filter(|&end| end <= page.len())
     }
 
     fn add_coded(&mut self, codes: &mut Hybrid, count: usize) -> Option<()> {
@@ -92,7 +105,9 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
             codes.read(few)?;
             are_below(few, dictionary.len()).then_some(())?;
             // SAFETY: every code is below the dictionary's length.
-            let number = |&code: &u32| (self.from_bytes)(unsafe { *dictionary.get_unchecked(code as usize) });
+            let number = |&code: &u32| {
+                (self.from_bytes)(unsafe { *dictionary.get_unchecked(code as usize) })
+            };
             self.numbers.extend(few.iter().map(number));
         }
         Some(())
@@ -100,8 +115,13 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
 
     fn take(&mut self, reader: &mut ArrowReader) -> Result<Column> {
         let numbers = std::mem::take(&mut self.numbers);
-        let data = ArrayData::builder(self.field.data_type().clone()).len(numbers.len()).add_buffer(numbers.into());
-        reader.field(&self.field, &make_array(data.build().map_err(|_| damaged())?))
+        let data = ArrayData::builder(self.field.data_type().clone())
+            .len(numbers.len())
+            .add_buffer(numbers.into());
+        reader.field(
+            &self.field,
+            &make_array(data.build().map_err(|_| damaged())?),
+        )
     }
 }
 
@@ -118,7 +138,10 @@ struct Texts {
 
 impl Texts {
     fn take_views(&mut self) -> StringViewArray {
-        let (views, pages) = (std::mem::take(&mut self.views), std::mem::take(&mut self.pages));
+        let (views, pages) = (
+            std::mem::take(&mut self.views),
+            std::mem::take(&mut self.pages),
+        );
         // SAFETY: `add_plain` makes each view from the bytes that it points to, and checks that they are UTF-8.
         unsafe { StringViewArray::new_unchecked(views.into(), pages.into(), None) }
     }
@@ -132,7 +155,10 @@ impl Texts {
 
     fn close_codes(&mut self) {
         if let Some(values) = self.dictionary.clone().filter(|_| !self.codes.is_empty()) {
-            self.pieces.push(Column::Dictionary(Dictionary { codes: std::mem::take(&mut self.codes).into(), values }));
+            self.pieces.push(Column::Dictionary(Dictionary {
+                codes: std::mem::take(&mut self.codes).into(),
+                values,
+            }));
         }
     }
 }
@@ -147,10 +173,13 @@ fn text_at(page: &[u8], at: usize) -> Option<&[u8]> {
 /// A view starts as a plain value does, with the length and the first bytes.
 #[inline(always)]
 fn view_at(page: &[u8], at: usize, text: &[u8], buffer: u32) -> u128 {
-    let Some(&start) = page[at..].first_chunk() else { return arrow::array::make_view(text, buffer, at as u32 + 4) };
+    let Some(&start) = page[at..].first_chunk() else {
+        return arrow::array::make_view(text, buffer, at as u32 + 4);
+    };
     let start = u128::from_le_bytes(start);
     let inline = start & u128::MAX >> (96usize.wrapping_sub(8 * text.len()) % 128);
-    let pointer = u128::from(start as u64) | u128::from((at as u64 + 4) << 32 | u64::from(buffer)) << 64;
+    let pointer =
+        u128::from(start as u64) | u128::from((at as u64 + 4) << 32 | u64::from(buffer)) << 64;
     std::hint::select_unpredictable(text.len() <= MAX_INLINE_VIEW_LEN as usize, inline, pointer)
 }
 
@@ -166,10 +195,18 @@ impl Values for Texts {
     fn add_plain(&mut self, page: &Bytes, start: usize, count: usize) -> Option<usize> {
         (count <= page.len() / 4 && u32::try_from(page.len()).is_ok()).then_some(())?;
         self.close_codes();
-        if self.pages.last().is_none_or(|last| last.as_ptr() != page.as_ptr()) {
+        if self
+            .pages
+            .last()
+            .is_none_or(|last| last.as_ptr() != page.as_ptr())
+        {
             self.pages.push(page.clone().into());
         }
-        let (mut views, buffer, page) = (std::mem::take(&mut self.views), self.pages.len() as u32 - 1, &page[..]);
+        let (mut views, buffer, page) = (
+            std::mem::take(&mut self.views),
+            self.pages.len() as u32 - 1,
+            &page[..],
+        );
         let (mut at, mut lengths) = (start, 0);
         views.reserve(count);
         for _ in 0..count {
@@ -181,7 +218,9 @@ impl Values for Texts {
         if lengths & 0x8080_8080 == 0 {
             simdutf8::basic::from_utf8(&page[start..at]).ok()?;
         } else {
-            (0..count).try_fold(start, |at, _| Some(at + 4 + bson::utf8(text_at(page, at)?).ok()?.len()))?;
+            (0..count).try_fold(start, |at, _| {
+                Some(at + 4 + bson::utf8(text_at(page, at)?).ok()?.len())
+            })?;
         }
         self.views = views;
         Some(at)
@@ -196,7 +235,11 @@ impl Values for Texts {
         let known = self.codes.len();
         self.codes.resize(known + count, 0);
         codes.read(&mut self.codes[known..])?;
-        are_below(&self.codes[known..], self.dictionary.as_ref()?.views().len()).then_some(())
+        are_below(
+            &self.codes[known..],
+            self.dictionary.as_ref()?.views().len(),
+        )
+        .then_some(())
     }
 
     fn take(&mut self, _: &mut ArrowReader) -> Result<Column> {
