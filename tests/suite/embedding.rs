@@ -10,8 +10,11 @@ use aggrow::{
     Catalog, Collection, Engine, Format, Pipeline, Query, Scan, Source, SourceBatches, SourceError,
 };
 use aggrow_value::Arena;
-use arrow::array::{ArrayRef, AsArray, DurationSecondArray, Int32Array, RecordBatch};
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::array::{
+    ArrayRef, AsArray, DurationSecondArray, Int16Array, Int32Array, LargeListViewArray,
+    ListViewArray, RecordBatch, RunArray, StringArray,
+};
+use arrow::datatypes::{DataType, Field, Float64Type};
 use arrow::ipc::reader::FileReader;
 use fastrand::Rng;
 
@@ -78,6 +81,50 @@ fn collections_in_memory_give_the_answers_of_a_file() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn list_views_and_runs_are_read_as_their_values() {
+    let item = Arc::new(Field::new("item", DataType::Int32, true));
+    let items: ArrayRef = Arc::new(Int32Array::from(vec![Some(1), None, Some(3), Some(4)]));
+    // The views overlap, are out of order, and the second is null.
+    let present = Some(vec![true, false, true, true, true].into());
+    let views = ListViewArray::new(
+        item.clone(),
+        vec![2, 0, 0, 4, 1].into(),
+        vec![2, 1, 3, 0, 2].into(),
+        items.clone(),
+        present,
+    );
+    let large = LargeListViewArray::new(
+        item,
+        vec![3, 2, 0, 0, 0].into(),
+        vec![1; 5].into(),
+        items,
+        None,
+    );
+    let names = StringArray::from(vec![Some("skipped"), Some("a"), None, Some("b")]);
+    let runs = RunArray::try_new(&Int16Array::from(vec![1, 4, 5, 9]), &names).unwrap();
+    let columns: [(_, ArrayRef); 3] = [
+        ("v", Arc::new(views)),
+        ("l", Arc::new(large)),
+        ("r", Arc::new(runs.slice(2, 5))),
+    ];
+    let catalog = catalog_with(Collection::from_batches([RecordBatch::try_from_iter(
+        columns,
+    )
+    .unwrap()]));
+    let expected = "[{v: [3, 4], l: [4], r: 'a'}, {v: null, l: [3], r: 'a'}, {v: [1, null, 3], l: [1], r: null},
+        {v: [], l: [1], r: 'b'}, {v: [null, 3], l: [1], r: 'b'}]";
+    let arena = Arena::new();
+    for engine in engines() {
+        let documents = run(&engine, "[]", &catalog, &arena).unwrap();
+        assert_same(
+            &documents,
+            crate::inputs::parse(expected, &arena),
+            &format!("{engine:?}"),
+        );
     }
 }
 

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use aggrow_value::{Arena, Code, Decimal, Name, Result, Value, bail, ensure, error};
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, GenericListArray, MapArray, OffsetSizeTrait,
-    PrimitiveArray, StringViewArray, StructArray, UInt32Array,
+    Array, ArrayRef, AsArray, BooleanArray, GenericListArray, GenericListViewArray, MapArray,
+    OffsetSizeTrait, PrimitiveArray, RunArray, StringViewArray, StructArray, UInt32Array,
+    UInt64Array, downcast_run_array,
 };
 use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, Field, TimeUnit};
+use arrow::datatypes::{
+    self as types, ArrowNativeType, ArrowPrimitiveType, DataType, Field, RunEndIndexType, TimeUnit,
+};
 
 use crate::{Arrays, Builder, Column, Dictionary, Kind, Objects, Rows};
 
@@ -166,10 +169,12 @@ impl ArrowReader {
             }
             DataType::Map(..) => self.maps(array.as_map())?,
             DataType::Dictionary(..) => self.dictionary(array)?,
-            DataType::ListView(item) | DataType::LargeListView(item) => {
-                self.cast(array, &DataType::LargeList(item.clone()))?
-            }
-            DataType::RunEndEncoded(_, values) => self.cast(array, values.data_type())?,
+            DataType::ListView(_) => self.list_views(array.as_list_view::<i32>())?,
+            DataType::LargeListView(_) => self.list_views(array.as_list_view::<i64>())?,
+            DataType::RunEndEncoded(..) => downcast_run_array!(
+                array => self.runs(array)?,
+                other => bail!(Code::NOT_IMPLEMENTED, "BSON has no type for Arrow's {other}")
+            ),
             DataType::Union(fields, _) => {
                 let union = array.as_union();
                 let children = fields
@@ -194,11 +199,32 @@ impl ArrowReader {
         })
     }
 
-    fn cast(&mut self, array: &dyn Array, to: &DataType) -> Result<Column> {
-        self.column(
-            &arrow::compute::cast(array, to)
-                .map_err(|cause| error!(Code::NOT_IMPLEMENTED, "{cause}"))?,
-        )
+    // Arrow's `cast` could unpack list views and runs, but it brings every other conversion with it: five megabytes
+    // of code, which a release build takes a minute to optimize.
+    fn list_views<O: OffsetSizeTrait>(
+        &mut self,
+        lists: &GenericListViewArray<O>,
+    ) -> Result<Column> {
+        let sizes = lists.value_sizes().iter().map(|size| size.as_usize());
+        let starts = lists.value_offsets().iter().map(|start| start.as_usize());
+        let places = starts
+            .zip(sizes.clone())
+            .flat_map(|(start, size)| start as u64..(start + size) as u64);
+        let items =
+            arrow_select::take::take(lists.values(), &UInt64Array::from_iter_values(places), None)
+                .map_err(|cause| error!(Code::OVERFLOW, "{cause}"))?;
+        Ok(Arrays::with_lengths(
+            sizes.map(|size| size as u32),
+            self.column(&items)?,
+        ))
+    }
+
+    fn runs<R: RunEndIndexType>(&mut self, runs: &RunArray<R>) -> Result<Column> {
+        let mut rows = Vec::with_capacity(runs.len());
+        for (run, end) in (0..).zip(runs.run_ends().sliced_values()) {
+            rows.resize(end.as_usize(), run);
+        }
+        Ok(self.column(&runs.values_slice())?.take(&Rows(rows.into())))
     }
 
     fn lists<O: OffsetSizeTrait>(&mut self, lists: &GenericListArray<O>) -> Result<Column> {
