@@ -24,6 +24,7 @@ mod rows;
 mod select;
 mod size;
 mod source;
+mod threshold;
 mod views;
 
 pub use arrays::Arrays;
@@ -39,3 +40,4 @@ pub use object_builder::ObjectBuilder;
 pub use objects::{Objects, Shapes};
 pub use rows::Rows;
 pub use source::{Batches, Bound, CutOff, Morsel, Morsels, RowFilter, ScanRequest, Source};
+pub use threshold::Threshold;

@@ -4,8 +4,10 @@ use arrow::array::{ByteView, GenericByteViewArray};
 use arrow::datatypes::ByteViewType;
 use rayon::prelude::*;
 
+use crate::Threshold;
+
 /// Below this many bytes, sharing the copy costs more than it saves.
-const PARALLEL_BYTES: usize = if cfg!(debug_assertions) { 256 } else { 1 << 21 };
+const PARALLEL_BYTES: Threshold = Threshold::new(1 << 21, 256);
 
 /// The items of the pieces, one piece after another, each through a function that is given its piece's number.
 pub fn join_mapped<T: Copy + Sync, R: Copy + Send>(
@@ -28,7 +30,7 @@ pub fn join_mapped<T: Copy + Sync, R: Copy + Send>(
             .zip(pieces[number])
             .for_each(|(place, &item)| _ = place.write(map(number, item)));
     };
-    if len * size_of::<R>() < PARALLEL_BYTES {
+    if len * size_of::<R>() < PARALLEL_BYTES.get() {
         places.into_iter().enumerate().for_each(fill);
     } else {
         places.into_par_iter().enumerate().for_each(fill);

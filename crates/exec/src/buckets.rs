@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
+use aggrow_column::Threshold;
 use rayon::prelude::*;
 
-use crate::tuned;
-
 /// The items that one thread files at a time. Below two of these, sharing costs more than it saves.
-pub const SHARE: usize = tuned(1 << 16, 32);
+pub const SHARE: Threshold = Threshold::new(1 << 16, 32);
 
 pub struct Buckets<T> {
     /// Where each bucket starts, and where the last one ends.
@@ -55,10 +54,12 @@ impl<T: Copy + Default> Buckets<T> {
         I: Iterator<Item = (usize, T)>,
         T: Send,
     {
-        if len < 2 * SHARE {
+        if len < 2 * SHARE.get() {
             return Buckets::new(buckets, || items(0..len));
         }
-        let size = len.div_ceil(8 * rayon::current_num_threads()).max(SHARE);
+        let size = len
+            .div_ceil(8 * rayon::current_num_threads())
+            .max(SHARE.get());
         let share = |number: usize| items(number * size..len.min((number + 1) * size));
         let count = |number| {
             let mut rooms = vec![0..0u32; buckets];
@@ -129,7 +130,7 @@ impl<T> Places<T> {
 
 /// The numbers below `len`, in runs for the threads to take.
 pub fn shares(len: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
-    (0..len.div_ceil(SHARE))
+    (0..len.div_ceil(SHARE.get()))
         .into_par_iter()
-        .map(move |number| number * SHARE..len.min((number + 1) * SHARE))
+        .map(move |number| number * SHARE.get()..len.min((number + 1) * SHARE.get()))
 }

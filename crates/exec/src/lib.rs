@@ -34,13 +34,3 @@ pub use metrics::Metrics;
 pub use physical::{Catalog, Execution, StreamBuilder, execute};
 pub use resources::{Allowance, Resources};
 pub use schedule::InOrder;
-
-/// A size that makes hot paths efficient, or in a debug build a tiny one, so that small tests reach the paths that
-/// handle a full buffer.
-const fn tuned(release: usize, debug: usize) -> usize {
-    if cfg!(debug_assertions) {
-        debug
-    } else {
-        release
-    }
-}

@@ -3,16 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Arrays, Batch, Batches, Column, Rows};
+use aggrow_column::{Arrays, Batch, Batches, Column, Rows, Threshold};
 use aggrow_plan::Unwind;
 use aggrow_value::Result;
 
 use crate::reshape::put;
 use crate::stream::{LazyStep, Operator};
-use crate::tuned;
 
 /// The most bytes to aim at in one batch, which bounds the memory of long arrays in large documents.
-const PIECE_BYTES: usize = tuned(8 << 20, 4 << 10);
+const PIECE_BYTES: Threshold = Threshold::new(8 << 20, 4 << 10);
 
 pub fn unwind(stage: Unwind, operator: &Operator) -> LazyStep {
     let (stage, metrics) = (Arc::new(stage), operator.metrics.clone());
@@ -21,7 +20,7 @@ pub fn unwind(stage: Unwind, operator: &Operator) -> LazyStep {
         // A constant array takes memory only once each row has a copy.
         let values = batch.documents.descend(&stage.path);
         let parts = if let Column::Constant(..) = values {
-            values.extent().0.div_ceil(PIECE_BYTES)
+            values.extent().0.div_ceil(PIECE_BYTES.get())
         } else {
             1
         };
@@ -66,7 +65,7 @@ fn unwound(stage: Arc<Unwind>, batch: Batch, values: &Column) -> Result<Batches>
     let repeated_bytes = without.documents.extent().0 / batch.len() * parents.len();
     let bytes = repeated_bytes.max(without.documents.bytes_of(&parents)) + arrays.items.extent().0;
     Ok(Box::new(
-        ranges(parents.len(), bytes.div_ceil(PIECE_BYTES)).map(move |items| {
+        ranges(parents.len(), bytes.div_ceil(PIECE_BYTES.get())).map(move |items| {
             let own = |all: &Column| {
                 if items.len() == all.len() {
                     all.clone()

@@ -5,6 +5,8 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use aggrow_column::Threshold;
+
 use crate::bson::is_possible;
 use crate::file::Blob;
 
@@ -15,11 +17,7 @@ const ID: &[u8] = b"_id\0";
 const ID_AT: usize = 5;
 
 /// Documents in a row must reach this far, which those inside the chunks of GridFS cannot.
-const CHAIN_BYTES: u64 = if cfg!(debug_assertions) {
-    1 << 8
-} else {
-    1 << 20
-};
+const CHAIN_BYTES: Threshold = Threshold::new(1 << 20, 1 << 8);
 
 /// Gives the first cut at or after an offset, or else the end.
 pub type Cutter = fn(&Blob, u64) -> io::Result<u64>;
@@ -76,7 +74,7 @@ fn is_chain(blob: &Blob, start: u64) -> io::Result<bool> {
         let Some(length) = bson_with_id(&head).filter(|length| at + length <= blob.len()) else {
             break;
         };
-        if at - start >= CHAIN_BYTES {
+        if at - start >= CHAIN_BYTES.get() as u64 {
             return Ok(true);
         }
         reader.seek_relative(length as i64 - head.len() as i64 - 1)?;

@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 
-use aggrow_column::Column;
+use aggrow_column::{Column, Threshold};
 use aggrow_value::{Code, Result, Value, ensure};
 
-use crate::{Resources, tuned};
+use crate::Resources;
 
 /// What an expression may make for several documents at once.
-const PIECE_BYTES: usize = tuned(32 << 20, 256 << 10);
+const PIECE_BYTES: Threshold = Threshold::new(32 << 20, 256 << 10);
 
 /// Offsets have 32 bits, and an item counts as at least four bytes.
 const MAX_BYTES: u64 = 8 << 30;
@@ -44,7 +44,7 @@ impl Guard<'_> {
             return Ok(());
         };
         resources.check()?;
-        if bytes <= PIECE_BYTES {
+        if bytes <= PIECE_BYTES.get() {
             return Ok(());
         }
         let fits = !self.can_split && bytes as u64 <= MAX_BYTES;

@@ -3,7 +3,7 @@
 mod part;
 mod ranges;
 
-use aggrow_column::Batch;
+use aggrow_column::{Batch, Threshold};
 use aggrow_plan::cut::{Exchange, Ranges};
 use aggrow_plan::{Plan, Stage};
 use aggrow_value::{Code, Result, ensure};
@@ -12,11 +12,11 @@ pub(crate) use part::{Outbox, frozen};
 pub use ranges::{Sample, bounds};
 
 use crate::stream::{Operator, Stream, deferred};
-use crate::{InOrder, StreamBuilder, group, tuned};
+use crate::{InOrder, StreamBuilder, group};
 
 /// Batches that will be sorted are joined up to this size. One batch alone would not be worth a large dictionary, and
 /// strings sort far slower than codes.
-const JOINED_ROWS: usize = tuned(128 << 10, 16);
+const JOINED_ROWS: Threshold = Threshold::new(128 << 10, 16);
 const JOINED_BYTES: usize = 16 << 20;
 
 /// A part is asked for only when those before it have been used.
@@ -146,7 +146,7 @@ fn documents(
         (rows, bytes) = (rows + batch.len(), bytes + batch.bytes());
         samples.extend(sample);
         held.push(batch);
-        if !will_be_sorted || rows >= JOINED_ROWS || bytes >= JOINED_BYTES {
+        if !will_be_sorted || rows >= JOINED_ROWS.get() || bytes >= JOINED_BYTES {
             send(&mut held)?;
             (rows, bytes) = (0, 0);
         }

@@ -3,16 +3,16 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use aggrow_column::{Batch, Column, Frozen, Morsel, Morsels, ScanRequest, Source};
+use aggrow_column::{Batch, Column, Frozen, Morsel, Morsels, ScanRequest, Source, Threshold};
 use aggrow_value::{Code, Error, PathSet, Result, Span, Value, error};
 use arrow::array::{Array, LargeBinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
 use super::Sent;
-use crate::{Resources, tuned};
+use crate::Resources;
 
 /// Pieces are joined into arrays of this size. A larger one is an array of its own, and is not copied.
-const ARRAY_BYTES: usize = tuned(8 << 20, 4 << 10);
+const ARRAY_BYTES: Threshold = Threshold::new(8 << 20, 4 << 10);
 
 /// The last byte of a piece.
 const COLUMNS: u8 = 0;
@@ -139,15 +139,16 @@ impl Writer {
         }: Frozen,
     ) {
         self.thawed_bytes += thawed_bytes as u64;
-        let is_large = piece.len() > ARRAY_BYTES / 8;
-        if is_large || self.bytes.len() + piece.len() > ARRAY_BYTES {
+        let is_large = piece.len() > ARRAY_BYTES.get() / 8;
+        if is_large || self.bytes.len() + piece.len() > ARRAY_BYTES.get() {
             self.close();
-            self.bytes.reserve(if is_large { 0 } else { ARRAY_BYTES });
+            self.bytes
+                .reserve(if is_large { 0 } else { ARRAY_BYTES.get() });
         }
         self.lengths.push(piece.len());
         if is_large {
             // Its spare room may be memory that was in use before, but a huge one is not worth a copy for that.
-            piece.shrink_to(if piece.len() > ARRAY_BYTES {
+            piece.shrink_to(if piece.len() > ARRAY_BYTES.get() {
                 usize::MAX
             } else {
                 0

@@ -3,25 +3,25 @@
 //! Equal keys are told apart by the number of the task that deals them. Those tasks are in the order of the input, so
 //! many ties can spread over several ranges and still keep their order.
 
-use aggrow_column::{Batch, Column, Heads, Rows};
+use aggrow_column::{Batch, Column, Heads, Rows, Threshold};
 use aggrow_plan::cut::Ranges;
 use aggrow_value::{Collation, Constant, Result, Value};
 use rayon::prelude::*;
 
 use super::part::{Outbox, frozen, thawed};
+use crate::InOrder;
 use crate::buckets::Buckets;
 use crate::sort::keys::Keys;
 use crate::sort::{arrange, keys_of, partition_point};
 use crate::stream::{Operator, Stream};
-use crate::{InOrder, tuned};
 
 /// A task looks at one row in this many, and reports this many of those.
-const STRIDE: usize = tuned(128, 2);
+const STRIDE: Threshold = Threshold::new(128, 2);
 const SAMPLED_ROWS: usize = 256;
 
 /// Rows are dealt out once there are this many for each range, or they take this much. A smaller piece would not be
 /// worth a large dictionary.
-const PIECE_ROWS: usize = tuned(64 << 10, 4);
+const PIECE_ROWS: Threshold = Threshold::new(64 << 10, 4);
 const HELD_BYTES: usize = 64 << 20;
 
 fn keys(ranges: &Ranges, batch: &Batch, collation: &Collation) -> Result<Keys> {
@@ -43,7 +43,7 @@ fn with_task(mut keys: Keys, ranges: &Ranges, task: usize) -> Keys {
 
 /// Keys that fail are left out; sorting them raises the error.
 pub fn sample(ranges: &Ranges, batch: &Batch, collation: &Collation) -> Option<Keys> {
-    let rows: Rows = (0..batch.len() as u32).step_by(STRIDE).collect();
+    let rows: Rows = (0..batch.len() as u32).step_by(STRIDE.get()).collect();
     Some(
         keys(ranges, &batch.take(&rows), collation)
             .ok()?
@@ -169,7 +169,7 @@ pub fn deal(
     for placed in std::iter::from_fn(|| input.next_wave(u64::MAX, place)).flatten() {
         let (_, batch) = held.push_mut(placed?);
         (rows, bytes) = (rows + batch.len(), bytes + batch.bytes());
-        if rows >= PIECE_ROWS * outbox.parts() || bytes >= HELD_BYTES {
+        if rows >= PIECE_ROWS.get() * outbox.parts() || bytes >= HELD_BYTES {
             send(std::mem::take(&mut held))?;
             (rows, bytes) = (0, 0);
         }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ops::Range;
 
-use aggrow_column::{Batch, Column, cpu};
+use aggrow_column::{Batch, Column, Threshold, cpu};
 use aggrow_functions::accumulators::Method;
 use aggrow_plan::Accumulation;
 use aggrow_value::{Collation, Result};
@@ -16,10 +16,9 @@ use super::sum::Sums;
 use crate::buckets::Buckets;
 use crate::eval::Scope;
 use crate::sort::keys::Keys;
-use crate::tuned;
 
 /// The most groups in a block: few enough that the work on it stays in a core's own cache.
-const BLOCK_GROUPS: usize = tuned(1 << 13, 8);
+const BLOCK_GROUPS: Threshold = Threshold::new(1 << 13, 8);
 
 const AHEAD: usize = 32;
 
@@ -125,7 +124,7 @@ impl<'a> Merge<'a> {
     pub fn new(groups: usize, targets: Vec<Vec<u32>>, collation: &'a Collation) -> Merge<'a> {
         // Even a few groups are shared between the threads, since each may hold much.
         let block_bits = (groups / (4 * targets.len() - 3))
-            .clamp(1, BLOCK_GROUPS)
+            .clamp(1, BLOCK_GROUPS.get())
             .ilog2();
         Merge {
             groups,

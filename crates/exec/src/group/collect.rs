@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, Column, Kind, Rows, pieces};
+use aggrow_column::{Arrays, Column, Kind, Rows, Threshold, pieces};
 use aggrow_functions::Function;
 use aggrow_value::{Collation, Constant, Result};
 use arrow::buffer::BooleanBuffer;
@@ -17,10 +17,9 @@ use crate::buckets::Buckets;
 use crate::eval::{Guard, apply};
 use crate::sort::arrange;
 use crate::sort::keys::{Keys, keep};
-use crate::tuned;
 
 /// The values to gather, beyond those that stayed the last time, before repeats are dropped again.
-const SLACK: usize = tuned(1 << 15, 4);
+const SLACK: Threshold = Threshold::new(1 << 15, 4);
 
 /// What filing needs for each value.
 const WORKING_BYTES: usize = 32;
@@ -161,7 +160,7 @@ impl Collected {
             chunks: Vec::new(),
             len: 0,
             bytes: 0,
-            limit: SLACK,
+            limit: SLACK.get(),
             are_mostly_new: false,
         }
     }
@@ -194,7 +193,7 @@ impl Collected {
         });
         (self.len, self.limit, self.bytes) = (
             kept,
-            4 * kept + SLACK,
+            4 * kept + SLACK.get(),
             self.chunks.iter().map(Chunk::bytes).sum(),
         );
     }
@@ -233,7 +232,7 @@ impl Accumulator for Collected {
 
     fn import(&mut self, items: Items, _: usize, collation: &Collation) {
         // Each piece may repeat the same set, and memory is short, so the repeats must not be left for long.
-        self.limit = self.limit.min(2 * self.len + SLACK);
+        self.limit = self.limit.min(2 * self.len + SLACK.get());
         Chunk::of(items)
             .into_iter()
             .for_each(|chunk| self.push(chunk, collation));

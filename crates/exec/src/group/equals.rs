@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use aggrow_column::{Column, Dictionary, Rows, cpu, masks};
+use aggrow_column::{Column, Dictionary, Rows, Threshold, cpu, masks};
 use aggrow_value::Collation;
 use arrow::buffer::BooleanBuffer;
 use foldhash::quality::RandomState;
@@ -15,9 +15,11 @@ use rayon::prelude::*;
 
 use super::identity;
 use crate::buckets::{Buckets, SHARE, shares};
-use crate::tuned;
 
-const PARTITION_ROWS: usize = tuned(1 << 13, 8);
+const PARTITION_ROWS: Threshold = Threshold::new(1 << 13, 8);
+
+/// A debug build starts with short hashes, so that tests meet the collisions which 64 bits all but rule out.
+const HASH_BITS: Threshold = Threshold::new(64, 10);
 const MAX_PARTITIONS: usize = 1 << 12;
 
 /// Filling an array is serial, but some ten times less work than hashing. With more threads than this it gains nothing.
@@ -64,15 +66,14 @@ impl Equals {
             distances: keys
                 .par_iter()
                 .enumerate()
-                .with_min_len(SHARE)
+                .with_min_len(SHARE.get())
                 .map(distance)
                 .collect(),
         })
     }
 
     fn hashed(columns: &[Column], collation: &Collation) -> Equals {
-        // A debug build starts with short hashes, so that tests meet the collisions which 64 bits all but rule out.
-        let mut bits = tuned(64, 10);
+        let mut bits = HASH_BITS.get();
         loop {
             let mut hashes = hashes(columns, &RandomState::default(), collation);
             hashes
@@ -105,7 +106,7 @@ impl Equals {
     }
 
     fn by_hash(hashes: &[u64]) -> Equals {
-        let count = (hashes.len() / PARTITION_ROWS).clamp(1, MAX_PARTITIONS);
+        let count = (hashes.len() / PARTITION_ROWS.get()).clamp(1, MAX_PARTITIONS);
         let filed = Buckets::shared(count, hashes.len(), |rows| {
             let entry = move |(&hash, row): (&u64, usize)| {
                 (
@@ -175,12 +176,12 @@ pub fn hashes(
 ) -> Vec<u64> {
     let mut hashes = vec![0u64; columns[0].len()];
     hashes
-        .par_chunks_mut(SHARE)
+        .par_chunks_mut(SHARE.get())
         .enumerate()
         .for_each(|(share, hashes)| {
             for column in columns {
                 let own = hashes_of(
-                    &column.slice(share * SHARE..share * SHARE + hashes.len()),
+                    &column.slice(share * SHARE.get()..share * SHARE.get() + hashes.len()),
                     hasher,
                     collation,
                 );

@@ -3,7 +3,7 @@
 //! A small table is not cut into buckets, since the caller will likely merge it. Whole tables need no sort to restore
 //! the order of their groups.
 
-use aggrow_column::{Batch, Column};
+use aggrow_column::{Batch, Column, Threshold};
 use aggrow_plan::Group;
 use aggrow_value::{Code, Result, ensure};
 use arrow::buffer::BooleanBuffer;
@@ -16,14 +16,13 @@ use super::table::Table;
 use crate::exchange::{Outbox, Parts, Sender, frozen};
 use crate::schedule::{drain, share};
 use crate::stream::{Operator, Stream, deferred_stream};
-use crate::tuned;
 
 /// No level of spilling has this seed, so the groups of one bucket still spread there.
 const SEED: u64 = u64::MAX;
 
 /// A thread leaves this many pieces as they are, to be merged once, as the tables of threads are. Later ones are merged
 /// as they come, so that memory follows the groups and not the tasks.
-const APPENDED_PIECES: usize = tuned(8, 2);
+const APPENDED_PIECES: Threshold = Threshold::new(8, 2);
 
 /// Sends the states of a task's groups: in buckets, or else whole, as the last part.
 pub fn partial(
@@ -121,7 +120,7 @@ pub fn merged(
                             return Ok(());
                         };
                         *count += 1;
-                        match *count <= APPENDED_PIECES {
+                        match *count <= APPENDED_PIECES.get() {
                             true => tables[0].append(piece, grouper),
                             false => tables[1].import(piece, grouper),
                         }

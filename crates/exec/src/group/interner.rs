@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use aggrow_column::{Column, Dictionary, Rows, cpu, masks};
+use aggrow_column::{Column, Dictionary, Rows, Threshold, cpu, masks};
 use aggrow_value::{Collation, Value};
 use arrow::array::StringViewArray;
 use foldhash::fast::RandomState;
@@ -11,12 +11,11 @@ use hashbrown::hash_table::Entry;
 use hashbrown::{HashMap, HashTable};
 
 use super::identity::{self, Identity};
-use crate::tuned;
 
 const UNSEEN: u32 = u32::MAX;
 
 /// Integers from zero to below this index an array, with no hashing. It bounds that array to 16 MB for each thread.
-const DIRECT_RANGE: usize = tuned(1 << 22, 8);
+const DIRECT_RANGE: Threshold = Threshold::new(1 << 22, 8);
 
 /// The table for one column of keys. It has a part for each form of [`Identity`], and they share one count.
 #[derive(Default)]
@@ -83,7 +82,7 @@ impl Interner {
     #[inline(always)]
     fn get(&self, identity: Identity<'_>) -> u32 {
         let id = match identity {
-            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE as u64 => {
+            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE.get() as u64 => {
                 self.direct.get(integer as usize)
             }
             Identity::Integer(integer) => self.integers.get(&integer),
@@ -134,7 +133,7 @@ impl Interner {
     #[inline(always)]
     fn id(&mut self, identity: Identity<'_>) -> u32 {
         let id = match identity {
-            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE as u64 => {
+            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE.get() as u64 => {
                 let index = integer as usize;
                 if index >= self.direct.len() {
                     self.direct.resize((index + 1).next_power_of_two(), UNSEEN);

@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use aggrow_column::Threshold;
 use aggrow_value::Result;
 use rayon::prelude::*;
 
@@ -15,12 +16,11 @@ use crate::schedule::share;
 use crate::sort::sorter::{Sorter, sorted};
 use crate::spill::{Spill, Stored};
 use crate::stream::Stream;
-use crate::tuned;
 
-const PARTITIONS: usize = tuned(64, 4);
+const PARTITIONS: Threshold = Threshold::new(64, 4);
 
 /// A partition that takes less than this is not split again, whatever the limit.
-const SMALL_BYTES: usize = tuned(1 << 20, 32 << 10);
+const SMALL_BYTES: Threshold = Threshold::new(1 << 20, 32 << 10);
 
 pub struct Partitions {
     /// How many times these groups have been split before.
@@ -51,7 +51,7 @@ impl Partitions {
         };
         all.split(
             self.level,
-            PARTITIONS,
+            PARTITIONS.get(),
             &grouper.operator.collation,
             |partition, piece| {
                 let stored = self.spill.write(&piece.into_columns())?;
@@ -65,7 +65,7 @@ impl Partitions {
     }
 
     fn into_pieces(self) -> impl Iterator<Item = Vec<Stored>> {
-        let mut partitions = vec![Vec::new(); PARTITIONS];
+        let mut partitions = vec![Vec::new(); PARTITIONS.get()];
         for (partition, piece) in self
             .pieces
             .into_inner()
@@ -115,7 +115,7 @@ fn reduce(
                 .resources
                 .require(table.bytes(), "$group", "the values of one group")?;
         }
-        if table.overflows() && table.len() > 1 && table.bytes() > SMALL_BYTES {
+        if table.overflows() && table.len() > 1 && table.bytes() > SMALL_BYTES.get() {
             smaller.add(std::mem::replace(&mut table, Table::new(grouper)), grouper)?;
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Builder, Column};
+use aggrow_column::{Builder, Column, Threshold};
 use aggrow_value::{Collation, DoubleDouble, Result, Sum, Value};
 use hashbrown::HashMap;
 
@@ -12,11 +12,10 @@ use super::accumulator::{Accumulator, Input, Merge, fetching_ahead, states};
 use super::piece::Items;
 use crate::buckets::Buckets;
 use crate::kernels::narrowed;
-use crate::tuned;
 
 /// Up to this many groups are totalled by [`in_lanes`], in a batch that has rows enough to repay merging the lanes.
 const FEW_GROUPS: usize = 32;
-const ROWS_PER_GROUP: usize = tuned(32, 2);
+const ROWS_PER_GROUP: Threshold = Threshold::new(32, 2);
 const LANES: usize = 4;
 
 #[derive(Default)]
@@ -41,7 +40,7 @@ impl Sums {
     }
 
     fn add(&mut self, column: &Column, groups: &[u32], group_count: usize) {
-        let are_few = group_count <= FEW_GROUPS.min(groups.len() / ROWS_PER_GROUP);
+        let are_few = group_count <= FEW_GROUPS.min(groups.len() / ROWS_PER_GROUP.get());
         let each_group = || Vec::from_iter(0..group_count as u32);
         match column {
             Column::Mixed(mixed) => {

@@ -105,7 +105,7 @@ impl Graph {
             let (first, mut offsets) = (next, vec![0]);
             walk.rows.clear();
             walk.depths.clear();
-            while next < batch.len() && walk.rows.len() < MAX_PAIRS {
+            while next < batch.len() && walk.rows.len() < MAX_PAIRS.get() {
                 match self.search(starts.get(next), &mut walk) {
                     Ok(()) => offsets.push(walk.rows.len() as u32),
                     Err(error) if next == first => return Some(Err(error.at(self.stage.span))),

@@ -2,16 +2,15 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Column, Kind, Rows};
+use aggrow_column::{Column, Kind, Rows, Threshold};
 use aggrow_value::{Code, Collation, Result, ensure};
 
 use super::keys::Keys;
 use crate::buckets::Buckets;
 use crate::group::KeyTable;
-use crate::tuned;
 
 /// The keys that are entered at a time, so that the working memory stays in the cache.
-const PIECE: usize = tuned(1 << 13, 8);
+const PIECE: Threshold = Threshold::new(1 << 13, 8);
 
 pub struct Index {
     table: KeyTable,
@@ -24,11 +23,11 @@ impl Index {
     pub fn new(keys: &Keys, collation: &Collation) -> Index {
         let (mut table, len) = (KeyTable::new(keys.parts.len()), keys.rows.len());
         let mut ids = Vec::with_capacity(len);
-        for start in (0..len).step_by(PIECE) {
+        for start in (0..len).step_by(PIECE.get()) {
             let piece: Vec<Column> = keys
                 .parts
                 .iter()
-                .map(|part| part.slice(start..len.min(start + PIECE)))
+                .map(|part| part.slice(start..len.min(start + PIECE.get())))
                 .collect();
             ids.extend(table.intern(&piece, collation).0);
         }

@@ -13,7 +13,7 @@ mod spill;
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Arrays, Batch, Batches, Column};
+use aggrow_column::{Arrays, Batch, Batches, Column, Threshold};
 use aggrow_plan::optimize::bind;
 use aggrow_plan::{Lookup, Plan, PredicateExt, Stage};
 use aggrow_value::{Result, Variable};
@@ -22,16 +22,16 @@ use foreign::{Foreign, Matches};
 pub use graph::graph_lookup;
 
 use crate::eval::{Scope, constant_evaluator};
+use crate::filter;
 use crate::physical::StreamBuilder;
 use crate::reshape::put;
 use crate::resources::Reservation;
 use crate::row_errors::first_error;
 use crate::spill::{Shelf, Shelved};
 use crate::stream::{Collected, LazyStep, Operator, Stream, deferred_stream};
-use crate::{filter, tuned};
 
 /// The pairs to aim at in one batch, which bounds the memory of a join that multiplies its rows.
-const MAX_PAIRS: usize = tuned(1 << 16, 8);
+const MAX_PAIRS: Threshold = Threshold::new(1 << 16, 8);
 
 /// What the joins of one `$lookup` share. There is one join, unless the foreign side has been spilled.
 struct Prepared {
@@ -256,16 +256,16 @@ impl Join {
         let shared = self.shared(matches);
         if let Some((_, Matches::Only(_), _)) = shared {
             return (0..len)
-                .step_by(MAX_PAIRS)
-                .map(|start| start..len.min(start + MAX_PAIRS))
+                .step_by(MAX_PAIRS.get())
+                .map(|start| start..len.min(start + MAX_PAIRS.get()))
                 .collect();
         }
         let (mut pieces, mut start, mut pairs) = (Vec::new(), 0, 0);
         for row in 0..len {
-            pairs += shared.map_or(MAX_PAIRS, |(foreign, matches, _)| {
+            pairs += shared.map_or(MAX_PAIRS.get(), |(foreign, matches, _)| {
                 foreign.count(matches, row)
             });
-            if pairs >= MAX_PAIRS || row + 1 == len {
+            if pairs >= MAX_PAIRS.get() || row + 1 == len {
                 pieces.push(start..row + 1);
                 (start, pairs) = (row + 1, 0);
             }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Batches, Morsel, Rows};
+use aggrow_column::{Batch, Batches, Morsel, Rows, Threshold};
 use aggrow_plan::{JoinKey, Stage};
 use aggrow_value::{Error, PathSet, Result};
 use rayon::prelude::*;
@@ -17,13 +17,12 @@ use crate::InOrder;
 use crate::row_errors::first_error;
 use crate::spill::{Shelf, Shelved, Spill};
 use crate::stream::{Collected, Stream};
-use crate::tuned;
 
 /// A segment may take one part in this many of the memory. Its index and the copies from it take more.
 const SEGMENT_FRACTION: usize = 4;
 
 /// The least that is worth a pass of its own, whatever the limit.
-const SMALL_BYTES: usize = tuned(1 << 20, 8 << 10);
+const SMALL_BYTES: Threshold = Threshold::new(1 << 20, 8 << 10);
 
 /// Outer rows, and the foreign rows that any of them matches, in their order.
 struct Task {
@@ -117,8 +116,8 @@ fn distribute(
     while !rest.is_empty() {
         let mut bytes = 0;
         let has_room = |batch: &&Shelved| {
-            let has_room =
-                bytes < SMALL_BYTES || resources.allows(SEGMENT_FRACTION, bytes + batch.bytes());
+            let has_room = bytes < SMALL_BYTES.get()
+                || resources.allows(SEGMENT_FRACTION, bytes + batch.bytes());
             bytes += if has_room { batch.bytes() } else { 0 };
             has_room
         };
@@ -169,7 +168,7 @@ fn matched(outer: &Batch, foreign: &Foreign, prepared: &Prepared) -> Rows {
 fn next_task(tasks: &mut Vec<Task>, prepared: &Prepared) -> Result<Option<Task>> {
     let resources = &prepared.operator.resources;
     while let Some(task) = tasks.pop() {
-        if task.bytes() < SMALL_BYTES || resources.allows(SEGMENT_FRACTION, task.bytes()) {
+        if task.bytes() < SMALL_BYTES.get() || resources.allows(SEGMENT_FRACTION, task.bytes()) {
             return Ok(Some(task));
         } else if task.outer.len() == 1 {
             let fits =

@@ -10,7 +10,7 @@
 
 use std::cmp::Ordering;
 
-use aggrow_column::{Column, Heads, Rows, masks};
+use aggrow_column::{Column, Heads, Rows, Threshold, masks};
 use aggrow_value::Collation;
 use aggrow_value::sort_key::ordered_bits;
 
@@ -18,7 +18,6 @@ use super::candidates::{Candidates, Entry, Mover};
 use super::keys::Keys;
 use super::sieve;
 use crate::buckets::Buckets;
-use crate::tuned;
 
 /// The head of a row that must not be picked.
 pub const EXCLUDED: u64 = u64::MAX;
@@ -30,7 +29,7 @@ const OPEN: u64 = EXCLUDED - 1;
 const MAX_PATIENCE: usize = 1 << 19;
 
 /// Many groups are filed in blocks of this many first, whose places stay in a core's own cache.
-const BLOCK_GROUPS: usize = tuned(1 << 13, 2);
+const BLOCK_GROUPS: Threshold = Threshold::new(1 << 13, 2);
 
 #[derive(Default)]
 pub struct Best {
@@ -294,7 +293,7 @@ impl Best {
                     items: entries().collect(),
                 },
             );
-        } else if groups <= 4 * BLOCK_GROUPS {
+        } else if groups <= 4 * BLOCK_GROUPS.get() {
             select(
                 0,
                 Buckets::new(groups, || {
@@ -302,9 +301,10 @@ impl Best {
                 }),
             );
         } else {
-            let by_block = || entries().map(|entry| (entry.group as usize / BLOCK_GROUPS, entry));
-            let blocks = Buckets::new(groups.div_ceil(BLOCK_GROUPS), by_block);
-            for (block, first) in (0..groups).step_by(BLOCK_GROUPS).enumerate() {
+            let by_block =
+                || entries().map(|entry| (entry.group as usize / BLOCK_GROUPS.get(), entry));
+            let blocks = Buckets::new(groups.div_ceil(BLOCK_GROUPS.get()), by_block);
+            for (block, first) in (0..groups).step_by(BLOCK_GROUPS.get()).enumerate() {
                 let by_group = || {
                     blocks
                         .get(block)
@@ -313,7 +313,7 @@ impl Best {
                 };
                 select(
                     first,
-                    Buckets::new(BLOCK_GROUPS.min(groups - first), by_group),
+                    Buckets::new(BLOCK_GROUPS.get().min(groups - first), by_group),
                 );
             }
         }

@@ -3,15 +3,14 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use aggrow_column::{Column, Heads, Rows, cpu, pieces};
+use aggrow_column::{Column, Heads, Rows, Threshold, cpu, pieces};
 use aggrow_value::Collation;
 
 use super::arrange;
 use super::keys::{Keys, keep};
-use crate::tuned;
 
 /// Up to this many winners, a heap of them beats partitioning all the candidates.
-const MAX_HEAP: usize = tuned(24, 3);
+const MAX_HEAP: Threshold = Threshold::new(24, 3);
 
 pub struct Candidates {
     pub keys: Keys,
@@ -170,7 +169,7 @@ impl Candidates {
         if entries.len() < n {
             return entries;
         }
-        if n > MAX_HEAP {
+        if n > MAX_HEAP.get() {
             entries.select_nth_unstable_by(n - 1, |a, b| self.order(a, b, collation));
             entries.swap(0, n - 1);
             return &mut entries[..n];

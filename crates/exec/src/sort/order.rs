@@ -5,23 +5,22 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Rows, masks};
+use aggrow_column::{Rows, Threshold, masks};
 use aggrow_value::Collation;
 use rayon::prelude::*;
 
 use super::keys::Keys;
 use super::words::{WORD_BYTES, Words, with_word};
 use crate::buckets::{Buckets, SHARE, shares};
-use crate::tuned;
 
 /// Up to this many entries, an insertion sort beats another pass.
-const SMALL: usize = tuned(24, 3);
+const SMALL: Threshold = Threshold::new(24, 3);
 
 /// More buckets than this would not all have a line in the core's own cache.
-const MAX_DIGIT_BITS: u32 = tuned(11, 3) as u32;
+const MAX_DIGIT_BITS: Threshold = Threshold::new(11, 3);
 
 /// Past this many equal bytes of a key, whole rows are compared, which bounds the recursion.
-const MAX_DEPTH: usize = tuned(256, 20);
+const MAX_DEPTH: Threshold = Threshold::new(256, 20);
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
@@ -61,7 +60,7 @@ fn rows_at(
     wanted: Range<usize>,
     collation: &Collation,
 ) -> Rows {
-    if len <= SMALL {
+    if len <= SMALL.get() {
         let mut rows = Vec::from_iter(0..len as u32);
         rows.sort_by(|&a, &b| keys.compare(a as usize, keys, b as usize, collation));
         return rows[places].to_vec().into();
@@ -98,7 +97,7 @@ fn rows_at(
     );
     filed.items[places]
         .par_iter()
-        .with_min_len(SHARE)
+        .with_min_len(SHARE.get())
         .map(|entry| entry.row)
         .collect::<Vec<_>>()
         .into()
@@ -116,7 +115,7 @@ fn extremes<I: Iterator<Item = Entry>>(
             .map(|entry| (entry.word, entry.word))
             .fold(none, both)
     };
-    if len < 2 * SHARE {
+    if len < 2 * SHARE.get() {
         of(0..len)
     } else {
         shares(len).map(of).reduce(|| none, both)
@@ -132,7 +131,7 @@ where
     I: Iterator<Item = Entry>,
 {
     let shift = (u64::BITS - (greatest - least).leading_zeros())
-        .saturating_sub((len.ilog2() + 1).min(MAX_DIGIT_BITS));
+        .saturating_sub((len.ilog2() + 1).min(MAX_DIGIT_BITS.get() as u32));
     let digit = move |word: u64| ((word - least) >> shift) as usize;
     Buckets::shared(digit(greatest) + 1, len, |range| {
         entries(range).map(move |entry| (digit(entry.word), entry))
@@ -161,7 +160,7 @@ impl Sorter<'_> {
         wanted: Range<usize>,
         level: Level,
     ) {
-        let (is_shared, mut pieces, mut start) = (entries.len() >= 2 * SHARE, Vec::new(), 0);
+        let (is_shared, mut pieces, mut start) = (entries.len() >= 2 * SHARE.get(), Vec::new(), 0);
         let mut cut = |end: usize, is_one_bucket: bool| {
             let (piece, wanted) = (
                 entries
@@ -178,7 +177,7 @@ impl Sorter<'_> {
         };
         for bucket in offsets
             .windows(2)
-            .filter(|bucket| (bucket[1] - bucket[0]) as usize > SMALL)
+            .filter(|bucket| (bucket[1] - bucket[0]) as usize > SMALL.get())
         {
             cut(bucket[0] as usize, false);
             cut(bucket[1] as usize, true);
@@ -196,7 +195,7 @@ impl Sorter<'_> {
     }
 
     fn sort(&self, entries: &mut [Entry], wanted: Range<usize>, level: Level) {
-        if entries.len() <= SMALL {
+        if entries.len() <= SMALL.get() {
             return self.insert(entries, wanted, level);
         }
         let some = |range: Range<usize>| entries[range].iter().copied();
@@ -250,7 +249,7 @@ impl Sorter<'_> {
     }
 
     fn descend(&self, run: &mut [Entry], wanted: Range<usize>, level: Level) {
-        if level.depth > MAX_DEPTH {
+        if level.depth > MAX_DEPTH.get() {
             return run.sort_by(|a, b| {
                 self.keys
                     .compare(a.row as usize, self.keys, b.row as usize, self.collation)
@@ -263,10 +262,10 @@ impl Sorter<'_> {
                     .for_each(|entry| entry.word = word(entry.row as usize))
             })
         };
-        if run.len() < 2 * SHARE {
+        if run.len() < 2 * SHARE.get() {
             load(run)
         } else {
-            run.par_chunks_mut(SHARE).for_each(load)
+            run.par_chunks_mut(SHARE.get()).for_each(load)
         }
         if !run.is_sorted_by(|a, b| a.word < b.word) {
             self.sort(run, wanted, level);

@@ -30,7 +30,7 @@ impl Ordered {
         };
         let steps = (0..len)
             .into_par_iter()
-            .with_min_len(SHARE)
+            .with_min_len(SHARE.get())
             .map(|place| u32::from(place > 0 && rises(place)));
         let mut classes: Vec<u32> = steps.collect();
         (1..len).for_each(|place| classes[place] += classes[place - 1]);

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Rows};
+use aggrow_column::{Batch, Column, Rows, Threshold};
 use aggrow_value::Result;
 use rayon::prelude::*;
 
@@ -16,14 +16,14 @@ use super::keys::Keys;
 use crate::resources::Reservation;
 use crate::spill::{Spill, Stored};
 use crate::stream::{Operator, Stream};
-use crate::tuned;
 
 /// The blocks that one step loads, and one block of each run, may each take one part in this many of the memory.
 const FRACTION: usize = 8;
 
 /// How many runs a merge should be able to take. It sets the size of a block, within these bounds.
 const FAN_IN: usize = 256;
-const BLOCK_BYTES: [usize; 2] = [tuned(16 << 10, 1 << 10), 1 << 20];
+const MIN_BLOCK_BYTES: Threshold = Threshold::new(16 << 10, 1 << 10);
+const MAX_BLOCK_BYTES: usize = 1 << 20;
 
 /// No two rows of any runs that are merged have equal keys.
 pub struct Run {
@@ -33,7 +33,8 @@ pub struct Run {
 }
 
 fn step_bytes(operator: &Operator) -> usize {
-    (operator.resources.limit() / FRACTION).clamp(8 * BLOCK_BYTES[0], FAN_IN * BLOCK_BYTES[1])
+    (operator.resources.limit() / FRACTION)
+        .clamp(8 * MIN_BLOCK_BYTES.get(), FAN_IN * MAX_BLOCK_BYTES)
 }
 
 impl Run {
@@ -45,7 +46,7 @@ impl Run {
     ) -> Result<Run> {
         let (len, block_bytes) = (
             outputs.len(),
-            (step_bytes(operator) / FAN_IN).max(BLOCK_BYTES[0]),
+            (step_bytes(operator) / FAN_IN).max(MIN_BLOCK_BYTES.get()),
         );
         let order = arrange(keys, len, 0..len, &operator.collation);
         let size = (block_bytes * len / (keys.bytes() + outputs.bytes())).max(1);

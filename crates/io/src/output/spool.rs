@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use aggrow_column::Threshold;
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
@@ -16,11 +17,7 @@ use crate::profile::Profile;
 const PIECE_BYTES: usize = 2 << 20;
 const PIECE_ROWS: usize = 8192;
 /// Documents stay in memory until they take this much.
-const HELD_BYTES: usize = if cfg!(debug_assertions) {
-    4 << 10
-} else {
-    8 << 20
-};
+const HELD_BYTES: Threshold = Threshold::new(8 << 20, 4 << 10);
 /// The most tasks under way at once, which bounds the memory on a machine with many cores.
 const MAX_TASKS: usize = 8;
 
@@ -73,7 +70,7 @@ impl Spool {
             });
         }
         self.profile.merge(profile);
-        if self.held.len() + bytes.len() < HELD_BYTES && self.file.is_none() {
+        if self.held.len() + bytes.len() < HELD_BYTES.get() && self.file.is_none() {
             self.held.extend(bytes);
             return Ok(());
         }

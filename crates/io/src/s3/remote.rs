@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
+use aggrow_column::Threshold;
 use aggrow_value::{Code, Result, ensure};
 use bytes::Bytes;
 
@@ -16,11 +17,7 @@ use crate::Reading;
 use crate::input::Stamp;
 
 /// The most that one request asks for.
-const SEGMENT_BYTES: u64 = if cfg!(debug_assertions) {
-    128 << 10
-} else {
-    4 << 20
-};
+const SEGMENT_BYTES: Threshold = Threshold::new(4 << 20, 128 << 10);
 /// How many segments are asked for before they are needed, and how many are kept in all.
 const SEGMENTS_AHEAD: u64 = 8;
 const SEGMENTS_KEPT: usize = 16;
@@ -67,7 +64,10 @@ impl fmt::Debug for Remote {
 
 impl Object {
     fn ask(&self, start: u64, end: u64) -> Arc<Segment> {
-        let range = start..end.min(start + SEGMENT_BYTES).min(self.stamp.len);
+        let range = start
+            ..end
+                .min(start + SEGMENT_BYTES.get() as u64)
+                .min(self.stamp.len);
         self.reading
             .read_bytes
             .fetch_add(range.end - start, Relaxed);
@@ -84,7 +84,7 @@ impl Expected {
             let end = range.end;
             range
                 .clone()
-                .step_by(SEGMENT_BYTES as usize)
+                .step_by(SEGMENT_BYTES.get())
                 .map(move |start| object.ask(start, end))
         };
         self.segments
@@ -94,7 +94,7 @@ impl Expected {
 
 impl Window {
     fn numbered(&mut self, number: u64, object: &Object) -> Arc<Segment> {
-        let start = number * SEGMENT_BYTES;
+        let start = number * SEGMENT_BYTES.get() as u64;
         let known = self
             .segments
             .iter()
@@ -110,7 +110,7 @@ impl Window {
 
     /// It reads further ahead as the reader goes on, so that one who wants little fetches little.
     fn at(&mut self, offset: u64, end: u64, object: &Object) -> Arc<Segment> {
-        let number = offset / SEGMENT_BYTES;
+        let number = offset / SEGMENT_BYTES.get() as u64;
         match number.checked_sub(self.latest) {
             Some(step @ ..=SEGMENTS_AHEAD) => {
                 (self.latest, self.streak) = (number, self.streak + step)
@@ -123,7 +123,7 @@ impl Window {
             number + (2 * self.streak).min(SEGMENTS_AHEAD),
         );
         (number + 1..=last)
-            .take_while(|next| next * SEGMENT_BYTES < end)
+            .take_while(|next| next * (SEGMENT_BYTES.get() as u64) < end)
             .for_each(|next| _ = self.numbered(next, object));
         segment
     }
