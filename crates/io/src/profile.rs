@@ -93,7 +93,9 @@ fn place(kind: Type) -> usize {
 
 /// The elements of BSON that has been checked.
 pub fn elements(document: &[u8]) -> impl Iterator<Item = Element<'_>> {
-    Elements::of(document).into_iter().flatten().flatten()
+    Elements::of(document)
+        .unwrap_or(Elements::within(&[]))
+        .map_while(Result::ok)
 }
 
 /// Whether a value is no array, or one whose names are its indexes, as are those of the arrays in it.

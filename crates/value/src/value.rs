@@ -186,6 +186,7 @@ impl<'a> Value<'a> {
     }
 
     /// Whether it is a number, and neither infinite nor NaN.
+    #[inline]
     pub fn is_finite(&self) -> bool {
         if let Value::Decimal(number) = self {
             number.is_finite()
@@ -194,6 +195,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    #[inline]
     pub fn is_nan(&self) -> bool {
         match self {
             Value::Double(number) => number.is_nan(),
@@ -203,6 +205,7 @@ impl<'a> Value<'a> {
     }
 
     /// Whether an expression takes the value as true: all but false, zero and the nullish.
+    #[inline]
     pub fn is_truthy(&self) -> bool {
         match *self {
             Value::Missing | Value::Null | Value::Undefined => false,
@@ -288,6 +291,7 @@ impl<'a> Value<'a> {
     }
 
     /// The whole part of a number of any type, if it fits 64 bits.
+    #[inline]
     pub fn as_truncated_i64(&self) -> Option<i64> {
         match *self {
             Value::Double(number) => crate::arithmetic::truncate(number),
@@ -297,6 +301,7 @@ impl<'a> Value<'a> {
     }
 
     /// A number of any type that is exactly a 32-bit integer.
+    #[inline]
     pub fn as_exact_i32(&self) -> Option<i32> {
         self.as_exact_i64()?.try_into().ok()
     }

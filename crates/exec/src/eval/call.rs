@@ -4,7 +4,7 @@ use aggrow_column::{Builder, Column, Dictionary, Kind};
 use aggrow_functions::{Context, Function, Signature};
 use aggrow_plan::Call;
 use aggrow_value::bson::payload_size;
-use aggrow_value::{Arena, ArenaVec, Collation, Result};
+use aggrow_value::{Arena, Collation, Result};
 
 use super::branch::choose;
 use super::{Guard, Scope};
@@ -182,10 +182,8 @@ pub fn by_definition(
         (Builder::default(), Arena::new(), 0, 0);
     for row in 0..len {
         arena.reset();
-        let values = ArenaVec::from_iter_in(
-            arguments.iter().map(|column| column.value(row, &arena)),
-            &arena,
-        );
+        let values =
+            arena.alloc_slice_fill_iter(arguments.iter().map(|column| column.value(row, &arena)));
         let result = (function.evaluate)(
             &Context {
                 name: function.name,
@@ -193,7 +191,7 @@ pub fn by_definition(
                 collation,
                 omitted,
             },
-            &values,
+            values,
         )?;
         let size = payload_size(result);
         (bytes, unchecked) = (bytes + size, unchecked + size.max(GUARD_BYTES[1]));
