@@ -41,15 +41,26 @@ pub fn run<'a>(
     Ok(decoded(&bytes, arena))
 }
 
-pub fn decoded<'a>(bytes: &[u8], arena: &'a Arena) -> Vec<Value<'a>> {
-    let (mut rest, mut documents) = (&*arena.alloc_slice_copy(bytes), Vec::new());
-    while let Some(&length) = rest.first_chunk() {
+pub fn split_documents(mut bytes: &[u8]) -> Vec<&[u8]> {
+    let mut documents = Vec::new();
+    while let Some(&length) = bytes.first_chunk() {
         let document;
-        (document, rest) = rest.split_at(u32::from_le_bytes(length) as usize);
-        bson::check(Type::Object, document, 0).unwrap();
-        documents.push(bson::decode(Type::Object, document, arena).unwrap());
+        (document, bytes) = bytes.split_at(u32::from_le_bytes(length) as usize);
+        documents.push(document);
     }
+    assert!(bytes.is_empty(), "bytes follow the last document");
     documents
+}
+
+pub fn decoded<'a>(bytes: &[u8], arena: &'a Arena) -> Vec<Value<'a>> {
+    let decode = |document| {
+        bson::check(Type::Object, document, 0).unwrap();
+        bson::decode(Type::Object, document, arena).unwrap()
+    };
+    split_documents(arena.alloc_slice_copy(bytes))
+        .into_iter()
+        .map(decode)
+        .collect()
 }
 
 pub fn to_bson(documents: &[Value<'_>]) -> Vec<u8> {
@@ -81,6 +92,8 @@ pub fn same(left: Value<'_>, right: Value<'_>) -> bool {
         (Value::Object(a), Value::Object(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && same(a.1, b.1))
         }
+        (Value::Int(a), Value::Int(b)) => a == b,
+        (Value::String(a), Value::String(b)) => a == b,
         _ => left.to_string() == right.to_string(),
     }
 }

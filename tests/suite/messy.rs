@@ -45,6 +45,15 @@ fn field(rng: &mut Rng) -> Value<'static> {
 /// `g` is a group key; `a` may be an array of scalars; `b` and `o.c` are scalars; `rising` follows the position.
 pub fn documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Value<'a>> {
     let groups = [3, 40, 700][rng.usize(..3)];
+    grouped_documents(rng, count, groups, arena)
+}
+
+pub fn grouped_documents<'a>(
+    rng: &mut Rng,
+    count: i32,
+    groups: i32,
+    arena: &'a Arena,
+) -> Vec<Value<'a>> {
     let document = |id: i32| {
         let group = match (rng.i32(0..groups), rng.u8(..20)) {
             (_, 0) => field(rng),
@@ -77,31 +86,81 @@ pub fn documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Value<'
     (0..count).map(document).collect()
 }
 
-/// The same fields, each with values of one type or of a few that go together.
-pub fn tidy_documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Value<'a>> {
-    let columns = [(); 4].map(|()| (rng.u8(..9), [2, 30, 5000][rng.usize(..3)], rng.usize(..40)));
-    let mut value = |(kind, distinct, start): (u8, i32, usize)| {
-        let number = rng.i32(-distinct..distinct);
-        match if kind == 8 {
-            [0, 2, 2, 3, 4, 6, 7][rng.usize(..7)]
-        } else {
-            kind
-        } {
-            0 => Value::Int(number),
-            1 => Value::Long(i64::from(number) * 1_000_000_000_000_001),
-            2 if number == 1 => Value::Double([f64::NAN, -0.0, f64::INFINITY][rng.usize(..3)]),
-            2 => Value::Double(f64::from(number) / 8.0),
-            3 => Value::Date(number.into()),
-            4 => Value::String(arena.alloc_str(&format!("{}{number}", "é".repeat(start / 2)))),
-            5 => Value::ObjectId(std::array::from_fn(|at| {
+#[derive(Clone, Copy)]
+pub enum Tidy {
+    Int,
+    Long,
+    Double,
+    Date,
+    String,
+    ObjectId,
+    Bool,
+    IntOrNull,
+    Several,
+}
+
+/// Its values are made from the numbers in `-bound..bound`.
+#[derive(Clone, Copy)]
+pub struct TidyColumn {
+    pub kind: Tidy,
+    pub bound: i32,
+    /// How many bytes its strings or ObjectIds share at their start.
+    pub start: usize,
+}
+
+impl TidyColumn {
+    fn random(rng: &mut Rng) -> TidyColumn {
+        use Tidy::*;
+        let kinds = [
+            Int, Long, Double, Date, String, ObjectId, Bool, IntOrNull, Several,
+        ];
+        TidyColumn {
+            kind: kinds[usize::from(rng.u8(..9))],
+            bound: [2, 30, 5000][rng.usize(..3)],
+            start: rng.usize(..40),
+        }
+    }
+
+    fn value<'a>(self, rng: &mut Rng, arena: &'a Arena) -> Value<'a> {
+        use Tidy::*;
+        let TidyColumn { kind, bound, start } = self;
+        let number = rng.i32(-bound..bound);
+        let kind = match kind {
+            Several => [Int, Double, Double, Date, String, Bool, IntOrNull][rng.usize(..7)],
+            one => one,
+        };
+        match kind {
+            Int => Value::Int(number),
+            Long => Value::Long(i64::from(number) * 1_000_000_000_000_001),
+            Double if number == 1 => Value::Double([f64::NAN, -0.0, f64::INFINITY][rng.usize(..3)]),
+            Double => Value::Double(f64::from(number) / 8.0),
+            Date => Value::Date(number.into()),
+            String => Value::String(arena.alloc_str(&format!("{}{number}", "é".repeat(start / 2)))),
+            ObjectId => Value::ObjectId(std::array::from_fn(|at| {
                 if at == start % 12 { number as u8 } else { 7 }
             })),
-            6 => Value::Bool(number > 0),
-            _ => [Value::Null, Value::Int(number)][rng.usize(..2)],
+            Bool => Value::Bool(number > 0),
+            IntOrNull | Several => [Value::Null, Value::Int(number)][rng.usize(..2)],
         }
-    };
+    }
+}
+
+/// The same fields, each with values of one type or of a few that go together.
+pub fn tidy_documents<'a>(rng: &mut Rng, count: i32, arena: &'a Arena) -> Vec<Value<'a>> {
+    let columns = [(); 4].map(|()| TidyColumn::random(rng));
+    documents_of(rng, count, columns, arena)
+}
+
+/// The columns are those of `g`, `a`, `b` and `o.c`.
+pub fn documents_of<'a>(
+    rng: &mut Rng,
+    count: i32,
+    columns: [TidyColumn; 4],
+    arena: &'a Arena,
+) -> Vec<Value<'a>> {
     let document = |id: i32| {
-        let ([g, a, b, c], rising) = (columns.map(&mut value), Value::Int(id / 3));
+        let [g, a, b, c] = columns.map(|column| column.value(rng, arena));
+        let rising = Value::Int(id / 3);
         let o = Value::object(arena, [("c", c), ("d", Value::Int(id))]);
         Value::object(
             arena,
