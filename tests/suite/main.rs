@@ -4,6 +4,7 @@ mod cases;
 mod cluster;
 mod command;
 mod compare;
+mod conformance;
 mod damage;
 mod embedding;
 mod formats;
