@@ -162,10 +162,9 @@ fn an_unreachable_server_is_one_line_without_the_password() {
 }
 
 #[test]
+#[ignore = "it needs a mongod"]
 fn a_server_is_left_as_it_was_found() {
-    let Some(mongod) = Mongod::start() else {
-        return;
-    };
+    let mongod = Mongod::start();
     let (client, folder) = (
         Client::with_uri_str(&mongod.uri).unwrap(),
         tempfile::tempdir().unwrap(),

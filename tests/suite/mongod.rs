@@ -1,6 +1,5 @@
 //! A real mongod on loopback: the program that `AGGROW_MONGOD` names, or else the one on the path.
 
-use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -14,17 +13,15 @@ pub struct Mongod {
 }
 
 impl Mongod {
-    pub fn start() -> Option<Mongod> {
-        let (folder, named) = (
-            tempfile::tempdir().unwrap(),
-            std::env::var_os("AGGROW_MONGOD"),
-        );
+    pub fn start() -> Mongod {
+        let folder = tempfile::tempdir().unwrap();
+        let program = std::env::var_os("AGGROW_MONGOD").unwrap_or("mongod".into());
         let port = TcpListener::bind("127.0.0.1:0")
             .unwrap()
             .local_addr()
             .unwrap()
             .port();
-        let process = Command::new(named.clone().unwrap_or("mongod".into()))
+        let process = Command::new(&program)
             .args([
                 "--bind_ip",
                 "127.0.0.1",
@@ -41,17 +38,8 @@ impl Mongod {
                 "internalQueryFrameworkControl=forceClassicEngine",
             ])
             .stdout(Stdio::null())
-            .spawn();
-        let Ok(process) = process else {
-            assert!(named.is_none(), "AGGROW_MONGOD cannot be started");
-            // The test harness does not capture this.
-            _ = writeln!(
-                io::stderr(),
-                "SKIPPED {}: there is no mongod",
-                std::thread::current().name().unwrap_or_default()
-            );
-            return None;
-        };
+            .spawn()
+            .unwrap_or_else(|cause| panic!("{program:?}: {cause}; AGGROW_MONGOD names another"));
         let mut mongod = Mongod {
             uri: format!("mongodb://127.0.0.1:{port}/"),
             process,
@@ -65,7 +53,7 @@ impl Mongod {
             std::thread::sleep(Duration::from_millis(50));
         }
         mongod.uri += "?serverSelectionTimeoutMS=60000&connectTimeoutMS=60000";
-        Some(mongod)
+        mongod
     }
 }
 

@@ -176,10 +176,9 @@ fn outcome(db: &Database, command: Value<'_>) -> Result<String, i32> {
 }
 
 #[test]
+#[ignore = "it needs a mongod"]
 fn find_count_and_distinct_agree_with_mongodb() {
-    let Some(mongod) = Mongod::start() else {
-        return;
-    };
+    let mongod = Mongod::start();
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
     let [documents, commands @ ..] = parse(include_str!("commands.js"), &arena) else {
         panic!("it has documents")

@@ -110,10 +110,9 @@ fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
 }
 
 #[test]
+#[ignore = "it needs a mongod"]
 fn random_pipelines_agree_with_mongodb() {
-    let Some(mongod) = Mongod::start() else {
-        return;
-    };
+    let mongod = Mongod::start();
     let seeds = std::env::var("AGGROW_FUZZ_SEEDS").unwrap_or("0..8".to_owned());
     let (first, end) = seeds.split_once("..").expect("a range such as 0..8");
     let (mut server, folder) = (
