@@ -261,9 +261,9 @@ fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
         .collect();
     let tables: Vec<&[u32]> = numbers.iter().map(|&number| &recoded[number][..]).collect();
     let codes = pieces::join_mapped(&codes, |piece, code| tables[piece][code as usize]);
-    // SAFETY: the values come from arrays of strings.
     Some(Column::Dictionary(Dictionary {
         codes: codes.into(),
+        // SAFETY: the values come from arrays of strings.
         values: Arc::new(unsafe { values.finish() }),
     }))
 }

@@ -25,7 +25,7 @@ pub struct Profile {
     /// How many of the binary values have the plain subtype, and how many are UUIDs.
     pub plain_binaries: u64,
     pub uuids: u64,
-    /// Of the decimals with [`fixed_point`]: how many, their least and greatest scale, and the most whole digits.
+    /// Of the decimals with `fixed_point`: how many, their least and greatest scale, and the most whole digits.
     pub fixed_points: Option<(u64, u8, u8, u8)>,
 }
 

@@ -104,8 +104,8 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
             let few = &mut few[..(count - done).min(512)];
             codes.read(few)?;
             are_below(few, dictionary.len()).then_some(())?;
-            // SAFETY: every code is below the dictionary's length.
             let number = |&code: &u32| {
+                // SAFETY: every code is below the dictionary's length.
                 (self.from_bytes)(unsafe { *dictionary.get_unchecked(code as usize) })
             };
             self.numbers.extend(few.iter().map(number));
