@@ -129,6 +129,36 @@ fn list_views_and_runs_are_read_as_their_values() {
 }
 
 #[test]
+fn overlapping_list_views_may_hold_more_items_than_their_runs_can_count() {
+    let runs = RunArray::try_new(
+        &Int16Array::from(vec![50, 100]),
+        &Int32Array::from(vec![1, 2]),
+    )
+    .unwrap();
+    let runs: ArrayRef = Arc::new(runs);
+    let item = Arc::new(Field::new("item", runs.data_type().clone(), true));
+    let views: ArrayRef = Arc::new(ListViewArray::new(
+        item,
+        vec![10; 400].into(),
+        vec![90; 400].into(),
+        runs,
+        None,
+    ));
+    let catalog = catalog_with(Collection::from_batches([RecordBatch::try_from_iter([(
+        "v", views,
+    )])
+    .unwrap()]));
+    let arena = Arena::new();
+    let pipeline = "[{$group: {_id: {$sum: '$v'}, n: {$count: {}}}}]";
+    let totals = run(&engine(1, 8192), pipeline, &catalog, &arena).unwrap();
+    assert_same(
+        &totals,
+        crate::inputs::parse("[{_id: 140, n: 400}]", &arena),
+        pipeline,
+    );
+}
+
+#[test]
 fn named_collections_join_and_are_listed() {
     let mut catalog = Catalog::new();
     catalog.set_collection(

@@ -6,7 +6,7 @@ use aggrow_value::{Arena, Code, Decimal, Name, Result, Value, bail, ensure, erro
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, GenericListArray, GenericListViewArray, MapArray,
     OffsetSizeTrait, PrimitiveArray, RunArray, StringViewArray, StructArray, UInt32Array,
-    UInt64Array, downcast_run_array,
+    downcast_run_array,
 };
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{
@@ -205,17 +205,40 @@ impl ArrowReader {
         &mut self,
         lists: &GenericListViewArray<O>,
     ) -> Result<Column> {
-        let sizes = lists.value_sizes().iter().map(|size| size.as_usize());
-        let starts = lists.value_offsets().iter().map(|start| start.as_usize());
-        let places = starts
-            .zip(sizes.clone())
-            .flat_map(|(start, size)| start as u64..(start + size) as u64);
-        let items =
-            arrow_select::take::take(lists.values(), &UInt64Array::from_iter_values(places), None)
-                .map_err(|cause| error!(Code::OVERFLOW, "{cause}"))?;
+        let views = lists.value_offsets().iter().zip(lists.value_sizes());
+        let views = views.map(|(start, size)| start.as_usize()..start.as_usize() + size.as_usize());
+        let filled = || views.clone().filter(|view| !view.is_empty());
+        let first = filled().map(|view| view.start).min().unwrap_or(0);
+        let end = filled().map(|view| view.end).max().unwrap_or(0);
+        let total: usize = filled().map(|view| view.len()).sum();
+        ensure!(
+            u32::try_from(total).is_ok(),
+            Code::OVERFLOW,
+            "a batch of list views has {total} items, which is too many"
+        );
+
+        // Views may overlap and leave gaps. Each item in use is converted once, and no other.
+        let mut is_used = vec![false; end - first];
+        filled().for_each(|view| is_used[view.start - first..view.end - first].fill(true));
+        let mut used_before = Vec::with_capacity(is_used.len());
+        let mut used = 0;
+        for &own in &is_used {
+            used_before.push(used);
+            used += u32::from(own);
+        }
+        let items = arrow_select::filter::filter(
+            &lists.values().slice(first, end - first),
+            &is_used.into(),
+        )
+        .map_err(|cause| error!(Code::INTERNAL, "{cause}"))?;
+        let rows: Rows = filled()
+            .flatten()
+            .map(|item| used_before[item - first])
+            .collect();
+        let items = self.column(&items)?.take(&rows);
         Ok(Arrays::with_lengths(
-            sizes.map(|size| size as u32),
-            self.column(&items)?,
+            views.map(|view| view.len() as u32),
+            items,
         ))
     }
 
