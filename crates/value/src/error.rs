@@ -8,7 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Code(pub i32);
 
-/// The codes that many operators share. A code that one operator raises is declared beside it, with [`codes!`].
+/// The codes that many operators share. A code that one operator raises is declared beside it, with `codes!`.
 impl Code {
     pub const INTERNAL: Code = Code(1);
     pub const BAD_VALUE: Code = Code(2);

@@ -10,8 +10,8 @@ use aggrow::{Catalog, Engine, Format, Pipeline};
 
 use super::case::Outcome;
 
-/// A case that takes longer has hung.
-const TIMEOUT_SECONDS: u64 = 120;
+/// A run that takes longer has hung.
+pub const TIMEOUT_SECONDS: u64 = 30;
 
 pub struct Flags {
     pub text: String,

@@ -1,6 +1,6 @@
 //! Scores the conformance cases, which are outside data: `cargo test conformance -- --ignored`.
 //!
-//! Every case runs under the default flags, where its file must reach the floor in `.ci/conformance-floors`. A case that
+//! `.ci/conformance-floors` lists the files, and the floor that each must reach under the default flags. A case that
 //! equals MongoDB there must do so under the other flag sets and through the command, each of which takes a seeded share
 //! of the cases. CONTRIBUTING.md has the switches.
 
@@ -12,6 +12,8 @@ use std::env;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
 
 use aggrow::rayon::prelude::*;
 use aggrow_value::Arena;
@@ -20,7 +22,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::harness::{repository, split_documents};
 use case::{Case, Verdict};
-use flags::Flags;
+use flags::{Flags, TIMEOUT_SECONDS};
 
 /// Each case of a larger file gets one of the other flag sets. The smaller ones hold the traps, and get them all.
 const SMALL_FILE_CASES: usize = 200;
@@ -93,6 +95,22 @@ fn read_cases(path: &Path) -> Vec<u8> {
     bytes
 }
 
+/// Ends the process and names the case, unless the result is dropped in time. It catches the hangs that the engine's own
+/// time limit cannot end, and so waits for longer than all of a case's runs may take.
+fn watchdog(id: &str) -> Sender<()> {
+    let (sender, receiver) = mpsc::channel();
+    let id = id.to_owned();
+    std::thread::spawn(move || {
+        if receiver.recv_timeout(Duration::from_secs(7 * TIMEOUT_SECONDS))
+            == Err(RecvTimeoutError::Timeout)
+        {
+            _ = writeln!(io::stderr(), "the conformance case {id} hangs");
+            std::process::exit(1);
+        }
+    });
+    sender
+}
+
 impl Scorer {
     fn from_environment() -> Scorer {
         let takes_all = match env::var("AGGROW_CONFORMANCE_SHARE").as_deref() {
@@ -138,6 +156,7 @@ impl Scorer {
             bytes,
             arena: &arena,
         };
+        let _watchdog = watchdog(case.id());
         let scratch = tempfile::tempdir().unwrap();
         let database = case.database(&self.folder.join("../real"), scratch.path());
         let mut score = Score::default();
@@ -186,6 +205,8 @@ fn floors() -> Vec<(&'static str, f64)> {
 #[ignore = "it needs the conformance cases, which are not in the repository"]
 fn each_file_reaches_its_floor() {
     let scorer = Scorer::from_environment();
+    // The test harness captures this, and shows it on a failure.
+    println!("AGGROW_CONFORMANCE_SEED={}", scorer.seed);
     let mut failures = Vec::new();
     for (file, floor) in floors() {
         let bytes = read_cases(&scorer.folder.join(format!("cases/{file}.bson.gz")));

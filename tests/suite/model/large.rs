@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use aggrow::Catalog;
+use aggrow::{Catalog, Pipeline};
 use aggrow_column::Threshold;
 use aggrow_value::{Arena, Value};
 use fastrand::Rng;
@@ -61,6 +61,19 @@ fn check_models(rng: &mut Rng, subject: &Subject<'_>) {
     stages::join(rng, subject);
 }
 
+/// A check with that limit would prove nothing about spilling if these documents fitted.
+fn assert_spills(catalog: &Catalog, memory_limit: usize, pipeline: &str) {
+    let engine = engine(2, 8192).memory_limit(memory_limit);
+    let query = engine
+        .prepare(&Pipeline::from_text(pipeline), catalog)
+        .unwrap();
+    let report = query.run().unwrap().analyze().unwrap();
+    assert!(
+        report.contains(" spilled") && !report.contains("nothing spilled"),
+        "{pipeline}\n{report}"
+    );
+}
+
 fn column(kind: Tidy, bound: i32) -> TidyColumn {
     TidyColumn {
         kind,
@@ -110,7 +123,15 @@ fn typed_parquet_columns_in_two_groups() {
     ];
     let documents = &messy::documents_of(rng, ROWS, columns, arena);
     let catalog = &as_parquet(folder.path(), &messy::catalog(folder.path(), documents));
-    let check = check::<{ 4 << 20 }>;
+    const MEMORY_LIMIT: usize = 4 << 20;
+    for stage in [
+        "{$sort: {a: 1}}",
+        "{$group: {_id: '$g', all: {$push: '$a'}, set: {$addToSet: '$b'}}}",
+        "{$limit: 1}, {$lookup: {from: 'messy', localField: 'g', foreignField: 'g', as: 'j'}}, {$unwind: '$j'}",
+    ] {
+        assert_spills(catalog, MEMORY_LIMIT, &format!("[{stage}]"));
+    }
+    let check = check::<MEMORY_LIMIT>;
     check_models(
         rng,
         &Subject {
