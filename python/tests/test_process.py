@@ -21,6 +21,8 @@ def count(n):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
 def test_ctrl_c_interrupts_a_query_that_has_released_the_gil():
+    # A shell starts a background job with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     result = aggrow.aggregate(None, ENDLESS, timeout=600)
     threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
