@@ -1,0 +1,1 @@
+//! Folders, globs, partitions and the names of collections.

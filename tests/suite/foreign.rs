@@ -1,0 +1,1 @@
+//! Parquet and Arrow that other tools wrote or edited.

@@ -1,0 +1,1 @@
+//! What is never overwritten, and what is never shown.
