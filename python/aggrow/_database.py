@@ -24,7 +24,7 @@ def open(path: Path, database: str | None = None, **options: Unpack[Options]) ->
 
 
 class Database:
-    """Its collections are attributes and items. One that it lacks is empty, with a warning."""
+    """Its collections are attributes and items. A pipeline on one that it lacks is an error, unless `strict`."""
 
     __module__ = "aggrow"
 

@@ -75,11 +75,34 @@ def test_a_folder_opens_in_pymongos_manner(tmp_path):
     count = [{"$count": "n"}]
     assert next(db.movies.aggregate(count, allowDiskUse=True)) == db["movies"].aggregate(count).next() == {"n": 400}
     assert list(db.aggregate("db.movies.aggregate([{$limit: 2}, {$count: 'n'}])")) == [{"n": 2}]
-    with pytest.warns(aggrow.DataWarning, match='no collection "film"') as caught:
-        assert list(db.film.aggregate([])) == []
-    assert caught[0].filename == __file__
     assert list(db.movies.aggregate([*count, {"$out": "n"}], out_dir=tmp_path)) == []
     assert bson.decode((tmp_path / "n.bson").read_bytes())["n"] == 400
+
+
+def test_a_collection_that_is_not_there_is_an_error_unless_strict():
+    db = aggrow.open(DATASETS)
+    for collection, pipeline in [(db.film, []), (db.movies, [{"$limit": 1}, {"$unionWith": "film"}])]:
+        with pytest.raises(aggrow.Error, match=r'no collection "film", only \[movies, pets, scores, stores\]') as caught:
+            list(collection.aggregate(pipeline))
+        assert caught.value.code == 26
+    assert list(db.film.aggregate([], strict=True)) == []
+
+
+def test_a_warning_points_at_the_callers_line(tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "oplog.bson").write_bytes(bson.encode({"op": "n"}))
+    (tmp_path / "shop" / "orders.bson").write_bytes(bson.encode({"_id": 1}))
+    (tmp_path / "shop" / "orders.metadata.json").write_text("{}")
+    with pytest.warns(aggrow.DataWarning, match="oplog") as caught:
+        assert list(aggrow.open(tmp_path).orders.aggregate([])) == [{"_id": 1}]
+    assert caught[0].filename == __file__
+
+
+def test_a_list_of_paths_keeps_its_partitions(tmp_path):
+    for month in ("09", "10"):
+        (tmp_path / f"month={month}").mkdir()
+        (tmp_path / f"month={month}" / "part-0").write_text("{}")
+    assert list(aggrow.aggregate(sorted(tmp_path.glob("*/*")), [])) == [{"month": 9}, {"month": 10}]
 
 
 def test_other_collections_collation_and_text():

@@ -1,22 +1,14 @@
 //! Text as people save it, dumps, and the formats for people and spreadsheets.
 
 use std::fs;
-use std::io::Write;
 
-use aggrow::{Catalog, Format};
+use aggrow::Catalog;
 use aggrow_value::Arena;
 use crc::{CRC_64_XZ, Crc};
-use flate2::write::GzEncoder;
 
 use crate::command::aggrow;
-use crate::harness::{assert_same, catalog_of, converted, engine, engines, run, to_bson};
+use crate::harness::{assert_same, catalog_of, engine, engines, gzip, run, to_bson};
 use crate::inputs::parse;
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
 
 #[test]
 fn text_reads_the_same_however_it_was_saved() {
@@ -136,39 +128,6 @@ fn an_archive_is_read_whole_or_not_at_all() {
         .position(|bytes| bytes == b"first")
         .unwrap()] = b'F';
     assert!(read(&changed).unwrap_err().message().contains("checksum"));
-}
-
-#[test]
-fn partition_folders_become_fields() {
-    let (arena, folder, mut catalog) = (Arena::new(), tempfile::tempdir().unwrap(), Catalog::new());
-    for (part, document) in [
-        ("year=2023/town=A%20B", "{\"a\":1}"),
-        ("year=2024/town=C", "{\"b\":\"x\"}"),
-    ] {
-        let parquet = converted(
-            &engine(1, 9),
-            &catalog_of(folder.path(), "in", document.as_bytes()),
-            Format::Parquet,
-        );
-        let part = folder.path().join("table").join(part);
-        fs::create_dir_all(&part).unwrap();
-        fs::write(part.join("0.parquet"), parquet).unwrap();
-    }
-    catalog.add_input(folder.path().join("table")).unwrap();
-    let expected = parse(
-        "[{a: 1, year: 2023, town: 'A B'}, {b: 'x', year: 2024, town: 'C'}]",
-        &arena,
-    );
-    assert_same(
-        &run(&engine(2, 1), "[]", &catalog, &arena).unwrap(),
-        expected,
-        "all",
-    );
-    assert_same(
-        &run(&engine(2, 1), "[{$match: {year: 2024}}]", &catalog, &arena).unwrap(),
-        &expected[1..],
-        "one",
-    );
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! Runs pipelines through the public API, and reads their results back as values.
 
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use aggrow::{Catalog, Engine, Format, Pipeline};
 use aggrow_value::text::{self, JsonMode};
 use aggrow_value::{Arena, Type, Value, bson};
+use flate2::write::GzEncoder;
 
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -78,6 +80,12 @@ pub fn to_json(documents: &[Value<'_>], mode: JsonMode) -> Vec<u8> {
         bytes.push(b'\n');
     }
     bytes
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 /// Types, field order and the sign of zero count. Doubles may differ in their last two digits.

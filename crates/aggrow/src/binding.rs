@@ -12,6 +12,8 @@ pub(crate) struct Binding {
     catalog: aggrow_io::Catalog,
     /// The collection that the command names.
     start: Option<String>,
+    /// Whether a collection that the database lacks is empty, as in MongoDB, and not an error.
+    is_strict: bool,
     pub reading: Arc<Reading>,
     /// The pipes that a scan has taken.
     pipes: Mutex<Vec<String>>,
@@ -20,11 +22,16 @@ pub(crate) struct Binding {
 }
 
 impl Binding {
-    pub fn new(catalog: &aggrow_io::Catalog, start: Option<String>) -> Result<Binding> {
+    pub fn new(
+        catalog: &aggrow_io::Catalog,
+        start: Option<String>,
+        is_strict: bool,
+    ) -> Result<Binding> {
         let reading = Arc::new(Reading::new(catalog.options.clone()));
         Ok(Binding {
             catalog: catalog.seen_from(start.as_deref())?,
             start,
+            is_strict,
             reading,
             pipes: Mutex::default(),
             mentioned: Mutex::default(),
@@ -56,7 +63,8 @@ impl Binding {
         }
     }
 
-    /// A collection that cannot be found has none: a plan can be explained without its input.
+    /// The parser asks this of every collection that a pipeline names, so a mistyped name fails here, even in a stage that
+    /// no document would reach. Without a database there is no such check: a plan can be explained without its input.
     pub fn metadata(&self, collection: &Collection) -> Result<Option<Constant>> {
         self.mentioned
             .lock()
@@ -65,10 +73,12 @@ impl Binding {
         let Ok(located) = self.locate(collection) else {
             return Ok(None);
         };
-        located
-            .warning
-            .iter()
-            .for_each(|warning| self.reading.warn(warning.clone()));
+        if let Some(absence) = located.absence.clone().filter(|_| !self.is_strict) {
+            return Err(absence);
+        }
+        if let Some(warning) = located.warning.clone() {
+            self.reading.warn(warning);
+        }
         located.metadata()
     }
 }

@@ -108,7 +108,8 @@ impl Engine {
         Engine { optimize, ..self }
     }
 
-    /// With `true`, refuses what MongoDB refuses and aggrow would accept, such as `$bottomN` without `output`.
+    /// With `true`, refuses what MongoDB refuses and aggrow would accept, such as `$bottomN` without `output`. A
+    /// collection that the database lacks is then empty, as in MongoDB, and not an error.
     pub fn strict(self, strict: bool) -> Engine {
         Engine { strict, ..self }
     }
@@ -321,7 +322,7 @@ impl Query {
         })
     }
 
-    /// What may surprise the user but is no error, such as a collection that the database lacks, or rows that were
+    /// What may surprise the user but is no error, such as a dump's oplog that is not replayed, or rows that were
     /// skipped. The list grows while the query runs.
     pub fn warnings(&self) -> Vec<String> {
         self.0

@@ -145,7 +145,7 @@ impl Pipeline {
         } else {
             None
         };
-        let binding = Binding::new(&catalog.0, start)?;
+        let binding = Binding::new(&catalog.0, start, strict)?;
         let settings = Settings {
             strict,
             evaluate,

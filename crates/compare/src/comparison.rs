@@ -7,7 +7,7 @@ use aggrow::internal::{self, printable};
 use aggrow::{Catalog, Engine, Pipeline, Query};
 use aggrow_plan::parse::{Command, Target};
 use aggrow_plan::{Collection, Plan};
-use aggrow_value::{Arena, Code, Collation, Value};
+use aggrow_value::{Arena, Code, Collation, Value, codes};
 use hashbrown::HashSet;
 
 use crate::answer::{Result, decode, documents, encode};
@@ -16,10 +16,13 @@ use crate::load::{Ids, start_name};
 use crate::runner::Runner;
 use crate::{Answer, Reason, Server, Trouble, Verdict};
 
+codes! { NAMESPACE_NOT_FOUND = 26 }
+
 /// Errors that are aggrow's or its files', and no answer to the pipeline.
-const OWN_CODES: [Code; 4] = [
+const OWN_CODES: [Code; 5] = [
     Code::INTERNAL,
-    Code(29),
+    NAMESPACE_NOT_FOUND,
+    Code::NO_SUCH_PATH,
     Code::FILE_STREAM_FAILED,
     Code::NOT_IMPLEMENTED,
 ];

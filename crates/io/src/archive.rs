@@ -126,13 +126,12 @@ impl Member {
 
 /// The full name and the documents of the collection that the input asks for.
 pub fn open(stream: Box<dyn Read + Send>, input: &Input) -> Result<(String, Content)> {
-    let (archive, (database, collection)) = (Archive::new(stream)?, &input.namespace);
+    let archive = Archive::new(stream)?;
     let fits =
         |asked: &Option<String>, own: &String| asked.as_ref().is_none_or(|asked| asked == own);
-    let mut fitting = archive
-        .members
-        .iter()
-        .filter(|member| fits(database, &member.database) && fits(collection, &member.collection));
+    let mut fitting = archive.members.iter().filter(|member| {
+        fits(&input.database, &member.database) && fits(&input.collection, &member.collection)
+    });
     let (Some(member), None) = (fitting.next(), fitting.next()) else {
         let names = archive
             .members

@@ -13,6 +13,7 @@ use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
 use crate::Reading;
+use crate::catalog::{FileName, Partition};
 use crate::file::{Blob, Content, own_error};
 use crate::parquet::footer;
 use crate::s3::{self, Remote};
@@ -33,9 +34,11 @@ pub struct Stamp {
 pub struct Input {
     pub path: PathBuf,
     /// Its `key=value` folders, which give each document a field.
-    pub partition: Vec<(String, String)>,
-    /// The database and the collection to read, if it is an archive.
-    pub namespace: (Option<String>, Option<String>),
+    pub partition: Partition,
+    /// The database to read, if it is an archive.
+    pub database: Option<String>,
+    /// The collection to read, if it is an archive.
+    pub collection: Option<String>,
     /// An object has one from its listing, and a file once it is in a split.
     pub stamp: Option<Stamp>,
     /// About which of its bytes to read. The shares of a file have each of its documents once.
@@ -49,7 +52,8 @@ impl Input {
         Input {
             path,
             partition: Vec::new(),
-            namespace: (None, None),
+            database: None,
+            collection: None,
             stamp: None,
             share: None,
             started: None,
@@ -111,18 +115,9 @@ impl Input {
         }
     }
 
-    /// The ending of its name before any for compression, in lowercase.
+    /// The ending of its name before any for rotation or compression, in lowercase.
     pub fn ending(&self) -> String {
-        let name = self
-            .path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_ascii_lowercase();
-        name.rsplit('.')
-            .find(|ending| !matches!(*ending, "gz" | "zst"))
-            .unwrap_or_default()
-            .to_owned()
+        FileName::of(&self.path).ending
     }
 
     pub fn open(&self, reading: &Arc<Reading>) -> io::Result<Opened> {

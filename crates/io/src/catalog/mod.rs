@@ -1,34 +1,48 @@
 //! Names for collections: the caller's inputs, files given names, and the members of a database.
+//!
+//! ```text
+//! a path -> tree -> listing (what each entry is) -> walk -> file_set (links, partitions) -> located -> a source
+//!                                                -> members -> database ------------------^
+//! ```
 
+mod copies;
 mod database;
+mod file_name;
+mod file_set;
+mod listing;
+mod located;
+mod members;
+mod metadata;
 mod names;
+mod partition;
 mod split;
+mod tables;
 mod tree;
+mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use aggrow_column::Source;
-use aggrow_value::{Code, Constant, Result, bail, codes, ensure};
+use aggrow_value::{Code, Error, Result, bail, codes, ensure, error, suggestion};
+use database::Database;
 pub use database::Listed;
-use database::{Database, Metadata};
-pub use names::partition_field;
-use names::{collection_name, described_collection, escape, expand};
+pub use file_name::FileName;
+use file_set::FileSet;
+pub use located::Located;
+use metadata::Metadata;
+use names::{collection_stem, fit_for_path, is_file_of};
+pub use partition::Partition;
 pub use split::Split;
 use tree::Tree;
 
-use crate::files::Files;
-use crate::input::Input;
-use crate::{Provided, ReadOptions, Reading, s3};
+use crate::{Provided, ReadOptions, s3};
 
-codes! { INVALID_OPTIONS = 72 }
+codes! { NAMESPACE_NOT_FOUND = 26, INVALID_OPTIONS = 72 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    inputs: Vec<Input>,
-    named: BTreeMap<String, Vec<Input>>,
+    inputs: FileSet,
+    named: BTreeMap<String, FileSet>,
     database: Option<Database>,
     /// By name; without one, the collection that a pipeline reads by default. They hide files of the same name.
     pub provided: BTreeMap<Option<String>, Provided>,
@@ -46,21 +60,18 @@ impl Catalog {
         let tree = Tree::of(path)?;
         match Database::of_dump(&tree, path)? {
             Some(dump) => self.use_database(dump),
-            None => expand(&tree, path).map(|inputs| self.inputs.extend(inputs)),
+            None => self.inputs.add(&tree, path, &self.options),
         }
     }
 
     pub fn add_collection(&mut self, name: &str, path: &Path) -> Result<()> {
-        let asking = |input| Input {
-            namespace: (None, Some(name.to_owned())),
-            ..input
-        };
-        let inputs = expand(&Tree::of(path)?, path)?;
-        self.named
-            .entry(name.to_owned())
-            .or_default()
-            .extend(inputs.into_iter().map(asking));
-        Ok(())
+        let tree = Tree::of(path)?;
+        let files = self.named.entry(name.to_owned()).or_default();
+        let added = files.add(&tree, path, &self.options);
+        if files.is_empty() {
+            self.named.remove(name);
+        }
+        added
     }
 
     pub fn set_database(&mut self, path: &Path) -> Result<()> {
@@ -79,13 +90,10 @@ impl Catalog {
 
     /// Whether a pipeline could read that file.
     pub fn is_input(&self, path: &Path) -> bool {
-        let given = self
-            .named
-            .values()
-            .flatten()
-            .chain(&self.inputs)
-            .map(|input| &*input.path);
-        let mut files = given.chain(self.database.iter().flat_map(Database::files));
+        let given = self.named.values().chain([&self.inputs]);
+        let mut files = given
+            .flat_map(FileSet::paths)
+            .chain(self.database.iter().flat_map(Database::files));
         if s3::is_url(path) {
             return files.any(|input| input == path);
         }
@@ -98,16 +106,9 @@ impl Catalog {
     /// The catalog as a pipeline on that collection sees it: with one database.
     pub fn seen_from(&self, start: Option<&str>) -> Result<Catalog> {
         let mut catalog = self.clone();
-        catalog.database.as_mut().map_or(Ok(()), |database| {
-            database.choose(self.database_name.as_deref(), start)
-        })?;
-        let inputs = catalog
-            .inputs
-            .iter_mut()
-            .map(|input| (input.namespace.1 = start.map(str::to_owned), input).1);
-        inputs
-            .chain(catalog.named.values_mut().flatten())
-            .for_each(|input| input.namespace.0 = self.database_name.clone());
+        if let Some(database) = &mut catalog.database {
+            database.choose(self.database_name.as_deref(), start)?;
+        }
         Ok(catalog)
     }
 
@@ -117,25 +118,22 @@ impl Catalog {
         let is_given = |name: &str| {
             self.named.contains_key(name) || self.provided.contains_key(&Some(name.to_owned()))
         };
-        match (
-            name,
-            self.database.as_ref().map(Database::collections).as_deref(),
-        ) {
+        match (name, &self.database) {
             (Some(name), _) if is_given(name) => self.named(name),
             _ if let Some(provided) = self.provided.get(&None) => {
                 Ok(Located::provided("the input".into(), provided))
             }
-            (Some(name), _) if self.inputs.is_empty() => self.named(name),
-            _ if !self.inputs.is_empty() => Ok(Located::new(self.inputs.clone())),
-            (_, Some([only])) => self.named(only),
-            (_, Some(names)) => {
-                bail!(
+            _ if !self.inputs.is_empty() => self.locate(&self.inputs, name),
+            (Some(name), _) => self.named(name),
+            (None, Some(database)) => match &database.collections()[..] {
+                [only] => self.named(only),
+                names => bail!(
                     Code::INVALID_NAMESPACE,
                     "choose a collection with --from: there are [{}]",
                     names.join(", ")
-                )
-            }
-            (_, None) => {
+                ),
+            },
+            (None, None) => {
                 let example = "name an input file, or a collection, as in db.NAME.aggregate([...])";
                 bail!(
                     Code::INVALID_NAMESPACE,
@@ -147,33 +145,91 @@ impl Catalog {
 
     /// A collection by its name: one that was added, an only input with that stem, or one of the database.
     pub fn named(&self, name: &str) -> Result<Located> {
-        match (self.named.get(name), &self.inputs[..], &self.database) {
-            _ if let Some(provided) = self.provided.get(&Some(name.to_owned())) => Ok(
-                Located::provided(format!("the collection {name:?}"), provided),
+        match self.find(name)? {
+            Some(located) => Ok(located),
+            None if self.database.is_some() => Ok(Located::absent(self.lacks(name))),
+            None => Err(self.lacks(name)),
+        }
+    }
+
+    fn find(&self, name: &str) -> Result<Option<Located>> {
+        if let Some(provided) = self.provided.get(&Some(name.to_owned())) {
+            let name = format!("the collection {name:?}");
+            return Ok(Some(Located::provided(name, provided)));
+        }
+        if let Some(files) = self.named.get(name) {
+            return self.locate(files, Some(name)).map(Some);
+        }
+        if self.is_only_input(name) {
+            return self.locate(&self.inputs, Some(name)).map(Some);
+        }
+        let Some(database) = &self.database else {
+            return Ok(None);
+        };
+        let mut found = database.locate(name)?;
+        if let Some(located) = found.as_mut().filter(|_| database.has_oplog()) {
+            located.warning = Some(format!(
+                "the oplog of {} is not replayed: each collection is as mongodump read it, \
+                 without the writes that mongorestore --oplogReplay would add",
+                database.path().display()
+            ));
+        }
+        Ok(found)
+    }
+
+    /// Whether there is one input, whose stem or metadata has that name.
+    fn is_only_input(&self, name: &str) -> bool {
+        let mut paths = self.inputs.paths();
+        let (Some(only), None) = (paths.next(), paths.next()) else {
+            return false;
+        };
+        let is_cut = FileName::of(only).stem.contains("%24");
+        let noted = || Metadata::Beside(only.to_owned()).collection_name();
+        is_file_of(only, name) || (is_cut && noted().is_ok_and(|own| own.as_deref() == Some(name)))
+    }
+
+    /// Those files as the collection of that name, which an archive among them needs to know.
+    fn locate(&self, files: &FileSet, name: Option<&str>) -> Result<Located> {
+        let mut inputs = files.inputs()?;
+        for input in &mut inputs {
+            input.database = self.database_name.clone();
+            input.collection = name.map(str::to_owned);
+        }
+        Ok(Located::files(inputs))
+    }
+
+    /// The error for a collection that is not there.
+    fn lacks(&self, name: &str) -> Error {
+        let known = self.known_names();
+        let list = Vec::from_iter(known.iter().copied()).join(", ");
+        let hint = suggestion(name, known.iter().copied());
+        match &self.database {
+            Some(database) => error!(
+                NAMESPACE_NOT_FOUND,
+                "{} has no collection {name:?}, only [{list}]{hint}",
+                database.path().display()
             ),
-            (Some(inputs), ..) => Ok(Located::new(inputs.clone())),
-            (_, [only], _) if collection_name(&only.path).as_deref() == Some(name) => {
-                Ok(Located::new(self.inputs.clone()))
-            }
-            (.., Some(database)) => database.locate(name),
-            _ => bail!(
-                Code::INVALID_NAMESPACE,
+            None if known.is_empty() => error!(
+                NAMESPACE_NOT_FOUND,
                 "there is no collection {name:?}; give it with --db or --collection"
             ),
+            None => error!(
+                NAMESPACE_NOT_FOUND,
+                "there is no collection {name:?}, only [{list}]{hint}"
+            ),
         }
+    }
+
+    fn known_names(&self) -> BTreeSet<&str> {
+        let given = self.named.keys().chain(self.provided.keys().flatten());
+        let members = self.database.iter().flat_map(Database::collections);
+        given.map(String::as_str).chain(members).collect()
     }
 
     /// Those that were given a name, and those of the database.
     pub fn collection_names(&self) -> Result<Vec<String>> {
         let chosen = self.seen_from(None)?;
-        let given = self
-            .named
-            .keys()
-            .chain(self.provided.keys().flatten())
-            .map(String::as_str);
-        let names: BTreeSet<&str> = given
-            .chain(chosen.database.iter().flat_map(Database::collections))
-            .collect();
+        let names = chosen.known_names();
         Ok(names.into_iter().map(str::to_owned).collect())
     }
 
@@ -198,8 +254,8 @@ impl Catalog {
                 "$out and $merge write a file, and need its folder as --out-dir"
             );
         };
-        let folder = database.map_or(folder.clone(), |name| folder.join(escape(name)));
-        let path = folder.join(escape(collection) + ".bson");
+        let folder = database.map_or(folder.clone(), |name| folder.join(fit_for_path(name)));
+        let path = folder.join(collection_stem(collection) + ".bson");
         ensure!(
             !self.is_input(&path),
             INVALID_OPTIONS,
@@ -209,106 +265,22 @@ impl Catalog {
         Ok(path)
     }
 
-    /// What `$merge` finds in its collection: the file that it wrote before, or else the collection of that name.
+    /// What `$merge` finds in its collection: the file that it wrote before, or else the collection of that name, or else
+    /// nothing.
     pub fn stored(&self, database: Option<&str>, collection: &str) -> Result<Located> {
         let path = self.output_file(database, collection)?;
         let is_own = database
             .is_none_or(|name| self.database.as_ref().is_some_and(|own| own.has_name(name)));
-        let is_known = is_own && (self.database.is_some() || self.named(collection).is_ok());
-        let original = if is_known {
-            self.named(collection)?
+        let original = if is_own {
+            self.find(collection)?.unwrap_or_default()
         } else {
-            Located::new(Vec::new())
-        };
-        let original = Located {
-            warning: None,
-            ..original
+            Located::default()
         };
         let tree = Tree::of(&path)?;
         Ok(if tree.find(&path).is_ok() {
-            Located {
-                inputs: vec![tree.input(path)],
-                provided: None,
-                ..original
-            }
+            original.with_file(tree.input(path))
         } else {
             original
         })
-    }
-}
-
-/// A collection's files, or else what the caller provided, with its name in messages.
-pub struct Located {
-    provided: Option<(String, Provided)>,
-    inputs: Vec<Input>,
-    metadata: Option<Metadata>,
-    pub warning: Option<String>,
-}
-
-impl Located {
-    /// One file has the metadata that lies beside it.
-    fn new(inputs: Vec<Input>) -> Located {
-        let beside = |file: &Path| {
-            if s3::is_url(file) {
-                return Some(Metadata::Guessed(names::metadata_beside(file)?));
-            }
-            let (name, folder) = (
-                collection_name(file)?,
-                file.parent().filter(|folder| folder.is_dir()),
-            );
-            let mut files = Tree::Local
-                .entries(folder.unwrap_or(Path::new(".")))
-                .ok()?
-                .into_iter();
-            files
-                .find(|path| described_collection(path).as_ref() == Some(&name))
-                .map(Input::new)
-                .map(Metadata::File)
-        };
-        let metadata = if let [only] = &inputs[..] {
-            beside(&only.path)
-        } else {
-            None
-        };
-        Located {
-            provided: None,
-            metadata,
-            inputs,
-            warning: None,
-        }
-    }
-
-    fn provided(name: String, provided: &Provided) -> Located {
-        Located {
-            provided: Some((name, provided.clone())),
-            ..Located::new(Vec::new())
-        }
-    }
-
-    /// The `options` and `indexes` that mongodump noted.
-    pub fn metadata(&self) -> Result<Option<Constant>> {
-        self.metadata.as_ref().map_or(Ok(None), Metadata::read)
-    }
-
-    pub fn names(&self) -> Vec<String> {
-        self.inputs.iter().map(Input::name).collect()
-    }
-
-    /// Those that can be read only once.
-    pub fn pipes(&self) -> impl Iterator<Item = String> {
-        self.inputs
-            .iter()
-            .filter(|input| input.is_pipe())
-            .map(Input::name)
-    }
-
-    pub fn source(self, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
-        if let Some((name, provided)) = self.provided {
-            return provided.source(name, reading);
-        }
-        reading
-            .total_bytes
-            .fetch_add(self.inputs.iter().map(Input::len).sum(), Relaxed);
-        Ok(Arc::new(Files::new(self.inputs, reading.clone())))
     }
 }

@@ -7,6 +7,7 @@ use aggrow_value::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Located;
+use super::copies::without_copies;
 use crate::Reading;
 use crate::files::Files;
 use crate::input::{Input, Stamp};
@@ -54,7 +55,7 @@ impl Located {
             }),
             ..input.clone()
         };
-        let inputs: Vec<Input> = self.inputs.iter().map(stamped).collect();
+        let inputs: Vec<Input> = without_copies(&self.inputs)?.iter().map(stamped).collect();
         let total: u64 = inputs.iter().map(Input::len).sum();
         let mut splits = vec![Split::default(); count(total).max(1)];
         let (size, last, mut start) = (

@@ -5,7 +5,6 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::path::{Path, PathBuf};
 
 use aggrow_value::{Code, Result, error};
-use glob::{MatchOptions, Pattern};
 
 use crate::file::io_error;
 use crate::input::{Input, Stamp};
@@ -13,7 +12,36 @@ use crate::s3;
 
 pub enum Tree {
     Local,
-    Listed(BTreeMap<PathBuf, Stamp>),
+    Listed {
+        /// The listing has every object whose URL starts so.
+        start: String,
+        objects: BTreeMap<PathBuf, Stamp>,
+    },
+}
+
+/// What all the paths to one file or folder have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    #[cfg(unix)]
+    device_and_inode: (u64, u64),
+    #[cfg(not(unix))]
+    real_path: PathBuf,
+}
+
+impl Identity {
+    #[cfg(unix)]
+    fn of(path: &Path) -> Option<Identity> {
+        use std::os::unix::fs::MetadataExt;
+        let metadata = path.metadata().ok()?;
+        let device_and_inode = (metadata.dev(), metadata.ino());
+        Some(Identity { device_and_inode })
+    }
+
+    #[cfg(not(unix))]
+    fn of(path: &Path) -> Option<Identity> {
+        let real_path = path.canonicalize().ok()?;
+        Some(Identity { real_path })
+    }
 }
 
 /// The objects in a folder, at any depth.
@@ -27,23 +55,36 @@ fn below<'a>(
         .take_while(move |path| path.starts_with(folder))
 }
 
+/// The empty path is the folder of a bare file name, but the system does not take it as one.
+fn or_current(folder: &Path) -> &Path {
+    if folder.as_os_str().is_empty() {
+        Path::new(".")
+    } else {
+        folder
+    }
+}
+
 impl Tree {
     /// One that has all that the path stands for.
     pub fn of(path: &Path) -> Result<Tree> {
-        let objects = s3::is_url(path).then(|| s3::objects(path)).transpose();
-        Ok(objects
-            .map_err(|error| error.within(path.display()))?
-            .map_or(Tree::Local, Tree::Listed))
+        if !s3::is_url(path) {
+            return Ok(Tree::Local);
+        }
+        let objects = s3::objects(path).map_err(|error| error.within(path.display()))?;
+        let url = path.to_string_lossy();
+        let start = match url.find(['*', '?', '[']) {
+            Some(wildcard) => url[..wildcard].to_owned(),
+            None => format!("{}/", url.trim_end_matches('/')),
+        };
+        Ok(Tree::Listed { start, objects })
     }
 
     /// Fails if nothing is there.
     pub fn find(&self, path: &Path) -> Result<()> {
         let found = match self {
-            Tree::Local => std::fs::metadata(path)
-                .map(drop)
-                .map_err(|cause| io_error(&cause)),
-            Tree::Listed(_) if self.is_file(path) || self.is_folder(path) => Ok(()),
-            Tree::Listed(_) => Err(error!(
+            Tree::Local => path.metadata().map(drop).map_err(|cause| io_error(&cause)),
+            Tree::Listed { .. } if self.is_file(path) || self.is_folder(path) => Ok(()),
+            Tree::Listed { .. } => Err(error!(
                 Code::NO_SUCH_PATH,
                 "there is no such object, and none below it"
             )),
@@ -52,26 +93,44 @@ impl Tree {
     }
 
     pub fn is_file(&self, path: &Path) -> bool {
-        if let Tree::Listed(objects) = self {
-            objects.contains_key(path)
-        } else {
-            path.is_file()
+        match self {
+            Tree::Local => path.is_file(),
+            Tree::Listed { objects, .. } => objects.contains_key(path),
         }
     }
 
     pub fn is_folder(&self, path: &Path) -> bool {
-        if let Tree::Listed(objects) = self {
-            below(objects, path).next().is_some()
-        } else {
-            path.is_dir()
+        match self {
+            Tree::Local => path.is_dir(),
+            Tree::Listed { objects, .. } => below(objects, path).next().is_some(),
         }
     }
 
+    pub fn is_link(&self, path: &Path) -> bool {
+        matches!(self, Tree::Local) && path.is_symlink()
+    }
+
+    /// An object has none, since only one path leads to it.
+    pub fn identity(&self, path: &Path) -> Option<Identity> {
+        match self {
+            Tree::Local => Identity::of(or_current(path)),
+            Tree::Listed { .. } => None,
+        }
+    }
+
+    /// The absolute path without links, if there is one.
+    pub fn real_path(&self, path: &Path) -> PathBuf {
+        let real = match self {
+            Tree::Local => or_current(path).canonicalize().ok(),
+            Tree::Listed { .. } => None,
+        };
+        real.unwrap_or_else(|| path.to_owned())
+    }
+
     pub fn input(&self, path: PathBuf) -> Input {
-        let stamp = if let Tree::Listed(objects) = self {
-            objects.get(&path).cloned()
-        } else {
-            None
+        let stamp = match self {
+            Tree::Local => None,
+            Tree::Listed { objects, .. } => objects.get(&path).cloned(),
         };
         Input {
             stamp,
@@ -79,31 +138,16 @@ impl Tree {
         }
     }
 
-    pub fn folder_name(&self, folder: &Path) -> Option<String> {
-        let folder = if let Tree::Local = self {
-            &folder.canonicalize().ok()?
-        } else {
-            folder
-        };
-        Some(folder.file_name()?.to_str()?.to_owned())
-    }
-
     /// What a folder holds, in the order of the names.
     pub fn entries(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         let mut paths: Vec<PathBuf> = match self {
-            Tree::Local => {
-                let listed = std::fs::read_dir(folder)
-                    .and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
-                listed.map_err(|cause| io_error(&cause).within(folder.display()))?
-            }
-            Tree::Listed(objects) => {
-                self.find(folder)?;
+            Tree::Local => std::fs::read_dir(or_current(folder))
+                .and_then(|all| all.map(|own| Ok(folder.join(own?.file_name()))).collect())
+                .map_err(|cause| io_error(&cause).within(folder.display()))?,
+            Tree::Listed { objects, .. } => {
                 let child = |path: &Path| {
-                    Some(
-                        path.ancestors()
-                            .find(|own| own.parent() == Some(folder))?
-                            .to_owned(),
-                    )
+                    let child = path.ancestors().find(|own| own.parent() == Some(folder));
+                    child.map(Path::to_owned)
                 };
                 below(objects, folder).filter_map(child).collect()
             }
@@ -113,34 +157,19 @@ impl Tree {
         Ok(paths)
     }
 
-    /// The files and folders that match a pattern.
-    pub fn glob(&self, pattern: &str) -> Result<Vec<PathBuf>> {
-        let invalid = |cause| error!(Code::BAD_VALUE, "{pattern}: {cause}");
-        let Tree::Listed(objects) = self else {
-            let failed =
-                |cause: glob::GlobError| io_error(cause.error()).within(cause.path().display());
-            return glob::glob(pattern)
-                .map_err(invalid)?
-                .map(|found| found.map_err(failed))
-                .collect();
-        };
-        let (wants_folders, pattern) = (
-            pattern.ends_with('/'),
-            Pattern::new(pattern.trim_end_matches('/')).map_err(invalid)?,
-        );
-        let options = MatchOptions {
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
-        let outermost = |path: &PathBuf| {
-            let matching = path
-                .ancestors()
-                .skip(wants_folders.into())
-                .filter(|own| pattern.matches_path_with(own, options));
-            matching.last().map(Path::to_owned)
-        };
-        let mut found: Vec<PathBuf> = objects.keys().filter_map(outermost).collect();
-        found.dedup();
-        Ok(found)
+    /// What a folder holds that may not exist, and that a listing may not have covered. One that the keys for S3 may not
+    /// list holds nothing.
+    pub fn probe(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let url = format!("{}/", folder.display());
+        match self {
+            Tree::Listed { start, .. } if s3::is_url(folder) && !url.starts_with(start) => {
+                match Tree::of(url.as_ref()) {
+                    Err(error) if error.code() == Code::UNAUTHORIZED => Ok(Vec::new()),
+                    tree => tree?.entries(folder),
+                }
+            }
+            _ if self.is_folder(folder) => self.entries(folder),
+            _ => Ok(Vec::new()),
+        }
     }
 }

@@ -1,15 +1,14 @@
 //! Several files, read in order as one collection.
 
+mod partitioned;
+
 use std::sync::{Arc, OnceLock};
 
-use aggrow_column::{
-    Batch, Bound, Column, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source,
-};
-use aggrow_value::{Collation, Constant, Name, PathSet, Result, Variable, compare};
-use arrow::buffer::BooleanBuffer;
+use aggrow_column::{Batch, Column, Morsel, Morsels, ScanRequest, Source};
+use aggrow_value::{PathSet, Result, Variable};
+use partitioned::Partitioned;
 use rayon::prelude::*;
 
-use crate::catalog::partition_field;
 use crate::input::Input;
 use crate::s3::ahead;
 use crate::{Reading, detect};
@@ -47,10 +46,9 @@ impl Files {
 
 impl Source for Files {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let (reading, own, asked) = (self.reading.clone(), self.reading.clone(), request.clone());
-        let files = (0..)
-            .zip(self.inputs().to_vec())
-            .filter(move |(_, input)| may_match(&partition(input), &asked));
+        let reading = self.reading.clone();
+        let own = self.reading.clone();
+        let files = (0..).zip(self.inputs().to_vec());
         let mut files = ahead(
             files.map(move |(file, input)| (file, input.start(&own))),
             OBJECTS_AHEAD,
@@ -67,12 +65,8 @@ impl Source for Files {
                 }
                 let input: Input;
                 ((file, input), earlier) = (files.next()?, total);
-                current = match only
-                    .clone()
-                    .map_or_else(|| detect::open(&input, &reading), Ok)
-                {
-                    Ok(source) if input.partition.is_empty() => source.scan(request.clone()),
-                    Ok(source) => scan_partition(&*source, partition(&input), request.clone()),
+                current = match only.clone().map_or_else(|| open(&input, &reading), Ok) {
+                    Ok(source) => source.scan(request.clone()),
                     Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),
                 };
             }
@@ -92,7 +86,7 @@ impl Source for Files {
         });
         if let [input] = &inputs[..] {
             let source = (!input.is_pipe())
-                .then(|| detect::open(input, &self.reading).ok())
+                .then(|| open(input, &self.reading).ok())
                 .flatten();
             return source
                 .filter(|source| source.can_fetch())
@@ -117,11 +111,24 @@ impl Source for Files {
                     .only
                     .get()
                     .cloned()
-                    .map_or_else(|| detect::open(input, &self.reading), Ok)?;
-                with_partition(&source.fetch(&local, paths)?, &partition(input), paths)
+                    .map_or_else(|| open(input, &self.reading), Ok)?;
+                source.fetch(&local, paths)
             });
         Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
     }
+}
+
+/// A file's documents, with the fields of its partition.
+fn open(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
+    let source = detect::open(input, reading)?;
+    if input.partition.is_empty() {
+        return Ok(source);
+    }
+    Ok(Arc::new(Partitioned::new(
+        source,
+        &input.partition,
+        &reading.options,
+    )))
 }
 
 /// Each file must be opened to learn whether it can fetch, which past this many costs more than it saves.
@@ -138,84 +145,4 @@ fn in_file(mut batch: Batch, file: i64) -> Batch {
         }
     }
     batch
-}
-
-type Partition = [(Name, Constant)];
-
-fn partition(input: &Input) -> Vec<(Name, Constant)> {
-    input.partition.iter().map(partition_field).collect()
-}
-
-fn may_match(partition: &Partition, request: &ScanRequest) -> bool {
-    let rules_out = |bound: &Bound, (key, value): &(Name, Constant)| {
-        *bound.path == [key.clone()]
-            && !bound.accepts.contains(&compare(
-                value.get(),
-                bound.operand.get(),
-                Collation::SIMPLE,
-            ))
-    };
-    !request
-        .filter
-        .iter()
-        .flat_map(|filter| &filter.bounds)
-        .any(|bound| partition.iter().any(|field| rules_out(bound, field)))
-}
-
-/// The file knows nothing of its partition's fields, so the filter waits until they have been added.
-fn scan_partition(
-    source: &dyn Source,
-    partition: Vec<(Name, Constant)>,
-    request: Arc<ScanRequest>,
-) -> Morsels {
-    let is_own = |path: &[Name]| partition.iter().all(|(key, _)| path.first() != Some(key));
-    let filter = request.filter.as_ref().map(|filter| RowFilter {
-        paths: request.all_paths(),
-        bounds: filter
-            .bounds
-            .iter()
-            .filter(|bound| is_own(&bound.path))
-            .cloned()
-            .collect(),
-        keeps: Box::new(|documents| Ok(BooleanBuffer::new_set(documents.len()))),
-    });
-    let cut_off = request
-        .cut_off
-        .clone()
-        .filter(|cut_off| is_own(&cut_off.path));
-    let morsels = source.scan(Arc::new(ScanRequest {
-        paths: request.all_paths(),
-        filter,
-        cut_off,
-        ..*request
-    }));
-    let partition: Arc<Partition> = partition.into();
-    Box::new(morsels.map(move |Morsel { number, batches }| {
-        let (partition, request) = (partition.clone(), request.clone());
-        let complete = move |batch: Result<Batch>| {
-            let batch = batch?;
-            request.filtered(batch.with_documents(with_partition(
-                &batch.documents,
-                &partition,
-                &request.all_paths(),
-            )?))
-        };
-        Morsel {
-            number,
-            batches: Box::new(batches.map(complete)),
-        }
-    }))
-}
-
-fn with_partition(documents: &Column, partition: &Partition, paths: &PathSet) -> Result<Column> {
-    if partition.is_empty() || documents.is_empty() {
-        return Ok(documents.clone());
-    }
-    let mut add = |mut objects: Objects, _| {
-        for (key, value) in partition.iter().filter(|(key, _)| paths.get(key).is_some()) {
-            objects.set(key, Column::Constant(value.clone(), objects.len));
-        }
-        Ok(objects.into())
-    };
-    documents.try_map_parts(|part| part.edit_objects(&mut add))
 }

@@ -1,0 +1,81 @@
+//! Reads `feb.json` and `feb.json.gz` once. `gzip --keep` and `zstd` leave a file beside its compressed copy.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::io::{BufRead, BufReader, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use aggrow_value::{Code, Result, ensure};
+
+use super::file_name::FileName;
+use crate::file::io_error;
+use crate::input::Input;
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// The path that a file shares with its compressed copies.
+pub fn original_path(input: &Input) -> PathBuf {
+    let name = FileName::of(&input.path);
+    input.path.with_file_name(name.original)
+}
+
+/// Keeps the first of a file and its copies. If they differ, one may be stale or unfinished, which is an error.
+pub fn without_copies(inputs: &[Input]) -> Result<Vec<Input>> {
+    let mut firsts: HashMap<PathBuf, &Input> = HashMap::new();
+    let mut kept = Vec::new();
+    for input in inputs {
+        match firsts.entry(original_path(input)) {
+            Entry::Occupied(first) if first.get().path != input.path => ensure!(
+                have_same_content(first.get(), input)?,
+                Code::BAD_VALUE,
+                "{} is named as a copy of {}, but their contents differ; remove one, or rename it to have both read",
+                input.name(),
+                first.get().name()
+            ),
+            entry => {
+                entry.or_insert(input);
+                kept.push(input.clone());
+            }
+        }
+    }
+    Ok(kept)
+}
+
+fn have_same_content(left: &Input, right: &Input) -> Result<bool> {
+    let mut left = Unpacked::open(left)?;
+    let mut right = Unpacked::open(right)?;
+    loop {
+        let ours = left.peek()?;
+        let theirs = right.peek()?;
+        let length = ours.len().min(theirs.len());
+        if length == 0 || ours[..length] != theirs[..length] {
+            return Ok(ours.is_empty() && theirs.is_empty());
+        }
+        left.stream.consume(length);
+        right.stream.consume(length);
+    }
+}
+
+struct Unpacked<'a> {
+    input: &'a Input,
+    stream: BufReader<Box<dyn Read + Send>>,
+}
+
+impl Unpacked<'_> {
+    fn open(input: &Input) -> Result<Unpacked<'_>> {
+        let opened = input
+            .open(&Arc::default())
+            .map_err(|cause| io_error(&cause).within(input.name()))?;
+        Ok(Unpacked {
+            input,
+            stream: BufReader::with_capacity(BUFFER_BYTES, opened.into_stream()),
+        })
+    }
+
+    fn peek(&mut self) -> Result<&[u8]> {
+        self.stream
+            .fill_buf()
+            .map_err(|cause| io_error(&cause).within(self.input.name()))
+    }
+}

@@ -1,0 +1,92 @@
+//! A collection that the catalog has found.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use aggrow_column::Source;
+use aggrow_value::{Constant, Error, Result};
+
+use super::copies::{original_path, without_copies};
+use super::metadata::Metadata;
+use crate::files::Files;
+use crate::input::Input;
+use crate::{Provided, Reading};
+
+/// A collection's files, or else what the caller provided. By default it is empty.
+#[derive(Default)]
+pub struct Located {
+    /// With its name in messages.
+    pub(super) provided: Option<(String, Provided)>,
+    pub(super) inputs: Vec<Input>,
+    metadata: Option<Metadata>,
+    /// If the database lacks the collection, the error that says so. MongoDB reads such a collection as empty.
+    pub absence: Option<Error>,
+    pub warning: Option<String>,
+}
+
+impl Located {
+    pub(super) fn new(inputs: Vec<Input>, metadata: Option<Metadata>) -> Located {
+        Located {
+            inputs,
+            metadata,
+            ..Located::default()
+        }
+    }
+
+    /// One file has the metadata that lies beside it.
+    pub(super) fn files(inputs: Vec<Input>) -> Located {
+        let is_only = |first: &&Input| {
+            let path = original_path(first);
+            !first.is_pipe() && inputs.iter().all(|input| original_path(input) == path)
+        };
+        let only = inputs.first().filter(is_only);
+        let metadata = only.map(|input| Metadata::Beside(input.path.clone()));
+        Located::new(inputs, metadata)
+    }
+
+    pub(super) fn provided(name: String, provided: &Provided) -> Located {
+        Located {
+            provided: Some((name, provided.clone())),
+            ..Located::default()
+        }
+    }
+
+    pub(super) fn absent(error: Error) -> Located {
+        Located {
+            absence: Some(error),
+            ..Located::default()
+        }
+    }
+
+    /// The same collection with the documents of another file.
+    pub(super) fn with_file(self, input: Input) -> Located {
+        Located::new(vec![input], self.metadata)
+    }
+
+    /// The `options` and `indexes` that mongodump noted.
+    pub fn metadata(&self) -> Result<Option<Constant>> {
+        self.metadata.as_ref().map_or(Ok(None), Metadata::read)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.inputs.iter().map(Input::name).collect()
+    }
+
+    /// Those that can be read only once.
+    pub fn pipes(&self) -> impl Iterator<Item = String> {
+        self.inputs
+            .iter()
+            .filter(|input| input.is_pipe())
+            .map(Input::name)
+    }
+
+    pub fn source(self, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
+        if let Some((name, provided)) = self.provided {
+            return provided.source(name, reading);
+        }
+        let inputs = without_copies(&self.inputs)?;
+        let bytes = inputs.iter().map(Input::len).sum();
+        reading.total_bytes.fetch_add(bytes, Relaxed);
+        Ok(Arc::new(Files::new(inputs, reading.clone())))
+    }
+}

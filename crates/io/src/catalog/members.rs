@@ -1,0 +1,186 @@
+//! Finds the collections of a folder, a dump or an archive.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use aggrow_value::{Code, Result, ensure};
+
+use super::file_name::FileName;
+use super::listing::{self, Entry, Role};
+use super::metadata::Metadata;
+use super::names::{collection_name, dumped_name};
+use super::tree::Tree;
+use crate::archive::{self, Archive};
+use crate::file::io_error;
+use crate::input::Input;
+
+/// `mongodump --oplog` puts it beside the databases, under this name.
+const OPLOG: &str = "oplog";
+
+/// A part of a collection.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub database: String,
+    pub collection: String,
+    pub part: Part,
+}
+
+#[derive(Clone, Debug)]
+pub enum Part {
+    Documents(Input),
+    Metadata(Metadata),
+    /// A file whose name does not say that it holds documents, such as `users.txt` or `report.pdf`.
+    OtherFile(Input),
+    /// A folder or an unfinished file. It is not read, and so its name must not stand for an empty collection.
+    Unread(Input),
+}
+
+#[derive(Clone, Debug)]
+pub struct Members {
+    pub all: Vec<Member>,
+    /// Whether the dump has the writes that came while it was made.
+    pub has_oplog: bool,
+}
+
+impl Members {
+    pub fn of_archive(input: &Input) -> Result<Members> {
+        let opened = input
+            .open(&Arc::default())
+            .map_err(|cause| io_error(&cause))?;
+        ensure!(
+            opened.sample.starts_with(archive::MAGIC),
+            Code::BAD_VALUE,
+            "a database is a folder or an archive of mongodump; give another file as the input"
+        );
+        let mut members = Members {
+            all: Vec::new(),
+            has_oplog: false,
+        };
+        for listed in Archive::new(opened.into_stream())?.members {
+            if listed.database.is_empty() && listed.collection == OPLOG {
+                members.has_oplog = true;
+                continue;
+            }
+            let documents = Input {
+                database: Some(listed.database.clone()),
+                collection: Some(listed.collection.clone()),
+                ..input.clone()
+            };
+            let metadata = Metadata::Known(listed.metadata);
+            let parts = [Part::Documents(documents), Part::Metadata(metadata)];
+            members.all.extend(parts.map(|part| Member {
+                database: listed.database.clone(),
+                collection: listed.collection.clone(),
+                part,
+            }));
+        }
+        Ok(members)
+    }
+
+    /// A folder's own collections; or, if it is the root of a dump, those of the folders in it.
+    pub fn of_folder(tree: &Tree, folder: &Path) -> Result<Members> {
+        let entries = listing::entries(tree, folder)?;
+        let own = own_members(tree, folder, &entries)?;
+        let is_collection = |member: &Member| match member.part {
+            Part::Documents(_) => member.collection != OPLOG,
+            Part::Metadata(_) => true,
+            Part::OtherFile(_) | Part::Unread(_) => false,
+        };
+        if !own.iter().any(is_collection) {
+            let inner = inner_members(tree, &entries)?;
+            if has_metadata(&inner) {
+                return Ok(Members {
+                    all: inner,
+                    has_oplog: has_oplog(tree, folder),
+                });
+            }
+        }
+        let real_path = tree.real_path(folder);
+        let is_beside_oplog = real_path.parent().is_some_and(|root| has_oplog(tree, root));
+        Ok(Members {
+            has_oplog: is_beside_oplog && has_metadata(&own),
+            all: own,
+        })
+    }
+}
+
+pub fn has_metadata(members: &[Member]) -> bool {
+    let is_metadata = |member: &Member| matches!(member.part, Part::Metadata(_));
+    members.iter().any(is_metadata)
+}
+
+fn has_oplog(tree: &Tree, root: &Path) -> bool {
+    ["oplog.bson", "oplog.bson.gz"].iter().any(|name| {
+        let path = root.join(name);
+        tree.is_file(&path) && tree.input(path).len() > 0
+    })
+}
+
+/// Those of the folders among the entries. One that cannot be listed, such as `lost+found`, is no database.
+fn inner_members(tree: &Tree, entries: &[Entry]) -> Result<Vec<Member>> {
+    let is_database =
+        |entry: &&Entry| entry.is_folder && matches!(entry.role, Role::Data | Role::Underscored);
+    let is_dumped = |member: &Member| matches!(member.part, Part::Documents(_) | Part::Metadata(_));
+    let mut members = Vec::new();
+    for Entry { path, .. } in entries.iter().filter(is_database) {
+        let inner = listing::entries(tree, path).unwrap_or_default();
+        let own = own_members(tree, path, &inner)?;
+        if own.iter().any(is_dumped) {
+            members.extend(own);
+        }
+    }
+    Ok(members)
+}
+
+fn own_members(tree: &Tree, folder: &Path, entries: &[Entry]) -> Result<Vec<Member>> {
+    let real_path = tree.real_path(folder);
+    let database = real_path.file_name().unwrap_or_default().to_string_lossy();
+    let noted = noted_names(tree, entries)?;
+    let mut members = Vec::new();
+    for entry in entries {
+        let input = tree.input(entry.path.clone());
+        let mut name = FileName::of(&entry.path);
+        let part = match entry.role {
+            Role::Note | Role::Hidden | Role::Leftover => continue,
+            Role::Metadata => {
+                name.stem = name.described_stem().unwrap_or_default().to_owned();
+                Part::Metadata(Metadata::File(input))
+            }
+            Role::Unfinished => {
+                name = FileName::of(name.stem.as_ref());
+                Part::Unread(input)
+            }
+            _ if entry.is_folder => Part::Unread(input),
+            _ if name.has_data_ending() => Part::Documents(input),
+            _ => Part::OtherFile(input),
+        };
+        members.push(Member {
+            database: database.to_string(),
+            collection: noted
+                .get(&name.stem)
+                .cloned()
+                .unwrap_or_else(|| collection_name(&name)),
+            part,
+        });
+    }
+    Ok(members)
+}
+
+/// The collection of each stem that has metadata. The file is read only where the stem leaves the name open: versions of
+/// mongodump differ on `+`, and a name that was cut has `%24` before its hash. So a file that was renamed is the
+/// collection of its new name, as it is for mongorestore.
+fn noted_names(tree: &Tree, entries: &[Entry]) -> Result<HashMap<String, String>> {
+    let mut names = HashMap::new();
+    for entry in entries.iter().filter(|entry| entry.role == Role::Metadata) {
+        let name = FileName::of(&entry.path);
+        let stem = name.described_stem().expect("it is named as metadata");
+        let noted = if stem.contains(['+', '%']) {
+            Metadata::File(tree.input(entry.path.clone())).collection_name()?
+        } else {
+            None
+        };
+        names.insert(stem.to_owned(), noted.unwrap_or_else(|| dumped_name(stem)));
+    }
+    Ok(names)
+}

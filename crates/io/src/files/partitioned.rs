@@ -1,0 +1,143 @@
+//! A file below folders such as `year=2024`. A document gets each key that it does not have as a field of its own.
+//!
+//! `{$match: {year: 2023}}` therefore cannot pass over that file unopened. It asks the file only for the documents with a
+//! `year` of their own, which Parquet without that column answers from its footer.
+
+use std::sync::Arc;
+
+use aggrow_column::{
+    Batch, Bound, Column, Kind, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source,
+};
+use aggrow_value::{Collation, Constant, Name, PathSet, Result, Value, compare};
+use arrow::buffer::BooleanBuffer;
+
+use crate::ReadOptions;
+use crate::catalog::Partition;
+
+pub struct Partitioned {
+    file: Arc<dyn Source>,
+    fields: Arc<[Field]>,
+}
+
+struct Field {
+    key: Name,
+    value: Constant,
+}
+
+impl Partitioned {
+    pub fn new(file: Arc<dyn Source>, partition: &Partition, options: &ReadOptions) -> Partitioned {
+        let fields = partition
+            .iter()
+            .filter(|(_, value)| !(options.nulls_are_missing && value.get() == Value::Null))
+            .map(|(key, value)| Field {
+                key: key.as_str().into(),
+                value: Constant::new(value.get()),
+            });
+        Partitioned {
+            file,
+            fields: fields.collect(),
+        }
+    }
+
+    fn is_key(&self, path: &[Name]) -> bool {
+        self.fields.iter().any(|own| path.first() == Some(&own.key))
+    }
+
+    /// Whether the bound is on a key, and the folder's value fails it.
+    fn fails(&self, bound: &Bound) -> bool {
+        self.fields.iter().any(|field| {
+            let order = compare(field.value.get(), bound.operand.get(), Collation::SIMPLE);
+            *bound.path == [field.key.clone()] && !bound.accepts.contains(&order)
+        })
+    }
+
+    /// What the file can apply of a filter before the keys are added.
+    fn early_filter(&self, filter: &RowFilter, request: &ScanRequest) -> RowFilter {
+        let holds_in_file = |bound: &&Bound| !self.is_key(&bound.path) || self.fails(bound);
+        let bounds = filter
+            .bounds
+            .iter()
+            .filter(holds_in_file)
+            .cloned()
+            .collect();
+        let Some(failed) = filter.bounds.iter().find(|bound| self.fails(bound)) else {
+            return RowFilter {
+                paths: request.all_paths(),
+                bounds,
+                keeps: Box::new(|documents| Ok(BooleanBuffer::new_set(documents.len()))),
+            };
+        };
+        let key = failed.path.clone();
+        let mut paths = PathSet::NONE;
+        paths.insert(&key);
+        RowFilter {
+            paths,
+            bounds,
+            keeps: Box::new(move |documents| {
+                let own = documents.descend(&key);
+                Ok(own.mask_kinds(|kind| kind != Kind::Missing))
+            }),
+        }
+    }
+}
+
+impl Source for Partitioned {
+    fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
+        let paths = Arc::new(request.all_paths());
+        let filter = request.filter.as_ref();
+        let cut_off = request.cut_off.clone();
+        let morsels = self.file.scan(Arc::new(ScanRequest {
+            paths: request.all_paths(),
+            filter: filter.map(|filter| self.early_filter(filter, &request)),
+            cut_off: cut_off.filter(|cut_off| !self.is_key(&cut_off.path)),
+            ..*request
+        }));
+        let fields = self.fields.clone();
+        let complete = move |batch: Result<Batch>| {
+            let batch = batch?;
+            let documents = with_fields(&batch.documents, &fields, &paths)?;
+            request.filtered(batch.with_documents(documents))
+        };
+        Box::new(morsels.map(move |Morsel { number, batches }| Morsel {
+            number,
+            batches: Box::new(batches.map(complete.clone())),
+        }))
+    }
+
+    fn can_fetch(&self) -> bool {
+        self.file.can_fetch()
+    }
+
+    fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
+        with_fields(&self.file.fetch(row_ids, paths)?, &self.fields, paths)
+    }
+}
+
+/// The documents with those of the fields that the paths need.
+fn with_fields(documents: &Column, fields: &[Field], paths: &PathSet) -> Result<Column> {
+    let needed = || fields.iter().filter(|own| paths.get(&own.key).is_some());
+    if documents.is_empty() || needed().next().is_none() {
+        return Ok(documents.clone());
+    }
+    let mut add = |objects: Objects, _| Ok(needed().fold(objects, with_field).into());
+    documents.try_map_parts(|part| part.edit_objects(&mut add))
+}
+
+/// Appends the field to the objects that lack it.
+fn with_field(mut objects: Objects, field: &Field) -> Objects {
+    let repeated = |len| Column::Constant(field.value.clone(), len);
+    let filled = match objects.get(&field.key) {
+        None => repeated(objects.len),
+        Some(own) if own.part(Kind::Missing).is_none() => return objects,
+        Some(own) => {
+            let filled = own.map_parts(|part| match part.kind() {
+                Some(Kind::Missing) => repeated(part.len()),
+                _ => part.clone(),
+            });
+            objects = objects.without_missing();
+            filled
+        }
+    };
+    objects.set(&field.key, filled);
+    objects
+}
