@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use aggrow::{Catalog, Format, Pipeline};
+use aggrow::{Catalog, Format, Pipeline, internal};
 use aggrow_value::Arena;
 use tempfile::TempDir;
 
@@ -159,7 +159,11 @@ fn any_other_file_is_an_error_that_names_it() {
         ("b.json.part", "{n: 2}"),
         ("_old/a.json", "{n: 2}"),
     ];
-    for data in [("p/a.json", "{n: 1}"), ("p/a.csv", "n,o\n1,2\n")] {
+    for data in [
+        ("p/a.json", "{n: 1}"),
+        ("p/a.csv", "n,o\n1,2\n"),
+        ("p/a.0", "{n: 1}"),
+    ] {
         for (name, content) in strays {
             let folder = Folder::of(&[data, (&format!("p/{name}"), content)]);
             let entry = name.split('/').next().unwrap();
@@ -359,18 +363,29 @@ fn a_database_has_a_collection_for_each_file_of_data() {
         ("db/c++.bson", "{n: 4}"),
         ("db/report.pdf", "%PDF-1.4"),
         ("db/both.json", "{}"),
+        ("db/logs.json", "{}"),
+        ("db/logs.json.1.xz", "7zXZ\0"),
         ("db/both.bson", "{}"),
         ("db/parts.parquet/0.json", "{}"),
     ]);
     let db = || folder.database("db");
     let names = db().unwrap().collection_names().unwrap();
-    assert_eq!(names, ["both", "c  ", "events", "users"]);
+    assert_eq!(names, ["both", "c  ", "events", "logs", "users"]);
     gives(db(), "db.events.aggregate([])", "[{n: 1}, {n: 2}]");
     gives(db(), "db.users.aggregate([])", "[{n: 3}]");
     gives(db(), "db['c++'].aggregate([])", "[{n: 4}]");
     fails(db(), "db.report.aggregate([])", "report.pdf");
+    fails(db(), "db.logs.aggregate([])", "logs.json.1.xz");
     fails(db(), "db.both.aggregate([])", "both.json");
     fails(db(), "db.parts.aggregate([])", "--collection parts=");
+
+    let served = || db().map(|catalog| internal::only_listed(&catalog));
+    gives(served(), "db.events.aggregate([])", "[{n: 1}, {n: 2}]");
+    fails(
+        served(),
+        "db.users.aggregate([])",
+        "not read as a collection",
+    );
 }
 
 #[test]

@@ -90,3 +90,10 @@ pub fn listed(catalog: &Catalog) -> Vec<Listed> {
 pub fn keep_databases(catalog: &mut Catalog, is_kept: impl Fn(&str) -> bool) {
     catalog.0.keep_databases(is_kept);
 }
+
+/// The catalog in which a pipeline can read only what is [`listed`].
+pub fn only_listed(catalog: &Catalog) -> Catalog {
+    let mut catalog = catalog.clone();
+    catalog.0.keep_listed();
+    catalog
+}

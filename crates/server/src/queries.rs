@@ -49,10 +49,12 @@ impl<'a> Command<'a> {
             return Err(Error::unsupported("reading a collection backwards"));
         }
         let pipeline = Pipeline::from_bson(document(fields)?.as_bytes());
+        // A client never gets a file that is not named as data, such as a list of passwords in the served folder.
+        let catalog = internal::only_listed(catalog);
         let query = self
             .shared
             .engine
-            .prepare(&pipeline, catalog)
+            .prepare(&pipeline, &catalog)
             .map_err(inner)?;
         ensure!(
             !internal::stores(&query),

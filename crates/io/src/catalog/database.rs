@@ -97,18 +97,7 @@ impl Database {
         })
     }
 
-    /// The members of the collections and views. A file that is not named as data is one if its content is.
-    fn listed_members(&self) -> impl Iterator<Item = &Member> {
-        self.members.iter().filter(|member| match &member.part {
-            Part::Documents(_) | Part::Metadata(_) => true,
-            Part::OtherFile(input) => {
-                !input.is_pipe() && input.len() > 0 && detect::open(input, &Arc::default()).is_ok()
-            }
-            Part::Unread(_) => false,
-        })
-    }
-
-    /// In the order of their names.
+    /// The views, and the collections whose files are named as data, in the order of their names.
     pub fn contents(&self) -> Vec<Listed> {
         let has_documents = |member: &&Member| matches!(member.part, Part::Documents(_));
         let sharers = if self.is_archive {
@@ -117,7 +106,12 @@ impl Database {
             1
         };
         let mut all = BTreeMap::new();
-        for member in self.listed_members() {
+        for member in &self.members {
+            let (bytes, metadata) = match &member.part {
+                Part::Documents(input) => (input.len() / sharers, None),
+                Part::Metadata(metadata) => (0, Some(metadata.clone())),
+                Part::OtherFile(_) | Part::Unread(_) => continue,
+            };
             let namespace = (&member.database, &member.collection);
             let listed = all.entry(namespace).or_insert_with(|| Listed {
                 database: member.database.clone(),
@@ -125,20 +119,33 @@ impl Database {
                 bytes: 0,
                 metadata: None,
             });
-            match &member.part {
-                Part::Documents(input) | Part::OtherFile(input) => {
-                    listed.bytes += input.len() / sharers;
-                }
-                Part::Metadata(metadata) => _ = listed.metadata.get_or_insert(metadata.clone()),
-                Part::Unread(_) => {}
-            }
+            listed.bytes += bytes;
+            listed.metadata = listed.metadata.take().or(metadata);
         }
         all.into_values().collect()
     }
 
+    /// The names of its collections and views. A file that is not named as data is one if its content is.
     pub fn collections(&self) -> Vec<&str> {
-        let names = self.listed_members().map(|member| &*member.collection);
-        names.collect::<BTreeSet<_>>().into_iter().collect()
+        let is_collection = |member: &&Member| match &member.part {
+            Part::Documents(_) | Part::Metadata(_) => true,
+            Part::OtherFile(input) => {
+                !input.is_pipe() && input.len() > 0 && detect::open(input, &Arc::default()).is_ok()
+            }
+            Part::Unread(_) => false,
+        };
+        let members = self.members.iter().filter(is_collection);
+        let names: BTreeSet<&str> = members.map(|member| &*member.collection).collect();
+        names.into_iter().collect()
+    }
+
+    /// Leaves unread the files that [`Database::contents`] does not list.
+    pub fn keep_listed(&mut self) {
+        for member in &mut self.members {
+            if let Part::OtherFile(input) = &member.part {
+                member.part = Part::Unread(input.clone());
+            }
+        }
     }
 
     pub fn keep(&mut self, is_kept: impl Fn(&str) -> bool) {
@@ -199,7 +206,7 @@ impl Database {
         if let Some(input) = unread {
             bail!(
                 Code::INVALID_NAMESPACE,
-                "the collections of a database are its finished files, and {0} is none; read it with --collection {name}={0}",
+                "{0} is not read as a collection of the database; give it with --collection {name}={0}",
                 input.name()
             );
         }

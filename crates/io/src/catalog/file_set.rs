@@ -13,11 +13,11 @@ use aggrow_value::{Code, Result, bail, ensure};
 use super::file_name::FileName;
 use super::listing::{Role, role_in_dump};
 use super::partition::{self, Partition};
+use super::strays::refuse_stray_text;
 use super::tree::{Identity, Tree};
 use super::{tables, walk};
 use crate::ReadOptions;
 use crate::input::Input;
-use crate::json::{BYTE_ORDER_MARK, Json};
 
 #[derive(Clone, Debug, Default)]
 pub struct FileSet(Vec<Arc<Given>>);
@@ -196,67 +196,20 @@ fn repeats(files: &[&File], partitions: &[Partition<String>]) -> HashSet<usize> 
     let mut best_first: Vec<usize> = (0..files.len()).collect();
     best_first.sort_by_key(|&index| (Reverse(partitions[index].len()), files[index].is_link));
     let keys = |index: usize| partitions[index].iter().map(|(key, _)| key);
-    let is_repeat_of = |index: usize, other: usize| {
-        let is_other_partition =
-            keys(index).eq(keys(other)) && partitions[index] != partitions[other];
-        files[index].input.path != files[other].input.path && !is_other_partition
-    };
-    let mut kept: HashMap<&Identity, Vec<usize>> = HashMap::new();
+    let mut best: HashMap<&Identity, usize> = HashMap::new();
+    let mut seen = HashSet::new();
     let mut repeats = HashSet::new();
     for index in best_first {
         let Some(identity) = &files[index].identity else {
             continue;
         };
-        let others = kept.entry(identity).or_default();
-        if others.iter().any(|&other| is_repeat_of(index, other)) {
+        let first = *best.entry(identity).or_insert(index);
+        let is_same_path = files[index].input.path == files[first].input.path;
+        let is_new_partition =
+            keys(index).eq(keys(first)) && seen.insert((identity, &partitions[index]));
+        if !is_same_path && !is_new_partition {
             repeats.insert(index);
-        } else {
-            others.push(index);
         }
     }
     repeats
-}
-
-/// Prose or a script with some commas in it can pass for a table. So beside files that are named as data, other text
-/// counts only if it is JSON, or has the header of one of them.
-fn refuse_stray_text(tree: &Tree, files: &[PathBuf]) -> Result<()> {
-    let (named, others): (Vec<&PathBuf>, Vec<&PathBuf>) = files
-        .iter()
-        .partition(|file| FileName::of(file).has_data_ending());
-    if named.is_empty() {
-        return Ok(());
-    }
-    let is_table = |file: &&PathBuf| matches!(&*FileName::of(file).ending, "csv" | "tsv");
-    let header = |file: &PathBuf| first_line_of_text(&tree.input(file.clone()));
-    let mut unread = named.into_iter().filter(is_table).filter_map(header);
-    let mut headers = HashSet::new();
-    for file in others {
-        let Some(line) = header(file) else {
-            continue;
-        };
-        while !headers.contains(&line) {
-            let Some(next) = unread.next() else {
-                bail!(
-                    Code::FAILED_TO_PARSE,
-                    "{} is neither JSON nor a table like the other files; move it away, choose files with a glob, \
-                     or give it the ending .csv to have it read",
-                    file.display()
-                );
-            };
-            headers.insert(next);
-        }
-    }
-    Ok(())
-}
-
-/// `None` if the file is binary, blank or JSON, or cannot be opened, which its scan will report.
-fn first_line_of_text(input: &Input) -> Option<Vec<u8>> {
-    let sample = input.open(&Arc::default()).ok()?.sample;
-    if sample.contains(&0) || Json::starts(&sample) {
-        return None;
-    }
-    let text = sample.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&sample);
-    let lines = text.split(|byte| matches!(byte, b'\r' | b'\n'));
-    let first = lines.map(<[u8]>::trim_ascii).find(|line| !line.is_empty());
-    first.map(<[u8]>::to_vec)
 }

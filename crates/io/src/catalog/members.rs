@@ -32,7 +32,7 @@ pub enum Part {
     Metadata(Metadata),
     /// A file whose name does not say that it holds documents, such as `users.txt` or `report.pdf`.
     OtherFile(Input),
-    /// A folder or an unfinished file. It is not read, and so its name must not stand for an empty collection.
+    /// It is not read, as a folder or an unfinished file is not, and so its name must not stand for an empty collection.
     Unread(Input),
 }
 
@@ -153,6 +153,10 @@ fn own_members(tree: &Tree, folder: &Path, entries: &[Entry]) -> Result<Vec<Memb
             }
             _ if entry.is_folder => Part::Unread(input),
             _ if name.has_data_ending() => Part::Documents(input),
+            _ if is_packed_data(&name) => {
+                name = FileName::of(name.stem.as_ref());
+                Part::Documents(input)
+            }
             _ => Part::OtherFile(input),
         };
         members.push(Member {
@@ -165,6 +169,14 @@ fn own_members(tree: &Tree, folder: &Path, entries: &[Entry]) -> Result<Vec<Memb
         });
     }
     Ok(members)
+}
+
+/// `orders.json.2.xz` cannot be read, but it is a part of `orders`, which would be incomplete without it.
+fn is_packed_data(name: &FileName) -> bool {
+    let packings = [
+        "7z", "br", "bz2", "deflate", "lz4", "lzo", "snappy", "xz", "zip",
+    ];
+    packings.contains(&&*name.ending) && FileName::of(name.stem.as_ref()).has_data_ending()
 }
 
 /// The collection of each stem that has metadata. The file is read only where the stem leaves the name open: versions of

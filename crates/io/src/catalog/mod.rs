@@ -16,6 +16,7 @@ mod metadata;
 mod names;
 mod partition;
 mod split;
+mod strays;
 mod tables;
 mod tree;
 mod walk;
@@ -244,6 +245,11 @@ impl Catalog {
         self.database
             .iter_mut()
             .for_each(|database| database.keep(&is_kept));
+    }
+
+    /// Lets a pipeline read only those of the database's files that [`Catalog::listed`] has.
+    pub fn keep_listed(&mut self) {
+        self.database.iter_mut().for_each(Database::keep_listed);
     }
 
     /// The file that `$out` or `$merge` writes.
