@@ -240,6 +240,26 @@ pub struct ReadArguments {
     #[arg(long, value_name = "N")]
     pub header_line: Option<usize>,
 
+    /// Read a CSV column as text, number, date, boolean, decimal, auto, or another of mongoimport's types [default: by all its cells]
+    #[arg(long = "column-type", value_name = "NAME=TYPE", value_parser = named_type)]
+    pub column_types: Vec<(String, String)>,
+
+    /// The order in which CSV writes a date such as 03/02/2026 [default: by the content]
+    #[arg(long, value_name = "ORDER")]
+    pub date_order: Option<DateOrder>,
+
+    /// How CSV uses quotes [default: by the content]
+    #[arg(long, value_name = "STYLE")]
+    pub quoting: Option<Quoting>,
+
+    /// How many rows below the header of CSV are no data [default: a row of units]
+    #[arg(long, value_name = "N")]
+    pub skip_rows: Option<usize>,
+
+    /// How many rows at the end of CSV are no data [default: a row of totals]
+    #[arg(long, value_name = "N")]
+    pub skip_footer: Option<usize>,
+
     /// What a null is in Parquet or Arrow from another tool
     #[arg(long, value_name = "MEANING", default_value = "null")]
     pub nulls: Nulls,
@@ -285,6 +305,11 @@ fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {
     Ok((name.to_owned(), path.into()))
 }
 
+fn named_type(text: &str) -> Result<(String, String), &'static str> {
+    let (name, kind) = text.rsplit_once('=').ok_or("expected NAME=TYPE")?;
+    Ok((name.to_owned(), kind.to_owned()))
+}
+
 fn weighted_field(text: &str) -> Result<(String, NonZeroU32), &'static str> {
     let (field, weight) = text.rsplit_once(':').unwrap_or((text, "1"));
     let weight = weight
@@ -326,6 +351,23 @@ pub enum DecimalMark {
     Point,
     #[value(alias = ",")]
     Comma,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
+    Ymd,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Quoting {
+    /// A quote inside a quoted cell is doubled
+    Double,
+    /// It follows a backslash
+    Backslash,
+    /// A quote is a character like any other
+    None,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use aggrow::{Catalog, Engine, Pipeline, Query, ReadOptions};
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::arguments::{DecimalMark, InputFormat, Nulls, QueryArguments, ReadArguments};
+use crate::arguments::{
+    DateOrder, DecimalMark, InputFormat, Nulls, QueryArguments, Quoting, ReadArguments,
+};
 use crate::failure::Failure;
 
 impl QueryArguments {
@@ -111,6 +113,19 @@ impl ReadArguments {
         options.has_decimal_comma = self.decimal.map(|mark| mark == DecimalMark::Comma);
         (options.skip_bad_rows, options.nulls_are_missing) =
             (self.skip_bad_rows, self.nulls == Nulls::Missing);
+        options.quoting = self.quoting.map(|quoting| match quoting {
+            Quoting::Double => aggrow::Quoting::Double,
+            Quoting::Backslash => aggrow::Quoting::Backslash,
+            Quoting::None => aggrow::Quoting::None,
+        });
+        options.date_order = self.date_order.map(|order| match order {
+            DateOrder::Dmy => aggrow::DateOrder::Dmy,
+            DateOrder::Mdy => aggrow::DateOrder::Mdy,
+            DateOrder::Ymd => aggrow::DateOrder::Ymd,
+        });
+        options.skip_rows = self.skip_rows;
+        options.skip_footer = self.skip_footer;
+        options.column_types = self.column_types.clone();
         options.keeps_id_in_place = keeps_id_in_place;
         catalog
             .set_read_options(&options)

@@ -50,6 +50,11 @@ class Options(TypedDict, total=False):
     delimiter: str | None
     decimal: Literal[".", ","] | None
     header_line: int | None
+    quoting: Literal["double", "backslash", "none"] | None
+    date_order: Literal["dmy", "mdy", "ymd"] | None
+    skip_rows: int | None
+    skip_footer: int | None
+    column_types: dict[str, str] | None
     skip_bad_rows: bool | None
     nulls: Literal["null", "missing"] | None
 

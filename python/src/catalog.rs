@@ -1,5 +1,6 @@
 //! The collections of a query: files, BSON, and Arrow streams.
 
+use std::collections::HashMap;
 use std::collections::HashSet;
 use std::ffi::CStr;
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 use aggrow::arrow::array::RecordBatchReader;
 use aggrow::arrow::error::ArrowError;
 use aggrow::arrow::ffi_stream::RecordBatchStreamReader;
-use aggrow::{Collection, InputFormat, ReadOptions};
+use aggrow::{Collection, DateOrder, InputFormat, Quoting, ReadOptions};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyCapsule;
@@ -29,6 +30,11 @@ struct Reading {
     delimiter: Option<String>,
     decimal: Option<String>,
     header_line: Option<usize>,
+    quoting: Option<String>,
+    date_order: Option<String>,
+    skip_rows: Option<usize>,
+    skip_footer: Option<usize>,
+    column_types: Option<HashMap<String, String>>,
     skip_bad_rows: Option<bool>,
     nulls: Option<String>,
 }
@@ -136,6 +142,21 @@ impl Catalog {
         (options.encoding, options.header_line) = (reading.encoding, reading.header_line);
         (options.skip_bad_rows, options.nulls_are_missing) =
             (reading.skip_bad_rows == Some(true), nulls == Some(true));
+        let quotings = [
+            ("double", Quoting::Double),
+            ("backslash", Quoting::Backslash),
+            ("none", Quoting::None),
+        ];
+        options.quoting = chosen(py, "quoting", reading.quoting.as_deref(), &quotings)?;
+        let orders = [
+            ("dmy", DateOrder::Dmy),
+            ("mdy", DateOrder::Mdy),
+            ("ymd", DateOrder::Ymd),
+        ];
+        options.date_order = chosen(py, "date_order", reading.date_order.as_deref(), &orders)?;
+        options.skip_rows = reading.skip_rows;
+        options.skip_footer = reading.skip_footer;
+        options.column_types = reading.column_types.into_iter().flatten().collect();
         let outcome = catalog.set_read_options(&options);
         out_dir
             .iter()

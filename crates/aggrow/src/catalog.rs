@@ -48,8 +48,8 @@ impl Catalog {
             .map_err(|error| Error::new(error, ""))
     }
 
-    /// Makes each file in a folder a collection, named by its stem; or each member of a dump. A collection that it
-    /// lacks is empty.
+    /// Makes each file in a folder a collection, named by its stem; or each member of a dump. To read a collection
+    /// that it lacks is an error, unless the engine is strict.
     pub fn set_database(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.0
             .set_database(path.as_ref())
@@ -74,6 +74,8 @@ impl Catalog {
             skip_bad_rows,
             nulls_are_missing,
             keeps_id_in_place,
+            skip_rows,
+            skip_footer,
             ..
         } = *options;
         let find = |label: &String| {
@@ -85,6 +87,14 @@ impl Catalog {
             };
             aggrow_io::Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)
         };
+        if delimiter.is_some_and(|byte| !byte.is_ascii() || b"\"\r\n\0".contains(&byte)) {
+            let cause = "a delimiter is an ASCII character, and no quote or line break";
+            return Err(Error::new(error!(Code::BAD_VALUE, "{cause}"), ""));
+        }
+        let column_types = options.column_types.iter().map(|(column, name)| {
+            let kind = column_type(name).map_err(|error| Error::new(error, ""))?;
+            Ok((column.clone(), kind))
+        });
         self.0.options = aggrow_io::ReadOptions {
             format: options.format.map(|format| match format {
                 InputFormat::Bson => aggrow_io::InputFormat::Bson,
@@ -99,6 +109,19 @@ impl Catalog {
                 .map(|has_comma| if has_comma { b',' } else { b'.' }),
             delimiter,
             header_line,
+            quoting: options.quoting.map(|quoting| match quoting {
+                Quoting::Double => aggrow_io::Quoting::Double,
+                Quoting::Backslash => aggrow_io::Quoting::Backslash,
+                Quoting::None => aggrow_io::Quoting::None,
+            }),
+            date_order: options.date_order.map(|order| match order {
+                DateOrder::Dmy => aggrow_io::DateOrder::Dmy,
+                DateOrder::Mdy => aggrow_io::DateOrder::Mdy,
+                DateOrder::Ymd => aggrow_io::DateOrder::Ymd,
+            }),
+            skip_rows,
+            skip_footer,
+            column_types: column_types.collect::<Result<_>>()?,
             skip_bad_rows,
             nulls_are_missing,
             keeps_order: keeps_id_in_place,
@@ -110,6 +133,16 @@ impl Catalog {
     pub fn is_input(&self, path: impl AsRef<Path>) -> bool {
         self.0.is_input(path.as_ref())
     }
+}
+
+fn column_type(name: &str) -> aggrow_value::Result<aggrow_io::ColumnType> {
+    aggrow_io::ColumnType::parse(name)?.ok_or_else(|| {
+        error!(
+            Code::BAD_VALUE,
+            "there is no column type {name:?}; there are text, number, date, date(LAYOUT), boolean, int32, int64, \
+             double, decimal, binary(base64), binary(hex) and auto"
+        )
+    })
 }
 
 /// How files are read. What is `None` is told from each file's content.
@@ -126,12 +159,46 @@ pub struct ReadOptions {
     pub has_decimal_comma: Option<bool>,
     /// The line of a CSV file's header, from 1; or 0 if it has none.
     pub header_line: Option<usize>,
+    /// How CSV uses quotes.
+    pub quoting: Option<Quoting>,
+    /// The order in which CSV writes a date such as `03/02/2026`.
+    pub date_order: Option<DateOrder>,
+    /// How many rows below a CSV file's header are no data.
+    pub skip_rows: Option<usize>,
+    /// How many rows at a CSV file's end are no data.
+    pub skip_footer: Option<usize>,
+    /// The names of CSV columns, each with that of its type, such as `text`, `number`, `date` or `int64`.
+    pub column_types: Vec<(String, String)>,
     /// Whether a malformed document is left out, and counted in a warning.
     pub skip_bad_rows: bool,
     /// Whether a null in Parquet or Arrow from another tool is a missing field.
     pub nulls_are_missing: bool,
     /// Whether `_id` stays where the file has it. Otherwise it comes first, as after an import.
     pub keeps_id_in_place: bool,
+}
+
+/// How CSV uses quotes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quoting {
+    /// A cell may be in quotes, and a quote inside it is doubled.
+    Double,
+    /// A cell may be in quotes, and a quote inside it follows a backslash.
+    Backslash,
+    /// A quote is a character like any other.
+    None,
+}
+
+/// The order of a date's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DateOrder {
+    /// Day, month, year.
+    Dmy,
+    /// Month, day, year.
+    Mdy,
+    /// Year, month, day.
+    Ymd,
 }
 
 /// The formats that aggrow reads.

@@ -29,6 +29,7 @@ mod collection;
 mod documents;
 mod engine;
 mod error;
+mod field_uses;
 mod format;
 #[doc(hidden)]
 pub mod internal;
@@ -40,7 +41,7 @@ mod waves;
 mod workers;
 
 pub use cancel::Canceller;
-pub use catalog::{Catalog, InputFormat, ReadOptions};
+pub use catalog::{Catalog, DateOrder, InputFormat, Quoting, ReadOptions};
 pub use collection::{Collection, Condition, Scan, Source, SourceBatches, SourceError};
 pub use documents::Documents;
 pub use engine::{Engine, Query};

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::Catalog;
 use crate::binding::Binding;
 use crate::collection::encoded;
+use crate::field_uses;
 use crate::journal::Pen;
 
 /// An aggregation pipeline. [`Engine::prepare`](crate::Engine::prepare) parses it, and reports its faults.
@@ -146,6 +147,9 @@ impl Pipeline {
             None
         };
         let binding = Binding::new(&catalog.0, start, strict)?;
+        binding
+            .reading
+            .set_field_uses(field_uses::of(command.pipeline));
         let settings = Settings {
             strict,
             evaluate,

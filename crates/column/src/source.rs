@@ -65,6 +65,8 @@ pub struct ScanRequest {
     pub row_ids: bool,
     /// The most rows in a batch.
     pub batch_size: usize,
+    /// Fails once the query has been stopped. A source asks it during long work that gives no batch.
+    pub check: Arc<dyn Fn() -> Result<()> + Send + Sync>,
 }
 
 pub struct RowFilter {

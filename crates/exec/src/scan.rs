@@ -24,7 +24,9 @@ pub fn scan(
     let filter = scan
         .filter
         .map(|predicate| row_filter(predicate, operator.clone()));
+    let resources = operator.resources.clone();
     let request = ScanRequest {
+        check: Arc::new(move || resources.check()),
         paths: scan.paths,
         needs_order,
         filter,

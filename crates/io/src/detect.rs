@@ -8,7 +8,6 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::bson::Bson;
-use crate::csv::Csv;
 use crate::file::{Blob, Content, io_error};
 use crate::input::{Input, Opened};
 use crate::ipc::IpcSource;
@@ -16,82 +15,80 @@ use crate::json::Json;
 use crate::parquet::ParquetSource;
 use crate::row_source::{RowFormat, RowSource};
 use crate::share::{self, Cutter};
-use crate::{InputFormat, Loss, Reading, archive};
+use crate::{InputFormat, ReadOptions, Reading, archive, csv};
 
-/// The endings of the files that count as collections in a folder, before any for compression.
-pub const ENDINGS: &[&str] = &[
-    "bson", "json", "jsonl", "ndjson", "parquet", "csv", "tsv", "arrow", "arrows", "feather",
-];
+/// A file with one of these endings is never taken for CSV.
+#[rustfmt::skip]
+const OTHER_ENDINGS: &[&str] = &["bson", "json", "jsonl", "ndjson", "parquet", "arrow", "arrows", "feather"];
 
-pub fn open(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
-    source(input, reading).map_err(|error| error.within(input.name()))
+pub enum Detected {
+    Source(Arc<dyn Source>),
+    /// It cannot be read before all of its collection has been surveyed.
+    Csv(Opened),
 }
 
-fn source(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
-    let (name, ending, failed) = (input.name(), input.ending(), |cause| io_error(&cause));
+pub fn open(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
+    detect(input, reading).map_err(|error| error.within(input.name()))
+}
+
+/// Whether [`open`] could find CSV.
+pub fn may_be_csv(input: &Input, options: &ReadOptions) -> bool {
+    match options.format {
+        Some(format) => format == InputFormat::Csv,
+        None => !OTHER_ENDINGS.contains(&&*input.ending()),
+    }
+}
+
+fn detect(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
+    let name = input.name();
+    let ending = input.ending();
+    let failed = |cause| io_error(&cause);
     let mut opened = input.open(reading).map_err(failed)?;
     if opened.sample.starts_with(archive::MAGIC) {
         if is_later_share(input) {
-            return Ok(nothing(reading));
+            return Ok(Detected::Source(nothing(reading)));
         }
         let (namespace, documents) = archive::open(opened.into_stream(), input)?;
-        return Ok(Arc::new(RowSource::new(
-            &format!("{name}, {namespace}"),
-            documents,
-            Bson::new(reading),
-            reading,
-        )));
+        let name = format!("{name}, {namespace}");
+        let source = RowSource::new(&name, documents, Bson::new(reading), reading);
+        return Ok(Detected::Source(Arc::new(source)));
     }
-    let (asked, encoding) = (
-        reading.options.format,
-        reading.options.encoding.or_else(|| utf_16(&opened.sample)),
-    );
-    let binary =
-        asked.or_else(|| binary_format(&opened.sample, &ending).filter(|_| encoding.is_none()));
+    let encoding = reading.options.encoding.or_else(|| utf_16(&opened.sample));
+    let binary = || binary_format(&opened.sample, &ending).filter(|_| encoding.is_none());
+    let known = reading.options.format.or_else(binary);
     if let (None | Some(InputFormat::Json | InputFormat::Csv), Some(encoding)) =
-        (binary, encoding.filter(|&encoding| encoding != UTF_8))
+        (known, encoding.filter(|&encoding| encoding != UTF_8))
     {
         let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(Some(encoding)).strip_bom(true);
         opened = opened
-            .through(|stream| {
-                Ok(decoder
-                    .encoding(Some(encoding))
-                    .strip_bom(true)
-                    .build(stream))
-            })
+            .through(|stream| Ok(decoder.build(stream)))
             .map_err(failed)?;
     }
     let is_seekable = matches!(opened.content, Content::Seekable(_));
-    Ok(
-        match binary.map_or_else(|| text_format(&opened, &ending), Ok)? {
-            InputFormat::Parquet if is_seekable || !is_later_share(input) => {
-                let (blob, share) = (
-                    opened.into_blob(reading).map_err(failed)?,
-                    input.share.clone().filter(|_| is_seekable),
-                );
-                Arc::new(ParquetSource::open(&name, blob, share, reading)?)
-            }
-            InputFormat::Bson => {
-                let cutter = share::bson_with_id(&opened.sample).map(|_| share::bson as Cutter);
-                rows(input, opened.content, Bson::new(reading), cutter, reading).map_err(failed)?
-            }
-            InputFormat::Json => {
-                let format = Json::new(&opened.sample, reading);
-                let cutter = (input.share.is_some() && format.has_lines(&opened.sample))
-                    .then_some(share::json as Cutter);
-                rows(input, opened.content, format, cutter, reading).map_err(failed)?
-            }
-            InputFormat::Arrow if !is_later_share(input) => {
-                Arc::new(IpcSource::new(&name, opened, reading))
-            }
-            InputFormat::Csv if !is_later_share(input) => {
-                reading.lose(Loss::Types);
-                let format = Csv::new(&name, &opened, ending == "tsv", reading)?;
-                Arc::new(RowSource::new(&name, opened.content, format, reading))
-            }
-            _ => nothing(reading),
-        },
-    )
+    let source = match known.map_or_else(|| text_format(&opened, &ending), Ok)? {
+        InputFormat::Parquet if is_seekable || !is_later_share(input) => {
+            let blob = opened.into_blob(reading).map_err(failed)?;
+            let share = input.share.clone().filter(|_| is_seekable);
+            Arc::new(ParquetSource::open(&name, blob, share, reading)?)
+        }
+        InputFormat::Bson => {
+            let cutter = share::bson_with_id(&opened.sample).map(|_| share::bson as Cutter);
+            rows(input, opened.content, Bson::new(reading), cutter, reading).map_err(failed)?
+        }
+        InputFormat::Json => {
+            let format = Json::new(&opened.sample, reading);
+            let cutter = (input.share.is_some() && format.has_lines(&opened.sample))
+                .then_some(share::json as Cutter);
+            rows(input, opened.content, format, cutter, reading).map_err(failed)?
+        }
+        InputFormat::Arrow if !is_later_share(input) => {
+            Arc::new(IpcSource::new(&name, opened, reading))
+        }
+        InputFormat::Csv if !is_later_share(input) => return Ok(Detected::Csv(opened)),
+        _ => nothing(reading),
+    };
+    Ok(Detected::Source(source))
 }
 
 /// Of a file that cannot be cut, these have no documents.
@@ -185,7 +182,7 @@ fn text_format(opened: &Opened, ending: &str) -> Result<InputFormat> {
             Code::FAILED_TO_PARSE,
             "this is neither BSON, JSON, CSV, Parquet nor Arrow"
         ),
-        _ if Csv::is_plausible(opened) => Ok(InputFormat::Csv),
+        _ if !OTHER_ENDINGS.contains(&ending) && csv::is_table(opened) => Ok(InputFormat::Csv),
         _ => bail!(
             Code::FAILED_TO_PARSE,
             "this text starts neither as JSON nor as a table; --input-format says which it is"

@@ -25,9 +25,9 @@ mod s3;
 mod share;
 mod stored;
 
-pub use catalog::{Catalog, Listed, Located, Split};
-pub use csv::read_back;
+pub use catalog::{Catalog, Listed, Located, Split, survey_together};
+pub use csv::{ColumnType, read_back};
 pub use encoding_rs::Encoding;
 pub use profile::Profile;
 pub use provided::{Provided, RecordBatches};
-pub use reading::{InputFormat, Loss, Notes, ReadOptions, Reading};
+pub use reading::{DateOrder, FieldUse, InputFormat, Loss, Notes, Quoting, ReadOptions, Reading};

@@ -1,5 +1,6 @@
 //! How one query reads its files, and what it has to tell about that.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use aggrow_value::Error;
 use serde::{Deserialize, Serialize};
 
+use crate::ColumnType;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum InputFormat {
     Bson,
@@ -16,6 +19,37 @@ pub enum InputFormat {
     Csv,
     Parquet,
     Arrow,
+}
+
+/// How CSV writes a quote inside a quoted cell, if it has such cells at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Quoting {
+    Double,
+    Backslash,
+    None,
+}
+
+/// The order of day, month and year in a date such as `03/02/2026`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
+    Ymd,
+}
+
+impl DateOrder {
+    pub const ALL: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
+}
+
+/// What a pipeline does with the fields of some name that would go wrong, unseen, if their type were another.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct FieldUse {
+    /// It sums them, or compares them with a number or a date.
+    pub as_quantity: bool,
+    /// It sorts by them, or takes their least or greatest.
+    pub for_order: bool,
+    /// It compares them with text.
+    pub as_text: bool,
 }
 
 /// What is `None` is told from the content.
@@ -27,6 +61,13 @@ pub struct ReadOptions {
     pub decimal_mark: Option<u8>,
     /// The line of a CSV file's header, or 0 if it has none.
     pub header_line: Option<usize>,
+    pub quoting: Option<Quoting>,
+    pub date_order: Option<DateOrder>,
+    /// How many rows of CSV below the header, and at the end, are no data.
+    pub skip_rows: Option<usize>,
+    pub skip_footer: Option<usize>,
+    /// By the names of CSV columns.
+    pub column_types: Vec<(String, ColumnType)>,
     pub skip_bad_rows: bool,
     /// Whether a null in Parquet or Arrow from another tool is a missing field.
     pub nulls_are_missing: bool,
@@ -54,6 +95,8 @@ pub struct Reading {
     pub total_bytes: AtomicU64,
     pub read_bytes: AtomicU64,
     temp_dir: OnceLock<PathBuf>,
+    /// By the last names of the fields.
+    field_uses: OnceLock<HashMap<String, FieldUse>>,
     notes: Mutex<Notes>,
     loss: Mutex<Loss>,
 }
@@ -76,6 +119,17 @@ impl Reading {
 
     pub fn set_temp_dir(&self, folder: &Path) {
         self.temp_dir.get_or_init(|| folder.to_owned());
+    }
+
+    pub fn set_field_uses(&self, uses: HashMap<String, FieldUse>) {
+        self.field_uses.get_or_init(|| uses);
+    }
+
+    pub(crate) fn field_use<'a>(&self, path: impl Iterator<Item = &'a str>) -> FieldUse {
+        let used = path
+            .last()
+            .and_then(|name| self.field_uses.get()?.get(name));
+        used.copied().unwrap_or_default()
     }
 
     pub(crate) fn temporary_file(&self) -> io::Result<File> {

@@ -5,8 +5,10 @@ use std::time::Instant;
 
 use aggrow_exec::Resources;
 use aggrow_exec::exchange::{self, Received, Sample, Sender};
+use aggrow_io::{Split, survey_together};
 use aggrow_plan::cut::{Cut, Exchange, Phase, Place, Ranges};
 use aggrow_plan::{Origin, Stage};
+use aggrow_plan::{PredicateExt, Scan};
 use aggrow_value::{Code, error};
 
 use super::messages::{Description, Order, Report, Work, build, decode, encode};
@@ -248,8 +250,9 @@ impl Job {
             _ => {
                 let located = self.query.binding.locate(&cut.scan().collection);
                 let count = |bytes| self.tasks(bytes, MAX_SPLITS);
-                let splits =
-                    located.and_then(|located| located.splits(count, self.layout.partition_bytes));
+                let splits = located
+                    .and_then(|located| located.splits(count, self.layout.partition_bytes))
+                    .and_then(|splits| self.surveyed(splits, cut.scan()));
                 splits
                     .map_err(|error| self.failed(error))?
                     .into_iter()
@@ -258,6 +261,20 @@ impl Job {
             }
         };
         self.begin("scan", work)
+    }
+
+    fn surveyed(&self, mut splits: Vec<Split>, scan: &Scan) -> aggrow_value::Result<Vec<Split>> {
+        let mut paths = scan.paths.clone();
+        if let Some(filter) = &scan.filter {
+            paths.extend(&filter.paths());
+        }
+        let reading = self.query.binding.reading.clone();
+        let mut workers = self.query.engine.workers();
+        let resources = workers.resources.clone();
+        workers.run(move || {
+            survey_together(&mut splits, &paths, &reading, &|| resources.check())?;
+            Ok(splits)
+        })
     }
 
     /// The round that runs the phase at the job's place.

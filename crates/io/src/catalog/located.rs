@@ -87,6 +87,6 @@ impl Located {
         let inputs = without_copies(&self.inputs)?;
         let bytes = inputs.iter().map(Input::len).sum();
         reading.total_bytes.fetch_add(bytes, Relaxed);
-        Ok(Arc::new(Files::new(inputs, reading.clone())))
+        Ok(Arc::new(Files::new(inputs, None, reading.clone())))
     }
 }

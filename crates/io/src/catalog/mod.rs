@@ -33,7 +33,7 @@ pub use located::Located;
 use metadata::Metadata;
 use names::{collection_stem, fit_for_path, is_file_of};
 pub use partition::Partition;
-pub use split::Split;
+pub use split::{Split, survey_together};
 use tree::Tree;
 
 use crate::{Provided, ReadOptions, s3};

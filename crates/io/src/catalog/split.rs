@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use aggrow_column::Source;
-use aggrow_value::{Error, Result};
+use aggrow_value::{Error, PathSet, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Located;
 use super::copies::without_copies;
 use crate::Reading;
-use crate::files::Files;
+use crate::csv::{Check, Tallies};
+use crate::files::{self, Files};
 use crate::input::{Input, Stamp};
 
 /// A file below this size is not cut just to give every task some work.
@@ -17,12 +18,35 @@ const SMALL_BYTES: u64 = 4 << 20;
 
 /// Files and shares of files, in order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Split(Vec<Input>);
+pub struct Split {
+    inputs: Vec<Input>,
+    /// Those of the whole collection's CSV columns.
+    tallies: Option<Tallies>,
+}
 
 impl Split {
     pub fn source(&self, reading: &Arc<Reading>) -> Arc<dyn Source> {
-        Arc::new(Files::new(self.0.clone(), reading.clone()))
+        let tallies = self.tallies.clone().map(Arc::new);
+        Arc::new(Files::new(self.inputs.clone(), tallies, reading.clone()))
     }
+}
+
+/// Surveys the CSV files of all the splits, so that each task gives the columns at those paths the same types.
+pub fn survey_together(
+    splits: &mut [Split],
+    paths: &PathSet,
+    reading: &Arc<Reading>,
+    check: Check<'_>,
+) -> Result<()> {
+    let inputs: Vec<Input> = splits
+        .iter()
+        .flat_map(|split| split.inputs.clone())
+        .collect();
+    let tallies = files::tallies(&inputs, paths, reading, check)?;
+    for split in splits {
+        split.tallies = tallies.clone();
+    }
+    Ok(())
 }
 
 /// The name only makes this likely. Of a file that cannot be cut after all, the first share is the whole.
@@ -69,19 +93,19 @@ impl Located {
                 for number in start / size..=(end - 1) / size {
                     let share =
                         (number * size).max(start) - start..((number + 1) * size).min(end) - start;
-                    splits[number as usize].0.push(Input {
+                    splits[number as usize].inputs.push(Input {
                         share: Some(share),
                         ..input.clone()
                     });
                 }
             } else {
                 splits[(start.midpoint(end) / size).min(last) as usize]
-                    .0
+                    .inputs
                     .push(input);
             }
             start = end;
         }
-        splits.retain(|split| !split.0.is_empty());
+        splits.retain(|split| !split.inputs.is_empty());
         Ok(splits)
     }
 }

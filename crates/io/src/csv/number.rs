@@ -1,105 +1,320 @@
-//! Numbers as tables write them: with a decimal point or a decimal comma, and perhaps with their thousands set apart.
+//! Numbers as tables write them: with a decimal point or comma, thousands set apart, a currency, or an accountant's sign.
 
 use aggrow_value::{Decimal, Value};
 
 /// A double holds this many significant digits at the most. A longer number is a decimal, so that it loses none.
 const DOUBLE_DIGITS: usize = 17;
+/// An integer of this many digits is a double exactly, as is a power of ten that long. Their quotient is rounded once.
+const EXACT_DIGITS: usize = 15;
+/// No number that BSON can hold needs more characters, but for zeros.
+const MAX_LENGTH: usize = 96;
 
-/// The number that the text is with that decimal mark. `007`, `+49` and `12E45` are codes, and no numbers.
-pub fn parse(text: &str, mark: u8) -> Option<Value<'static>> {
-    let unsigned = text.strip_prefix(['-', '\u{2212}']).unwrap_or(text);
-    let (digits, exponent) = unsigned
-        .split_once(['e', 'E'])
-        .map_or((unsigned, None), |(digits, exponent)| {
-            (digits, Some(exponent))
-        });
-    let (whole, fraction) = digits
-        .split_once(char::from(mark))
-        .map_or((digits, None), |(whole, fraction)| (whole, Some(fraction)));
-    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let is_plain = is_digits(whole) || (whole.is_empty() && fraction.is_some());
-    let is_valid = (is_plain || is_grouped(whole, mark))
-        && (whole.len() <= 1 || !whole.starts_with('0'))
-        && fraction.is_none_or(is_digits)
-        && exponent.is_none_or(|exponent| {
-            exponent
-                .strip_prefix(['+', '-'])
-                .map_or(fraction.is_some() && is_digits(exponent), is_digits)
-        });
-    if !is_valid {
-        return None;
-    }
-    let rewritten;
-    let text = if is_plain && text.is_ascii() && (mark == b'.' || fraction.is_none()) {
-        text
-    } else {
-        let whole: String = whole.chars().filter(char::is_ascii_digit).collect();
-        let [fraction, exponent] = [(".", fraction), ("e", exponent)]
-            .map(|(sign, part)| part.map(|part| sign.to_owned() + part).unwrap_or_default());
-        rewritten = format!(
-            "{}{whole}{fraction}{exponent}",
-            if unsigned.len() < text.len() { "-" } else { "" }
-        );
-        &rewritten
-    };
-    let significant = || {
-        digits
-            .trim_matches(|digit| !matches!(digit, '1'..='9'))
-            .bytes()
-            .filter(u8::is_ascii_digit)
-            .count()
-    };
-    match text.parse::<i64>() {
-        Ok(0) if text.starts_with('-') => Some(Value::Double(-0.0)),
-        Ok(integer) => Some(Value::integer(integer)),
-        _ if (fraction.is_some() || exponent.is_some())
-            && (digits.len() <= DOUBLE_DIGITS || significant() <= DOUBLE_DIGITS) =>
+/// A longer name comes before any that it starts or ends with.
+#[rustfmt::skip]
+const CURRENCIES: &[&str] = &[
+    "US$", "CA$", "AU$", "NZ$", "HK$", "R$", "A$", "C$", "$", "€", "£", "¥", "￥", "₹", "₩", "₽", "₺", "₪", "₫", "฿", "₴",
+    "zł", "Kč", "kr", "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD", "SEK", "NOK", "DKK", "PLN", "BRL",
+];
+const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\u{2009}'];
+const MINUS_SIGNS: [char; 3] = ['-', '\u{2212}', '－'];
+
+/// A short number with nothing but a minus sign and one mark, as nearly all are.
+pub struct Plain {
+    digits: u64,
+    pub is_negative: bool,
+    /// Zero if it has none.
+    pub mark: u8,
+    scale: usize,
+    /// Whether its mark could also set thousands apart, as in `1,234`.
+    pub could_be_grouped: bool,
+}
+
+impl Plain {
+    #[inline]
+    pub fn of(text: &[u8]) -> Option<Plain> {
+        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+        if !matches!(
+            unsigned,
+            [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.' | b',', ..]
+        ) || unsigned.len() > EXACT_DIGITS
         {
-            fast_float2::parse(text)
-                .ok()
-                .filter(|double: &f64| double.is_finite())
-                .map(Value::Double)
+            return None;
         }
-        _ => Decimal::parse_exact(text).map(Value::Decimal),
+        let mut digits = 0;
+        let mut mark = 0;
+        let mut scale = 0;
+        for (at, &byte) in unsigned.iter().enumerate() {
+            if byte.is_ascii_digit() {
+                digits = digits * 10 + u64::from(byte - b'0');
+            } else if (byte == b'.' || byte == b',') && mark == 0 && at + 1 < unsigned.len() {
+                mark = byte;
+                scale = unsigned.len() - at - 1;
+            } else {
+                return None;
+            }
+        }
+        Some(Plain {
+            digits,
+            is_negative: unsigned.len() < text.len(),
+            mark,
+            scale,
+            could_be_grouped: scale == 3 && unsigned.len() <= 7 && unsigned[0] != b'0',
+        })
+    }
+
+    /// Its value if its mark is the decimal mark.
+    #[inline]
+    pub fn value(&self) -> Value<'static> {
+        const POWERS: [f64; EXACT_DIGITS] = [
+            1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
+        ];
+        let sign = if self.is_negative { -1 } else { 1 };
+        let is_negative_zero = self.is_negative && self.digits == 0;
+        if self.mark == 0 && !is_negative_zero {
+            Value::integer(sign * self.digits as i64)
+        } else {
+            Value::Double(sign as f64 * self.digits as f64 / POWERS[self.scale])
+        }
     }
 }
 
-/// Whether it is digits in threes, set apart by the other mark, or by a sign that has no other use.
-fn is_grouped(whole: &str, mark: u8) -> bool {
-    [
-        if mark == b'.' { ',' } else { '.' },
-        '\'',
-        '’',
-        '\u{a0}',
-        '\u{202f}',
-    ]
-    .into_iter()
-    .any(|separator| {
-        let is_group = |(index, group): (usize, &str)| {
-            group.bytes().all(|byte| byte.is_ascii_digit())
-                && (group.len() == 3 || (index == 0 && (1..3).contains(&group.len())))
-        };
-        whole.contains(separator) && whole.split(separator).enumerate().all(is_group)
-    })
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sign {
+    None,
+    Plus,
+    Minus,
+    /// `(5)` or `5-`.
+    Accountants,
 }
 
-/// The decimal mark that the text is a number with, if it is one with only that mark, and has that mark.
-pub fn evidence(text: &str) -> Option<u8> {
-    match [b'.', b','].map(|mark| parse(text, mark).is_some()) {
-        [true, false] if text.contains('.') => Some(b'.'),
-        [false, true] if text.contains(',') => Some(b','),
+/// A cell without what stands around its digits.
+pub struct Amount<'a> {
+    numeral: &'a str,
+    pub sign: Sign,
+    pub currency: Option<&'static str>,
+    pub is_percent: bool,
+}
+
+/// A number rewritten as the parsers take it.
+pub struct Number {
+    written: Written,
+    significant_digits: usize,
+    has_exponent: bool,
+    pub has_fraction: bool,
+    /// Whether it starts with a zero that it does not need, as codes do.
+    pub is_padded: bool,
+    /// Whether a code may be written so: `12E45`, `221 123` or `192.168.100.200`.
+    pub is_like_code: bool,
+}
+
+impl Number {
+    /// `None` if BSON cannot hold it.
+    pub fn value(&self) -> Option<Value<'static>> {
+        let text = self.written.as_str();
+        let is_integer = !self.has_fraction && !self.has_exponent;
+        match text.parse::<i64>() {
+            Ok(0) if text.starts_with('-') => Some(Value::Double(-0.0)),
+            Ok(integer) => Some(Value::integer(integer)),
+            _ if is_integer || self.significant_digits > DOUBLE_DIGITS => {
+                Decimal::parse_exact(text).map(Value::Decimal)
+            }
+            _ => Some(Value::Double(fast_float2::parse(text).ok()?)).filter(Value::is_finite),
+        }
+    }
+}
+
+impl<'a> Amount<'a> {
+    pub fn of(text: &'a str) -> Option<Amount<'a>> {
+        let mut amount = Amount {
+            numeral: text,
+            sign: Sign::None,
+            currency: None,
+            is_percent: false,
+        };
+        while let Some(rest) = amount.without_ornament() {
+            amount.numeral = rest.trim_matches(SPACES);
+        }
+        let is_digit = |character| narrow(character).is_ascii_digit();
+        amount.numeral.ends_with(is_digit).then_some(amount)
+    }
+
+    /// Notes one thing at either end of the numeral, and gives what is left.
+    fn without_ornament(&mut self) -> Option<&'a str> {
+        let text = self.numeral;
+        if let [b'0'..=b'9', .., b'0'..=b'9'] | [b'0'..=b'9'] = text.as_bytes() {
+            return None;
+        }
+        if self.sign == Sign::None {
+            let bracketed = text
+                .strip_prefix('(')
+                .and_then(|text| text.strip_suffix(')'));
+            let signs = [
+                (text.strip_prefix(MINUS_SIGNS), Sign::Minus),
+                (text.strip_prefix('+'), Sign::Plus),
+                (bracketed, Sign::Accountants),
+                (text.strip_suffix(MINUS_SIGNS), Sign::Accountants),
+            ];
+            if let Some((rest, sign)) = signs.into_iter().find(|(rest, _)| rest.is_some()) {
+                self.sign = sign;
+                return rest;
+            }
+        }
+        if self.is_percent || self.currency.is_some() {
+            return None;
+        }
+        if let Some(rest) = text.strip_suffix(['%', '％']) {
+            self.is_percent = true;
+            return Some(rest);
+        }
+        CURRENCIES.iter().find_map(|&name| {
+            // `EUR100` and `USD-7` may be codes.
+            let is_word = || name.ends_with(char::is_alphabetic);
+            let after = text
+                .strip_prefix(name)
+                .filter(|rest| !is_word() || rest.starts_with(SPACES));
+            let rest = after.or_else(|| text.strip_suffix(name))?;
+            self.currency = Some(name);
+            Some(rest)
+        })
+    }
+
+    /// The number that it is with that decimal mark.
+    pub fn number(&self, mark: u8) -> Option<Number> {
+        let (digits, exponent) = split(self.numeral, |character| "eE".contains(character));
+        let (whole, fraction) = split(digits, |character| narrow(character) == char::from(mark));
+        let mut written = Written::new();
+        if matches!(self.sign, Sign::Minus | Sign::Accountants) {
+            written.push('-')?;
+        }
+        let is_padded = whole.len() > 1 && whole.starts_with('0');
+        let mut is_like_code = false;
+        match whole.chars().find(|&own| !narrow(own).is_ascii_digit()) {
+            Some(_) if is_padded => return None,
+            Some(separator) => is_like_code = written.push_groups(whole, separator)?,
+            None if whole.is_empty() && fraction.is_some() => written.push('0')?,
+            None => written.push_digits(whole)?,
+        }
+        if let Some(fraction) = fraction {
+            written.push('.')?;
+            written.push_digits(fraction)?;
+        }
+        let significant_digits = written.significant_digits();
+        if let Some(exponent) = exponent {
+            let unsigned = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+            is_like_code |= unsigned == exponent;
+            written.push('e')?;
+            if exponent.starts_with('-') {
+                written.push('-')?;
+            }
+            written.push_digits(unsigned)?;
+        }
+        Some(Number {
+            written,
+            significant_digits,
+            has_exponent: exponent.is_some(),
+            has_fraction: fraction.is_some(),
+            is_padded,
+            is_like_code: is_like_code && fraction.is_none(),
+        })
+    }
+}
+
+/// The number in a cell, whatever stands around it.
+#[inline]
+pub fn parse(text: &[u8], mark: u8) -> Option<Value<'static>> {
+    match Plain::of(text) {
+        Some(plain) if plain.mark == 0 || plain.mark == mark => Some(plain.value()),
+        _ => not_finite(text).map(Value::Double).or_else(|| {
+            let amount = Amount::of(str::from_utf8(text).ok()?)?;
+            amount.number(mark)?.value()
+        }),
+    }
+}
+
+/// The same with every digit kept.
+pub fn decimal(text: &str, mark: u8) -> Option<Decimal> {
+    Decimal::parse_exact(Amount::of(text)?.number(mark)?.written.as_str())
+}
+
+/// As mongoexport, JavaScript, Python and R write them.
+pub fn not_finite(text: &[u8]) -> Option<f64> {
+    match text {
+        b"NaN" | b"nan" | b"NAN" => Some(f64::NAN),
+        b"Infinity" | b"+Inf" | b"Inf" | b"inf" => Some(f64::INFINITY),
+        b"-Infinity" | b"-Inf" | b"-inf" => Some(f64::NEG_INFINITY),
         _ => None,
     }
 }
 
-/// Whether it is an amount as a spreadsheet shows one: `$12`, `12 %`, `(5.25)`, `5.25-`, or full-width digits.
-pub fn is_formatted(text: &str, mark: u8) -> bool {
-    let is_ornament = |sign: char| "$€£¥₹%() \u{a0}\u{202f}-".contains(sign);
-    let bare = text.trim_matches(is_ornament);
-    let is_wide = |digit: char| ('０'..='９').contains(&digit);
-    (bare.len() < text.len() && parse(bare, mark).is_some())
-        || (text.starts_with(is_wide)
-            && text
-                .chars()
-                .all(|sign| is_wide(sign) || ".,．，".contains(sign)))
+/// The ASCII twin of a full-width digit or mark.
+fn narrow(character: char) -> char {
+    match character {
+        '０'..='９' | '．' | '，' => char::from((character as u32 - 0xFEE0) as u8),
+        _ => character,
+    }
+}
+
+fn split(text: &str, is_separator: impl Fn(char) -> bool) -> (&str, Option<&str>) {
+    text.split_once(is_separator)
+        .map_or((text, None), |(before, after)| (before, Some(after)))
+}
+
+/// A number as the parsers take it.
+struct Written {
+    bytes: [u8; MAX_LENGTH],
+    len: usize,
+}
+
+impl Written {
+    fn new() -> Written {
+        Written {
+            bytes: [0; MAX_LENGTH],
+            len: 0,
+        }
+    }
+
+    fn push(&mut self, ascii: char) -> Option<()> {
+        *self.bytes.get_mut(self.len)? = ascii as u8;
+        self.len += 1;
+        Some(())
+    }
+
+    /// Fails unless the text is one or more digits.
+    fn push_digits(&mut self, text: &str) -> Option<()> {
+        for digit in text.chars().map(narrow) {
+            self.push(Some(digit).filter(char::is_ascii_digit)?)?;
+        }
+        (!text.is_empty()).then_some(())
+    }
+
+    /// Adds digits that are set apart in threes, or in twos before the last three as in India. Tells whether a code
+    /// may be written so.
+    fn push_groups(&mut self, whole: &str, separator: char) -> Option<bool> {
+        if !".,'’".contains(narrow(separator)) && !SPACES.contains(&separator) {
+            return None;
+        }
+        let last = whole.matches(separator).count();
+        let mut has_pairs = false;
+        for (index, group) in whole.split(separator).enumerate() {
+            match group.chars().count() {
+                3 => {}
+                1 | 2 if index == 0 => {}
+                2 if index < last && separator == ',' => has_pairs = true,
+                _ => return None,
+            }
+            self.push_digits(group)?;
+        }
+        Some(has_pairs || separator == ' ' || whole.parse::<std::net::Ipv4Addr>().is_ok())
+    }
+
+    fn as_str(&self) -> &str {
+        str::from_utf8(&self.bytes[..self.len]).expect("only ASCII is added")
+    }
+
+    fn significant_digits(&self) -> usize {
+        let trimmed = self
+            .as_str()
+            .trim_matches(|digit| !matches!(digit, '1'..='9'));
+        trimmed.bytes().filter(u8::is_ascii_digit).count()
+    }
 }

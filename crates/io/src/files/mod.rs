@@ -1,6 +1,7 @@
 //! Several files, read in order as one collection.
 
 mod partitioned;
+mod surveyed;
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +9,10 @@ use aggrow_column::{Batch, Column, Morsel, Morsels, ScanRequest, Source};
 use aggrow_value::{PathSet, Result, Variable};
 use partitioned::Partitioned;
 use rayon::prelude::*;
+pub use surveyed::tallies;
 
+use crate::csv::Tallies;
+use crate::detect::Detected;
 use crate::input::Input;
 use crate::s3::ahead;
 use crate::{Reading, detect};
@@ -23,6 +27,8 @@ const OBJECTS_AHEAD: usize = 16;
 pub struct Files {
     inputs: Vec<Input>,
     reading: Arc<Reading>,
+    /// Those of the collection's CSV columns, if it has more files than these.
+    tallies: Option<Arc<Tallies>>,
     /// The only file, once it is known that it can fetch, so that a top-k opens it once.
     only: OnceLock<Arc<dyn Source>>,
     /// The inputs with the first bytes of their objects, which a top-k needs three times.
@@ -30,10 +36,11 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn new(inputs: Vec<Input>, reading: Arc<Reading>) -> Files {
+    pub fn new(inputs: Vec<Input>, tallies: Option<Arc<Tallies>>, reading: Arc<Reading>) -> Files {
         Files {
             inputs,
             reading,
+            tallies,
             only: OnceLock::new(),
             started: OnceLock::new(),
         }
@@ -46,6 +53,11 @@ impl Files {
 
 impl Source for Files {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
+        let tallies = self.tallies.as_ref();
+        let surveyed = match surveyed::sources(&self.inputs, tallies, &request, &self.reading) {
+            Ok(sources) => sources,
+            Err(error) => return Box::new(std::iter::once(Morsel::failed(0, error))),
+        };
         let reading = self.reading.clone();
         let own = self.reading.clone();
         let files = (0..).zip(self.inputs().to_vec());
@@ -65,7 +77,12 @@ impl Source for Files {
                 }
                 let input: Input;
                 ((file, input), earlier) = (files.next()?, total);
-                current = match only.clone().map_or_else(|| open(&input, &reading), Ok) {
+                let source = match (&only, surveyed.get(&input.path)) {
+                    (Some(only), _) => Ok(only.clone()),
+                    (None, Some(source)) => Ok(with_partition(source.clone(), &input, &reading)),
+                    (None, None) => open(&input, &reading),
+                };
+                current = match source {
                     Ok(source) => source.scan(request.clone()),
                     Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),
                 };
@@ -95,7 +112,7 @@ impl Source for Files {
         }
         let can_fetch = |input: &Input| {
             !input.is_pipe()
-                && detect::open(input, &Arc::new(Reading::new(self.reading.options.clone())))
+                && open(input, &Arc::new(Reading::new(self.reading.options.clone())))
                     .is_ok_and(|source| source.can_fetch())
         };
         inputs.iter().all(can_fetch)
@@ -118,17 +135,19 @@ impl Source for Files {
     }
 }
 
-/// A file's documents, with the fields of its partition.
+/// The documents of a file that needs no survey.
 fn open(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
-    let source = detect::open(input, reading)?;
-    if input.partition.is_empty() {
-        return Ok(source);
+    match detect::open(input, reading)? {
+        Detected::Source(source) => Ok(with_partition(source, input, reading)),
+        Detected::Csv(_) => Err(surveyed::changed(input)),
     }
-    Ok(Arc::new(Partitioned::new(
-        source,
-        &input.partition,
-        &reading.options,
-    )))
+}
+
+fn with_partition(source: Arc<dyn Source>, input: &Input, reading: &Reading) -> Arc<dyn Source> {
+    if input.partition.is_empty() {
+        return source;
+    }
+    Arc::new(Partitioned::new(source, &input.partition, &reading.options))
 }
 
 /// Each file must be opened to learn whether it can fetch, which past this many costs more than it saves.

@@ -87,6 +87,7 @@ impl Source for Partitioned {
         let filter = request.filter.as_ref();
         let cut_off = request.cut_off.clone();
         let morsels = self.file.scan(Arc::new(ScanRequest {
+            check: request.check.clone(),
             paths: request.all_paths(),
             filter: filter.map(|filter| self.early_filter(filter, &request)),
             cut_off: cut_off.filter(|cut_off| !self.is_key(&cut_off.path)),

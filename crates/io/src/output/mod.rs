@@ -4,11 +4,13 @@
 //! temporary file, while their profile is taken.
 
 mod columnar;
+mod csv;
 mod flat;
 mod plain;
 mod replace;
 mod report;
 mod spool;
+mod table;
 mod terminal;
 
 use std::io::{self, Write};
@@ -162,8 +164,8 @@ impl Writer {
         match self.encoder.format {
             Format::Parquet => columnar::parquet(&spooled, out),
             Format::Arrow => columnar::arrow(&spooled, out),
-            Format::Csv(delimiter) => flat::csv(&spooled, delimiter, &self.encoder, out),
-            _ => flat::table(&spooled, self.encoder.style, out),
+            Format::Csv(delimiter) => csv::write(&spooled, delimiter, &self.encoder, out),
+            _ => table::write(&spooled, self.encoder.style, out),
         }
     }
 }

@@ -1,0 +1,189 @@
+//! What a pipeline takes its fields for, as far as its text shows.
+//!
+//! One `pending` makes a CSV column of amounts text, and `$sum` passes over text without an error. The reader is
+//! therefore told which fields are summed, ordered or compared, and refuses such a column where that matters.
+//!
+//! Fields are told apart only by their last names, so that a rename, a `$lookup` or a variable does not hide one.
+
+use std::collections::HashMap;
+
+use aggrow_io::FieldUse;
+use aggrow_value::{Field, Value};
+
+const QUANTITY: FieldUse = FieldUse {
+    as_quantity: true,
+    ..UNUSED
+};
+const ORDER: FieldUse = FieldUse {
+    for_order: true,
+    ..UNUSED
+};
+const TEXT: FieldUse = FieldUse {
+    as_text: true,
+    ..UNUSED
+};
+const UNUSED: FieldUse = FieldUse {
+    as_quantity: false,
+    for_order: false,
+    as_text: false,
+};
+
+pub fn of(pipeline: Value<'_>) -> HashMap<String, FieldUse> {
+    let mut found = Found::default();
+    found.visit(pipeline);
+    // A later stage's use of a computed field is a use of the fields that it was taken from.
+    for (name, source) in std::mem::take(&mut found.copies).into_iter().rev() {
+        let used = found.uses.get(name).copied().unwrap_or_default();
+        found.note(source, used);
+    }
+    let uses = found.uses.into_iter();
+    uses.map(|(name, used)| (name.to_owned(), used)).collect()
+}
+
+#[derive(Default)]
+struct Found<'a> {
+    uses: HashMap<&'a str, FieldUse>,
+    /// A field that the pipeline sets, and one whose value it may get.
+    copies: Vec<(&'a str, &'a str)>,
+}
+
+fn last_name(path: &str) -> &str {
+    let is_index = |name: &&str| name.bytes().all(|byte| byte.is_ascii_digit());
+    path.rsplit('.')
+        .find(|name| !is_index(name))
+        .unwrap_or(path)
+}
+
+fn items<'a>(value: &'a Value<'_>) -> &'a [Value<'a>] {
+    value.as_array().unwrap_or(std::slice::from_ref(value))
+}
+
+/// Shows the fields whose values an expression may give unchanged.
+fn sources<'a>(expression: Value<'a>, visit: &mut impl FnMut(&'a str)) {
+    let mut all = |values: &[Value<'a>]| values.iter().for_each(|&value| sources(value, visit));
+    match expression {
+        Value::String(path) if path.starts_with('$') => {
+            visit(last_name(path.trim_start_matches('$')))
+        }
+        Value::Array(values) => all(values),
+        Value::Object(&[("$cond", Value::Array([_, branches @ ..]))]) => all(branches),
+        Value::Object(&[("$cond", named)]) => all(&[named.get("then"), named.get("else")]),
+        Value::Object(&[("$switch", named)]) => {
+            for branch in named.get("branches").as_array().unwrap_or_default() {
+                all(&[branch.get("then")]);
+            }
+            all(&[named.get("default")]);
+        }
+        Value::Object(
+            &[("$ifNull" | "$push" | "$addToSet" | "$first" | "$last" | "$min" | "$max", inner)],
+        ) => all(&[inner]),
+        _ => {}
+    }
+}
+
+/// What a comparison with that constant takes a field for.
+fn compared_with(constant: Value<'_>) -> FieldUse {
+    match constant {
+        Value::Date(_) => QUANTITY,
+        Value::String(text) if !text.starts_with('$') && !text.is_empty() => TEXT,
+        Value::Regex(..) => TEXT,
+        _ if constant.is_number() => QUANTITY,
+        _ => UNUSED,
+    }
+}
+
+impl<'a> Found<'a> {
+    fn note(&mut self, name: &'a str, used: FieldUse) {
+        let all = self.uses.entry(name).or_default();
+        all.as_quantity |= used.as_quantity;
+        all.for_order |= used.for_order;
+        all.as_text |= used.as_text;
+    }
+
+    fn note_sources(&mut self, expression: Value<'a>, used: FieldUse) {
+        sources(expression, &mut |name| self.note(name, used));
+    }
+
+    fn visit(&mut self, value: Value<'a>) {
+        match value {
+            Value::Array(values) => values.iter().for_each(|&value| self.visit(value)),
+            Value::Object(fields) => fields.iter().for_each(|&field| self.visit_field(field)),
+            _ => {}
+        }
+    }
+
+    fn visit_field(&mut self, (key, operand): Field<'a>) {
+        match key {
+            "$literal" => return,
+            "$match" | "restrictSearchWithMatch" => return self.visit_query(operand),
+            "$sum" | "$avg" | "$stdDevPop" | "$stdDevSamp" | "$covariancePop"
+            | "$covarianceSamp" => self.note_sources(operand, QUANTITY),
+            "$median" | "$percentile" | "$expMovingAvg" => {
+                self.note_sources(operand.get("input"), QUANTITY)
+            }
+            "$min" | "$max" => self.note_sources(operand, ORDER),
+            "$minN" | "$maxN" | "$sortArray" => self.note_sources(operand.get("input"), ORDER),
+            "$bucketAuto" => self.note_sources(operand.get("groupBy"), ORDER),
+            "$bucket" => self.compare(operand.get("groupBy"), operand.get("boundaries")),
+            "$sort" | "sortBy" => {
+                for (path, _) in operand.as_object().unwrap_or_default() {
+                    self.note(last_name(path), ORDER);
+                }
+            }
+            "$eq" | "$ne" | "$in" | "$gt" | "$gte" | "$lt" | "$lte" | "$cmp" => {
+                if let Value::Array(&[left, right]) = operand {
+                    self.compare(left, right);
+                    self.compare(right, left);
+                    if !matches!(key, "$eq" | "$ne" | "$in") {
+                        self.note_sources(operand, ORDER);
+                    }
+                }
+            }
+            _ if key.starts_with('$') => {}
+            _ => sources(operand, &mut |source| {
+                self.copies.push((last_name(key), source))
+            }),
+        }
+        self.visit(operand);
+    }
+
+    fn compare(&mut self, expression: Value<'a>, constants: Value<'a>) {
+        for &constant in items(&constants) {
+            self.note_sources(expression, compared_with(constant));
+        }
+    }
+
+    fn visit_query(&mut self, query: Value<'a>) {
+        for &(key, operand) in query.as_object().unwrap_or_default() {
+            match key {
+                "$expr" => self.visit(operand),
+                "$and" | "$or" | "$nor" => {
+                    let clauses = operand.as_array().unwrap_or_default();
+                    clauses.iter().for_each(|&clause| self.visit_query(clause));
+                }
+                _ if key.starts_with('$') => {}
+                _ => self.visit_condition(last_name(key), operand),
+            }
+        }
+    }
+
+    fn visit_condition(&mut self, name: &'a str, condition: Value<'a>) {
+        self.note(name, compared_with(condition));
+        for &(operator, operand) in condition.as_object().unwrap_or_default() {
+            match operator {
+                "$eq" | "$ne" | "$gt" | "$gte" | "$lt" | "$lte" | "$in" | "$nin" | "$all"
+                | "$mod" | "$regex" => {
+                    for &constant in items(&operand) {
+                        self.note(name, compared_with(constant));
+                    }
+                }
+                "$not" => self.visit_condition(name, operand),
+                "$elemMatch" => {
+                    self.visit_condition(name, operand);
+                    self.visit_query(operand);
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! Decides how a column is read, from its tally. Where the cells leave that open, the error names the flag that settles it.
+
+use aggrow_value::{Code, Error, Result, error};
+
+use super::column_type::{ColumnType, Decoder};
+use super::look::Traits as T;
+use super::tally::Tally;
+use crate::{DateOrder, FieldUse, ReadOptions};
+
+/// The type that the cells of a column agree on.
+pub fn column_type(tally: &Tally) -> ColumnType {
+    let seen = tally.seen;
+    let is_ornate = seen.has(
+        T::LIKE_CODE | T::CURRENCY | T::PERCENT | T::DECIMAL_COMMA | T::OPEN_COMMA | T::OPEN_ORDER,
+    );
+    let could_be_codes =
+        !seen.has(T::QUANTITY) && (seen.has(T::LIKE_CODE) || !seen.has(T::ORDINARY));
+    let kinds = [T::NUMBER, T::DATE, T::BOOL, T::TAGGED].map(|kind| seen.has(kind));
+    match kinds {
+        _ if 2 * tally.tagged > tally.values => ColumnType::Auto,
+        _ if seen.is_text() => ColumnType::Text,
+        [true, false, false, false] if could_be_codes => ColumnType::Text,
+        [true, false, false, false] => ColumnType::Number,
+        [false, true, false, false] => ColumnType::Date,
+        [false, false, true, false] => ColumnType::Bool,
+        [false, false, false, false] if seen.has(T::NAN) => ColumnType::Number,
+        [false, false, false, false] | [true, true, ..] => ColumnType::Text,
+        _ if is_ornate => ColumnType::Text,
+        _ => ColumnType::Auto,
+    }
+}
+
+/// All that is known of one column of one file.
+pub struct Evidence<'a> {
+    pub name: &'a str,
+    pub delimiter: u8,
+    /// The type that a flag or the header names.
+    pub named: Option<ColumnType>,
+    /// Its cells in this file, and in all files of the collection.
+    pub own: &'a Tally,
+    pub all: &'a Tally,
+    /// What the file's other columns of numbers and dates show, once those have been surveyed.
+    pub neighbours: T,
+    pub used: FieldUse,
+    pub options: &'a ReadOptions,
+}
+
+/// Whether the file's other columns could settle how this one is read.
+pub fn needs_neighbours(own: &Tally, delimiter: u8) -> bool {
+    let seen = own.seen;
+    let is_mark_open = seen.has(T::OPEN_POINT | T::OPEN_COMMA) && shown_mark(seen).is_none();
+    let may_be_lists = delimiter == b',' && seen.has(T::DECIMAL_COMMA);
+    let is_order_open = seen.has(T::OPEN_ORDER) && possible_orders(seen).len() > 1;
+    !seen.is_text() && (is_mark_open || may_be_lists || is_order_open)
+}
+
+fn shown_mark(seen: T) -> Option<u8> {
+    match (seen.has(T::DECIMAL_POINT), seen.has(T::DECIMAL_COMMA)) {
+        (true, false) => Some(b'.'),
+        (false, true) => Some(b','),
+        _ => None,
+    }
+}
+
+fn possible_orders(seen: T) -> Vec<DateOrder> {
+    let is_possible = |&order: &DateOrder| !seen.has(T::ruling_out(order));
+    DateOrder::ALL.into_iter().filter(is_possible).collect()
+}
+
+impl Evidence<'_> {
+    pub fn decoder(&self) -> Result<Decoder> {
+        let kind = match &self.named {
+            Some(kind) => kind.clone(),
+            None => self.inferred_type()?,
+        };
+        let mut decoder = Decoder::new(kind);
+        if decoder.kind.has_marks() {
+            decoder.decimal_mark = self.decimal_mark()?;
+        } else if decoder.kind == ColumnType::Date {
+            decoder.date_order = self.date_order()?;
+        }
+        Ok(decoder)
+    }
+
+    /// An error at the first cell with one of the traits.
+    fn fault(&self, tally: &Tally, traits: T, cause: &str) -> Error {
+        let example = tally.example(traits).expect("the traits have been seen");
+        error!(
+            Code::FAILED_TO_PARSE,
+            "{}, line {}: the column {:?} has {:?}, {cause}",
+            example.file,
+            example.line,
+            self.name,
+            example.text
+        )
+    }
+
+    fn flag(&self, kind: &str) -> String {
+        format!("--column-type {:?}", format!("{}={kind}", self.name))
+    }
+
+    fn inferred_type(&self) -> Result<ColumnType> {
+        let kind = column_type(self.all);
+        match kind {
+            ColumnType::Text => self.check_use_of_text()?,
+            ColumnType::Number => self.check_units()?,
+            ColumnType::Date if self.used.as_text => {
+                let cause = format!(
+                    "and so is dates, but the pipeline compares it with text; write ISODate(…), or use {}",
+                    self.flag("text")
+                );
+                return Err(self.fault(self.all, T::DATE, &cause));
+            }
+            _ => {}
+        }
+        Ok(kind)
+    }
+
+    /// A sum passes over text, and a comparison with a number never holds for it. Neither would show.
+    fn check_use_of_text(&self) -> Result<()> {
+        let Tally {
+            seen,
+            values,
+            ordered,
+            ..
+        } = *self.all;
+        let has_digits = seen.has(T::NUMBER | T::DATE | T::CODE | T::HAS_DIGIT);
+        let is_mixed = seen.has(T::NUMBER) && seen.has(T::DATE);
+        let has_strays =
+            2 * ordered >= values && (seen.has(T::WORDS) || is_mixed || seen.has(T::DATE));
+        let usage = match self.used {
+            FieldUse {
+                as_quantity: true, ..
+            } if has_digits => "takes it for numbers or dates",
+            FieldUse {
+                for_order: true, ..
+            } if has_strays && ordered > 0 => "orders by it",
+            _ => return Ok(()),
+        };
+        let culprit = match seen {
+            _ if seen.is_text() => T::CODE | T::WORDS,
+            _ if is_mixed => T::NUMBER,
+            _ if seen.has(T::LIKE_CODE) => T::LIKE_CODE,
+            _ => T::NUMBER | T::DATE,
+        };
+        let cause = format!(
+            "and so is text, but the pipeline {usage}; {} reads it as text all the same, =number or =date as those, \
+             and =auto each cell by itself",
+            self.flag("text")
+        );
+        Err(self.fault(self.all, culprit, &cause))
+    }
+
+    fn check_units(&self) -> Result<()> {
+        let (culprit, cause) = match self.all.seen {
+            seen if seen.has(T::PERCENT) => (
+                T::PERCENT,
+                "which may be meant as that number or as its hundredth",
+            ),
+            seen if seen.has(T::SECOND_CURRENCY) => (
+                T::SECOND_CURRENCY,
+                "and amounts in another currency before it",
+            ),
+            _ => return Ok(()),
+        };
+        let first = self
+            .all
+            .example(T::CURRENCY)
+            .filter(|_| culprit == T::SECOND_CURRENCY);
+        let first = first.map(|example| format!(", such as {:?}", example.text));
+        let cause = format!(
+            "{cause}{}; {} reads the bare numbers, and =text the cells as they are",
+            first.unwrap_or_default(),
+            self.flag("number")
+        );
+        Err(self.fault(self.all, culprit, &cause))
+    }
+
+    fn decimal_mark(&self) -> Result<u8> {
+        let seen = self.own.seen;
+        let text = self.flag("text");
+        if let Some(mark) = self.options.decimal_mark {
+            let other = if mark == b'.' {
+                T::DECIMAL_COMMA
+            } else {
+                T::DECIMAL_POINT
+            };
+            if seen.has(other) && self.named.is_none() {
+                let cause = format!(
+                    "which has not the mark that --decimal names; {text} reads the cells as they are"
+                );
+                return Err(self.fault(self.own, other, &cause));
+            }
+            return Ok(mark);
+        }
+        let advice = format!("name the file's decimal mark with --decimal, or use {text}");
+        let may_be_lists = self.delimiter == b',' && self.neighbours.has(T::DECIMAL_POINT);
+        if seen.has(T::DECIMAL_COMMA) && (seen.has(T::DECIMAL_POINT) || may_be_lists) {
+            let cause = format!("and other numbers have a decimal point; {advice}");
+            return Err(self.fault(self.own, T::DECIMAL_COMMA, &cause));
+        }
+        let shown = [seen, self.all.seen, self.neighbours]
+            .into_iter()
+            .find_map(shown_mark);
+        // Semicolons are the delimiter where the comma is taken.
+        let open =
+            T::OPEN_COMMA | T::OPEN_POINT.when(self.delimiter == b';' || seen.has(T::CURRENCY));
+        match shown {
+            None if seen.has(open) => {
+                let cause =
+                    format!("whose mark may start a fraction or set thousands apart; {advice}");
+                Err(self.fault(self.own, open, &cause))
+            }
+            _ => Ok(shown.unwrap_or(b'.')),
+        }
+    }
+
+    fn date_order(&self) -> Result<DateOrder> {
+        let seen = self.own.seen;
+        let text = self.flag("text");
+        if seen.has(T::DISPUTED_YEAR) && self.named.is_none() {
+            let cause = format!(
+                "whose century cannot be told; {} puts the years below 69 in the 2000s, and =text keeps the cells",
+                self.flag("date")
+            );
+            return Err(self.fault(self.own, T::DISPUTED_YEAR, &cause));
+        }
+        let orders = possible_orders(seen);
+        if let Some(order) = self.options.date_order {
+            if orders.contains(&order) || self.named.is_some() {
+                return Ok(order);
+            }
+            let cause = format!(
+                "which is no date in the order that --date-order names; {text} keeps the cells"
+            );
+            return Err(self.fault(self.own, T::ruling_out(order), &cause));
+        }
+        let only = |seen: T| <[DateOrder; 1]>::try_from(possible_orders(seen)).ok();
+        let wider = [seen, seen | self.all.seen, seen | self.neighbours];
+        match (wider.into_iter().find_map(only), &orders[..]) {
+            (Some([order]), _) => Ok(order),
+            (None, []) => {
+                let other = self.own.example(T::NOT_MDY).map(|example| &*example.text);
+                let cause = format!(
+                    "and also {:?}, with day and month the other way round; {text} keeps the cells",
+                    other.unwrap_or_default()
+                );
+                Err(self.fault(self.own, T::NOT_DMY, &cause))
+            }
+            (None, [order, ..]) if !seen.has(T::OPEN_ORDER) => Ok(*order),
+            (None, _) => {
+                let cause = format!(
+                    "and no cell tells the day from the month; choose with --date-order dmy, mdy or ymd, or use {text}"
+                );
+                Err(self.fault(self.own, T::OPEN_ORDER, &cause))
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The rows of data in a chunk: its records, but for blank ones and for the header where joined files repeat it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use aggrow_value::{Code, Result, ensure};
+
+use super::header::Header;
+use super::records::{Cell, Record, Syntax, line_end};
+use crate::Quoting;
+use crate::chunks::Chunk;
+use crate::json::BYTE_ORDER_MARK;
+use crate::row_source::Fault;
+
+/// Where a file's data is, and how it is split.
+#[derive(Clone)]
+pub struct Layout {
+    pub header: Arc<Header>,
+    pub quoting: Quoting,
+    /// Where in the file the footer starts.
+    pub data_end: u64,
+}
+
+impl Layout {
+    pub fn syntax(&self) -> Syntax {
+        Syntax {
+            delimiter: self.header.delimiter,
+            quoting: self.quoting,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Rows {
+    pub layout: Layout,
+    /// The row that was found last.
+    pub record: Record,
+}
+
+impl Rows {
+    pub fn new(layout: Layout) -> Rows {
+        Rows {
+            record: Record::new(layout.syntax()),
+            layout,
+        }
+    }
+
+    /// Reads the next row from that place on, and gives its bytes. Its length is not checked.
+    #[inline]
+    pub fn next(&mut self, chunk: &Chunk, at: usize) -> Result<Option<Range<usize>>, Fault> {
+        let within =
+            |offset: u64| offset.saturating_sub(chunk.offset).min(chunk.len as u64) as usize;
+        let mut start = at.max(within(self.layout.header.data_start));
+        loop {
+            while let b'\r' | b'\n' = chunk.padded()[start] {
+                start += 1;
+            }
+            if start >= within(self.layout.data_end) {
+                return Ok(None);
+            }
+            if chunk.bytes()[start..].starts_with(BYTE_ORDER_MARK) {
+                start += BYTE_ORDER_MARK.len();
+            }
+            let end = match self.record.read(chunk, start) {
+                Ok(end) => end,
+                Err(error) => return Err((self.record.last_quote.unwrap_or(start), error)),
+            };
+            if !self.is_blank(chunk) && !self.is_header(chunk) {
+                return Ok(Some(start..end));
+            }
+            start = end;
+        }
+    }
+
+    /// Where to go on after a fault that [`Rows::next`] found.
+    pub fn after_fault(chunk: &Chunk, at: usize) -> usize {
+        line_end(chunk.bytes(), at)
+    }
+
+    /// A row with `""` is a document without fields, unless the file has quotes around every cell.
+    #[inline]
+    fn is_blank(&self, chunk: &Chunk) -> bool {
+        let cells = || self.record.cells(chunk);
+        let has_forced_quotes = || {
+            let names = &self.layout.header.names;
+            names.len() > 1
+                && names.iter().all(|name| name.is_quoted)
+                && cells().all(|cell| cell.is_quoted)
+        };
+        cells().all(|cell| cell.text.is_empty())
+            && (cells().all(|cell| !cell.is_quoted) || has_forced_quotes())
+    }
+
+    #[inline]
+    fn is_header(&self, chunk: &Chunk) -> bool {
+        let names = &self.layout.header.names;
+        let repeats = |index: usize| {
+            let name = Cell {
+                text: names[index].text.as_bytes(),
+                is_quoted: names[index].is_quoted,
+            };
+            self.record.cell(chunk, index) == name
+        };
+        names.len() > 1 && (0..names.len()).all(repeats)
+    }
+
+    /// Fails if the row that was found last does not fit the header. It may lack cells at its end.
+    #[inline]
+    pub fn check_length(&self, chunk: &Chunk) -> Result<()> {
+        let cells = self.record.len();
+        let names = self.layout.header.names.len();
+        if cells == names {
+            return Ok(());
+        }
+        let mut spare = self.record.cells(chunk).skip(names);
+        ensure!(
+            spare.all(|cell| cell.text.is_empty()),
+            Code::FAILED_TO_PARSE,
+            "this row has {cells} cells, and the header {names}; --header-line and --delimiter say how the file is laid out"
+        );
+        ensure!(
+            cells > 1 || names <= 2,
+            Code::FAILED_TO_PARSE,
+            "this row has one cell, and the header {names}; --skip-footer leaves out the notes below a table"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,212 @@
+//! A first pass over a file, in parallel. It tallies the cells of some columns, and notes how quotes are used.
+
+use std::io;
+
+use aggrow_value::{Code, Error, Result};
+use rayon::prelude::*;
+
+use super::line::{Line, count_breaks};
+use super::quotes::QuoteUse;
+use super::rows::{Layout, Rows};
+use super::tally::Tally;
+use crate::blocks::blocks;
+use crate::chunks::{Chunk, Chunker};
+use crate::file::{Content, io_error};
+
+const CHUNK_BYTES: usize = 256 << 10;
+/// How many chunks are surveyed before their findings are merged and dropped.
+const WAVE: usize = 256;
+
+/// Fails once the query has been stopped.
+pub type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
+/// Maps the chunks of a file in parallel, and hands the results to `take` in order, while that says `true`.
+pub fn each_chunk<T: Send>(
+    content: Content,
+    layout: &Layout,
+    check: Check<'_>,
+    visit: impl Fn(&Chunk) -> T + Sync,
+    mut take: impl FnMut(Result<T>) -> bool,
+) -> Result<()> {
+    type Pending = Box<dyn FnOnce() -> Option<io::Result<Chunk>> + Send>;
+    let syntax = layout.syntax();
+    let boundary = move |bytes: &[u8]| syntax.boundary(bytes);
+    let mut chunks: Box<dyn Iterator<Item = Pending> + Send> = match content {
+        Content::Seekable(blob) => {
+            let all = 0..blob.len();
+            let blocks = blocks(blob, all, CHUNK_BYTES, Box::new(boundary));
+            Box::new(blocks.map(|block| -> Pending { Box::new(move || block.chunk()) }))
+        }
+        Content::Stream(stream) => {
+            let mut chunker = Chunker::new(stream, 0, CHUNK_BYTES);
+            let chunks = std::iter::from_fn(move || chunker.next(boundary).transpose());
+            Box::new(chunks.map(|chunk| -> Pending { Box::new(move || Some(chunk)) }))
+        }
+    };
+    loop {
+        check()?;
+        let wave = chunks.by_ref().take(WAVE).enumerate().par_bridge();
+        let visited = |pending: Pending| Some(pending()?.map(|chunk| visit(&chunk)));
+        let mut results: Vec<_> = wave.map(|(at, pending)| (at, visited(pending))).collect();
+        results.sort_unstable_by_key(|&(at, _)| at);
+        let is_last = results.len() < WAVE;
+        let results = results.into_iter().filter_map(|(_, result)| result);
+        let goes_on = results
+            .map(|result| result.map_err(|cause| io_error(&cause)))
+            .all(&mut take);
+        if is_last || !goes_on {
+            return Ok(());
+        }
+    }
+}
+
+pub struct Survey<'a> {
+    pub file: &'a str,
+    pub layout: &'a Layout,
+    /// The places of the columns to tally.
+    pub columns: &'a [usize],
+    /// How many of the last rows to keep.
+    pub tail: usize,
+    /// Whether it goes on after a bad row.
+    pub is_tolerant: bool,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// One for each column that was asked for.
+    pub tallies: Vec<Tally>,
+    pub quotes: QuoteUse,
+    pub rows: u64,
+    /// Those with fewer cells than the header.
+    pub short_rows: u64,
+    /// The last rows, good or too long.
+    pub tail: Vec<Line>,
+    /// That of the text, in bytes.
+    pub len: u64,
+    /// The first bad row's.
+    pub fault: Option<LineFault>,
+    lines: u64,
+}
+
+pub struct LineFault {
+    pub line: u64,
+    pub error: Error,
+}
+
+impl LineFault {
+    pub fn in_file(self, file: &str) -> Error {
+        self.error
+            .within(format_args!("{file}, line {}", self.line))
+    }
+}
+
+impl Survey<'_> {
+    pub fn run(&self, content: Content, check: Check<'_>) -> Result<Findings> {
+        let mut all = self.nothing();
+        let mut failure = None;
+        let take = |findings: Result<Findings>| match findings {
+            Ok(findings) => {
+                self.merge(&mut all, findings);
+                self.is_tolerant || all.fault.is_none()
+            }
+            // A quote that is never closed makes all the rest one record.
+            Err(error) if error.code() == Code::OVERFLOW && !self.is_tolerant => {
+                let line = all.lines + 1;
+                all.fault = Some(LineFault { line, error });
+                false
+            }
+            Err(error) => {
+                failure = Some(error.within(self.file));
+                false
+            }
+        };
+        each_chunk(content, self.layout, check, |chunk| self.chunk(chunk), take)?;
+        failure.map_or(Ok(all), Err)
+    }
+
+    fn nothing(&self) -> Findings {
+        Findings {
+            tallies: vec![Tally::default(); self.columns.len()],
+            ..Findings::default()
+        }
+    }
+
+    /// Its lines are counted from the chunk's start.
+    fn chunk(&self, chunk: &Chunk) -> Findings {
+        let line_at = |at: usize| 1 + count_breaks(&chunk.bytes()[..at]);
+        let mut found = self.nothing();
+        let mut rows = Rows::new(self.layout.clone());
+        let mut starts = Vec::new();
+        let mut at = 0;
+        while self.is_tolerant || found.fault.is_none() {
+            let (place, error) = match rows.next(chunk, at) {
+                Ok(None) => break,
+                Ok(Some(row)) => {
+                    at = row.end;
+                    starts.push(row.start);
+                    if rows.record.last_quote.is_some() {
+                        found
+                            .quotes
+                            .add(&rows, chunk, row.clone(), || line_at(row.start));
+                    }
+                    match rows.check_length(chunk) {
+                        Ok(()) => {
+                            self.tally(&rows, chunk, &mut found, || line_at(row.start));
+                            continue;
+                        }
+                        Err(error) => (row.start, error),
+                    }
+                }
+                Err((place, error)) => {
+                    at = Rows::after_fault(chunk, place);
+                    (place, error)
+                }
+            };
+            found.fault.get_or_insert_with(|| LineFault {
+                line: line_at(place),
+                error,
+            });
+        }
+        for &start in &starts[starts.len().saturating_sub(self.tail)..] {
+            let end = rows
+                .record
+                .read(chunk, start)
+                .expect("it has been read before");
+            let line = Line::new(&rows.record, chunk, start, end, line_at(start));
+            found.tail.push(line);
+        }
+        found.lines = count_breaks(chunk.bytes());
+        found.len = chunk.len as u64;
+        found
+    }
+
+    #[inline]
+    fn tally(&self, rows: &Rows, chunk: &Chunk, found: &mut Findings, line: impl Fn() -> u64) {
+        found.rows += 1;
+        found.short_rows += u64::from(rows.record.len() < self.layout.header.names.len());
+        for (tally, &index) in found.tallies.iter_mut().zip(self.columns) {
+            tally.add(rows.record.cell(chunk, index), &line);
+        }
+    }
+
+    fn merge(&self, all: &mut Findings, mut later: Findings) {
+        for (tally, later) in all.tallies.iter_mut().zip(&mut later.tallies) {
+            later.place(self.file, all.lines);
+            tally.merge(later);
+        }
+        all.quotes.merge(later.quotes, all.lines);
+        for mut line in later.tail {
+            line.number += all.lines;
+            all.tail.push(line);
+        }
+        all.tail.drain(..all.tail.len().saturating_sub(self.tail));
+        if let (None, Some(mut fault)) = (&all.fault, later.fault) {
+            fault.line += all.lines;
+            all.fault = Some(fault);
+        }
+        all.rows += later.rows;
+        all.short_rows += later.short_rows;
+        all.lines += later.lines;
+        all.len += later.len;
+    }
+}

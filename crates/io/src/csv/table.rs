@@ -1,0 +1,288 @@
+//! One file, surveyed: its layout, and the tallies of the columns that a query needs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use aggrow_value::{PathSet, Result};
+
+use super::column_type::{ColumnType, Decoder};
+use super::documents::Csv;
+use super::fields::{self, Column, Node};
+use super::footer::{self, LastRow};
+use super::header::Header;
+use super::infer::{self, Evidence};
+use super::line::Line;
+use super::look::Traits;
+use super::rows::Layout;
+use super::survey::{Check, Findings, LineFault, Survey};
+use super::tally::Tally;
+use super::{is_plain_name, quotes};
+use crate::file::Content;
+use crate::input::Opened;
+use crate::{Quoting, Reading};
+
+/// Opens a file's text from its start, each time that it is called.
+pub type Text = Box<dyn Fn() -> Result<Content> + Send + Sync>;
+
+/// Tallies by the paths of their columns.
+pub type Tallies = HashMap<String, Tally>;
+
+pub struct Table {
+    name: String,
+    text: Text,
+    layout: Layout,
+    /// The first rows of data, until the survey has used them.
+    sample: Vec<Line>,
+    columns: Vec<Column>,
+    /// By the places of the columns. `None` for one that has not been surveyed.
+    tallies: Vec<Option<Tally>>,
+    reading: Arc<Reading>,
+}
+
+impl Table {
+    /// Reads its header from the start of its text.
+    pub fn new(
+        name: &str,
+        start: &Opened,
+        is_named_tsv: bool,
+        text: Text,
+        reading: &Arc<Reading>,
+    ) -> Result<Table> {
+        let mut header = Header::find(start, is_named_tsv, &reading.options)?;
+        let columns = fields::columns(header.names.iter().map(|name| &*name.text))?;
+        Node::tree(&columns, 0..columns.len())?;
+        for note in &header.notes {
+            reading.warn(format!("{name}: {note}"));
+        }
+        Ok(Table {
+            name: name.to_owned(),
+            text,
+            sample: std::mem::take(&mut header.sample),
+            layout: Layout {
+                header: Arc::new(header),
+                quoting: reading.options.quoting.unwrap_or(Quoting::Double),
+                data_end: u64::MAX,
+            },
+            tallies: vec![None; columns.len()],
+            columns,
+            reading: reading.clone(),
+        })
+    }
+
+    /// The places of the columns below the needed fields. Whether an object is there depends on all its cells.
+    /// And a row is bad or good whatever the query needs of it.
+    fn places(&self, paths: &PathSet) -> Vec<usize> {
+        let reads_all = self.reading.options.skip_bad_rows;
+        let is_needed = |&index: &usize| {
+            let first = self.columns[index].field_names().next();
+            reads_all || first.is_some_and(|name| paths.get(name).is_some())
+        };
+        (0..self.columns.len()).filter(is_needed).collect()
+    }
+
+    fn pass(
+        &self,
+        layout: &Layout,
+        columns: &[usize],
+        is_tolerant: bool,
+        check: Check<'_>,
+    ) -> Result<Findings> {
+        let survey = Survey {
+            file: &self.name,
+            layout,
+            columns,
+            tail: self.reading.options.skip_footer.unwrap_or(0).max(2),
+            is_tolerant,
+        };
+        survey.run(self.content()?, check)
+    }
+
+    fn content(&self) -> Result<Content> {
+        (self.text)().map_err(|error| error.within(&self.name))
+    }
+
+    /// Settles its quoting and its footer, and tallies the columns that those paths need.
+    pub fn survey(&mut self, paths: &PathSet, check: Check<'_>) -> Result<()> {
+        let reading = self.reading.clone();
+        let options = &reading.options;
+        if let Some(count @ 1..) = options.skip_footer {
+            let tail = self.pass(&self.layout, &[], true, check)?.tail;
+            let footer = &tail[tail.len().saturating_sub(count)..];
+            self.layout.data_end = footer.first().map_or(u64::MAX, |line| line.start);
+        }
+        let mut places = self.places(paths);
+        let pass = |quoting, is_first_choice| {
+            let layout = Layout {
+                quoting,
+                ..self.layout.clone()
+            };
+            self.pass(
+                &layout,
+                &places,
+                is_first_choice && options.skip_bad_rows,
+                check,
+            )
+        };
+        let (quoting, mut findings) = match options.quoting {
+            Some(quoting) => (quoting, pass(quoting, true)?),
+            None => quotes::find(&self.name, &self.layout.header, pass)?,
+        };
+        self.layout.quoting = quoting;
+        if let Some(fault) = findings.fault.take().filter(|_| !options.skip_bad_rows) {
+            return Err(fault.in_file(&self.name));
+        }
+        let sample = std::mem::take(&mut self.sample);
+        if options.skip_footer.is_none() && self.cut_footer(&findings, &sample, check)? {
+            findings = self.pass(&self.layout, &places, true, check)?;
+        }
+        let delimiter = self.layout.header.delimiter;
+        let is_open = |tally: &Tally| infer::needs_neighbours(tally, delimiter);
+        if places.len() < self.columns.len() && findings.tallies.iter().any(is_open) {
+            places = self.places(&PathSet::Whole);
+            findings = self.pass(&self.layout, &places, true, check)?;
+        }
+        for (index, tally) in places.into_iter().zip(findings.tallies) {
+            self.tallies[index] = Some(tally);
+        }
+        Ok(())
+    }
+
+    /// Ends the data before a last row that is none, and tells whether there is such a row.
+    fn cut_footer(
+        &mut self,
+        findings: &Findings,
+        sample: &[Line],
+        check: Check<'_>,
+    ) -> Result<bool> {
+        let Some(last) = findings.tail.last() else {
+            return Ok(false);
+        };
+        let line = last.number;
+        // So aggrow writes a last row that only looks like a total.
+        let is_vouched = |index: usize| {
+            let is_marked = self.may_be_marked(index) && last.cell(index).is_quoted;
+            let is_needless =
+                |name: &str| is_plain_name(name) || !last.cell(index).text.contains(' ');
+            let column = self.columns.get(index);
+            column.is_some_and(|column| {
+                column.kind == Some(ColumnType::Text) || (is_marked && is_needless(&column.name))
+            })
+        };
+        let located = |error| LineFault { line, error }.in_file(&self.name);
+        match footer::check_shape(&self.layout.header, findings) {
+            Err(error) if self.reading.options.skip_bad_rows => {
+                self.reading.skip(|| located(error))
+            }
+            Err(error) => return Err(located(error)),
+            Ok(()) => match footer::judge(
+                &self.layout,
+                findings,
+                sample,
+                is_vouched,
+                || self.content(),
+                check,
+            )? {
+                LastRow::Data => return Ok(false),
+                LastRow::Doubtful(error) => return Err(located(error)),
+                LastRow::Total => self.reading.warn(format!(
+                    "{}: line {line} is the total of the others, and is left out",
+                    self.name
+                )),
+            },
+        }
+        self.layout.data_end = last.start;
+        Ok(true)
+    }
+
+    /// Whether a column's name is in quotes, while another's is not.
+    fn may_be_marked(&self, index: usize) -> bool {
+        let header = &self.layout.header;
+        header.names.get(index).is_some_and(|name| name.is_quoted) && header.has_bare_name()
+    }
+
+    /// The type that a flag or the header gives a column.
+    fn named_type(&self, index: usize) -> Option<ColumnType> {
+        let column = &self.columns[index];
+        let mut flags = self.reading.options.column_types.iter();
+        let flag = flags.rfind(|(name, _)| *name == column.name || *name == column.key());
+        let seen = self.tallies[index]
+            .as_ref()
+            .map_or(Traits::NONE, |tally| tally.seen);
+        let is_marked = self.may_be_marked(index)
+            && seen
+                .has(Traits::NEEDLESSLY_QUOTED | Traits::QUOTED.when(is_plain_name(&column.name)));
+        let named = flag.map(|(_, kind)| kind).or(column.kind.as_ref());
+        named
+            .cloned()
+            .or(is_marked.then_some(ColumnType::QuotedText))
+    }
+
+    /// Adds the tallies of its columns that have no named type.
+    pub fn add_tallies(&self, all: &mut Tallies) {
+        for (index, tally) in self.tallies.iter().enumerate() {
+            if let (Some(tally), None) = (tally, self.named_type(index)) {
+                all.entry(self.columns[index].key())
+                    .or_default()
+                    .merge(tally);
+            }
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its rows as documents that have those paths. `all` has the tallies of the whole collection.
+    pub fn documents(&self, paths: &PathSet, all: &Tallies) -> Result<(Content, Csv)> {
+        let neighbours = (self.tallies.iter().flatten())
+            .filter(|tally| !tally.seen.is_text())
+            .fold(Traits::NONE, |seen, tally| seen | tally.seen);
+        let decoders =
+            (0..self.columns.len()).map(|index| self.decoder(index, paths, all, neighbours));
+        let decoders = decoders.collect::<Result<_>>()?;
+        let options = &self.reading.options;
+        let mut root = Node::tree(&self.columns, self.places(paths).into_iter())?;
+        let id = root.fields.iter().position(|field| field.name == "_id");
+        if let Some(id) = id.filter(|_| !options.keeps_order) {
+            root.fields[..=id].rotate_right(1);
+        }
+        let names = self
+            .columns
+            .iter()
+            .map(|column| column.name.clone())
+            .collect();
+        Ok((
+            self.content()?,
+            Csv::new(self.layout.clone(), root, decoders, names),
+        ))
+    }
+
+    fn decoder(
+        &self,
+        index: usize,
+        paths: &PathSet,
+        all: &Tallies,
+        neighbours: Traits,
+    ) -> Result<Decoder> {
+        let column = &self.columns[index];
+        let named = self.named_type(index);
+        let Some(own) = &self.tallies[index] else {
+            return Ok(Decoder::new(ColumnType::Text));
+        };
+        let evidence = Evidence {
+            name: &column.name,
+            delimiter: self.layout.header.delimiter,
+            named,
+            own,
+            all: all.get(&column.key()).unwrap_or(own),
+            neighbours,
+            used: self.reading.field_use(column.field_names()),
+            options: &self.reading.options,
+        };
+        let is_needed = column.field_names().try_fold(paths, PathSet::get).is_some();
+        match evidence.decoder() {
+            Err(_) if !is_needed => Ok(Decoder::new(ColumnType::Auto)),
+            outcome => outcome,
+        }
+    }
+}

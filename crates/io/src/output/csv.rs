@@ -1,0 +1,152 @@
+//! Writing CSV: a column for each path, with arrays and the rarer types as JSON.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use aggrow_value::calendar::Iso;
+use aggrow_value::text::{self, Hex, JsonMode};
+use aggrow_value::{Type, Value, bson};
+
+use super::flat::{Flat, columns, each};
+use super::spool::{Piece, Spooled};
+use super::{Encoder, INFALLIBLE, terminal};
+use crate::csv::{Heading, Strings};
+use crate::profile::Profile;
+
+/// The types that are written without quotes, and so can stand beside quoted strings.
+#[rustfmt::skip]
+const SCALARS: [Type; 7] = [Type::Int, Type::Long, Type::Double, Type::Decimal, Type::Bool, Type::Date, Type::ObjectId];
+
+/// A value as mongoexport writes it in CSV, but a whole double keeps its point.
+fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Double(_) => write!(out, "{value}"),
+        Value::Decimal(number) => write!(out, "{number}"),
+        Value::Date(millis) => write!(out, "{}", Iso(millis)),
+        Value::ObjectId(id) => write!(out, "ObjectId({})", Hex(&id)),
+        _ => text::write_json(out, value, JsonMode::Relaxed),
+    }
+    .expect(INFALLIBLE)
+}
+
+fn strings(spooled: &Spooled, columns: &[Flat<'_>]) -> io::Result<Vec<Strings>> {
+    let none = vec![Strings::default(); columns.len()];
+    let survey = |piece: &Piece| {
+        let mut strings = none.clone();
+        let mut rows_left = piece.rows;
+        each(spooled, piece, |document, _| {
+            rows_left -= 1;
+            for (column, strings) in columns.iter().zip(&mut strings) {
+                if column.values.count(Type::String) > 0
+                    && let Value::String(text) = column.value(document)
+                {
+                    strings.add(text, column.path[0], rows_left == 0);
+                }
+            }
+        })?;
+        Ok(strings)
+    };
+    let mut all = none.clone();
+    spooled.in_order(&spooled.pieces, survey, |more| {
+        all.iter_mut()
+            .zip(&more)
+            .for_each(|(all, more)| all.merge(more));
+        Ok(())
+    })?;
+    for (column, strings) in columns.iter().zip(&mut all) {
+        let values = column.values;
+        let scalars: u64 = SCALARS.map(|kind| values.count(kind)).iter().sum();
+        strings.has_scalars = scalars > 0;
+        strings.has_json =
+            values.total() > scalars + values.count(Type::String) + values.count(Type::Null);
+    }
+    Ok(all)
+}
+
+/// Whether values other than strings read back as something else. Numbers beside dates are text.
+fn loses_types(values: &Profile) -> bool {
+    let has = |kind| values.count(kind) > 0;
+    let has_numbers = has(Type::Int) || has(Type::Long) || has(Type::Double);
+    has(Type::Null) || has(Type::Decimal) || (has_numbers && has(Type::Date))
+}
+
+pub fn write(
+    spooled: &Spooled,
+    delimiter: u8,
+    encoder: &Encoder,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let style = encoder.style;
+    let columns = columns(spooled, true)?;
+    let paths: Vec<&[&str]> = columns.iter().map(|column| &*column.path).collect();
+    let heading = Heading::new(
+        &paths,
+        &strings(spooled, &columns)?,
+        delimiter,
+        !style.keeps_formulas,
+    );
+    let is_guarded = AtomicBool::new(false);
+    let note_guard = |has_guard: bool| {
+        if has_guard {
+            is_guarded.store(true, Relaxed);
+        }
+    };
+    let mut header = Vec::new();
+    for (index, name) in heading.names().enumerate() {
+        note_guard(heading.push_name(index, &shown(name, encoder), &mut header));
+        heading.end_cell(index, 0, &mut header);
+    }
+    out.write_all(&header)?;
+    let encode = |piece: &Piece| {
+        let mut lines = Vec::new();
+        let mut cell = Vec::new();
+        each(spooled, piece, |document, _| {
+            let start = lines.len();
+            for (index, column) in columns.iter().enumerate() {
+                match column.value(document) {
+                    Value::Missing | Value::Null => {}
+                    Value::String(text) => {
+                        note_guard(heading.push_text(index, &shown(text, encoder), &mut lines));
+                    }
+                    value => {
+                        cell.clear();
+                        write_value(value, &mut cell);
+                        let cell = bson::utf8(&cell).expect("it was written from text");
+                        heading.push_value(&shown(cell, encoder), &mut lines);
+                    }
+                }
+                heading.end_cell(index, start, &mut lines);
+            }
+        })?;
+        Ok(lines)
+    };
+    spooled.in_order(&spooled.pieces, encode, |lines| out.write_all(&lines))?;
+    let is_lossy = |&index: &usize| heading.is_lossy(index) || loses_types(columns[index].values);
+    let lossy = (0..columns.len()).filter(is_lossy);
+    let lossy: Vec<String> = lossy.map(|index| paths[index].join(".")).collect();
+    let warn = |warning: &str| encoder.reading.warn(warning.to_owned());
+    if !lossy.is_empty() {
+        warn(&format!(
+            "CSV has no null and few types, so some values read back otherwise in: {}",
+            lossy.join(", ")
+        ));
+    }
+    if (spooled.profile.objects.as_ref()).is_some_and(|documents| documents.is_irregular) {
+        warn("a document has a field twice, and CSV holds only the first");
+    }
+    if is_guarded.into_inner() {
+        warn(
+            "text that a spreadsheet would run as a formula starts with an added '; --raw-text leaves it as it is",
+        );
+    }
+    Ok(())
+}
+
+fn shown<'a>(text: &'a str, encoder: &Encoder) -> Cow<'a, str> {
+    if encoder.style.is_terminal {
+        terminal::escaped(text)
+    } else {
+        text.into()
+    }
+}
