@@ -53,29 +53,22 @@ impl<'a> Quoted<'a> {
     pub fn text(self) -> Result<Cow<'a, str>> {
         let raw = bson::utf8(self.raw).map_err(|_| not_utf_8())?;
         if self.has_escapes {
-            unescape(raw).map(Cow::Owned)
+            Ok(Cow::Owned(unescape(raw)))
         } else {
             Ok(Cow::Borrowed(raw))
         }
     }
 }
 
-/// The escapes have been checked, all but the pairing of surrogates.
-fn unescape(raw: &str) -> Result<String> {
-    let (mut text, mut rest) = (String::with_capacity(raw.len()), raw);
-    let unit = |digits: &str| u16::from_str_radix(&digits[..4], 16).unwrap_or_default();
+/// The escapes have been checked.
+fn unescape(raw: &str) -> String {
+    let mut text = String::with_capacity(raw.len());
+    let mut rest = raw;
     while let Some((plain, escape)) = rest.split_once('\\') {
         text.push_str(plain);
         let (character, length) = match escape.as_bytes()[0] {
-            b'u' => {
-                let second = escape[5..].strip_prefix("\\u").map(unit);
-                let decoded = char::decode_utf16([unit(&escape[1..])].into_iter().chain(second))
-                    .next()
-                    .and_then(Result::ok);
-                let character = decoded.ok_or_else(|| {
-                    invalid(format_args!("\\{} is half a character", &escape[..5]))
-                })?;
-                (character, 6 * character.len_utf16() - 1)
+            b'u' if let Some((character, length)) = text::unicode_escape(&escape[1..]) => {
+                (character, 1 + length)
             }
             b'n' => ('\n', 1),
             b't' => ('\t', 1),
@@ -88,7 +81,7 @@ fn unescape(raw: &str) -> Result<String> {
         rest = &escape[length..];
     }
     text.push_str(rest);
-    Ok(text)
+    text
 }
 
 impl<'a> Scanner<'a> {

@@ -1,5 +1,7 @@
 //! The functions that make typed values in mongosh and in the older shell.
 
+use std::ops::Range;
+
 use super::extended::{binary, object_id, regex, timestamp};
 use super::{parse_hex, parse_uuid};
 use crate::Value::{Array, Double, Int, Long, Object, String as Text};
@@ -66,10 +68,18 @@ const CONSTRUCTORS: &[(&[&str], Constructor)] = &[
     (&["MD5"], |arguments, arena| {
         hexadecimal(5, arguments.first()?.as_str()?, arena)
     }),
-    (&["UUID"], |arguments, arena| match arguments {
-        [Text(text)] if text.len() == 32 => hexadecimal(4, text, arena),
-        [Text(text)] => Some(Value::Binary(4, arena.alloc(parse_uuid(text)?))),
-        _ => None,
+    (&["UUID"], |arguments, arena| {
+        Some(Value::Binary(4, arena.alloc(uuid(arguments)?)))
+    }),
+    // Robo 3T's spellings of subtype 3, whose bytes each of the old drivers put in an order of its own.
+    (&["LUUID", "PYUUID"], |arguments, arena| {
+        legacy_uuid(arguments, &[], arena)
+    }),
+    (&["JUUID"], |arguments, arena| {
+        legacy_uuid(arguments, &[0..8, 8..16], arena)
+    }),
+    (&["NUUID", "CSUUID"], |arguments, arena| {
+        legacy_uuid(arguments, &[0..4, 4..6, 6..8], arena)
     }),
     (
         &["RegExp", "BSONRegExp"],
@@ -112,6 +122,33 @@ fn integer(arguments: &[Value<'_>]) -> Option<i64> {
         [number] => number.as_exact_i64(),
         _ => None,
     }
+}
+
+/// With or without dashes, and perhaps in the braces of .NET.
+fn uuid(arguments: &[Value<'_>]) -> Option<[u8; 16]> {
+    let [Text(text)] = arguments else {
+        return None;
+    };
+    let in_braces = text
+        .strip_prefix('{')
+        .and_then(|rest| rest.strip_suffix('}'));
+    let digits = in_braces.unwrap_or(text);
+    let mut bytes = [0; 16];
+    parse_hex(digits, &mut bytes)
+        .map(|()| bytes)
+        .or_else(|| parse_uuid(digits))
+}
+
+fn legacy_uuid<'a>(
+    arguments: &[Value<'_>],
+    reversed: &[Range<usize>],
+    arena: &'a Arena,
+) -> Option<Value<'a>> {
+    let bytes = arena.alloc(uuid(arguments)?);
+    for range in reversed {
+        bytes[range.clone()].reverse();
+    }
+    Some(Value::Binary(3, bytes))
 }
 
 fn hexadecimal<'a>(subtype: u8, text: &str, arena: &'a Arena) -> Option<Value<'a>> {

@@ -28,6 +28,20 @@ pub fn parse_hex(text: &str, out: &mut [u8]) -> Option<()> {
     Some(())
 }
 
+/// Reads what follows the `\u` of an escape, with a second escape if the two are a surrogate pair. Gives the character
+/// and the length of that text. Half a pair, which JavaScript leaves when it cuts a string, is U+FFFD as in mongoimport.
+pub fn unicode_escape(text: &str) -> Option<(char, usize)> {
+    let unit = |digits: &str| {
+        let mut bytes = [0; 2];
+        parse_hex(digits.get(..4)?, &mut bytes).map(|()| u16::from_be_bytes(bytes))
+    };
+    let first = unit(text)?;
+    let second = text[4..].strip_prefix("\\u").and_then(unit);
+    let decoded = char::decode_utf16([first].into_iter().chain(second)).next()?;
+    let character = decoded.unwrap_or(char::REPLACEMENT_CHARACTER);
+    Some((character, 6 * character.len_utf16() - 2))
+}
+
 /// Shows 16 bytes as a UUID, with its dashes.
 pub struct Uuid<'a>(pub &'a [u8; 16]);
 

@@ -1,6 +1,6 @@
 //! Reading JSON, Extended JSON and the literals of mongosh, which are a superset of both.
 
-use super::{constructors, extended};
+use super::{constructors, extended, unicode_escape};
 use crate::{
     Arena, ArenaString, ArenaVec, Code, Error, Field, MAX_DEPTH, Result, Span, Value, error,
 };
@@ -283,17 +283,16 @@ impl<'a> Parser<'a> {
                 self.at += 1;
                 let point = self.hexadecimal(self.rest().find('}')?)?;
                 self.at += 1;
-                char::from_u32(point)
+                (point <= char::MAX.into())
+                    .then(|| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER))
             }
-            'u' => match self.hexadecimal(4)? {
-                high @ 0xD800..0xDC00 if self.rest().starts_with("\\u") => {
-                    self.at += 2;
-                    char::decode_utf16([high as u16, self.hexadecimal(4)? as u16])
-                        .next()?
-                        .ok()
-                }
-                point => char::from_u32(point),
-            },
+            'u' => {
+                let (character, length) = unicode_escape(self.rest())?;
+                self.at += length;
+                Some(character)
+            }
+            // JavaScript would drop the backslash of `C:\data`. No shell prints such an escape.
+            other if self.is_data && other.is_alphanumeric() => None,
             other => Some(other),
         }
     }
@@ -365,6 +364,18 @@ impl<'a> Parser<'a> {
         if self.is_data && text == "-0" {
             // Only a double is printed so.
             return Ok(Value::Double(-0.0));
+        }
+        if self.is_data
+            && matches!(
+                text.trim_start_matches(['-', '+']).as_bytes(),
+                [b'0', b'0'..=b'9', ..]
+            )
+        {
+            // It may be a code that has lost its quotes, or JavaScript's octal.
+            return Err(error!(
+                Code::FAILED_TO_PARSE,
+                "a number cannot start with 0"
+            ));
         }
         if let Ok(integer) = integer {
             return Ok(Value::integer(integer));
