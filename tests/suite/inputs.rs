@@ -4,6 +4,7 @@ use aggrow::{Format, Pipeline};
 use aggrow_value::{Arena, Value, text};
 use fastrand::Rng;
 
+use crate::foreign::{assert_gives, assert_refuses};
 use crate::harness::{assert_same, catalog_of, engine, engines, run, to_bson};
 
 pub const EVERY_TYPE: &str = r#"[
@@ -135,7 +136,7 @@ fn malformed_json_names_its_line_even_in_an_unused_field() {
         r#"{"x":[1}"#,
         r#"{"x":"open}"#,
         r#"{"a":1e999}"#,
-        r#"{"a":"\ud800"}"#,
+        r#"{"a":"\ud80"}"#,
         r#"{"a":{"$oid":"12"}}"#,
         "7",
         "}",
@@ -252,4 +253,59 @@ fn names_that_are_data_keep_their_documents_whole() {
             "wide",
         );
     }
+}
+
+#[test]
+fn half_a_surrogate_pair_is_the_replacement_character() {
+    let escapes = r#""\ud83c x \udf89\ud83c\u0041 \ud83c\ud83c\udf89 \ud83c\n\ud83c""#;
+    let text = "'\u{fffd} x \u{fffd}\u{fffd}A \u{fffd}🎉 \u{fffd}\\n\u{fffd}'";
+    let expected = format!("[{{v: {text}, '\u{fffd}': {{$ref: {text}}}, c: Code({text})}}]");
+    let json = format!(
+        r#"{{"v": {escapes}, "\udc00": {{"$ref": {escapes}}}, "c": {{"$code": {escapes}}}}}"#
+    );
+    let shell =
+        format!(r#"{{v: {escapes}, '\u{{dc00}}': {{$ref: {escapes}}}, c: Code({escapes})}}"#);
+    for file in [json, shell] {
+        assert_gives(file.as_bytes(), "[]", &expected);
+        assert_gives(
+            file.as_bytes(),
+            "[{$project: {v: 1, '\u{fffd}': 1, c: 1}}]",
+            &expected,
+        );
+        assert_gives(
+            file.as_bytes(),
+            &format!("[{{$match: {{v: {escapes}}}}}]"),
+            &expected,
+        );
+    }
+}
+
+#[test]
+fn legacy_uuids_have_their_drivers_byte_orders() {
+    let orders = [
+        ("LUUID", "00112233445566778899aabbccddeeff"),
+        ("PYUUID", "00112233445566778899aabbccddeeff"),
+        ("JUUID", "7766554433221100ffeeddccbbaa9988"),
+        ("NUUID", "33221100554477668899aabbccddeeff"),
+        ("CSUUID", "33221100554477668899aabbccddeeff"),
+    ];
+    for (name, bytes) in orders {
+        let uuid = "00112233-4455-6677-8899-aabbccddeeff";
+        let file = format!(
+            "/* 1 */\n{{\"u\" : {name}(\"{uuid}\")}}\n\n/* 2 */\n{{\"u\" : {name}(\"{{{uuid}}}\")}}"
+        );
+        let document = format!("{{u: HexData(3, '{bytes}')}}");
+        assert_gives(file.as_bytes(), "[]", &format!("[{document}, {document}]"));
+    }
+}
+
+#[test]
+fn shell_text_loses_no_zero_and_no_backslash() {
+    assert_refuses(b"{zip: 02134}", "[]", &["line 1", "cannot start with 0"]);
+    assert_refuses(br"{path: 'C:\data'}", "[]", &["line 1", "invalid escape"]);
+    assert_gives(
+        br"{n: 0, x: -0.5, s: '\'\/\x1B'}",
+        "[]",
+        "[{n: 0, x: -0.5, s: \"'/\\u001b\"}]",
+    );
 }

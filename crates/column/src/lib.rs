@@ -31,7 +31,7 @@ pub use arrays::Arrays;
 pub use batch::Batch;
 pub use builder::Builder;
 pub use column::{Column, Dictionary, Kind};
-pub use from_arrow::ArrowReader;
+pub use from_arrow::{ArrowReader, Extension};
 pub use frozen::Frozen;
 pub use headers::{Header, Headers, Target};
 pub use heads::Heads;

@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{ArrowReader, Batch, Column, Morsel, Morsels, ScanRequest};
+use aggrow_column::{ArrowReader, Batch, Column, Extension, Morsel, Morsels, ScanRequest};
 use aggrow_value::{PathSet, Result, Variable};
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
-use arrow::datatypes::{FieldRef, Fields, SchemaRef};
+use arrow::array::{
+    Array, ArrayRef, AsArray, GenericListArray, OffsetSizeTrait, RecordBatch, StructArray,
+};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 
 use crate::Reading;
 use crate::stored::Assembler;
@@ -24,22 +26,16 @@ pub struct Typed {
 }
 
 /// Gives each record batch the assembler for its schema, which need not be that of the one before.
-pub fn typing(
-    name: &str,
-    reading: &Arc<Reading>,
-) -> impl FnMut(RecordBatch) -> Result<Typed> + use<> {
-    let (name, reading, mut last) = (
-        name.to_owned(),
-        reading.clone(),
-        None::<(SchemaRef, Assembler)>,
-    );
+pub fn typing(reading: &Arc<Reading>) -> impl FnMut(RecordBatch) -> Result<Typed> + use<> {
+    let reading = reading.clone();
+    let mut last = None::<(SchemaRef, Assembler)>;
     move |batch| {
         let known = last
             .take()
             .filter(|(schema, _)| schema == batch.schema_ref())
             .map(|(_, assembler)| assembler);
         let assembler =
-            known.map_or_else(|| Assembler::new(&name, batch.schema_ref(), &reading), Ok)?;
+            known.map_or_else(|| Assembler::for_batches(batch.schema_ref(), &reading), Ok)?;
         last = Some((batch.schema(), assembler.clone()));
         Ok(Typed { batch, assembler })
     }
@@ -47,30 +43,47 @@ pub fn typing(
 
 /// The needed ones of a struct's arrays, each without the fields that are not needed.
 fn needed(fields: &Fields, arrays: &[ArrayRef], paths: &PathSet) -> Vec<(FieldRef, ArrayRef)> {
-    let pruned = |(field, array): (&FieldRef, &ArrayRef)| match (
-        paths.get(field.name())?,
-        array.as_struct_opt(),
-    ) {
-        (inner @ PathSet::Fields(_), Some(own)) => {
-            let (fields, arrays): (Vec<_>, _) = needed(own.fields(), own.columns(), inner)
-                .into_iter()
-                .unzip();
-            let own = StructArray::try_new_with_length(
-                fields.into(),
-                arrays,
-                own.nulls().cloned(),
-                own.len(),
-            );
-            Some(own.map_or((field.clone(), array.clone()), |own| {
-                (
-                    Arc::new((**field).clone().with_data_type(own.data_type().clone())),
-                    Arc::new(own),
-                )
-            }))
-        }
-        _ => Some((field.clone(), array.clone())),
+    let needed = |(field, array): (&FieldRef, &ArrayRef)| {
+        Some(pruned(field, array, paths.get(field.name())?))
     };
-    fields.iter().zip(arrays).filter_map(pruned).collect()
+    fields.iter().zip(arrays).filter_map(needed).collect()
+}
+
+/// An array without the fields that those paths do not need, in structs and in lists of them.
+fn pruned(field: &FieldRef, array: &ArrayRef, paths: &PathSet) -> (FieldRef, ArrayRef) {
+    let smaller = match array.data_type() {
+        _ if *paths == PathSet::Whole || Extension::of(field).is_some() => None,
+        DataType::Struct(fields) => {
+            let structs = array.as_struct();
+            let (fields, arrays): (Vec<_>, _) =
+                needed(fields, structs.columns(), paths).into_iter().unzip();
+            let nulls = structs.nulls().cloned();
+            let structs =
+                StructArray::try_new_with_length(fields.into(), arrays, nulls, structs.len());
+            structs.ok().map(|structs| Arc::new(structs) as ArrayRef)
+        }
+        DataType::List(item) => pruned_lists(item, array.as_list::<i32>(), paths),
+        DataType::LargeList(item) => pruned_lists(item, array.as_list::<i64>(), paths),
+        _ => None,
+    };
+    match smaller {
+        Some(array) => {
+            let field = Field::clone(field).with_data_type(array.data_type().clone());
+            (Arc::new(field), array)
+        }
+        None => (field.clone(), array.clone()),
+    }
+}
+
+fn pruned_lists<O: OffsetSizeTrait>(
+    item: &FieldRef,
+    lists: &GenericListArray<O>,
+    paths: &PathSet,
+) -> Option<ArrayRef> {
+    let (item, items) = pruned(item, lists.values(), paths);
+    let lists =
+        GenericListArray::try_new(item, lists.offsets().clone(), items, lists.nulls().cloned());
+    Some(Arc::new(lists.ok()?))
 }
 
 impl Typed {

@@ -48,7 +48,7 @@ impl Provided {
                 let batches = batches
                     .iter()
                     .cloned()
-                    .map(typing(&name, reading))
+                    .map(typing(reading))
                     .collect::<Result<_>>();
                 Arc::new(Table {
                     batches: batches.map_err(|error| error.within(&name))?,
@@ -117,7 +117,7 @@ struct Stream {
 
 impl Source for Stream {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let mut typed = typing(&self.name, &self.reading);
+        let mut typed = typing(&self.reading);
         match (self.open)(&request) {
             Ok(batches) => morsels(&self.name, batches.map(move |batch| typed(batch?)), request),
             Err(error) => Box::new(std::iter::once(Morsel::failed(0, error.within(&self.name)))),

@@ -3,14 +3,18 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use arrow::ipc::writer::FileWriter;
+use flate2::CrcWriter;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, compute_leaves};
+use parquet::arrow::arrow_writer::compute_leaves;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 
 use super::spool::{Piece, Spooled};
+use crate::ipc::CHECKSUMS_KEY;
+use crate::parquet::checksums::{self, Chunk};
 use crate::stored::{KEY, Layout, shred};
 
 /// A row group is closed at either size, the second being that of its BSON.
@@ -30,18 +34,27 @@ fn row_groups(pieces: &[Piece]) -> Vec<(usize, &[Piece])> {
     groups.enumerate().collect()
 }
 
+fn schema_with_layout(layout: &Layout) -> Schema {
+    layout
+        .schema()
+        .with_metadata([(KEY.to_owned(), layout.to_json())])
+}
+
 pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
     let layout = Layout::new(&spooled.profile);
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_key_value_metadata(Some(vec![KeyValue::new(KEY.to_owned(), layout.to_json())]));
+    // pyarrow keeps the metadata of the Arrow schema when it rewrites a file, and no other.
+    let schema = Arc::new(schema_with_layout(&layout));
     // The library wants a writer that can cross threads, so it gets a buffer, which is emptied after each row group.
-    let schema = Arc::new(layout.schema());
     let (mut file, factory) =
         ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?
             .into_serialized_writer()?;
-    let encode = |&(index, pieces): &(usize, &[Piece])| -> io::Result<Vec<ArrowColumnChunk>> {
+    let columns = Arc::new(file.schema_descr().clone());
+    let properties = file.properties().clone();
+    let encode = |&(index, pieces): &(usize, &[Piece])| -> io::Result<Vec<Chunk>> {
         let mut writers = factory.create_column_writers(index)?;
         for piece in pieces {
             let (batch, mut writers) = (
@@ -55,16 +68,18 @@ pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
                     .try_for_each(|(leaf, writer)| writer.write(leaf))?;
             }
         }
-        writers
-            .into_iter()
-            .map(|writer| Ok(writer.close()?))
-            .collect()
+        let chunks = writers.into_iter().map(|writer| writer.close());
+        Ok(checksums::add(
+            chunks.collect::<Result<_, _>>()?,
+            &columns,
+            &properties,
+        )?)
     };
     spooled.in_order(&row_groups(&spooled.pieces), encode, |chunks| {
         let mut group = file.next_row_group()?;
         chunks
             .into_iter()
-            .try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            .try_for_each(|chunk| chunk.append_to(&mut group))?;
         group.close()?;
         out.write_all(file.inner_mut().drain(..).as_slice())
     })?;
@@ -80,13 +95,16 @@ pub fn arrow(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
         }
     };
     let layout = Layout::new(&spooled.profile);
-    let schema = layout
-        .schema()
-        .with_metadata([(KEY.to_owned(), layout.to_json())]);
-    let mut file = FileWriter::try_new(out, &schema).map_err(failed)?;
+    let schema = schema_with_layout(&layout);
+    let mut file = FileWriter::try_new(CrcWriter::new(out), &schema).map_err(failed)?;
     let encode = |piece: &Piece| spooled.read(piece, |documents| shred(&layout, documents));
+    let mut checksums = Vec::new();
     spooled.in_order(&spooled.pieces, encode, |batch| {
-        file.write(&batch).map_err(failed)
+        file.get_mut().reset();
+        file.write(&batch).map_err(failed)?;
+        checksums.push(file.get_ref().crc().sum());
+        Ok(())
     })?;
+    file.write_metadata(CHECKSUMS_KEY, serde_json::to_string(&checksums)?);
     file.finish().map_err(failed)
 }

@@ -1,6 +1,8 @@
 //! Parquet files. A morsel is a row group; only the needed leaves are decoded, and statistics rule out whole groups.
 
+pub mod checksums;
 mod decode;
+mod footer;
 mod row_group;
 mod scan;
 mod schema;
@@ -13,7 +15,7 @@ use std::sync::Arc;
 use aggrow_column::{Column, Morsel, Morsels, Rows, ScanRequest, Source};
 use aggrow_value::{Error, PathSet, Result};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
@@ -86,12 +88,7 @@ impl ParquetSource {
         reading: &Reading,
     ) -> Result<ParquetSource> {
         let blob = blob.expecting([footer(blob.len())], true);
-        let metadata = guarded(FORMAT, || {
-            let plain = ArrowReaderMetadata::load(&blob, ArrowReaderOptions::new())?;
-            let options = ArrowReaderOptions::new().with_schema(schema::preferred(&plain));
-            ArrowReaderMetadata::try_new(plain.metadata().clone(), options)
-                .or(Ok::<_, ParquetError>(plain))
-        })?;
+        let metadata = guarded(FORMAT, || footer::load(&blob))?;
         let sizes = metadata
             .metadata()
             .row_groups()
@@ -115,7 +112,7 @@ impl ParquetSource {
         let groups = share.map_or(0..starts.len(), |share| {
             before(share.start)..before(share.end)
         });
-        let assembler = Assembler::new(name, metadata.schema(), reading)?;
+        let assembler = Assembler::for_file(metadata.schema(), reading)?;
         Ok(ParquetSource {
             name: name.into(),
             blob,
@@ -187,7 +184,7 @@ impl Source for ParquetSource {
         let groups = statistics::plan(
             &self.metadata,
             self.groups.clone(),
-            self.assembler.layout.as_deref(),
+            self.assembler.mapping.as_deref(),
             &request,
             cut_off.as_deref(),
         );

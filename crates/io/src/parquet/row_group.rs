@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use aggrow_column::{ArrowReader, Column, Rows};
 use aggrow_value::{Name, PathSet, Result};
+use arrow::array::RecordBatch;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
 };
 
-use super::decode::{Chunks, Decoder, damaged};
+use super::decode::{Chunks, Decoder, damaged, in_column};
 use super::{FORMAT, ParquetSource, schema};
 use crate::file::{Blob, guarded};
 
@@ -91,7 +92,7 @@ impl RowGroup {
         for (field, leaves) in chunks.needed(metadata.schema().fields(), 0) {
             let decoding = match chunks.decoder(field, leaves.start) {
                 Some(decoder) => Decoding::Own(decoder),
-                None => Decoding::Library(library(leaves)?, 0),
+                None => Decoding::Library(library(leaves).map_err(in_column(field.name()))?, 0),
             };
             fields.push(Field {
                 name: field.name().as_str().into(),
@@ -141,30 +142,44 @@ pub fn some(column: Column, rows: Option<&Rows>) -> Column {
     rows.map_or_else(|| column.clone(), |rows| column.take(rows))
 }
 
+/// Reads on to the batch with those rows. `next` is the first row of the reader's next batch.
+fn batch_of(
+    batches: &mut ParquetRecordBatchReader,
+    next: &mut usize,
+    rows: Range<usize>,
+) -> Result<RecordBatch> {
+    loop {
+        let batch = guarded(FORMAT, || batches.next().transpose())?.ok_or_else(damaged)?;
+        *next += batch.num_rows();
+        if *next > rows.start {
+            let is_expected =
+                *next == rows.end && batch.num_rows() == rows.len() && batch.num_columns() == 1;
+            return is_expected.then_some(batch).ok_or_else(damaged);
+        }
+    }
+}
+
 impl Field {
     fn read_whole(&mut self, rows: Range<usize>) -> Result<Column> {
         let (batches, next) = match &mut self.decoding {
-            Decoding::Own(decoder) => return decoder.read(&[rows], &mut self.reader),
+            Decoding::Own(decoder) => {
+                return decoder
+                    .read(&[rows], &self.reader)
+                    .map_err(in_column(&self.name));
+            }
             Decoding::Library(batches, next) => (batches, next),
         };
-        loop {
-            let batch = guarded(FORMAT, || batches.next().transpose())?.ok_or_else(damaged)?;
-            *next += batch.num_rows();
-            if *next > rows.start {
-                let is_expected =
-                    *next == rows.end && batch.num_rows() == rows.len() && batch.num_columns() == 1;
-                is_expected.then_some(()).ok_or_else(damaged)?;
-                self.reader.next_batch();
-                return self
-                    .reader
-                    .field(batch.schema_ref().field(0), batch.column(0));
-            }
-        }
+        let batch = batch_of(batches, next, rows).map_err(in_column(&self.name))?;
+        self.reader.next_batch();
+        self.reader
+            .field(batch.schema_ref().field(0), batch.column(0))
     }
 
     fn read_sparse(&mut self, batch: Range<usize>, rows: &Rows, is_fetch: bool) -> Result<Column> {
         match &mut self.decoding {
-            Decoding::Own(decoder) => decoder.read(&runs(batch.start, rows), &mut self.reader),
+            Decoding::Own(decoder) => decoder
+                .read(&runs(batch.start, rows), &self.reader)
+                .map_err(in_column(&self.name)),
             Decoding::Library(..) if is_fetch => self.read_whole(0..rows.len()),
             Decoding::Library(..) => Ok(self.read_whole(batch)?.take(rows)),
         }

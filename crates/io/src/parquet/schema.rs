@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use aggrow_column::Extension;
 use aggrow_value::{Name, PathSet};
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::{Encoding, Type as Physical};
@@ -30,51 +31,85 @@ pub fn leaf_count(data_type: &DataType) -> usize {
     }
 }
 
-/// The file's schema, with the Arrow types that are cheapest to decode and to work on.
-pub fn preferred(metadata: &ArrowReaderMetadata) -> SchemaRef {
-    let mut leaf = 0;
-    let fields: Fields = metadata
-        .schema()
-        .fields()
-        .iter()
-        .map(|field| prefer(field, &mut leaf, metadata))
-        .collect();
-    Arc::new(Schema::new_with_metadata(
-        fields,
-        metadata.schema().metadata().clone(),
-    ))
+/// The file's schema, with the Arrow types that are cheapest to decode and to work on, and with the extension types of
+/// its leaves.
+pub fn preferred(metadata: &ArrowReaderMetadata, extensions: &[Option<Extension>]) -> SchemaRef {
+    let schema = metadata.schema();
+    let fields = Preferring {
+        metadata,
+        extensions,
+    }
+    .fields(schema.fields(), 0);
+    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
 }
 
-fn prefer(field: &FieldRef, leaf: &mut usize, metadata: &ArrowReaderMetadata) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Struct(fields) => DataType::Struct(
-            fields
-                .iter()
-                .map(|field| prefer(field, leaf, metadata))
-                .collect(),
-        ),
-        DataType::List(item) => DataType::List(prefer(item, leaf, metadata)),
-        DataType::LargeList(item) => DataType::LargeList(prefer(item, leaf, metadata)),
-        other => {
-            let index = *leaf;
-            *leaf += leaf_count(other);
-            match other {
-                _ if is_text(other) && is_all_dictionary(index, metadata) => {
-                    DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
-                }
-                _ if is_text(other) => DataType::Utf8View,
-                // As nanoseconds, Spark's old timestamps would overflow outside the years 1677 to 2262.
-                DataType::Timestamp(_, zone)
-                    if metadata.parquet_schema().column(index).physical_type()
-                        == Physical::INT96 =>
-                {
-                    DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
-                }
-                _ => other.clone(),
+/// In its methods, `first` is the number of the first leaf.
+struct Preferring<'a> {
+    metadata: &'a ArrowReaderMetadata,
+    extensions: &'a [Option<Extension>],
+}
+
+impl Preferring<'_> {
+    fn fields(&self, fields: &Fields, first: usize) -> Fields {
+        let marked = |(field, first): (&FieldRef, usize)| {
+            let preferred = self.field(field, first);
+            match self.extension(field.data_type(), first) {
+                Some(extension) => extension.mark(preferred),
+                None => preferred,
             }
+        };
+        with_first_leaves(fields, first).map(marked).collect()
+    }
+
+    /// A list has the extension type of its items: in Parquet's older forms of lists, an item can have no metadata.
+    fn extension(&self, data_type: &DataType, first: usize) -> Option<Extension> {
+        let is_variant = |leaf: usize| self.extensions[leaf] == Some(Extension::Variant);
+        match data_type {
+            DataType::Map(..) => None,
+            DataType::Struct(fields) => with_first_leaves(fields, first)
+                .any(|(field, leaf)| !field.data_type().is_nested() && is_variant(leaf))
+                .then_some(Extension::Variant),
+            _ if let Some(item) = item(data_type) => self.extension(item.data_type(), first),
+            _ => self.extensions[first].filter(|_| !is_variant(first)),
         }
-    };
-    Arc::new((**field).clone().with_data_type(data_type))
+    }
+
+    fn field(&self, field: &Field, first: usize) -> Field {
+        let inner = |item: &FieldRef| Arc::new(self.field(item, first));
+        let is_plain = || Extension::of(field).or(self.extensions[first]).is_none();
+        let is_int96 =
+            || self.metadata.parquet_schema().column(first).physical_type() == Physical::INT96;
+        let data_type = match field.data_type() {
+            DataType::Struct(fields) => DataType::Struct(self.fields(fields, first)),
+            DataType::List(item) => DataType::List(inner(item)),
+            DataType::LargeList(item) => DataType::LargeList(inner(item)),
+            DataType::FixedSizeList(item, length) => DataType::FixedSizeList(inner(item), *length),
+            DataType::ListView(item) => DataType::ListView(inner(item)),
+            DataType::LargeListView(item) => DataType::LargeListView(inner(item)),
+            DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
+            text if is_text(text) && is_plain() && is_all_dictionary(first, self.metadata) => {
+                DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
+            }
+            text if is_text(text) => DataType::Utf8View,
+            // The library cannot build dictionaries of some types, and those of any but text would only be unpacked.
+            DataType::Dictionary(_, values) => DataType::clone(values),
+            // As nanoseconds, Spark's old timestamps would overflow outside the years 1677 to 2262.
+            DataType::Timestamp(_, zone) if is_int96() => {
+                DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+            }
+            other => other.clone(),
+        };
+        field.clone().with_data_type(data_type)
+    }
+}
+
+/// Each field with the number of its first leaf.
+fn with_first_leaves(fields: &Fields, first: usize) -> impl Iterator<Item = (&FieldRef, usize)> {
+    fields.iter().scan(first, |next, field| {
+        let first = *next;
+        *next += leaf_count(field.data_type());
+        Some((field, first))
+    })
 }
 
 pub fn is_text(data_type: &DataType) -> bool {
@@ -116,43 +151,46 @@ pub fn leaves(metadata: &ArrowReaderMetadata, paths: &PathSet) -> ProjectionMask
     ProjectionMask::leaves(metadata.parquet_schema(), leaves)
 }
 
-fn select_fields(fields: &Fields, mut first: usize, paths: &PathSet, leaves: &mut Vec<usize>) {
-    for field in fields {
+fn select_fields(fields: &Fields, first: usize, paths: &PathSet, leaves: &mut Vec<usize>) {
+    for (field, first) in with_first_leaves(fields, first) {
         if let Some(inner) = paths.get(field.name()) {
-            select(field.data_type(), first, inner, leaves);
+            select(field, first, inner, leaves);
         }
-        first += leaf_count(field.data_type());
     }
 }
 
-fn select(data_type: &DataType, first: usize, paths: &PathSet, leaves: &mut Vec<usize>) {
+fn select(field: &Field, first: usize, paths: &PathSet, leaves: &mut Vec<usize>) {
     let before = leaves.len();
+    let data_type = field.data_type();
     match data_type {
+        _ if matches!(data_type, DataType::Map(..))
+            || Extension::of(field) == Some(Extension::Variant) =>
+        {
+            leaves.extend(first..first + leaf_count(data_type))
+        }
         DataType::Struct(fields) => {
             select_fields(fields, first, paths, leaves);
             // Only a leaf tells where its parents are null, and how long their lists are.
             if let Some(field) = fields.first().filter(|_| leaves.len() == before) {
-                select(field.data_type(), first, &PathSet::NONE, leaves);
+                select(field, first, &PathSet::NONE, leaves);
             }
         }
-        DataType::Map(..) => leaves.extend(first..first + leaf_count(data_type)),
         _ => match item(data_type) {
-            Some(item) => select(item.data_type(), first, paths, leaves),
+            Some(item) => select(item, first, paths, leaves),
             None => leaves.push(first),
         },
     }
 }
 
-/// The leaf at a path of structs, and its type.
+/// The leaf at a path of structs, and its type. `None` if an extension type gives its values another meaning.
 pub fn leaf_at<'a>(mut fields: &'a Fields, path: &[Name]) -> Option<(usize, &'a DataType)> {
     let mut first = 0;
     for (depth, name) in path.iter().enumerate() {
-        let index = fields.iter().position(|field| field.name() == &**name)?;
-        first += fields[..index]
-            .iter()
-            .map(|field| leaf_count(field.data_type()))
-            .sum::<usize>();
-        match fields[index].data_type() {
+        let field;
+        (field, first) =
+            with_first_leaves(fields, first).find(|(field, _)| field.name() == &**name)?;
+        match field.data_type() {
+            _ if Extension::of(field).is_some() => return None,
             DataType::Struct(inner) => fields = inner,
             leaf => return (depth + 1 == path.len() && !leaf.is_nested()).then_some((first, leaf)),
         }

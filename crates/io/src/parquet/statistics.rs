@@ -14,7 +14,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 
 use super::schema::leaf_at;
-use crate::stored::Layout;
+use crate::stored::Mapping;
 
 pub struct Visit {
     pub index: usize,
@@ -28,12 +28,12 @@ pub struct Visit {
 pub fn plan(
     metadata: &ArrowReaderMetadata,
     among: Range<usize>,
-    layout: Option<&Layout>,
+    mapping: Option<&Mapping>,
     request: &ScanRequest,
     cut_off: Option<&CutOff>,
 ) -> Vec<Visit> {
     let fields = metadata.schema().fields();
-    let is_plain = |path: &Path| layout.is_none_or(|layout| layout.is_plain_at(path));
+    let is_plain = |path: &Path| mapping.is_none_or(|mapping| mapping.is_plain_at(path));
     let cut_off = cut_off.filter(|cut_off| is_plain(&cut_off.path));
     let bounds = request
         .filter

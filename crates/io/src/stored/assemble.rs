@@ -1,44 +1,61 @@
 //! From a file's columns to documents: by their layout if aggrow wrote them, and else as they stand.
+//!
+//! Another tool may have edited the values, and it knows nothing of the columns that describe them. So a value is
+//! always what its own column holds. A tag only chooses among types that hold it exactly, `$order` only moves fields,
+//! and `$document` only supplies the fields that have no column.
 
 use std::sync::Arc;
 
-use aggrow_column::{ArrowReader, Builder, Column, Dictionary, Kind, Objects, Rows, Shapes, masks};
-use aggrow_value::{Arena, Code, Decimal, Error, Name, PathSet, Result, Type, Value, bson, error};
+use aggrow_column::{ArrowReader, Builder, Column, Dictionary, Kind, Objects, Shapes};
+use aggrow_value::bson::{self, Element};
+use aggrow_value::{Arena, Code, Error, Name, PathSet, Result, Type, Value, error};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Schema;
 use hashbrown::HashMap;
 
-use super::{Absent, Form, Layout, Record, SCALE_TAG, Slot};
+use super::{Layout, Mapping, values};
 use crate::Reading;
 use crate::bson::put_id_first;
+use crate::profile::{elements, has_plain_indexes};
 
 /// Converts the columns of one file.
 #[derive(Clone)]
 pub struct Assembler {
-    pub layout: Option<Arc<Layout>>,
+    pub mapping: Option<Arc<Mapping>>,
     reader: ArrowReader,
     keeps_order: bool,
 }
 
-fn damaged() -> Error {
-    error!(Code::FAILED_TO_PARSE, "its columns contradict its layout")
+/// The error for a column that does not hold what the layout says.
+pub(super) fn contradiction(column: &str) -> Error {
+    error!(
+        Code::FAILED_TO_PARSE,
+        "column {column:?}: it does not hold what aggrow wrote there; the file is damaged, or another tool has edited it"
+    )
 }
 
 impl Assembler {
-    pub fn new(name: &str, schema: &Schema, reading: &Reading) -> Result<Assembler> {
-        let mut layout = Layout::of(schema)?;
-        if layout.take_if(|layout| !layout.describes(schema)).is_some() {
-            reading.warn(format!(
-                "{name}: another tool has changed its columns, so they are read as they stand"
-            ));
-        }
-        let reader = if layout.is_some() {
-            ArrowReader::with_ids()
-        } else {
-            ArrowReader::new(reading.options.nulls_are_missing)
+    pub fn for_file(schema: &Schema, reading: &Reading) -> Result<Assembler> {
+        let layout = Layout::of(schema)?.or_else(|| Layout::recovered(schema.fields()));
+        Assembler::new(layout, schema, reading)
+    }
+
+    /// A caller's record batches may have only the columns that a query names, so no layout is recovered from them.
+    pub fn for_batches(schema: &Schema, reading: &Reading) -> Result<Assembler> {
+        Assembler::new(Layout::of(schema)?, schema, reading)
+    }
+
+    fn new(layout: Option<Layout>, schema: &Schema, reading: &Reading) -> Result<Assembler> {
+        let nulls_are_missing = reading.options.nulls_are_missing;
+        let mapping = layout
+            .map(|layout| Mapping::new(&layout, schema.fields(), nulls_are_missing))
+            .transpose()?;
+        let reader = match mapping {
+            Some(_) => ArrowReader::with_ids(),
+            None => ArrowReader::new(nulls_are_missing),
         };
         Ok(Assembler {
-            layout: layout.map(Arc::new),
+            mapping: mapping.map(Arc::new),
             reader,
             keeps_order: reading.options.keeps_order,
         })
@@ -51,16 +68,16 @@ impl Assembler {
 
     /// The columns to read for those paths.
     pub fn columns(&self, paths: &PathSet) -> PathSet {
-        self.layout
+        self.mapping
             .as_ref()
-            .map_or_else(|| paths.clone(), |layout| layout.columns(paths, true))
+            .map_or_else(|| paths.clone(), |mapping| mapping.columns(paths, true))
     }
 
     /// The same, if the order of fields counts only in the values that are needed whole.
     pub fn unordered_columns(&self, paths: &PathSet) -> PathSet {
-        self.layout
+        self.mapping
             .as_ref()
-            .map_or_else(|| paths.clone(), |layout| layout.columns(paths, false))
+            .map_or_else(|| paths.clone(), |mapping| mapping.columns(paths, false))
     }
 
     /// `columns` has at least those for the paths.
@@ -70,9 +87,10 @@ impl Assembler {
         columns: Vec<(Name, Column)>,
         paths: &PathSet,
     ) -> Result<Column> {
-        let (columns, moves_id) = (self.reader.object(len, columns), !self.keeps_order);
-        let documents = match &self.layout {
-            Some(layout) if len > 0 => record(&layout.document, &columns, paths, moves_id)?,
+        let columns = self.reader.object(len, columns);
+        let moves_id = !self.keeps_order;
+        let documents = match &self.mapping {
+            Some(mapping) if len > 0 => objects(mapping, &columns, paths, moves_id)?,
             _ => columns.into(),
         };
         Ok(documents.map_parts(|part| match part {
@@ -87,7 +105,7 @@ impl Assembler {
 }
 
 /// The rows of a column that are not null, and which they are.
-fn present(column: &Column) -> (Column, BooleanBuffer) {
+pub(super) fn present(column: &Column) -> (Column, BooleanBuffer) {
     let valid = column.mask_kinds(|kind| kind != Kind::Null);
     let mut kinds = Kind::ALL
         .iter()
@@ -99,78 +117,162 @@ fn present(column: &Column) -> (Column, BooleanBuffer) {
     }
 }
 
-fn for_each_binary(column: &Column, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    column.try_for_each(|value, _| {
-        if let Value::Binary(_, bytes) = value {
-            visit(bytes)
-        } else {
-            Err(damaged())
-        }
-    })
-}
-
-fn record(record: &Record, columns: &Objects, paths: &PathSet, moves_id: bool) -> Result<Column> {
-    let column = |name: &Option<String>| {
-        columns
-            .get(name.as_ref()?)
-            .filter(|column| column.kind() != Some(Kind::Null))
-    };
-    let (mut fields, mut places) = (Vec::new(), Vec::new());
-    for (name, own) in &record.fields {
+/// The objects that a struct's columns stand for.
+pub(super) fn objects(
+    mapping: &Mapping,
+    columns: &Objects,
+    paths: &PathSet,
+    moves_id: bool,
+) -> Result<Column> {
+    let mut fields = Vec::new();
+    // For each of the mapping's fields, its index among those that are read.
+    let mut places = Vec::new();
+    for (name, own) in &mapping.fields {
         places.push(paths.get(name).map(|_| fields.len() as u32));
         if let Some(inner) = paths.get(name) {
-            fields.push((
-                name.as_str().into(),
-                slot(own, &|name| columns.get(name), columns.len, inner)?,
-            ));
+            let values = values::joined(own, &|name| columns.get(name), columns.len, inner)?;
+            fields.push((name.clone(), values));
         }
     }
-    let shapes = column(&record.order)
-        .map(|orders| shapes(orders, &places))
-        .transpose()?
-        .flatten();
-    let objects = Column::from(
-        Objects {
-            len: columns.len,
-            fields,
-            shapes,
-        }
-        .without_missing(),
-    );
-    let Some(whole) = column(&record.whole).filter(|_| record.needs_whole(paths)) else {
-        return Ok(objects);
+    let filled = |name: &str| {
+        columns
+            .get(name)
+            .filter(|column| column.kind() != Some(Kind::Null))
     };
-    let ((whole, is_whole), mut documents) = (present(whole), Builder::default());
-    for_each_binary(&whole, |document| {
-        bson::check(Type::Object, document, 0)?;
+
+    let mut objects = Objects::uniform(columns.len, fields);
+    if let Some(name) = &mapping.order
+        && let Some(orders) = filled(name)
+    {
+        let numbered: Vec<_> = mapping
+            .numbered
+            .iter()
+            .map(|&index| places[index?])
+            .collect();
+        objects.shapes =
+            shapes(orders, &numbered, objects.fields.len()).map_err(|()| contradiction(name))?;
+    }
+    let objects = objects.without_missing();
+
+    let Some(name) = mapping
+        .whole
+        .as_ref()
+        .filter(|_| mapping.needs_whole(paths))
+    else {
+        return Ok(objects.into());
+    };
+    let Some((whole, is_whole)) = filled(name).map(present) else {
+        return Ok(objects.into());
+    };
+    let mut overlay = Overlay {
+        mapping,
+        places: &places,
+        objects: &objects,
+        is_written: Vec::new(),
+    };
+    let mut documents = Builder::default();
+    let arena = Arena::new();
+    for (at, row) in is_whole.set_indices().enumerate() {
+        let Value::Binary(_, document) = whole.value(at, &arena) else {
+            return Err(contradiction(name));
+        };
+        bson::check(Type::Object, document, 0).map_err(|_| contradiction(name))?;
         documents.push_document(|out| {
             let start = out.len();
-            out.extend_from_slice(document);
-            moves_id.then(|| put_id_first(&mut out[start..]))
+            overlay.write(document, row, out);
+            if moves_id {
+                put_id_first(&mut out[start..]);
+            }
         });
-        Ok(())
-    })?;
-    Ok(Column::merge(
-        is_whole.iter().map(usize::from),
-        vec![objects.filter(&!&is_whole), documents.finish().cut(paths)],
-    ))
+    }
+    let others = Column::from(objects).filter(&!&is_whole);
+    let parts = vec![others, documents.finish().cut(paths)];
+    Ok(Column::merge(is_whole.iter().map(usize::from), parts))
 }
 
-/// `places` has the number of each of the record's fields among those that are read.
-fn shapes(orders: &Column, places: &[Option<u32>]) -> Result<Option<Shapes>> {
-    let mut shapes: HashMap<Vec<u32>, u32> =
-        HashMap::from([(places.iter().flatten().copied().collect(), 0)]);
-    let (mut known, mut is_damaged) = (HashMap::<String, u32>::new(), false);
+/// Lays the values of the columns over the BSON in `$document`, which has copies of them that an edit leaves stale.
+struct Overlay<'a> {
+    mapping: &'a Mapping,
+    places: &'a [Option<u32>],
+    objects: &'a Objects,
+    /// For each field that is read, whether the current document has had it.
+    is_written: Vec<bool>,
+}
+
+impl Overlay<'_> {
+    fn write(&mut self, document: &[u8], row: usize, out: &mut Vec<u8>) {
+        self.is_written.clear();
+        self.is_written.resize(self.objects.fields.len(), false);
+        let start = bson::begin_document(out);
+        for element in elements(document) {
+            let Some(&index) = self.mapping.indexes.get(element.name) else {
+                copy(&element, out);
+                continue;
+            };
+            // A field that was dropped, or is not needed, is left out.
+            let Some(place) = index.and_then(|index| self.places[index]) else {
+                continue;
+            };
+            let place = place as usize;
+            let is_repeated = std::mem::replace(&mut self.is_written[place], true);
+            if is_repeated || self.has_same_odd_array(&element, place, row) {
+                copy(&element, out);
+            } else {
+                self.write_field(place, row, out);
+            }
+        }
+        for place in (0..self.is_written.len()).filter(|&place| !self.is_written[place]) {
+            self.write_field(place, row, out);
+        }
+        bson::end_document(out, start);
+    }
+
+    fn write_field(&self, place: usize, row: usize, out: &mut Vec<u8>) {
+        let (name, column) = &self.objects.fields[place];
+        let start = out.len();
+        bson::begin_element(out, Type::Missing, name);
+        match column.write_bson(row, out) {
+            Type::Missing => out.truncate(start),
+            kind => out[start] = kind as u8,
+        }
+    }
+
+    /// Whether the element is an array with other names than its indexes, whose items the column still has.
+    fn has_same_odd_array(&self, element: &Element<'_>, place: usize, row: usize) -> bool {
+        if has_plain_indexes(element.kind, element.payload) {
+            return false;
+        }
+        let renumbered = |value: Value<'_>| {
+            let mut bytes = vec![value.type_of() as u8];
+            bson::write_value(&mut bytes, value);
+            bytes
+        };
+        let arena = Arena::new();
+        let current = renumbered(self.objects.fields[place].1.value(row, &arena));
+        bson::decode(element.kind, element.payload, &arena)
+            .is_ok_and(|stored| renumbered(stored) == current)
+    }
+}
+
+fn copy(element: &Element<'_>, out: &mut Vec<u8>) {
+    out.push(element.kind as u8);
+    out.extend_from_slice(element.name);
+    out.push(0);
+    out.extend_from_slice(element.payload);
+}
+
+/// The shapes that a column of orders such as `2,0` stands for. `places` has the index of each number's field among the
+/// `count` that are read.
+fn shapes(orders: &Column, places: &[Option<u32>], count: usize) -> Result<Option<Shapes>, ()> {
+    let mut shapes: HashMap<Vec<u32>, u32> = HashMap::from([((0..count as u32).collect(), 0)]);
+    let mut known = HashMap::<String, u32>::new();
+    let mut is_damaged = false;
     let mut id = |order: &str| {
         *known.entry_ref(order).or_insert_with(|| {
-            let listed = order
-                .split(',')
-                .map(|index| places.get(index.parse::<usize>().ok()?).copied());
-            let (listed, next) = (listed.collect::<Option<Vec<_>>>(), shapes.len() as u32);
-            is_damaged |= listed.is_none();
-            *shapes
-                .entry(listed.into_iter().flatten().flatten().collect())
-                .or_insert(next)
+            let shape = shape(order, places, count);
+            is_damaged |= shape.is_none();
+            let next = shapes.len() as u32;
+            *shapes.entry(shape.unwrap_or_default()).or_insert(next)
         })
     };
     let mut ids = |part: &Column| -> Vec<u32> {
@@ -187,179 +289,27 @@ fn shapes(orders: &Column, places: &[Option<u32>]) -> Result<Option<Shapes>> {
             _ => vec![0; part.len()],
         }
     };
-    let ids = if let Column::Mixed(mixed) = orders {
-        mixed.merge_values(|_, part| ids(part))
-    } else {
-        ids(orders)
+    let ids = match orders {
+        Column::Mixed(mixed) => mixed.merge_values(|_, part| ids(part)),
+        _ => ids(orders),
     };
     if is_damaged {
-        Err(damaged())
-    } else {
-        Ok(Shapes::new(shapes, places.iter().flatten().count(), || ids))
+        return Err(());
     }
+    Ok(Shapes::new(shapes, count, || ids))
 }
 
-/// The parts of a slot's values: the absent, the null, the ints and longs in wider columns, then one for each column.
-const ABSENT: u8 = 0;
-const NULL: u8 = 1;
-const INT: u8 = 2;
-const LONG: u8 = 3;
-
-fn slot<'a>(
-    slot: &Slot,
-    column: &dyn Fn(&str) -> Option<&'a Column>,
-    len: usize,
-    paths: &PathSet,
-) -> Result<Column> {
-    let tags = slot
-        .tag
-        .as_ref()
-        .map(|name| column(name).ok_or_else(damaged))
-        .transpose()?;
-    let (tagged, tags) = match tags.map(present) {
-        Some((Column::Int(tags), valid)) => (Rows::of(&valid), tags.values().to_vec()),
-        _ => (Vec::new().into(), Vec::new()),
-    };
-    let tags = || {
-        tagged
-            .iter()
-            .zip(&tags)
-            .map(|(&row, &tag)| (row as usize, tag as i8))
-    };
-    let (mut parts, mut choices) = (vec![Column::missing(0); 4], Vec::new());
-    let (mut ints, mut longs, mut filled) = (Vec::new(), Vec::new(), 0);
-    for (name, form) in &slot.columns {
-        let all = column(name).ok_or_else(damaged)?;
-        if slot.columns.len() == 1 && tagged.is_empty() && all.part(Kind::Null).is_none() {
-            return values(form, all, paths, &mut std::iter::repeat(0));
+/// The listed fields, and then the others: an edit may have given a value to one that the object lacked.
+fn shape(order: &str, places: &[Option<u32>], count: usize) -> Option<Vec<u32>> {
+    let mut is_listed = vec![false; count];
+    let mut shape = Vec::with_capacity(count);
+    for number in order.split_terminator(',') {
+        if let Some(place) = *places.get(number.parse::<usize>().ok()?)?
+            && !std::mem::replace(&mut is_listed[place as usize], true)
+        {
+            shape.push(place);
         }
-        let ((mut dense, valid), own) = (present(all), parts.len() as u8);
-        if choices.is_empty() && 2 * dense.len() > len {
-            choices = vec![own; len];
-            Rows::of(&!&valid)
-                .iter()
-                .for_each(|&row| choices[row as usize] = ABSENT);
-        } else {
-            choices.resize(len, ABSENT);
-            Rows::of(&valid)
-                .iter()
-                .for_each(|&row| choices[row as usize] = own);
-        }
-        filled += dense.len();
-        if matches!(form, Form::Double | Form::Long) && !tagged.is_empty() {
-            let (arena, mut stays) = (Arena::new(), vec![true; dense.len()]);
-            let rank = masks::ranks(&valid);
-            for (row, tag) in tags().filter(|&(row, _)| valid.value(row)) {
-                let at = rank(row);
-                let integer = match dense.value(at, &arena) {
-                    Value::Double(double) => double as i64,
-                    Value::Long(long) => long,
-                    _ => return Err(damaged()),
-                };
-                match Type::from_byte(tag as u8) {
-                    Some(Type::Int) => {
-                        (choices[row], stays[at], ()) = (INT, false, ints.push(integer as i32))
-                    }
-                    Some(Type::Long) => {
-                        (choices[row], stays[at], ()) = (LONG, false, longs.push(integer))
-                    }
-                    _ => {}
-                }
-            }
-            dense = dense.filter(&masks::of(&stays, |stays| stays));
-        }
-        let mut rest = tags().peekable();
-        let mut own_tags = valid.set_indices().map(|row| {
-            while rest.next_if(|&(other, _)| other < row).is_some() {}
-            rest.next_if(|&(other, _)| other == row)
-                .map_or(0, |(_, tag)| tag)
-        });
-        parts.push(values(form, &dense, paths, &mut own_tags)?);
     }
-    let absent = masks::of(&choices, |choice| choice == ABSENT).count_set_bits();
-    if absent + filled != len || (absent > 0 && slot.absent == Absent::Never) {
-        return Err(damaged());
-    }
-    let nulls = tags()
-        .filter(|&(_, tag)| tag == Type::Null as i8)
-        .map(|(row, _)| row);
-    let nulls = nulls
-        .filter(|&row| choices[row] == ABSENT && (choices[row] = NULL, true).1)
-        .count();
-    let absent = if slot.absent == Absent::Null {
-        Column::null(absent - nulls)
-    } else {
-        Column::missing(absent - nulls)
-    };
-    parts.splice(
-        ..4,
-        [
-            absent,
-            Column::null(nulls),
-            Column::Int(ints.into()),
-            Column::Long(longs.into()),
-        ],
-    );
-    Ok(Column::deal(&choices, parts))
-}
-
-/// A column without nulls.
-fn values(
-    form: &Form,
-    column: &Column,
-    paths: &PathSet,
-    tags: &mut dyn Iterator<Item = i8>,
-) -> Result<Column> {
-    let mut values = Builder::new(paths);
-    match (form, column) {
-        _ if column.is_empty() => {}
-        (Form::Object(own), Column::Object(columns)) => return record(own, columns, paths, false),
-        (Form::Array(own), Column::Array(lists)) => {
-            let column = |name: &str| match &lists.items {
-                items if own.is_one_column() => Some(items),
-                Column::Object(columns) => columns.get(name),
-                _ => None,
-            };
-            let items = if lists.items.is_empty() {
-                Column::missing(0)
-            } else {
-                slot(own, &column, lists.items.len(), paths)?
-            };
-            return Ok(lists.with_items(items.missing_as_null()));
-        }
-        (Form::Object(_) | Form::Array(_), _) => return Err(damaged()),
-        (&Form::Decimal { scale, .. }, _) => column.try_for_each(|value, _| {
-            let own = tags
-                .next()
-                .filter(|&tag| tag >= SCALE_TAG)
-                .map_or(scale, |tag| (tag - SCALE_TAG) as u8);
-            rescaled(value, own)
-                .map(|decimal| values.push(Value::Decimal(decimal)))
-                .ok_or_else(damaged)
-        })?,
-        (Form::Raw, _) => for_each_binary(column, |bytes| {
-            let (kind, payload) = bson::split_typed(bytes).ok_or_else(damaged)?;
-            values.push_bson(kind, payload, Some(0))
-        })?,
-        _ => return Ok(column.clone()),
-    }
-    Ok(values.finish())
-}
-
-/// A decimal with fewer digits after its point.
-fn rescaled(value: Value<'_>, scale: u8) -> Option<Decimal> {
-    let Value::Decimal(decimal) = value else {
-        return None;
-    };
-    let (digits, exponent) = decimal.parts()?;
-    let digits =
-        digits as i128 / 10i128.checked_pow(u32::try_from(-exponent - i32::from(scale)).ok()?)?;
-    Decimal::scaled(
-        if decimal.is_negative() {
-            -digits
-        } else {
-            digits
-        },
-        -i32::from(scale),
-    )
+    shape.extend((0..count as u32).filter(|&place| !is_listed[place as usize]));
+    Some(shape)
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use aggrow_value::Type;
 use hashbrown::HashSet;
 
-use super::{Absent, Form, Layout, Record, Slot, VERSION};
+use super::{Absent, Form, ITEM_NAME, Layout, ORDER_NAME, Record, Slot, VERSION, WHOLE_NAME};
 use crate::profile::{DECIMAL_DIGITS, ObjectProfile, Profile};
 
 /// What nests deeper than this stays BSON: other readers, and the parser of the layout, limit their recursion.
@@ -18,6 +18,7 @@ impl Layout {
         let objects = documents.objects.as_deref();
         Layout {
             version: VERSION,
+            is_recovered: false,
             document: record(
                 objects.unwrap_or(&ObjectProfile::default()),
                 documents.total(),
@@ -123,14 +124,14 @@ fn record(objects: &ObjectProfile, count: u64, depth: usize) -> Record {
         )
     };
     let fields: Vec<(String, Slot)> = usual.iter().zip(own).map(field).collect();
-    let whole = (objects.is_irregular || objects.is_wide()).then(|| names.fresh("$document"));
+    let whole = (objects.is_irregular || objects.is_wide()).then(|| names.fresh(WHOLE_NAME));
     // A struct needs some column.
     let has_order = objects.has_more_shapes
         || !shapes.iter().all(is_usual)
         || (fields.is_empty() && whole.is_none());
     Record {
         fields,
-        order: has_order.then(|| names.fresh("$order")),
+        order: has_order.then(|| names.fresh(ORDER_NAME)),
         whole,
     }
 }
@@ -205,7 +206,7 @@ fn slot(name: String, values: &Profile, count: u64, names: &mut Names, depth: us
         }));
         let items = |items: &Profile| {
             slot(
-                "value".to_owned(),
+                ITEM_NAME.to_owned(),
                 items,
                 items.total(),
                 &mut Names::default(),

@@ -4,19 +4,29 @@
 
 mod assemble;
 mod design;
+mod mapping;
+mod recover;
 mod shred;
+mod values;
 
 use std::sync::Arc;
 
-use aggrow_value::{Code, Name, PathSet, Result, ensure, error};
+use aggrow_column::Extension;
+use aggrow_value::{Code, Result, ensure, error};
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 pub use assemble::Assembler;
+pub use mapping::Mapping;
 use serde::{Deserialize, Serialize};
 pub use shred::shred;
 
 /// The key of the layout in a file's metadata.
 pub const KEY: &str = "aggrow";
 const VERSION: u64 = 1;
+
+const ORDER_NAME: &str = "$order";
+const WHOLE_NAME: &str = "$document";
+/// What the columns of an array's items are named after.
+const ITEM_NAME: &str = "value";
 
 /// In a `tag` column: a decimal whose scale is what the tag has above this. Lesser tags are BSON's type bytes.
 const SCALE_TAG: i8 = 64;
@@ -25,10 +35,13 @@ const SCALE_TAG: i8 = 64;
 pub struct Layout {
     version: u64,
     document: Record,
+    /// Whether it comes from the names of the columns. The numbers in an `order` column then mean nothing.
+    #[serde(skip)]
+    is_recovered: bool,
 }
 
 /// The columns for objects at one path.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 struct Record {
     /// In their usual order.
     fields: Vec<(String, Slot)>,
@@ -106,52 +119,6 @@ impl Layout {
         );
         serde_json::from_value(layout).map(Some).map_err(damaged)
     }
-
-    /// Whether a file still has the layout's columns. Other tools copy metadata to tables that they have changed.
-    pub fn describes(&self, schema: &Schema) -> bool {
-        are_alike(&self.document.arrow_fields(), schema.fields())
-    }
-
-    /// The columns that hold those paths, and perhaps the order of their fields.
-    pub fn columns(&self, paths: &PathSet, with_order: bool) -> PathSet {
-        self.document.columns(paths, with_order)
-    }
-
-    /// Whether the column at a path of names has all the values at that path, so that its statistics hold.
-    pub fn is_plain_at(&self, path: &[Name]) -> bool {
-        let mut record = &self.document;
-        for name in path {
-            match record
-                .fields
-                .iter()
-                .find(|(field, _)| **field == **name)
-                .map(|(_, slot)| &slot.columns[..])
-            {
-                Some([(column, Form::Object(inner))]) if **column == **name => record = inner,
-                Some([(column, _)]) => return **column == **name,
-                _ => return false,
-            }
-        }
-        false
-    }
-}
-
-fn are_alike(own: &Fields, found: &Fields) -> bool {
-    fn is_alike(own: &DataType, found: &DataType) -> bool {
-        match (own, found) {
-            (DataType::Struct(own), DataType::Struct(found)) => are_alike(own, found),
-            (DataType::List(own), DataType::List(found)) => {
-                is_alike(own.data_type(), found.data_type())
-            }
-            (DataType::Utf8, DataType::Dictionary(_, values)) => values.is_string(),
-            _ => own == found || (own.is_string() && found.is_string()),
-        }
-    }
-    own.len() == found.len()
-        && own
-            .iter()
-            .zip(found)
-            .all(|(a, b)| a.name() == b.name() && is_alike(a.data_type(), b.data_type()))
 }
 
 impl Record {
@@ -169,43 +136,6 @@ impl Record {
             .chain(extras)
             .collect()
     }
-
-    /// Whether those paths may lie outside the fields.
-    fn needs_whole(&self, paths: &PathSet) -> bool {
-        let PathSet::Fields(needed) = paths else {
-            return true;
-        };
-        needed
-            .iter()
-            .any(|(name, _)| self.fields.iter().all(|(field, _)| **field != **name))
-    }
-
-    fn columns(&self, paths: &PathSet, with_order: bool) -> PathSet {
-        let PathSet::Fields(needed) = paths else {
-            return PathSet::Whole;
-        };
-        let slots = self
-            .fields
-            .iter()
-            .filter_map(|(name, slot)| Some(slot.columns(paths.get(name)?, with_order)));
-        let extras = [
-            self.order
-                .as_ref()
-                .filter(|_| with_order && needed.len() > 1),
-            self.whole.as_ref().filter(|_| self.needs_whole(paths)),
-        ];
-        PathSet::Fields(
-            slots
-                .flatten()
-                .chain(
-                    extras
-                        .into_iter()
-                        .flatten()
-                        .map(|name| (name.as_str().into(), PathSet::Whole)),
-                )
-                .collect(),
-        )
-    }
 }
 
 impl Slot {
@@ -219,7 +149,7 @@ impl Slot {
                     || matches!(form, Form::Null),
             );
             if let Form::Uuid = form {
-                field.with_metadata([("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())])
+                Extension::Uuid.mark(field)
             } else {
                 field
             }
@@ -245,25 +175,6 @@ impl Slot {
 
     fn is_one_column(&self) -> bool {
         self.columns.len() == 1 && self.tag.is_none()
-    }
-
-    fn columns(&self, paths: &PathSet, with_order: bool) -> Vec<(Name, PathSet)> {
-        let inside = |form: &Form| match form {
-            Form::Object(record) => record.columns(paths, with_order),
-            Form::Array(items) if items.is_one_column() => {
-                items.columns(paths, with_order).remove(0).1
-            }
-            Form::Array(items) => PathSet::Fields(items.columns(paths, with_order)),
-            _ => PathSet::Whole,
-        };
-        let columns = self
-            .columns
-            .iter()
-            .map(|(name, form)| (name, inside(form)))
-            .chain(self.tag.iter().map(|tag| (tag, PathSet::Whole)));
-        columns
-            .map(|(name, inner)| (name.as_str().into(), inner))
-            .collect()
     }
 }
 

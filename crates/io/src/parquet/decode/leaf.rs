@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{ArrowReader, Column, masks};
+use aggrow_column::{Column, masks};
 use aggrow_value::Result;
 use arrow::datatypes::FieldRef;
 use bytes::Bytes;
@@ -122,11 +122,7 @@ impl Leaf {
     }
 
     /// The entries of some runs of rows, which lie after all that have been read.
-    pub fn read(
-        &mut self,
-        runs: &[Range<usize>],
-        reader: &mut ArrowReader,
-    ) -> Result<(Levels, Column)> {
+    pub fn read(&mut self, runs: &[Range<usize>]) -> Result<(Levels, Column)> {
         let mut levels = Levels::default();
         for run in runs {
             if run.start > self.row {
@@ -135,7 +131,7 @@ impl Leaf {
             self.pass(run.len(), Some(&mut levels))?;
             self.row = run.end;
         }
-        Ok((levels, self.values.take(reader)?))
+        Ok((levels, self.values.take()?))
     }
 
     /// Passes rows, and keeps them if there is a place for their levels.
@@ -152,8 +148,7 @@ impl Leaf {
             } else {
                 count(&self.levels.repetitions[self.at..][..entries], 0)
             };
-            self.pass_entries(entries, kept.as_deref_mut())
-                .ok_or_else(damaged)?;
+            self.pass_entries(entries, kept.as_deref_mut())?;
             // A list may go on in the next page.
             if rows == 0 && (is_flat || self.at < self.levels.len) {
                 return Ok(());
@@ -192,7 +187,7 @@ impl Leaf {
         rest.len()
     }
 
-    fn pass_entries(&mut self, entries: usize, kept: Option<&mut Levels>) -> Option<()> {
+    fn pass_entries(&mut self, entries: usize, kept: Option<&mut Levels>) -> Result<()> {
         let range = self.at..self.at + entries;
         self.at = range.end;
         let definitions = self
@@ -207,14 +202,19 @@ impl Leaf {
         };
         match (&mut self.body, kept.is_some()) {
             _ if values == 0 => {}
-            (Body::Plain(page, at), false) => *at = self.values.skip_plain(page, *at, values)?,
+            (Body::Plain(page, at), false) => {
+                *at = self
+                    .values
+                    .skip_plain(page, *at, values)
+                    .ok_or_else(damaged)?
+            }
             (Body::Plain(page, at), true) => *at = self.values.add_plain(page, *at, values)?,
-            (Body::Coded(codes), false) => codes.skip(values)?,
+            (Body::Coded(codes), false) => codes.skip(values).ok_or_else(damaged)?,
             (Body::Coded(codes), true) => {
                 if let Some((page, len)) = self.dictionary.take() {
                     self.values.set_dictionary(&page, len)?;
                 }
-                self.values.add_coded(codes, values)?;
+                self.values.add_coded(codes, values).ok_or_else(damaged)?;
             }
         }
         if let Some(kept) = kept {
@@ -228,7 +228,7 @@ impl Leaf {
                 .extend_from_slice(self.levels.repetitions.get(range).unwrap_or_default());
             kept.len += entries;
         }
-        Some(())
+        Ok(())
     }
 
     fn decompressed(&self, bytes: Bytes) -> Option<Bytes> {

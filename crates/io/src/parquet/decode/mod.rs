@@ -1,8 +1,8 @@
 //! Decodes the usual Parquet types and encodings straight into columns, and only for the rows that are wanted.
 //!
 //! Parquet keeps no place for a null, and neither does a [`Column`], so the library's way through Arrow's validity
-//! masks would spread the values out only to close them up again. The library still reads the pages, decompresses
-//! all but Snappy, and decodes every field that has anything unusual.
+//! masks would spread the values out only to close them up again. The library still reads the pages, verifies their
+//! checksums, decompresses all but Snappy, and decodes every field that has anything unusual.
 
 mod hybrid;
 mod leaf;
@@ -11,7 +11,7 @@ mod values;
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, ArrowReader, Column, cpu};
+use aggrow_column::{Arrays, ArrowReader, Column, Extension, cpu};
 use aggrow_value::{Code, Error, Name, Result, error};
 use arrow::datatypes::{DataType, FieldRef};
 use leaf::{Leaf, Levels};
@@ -27,6 +27,11 @@ pub fn damaged() -> Error {
         Code::FAILED_TO_PARSE,
         "invalid Parquet: a page does not match its own description"
     )
+}
+
+/// Puts a column's name before an error.
+pub fn in_column(name: &str) -> impl Fn(Error) -> Error {
+    move |error| error.within(format_args!("column {name:?}"))
 }
 
 /// Reads one field of one row group, at any depth.
@@ -78,7 +83,7 @@ impl Chunks<'_> {
     ) -> Option<Decoder> {
         let present = definition.checked_add(field.is_nullable().into())?;
         let inside = match field.data_type() {
-            _ if field.name().contains('\0') => return None,
+            _ if field.name().contains('\0') || Extension::of(field).is_some() => return None,
             DataType::Struct(fields) => {
                 let child = |(field, leaves): (&FieldRef, Range<usize>)| {
                     Some((
@@ -118,7 +123,7 @@ impl Chunks<'_> {
 
 impl Decoder {
     /// Some runs of rows, which lie after all that have been read.
-    pub fn read(&mut self, runs: &[Range<usize>], reader: &mut ArrowReader) -> Result<Column> {
+    pub fn read(&mut self, runs: &[Range<usize>], reader: &ArrowReader) -> Result<Column> {
         let (_, column) = self.with_levels(runs, reader)?;
         if column.len() == runs.iter().map(Range::len).sum::<usize>() {
             Ok(column)
@@ -131,14 +136,15 @@ impl Decoder {
     fn with_levels(
         &mut self,
         runs: &[Range<usize>],
-        reader: &mut ArrowReader,
+        reader: &ArrowReader,
     ) -> Result<(Levels, Column)> {
         let (levels, values) = match &mut self.inside {
-            Inside::Leaf(leaf) => leaf.read(runs, reader)?,
+            Inside::Leaf(leaf) => leaf.read(runs)?,
             Inside::Struct(children) => {
                 let (mut first, mut fields) = (None, Vec::new());
                 for (name, child) in children {
-                    let (levels, column) = child.with_levels(runs, reader)?;
+                    let (levels, column) =
+                        child.with_levels(runs, reader).map_err(in_column(name))?;
                     let (_, len) = first.get_or_insert((levels, column.len()));
                     fields.push((
                         name.clone(),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use aggrow_column::{ArrowReader, Column, Dictionary, cpu};
-use aggrow_value::{Result, bson};
+use aggrow_value::{Code, Error, Result, error};
 use arrow::array::{ArrayData, MAX_INLINE_VIEW_LEN, StringViewArray, make_array};
 use arrow::buffer::Buffer;
-use arrow::datatypes::{ArrowNativeType, DataType, Field, FieldRef};
+use arrow::datatypes::{ArrowNativeType, DataType, FieldRef};
 use bytes::Bytes;
 use parquet::basic::Type as Physical;
 
@@ -16,31 +16,29 @@ use crate::parquet::schema::is_text;
 
 /// Collects values until they are taken. `None` means that a page is damaged.
 pub trait Values: Send {
-    fn set_dictionary(&mut self, page: &Bytes, count: usize) -> Option<()>;
+    fn set_dictionary(&mut self, page: &Bytes, count: usize) -> Result<()>;
 
     /// Adds the values from a byte on, and gives their end.
-    fn add_plain(&mut self, page: &Bytes, at: usize, count: usize) -> Option<usize>;
+    fn add_plain(&mut self, page: &Bytes, at: usize, count: usize) -> Result<usize>;
 
     fn skip_plain(&self, page: &[u8], at: usize, count: usize) -> Option<usize>;
 
     fn add_coded(&mut self, codes: &mut Hybrid, count: usize) -> Option<()>;
 
-    fn take(&mut self, reader: &mut ArrowReader) -> Result<Column>;
+    fn take(&mut self) -> Result<Column>;
 }
 
 /// `None` for the types that are left to the library.
 pub fn new(field: &FieldRef, physical: Physical) -> Option<Box<dyn Values>> {
     use DataType::*;
-    let typed = |data_type: &DataType| Field::new(field.name(), data_type.clone(), false);
     Some(match (field.data_type(), physical) {
         (Int8 | Int16 | UInt8 | UInt16, Physical::INT32) => {
-            Numbers::boxed(typed(&Int32), u32::from_le_bytes)
+            Numbers::boxed(Int32, u32::from_le_bytes)
         }
-        (same @ (Int32 | UInt32 | Date32), Physical::INT32) | (same @ Float32, Physical::FLOAT) => {
-            Numbers::boxed(typed(same), u32::from_le_bytes)
-        }
-        (same @ (Int64 | UInt64 | Timestamp(..)), Physical::INT64)
-        | (same @ Float64, Physical::DOUBLE) => Numbers::boxed(typed(same), u64::from_le_bytes),
+        (same @ (Int32 | UInt32 | Date32 | Time32(_)), Physical::INT32)
+        | (same @ Float32, Physical::FLOAT) => Numbers::boxed(same.clone(), u32::from_le_bytes),
+        (same @ (Int64 | UInt64 | Timestamp(..) | Time64(_) | Duration(_)), Physical::INT64)
+        | (same @ Float64, Physical::DOUBLE) => Numbers::boxed(same.clone(), u64::from_le_bytes),
         (text, Physical::BYTE_ARRAY) if is_text(text) => Box::<Texts>::default(),
         _ => return None,
     })
@@ -55,18 +53,18 @@ fn are_below(codes: &[u32], count: usize) -> bool {
     codes.is_empty() || (greatest as usize) < count
 }
 
-/// Numbers of `N` bytes, whose bits are those of the field's Arrow type.
+/// Numbers of `N` bytes, whose bits are those of the Arrow type.
 struct Numbers<T, F, const N: usize> {
-    field: Field,
+    data_type: DataType,
     from_bytes: F,
     dictionary: Bytes,
     numbers: Vec<T>,
 }
 
 impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send + 'static, const N: usize> Numbers<T, F, N> {
-    fn boxed(field: Field, from_bytes: F) -> Box<dyn Values> {
+    fn boxed(data_type: DataType, from_bytes: F) -> Box<dyn Values> {
         Box::new(Numbers {
-            field,
+            data_type,
             from_bytes,
             dictionary: Bytes::new(),
             numbers: Vec::new(),
@@ -75,13 +73,13 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send + 'static, const N: usize> N
 }
 
 impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for Numbers<T, F, N> {
-    fn set_dictionary(&mut self, page: &Bytes, count: usize) -> Option<()> {
-        self.dictionary = page.slice(..self.skip_plain(page, 0, count)?);
-        Some(())
+    fn set_dictionary(&mut self, page: &Bytes, count: usize) -> Result<()> {
+        self.dictionary = page.slice(..self.skip_plain(page, 0, count).ok_or_else(damaged)?);
+        Ok(())
     }
 
-    fn add_plain(&mut self, page: &Bytes, at: usize, count: usize) -> Option<usize> {
-        let end = self.skip_plain(page, at, count)?;
+    fn add_plain(&mut self, page: &Bytes, at: usize, count: usize) -> Result<usize> {
+        let end = self.skip_plain(page, at, count).ok_or_else(damaged)?;
         self.numbers.extend(
             page[at..end]
                 .as_chunks()
@@ -89,7 +87,7 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
                 .iter()
                 .map(|&bytes| (self.from_bytes)(bytes)),
         );
-        Some(end)
+        Ok(end)
     }
 
     fn skip_plain(&self, page: &[u8], at: usize, count: usize) -> Option<usize> {
@@ -113,15 +111,12 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
         Some(())
     }
 
-    fn take(&mut self, reader: &mut ArrowReader) -> Result<Column> {
+    fn take(&mut self) -> Result<Column> {
         let numbers = std::mem::take(&mut self.numbers);
-        let data = ArrayData::builder(self.field.data_type().clone())
+        let data = ArrayData::builder(self.data_type.clone())
             .len(numbers.len())
             .add_buffer(numbers.into());
-        reader.field(
-            &self.field,
-            &make_array(data.build().map_err(|_| damaged())?),
-        )
+        ArrowReader::flat(&make_array(data.build().map_err(|_| damaged())?))
     }
 }
 
@@ -163,6 +158,14 @@ impl Texts {
     }
 }
 
+#[cold]
+fn not_utf_8(_: simdutf8::basic::Utf8Error) -> Error {
+    error!(
+        Code::FAILED_TO_PARSE,
+        "invalid Parquet: a string is not UTF-8"
+    )
+}
+
 /// The string whose length is at a byte.
 #[inline(always)]
 fn text_at(page: &[u8], at: usize) -> Option<&[u8]> {
@@ -184,16 +187,18 @@ fn view_at(page: &[u8], at: usize, text: &[u8], buffer: u32) -> u128 {
 }
 
 impl Values for Texts {
-    fn set_dictionary(&mut self, page: &Bytes, count: usize) -> Option<()> {
+    fn set_dictionary(&mut self, page: &Bytes, count: usize) -> Result<()> {
         self.close_codes();
         let mut entries = Texts::default();
         entries.add_plain(page, 0, count)?;
         self.dictionary = Some(Arc::new(entries.take_views()));
-        Some(())
+        Ok(())
     }
 
-    fn add_plain(&mut self, page: &Bytes, start: usize, count: usize) -> Option<usize> {
-        (count <= page.len() / 4 && u32::try_from(page.len()).is_ok()).then_some(())?;
+    fn add_plain(&mut self, page: &Bytes, start: usize, count: usize) -> Result<usize> {
+        if count > page.len() / 4 || u32::try_from(page.len()).is_err() {
+            return Err(damaged());
+        }
         self.close_codes();
         if self
             .pages
@@ -210,20 +215,22 @@ impl Values for Texts {
         let (mut at, mut lengths) = (start, 0);
         views.reserve(count);
         for _ in 0..count {
-            let text = text_at(page, at)?;
+            let text = text_at(page, at).ok_or_else(damaged)?;
             views.push(view_at(page, at, text, buffer));
             (at, lengths) = (at + 4 + text.len(), lengths | text.len());
         }
         // Lengths whose bytes are ASCII cannot complete a character, so one check then covers all the strings.
         if lengths & 0x8080_8080 == 0 {
-            simdutf8::basic::from_utf8(&page[start..at]).ok()?;
+            simdutf8::basic::from_utf8(&page[start..at]).map_err(not_utf_8)?;
         } else {
             (0..count).try_fold(start, |at, _| {
-                Some(at + 4 + bson::utf8(text_at(page, at)?).ok()?.len())
+                let text = text_at(page, at).ok_or_else(damaged)?;
+                simdutf8::basic::from_utf8(text).map_err(not_utf_8)?;
+                Ok::<_, Error>(at + 4 + text.len())
             })?;
         }
         self.views = views;
-        Some(at)
+        Ok(at)
     }
 
     fn skip_plain(&self, page: &[u8], at: usize, count: usize) -> Option<usize> {
@@ -242,7 +249,7 @@ impl Values for Texts {
         .then_some(())
     }
 
-    fn take(&mut self, _: &mut ArrowReader) -> Result<Column> {
+    fn take(&mut self) -> Result<Column> {
         self.close_codes();
         self.close_views();
         Ok(Column::concat(&std::mem::take(&mut self.pieces)))

@@ -1,0 +1,322 @@
+//! Plain Arrow arrays, as other tools write them, as columns. Where the layouts agree, nothing is copied.
+
+mod extension;
+mod scalars;
+mod variant;
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use aggrow_value::calendar::Iso;
+use aggrow_value::text::{Hex, Uuid};
+use aggrow_value::{
+    Arena, ArenaString, ArenaVec, Code, Name, Result, Value, bail, bson, ensure, error,
+};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, GenericListArray, GenericListViewArray, MapArray,
+    OffsetSizeTrait, RunArray, StringViewArray, StructArray, UInt32Array, UnionArray,
+    downcast_run_array,
+};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::{ArrowNativeType, DataType, Field, Int32Type, RunEndIndexType, UnionFields};
+pub use extension::Extension;
+use extension::Meaning;
+
+use crate::{Arrays, Builder, Column, Dictionary, Kind, Objects, Rows};
+
+/// Converts the record batches of one stream. `docs/formats.md` has the table of types.
+#[derive(Clone, Default)]
+pub struct ArrowReader {
+    nulls_are_missing: bool,
+    has_ids: bool,
+    /// The dictionaries of the batch before, and of this one, so that batches that share one share its conversion.
+    previous: Vec<(ArrayRef, Arc<StringViewArray>)>,
+    current: Vec<(ArrayRef, Arc<StringViewArray>)>,
+}
+
+impl ArrowReader {
+    /// With `true`, a null in a struct is a missing field.
+    pub fn new(nulls_are_missing: bool) -> ArrowReader {
+        ArrowReader {
+            nulls_are_missing,
+            ..ArrowReader::default()
+        }
+    }
+
+    /// Call it before each record batch.
+    pub fn next_batch(&mut self) {
+        self.previous = std::mem::take(&mut self.current);
+    }
+
+    /// The same, for a writer in whose files twelve fixed bytes are an ObjectId.
+    pub fn with_ids() -> ArrowReader {
+        ArrowReader {
+            has_ids: true,
+            ..ArrowReader::default()
+        }
+    }
+
+    fn objects(&mut self, structs: &StructArray) -> Result<Objects> {
+        let children = structs.fields().iter().zip(structs.columns());
+        let children = children
+            .map(|(field, array)| Ok((field.name().as_str().into(), self.field(field, array)?)));
+        let fields = children.collect::<Result<_>>()?;
+        Ok(self.object(structs.len(), fields))
+    }
+
+    /// One of a struct's arrays. An error names the field.
+    pub fn field(&mut self, field: &Field, array: &dyn Array) -> Result<Column> {
+        check_name(field.name())
+            .and_then(|()| self.column(array, Meaning::of(field)))
+            .map_err(|error| error.within(format_args!("column {:?}", field.name())))
+    }
+
+    /// An array of a flat type, with no null and no extension type.
+    pub fn flat(array: &dyn Array) -> Result<Column> {
+        if array.is_empty() {
+            return Ok(Column::missing(0));
+        }
+        scalars::column(array)
+    }
+
+    /// The objects that a struct's columns stand for.
+    pub fn object(&self, len: usize, mut fields: Vec<(Name, Column)>) -> Objects {
+        for (_, column) in fields.iter_mut().filter(|_| self.nulls_are_missing) {
+            *column = column.map_parts(|part| {
+                part.part(Kind::Null)
+                    .map_or(part.clone(), |_| Column::missing(part.len()))
+            });
+        }
+        Objects::uniform(len, fields).without_missing()
+    }
+
+    fn column(&mut self, array: &dyn Array, meaning: Option<Meaning<'_>>) -> Result<Column> {
+        let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {
+            return self.dense(array, meaning);
+        };
+        if nulls.null_count() == array.len() {
+            return Ok(Column::null(array.len()));
+        }
+        let valid = BooleanArray::from(nulls.inner().clone());
+        let dense = arrow_select::filter::filter(array, &valid)
+            .map_err(|cause| error!(Code::INTERNAL, "{cause}"))?;
+        let parts = vec![
+            Column::null(nulls.null_count()),
+            self.dense(&dense, meaning)?,
+        ];
+        Ok(Column::merge(nulls.iter().map(usize::from), parts))
+    }
+
+    /// An array without nulls. A list, a run or a dictionary passes its meaning on to items that have none.
+    fn dense(&mut self, array: &dyn Array, meaning: Option<Meaning<'_>>) -> Result<Column> {
+        let of_items = |items| Meaning::of(items).or(meaning);
+        let is_variant = meaning.is_some_and(|own| own.extension == Extension::Variant);
+        match array.data_type() {
+            _ if array.is_empty() => Ok(Column::missing(0)),
+            DataType::Struct(_) if is_variant => {
+                variant::column(&ArrowReader::default().objects(array.as_struct())?)
+            }
+            DataType::Struct(_) => Ok(self.objects(array.as_struct())?.into()),
+            DataType::List(item) => self.lists(array.as_list::<i32>(), of_items(item)),
+            DataType::LargeList(item) => self.lists(array.as_list::<i64>(), of_items(item)),
+            DataType::FixedSizeList(item, length) => {
+                let items = self.column(array.as_fixed_size_list().values(), of_items(item))?;
+                let lengths = std::iter::repeat_n(*length as u32, array.len());
+                Ok(Arrays::with_lengths(lengths, items))
+            }
+            DataType::ListView(item) => {
+                self.list_views(array.as_list_view::<i32>(), of_items(item))
+            }
+            DataType::LargeListView(item) => {
+                self.list_views(array.as_list_view::<i64>(), of_items(item))
+            }
+            DataType::Map(..) => self.maps(array.as_map()),
+            DataType::Dictionary(..) => self.dictionary(array, meaning),
+            DataType::RunEndEncoded(..) => downcast_run_array!(
+                array => self.runs(array, meaning),
+                other => bail!(Code::NOT_IMPLEMENTED, "BSON has no type for Arrow's {other}")
+            ),
+            DataType::Union(fields, _) => self.unions(array.as_union(), fields),
+            _ if let Some(meaning) = meaning => meaning.column(array),
+            DataType::FixedSizeBinary(12) if self.has_ids => Meaning::OBJECT_ID.column(array),
+            _ => scalars::column(array),
+        }
+    }
+
+    fn unions(&mut self, unions: &UnionArray, fields: &UnionFields) -> Result<Column> {
+        let mut children = Vec::new();
+        for (id, field) in fields.iter() {
+            children.push(self.column(unions.child(id), Meaning::of(field))?);
+        }
+        let place = |row| {
+            let child = fields.iter().position(|(id, _)| id == unions.type_id(row));
+            (child.unwrap_or(0) as u32, unions.value_offset(row) as u32)
+        };
+        let children: Vec<&Column> = children.iter().collect();
+        Ok(Column::gather(&children, (0..unions.len()).map(place)))
+    }
+
+    // Arrow's `cast` could unpack list views and runs, but it brings every other conversion with it: five megabytes
+    // of code, which a release build takes a minute to optimize.
+    fn list_views<O: OffsetSizeTrait>(
+        &mut self,
+        lists: &GenericListViewArray<O>,
+        meaning: Option<Meaning<'_>>,
+    ) -> Result<Column> {
+        let views = lists.value_offsets().iter().zip(lists.value_sizes());
+        let views = views.map(|(start, size)| start.as_usize()..start.as_usize() + size.as_usize());
+        let filled = || views.clone().filter(|view| !view.is_empty());
+        let first = filled().map(|view| view.start).min().unwrap_or(0);
+        let end = filled().map(|view| view.end).max().unwrap_or(0);
+        let total: usize = filled().map(|view| view.len()).sum();
+        ensure!(
+            u32::try_from(total).is_ok(),
+            Code::OVERFLOW,
+            "a batch of list views has {total} items, which is too many"
+        );
+
+        // Views may overlap and leave gaps. Each item in use is converted once, and no other.
+        let mut is_used = vec![false; end - first];
+        filled().for_each(|view| is_used[view.start - first..view.end - first].fill(true));
+        let mut used_before = Vec::with_capacity(is_used.len());
+        let mut used = 0;
+        for &own in &is_used {
+            used_before.push(used);
+            used += u32::from(own);
+        }
+        let items = arrow_select::filter::filter(
+            &lists.values().slice(first, end - first),
+            &is_used.into(),
+        )
+        .map_err(|cause| error!(Code::INTERNAL, "{cause}"))?;
+        let rows: Rows = filled()
+            .flatten()
+            .map(|item| used_before[item - first])
+            .collect();
+        let items = self.column(&items, meaning)?.take(&rows);
+        Ok(Arrays::with_lengths(
+            views.map(|view| view.len() as u32),
+            items,
+        ))
+    }
+
+    fn runs<R: RunEndIndexType>(
+        &mut self,
+        runs: &RunArray<R>,
+        meaning: Option<Meaning<'_>>,
+    ) -> Result<Column> {
+        let mut rows = Vec::with_capacity(runs.len());
+        for (run, end) in (0..).zip(runs.run_ends().sliced_values()) {
+            rows.resize(end.as_usize(), run);
+        }
+        Ok(self
+            .column(&runs.values_slice(), meaning)?
+            .take(&Rows(rows.into())))
+    }
+
+    fn lists<O: OffsetSizeTrait>(
+        &mut self,
+        lists: &GenericListArray<O>,
+        meaning: Option<Meaning<'_>>,
+    ) -> Result<Column> {
+        let offsets = lists.value_offsets();
+        let (start, end) = (offsets[0].as_usize(), offsets[lists.len()].as_usize());
+        let items = self.column(&lists.values().slice(start, end - start), meaning)?;
+        Ok(Arrays::column(
+            Vec::from_iter(
+                offsets
+                    .iter()
+                    .map(|offset| (offset.as_usize() - start) as u32),
+            ),
+            items,
+        ))
+    }
+
+    fn maps(&mut self, maps: &MapArray) -> Result<Column> {
+        let offsets = maps.value_offsets();
+        let first = offsets[0] as usize;
+        let entries = maps
+            .entries()
+            .slice(first, offsets[maps.len()] as usize - first);
+        let keys = self.column(entries.column(0), Meaning::of(&entries.fields()[0]))?;
+        let values = self.column(entries.column(1), Meaning::of(&entries.fields()[1]))?;
+        let mut objects = Builder::default();
+        let mut arena = Arena::new();
+        for ends in offsets.windows(2) {
+            arena.reset();
+            let mut fields = ArenaVec::new_in(&arena);
+            for entry in ends[0] as usize - first..ends[1] as usize - first {
+                let name = key_name(keys.value(entry, &arena), &arena)?;
+                check_name(name)?;
+                fields.push((name, values.value(entry, &arena)));
+            }
+            objects.push(Value::Object(&fields));
+        }
+        Ok(objects.finish())
+    }
+
+    fn dictionary(&mut self, array: &dyn Array, meaning: Option<Meaning<'_>>) -> Result<Column> {
+        let dictionary = array.as_any_dictionary();
+        let codes = match dictionary.keys().as_primitive_opt::<Int32Type>() {
+            Some(keys) => Rows(UInt32Array::new(
+                ScalarBuffer::from(keys.values().inner().clone()),
+                None,
+            )),
+            None => dictionary
+                .normalized_keys()
+                .into_iter()
+                .map(|code| code as u32)
+                .collect(),
+        };
+        let source = dictionary.values();
+        if !source.data_type().is_string() || source.null_count() > 0 || meaning.is_some() {
+            return Ok(self.column(source, meaning)?.take(&codes));
+        }
+        let known = self
+            .previous
+            .iter()
+            .find(|(known, _)| known.to_data().ptr_eq(&source.to_data()));
+        let values = known.map_or_else(
+            || Arc::new(scalars::strings(source)),
+            |(_, values)| values.clone(),
+        );
+        self.current.push((source.clone(), values.clone()));
+        Ok(Column::Dictionary(Dictionary { codes, values }))
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    ensure!(
+        !name.contains('\0'),
+        Code::BAD_VALUE,
+        "BSON cannot hold a field name with a NUL character"
+    );
+    Ok(())
+}
+
+/// The field name that a map's key stands for.
+fn key_name<'a>(key: Value<'a>, arena: &'a Arena) -> Result<&'a str> {
+    let mut name = ArenaString::new_in(arena);
+    let written = match key {
+        Value::String(text) => return Ok(text),
+        // Hive and Impala store text as plain bytes.
+        Value::Binary(0, bytes) if let Ok(text) = bson::utf8(bytes) => return Ok(text),
+        Value::Binary(4, bytes) if let Ok(uuid) = bytes.try_into() => {
+            write!(name, "{}", Uuid(uuid))
+        }
+        Value::Bool(truth) => write!(name, "{truth}"),
+        Value::Int(number) => write!(name, "{number}"),
+        Value::Long(number) => write!(name, "{number}"),
+        Value::Double(number) => write!(name, "{number}"),
+        Value::Decimal(number) => write!(name, "{number}"),
+        Value::Date(millis) => write!(name, "{}", Iso(millis)),
+        Value::ObjectId(id) => write!(name, "{}", Hex(&id)),
+        _ => bail!(
+            Code::NOT_IMPLEMENTED,
+            "BSON has no type for a map whose keys are of the type {}",
+            key.type_name()
+        ),
+    };
+    written.expect("a string takes any text");
+    Ok(name.into_bump_str())
+}
