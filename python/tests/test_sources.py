@@ -127,7 +127,7 @@ def failing_reader():
 @pytest.mark.parametrize(
     ("make", "code", "text"),
     [
-        (lambda: pa.table({"n": [1], "wait": [dt.timedelta(1)]}), 238, 'column "wait"'),
+        (lambda: pa.table({"n": [1], "wait": [pa.MonthDayNano([1, 0, 0])]}), 238, 'column "wait"'),
         (lambda: pa.table({"o": [{"big": 2**64 - 1}]}, pa.schema({"o": pa.struct({"big": pa.uint64()})})), 15, '"big"'),
         (
             lambda: [{}, {"a": [0, {"b": decimal.Decimal(1)}]}],

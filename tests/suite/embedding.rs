@@ -11,7 +11,7 @@ use aggrow::{
 };
 use aggrow_value::Arena;
 use arrow::array::{
-    ArrayRef, AsArray, DurationSecondArray, Int16Array, Int32Array, LargeListViewArray,
+    ArrayRef, AsArray, IntervalYearMonthArray, Int16Array, Int32Array, LargeListViewArray,
     ListViewArray, RecordBatch, RunArray, StringArray,
 };
 use arrow::datatypes::{DataType, Field, Float64Type};
@@ -189,7 +189,7 @@ fn bad_input_names_its_place() {
             .message()
             .to_owned()
     };
-    let odd: ArrayRef = Arc::new(DurationSecondArray::from(vec![1]));
+    let odd: ArrayRef = Arc::new(IntervalYearMonthArray::from(vec![1]));
     let odd = RecordBatch::try_from_iter([("n", numbers(0..1).column(0).clone()), ("wait", odd)])
         .unwrap();
     let odd = Collection::from_batches([numbers(0..3), odd]);
