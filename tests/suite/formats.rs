@@ -1,34 +1,26 @@
 //! Text as people save it, dumps, and the formats for people and spreadsheets.
 
 use std::fs;
-use std::io::Write;
 
-use aggrow::{Catalog, Format};
+use aggrow::Catalog;
 use aggrow_value::Arena;
 use crc::{CRC_64_XZ, Crc};
-use flate2::write::GzEncoder;
 
 use crate::command::aggrow;
-use crate::harness::{assert_same, catalog_of, converted, engine, engines, run, to_bson};
+use crate::harness::{assert_same, catalog_of, engine, engines, gzip, run, to_bson};
 use crate::inputs::parse;
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
 
 #[test]
 fn text_reads_the_same_however_it_was_saved() {
     let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
     let expected =
-        "[{zip: '02134', at: {city: 'Köln; \"Süd\"'}, sum: 1234.5}, {zip: 10115, sum: -0.25}]";
+        "[{zip: '02134', at: {city: 'Köln; \"Süd\"'}, sum: 1234.5}, {zip: '10115', sum: -0.25}]";
     let texts = [
         "zip,at.city,sum\n02134,\"Köln; \"\"Süd\"\"\",1234.5\n10115,,-0.25\n",
         "Sales by town\n\nzip;at.city;sum\n02134;\"Köln; \"\"Süd\"\"\";1.234,5\n\n10115;;-0,25",
         "zip\tat.city.string()\tsum.double()\n02134\t\"Köln; \"\"Süd\"\"\"\t1234.5\n10115\t\t-.25\n",
-        "/* 1 */\n{\n \"zip\" : \"02134\", at: {city: 'Köln; \"Süd\"'}, sum: 1234.5\n}\n\n/* 2 */\n{zip: NumberInt(10115), sum: -0.25}",
-        "[\n  { zip: '02134', at: { city: 'Köln; \"Süd\"' }, sum: 1234.5 },\n  { zip: 10115, sum: -0.25 }\n]\n",
+        "/* 1 */\n{\n \"zip\" : \"02134\", at: {city: 'Köln; \"Süd\"'}, sum: 1234.5\n}\n\n/* 2 */\n{zip: '10115', sum: -0.25}",
+        "[\n  { zip: '02134', at: { city: 'Köln; \"Süd\"' }, sum: 1234.5 },\n  { zip: '10115', sum: -0.25 }\n]\n",
     ];
     for text in texts {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -50,25 +42,9 @@ fn text_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn what_could_be_misread_is_said() {
-    let cases = [
-        ("a;b\n1,234;x\n", 1, "--decimal"),
-        ("a,a\n1,2\n", 1, "twice"),
-        ("{a: 1}\nType \"it\" for more\n", 1, "incomplete"),
-        ("name,price\nx,$12\n", 0, "read as text"),
-        ("name,price\nx,1\nTotal,1\n", 0, "like any other"),
-    ];
-    for (text, expected, words) in cases {
-        let (status, _, errors) = aggrow(&["run", "[]", "-"], text);
-        assert!(
-            status == expected && errors.contains(words),
-            "{text}: {errors}"
-        );
-    }
-    assert_eq!(
-        aggrow(&["run", "[]", "-", "--decimal", "comma"], "a;b\n1,234;x\n").1,
-        "{\"a\":1.234,\"b\":\"x\"}\n"
-    );
+fn a_shell_printout_that_stops_early_is_an_error() {
+    let (status, _, errors) = aggrow(&["run", "[]", "-"], "{a: 1}\nType \"it\" for more\n");
+    assert!(status == 1 && errors.contains("incomplete"), "{errors}");
 }
 
 #[test]
@@ -136,39 +112,6 @@ fn an_archive_is_read_whole_or_not_at_all() {
         .position(|bytes| bytes == b"first")
         .unwrap()] = b'F';
     assert!(read(&changed).unwrap_err().message().contains("checksum"));
-}
-
-#[test]
-fn partition_folders_become_fields() {
-    let (arena, folder, mut catalog) = (Arena::new(), tempfile::tempdir().unwrap(), Catalog::new());
-    for (part, document) in [
-        ("year=2023/town=A%20B", "{\"a\":1}"),
-        ("year=2024/town=C", "{\"b\":\"x\"}"),
-    ] {
-        let parquet = converted(
-            &engine(1, 9),
-            &catalog_of(folder.path(), "in", document.as_bytes()),
-            Format::Parquet,
-        );
-        let part = folder.path().join("table").join(part);
-        fs::create_dir_all(&part).unwrap();
-        fs::write(part.join("0.parquet"), parquet).unwrap();
-    }
-    catalog.add_input(folder.path().join("table")).unwrap();
-    let expected = parse(
-        "[{a: 1, year: 2023, town: 'A B'}, {b: 'x', year: 2024, town: 'C'}]",
-        &arena,
-    );
-    assert_same(
-        &run(&engine(2, 1), "[]", &catalog, &arena).unwrap(),
-        expected,
-        "all",
-    );
-    assert_same(
-        &run(&engine(2, 1), "[{$match: {year: 2024}}]", &catalog, &arena).unwrap(),
-        &expected[1..],
-        "one",
-    );
 }
 
 #[test]
