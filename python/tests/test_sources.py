@@ -54,6 +54,16 @@ def test_paths_globs_and_text_pipelines(tmp_path):
     assert list(read) == [{"a": 1.5, "b": "é"}]
 
 
+def test_csv_options_settle_what_the_cells_leave_open(tmp_path):
+    table = tmp_path / "a.csv"
+    table.write_text('zip,day,note\nfirst,second,third\n10115,03/02/2026,"x\nthe end\n')
+    options = {"quoting": "none", "skip_rows": 1, "skip_footer": 1, "column_types": {"zip": "text"}}
+    with pytest.raises(aggrow.Error, match="date-order"):
+        list(aggrow.aggregate(table, [], **options))
+    read = aggrow.aggregate(table, [], date_order="dmy", **options)
+    assert list(read) == [{"zip": "10115", "day": dt.datetime(2026, 2, 3), "note": '"x'}]
+
+
 def test_bson_types_come_back_as_they_went_in():
     document = {
         "_id": bson.ObjectId(),

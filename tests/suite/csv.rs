@@ -6,6 +6,7 @@ use aggrow::{Catalog, Format};
 use aggrow_value::{Arena, Value, text};
 use fastrand::Rng;
 
+use crate::cluster::{layout, run_as_job};
 use crate::command::aggrow;
 use crate::harness::{assert_same, catalog_of, converted, engine, engines, run, to_bson};
 use crate::inputs::parse;
@@ -106,6 +107,16 @@ fn the_last_cell_decides_as_the_first_would() {
     let documents = run(&engine(2, 8), "[{$limit: 1}]", &catalog, &arena).unwrap();
     let expected = parse("[{zip: '10000', day: ISODate('2026-02-03')}]", &arena);
     assert_same(&documents, expected, "a folder");
+    let (documents, rounds) = run_as_job(
+        &engine(2, 8),
+        "[{$limit: 1}]",
+        &catalog,
+        layout(2, 1),
+        &arena,
+    )
+    .unwrap();
+    assert_same(&documents, expected, "a task for each file");
+    assert!(!rounds.is_empty());
 }
 
 #[test]
@@ -314,6 +325,9 @@ fn text_among_numbers_is_never_summed_as_nothing() {
     }
     let count = "[{$group: {_id: 0, n: {$sum: {$cond: [{$eq: ['$v', 'pending']}, 1, 0]}}}}]";
     assert_eq!(piped(&table, count, &[]).1, "{\"_id\":0,\"n\":1}\n");
+    let converted =
+        "[{$set: {v: {$convert: {input: '$v', to: 'int', onError: 0}}}}, {$match: {v: 2}}]";
+    assert_eq!(piped(&table, converted, &[]).1, "{\"id\":\"k3\",\"v\":2}\n");
     let by_text = "[{$match: {v: {$gte: '2026-01'}}}, {$count: 'n'}]";
     needs(
         &column(&["2026-01-15"]),

@@ -11,7 +11,7 @@ use aggrow::{
 };
 use aggrow_value::Arena;
 use arrow::array::{
-    ArrayRef, AsArray, IntervalYearMonthArray, Int16Array, Int32Array, LargeListViewArray,
+    ArrayRef, AsArray, Int16Array, Int32Array, IntervalYearMonthArray, LargeListViewArray,
     ListViewArray, RecordBatch, RunArray, StringArray,
 };
 use arrow::datatypes::{DataType, Field, Float64Type};

@@ -305,6 +305,17 @@ fn a_partition_key_has_one_type() {
 }
 
 #[test]
+fn a_typed_key_is_not_compared_with_text_unseen() {
+    let folder = Folder::of(&[
+        ("t/month=01/0.parquet", "{n: 1}"),
+        ("own/month=01/0.parquet", "{month: '01'}"),
+    ]);
+    let by_text = "[{$match: {month: '01'}}]";
+    fails(folder.inputs(&["t"]), by_text, "compares it with text");
+    gives(folder.inputs(&["own"]), by_text, "[{month: '01'}]");
+}
+
+#[test]
 fn a_documents_own_field_wins_over_its_folder() {
     for ending in ["json", "bson", "parquet"] {
         let name = |folders: &str| format!("t/{folders}/0.{ending}");

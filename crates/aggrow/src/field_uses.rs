@@ -3,7 +3,7 @@
 //! One `pending` makes a CSV column of amounts text, and `$sum` passes over text without an error. The reader is
 //! therefore told which fields are summed, ordered or compared, and refuses such a column where that matters.
 //!
-//! Fields are told apart only by their last names, so that a rename, a `$lookup` or a variable does not hide one.
+//! Fields are told apart only by their last names, so that a `$lookup` or a variable does not hide one.
 
 use std::collections::HashMap;
 
@@ -30,21 +30,33 @@ const UNUSED: FieldUse = FieldUse {
 
 pub fn of(pipeline: Value<'_>) -> HashMap<String, FieldUse> {
     let mut found = Found::default();
-    found.visit(pipeline);
-    // A later stage's use of a computed field is a use of the fields that it was taken from.
-    for (name, source) in std::mem::take(&mut found.copies).into_iter().rev() {
-        let used = found.uses.get(name).copied().unwrap_or_default();
-        found.note(source, used);
-    }
-    let uses = found.uses.into_iter();
+    found.visit_pipeline(pipeline);
+    merge(&mut found.foreign, &found.uses);
+    let uses = found.foreign.into_iter();
     uses.map(|(name, used)| (name.to_owned(), used)).collect()
 }
 
+type Uses<'a> = HashMap<&'a str, FieldUse>;
+
+/// Stages are visited from the last to the first.
 #[derive(Default)]
 struct Found<'a> {
-    uses: HashMap<&'a str, FieldUse>,
-    /// A field that the pipeline sets, and one whose value it may get.
-    copies: Vec<(&'a str, &'a str)>,
+    /// Those of the fields that reach the stage at hand, and of those that leave it.
+    uses: Uses<'a>,
+    later: Uses<'a>,
+    /// Those of the fields of other collections, which no earlier stage can replace.
+    foreign: Uses<'a>,
+}
+
+fn add<'a>(uses: &mut Uses<'a>, name: &'a str, used: FieldUse) {
+    let all = uses.entry(name).or_default();
+    all.as_quantity |= used.as_quantity;
+    all.for_order |= used.for_order;
+    all.as_text |= used.as_text;
+}
+
+fn merge<'a>(uses: &mut Uses<'a>, more: &Uses<'a>) {
+    more.iter().for_each(|(name, &used)| add(uses, name, used));
 }
 
 fn last_name(path: &str) -> &str {
@@ -52,6 +64,13 @@ fn last_name(path: &str) -> &str {
     path.rsplit('.')
         .find(|name| !is_index(name))
         .unwrap_or(path)
+}
+
+fn is_computed(value: Value<'_>) -> bool {
+    match value {
+        Value::Object([(operator, _)]) => operator.starts_with('$'),
+        _ => value.as_str().is_some(),
+    }
 }
 
 fn items<'a>(value: &'a Value<'_>) -> &'a [Value<'a>] {
@@ -93,11 +112,49 @@ fn compared_with(constant: Value<'_>) -> FieldUse {
 }
 
 impl<'a> Found<'a> {
+    fn visit_pipeline(&mut self, pipeline: Value<'a>) {
+        let stages = pipeline.as_array().unwrap_or_default().iter().rev();
+        for &(name, operand) in stages.flat_map(|stage| stage.as_object().unwrap_or_default()) {
+            self.later = self.uses.clone();
+            let fields = operand.as_object().unwrap_or_default();
+            match name {
+                "$facet" => {
+                    for &(_, facet) in fields {
+                        let inner = self.inner(facet);
+                        merge(&mut self.uses, &inner);
+                    }
+                    continue;
+                }
+                "$lookup" | "$graphLookup" | "$unionWith" => {
+                    let inner = self.inner(operand.get("pipeline"));
+                    merge(&mut self.foreign, &inner);
+                    continue;
+                }
+                // After `{$set: {v: {$toInt: "$v"}}}`, a use of `v` is none of the field that was read.
+                "$set" | "$addFields" | "$project" | "$group" => {
+                    for (path, _) in fields.iter().filter(|(_, value)| is_computed(*value)) {
+                        self.uses.remove(last_name(path));
+                    }
+                }
+                _ => {}
+            }
+            self.visit_field((name, operand));
+        }
+    }
+
+    /// The uses at the start of a pipeline inside the stage at hand.
+    fn inner(&mut self, pipeline: Value<'a>) -> Uses<'a> {
+        let mut inner = Found {
+            uses: self.later.clone(),
+            ..Found::default()
+        };
+        inner.visit_pipeline(pipeline);
+        merge(&mut self.foreign, &inner.foreign);
+        inner.uses
+    }
+
     fn note(&mut self, name: &'a str, used: FieldUse) {
-        let all = self.uses.entry(name).or_default();
-        all.as_quantity |= used.as_quantity;
-        all.for_order |= used.for_order;
-        all.as_text |= used.as_text;
+        add(&mut self.uses, name, used);
     }
 
     fn note_sources(&mut self, expression: Value<'a>, used: FieldUse) {
@@ -140,9 +197,10 @@ impl<'a> Found<'a> {
                 }
             }
             _ if key.starts_with('$') => {}
-            _ => sources(operand, &mut |source| {
-                self.copies.push((last_name(key), source))
-            }),
+            _ => {
+                let later = self.later.get(last_name(key)).copied();
+                self.note_sources(operand, later.unwrap_or_default());
+            }
         }
         self.visit(operand);
     }

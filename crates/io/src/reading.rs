@@ -125,10 +125,8 @@ impl Reading {
         self.field_uses.get_or_init(|| uses);
     }
 
-    pub(crate) fn field_use<'a>(&self, path: impl Iterator<Item = &'a str>) -> FieldUse {
-        let used = path
-            .last()
-            .and_then(|name| self.field_uses.get()?.get(name));
+    pub(crate) fn field_use(&self, last_name: &str) -> FieldUse {
+        let used = self.field_uses.get().and_then(|uses| uses.get(last_name));
         used.copied().unwrap_or_default()
     }
 

@@ -276,7 +276,9 @@ impl Table {
             own,
             all: all.get(&column.key()).unwrap_or(own),
             neighbours,
-            used: self.reading.field_use(column.field_names()),
+            used: self
+                .reading
+                .field_use(column.field_names().last().unwrap_or_default()),
             options: &self.reading.options,
         };
         let is_needed = column.field_names().try_fold(paths, PathSet::get).is_some();

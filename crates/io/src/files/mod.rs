@@ -147,7 +147,7 @@ fn with_partition(source: Arc<dyn Source>, input: &Input, reading: &Reading) -> 
     if input.partition.is_empty() {
         return source;
     }
-    Arc::new(Partitioned::new(source, &input.partition, &reading.options))
+    Arc::new(Partitioned::new(source, &input.partition, reading))
 }
 
 /// Each file must be opened to learn whether it can fetch, which past this many costs more than it saves.

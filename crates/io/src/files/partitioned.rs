@@ -8,10 +8,10 @@ use std::sync::Arc;
 use aggrow_column::{
     Batch, Bound, Column, Kind, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source,
 };
-use aggrow_value::{Collation, Constant, Name, PathSet, Result, Value, compare};
+use aggrow_value::{Code, Collation, Constant, Name, PathSet, Result, Value, compare, ensure};
 use arrow::buffer::BooleanBuffer;
 
-use crate::ReadOptions;
+use crate::Reading;
 use crate::catalog::Partition;
 
 pub struct Partitioned {
@@ -22,16 +22,21 @@ pub struct Partitioned {
 struct Field {
     key: Name,
     value: Constant,
+    /// Whether the pipeline compares it with text, and it is none. That would match nothing, unseen.
+    is_mistaken: bool,
 }
 
 impl Partitioned {
-    pub fn new(file: Arc<dyn Source>, partition: &Partition, options: &ReadOptions) -> Partitioned {
+    pub fn new(file: Arc<dyn Source>, partition: &Partition, reading: &Reading) -> Partitioned {
+        let options = &reading.options;
         let fields = partition
             .iter()
             .filter(|(_, value)| !(options.nulls_are_missing && value.get() == Value::Null))
             .map(|(key, value)| Field {
                 key: key.as_str().into(),
                 value: Constant::new(value.get()),
+                is_mistaken: reading.field_use(key).as_text
+                    && !matches!(value.get(), Value::String(_) | Value::Null),
             });
         Partitioned {
             file,
@@ -47,7 +52,9 @@ impl Partitioned {
     fn fails(&self, bound: &Bound) -> bool {
         self.fields.iter().any(|field| {
             let order = compare(field.value.get(), bound.operand.get(), Collation::SIMPLE);
-            *bound.path == [field.key.clone()] && !bound.accepts.contains(&order)
+            !field.is_mistaken
+                && *bound.path == [field.key.clone()]
+                && !bound.accepts.contains(&order)
         })
     }
 
@@ -120,16 +127,16 @@ fn with_fields(documents: &Column, fields: &[Field], paths: &PathSet) -> Result<
     if documents.is_empty() || needed().next().is_none() {
         return Ok(documents.clone());
     }
-    let mut add = |objects: Objects, _| Ok(needed().fold(objects, with_field).into());
+    let mut add = |objects: Objects, _| Ok(needed().try_fold(objects, with_field)?.into());
     documents.try_map_parts(|part| part.edit_objects(&mut add))
 }
 
 /// Appends the field to the objects that lack it.
-fn with_field(mut objects: Objects, field: &Field) -> Objects {
+fn with_field(mut objects: Objects, field: &Field) -> Result<Objects> {
     let repeated = |len| Column::Constant(field.value.clone(), len);
     let filled = match objects.get(&field.key) {
         None => repeated(objects.len),
-        Some(own) if own.part(Kind::Missing).is_none() => return objects,
+        Some(own) if own.part(Kind::Missing).is_none() => return Ok(objects),
         Some(own) => {
             let filled = own.map_parts(|part| match part.kind() {
                 Some(Kind::Missing) => repeated(part.len()),
@@ -139,6 +146,13 @@ fn with_field(mut objects: Objects, field: &Field) -> Objects {
             filled
         }
     };
+    ensure!(
+        !field.is_mistaken,
+        Code::TYPE_MISMATCH,
+        "the partition key {:?} has values such as {}, but the pipeline compares it with text",
+        field.key,
+        field.value.get()
+    );
     objects.set(&field.key, filled);
-    objects
+    Ok(objects)
 }
