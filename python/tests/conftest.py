@@ -8,6 +8,7 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 import uuid
@@ -42,6 +43,11 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ.update(AWS_ACCESS_KEY_ID=KEY, AWS_SECRET_ACCESS_KEY=SECRET, AWS_EC2_METADATA_DISABLED="true")
+    # No profile of the developer's counts. Should the instance be asked after all, it is a port that refuses.
+    config.home, config.instance_socket = tempfile.TemporaryDirectory(), socket.socket()
+    config.instance_socket.bind(("127.0.0.1", 0))
+    instance = f"http://127.0.0.1:{config.instance_socket.getsockname()[1]}"
+    os.environ.update(HOME=config.home.name, AWS_EC2_METADATA_SERVICE_ENDPOINT=instance, AWS_METADATA_ENDPOINT=instance)
     config.s3_socket = socket.socket()
     config.s3_socket.bind(("127.0.0.1", 0))
     config.s3_port = config.s3_socket.getsockname()[1]

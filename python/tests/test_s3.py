@@ -187,8 +187,20 @@ def test_errors_name_the_object_and_the_cause(prefix, monkeypatch):
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     assert "there are no keys" in failure(lambda: read(url))[1]
+
+
+def test_a_profile_is_read_again_after_its_keys_were_refused(prefix, monkeypatch, tmp_path):
+    url, file = prefix.put("a.json", b"{}"), tmp_path / ".aws/credentials"
+    key, secret = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("AWS_PROFILE", "work")
-    assert failure(lambda: read(url))[0] == 238
+    file.parent.mkdir()
+    file.write_text(f"[work]\naws_access_key_id = {key}\naws_secret_access_key = stale\n")
+    assert "refused the keys" in failure(lambda: read(url))[1]
+    file.write_text(f"[work]\naws_access_key_id = {key}\naws_secret_access_key = {secret}\n")
+    assert read(url) == [{}]
 
 
 def test_the_command_reads_and_writes(prefix):

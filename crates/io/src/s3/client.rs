@@ -1,23 +1,21 @@
 //! S3 through the object_store crate, whose requests run on threads of their own while ours wait.
 
 use std::collections::{HashMap, VecDeque};
-use std::error::Error as _;
 use std::io::{self, Write};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
-use aggrow_value::{Code, Error, Result, ensure, error};
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use aggrow_value::{Code, Error, Result, error};
+use object_store::aws::AmazonS3;
 use object_store::path::Path;
-use object_store::{
-    ClientConfigKey, GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
-    RetryConfig,
-};
+use object_store::{GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::AbortHandle;
 
-use super::{Bucket, Download, Upload};
+use super::errors::worded;
+use super::settings::{Settings, Variables};
+use super::{Bucket, Download, ODD_PART, Upload, listing};
 use crate::input::Stamp;
 
 /// An upload has at most 10,000 parts, so their size doubles after each thousand.
@@ -25,13 +23,11 @@ const FIRST_PART_BYTES: usize = 8 << 20;
 const PARTS_OF_A_SIZE: usize = 1000;
 const PARTS_UNDER_WAY: usize = 4;
 
-type Variables = Vec<(String, String)>;
-
 /// A process's threads, and its connections for each bucket and its settings. A forked process has none of them.
 struct Connections {
     process: u32,
     runtime: Runtime,
-    clients: HashMap<String, (Variables, Arc<Client>)>,
+    clients: HashMap<String, Arc<Client>>,
 }
 
 static CONNECTIONS: Mutex<Option<Connections>> = Mutex::new(None);
@@ -63,128 +59,15 @@ pub fn connect(bucket: &str) -> Result<Arc<dyn Bucket>> {
             })
         }
     };
-    let texts = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let variables: Variables = texts
-        .filter(|(name, value)| name.starts_with("AWS_") && !value.is_empty())
-        .collect();
-    if clients
-        .get(bucket)
-        .is_none_or(|(used, _)| *used != variables)
-    {
-        let client = Client {
-            store: store(bucket, &variables)?,
-            runtime: runtime.handle().clone(),
-        };
-        clients.insert(bucket.to_owned(), (variables, Arc::new(client)));
+    let variables = Variables::now();
+    let is_current =
+        |client: &&Arc<Client>| client.variables == variables && !client.has_failed.load(Relaxed);
+    if let Some(client) = clients.get(bucket).filter(is_current) {
+        return Ok(client.clone());
     }
-    Ok(clients[bucket].1.clone())
-}
-
-fn store(bucket: &str, variables: &Variables) -> Result<AmazonS3> {
-    let get = |name: &str| {
-        variables
-            .iter()
-            .find(|(own, _)| own == name)
-            .map(|(_, value)| value.as_str())
-    };
-    let is_on =
-        |name| get(name).is_some_and(|value| ["true", "1"].contains(&&*value.to_ascii_lowercase()));
-    let has_keys = is_on("AWS_SKIP_SIGNATURE")
-        || [
-            "ACCESS_KEY_ID",
-            "WEB_IDENTITY_TOKEN_FILE",
-            "CONTAINER_CREDENTIALS_RELATIVE_URI",
-            "CONTAINER_CREDENTIALS_FULL_URI",
-        ]
-        .iter()
-        .any(|name| get(&format!("AWS_{name}")).is_some());
-    let advice = "`aws configure export-credentials --format env` prints its keys as variables";
-    ensure!(
-        has_keys || get("AWS_PROFILE").is_none(),
-        Code::NOT_IMPLEMENTED,
-        "aggrow does not read AWS_PROFILE; {advice}"
-    );
-    ensure!(
-        has_keys || !is_on("AWS_EC2_METADATA_DISABLED"),
-        Code::UNAUTHORIZED,
-        "{NO_KEYS}"
-    );
-
-    let endpoint = get("AWS_ENDPOINT_URL_S3")
-        .or(get("AWS_ENDPOINT_URL"))
-        .or(get("AWS_ENDPOINT"));
-    let is_plain = endpoint.is_some_and(|url| url.starts_with("http://"));
-    let is_url = is_plain || endpoint.is_none_or(|url| url.starts_with("https://"));
-    ensure!(
-        is_url,
-        Code::BAD_VALUE,
-        "AWS_ENDPOINT_URL starts with https:// or http://"
-    );
-    let mut retry = RetryConfig::default();
-    if let Some(attempts) = get("AWS_MAX_ATTEMPTS") {
-        let retries = attempts
-            .parse()
-            .ok()
-            .and_then(|attempts: usize| attempts.checked_sub(1));
-        retry.max_retries = retries
-            .ok_or_else(|| error!(Code::BAD_VALUE, "AWS_MAX_ATTEMPTS is a positive number"))?;
-    }
-    // The library's 30 seconds are too few for many ranges at once on a slow line.
-    let defaults = AmazonS3Builder::new()
-        .with_allow_http(is_plain)
-        .with_config(Key::Client(ClientConfigKey::Timeout), "2m");
-    let settings = variables
-        .iter()
-        .filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)));
-    let builder = settings.fold(defaults, |builder, (key, value)| {
-        builder.with_config(key, value)
-    });
-    builder
-        .with_bucket_name(bucket)
-        .with_retry(retry)
-        .build()
-        .map_err(worded)
-}
-
-const NO_KEYS: &str = "there are no keys for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for a public bucket";
-
-/// Of a server's answer only the code and the message are shown, since the rest may repeat a token.
-fn worded(cause: object_store::Error) -> Error {
-    let text = cause.to_string();
-    let element = |name| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
-    let said =
-        element("Code").map(|code| format!("{code}: {}", element("Message").unwrap_or_default()));
-    if element("Code") == Some("NoSuchBucket") {
-        error!(Code::NO_SUCH_PATH, "there is no such bucket")
-    } else if text.contains("/latest/api/token") {
-        error!(Code::UNAUTHORIZED, "{NO_KEYS}")
-    } else if text.contains("status code: 403") || text.contains("status code: 401") {
-        error!(
-            Code::UNAUTHORIZED,
-            "S3 has refused the keys ({})",
-            said.as_deref().unwrap_or("access is denied")
-        )
-    } else if element("Code") == Some("PermanentRedirect")
-        || text.contains("redirect without LOCATION")
-    {
-        error!(
-            Code::FILE_STREAM_FAILED,
-            "the bucket is in another region; name it in AWS_REGION"
-        )
-    } else {
-        let root = std::iter::successors(cause.source(), |&inner| inner.source())
-            .last()
-            .map(ToString::to_string);
-        let root = root
-            .filter(|root| !text.contains(root))
-            .map(|root| format!(": {root}"));
-        error!(
-            Code::FILE_STREAM_FAILED,
-            "{}",
-            said.unwrap_or_else(|| text.clone() + &root.unwrap_or_default())
-        )
-    }
+    let client = Arc::new(Client::new(bucket, variables, runtime.handle())?);
+    clients.insert(bucket.to_owned(), client.clone());
+    Ok(client)
 }
 
 fn changed() -> Error {
@@ -196,11 +79,17 @@ fn changed() -> Error {
 
 /// The library would drop a slash at either end, and so mean another object.
 fn path(key: &str) -> Result<Path> {
-    let rule = "a key has no part that is empty, . or .., and no control character";
+    let refusal = || {
+        error!(
+            Code::BAD_VALUE,
+            "cannot use {:?}: a key has no part that is empty, . or .., and no control character",
+            key.replace(ODD_PART, "")
+        )
+    };
     Path::parse(key)
         .ok()
         .filter(|path| path.as_ref() == key && !key.is_empty())
-        .ok_or_else(|| error!(Code::BAD_VALUE, "{rule}"))
+        .ok_or_else(refusal)
 }
 
 fn stamp_of(object: ObjectMeta) -> Stamp {
@@ -213,6 +102,9 @@ fn stamp_of(object: ObjectMeta) -> Stamp {
 struct Client {
     store: AmazonS3,
     runtime: Handle,
+    variables: Variables,
+    /// The next query then reads the profile again, whose keys the user may have renewed.
+    has_failed: Arc<AtomicBool>,
 }
 
 /// A request that is under way, until this is dropped.
@@ -247,50 +139,54 @@ impl<T> Drop for Pending<T> {
 }
 
 impl Client {
+    fn new(bucket: &str, variables: Variables, runtime: &Handle) -> Result<Client> {
+        let settings = Settings::load(variables.clone());
+        let bucket = bucket.to_owned();
+        let store = Pending::new(runtime, async move { settings.await?.store(&bucket).await });
+        Ok(Client {
+            store: store.wait()?,
+            runtime: runtime.clone(),
+            variables,
+            has_failed: Arc::default(),
+        })
+    }
+
     fn start<T: Send + 'static, F>(&self, request: impl FnOnce(AmazonS3) -> F) -> Pending<T>
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        Pending::new(&self.runtime, request(self.store.clone()))
+        let request = request(self.store.clone());
+        let has_failed = self.has_failed.clone();
+        Pending::new(&self.runtime, async move {
+            request
+                .await
+                .inspect_err(|_| has_failed.store(true, Relaxed))
+        })
     }
 }
 
 impl Bucket for Client {
     fn stamp(&self, key: &str) -> Result<Option<Stamp>> {
         let path = path(key)?;
-        self.start(async move |store| match store.head(&path).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            other => other.map(stamp_of).map(Some).map_err(worded),
+        let store = self.store.clone();
+        let answer = Pending::new(&self.runtime, async move {
+            match store.head(&path).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(None),
+                other => other.map(stamp_of).map(Some).map_err(worded),
+            }
+        });
+        // A refusal is routine here: to keys that may not list, S3 says so of any object that is not there.
+        answer.wait().inspect_err(|error| {
+            if error.code() != Code::UNAUTHORIZED {
+                self.has_failed.store(true, Relaxed);
+            }
         })
-        .wait()
     }
 
     fn list(&self, start: &str) -> Result<Vec<(String, Stamp)>> {
         let start = start.to_owned();
-        self.start(async move |store| {
-            let (mut all, mut page_token) = (Vec::new(), None);
-            loop {
-                let options = PaginatedListOptions {
-                    page_token,
-                    ..PaginatedListOptions::default()
-                };
-                let page = store
-                    .list_paginated(Some(&start), options)
-                    .await
-                    .map_err(worded)?;
-                all.extend(
-                    page.result
-                        .objects
-                        .into_iter()
-                        .map(|object| (object.location.to_string(), stamp_of(object))),
-                );
-                page_token = page.page_token;
-                if page_token.is_none() {
-                    return Ok(all);
-                }
-            }
-        })
-        .wait()
+        self.start(async move |store| listing::list(&store, &start).await)
+            .wait()
     }
 
     fn get(&self, key: &str, stamp: &Stamp, range: Range<u64>) -> Download {

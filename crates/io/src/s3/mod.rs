@@ -1,8 +1,16 @@
-//! Objects in S3, whose paths start with `s3://`. Only `client` needs the feature.
+//! Objects in S3, whose paths start with `s3://`. Only the modules that talk to it need the feature.
 
 #[cfg(feature = "s3")]
 mod client;
+#[cfg(feature = "s3")]
+mod credentials;
+#[cfg(feature = "s3")]
+mod errors;
+#[cfg(feature = "s3")]
+mod listing;
 mod remote;
+#[cfg(feature = "s3")]
+mod settings;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -19,6 +27,10 @@ pub use remote::{Remote, ahead};
 use crate::input::Stamp;
 
 const SCHEME: &str = "s3://";
+
+/// Goes before a part of a listed key that is empty, `.` or `..`. As a path, `a//b` would otherwise equal `a/b`, and
+/// one of the two objects would be lost. Such a key is an error only if it is read.
+const ODD_PART: char = '\0';
 
 /// Waits for bytes that are on their way. Dropping it stops them.
 pub type Download = Box<dyn FnOnce() -> Result<Bytes> + Send>;
@@ -67,13 +79,30 @@ fn bucket_and_key(url: &Path) -> Result<(&str, &str)> {
     ensure!(
         is_name,
         Code::BAD_VALUE,
-        "{bucket:?} is not the name of a bucket"
+        "what follows {SCHEME} is not the name of a bucket"
     );
     Ok((bucket, key))
 }
 
 pub fn locate(url: &Path) -> Result<(Arc<dyn Bucket>, &str)> {
     bucket_and_key(url).and_then(|(bucket, key)| Ok((connect(bucket)?, key)))
+}
+
+/// As the console of S3 and Hadoop write them.
+fn is_folder_marker(key: &str, stamp: &Stamp) -> bool {
+    key.ends_with('/') || (stamp.len == 0 && key.ends_with("_$folder$"))
+}
+
+fn path_of(bucket: &str, key: &str) -> PathBuf {
+    let mut url = format!("{SCHEME}{bucket}");
+    for part in key.split('/') {
+        url.push('/');
+        if matches!(part, "" | "." | "..") {
+            url.push(ODD_PART);
+        }
+        url.push_str(part);
+    }
+    url.into()
 }
 
 /// The object at a path; or else those in that folder; or else those that could match it as a glob.
@@ -94,9 +123,10 @@ pub fn objects(url: &Path) -> Result<BTreeMap<PathBuf, Stamp>> {
     let listed = bucket
         .list(&start)?
         .into_iter()
-        .map(|(key, stamp)| (format!("{SCHEME}{name}/{key}").into(), stamp));
+        .filter(|(key, stamp)| !is_folder_marker(key, stamp))
+        .map(|(key, stamp)| (path_of(name, &key), stamp));
     let mut objects: BTreeMap<PathBuf, Stamp> = listed.collect();
-    // Some tools mark a folder with an empty object.
+    // Some tools mark a folder with an empty object of the folder's own name.
     let pairs = objects.iter().zip(objects.keys().skip(1));
     let markers: Vec<PathBuf> = pairs
         .filter(|((path, stamp), next)| stamp.len == 0 && next.starts_with(path))
