@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use aggrow::Format;
 use aggrow_server::{Account, Server, Settings};
 use clap::Args;
 
@@ -123,12 +124,27 @@ impl ServeArguments {
             .map_err(Failure::Usage)
     }
 
+    fn check_secrets_are_not_served(&self) -> Result<(), Failure> {
+        let mut catalog = self.reading.catalog(&[], false)?;
+        catalog.set_database(&self.db)?;
+        let mut secrets = self.password_file.iter().chain(&self.tls_key);
+        let is_served = |file: &&PathBuf| Format::of_path(file).is_some() && catalog.is_input(file);
+        match secrets.find(is_served) {
+            Some(file) => Err(Failure::Usage(format!(
+                "{file:?} would be served as a collection; move it out of {:?}",
+                self.db
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn run(mut self) -> Result<(), Failure> {
         if self.reading.from.is_some() {
             return Err(Failure::Usage(
                 "serve takes no --from: each query names its collection".to_owned(),
             ));
         }
+        self.check_secrets_are_not_served()?;
         // A cursor's time is only that of its work, so the server keeps the clock, and not the engine.
         let (max_time, database) = (self.reading.timeout.take(), self.reading.database.take());
         let settings = Settings {

@@ -10,6 +10,7 @@ use mongodb::bson::{Bson, Document, RawDocumentBuf, doc};
 use mongodb::error::ErrorKind;
 use mongodb::sync::{Client, Database};
 
+use crate::command::aggrow;
 use crate::harness::{repository, to_bson};
 use crate::inputs::parse;
 use crate::mongod::Mongod;
@@ -156,6 +157,77 @@ fn a_malformed_message_closes_its_own_connection_alone() {
             7
         );
     }
+}
+
+#[test]
+fn stored_passwords_and_keys_are_given_out_by_no_route() {
+    let withheld = [
+        "system.users",
+        "system.keys",
+        "$admin.system.users",
+        "oplog",
+        "oplog.rs",
+    ];
+    let dump = tempfile::tempdir().unwrap();
+    let folder = dump.path().join("renamed");
+    std::fs::create_dir(&folder).unwrap();
+    let write = |name: String, bytes: &[u8]| std::fs::write(folder.join(name), bytes).unwrap();
+    let user = doc! {"_id": 1, "credentials": "hash"}.to_vec().unwrap();
+    for (number, name) in withheld.iter().enumerate() {
+        write(format!("{name}.bson"), &user);
+        let view = serde_json::json!({"options": {"viewOn": name, "pipeline": []}});
+        write(
+            format!("view{number}.metadata.json"),
+            view.to_string().as_bytes(),
+        );
+    }
+    write("users.bson".into(), &user);
+    write("filesystem.users.bson".into(), &user);
+
+    for path in [dump.path(), &folder] {
+        let served = Served::start(path, &[]);
+        let db = served.client("").database("renamed");
+        for (number, name) in withheld.into_iter().enumerate() {
+            let from_users = |stage| doc! {"aggregate": "users", "pipeline": [stage], "cursor": {}};
+            let routes = [
+                doc! {"find": name},
+                doc! {"find": format!("view{number}")},
+                doc! {"count": name, "query": {"credentials": "hash"}},
+                doc! {"distinct": name, "key": "credentials"},
+                doc! {"aggregate": name, "pipeline": [], "cursor": {}},
+                from_users(doc! {"$unionWith": name}),
+                from_users(doc! {"$lookup": {"from": name, "pipeline": [], "as": "all"}}),
+                from_users(doc! {"$graphLookup": {
+                    "from": name, "startWith": 1, "connectFromField": "_id", "connectToField": "_id", "as": "all",
+                }}),
+            ];
+            for command in routes {
+                let refusal = db.run_command(command.clone()).run().map_err(code);
+                assert_eq!(refusal, Err(13), "{command}");
+            }
+        }
+        let collections = db
+            .list_collection_names()
+            .filter(doc! {"type": "collection"});
+        assert_eq!(collections.run().unwrap(), ["filesystem.users", "users"]);
+        let statistics = db.run_command(doc! {"dbStats": 1}).run().unwrap();
+        assert_eq!(statistics.get_i64("objects").unwrap(), 2);
+    }
+}
+
+#[test]
+fn the_password_file_cannot_be_a_collection() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("password.csv");
+    std::fs::write(&file, "sesame\n").unwrap();
+    let [folder, file] = [folder.path(), &file].map(|path| path.to_str().unwrap());
+    let access = ["--user", "ana", "--password-file", file];
+    let arguments = [&["serve", "--port", "0", "--db", folder][..], &access].concat();
+    let (status, _, errors) = aggrow(&arguments, "");
+    assert!(
+        status == 2 && errors.contains("would be served"),
+        "{errors}"
+    );
 }
 
 /// What a command gives: its documents, its count or its values, as text that tells types and order; or its error.

@@ -35,6 +35,7 @@ pub mod internal;
 mod journal;
 mod lanes;
 mod pipeline;
+mod refused;
 mod results;
 mod waves;
 mod workers;

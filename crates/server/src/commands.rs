@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use aggrow::bson::spec::BinarySubtype;
 use aggrow::bson::{Binary, DateTime, RawArrayBuf, RawDocumentBuf, rawdoc};
+use aggrow::internal::printable;
 use aggrow_value::{Arena, Code, Error, Field, Result, Value, bail, bson, codes, ensure, error};
 
 use crate::connection::Connection;
@@ -198,7 +199,8 @@ pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocu
     match outcome {
         Ok(mut reply) => (reply.append(aggrow::bson::raw::cstr!("ok"), 1.0), reply).1,
         Err(error) => {
-            let message = &error.message()[..error.message().floor_char_boundary(4096)];
+            let message = printable(error.message());
+            let message = &message[..message.floor_char_boundary(4096)];
             rawdoc! {"ok": 0.0, "errmsg": message, "code": error.code().0, "codeName": code_name(error.code())}
         }
     }

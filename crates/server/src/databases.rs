@@ -3,11 +3,12 @@
 
 use std::path::PathBuf;
 
-use aggrow::Catalog;
 use aggrow::internal::{self, Listed};
+use aggrow::{Catalog, Collection};
 use aggrow_value::Result;
 
 use crate::commands::inner;
+use crate::withheld::{REFUSAL, is_withheld};
 
 pub struct Databases {
     empty: Catalog,
@@ -51,11 +52,18 @@ impl Databases {
                 .all(|own| *own == served_name(name))
         };
         internal::keep_databases(&mut catalog, is_kept);
+        // Every stage and view finds its collection here, so none can reach the file behind such a name.
+        for listed in internal::listed(&catalog) {
+            if is_withheld(&listed.collection) {
+                catalog.set_collection(&listed.collection, Collection::refused(REFUSAL));
+            }
+        }
         Ok(catalog)
     }
 
     pub fn listed(&self, database: Option<&str>) -> Result<Vec<Listed>> {
         let mut all = internal::listed(&self.catalog(database)?);
+        all.retain(|listed| !is_withheld(&listed.collection));
         all.iter_mut()
             .for_each(|listed| listed.database = served_name(&listed.database));
         Ok(all)

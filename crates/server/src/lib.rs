@@ -13,6 +13,7 @@ mod projection;
 mod queries;
 mod watch;
 pub mod wire;
+mod withheld;
 
 pub use listener::{Server, Settings};
 pub use login::Account;
