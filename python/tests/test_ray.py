@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import aggrow
@@ -168,6 +169,50 @@ def test_a_time_limit_ends_the_tasks(data):
     with pytest.raises(aggrow.Error, match="time limit"):
         aggrow.aggregate(data / "sales", endless, engine="ray", timeout=1).to_list()
     assert aggrow.aggregate(data / "sales", [{"$count": "n"}], engine="ray", timeout=60).to_list() == [{"n": 20_000}]
+
+
+@pytest.mark.parametrize("use", ["to_list", "to_ray"])
+def test_a_time_limit_ends_the_tasks_that_wait_for_a_cpu(data, monkeypatch, use):
+    import ray
+    from aggrow._ray.run import Run
+    from ray.experimental.internal_kv import _internal_kv_list
+
+    @ray.remote(num_cpus=1)
+    class Occupant:
+        pass
+
+    started, start = [], Run.start
+
+    def noted(*arguments, **options):
+        started.append(start(*arguments, **options))
+        return started[-1]
+
+    monkeypatch.setattr(Run, "start", noted)
+    occupants = [Occupant.remote() for _ in range(3)]
+    try:
+        ray.get([own.__ray_ready__.remote() for own in occupants])
+        began = time.monotonic()
+        with pytest.raises(aggrow.Error, match="time limit"):
+            getattr(aggrow.aggregate(data / "sales", BY_AMOUNT, **RAY, timeout=0.5), use)()
+        assert started and time.monotonic() - began < 4
+        for report, *_ in started:
+            with pytest.raises(ray.exceptions.TaskCancelledError):
+                ray.get(report, timeout=1)
+        assert [key for key in _internal_kv_list("aggrow:") if key.count(b":") > 1] == []
+    finally:
+        for own in occupants:
+            ray.kill(own)
+
+
+def test_a_time_limit_may_pass_while_tasks_start_and_finish(data):
+    codes = set()
+    for timeout in (step / 500 for step in range(1, 30)):
+        try:
+            aggrow.aggregate(data / "sales", BY_AMOUNT, engine="ray", partition_size="2K", timeout=timeout).to_list()
+        except aggrow.Error as error:
+            codes.add(error.code)
+    assert codes == {50}
+    assert aggrow.aggregate(data / "sales", [{"$count": "n"}], **RAY).to_list() == [{"n": 20_000}]
 
 
 def test_tasks_may_finish_while_they_are_cancelled(data):

@@ -16,9 +16,7 @@ from tqdm.auto import tqdm
 from aggrow import _native
 from aggrow._errors import BAD_VALUE, CANCELLED, Error
 from aggrow._ray import tasks
-from aggrow._ray.cancelling import Ticket
-
-Ref = Any
+from aggrow._ray.cancelling import Ref, Ticket, Tickets
 
 _PARTITION_SIZE = "256M"
 # How often a wait looks at the time limit, in seconds.
@@ -59,7 +57,7 @@ def shared(value: bytes) -> Any:
 
 
 class Run:
-    """Closing it cancels the tasks that still run."""
+    """Closing it ends the tasks that have not finished."""
 
     def __init__(
         self,
@@ -76,8 +74,8 @@ class Run:
         self._held, self._are_blocks = [block for block, _ in blocks or ()], blocks is not None
         # A thread of the engine starts the tasks of the last round, while the caller's may close the run.
         self._lock, self._is_closed = Lock(), False
-        self._ticket = Ticket()
-        self._unfinished: set[Ref] = set()
+        self._tickets = Tickets()
+        self._unfinished: dict[Ref, Ticket] = {}
         # The parts that the caller will likely merge and has not fetched, in order.
         self._wanted: dict[Ref, None] = {}
         self.rounds: list[Round] = []
@@ -105,8 +103,9 @@ class Run:
         options |= {"name": "aggrow", "num_returns": results, "num_cpus": self._cluster["threads"]}
         with self._lock:
             self._check()
-            refs: list[Ref] = task.options(**options).remote(self._ticket, *arguments)
-            self._unfinished.add(refs[0])
+            ticket = self._tickets.issue()
+            refs: list[Ref] = task.options(**options).remote(ticket, *arguments)
+            self._unfinished[refs[0]] = ticket
         return refs
 
     def finished(self, name: str, reports: Iterator[Ref], count: int) -> Iterator[Any]:
@@ -120,18 +119,23 @@ class Run:
                 while not self._has_finished(report):
                     self._check()
                     bar.update(0)
-                self._unfinished.discard(report)
+                del self._unfinished[report]
                 own.tasks, own.seconds = own.tasks + 1, time.perf_counter() - start
                 bar.update()
                 yield tasks.checked(ray.get(report))
 
-    def close(self, waits: bool = False) -> None:
+    def close(self, has_failed: bool, waits: bool) -> None:
+        """A run that has merely had enough does not wait to withdraw its few queued tasks, which end as they start."""
         with self._lock:
-            self._is_closed, self._held, self._wanted, unfinished = True, [], {}, list(self._unfinished)
-        if unfinished and ray.is_initialized():
-            self._ticket.cancel()
-            if waits:
-                ray.wait(unfinished, num_returns=len(unfinished))
+            self._is_closed, self._held, self._wanted, unfinished = True, [], {}, dict(self._unfinished)
+        if not ray.is_initialized():
+            return
+        if unfinished:
+            started = self._tickets.withdraw(unfinished) if has_failed else list(unfinished)
+            self._tickets.cancel()
+            if waits and started:
+                ray.wait(started, num_returns=len(started))
+        self._tickets.release()
 
     def _check(self) -> None:
         if self._is_closed:

@@ -10,7 +10,8 @@ from aggrow import _native
 from aggrow._errors import FILE_STREAM_FAILED, Error
 from aggrow._folder import Folder
 from aggrow._ray import tasks
-from aggrow._ray.run import Ref, Run, shared
+from aggrow._ray.cancelling import Ref
+from aggrow._ray.run import Run, shared
 from aggrow._runner import Runner, put_blocks
 
 
@@ -69,16 +70,18 @@ class RayRunner(Runner):
         if self._dataset is not None and self._blocks is None:
             self._blocks = _blocks_of(self._dataset)
         run = Run(self.query, self._settings, self._blocks, leaves_parts)
+        has_failed = False
         try:
             yield run
-        except Error as error:
+        except (Exception, KeyboardInterrupt) as error:
+            has_failed = True
             # The engine knows only that a part has not arrived.
-            if run.failure and error.code == FILE_STREAM_FAILED:
+            if run.failure and isinstance(error, Error) and error.code == FILE_STREAM_FAILED:
                 raise run.failure from None
             raise
         finally:
             # No task may write a file after the others have been removed.
-            run.close(waits=leaves_parts)
+            run.close(has_failed, waits=leaves_parts)
 
     def _converted(self, run: Run, parts: list[Ref], folder: Folder | None) -> list[Ref]:
         """Makes files or tables of the parts, after a round that finds the columns which all of them get."""

@@ -53,7 +53,7 @@ def _run(
     """Gives its report, and then its parts. The first inputs are the broadcasts."""
 
     def work() -> tuple[Any, ...]:
-        check, shared = ticket.checker(), [[table] for table in inputs[:broadcasts]]
+        check, shared = ticket.start(), [[table] for table in inputs[:broadcasts]]
         own = [_as_table(block) for block in inputs[broadcasts:]] if are_blocks else filled(inputs[broadcasts:])
         report, sent = _native.work(description, order, shared, own, are_blocks, check)
         return report, *(table_of(part) if part else None for part in sent)
@@ -71,7 +71,7 @@ def _as_table(block: Any) -> pyarrow.Table:
 
 def _profile(ticket: Ticket, description: bytes, part: Any) -> Any:
     def work() -> tuple[Any, ...]:
-        return _native.query_of_part(description, present([part]), None, ticket.checker()).profile(), None
+        return _native.query_of_part(description, present([part]), None, ticket.start()).profile(), None
 
     return _guarded(work, 2)
 
@@ -82,7 +82,7 @@ def _convert(
     """Gives its warnings, and its table if there is no file to write."""
 
     def work() -> tuple[Any, ...]:
-        query, table = _native.query_of_part(description, present([part]), profile, ticket.checker()), None
+        query, table = _native.query_of_part(description, present([part]), profile, ticket.start()), None
         if path is None:
             table = table_of(Exported(query.stream()))
         else:
