@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use crate::arguments::CompareArguments;
 use crate::failure::Failure;
+use crate::sources::{Sources, is_same_file};
 use crate::terminal::label;
 
 /// The exit status of a process that SIGINT ended.
@@ -20,7 +21,12 @@ const INTERRUPTED: i32 = 130;
 type Render = fn(&Report) -> String;
 
 fn warn(warning: &str) {
-    _ = writeln!(io::stderr(), "{} {warning}", label("warning", 33));
+    _ = writeln!(
+        io::stderr(),
+        "{} {}",
+        label("warning", 33),
+        printable(warning)
+    );
 }
 
 fn renderer(path: &Path) -> Result<Render, Failure> {
@@ -31,6 +37,14 @@ fn renderer(path: &Path) -> Result<Render, Failure> {
         _ => Err(Failure::Usage(format!(
             "{path:?} ends in neither .json, .md nor .html"
         ))),
+    }
+}
+
+/// The format of a saved answer, which keeps every type.
+fn record_format(record: &Path) -> Format {
+    match Format::of_path(record) {
+        Some(lossless @ (Format::Bson | Format::Parquet | Format::Arrow)) => lossless,
+        _ => Format::Canonical,
     }
 }
 
@@ -109,23 +123,7 @@ impl CompareArguments {
                 "{given:?} has no .js, .json or .bson file"
             )));
         }
-        let mut targets = pipelines
-            .iter()
-            .filter_map(|pipeline| self.record_of(pipeline))
-            .chain(self.reports.clone());
-        let is_read = |target: &Path| {
-            let same = |file: &PathBuf| {
-                target
-                    .canonicalize()
-                    .is_ok_and(|target| file.canonicalize().is_ok_and(|file| file == target))
-            };
-            catalog.is_input(target) || pipelines.iter().chain(&self.expected).any(same)
-        };
-        if let Some(target) = targets.find(|target| is_read(target)) {
-            return Err(Failure::Usage(format!(
-                "{target:?} is an input, and will not be overwritten"
-            )));
-        }
+        self.check_targets(&catalog, &pipelines)?;
         let mut server = self
             .mongodb
             .as_deref()
@@ -183,6 +181,54 @@ impl CompareArguments {
             .max()
             .filter(|&status| status > 0)
             .map_or(Ok(()), |status| Err(Failure::Status(status)))
+    }
+
+    /// Refuses before any work what would be refused after it, or would destroy a file that it needs.
+    fn check_targets(&self, catalog: &Catalog, pipelines: &[PathBuf]) -> Result<(), Failure> {
+        let answers = match &self.expected {
+            Some(folder) if folder.is_dir() => files(folder)?,
+            file => Vec::from_iter(file.clone()),
+        };
+        let is_answer = |file: &&PathBuf| {
+            !self.is_suite()
+                || pipelines
+                    .iter()
+                    .any(|pipeline| stem(pipeline) == stem(file))
+        };
+        let inputs: Vec<PathBuf> = answers.iter().filter(is_answer).cloned().collect();
+        let sources = Sources {
+            catalog,
+            inputs: &inputs,
+            pipelines,
+        };
+        let records: Vec<PathBuf> = pipelines
+            .iter()
+            .filter_map(|pipeline| self.record_of(pipeline))
+            .collect();
+        for record in &records {
+            record_format(record).check_path(record)?;
+            if self
+                .reports
+                .iter()
+                .any(|report| report == record || is_same_file(report, record))
+            {
+                return Err(Failure::Usage(format!(
+                    "{record:?} cannot be both the record and a report"
+                )));
+            }
+        }
+        for target in records.iter().chain(&self.reports) {
+            sources.protect(target)?;
+            if target
+                .metadata()
+                .is_ok_and(|file| file.permissions().readonly())
+            {
+                return Err(Failure::Usage(format!(
+                    "{target:?} is read-only, and will not be overwritten"
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn connect(&self, uri: &str, pipes: &Path) -> Result<Server, Failure> {
@@ -249,16 +295,12 @@ impl CompareArguments {
         };
         let (outcome, answer) = subject.against_server(server, self.runs)?;
         if let Some(record) = self.record_of(path) {
-            let format = match Format::of_path(&record) {
-                Some(lossless @ (Format::Bson | Format::Parquet | Format::Arrow)) => lossless,
-                _ => Format::Canonical,
-            };
             self.record
                 .iter()
                 .filter(|_| self.is_suite())
                 .try_for_each(fs::create_dir_all)
                 .map_err(Trouble::from)?;
-            answer.save(format, &record)?;
+            answer.save(record_format(&record), &record)?;
         }
         Ok(outcome)
     }

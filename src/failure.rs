@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
+use aggrow::internal::printable;
+
 use crate::arguments::ErrorFormat;
 use crate::terminal::label;
 
@@ -61,14 +63,15 @@ impl Failure {
     pub fn bug(said: &str) -> Failure {
         let panic = PANIC.lock().unwrap_or_else(PoisonError::into_inner);
         let description = if panic.is_empty() { said } else { &panic };
-        let is_unsafe = |character: char| character.is_control() && character != '\n';
         Failure::Fault(
             INTERNAL_ERROR,
-            format!(
-                "this is a bug in aggrow: {}",
-                description.replace(is_unsafe, "?")
-            ),
+            format!("this is a bug in aggrow: {description}"),
         )
+    }
+
+    /// For what the library refuses before any work, because of how it was called.
+    pub fn usage(error: aggrow::Error) -> Failure {
+        Failure::Usage(error.message().to_owned())
     }
 
     pub fn text(&self) -> String {
@@ -106,6 +109,10 @@ impl Failure {
             ),
             Failure::Usage(message) => (BAD_VALUE, message.clone(), message.clone(), 2),
         };
+        let [message, text] = [message, text].map(|lines| {
+            let shown: Vec<String> = lines.lines().map(printable).collect();
+            shown.join("\n")
+        });
         _ = match format {
             ErrorFormat::Text => writeln!(io::stderr(), "{} {text}", label("error", 31)),
             ErrorFormat::Json => writeln!(

@@ -6,6 +6,7 @@ mod failure;
 mod output;
 mod query;
 mod serve;
+mod sources;
 mod terminal;
 
 use std::backtrace::Backtrace;
@@ -14,11 +15,13 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::PoisonError;
 
+use aggrow::internal::printable;
 use aggrow::{Format, Results};
 use arguments::{Arguments, Command, OutputFormat};
 use clap::{CommandFactory, Parser};
 use failure::{Failure, PANIC};
 use output::Output;
+use sources::Sources;
 use terminal::Progress;
 
 /// Parsing recurses as deep as a pipeline nests, which can outgrow a main thread's stack.
@@ -29,7 +32,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
     let Arguments {
         command,
         error_format,
-    } = Arguments::parse_from(arguments);
+    } = parse(&arguments).unwrap_or_else(|error| error.exit());
     // SAFETY: ignoring a signal runs no code. A file that outgrows its quota then gives an error, as a full disk does.
     #[cfg(unix)]
     unsafe {
@@ -49,6 +52,16 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
     outcome.map_or_else(|failure| failure.report(error_format), |()| 0)
 }
 
+/// clap quotes the word that it refuses, so its error is made again from words without their secrets.
+fn parse(words: &[OsString]) -> Result<Arguments, clap::Error> {
+    Arguments::try_parse_from(words).map_err(|error| {
+        let shown = words.iter().map(|word| printable(&word.to_string_lossy()));
+        Arguments::try_parse_from(shown)
+            .err()
+            .unwrap_or_else(|| clap::Error::new(error.kind()))
+    })
+}
+
 fn run(command: Command) -> Result<(), Failure> {
     let print = |text: &[u8]| {
         io::stdout()
@@ -61,11 +74,14 @@ fn run(command: Command) -> Result<(), Failure> {
             output,
             writing,
         } => {
-            let (output, (query, catalog)) = (
-                Output::new(&writing, output, OutputFormat::Shell)?,
-                query.prepare()?,
-            );
-            output.deliver(&query, &catalog, Ok)
+            let output = Output::new(&writing, output, OutputFormat::Shell)?;
+            let (prepared, catalog) = query.prepare()?;
+            let sources = Sources {
+                catalog: &catalog,
+                inputs: &query.inputs,
+                pipelines: &[query.pipeline.into()],
+            };
+            output.deliver(&prepared, &sources, Ok)
         }
         Command::Explain { query, analyze } => {
             let (query, _) = query.prepare()?;
@@ -85,24 +101,21 @@ fn run(command: Command) -> Result<(), Failure> {
                 && Format::of_path(&output).is_none()
                 && output != Path::new("-")
             {
-                return Err(Failure::Usage(format!(
-                    "the ending of {output:?} names no format; give --format"
-                )));
+                return Err(output::no_format(&output));
             }
             let output = Output::new(&writing, Some(output), OutputFormat::Shell)?;
-            let (query, catalog) = reading.everything(&[input])?;
-            output.deliver(&query, &catalog, Ok)
+            let inputs = [input];
+            let (query, catalog) = reading.everything(&inputs)?;
+            output.deliver(&query, &Sources::new(&catalog, &inputs), Ok)
         }
         Command::Schema {
             inputs,
             reading,
             writing,
         } => {
-            let (output, (query, catalog)) = (
-                Output::new(&writing, None, OutputFormat::Table)?,
-                reading.everything(&inputs)?,
-            );
-            output.deliver(&query, &catalog, Results::schema)
+            let output = Output::new(&writing, None, OutputFormat::Table)?;
+            let (query, catalog) = reading.everything(&inputs)?;
+            output.deliver(&query, &Sources::new(&catalog, &inputs), Results::schema)
         }
         Command::Compare(arguments) => arguments.run(),
         Command::Serve(arguments) => arguments.run(),

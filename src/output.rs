@@ -3,10 +3,11 @@
 use std::io::{self, BufWriter, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use aggrow::{Catalog, Format, Query, Results};
+use aggrow::{Format, Query, Results};
 
 use crate::arguments::{OutputFormat, WriteArguments};
 use crate::failure::Failure;
+use crate::sources::Sources;
 use crate::terminal::{Progress, has_colour, warn};
 
 pub struct Output {
@@ -31,6 +32,17 @@ impl From<OutputFormat> for Format {
     }
 }
 
+/// The refusal of a file whose format is neither given nor told by its name.
+pub fn no_format(file: &Path) -> Failure {
+    Format::Json
+        .check_path(file)
+        .map_or_else(Failure::usage, |()| {
+            Failure::Usage(format!(
+                "the ending of {file:?} names no format; give --format"
+            ))
+        })
+}
+
 impl Output {
     /// `readable` is the format for a terminal.
     pub fn new(
@@ -40,15 +52,15 @@ impl Output {
     ) -> Result<Output, Failure> {
         let file = file.filter(|file| file != Path::new("-"));
         let is_terminal = file.is_none() && io::stdout().is_terminal();
-        let asked = arguments
-            .format
-            .map(Format::from)
-            .or_else(|| Format::of_path(file.as_ref()?));
-        let format = asked.unwrap_or(if is_terminal {
-            readable.into()
-        } else {
-            Format::Json
-        });
+        let format = match (arguments.format, &file) {
+            (Some(asked), _) => asked.into(),
+            (None, Some(file)) => Format::default_for(file).ok_or_else(|| no_format(file))?,
+            (None, None) if is_terminal => readable.into(),
+            (None, None) => Format::Json,
+        };
+        if let Some(file) = &file {
+            format.check_path(file).map_err(Failure::usage)?;
+        }
         if is_terminal && matches!(format, Format::Bson | Format::Parquet | Format::Arrow) {
             return Err(Failure::Usage(
                 "that format is binary; write it to a file".to_owned(),
@@ -65,32 +77,35 @@ impl Output {
     pub fn deliver(
         self,
         query: &Query,
-        catalog: &Catalog,
+        sources: &Sources<'_>,
         derive: fn(Results) -> aggrow::Result<Results>,
     ) -> Result<(), Failure> {
-        if let Some(path) = self.file.as_ref().filter(|path| catalog.is_input(path)) {
-            return Err(Failure::Usage(format!(
-                "{path:?} is an input, and will not be overwritten"
-            )));
+        if let Some(file) = &self.file {
+            sources.protect(file)?;
         }
         let progress = Progress::start(query);
-        let outcome = query.run().and_then(derive).and_then(|mut results| {
-            results = if self.raw_text {
-                results.with_raw_text()
-            } else {
-                results
-            };
-            match &self.file {
-                Some(path) => results.save(self.format, path),
-                None if io::stdout().is_terminal() => results.for_terminal(has_colour()).write(
-                    self.format,
-                    BufWriter::new(progress.before(io::stdout().lock())),
-                ),
-                None => results.write(self.format, BufWriter::new(io::stdout().lock())),
+        let outcome = query.run().map_err(Failure::from).and_then(|results| {
+            if let Some(file) = results.stored_file() {
+                sources.protect(file)?;
             }
+            Ok(self.write(derive(results)?, &progress)?)
         });
         drop(progress);
         warn(query);
-        Ok(outcome?)
+        outcome
+    }
+
+    fn write(&self, mut results: Results, progress: &Progress) -> aggrow::Result<()> {
+        if self.raw_text {
+            results = results.with_raw_text();
+        }
+        match &self.file {
+            Some(path) => results.save(self.format, path),
+            None if io::stdout().is_terminal() => results.for_terminal(has_colour()).write(
+                self.format,
+                BufWriter::new(progress.before(io::stdout().lock())),
+            ),
+            None => results.write(self.format, BufWriter::new(io::stdout().lock())),
+        }
     }
 }

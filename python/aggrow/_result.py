@@ -16,7 +16,7 @@ from aggrow import _display, _native
 from aggrow._encoding import DEFAULT_CODEC, Codec
 from aggrow._errors import BAD_VALUE, DataWarning, Error
 from aggrow._folder import new_folder
-from aggrow._paths import Path, absolute
+from aggrow._paths import Path, absolute, is_url
 from aggrow._runner import Exported, Runner
 
 if TYPE_CHECKING:
@@ -124,7 +124,10 @@ class Result:
         return ray.data.from_arrow_refs(blocks)
 
     def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
-        """Writes a file, which is replaced only once all went well. Its ending tells the format, as for the command."""
+        """Writes a file, which is replaced only once all went well. Its ending tells the format, as for the command.
+
+        It refuses an input, a read-only file, and an ending that names another kind of file than `format`.
+        """
         path = os.path.expanduser(path)
         self._check_has_documents()
         if self._catalog.is_input(path):
@@ -139,6 +142,9 @@ class Result:
         With `engine="ray"`, the workers write a large result themselves.
         """
         self._check_has_documents()
+        if "://" in os.fspath(folder) and not is_url(os.fspath(folder)):
+            # It is not shown, since it may have a password.
+            raise Error("a folder is a path of this machine, or starts with s3://", BAD_VALUE)
         path = absolute(folder).rstrip("/")
         with new_folder(path, format) as draft:
             self._runner.write_parts(draft)

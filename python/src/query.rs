@@ -173,11 +173,8 @@ impl Query {
 
     fn save(&self, py: Python<'_>, path: PathBuf, format: Option<&str>) -> PyResult<()> {
         let unknown = || {
-            exception(
-                py,
-                BAD_VALUE,
-                &format!("the ending of {path:?} names no format; give format="),
-            )
+            let refusal = format!("the ending of {path:?} names no format; give format=");
+            exception(py, BAD_VALUE, &internal::printable(&refusal))
         };
         let format = chosen(py, "format", format, FORMATS)?
             .or_else(|| Format::of_path(&path))

@@ -112,3 +112,37 @@ def test_a_pipeline_that_stores_has_nothing_to_write(tmp_path):
     with pytest.raises(aggrow.Error, match="has written its file"):
         aggrow.aggregate([{"_id": 1}], [{"$out": "z"}], out_dir=tmp_path).write(tmp_path / "z.bson")
     assert bson.decode((tmp_path / "z.bson").read_bytes()) == {"_id": 1}
+
+
+def test_a_read_only_file_or_one_of_another_kind_is_not_overwritten(tmp_path):
+    for name, mode, format, refusal in [
+        ("kept.json", 0o444, None, "read-only"),
+        ("notes.docx", 0o644, None, "names no format"),
+        ("book.xlsx", 0o644, "csv", "aggrow does not write"),
+        ("table.parquet", 0o644, "json", "another format"),
+    ]:
+        (tmp_path / name).write_text("mine")
+        (tmp_path / name).chmod(mode)
+        with pytest.raises(aggrow.Error, match=refusal):
+            aggrow.aggregate([{"a": 1}], []).write(tmp_path / name, format)
+        assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "uri",
+    ["mongodb://me:hunter2@127.0.0.1:1/shop", "mongodb://127.0.0.1:1/?proxyPassword=hunter2", "s3://me:hunter2@b/a"],
+)
+def test_no_exception_shows_a_password(uri):
+    result = aggrow.aggregate([{}], [])
+    for work in [
+        lambda: aggrow.open(uri),
+        lambda: aggrow.aggregate(uri, []),
+        lambda: aggrow.aggregate([{}], uri),
+        lambda: aggrow.aggregate([{}], [], collections={"other": uri}),
+        lambda: result.write(uri),
+        lambda: result.write(uri, "json"),
+        lambda: result.write_parts(uri),
+    ]:
+        with pytest.raises(aggrow.Error) as caught:
+            work()
+        assert "hunter2" not in repr(caught.value)

@@ -1,10 +1,13 @@
 //! The public error, which shows its place in the pipeline's text.
 
+mod secrets;
+
 use std::fmt;
 use std::io;
 use std::ops::Range;
 
 use aggrow_value::{Code, Span};
+use secrets::Secrets;
 
 /// The most characters shown on each side of an error's place.
 const CONTEXT: usize = 50;
@@ -80,8 +83,13 @@ impl Error {
     }
 }
 
-/// The text with its control characters written as escapes, so that a terminal shows them and does not obey them.
+/// The text as any message shows it: without the secrets of its URIs, and with its control characters written as
+/// escapes, so that a terminal shows them and does not obey them.
 pub fn printable(text: &str) -> String {
+    escaped(&Secrets::of(text).hidden_in(0..text.len()))
+}
+
+fn escaped(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if aggrow_value::text::needs_escape(character) {
@@ -97,16 +105,21 @@ impl Place {
     fn find(source: &str, span: Span) -> Option<Place> {
         let (before, rest) = source.split_at_checked(span.start)?;
         let line = before.matches('\n').count() + 1;
-        let before: Vec<char> = before.rsplit('\n').next()?.chars().collect();
+        let before = before.rsplit('\n').next()?;
         let rest = rest.lines().next().unwrap_or_default();
-        let marked = rest
-            .get(..span.len)
-            .unwrap_or(rest)
-            .chars()
-            .count()
-            .clamp(1, CONTEXT);
+        let column = before.chars().count() + 1;
+
+        // Secrets are found in the whole line, since a URI that has been cut no longer looks like one.
+        let text = format!("{before}{rest}");
+        let secrets = Secrets::of(&text);
+        let end = before.len() + rest.get(..span.len).unwrap_or(rest).len();
+        let marked = secrets.hidden_in(before.len()..end).chars().count();
+        let marked = marked.clamp(1, CONTEXT);
+        let rest = secrets.hidden_in(before.len()..text.len());
+        let before: Vec<char> = secrets.hidden_in(0..before.len()).chars().collect();
+
         let ellipsis = |is_cut| if is_cut { "..." } else { "" };
-        let shown = |text: String| printable(&text.replace('\t', " "));
+        let shown = |text: String| escaped(&text.replace('\t', " "));
         let head = shown(
             before[before.len().saturating_sub(CONTEXT)..]
                 .iter()
@@ -124,7 +137,7 @@ impl Place {
         );
         Some(Place {
             line,
-            column: before.len() + 1,
+            column,
             span: span.start..span.start + span.len,
             excerpt,
         })

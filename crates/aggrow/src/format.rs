@@ -4,6 +4,23 @@ use std::path::Path;
 
 use aggrow_io::output;
 use aggrow_value::text::JsonMode;
+use aggrow_value::{Code, error};
+
+use crate::{Error, Result};
+
+/// Endings that say nothing of a file's format.
+const NEUTRAL_ENDINGS: [&str; 6] = ["dat", "log", "out", "text", "tmp", "txt"];
+
+/// Endings of files that no format of ours could be: documents, images, programs, keys, databases, and containers.
+const FOREIGN_ENDINGS: &str = "\
+    doc docx htm html numbers odp ods odt pages pdf ppt pptx rtf xls xlsb xlsm xlsx xml \
+    gif jpeg jpg mp3 mp4 png svg \
+    exe ipynb py rs sh crt key pem \
+    accdb archive avro db dta duckdb h5 mdb npy orc pickle pkl rds sav sql sqlite sqlite3 wt \
+    7z br bz2 gz gzip lz4 lzma rar snappy tar tgz xz zip zst zstd";
+
+/// What is longer is a part of the name, such as the random one that `mktemp` gives.
+const LONGEST_ENDING: usize = 8;
 
 /// How documents are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,24 +49,45 @@ pub enum Format {
 impl Format {
     /// The format that a file's name ends in, before any `.gz` or `.zst`.
     pub fn of_path(file: impl AsRef<Path>) -> Option<Format> {
-        let name = file.as_ref().file_name()?.to_string_lossy().to_lowercase();
-        Some(
-            match name
-                .strip_suffix(".gz")
-                .or(name.strip_suffix(".zst"))
-                .unwrap_or(&name)
-                .rsplit_once('.')?
-                .1
-            {
-                "json" | "jsonl" | "ndjson" => Format::Json,
-                "bson" => Format::Bson,
-                "csv" => Format::Csv,
-                "tsv" => Format::Tsv,
-                "parquet" => Format::Parquet,
-                "arrow" | "feather" => Format::Arrow,
-                _ => return None,
-            },
-        )
+        Some(match ending(file.as_ref())?.as_str() {
+            "json" | "jsonl" | "ndjson" => Format::Json,
+            "bson" => Format::Bson,
+            "csv" => Format::Csv,
+            "tsv" => Format::Tsv,
+            "parquet" => Format::Parquet,
+            "arrow" | "feather" => Format::Arrow,
+            _ => return None,
+        })
+    }
+
+    /// The format for a file when none was asked for: that of its ending, or JSON for a name such as `out` or
+    /// `out.txt`. `None` if the ending may be that of another kind of file.
+    pub fn default_for(file: impl AsRef<Path>) -> Option<Format> {
+        let file = file.as_ref();
+        let is_neutral = ending(file).is_none_or(|ending| NEUTRAL_ENDINGS.contains(&&*ending));
+        Format::of_path(file).or(is_neutral.then_some(Format::Json))
+    }
+
+    /// Fails if a file's ending names another kind of file than this format makes, as `.xlsx` does, or `.parquet`
+    /// for CSV.
+    pub fn check_path(self, file: impl AsRef<Path>) -> Result<()> {
+        let file = file.as_ref();
+        let Some(ending) = ending(file) else {
+            return Ok(());
+        };
+        let name = format!("{self:?}").to_lowercase();
+        let fault = match (Format::of_path(file), self) {
+            (Some(named), _) if named == self => return Ok(()),
+            (Some(Format::Json), Format::Canonical | Format::Shell) => return Ok(()),
+            (Some(Format::Csv), Format::Tsv) => return Ok(()),
+            (Some(_), _) => format!("names another format than {name}"),
+            (None, _) if FOREIGN_ENDINGS.split(' ').any(|own| own == ending) => {
+                "names a format that aggrow does not write".to_owned()
+            }
+            (None, _) => return Ok(()),
+        };
+        let refusal = error!(Code::BAD_VALUE, "the ending of {file:?} {fault}");
+        Err(Error::new(refusal, ""))
     }
 
     pub(crate) fn inner(self) -> output::Format {
@@ -65,4 +103,14 @@ impl Format {
             Format::Arrow => output::Format::Arrow,
         }
     }
+}
+
+/// In lowercase, and before any `.gz` or `.zst`. A number or a date, as in `out.1` and `out.2025-01-31`, is none.
+fn ending(file: &Path) -> Option<String> {
+    let name = file.file_name()?.to_string_lossy().to_lowercase();
+    let unpacked = name.strip_suffix(".gz").or(name.strip_suffix(".zst"));
+    let (_, ending) = unpacked.unwrap_or(&name).rsplit_once('.')?;
+    let is_word = ending.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && ending.bytes().any(|byte| byte.is_ascii_alphabetic());
+    (is_word && ending.len() <= LONGEST_ENDING).then(|| ending.to_owned())
 }

@@ -45,6 +45,11 @@ impl Results {
         Canceller(self.workers.resources.clone())
     }
 
+    /// The file that `$out` or `$merge` writes when the results are taken.
+    pub fn stored_file(&self) -> Option<&Path> {
+        self.stored.as_deref()
+    }
+
     /// Makes text fit for a terminal: its control characters become escapes, and it may have colours.
     pub fn for_terminal(mut self, has_colour: bool) -> Results {
         (self.style.is_terminal, self.style.has_colour) = (true, has_colour);
@@ -103,9 +108,12 @@ impl Results {
     }
 
     /// Writes all the documents to a file, which is replaced only once all went well. A name that ends in `.gz` or
-    /// `.zst` has it compressed.
+    /// `.zst` has it compressed. It refuses a read-only file, and [an ending](Format::check_path) that names another
+    /// kind of file.
     pub fn save(mut self, format: Format, path: impl AsRef<Path>) -> Result<()> {
-        let (path, stored) = (path.as_ref(), self.stored.clone());
+        let path = path.as_ref();
+        format.check_path(path)?;
+        let stored = self.stored.clone();
         if !self.store()? {
             return self.replace(path, |results, out| results.write_to(format, out));
         }

@@ -28,7 +28,6 @@ pub struct Server {
     pub is_debug_build: bool,
     /// By the names of their collections.
     pub(crate) loaded: HashMap<String, Loaded>,
-    password: Password,
 }
 
 /// A database with a random name. It is `None` once it has been removed, so that no late write brings it back.
@@ -47,64 +46,46 @@ impl Scratch {
     }
 }
 
-/// As written, and as decoded.
-#[derive(Clone, Default)]
-struct Password(Vec<String>);
-
-impl Password {
-    fn trouble(&self, error: &Error) -> Trouble {
-        let message = match &*error.kind {
-            ErrorKind::ServerSelection { message, .. } => {
-                let address = message
-                    .split_once("Address: ")
-                    .and_then(|(_, rest)| rest.split(',').next());
-                let cause = message
-                    .split_once("Error: Kind: ")
-                    .and_then(|(_, rest)| rest.split(", labels").next());
-                format!(
-                    "cannot reach MongoDB at {}: {}",
-                    address.unwrap_or("its address"),
-                    cause.unwrap_or("it does not answer")
-                )
-            }
-            ErrorKind::Authentication { .. } => {
-                "MongoDB refused the login; check the user, the password and authSource".to_owned()
-            }
-            ErrorKind::Command(refusal) => format!(
-                "MongoDB refused: {} (code {})",
-                refusal.message, refusal.code
-            ),
-            kind => format!("MongoDB: {kind}"),
-        };
-        let secrets = self.0.iter().filter(|secret| !secret.is_empty());
-        Trouble(printable(&secrets.fold(message, |message, secret| {
-            message.replace(secret, "***")
-        })))
-    }
+fn trouble(error: &Error) -> Trouble {
+    let message = match &*error.kind {
+        ErrorKind::ServerSelection { message, .. } => {
+            let address = message
+                .split_once("Address: ")
+                .and_then(|(_, rest)| rest.split(',').next());
+            let cause = message
+                .split_once("Error: Kind: ")
+                .and_then(|(_, rest)| rest.split(", labels").next());
+            format!(
+                "cannot reach MongoDB at {}: {}",
+                address.unwrap_or("its address"),
+                cause.unwrap_or("it does not answer")
+            )
+        }
+        ErrorKind::Authentication { .. } => {
+            "MongoDB refused the login; check the user, the password and authSource".to_owned()
+        }
+        ErrorKind::Command(refusal) => format!(
+            "MongoDB refused: {} (code {})",
+            refusal.message, refusal.code
+        ),
+        kind => format!("MongoDB: {kind}"),
+    };
+    Trouble(printable(&message))
 }
 
 impl Server {
     /// With `existing`, reads the database of that name, or else the connection string's, and writes nothing.
     pub fn connect(uri: &str, existing: Option<Option<&str>>) -> Result<Server> {
-        let credentials = uri
-            .split_once("://")
-            .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
-        let mut password = Password(Vec::from_iter(
-            credentials.map(|(_, written)| written.to_owned()),
-        ));
-        let mut options = ClientOptions::parse(uri).run().map_err(|error| match *error.kind {
-            // Its message may quote any part of the string.
-            ErrorKind::InvalidArgument { .. } => {
-                Trouble("this is no connection string such as mongodb://user:password@host:27017/database".to_owned())
-            }
-            _ => password.trouble(&error),
-        })?;
-        password.0.extend(
-            options
-                .credential
-                .as_ref()
-                .and_then(|credential| credential.password.clone()),
-        );
+        let mut options = ClientOptions::parse(uri)
+            .run()
+            .map_err(|error| match *error.kind {
+                // Its message may quote any part of the string.
+                ErrorKind::InvalidArgument { .. } => Trouble(
+                    "this is no connection string such as mongodb://user:***@host:27017/database"
+                        .to_owned(),
+                ),
+                _ => trouble(&error),
+            })?;
         options.server_selection_timeout.get_or_insert(PATIENCE);
         options.connect_timeout.get_or_insert(PATIENCE);
         options.app_name.get_or_insert_with(|| "aggrow".to_owned());
@@ -119,17 +100,17 @@ impl Server {
             })?,
         };
         let database = Client::with_options(options)
-            .map_err(|error| password.trouble(&error))?
+            .map_err(|error| trouble(&error))?
             .database(&name);
         let build = database
             .run_command(doc! {"buildInfo": 1})
             .run()
-            .map_err(|error| password.trouble(&error))?;
+            .map_err(|error| trouble(&error))?;
         if existing.is_none()
             && !database
                 .list_collection_names()
                 .run()
-                .map_err(|error| password.trouble(&error))?
+                .map_err(|error| trouble(&error))?
                 .is_empty()
         {
             return Err(Trouble(format!("the database {name} exists already")));
@@ -142,7 +123,6 @@ impl Server {
             version: printable(build.get_str("version").unwrap_or("of an unknown version")),
             is_debug_build: build.get_bool("debug").unwrap_or(false),
             loaded: HashMap::new(),
-            password,
         })
     }
 
@@ -158,7 +138,7 @@ impl Server {
             .as_deref()
             .and_then(Option::as_ref)
             .ok_or_else(|| Trouble("there is no scratch database".to_owned()))?;
-        write(database).map_err(|error| self.password.trouble(&error))
+        write(database).map_err(|error| trouble(&error))
     }
 
     pub(crate) fn command(&self, command: Value<'_>) -> Result<()> {
@@ -185,7 +165,7 @@ impl Server {
                 ErrorKind::Command(refusal) if !OUTSIDE_CODES.contains(&refusal.code) => {
                     Ok(Answer::Error(refusal.code, printable(&refusal.message)))
                 }
-                _ => Err(self.password.trouble(&error)),
+                _ => Err(trouble(&error)),
             })
     }
 }

@@ -5,6 +5,7 @@ mod html;
 use std::fmt::Write;
 use std::time::Duration;
 
+use aggrow::internal::printable;
 use serde_json::json;
 
 use crate::{Outcome, Timing, Trouble};
@@ -45,10 +46,18 @@ impl Entry {
     }
 
     fn reason(&self) -> String {
-        self.outcome.as_ref().map_or_else(
-            |trouble| trouble.0.replace('\n', " "),
-            |outcome| outcome.verdict.reason(),
-        )
+        printable(&match &self.outcome {
+            Ok(outcome) => outcome.verdict.reason(),
+            Err(trouble) => trouble.0.replace('\n', " "),
+        })
+    }
+
+    /// What a difference shows, and its value.
+    fn sides(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.outcome
+            .iter()
+            .flat_map(|outcome| outcome.verdict.details())
+            .map(|(side, text)| (*side, printable(text)))
     }
 
     fn timing(&self) -> Option<Timing> {
@@ -84,10 +93,8 @@ impl Entry {
         let Ok(outcome) = &self.outcome else {
             return String::new();
         };
-        let lines = outcome
-            .verdict
-            .details()
-            .iter()
+        let lines = self
+            .sides()
             .map(|(side, text)| format!("  {side:<8} {text}\n"));
         let parting = outcome.parting.as_ref().map(|(number, name)| match number {
             0 => "  The file and the server's collection differ.\n".to_owned(),
@@ -270,13 +277,12 @@ impl Report {
     pub fn json(&self) -> String {
         let entry = |entry: &Entry| {
             let (outcome, timing) = (entry.outcome.as_ref().ok(), entry.timing());
-            let details = outcome.iter().flat_map(|outcome| outcome.verdict.details());
             json!({
                 "name": entry.name,
                 "verdict": entry.verdict(),
                 "reason": entry.reason(),
                 "documents": outcome.and_then(|outcome| outcome.documents),
-                "details": details.map(|(side, text)| json!({"side": side, "text": text})).collect::<Vec<_>>(),
+                "details": entry.sides().map(|(side, text)| json!({"side": side, "text": text})).collect::<Vec<_>>(),
                 "firstDifferingStage": outcome.and_then(|outcome| Some(outcome.parting.as_ref()?.0)),
                 "runs": timing.map(|timing| timing.runs),
                 "aggrowMs": timing.map(|timing| milliseconds(timing.aggrow)),

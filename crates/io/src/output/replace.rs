@@ -14,13 +14,16 @@ use crate::s3::{self, Upload};
 #[cfg(target_os = "linux")]
 const OPEN_FILES: &str = "/proc/self/fd";
 
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
 /// A file beside its target, which takes the target's place on [`Replacement::commit`], and is removed otherwise.
 pub enum Replacement {
     Draft(NamedTempFile, PathBuf),
     /// A draft that has no name until it is whole, so that not even a killed process leaves it behind.
     #[cfg(target_os = "linux")]
     Nameless(File, PathBuf),
-    /// A device or a pipe, which can only be written to.
+    /// A device, a pipe or an open descriptor, which can only be written to.
     Direct(File),
     Object(Box<dyn Upload>),
 }
@@ -31,15 +34,29 @@ impl Replacement {
             let upload = s3::locate(path).and_then(|(bucket, key)| bucket.upload(key));
             return upload.map(Replacement::Object).map_err(io::Error::other);
         }
-        let existing = fs::metadata(path).ok();
-        if existing
-            .as_ref()
-            .is_some_and(|metadata| !metadata.is_file())
-        {
-            return File::create(path).map(Replacement::Direct);
-        }
         // Following a link replaces the file that it points to, and keeps the link.
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let mut target = path.to_owned();
+        for _ in 0..MAX_LINKS {
+            #[cfg(unix)]
+            if let Some(file) = descriptor(&target)? {
+                return Ok(Replacement::Direct(file));
+            }
+            let Ok(next) = fs::read_link(&target) else {
+                break;
+            };
+            target = folder_of(&target).join(next);
+        }
+        let existing = match fs::metadata(path) {
+            Ok(metadata) if !metadata.is_file() => {
+                return File::create(path).map(Replacement::Direct);
+            }
+            Ok(metadata) => {
+                check_writable(path)?;
+                Some(metadata)
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
+            Err(cause) => return Err(cause),
+        };
         let permit = |file: &File| {
             existing
                 .as_ref()
@@ -88,6 +105,45 @@ impl Replacement {
             Replacement::Object(upload) => upload.commit(),
         }
     }
+}
+
+/// A rename needs only the right to change the folder, and root may open any file, so neither would respect its mode.
+fn check_writable(file: &Path) -> io::Result<()> {
+    if fs::metadata(file)?.permissions().readonly() {
+        return Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "the file is read-only, and will not be overwritten",
+        ));
+    }
+    File::options().write(true).open(file).map(drop)
+}
+
+/// The open file that a path such as `/dev/fd/1` stands for. It is written where its descriptor stands, so that
+/// `-o /dev/stdout >> log` appends.
+#[cfg(unix)]
+fn descriptor(path: &Path) -> io::Result<Option<File>> {
+    use std::os::fd::{BorrowedFd, RawFd};
+
+    let number = path
+        .file_name()
+        .and_then(|name| name.to_str()?.parse::<RawFd>().ok());
+    let (Some(number), Ok(folder)) = (number, folder_of(path).canonicalize()) else {
+        return Ok(None);
+    };
+    if Path::new("/dev/fd")
+        .canonicalize()
+        .is_ok_and(|own| own == folder)
+    {
+        fs::symlink_metadata(path)?;
+        // SAFETY: the descriptor has just been seen open, and is borrowed only to be duplicated. Opening its path
+        // instead would give an offset that the shell does not share, and fails for a socket.
+        let borrowed = unsafe { BorrowedFd::borrow_raw(number) };
+        return Ok(Some(borrowed.try_clone_to_owned()?.into()));
+    }
+    let is_of_another_process = folder.starts_with("/proc") && folder.ends_with("fd");
+    is_of_another_process
+        .then(|| File::options().append(true).open(path))
+        .transpose()
 }
 
 /// Makes the folders above a file. S3 needs none.
@@ -141,7 +197,11 @@ impl<W: Write> Compressor<W> {
                 Some(ending) if ending == "gz" => {
                     Compressor::Gzip(GzEncoder::new(out, flate2::Compression::fast()))
                 }
-                Some(ending) if ending == "zst" => Compressor::Zstd(zstd::Encoder::new(out, 0)?),
+                Some(ending) if ending == "zst" => {
+                    let mut encoder = zstd::Encoder::new(out, 0)?;
+                    encoder.include_checksum(true)?;
+                    Compressor::Zstd(encoder)
+                }
                 _ => Compressor::None(out),
             },
         )
