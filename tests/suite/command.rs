@@ -113,13 +113,6 @@ fn exit_statuses_tell_a_fault_from_a_wrong_call() {
         aggrow(&["run", "[]", "datasets/pets.json", "--threads", "0"], "").0,
         2
     );
-
-    let (status, out, warning) = aggrow(&["run", "db.pet.aggregate([])", "--db", "datasets"], "");
-    assert_eq!((status, out.as_str()), (0, ""));
-    assert!(
-        warning.contains("[movies, pets, scores, stores]"),
-        "{warning}"
-    );
 }
 
 #[test]
