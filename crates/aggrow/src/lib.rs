@@ -36,6 +36,7 @@ pub mod internal;
 mod journal;
 mod lanes;
 mod pipeline;
+mod refused;
 mod results;
 mod waves;
 mod workers;
