@@ -300,7 +300,7 @@ pub struct WriteArguments {
 fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (name, path) = text
         .split_once('=')
-        .filter(|(name, _)| !name.is_empty())
+        .filter(|(name, _)| !name.is_empty() && !name.contains("://"))
         .ok_or("expected NAME=PATH")?;
     Ok((name.to_owned(), path.into()))
 }

@@ -173,7 +173,12 @@ fn a_server_is_left_as_it_was_found() {
     own.insert_many([doc! {"_id": 1, "a": 1}, doc! {"_id": 2, "a": 2}])
         .run()
         .unwrap();
-    let databases = || client.list_database_names().run().unwrap();
+    // mongod makes `config` by itself, some time after its start.
+    let databases = || {
+        let mut names = client.list_database_names().run().unwrap();
+        names.retain(|name| name != "config");
+        names
+    };
     let (before, path) = (databases(), |name: &str| {
         folder.path().join(name).to_str().unwrap().to_owned()
     });
