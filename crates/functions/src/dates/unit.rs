@@ -116,7 +116,11 @@ impl TimeUnit {
                 let (year, month) = (months.div_euclid(12), months.rem_euclid(12) + 1);
                 days_from_civil(year, month, day.min(days_in_month(year, month)))
             };
-            zone.date(Local { days, ..start }, Some(zone.offset(date)))
+            // The start itself may be a time that the clock shows twice.
+            match amount {
+                0 => Some(date),
+                _ => zone.date(Local { days, ..start }, Some(date)),
+            }
         };
         let code = if self == Millisecond {
             DURATION_OVERFLOW

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use aggrow_value::{Result, Value, bail, codes, error};
@@ -15,6 +16,42 @@ codes! { UNKNOWN_ZONE = 40485, ZONE_NOT_STRING = 40517 }
 
 /// Seconds in 400 years, after which dates and weekdays repeat, and so do a zone's rules for the future.
 const ERA: i128 = 146_097 * 86_400;
+
+/// A zone whose standard time is its summer's, and whose daylight saving sets the clock back.
+struct NegativeSaving {
+    name: &'static str,
+    years: Range<i16>,
+    standard_hours: i32,
+}
+
+/// Some builds of the database, the bundled one among them, swap the two kinds of time in these zones.
+const NEGATIVE_SAVING: [NegativeSaving; 5] = [
+    NegativeSaving {
+        name: "Europe/Dublin",
+        years: 1971..i16::MAX,
+        standard_hours: 1,
+    },
+    NegativeSaving {
+        name: "Eire",
+        years: 1971..i16::MAX,
+        standard_hours: 1,
+    },
+    NegativeSaving {
+        name: "Africa/Windhoek",
+        years: 1994..i16::MAX,
+        standard_hours: 2,
+    },
+    NegativeSaving {
+        name: "Africa/Casablanca",
+        years: 2019..i16::MAX,
+        standard_hours: 1,
+    },
+    NegativeSaving {
+        name: "Africa/El_Aaiun",
+        years: 2019..i16::MAX,
+        standard_hours: 1,
+    },
+];
 
 thread_local! {
     /// The zones that this thread has met. Each has its own `Rc`, so that threads share no reference count.
@@ -75,9 +112,9 @@ impl Zone {
     }
 
     /// The date at which the clock shows that time, if it is in range. A time that the clock skips is read with the
-    /// offset before the jump. Of a time that it shows twice, this is the second, unless the first has the `preferred`
-    /// offset.
-    pub(super) fn date(&self, local: Local, preferred: Option<i64>) -> Option<i64> {
+    /// offset before the jump. For one that it shows twice, see [`takes_first`]; `start` is the date that the time
+    /// was counted from.
+    pub(super) fn date(&self, local: Local, start: Option<i64>) -> Option<i64> {
         let offset = match self {
             Zone::Fixed(offset) => *offset,
             Zone::Rules(rules) => {
@@ -85,14 +122,46 @@ impl Zone {
                 millis(match rules.to_ambiguous_timestamp(clock).offset() {
                     AmbiguousOffset::Unambiguous { offset }
                     | AmbiguousOffset::Gap { before: offset, .. } => offset,
-                    AmbiguousOffset::Fold { before, .. } if preferred == Some(millis(before)) => {
-                        before
+                    AmbiguousOffset::Fold { before, after } => {
+                        if takes_first(rules, local, [before, after], start) {
+                            before
+                        } else {
+                            after
+                        }
                     }
-                    AmbiguousOffset::Fold { after, .. } => after,
                 })
             }
         };
         (local.millis() - i128::from(offset)).try_into().ok()
+    }
+}
+
+/// Whether MongoDB reads a time that the clock shows twice as the first of the two.
+///
+/// East of Greenwich it takes the second, and west of it the first. But a count from daylight saving time does not
+/// leave it for the second, and any other does not enter it for the first. A time with no `start` counts from 1970.
+fn takes_first(rules: &TimeZone, local: Local, offsets: [Offset; 2], start: Option<i64>) -> bool {
+    let [first_saves, second_saves] =
+        offsets.map(|offset| saves_daylight(rules, local.millis() - i128::from(millis(offset))));
+    let start_saves = saves_daylight(rules, start.unwrap_or(0).into());
+    if offsets[1].is_negative() {
+        start_saves || !first_saves
+    } else {
+        start_saves && !second_saves
+    }
+}
+
+/// Whether the IANA database counts that time as daylight saving time.
+fn saves_daylight(rules: &TimeZone, date: i128) -> bool {
+    let time = with_same_rules(date);
+    let info = rules.to_offset_info(time);
+    let year = Offset::UTC.to_datetime(time).year();
+    let negative = NEGATIVE_SAVING
+        .iter()
+        .find(|zone| Some(zone.name) == rules.iana_name() && zone.years.contains(&year));
+    match negative {
+        Some(zone) => info.offset().seconds() < zone.standard_hours * 3600,
+        None => info.dst().is_dst(),
     }
 }
 
