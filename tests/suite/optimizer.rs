@@ -10,7 +10,8 @@ use crate::messy;
 
 /// A rule, and pipelines on which it fires or must not. A required rule cannot be turned off, so each of its pipelines
 /// has a twin that means the same and is out of the rule's reach: `BAR` is nothing in one, and in the other a stage
-/// that no rule crosses; `PAIR` likewise makes the pipeline of a lookup run on every pair, and `UNSET` does by hand what a rule does.
+/// that no rule crosses; `PAIR` likewise makes the pipeline of a lookup run on every pair, `UNSET` does by hand what a rule does,
+/// and `DROP` removes a field in one only, to no effect.
 const CASES: &[(&str, &[&str])] = &[
     (
         "fold_constants",
@@ -26,6 +27,21 @@ const CASES: &[(&str, &[&str])] = &[
             "[{$unwind: '$a'}, BAR {$match: {a: {$gt: 1}, b: {$lt: 3}}}]",
             "[{$project: {b: 1}}, BAR {$match: {g: null}}]",
             "[{$limit: 50}, BAR {$match: {g: 1}}]",
+            "[{$group: {_id: {b: '$b'}, n: {$sum: {$add: ['$_id', 1]}}}}, BAR {$match: {'_id.b': {$in: [null, 1, 2]}, n: {$gt: 0}}}]",
+            "[{$group: {_id: {g: '$g'}, n: {$sum: {$add: ['$_id', 1]}}}}, BAR {$match: {$expr: {$eq: ['$_id.g', null]}}}]",
+            "[{$group: {_id: {g: '$g'}, n: {$sum: {$add: ['$_id', 1]}}}}, BAR {$match: {'_id.g': {$type: 'int'}}}]",
+            "[{$group: {_id: {g: '$g'}, n: {$sum: 1}}}, BAR {$match: {'_id.g': 1}}]",
+            "[{$set: {'o.x': 1, y: '$o.c'}}, BAR {$match: {'o.c': {$gte: 1}, 'o.d': null, y: {$ne: 2}}}]",
+            "[{$lookup: {from: 'messy', as: 'j', localField: 'g', foreignField: '_id'}}, {$unwind: '$j'}, BAR \
+                {$match: {'j.b': {$ne: 1}, j: {$ne: null}}}]",
+            "[{$redact: {$cond: [{$eq: ['$c', 1]}, '$$PRUNE', '$$DESCEND']}}, BAR {$match: {'o.c': {$gt: 0}, 'o.d': null}}]",
+        ],
+    ),
+    (
+        "keep_places",
+        &[
+            "[{$set: {x: 1}}, DROP {$set: {g: 1}}]",
+            "[{$set: {x: 1}}, {$unset: 'g'}, {$set: {h: 1}}]",
         ],
     ),
     (
@@ -144,6 +160,7 @@ fn every_rule_has_cases() {
 
 fn within_reach(case: &str) -> String {
     case.replace("UNSET ", "")
+        .replace("DROP", "{$unset: 'g'},")
         .replace("BAR ", "")
         .replace("PAIR ", "")
         .replace("ONE", "1")
@@ -155,6 +172,7 @@ fn out_of_reach(case: &str) -> String {
         "{$match: {$expr: {$lt: [{$rand: {}}, 2]}}}, {$skip: 0},",
     );
     case.replace("UNSET", "{$unset: 'g'},")
+        .replace("DROP ", "")
         .replace("BAR", "{$skip: 0}, {$unwind: '$_id'},")
         .replace("ONE", "{$cmp: ['$_id', null]}")
 }

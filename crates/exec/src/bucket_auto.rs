@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Objects};
+use aggrow_column::{Batch, Column, Morsel, Morsels, Objects};
+use aggrow_functions::accumulators::MERGE_BUCKET;
 use aggrow_functions::buckets::Granularity;
 use aggrow_functions::{SortBy, SortKey};
 use aggrow_plan::{Accumulation, BucketAuto, Expr, Group, GroupKey, Sort};
@@ -59,6 +60,24 @@ fn by_key(rows: Stream, keep: PathSet, operator: &Operator) -> Stream {
     )
 }
 
+/// The rows, each with its place in the input as its [`Variable::ROW_ID`].
+fn with_positions(all: &Arc<Shelf>) -> Stream {
+    let all = all.clone();
+    let mut end = 0;
+    let morsels = (0..all.batches.len()).map(move |number| {
+        let start = end;
+        end += all.batches[number].len() as i64;
+        let all = all.clone();
+        Morsel::lazy(number, move || {
+            let positions = Column::Long(Vec::from_iter(start..end).into());
+            Ok(all.batches[number]
+                .get()?
+                .with_metadata(Variable::ROW_ID, positions))
+        })
+    });
+    deferred(move || Ok(Box::new(morsels) as Morsels))
+}
+
 fn buckets(stage: &BucketAuto, all: &Arc<Shelf>, operator: &Operator) -> Result<Column> {
     if all.batches.is_empty() {
         return Ok(Column::missing(0));
@@ -69,35 +88,32 @@ fn buckets(stage: &BucketAuto, all: &Arc<Shelf>, operator: &Operator) -> Result<
     );
     let (lasts, bounds) = divide(stage, SortedKeys::new(keys)?, &operator.collation, &arena)?;
     let (count, lasts) = (lasts.len(), Column::from_iter(lasts));
+    let is_merge = |accumulation: &Accumulation| accumulation.accumulator.name == MERGE_BUCKET.name;
+    let (mut merges, others): (Vec<_>, Vec<_>) =
+        stage.accumulations.iter().cloned().partition(is_merge);
+    for merge in &mut merges {
+        let position = Expr::Path(Variable::ROW_ID, Path::default());
+        merge.accumulator = &MERGE_BUCKET;
+        merge.input = Expr::Array(vec![position, merge.input.clone()]);
+    }
     // MongoDB merges objects in the order of the keys, and feeds the other accumulators in that of the input.
-    let follows_keys =
-        |accumulation: &Accumulation| accumulation.accumulator.name == "$mergeObjects";
-    let (in_key_order, in_input_order) =
-        stage.accumulations.iter().cloned().partition(follows_keys);
-    let results = [
-        accumulate(in_input_order, all.stream(), &lasts, operator)?,
-        accumulate(
-            in_key_order,
-            by_key(all.stream(), PathSet::Whole, operator),
-            &lasts,
-            operator,
-        )?,
-    ];
+    let mut others = accumulate(others, all.stream(), &lasts, operator)?.into_iter();
+    let sorted = by_key(with_positions(all), PathSet::Whole, operator);
+    let mut merges = accumulate(merges, sorted, &lasts, operator)?.into_iter();
     let bound = |name: &str, bounds: &[Value<'_>]| (name.into(), bounds.iter().copied().collect());
     let ids = Objects::uniform(
         count,
         vec![bound("min", &bounds[..count]), bound("max", &bounds[1..])],
     );
-    let (mut documents, mut used) = (
-        Objects::uniform(count, vec![("_id".into(), ids.into())]),
-        [0, 0],
-    );
+    let mut documents = Objects::uniform(count, vec![("_id".into(), ids.into())]);
     for accumulation in &stage.accumulations {
-        let side = usize::from(follows_keys(accumulation));
-        documents
-            .fields
-            .push((accumulation.name.clone(), results[side][used[side]].clone()));
-        used[side] += 1;
+        let results = if is_merge(accumulation) {
+            &mut merges
+        } else {
+            &mut others
+        };
+        let result = results.next().expect("each accumulation has a result");
+        documents.fields.push((accumulation.name.clone(), result));
     }
     Ok(documents.into())
 }

@@ -3,7 +3,9 @@
 use aggrow_column::{Batch, Builder, Column, Objects, Rows};
 use aggrow_functions::dates;
 use aggrow_plan::{Densify, DensifyBounds};
-use aggrow_value::{Arena, Collation, Result, Value, arithmetic, bail, codes, compare, ensure};
+use aggrow_value::{
+    Arena, Collation, Error, Result, Value, arithmetic, bail, codes, compare, ensure,
+};
 
 use crate::InOrder;
 use crate::group::KeyTable;
@@ -27,7 +29,11 @@ pub fn densify(input: Stream, stage: Densify, operator: Operator) -> Stream {
             let outcome = match &mut cursor {
                 Some(current) if current.row < current.len() => {
                     let filled = operator.metrics.timed(|| gaps.fill(current));
-                    filled.map(|batch| (rows += batch.len(), output.batches.push(batch)).1)
+                    filled.and_then(|Filled { batch, failure }| {
+                        rows += batch.len();
+                        output.batches.push(batch);
+                        failure.map_or(Ok(()), Err)
+                    })
                 }
                 _ if let Some(batch) = arrived.next() => {
                     Result::map(batch, |batch| cursor = Some(gaps.enter(batch)))
@@ -65,6 +71,22 @@ impl Cursor {
             .as_ref()
             .map_or(self.ids.len(), |(batch, _)| batch.len())
     }
+}
+
+/// A batch of the output, and the error of the row that would have come next.
+struct Filled {
+    batch: Batch,
+    failure: Option<Error>,
+}
+
+/// The rows of a batch in the making.
+#[derive(Default)]
+struct Draft {
+    /// For each row, 1 if it is added and 0 if it is given.
+    is_added: Vec<usize>,
+    /// The value of each added row, and which of the cursor's keys it has.
+    added: Builder,
+    sources: Vec<u32>,
 }
 
 struct Gaps {
@@ -220,24 +242,36 @@ impl Gaps {
         Ok(!is_full || !is_below(least, value) || is_below(self.after(least)?, value))
     }
 
-    /// The next batch: rows from the cursor on, with the added ones between them.
-    fn fill(&mut self, cursor: &mut Cursor) -> Result<Batch> {
-        let (first, upper, arena) = (
-            cursor.row,
-            self.between().map(|(_, upper)| upper),
-            Arena::new(),
-        );
-        let (mut is_added, mut added, mut sources) = (Vec::new(), Builder::default(), Vec::new());
-        'rows: while cursor.row < cursor.len() {
+    /// The value as it is added ahead of a document. There MongoDB computes the start of a range of numbers from the
+    /// step, so that the int 0 with the step 1.5 is the double 0.
+    fn ahead_of_document(&self, value: Point) -> Point {
+        use arithmetic::{add, subtract};
+        let step = self.stage.step.get();
+        let is_start = |start: Point| start.is_number() && !is_below(start, value);
+        let computed = match (&self.stage.bounds, self.extent) {
+            (DensifyBounds::Full, Some((least, _))) if is_start(least) => {
+                subtract(value, step).and_then(|before| add(before, step))
+            }
+            (DensifyBounds::Between(lower, _), _) if point(lower.get()).is_some_and(is_start) => {
+                subtract(step, step).and_then(|zero| add(value, zero))
+            }
+            _ => None,
+        };
+        computed.filter(|start| start.is_finite()).unwrap_or(value)
+    }
+
+    /// Moves the cursor on until the draft is full, or a row fails.
+    fn advance(&mut self, cursor: &mut Cursor, draft: &mut Draft) -> Result<()> {
+        let upper = self.between().map(|(_, upper)| upper);
+        let arena = Arena::new();
+        while cursor.row < cursor.len() {
             let value = cursor
                 .given
                 .as_ref()
                 .map(|(_, values)| values.value(cursor.row, &arena));
             if value.is_none_or(|value| !value.is_nullish()) {
-                let (value, id) = (
-                    value.map(|value| self.checked(value)).transpose()?,
-                    cursor.ids[cursor.keyed] as usize,
-                );
+                let value = value.map(|value| self.checked(value)).transpose()?;
+                let id = cursor.ids[cursor.keyed] as usize;
                 let is_seen = value.map_or(Ok(true), |value| self.meet(id, value))?;
                 let greatest = self
                     .extent
@@ -250,13 +284,16 @@ impl Gaps {
                         .all(|end| is_below(next, end))
                         && greatest.is_none_or(|greatest| !is_below(greatest, next))
                 };
+                if is_seen && value.is_some() && is_missing(self.next[id]) {
+                    self.next[id] = self.ahead_of_document(self.next[id]);
+                }
                 while is_seen && is_missing(self.next[id]) {
-                    if added.len() == self.batch_size {
-                        break 'rows;
+                    if draft.added.len() == self.batch_size {
+                        return Ok(());
                     }
-                    added.push(self.take_next(id, upper.or(greatest))?);
-                    sources.push(cursor.keyed as u32);
-                    is_added.push(1);
+                    draft.added.push(self.take_next(id, upper.or(greatest))?);
+                    draft.sources.push(cursor.keyed as u32);
+                    draft.is_added.push(1);
                 }
                 if let Some(value) = value.filter(|&value| {
                     is_seen && compare(value, self.next[id], Collation::SIMPLE).is_eq()
@@ -265,9 +302,22 @@ impl Gaps {
                 }
                 cursor.keyed += 1;
             }
-            is_added.extend(cursor.given.as_ref().map(|_| 0));
+            draft.is_added.extend(cursor.given.as_ref().map(|_| 0));
             cursor.row += 1;
         }
+        Ok(())
+    }
+
+    /// The next batch: rows from the cursor on, with the added ones between them.
+    fn fill(&mut self, cursor: &mut Cursor) -> Result<Filled> {
+        let first = cursor.row;
+        let mut draft = Draft::default();
+        let failure = self.advance(cursor, &mut draft).err();
+        let Draft {
+            is_added,
+            added,
+            sources,
+        } = draft;
         let sources = Rows::from(sources);
         let parts = cursor
             .keys
@@ -281,7 +331,7 @@ impl Gaps {
             .zip(parts)
             .filter(|_| !sources.is_empty())
         {
-            documents = put(&documents, path, &values, true)?;
+            documents = put(&documents, path, &values)?;
         }
         let given = cursor
             .given
@@ -289,10 +339,9 @@ impl Gaps {
             .map_or(Column::missing(0), |(batch, _)| {
                 batch.slice(first..cursor.row).pack()
             });
-        Ok(Batch::unpack(&Column::merge(
-            is_added.into_iter(),
-            vec![given, Batch::new(documents).pack()],
-        )))
+        let parts = vec![given, Batch::new(documents).pack()];
+        let batch = Batch::unpack(&Column::merge(is_added.into_iter(), parts));
+        Ok(Filled { batch, failure })
     }
 
     fn take_next(&mut self, id: usize, end: Option<Point>) -> Result<Point> {

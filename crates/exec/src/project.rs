@@ -24,6 +24,7 @@ pub fn project(projection: &Projection, batch: &Batch, operator: &Operator) -> R
         .collect::<Result<_>>()?;
     let documents = Projector {
         mode: projection.mode,
+        minds_places: projection.minds_places,
         computed,
     }
     .apply(&projection.fields, &documents, None)?;
@@ -40,6 +41,7 @@ pub fn assign(fields: &Fields, batch: &Batch, computed: Vec<Column>) -> Result<B
     Ok(batch.with_documents(
         Projector {
             mode: Mode::Add,
+            minds_places: false,
             computed,
         }
         .apply(fields, &batch.documents, None)?,
@@ -48,6 +50,7 @@ pub fn assign(fields: &Fields, batch: &Batch, computed: Vec<Column>) -> Result<B
 
 struct Projector {
     mode: Mode,
+    minds_places: bool,
     computed: Vec<Column>,
 }
 
@@ -95,11 +98,26 @@ impl Projector {
                 .map(|(_, action)| action)
             {
                 Some(Action::Nested(_)) => true,
+                Some(Action::Listed) if self.minds_places && self.mode == Mode::Exclude => {
+                    return Some(Column::missing(objects.len));
+                }
                 Some(Action::Listed) => self.mode == Mode::Include,
                 Some(Action::Compute(_)) | None => self.mode != Mode::Include,
             };
             stays.then(|| child.clone())
         });
+        for (name, action) in fields {
+            if let Action::Nested(inner) = action
+                && !action.computes()
+            {
+                for (_, child) in objects.fields.iter_mut().filter(|(known, _)| known == name) {
+                    *child = self.apply(inner, child, owners)?;
+                }
+            }
+        }
+        if self.minds_places && self.mode == Mode::Include {
+            objects = objects.without_missing();
+        }
         for (name, action) in fields {
             match action {
                 Action::Listed => {}
@@ -117,11 +135,7 @@ impl Projector {
                         .unwrap_or(Column::missing(objects.len));
                     objects.set(name, self.apply(inner, &child, owners)?);
                 }
-                Action::Nested(inner) => {
-                    for (_, child) in objects.fields.iter_mut().filter(|(known, _)| known == name) {
-                        *child = self.apply(inner, child, owners)?;
-                    }
-                }
+                Action::Nested(_) => {}
             }
         }
         Ok(objects.into())

@@ -63,7 +63,7 @@ fn redacted(stage: &Redact, column: &Column, scope: &Scope<'_>) -> Result<Column
                 for (_, child) in &mut objects.fields {
                     *child = redacted(stage, child, &scope)?;
                 }
-                Ok(objects.into())
+                Ok(objects.without_missing().into())
             };
             let edited = if entered.is_empty() {
                 Column::missing(0)
@@ -100,8 +100,8 @@ fn verdicts(stage: &Redact, objects: &Column, scope: &Scope<'_>) -> Result<Vec<u
     Ok(verdicts)
 }
 
-/// Sets a path of objects. Where it meets anything else, it makes an object if `creates`, and else changes nothing.
-pub fn put(column: &Column, path: &[Name], values: &Column, creates: bool) -> Result<Column> {
+/// Sets a path of objects. Where it meets anything else, it makes an object.
+pub fn put(column: &Column, path: &[Name], values: &Column) -> Result<Column> {
     let Some((name, rest)) = path.split_first() else {
         return Ok(values.clone());
     };
@@ -110,22 +110,36 @@ pub fn put(column: &Column, path: &[Name], values: &Column, creates: bool) -> Re
             .get(name)
             .cloned()
             .unwrap_or(Column::missing(objects.len));
-        objects.set(
-            name,
-            put(
-                &child,
-                rest,
-                &values.slice(start..start + objects.len),
-                creates,
-            )?,
-        );
+        let own = values.slice(start..start + objects.len);
+        objects.set(name, put(&child, rest, &own)?);
         Ok(objects.into())
     };
     match (column, column.kind()) {
-        (Column::Mixed(mixed), _) => mixed
-            .try_map(|kind, child| put(child, path, &values.take(&mixed.rows_of(kind)), creates)),
+        (Column::Mixed(mixed), _) => {
+            mixed.try_map(|kind, child| put(child, path, &values.take(&mixed.rows_of(kind))))
+        }
         (_, Some(Kind::Object | Kind::Document)) => column.edit_objects(&mut edit),
-        _ if creates => edit(Objects::uniform(column.len(), Vec::new()), 0),
+        _ => edit(Objects::uniform(column.len(), Vec::new()), 0),
+    }
+}
+
+/// Replaces what is at a path of objects. A row that lacks the path gets no place for it, and its value is missing.
+pub fn overwrite(column: &Column, path: &[Name], values: &Column) -> Result<Column> {
+    let Some((name, rest)) = path.split_first() else {
+        return Ok(values.clone());
+    };
+    let mut edit = |mut objects: Objects, start: usize| {
+        let own = values.slice(start..start + objects.len);
+        if let Some((_, child)) = objects.fields.iter_mut().find(|(known, _)| known == name) {
+            *child = overwrite(child, rest, &own)?;
+        }
+        Ok(objects.into())
+    };
+    match (column, column.kind()) {
+        (Column::Mixed(mixed), _) => {
+            mixed.try_map(|kind, child| overwrite(child, path, &values.take(&mixed.rows_of(kind))))
+        }
+        (_, Some(Kind::Object | Kind::Document)) => column.edit_objects(&mut edit),
         _ => Ok(column.clone()),
     }
 }

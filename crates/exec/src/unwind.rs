@@ -7,7 +7,7 @@ use aggrow_column::{Arrays, Batch, Batches, Column, Rows, Threshold};
 use aggrow_plan::Unwind;
 use aggrow_value::Result;
 
-use crate::reshape::put;
+use crate::reshape::{overwrite, put};
 use crate::stream::{LazyStep, Operator};
 
 /// The most bytes to aim at in one batch, which bounds the memory of long arrays in large documents.
@@ -55,11 +55,10 @@ fn unwound(stage: Arc<Unwind>, batch: Batch, values: &Column) -> Result<Batches>
         .as_ref()
         .map(|_| values.map_parts(|part| as_arrays(&indexes(part), stage.preserve)));
     // The arrays go first, so that they are not repeated with the rest.
-    let without = batch.with_documents(put(
+    let without = batch.with_documents(overwrite(
         &batch.documents,
         &stage.path,
         &Column::missing(batch.len()),
-        false,
     )?);
     let parents: Rows = arrays.parents();
     let repeated_bytes = without.documents.extent().0 / batch.len() * parents.len();
@@ -74,14 +73,9 @@ fn unwound(stage: Arc<Unwind>, batch: Batch, values: &Column) -> Result<Batches>
                 }
             };
             let repeated = without.take(&parents.slice(items.clone()));
-            let mut documents = put(&repeated.documents, &stage.path, &own(&arrays.items), false)?;
+            let mut documents = overwrite(&repeated.documents, &stage.path, &own(&arrays.items))?;
             if let (Some(path), Some(Column::Array(indexes))) = (&stage.index, &indexes) {
-                documents = put(
-                    &documents,
-                    path,
-                    &own(&indexes.items).missing_as_null(),
-                    true,
-                )?;
+                documents = put(&documents, path, &own(&indexes.items).missing_as_null())?;
             }
             Ok(repeated.with_documents(documents))
         }),

@@ -16,4 +16,4 @@ pub mod text;
 pub use comparison::Comparison;
 pub use function::{Context, Evaluate, Function, Named, Parameter, Signature};
 pub use regex::Regex;
-pub use sort::{SortBy, SortKey};
+pub use sort::{ArrayKeys, SortBy, SortKey};

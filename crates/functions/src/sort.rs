@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use aggrow_value::{
-    Arena, Code, Collation, Path, PathSet, Result, Value, Variable, codes, compare, ensure,
+    Arena, Code, Collation, Name, Path, PathSet, Result, Value, Variable, codes, compare, ensure,
 };
 
 codes! { AMBIGUOUS_INDEX = 16746 }
@@ -15,8 +15,19 @@ pub struct SortKey {
     pub variable: Variable,
     pub path: Path,
     pub descending: bool,
-    /// Whether an array at the path, which has one name, counts as it stands and not by its elements.
-    pub is_whole: bool,
+    pub arrays: ArrayKeys,
+}
+
+/// What a sort key makes of the arrays on its path.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ArrayKeys {
+    /// Each offers its elements, as in `$sort`.
+    Elements,
+    /// The path is evaluated as in an expression, and only the array that this gives offers its elements. So `a.b` of
+    /// `{a: [{b: 1}, {}]}` is 1, where `$sort` would find null too.
+    Evaluated,
+    /// An array at the path, which has one name, counts as it stands.
+    Whole,
 }
 
 impl SortKey {
@@ -25,7 +36,7 @@ impl SortKey {
             variable: Variable::ROOT,
             path,
             descending,
-            is_whole: false,
+            arrays: ArrayKeys::Elements,
         }
     }
 
@@ -34,7 +45,7 @@ impl SortKey {
             variable,
             path: Path::default(),
             descending,
-            is_whole: false,
+            arrays: ArrayKeys::Elements,
         }
     }
 
@@ -56,6 +67,14 @@ struct Cursor<'a> {
 }
 
 impl SortBy {
+    /// The same keys as `$topN` and its relatives read them.
+    pub fn evaluated(mut self) -> SortBy {
+        for key in &mut self.0 {
+            key.arrays = ArrayKeys::Evaluated;
+        }
+        self
+    }
+
     /// Adds what the sort reads of a document.
     pub fn collect_paths(&self, paths: &mut PathSet) {
         self.0
@@ -83,13 +102,18 @@ impl SortBy {
         collation: &Collation,
         arena: &'a Arena,
     ) -> Result<&'a [Value<'a>]> {
-        let cursors = arena.alloc_slice_fill_iter(self.0.iter().map(|key| match key.is_whole {
-            true => Cursor {
+        let cursors = arena.alloc_slice_fill_iter(self.0.iter().map(|key| match key.arrays {
+            ArrayKeys::Whole => Cursor {
                 value: document.get(&key.path[0]),
                 depth: 1,
                 is_final: true,
             },
-            false => Cursor {
+            ArrayKeys::Evaluated => Cursor {
+                value: evaluate(document, &key.path, arena),
+                depth: key.path.len(),
+                is_final: false,
+            },
+            ArrayKeys::Elements => Cursor {
                 value: document,
                 depth: 0,
                 is_final: false,
@@ -176,6 +200,21 @@ impl SortBy {
     }
 }
 
+/// What a path gives in an expression: over an array, the array of what it gives in each of the objects there.
+fn evaluate<'a>(value: Value<'a>, path: &[Name], arena: &'a Arena) -> Value<'a> {
+    match (value, path) {
+        (_, []) => value,
+        (Value::Array(items), _) => {
+            let found = items
+                .iter()
+                .filter(|item| item.as_object().is_some())
+                .map(|&item| evaluate(item, path, arena));
+            Value::array(arena, found.filter(|value| !value.is_missing()))
+        }
+        (_, [name, rest @ ..]) => evaluate(value.get(name), rest, arena),
+    }
+}
+
 impl<'a> Cursor<'a> {
     /// Follows the path to its end, or to an array whose elements must be tried, which it returns.
     fn advance(&mut self, path: &Path) -> Result<Option<&'a [Value<'a>]>> {
@@ -190,7 +229,9 @@ impl<'a> Cursor<'a> {
                     );
                     self.value = items.get(index).copied().unwrap_or(Value::Missing);
                     self.depth += 1;
-                    self.is_final = self.depth == path.len();
+                    // An empty array has no element to offer, here as anywhere.
+                    self.is_final =
+                        self.depth == path.len() && !matches!(self.value, Value::Array([]));
                 }
                 (Value::Array(items), _) => return Ok(Some(items)),
                 (value, Some(name)) => (self.value, self.depth) = (value.get(name), self.depth + 1),

@@ -102,6 +102,10 @@ impl Expr {
         Expr::Path(Variable::ROOT, Path::default())
     }
 
+    pub fn is_root(&self) -> bool {
+        matches!(self, Expr::Path(Variable::ROOT, path) if path.is_empty())
+    }
+
     pub fn children(&self) -> Vec<&Expr> {
         children!(self, iter, &)
     }

@@ -48,6 +48,15 @@ pub struct BucketAuto {
 }
 
 impl Accumulation {
+    /// Whether it may refuse a value that its input gives.
+    pub fn can_refuse(&self) -> bool {
+        matches!(
+            self.accumulator.name,
+            "$mergeObjects" | "$concatArrays" | "$setUnion"
+        ) || self.sort_by.as_ref().is_some_and(SortBy::can_fail)
+            || self.n.as_ref().is_some_and(|n| n.as_constant().is_none())
+    }
+
     /// Adds what it reads of a document.
     pub fn collect_paths(&self, paths: &mut PathSet) {
         self.input.collect_paths(paths);

@@ -6,9 +6,10 @@ use aggrow_functions::SortBy;
 use aggrow_functions::text::Search;
 use aggrow_value::{Name, Path, PathSet, Span, Variable};
 
+use crate::projection::computed_paths;
 use crate::{
-    BucketAuto, Densify, Expr, GraphLookup, Group, Lookup, Predicate, PredicateExt, Projection,
-    Store, Window,
+    Accumulation, BucketAuto, Densify, Expr, GraphLookup, Group, Lookup, Predicate, PredicateExt,
+    Projection, Store, Window,
 };
 
 #[derive(Clone, Debug)]
@@ -228,6 +229,37 @@ impl Stage {
                 .plans()
                 .into_iter()
                 .any(|plan| plan.contains(is_sought))
+    }
+
+    /// Whether some input could make the stage fail. It may say so of one that cannot.
+    pub fn can_fail(&self) -> bool {
+        let can_refuse = match self {
+            Stage::Group(group) => group.accumulations.iter().any(Accumulation::can_refuse),
+            Stage::Sort(sort) | Stage::TopK(TopK { sort, .. }) => sort.by.can_fail(),
+            Stage::Replace(..)
+            | Stage::Redact(_)
+            | Stage::BucketAuto(_)
+            | Stage::Window(_)
+            | Stage::Densify(_)
+            | Stage::Store(_) => true,
+            _ => false,
+        };
+        let mut inner = self.plans().into_iter().flat_map(|plan| &plan.stages);
+        can_refuse
+            || self.expressions().into_iter().any(Expr::can_fail)
+            || inner.any(Stage::can_fail)
+    }
+
+    /// The paths that the stage sets in each document, whatever was there.
+    pub fn written_paths(&self) -> Vec<Path> {
+        match self {
+            Stage::Project(projection) => computed_paths(&projection.fields),
+            Stage::Window(window) => computed_paths(&window.fields),
+            Stage::Lookup(lookup) => vec![lookup.output.clone()],
+            Stage::GraphLookup(graph) => vec![graph.output.clone()],
+            Stage::Unwind(unwind) => unwind.index.iter().cloned().collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// Whether it turns each document into exactly one, whatever the others are.

@@ -1,6 +1,6 @@
 //! `$project`, `$addFields` and `$unset`, as one tree of actions.
 
-use aggrow_value::{Name, PathSet};
+use aggrow_value::{Name, Path, PathSet};
 
 use crate::Expr;
 
@@ -10,6 +10,9 @@ pub struct Projection {
     pub fields: Fields,
     /// The values of the computed fields. All read the stage's input.
     pub expressions: Vec<Expr>,
+    /// Whether a later stage sets a field that this one lists, so that it matters where absent fields have places.
+    /// An exclusion then keeps the places of its fields, and an inclusion keeps none for a field that is missing.
+    pub minds_places: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,24 +47,36 @@ impl Action {
     }
 }
 
+/// The paths that a tree of actions sets.
+pub(crate) fn computed_paths(fields: &Fields) -> Vec<Path> {
+    let mut paths = Vec::new();
+    for (name, action) in fields {
+        let below = match action {
+            Action::Listed => Vec::new(),
+            Action::Compute(_) => vec![Path::default()],
+            Action::Nested(inner) => computed_paths(inner),
+        };
+        let whole = |rest: &Path| [name].into_iter().chain(rest.iter()).cloned().collect();
+        paths.extend(below.iter().map(whole));
+    }
+    paths
+}
+
 impl Projection {
+    pub fn new(mode: Mode, fields: Fields, expressions: Vec<Expr>) -> Projection {
+        Projection {
+            mode,
+            fields,
+            expressions,
+            minds_places: false,
+        }
+    }
+
     fn action(&self, name: &str) -> Option<&Action> {
         self.fields
             .iter()
             .find(|(listed, _)| &**listed == name)
             .map(|(_, action)| action)
-    }
-
-    /// Whether those parts of a document come through untouched. It judges whole top-level fields, because even
-    /// setting `a.x` changes what a query on `a.y` finds: it turns the scalars in an array `a` into objects.
-    pub fn preserves(&self, paths: &PathSet) -> bool {
-        let PathSet::Fields(fields) = paths else {
-            return false;
-        };
-        fields.iter().all(|(name, _)| match self.mode {
-            Mode::Include => matches!(self.action(name), Some(Action::Listed)),
-            Mode::Exclude | Mode::Add => self.action(name).is_none(),
-        })
     }
 
     /// What it must read of a document to give those parts of its output.

@@ -225,7 +225,7 @@ fn grouped(stage: &Group, mut batch: Batch, outer: &Batch, operator: &Operator) 
         None => parts.next().expect("a key has a part"),
     };
     Ok(with_owners(
-        Batch::new(crate::reshape::put(&groups, &["_id".into()], &id, true)?),
+        Batch::new(crate::reshape::put(&groups, &["_id".into()], &id)?),
         &owners,
         outer,
     ))

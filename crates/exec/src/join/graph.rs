@@ -61,7 +61,7 @@ fn check(values: &Column) -> Result<()> {
 impl Graph {
     fn new(stage: GraphLookup, documents: Column, operator: Operator) -> Graph {
         let index = Index::new(
-            &Keys::at(&documents, &stage.to, Reading::Queried),
+            &Keys::at(&documents, &stage.to, Reading::Queried).null_in_gaps(documents.len()),
             &operator.collation,
         );
         let leads = Keys::at(&documents, &stage.from, Reading::Offered);
@@ -163,14 +163,12 @@ impl Graph {
                 &found,
                 path,
                 &Column::Long(walk.depths[..len].to_vec().into()),
-                true,
             )?;
         }
         Ok(batch.with_documents(put(
             &batch.documents,
             &self.stage.output,
             &Arrays::column(offsets, found),
-            true,
         )?))
     }
 }

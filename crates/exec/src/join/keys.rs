@@ -75,6 +75,27 @@ impl Keys {
         ])
     }
 
+    /// The same, with null for the missing keys of each of `len` rows that also has another key. `$graphLookup`
+    /// connects null to `{a: [{b: 1}, {}]}` at `a.b`, but not to a document that has no `a.b` at all.
+    pub fn null_in_gaps(self, len: usize) -> Keys {
+        let values = &self.parts[0];
+        if values.part(Kind::Missing).is_none() || self.is_single(len) {
+            return self;
+        }
+        let is_missing = values.mask_kinds(|kind| kind == Kind::Missing);
+        let mut has_value = vec![false; len];
+        for key in (!&is_missing).set_indices() {
+            has_value[self.rows[key] as usize] = true;
+        }
+        let kept: Rows = (0..self.rows.len() as u32)
+            .filter(|&key| has_value[self.rows[key as usize] as usize])
+            .collect();
+        Keys {
+            rows: kept.pick(&self.rows),
+            parts: vec![values.take(&kept).missing_as_null()],
+        }
+    }
+
     fn joined(mut found: Vec<(Rows, Column)>) -> Keys {
         found.retain(|(rows, _)| !rows.is_empty());
         if let [(rows, values)] = &found[..] {

@@ -233,9 +233,8 @@ impl Join {
                         .collect::<Result<Vec<_>>>()
                         .map(|arrays| Column::concat(&arrays)),
                 };
-                let documents = arrays.and_then(|arrays| {
-                    put(&own.documents, &self.prepared.stage.output, &arrays, true)
-                });
+                let documents = arrays
+                    .and_then(|arrays| put(&own.documents, &self.prepared.stage.output, &arrays));
                 let metadata = own.metadata.into_iter().filter(|(variable, _)| {
                     self.prepared
                         .stage

@@ -1,20 +1,24 @@
 //! The window functions that treat a partition as a curve over its sort key, and `$minMaxScaler`.
 
-use aggrow_column::{Builder, Column};
+use aggrow_column::{Batch, Builder, Column};
+use aggrow_plan::{Expr, FrameUnit};
 use aggrow_value::arithmetic::{add, divide, multiply, subtract};
 use aggrow_value::{Arena, Code, Collation, Result, Sum, Value, bail, codes, ensure, equal, error};
 
 use super::Chunk;
 use super::frames::Frames;
-use super::picks::least;
+use super::picks::{NOWHERE, least};
 use super::statistics::sums;
+use crate::eval::Scope;
+use crate::row_errors::first_error;
 use crate::sort::Ordered;
 use crate::sort::keys::Keys;
 
 codes! {
     INTEGRAL_NEEDS_NUMBERS = 5423900, INTEGRAL_UNIT_NEEDS_DATE = 5423901, INTEGRAL_DATE_NEEDS_UNIT = 5423902,
     UNIT_NEEDS_DATE = 5624900, DATE_NEEDS_UNIT = 5624901, SORT_NOT_NUMBER = 5624902, INPUT_IS_NULL = 5624903,
-    SORT_REPEATS = 6050106, SCALE_NEEDS_NUMBER = 10487001,
+    SORT_REPEATS = 6050106, ENTERING_NOT_NUMBER = 9522903, SLIDING_SCALE_NEEDS_NUMBER = 10487000,
+    SCALE_NEEDS_NUMBER = 10487001, RANGE_SCALE_NEEDS_NUMBER = 10487004,
 }
 
 const NUMBERS: &str = "the operands were checked to be numbers";
@@ -143,12 +147,32 @@ pub fn integral(
         .collect())
 }
 
-pub fn linear_fill(chunk: &Chunk<'_>, values: &Column) -> Result<Column> {
-    let (times, arena, mut results) = (chunk.sort_values(), Arena::new(), Builder::default());
+pub fn linear_fill(chunk: &Chunk<'_>, input: &Expr) -> Result<Column> {
+    // How far the wanted rows look ahead depends on the values, so a row's error counts only once it is reached.
+    let (values, failure) = match chunk.scope.evaluate(input) {
+        Ok(values) => (values, None),
+        Err(error) => {
+            let evaluate = |rows: &Batch| {
+                Scope::within(rows, chunk.scope.collation, chunk.scope.guard.resources)
+                    .evaluate(input)
+            };
+            let (row, error) = first_error(chunk.batch, error, evaluate);
+            (evaluate(&chunk.batch.slice(0..row))?, Some(error))
+        }
+    };
+    let times = chunk.sort_values();
+    let arena = Arena::new();
+    let mut results = Builder::default();
     let point = |row| (times.value(row, &arena), values.value(row, &arena));
     for rows in chunk.partitions {
         let mut known: Option<usize> = None;
         for row in rows.clone() {
+            if results.len() >= chunk.wanted {
+                break;
+            }
+            if let Some(error) = failure.as_ref().filter(|_| row == values.len()) {
+                return Err(error.clone());
+            }
             let (time, value) = point(row);
             ensure!(
                 value.is_nullish() || value.is_number(),
@@ -161,20 +185,26 @@ pub fn linear_fill(chunk: &Chunk<'_>, values: &Column) -> Result<Column> {
                 Code::TYPE_MISMATCH,
                 "linear filling needs a number or a date to sort by, not {time}"
             );
-            let repeats = row > rows.start && equal(time, point(row - 1).0, Collation::SIMPLE);
+            let previous = (row > rows.start).then(|| times.value(row - 1, &arena));
+            ensure!(
+                previous.is_none_or(|previous| previous.is_number() == time.is_number()),
+                Code::TYPE_MISMATCH,
+                "linear filling sorts by numbers or by dates, but {time} follows a number"
+            );
+            let repeats = previous.is_some_and(|previous| equal(time, previous, Collation::SIMPLE));
             ensure!(
                 !repeats,
                 SORT_REPEATS,
                 "linear filling needs distinct values to sort by, but {time} repeats"
             );
             if value.is_nullish() {
+                if known.is_none() {
+                    results.push(Value::Null);
+                }
                 continue;
             }
             for between in results.len()..row {
-                let Some((from, first)) = known.map(point) else {
-                    results.push(Value::Null);
-                    continue;
-                };
+                let (from, first) = point(known.expect("a gap follows a value"));
                 let slope =
                     divide(difference(value, first)?, difference(time, from)?).expect(NUMBERS);
                 let rise = multiply(slope, difference(point(between).0, from)?).expect(NUMBERS);
@@ -188,27 +218,42 @@ pub fn linear_fill(chunk: &Chunk<'_>, values: &Column) -> Result<Column> {
     Ok(results.finish())
 }
 
+/// Checks that `$minMaxScaler` meets only numbers. MongoDB's code depends on the frame, and on how it meets the value.
+pub fn check_scalable(values: &Column, frames: &Frames, unit: FrameUnit) -> Result<()> {
+    let arena = Arena::new();
+    let value = |row| values.value(row, &arena);
+    let refusal = |code, row| error!(code, "$minMaxScaler needs numbers, not {}", value(row));
+    if !frames.slides {
+        let code = match unit {
+            FrameUnit::Documents => SCALE_NEEDS_NUMBER,
+            _ => RANGE_SCALE_NEEDS_NUMBER,
+        };
+        let wrong = frames.covered().find(|&row| !value(row).is_number());
+        return wrong.map_or(Ok(()), |row| Err(refusal(code, row)));
+    }
+    if let Some(row) = (0..frames.of_row.len()).find(|&row| !value(row).is_number()) {
+        return Err(refusal(SLIDING_SCALE_NEEDS_NUMBER, row));
+    }
+    let is_wrong = |&row: &usize| !value(row).is_number() && !value(row).is_nullish();
+    let wrong = frames.covered().find(is_wrong);
+    wrong.map_or(Ok(()), |row| Err(refusal(ENTERING_NOT_NUMBER, row)))
+}
+
 /// Maps each row's window, from its least value to its greatest, onto the range between the two bounds.
 pub fn scale(
     chunk: &Chunk<'_>,
     values: &Column,
     frames: &Frames,
     [bottom, top]: [Value<'_>; 2],
-) -> Result<Column> {
+) -> Column {
     let arena = Arena::new();
     let value = |row| values.value(row, &arena);
-    if let Some(other) = (0..values.len())
-        .map(value)
-        .find(|value| !value.is_number())
-    {
-        bail!(
-            SCALE_NEEDS_NUMBER,
-            "$minMaxScaler needs numbers, not {other}"
-        );
-    }
+    let nullish = values.nullish();
     let [lows, highs] = [false, true].map(|descending| {
         let order = Ordered::new(&Keys::single(values, descending), chunk.scope.collation);
-        least(&order, &order.places(), frames).collect::<Vec<_>>()
+        let mut places = order.places();
+        nullish.set_indices().for_each(|row| places[row] = NOWHERE);
+        least(&order, &places, frames).collect::<Vec<_>>()
     });
     let scaled = |(row, &frame): (usize, &u32)| {
         let [low, high] = [&lows, &highs].map(|ends| value(ends[frame as usize].unwrap_or(row)));
@@ -218,10 +263,10 @@ pub fn scale(
         let share = divide(subtract(value(row), low)?, subtract(high, low)?)?;
         add(multiply(share, subtract(top, bottom)?)?, bottom)
     };
-    Ok(frames
+    frames
         .of_row
         .iter()
         .enumerate()
         .map(|row| scaled(row).expect(NUMBERS))
-        .collect())
+        .collect()
 }

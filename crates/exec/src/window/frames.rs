@@ -43,11 +43,11 @@ impl Frames {
         if frame.unit == FrameUnit::Documents {
             let [lower, upper] =
                 [&frame.lower, &frame.upper].map(|bound| bound.distance()?.as_exact_i64());
-            for partition in chunk.partitions {
+            for (partition, wanted) in chunk.wanted_rows() {
                 let at = |row: usize, by: i64| {
                     (row as i64 + by).clamp(partition.start as i64, partition.end as i64) as usize
                 };
-                for row in partition.clone() {
+                for row in wanted {
                     push(
                         lower.map_or(partition.start, |by| at(row, by))
                             ..upper.map_or(partition.end, |by| at(row, by + 1)),
@@ -154,9 +154,9 @@ fn by_value(frame: &Frame, chunk: &Chunk<'_>, mut push: impl FnMut(Range<usize>)
             ),
         }
     };
-    for partition in chunk.partitions {
+    for (partition, wanted) in chunk.wanted_rows() {
         let (mut start, mut end) = (partition.start, partition.start);
-        for row in partition.clone() {
+        for row in wanted {
             let (lower, upper) = (
                 shifted(value(row), &frame.lower)?,
                 shifted(value(row), &frame.upper)?,

@@ -12,14 +12,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_column::{Batch, Column, Kind, Morsel, Morsels, Rows};
-use aggrow_functions::accumulators::Method;
+use aggrow_functions::accumulators::{Method, Pick, PickOrder};
 use aggrow_plan::{FrameUnit, Window, WindowFunction, WindowOutput};
-use aggrow_value::{Code, Collation, Result, Variable, ensure};
+use aggrow_value::{Code, Collation, Error, Result, Variable, ensure};
+use arrow::buffer::BooleanBuffer;
 use frames::Frames;
 use pending::Pending;
 
 use crate::InOrder;
-use crate::eval::Scope;
+use crate::eval::{Scope, choose};
 use crate::project::assign;
 use crate::stream::{Operator, Stream};
 
@@ -90,20 +91,29 @@ fn partition_starts(stage: &Window, batch: &Batch, collation: &Collation) -> Res
     Ok(keys.changes(collation).set_indices_u32().collect())
 }
 
-/// The results of each function, as [`Chunk::output`] gives them.
-type Results = Vec<(Column, Option<Rows>)>;
+/// The results of one function.
+struct Results {
+    values: Column,
+    /// Which of them each row gets, if it is not the one with its own number.
+    of_row: Option<Rows>,
+}
 
+/// Each function's results for the first `wanted` rows. Only what those rows depend on can fail.
 fn results(
     batch: &Batch,
     partitions: &[Range<usize>],
+    wanted: usize,
     stage: &Window,
     operator: &Operator,
-) -> Result<Results> {
+) -> Result<Vec<Results>> {
+    let partitions = &partitions[..partitions.partition_point(|rows| rows.start < wanted)];
+    let batch = &batch.slice(0..partitions.last().map_or(0, |rows| rows.end));
     let chunk = Chunk {
         stage,
         batch,
         scope: Scope::new(batch, operator),
         partitions,
+        wanted,
     };
     let result =
         |output: &WindowOutput| chunk.output(output).map_err(|error| error.at(output.span));
@@ -114,43 +124,51 @@ fn results(
         .collect()
 }
 
-/// The output for a chunk. The partitions before one that fails still come out.
+/// The results for the rows before the first that fails, and that row's error.
+struct Outcome {
+    outputs: Vec<Results>,
+    len: usize,
+    failure: Option<Error>,
+}
+
+/// Bisects for the longest prefix of `len` rows for which `results` succeeds.
+fn until_error(len: usize, results: impl Fn(usize) -> Result<Vec<Results>>) -> Outcome {
+    let mut outcome = Outcome {
+        outputs: Vec::new(),
+        len: 0,
+        failure: None,
+    };
+    let mut failing = len + 1;
+    let mut wanted = len;
+    while wanted > outcome.len {
+        match results(wanted) {
+            Ok(outputs) => {
+                outcome.outputs = outputs;
+                outcome.len = wanted;
+            }
+            Err(error) => {
+                let is_of_no_row = error.code() == Code::EXCEEDED_MEMORY_LIMIT;
+                outcome.failure = Some(error);
+                failing = if is_of_no_row { outcome.len } else { wanted };
+            }
+        }
+        wanted = outcome.len.midpoint(failing);
+    }
+    outcome
+}
+
+/// The output for a chunk. The rows before one that fails still come out, so that a `$limit` may end without it.
 fn compute(mut chunk: pending::Rows, stage: Arc<Window>, operator: &Operator) -> Vec<Piece> {
-    let (partitions, read) = (
-        chunk.partitions(),
-        Batch::concat(std::mem::take(&mut chunk.read)),
-    );
-    let (mut wanted, mut failure) = (chunk.margins[0]..chunk.len - chunk.margins[1], None);
-    let outputs = results(&read, &partitions, &stage, operator).unwrap_or_else(|error| {
-        let alone = |rows: &Range<usize>| {
-            results(
-                &read.slice(rows.clone()),
-                std::slice::from_ref(&(0..rows.len())),
-                &stage,
-                operator,
-            )
-        };
-        let (first, error) = (0..)
-            .zip(&partitions)
-            .find_map(|(at, rows)| Some((at, alone(rows).err()?)))
-            .unwrap_or((0, error));
-        let before = (first > 0)
-            .then(|| {
-                results(
-                    &read.slice(0..partitions[first].start),
-                    &partitions[..first],
-                    &stage,
-                    operator,
-                )
-                .ok()
-            })
-            .flatten();
-        (wanted.end, failure) = (
-            before.as_ref().map_or(0, |_| partitions[first].start),
-            Some(error),
-        );
-        before.unwrap_or_default()
+    let partitions = chunk.partitions();
+    let read = Batch::concat(std::mem::take(&mut chunk.read));
+    let Outcome {
+        outputs,
+        len,
+        failure,
+    } = until_error(chunk.len, |wanted| {
+        results(&read, &partitions, wanted, &stage, operator)
     });
+    let wanted = chunk.margins[0]..len.min(chunk.len - chunk.margins[1]);
     let (shared, mut pieces, mut end) = (
         Arc::new((outputs, chunk.reservation)),
         Vec::<Piece>::new(),
@@ -166,10 +184,13 @@ fn compute(mut chunk: pending::Rows, stage: Arc<Window>, operator: &Operator) ->
         );
         if !rows.is_empty() {
             pieces.push(Box::new(move || {
-                let values = shared.0.iter().map(|(values, of_row)| match of_row {
-                    Some(of_row) => values.take(&of_row.slice(rows.clone())),
-                    None => values.slice(rows.clone()),
-                });
+                let values = shared
+                    .0
+                    .iter()
+                    .map(|Results { values, of_row }| match of_row {
+                        Some(of_row) => values.take(&of_row.slice(rows.clone())),
+                        None => values.slice(rows.clone()),
+                    });
                 assign(
                     &stage.fields,
                     &batch.get()?.slice(rows.start - start..rows.end - start),
@@ -188,6 +209,8 @@ struct Chunk<'a> {
     batch: &'a Batch,
     scope: Scope<'a>,
     partitions: &'a [Range<usize>],
+    /// How many rows need results. The others are the end of the last partition, and are there for those to see.
+    wanted: usize,
 }
 
 impl Chunk<'_> {
@@ -197,45 +220,101 @@ impl Chunk<'_> {
         self.scope.path(key.variable, &key.path)
     }
 
-    /// The results, and which of them each row gets, if it is not the one with its own number.
-    fn output(&self, output: &WindowOutput) -> Result<(Column, Option<Rows>)> {
-        let input = || self.scope.evaluate(&output.input);
-        let for_each_row = match &output.function {
+    /// The rows of each partition that need results, after all of its rows.
+    fn wanted_rows(&self) -> impl Iterator<Item = (&Range<usize>, Range<usize>)> {
+        self.partitions
+            .iter()
+            .map(|rows| (rows, rows.start..rows.end.min(self.wanted)))
+    }
+
+    /// A function's input. It fails only for a row that the function reads, and may be missing in the others.
+    fn input<I: Iterator<Item = usize>>(
+        &self,
+        output: &WindowOutput,
+        read: impl FnOnce() -> I,
+    ) -> Result<Column> {
+        self.scope.evaluate(&output.input).or_else(|_| {
+            let mut is_read = vec![false; self.scope.len];
+            read().for_each(|row| is_read[row] = true);
+            let is_read = BooleanBuffer::from(is_read);
+            let values = self.scope.filter(&is_read).evaluate(&output.input)?;
+            let unread = Column::missing(self.scope.len - values.len());
+            Ok(choose(&is_read, values, unread))
+        })
+    }
+
+    /// The input of a function that has frames.
+    fn framed_input(&self, output: &WindowOutput, frames: &Frames) -> Result<Column> {
+        let filled = || frames.ranges.iter().filter(|rows| !rows.is_empty());
+        match &output.function {
+            WindowFunction::Derivative(_) => self.input(output, || {
+                filled().flat_map(|rows| [rows.start, rows.end - 1])
+            }),
+            WindowFunction::Accumulate(accumulation, _)
+                if let Method::Pick(Pick {
+                    order: PickOrder::Position,
+                    many: false,
+                    from_end,
+                }) = accumulation.accumulator.method =>
+            {
+                let end = |rows: &Range<usize>| if from_end { rows.end - 1 } else { rows.start };
+                self.input(output, || filled().map(end))
+            }
+            // MongoDB evaluates each document as a sliding window passes it, even if no window holds it.
+            _ if frames.slides => self.input(output, || frames.covered().chain(0..self.wanted)),
+            _ => self.input(output, || frames.covered()),
+        }
+    }
+
+    fn output(&self, output: &WindowOutput) -> Result<Results> {
+        let own_input = || self.input(output, || 0..self.wanted);
+        let values = match &output.function {
             WindowFunction::Rank { is_dense } => sequence::ranks(self, *is_dense)?,
             WindowFunction::DocumentNumber => sequence::numbers(self),
             WindowFunction::Shift { by, default } => {
                 sequence::shift(self, &output.input, *by, default)?
             }
-            WindowFunction::CarryForward => sequence::carry_forward(self, &input()?),
-            WindowFunction::LinearFill => calculus::linear_fill(self, &input()?)?,
+            WindowFunction::CarryForward => sequence::carry_forward(self, &own_input()?),
+            WindowFunction::LinearFill => calculus::linear_fill(self, &output.input)?,
             WindowFunction::MovingAverage(alpha) => {
-                sequence::moving_average(self, &input()?, *alpha)
+                sequence::moving_average(self, &own_input()?, *alpha)
             }
-            WindowFunction::Scale(least, most) => calculus::scale(
-                self,
-                &input()?,
-                &Frames::new(&output.frame, self)?,
-                [least.get(), most.get()],
-            )?,
-            _ => {
-                let values = (output.frame.unit == FrameUnit::Documents)
-                    .then(input)
-                    .transpose()?;
-                if let Some(totals) = values
-                    .as_ref()
-                    .and_then(|values| totals::by_rows(self, output, values))
-                {
-                    return Ok((totals, None));
-                }
+            WindowFunction::Scale(least, most) => {
                 let frames = Frames::new(&output.frame, self)?;
-                let are_shared = frames.ranges.len() < self.scope.len;
-                return Ok((
-                    self.over_frames(output, &values.map_or_else(input, Ok)?, &frames)?,
-                    are_shared.then_some(frames.of_row),
-                ));
+                let values = self.framed_input(output, &frames)?;
+                calculus::check_scalable(&values, &frames, output.frame.unit)?;
+                calculus::scale(self, &values, &frames, [least.get(), most.get()])
             }
+            _ => return self.framed_output(output),
         };
-        Ok((for_each_row, None))
+        Ok(Results {
+            values,
+            of_row: None,
+        })
+    }
+
+    fn framed_output(&self, output: &WindowOutput) -> Result<Results> {
+        let whole_input = (output.frame.unit == FrameUnit::Documents)
+            .then(|| self.scope.evaluate(&output.input).ok())
+            .flatten();
+        if let Some(input) = &whole_input
+            && let Some(values) = totals::by_rows(self, output, input)
+        {
+            return Ok(Results {
+                values,
+                of_row: None,
+            });
+        }
+        let frames = Frames::new(&output.frame, self)?;
+        let input = match whole_input {
+            Some(input) => input,
+            None => self.framed_input(output, &frames)?,
+        };
+        let are_shared = frames.ranges.len() < self.wanted;
+        Ok(Results {
+            values: self.over_frames(output, &input, &frames)?,
+            of_row: are_shared.then_some(frames.of_row),
+        })
     }
 
     /// A result for each distinct frame.

@@ -8,7 +8,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_column::Batch;
-use aggrow_functions::accumulators::Method;
 use aggrow_plan::{FrameUnit, Window, WindowFunction, WindowOutput};
 use aggrow_value::{Constant, PathSet, Result, Variable, equal};
 use rayon::prelude::*;
@@ -46,7 +45,7 @@ pub struct Pending {
     operator: Operator,
 }
 
-/// A function that can fail has none, since its error must hold back its whole partition.
+/// A function that can fail has none, since the rows of a margin would fail in frames that are cut short.
 fn reach(output: &WindowOutput) -> Option<[usize; 2]> {
     let [lower, upper] = match &output.function {
         _ if output.input.can_fail() || output.input.is_volatile() => return None,
@@ -54,14 +53,7 @@ fn reach(output: &WindowOutput) -> Option<[usize; 2]> {
         WindowFunction::Accumulate(accumulation, _)
             if output.frame.unit == FrameUnit::Documents =>
         {
-            let is_picky = matches!(accumulation.accumulator.method, Method::Collect { .. })
-                && matches!(output.name, "$concatArrays" | "$setUnion" | "$mergeObjects");
-            if is_picky
-                || accumulation
-                    .sort_by
-                    .as_ref()
-                    .is_some_and(|by| by.can_fail())
-            {
+            if accumulation.can_refuse() {
                 return None;
             }
             [

@@ -20,7 +20,7 @@ use crate::sort::keys::Keys;
 const MAX_ITEMS: usize = 1 << 28;
 
 /// The place of a row that is never picked.
-const NOWHERE: u32 = u32::MAX;
+pub const NOWHERE: u32 = u32::MAX;
 
 /// Arrays in the making, as rows of a column.
 struct Lists {

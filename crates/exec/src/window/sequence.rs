@@ -1,6 +1,6 @@
 //! The window functions that follow a partition row by row, and have no frame.
 
-use aggrow_column::{Builder, Column, Rows};
+use aggrow_column::{Builder, Column, Kind, Rows};
 use aggrow_plan::Expr;
 use aggrow_value::{Arena, Constant, Decimal, Result, Value};
 use arrow::buffer::BooleanBuffer;
@@ -67,8 +67,8 @@ pub fn take_or_null(sources: impl Iterator<Item = Option<usize>>, values: &Colum
 }
 
 pub fn shift(chunk: &Chunk<'_>, output: &Expr, by: i32, default: &Constant) -> Result<Column> {
-    let sources = chunk.partitions.iter().flat_map(|rows| {
-        rows.clone().map(move |row| {
+    let sources = chunk.wanted_rows().flat_map(|(rows, wanted)| {
+        wanted.map(move |row| {
             row.checked_add_signed(by as isize)
                 .filter(|source| rows.contains(source))
         })
@@ -76,7 +76,7 @@ pub fn shift(chunk: &Chunk<'_>, output: &Expr, by: i32, default: &Constant) -> R
     // A missing output is the default too.
     let or_default = |rows: &Rows| {
         let values = chunk.scope.take(rows).evaluate(output)?;
-        let is_missing = values.mask_kinds(|kind| kind == aggrow_column::Kind::Missing);
+        let is_missing = values.mask_kinds(|kind| kind == Kind::Missing);
         let defaults = Column::Constant(default.clone(), is_missing.count_set_bits());
         Ok(choose(&is_missing, defaults, values.filter(&!&is_missing)))
     };
@@ -94,28 +94,39 @@ pub fn carry_forward(chunk: &Chunk<'_>, values: &Column) -> Column {
     take_or_null(sources, values)
 }
 
+/// MongoDB computes in decimals throughout, and gives doubles until it has met a decimal. A partition without one is
+/// computed in doubles here, which is much quicker and differs only by rounding.
 pub fn moving_average(chunk: &Chunk<'_>, values: &Column, alpha: Decimal) -> Column {
     let rest = Decimal::from(1) - alpha;
-    let (weights, arena, mut results) = (
-        (alpha.to_f64(), rest.to_f64()),
-        Arena::new(),
-        Builder::default(),
-    );
+    let [new_weight, old_weight] = [alpha, rest].map(Decimal::to_f64);
+    let arena = Arena::new();
+    let mut results = Builder::default();
+    let is_decimal = |value: Value<'_>| matches!(value, Value::Decimal(_));
+    let may_have_decimals = values.part(Kind::Other).is_some();
     for rows in chunk.partitions {
-        let mut average = Value::Null;
-        for value in rows.clone().map(|row| values.value(row, &arena)) {
-            average = match (average, value, average.as_f64(), value.as_f64()) {
-                (_, _, _, None) => average,
-                (Value::Null, Value::Decimal(_), ..) => value,
-                (_, _, None, Some(first)) => Value::Double(first),
-                (Value::Decimal(_), ..) | (_, Value::Decimal(_), ..) => {
-                    let [old, new] =
-                        [average, value].map(|number| number.as_decimal().expect("it is a number"));
-                    Value::Decimal(new * alpha + old * rest)
+        let partition = rows.clone().map(|row| values.value(row, &arena));
+        if may_have_decimals && partition.clone().any(is_decimal) {
+            let mut average: Option<Decimal> = None;
+            let mut has_met_decimal = false;
+            for value in partition {
+                has_met_decimal |= is_decimal(value);
+                if let Some(new) = value.as_decimal() {
+                    average = Some(average.map_or(new, |old| new * alpha + old * rest));
                 }
-                (_, _, Some(old), Some(new)) => Value::Double(new * weights.0 + old * weights.1),
-            };
-            results.push(average);
+                results.push(match average {
+                    None => Value::Null,
+                    Some(average) if has_met_decimal => Value::Decimal(average),
+                    Some(average) => Value::Double(average.to_f64()),
+                });
+            }
+        } else {
+            let mut average: Option<f64> = None;
+            for value in partition {
+                if let Some(new) = value.as_f64() {
+                    average = Some(average.map_or(new, |old| new * new_weight + old * old_weight));
+                }
+                results.push(average.map_or(Value::Null, Value::Double));
+            }
         }
     }
     results.finish()

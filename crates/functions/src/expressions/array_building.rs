@@ -34,6 +34,15 @@ pub const ZIP_LONGEST: Function = Function::new("$zip", Any, |cx, args| {
     zip(cx, inputs, Some(defaults))
 });
 
+/// Takes the inputs of `$zip`, and tells whether they are arrays of different lengths.
+pub const ZIP_USES_DEFAULTS: Function = Function::new("$zipUsesDefaults", Any, |_, args| {
+    let lengths = || args.iter().map(|input| Some(input.as_array()?.len()));
+    let shortest = lengths().min().flatten();
+    Ok(Value::Bool(
+        shortest.is_some() && shortest < lengths().max().flatten(),
+    ))
+});
+
 /// Takes the array of a group's values.
 pub(crate) const CONCAT_GROUP: Function = Function::new("$concatArrays", Exactly(1), |cx, args| {
     Ok(Value::Array(flattened(cx, args[0])?.into_bump_slice()))

@@ -25,7 +25,7 @@ mod trigonometry;
 
 // These are not in the table, since the parser puts their arguments in order itself.
 pub use array::IN_BY_BYTES;
-pub use array_building::{ZIP, ZIP_LONGEST};
+pub use array_building::{ZIP, ZIP_LONGEST, ZIP_USES_DEFAULTS};
 pub use identifier::CREATE_UUID;
 pub use object::{GET_FIELD, SET_FIELD, UNSET_FIELD};
 pub use percentile::{MEDIAN, PERCENTILE, check_shares};

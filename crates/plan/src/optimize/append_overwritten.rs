@@ -1,26 +1,18 @@
 //! MongoDB does not fetch a field that is overwritten before it is read, if an inclusion `$project` bounds what it needs.
 //! The new value then comes last among the fields, and not in the old one's place. This rule gives the same order.
 
-use aggrow_value::{Name, PathSet};
+use aggrow_value::{Name, Path, PathSet};
 
 use crate::{Action, Fields, Mode, Origin, Plan, Projection, Stage, WindowFunction};
 
 /// The top-level fields that a stage sets whole.
 fn overwritten(stage: &Stage) -> Vec<Name> {
-    let computed = |fields: &Fields| {
-        fields
-            .iter()
-            .filter(|(_, action)| matches!(action, Action::Compute(_)))
-            .map(|(name, _)| name.clone())
-            .collect()
-    };
-    match stage {
-        Stage::Project(projection) => computed(&projection.fields),
-        Stage::Window(window) => computed(&window.fields),
-        Stage::Lookup(lookup) if lookup.output.len() == 1 => lookup.output.to_vec(),
-        Stage::GraphLookup(graph) if graph.output.len() == 1 => graph.output.to_vec(),
-        _ => Vec::new(),
-    }
+    let whole = |path: Path| (path.len() == 1).then(|| path[0].clone());
+    stage
+        .written_paths()
+        .into_iter()
+        .filter_map(whole)
+        .collect()
 }
 
 /// With such a stage anywhere, MongoDB fetches whole documents.
@@ -38,24 +30,79 @@ fn ranks(stage: &Stage) -> bool {
 }
 
 pub fn apply(plan: &mut Plan) -> bool {
-    if !matches!(plan.origin, Origin::Scan(_)) || plan.stages.iter().any(ranks) {
-        return false;
+    let mut changed = false;
+    for at in 0..plan.stages.len() {
+        if let [Stage::Union(other), later @ ..] = &mut plan.stages[at..] {
+            changed |= apply_in_union(other, later);
+        }
     }
-    // What these read does not count, because MongoDB runs them before it drops any field.
-    let mut start = plan
-        .stages
+    if !matches!(plan.origin, Origin::Scan(_)) {
+        return changed;
+    }
+    let stages: Vec<&Stage> = plan.stages.iter().collect();
+    let Some(unfetched) = unfetched(&stages) else {
+        return changed;
+    };
+    plan.stages.insert(unfetched.place, unfetched.exclusion);
+    true
+}
+
+/// MongoDB copies the projections that follow a `$unionWith` into its pipeline, so they bound what that fetches too.
+fn apply_in_union(other: &mut Plan, later: &[Stage]) -> bool {
+    let copied = later
+        .iter()
+        .take_while(|stage| matches!(stage, Stage::Project(_) | Stage::Match(_)));
+    let stages: Vec<&Stage> = other.stages.iter().chain(copied).collect();
+    let own = other.stages.len();
+    match unfetched(&stages) {
+        Some(unfetched) if unfetched.bound >= own && matches!(other.origin, Origin::Scan(_)) => {
+            other
+                .stages
+                .insert(unfetched.place.min(own), unfetched.exclusion);
+            true
+        }
+        _ => false,
+    }
+}
+
+struct Unfetched {
+    /// Removes the fields.
+    exclusion: Stage,
+    /// Where that goes among the stages.
+    place: usize,
+    /// Where the inclusion is.
+    bound: usize,
+}
+
+/// How many stages MongoDB runs before it drops any field, so that what they read does not count.
+fn run_while_fetching(stages: &[&Stage]) -> usize {
+    let filters = stages
         .iter()
         .take_while(|stage| matches!(stage, Stage::Match(_) | Stage::Search(_)))
         .count();
-    start += plan.stages[start..]
+    let sorts = stages[filters..]
         .iter()
         .take_while(|stage| matches!(stage, Stage::Sort(_)))
         .count();
-    let (mut read, mut unread) = (PathSet::NONE, Fields::new());
-    for (at, stage) in plan.stages.iter().enumerate().skip(start) {
+    match stages.get(filters + sorts) {
+        // The last sort is the window's own.
+        Some(Stage::Window(window)) if !window.sort_by.0.is_empty() => {
+            filters + sorts.saturating_sub(1)
+        }
+        _ => filters + sorts,
+    }
+}
+
+fn unfetched(stages: &[&Stage]) -> Option<Unfetched> {
+    if stages.iter().copied().any(ranks) {
+        return None;
+    }
+    let mut read = PathSet::NONE;
+    let mut unread = Fields::new();
+    for (at, stage) in stages.iter().enumerate().skip(run_while_fetching(stages)) {
         read.extend(&stage.input_paths(PathSet::NONE));
         match stage {
-            _ if read == PathSet::Whole => break,
+            _ if read == PathSet::Whole => return None,
             Stage::Project(Projection {
                 mode: Mode::Include,
                 fields,
@@ -68,25 +115,19 @@ pub fn apply(plan: &mut Plan) -> bool {
                 };
                 unread.retain(|(name, _)| keeps(name));
                 if unread.is_empty() {
-                    break;
+                    return None;
                 }
-                let first = plan.stages[..at]
-                    .iter()
-                    .position(|stage| !overwritten(stage).is_empty())
-                    .unwrap_or(start);
-                let exclusion = Projection {
-                    mode: Mode::Exclude,
-                    fields: unread,
-                    expressions: Vec::new(),
-                };
-                plan.stages.insert(first, Stage::Project(exclusion));
-                return true;
+                let place = stages.iter().position(|stage| {
+                    matches!(stage, Stage::Union(_)) || !overwritten(stage).is_empty()
+                })?;
+                return Some(Unfetched {
+                    exclusion: Stage::Project(Projection::new(Mode::Exclude, unread, Vec::new())),
+                    place,
+                    bound: at,
+                });
             }
-            Stage::Group(_)
-            | Stage::BucketAuto(_)
-            | Stage::Replace(..)
-            | Stage::Densify(_)
-            | Stage::Union(_) => break,
+            Stage::Replace(expr, _) if expr.is_root() => {}
+            Stage::Group(_) | Stage::BucketAuto(_) | Stage::Replace(..) => return None,
             _ => {}
         }
         for name in overwritten(stage) {
@@ -95,5 +136,5 @@ pub fn apply(plan: &mut Plan) -> bool {
             }
         }
     }
-    false
+    None
 }

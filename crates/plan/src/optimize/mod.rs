@@ -5,10 +5,12 @@
 
 mod append_overwritten;
 mod coalesce_limits;
+mod conditions;
 mod fetch_late;
 mod fold_constants;
 mod fuse_sort_into_group;
 mod fuse_top_k;
+mod keep_places;
 mod limit_partitions;
 mod move_limits_up;
 mod move_matches_up;
@@ -37,7 +39,14 @@ macro_rules! rule {
         Rule {
             name: stringify!($name),
             is_required: $is_required,
-            apply: |plan, _, _| Ok(everywhere(plan, $name::apply)),
+            apply: |plan, _, _| Ok(everywhere(plan, &$name::apply)),
+        }
+    };
+    ($name:ident, $is_required:literal, with collation) => {
+        Rule {
+            name: stringify!($name),
+            is_required: $is_required,
+            apply: |plan, _, collation| Ok(everywhere(plan, &|plan| $name::apply(plan, collation))),
         }
     };
 }
@@ -48,9 +57,10 @@ pub static RULES: &[Rule] = &[
         is_required: true,
         apply: fold_constants::apply,
     },
-    rule!(move_matches_up, true),
+    rule!(move_matches_up, true, with collation),
+    rule!(keep_places, true),
     rule!(append_overwritten, true),
-    rule!(plan_joins, true),
+    rule!(plan_joins, true, with collation),
     rule!(move_limits_up, true),
     rule!(coalesce_limits, false),
     rule!(fuse_top_k, false),
@@ -67,7 +77,7 @@ pub static RULES: &[Rule] = &[
 ];
 
 /// Applies a rule to a plan, and then to each plan inside it.
-fn everywhere(plan: &mut Plan, apply: fn(&mut Plan) -> bool) -> bool {
+fn everywhere(plan: &mut Plan, apply: &dyn Fn(&mut Plan) -> bool) -> bool {
     let changed = apply(plan);
     plan.stages
         .iter_mut()

@@ -1,17 +1,25 @@
 //! Moves each condition of a `$match` ahead of the stages that do not affect it, and joins adjacent matches.
 //!
 //! It is required: a document that an independent `$match` drops must raise no error in a computed field.
+//!
+//! ```text
+//! {$group: {_id: "$shop", mean: {$avg: {$divide: ["$total", "$items"]}}}}, {$match: {_id: "north"}}
+//! ```
+//!
+//! Here `shop` is tested ahead of the group, so another shop's sale of no items fails nothing.
 
 use aggrow_functions::query::Query;
+use aggrow_value::Collation;
 
-use crate::{Plan, Predicate, PredicateExt, Stage, Variable};
+use super::conditions::{ahead_of_group, ahead_of_projection, implied_ahead_of_redact, within};
+use crate::{Plan, Predicate, PredicateExt, Stage, Unwind, Variable};
 
-pub fn apply(plan: &mut Plan) -> bool {
+pub fn apply(plan: &mut Plan, collation: &Collation) -> bool {
     let mut changed = false;
     for stage in std::mem::take(&mut plan.stages) {
         match stage {
             Stage::Match(predicate) => {
-                changed |= append(&mut plan.stages, predicate.into_conjuncts())
+                changed |= append(&mut plan.stages, predicate.into_conjuncts(), collation)
             }
             other => plan.stages.push(other),
         }
@@ -20,54 +28,85 @@ pub fn apply(plan: &mut Plan) -> bool {
 }
 
 /// Puts the conditions after the stages, or as far before their end as they can go.
-fn append(stages: &mut Vec<Stage>, conditions: Vec<Predicate>) -> bool {
-    let (mut moving, mut staying) = (Vec::new(), Vec::new());
+fn append(stages: &mut Vec<Stage>, conditions: Vec<Predicate>, collation: &Collation) -> bool {
+    if conditions.is_empty() {
+        return false;
+    }
+    if let Some(Stage::Match(earlier)) = stages.pop_if(|last| matches!(last, Stage::Match(_))) {
+        let mut joined = earlier.into_conjuncts();
+        joined.extend(conditions);
+        append(stages, joined, collation);
+        return true;
+    }
+    let count = conditions.len();
+    let conditions = move_into_lookup(stages, conditions, collation);
+    let changed = conditions.len() < count;
+    let mut moving = Vec::new();
+    let mut staying = Vec::new();
     for condition in conditions {
         // A condition that stays may be the guard of a later one that can fail.
         let is_guarded = !staying.is_empty() && condition.can_fail();
-        let moves = !is_guarded
-            && stages
-                .last()
-                .is_some_and(|stage| can_cross(&condition, stage));
-        if moves {
-            moving.push(condition)
-        } else {
-            staying.push(condition)
+        match ahead_of_last(&condition, stages, collation) {
+            Some(moved) if !is_guarded => moving.push(moved),
+            _ => staying.push(condition),
         }
     }
-    let changed = !moving.is_empty();
-    match stages.pop_if(|_| changed) {
-        Some(Stage::Match(earlier)) => stages.push(Stage::Match(Query::all(
-            [earlier].into_iter().chain(moving),
-        ))),
-        Some(mut crossed) => {
-            if let Stage::Union(other) = &mut crossed {
-                append(&mut other.stages, moving.clone());
-            }
-            append(stages, moving);
-            stages.push(crossed);
+    if matches!(stages.last(), Some(Stage::Redact(_))) && stages.iter().any(Stage::can_fail) {
+        moving.extend(staying.iter().filter_map(implied_ahead_of_redact));
+    }
+    let has_moved = !moving.is_empty();
+    if let Some(mut crossed) = stages.pop_if(|_| has_moved) {
+        if let Stage::Union(other) = &mut crossed {
+            append(&mut other.stages, moving.clone(), collation);
         }
-        None => {}
+        append(stages, moving, collation);
+        stages.push(crossed);
     }
     if !staying.is_empty() {
         stages.push(Stage::Match(Query::all(staying)));
     }
-    changed
+    changed || has_moved
 }
 
-fn can_cross(condition: &Predicate, stage: &Stage) -> bool {
-    match stage {
-        Stage::Match(_) | Stage::Sort(_) => true,
-        Stage::Project(projection) => projection.preserves(&condition.paths()),
-        // `$unwind` drops and repeats documents, so a condition ahead of it runs on other ones.
-        Stage::Unwind(unwind) => {
-            let paths = condition.paths();
-            let is_affected = [&unwind.path]
-                .into_iter()
-                .chain(&unwind.index)
-                .any(|path| paths.touches(&path[..1]));
-            !is_affected && !condition.can_fail() && !condition.is_volatile()
+/// After a `$lookup` whose array is unwound, the conditions on an item go to the end of the lookup's own pipeline.
+/// Gives the others.
+fn move_into_lookup(
+    stages: &mut [Stage],
+    conditions: Vec<Predicate>,
+    collation: &Collation,
+) -> Vec<Predicate> {
+    let [.., Stage::Lookup(lookup), Stage::Unwind(unwind)] = stages else {
+        return conditions;
+    };
+    if unwind.path != lookup.output || unwind.preserve || unwind.index.is_some() {
+        return conditions;
+    }
+    let mut inner = Vec::new();
+    let mut outer = Vec::new();
+    for condition in conditions {
+        match within(&condition, &lookup.output) {
+            Some(moved) => inner.push(moved),
+            None => outer.push(condition),
         }
+    }
+    append(&mut lookup.body.stages, inner, collation);
+    outer
+}
+
+/// The condition that has the same effect ahead of the last stage, if there is one.
+fn ahead_of_last(
+    condition: &Predicate,
+    stages: &[Stage],
+    collation: &Collation,
+) -> Option<Predicate> {
+    let is_unaffected = match stages.last()? {
+        Stage::Project(projection) => return ahead_of_projection(condition, projection),
+        // There are more documents to test than groups, so it moves only where that may spare an error.
+        Stage::Group(group) if stages.iter().any(Stage::can_fail) => {
+            return ahead_of_group(condition, &group.key, collation);
+        }
+        Stage::Sort(_) | Stage::Union(_) => true,
+        Stage::Unwind(unwind) => can_cross_unwind(condition, unwind),
         Stage::Lookup(lookup) => !condition.paths().touches(&lookup.output[..1]),
         Stage::GraphLookup(graph) => !condition.paths().touches(&graph.output[..1]),
         Stage::Search(_) => {
@@ -77,7 +116,18 @@ fn can_cross(condition: &Predicate, stage: &Stage) -> bool {
                     .iter()
                     .any(|expr| expr.uses(Variable::TEXT_SCORE))
         }
-        Stage::Union(_) => true,
         _ => false,
-    }
+    };
+    is_unaffected.then(|| condition.clone())
+}
+
+/// `$unwind` drops and repeats documents, so a condition ahead of it runs on other ones.
+fn can_cross_unwind(condition: &Predicate, unwind: &Unwind) -> bool {
+    let paths = condition.paths();
+    // Setting the index makes objects of whatever is on its way.
+    let reads_index = unwind.index.iter().any(|path| paths.touches(&path[..1]));
+    !paths.touches(&unwind.path)
+        && !reads_index
+        && !condition.can_fail()
+        && !condition.is_volatile()
 }

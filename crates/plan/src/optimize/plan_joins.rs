@@ -4,22 +4,22 @@
 //! It is required: a foreign document that the key rules out must raise no error in the other conditions.
 
 use aggrow_functions::query::Query;
-use aggrow_value::Variable;
+use aggrow_value::{Collation, Variable};
 
 use super::move_matches_up;
 use crate::{Expr, JoinKey, Lookup, Plan, Predicate, PredicateExt, Stage};
 
-pub fn apply(plan: &mut Plan) -> bool {
+pub fn apply(plan: &mut Plan, collation: &Collation) -> bool {
     let mut changed = false;
     for stage in &mut plan.stages {
         if let Stage::Lookup(lookup) = stage {
-            changed |= split(lookup);
+            changed |= split(lookup, collation);
         }
     }
     changed
 }
 
-fn split(lookup: &mut Lookup) -> bool {
+fn split(lookup: &mut Lookup, collation: &Collation) -> bool {
     let before = lookup.foreign.stages.len();
     if let JoinKey::All = lookup.key {
         let is_fixed = |stage: &&Stage| !stage.contains(&|expr| lookup.varies(expr));
@@ -38,7 +38,7 @@ fn split(lookup: &mut Lookup) -> bool {
     }
     let changed =
         lookup.foreign.stages.len() > before || !lookup.key.outer_expressions().is_empty();
-    move_matches_up::apply(&mut lookup.foreign);
+    move_matches_up::apply(&mut lookup.foreign, collation);
     changed
 }
 

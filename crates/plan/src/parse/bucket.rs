@@ -178,6 +178,11 @@ impl Parser<'_> {
         };
         check_key(key, AUTO_KEY_NOT_EXPRESSION)?;
         ensure!(
+            key != Value::String("$"),
+            AUTO_KEY_NOT_EXPRESSION,
+            "groupBy needs a path after its $"
+        );
+        ensure!(
             count.is_missing() || count.is_number(),
             COUNT_NOT_NUMBER,
             "buckets is a number, not {count}"

@@ -8,13 +8,14 @@ use aggrow_value::{
 
 use super::Parser;
 use super::options::Options;
+use super::sort::check_key_count;
 use crate::{Densify, DensifyBounds, Stage};
 
 codes! {
     STEP_NOT_POSITIVE = 5733401, BOUNDS_FALL = 5733402, NOT_TWO_BOUNDS = 5733403, BOUNDS_WRONG_TYPE = 5733404,
     UPPER_NOT_DATE = 5733405, UPPER_NOT_NUMBER = 5733406, NO_PARTITION = 5733408, NUMBERS_WITH_UNIT = 5733409,
     DATES_WITHOUT_UNIT = 5733410, TYPES_DIFFER = 5876900, LOWER_WRONG_TYPE = 5946800, UNKNOWN_BOUNDS = 5946802,
-    STEP_NOT_WHOLE = 6586400, PARTITION_IN_FIELD = 8993000, FIELD_IN_PARTITION = 9554500,
+    STEP_NOT_WHOLE = 6586400, PARTITIONED_TWICE = 7472501, PARTITION_IN_FIELD = 8993000, FIELD_IN_PARTITION = 9554500,
 }
 
 /// The most documents that MongoDB adds.
@@ -71,6 +72,9 @@ impl Parser<'_> {
                 FIELD_IN_PARTITION,
                 "the field {field} lies in the partition's {written:?}"
             );
+            if self.settings.strict {
+                check_spellings(&field.to_string(), written)?;
+            }
             Ok(path)
         });
         let partition = partition.collect::<Result<Vec<_>>>()?;
@@ -106,8 +110,32 @@ impl Parser<'_> {
                 .map(|path| SortKey::field(path.clone(), false))
                 .collect(),
         );
+        check_key_count(by.0.len())?;
+        for (at, key) in by.0.iter().enumerate() {
+            ensure!(
+                !by.0[..at].contains(key),
+                PARTITIONED_TWICE,
+                "{} is in partitionByFields twice",
+                key.path
+            );
+        }
         Ok(vec![self.sorting(by, name), Stage::Densify(densify)])
     }
+}
+
+/// MongoDB looks for overlapping paths letter by letter, and so refuses the field `day` with the partition `dayType`.
+fn check_spellings(field: &str, partition: &str) -> Result<()> {
+    ensure!(
+        !partition.starts_with(field),
+        PARTITION_IN_FIELD,
+        "MongoDB refuses the partition's {partition}, whose name starts with that of the field {field}"
+    );
+    ensure!(
+        !field.starts_with(partition),
+        FIELD_IN_PARTITION,
+        "MongoDB refuses the field {field}, whose name starts with that of the partition's {partition}"
+    );
+    Ok(())
 }
 
 fn parse_bounds(

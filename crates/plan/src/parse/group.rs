@@ -12,8 +12,8 @@ codes! {
     INCLUSION_IN_ID = 17390, SORT_BY_COUNT_OBJECT = 40147, SORT_BY_COUNT_STRING = 40148, SORT_BY_COUNT_TYPE = 40149,
     COUNT_NOT_STRING = 40156, COUNT_EMPTY = 40157, COUNT_DOLLAR = 40158, COUNT_NUL = 40159, COUNT_DOT = 40160,
     NOT_AN_ACCUMULATOR = 40234, DOT_IN_NAME = 40235, DOLLAR_IN_NAME = 40236, ARRAY_ARGUMENT = 40237,
-    SEVERAL_ACCUMULATORS = 40238, NO_OUTPUT = 5788004, PERCENTILE_NOT_OBJECT = 7429703, MEDIAN_NOT_OBJECT = 7436100,
-    COUNT_ID = 9039800, EMPTY_SORT_BY = 9657900,
+    SEVERAL_ACCUMULATORS = 40238, NO_N_TO_SORT = 5788003, NO_OUTPUT = 5788004, NO_SORT_BY = 5788005,
+    PERCENTILE_NOT_OBJECT = 7429703, MEDIAN_NOT_OBJECT = 7436100, COUNT_ID = 9039800, EMPTY_SORT_BY = 9657900,
 }
 
 const INPUT_AND_N: Named = Named {
@@ -27,8 +27,8 @@ const INPUT_AND_N: Named = Named {
 const OUTPUT_SORT_BY_AND_N: Named = Named {
     parameters: &[
         Parameter::optional("output"),
-        Parameter::required("sortBy", Code(5788005)),
-        Parameter::required("n", Code(5788003)),
+        Parameter::optional("sortBy"),
+        Parameter::optional("n"),
     ],
     if_not_object: Code(5788001),
     if_unknown: Code(5788002),
@@ -206,6 +206,11 @@ impl Parser<'_> {
                 ..OUTPUT_SORT_BY_AND_N
             },
         )?;
+        ensure!(
+            !arguments.get(2).is_some_and(Value::is_missing),
+            NO_N_TO_SORT,
+            "{operator} needs the argument \"n\""
+        );
         accumulation.input = match arguments[0] {
             Value::Missing if self.settings.strict => {
                 bail!(NO_OUTPUT, "{operator} needs the argument \"output\"")
@@ -214,10 +219,11 @@ impl Parser<'_> {
             output => self.expression(output)?,
         };
         accumulation.sort_by = Some(match arguments[1] {
+            Value::Missing => bail!(NO_SORT_BY, "{operator} needs the argument \"sortBy\""),
             Value::Object([]) => {
                 bail!(EMPTY_SORT_BY, "{operator} needs at least one key in sortBy")
             }
-            Value::Object(keys) => self.sort_by(keys)?,
+            Value::Object(keys) => self.sort_by(keys)?.evaluated(),
             other => bail!(
                 Code::EXPECTED_OBJECT,
                 "{operator} takes an object as sortBy, not {}",
@@ -264,11 +270,7 @@ impl Parser<'_> {
         let fields = vec![(Name::from(name), Action::Listed)];
         Ok(vec![
             count_by(key, name),
-            Stage::Project(Projection {
-                mode: Mode::Include,
-                fields,
-                expressions: vec![],
-            }),
+            Stage::Project(Projection::new(Mode::Include, fields, Vec::new())),
         ])
     }
 

@@ -5,7 +5,7 @@ use aggrow_value::{Code, Constant, Result, Value, bail, codes, ensure};
 
 use super::Parser;
 use super::forms::{optional, required};
-use crate::{Call, Expr};
+use crate::{Call, Expr, Switch};
 
 codes! {
     INPUTS_NOT_ARRAY = 34461, DEFAULTS_NOT_ARRAY = 34462, LONGEST_NOT_BOOL = 34463, NO_INPUTS = 34465,
@@ -117,6 +117,19 @@ impl Parser<'_> {
         );
         if is_longest {
             defaults.resize(count, fixed(Value::Null));
+            for default in &mut defaults {
+                // No default fails if none is used. The test evaluates the inputs again, so they must repeat.
+                if default.can_fail() && !inputs.iter().any(Expr::is_volatile) {
+                    let is_used =
+                        self.call_of(&expressions::ZIP_USES_DEFAULTS, name, inputs.clone())?;
+                    *default = Expr::Switch(Box::new(Switch {
+                        branches: vec![(is_used, default.clone())],
+                        default: Some(fixed(Value::Null)),
+                        folds_dead_branches: true,
+                        span: self.span(name),
+                    }));
+                }
+            }
             inputs.append(&mut defaults);
         }
         self.call_of(

@@ -97,11 +97,8 @@ impl Draft {
             }
             _ => {}
         }
-        vec![Stage::Project(Projection {
-            mode,
-            fields: self.fields,
-            expressions: self.expressions,
-        })]
+        let projection = Projection::new(mode, self.fields, self.expressions);
+        vec![Stage::Project(projection)]
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sort specifications, for `$sort` and for `sortBy`.
 
-use aggrow_functions::{SortBy, SortKey};
+use aggrow_functions::{ArrayKeys, SortBy, SortKey};
 use aggrow_value::{Code, Field, Path, PathSet, Result, Rounding, Value, bail, codes, ensure};
 
 use super::Parser;
@@ -23,11 +23,7 @@ const SORTABLE_METADATA: [&str; 6] = [
 
 impl Parser<'_> {
     pub(super) fn sort_by(&mut self, fields: &[Field<'_>]) -> Result<SortBy> {
-        ensure!(
-            fields.len() <= MAX_KEYS,
-            TOO_MANY_KEYS,
-            "a sort has at most {MAX_KEYS} keys"
-        );
+        check_key_count(fields.len())?;
         let mut keys: Vec<SortKey> = Vec::new();
         for &(name, direction) in fields {
             let key = self.at(name, |parser| {
@@ -53,8 +49,10 @@ impl Parser<'_> {
     /// The sort that the stage of that name is, or starts with.
     pub(super) fn sorting(&self, mut by: SortBy, name: &str) -> Stage {
         // MongoDB takes a lone `_id` for one that was stored, and so for no array.
-        if let [key] = &mut by.0[..] {
-            key.is_whole = key.path.to_string() == "_id";
+        if let [key] = &mut by.0[..]
+            && key.path.to_string() == "_id"
+        {
+            key.arrays = ArrayKeys::Whole;
         }
         Stage::Sort(Sort {
             by,
@@ -62,6 +60,15 @@ impl Parser<'_> {
             span: self.span(name),
         })
     }
+}
+
+pub(super) fn check_key_count(count: usize) -> Result<()> {
+    ensure!(
+        count <= MAX_KEYS,
+        TOO_MANY_KEYS,
+        "a sort has at most {MAX_KEYS} keys"
+    );
+    Ok(())
 }
 
 fn is_descending(direction: Value<'_>) -> Result<bool> {

@@ -13,9 +13,9 @@ use super::projection::assignments;
 use crate::{Bound, Expr, Frame, FrameUnit, Stage, Window};
 
 codes! {
-    BOUNDS_CROSS = 5339900, DOCUMENTS_NEED_SORT = 5339901, RANGE_NEEDS_ONE_KEY = 5339902, FILL_NOT_OBJECT = 6050200,
-    FILL_TWICE = 6050201, UNKNOWN_METHOD = 6050202, NOTHING_TO_FILL = 6050203, PARTITIONED_TWICE = 6050204,
-    OUTPUTS_OVERLAP = 6307900, RANGE_NEEDS_ASCENDING = 8947401,
+    PARTITION_NOT_PATH = 16873, BOUNDS_CROSS = 5339900, DOCUMENTS_NEED_SORT = 5339901, RANGE_NEEDS_ONE_KEY = 5339902,
+    FILL_NOT_OBJECT = 6050200, FILL_TWICE = 6050201, UNKNOWN_METHOD = 6050202, NOTHING_TO_FILL = 6050203,
+    PARTITIONED_TWICE = 6050204, OUTPUTS_OVERLAP = 6307900, RANGE_NEEDS_ASCENDING = 8947401,
 }
 
 const MALFORMED: Code = Code::FAILED_TO_PARSE;
@@ -227,6 +227,16 @@ impl Parser<'_> {
             PARTITIONED_TWICE,
             "$fill takes partitionBy or partitionByFields, not both"
         );
+        // With a method, MongoDB takes such a string as a constant.
+        if let Some(Value::String(text)) = key
+            && functions.is_empty()
+        {
+            ensure!(
+                text.starts_with('$'),
+                PARTITION_NOT_PATH,
+                "partitionBy is a path that starts with $, not {text:?}"
+            );
+        }
         let parts = (0..).zip(paths.iter().flatten()).map(|(index, path)| {
             Ok((
                 format!("{index}").into(),

@@ -157,9 +157,15 @@ impl Parser<'_> {
                     }
                 );
             }
-            let is_sorted = sort_by.is_some() || !matches!(name, "$derivative" | "$integral");
+            let is_sorted = sort_by.is_some_and(|by| !by.0.is_empty())
+                || !matches!(name, "$derivative" | "$integral");
             ensure!(is_sorted, MALFORMED, "{name} needs a sortBy");
             let window = written.get("window");
+            ensure!(
+                name != "$minMaxScaler" || window.is_missing() || window.as_object().is_some(),
+                Code::TYPE_MISMATCH,
+                "window is an object, not {window}"
+            );
             let frame = (!window.is_missing())
                 .then(|| parser.frame(window, sort_by))
                 .transpose()?;
