@@ -120,6 +120,22 @@ fn the_last_cell_decides_as_the_first_would() {
 }
 
 #[test]
+fn a_top_k_fetches_its_winners_with_the_types_of_all_rows() {
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
+    let table = "v,zip,note\n1,02134,x\n9,50667,\"a\nb\"\n2,10115,y\n";
+    let catalog = catalog_of(folder.path(), "a.csv", table.as_bytes());
+    for engine in engines() {
+        let best = run(&engine, "[{$sort: {v: -1}}, {$limit: 1}]", &catalog, &arena).unwrap();
+        assert_same(
+            &best,
+            parse("[{v: 9, zip: '50667', note: 'a\\nb'}]", &arena),
+            table,
+        );
+    }
+}
+
+#[test]
 fn amounts_are_numbers() {
     column_gives(
         &["$75", "$1,200.50", "($50.00)", "-$3"],

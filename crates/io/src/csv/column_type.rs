@@ -7,6 +7,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use serde::{Deserialize, Serialize};
 
 use super::date::Date;
+use super::number::Plain;
 use super::records::Cell;
 use super::{guard, look, number};
 use crate::DateOrder;
@@ -98,6 +99,18 @@ impl Decoder {
                 !look::is_no_value(text) && !text.eq_ignore_ascii_case(b"nan")
             }
             _ => !look::is_no_value(text),
+        }
+    }
+
+    /// The value of a cell that is plain text or a plain number, as most are. `None` leaves it to [`Decoder::value`].
+    #[inline(always)]
+    pub fn usual_value<'a>(&self, cell: Cell<'a>) -> Option<Value<'a>> {
+        match self.kind {
+            ColumnType::Number => Plain::of(cell.text)?.value(self.decimal_mark),
+            ColumnType::Text if !matches!(cell.text, [] | [b'\'', ..]) => {
+                bson::utf8(cell.text).ok().map(Value::String)
+            }
+            _ => None,
         }
     }
 

@@ -128,9 +128,6 @@ impl Row<'_> {
     fn value(&self, column: usize) -> Result<Option<Content<'_>>> {
         let decoder = &self.shape.decoders[column];
         let cell = self.record.cell(self.chunk, column);
-        if !decoder.has_value(cell) {
-            return Ok(None);
-        }
         match decoder.value(cell, &self.arena) {
             Ok(value) => Ok(Some(Content::Value(value))),
             Err(error) => {
@@ -139,15 +136,15 @@ impl Row<'_> {
         }
     }
 
-    #[inline]
-    fn content<'a>(&'a self, node: &'a Node) -> Result<Option<Content<'a>>> {
-        match node.column {
-            Some(column) if node.fields.is_empty() && node.items.is_empty() => self.value(column),
-            _ => self.nested_content(node),
-        }
+    #[inline(always)]
+    fn usual_value(&self, node: &Node) -> Option<Value<'_>> {
+        let column = node
+            .column
+            .filter(|_| node.fields.is_empty() && node.items.is_empty())?;
+        self.shape.decoders[column].usual_value(self.record.cell(self.chunk, column))
     }
 
-    fn nested_content<'a>(&'a self, node: &'a Node) -> Result<Option<Content<'a>>> {
+    fn content<'a>(&'a self, node: &'a Node) -> Result<Option<Content<'a>>> {
         let own = node.column.filter(|&column| self.has_value(column));
         let has_fields = node.fields.iter().any(|field| self.is_filled(field));
         let last_item = node.items.iter().rposition(|item| self.is_filled(item));
@@ -175,13 +172,14 @@ impl Row<'_> {
             return builder.push_document(|out| self.write_object(fields, out));
         };
         for field in fields {
-            if let Some(content) = self.content(field)?
+            if let Some(value) = self.usual_value(field) {
+                if let Some(child) = object.field(field.name.as_bytes()) {
+                    child.push(value);
+                }
+            } else if let Some(content) = self.content(field)?
                 && let Some(child) = object.field(field.name.as_bytes())
             {
-                match content {
-                    Content::Value(value) => child.push(value),
-                    nested => self.push(nested, child)?,
-                }
+                self.push(content, child)?;
             }
         }
         object.end();
@@ -206,7 +204,9 @@ impl Row<'_> {
     fn write_object(&self, fields: &[Node], out: &mut Vec<u8>) -> Result<()> {
         let start = bson::begin_document(out);
         for field in fields {
-            if let Some(content) = self.content(field)? {
+            if let Some(value) = self.usual_value(field) {
+                bson::write_element(out, &field.name, value);
+            } else if let Some(content) = self.content(field)? {
                 bson::begin_element(out, content.type_of(), &field.name);
                 self.write(content, out)?;
             }

@@ -109,6 +109,9 @@ impl BitOrAssign for Traits {
 #[inline]
 pub fn traits(cell: &[u8]) -> Traits {
     let cell = cell.trim_ascii();
+    if is_surely_words(cell) {
+        return Traits::WORDS;
+    }
     let Some(plain) = Plain::of(cell) else {
         return other_traits(cell);
     };
@@ -123,7 +126,20 @@ pub fn traits(cell: &[u8]) -> Traits {
     Traits::NUMBER | Traits::ORDINARY | mark | Traits::QUANTITY.when(is_quantity)
 }
 
+/// Without a digit, only words such as `true`, `false`, `inf`, `null` and `undefined` stand for a value.
+#[inline]
+fn is_surely_words(cell: &[u8]) -> bool {
+    let first = cell.first().map_or(0, u8::to_ascii_lowercase);
+    let is_mark = |byte: &u8| byte.is_ascii_digit() || *byte == b'(';
+    first.is_ascii_lowercase()
+        && !matches!(first, b't' | b'f' | b'i' | b'n' | b'u')
+        && !cell.iter().any(is_mark)
+}
+
 fn other_traits(cell: &[u8]) -> Traits {
+    if calendar::parse_iso(cell).is_some() {
+        return Traits::DATE;
+    }
     if is_no_value(cell) {
         return Traits::NONE;
     }

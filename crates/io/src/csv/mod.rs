@@ -32,6 +32,7 @@ mod write;
 
 pub use column_type::ColumnType;
 pub use delimiter::is_table;
+pub use documents::Csv;
 pub use fields::can_nest;
 pub use look::alone as read_back;
 pub use survey::Check;

@@ -30,7 +30,7 @@ pub struct Plain {
 }
 
 impl Plain {
-    #[inline]
+    #[inline(always)]
     pub fn of(text: &[u8]) -> Option<Plain> {
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
         if !matches!(
@@ -62,18 +62,22 @@ impl Plain {
         })
     }
 
-    /// Its value if its mark is the decimal mark.
-    #[inline]
-    pub fn value(&self) -> Value<'static> {
+    /// `None` if it has another mark.
+    #[inline(always)]
+    pub fn value(&self, mark: u8) -> Option<Value<'static>> {
         const POWERS: [f64; EXACT_DIGITS] = [
             1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
         ];
         let sign = if self.is_negative { -1 } else { 1 };
         let is_negative_zero = self.is_negative && self.digits == 0;
         if self.mark == 0 && !is_negative_zero {
-            Value::integer(sign * self.digits as i64)
+            Some(Value::integer(sign * self.digits as i64))
+        } else if self.mark == 0 || self.mark == mark {
+            Some(Value::Double(
+                sign as f64 * self.digits as f64 / POWERS[self.scale],
+            ))
         } else {
-            Value::Double(sign as f64 * self.digits as f64 / POWERS[self.scale])
+            None
         }
     }
 }
@@ -222,13 +226,13 @@ impl<'a> Amount<'a> {
 /// The number in a cell, whatever stands around it.
 #[inline]
 pub fn parse(text: &[u8], mark: u8) -> Option<Value<'static>> {
-    match Plain::of(text) {
-        Some(plain) if plain.mark == 0 || plain.mark == mark => Some(plain.value()),
-        _ => not_finite(text).map(Value::Double).or_else(|| {
+    let plain = Plain::of(text).and_then(|plain| plain.value(mark));
+    plain
+        .or_else(|| not_finite(text).map(Value::Double))
+        .or_else(|| {
             let amount = Amount::of(str::from_utf8(text).ok()?)?;
             amount.number(mark)?.value()
-        }),
-    }
+        })
 }
 
 /// The same with every digit kept.

@@ -293,7 +293,7 @@ impl Record {
     }
 
     /// An empty cell past the last. `chunk` is the one that the record was read from.
-    #[inline]
+    #[inline(always)]
     pub fn cell<'a>(&'a self, chunk: &'a Chunk, index: usize) -> Cell<'a> {
         let Some(&Span { start, end, form }) = self.spans.get(index) else {
             return Cell::default();

@@ -65,7 +65,7 @@ impl Rows {
                 Ok(end) => end,
                 Err(error) => return Err((self.record.last_quote.unwrap_or(start), error)),
             };
-            if !self.is_blank(chunk) && !self.is_header(chunk) {
+            if self.starts_as_data(chunk) || !(self.is_blank(chunk) || self.is_header(chunk)) {
                 return Ok(Some(start..end));
             }
             start = end;
@@ -77,8 +77,15 @@ impl Rows {
         line_end(chunk.bytes(), at)
     }
 
+    /// Whether the first cell alone shows that the row is neither blank nor the header.
+    #[inline(always)]
+    fn starts_as_data(&self, chunk: &Chunk) -> bool {
+        let name = self.layout.header.names.first();
+        let first = self.record.cell(chunk, 0).text.first();
+        first.is_some() && first != name.and_then(|name| name.text.as_bytes().first())
+    }
+
     /// A row with `""` is a document without fields, unless the file has quotes around every cell.
-    #[inline]
     fn is_blank(&self, chunk: &Chunk) -> bool {
         let cells = || self.record.cells(chunk);
         let has_forced_quotes = || {
@@ -91,7 +98,6 @@ impl Rows {
             && (cells().all(|cell| !cell.is_quoted) || has_forced_quotes())
     }
 
-    #[inline]
     fn is_header(&self, chunk: &Chunk) -> bool {
         let names = &self.layout.header.names;
         let repeats = |index: usize| {

@@ -97,7 +97,7 @@ impl Table {
         survey.run(self.content()?, check)
     }
 
-    fn content(&self) -> Result<Content> {
+    pub fn content(&self) -> Result<Content> {
         (self.text)().map_err(|error| error.within(&self.name))
     }
 
@@ -232,8 +232,8 @@ impl Table {
         &self.name
     }
 
-    /// Its rows as documents that have those paths. `all` has the tallies of the whole collection.
-    pub fn documents(&self, paths: &PathSet, all: &Tallies) -> Result<(Content, Csv)> {
+    /// What reads its rows as documents that have those paths. `all` has the tallies of the whole collection.
+    pub fn format(&self, paths: &PathSet, all: &Tallies) -> Result<Csv> {
         let neighbours = (self.tallies.iter().flatten())
             .filter(|tally| !tally.seen.is_text())
             .fold(Traits::NONE, |seen, tally| seen | tally.seen);
@@ -251,10 +251,7 @@ impl Table {
             .iter()
             .map(|column| column.name.clone())
             .collect();
-        Ok((
-            self.content()?,
-            Csv::new(self.layout.clone(), root, decoders, names),
-        ))
+        Ok(Csv::new(self.layout.clone(), root, decoders, names))
     }
 
     fn decoder(

@@ -3,6 +3,8 @@
 mod partitioned;
 mod surveyed;
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use aggrow_column::{Batch, Column, Morsel, Morsels, ScanRequest, Source};
@@ -11,8 +13,9 @@ use partitioned::Partitioned;
 use rayon::prelude::*;
 pub use surveyed::tallies;
 
-use crate::csv::Tallies;
+use crate::csv::{Check, Tallies};
 use crate::detect::Detected;
+use crate::file::Content;
 use crate::input::Input;
 use crate::s3::ahead;
 use crate::{Reading, detect};
@@ -33,6 +36,8 @@ pub struct Files {
     only: OnceLock<Arc<dyn Source>>,
     /// The inputs with the first bytes of their objects, which a top-k needs three times.
     started: OnceLock<Vec<Input>>,
+    /// That of the scan, for the survey that a later fetch needs.
+    check: OnceLock<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
 }
 
 impl Files {
@@ -43,29 +48,37 @@ impl Files {
             tallies,
             only: OnceLock::new(),
             started: OnceLock::new(),
+            check: OnceLock::new(),
         }
     }
 
     fn inputs(&self) -> &[Input] {
         self.started.get().unwrap_or(&self.inputs)
     }
+
+    fn opener(&self, paths: &PathSet, check: Check<'_>) -> Result<Opener> {
+        let reading = self.reading.clone();
+        let ready = match self.only.get() {
+            Some(only) => HashMap::from([(self.inputs[0].path.clone(), only.clone())]),
+            None => surveyed::sources(&self.inputs, self.tallies.as_ref(), paths, &reading, check)?,
+        };
+        Ok(Opener { ready, reading })
+    }
 }
 
 impl Source for Files {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let tallies = self.tallies.as_ref();
-        let surveyed = match surveyed::sources(&self.inputs, tallies, &request, &self.reading) {
-            Ok(sources) => sources,
+        let check = self.check.get_or_init(|| request.check.clone());
+        let opener = match self.opener(&request.all_paths(), &**check) {
+            Ok(opener) => opener,
             Err(error) => return Box::new(std::iter::once(Morsel::failed(0, error))),
         };
-        let reading = self.reading.clone();
         let own = self.reading.clone();
         let files = (0..).zip(self.inputs().to_vec());
         let mut files = ahead(
             files.map(move |(file, input)| (file, input.start(&own))),
             OBJECTS_AHEAD,
         );
-        let only = self.only.get().cloned();
         let mut current: Morsels = Box::new(std::iter::empty());
         let (mut file, mut earlier, mut total) = (0, 0, 0);
         Box::new(std::iter::from_fn(move || {
@@ -77,12 +90,7 @@ impl Source for Files {
                 }
                 let input: Input;
                 ((file, input), earlier) = (files.next()?, total);
-                let source = match (&only, surveyed.get(&input.path)) {
-                    (Some(only), _) => Ok(only.clone()),
-                    (None, Some(source)) => Ok(with_partition(source.clone(), &input, &reading)),
-                    (None, None) => open(&input, &reading),
-                };
-                current = match source {
+                current = match opener.open(&input) {
                     Ok(source) => source.scan(request.clone()),
                     Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),
                 };
@@ -101,53 +109,66 @@ impl Source for Files {
                 .map(|input| input.clone().start(&self.reading))
                 .collect()
         });
-        if let [input] = &inputs[..] {
-            let source = (!input.is_pipe())
-                .then(|| open(input, &self.reading).ok())
-                .flatten();
-            return source
-                .filter(|source| source.can_fetch())
-                .map(|source| self.only.set(source))
-                .is_some();
-        }
-        let can_fetch = |input: &Input| {
-            !input.is_pipe()
-                && open(input, &Arc::new(Reading::new(self.reading.options.clone())))
-                    .is_ok_and(|source| source.can_fetch())
+        let reading = match inputs.len() {
+            1 => self.reading.clone(),
+            _ => Arc::new(Reading::new(self.reading.options.clone())),
         };
+        let can_fetch =
+            |input: &Input| match (!input.is_pipe()).then(|| detect::open(input, &reading)) {
+                Some(Ok(Detected::Source(source))) if source.can_fetch() => {
+                    if inputs.len() == 1 {
+                        self.only.get_or_init(|| source);
+                    }
+                    true
+                }
+                Some(Ok(Detected::Csv(opened))) => {
+                    matches!(opened.content, Content::Seekable(_)) && !input.is_remote()
+                }
+                _ => false,
+            };
         inputs.iter().all(can_fetch)
     }
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
+        let check = self.check.get().expect("row ids come from a scan");
+        let opener = self.opener(paths, &**check)?;
         let parts = row_ids
             .par_chunk_by(|a, b| a >> FILE_SHIFT == b >> FILE_SHIFT)
             .map(|ids| {
                 let input = &self.inputs()[(ids[0] >> FILE_SHIFT) as usize];
                 let local: Vec<u64> = ids.iter().map(|id| id & ((1 << FILE_SHIFT) - 1)).collect();
-                let source = self
-                    .only
-                    .get()
-                    .cloned()
-                    .map_or_else(|| open(input, &self.reading), Ok)?;
-                source.fetch(&local, paths)
+                opener.open(input)?.fetch(&local, paths)
             });
         Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
     }
 }
 
-/// The documents of a file that needs no survey.
-fn open(input: &Input, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
-    match detect::open(input, reading)? {
-        Detected::Source(source) => Ok(with_partition(source, input, reading)),
-        Detected::Csv(_) => Err(surveyed::changed(input)),
-    }
+/// Opens the files of one scan or fetch.
+struct Opener {
+    /// The sources that are open already, by their paths.
+    ready: HashMap<PathBuf, Arc<dyn Source>>,
+    reading: Arc<Reading>,
 }
 
-fn with_partition(source: Arc<dyn Source>, input: &Input, reading: &Reading) -> Arc<dyn Source> {
-    if input.partition.is_empty() {
-        return source;
+impl Opener {
+    /// A file's documents, with the fields of its partition.
+    fn open(&self, input: &Input) -> Result<Arc<dyn Source>> {
+        let source = match self.ready.get(&input.path) {
+            Some(source) => source.clone(),
+            None => match detect::open(input, &self.reading)? {
+                Detected::Source(source) => source,
+                Detected::Csv(_) => return Err(surveyed::changed(input)),
+            },
+        };
+        if input.partition.is_empty() {
+            return Ok(source);
+        }
+        Ok(Arc::new(Partitioned::new(
+            source,
+            &input.partition,
+            &self.reading,
+        )))
     }
-    Arc::new(Partitioned::new(source, &input.partition, reading))
 }
 
 /// Each file must be opened to learn whether it can fetch, which past this many costs more than it saves.

@@ -9,7 +9,7 @@ use aggrow_column::{Column, Morsel, Morsels, ScanRequest, Source};
 use aggrow_value::{Code, Error, PathSet, Result, error};
 use rayon::prelude::*;
 
-use crate::csv::{Check, Table, Tallies, Text};
+use crate::csv::{Check, Csv, Table, Tallies, Text};
 use crate::detect::{self, Detected};
 use crate::file::{Blob, Content, io_error};
 use crate::input::{Input, Opened};
@@ -132,10 +132,11 @@ pub fn tallies(
 pub fn sources(
     inputs: &[Input],
     whole: Option<&Arc<Tallies>>,
-    request: &ScanRequest,
+    paths: &PathSet,
     reading: &Arc<Reading>,
+    check: Check<'_>,
 ) -> Result<HashMap<PathBuf, Arc<dyn Source>>> {
-    let surveyed = survey(inputs, &request.all_paths(), reading, &*request.check)?;
+    let surveyed = survey(inputs, paths, reading, check)?;
     let tallies = whole
         .cloned()
         .unwrap_or_else(|| Arc::new(tallies_of(&surveyed)));
@@ -159,22 +160,32 @@ struct TableSource {
     reading: Arc<Reading>,
 }
 
+impl TableSource {
+    fn rows(&self, paths: &PathSet) -> Result<RowSource<Csv>> {
+        let format = self.table.format(paths, &self.tallies)?;
+        let content = self.table.content()?;
+        Ok(RowSource::new(
+            self.table.name(),
+            content,
+            format,
+            &self.reading,
+        ))
+    }
+}
+
 impl Source for TableSource {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        match self.table.documents(&request.all_paths(), &self.tallies) {
-            Ok((content, format)) => {
-                RowSource::new(self.table.name(), content, format, &self.reading).scan(request)
-            }
+        match self.rows(&request.all_paths()) {
+            Ok(rows) => rows.scan(request),
             Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),
         }
     }
 
-    /// The columns of a top-k's winners would need a survey of their own.
     fn can_fetch(&self) -> bool {
-        false
+        self.rows(&PathSet::NONE).is_ok_and(|rows| rows.can_fetch())
     }
 
-    fn fetch(&self, _: &[u64], _: &PathSet) -> Result<Column> {
-        unreachable!("only a source that can fetch is asked to")
+    fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
+        self.rows(paths)?.fetch(row_ids, paths)
     }
 }
