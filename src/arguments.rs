@@ -256,9 +256,13 @@ pub struct ReadArguments {
     #[arg(long, value_name = "N")]
     pub skip_rows: Option<usize>,
 
-    /// How many rows at the end of CSV are no data [default: a row of totals]
+    /// How many rows at the end of CSV are no data
     #[arg(long, value_name = "N")]
     pub skip_footer: Option<usize>,
+
+    /// What to do with the rows of CSV that are totals of others [default: skip a last row that says so, and fail on others]
+    #[arg(long, value_name = "ACTION")]
+    pub totals: Option<Totals>,
 
     /// What a null is in Parquet or Arrow from another tool
     #[arg(long, value_name = "MEANING", default_value = "null")]
@@ -368,6 +372,12 @@ pub enum Quoting {
     Backslash,
     /// A quote is a character like any other
     None,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Totals {
+    Skip,
+    Keep,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -7,7 +7,7 @@ use aggrow::{Catalog, Engine, Pipeline, Query, ReadOptions};
 use encoding_rs::{Encoding, UTF_8};
 
 use crate::arguments::{
-    DateOrder, DecimalMark, InputFormat, Nulls, QueryArguments, Quoting, ReadArguments,
+    DateOrder, DecimalMark, InputFormat, Nulls, QueryArguments, Quoting, ReadArguments, Totals,
 };
 use crate::failure::Failure;
 
@@ -125,6 +125,7 @@ impl ReadArguments {
         });
         options.skip_rows = self.skip_rows;
         options.skip_footer = self.skip_footer;
+        options.skips_totals = self.totals.map(|totals| totals == Totals::Skip);
         options.column_types = self.column_types.clone();
         options.keeps_id_in_place = keeps_id_in_place;
         catalog

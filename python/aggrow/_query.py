@@ -54,6 +54,7 @@ class Options(TypedDict, total=False):
     date_order: Literal["dmy", "mdy", "ymd"] | None
     skip_rows: int | None
     skip_footer: int | None
+    totals: Literal["skip", "keep"] | None
     column_types: dict[str, str] | None
     skip_bad_rows: bool | None
     nulls: Literal["null", "missing"] | None

@@ -34,6 +34,7 @@ struct Reading {
     date_order: Option<String>,
     skip_rows: Option<usize>,
     skip_footer: Option<usize>,
+    totals: Option<String>,
     column_types: Option<HashMap<String, String>>,
     skip_bad_rows: Option<bool>,
     nulls: Option<String>,
@@ -156,6 +157,8 @@ impl Catalog {
         options.date_order = chosen(py, "date_order", reading.date_order.as_deref(), &orders)?;
         options.skip_rows = reading.skip_rows;
         options.skip_footer = reading.skip_footer;
+        let actions = [("skip", true), ("keep", false)];
+        options.skips_totals = chosen(py, "totals", reading.totals.as_deref(), &actions)?;
         options.column_types = reading.column_types.into_iter().flatten().collect();
         let outcome = catalog.set_read_options(&options);
         out_dir

@@ -344,6 +344,24 @@ fn text_among_numbers_is_never_summed_as_nothing() {
     let converted =
         "[{$set: {v: {$convert: {input: '$v', to: 'int', onError: 0}}}}, {$match: {v: 2}}]";
     assert_eq!(piped(&table, converted, &[]).1, "{\"id\":\"k3\",\"v\":2}\n");
+    let (_, out, _) = piped(&column(&["$1,5", "pending", "$2"]), SUM, &each_cell);
+    assert_eq!(out, "{\"_id\":null,\"s\":3.5}\n");
+    let marked = "id,\"v\"\n1,\"10\"\n";
+    needs(
+        marked,
+        SUM,
+        "in quotes",
+        &["--column-type", "v=number"],
+        r#"{"_id":null,"s":10}"#,
+    );
+    let parsed = "[{$project: {d: {$year: {$dateFromString: {dateString: '$v', onError: null}}}}}]";
+    needs(
+        &column(&["2026-01-15"]),
+        parsed,
+        "for text",
+        &["--column-type", "v=text"],
+        r#"{"d":2026}"#,
+    );
     let by_text = "[{$match: {v: {$gte: '2026-01'}}}, {$count: 'n'}]";
     needs(
         &column(&["2026-01-15"]),
@@ -397,6 +415,15 @@ fn quotes_neither_join_rows_nor_change_text() {
 
     let count = "[{$count: 'n'}]";
     let unquoted = ["--quoting", "none"];
+    needs(
+        "id,\"note\n1,a\n2,b\"\n",
+        count,
+        "line 1",
+        &unquoted,
+        r#"{"n":2}"#,
+    );
+    let beside_a_good_one = "id,note\n1,\"a, b\"\n2,\"open\n3,plain\n4,5 inch\"\n";
+    assert!(piped(beside_a_good_one, count, &[]).2.contains("line 3"));
     needs(
         "id,note\n1,\"open\n2,plain\n3,end\"\n",
         count,
@@ -468,6 +495,31 @@ fn a_row_of_data_is_never_the_header() {
 
     let count = "[{$count: 'n'}]";
     let headless = ["--header-line", "0"];
+    for first in ["1,pending", "ann,n/a", "ann,2000"] {
+        needs(
+            &format!("{first}\nbob,25\n"),
+            count,
+            "line 1",
+            &headless,
+            r#"{"n":2}"#,
+        );
+    }
+    needs(
+        "ann,09:30\nbob,10:15\n",
+        count,
+        "line 1",
+        &headless,
+        r#"{"n":2}"#,
+    );
+    let third = ["--header-line", "3"];
+    needs(
+        "Report,Sales\n\nitem,v\na,1\n",
+        count,
+        "line 3",
+        &third,
+        r#"{"n":1}"#,
+    );
+    gives("Account:;DE1;\n;;\nname;v;\nann;1;\nbob;2;\n", two);
     needs(
         "name,city\nann,rome\nbob,oslo,east\ncid,bern,west\ndan,riga,north\n",
         count,
@@ -530,14 +582,7 @@ fn units_totals_and_notes_are_no_data() {
         thirty,
     );
     let footer = ["--skip-footer", "1"];
-    for last in [
-        "Total,31\n",
-        ",30\n",
-        "Total 2026,30\n",
-        "Average,15\n",
-        "(2 rows)\n",
-        "\nSource: us,\n",
-    ] {
+    for last in ["(2 rows)\n", "\nSource,\n", "Total,30\nSource: ERP,\n"] {
         needs(
             &format!("item,v\na,10\nb,20\n{last}"),
             SUM,
@@ -553,20 +598,98 @@ fn units_totals_and_notes_are_no_data() {
         &footer,
         thirty,
     );
+    let skip = ["--totals", "skip"];
+    for last in [
+        "Total,31",
+        ",30",
+        "NULL,30",
+        "All,30",
+        "Total 2026,30",
+        "Average,15",
+        "Total,30\nMean,15",
+    ] {
+        needs(
+            &format!("item,v\na,10\nb,20\n{last}\n"),
+            SUM,
+            "line 4",
+            &skip,
+            thirty,
+        );
+    }
     needs(
-        "item,v,w\na,5,4\nb,5,3\nc,20,2\nAll,30,9\n",
+        "item,v,w\na,5,4\nb,5,3\nc,20,2\nx,30,9\n",
         SUM,
         "line 5",
-        &footer,
+        &skip,
         thirty,
     );
     needs(
-        "item,v\na,10\nTotal,20\n",
+        "item,v\nTotal,30\na,10\nb,20\n",
         SUM,
-        "line 3",
-        &["--skip-footer", "0"],
+        "line 2",
+        &skip,
         thirty,
     );
+    let subtotals = "r,item,v\nN,a,10\nN,b,15\nN Total,,25\nS,c,5\nS,Total,5\nGrand Total,,30\n";
+    needs(subtotals, SUM, "line 4", &skip, thirty);
+    needs(
+        "item,v,fines\nShell,10,0\nTotal,20,0\n",
+        SUM,
+        "line 3",
+        &["--totals", "keep"],
+        thirty,
+    );
+    for table in [
+        "id,item,v\n1,Shirt,5\n2,Hose,15\n3,Overall,10\n",
+        "stat,v\nmin,1\nmax,25\nmean,4\n",
+    ] {
+        assert_eq!(piped(table, SUM, &[]).1.trim(), thirty);
+    }
+}
+
+#[test]
+fn a_byte_order_mark_does_not_hide_a_quote() {
+    gives(
+        "\u{feff}\"id, full\",\"v\"\n\"1\",\"2.5\"\n",
+        "[{'id, full': 1, v: 2.5}]",
+    );
+}
+
+#[test]
+fn only_like_columns_settle_a_convention() {
+    gives("sizes,w\n\"1,2\",1.250\n", "[{sizes: '1,2', w: 1.25}]");
+    gives("a,b\n\"1,2\",\"0,5\"\n", "[{a: 1.2, b: 0.5}]");
+    let comma = ["--decimal", "comma"];
+    needs(
+        "k,v\na,\"1,5\"\n",
+        SUM,
+        "list",
+        &comma,
+        r#"{"_id":null,"s":1.5}"#,
+    );
+    needs(
+        "k\tv\na\t1.200\nb\t950\n",
+        SUM,
+        "1.200",
+        &comma,
+        r#"{"_id":null,"s":2150}"#,
+    );
+    let (status, _, errors) = piped("us,de\n1/15/2026,03.02.2026\n", "[]", &[]);
+    assert!(status == 1 && errors.contains("03.02.2026"), "{errors}");
+}
+
+#[test]
+fn a_join_of_text_with_numbers_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("o.csv"), "n,customer\n1,10\n").unwrap();
+    fs::write(folder.path().join("c.csv"), "id,name\n10,ann\nX9,bob\n").unwrap();
+    let join = "db.o.aggregate([{$lookup: {from: 'c', localField: 'customer', foreignField: 'id', as: 'c'}},
+        {$project: {name: '$c.name'}}])";
+    let call = ["run", join, "--db", folder.path().to_str().unwrap()];
+    let (status, _, errors) = aggrow(&call, "");
+    assert!(status == 1 && errors.contains("customer=text"), "{errors}");
+    let as_text = [&call[..], &["--column-type", "customer=text"]].concat();
+    assert_eq!(aggrow(&as_text, "").1, "{\"name\":[\"ann\"]}\n");
 }
 
 #[test]
@@ -615,6 +738,9 @@ fn what_is_written_reads_back() {
         "[{'2020': 2020, 'true': true}]",
         "[{a: 1, b: 'x'}, {}, {a: 2.0, b: ''}, {a: 1e300, b: 3}]",
         "[{item: 'a', v: 10}, {item: 'b', v: 20}, {item: 'Total', v: 30}]",
+        "[{w: 1.234, sizes: '1,5'}]",
+        "[{size: 'M'}, {size: '38', q: 1}]",
+        "[{id: 1, address: 'Main St 1\\n2,Rome'}]",
         "[{a: 'a', b: 'b'}, {a: 'kg', b: 'x'}]",
         "[{_id: ObjectId('65a1b2c3d4e5f60718293a4b'), at: new Date(-1), l: [1, {a: 'x'}], j: '[1]', b: BinData(0, 'AA==')}]",
     ] {
@@ -626,7 +752,7 @@ fn what_is_written_reads_back() {
 fn any_mix_of_awkward_strings_reads_back() {
     let arena = Arena::new();
     let values = r#"['', ' ', 'x', ' x ', '7', '007', '1,234', '$5', '5%', 'n/a', 'NaN', 'true', '03/02/2026', '[1]', '"',
-        '"a" b', 'a\\"', 'a\nb', 'a\tb', '=1', "'", "'-", 'kg', 'Total', 7, 2.5, false]"#;
+        '"a" b', 'a\\"', 'a\nb', 'a\tb', '=1', "'", "'-", 'kg', 'Total', 7, 2.5]"#;
     let values = text::parse(values, &arena).unwrap().as_array().unwrap();
     let mut rng = Rng::with_seed(2);
     for _ in 0..150 {

@@ -76,6 +76,7 @@ impl Catalog {
             keeps_id_in_place,
             skip_rows,
             skip_footer,
+            skips_totals,
             ..
         } = *options;
         let find = |label: &String| {
@@ -121,6 +122,7 @@ impl Catalog {
             }),
             skip_rows,
             skip_footer,
+            skips_totals,
             column_types: column_types.collect::<Result<_>>()?,
             skip_bad_rows,
             nulls_are_missing,
@@ -167,6 +169,8 @@ pub struct ReadOptions {
     pub skip_rows: Option<usize>,
     /// How many rows at a CSV file's end are no data.
     pub skip_footer: Option<usize>,
+    /// Whether the rows of CSV that are totals of others are left out, or are data.
+    pub skips_totals: Option<bool>,
     /// The names of CSV columns, each with that of its type, such as `text`, `number`, `date` or `int64`.
     pub column_types: Vec<(String, String)>,
     /// Whether a malformed document is left out, and counted in a warning.

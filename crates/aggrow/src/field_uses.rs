@@ -22,10 +22,17 @@ const TEXT: FieldUse = FieldUse {
     as_text: true,
     ..UNUSED
 };
+const OBJECT_ID: FieldUse = FieldUse {
+    as_object_id: true,
+    ..UNUSED
+};
 const UNUSED: FieldUse = FieldUse {
     as_quantity: false,
     for_order: false,
     as_text: false,
+    as_object_id: false,
+    local_in: 0,
+    foreign_in: 0,
 };
 
 pub fn of(pipeline: Value<'_>) -> HashMap<String, FieldUse> {
@@ -46,6 +53,8 @@ struct Found<'a> {
     later: Uses<'a>,
     /// Those of the fields of other collections, which no earlier stage can replace.
     foreign: Uses<'a>,
+    /// How many joins have been seen.
+    joins: u32,
 }
 
 fn add<'a>(uses: &mut Uses<'a>, name: &'a str, used: FieldUse) {
@@ -53,6 +62,9 @@ fn add<'a>(uses: &mut Uses<'a>, name: &'a str, used: FieldUse) {
     all.as_quantity |= used.as_quantity;
     all.for_order |= used.for_order;
     all.as_text |= used.as_text;
+    all.as_object_id |= used.as_object_id;
+    all.local_in |= used.local_in;
+    all.foreign_in |= used.foreign_in;
 }
 
 fn merge<'a>(uses: &mut Uses<'a>, more: &Uses<'a>) {
@@ -84,6 +96,16 @@ fn sources<'a>(expression: Value<'a>, visit: &mut impl FnMut(&'a str)) {
         Value::String(path) if path.starts_with('$') => {
             visit(last_name(path.trim_start_matches('$')))
         }
+        Value::Object(&[("$getField", named)]) => {
+            named
+                .as_str()
+                .or(named.get("field").as_str())
+                .into_iter()
+                .for_each(visit);
+        }
+        Value::Object(&[("$top" | "$bottom" | "$topN" | "$bottomN", named)]) => {
+            all(&[named.get("output")])
+        }
         Value::Array(values) => all(values),
         Value::Object(&[("$cond", Value::Array([_, branches @ ..]))]) => all(branches),
         Value::Object(&[("$cond", named)]) => all(&[named.get("then"), named.get("else")]),
@@ -104,7 +126,11 @@ fn sources<'a>(expression: Value<'a>, visit: &mut impl FnMut(&'a str)) {
 fn compared_with(constant: Value<'_>) -> FieldUse {
     match constant {
         Value::Date(_) => QUANTITY,
-        Value::String(text) if !text.starts_with('$') && !text.is_empty() => TEXT,
+        Value::ObjectId(_) => OBJECT_ID,
+        Value::String(text) if text.starts_with('$') => UNUSED,
+        Value::String("true" | "false" | "True" | "False") => TEXT,
+        // To test for `"n/a"` is no mistake about a column's type.
+        Value::String(text) if text.contains(|character: char| character.is_ascii_digit()) => TEXT,
         Value::Regex(..) => TEXT,
         _ if constant.is_number() => QUANTITY,
         _ => UNUSED,
@@ -128,12 +154,13 @@ impl<'a> Found<'a> {
                 "$lookup" | "$graphLookup" | "$unionWith" => {
                     let inner = self.inner(operand.get("pipeline"));
                     merge(&mut self.foreign, &inner);
+                    self.note_join(operand);
                     continue;
                 }
                 // After `{$set: {v: {$toInt: "$v"}}}`, a use of `v` is none of the field that was read.
                 "$set" | "$addFields" | "$project" | "$group" => {
                     for (path, _) in fields.iter().filter(|(_, value)| is_computed(*value)) {
-                        self.uses.remove(last_name(path));
+                        self.uses.remove(path);
                     }
                 }
                 _ => {}
@@ -146,11 +173,44 @@ impl<'a> Found<'a> {
     fn inner(&mut self, pipeline: Value<'a>) -> Uses<'a> {
         let mut inner = Found {
             uses: self.later.clone(),
+            joins: self.joins,
             ..Found::default()
         };
         inner.visit_pipeline(pipeline);
         merge(&mut self.foreign, &inner.foreign);
+        self.joins = inner.joins;
         inner.uses
+    }
+
+    fn note_join(&mut self, lookup: Value<'a>) {
+        let (Value::String(local), Value::String(foreign)) =
+            (lookup.get("localField"), lookup.get("foreignField"))
+        else {
+            return;
+        };
+        let bit = 1 << (self.joins % u64::BITS);
+        self.joins += 1;
+        self.note(
+            last_name(local),
+            FieldUse {
+                local_in: bit,
+                ..UNUSED
+            },
+        );
+        add(
+            &mut self.foreign,
+            last_name(foreign),
+            FieldUse {
+                foreign_in: bit,
+                ..UNUSED
+            },
+        );
+    }
+
+    /// Notes of an expression what has been noted of the variable that takes its values.
+    fn note_binding(&mut self, variable: &str, expression: Value<'a>) {
+        let used = self.uses.get(variable).copied();
+        self.note_sources(expression, used.unwrap_or_default());
     }
 
     fn note(&mut self, name: &'a str, used: FieldUse) {
@@ -180,6 +240,11 @@ impl<'a> Found<'a> {
             }
             "$min" | "$max" => self.note_sources(operand, ORDER),
             "$minN" | "$maxN" | "$sortArray" => self.note_sources(operand.get("input"), ORDER),
+            "$sortByCount" => {
+                self.note_sources(operand, self.later.get("_id").copied().unwrap_or_default())
+            }
+            "$isNumber" => self.note_sources(operand, QUANTITY),
+            "$dateFromString" => self.note_sources(operand.get("dateString"), TEXT),
             "$bucketAuto" => self.note_sources(operand.get("groupBy"), ORDER),
             "$bucket" => self.compare(operand.get("groupBy"), operand.get("boundaries")),
             "$sort" | "sortBy" => {
@@ -203,6 +268,20 @@ impl<'a> Found<'a> {
             }
         }
         self.visit(operand);
+        match key {
+            "$filter" | "$map" | "$reduce" => {
+                self.note_binding(
+                    operand.get("as").as_str().unwrap_or("this"),
+                    operand.get("input"),
+                );
+            }
+            "$let" => {
+                for &(variable, expression) in operand.get("vars").as_object().unwrap_or_default() {
+                    self.note_binding(variable, expression);
+                }
+            }
+            _ => {}
+        }
     }
 
     fn compare(&mut self, expression: Value<'a>, constants: Value<'a>) {
@@ -235,6 +314,7 @@ impl<'a> Found<'a> {
                         self.note(name, compared_with(constant));
                     }
                 }
+                "$type" if operand == Value::String("number") => self.note(name, QUANTITY),
                 "$not" => self.visit_condition(name, operand),
                 "$elemMatch" => {
                     self.visit_condition(name, operand);

@@ -50,6 +50,20 @@ pub struct FieldUse {
     pub for_order: bool,
     /// It compares them with text.
     pub as_text: bool,
+    /// It compares them with an ObjectId.
+    pub as_object_id: bool,
+    /// A bit for each `$lookup` that has them as its `localField`, and as its `foreignField`.
+    pub local_in: u64,
+    pub foreign_in: u64,
+}
+
+/// A CSV column that some `$lookup` joins by.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct JoinKey {
+    pub file: String,
+    pub column: String,
+    pub used: FieldUse,
+    pub is_text: bool,
 }
 
 /// What is `None` is told from the content.
@@ -66,6 +80,8 @@ pub struct ReadOptions {
     /// How many rows of CSV below the header, and at the end, are no data.
     pub skip_rows: Option<usize>,
     pub skip_footer: Option<usize>,
+    /// Whether the rows of CSV that are totals of others are left out, or are data.
+    pub skips_totals: Option<bool>,
     /// By the names of CSV columns.
     pub column_types: Vec<(String, ColumnType)>,
     pub skip_bad_rows: bool,
@@ -97,6 +113,7 @@ pub struct Reading {
     temp_dir: OnceLock<PathBuf>,
     /// By the last names of the fields.
     field_uses: OnceLock<HashMap<String, FieldUse>>,
+    join_keys: Mutex<Vec<JoinKey>>,
     notes: Mutex<Notes>,
     loss: Mutex<Loss>,
 }
@@ -128,6 +145,27 @@ impl Reading {
     pub(crate) fn field_use(&self, last_name: &str) -> FieldUse {
         let used = self.field_uses.get().and_then(|uses| uses.get(last_name));
         used.copied().unwrap_or_default()
+    }
+
+    /// Notes a column, and gives one of another file that it is joined with, if only one of the two is text.
+    pub(crate) fn mismatch(&self, key: JoinKey) -> Option<JoinKey> {
+        if key.used.local_in | key.used.foreign_in == 0 {
+            return None;
+        }
+        let mut known = self
+            .join_keys
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let is_mismatch = |other: &&JoinKey| {
+            let joins = key.used.local_in & other.used.foreign_in
+                | key.used.foreign_in & other.used.local_in;
+            joins != 0 && other.file != key.file && other.is_text != key.is_text
+        };
+        let other = known.iter().find(is_mismatch).cloned();
+        if !known.contains(&key) {
+            known.push(key);
+        }
+        other
     }
 
     pub(crate) fn temporary_file(&self) -> io::Result<File> {

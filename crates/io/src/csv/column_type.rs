@@ -7,6 +7,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use serde::{Deserialize, Serialize};
 
 use super::date::Date;
+use super::look::Traits;
 use super::number::Plain;
 use super::records::Cell;
 use super::{guard, look, number};
@@ -75,7 +76,7 @@ impl ColumnType {
     /// Whether its cells may have a decimal mark.
     pub fn has_marks(&self) -> bool {
         use ColumnType::*;
-        matches!(self, Number | Int | Long | Double | Decimal)
+        matches!(self, Number | Int | Long | Double | Decimal | Auto)
     }
 }
 
@@ -120,14 +121,13 @@ impl Decoder {
         let trimmed = cell.text.trim_ascii();
         let value = match &self.kind {
             ColumnType::Number => number::parse(trimmed, self.decimal_mark),
-            ColumnType::Date => Date::of(trimmed)
-                .and_then(|date| date.millis(self.date_order))
-                .map(Value::Date),
+            ColumnType::Date => self.date(trimmed),
             ColumnType::Text => Some(Value::String(guard::removed(utf8(cell.text)?))),
             ColumnType::QuotedText if cell.is_quoted => {
                 Some(Value::String(guard::removed(utf8(cell.text)?)))
             }
-            ColumnType::Auto | ColumnType::QuotedText => Some(look::alone(utf8(cell.text)?, arena)),
+            ColumnType::QuotedText => Some(look::alone(utf8(cell.text)?, arena)),
+            ColumnType::Auto => Some(self.value_alone(utf8(cell.text)?, arena)),
             _ => self.rarer_value(utf8(trimmed)?, arena),
         };
         value.ok_or_else(|| {
@@ -137,6 +137,28 @@ impl Decoder {
                 "{shown:?} does not have the type that was named for its column"
             )
         })
+    }
+
+    /// What a cell is by its own look, in the conventions of its column.
+    fn value_alone<'a>(&self, cell: &'a str, arena: &'a Arena) -> Value<'a> {
+        let trimmed = cell.as_bytes().trim_ascii();
+        let traits = match trimmed {
+            [b'[' | b'{' | b'O', ..] => Traits::NONE,
+            _ => look::traits(trimmed),
+        };
+        let value = if traits.has(Traits::NUMBER) && !traits.has(Traits::LIKE_CODE) {
+            number::parse(trimmed, self.decimal_mark)
+        } else if traits.has(Traits::DATE) {
+            self.date(trimmed)
+        } else {
+            None
+        };
+        value.unwrap_or_else(|| look::alone(cell, arena))
+    }
+
+    #[inline]
+    fn date(&self, cell: &[u8]) -> Option<Value<'static>> {
+        Date::of(cell)?.millis(self.date_order).map(Value::Date)
     }
 
     fn rarer_value<'a>(&self, cell: &str, arena: &'a Arena) -> Option<Value<'a>> {

@@ -12,6 +12,13 @@ const MONTHS: [&str; 12] = [
 #[rustfmt::skip]
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
+/// The abbreviations that have one usual meaning, with their hours east of UTC.
+#[rustfmt::skip]
+const ZONES: [(&str, i64); 11] = [
+    ("EST", -5), ("EDT", -4), ("MST", -7), ("MDT", -6), ("PST", -8), ("PDT", -7), ("CET", 1), ("CEST", 2), ("EET", 2),
+    ("EEST", 3), ("JST", 9),
+];
+
 /// Of the years with two digits, spreadsheets put these in the 1900s, and POSIX in the 2000s.
 const DISPUTED_YEARS: std::ops::RangeInclusive<i64> = 30..=68;
 
@@ -26,6 +33,7 @@ pub struct Parts {
     /// Which orders its spelling allows.
     orders: &'static [DateOrder],
     has_short_year: bool,
+    pub has_dots: bool,
     /// Milliseconds from the day's midnight in UTC.
     time: i64,
 }
@@ -85,7 +93,8 @@ impl Parts {
             (Four(_), Two(_), Two(_)) => &[Ymd],
             (Four(_), One(_) | Two(_), One(_) | Two(_)) if separator != b'.' => &[Ymd],
             (One(_) | Two(_), One(_) | Two(_), Four(_)) => &[Dmy, Mdy],
-            (Two(_), Two(_), Two(_)) => &[Dmy, Mdy, Ymd],
+            (Two(_), Two(1..=12), Two(_)) if separator == b'.' => &[Dmy, Mdy],
+            (Two(_), Two(_), Two(_)) if separator != b'.' => &[Dmy, Mdy, Ymd],
             (One(_) | Two(_), One(_) | Two(_), Two(_)) if separator == b'/' => &[Dmy, Mdy],
             _ => return None,
         };
@@ -94,6 +103,7 @@ impl Parts {
             numbers: parts.map(|(One(number) | Two(number) | Four(number) | Month(number))| number),
             orders,
             has_short_year: !parts.iter().any(|part| matches!(part, Four(_))),
+            has_dots: separator == b'.',
             time: time.unwrap_or(0),
         })
     }
@@ -243,6 +253,9 @@ impl<'a> Cursor<'a> {
     /// A zone's milliseconds east of UTC. An abbreviation such as CST names several, and is left unread.
     fn offset(&mut self) -> Option<i64> {
         self.skip_spaces();
+        if let Some(&(_, hours)) = ZONES.iter().find(|(name, _)| self.eat(name)) {
+            return Some(hours * 3_600_000);
+        }
         if self.eat("UTC") || self.eat("GMT") || self.eat("Z") {
             self.skip_spaces();
         }

@@ -49,12 +49,16 @@ pub fn find(opened: &Opened, start: usize, is_named_tsv: bool) -> Result<u8> {
     let tab_fits = fits.iter().any(|&(_, delimiter)| delimiter == b'\t');
     match fits[..] {
         _ if is_named_tsv && (tab_fits || fits.is_empty()) => Ok(b'\t'),
-        [(best, first), (next, second), ..] if best == next => bail!(
-            Code::FAILED_TO_PARSE,
-            "its delimiter could be {:?} or {:?}; choose with --delimiter",
-            char::from(first),
-            char::from(second)
-        ),
+        [(best, first), (next, second), ..]
+            if best == next || (best.rows == next.rows && best.rows > 1) =>
+        {
+            bail!(
+                Code::FAILED_TO_PARSE,
+                "its delimiter could be {:?} or {:?}; choose with --delimiter",
+                char::from(first),
+                char::from(second)
+            )
+        }
         [(_, best), ..] => Ok(best),
         [] => Ok(b','),
     }

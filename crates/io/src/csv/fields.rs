@@ -86,8 +86,8 @@ fn is_numbered_twin(name: &str, names: &HashSet<String>) -> bool {
 fn skips_an_item(path: &[Step], starts: &HashSet<&[Step]>) -> bool {
     path.iter().enumerate().any(|(at, step)| match step {
         Step::Item(index @ 1..) => {
-            let previous = [&path[..at], &[Step::Item(index - 1)]].concat();
-            !starts.contains(&previous[..])
+            let has = |index| starts.contains(&[&path[..at], &[Step::Item(index)]].concat()[..]);
+            !has(0) || !has(index - 1)
         }
         _ => false,
     })

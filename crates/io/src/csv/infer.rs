@@ -5,7 +5,8 @@ use aggrow_value::{Code, Error, Result, error};
 use super::column_type::{ColumnType, Decoder};
 use super::look::Traits as T;
 use super::tally::Tally;
-use crate::{DateOrder, FieldUse, ReadOptions};
+use crate::reading::JoinKey;
+use crate::{DateOrder, FieldUse, ReadOptions, Reading};
 
 /// The type that the cells of a column agree on.
 pub fn column_type(tally: &Tally) -> ColumnType {
@@ -25,7 +26,7 @@ pub fn column_type(tally: &Tally) -> ColumnType {
         [false, false, true, false] => ColumnType::Bool,
         [false, false, false, false] if seen.has(T::NAN) => ColumnType::Number,
         [false, false, false, false] | [true, true, ..] => ColumnType::Text,
-        _ if is_ornate => ColumnType::Text,
+        _ if is_ornate || (seen.has(T::BOOL) && seen.has(T::NUMBER)) => ColumnType::Text,
         _ => ColumnType::Auto,
     }
 }
@@ -39,8 +40,8 @@ pub struct Evidence<'a> {
     /// Its cells in this file, and in all files of the collection.
     pub own: &'a Tally,
     pub all: &'a Tally,
-    /// What the file's other columns of numbers and dates show, once those have been surveyed.
-    pub neighbours: T,
+    /// What each of the file's columns of numbers and dates shows, once those have been surveyed.
+    pub neighbours: &'a [T],
     pub used: FieldUse,
     pub options: &'a ReadOptions,
 }
@@ -73,10 +74,16 @@ impl Evidence<'_> {
             Some(kind) => kind.clone(),
             None => self.inferred_type()?,
         };
+        match kind {
+            ColumnType::QuotedText => self.check_use_of_text(self.own, T::QUOTED)?,
+            ColumnType::Auto => self.check_units()?,
+            _ => {}
+        }
         let mut decoder = Decoder::new(kind);
         if decoder.kind.has_marks() {
             decoder.decimal_mark = self.decimal_mark()?;
-        } else if decoder.kind == ColumnType::Date {
+        }
+        if matches!(decoder.kind, ColumnType::Date | ColumnType::Auto) {
             decoder.date_order = self.date_order()?;
         }
         Ok(decoder)
@@ -101,54 +108,128 @@ impl Evidence<'_> {
 
     fn inferred_type(&self) -> Result<ColumnType> {
         let kind = column_type(self.all);
+        let seen = self.all.seen;
         match kind {
-            ColumnType::Text => self.check_use_of_text()?,
-            ColumnType::Number => self.check_units()?,
-            ColumnType::Date if self.used.as_text => {
+            ColumnType::Text => {
+                let culprits = [T::CODE | T::WORDS, T::LIKE_CODE, T::NUMBER, T::DATE];
+                let culprit = culprits.into_iter().find(|&traits| seen.has(traits));
+                self.check_use_of_text(self.all, culprit.unwrap_or(T::NONE))?;
+            }
+            ColumnType::Number if self.could_be_lists() => {
+                if self.used.as_quantity || self.used.for_order {
+                    let cause = format!(
+                        "which may be a number or a list of two; use --decimal comma, or {}",
+                        self.flag("text")
+                    );
+                    return Err(self.fault(self.all, T::DECIMAL_COMMA, &cause));
+                }
+                return Ok(ColumnType::Text);
+            }
+            ColumnType::Number | ColumnType::Date | ColumnType::Bool
+                if self.used.as_text && seen.is_typed() =>
+            {
+                let values = match kind {
+                    ColumnType::Number => "numbers",
+                    ColumnType::Date => "dates, such as ISODate(…) gives",
+                    _ => "booleans",
+                };
                 let cause = format!(
-                    "and so is dates, but the pipeline compares it with text; write ISODate(…), or use {}",
+                    "and so is {values}, but the pipeline takes it for text; {} reads it so",
                     self.flag("text")
                 );
-                return Err(self.fault(self.all, T::DATE, &cause));
+                return Err(self.fault(self.all, T::NUMBER | T::DATE | T::BOOL, &cause));
             }
+            ColumnType::Number => self.check_units()?,
             _ => {}
         }
         Ok(kind)
     }
 
+    /// Between commas, `"1,2"` is as likely a list, unless some number shows that the comma is the decimal mark.
+    fn could_be_lists(&self) -> bool {
+        let is_shown = self.options.decimal_mark == Some(b',')
+            || self.all.seen.has(T::SURE_COMMA)
+            || self.neighbours(|_| true).has(T::SURE_COMMA);
+        self.all.delimiters.iter().eq(b",") && self.all.seen.has(T::DECIMAL_COMMA) && !is_shown
+    }
+
+    fn neighbours(&self, counts: impl Fn(T) -> bool) -> T {
+        let counted = self.neighbours.iter().filter(|&&seen| counts(seen));
+        counted.fold(T::NONE, |all, &seen| all | seen)
+    }
+
+    /// What the column shows in other files, if those were saved as this one was.
+    fn other_files(&self) -> T {
+        self.all.seen.when(self.all.delimiters.len() == 1)
+    }
+
     /// A sum passes over text, and a comparison with a number never holds for it. Neither would show.
-    fn check_use_of_text(&self) -> Result<()> {
-        let Tally {
-            seen,
-            values,
-            ordered,
-            ..
-        } = *self.all;
+    fn check_use_of_text(&self, tally: &Tally, culprit: T) -> Result<()> {
+        let seen = tally.seen;
         let has_digits = seen.has(T::NUMBER | T::DATE | T::CODE | T::HAS_DIGIT);
-        let is_mixed = seen.has(T::NUMBER) && seen.has(T::DATE);
-        let has_strays =
-            2 * ordered >= values && (seen.has(T::WORDS) || is_mixed || seen.has(T::DATE));
+        let are_codes =
+            seen.has(T::PADDED) || (seen.has(T::CODE) && !seen.has(T::NEAR_NUMBER | T::DATE));
+        let are_iso_days = culprit == T::QUOTED && !seen.has(T::NUMBER | T::OPEN_ORDER);
+        let has_values = tally.ordered > 0 && 2 * tally.ordered >= tally.values;
+        let has_another_order = (has_values && !are_codes && !are_iso_days)
+            || (seen.has(T::NEAR_DATE) && !seen.has(T::CODE));
         let usage = match self.used {
             FieldUse {
                 as_quantity: true, ..
             } if has_digits => "takes it for numbers or dates",
             FieldUse {
                 for_order: true, ..
-            } if has_strays && ordered > 0 => "orders by it",
+            } if has_another_order => "orders by it",
             _ => return Ok(()),
         };
-        let culprit = match seen {
-            _ if seen.is_text() => T::CODE | T::WORDS,
-            _ if is_mixed => T::NUMBER,
-            _ if seen.has(T::LIKE_CODE) => T::LIKE_CODE,
-            _ => T::NUMBER | T::DATE,
+        let is_garbled = tally
+            .example(culprit)
+            .is_some_and(|example| example.text.contains('\u{fffd}'));
+        let cause = match is_garbled {
+            true => "which is not UTF-8; name the file's encoding, such as --encoding windows-1252"
+                .to_owned(),
+            false => format!(
+                "{}and so is text, but the pipeline {usage}; {} reads it as text all the same, =number or =date as \
+                 those, and =auto each cell by itself",
+                if culprit == T::QUOTED {
+                    "in quotes under a quoted name, "
+                } else {
+                    ""
+                },
+                self.flag("text")
+            ),
         };
-        let cause = format!(
-            "and so is text, but the pipeline {usage}; {} reads it as text all the same, =number or =date as those, \
-             and =auto each cell by itself",
-            self.flag("text")
-        );
-        Err(self.fault(self.all, culprit, &cause))
+        Err(self.fault(tally, culprit, &cause))
+    }
+
+    /// Each collection's columns get their types alone, so one `X9` among the ids of one would keep all from matching.
+    pub fn check_joins(&self, kind: &ColumnType, reading: &Reading) -> Result<()> {
+        let Some(example) = self.all.example(T::NUMBER | T::DATE) else {
+            return Ok(());
+        };
+        let is_text = matches!(kind, ColumnType::Text | ColumnType::QuotedText);
+        let own = JoinKey {
+            file: example.file.clone(),
+            column: self.name.to_owned(),
+            used: self.used,
+            is_text,
+        };
+        let Some(other) = reading
+            .mismatch(own.clone())
+            .filter(|_| *kind != ColumnType::Auto)
+        else {
+            return Ok(());
+        };
+        let [text, typed] = if is_text { [own, other] } else { [other, own] };
+        Err(error!(
+            Code::FAILED_TO_PARSE,
+            "the column {:?} of {} is text, but is joined with {:?} of {}, which is not; --column-type {:?} makes both text",
+            text.column,
+            text.file,
+            typed.column,
+            typed.file,
+            format!("{}=text", typed.column)
+        ))
     }
 
     fn check_units(&self) -> Result<()> {
@@ -194,17 +275,20 @@ impl Evidence<'_> {
             return Ok(mark);
         }
         let advice = format!("name the file's decimal mark with --decimal, or use {text}");
-        let may_be_lists = self.delimiter == b',' && self.neighbours.has(T::DECIMAL_POINT);
-        if seen.has(T::DECIMAL_COMMA) && (seen.has(T::DECIMAL_POINT) || may_be_lists) {
+        if seen.has(T::DECIMAL_COMMA) && seen.has(T::DECIMAL_POINT) {
             let cause = format!("and other numbers have a decimal point; {advice}");
             return Err(self.fault(self.own, T::DECIMAL_COMMA, &cause));
         }
-        let shown = [seen, self.all.seen, self.neighbours]
-            .into_iter()
-            .find_map(shown_mark);
+        let is_no_list = |seen: T| {
+            self.delimiter != b',' || seen.has(T::SURE_COMMA) || !seen.has(T::DECIMAL_COMMA)
+        };
+        let shown = [seen, self.neighbours(is_no_list), self.other_files()];
+        let shown = shown.into_iter().find_map(shown_mark);
         // Semicolons are the delimiter where the comma is taken.
-        let open =
-            T::OPEN_COMMA | T::OPEN_POINT.when(self.delimiter == b';' || seen.has(T::CURRENCY));
+        let doubts_point = self.delimiter == b';'
+            || seen.has(T::CURRENCY)
+            || (self.delimiter != b',' && seen.has(T::ROUND_THOUSANDS) && seen.has(T::INTEGER));
+        let open = T::OPEN_COMMA | T::OPEN_POINT.when(doubts_point);
         match shown {
             None if seen.has(open) => {
                 let cause =
@@ -218,7 +302,8 @@ impl Evidence<'_> {
     fn date_order(&self) -> Result<DateOrder> {
         let seen = self.own.seen;
         let text = self.flag("text");
-        if seen.has(T::DISPUTED_YEAR) && self.named.is_none() {
+        let has_year_first = self.options.date_order == Some(DateOrder::Ymd);
+        if seen.has(T::DISPUTED_YEAR) && self.named.is_none() && !has_year_first {
             let cause = format!(
                 "whose century cannot be told; {} puts the years below 69 in the 2000s, and =text keeps the cells",
                 self.flag("date")
@@ -236,7 +321,15 @@ impl Evidence<'_> {
             return Err(self.fault(self.own, T::ruling_out(order), &cause));
         }
         let only = |seen: T| <[DateOrder; 1]>::try_from(possible_orders(seen)).ok();
-        let wider = [seen, seen | self.all.seen, seen | self.neighbours];
+        // A date with slashes says nothing of one with dots.
+        let is_alike = |other: T| other.has(T::DOTTED) == seen.has(T::DOTTED);
+        let other_files = self.other_files();
+        let wider = [
+            T::NONE,
+            self.neighbours(is_alike),
+            other_files.when(is_alike(other_files)),
+        ];
+        let wider = wider.map(|others| seen | others);
         match (wider.into_iter().find_map(only), &orders[..]) {
             (Some([order]), _) => Ok(order),
             (None, []) => {
@@ -250,7 +343,7 @@ impl Evidence<'_> {
             (None, [order, ..]) if !seen.has(T::OPEN_ORDER) => Ok(*order),
             (None, _) => {
                 let cause = format!(
-                    "and no cell tells the day from the month; choose with --date-order dmy, mdy or ymd, or use {text}"
+                    "and no cell tells the order of day, month and year; choose with --date-order dmy, mdy or ymd, or use {text}"
                 );
                 Err(self.fault(self.own, T::OPEN_ORDER, &cause))
             }

@@ -1,7 +1,7 @@
 //! Single rows near either end of a file, copied out so that its header and its footer can be found.
 
 use super::look::{self, Traits};
-use super::records::{Record, Syntax, line_end};
+use super::records::{Cell, Record, Syntax};
 use crate::Quoting;
 use crate::chunks::Chunk;
 use crate::input::Opened;
@@ -18,6 +18,13 @@ pub struct OwnedCell {
 impl OwnedCell {
     pub fn is_blank(&self) -> bool {
         self.text.trim_ascii().is_empty()
+    }
+
+    pub fn borrowed(&self) -> Cell<'_> {
+        Cell {
+            text: self.text.as_bytes(),
+            is_quoted: self.is_quoted,
+        }
     }
 
     pub fn traits(&self) -> Traits {
@@ -88,7 +95,7 @@ pub fn count_breaks(text: &[u8]) -> u64 {
     }
 }
 
-/// The first rows that are not blank, from a byte on. One with a stray quote is split as if quotes meant nothing.
+/// The first rows that are not blank, from a byte on. Each is split by the first quoting under which it has no fault.
 pub fn sample(opened: &Opened, mut start: usize, syntax: Syntax) -> Vec<Line> {
     let whole_lines = match memchr::memrchr2(b'\n', b'\r', &opened.sample) {
         _ if opened.is_whole() => &opened.sample[..],
@@ -103,23 +110,18 @@ pub fn sample(opened: &Opened, mut start: usize, syntax: Syntax) -> Vec<Line> {
     };
     let breaks = |text: &[u8]| memchr::memchr_iter(line_break, text).count() as u64;
     let mut number = 1 + breaks(&opened.sample[..start]);
-    let mut record = Record::new(syntax);
-    let mut literal = Record::new(Syntax {
-        quoting: Quoting::None,
-        ..syntax
-    });
+    let quotings = [syntax.quoting, Quoting::Backslash, Quoting::None];
+    let mut records = quotings.map(|quoting| Record::new(Syntax { quoting, ..syntax }));
     let mut lines = Vec::new();
     while lines.len() < SAMPLE_ROWS && start < chunk.len {
         if whole_lines[start..].starts_with(BYTE_ORDER_MARK) {
             start += BYTE_ORDER_MARK.len();
         }
-        let (record, end) = match record.read(&chunk, start) {
-            Ok(end) => (&record, end),
-            Err(_) => {
-                let end = literal.read(&chunk, start);
-                (&literal, end.unwrap_or(line_end(whole_lines, start)))
-            }
-        };
+        let mut readings = records.iter_mut().filter_map(|record| {
+            let end = record.read(&chunk, start).ok()?;
+            Some((record, end))
+        });
+        let (record, end) = readings.next().expect("without quoting there is no fault");
         let line = Line::new(record, &chunk, start, end, number);
         if line.filled() > 0 {
             lines.push(line);

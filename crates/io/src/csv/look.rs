@@ -6,12 +6,12 @@ use aggrow_value::{Arena, Value, bson, calendar, text};
 use serde::{Deserialize, Serialize};
 
 use super::date::Date;
-use super::number::{self, Amount, Plain, Sign};
+use super::number::{self, Amount, FULL_WIDTH_START, Plain, Sign};
 use crate::DateOrder;
 
 /// A set of the things that a cell can show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Traits(u32);
+pub struct Traits(u64);
 
 impl Traits {
     pub const NONE: Traits = Traits(0);
@@ -54,6 +54,23 @@ impl Traits {
 
     pub const QUOTED: Traits = Traits(1 << 23);
     pub const NEEDLESSLY_QUOTED: Traits = Traits(1 << 24);
+
+    /// A value without quotes, and text without them.
+    pub const BARE: Traits = Traits(1 << 25);
+    pub const BARE_TEXT: Traits = Traits(1 << 33);
+
+    /// A decimal comma that no list of two numbers has: `0,5`, `12,50` or `1,05`.
+    pub const SURE_COMMA: Traits = Traits(1 << 26);
+    pub const INTEGER: Traits = Traits(1 << 27);
+    /// `1.200`. Beside an integer it is no fraction as programs print them.
+    pub const ROUND_THOUSANDS: Traits = Traits(1 << 28);
+    /// A date such as `03.02.2026`.
+    pub const DOTTED: Traits = Traits(1 << 29);
+    /// Text that starts as a number does, such as `1.5K`, and text that starts with a date.
+    pub const NEAR_NUMBER: Traits = Traits(1 << 30);
+    pub const NEAR_DATE: Traits = Traits(1 << 31);
+    /// Digits that start with a zero.
+    pub const PADDED: Traits = Traits(1 << 32);
 
     pub fn ruling_out(order: DateOrder) -> Traits {
         match order {
@@ -117,10 +134,13 @@ pub fn traits(cell: &[u8]) -> Traits {
     };
     let mark = match (plain.mark, plain.could_be_grouped) {
         (b'.', false) => Traits::DECIMAL_POINT,
-        (b',', false) => Traits::DECIMAL_COMMA,
-        (b'.', true) => Traits::OPEN_POINT,
+        (b',', false) => {
+            let is_sure = matches!(cell, [b'0' | b'-', ..] | [.., b'0'] | [.., b',', b'0', _]);
+            Traits::DECIMAL_COMMA | Traits::SURE_COMMA.when(is_sure)
+        }
+        (b'.', true) => Traits::OPEN_POINT | Traits::ROUND_THOUSANDS.when(cell.ends_with(b"0")),
         (b',', true) => Traits::OPEN_COMMA,
-        _ => Traits::NONE,
+        _ => Traits::INTEGER,
     };
     let is_quantity = plain.is_negative || plain.mark != 0;
     Traits::NUMBER | Traits::ORDINARY | mark | Traits::QUANTITY.when(is_quantity)
@@ -140,16 +160,17 @@ fn other_traits(cell: &[u8]) -> Traits {
     if calendar::parse_iso(cell).is_some() {
         return Traits::DATE;
     }
-    if is_no_value(cell) {
-        return Traits::NONE;
-    }
     if is_tagged(cell) {
         return Traits::TAGGED;
+    }
+    if is_no_value(cell) {
+        return Traits::NONE;
     }
     if !cell.iter().any(u8::is_ascii_digit) && cell[0] != FULL_WIDTH_START {
         return match number::not_finite(cell) {
             Some(double) if double.is_nan() => Traits::NAN,
             Some(_) => Traits::NUMBER | Traits::ORDINARY,
+            None if number::is_dash(cell) => Traits::NUMBER | Traits::ORDINARY,
             None if truth(cell).is_some() => Traits::BOOL,
             None => Traits::WORDS,
         };
@@ -162,15 +183,22 @@ fn other_traits(cell: &[u8]) -> Traits {
         true => None,
         false => date_traits(cell).or_else(|| amount_traits(cell)),
     };
-    typed.unwrap_or(match cell[0] {
+    typed.unwrap_or_else(|| match cell[0] {
         b'<' | b'>' | b'~' => Traits::WORDS | Traits::HAS_DIGIT,
-        _ if has_space => Traits::WORDS | Traits::HAS_DIGIT,
-        _ => Traits::CODE,
+        first if has_space => {
+            let word = cell.split(|&byte| byte == b' ').next().unwrap_or_default();
+            let is_near_date = first.is_ascii_digit() && date_traits(word).is_some();
+            Traits::WORDS | Traits::HAS_DIGIT | Traits::NEAR_DATE.when(is_near_date)
+        }
+        first => {
+            Traits::CODE
+                | Traits::NEAR_NUMBER.when(first.is_ascii_digit() && cell.len() < SHORTEST_ID)
+        }
     })
 }
 
-/// The first byte of each full-width character in UTF-8.
-const FULL_WIDTH_START: u8 = 0xEF;
+/// A word this long that starts with a digit is a hash or an id, and no mistyped number.
+const SHORTEST_ID: usize = 12;
 
 fn amount_traits(cell: &[u8]) -> Option<Traits> {
     let amount = Amount::of(bson::utf8(cell).ok()?)?;
@@ -181,10 +209,10 @@ fn amount_traits(cell: &[u8]) -> Option<Traits> {
         (Some(point), Some(_)) if point.has_fraction => (point, Traits::OPEN_POINT),
         (Some(_), Some(comma)) => (comma, Traits::OPEN_COMMA),
         (Some(point), None) => (point, Traits::DECIMAL_POINT),
-        (None, comma) => (comma?, Traits::DECIMAL_COMMA),
+        (None, comma) => (comma?, Traits::DECIMAL_COMMA | Traits::SURE_COMMA),
     };
     if number.is_padded || number.value().is_none() {
-        return Some(Traits::CODE);
+        return Some(Traits::CODE | Traits::PADDED);
     }
     let has_unit = amount.currency.is_some() || amount.is_percent;
     let is_quantity = number.has_fraction || amount.sign == Sign::Minus || has_unit;
@@ -211,6 +239,7 @@ fn date_traits(cell: &[u8]) -> Option<Traits> {
     let first = readings.into_iter().flatten().next()?;
     let mut traits = Traits::DATE | Traits::DISPUTED_YEAR.when(parts.has_disputed_year());
     if parts.is_order_open() {
+        traits |= Traits::DOTTED.when(parts.has_dots);
         for (order, reading) in DateOrder::ALL.into_iter().zip(readings) {
             traits |= match reading {
                 Some(millis) => Traits::OPEN_ORDER.when(millis != first),
@@ -226,19 +255,21 @@ fn date_traits(cell: &[u8]) -> Option<Traits> {
 pub fn is_no_value(cell: &[u8]) -> bool {
     #[rustfmt::skip]
     const SPELLINGS: &[&str] = &[
-        "n/a", "na", "n.a.", "null", "none", "nil", "nat", "<na>", "(null)", "<null>", "\\n", "undefined", "-", "--",
-        "–", "—", "?", ".", "..", "\u{a0}", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!",
-        "#spill!", "#calc!", "#error!",
+        "n/a", "na", "n.a.", "null", "none", "nil", "nat", "<na>", "(null)", "<null>", "\\n", "undefined", "-",
+        "--", "---", "–", "—", "?", ".", "..", "...", "\u{a0}", "#n/a", "#n/a n/a", "#na", "#nv", "#n/d", "#n/b",
     ];
     match cell {
-        [] | b"0000-00-00" | b"0000-00-00 00:00:00" => true,
+        [] | b"[NULL]" | b"0000-00-00" | b"0000-00-00 00:00:00" => true,
+        // A spreadsheet's error in any language, such as `#DIV/0!` or `#WERT!`.
+        [b'#', name @ .., b'!' | b'?'] => !name.iter().any(u8::is_ascii_lowercase),
+        [b'E', b'r', b'r', b':', b'5', _, _] => true,
         _ if cell.len() > "undefined".len() => false,
         [
             b'n' | b'N' | b'u' | b'U' | b'<' | b'(' | b'\\' | b'#' | b'?' | 0x80..,
             ..,
         ]
         | [b'-' | b'.']
-        | [b'-' | b'.', b'-' | b'.'] => SPELLINGS
+        | [b'-' | b'.', b'-' | b'.', ..] => SPELLINGS
             .iter()
             .any(|spelling| cell.eq_ignore_ascii_case(spelling.as_bytes())),
         _ => false,

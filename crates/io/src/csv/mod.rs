@@ -28,6 +28,7 @@ mod rows;
 mod survey;
 mod table;
 mod tally;
+mod totals;
 mod write;
 
 pub use column_type::ColumnType;

@@ -9,6 +9,9 @@ const EXACT_DIGITS: usize = 15;
 /// No number that BSON can hold needs more characters, but for zeros.
 const MAX_LENGTH: usize = 96;
 
+/// The first byte of each full-width character in UTF-8.
+pub const FULL_WIDTH_START: u8 = 0xEF;
+
 /// A longer name comes before any that it starts or ends with.
 #[rustfmt::skip]
 const CURRENCIES: &[&str] = &[
@@ -226,13 +229,19 @@ impl<'a> Amount<'a> {
 /// The number in a cell, whatever stands around it.
 #[inline]
 pub fn parse(text: &[u8], mark: u8) -> Option<Value<'static>> {
-    let plain = Plain::of(text).and_then(|plain| plain.value(mark));
-    plain
-        .or_else(|| not_finite(text).map(Value::Double))
-        .or_else(|| {
-            let amount = Amount::of(str::from_utf8(text).ok()?)?;
-            amount.number(mark)?.value()
-        })
+    if let Some(value) = Plain::of(text).and_then(|plain| plain.value(mark)) {
+        return Some(value);
+    }
+    if !text
+        .iter()
+        .any(|byte| byte.is_ascii_digit() || *byte == FULL_WIDTH_START)
+    {
+        let zero = || is_dash(text).then_some(Value::Int(0));
+        return not_finite(text).map(Value::Double).or_else(zero);
+    }
+    Amount::of(str::from_utf8(text).ok()?)?
+        .number(mark)?
+        .value()
 }
 
 /// The same with every digit kept.
@@ -240,10 +249,21 @@ pub fn decimal(text: &str, mark: u8) -> Option<Decimal> {
     Decimal::parse_exact(Amount::of(text)?.number(mark)?.written.as_str())
 }
 
+/// Whether it is zero as accountants write it: `$ -` or `- €`.
+pub fn is_dash(text: &[u8]) -> bool {
+    let Some((before, after)) = str::from_utf8(text)
+        .ok()
+        .and_then(|text| text.split_once('-'))
+    else {
+        return false;
+    };
+    matches!([before.trim(), after.trim()], [name, ""] | ["", name] if CURRENCIES.contains(&name))
+}
+
 /// As mongoexport, JavaScript, Python and R write them.
 pub fn not_finite(text: &[u8]) -> Option<f64> {
     match text {
-        b"NaN" | b"nan" | b"NAN" => Some(f64::NAN),
+        b"NaN" | b"nan" | b"-nan" | b"NAN" => Some(f64::NAN),
         b"Infinity" | b"+Inf" | b"Inf" | b"inf" => Some(f64::INFINITY),
         b"-Infinity" | b"-Inf" | b"-inf" => Some(f64::NEG_INFINITY),
         _ => None,

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use aggrow_value::{Code, Result, error};
+use aggrow_value::{Code, Error, Result, error};
 
 use super::header::Header;
 use super::rows::Rows;
@@ -23,7 +23,9 @@ pub struct QuoteUse {
     is_customary: bool,
     /// Some cell without quotes around it has one inside, which a writer that quotes would not leave so.
     has_bare_quote: bool,
-    /// The first line of a record whose every line looks like a row by itself.
+    /// Some cell has several lines that do not look like rows, so the file's writer does quote line breaks.
+    has_line_breaks: bool,
+    /// The first line of a record whose lines look like rows by themselves.
     joined_rows: Option<u64>,
 }
 
@@ -36,13 +38,28 @@ impl QuoteUse {
         row: Range<usize>,
         line: impl FnOnce() -> u64,
     ) {
-        // One cell that needs its quotes settles all that is asked here.
-        if self.is_needed {
+        // Such a cell settles all that is asked here.
+        if self.has_line_breaks {
             return;
         }
         let header = &rows.layout.header;
-        if looks_like_rows(&chunk.bytes()[row], header) {
+        let text = &chunk.bytes()[row];
+        let has_lines = memchr::memchr2(b'\n', b'\r', text).is_some();
+        let is_vouched = || {
+            let mut cells = rows.record.cells(chunk).enumerate();
+            cells.any(|(index, cell)| header.vouches_for(index, cell))
+        };
+        let columns = header.names.len();
+        let joins_cells = header.delimiter == b'\t'
+            && rows.record.len() < columns
+            && memchr::memchr_iter(b'\t', text).count() + 1 == columns;
+        let joins_lines = has_lines && looks_like_rows(text, header.delimiter, columns);
+        if (joins_lines || (joins_cells && !has_lines)) && !is_vouched() {
             self.joined_rows.get_or_insert_with(line);
+            return;
+        }
+        self.has_line_breaks = has_lines;
+        if self.is_needed {
             return;
         }
         let mut is_quoted = false;
@@ -63,6 +80,7 @@ impl QuoteUse {
     pub fn merge(&mut self, later: QuoteUse, earlier_lines: u64) {
         self.quoted_rows += later.quoted_rows;
         self.is_needed |= later.is_needed;
+        self.has_line_breaks |= later.has_line_breaks;
         self.is_customary |= later.is_customary;
         self.has_bare_quote |= later.has_bare_quote;
         let joined_rows = later.joined_rows.map(|line| line + earlier_lines);
@@ -77,31 +95,36 @@ impl QuoteUse {
     }
 }
 
-/// Whether a record has several lines, each of which has the header's number of cells. Two lines must also be alike,
-/// since an address with a comma in its second line is common.
-fn looks_like_rows(record: &[u8], header: &Header) -> bool {
-    if header.names.len() < 2 || memchr::memchr2(b'\n', b'\r', record).is_none() {
-        return false;
-    }
+/// Whether the first line of a record, and most of its lines, are like rows with that many cells. An address may have a
+/// comma in its second line, but then with a space after it, or with a word where the first line has a number.
+pub fn looks_like_rows(record: &[u8], delimiter: u8, columns: usize) -> bool {
     let lines = record.split(|byte| b"\r\n".contains(byte));
     let lines: Vec<Vec<&[u8]>> = lines
         .filter(|line| !line.is_empty())
-        .map(|line| line.split(|&byte| byte == header.delimiter).collect())
+        .map(|line| line.split(|&byte| byte == delimiter).collect())
         .collect();
-    let start = |cell: &[u8]| {
-        let first = cell.first().copied().unwrap_or_default();
-        (first == b' ', first.is_ascii_digit())
+    let [first, _, ..] = &lines[..] else {
+        return false;
     };
-    let are_alike = |(a, b): (&&[u8], &&[u8])| {
-        let has_quote = a.contains(&b'"') || b.contains(&b'"');
-        start(a).0 == start(b).0 && (has_quote || start(a).1 == start(b).1)
+    let is_alike = |(model, cell): (&&[u8], &&[u8])| {
+        let is_number = |cell: &[u8]| cell.first().is_some_and(u8::is_ascii_digit);
+        let is_word = !cell.is_empty() && !is_number(cell) && !cell.contains(&b'"');
+        model.starts_with(b" ") == cell.starts_with(b" ") && !(is_number(model) && is_word)
     };
-    lines.iter().all(|cells| cells.len() == header.names.len())
-        && match &lines[..] {
-            [] | [_] => false,
-            [first, second] if header.delimiter != b'\t' => first.iter().zip(second).all(are_alike),
-            _ => true,
-        }
+    let is_row = |cells: &&Vec<&[u8]>| {
+        let is_prose = cells.last().is_some_and(|last| last.is_empty()) && columns == 2;
+        cells.len() == columns
+            && (delimiter == b'\t' || (!is_prose && first.iter().zip(*cells).all(is_alike)))
+    };
+    columns > 1 && first.len() == columns && 2 * lines.iter().filter(is_row).count() > lines.len()
+}
+
+pub fn joined_rows() -> Error {
+    error!(
+        Code::FAILED_TO_PARSE,
+        "a quote joins what looks like several rows or cells; --quoting none keeps them apart, and --quoting double \
+         reads them as one"
+    )
 }
 
 /// The file's quoting, with what a survey finds under it. `survey` is told whether that reading is the first choice.
@@ -131,13 +154,9 @@ pub fn find(
     if let Some(line) = doubled
         .quotes
         .joined_rows
-        .filter(|_| !doubled.quotes.is_needed)
+        .filter(|_| !doubled.quotes.has_line_breaks)
     {
-        let error = error!(
-            Code::FAILED_TO_PARSE,
-            "a quote joins lines that each look like a row; --quoting none reads them as rows, and --quoting double \
-             as one"
-        );
+        let error = joined_rows();
         return Err(LineFault { line, error }.in_file(file));
     }
     Ok((Quoting::Double, doubled))

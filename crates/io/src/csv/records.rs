@@ -8,6 +8,7 @@ use wide::u8x16;
 
 use crate::Quoting;
 use crate::chunks::Chunk;
+use crate::json::BYTE_ORDER_MARK;
 
 /// How many bytes are searched at a time. A chunk's padding is as long.
 const BLOCK: usize = 64;
@@ -59,8 +60,12 @@ impl Syntax {
     }
 
     fn starts_cell(self, text: &[u8], at: usize) -> bool {
-        let before = text[..at].iter().rfind(|&&byte| !self.is_padding(byte));
-        before.is_none_or(|&byte| self.ends_cell(byte))
+        let padding = text[..at]
+            .iter()
+            .rev()
+            .take_while(|&&byte| self.is_padding(byte));
+        let before = &text[..at - padding.count()];
+        before.last().is_none_or(|&byte| self.ends_cell(byte)) || before.ends_with(BYTE_ORDER_MARK)
     }
 
     fn opening(self, text: &[u8], open: usize) -> Opening {

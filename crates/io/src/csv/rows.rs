@@ -6,7 +6,7 @@ use std::sync::Arc;
 use aggrow_value::{Code, Result, ensure};
 
 use super::header::Header;
-use super::records::{Cell, Record, Syntax, line_end};
+use super::records::{Record, Syntax, line_end};
 use crate::Quoting;
 use crate::chunks::Chunk;
 use crate::json::BYTE_ORDER_MARK;
@@ -19,6 +19,8 @@ pub struct Layout {
     pub quoting: Quoting,
     /// Where in the file the footer starts.
     pub data_end: u64,
+    /// Where the rows start that are totals, in order.
+    pub totals: Arc<[u64]>,
 }
 
 impl Layout {
@@ -65,7 +67,15 @@ impl Rows {
                 Ok(end) => end,
                 Err(error) => return Err((self.record.last_quote.unwrap_or(start), error)),
             };
-            if self.starts_as_data(chunk) || !(self.is_blank(chunk) || self.is_header(chunk)) {
+            let is_data =
+                self.starts_as_data(chunk) || !(self.is_blank(chunk) || self.is_header(chunk));
+            let totals = &self.layout.totals;
+            if is_data
+                && (totals.is_empty()
+                    || totals
+                        .binary_search(&(chunk.offset + start as u64))
+                        .is_err())
+            {
                 return Ok(Some(start..end));
             }
             start = end;
@@ -100,13 +110,7 @@ impl Rows {
 
     fn is_header(&self, chunk: &Chunk) -> bool {
         let names = &self.layout.header.names;
-        let repeats = |index: usize| {
-            let name = Cell {
-                text: names[index].text.as_bytes(),
-                is_quoted: names[index].is_quoted,
-            };
-            self.record.cell(chunk, index) == name
-        };
+        let repeats = |index: usize| self.record.cell(chunk, index) == names[index].borrowed();
         names.len() > 1 && (0..names.len()).all(repeats)
     }
 
@@ -125,9 +129,9 @@ impl Rows {
             "this row has {cells} cells, and the header {names}; --header-line and --delimiter say how the file is laid out"
         );
         ensure!(
-            cells > 1 || names <= 2,
+            cells > 1 || (names <= 2 && !self.record.cell(chunk, 0).text.starts_with(b"# ")),
             Code::FAILED_TO_PARSE,
-            "this row has one cell, and the header {names}; --skip-footer leaves out the notes below a table"
+            "this row has one cell, and the header {names}; --skip-footer leaves out the notes below a table, and --skip-bad-rows any"
         );
         Ok(())
     }

@@ -9,6 +9,7 @@ use super::line::{Line, count_breaks};
 use super::quotes::QuoteUse;
 use super::rows::{Layout, Rows};
 use super::tally::Tally;
+use super::totals::{self, Label};
 use crate::blocks::blocks;
 use crate::chunks::{Chunk, Chunker};
 use crate::file::{Content, io_error};
@@ -79,6 +80,8 @@ pub struct Findings {
     pub rows: u64,
     /// Those with fewer cells than the header.
     pub short_rows: u64,
+    /// Whether some row starts with a word for a total.
+    pub has_label: bool,
     /// The last rows, good or too long.
     pub tail: Vec<Line>,
     /// That of the text, in bytes.
@@ -183,6 +186,8 @@ impl Survey<'_> {
     #[inline]
     fn tally(&self, rows: &Rows, chunk: &Chunk, found: &mut Findings, line: impl Fn() -> u64) {
         found.rows += 1;
+        let label = totals::label(&self.layout.header, rows.record.cells(chunk));
+        found.has_label |= label.is_some_and(Label::says_total);
         found.short_rows += u64::from(rows.record.len() < self.layout.header.names.len());
         for (tally, &index) in found.tallies.iter_mut().zip(self.columns) {
             tally.add(rows.record.cell(chunk, index), &line);
@@ -204,6 +209,7 @@ impl Survey<'_> {
             fault.line += all.lines;
             all.fault = Some(fault);
         }
+        all.has_label |= later.has_label;
         all.rows += later.rows;
         all.short_rows += later.short_rows;
         all.lines += later.lines;

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use aggrow_value::{PathSet, Result};
+use aggrow_value::{Code, PathSet, Result, bail, error};
 
 use super::column_type::{ColumnType, Decoder};
 use super::documents::Csv;
 use super::fields::{self, Column, Node};
-use super::footer::{self, LastRow};
 use super::header::Header;
 use super::infer::{self, Evidence};
 use super::line::Line;
@@ -16,7 +15,7 @@ use super::look::Traits;
 use super::rows::Layout;
 use super::survey::{Check, Findings, LineFault, Survey};
 use super::tally::Tally;
-use super::{is_plain_name, quotes};
+use super::{footer, is_plain_name, quotes, totals};
 use crate::file::Content;
 use crate::input::Opened;
 use crate::{Quoting, Reading};
@@ -51,6 +50,21 @@ impl Table {
         let mut header = Header::find(start, is_named_tsv, &reading.options)?;
         let columns = fields::columns(header.names.iter().map(|name| &*name.text))?;
         Node::tree(&columns, 0..columns.len())?;
+        for (flagged, _) in &reading.options.column_types {
+            let has_name = |column: &Column| column.name == *flagged;
+            let is_alike = |column: &&Column| column.name.eq_ignore_ascii_case(flagged.trim());
+            if let Some(column) = columns
+                .iter()
+                .find(is_alike)
+                .filter(|_| !columns.iter().any(has_name))
+            {
+                bail!(
+                    Code::BAD_VALUE,
+                    "--column-type names {flagged:?}, but the column is {:?}",
+                    column.name
+                );
+            }
+        }
         for note in &header.notes {
             reading.warn(format!("{name}: {note}"));
         }
@@ -62,6 +76,7 @@ impl Table {
                 header: Arc::new(header),
                 quoting: reading.options.quoting.unwrap_or(Quoting::Double),
                 data_end: u64::MAX,
+                totals: Arc::default(),
             },
             tallies: vec![None; columns.len()],
             columns,
@@ -132,7 +147,10 @@ impl Table {
             return Err(fault.in_file(&self.name));
         }
         let sample = std::mem::take(&mut self.sample);
-        if options.skip_footer.is_none() && self.cut_footer(&findings, &sample, check)? {
+        if options.skip_footer.is_none() && self.cut_footer(&findings)? {
+            findings = self.pass(&self.layout, &places, true, check)?;
+        }
+        if options.skips_totals != Some(false) && self.cut_totals(&findings, &sample, check)? {
             findings = self.pass(&self.layout, &places, true, check)?;
         }
         let delimiter = self.layout.header.delimiter;
@@ -141,63 +159,60 @@ impl Table {
             places = self.places(&PathSet::Whole);
             findings = self.pass(&self.layout, &places, true, check)?;
         }
-        for (index, tally) in places.into_iter().zip(findings.tallies) {
+        for (index, mut tally) in places.into_iter().zip(findings.tallies) {
+            tally.delimiters.insert(delimiter);
             self.tallies[index] = Some(tally);
         }
         Ok(())
     }
 
-    /// Ends the data before a last row that is none, and tells whether there is such a row.
-    fn cut_footer(
+    /// Fails on a last row that is a note or is cut off. If bad rows are skipped, it tells whether it has skipped one.
+    fn cut_footer(&mut self, findings: &Findings) -> Result<bool> {
+        let (Err(error), Some(last)) = (
+            footer::check(&self.layout.header, findings),
+            findings.tail.last(),
+        ) else {
+            return Ok(false);
+        };
+        let line = last.number;
+        let error = LineFault { line, error }.in_file(&self.name);
+        if !self.reading.options.skip_bad_rows {
+            return Err(error);
+        }
+        self.reading.skip(|| error);
+        self.layout.data_end = last.start;
+        Ok(true)
+    }
+
+    /// Leaves out the totals, and tells whether there are any. Unasked, it does so only for one sure total at the end.
+    fn cut_totals(
         &mut self,
         findings: &Findings,
         sample: &[Line],
         check: Check<'_>,
     ) -> Result<bool> {
-        let Some(last) = findings.tail.last() else {
+        let totals = totals::find(&self.layout, findings, sample, || self.content(), check)?;
+        let (Some(first), Some(last_row)) = (totals.first(), findings.tail.last()) else {
             return Ok(false);
         };
-        let line = last.number;
-        // So aggrow writes a last row that only looks like a total.
-        let is_vouched = |index: usize| {
-            let is_marked = self.may_be_marked(index) && last.cell(index).is_quoted;
-            let is_needless =
-                |name: &str| is_plain_name(name) || !last.cell(index).text.contains(' ');
-            let column = self.columns.get(index);
-            column.is_some_and(|column| {
-                column.kind == Some(ColumnType::Text) || (is_marked && is_needless(&column.name))
-            })
-        };
-        let located = |error| LineFault { line, error }.in_file(&self.name);
-        match footer::check_shape(&self.layout.header, findings) {
-            Err(error) if self.reading.options.skip_bad_rows => {
-                self.reading.skip(|| located(error))
-            }
-            Err(error) => return Err(located(error)),
-            Ok(()) => match footer::judge(
-                &self.layout,
-                findings,
-                sample,
-                is_vouched,
-                || self.content(),
-                check,
-            )? {
-                LastRow::Data => return Ok(false),
-                LastRow::Doubtful(error) => return Err(located(error)),
-                LastRow::Total => self.reading.warn(format!(
-                    "{}: line {line} is the total of the others, and is left out",
-                    self.name
-                )),
-            },
+        let name = &self.name;
+        let line = first.line;
+        if self.reading.options.skips_totals.is_none()
+            && !(first.is_sure && first.start == last_row.start)
+        {
+            let error = error!(
+                Code::FAILED_TO_PARSE,
+                "this row {}; --totals skip leaves such rows out, and --totals keep reads them as data",
+                first.sign
+            );
+            return Err(LineFault { line, error }.in_file(name));
         }
-        self.layout.data_end = last.start;
+        self.reading.warn(match totals.len() {
+            1 => format!("{name}: line {line} {}, and is left out", first.sign),
+            count => format!("{name}: {count} rows of totals are left out, from line {line} on"),
+        });
+        self.layout.totals = totals.iter().map(|total| total.start).collect();
         Ok(true)
-    }
-
-    /// Whether a column's name is in quotes, while another's is not.
-    fn may_be_marked(&self, index: usize) -> bool {
-        let header = &self.layout.header;
-        header.names.get(index).is_some_and(|name| name.is_quoted) && header.has_bare_name()
     }
 
     /// The type that a flag or the header gives a column.
@@ -208,23 +223,30 @@ impl Table {
         let seen = self.tallies[index]
             .as_ref()
             .map_or(Traits::NONE, |tally| tally.seen);
-        let is_marked = self.may_be_marked(index)
-            && seen
-                .has(Traits::NEEDLESSLY_QUOTED | Traits::QUOTED.when(is_plain_name(&column.name)));
+        let has_plain_name =
+            is_plain_name(&column.name) && (seen.is_text() || !seen.has(Traits::BARE));
+        let is_marked = self.layout.header.may_mark(index)
+            && !seen.has(Traits::BARE_TEXT)
+            && seen.has(Traits::NEEDLESSLY_QUOTED | Traits::QUOTED.when(has_plain_name));
         let named = flag.map(|(_, kind)| kind).or(column.kind.as_ref());
         named
             .cloned()
             .or(is_marked.then_some(ColumnType::QuotedText))
     }
 
-    /// Adds the tallies of its columns that have no named type.
+    /// Adds the tallies of the columns whose type is inferred. One that is marked as text makes its namesakes text too.
     pub fn add_tallies(&self, all: &mut Tallies) {
         for (index, tally) in self.tallies.iter().enumerate() {
-            if let (Some(tally), None) = (tally, self.named_type(index)) {
-                all.entry(self.columns[index].key())
-                    .or_default()
-                    .merge(tally);
-            }
+            let tally = match (tally, self.named_type(index)) {
+                (Some(tally), None) => tally,
+                (Some(tally), Some(ColumnType::QuotedText)) if !tally.seen.has(Traits::BARE) => {
+                    &tally.as_codes()
+                }
+                _ => continue,
+            };
+            all.entry(self.columns[index].key())
+                .or_default()
+                .merge(tally);
         }
     }
 
@@ -234,11 +256,22 @@ impl Table {
 
     /// What reads its rows as documents that have those paths. `all` has the tallies of the whole collection.
     pub fn format(&self, paths: &PathSet, all: &Tallies) -> Result<Csv> {
-        let neighbours = (self.tallies.iter().flatten())
-            .filter(|tally| !tally.seen.is_text())
-            .fold(Traits::NONE, |seen, tally| seen | tally.seen);
+        let is_counted = |&index: &usize| {
+            !matches!(
+                self.named_type(index),
+                Some(ColumnType::Text | ColumnType::QuotedText)
+            )
+        };
+        let tallies = (0..self.columns.len())
+            .filter(is_counted)
+            .filter_map(|index| self.tallies[index].as_ref());
+        let mut neighbours: Vec<Traits> = tallies
+            .map(|tally| tally.seen)
+            .filter(|seen| !seen.is_text())
+            .collect();
+        neighbours.dedup();
         let decoders =
-            (0..self.columns.len()).map(|index| self.decoder(index, paths, all, neighbours));
+            (0..self.columns.len()).map(|index| self.decoder(index, paths, all, &neighbours));
         let decoders = decoders.collect::<Result<_>>()?;
         let options = &self.reading.options;
         let mut root = Node::tree(&self.columns, self.places(paths).into_iter())?;
@@ -259,7 +292,7 @@ impl Table {
         index: usize,
         paths: &PathSet,
         all: &Tallies,
-        neighbours: Traits,
+        neighbours: &[Traits],
     ) -> Result<Decoder> {
         let column = &self.columns[index];
         let named = self.named_type(index);
@@ -281,7 +314,10 @@ impl Table {
         let is_needed = column.field_names().try_fold(paths, PathSet::get).is_some();
         match evidence.decoder() {
             Err(_) if !is_needed => Ok(Decoder::new(ColumnType::Auto)),
-            outcome => outcome,
+            Err(error) => Err(error),
+            Ok(decoder) => evidence
+                .check_joins(&decoder.kind, &self.reading)
+                .map(|()| decoder),
         }
     }
 }

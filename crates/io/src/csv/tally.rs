@@ -1,5 +1,7 @@
 //! What all the cells of a column show together.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::look::{self, Traits};
@@ -24,6 +26,8 @@ pub struct Tally {
     pub values: u64,
     pub ordered: u64,
     pub tagged: u64,
+    /// Those of the files that it covers.
+    pub delimiters: BTreeSet<u8>,
     currency: Option<String>,
     examples: Vec<Example>,
 }
@@ -38,6 +42,9 @@ impl Tally {
         self.tagged += u64::from(traits.has(Traits::TAGGED));
         if cell.is_quoted {
             traits |= Traits::QUOTED | Traits::NEEDLESSLY_QUOTED.when(!may_need_quotes(cell.text));
+        } else {
+            traits |= Traits::BARE.when(traits != Traits::NONE)
+                | Traits::BARE_TEXT.when(traits.is_text());
         }
         if traits.has(Traits::CURRENCY) {
             let currency = look::currency(&String::from_utf8_lossy(cell.text));
@@ -82,12 +89,24 @@ impl Tally {
         self.values += later.values;
         self.ordered += later.ordered;
         self.tagged += later.tagged;
+        self.delimiters.extend(&later.delimiters);
         let second = self.note_currency(later.currency.as_deref());
         for example in &later.examples {
             let mut example = example.clone();
             example.traits |= second.when(example.traits.has(Traits::CURRENCY));
             self.note(example);
         }
+    }
+
+    /// The same cells as codes, whatever they look like.
+    pub fn as_codes(&self) -> Tally {
+        let mut codes = self.clone();
+        codes.tagged = 0;
+        codes.seen |= Traits::CODE;
+        for example in &mut codes.examples {
+            example.traits |= Traits::CODE;
+        }
+        codes
     }
 
     /// The first cell with one of those traits.

@@ -7,7 +7,8 @@
 use super::column_type::ColumnType;
 use super::records::{Cell, may_need_quotes};
 use super::tally::Tally;
-use super::{fields, footer, guard, infer, is_plain_name, look};
+use super::totals::Label;
+use super::{fields, guard, infer, is_plain_name, look};
 
 /// The strings of a column that is to be written.
 #[derive(Clone, Default)]
@@ -17,9 +18,8 @@ pub struct Strings {
     has_blank: bool,
     /// Whether one needs no quotes, so that its quotes would be seen as a sign.
     has_plain: bool,
-    /// Whether one could make its row pass for the header, and whether the last could make its row pass for a total.
-    has_name: bool,
-    ends_with_label: bool,
+    /// Whether one could make its row pass for the header, for units, for a total or for several rows.
+    hides_row: bool,
     /// Whether the column has values of other types too.
     pub has_scalars: bool,
     pub has_json: bool,
@@ -27,9 +27,10 @@ pub struct Strings {
 
 impl Strings {
     #[inline]
-    pub fn add(&mut self, text: &str, name: &str, is_last: bool) {
-        self.has_name |= text == name;
-        self.ends_with_label = is_last && footer::has_label(text);
+    pub fn add(&mut self, text: &str, name: &str) {
+        let has_rows = || text.contains(['\n', '\r']) && text.contains([',', '\t']);
+        self.hides_row =
+            self.hides_row || text == name || Label::of(text.as_bytes()).is_some() || has_rows();
         let text = text.as_bytes();
         self.count += 1;
         self.has_blank |= text.is_empty();
@@ -46,13 +47,14 @@ impl Strings {
         self.count += later.count;
         self.has_blank |= later.has_blank;
         self.has_plain |= later.has_plain;
-        self.has_name |= later.has_name;
-        self.ends_with_label = later.ends_with_label;
+        self.hides_row |= later.hides_row;
     }
 
-    fn would_change(&self, is_only_column: bool) -> bool {
+    fn would_change(&self, ignores_rows: bool) -> bool {
         let is_mixed = self.has_scalars || self.has_json;
-        let hides_row = !is_only_column && (self.has_name || self.ends_with_label);
+        // A word above numbers passes for their unit.
+        let is_mostly_typed = 2 * self.tally.ordered >= self.tally.values;
+        let hides_row = !ignores_rows && (self.hides_row || is_mostly_typed);
         let is_text = infer::column_type(&self.tally) == ColumnType::Text;
         self.count > 0 && (is_mixed || hides_row || self.has_blank || !is_text)
     }
@@ -83,7 +85,9 @@ impl Heading {
         let misread = fields::misread(&names, paths);
         let mut columns = Vec::new();
         for (index, (name, strings)) in names.into_iter().zip(strings).enumerate() {
-            let can_mark = !strings.has_json && (strings.has_plain || is_plain_name(&name));
+            let shows_text = !strings.has_scalars || strings.tally.seen.is_text();
+            let can_mark =
+                !strings.has_json && (strings.has_plain || (is_plain_name(&name) && shows_text));
             let would_change = strings.would_change(paths.len() == 1);
             let is_marked = would_change && can_mark;
             let looks_like_data = look::traits(name.as_bytes()).is_typed() || name.starts_with('0');
@@ -93,9 +97,12 @@ impl Heading {
                 is_lossy: misread.contains(&index),
                 name,
             };
-            if would_change && !can_mark {
+            if strings.would_change(true) && !can_mark {
                 column.name_type(strings);
             }
+            // The quotes around JSON would be taken for a mark.
+            column.is_lossy |=
+                strings.has_json && column.has_quoted_name && is_plain_name(&column.name);
             columns.push(column);
         }
         if columns.iter().all(|column| column.has_quoted_name) {

@@ -34,14 +34,12 @@ fn strings(spooled: &Spooled, columns: &[Flat<'_>]) -> io::Result<Vec<Strings>> 
     let none = vec![Strings::default(); columns.len()];
     let survey = |piece: &Piece| {
         let mut strings = none.clone();
-        let mut rows_left = piece.rows;
         each(spooled, piece, |document, _| {
-            rows_left -= 1;
             for (column, strings) in columns.iter().zip(&mut strings) {
                 if column.values.count(Type::String) > 0
                     && let Value::String(text) = column.value(document)
                 {
-                    strings.add(text, column.path[0], rows_left == 0);
+                    strings.add(text, column.path[0]);
                 }
             }
         })?;
@@ -64,11 +62,11 @@ fn strings(spooled: &Spooled, columns: &[Flat<'_>]) -> io::Result<Vec<Strings>> 
     Ok(all)
 }
 
-/// Whether values other than strings read back as something else. Numbers beside dates are text.
+/// Whether values other than strings read back as something else. Numbers beside dates or booleans are text.
 fn loses_types(values: &Profile) -> bool {
     let has = |kind| values.count(kind) > 0;
     let has_numbers = has(Type::Int) || has(Type::Long) || has(Type::Double);
-    has(Type::Null) || has(Type::Decimal) || (has_numbers && has(Type::Date))
+    has(Type::Null) || has(Type::Decimal) || (has_numbers && (has(Type::Date) || has(Type::Bool)))
 }
 
 pub fn write(
