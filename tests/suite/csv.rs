@@ -738,6 +738,8 @@ fn what_is_written_reads_back() {
         "[{'2020': 2020, 'true': true}]",
         "[{a: 1, b: 'x'}, {}, {a: 2.0, b: ''}, {a: 1e300, b: 3}]",
         "[{item: 'a', v: 10}, {item: 'b', v: 20}, {item: 'Total', v: 30}]",
+        "[{'a.string()': '12'}]",
+        "[{k: 'a', v: 0}, {k: 'b', v: 500}, {k: 'c'}, {k: 'd', v: 500}]",
         "[{w: 1.234, sizes: '1,5'}]",
         "[{size: 'M'}, {size: '38', q: 1}]",
         "[{id: 1, address: 'Main St 1\\n2,Rome'}]",

@@ -65,12 +65,13 @@ pub fn columns<'a>(names: impl Iterator<Item = &'a str>) -> Result<Vec<Column>> 
 }
 
 fn split_type(name: &str) -> Result<(String, Option<ColumnType>)> {
-    let before_call = name.split_once('(').filter(|_| name.ends_with(')'));
-    let field = before_call.and_then(|(start, _)| Some(start.rsplit_once('.')?.0));
-    if let Some(field) = field.filter(|field| !field.ends_with('\\'))
-        && let Some(kind) = ColumnType::parse(&name[field.len() + 1..])?
-    {
-        return Ok((field.to_owned(), Some(kind)));
+    for (dot, _) in name.match_indices('.').filter(|_| name.ends_with(')')) {
+        let field = &name[..dot];
+        if !field.ends_with('\\')
+            && let Some(kind) = ColumnType::parse(&name[dot + 1..])?
+        {
+            return Ok((field.to_owned(), Some(kind)));
+        }
     }
     Ok((name.to_owned(), None))
 }

@@ -19,6 +19,7 @@ mod footer;
 mod guard;
 mod header;
 mod infer;
+mod label;
 mod line;
 mod look;
 mod number;

@@ -5,11 +5,11 @@ use std::io;
 use aggrow_value::{Code, Error, Result};
 use rayon::prelude::*;
 
+use super::label::{Label, label};
 use super::line::{Line, count_breaks};
 use super::quotes::QuoteUse;
 use super::rows::{Layout, Rows};
 use super::tally::Tally;
-use super::totals::{self, Label};
 use crate::blocks::blocks;
 use crate::chunks::{Chunk, Chunker};
 use crate::file::{Content, io_error};
@@ -186,7 +186,7 @@ impl Survey<'_> {
     #[inline]
     fn tally(&self, rows: &Rows, chunk: &Chunk, found: &mut Findings, line: impl Fn() -> u64) {
         found.rows += 1;
-        let label = totals::label(&self.layout.header, rows.record.cells(chunk));
+        let label = label(&self.layout.header, rows.record.cells(chunk));
         found.has_label |= label.is_some_and(Label::says_total);
         found.short_rows += u64::from(rows.record.len() < self.layout.header.names.len());
         for (tally, &index) in found.tallies.iter_mut().zip(self.columns) {

@@ -5,9 +5,9 @@
 //! header names the type, as for mongoimport.
 
 use super::column_type::ColumnType;
+use super::label::Label;
 use super::records::{Cell, may_need_quotes};
 use super::tally::Tally;
-use super::totals::Label;
 use super::{fields, guard, infer, is_plain_name, look};
 
 /// The strings of a column that is to be written.

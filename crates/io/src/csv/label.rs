@@ -1,0 +1,115 @@
+//! The words by which a row says that it sums up others. Every row is asked, so nearly all are ruled out quickly.
+
+use super::header::Header;
+use super::records::Cell;
+
+#[rustfmt::skip]
+const TOTALS: &[&str] = &[
+    "total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "gesamtsumme", "gesamtergebnis",
+    "zwischensumme", "insgesamt", "totale", "totaal", "totaux", "total général", "total general", "somme", "summa",
+    "razem", "toplam", "Итого", "ИТОГО", "Всего", "合計", "合计", "总计", "総計", "합계",
+];
+/// These start rows of data as often.
+const HINTS: &[&str] = &["all", "alle", "overall", "suma", "ergebnis"];
+const MEANS: &[&str] = &["average", "avg", "mean"];
+
+/// For each first byte, a bit for the length of each of those words. Nearly every cell is ruled out by this.
+static LENGTHS: [u32; 256] = {
+    let mut lengths = [0; 256];
+    let lists = [TOTALS, HINTS, MEANS];
+    let mut list = 0;
+    while list < lists.len() {
+        let mut index = 0;
+        while index < lists[list].len() {
+            let word = lists[list][index].as_bytes();
+            lengths[word[0] as usize] |= 1 << word.len();
+            index += 1;
+        }
+        list += 1;
+    }
+    lengths
+};
+
+/// How many cells at a row's start may hold its label.
+const LABEL_CELLS: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Label {
+    /// Nothing but a word for a total.
+    Total,
+    /// Such a word before or after others, as in `North Total` and `Total Recall`, or after the row's first cell.
+    Part,
+    /// A weaker word, such as `All`.
+    Hint,
+    Mean,
+}
+
+impl Label {
+    #[inline]
+    pub fn of(text: &[u8]) -> Option<Label> {
+        match text {
+            [] | [b'0'..=b'9'] | [b'0'..=b'9' | b'-', .., b'0'..=b'9'] => None,
+            _ => Label::of_words(text),
+        }
+    }
+
+    fn of_words(text: &[u8]) -> Option<Label> {
+        let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
+        let start = text.iter().position(is_letter)?;
+        let end = text.iter().rposition(is_letter)? + 1;
+        let words = &text[start..end];
+        match Label::of_word(words) {
+            Some(Label::Total) if text.iter().any(u8::is_ascii_digit) => Some(Label::Part),
+            None if words.contains(&b' ') => {
+                let mut parts = words.split(|&byte| byte == b' ');
+                let ends = [parts.next(), parts.next_back()].map(|word| Label::of_word(word?));
+                match ends {
+                    [Some(Label::Total), _] | [_, Some(Label::Total)] => Some(Label::Part),
+                    [first, _] => first.filter(|&label| label == Label::Hint),
+                }
+            }
+            label => label,
+        }
+    }
+
+    #[inline]
+    fn of_word(word: &[u8]) -> Option<Label> {
+        let lengths = LENGTHS[usize::from(word.first()?.to_ascii_lowercase())];
+        if lengths.unbounded_shr(word.len() as u32) & 1 == 0 {
+            return None;
+        }
+        let lists = [
+            (TOTALS, Label::Total),
+            (HINTS, Label::Hint),
+            (MEANS, Label::Mean),
+        ];
+        let has_word = |list: &[&str]| {
+            list.iter()
+                .any(|own| word.eq_ignore_ascii_case(own.as_bytes()))
+        };
+        lists
+            .into_iter()
+            .find(|(list, _)| has_word(list))
+            .map(|(_, label)| label)
+    }
+
+    /// Whether it is worth a pass over the file, wherever its row is.
+    pub fn says_total(self) -> bool {
+        matches!(self, Label::Total | Label::Part)
+    }
+}
+
+/// The label among a row's first cells.
+#[inline]
+pub fn label<'a>(header: &Header, cells: impl Iterator<Item = Cell<'a>>) -> Option<Label> {
+    let mut is_first = true;
+    for (index, cell) in cells.take(LABEL_CELLS).enumerate() {
+        match Label::of(cell.text) {
+            Some(_) if header.vouches_for(index, cell) => return None,
+            Some(Label::Total) if !is_first => return Some(Label::Part),
+            Some(label) => return Some(label),
+            None => is_first &= cell.text.is_empty(),
+        }
+    }
+    None
+}
