@@ -135,8 +135,8 @@ impl Header {
             Code::BAD_VALUE,
             "--skip-rows reaches only the rows near the file's start"
         );
-        let skipped = self.sample.drain(..count.min(self.sample.len()));
-        self.data_start = skipped.last().map_or(self.data_start, |line| line.end);
+        let mut skipped = self.sample.drain(..count.min(self.sample.len()));
+        self.data_start = skipped.next_back().map_or(self.data_start, |line| line.end);
         Ok(())
     }
 

@@ -102,7 +102,7 @@ impl Syntax {
             && !has_escapes
             && text[close - 1] != b'\\'
             && !cell.trim_ascii_end().ends_with(b"\"")
-            && memchr::memchr_iter(b'"', cell).count() % 2 == 0;
+            && memchr::memchr_iter(b'"', cell).count().is_multiple_of(2);
         if is_text {
             Opening::IsText
         } else {
