@@ -15,13 +15,13 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::PoisonError;
 
-use aggrow::internal::printable;
-use aggrow::{Format, Results};
-use arguments::{Arguments, Command, OutputFormat};
+use aggrow::internal::{self, printable};
+use aggrow::{Catalog, Format, Query, Results};
+use arguments::{Arguments, Command, OutputFormat, QueryArguments};
 use clap::{CommandFactory, Parser};
 use failure::{Failure, PANIC};
 use output::Output;
-use sources::Sources;
+use sources::{Sources, is_same_file};
 use terminal::Progress;
 
 /// Parsing recurses as deep as a pipeline nests, which can outgrow a main thread's stack.
@@ -62,6 +62,23 @@ fn parse(words: &[OsString]) -> Result<Arguments, clap::Error> {
     })
 }
 
+/// A pipeline in JSON passes for documents, so its file must not be among those that it reads.
+fn prepare(arguments: &QueryArguments) -> Result<(Query, Catalog), Failure> {
+    let (query, catalog) = arguments.prepare()?;
+    let pipeline = Path::new(&arguments.pipeline);
+    if catalog.is_input(pipeline) {
+        let collections = internal::collections(&query).unwrap_or_default();
+        let mut files = collections.iter().flat_map(|(_, located)| located.names());
+        if files.any(|file| is_same_file(file.as_ref(), pipeline)) {
+            return Err(Failure::Usage(format!(
+                "{pipeline:?} is the pipeline's own file, and would be read as documents; \
+                 move it, or choose files with a glob"
+            )));
+        }
+    }
+    Ok((query, catalog))
+}
+
 fn run(command: Command) -> Result<(), Failure> {
     let print = |text: &[u8]| {
         io::stdout()
@@ -75,7 +92,7 @@ fn run(command: Command) -> Result<(), Failure> {
             writing,
         } => {
             let output = Output::new(&writing, output, OutputFormat::Shell)?;
-            let (prepared, catalog) = query.prepare()?;
+            let (prepared, catalog) = prepare(&query)?;
             let sources = Sources {
                 catalog: &catalog,
                 inputs: &query.inputs,
@@ -84,7 +101,7 @@ fn run(command: Command) -> Result<(), Failure> {
             output.deliver(&prepared, &sources, Ok)
         }
         Command::Explain { query, analyze } => {
-            let (query, _) = query.prepare()?;
+            let (query, _) = prepare(&query)?;
             let analysis = analyze
                 .then(|| (Progress::start(&query), query.run()?.analyze()).1)
                 .transpose();

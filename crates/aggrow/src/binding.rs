@@ -76,7 +76,7 @@ impl Binding {
         if let Some(absence) = located.absence.clone().filter(|_| !self.is_strict) {
             return Err(absence);
         }
-        if let Some(warning) = located.warning.clone() {
+        if let Some(warning) = located.warning() {
             self.reading.warn(warning);
         }
         located.metadata()

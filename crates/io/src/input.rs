@@ -111,7 +111,7 @@ impl Input {
         if self.is_stdin() {
             "standard input".to_owned()
         } else {
-            self.path.display().to_string()
+            shown(&self.path)
         }
     }
 
@@ -162,6 +162,11 @@ impl Input {
         }
         Ok(opened)
     }
+}
+
+/// A path as messages show it. None has a NUL but where a listing of S3 has marked the odd part of a key.
+pub fn shown(path: &Path) -> String {
+    path.to_string_lossy().replace('\0', "")
 }
 
 /// Content, with a copy of its start.

@@ -22,10 +22,29 @@ pub fn original_path(input: &Input) -> PathBuf {
 
 /// Keeps the first of a file and its copies. If they differ, one may be stale or unfinished, which is an error.
 pub fn without_copies(inputs: &[Input]) -> Result<Vec<Input>> {
+    let path_of = |path: PathBuf| std::path::absolute(&path).unwrap_or(path);
+    let mut by_stem = HashMap::new();
+    for input in inputs {
+        let name = FileName::of(&input.path);
+        if name.has_data_ending() {
+            let stem = path_of(input.path.with_file_name(name.stem));
+            by_stem.entry(stem).or_insert(input);
+        }
+    }
+    let source_of = |input: &Input| {
+        let original = original_path(input);
+        let is_packed = original != input.path;
+        let original = path_of(original);
+        match by_stem.get(&original) {
+            // `feb.gz` is named after `feb.json`.
+            Some(source) if is_packed => path_of(original_path(source)),
+            _ => original,
+        }
+    };
     let mut firsts: HashMap<PathBuf, &Input> = HashMap::new();
     let mut kept = Vec::new();
     for input in inputs {
-        match firsts.entry(original_path(input)) {
+        match firsts.entry(source_of(input)) {
             Entry::Occupied(first) if first.get().path != input.path => ensure!(
                 have_same_content(first.get(), input)?,
                 Code::BAD_VALUE,

@@ -1,18 +1,18 @@
 //! A folder or an archive whose members are collections. A whole dump may hold several databases.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use aggrow_value::{Code, Constant, Result, bail, ensure};
+use aggrow_value::{Code, Constant, Error, Result, bail, ensure, error};
 
 use super::file_name::FileName;
 use super::located::Located;
 use super::members::{Member, Members, Part, has_metadata};
 use super::metadata::Metadata;
 use super::names::is_file_of;
-use super::tables;
-use super::tree::Tree;
+use super::tables::TableGuard;
+use super::tree::{Identity, Tree};
 use crate::input::Input;
 use crate::{archive, detect};
 
@@ -47,12 +47,18 @@ impl Listed {
 impl Database {
     pub fn open(tree: &Tree, path: &Path) -> Result<Database> {
         tree.find(path)?;
+        if tree.is_folder(path) {
+            TableGuard::default().check_folder(tree, path)?;
+        }
+        Database::list(tree, path)
+    }
+
+    fn list(tree: &Tree, path: &Path) -> Result<Database> {
         let is_archive = !tree.is_folder(path);
         let Members { all, has_oplog } = if is_archive {
             Members::of_archive(&tree.input(path.to_owned()))
                 .map_err(|error| error.within(path.display()))?
         } else {
-            tables::refuse(tree, path)?;
             Members::of_folder(tree, path)?
         };
         Ok(Database {
@@ -66,8 +72,12 @@ impl Database {
     /// The database, if the path is the work of mongodump.
     pub fn of_dump(tree: &Tree, path: &Path) -> Result<Option<Database>> {
         if tree.is_folder(path) {
-            let folder = Database::open(tree, path)?;
-            return Ok(has_metadata(&folder.members).then_some(folder));
+            let folder = Database::list(tree, path)?;
+            if !has_metadata(&folder.members) {
+                return Ok(None);
+            }
+            TableGuard::default().check_folder(tree, path)?;
+            return Ok(Some(folder));
         }
         let name = FileName::of(path);
         let is_plain = name.has_data_ending() && name.ending != "bson";
@@ -93,7 +103,7 @@ impl Database {
             Part::Documents(input)
             | Part::OtherFile(input)
             | Part::Metadata(Metadata::File(input)) => Some(&*input.path),
-            Part::Metadata(_) | Part::Unread(_) => None,
+            Part::Metadata(_) | Part::Withheld(_) | Part::Unread(_) => None,
         })
     }
 
@@ -110,7 +120,7 @@ impl Database {
             let (bytes, metadata) = match &member.part {
                 Part::Documents(input) => (input.len() / sharers, None),
                 Part::Metadata(metadata) => (0, Some(metadata.clone())),
-                Part::OtherFile(_) | Part::Unread(_) => continue,
+                Part::OtherFile(_) | Part::Withheld(_) | Part::Unread(_) => continue,
             };
             let namespace = (&member.database, &member.collection);
             let listed = all.entry(namespace).or_insert_with(|| Listed {
@@ -132,7 +142,7 @@ impl Database {
             Part::OtherFile(input) => {
                 !input.is_pipe() && input.len() > 0 && detect::open(input, &Arc::default()).is_ok()
             }
-            Part::Unread(_) => false,
+            Part::Withheld(_) | Part::Unread(_) => false,
         };
         let members = self.members.iter().filter(is_collection);
         let names: BTreeSet<&str> = members.map(|member| &*member.collection).collect();
@@ -143,7 +153,7 @@ impl Database {
     pub fn keep_listed(&mut self) {
         for member in &mut self.members {
             if let Part::OtherFile(input) = &member.part {
-                member.part = Part::Unread(input.clone());
+                member.part = Part::Withheld(input.clone());
             }
         }
     }
@@ -191,19 +201,24 @@ impl Database {
         let mut metadata = None;
         let mut documents = Vec::new();
         let mut other_files = Vec::new();
+        let mut withheld = None;
         let mut unread = None;
         for member in self.members_of(name) {
             match &member.part {
                 Part::Documents(input) => documents.push(input.clone()),
                 Part::Metadata(own) => _ = metadata.get_or_insert(own.clone()),
                 Part::OtherFile(input) => other_files.push(input.clone()),
+                Part::Withheld(input) => withheld = Some(input),
                 Part::Unread(input) => unread = Some(input),
             }
+        }
+        if let (Some(file), Some(other)) = (documents.first(), unread) {
+            return Err(ambiguous(name, file, other));
         }
         if !documents.is_empty() || metadata.is_some() {
             return Ok(Some(Located::new(one_series(name, documents)?, metadata)));
         }
-        if let Some(input) = unread {
+        if let Some(input) = unread.or(withheld) {
             bail!(
                 Code::INVALID_NAMESPACE,
                 "{0} is not read as a collection of the database; give it with --collection {name}={0}",
@@ -226,19 +241,26 @@ impl Database {
     }
 }
 
-/// A collection may be a file with its rotated parts and compressed copies, but not files of two formats.
-fn one_series(collection: &str, files: Vec<Input>) -> Result<Vec<Input>> {
+/// A collection may be a file with its rotated parts and compressed copies, but not files of two formats. Of the
+/// links to one file, the first counts.
+fn one_series(collection: &str, mut files: Vec<Input>) -> Result<Vec<Input>> {
     let series = |input: &Input| {
         let name = FileName::of(&input.path);
         (name.stem, name.ending)
     };
     if let Some(other) = files.iter().find(|own| series(own) != series(&files[0])) {
-        bail!(
-            Code::INVALID_NAMESPACE,
-            "the collection {collection:?} could be {} or {}; give one as the input",
-            files[0].name(),
-            other.name()
-        );
+        return Err(ambiguous(collection, &files[0], other));
     }
+    let mut seen = HashSet::new();
+    files.retain(|file| Identity::of(&file.path).is_none_or(|identity| seen.insert(identity)));
     Ok(files)
+}
+
+fn ambiguous(collection: &str, one: &Input, other: &Input) -> Error {
+    error!(
+        Code::INVALID_NAMESPACE,
+        "the collection {collection:?} could be {} or {}; give one as the input",
+        one.name(),
+        other.name()
+    )
 }

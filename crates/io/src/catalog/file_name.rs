@@ -43,6 +43,13 @@ impl FileName {
         }
     }
 
+    /// That of `orders.json`, for `orders.json.tmp` or `orders.json.bak.1`.
+    pub fn without_additions(self) -> FileName {
+        let mut names = beginnings(&self.original).map(|(start, _)| FileName::of(start.as_ref()));
+        let named_as_data = names.find(FileName::has_data_ending);
+        named_as_data.unwrap_or_else(|| FileName::of(self.stem.as_ref()))
+    }
+
     pub fn has_data_ending(&self) -> bool {
         is_among(&self.ending, DATA_ENDINGS)
     }
@@ -67,19 +74,24 @@ fn split_ending(name: &str) -> (&str, &str) {
         .unwrap_or((name, ""))
 }
 
+/// Each way to cut a name at a separator: what comes before it, and the rest from it on.
+pub fn beginnings(name: &str) -> impl Iterator<Item = (&str, &str)> {
+    let separators = name.match_indices(['.', '-', '_', ' ']);
+    separators.map(|(at, _)| name.split_at(at))
+}
+
+/// Whether what follows a name is a separator and a number, a day or a time.
+pub fn is_rotation(rest: &str) -> bool {
+    let is_stamp = |byte: u8| byte.is_ascii_digit() || b".-_:TZ".contains(&byte);
+    rest[1..].starts_with(|first: char| first.is_ascii_digit()) && rest.bytes().all(is_stamp)
+}
+
 /// Takes off the `.1` of `app.log.1`, and the day or the time of `events.json-20240105`.
 fn without_rotation(name: &str) -> &str {
-    let is_rotation = |suffix: &str| {
-        suffix.starts_with(|first: char| first.is_ascii_digit())
-            && suffix
-                .bytes()
-                .all(|byte| byte.is_ascii_digit() || b".-_:TZ".contains(&byte))
+    let is_rotated = |&(start, rest): &(&str, &str)| {
+        let (_, ending) = split_ending(start);
+        (is_among(ending, DATA_ENDINGS) || is_among(ending, LOG_ENDINGS)) && is_rotation(rest)
     };
-    let ends_before = |&at: &usize| {
-        let (_, ending) = split_ending(&name[..at]);
-        (is_among(ending, DATA_ENDINGS) || is_among(ending, LOG_ENDINGS))
-            && is_rotation(&name[at + 1..])
-    };
-    let mut separators = name.match_indices(['.', '-', '_']).map(|(at, _)| at);
-    separators.find(ends_before).map_or(name, |at| &name[..at])
+    let rotated = beginnings(name).find(is_rotated);
+    rotated.map_or(name, |(start, _)| start)
 }

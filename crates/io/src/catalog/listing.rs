@@ -4,12 +4,11 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use aggrow_value::Result;
+use aggrow_value::{Code, Result, bail};
 use memchr::memmem;
 
-use super::file_name::{FileName, is_among};
+use super::file_name::{FileName, beginnings, is_among, is_rotation};
 use super::tree::Tree;
-use crate::input::Input;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -24,8 +23,10 @@ pub enum Role {
     Leftover,
     /// A download or a copy that is under way, or that broke off.
     Unfinished,
-    /// A folder such as `_old`. Spark and Hive leave it out, and other tools read it.
+    /// A name such as `_old` or `_manifest`. Spark and Hive leave it out, and other tools read it.
     Underscored,
+    /// `a.json.save` beside `a.json`. It may be a backup, an unfinished copy, or more documents.
+    Derived,
 }
 
 const NOTE_NAMES: &[&str] = &[
@@ -72,8 +73,9 @@ const UNFINISHED_ENDINGS: &[&str] = &[
     "tmp",
 ];
 
-/// The folders of Hadoop, Impala, macOS and Python, and those of the tables that `tables` refuses.
+/// The folders of Hadoop, Impala, Jupyter, macOS and Python, and those of the tables that `tables` refuses.
 const WORK_FOLDERS: &[&str] = &[
+    ".ipynb_checkpoints",
     "__MACOSX",
     "__pycache__",
     "_change_data",
@@ -101,8 +103,8 @@ impl Role {
 
     fn of_folder(name: &str) -> Role {
         match name {
-            _ if name.starts_with('.') => Role::Hidden,
             _ if WORK_FOLDERS.contains(&name) => Role::Leftover,
+            _ if name.starts_with('.') => Role::Hidden,
             _ if name.starts_with('_') && !name.contains('=') => Role::Underscored,
             _ => Role::Data,
         }
@@ -117,11 +119,15 @@ impl Role {
         let is_backup = name.ends_with('~')
             || (name.starts_with('#') && name.ends_with('#'))
             || is_among(&parts.ending, BACKUP_ENDINGS);
+        let is_marker = name
+            .strip_prefix('_')
+            .is_some_and(|rest| !rest.starts_with(|first: char| first.is_ascii_digit()));
         match name {
             _ if is_note => Role::Note,
             _ if name.starts_with('.') => Role::Hidden,
             _ if is_backup => Role::Leftover,
             _ if is_among(&parts.ending, UNFINISHED_ENDINGS) => Role::Unfinished,
+            _ if is_marker => Role::Underscored,
             _ => Role::Data,
         }
     }
@@ -142,46 +148,135 @@ pub struct Entry {
     pub role: Role,
 }
 
-/// What a folder holds, in the order of the names.
+/// What a folder holds, in the order of the names. In S3, one name may be both a file and a folder.
 pub fn entries(tree: &Tree, folder: &Path) -> Result<Vec<Entry>> {
-    let entry = |path: PathBuf| {
-        let is_folder = tree.is_folder(&path);
-        Entry {
-            role: Role::of(&path, is_folder),
-            is_folder,
-            path,
+    let paths = tree.entries(folder)?;
+    let is_file = |path: &Path| tree.is_file(path) || !tree.is_folder(path);
+    let siblings = Siblings::new(paths.iter().map(|path| &**path).filter(|own| is_file(own)));
+    let mut entries = Vec::new();
+    for path in paths {
+        if is_file(&path) {
+            entries.push(Entry {
+                role: siblings.role(tree, &path),
+                is_folder: false,
+                path: path.clone(),
+            });
         }
-    };
-    let mut entries: Vec<Entry> = tree.entries(folder)?.into_iter().map(entry).collect();
-    let is_data_file = |entry: &Entry| !entry.is_folder && entry.role == Role::Data;
-    let stems: HashSet<String> = entries
-        .iter()
-        .filter(|entry| is_data_file(entry))
-        .map(|entry| FileName::of(&entry.path).stem)
-        .collect();
-    for entry in entries.iter_mut().filter(|entry| is_data_file(entry)) {
-        let input = tree.input(entry.path.clone());
-        entry.role = role_in_dump(&input, &stems).unwrap_or(Role::Data);
+        if tree.is_folder(&path) {
+            entries.push(Entry {
+                role: Role::of(&path, true),
+                is_folder: true,
+                path,
+            });
+        }
     }
     Ok(entries)
 }
 
-/// The role of a file that mongodump writes beside its collections, which have those stems. Other people use the same
-/// names for data, so a file with no collection beside it is known by its fields.
-pub fn role_in_dump(input: &Input, stems: &HashSet<String>) -> Option<Role> {
-    let has_field = |fields: &[&str]| {
-        input.open(&Arc::default()).is_ok_and(|opened| {
-            let is_there = |field: &&str| memmem::find(&opened.sample, field.as_bytes()).is_some();
-            fields.iter().any(is_there)
-        })
-    };
-    let name = FileName::of(&input.path);
-    if let Some(stem) = name.described_stem() {
-        let fields = ["collectionName", "indexes", "viewOn"];
-        return (stems.contains(stem) || has_field(&fields)).then_some(Role::Metadata);
+/// The collections of a dump are not parts of one.
+pub fn refuse_database<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Result<()> {
+    let is_bson = |entry: &&Entry| FileName::of(&entry.path).ending == "bson";
+    if entries.clone().filter(is_bson).count() < 2 {
+        return Ok(());
     }
-    let is_described = |stem: &String| stems.contains(&format!("{stem}.metadata"));
-    let is_prelude = name.original == "prelude.json"
-        && (stems.iter().any(is_described) || has_field(&["ToolVersion"]));
-    is_prelude.then_some(Role::Note)
+    let mut described = HashSet::new();
+    for note in entries.filter(|own| own.role == Role::Metadata) {
+        if !described.insert(note.path.parent()) {
+            bail!(
+                Code::INVALID_NAMESPACE,
+                "{} is from a dump of several collections; give its folder with --db, or choose only BSON files",
+                note.path.display()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The files among which one is judged, without their endings for compression.
+pub struct Siblings {
+    originals: HashSet<PathBuf>,
+    /// Without any ending.
+    stems: HashSet<PathBuf>,
+}
+
+impl Siblings {
+    pub fn new<'a>(files: impl Iterator<Item = &'a Path>) -> Siblings {
+        let mut originals = HashSet::new();
+        let mut stems = HashSet::new();
+        let may_be_data =
+            |file: &&Path| matches!(Role::of(file, false), Role::Data | Role::Underscored);
+        for file in files.filter(may_be_data) {
+            let name = FileName::of(file);
+            originals.insert(file.with_file_name(name.original));
+            stems.insert(file.with_file_name(name.stem));
+        }
+        Siblings { originals, stems }
+    }
+
+    pub fn role(&self, tree: &Tree, file: &Path) -> Role {
+        let by_name = Role::of(file, false);
+        if !matches!(by_name, Role::Data | Role::Underscored) {
+            return by_name;
+        }
+        let name = FileName::of(file);
+        if self.is_derived(file, &name) {
+            return Role::Derived;
+        }
+        self.role_in_dump(tree, file, &name).unwrap_or(by_name)
+    }
+
+    /// Only a dot extends a name that has no ending, since Hive writes `000000_0_copy_1` beside `000000_0`.
+    fn is_derived(&self, file: &Path, name: &FileName) -> bool {
+        let extends = |(start, rest): (&str, &str)| {
+            self.originals.contains(&file.with_file_name(start))
+                && !is_rotation(rest)
+                && (rest.starts_with('.') || !FileName::of(start.as_ref()).ending.is_empty())
+        };
+        !name.has_data_ending() && beginnings(&name.original).any(extends)
+    }
+
+    /// The role of a file that mongodump writes beside its collections. Other people use the same names for data and for
+    /// notes of their own, so a file with no BSON beside it is known by its fields.
+    fn role_in_dump(&self, tree: &Tree, file: &Path, name: &FileName) -> Option<Role> {
+        let has_field = |fields: &[&str]| {
+            let opened = tree.input(file.to_owned()).open(&Arc::default());
+            opened.is_ok_and(|opened| {
+                let is_there =
+                    |field: &&str| memmem::find(&opened.sample, field.as_bytes()).is_some();
+                fields.iter().any(is_there)
+            })
+        };
+        let has = |original: String| self.originals.contains(&file.with_file_name(original));
+        if let Some(stem) = name.described_stem() {
+            let fields = ["collation", "collectionName", "indexes", "viewOn"];
+            if has(format!("{stem}.bson")) || has_field(&fields) {
+                return Some(Role::Metadata);
+            }
+            let describes = self.stems.contains(&file.with_file_name(stem));
+            return describes.then_some(Role::Note);
+        }
+        let is_dumped = |own: &PathBuf| {
+            let name = FileName::of(own);
+            name.ending == "bson" && has(format!("{}.metadata.json", name.stem))
+        };
+        let is_note = match &*name.original {
+            "prelude.json" => {
+                self.originals.iter().any(is_dumped)
+                    || has_field(&["ToolVersion"])
+                    || is_above_dump(tree, file)
+            }
+            "oplog.bson" => is_above_dump(tree, file),
+            _ => false,
+        };
+        is_note.then_some(Role::Note)
+    }
+}
+
+/// Whether a folder beside the file is a dumped database.
+fn is_above_dump(tree: &Tree, file: &Path) -> bool {
+    let entries = |folder: &Path| tree.probe(folder).unwrap_or_default();
+    let beside = file.parent().map(entries).unwrap_or_default();
+    let folders = beside.iter().filter(|own| !tree.is_file(own));
+    let mut inner = folders.flat_map(|folder| entries(folder));
+    inner.any(|own| FileName::of(&own).described_stem().is_some())
 }

@@ -1,5 +1,6 @@
 //! A collection that the catalog has found.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -7,7 +8,7 @@ use aggrow_column::Source;
 use aggrow_value::{Constant, Error, Result};
 
 use super::copies::{original_path, without_copies};
-use super::metadata::Metadata;
+use super::metadata::{Metadata, dump_with_oplog};
 use crate::files::Files;
 use crate::input::Input;
 use crate::{Provided, Reading};
@@ -21,7 +22,17 @@ pub struct Located {
     metadata: Option<Metadata>,
     /// If the database lacks the collection, the error that says so. MongoDB reads such a collection as empty.
     pub absence: Option<Error>,
-    pub warning: Option<String>,
+    pub(super) origin: Origin,
+}
+
+/// What tells whether a collection is from a dump with an oplog.
+#[derive(Default)]
+pub(super) enum Origin {
+    #[default]
+    Plain,
+    /// Files that were given, and may lie in one.
+    Files,
+    DumpWithOplog(PathBuf),
 }
 
 impl Located {
@@ -41,7 +52,10 @@ impl Located {
         };
         let only = inputs.first().filter(is_only);
         let metadata = only.map(|input| Metadata::Beside(input.path.clone()));
-        Located::new(inputs, metadata)
+        Located {
+            origin: Origin::Files,
+            ..Located::new(inputs, metadata)
+        }
     }
 
     pub(super) fn provided(name: String, provided: &Provided) -> Located {
@@ -66,6 +80,19 @@ impl Located {
     /// The `options` and `indexes` that mongodump noted.
     pub fn metadata(&self) -> Result<Option<Constant>> {
         self.metadata.as_ref().map_or(Ok(None), Metadata::read)
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let dump = match &self.origin {
+            Origin::Plain => None,
+            Origin::Files => self.inputs.first().and_then(dump_with_oplog),
+            Origin::DumpWithOplog(path) => Some(path.clone()),
+        };
+        Some(format!(
+            "the oplog of {} is not replayed: each collection is as mongodump read it, \
+             without the writes that mongorestore --oplogReplay would add",
+            dump?.display()
+        ))
     }
 
     pub fn names(&self) -> Vec<String> {

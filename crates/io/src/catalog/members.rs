@@ -8,7 +8,7 @@ use aggrow_value::{Code, Result, ensure};
 
 use super::file_name::FileName;
 use super::listing::{self, Entry, Role};
-use super::metadata::Metadata;
+use super::metadata::{Metadata, has_oplog};
 use super::names::{collection_name, dumped_name};
 use super::tree::Tree;
 use crate::archive::{self, Archive};
@@ -32,7 +32,9 @@ pub enum Part {
     Metadata(Metadata),
     /// A file whose name does not say that it holds documents, such as `users.txt` or `report.pdf`.
     OtherFile(Input),
-    /// It is not read, as a folder or an unfinished file is not, and so its name must not stand for an empty collection.
+    /// Such a file where only those that are named as data may be read.
+    Withheld(Input),
+    /// A folder or an unfinished file. It is not read, and the collection of its name may be incomplete without it.
     Unread(Input),
 }
 
@@ -85,36 +87,32 @@ impl Members {
         let is_collection = |member: &Member| match member.part {
             Part::Documents(_) => member.collection != OPLOG,
             Part::Metadata(_) => true,
-            Part::OtherFile(_) | Part::Unread(_) => false,
+            Part::OtherFile(_) | Part::Withheld(_) | Part::Unread(_) => false,
         };
         if !own.iter().any(is_collection) {
             let inner = inner_members(tree, &entries)?;
             if has_metadata(&inner) {
                 return Ok(Members {
                     all: inner,
-                    has_oplog: has_oplog(tree, folder),
+                    has_oplog: has_oplog(folder),
                 });
             }
         }
         let real_path = tree.real_path(folder);
-        let is_beside_oplog = real_path.parent().is_some_and(|root| has_oplog(tree, root));
         Ok(Members {
-            has_oplog: is_beside_oplog && has_metadata(&own),
+            has_oplog: has_metadata(&own) && real_path.parent().is_some_and(has_oplog),
             all: own,
         })
+    }
+
+    pub fn directly_in(tree: &Tree, folder: &Path) -> Result<Vec<Member>> {
+        own_members(tree, folder, &listing::entries(tree, folder)?)
     }
 }
 
 pub fn has_metadata(members: &[Member]) -> bool {
     let is_metadata = |member: &Member| matches!(member.part, Part::Metadata(_));
     members.iter().any(is_metadata)
-}
-
-fn has_oplog(tree: &Tree, root: &Path) -> bool {
-    ["oplog.bson", "oplog.bson.gz"].iter().any(|name| {
-        let path = root.join(name);
-        tree.is_file(&path) && tree.input(path).len() > 0
-    })
 }
 
 /// Those of the folders among the entries. One that cannot be listed, such as `lost+found`, is no database.
@@ -147,8 +145,8 @@ fn own_members(tree: &Tree, folder: &Path, entries: &[Entry]) -> Result<Vec<Memb
                 name.stem = name.described_stem().unwrap_or_default().to_owned();
                 Part::Metadata(Metadata::File(input))
             }
-            Role::Unfinished => {
-                name = FileName::of(name.stem.as_ref());
+            Role::Unfinished | Role::Derived => {
+                name = name.without_additions();
                 Part::Unread(input)
             }
             _ if entry.is_folder => Part::Unread(input),

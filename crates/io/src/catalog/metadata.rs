@@ -48,17 +48,37 @@ fn parse(input: &Input) -> Result<Constant> {
         .map_err(|error| error.within(input.name()))
 }
 
-fn beside(file: &Path) -> Result<Option<Input>> {
+/// Where the metadata of a file of documents may be.
+pub fn paths_beside(file: &Path) -> [PathBuf; 3] {
     let stem = FileName::of(file).stem;
-    for suffix in SUFFIXES {
-        if let Some(found) = existing(file.with_file_name(format!("{stem}{suffix}")))? {
-            return Ok(Some(found));
-        }
-    }
-    Ok(None)
+    SUFFIXES.map(|suffix| file.with_file_name(format!("{stem}{suffix}")))
 }
 
-/// To keys that may not list its bucket, S3 says that an object is forbidden when it is not there.
+fn beside(file: &Path) -> Result<Option<Input>> {
+    let mut found = paths_beside(file).into_iter().map(existing);
+    found.find_map(Result::transpose).transpose()
+}
+
+/// Whether the root of a dump has the writes that came while it was made.
+pub fn has_oplog(root: &Path) -> bool {
+    ["oplog.bson", "oplog.bson.gz"].iter().any(|name| {
+        let oplog = existing(root.join(name));
+        matches!(oplog, Ok(Some(input)) if input.len() > 0)
+    })
+}
+
+/// The root of the dump that the file is a collection of, if that has an oplog.
+pub fn dump_with_oplog(file: &Input) -> Option<PathBuf> {
+    if file.ending() != "bson" {
+        return None;
+    }
+    let real_path = file.path.canonicalize().unwrap_or(file.path.clone());
+    let root = real_path.ancestors().nth(2)?;
+    (has_oplog(root) && matches!(beside(&real_path), Ok(Some(_)))).then(|| root.to_owned())
+}
+
+/// To keys that may not list its bucket, S3 says that an object is forbidden when it is not there. A key that
+/// cannot be used is left for the file of documents to report.
 fn existing(path: PathBuf) -> Result<Option<Input>> {
     if !s3::is_url(&path) {
         return Ok(path.is_file().then(|| Input::new(path)));
@@ -68,7 +88,7 @@ fn existing(path: PathBuf) -> Result<Option<Input>> {
             stamp: Some(stamp),
             ..Input::new(path)
         })),
-        Err(error) if error.code() == Code::UNAUTHORIZED => Ok(None),
+        Err(error) if [Code::UNAUTHORIZED, Code::BAD_VALUE].contains(&error.code()) => Ok(None),
         Err(error) => Err(error.within(path.display())),
     }
 }

@@ -1,12 +1,13 @@
 //! Names for collections: the caller's inputs, files given names, and the members of a database.
 //!
 //! ```text
-//! a path -> tree -> listing (what each entry is) -> walk -> file_set (links, partitions) -> located -> a source
-//!                                                -> members -> database ------------------^
+//! a path -> tree -> listing (what each entry is) -> walk -> file_set (repeats, strays, partitions) -> located -> a source
+//!                                                -> members -> database ----------------------------^
 //! ```
 
 mod copies;
 mod database;
+mod destination;
 mod file_name;
 mod file_set;
 mod listing;
@@ -15,6 +16,7 @@ mod members;
 mod metadata;
 mod names;
 mod partition;
+mod repeats;
 mod split;
 mod strays;
 mod tables;
@@ -27,15 +29,18 @@ use std::path::{Path, PathBuf};
 use aggrow_value::{Code, Error, Result, bail, codes, ensure, error, suggestion};
 use database::Database;
 pub use database::Listed;
+use destination::Destination;
 pub use file_name::FileName;
 use file_set::FileSet;
 pub use located::Located;
+use located::Origin;
 use metadata::Metadata;
-use names::{collection_stem, fit_for_path, is_file_of};
+use names::{fit_for_path, is_file_of};
 pub use partition::Partition;
 pub use split::{Split, survey_together};
 use tree::Tree;
 
+use crate::input::Input;
 use crate::{Provided, ReadOptions, s3};
 
 codes! { NAMESPACE_NOT_FOUND = 26, INVALID_OPTIONS = 72 }
@@ -45,6 +50,8 @@ pub struct Catalog {
     inputs: FileSet,
     named: BTreeMap<String, FileSet>,
     database: Option<Database>,
+    /// Whether the database was among the inputs, as it is when a shell has expanded `dump/*`.
+    is_dump_input: bool,
     /// By name; without one, the collection that a pipeline reads by default. They hide files of the same name.
     pub provided: BTreeMap<Option<String>, Provided>,
     /// Which database to read, of a dump that has several.
@@ -60,15 +67,19 @@ impl Catalog {
     pub fn add_input(&mut self, path: &Path) -> Result<()> {
         let tree = Tree::of(path)?;
         match Database::of_dump(&tree, path)? {
-            Some(dump) => self.use_database(dump),
-            None => self.inputs.add(&tree, path, &self.options),
+            Some(dump) => {
+                self.use_database(dump)?;
+                self.is_dump_input = true;
+                Ok(())
+            }
+            None => self.inputs.add(tree, path, &self.options),
         }
     }
 
     pub fn add_collection(&mut self, name: &str, path: &Path) -> Result<()> {
         let tree = Tree::of(path)?;
         let files = self.named.entry(name.to_owned()).or_default();
-        let added = files.add(&tree, path, &self.options);
+        let added = files.add(tree, path, &self.options);
         if files.is_empty() {
             self.named.remove(name);
         }
@@ -92,15 +103,16 @@ impl Catalog {
     /// Whether a pipeline could read that file.
     pub fn is_input(&self, path: &Path) -> bool {
         let given = self.named.values().chain([&self.inputs]);
-        let mut files = given
-            .flat_map(FileSet::paths)
-            .chain(self.database.iter().flat_map(Database::files));
+        let documents = given.flat_map(FileSet::paths);
+        let metadata = documents.clone().flat_map(metadata::paths_beside);
+        let members = self.database.iter().flat_map(Database::files);
+        let mut files = documents.chain(members).map(Path::to_owned).chain(metadata);
         if s3::is_url(path) {
             return files.any(|input| input == path);
         }
         path.is_file()
             && files.any(|input| {
-                input.is_file() && same_file::is_same_file(input, path).unwrap_or(false)
+                input.is_file() && same_file::is_same_file(&input, path).unwrap_or(false)
             })
     }
 
@@ -124,7 +136,13 @@ impl Catalog {
             _ if let Some(provided) = self.provided.get(&None) => {
                 Ok(Located::provided("the input".into(), provided))
             }
-            _ if !self.inputs.is_empty() => self.locate(&self.inputs, name),
+            _ if self.has_inputs() => {
+                let located = self.locate(&self.inputs, name)?;
+                if let Some(name) = name {
+                    refuse_other_collections(&located.inputs, name)?;
+                }
+                Ok(located)
+            }
             (Some(name), _) => self.named(name),
             (None, Some(database)) => match &database.collections()[..] {
                 [only] => self.named(only),
@@ -142,6 +160,11 @@ impl Catalog {
                 )
             }
         }
+    }
+
+    fn has_inputs(&self) -> bool {
+        let belong_to_dump = self.is_dump_input && self.inputs.has_only_notes();
+        !self.inputs.is_empty() && !belong_to_dump
     }
 
     /// A collection by its name: one that was added, an only input with that stem, or one of the database.
@@ -169,11 +192,7 @@ impl Catalog {
         };
         let mut found = database.locate(name)?;
         if let Some(located) = found.as_mut().filter(|_| database.has_oplog()) {
-            located.warning = Some(format!(
-                "the oplog of {} is not replayed: each collection is as mongodump read it, \
-                 without the writes that mongorestore --oplogReplay would add",
-                database.path().display()
-            ));
+            located.origin = Origin::DumpWithOplog(database.path().to_owned());
         }
         Ok(found)
     }
@@ -254,6 +273,10 @@ impl Catalog {
 
     /// The file that `$out` or `$merge` writes.
     pub fn output_file(&self, database: Option<&str>, collection: &str) -> Result<PathBuf> {
+        Ok(self.destination(database, collection)?.file)
+    }
+
+    fn destination(&self, database: Option<&str>, collection: &str) -> Result<Destination> {
         let Some(folder) = &self.output_folder else {
             bail!(
                 INVALID_OPTIONS,
@@ -261,20 +284,28 @@ impl Catalog {
             );
         };
         let folder = database.map_or(folder.clone(), |name| folder.join(fit_for_path(name)));
-        let path = folder.join(collection_stem(collection) + ".bson");
+        let destination = Destination::find(&folder, collection)?;
         ensure!(
-            !self.is_input(&path),
+            !self.is_input(&destination.file),
             INVALID_OPTIONS,
             "{} is an input, and will not be overwritten",
-            path.display()
+            destination.file.display()
         );
-        Ok(path)
+        Ok(destination)
     }
 
     /// What `$merge` finds in its collection: the file that it wrote before, or else the collection of that name, or else
     /// nothing.
     pub fn stored(&self, database: Option<&str>, collection: &str) -> Result<Located> {
-        let path = self.output_file(database, collection)?;
+        let Destination { file: path, rivals } = self.destination(database, collection)?;
+        if let Some(rival) = rivals.iter().find(|rival| !self.is_input(rival)) {
+            bail!(
+                Code::INVALID_NAMESPACE,
+                "$merge writes {}, but {} is also named as the collection {collection:?}; convert, rename or move it",
+                path.display(),
+                rival.display()
+            );
+        }
         let is_own = database
             .is_none_or(|name| self.database.as_ref().is_some_and(|own| own.has_name(name)));
         let original = if is_own {
@@ -289,4 +320,26 @@ impl Catalog {
             original
         })
     }
+}
+
+/// `db.a.aggregate(...)` on `dump/shop/*.bson` may mean one of the files, or all.
+fn refuse_other_collections(inputs: &[Input], name: &str) -> Result<()> {
+    let is_own = |input: &&Input| is_file_of(&input.path, name);
+    let is_dumped = |input: &&Input| {
+        let metadata = Metadata::Beside(input.path.clone());
+        input.ending() == "bson" && matches!(metadata.read(), Ok(Some(_)))
+    };
+    let mut others = inputs.iter().filter(|input| !is_own(input));
+    if let Some(own) = inputs.iter().find(is_own)
+        && let Some(other) = others.find(is_dumped)
+    {
+        bail!(
+            Code::INVALID_NAMESPACE,
+            "{} is the collection {name:?} of a dump, and {} is another; give their folder to read one, \
+             or name none to read all",
+            own.name(),
+            other.name()
+        );
+    }
+    Ok(())
 }

@@ -54,17 +54,19 @@ pub fn dumped_name(stem: &str) -> String {
     unescape(&stem.replace('+', " "))
 }
 
-/// The collection that a file holds by its name alone. Only in the name of a BSON file is `+` a space.
+/// The collection that a file holds by its name alone. A `+` is a space only between two words in the name of a BSON
+/// file, and so not in `c++.bson`.
 pub fn collection_name(name: &FileName) -> String {
-    if name.ending == "bson" {
+    if name.ending == "bson" && !name.stem.split('+').any(str::is_empty) {
         dumped_name(&name.stem)
     } else {
         unescape(&name.stem)
     }
 }
 
-/// Whether a file's name stands for that collection, with a `+` read either way.
+/// Whether a file's name stands for that collection, with a `+` in that of a BSON file read either way.
 pub fn is_file_of(path: &Path, collection: &str) -> bool {
     let name = FileName::of(path);
-    collection_name(&name) == collection || unescape(&name.stem) == collection
+    unescape(&name.stem) == collection
+        || (name.ending == "bson" && dumped_name(&name.stem) == collection)
 }

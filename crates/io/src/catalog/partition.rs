@@ -16,6 +16,16 @@ const NULLS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
 /// How others write it. Among text these are text.
 const TYPED_NULLS: [&str; 7] = ["", "null", "None", "nan", "NaN", "NaT", "<NA>"];
 
+/// The words of the keys whose numbers are padded with zeros.
+const TIME_UNITS: &[&str] = &[
+    "d", "day", "dd", "dom", "dow", "doy", "h", "hh", "hour", "hr", "m", "min", "minute", "mm",
+    "mo", "mon", "month", "quarter", "sec", "second", "ss", "w", "week", "weekday", "wk", "ww",
+    "y", "year", "yy",
+];
+
+/// The most digits that those are padded to, as a day of the year is.
+const PADDED_DIGITS: usize = 3;
+
 /// A double holds any decimal of this many digits.
 const EXACT_DIGITS: usize = 15;
 
@@ -47,8 +57,21 @@ impl PartitionValue {
 /// Keys and their values, from the outermost folder inwards.
 pub type Partition<V = PartitionValue> = Vec<(String, V)>;
 
-/// The `key=value` folders in a path of folders. Of two with one key, the inner counts.
-pub fn written(folders: &Path) -> Partition<String> {
+/// The folder below which partitions count: the nearest at or above `root` that is none itself. A shell may have made
+/// `sales/year=2024` of `sales/year=*`.
+pub fn base(root: &Path) -> &Path {
+    let is_partition = |folder: &&Path| {
+        let name = folder.file_name().unwrap_or_default();
+        name.to_string_lossy().contains('=')
+    };
+    let mut folders = root.ancestors();
+    folders.find(|own| !is_partition(own)).unwrap_or(root)
+}
+
+/// The `key=value` folders between a base and a file. Of two with one key, the inner counts.
+pub fn written(base: &Path, file: &Path) -> Partition<String> {
+    let below = file.strip_prefix(base).ok();
+    let folders = below.and_then(Path::parent).unwrap_or(Path::new(""));
     let decoded = |text: &str| {
         percent_decode_str(text)
             .decode_utf8()
@@ -97,7 +120,7 @@ fn parser(key: &str, texts: BTreeSet<&str>) -> Parser {
     let mut parsers: Vec<Parser> = vec![boolean, date];
     if are_integers(key, &values) {
         parsers.extend([int as Parser, long]);
-    } else if are_decimals(&values) {
+    } else if values.iter().all(|text| is_printed_double(text)) {
         parsers.push(double);
     }
     let takes_all = |parse: &Parser| values.iter().all(|text| parse(text).is_some());
@@ -141,67 +164,43 @@ fn is_plain_integer(text: &str) -> bool {
     is_digits(digits) && (text == "0" || !digits.starts_with('0'))
 }
 
-/// Leading zeros are padding in the two digits of a month or an hour, and in the three of a day of the year. In longer
-/// values, and under a key that names a code, they are a part of the value.
+/// Leading zeros are padding in a month or an hour. Under any other key they are a part of the value.
 fn are_integers(key: &str, texts: &[&str]) -> bool {
-    let key = key.to_ascii_lowercase();
-    let last_word = key.rsplit('_').next().unwrap_or_default();
-    let padded_width = match last_word {
-        "id" | "fips" | "zip" => 0,
-        _ if last_word.ends_with("code") => 0,
-        _ if key.contains("day") || key == "doy" => 3,
-        _ => 2,
-    };
-    let is_padded = |text: &&str| is_digits(text) && text.len() <= padded_width;
-    texts.iter().all(|text| is_plain_integer(text)) || texts.iter().all(is_padded)
+    let is_padded = |text: &&str| is_digits(text) && text.len() <= PADDED_DIGITS;
+    texts.iter().all(|text| is_plain_integer(text))
+        || (names_time_unit(key) && texts.iter().all(is_padded))
 }
 
-/// Whether all are written as a program prints a double, or all with one number of places, as it prints a decimal.
-/// `version=1.9` and `version=1.10` are neither.
-fn are_decimals(texts: &[&str]) -> bool {
-    let Some(numbers) = texts
-        .iter()
-        .map(|text| Decimal::parse(text))
-        .collect::<Option<Vec<_>>>()
-    else {
-        return false;
-    };
-    let is_fixed = |number: &Decimal<'_>| {
-        !number.has_exponent
-            && number.whole.len() + number.fraction.len() <= EXACT_DIGITS
-            && number.fraction.len() == numbers[0].fraction.len()
-    };
-    numbers.iter().all(Decimal::is_shortest) || numbers.iter().all(is_fixed)
-}
-
-struct Decimal<'a> {
-    whole: &'a str,
-    fraction: &'a str,
-    has_exponent: bool,
-}
-
-impl Decimal<'_> {
-    /// An exponent needs a point or a sign beside it, since `12e3` may be hexadecimal.
-    fn parse(text: &str) -> Option<Decimal<'_>> {
-        let unsigned = text.strip_prefix('-').unwrap_or(text);
-        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, ""));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let is_decimal = is_plain_integer(whole)
-            && match mantissa.contains('.') {
-                true => is_digits(fraction),
-                false => !is_digits(exponent),
-            };
-        is_decimal.then_some(Decimal {
-            whole,
-            fraction,
-            has_exponent: !exponent.is_empty(),
-        })
+/// As `month`, `event_hour`, `dayOfYear` and `dayofyear` do, and `holiday` does not.
+fn names_time_unit(key: &str) -> bool {
+    let mut spaced = String::new();
+    for character in key.chars() {
+        if character.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(character);
     }
+    let lowercase = spaced.to_lowercase();
+    let mut words = lowercase.split(|character: char| !character.is_alphabetic());
+    words.any(|word| TIME_UNITS.contains(&word) || word.starts_with("dayof"))
+}
 
-    fn is_shortest(&self) -> bool {
-        let digits = format!("{}{}", self.whole, self.fraction);
-        let significant = digits.trim_start_matches('0').len();
-        let has_spare_zero = self.fraction != "0" && self.fraction.ends_with('0');
-        !has_spare_zero && self.whole.len() <= EXACT_DIGITS && significant <= EXACT_DIGITS + 2
-    }
+/// Whether it is written as a program prints a double, so that the number loses nothing. `v=1.10` is not. An exponent
+/// needs a point or a sign beside it, since `12e3` may be hexadecimal.
+fn is_printed_double(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, ""));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let is_decimal = match mantissa.contains('.') {
+        true => is_digits(fraction),
+        false => !is_digits(exponent),
+    };
+    let digits = format!("{whole}{fraction}");
+    let significant = digits.trim_start_matches('0').len();
+    let has_spare_zero = fraction != "0" && fraction.ends_with('0');
+    is_plain_integer(whole)
+        && is_decimal
+        && !has_spare_zero
+        && whole.len() <= EXACT_DIGITS
+        && significant <= EXACT_DIGITS + 2
 }

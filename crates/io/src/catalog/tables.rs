@@ -1,8 +1,8 @@
 //! Refuses the tables in which a log says which files count. Their folders also hold the rows that were deleted, replaced
 //! or never committed, so reading every file would give wrong answers.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use aggrow_value::{Code, Result, bail};
 
@@ -19,57 +19,70 @@ const LOGS: [(&str, &str); 3] = [
     ("_spark_metadata", "the output of a Spark stream"),
 ];
 
-/// Fails if one of the files, which were found below `root`, belongs to a table.
-pub fn refuse_files<'a>(
-    tree: &Tree,
-    root: &Path,
-    files: impl Iterator<Item = &'a Path>,
-) -> Result<()> {
-    let is_inside = |folder: &&Path| folder.starts_with(root) && *folder != root;
-    let folders: BTreeSet<&Path> = files
-        .flat_map(|file| file.ancestors().skip(1).take_while(is_inside))
-        .collect();
-    refuse_around(tree, root)?;
-    folders.into_iter().try_for_each(|own| refuse(tree, own))
+/// Looks for a table in every folder above those that it is shown, and in each only once.
+#[derive(Default)]
+pub struct TableGuard {
+    shown: HashSet<PathBuf>,
+    without_log: HashSet<PathBuf>,
+    without_metadata: HashSet<PathBuf>,
 }
 
-/// Fails if the folder is a table, a partition of one, or its `data`.
-pub fn refuse_around(tree: &Tree, folder: &Path) -> Result<()> {
-    for folder in tree.real_path(folder).ancestors() {
-        refuse(tree, folder)?;
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        if name != "data" && !name.contains('=') {
-            break;
+impl TableGuard {
+    /// Fails if the file lies in a table, or is a link into one.
+    pub fn check_file(&mut self, tree: &Tree, file: &Path) -> Result<()> {
+        let target = tree.is_link(file).then(|| tree.real_path(file));
+        let paths = [Some(file), target.as_deref()].into_iter().flatten();
+        let mut folders = paths.filter_map(Path::parent);
+        folders.try_for_each(|folder| self.check_folder(tree, folder))
+    }
+
+    /// Fails if the folder is a table or lies in one, by its name or by its real path.
+    pub fn check_folder(&mut self, tree: &Tree, folder: &Path) -> Result<()> {
+        if !self.shown.insert(folder.to_owned()) {
+            return Ok(());
         }
-    }
-    Ok(())
-}
-
-/// Fails if the folder is a table.
-pub fn refuse(tree: &Tree, folder: &Path) -> Result<()> {
-    if let Some(table) = table_at(tree, folder)? {
-        bail!(
-            Code::NOT_IMPLEMENTED,
-            "{} is {table}, whose files can hold rows that no longer count, and aggrow does not read its log; \
-             export the table, or in Python pass what its own library reads",
-            folder.display()
-        );
-    }
-    Ok(())
-}
-
-fn table_at(tree: &Tree, folder: &Path) -> Result<Option<&'static str>> {
-    for (log, table) in LOGS {
-        if !tree.probe(&folder.join(log))?.is_empty() {
-            return Ok(Some(table));
+        for path in [folder, &tree.real_path(folder)] {
+            // Iceberg keeps its files in `data`. Any other `metadata` above may be large, and is not listed.
+            let mut may_be_iceberg = true;
+            for above in path.ancestors().take_while(|own| own.file_name().is_some()) {
+                if let Some(table) = self.table_at(tree, above, may_be_iceberg)? {
+                    bail!(
+                        Code::NOT_IMPLEMENTED,
+                        "{} is {table}, whose files can hold rows that no longer count, and aggrow does not read its log; \
+                         export the table, or in Python pass what its own library reads",
+                        above.display()
+                    );
+                }
+                may_be_iceberg = above.ends_with("data") || above.ends_with("metadata");
+            }
         }
+        Ok(())
     }
-    if tree.is_file(&folder.join(".hoodie_partition_metadata")) {
-        return Ok(Some(HUDI));
+
+    fn table_at(
+        &mut self,
+        tree: &Tree,
+        folder: &Path,
+        may_be_iceberg: bool,
+    ) -> Result<Option<&'static str>> {
+        if self.without_log.insert(folder.to_owned()) {
+            for (log, table) in LOGS {
+                let log = folder.join(log);
+                if tree.is_folder(&log) || !tree.probe(&log)?.is_empty() {
+                    return Ok(Some(table));
+                }
+            }
+            if tree.is_file(&folder.join(".hoodie_partition_metadata")) {
+                return Ok(Some(HUDI));
+            }
+        }
+        if !may_be_iceberg || !self.without_metadata.insert(folder.to_owned()) {
+            return Ok(None);
+        }
+        let metadata = tree.probe(&folder.join("metadata"))?;
+        let is_iceberg = metadata.iter().any(|file| is_iceberg_version(file));
+        Ok(is_iceberg.then_some(ICEBERG))
     }
-    let metadata = tree.probe(&folder.join("metadata"))?;
-    let is_iceberg = metadata.iter().any(|file| is_iceberg_version(file));
-    Ok(is_iceberg.then_some(ICEBERG))
 }
 
 /// `v3.metadata.json` or `00003-UUID.metadata.json`, with `.gz` before or after `.metadata.json`.

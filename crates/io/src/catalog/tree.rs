@@ -10,6 +10,7 @@ use crate::file::io_error;
 use crate::input::{Input, Stamp};
 use crate::s3;
 
+#[derive(Debug)]
 pub enum Tree {
     Local,
     Listed {
@@ -30,16 +31,16 @@ pub struct Identity {
 
 impl Identity {
     #[cfg(unix)]
-    fn of(path: &Path) -> Option<Identity> {
+    pub fn of(path: &Path) -> Option<Identity> {
         use std::os::unix::fs::MetadataExt;
-        let metadata = path.metadata().ok()?;
+        let metadata = or_current(path).metadata().ok()?;
         let device_and_inode = (metadata.dev(), metadata.ino());
         Some(Identity { device_and_inode })
     }
 
     #[cfg(not(unix))]
-    fn of(path: &Path) -> Option<Identity> {
-        let real_path = path.canonicalize().ok()?;
+    pub fn of(path: &Path) -> Option<Identity> {
+        let real_path = or_current(path).canonicalize().ok()?;
         Some(Identity { real_path })
     }
 }
@@ -110,10 +111,16 @@ impl Tree {
         matches!(self, Tree::Local) && path.is_symlink()
     }
 
+    /// Whether it is a link to a folder that holds it, as one to `..` is.
+    pub fn is_loop(&self, path: &Path) -> bool {
+        let holds = |folder: &Path| self.real_path(folder).starts_with(self.real_path(path));
+        self.is_link(path) && path.parent().is_some_and(holds)
+    }
+
     /// An object has none, since only one path leads to it.
     pub fn identity(&self, path: &Path) -> Option<Identity> {
         match self {
-            Tree::Local => Identity::of(or_current(path)),
+            Tree::Local => Identity::of(path),
             Tree::Listed { .. } => None,
         }
     }
@@ -157,8 +164,8 @@ impl Tree {
         Ok(paths)
     }
 
-    /// What a folder holds that may not exist, and that a listing may not have covered. One that the keys for S3 may not
-    /// list holds nothing.
+    /// What a folder holds that may not exist, and that a listing may not have covered. One that the user may not list
+    /// holds nothing.
     pub fn probe(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         let url = format!("{}/", folder.display());
         match self {
@@ -168,8 +175,7 @@ impl Tree {
                     tree => tree?.entries(folder),
                 }
             }
-            _ if self.is_folder(folder) => self.entries(folder),
-            _ => Ok(Vec::new()),
+            _ => Ok(self.entries(folder).unwrap_or_default()),
         }
     }
 }

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use aggrow_value::{Code, Result, bail, ensure, error};
 use glob::Pattern;
 
-use super::file_name::FileName;
-use super::listing::{self, Entry, Role};
+use super::listing::{self, Entry, Role, refuse_database};
+use super::tables::TableGuard;
 use super::tree::{Identity, Tree};
+use crate::input::shown;
 
 /// One part of a glob, between two slashes.
 enum Step {
@@ -18,14 +19,21 @@ enum Step {
     Name(Pattern),
 }
 
-/// The files below `root` that match the glob, or all if it is empty, in the order of their paths.
-pub fn files(tree: &Tree, root: &Path, glob: &Path, only_folders: bool) -> Result<Vec<PathBuf>> {
+/// The files of a folder or a glob, which starts at `root`, in the order of their paths.
+pub fn files(tree: &Tree, root: &Path, path: &Path) -> Result<Vec<PathBuf>> {
+    let glob = path.strip_prefix(root).expect("it is an ancestor");
+    // Only in the whole path can a URI's password be found and hidden, so no message names a part.
     let mut steps = glob
         .iter()
         .map(|part| step(&part.to_string_lossy()))
-        .collect::<Result<Vec<_>>>()?;
-    if only_folders {
+        .collect::<Result<Vec<_>>>()
+        .map_err(|error| error.within(path.display()))?;
+    if path.to_string_lossy().ends_with('/') {
         steps.push(Step::AnyDepth);
+    }
+    let mut tables = TableGuard::default();
+    if glob.as_os_str().is_empty() {
+        tables.check_folder(tree, root)?;
     }
     let mut walk = Walk {
         tree,
@@ -40,6 +48,9 @@ pub fn files(tree: &Tree, root: &Path, glob: &Path, only_folders: bool) -> Resul
     }
     walk.files.sort();
     walk.files.dedup();
+    for file in &walk.files {
+        tables.check_file(tree, file)?;
+    }
     Ok(walk.files)
 }
 
@@ -47,9 +58,12 @@ fn step(part: &str) -> Result<Step> {
     if part == "**" {
         return Ok(Step::AnyDepth);
     }
-    Pattern::new(part)
-        .map(Step::Name)
-        .map_err(|cause| error!(Code::BAD_VALUE, "in the glob, {part}: {cause}"))
+    Pattern::new(part).map(Step::Name).map_err(|cause| {
+        error!(
+            Code::BAD_VALUE,
+            "this is no file, and no glob: {}", cause.msg
+        )
+    })
 }
 
 struct Walk<'a> {
@@ -70,8 +84,12 @@ impl<'a> Walk<'a> {
             return Ok(());
         }
         let entries = listing::entries(self.tree, folder)?;
-        if let [] | [Step::AnyDepth] = steps {
-            refuse_database(folder, &entries)?;
+        match steps {
+            [] | [Step::AnyDepth] => refuse_database(entries.iter())?,
+            [Step::Name(pattern)] | [Step::AnyDepth, Step::Name(pattern)] => {
+                refuse_database(entries.iter().filter(|entry| matches(pattern, entry)))?
+            }
+            _ => {}
         }
         entries
             .iter()
@@ -91,13 +109,8 @@ impl<'a> Walk<'a> {
                 Ok(())
             }
             [Step::Name(pattern), rest @ ..] => {
-                let name = entry.path.file_name().unwrap_or_default();
-                let fits = pattern.matches(&name.to_string_lossy())
-                    && (entry.is_folder || rest.is_empty());
-                // `*` leaves backups out, but `*.bak` asks for them.
-                let is_asked =
-                    || Role::of(pattern.as_str().as_ref(), entry.is_folder) == entry.role;
-                if fits && (is_asked() || counts(entry)?) {
+                let fits = matches(pattern, entry) && (entry.is_folder || rest.is_empty());
+                if fits && (asks_for(pattern, entry) || counts(entry)?) {
                     self.take(entry, rest)?;
                 }
                 Ok(())
@@ -121,38 +134,31 @@ impl<'a> Walk<'a> {
         if !self.tree.is_link(path) {
             return self.enter(path, steps);
         }
-        let descends = matches!(steps, [] | [Step::AnyDepth, ..]);
-        if !(descends && self.is_loop(path)) {
+        let target = self.tree.real_path(path);
+        let holds_root = self.tree.real_path(self.root).starts_with(target);
+        if !holds_root && !self.tree.is_loop(path) {
             self.links.push_back((path.clone(), steps));
         }
         Ok(())
     }
-
-    /// Whether a link leads to a folder that holds the link or the root, as one to `..` does.
-    fn is_loop(&self, link: &Path) -> bool {
-        let target = self.tree.real_path(link);
-        let holds = |folder: &Path| self.tree.real_path(folder).starts_with(&target);
-        holds(self.root) || link.parent().is_some_and(holds)
-    }
 }
 
-/// The collections of a dump are not parts of one.
-fn refuse_database(folder: &Path, entries: &[Entry]) -> Result<()> {
-    let count = |is_wanted: fn(&Entry) -> bool| entries.iter().filter(|own| is_wanted(own)).count();
-    let described = count(|entry| entry.role == Role::Metadata);
-    let dumped = count(|entry| FileName::of(&entry.path).ending == "bson");
-    ensure!(
-        described < 2 || dumped < 2,
-        Code::INVALID_NAMESPACE,
-        "{} is a dump of several collections; give it with --db, or choose its files with a glob",
-        folder.display()
-    );
-    Ok(())
+fn matches(pattern: &Pattern, entry: &Entry) -> bool {
+    let name = entry.path.file_name().unwrap_or_default();
+    pattern.matches(&name.to_string_lossy())
+}
+
+/// `*` leaves backups out, but `*.bak` asks for them.
+fn asks_for(pattern: &Pattern, entry: &Entry) -> bool {
+    match entry.role {
+        Role::Derived => !pattern.as_str().ends_with(['*', '?']),
+        role => Role::of(pattern.as_str().as_ref(), entry.is_folder) == role,
+    }
 }
 
 /// Whether an entry that was not asked for is a part of the collection. It fails if that is open.
 fn counts(entry: &Entry) -> Result<bool> {
-    let path = entry.path.display();
+    let path = shown(&entry.path);
     match entry.role {
         Role::Data => Ok(true),
         Role::Metadata | Role::Note | Role::Hidden | Role::Leftover => Ok(false),
@@ -160,9 +166,14 @@ fn counts(entry: &Entry) -> Result<bool> {
             Code::BAD_VALUE,
             "{path} is named as an unfinished file; rename or remove it, or choose files with a glob"
         ),
+        Role::Derived => bail!(
+            Code::BAD_VALUE,
+            "{path} is named after a file beside it, and may be its backup or an unfinished copy; \
+             rename or remove it, or choose files with a glob"
+        ),
         Role::Underscored => bail!(
             Code::BAD_VALUE,
-            "some tools read a folder such as {path}, and some leave it out; \
+            "some tools read {path}, and some leave out what starts with _; \
              rename it, or choose with a glob such as [!_]* or _*"
         ),
     }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use aggrow_column::{
     Batch, Bound, Column, Kind, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source,
 };
-use aggrow_value::{Code, Collation, Constant, Name, PathSet, Result, Value, compare, ensure};
+use aggrow_value::{Code, Collation, Constant, Name, PathSet, Result, Value, bail, compare};
 use arrow::buffer::BooleanBuffer;
 
-use crate::Reading;
 use crate::catalog::Partition;
+use crate::{FieldUse, Reading};
 
 pub struct Partitioned {
     file: Arc<dyn Source>,
@@ -22,8 +22,8 @@ pub struct Partitioned {
 struct Field {
     key: Name,
     value: Constant,
-    /// Whether the pipeline compares it with text, and it is none. That would match nothing, unseen.
-    is_mistaken: bool,
+    /// What the pipeline does with it that is meant for another type, and would match or add nothing, unseen.
+    misuse: Option<&'static str>,
 }
 
 impl Partitioned {
@@ -35,8 +35,7 @@ impl Partitioned {
             .map(|(key, value)| Field {
                 key: key.as_str().into(),
                 value: Constant::new(value.get()),
-                is_mistaken: reading.field_use(key).as_text
-                    && !matches!(value.get(), Value::String(_) | Value::Null),
+                misuse: misuse(value.get(), reading.field_use(key)),
             });
         Partitioned {
             file,
@@ -52,7 +51,7 @@ impl Partitioned {
     fn fails(&self, bound: &Bound) -> bool {
         self.fields.iter().any(|field| {
             let order = compare(field.value.get(), bound.operand.get(), Collation::SIMPLE);
-            !field.is_mistaken
+            field.misuse.is_none()
                 && *bound.path == [field.key.clone()]
                 && !bound.accepts.contains(&order)
         })
@@ -121,6 +120,16 @@ impl Source for Partitioned {
     }
 }
 
+fn misuse(value: Value<'_>, used: FieldUse) -> Option<&'static str> {
+    match value {
+        Value::Null => None,
+        Value::String(_) => used
+            .as_quantity
+            .then_some("sums that text, or compares it with a number or a date"),
+        _ => used.as_text.then_some("compares it with text"),
+    }
+}
+
 /// The documents with those of the fields that the paths need.
 fn with_fields(documents: &Column, fields: &[Field], paths: &PathSet) -> Result<Column> {
     let needed = || fields.iter().filter(|own| paths.get(&own.key).is_some());
@@ -146,13 +155,14 @@ fn with_field(mut objects: Objects, field: &Field) -> Result<Objects> {
             filled
         }
     };
-    ensure!(
-        !field.is_mistaken,
-        Code::TYPE_MISMATCH,
-        "the partition key {:?} has values such as {}, but the pipeline compares it with text",
-        field.key,
-        field.value.get()
-    );
+    if let Some(misuse) = field.misuse {
+        bail!(
+            Code::TYPE_MISMATCH,
+            "the partition key {:?} has values such as {}, but the pipeline {misuse}",
+            field.key,
+            field.value.get()
+        );
+    }
     objects.set(&field.key, filled);
     Ok(objects)
 }
