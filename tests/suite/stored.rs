@@ -5,8 +5,8 @@ use std::sync::Arc;
 use aggrow::{Catalog, Format};
 use aggrow_value::{Arena, Decimal, Value};
 use arrow::array::{
-    Array, ArrayRef, BinaryArray, Decimal128Array, Float64Array, Int32Array, Int64Array, ListArray,
-    RecordBatch,
+    Array, ArrayRef, BinaryArray, Decimal128Array, Float64Array, Int8Array, Int32Array, Int64Array,
+    ListArray, RecordBatch, StringArray,
 };
 use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::{DataType, Int32Type, Schema, SchemaRef};
@@ -343,6 +343,94 @@ fn without_metadata_the_names_of_columns_join_them() {
     Edited::of(lookalikes)
         .without_metadata()
         .gives("[]", lookalikes);
+}
+
+#[test]
+fn bytes_that_may_have_been_ids_are_not_compared_with_one() {
+    let hex = "65a1b2c3d4e5f60718293a4b";
+    let id = format!("ObjectId('{hex}')");
+    let bytes = format!("HexData(0, '{hex}')");
+    for (document, path) in [
+        (format!("{{_id: {bytes}}}"), "_id"),
+        (format!("{{o: [{{ids: [{bytes}]}}]}}"), "o.ids"),
+        (format!("{{ids: [{bytes}, {bytes}, 1]}}"), "ids"),
+    ] {
+        let documents = format!("[{document}]");
+        let matching = |value: &str| format!("[{{$match: {{'{path}': {{$in: [{value}]}}}}}}]");
+        let table = Edited::of(&documents);
+        table.gives(&matching(&id), "[]");
+        for file in table.without_metadata().files() {
+            assert_refuses(&file, &matching(&id), &[path, "ObjectId", hex]);
+            assert_gives(&file, &matching(&bytes), &documents);
+        }
+    }
+    Edited::of("[{_id: HexData(0, '0102')}]")
+        .without_metadata()
+        .gives(&format!("[{{$match: {{_id: {id}}}}}]"), "[]");
+}
+
+#[test]
+fn rare_types_outlive_the_metadata() {
+    let documents = "[{t: Timestamp(1, 2), l: [/a/], k: MinKey(), b: HexData(0, '7f')},
+        {t: Timestamp(3, 4), l: [], k: MaxKey(), b: HexData(0, 'ff')}, {t: 5, l: [/b/], k: null, b: null}]";
+    let table = Edited::of(documents).without_metadata();
+    table.gives("[]", documents);
+    table
+        .cast("t$type", &DataType::Float64)
+        .gives("[]", documents);
+}
+
+/// As after pyarrow's `concat_tables`, which keeps the metadata of the first table.
+#[test]
+fn columns_that_the_metadata_lacks_are_joined_by_their_names() {
+    let first = Edited::of("[{k: 1, x: 0.5, o: {y: 1}, l: [1, 'a'], z: null}]");
+    let documents = "[{k: 1, x: 2, o: {y: 1}, l: [1, 2, 'a', true], z: [1, 2.5], new: 1},
+        {k: 2, x: 0.5, o: {y: 2}, l: [], z: [], new: 2},
+        {k: 3, x: 'free', o: {y: 'none'}, l: [], z: [], new: 'x'}]";
+    let mut later = Edited::of(documents);
+    later.original = first.original.clone();
+    later.gives("[]", documents);
+    later.gives(
+        "[{$match: {x: 'free'}}, {$project: {'o.y': 1}}]",
+        "[{o: {y: 'none'}}]",
+    );
+
+    let mut unordered = Edited::of("[{x: 0.5, k: 1}, {x: 0.5, k: 1}, {k: 2, x: 1.5}]");
+    unordered.original = first.original;
+    unordered.gives("[{$skip: 2}]", "[{x: 1.5, k: 2}]");
+}
+
+#[test]
+fn a_foreign_column_with_one_of_our_names_never_vanishes() {
+    let table = Edited::of("[{k: 1, price: 1}, {k: 2, price: 2}]").without_metadata();
+    let texts = || StringArray::from(vec!["x", "7"]);
+    table
+        .clone()
+        .set("price$type", Int64Array::from(vec![3, 16]))
+        .set("price$date", texts())
+        .gives(
+            "[{$skip: 1}]",
+            "[{k: 2, price: 2, price$type: Long(16), price$date: '7'}]",
+        );
+    for (name, edited) in [
+        ("$order", table.clone().set("$order", texts())),
+        (
+            "price$type",
+            table.clone().set("price$type", Int8Array::from(vec![3, 4])),
+        ),
+        (
+            "price$type",
+            table.set("price$type", Float64Array::from(vec![0.5, 1.5])),
+        ),
+    ] {
+        for file in edited.files() {
+            assert_refuses(&file, "[]", &[name, "rename"]);
+            assert_gives(&file, "[{$project: {k: 1}}]", "[{k: 1}, {k: 2}]");
+            if name != "$order" {
+                assert_refuses(&file, "[{$project: {price$type: 1}}]", &[name, "rename"]);
+            }
+        }
+    }
 }
 
 #[test]

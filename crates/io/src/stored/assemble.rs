@@ -13,6 +13,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Schema;
 use hashbrown::HashMap;
 
+use super::lost_ids::LostIds;
 use super::{Layout, Mapping, values};
 use crate::Reading;
 use crate::bson::put_id_first;
@@ -23,6 +24,7 @@ use crate::profile::{elements, has_plain_indexes};
 pub struct Assembler {
     pub mapping: Option<Arc<Mapping>>,
     reader: ArrowReader,
+    lost_ids: LostIds,
     keeps_order: bool,
 }
 
@@ -31,6 +33,14 @@ pub(super) fn contradiction(column: &str) -> Error {
     error!(
         Code::FAILED_TO_PARSE,
         "column {column:?}: it does not hold what aggrow wrote there; the file is damaged, or another tool has edited it"
+    )
+}
+
+/// The error for a column that was taken for one of the format's own by its name, and may be data.
+pub(super) fn lookalike(column: &str) -> Error {
+    error!(
+        Code::FAILED_TO_PARSE,
+        "column {column:?}: its name is that of a column in aggrow's own format, so it cannot be read as a field; rename it"
     )
 }
 
@@ -48,6 +58,7 @@ impl Assembler {
     fn new(layout: Option<Layout>, schema: &Schema, reading: &Reading) -> Result<Assembler> {
         let nulls_are_missing = reading.options.nulls_are_missing;
         let mapping = layout
+            .map(|layout| layout.completed(schema.fields()))
             .map(|layout| Mapping::new(&layout, schema.fields(), nulls_are_missing))
             .transpose()?;
         let reader = match mapping {
@@ -57,6 +68,7 @@ impl Assembler {
         Ok(Assembler {
             mapping: mapping.map(Arc::new),
             reader,
+            lost_ids: LostIds::of(schema, reading),
             keeps_order: reading.options.keeps_order,
         })
     }
@@ -93,6 +105,7 @@ impl Assembler {
             Some(mapping) if len > 0 => objects(mapping, &columns, paths, moves_id)?,
             _ => columns.into(),
         };
+        self.lost_ids.check(&documents)?;
         Ok(documents.map_parts(|part| match part {
             Column::Object(objects) if moves_id => {
                 let mut objects = Objects::clone(objects);
@@ -124,6 +137,10 @@ pub(super) fn objects(
     paths: &PathSet,
     moves_id: bool,
 ) -> Result<Column> {
+    let is_asked_for = |name: &&String| *paths != PathSet::Whole && paths.get(name).is_some();
+    if let Some(name) = mapping.recovered.iter().find(is_asked_for) {
+        return Err(lookalike(name));
+    }
     let mut fields = Vec::new();
     // For each of the mapping's fields, its index among those that are read.
     let mut places = Vec::new();
@@ -144,13 +161,21 @@ pub(super) fn objects(
     if let Some(name) = &mapping.order
         && let Some(orders) = filled(name)
     {
-        let numbered: Vec<_> = mapping
-            .numbered
-            .iter()
-            .map(|&index| places[index?])
-            .collect();
-        objects.shapes =
-            shapes(orders, &numbered, objects.fields.len()).map_err(|()| contradiction(name))?;
+        if !mapping.recovered.contains(name) {
+            let numbered: Vec<_> = mapping
+                .numbered
+                .iter()
+                .map(|&index| places[index?])
+                .collect();
+            objects.shapes = shapes(orders, &numbered, objects.fields.len())
+                .map_err(|()| contradiction(name))?;
+        } else if *paths == PathSet::Whole {
+            // Only the metadata had the fields that its numbers stand for, so it is left out, unless it is data.
+            present(orders).0.try_for_each(|order, _| {
+                let is_own = order.as_str().is_some_and(is_order);
+                is_own.then_some(()).ok_or_else(|| lookalike(name))
+            })?;
+        }
     }
     let objects = objects.without_missing();
 
@@ -259,6 +284,12 @@ fn copy(element: &Element<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(element.name);
     out.push(0);
     out.extend_from_slice(element.payload);
+}
+
+/// Whether aggrow can have written it: it takes two fields to be out of order. Empty text is what a tool fills nulls with.
+fn is_order(text: &str) -> bool {
+    let is_number = |part: &str| part.parse::<u32>().is_ok();
+    text.is_empty() || (text.contains(',') && text.split(',').all(is_number))
 }
 
 /// The shapes that a column of orders such as `2,0` stands for. `places` has the index of each number's field among the

@@ -18,7 +18,6 @@ impl Layout {
         let objects = documents.objects.as_deref();
         Layout {
             version: VERSION,
-            is_recovered: false,
             document: record(
                 objects.unwrap_or(&ObjectProfile::default()),
                 documents.total(),
@@ -133,6 +132,7 @@ fn record(objects: &ObjectProfile, count: u64, depth: usize) -> Record {
         fields,
         order: has_order.then(|| names.fresh(ORDER_NAME)),
         whole,
+        recovered: Vec::new(),
     }
 }
 
@@ -242,9 +242,12 @@ fn slot(name: String, values: &Profile, count: u64, names: &mut Names, depth: us
         (false, false) => Absent::Never,
     };
     has_tag |= nulls > 0 && absent == Absent::Missing;
+    // Once the metadata is lost, only tags tell BSON under the field's own name from binary data.
+    has_tag |= matches!(columns[0].1, Form::Raw);
     Slot {
         columns,
         tag: has_tag.then(|| names.fresh(&format!("{name}$type"))),
         absent,
+        is_tag_recovered: false,
     }
 }

@@ -1,7 +1,8 @@
 //! A layout matched to the columns that a file has now.
 //!
 //! pyarrow and other tools keep a table's metadata when they add, drop, move or cast its columns. So the layout only
-//! says what a column meant when it was written: one that is gone is forgotten, and one that is new is a field.
+//! says what a column meant when it was written: one that is gone is forgotten, and one that is new is a field,
+//! unless `recover` has joined it to another.
 
 use aggrow_column::Extension;
 use aggrow_value::{Code, Name, PathSet, Result, ensure};
@@ -21,6 +22,8 @@ pub struct Mapping {
     pub(super) numbered: Vec<Option<usize>>,
     pub(super) order: Option<String>,
     pub(super) whole: Option<String>,
+    /// The columns that only their names make a part of the format.
+    pub(super) recovered: Vec<String>,
 }
 
 /// The columns of the values at one path. There is at least one.
@@ -28,6 +31,7 @@ pub struct Mapping {
 pub(super) struct ValueColumns {
     pub columns: Vec<(String, Content)>,
     pub tag: Option<String>,
+    pub is_tag_recovered: bool,
     /// Whether a row with no value and no tag lacks the field. Otherwise it has null.
     pub absent_is_missing: bool,
 }
@@ -41,6 +45,8 @@ pub(super) enum Content {
     Uuid,
     /// A BSON type byte and its payload.
     Raw,
+    /// Binary data, but for the values that start with their tag, which are as in `Raw`.
+    RawIfTagged,
     Object(Mapping),
     Array {
         items: Box<ValueColumns>,
@@ -52,11 +58,7 @@ pub(super) enum Content {
 impl Mapping {
     /// `nulls_are_missing` is for the nulls that the layout does not account for.
     pub fn new(layout: &Layout, found: &Fields, nulls_are_missing: bool) -> Result<Mapping> {
-        let matcher = Matcher {
-            nulls_are_missing,
-            knows_order: !layout.is_recovered,
-        };
-        matcher.record(&layout.document, found)
+        Matcher { nulls_are_missing }.record(&layout.document, found)
     }
 
     /// Whether those paths may lie outside the fields.
@@ -83,7 +85,7 @@ impl Mapping {
         let order = self
             .order
             .as_ref()
-            .filter(|_| with_order && needed.len() > 1);
+            .filter(|name| with_order && needed.len() > 1 && !self.recovered.contains(name));
         let whole = self.whole.as_ref().filter(|_| self.needs_whole(paths));
         for name in order.into_iter().chain(whole) {
             columns.push((name.as_str().into(), PathSet::Whole));
@@ -132,7 +134,7 @@ impl ValueColumns {
 }
 
 impl Slot {
-    fn names(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         let values = self.columns.iter().map(|(name, _)| name);
         values.chain(&self.tag).map(String::as_str)
     }
@@ -168,7 +170,6 @@ pub(super) fn list_item(data_type: &DataType) -> Option<&FieldRef> {
 }
 
 struct Matcher {
-    knows_order: bool,
     nulls_are_missing: bool,
 }
 
@@ -177,7 +178,7 @@ impl Matcher {
         let mut found = by_name(columns)?;
         let mut take =
             |name: &Option<String>| name.clone().filter(|name| found.remove(&**name).is_some());
-        let order = take(&record.order).filter(|_| self.knows_order);
+        let order = take(&record.order);
         let whole = take(&record.whole);
 
         let mut placed = Vec::new();
@@ -218,6 +219,7 @@ impl Matcher {
             numbered,
             order,
             whole,
+            recovered: record.recovered.clone(),
         })
     }
 
@@ -226,7 +228,12 @@ impl Matcher {
         let mut columns = Vec::new();
         for (name, form) in &slot.columns {
             if let Some((_, column)) = found.remove(name.as_str()) {
-                columns.push((name.clone(), self.content(Some(form), column)?));
+                let may_be_raw = slot.is_tag_recovered && column.data_type().is_binary();
+                let content = match self.content(Some(form), column)? {
+                    Content::Plain if may_be_raw => Content::RawIfTagged,
+                    content => content,
+                };
+                columns.push((name.clone(), content));
             }
         }
         let tag = slot
@@ -241,6 +248,7 @@ impl Matcher {
         Ok((!columns.is_empty()).then_some(ValueColumns {
             columns,
             tag,
+            is_tag_recovered: slot.is_tag_recovered,
             absent_is_missing,
         }))
     }
@@ -249,6 +257,7 @@ impl Matcher {
         Ok(ValueColumns {
             columns: vec![(column.name().clone(), self.content(None, column)?)],
             tag: None,
+            is_tag_recovered: false,
             absent_is_missing: self.nulls_are_missing,
         })
     }
@@ -297,6 +306,7 @@ impl Matcher {
         let items = ValueColumns {
             columns: vec![(item.name().clone(), self.content(form, item)?)],
             tag: None,
+            is_tag_recovered: false,
             absent_is_missing: false,
         };
         Ok(Content::Array {

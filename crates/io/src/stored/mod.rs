@@ -4,6 +4,7 @@
 
 mod assemble;
 mod design;
+mod lost_ids;
 mod mapping;
 mod recover;
 mod shred;
@@ -35,9 +36,6 @@ const SCALE_TAG: i8 = 64;
 pub struct Layout {
     version: u64,
     document: Record,
-    /// Whether it comes from the names of the columns. The numbers in an `order` column then mean nothing.
-    #[serde(skip)]
-    is_recovered: bool,
 }
 
 /// The columns for objects at one path.
@@ -51,6 +49,9 @@ struct Record {
     /// The column with the BSON of an object that the other columns do not hold exactly.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     whole: Option<String>,
+    /// Those of its columns that only their names make a part of the format. See `recover`.
+    #[serde(skip)]
+    recovered: Vec<String>,
 }
 
 /// The columns for values at one path. In a row, at most one of them has a value.
@@ -62,6 +63,9 @@ struct Slot {
     tag: Option<String>,
     /// What a row with no value and no tag is.
     absent: Absent,
+    /// Whether only its name makes `tag` a column of tags.
+    #[serde(skip)]
+    is_tag_recovered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -192,10 +192,10 @@ impl<'a> SlotWriter<'a> {
                     .or_else(|| find(&|form| matches!(form, Form::Long))),
                 Some(kind as i8),
             ),
-            _ => (
-                Some(find(&|form| matches!(form, Form::Raw)).expect(FITS)),
-                None,
-            ),
+            _ => {
+                let raw = find(&|form| matches!(form, Form::Raw)).expect(FITS);
+                (Some(raw), (raw == 0).then_some(kind as i8))
+            }
         }
     }
 

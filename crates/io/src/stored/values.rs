@@ -12,8 +12,9 @@ use aggrow_value::{Arena, Code, Decimal, PathSet, Result, Type, Value, bail, bso
 use arrow::buffer::BooleanBuffer;
 
 use super::SCALE_TAG;
-use super::assemble::{contradiction, objects, present};
+use super::assemble::{contradiction, lookalike, objects, present};
 use super::mapping::{Content, ValueColumns};
+use crate::profile::DECIMAL_DIGITS;
 
 /// The parts of a field's values: the absent, the null, the ints and longs in wider columns, then one for each column.
 const ABSENT: u8 = 0;
@@ -36,7 +37,7 @@ impl Tags {
         match &dense {
             Column::Int(ints) => tags.extend_from_slice(ints.values()),
             // pandas makes doubles of integers with nulls.
-            _ => dense.for_each(|tag| tags.push(tag.as_exact_i32().unwrap_or(0))),
+            _ => dense.for_each(|tag| tags.push(tag.as_exact_i32().unwrap_or(i32::MIN))),
         }
         Tags {
             rows: Rows::of(&valid).to_vec(),
@@ -47,6 +48,20 @@ impl Tags {
     fn iter(&self) -> impl Iterator<Item = (usize, i32)> {
         let rows = self.rows.iter().map(|&row| row as usize);
         rows.zip(self.tags.iter().copied())
+    }
+
+    /// Whether aggrow can have written them for that field. Zero is what a tool fills nulls with.
+    fn are_possible(&self, field: &ValueColumns) -> bool {
+        let may_be_raw = |(_, content): &(String, Content)| matches!(content, Content::RawIfTagged);
+        let may_be_raw = field.columns.iter().any(may_be_raw);
+        let scales = SCALE_TAG..=SCALE_TAG + DECIMAL_DIGITS as i8;
+        let is_possible = |tag: i8| match Type::from_byte(tag as u8) {
+            _ if tag == 0 || scales.contains(&tag) => true,
+            Some(Type::Null | Type::Int | Type::Long) => true,
+            kind => may_be_raw && kind.is_some(),
+        };
+        let is_tag = |&tag: &i32| i8::try_from(tag).is_ok_and(is_possible);
+        self.tags.iter().all(is_tag)
     }
 
     /// The tag of each row in the mask, or 0.
@@ -72,6 +87,12 @@ pub(super) fn joined<'a>(
         Some(name) => Tags::of(column(name)?),
         None => Tags::default(),
     };
+    if let Some(name) = &field.tag
+        && field.is_tag_recovered
+        && !tags.are_possible(field)
+    {
+        return Err(lookalike(name));
+    }
     if let [(name, content)] = &field.columns[..]
         && tags.rows.is_empty()
         && column(name)?.part(Kind::Null).is_none()
@@ -239,18 +260,32 @@ fn converted(
                 _ => value,
             });
         }),
-        (Content::Raw, _) if has_plain_bytes() => column.try_for_each(|value, _| {
-            let typed = match value {
-                Value::Binary(_, bytes) => bson::split_typed(bytes),
-                _ => None,
-            };
-            typed
-                .and_then(|(kind, payload)| values.push_bson(kind, payload, Some(0)).ok())
-                .ok_or_else(|| contradiction(name))
+        (Content::Raw, _) if has_plain_bytes() => {
+            column.try_for_each(|value, _| push_raw(name, value, &mut values))?
+        }
+        (Content::RawIfTagged, _) if has_plain_bytes() => column.try_for_each(|value, _| {
+            match (value, tags.next()) {
+                (Value::Binary(_, [kind, ..]), Some(tag)) if tag != 0 && *kind == tag as u8 => {
+                    return push_raw(name, value, &mut values);
+                }
+                _ => values.push(value),
+            }
+            Ok(())
         })?,
         _ => return Ok(column.clone()),
     }
     Ok(values.finish())
+}
+
+/// Adds the value that a type byte and its payload stand for.
+fn push_raw(name: &str, raw: Value<'_>, values: &mut Builder) -> Result<()> {
+    let typed = match raw {
+        Value::Binary(_, bytes) => bson::split_typed(bytes),
+        _ => None,
+    };
+    typed
+        .and_then(|(kind, payload)| values.push_bson(kind, payload, Some(0)).ok())
+        .ok_or_else(|| contradiction(name))
 }
 
 /// The same decimal with `scale` digits after its point, if that drops only zeros.
