@@ -66,6 +66,10 @@ def write_pandas() -> None:
     periods = {unit: pd.period_range("2024-05-15", periods=1, freq=unit) for unit in ["Y", "Q", "M", "W", "D"]}
     pd.DataFrame(periods).to_parquet(FOLDER / "pandas.parquet")
 
+    indexed = pd.DataFrame({"id": [105, 103, 101], "a": [5, 7, 6]}).set_index("id")
+    indexed.to_parquet(FOLDER / "range-index.parquet", row_group_size=2)
+    indexed.to_feather(FOLDER / "range-index.feather", chunksize=2)
+
 
 def write_pyarrow() -> None:
     table = pa.table({"n": [0x01020304], "flag": pa.array([b"mark"]), "other": [1]})

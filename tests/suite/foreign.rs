@@ -499,3 +499,48 @@ fn streams_that_were_joined_are_all_read() {
     assert_gives(&both, "[]", "[{a: 1}, {b: 'x'}]");
     assert_refuses(&both[..both.len() - 20], "[]", &["ends within a message"]);
 }
+
+#[test]
+fn the_named_range_index_of_pandas_is_a_field() {
+    for name in ["range-index.parquet", "range-index.feather"] {
+        let file = sample(name);
+        let all = "[{a: Long(5), id: Long(105)}, {a: Long(7), id: Long(103)}, {a: Long(6), id: Long(101)}]";
+        assert_gives(&file, "[]", all);
+        let last = "[{a: Long(6), id: Long(101)}]";
+        assert_gives(&file, "[{$match: {id: 101}}]", last);
+        assert_gives(&file, "[{$sort: {id: 1}}, {$limit: 1}]", last);
+        let second = "[{a: Long(7), id: Long(103)}]";
+        assert_gives(&file, "[{$match: {a: 7}}]", second);
+        assert_gives(&file, "[{$sort: {a: -1}}, {$limit: 1}]", second);
+        let sum = "[{$group: {_id: null, n: {$sum: '$id'}}}]";
+        assert_gives(&file, sum, "[{_id: null, n: Long(309)}]");
+    }
+}
+
+#[test]
+fn a_range_index_that_does_not_fit_fails_the_queries_that_need_it() {
+    let indexed = |name: &str, stop: i64| {
+        let numbers: ArrayRef = Arc::new(Int32Array::from(vec![5]));
+        let mut batch = RecordBatch::try_from_iter([("a", numbers)]).unwrap();
+        let index =
+            format!(r#""kind": "range", "name": {name}, "start": 1, "stop": {stop}, "step": 1"#);
+        let pandas = format!(r#"{{"index_columns": [{{{index}}}]}}"#);
+        batch
+            .schema_metadata_mut()
+            .insert("pandas".to_owned(), pandas);
+        batch
+    };
+    let filtered = indexed(r#""id""#, 4);
+    let whole = indexed(r#""id""#, 2);
+    for file in [
+        as_parquet(&filtered),
+        as_arrow(&filtered),
+        as_stream(&whole),
+    ] {
+        assert_refuses(&file, "[{$match: {id: 1}}]", &["\"id\"", "reset_index"]);
+        assert_gives(&file, "[{$project: {a: 1}}]", "[{a: 5}]");
+    }
+    for name in ["null", r#""a""#] {
+        assert_gives(&as_parquet(&indexed(name, 2)), "[]", "[{a: 5}]");
+    }
+}

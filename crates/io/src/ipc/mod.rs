@@ -4,6 +4,7 @@
 //! schema for one column's type, and have no place for a checksum.
 
 mod messages;
+pub mod range_index;
 pub mod schema;
 
 use std::collections::HashMap;
@@ -17,10 +18,11 @@ use arrow::error::ArrowError;
 use arrow::ipc::reader::{read_dictionary, read_record_batch};
 use arrow::ipc::{self, MetadataVersion};
 use messages::{Footer, Message, invalid, native_schema};
+use range_index::RangeIndex;
 
 use crate::Reading;
 use crate::batches::{Typed, morsels};
-use crate::file::{guarded, io_error};
+use crate::file::{Blob, guarded, io_error};
 use crate::input::Opened;
 use crate::stored::Assembler;
 
@@ -55,11 +57,16 @@ impl IpcSource {
             .take();
         let opened =
             opened.ok_or_else(|| error!(Code::FILE_STREAM_FAILED, "it can be read only once"))?;
+        let mut rows = None;
         let (schema, messages): (Schema, Messages) = if opened.sample.starts_with(b"ARROW1") {
             let blob = opened
                 .into_blob(&self.reading)
                 .map_err(|cause| io_error(&cause))?;
             let footer = guarded(FORMAT, || Footer::read(&blob))?;
+            let index = RangeIndex::of(&footer.schema);
+            if index.is_some_and(|index| paths.get(&index.name).is_some()) {
+                rows = Some(guarded(FORMAT, || count_rows(&footer, &blob))?);
+            }
             let mut entries = footer.entries.into_iter();
             (
                 footer.schema,
@@ -76,11 +83,21 @@ impl IpcSource {
         };
         Ok(Reader {
             messages,
-            decoder: Decoder::new(schema, &paths, &self.reading)?,
+            decoder: Decoder::new(schema, rows, &paths, &self.reading)?,
             paths,
             reading: self.reading.clone(),
         })
     }
+}
+
+fn count_rows(footer: &Footer, blob: &Blob) -> Result<u64, ArrowError> {
+    let mut rows = 0u64;
+    for entry in &footer.entries {
+        if let Some(batch) = entry.read(blob)?.header()?.header_as_record_batch() {
+            rows = rows.saturating_add(batch.length() as u64);
+        }
+    }
+    Ok(rows)
 }
 
 struct Reader {
@@ -95,8 +112,9 @@ impl Reader {
         while let Some(message) = guarded(FORMAT, &mut self.messages)? {
             let header = guarded(FORMAT, || message.header())?;
             if let Some(batch) = header.header_as_record_batch() {
+                let batch = self.decoder.batch(&message, batch, header.version())?;
                 return Ok(Some(Typed {
-                    batch: self.decoder.batch(&message, batch, header.version())?,
+                    batch: self.decoder.with_index(batch)?,
                     assembler: self.decoder.assembler.clone(),
                 }));
             } else if let Some(dictionary) = header.header_as_dictionary_batch() {
@@ -104,7 +122,7 @@ impl Reader {
                     .add_dictionary(&message, dictionary, header.version())?;
             } else {
                 let schema = guarded(FORMAT, || native_schema(header.header_as_schema()))?;
-                self.decoder = Decoder::new(schema, &self.paths, &self.reading)?;
+                self.decoder = Decoder::new(schema, None, &self.paths, &self.reading)?;
             }
         }
         Ok(None)
@@ -117,11 +135,27 @@ struct Decoder {
     assembler: Assembler,
     needed: Vec<usize>,
     dictionaries: HashMap<i64, ArrayRef>,
+    /// If it is needed.
+    index: Option<RangeIndex>,
+    next_row: u64,
 }
 
 impl Decoder {
-    fn new(schema: Schema, paths: &PathSet, reading: &Reading) -> Result<Decoder> {
-        let assembler = Assembler::for_file(&schema, reading)?;
+    /// `rows` is how many there are, if they have been counted.
+    fn new(
+        schema: Schema,
+        rows: Option<u64>,
+        paths: &PathSet,
+        reading: &Reading,
+    ) -> Result<Decoder> {
+        let index = RangeIndex::of(&schema).filter(|index| paths.get(&index.name).is_some());
+        let assembler = match &index {
+            Some(index) => {
+                index.check(rows)?;
+                Assembler::for_file(&index.added_to(&schema), reading)?
+            }
+            None => Assembler::for_file(&schema, reading)?,
+        };
         let columns = assembler.columns(paths);
         let is_needed = |&index: &usize| columns.get(schema.field(index).name()).is_some();
         Ok(Decoder {
@@ -129,7 +163,21 @@ impl Decoder {
             schema: Arc::new(schema),
             assembler,
             dictionaries: HashMap::new(),
+            index,
+            next_row: 0,
         })
+    }
+
+    fn with_index(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        let Some(index) = &self.index else {
+            return Ok(batch);
+        };
+        let rows = self.next_row..self.next_row + batch.num_rows() as u64;
+        self.next_row = rows.end;
+        let schema = Arc::new(index.added_to(batch.schema_ref()));
+        let mut columns = batch.columns().to_vec();
+        columns.push(Arc::new(index.values(rows)));
+        guarded(FORMAT, || RecordBatch::try_new(schema, columns))
     }
 
     fn add_dictionary(

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_column::{Column, Morsel, Morsels, Rows, ScanRequest, Source};
-use aggrow_value::{Error, PathSet, Result};
+use aggrow_value::{Error, Name, PathSet, Result};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::errors::ParquetError;
@@ -25,6 +25,7 @@ use scan::Scan;
 
 use crate::Reading;
 use crate::file::{Blob, BlobReader, guarded};
+use crate::ipc::range_index::RangeIndex;
 use crate::s3::ahead;
 use crate::stored::Assembler;
 
@@ -73,6 +74,9 @@ pub struct ParquetSource {
     blob: Blob,
     metadata: ArrowReaderMetadata,
     assembler: Assembler,
+    index: Option<RangeIndex>,
+    /// Those of the whole file.
+    rows: u64,
     /// The row id at which each row group starts.
     starts: Arc<[u64]>,
     /// Those that it reads.
@@ -112,12 +116,18 @@ impl ParquetSource {
         let groups = share.map_or(0..starts.len(), |share| {
             before(share.start)..before(share.end)
         });
-        let assembler = Assembler::for_file(metadata.schema(), reading)?;
+        let index = RangeIndex::of(metadata.schema());
+        let assembler = match &index {
+            Some(index) => Assembler::for_file(&index.added_to(metadata.schema()), reading)?,
+            None => Assembler::for_file(metadata.schema(), reading)?,
+        };
         Ok(ParquetSource {
             name: name.into(),
             blob,
             metadata,
             assembler,
+            index,
+            rows,
             starts,
             groups,
         })
@@ -145,6 +155,25 @@ impl ParquetSource {
             .collect()
     }
 
+    /// Adds pandas' index to the fields of the rows with those ids, if it is among the columns.
+    fn add_index(
+        &self,
+        fields: &mut Vec<(Name, Column)>,
+        columns: &PathSet,
+        row_ids: impl Iterator<Item = u64>,
+    ) -> Result<()> {
+        if let Some(index) = &self.index
+            && columns.get(&index.name).is_some()
+        {
+            index.check(Some(self.rows))?;
+            fields.push((
+                index.name.as_str().into(),
+                Column::Long(index.values(row_ids)),
+            ));
+        }
+        Ok(())
+    }
+
     fn located(&self, error: Error, group: usize) -> Error {
         error.within(format_args!("{}, row group {group}", self.name))
     }
@@ -159,7 +188,8 @@ impl ParquetSource {
         );
         let blob = self.blob.expecting(self.ranges(group, &columns), true);
         let mut reader = RowGroup::new(self, &blob, group, &columns, Visit::Fetch(&rows))?;
-        let fields = reader.read(&mut reader.unread(), &columns, 0..0, Some(&rows))?;
+        let mut fields = reader.read(&mut reader.unread(), &columns, 0..0, Some(&rows))?;
+        self.add_index(&mut fields, &columns, row_ids.iter().copied())?;
         Ok(self
             .assembler
             .documents(rows.len(), fields, paths)?

@@ -149,12 +149,12 @@ impl Scan {
     ) -> Result<Batch> {
         let mut read = group.unread();
         let mut documents = |(paths, columns): &(PathSet, PathSet), rows: Option<&Rows>| {
-            let fields = group.read(&mut read, columns, batch.clone(), rows)?;
-            self.source.assembler.documents(
-                rows.map_or(batch.len(), |rows| rows.len()),
-                fields,
-                paths,
-            )
+            let mut fields = group.read(&mut read, columns, batch.clone(), rows)?;
+            let len = rows.map_or(batch.len(), |rows| rows.len());
+            let row = |at: usize| rows.map_or(at, |rows| rows[at] as usize);
+            let row_ids = (0..len).map(|at| first_id + (batch.start + row(at)) as u64);
+            self.source.add_index(&mut fields, columns, row_ids)?;
+            self.source.assembler.documents(len, fields, paths)
         };
         let mut kept: Option<BooleanBuffer> = None;
         if let Some((cut_off, sorted)) = self.cut_off.as_ref().zip(self.sorted.as_ref()) {
