@@ -216,6 +216,74 @@ fn stored_passwords_and_keys_are_given_out_by_no_route() {
 }
 
 #[test]
+fn secrets_are_known_by_their_content_under_any_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let shop = folder.path().join("shop");
+    std::fs::create_dir(&shop).unwrap();
+    let write = |name: &str, text: &str| std::fs::write(shop.join(name), text).unwrap();
+    let bytes = r#"{"$binary": {"base64": "AAAA", "subType": "00"}}"#;
+    let user = r#"{"user": "ana", "credentials": {"SCRAM-SHA-256": {"storedKey": "k"}}}"#;
+    let secrets = [
+        (
+            "datakeys",
+            format!(r#"{{"keyMaterial": {bytes}, "masterKey": {{}}}}"#),
+        ),
+        ("system_users", format!("{{}}\n{user}")),
+        (
+            "signing",
+            format!(r#"{{"purpose": "HMAC", "key": {bytes}}}"#),
+        ),
+        ("writes", r#"{"op": "i", "ns": "a.b", "o": {}}"#.to_owned()),
+    ];
+    for (name, text) in &secrets {
+        write(&format!("{name}.json"), text);
+    }
+    write(
+        "people.csv",
+        "user,credentials.SCRAM-SHA-1.storedKey\nana,k\n",
+    );
+    write(
+        "view.metadata.json",
+        r#"{"options": {"viewOn": "datakeys", "pipeline": [{"$project": {"k": "$keyMaterial"}}]}}"#,
+    );
+    let ordinary = r#"{"credentials": "MD", "keyMaterial": "brass"}"#;
+    write("tempUsers.json", ordinary);
+    write("oplog_stats.json", ordinary);
+
+    let served = Served::start(&shop, &[]);
+    let db = served.client("").database("shop");
+    let run = |command: Document| db.run_command(command).run().map_err(code);
+    for name in secrets
+        .iter()
+        .map(|(name, _)| *name)
+        .chain(["people", "view"])
+    {
+        let union =
+            doc! {"aggregate": "tempUsers", "pipeline": [{"$unionWith": name}], "cursor": {}};
+        for command in [doc! {"find": name}, doc! {"count": name}, union] {
+            assert_eq!(run(command.clone()), Err(13), "{command}");
+        }
+    }
+    for name in ["tempUsers", "oplog_stats"] {
+        let found = db.collection::<Document>(name).find_one(doc! {}).run();
+        assert_eq!(
+            found.unwrap().unwrap().get_str("credentials").unwrap(),
+            "MD"
+        );
+    }
+    assert_eq!(
+        run(doc! {"dbStats": 1})
+            .unwrap()
+            .get_i64("objects")
+            .unwrap(),
+        2
+    );
+
+    write("tempUsers.json", user);
+    assert_eq!(run(doc! {"find": "tempUsers"}), Err(13));
+}
+
+#[test]
 fn the_password_file_cannot_be_a_collection() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("password.csv");

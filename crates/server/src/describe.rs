@@ -40,7 +40,7 @@ fn own_collections(command: &Command<'_>) -> Result<Vec<Listed>> {
     command.shared.databases.listed(Some(command.database))
 }
 
-fn is_view(metadata: Value<'_>) -> bool {
+pub fn is_view(metadata: Value<'_>) -> bool {
     !metadata.get("options").get("viewOn").is_nullish()
 }
 
@@ -180,11 +180,12 @@ pub fn database_statistics(command: &Command<'_>) -> Result<RawDocumentBuf> {
         if is_view(listed.metadata()?.get()) {
             views += 1;
         } else {
-            (collections, objects, bytes) = (
-                collections + 1,
-                objects + count(command, &listed.collection)?,
-                bytes + listed.bytes,
-            );
+            collections += 1;
+            bytes += listed.bytes;
+            objects += match count(command, &listed.collection) {
+                Err(withheld) if withheld.code() == Code::UNAUTHORIZED => 0,
+                counted => counted?,
+            };
         }
     }
     let size = scaled(bytes, command.get("scale"))?;

@@ -15,6 +15,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::cursors::Cursors;
 use crate::databases::Databases;
+use crate::withheld::Screening;
 use crate::{Account, connection, watch};
 
 /// Commands are decoded by recursion, as deep as a document may nest.
@@ -47,6 +48,7 @@ pub struct Settings {
 pub(crate) struct Shared {
     pub engine: Engine,
     pub databases: Databases,
+    pub screening: Screening,
     pub cursors: Cursors,
     pub account: Option<Account>,
     pub tls: Option<Arc<rustls::ServerConfig>>,
@@ -97,6 +99,7 @@ impl Server {
         let shared = Shared {
             engine: internal::shared(engine.strict(true).cancel_when(watch::is_time_to_stop)),
             databases: Databases::new(catalog, path, database).map_err(io::Error::other)?,
+            screening: Screening::default(),
             cursors: Cursors::new(settings.max_cursors, settings.cursor_timeout),
             tls: settings
                 .tls

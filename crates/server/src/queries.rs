@@ -61,6 +61,11 @@ impl<'a> Command<'a> {
             READ_ONLY,
             "aggrow serve is read-only, and refuses $out and $merge"
         );
+        let start = Value::Object(fields).get("aggregate").as_str();
+        let engine = &self.shared.engine;
+        self.shared
+            .screening
+            .check(&query, self.database, start, engine, &catalog)?;
         Ok(query)
     }
 

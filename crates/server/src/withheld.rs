@@ -1,27 +1,60 @@
 //! The collections that are never served: those in which MongoDB stores password hashes and keys, and its logs of
 //! writes, which hold copies of them.
 //!
-//! The database does not count, since a dump's `admin` folder can be served under any name.
+//! MongoDB's own are known by their names, in any database, since a dump's `admin` folder can be served under any name.
+//! A key vault has the name that its application chose, and so has a copy, so their first documents give them away.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use aggrow::{Catalog, Engine, Pipeline, Query, internal};
+use aggrow_plan::Collection;
+use aggrow_value::{Arena, Code, Result, Value, ensure, text};
+
+use crate::commands::{document, inner};
+use crate::queries::counted;
 
 pub const REFUSAL: &str = "it may hold passwords or keys, and aggrow serve does not give it out";
 
-/// These count also within a longer name, as in mongodump's `$admin.system.users`, `oplog.rs`, or `system.users (copy)`.
+/// These count also within a longer name, as in mongodump's `$admin.system.users`, or `system.users (copy)`.
 const NAMES: [&str; 10] = [
     "system.users",
     "system.keys",
     "external_validation_keys",
-    // Copies that mongorestore and upgrades make.
-    "tempusers",
+    // Copies that upgrades make.
     "system.backup_users",
     "system.new_users",
     // The data keys of field-level encryption.
     "__keyvault",
     // Logs of writes, and the documents before them.
-    "oplog",
+    "oplog.rs",
+    "oplog.$main",
     "system.change_collection",
     "system.preimages",
 ];
 
+/// What `mongodump --oplog` writes. Within a longer name it is an ordinary word.
+const DUMPED_OPLOG: &str = "oplog";
+
+/// Counts, among a collection's first documents, the users, data keys, cluster keys, writes and pre-images.
+const PROBE: &str = r#"[
+    {$limit: 100},
+    {$match: {$or: [
+        {"credentials.SCRAM-SHA-1": {$exists: true}},
+        {"credentials.SCRAM-SHA-256": {$exists: true}},
+        {"credentials.MONGODB-CR": {$exists: true}},
+        {keyMaterial: {$type: "binData"}},
+        {keyMaterial: {$exists: true}, masterKey: {$exists: true}},
+        {"masterKey.provider": {$exists: true}},
+        {purpose: {$type: "string"}, key: {$type: "binData"}},
+        {op: {$type: "string"}, ns: {$type: "string"}, o: {$type: "object"}},
+        {"_id.nsUUID": {$exists: true}, preImage: {$type: "object"}},
+    ]}},
+    {$count: "n"},
+]"#;
+
+/// Whether the name alone says so.
 pub fn is_withheld(collection: &str) -> bool {
     let collection = collection.to_lowercase();
     let is_within = |name: &&str| {
@@ -31,5 +64,87 @@ pub fn is_withheld(collection: &str) -> bool {
             !before.ends_with(char::is_alphabetic) && !after.starts_with(char::is_alphabetic)
         })
     };
-    NAMES.iter().any(is_within)
+    collection == DUMPED_OPLOG || NAMES.iter().any(is_within)
+}
+
+/// One state of a local file.
+#[derive(PartialEq)]
+struct Stamp {
+    path: String,
+    len: u64,
+    modified: SystemTime,
+}
+
+impl Stamp {
+    fn of(path: String) -> Option<Stamp> {
+        let file = std::fs::metadata(&path).ok()?;
+        Some(Stamp {
+            path,
+            len: file.len(),
+            modified: file.modified().ok()?,
+        })
+    }
+}
+
+/// Looks into the collections that queries read. It remembers the harmless ones until their files change, since the
+/// first documents of a CSV file or an archive may take a whole pass.
+#[derive(Default)]
+pub struct Screening {
+    /// By their namespaces.
+    harmless: Mutex<HashMap<String, Vec<Stamp>>>,
+}
+
+impl Screening {
+    fn harmless(&self) -> MutexGuard<'_, HashMap<String, Vec<Stamp>>> {
+        self.harmless.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fails if a query that starts from `start` reads secrets, also through a view or a join.
+    pub fn check(
+        &self,
+        query: &Query,
+        database: &str,
+        start: Option<&str>,
+        engine: &Engine,
+        catalog: &Catalog,
+    ) -> Result<()> {
+        for (collection, located) in internal::collections(query)? {
+            let name = match (&collection, start) {
+                (Collection::Named(name), _) => name.as_str(),
+                (Collection::Start, Some(name)) => name,
+                _ => continue,
+            };
+            let files = located.names();
+            // The collection beneath a view has its own turn.
+            let is_view = located
+                .metadata()?
+                .is_some_and(|metadata| crate::describe::is_view(metadata.get()));
+            if files.is_empty() || is_view {
+                continue;
+            }
+            let namespace = format!("{database}.{name}");
+            let stamps: Option<Vec<Stamp>> = files.into_iter().map(Stamp::of).collect();
+            if stamps.is_some() && self.harmless().get(&namespace) == stamps.as_ref() {
+                continue;
+            }
+            ensure!(
+                !has_secrets(name, engine, catalog)?,
+                Code::UNAUTHORIZED,
+                "the collection {name:?}: {REFUSAL}"
+            );
+            self.harmless()
+                .extend(stamps.map(|stamps| (namespace, stamps)));
+        }
+        Ok(())
+    }
+}
+
+fn has_secrets(collection: &str, engine: &Engine, catalog: &Catalog) -> Result<bool> {
+    let arena = Arena::new();
+    let command = document(&[
+        ("aggregate", Value::String(collection)),
+        ("pipeline", text::parse(PROBE, &arena)?),
+    ])?;
+    let probe = engine.prepare(&Pipeline::from_bson(command.as_bytes()), catalog);
+    Ok(counted(&probe.map_err(inner)?)? > 0)
 }
