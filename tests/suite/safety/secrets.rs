@@ -13,6 +13,18 @@ fn passwords_and_secret_options_are_masked() {
             "mongodb+srv://me@x.org:***@h/: gone",
         ),
         ("'redis://:two words@h'", "'redis://:***@h'"),
+        ("mongodb://me:12 pw@h:1: gone", "mongodb://me:***@h:1: gone"),
+        (
+            "mongodb://me:a@b pw@h: ask a@b",
+            "mongodb://me:***@h: ask a@b",
+        ),
+        ("mongodb://me:pw://x@h", "mongodb://me:***@h"),
+        ("mongodb://me:a@b://x@h", "mongodb://me:***@h"),
+        ("'ab://me:p'w@h', 'a@b'", "'ab://me:***@h', 'a@b'"),
+        ("ab://h:1 cd://me:pw@h", "ab://h:1 cd://me:***@h"),
+        ("mongodb//me:pw@h", "mongodb//me:***@h"),
+        ("mongodb+srv;//me:pw@h", "mongodb+srv;//me:***@h"),
+        ("mongodb:me:pw@h", "mongodb:me:***@h"),
         ("/home/mongodb:/me:1234@h", "/home/mongodb:/me:***@h"),
         ("\"mongodb://me:cut\"", "\"mongodb://me:***\""),
         (
@@ -41,6 +53,7 @@ fn passwords_and_secret_options_are_masked() {
         "s3://bucket: there is no such bucket",
         "s3://bucket/key=1/12:30@home.json",
         "C:/data:old@2",
+        "/var/mongodb/a.json:12: ask ana@x.org",
         "é://",
     ] {
         assert_eq!(printable(text), text);
@@ -55,6 +68,10 @@ fn no_command_shows_them() {
         "mongodb://me:hunter2@127.0.0.1:1/shop",
         "mongodb://me:x[/ @hunter2@127.0.0.1:1/shop",
         "mongodb://127.0.0.1:1/shop?proxyPassword=hunter2",
+        "mongodb://me:12 hunter2@127.0.0.1:1",
+        "mongodb://me:a@b hunter2@127.0.0.1:1",
+        "mongodb://me:hunter2://x@127.0.0.1:1",
+        "mongodb//me:hunter2@127.0.0.1:1/shop",
         "s3://me:hunter2/x@bucket/a.json",
         &long,
     ] {
