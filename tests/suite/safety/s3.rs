@@ -337,11 +337,29 @@ fn a_request_is_tried_as_often_as_was_asked() {
     let aws = Aws::start();
     aws.home
         .write(".aws/config", "[default]\nmax_attempts = 2\n");
-    aws.read("busy.json", &KEYS).assert_refuses("503");
+    aws.read("busy.json", &KEYS)
+        .assert_refuses("after 1 retries: Server returned non-2xx status code: 503");
     assert_eq!(aws.count("/"), 2);
     aws.read("busy.json", &[KEYS[0], KEYS[1], ("AWS_MAX_ATTEMPTS", "3")])
         .assert_refuses("503");
     assert_eq!(aws.count("/"), 3);
+}
+
+#[test]
+fn malformed_credentials_fail_only_a_run_that_needs_them() {
+    let aws = Aws::start();
+    aws.home.write(
+        ".aws/credentials",
+        "[default]\naws_secret_access_key hunter2\n",
+    );
+    aws.home
+        .write(".aws/config", "[default]\nregion = eu-west-1\n");
+    assert_eq!(aws.signer(&KEYS), "OWN in eu-west-1");
+    aws.read("a.json", &[("AWS_SKIP_SIGNATURE", "true")])
+        .assert_gives(DOCUMENT);
+    aws.read("a.json", &[]).assert_refuses("credentials");
+    aws.home.write(".aws/config", "[default\n");
+    aws.read("a.json", &KEYS).assert_refuses("config");
 }
 
 #[test]

@@ -135,6 +135,7 @@ fn check_intent(settings: &Settings) -> Result<()> {
     let Settings {
         variables,
         profiles,
+        ..
     } = settings;
     let has_id = variables.get("AWS_ACCESS_KEY_ID").is_some();
     let has_secret = variables.get("AWS_SECRET_ACCESS_KEY").is_some();
@@ -144,7 +145,7 @@ fn check_intent(settings: &Settings) -> Result<()> {
         "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither"
     );
     let name = profiles.selected_profile();
-    let is_needed = !has_id && !variables.is_on("AWS_SKIP_SIGNATURE") && name != "default";
+    let is_needed = !variables.settle_keys() && name != "default";
     let mut known: Vec<&str> = profiles.profiles().collect();
     known.sort_unstable();
     ensure!(

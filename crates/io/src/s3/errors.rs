@@ -68,6 +68,19 @@ pub fn worded(cause: object_store::Error) -> Error {
             Code::FILE_STREAM_FAILED,
             "the bucket is in another region; name it in AWS_REGION"
         ),
-        _ => Error::new(Code::FILE_STREAM_FAILED, said.unwrap_or(text)),
+        _ => Error::new(
+            Code::FILE_STREAM_FAILED,
+            said.unwrap_or_else(|| without_retry_limits(text)),
+        ),
     }
+}
+
+/// The library tells its own settings after the number of retries, among them a time limit that is never reached.
+fn without_retry_limits(mut text: String) -> String {
+    while let Some(start) = text.find(", max_retries: ")
+        && let Some(len) = text[start..].find(" - ")
+    {
+        text.replace_range(start..start + len + " -".len(), ":");
+    }
+    text
 }

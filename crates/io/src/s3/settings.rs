@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aggrow_value::{Code, Result, ensure, error};
-use aws_config::profile::ProfileSet;
+use aws_config::profile::{self, ProfileSet};
 use aws_config::{BehaviorVersion, Region};
 use aws_types::os_shim_internal::{Env, Fs};
 use aws_types::service_config::ServiceConfigKey;
@@ -14,6 +14,9 @@ use object_store::{ClientConfigKey, RetryConfig};
 use super::credentials::Keys;
 use super::errors::{with_causes, worded};
 use super::listing;
+
+#[expect(deprecated, reason = "the library's own functions take this name")]
+type ProfileFiles = profile::profile_file::ProfileFiles;
 
 const DEFAULT_REGION: &str = "us-east-1";
 const DEFAULT_ATTEMPTS: usize = 11;
@@ -43,6 +46,11 @@ impl Variables {
             .is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
     }
 
+    /// Whether they settle how requests are signed, so that no profile is asked for keys.
+    pub fn settle_keys(&self) -> bool {
+        self.get("AWS_ACCESS_KEY_ID").is_some() || self.is_on("AWS_SKIP_SIGNATURE")
+    }
+
     /// Those that object_store knows, such as `AWS_REQUEST_PAYER`.
     fn options(&self) -> impl Iterator<Item = (Key, &String)> {
         self.0
@@ -54,19 +62,32 @@ impl Variables {
 pub struct Settings {
     pub variables: Variables,
     pub profiles: ProfileSet,
+    /// Those that the profiles come from.
+    files: ProfileFiles,
 }
 
 impl Settings {
+    /// A malformed credentials file is passed over if its keys are not needed. A malformed config file never is, since
+    /// it may name another server than Amazon's.
     pub async fn load(variables: Variables) -> Result<Settings> {
+        match Settings::from_files(variables.clone(), ProfileFiles::default()).await {
+            Err(_) if variables.settle_keys() => {
+                let config = ProfileFiles::builder().include_default_config_file(true);
+                Settings::from_files(variables, config.build()).await
+            }
+            loaded => loaded,
+        }
+    }
+
+    async fn from_files(variables: Variables, files: ProfileFiles) -> Result<Settings> {
         let name = variables.get("AWS_PROFILE").unwrap_or("default").to_owned();
-        let files = Default::default();
-        let profiles =
-            aws_config::profile::load(&Fs::real(), &Env::real(), &files, Some(name.into()))
-                .await
-                .map_err(|cause| error!(Code::BAD_VALUE, "{}", with_causes(&cause)))?;
+        let profiles = profile::load(&Fs::real(), &Env::real(), &files, Some(name.into()))
+            .await
+            .map_err(|cause| error!(Code::BAD_VALUE, "{}", with_causes(&cause)))?;
         Ok(Settings {
             variables,
             profiles,
+            files,
         })
     }
 
@@ -85,6 +106,7 @@ impl Settings {
     async fn endpoint(&self) -> Option<String> {
         let shared = aws_config::defaults(BehaviorVersion::latest())
             .profile_name(self.profiles.selected_profile())
+            .profile_files(self.files.clone())
             .region(self.region())
             .retry_config(aws_config::retry::RetryConfig::disabled())
             .no_credentials()
@@ -165,6 +187,7 @@ mod tests {
         let settings = Settings {
             variables: Variables(BTreeMap::new()),
             profiles: ProfileSet::default(),
+            files: ProfileFiles::default(),
         };
         let retries = settings.retries().unwrap();
         assert_eq!(retries.max_retries, 10);
