@@ -16,7 +16,7 @@ const FOREIGN_ENDINGS: &str = "\
     doc docx htm html numbers odp ods odt pages pdf ppt pptx rtf xls xlsb xlsm xlsx xml \
     gif jpeg jpg mp3 mp4 png svg \
     exe ipynb py rs sh crt key pem \
-    accdb archive avro db dta duckdb h5 mdb npy orc pickle pkl rds sav sql sqlite sqlite3 wt \
+    accdb archive arrows avro db dta duckdb h5 mdb npy orc pickle pkl rds sav sql sqlite sqlite3 wt \
     7z br bz2 gz gzip lz4 lzma rar snappy tar tgz xz zip zst zstd";
 
 /// What is longer is a part of the name, such as the random one that `mktemp` gives.
@@ -47,15 +47,19 @@ pub enum Format {
 }
 
 impl Format {
-    /// The format that a file's name ends in, before any `.gz` or `.zst`.
+    /// The format that a file's name ends in, before any number, `.gz` or `.zst`.
     pub fn of_path(file: impl AsRef<Path>) -> Option<Format> {
-        Some(match ending(file.as_ref())?.as_str() {
+        Format::of_ending(&ending(file.as_ref())?)
+    }
+
+    fn of_ending(ending: &str) -> Option<Format> {
+        Some(match ending {
             "json" | "jsonl" | "ndjson" => Format::Json,
             "bson" => Format::Bson,
             "csv" => Format::Csv,
             "tsv" => Format::Tsv,
-            "parquet" => Format::Parquet,
-            "arrow" | "feather" => Format::Arrow,
+            "parquet" | "parq" | "pq" => Format::Parquet,
+            "arrow" | "feather" | "ipc" => Format::Arrow,
             _ => return None,
         })
     }
@@ -81,7 +85,11 @@ impl Format {
             (Some(Format::Json), Format::Canonical | Format::Shell) => return Ok(()),
             (Some(Format::Csv), Format::Tsv) => return Ok(()),
             (Some(_), _) => format!("names another format than {name}"),
-            (None, _) if FOREIGN_ENDINGS.split(' ').any(|own| own == ending) => {
+            (None, _) if ending == "arrows" => {
+                "names the Arrow stream format, but aggrow writes Arrow files; use .arrow"
+                    .to_owned()
+            }
+            (None, _) if is_foreign(&ending) => {
                 "names a format that aggrow does not write".to_owned()
             }
             (None, _) => return Ok(()),
@@ -105,12 +113,23 @@ impl Format {
     }
 }
 
-/// In lowercase, and before any `.gz` or `.zst`. A number or a date, as in `out.1` and `out.2025-01-31`, is none.
+fn is_foreign(ending: &str) -> bool {
+    FOREIGN_ENDINGS.split(' ').any(|own| own == ending)
+}
+
+/// In lowercase, and before any `.gz` or `.zst`. A number or a date is none: `out.1` has no ending, and
+/// `out.csv.2025-01-31` has `csv`.
 fn ending(file: &Path) -> Option<String> {
     let name = file.file_name()?.to_string_lossy().to_lowercase();
     let unpacked = name.strip_suffix(".gz").or(name.strip_suffix(".zst"));
-    let (_, ending) = unpacked.unwrap_or(&name).rsplit_once('.')?;
-    let is_word = ending.bytes().all(|byte| byte.is_ascii_alphanumeric())
-        && ending.bytes().any(|byte| byte.is_ascii_alphabetic());
-    (is_word && ending.len() <= LONGEST_ENDING).then(|| ending.to_owned())
+    let (_, parts) = unpacked.unwrap_or(&name).split_once('.')?;
+    let has_letter = |part: &&str| part.chars().any(char::is_alphabetic);
+    let ending = parts.rsplit('.').find(has_letter)?;
+    let is_ending = if parts.ends_with(ending) {
+        ending.len() <= LONGEST_ENDING && ending.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    } else {
+        // Any other word before a number is a part of the name, as in `sales.north.2025`.
+        Format::of_ending(ending).is_some() || is_foreign(ending)
+    };
+    is_ending.then(|| ending.to_owned())
 }

@@ -20,6 +20,9 @@ fn an_ending_that_names_another_kind_of_file_is_refused() {
         "run [] a.json -o drawing.psd",
         "run [] a.json -o out.json.xz",
         "run [] a.json -o out.tar.gz",
+        "run [] a.json -o book.xlsx.1",
+        "run [] a.json -o out.csv.gz.1",
+        "run [] a.json -o stream.arrows",
         "run [] a.json --format csv -o book.xlsx",
         "run [] a.json --format json -o out.parquet",
         "run [] a.json --format table -o out.csv.gz",
@@ -43,7 +46,13 @@ fn an_ending_that_names_another_kind_of_file_is_refused() {
 #[test]
 fn an_ending_that_says_nothing_or_fits_is_taken() {
     let scratch = Scratch::new();
-    for name in ["out", "out.txt", "out.2025-01-31", "tmp.Xq3bT0aZk1"] {
+    for name in [
+        "out",
+        "out.txt",
+        "out.2025-01-31",
+        "tmp.Xq3bT0aZk1",
+        "sales.north.2025",
+    ] {
         scratch
             .run(&format!("run [] a.json -o {name}"))
             .assert_gives("");
@@ -58,6 +67,24 @@ fn an_ending_that_says_nothing_or_fits_is_taken() {
         scratch
             .run(&format!("run [] a.json --format {flags}"))
             .assert_gives("");
+    }
+}
+
+#[test]
+fn short_and_numbered_endings_name_their_formats() {
+    let scratch = Scratch::new();
+    for (name, start) in [
+        ("x.pq", "PAR1"),
+        ("x.parq", "PAR1"),
+        ("x.ipc", "ARROW1"),
+        ("x.csv.1", "a\n1"),
+        ("x.csv.2025-01-31", "a\n1"),
+    ] {
+        scratch
+            .run(&format!("run [] a.json -o {name}"))
+            .assert_gives("");
+        let written = fs::read(scratch.path(name)).unwrap();
+        assert!(written.starts_with(start.as_bytes()), "{name}");
     }
 }
 
