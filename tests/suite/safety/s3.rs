@@ -15,7 +15,7 @@ const NO_INSTANCE: (&str, &str) = ("AWS_EC2_METADATA_DISABLED", "true");
 const ROLE: &str = "arn:aws:iam::123456789012:role/reader";
 
 /// Each holds `DOCUMENT`, except that a folder marker is empty.
-const OBJECTS: [&str; 13] = [
+const OBJECTS: [&str; 18] = [
     "a.json",
     "d/",
     "d//",
@@ -29,6 +29,11 @@ const OBJECTS: [&str; 13] = [
     "odd//a.json",
     "odd/../b.json",
     "odd/logs/./c.txt",
+    "table/_delta_log/0.json",
+    "table/ab/a.json",
+    "table/cd/a.json",
+    "v/s",
+    "v/s/b.json",
 ];
 
 struct Request {
@@ -371,6 +376,22 @@ fn markers_and_odd_keys_harm_only_a_query_that_reads_them() {
     aws.read("odd/*/a.json", &KEYS)
         .assert_refuses("cannot use \"odd//a.");
     aws.read("odd/", &KEYS).assert_refuses("a key has no part");
+    aws.read("odd/*/a.json", &KEYS)
+        .assert_refuses("s3://bucket/odd//a.json");
+}
+
+#[test]
+fn an_object_may_also_be_a_prefix() {
+    let aws = Aws::start();
+    aws.read("v", &KEYS).assert_gives(&DOCUMENT.repeat(2));
+}
+
+#[test]
+fn a_table_is_found_above_a_prefix() {
+    let aws = Aws::start();
+    aws.read("table/ab", &KEYS).assert_refuses("Delta Lake");
+    aws.read("table/*/a.json", &KEYS)
+        .assert_refuses("Delta Lake");
 }
 
 #[test]
