@@ -13,8 +13,11 @@ const TOTALS: &[&str] = &[
 const HINTS: &[&str] = &["all", "alle", "overall", "suma", "ergebnis"];
 const MEANS: &[&str] = &["average", "avg", "mean"];
 
-/// For each first byte, a bit for the length of each of those words. Nearly every cell is ruled out by this.
-static LENGTHS: [u32; 256] = {
+/// For each byte, a bit for the length of each of those words that starts with it, and that ends with it.
+static STARTS: [u32; 256] = lengths(false);
+static ENDS: [u32; 256] = lengths(true);
+
+const fn lengths(by_last_byte: bool) -> [u32; 256] {
     let mut lengths = [0; 256];
     let lists = [TOTALS, HINTS, MEANS];
     let mut list = 0;
@@ -22,13 +25,36 @@ static LENGTHS: [u32; 256] = {
         let mut index = 0;
         while index < lists[list].len() {
             let word = lists[list][index].as_bytes();
-            lengths[word[0] as usize] |= 1 << word.len();
+            let byte = word[if by_last_byte { word.len() - 1 } else { 0 }];
+            lengths[byte as usize] |= 1 << word.len();
+            lengths[byte.to_ascii_uppercase() as usize] |= 1 << word.len();
             index += 1;
         }
         list += 1;
     }
     lengths
-};
+}
+
+/// Whether the text's first or last word is as long as a label with the same first or last letter, or it has punctuation
+/// at either end.
+#[inline(always)]
+fn may_have_label(text: &[u8]) -> bool {
+    let (Some(&first), Some(&last)) = (text.first(), text.last()) else {
+        return false;
+    };
+    let any = |mut lengths: u32, is_word: &dyn Fn(usize) -> bool| {
+        while lengths != 0 && !is_word(lengths.trailing_zeros() as usize) {
+            lengths &= lengths - 1;
+        }
+        lengths != 0
+    };
+    let starts = |len: usize| len == text.len() || text.get(len) == Some(&b' ');
+    let ends = |len: usize| len < text.len() && text[text.len() - len - 1] == b' ';
+    matches!(first, b'*' | b'(' | b'[' | b' ')
+        || matches!(last, b':' | b'*' | b'.' | b' ')
+        || any(STARTS[usize::from(first)], &starts)
+        || any(ENDS[usize::from(last)], &ends)
+}
 
 /// How many cells at a row's start may hold its label.
 const LABEL_CELLS: usize = 3;
@@ -45,12 +71,9 @@ pub enum Label {
 }
 
 impl Label {
-    #[inline]
+    #[inline(always)]
     pub fn of(text: &[u8]) -> Option<Label> {
-        match text {
-            [] | [b'0'..=b'9'] | [b'0'..=b'9' | b'-', .., b'0'..=b'9'] => None,
-            _ => Label::of_words(text),
-        }
+        may_have_label(text).then(|| Label::of_words(text))?
     }
 
     fn of_words(text: &[u8]) -> Option<Label> {
@@ -72,12 +95,7 @@ impl Label {
         }
     }
 
-    #[inline]
     fn of_word(word: &[u8]) -> Option<Label> {
-        let lengths = LENGTHS[usize::from(word.first()?.to_ascii_lowercase())];
-        if lengths.unbounded_shr(word.len() as u32) & 1 == 0 {
-            return None;
-        }
         let lists = [
             (TOTALS, Label::Total),
             (HINTS, Label::Hint),
@@ -100,10 +118,11 @@ impl Label {
 }
 
 /// The label among a row's first cells.
-#[inline]
-pub fn label<'a>(header: &Header, cells: impl Iterator<Item = Cell<'a>>) -> Option<Label> {
+#[inline(always)]
+pub fn label<'a>(header: &Header, cell_at: impl Fn(usize) -> Cell<'a>) -> Option<Label> {
     let mut is_first = true;
-    for (index, cell) in cells.take(LABEL_CELLS).enumerate() {
+    for index in 0..LABEL_CELLS {
+        let cell = cell_at(index);
         match Label::of(cell.text) {
             Some(_) if header.vouches_for(index, cell) => return None,
             Some(Label::Total) if !is_first => return Some(Label::Part),

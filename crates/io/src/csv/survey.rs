@@ -186,7 +186,7 @@ impl Survey<'_> {
     #[inline]
     fn tally(&self, rows: &Rows, chunk: &Chunk, found: &mut Findings, line: impl Fn() -> u64) {
         found.rows += 1;
-        let label = label(&self.layout.header, rows.record.cells(chunk));
+        let label = label(&self.layout.header, |index| rows.record.cell(chunk, index));
         found.has_label |= label.is_some_and(Label::says_total);
         found.short_rows += u64::from(rows.record.len() < self.layout.header.names.len());
         for (tally, &index) in found.tallies.iter_mut().zip(self.columns) {

@@ -273,7 +273,7 @@ pub fn find(
     let sample = &sample[..sample.partition_point(|line| line.start < last.start)];
     let lacks_name = |line: &Line| look::is_no_value(line.cell(0).text.trim().as_bytes());
     let last_lacks_name = lacks_name(last) && !sample.iter().any(lacks_name);
-    let has_label = label(&layout.header, last.cells.iter().map(OwnedCell::borrowed)).is_some();
+    let has_label = label(&layout.header, |index| last.cell(index).borrowed()).is_some();
     let could_be_total = has_label || last_lacks_name || is_large(last, sample, findings.rows);
     let mut cells = last.cells.iter().enumerate();
     let is_vouched = cells.any(|(index, cell)| layout.header.vouches_for(index, cell.borrowed()));
@@ -335,7 +335,7 @@ fn stretches(layout: &Layout, chunk: &Chunk, unlabelled: Option<u64>) -> Vec<Str
             }
         };
         at = row.end;
-        let label = label(&layout.header, rows.record.cells(chunk));
+        let label = label(&layout.header, |index| rows.record.cell(chunk, index));
         if label.is_none() && unlabelled != Some(chunk.offset + row.start as u64) {
             sums.add_row(rows.record.cells(chunk).map(|cell| cell.text));
             continue;
