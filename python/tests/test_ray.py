@@ -174,8 +174,9 @@ def test_a_time_limit_ends_the_tasks(data):
 @pytest.mark.parametrize("use", ["to_list", "to_ray"])
 def test_a_time_limit_ends_the_tasks_that_wait_for_a_cpu(data, monkeypatch, use):
     import ray
+    from aggrow._ray.cancelling import Tickets
     from aggrow._ray.run import Run
-    from ray.experimental.internal_kv import _internal_kv_list
+    from ray.experimental.internal_kv import _internal_kv_get
 
     @ray.remote(num_cpus=1)
     class Occupant:
@@ -187,7 +188,14 @@ def test_a_time_limit_ends_the_tasks_that_wait_for_a_cpu(data, monkeypatch, use)
         started.append(start(*arguments, **options))
         return started[-1]
 
+    tickets, issue = [], Tickets.issue
+
+    def issued(run):
+        tickets.append(issue(run))
+        return tickets[-1]
+
     monkeypatch.setattr(Run, "start", noted)
+    monkeypatch.setattr(Tickets, "issue", issued)
     occupants = [Occupant.remote() for _ in range(3)]
     try:
         ray.get([own.__ray_ready__.remote() for own in occupants])
@@ -198,10 +206,28 @@ def test_a_time_limit_ends_the_tasks_that_wait_for_a_cpu(data, monkeypatch, use)
         for report, *_ in started:
             with pytest.raises(ray.exceptions.TaskCancelledError):
                 ray.get(report, timeout=1)
-        assert [key for key in _internal_kv_list("aggrow:") if key.count(b":") > 1] == []
+        assert tickets and [own for own in tickets if _internal_kv_get(own.own_key)] == []
     finally:
         for own in occupants:
             ray.kill(own)
+
+
+def test_a_task_that_starts_as_its_run_closes_leaves_no_claim(monkeypatch):
+    from aggrow._ray.cancelling import Ticket, Tickets
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    tickets, claim = Tickets(), Ticket.claim
+
+    def late(ticket, state):
+        tickets.cancel()
+        tickets.release()
+        return claim(ticket, state)
+
+    monkeypatch.setattr(Ticket, "claim", late)
+    ticket = tickets.issue()
+    with pytest.raises(aggrow.Error, match="cancelled"):
+        ticket.start()
+    assert _internal_kv_get(ticket.own_key) is None
 
 
 def test_a_time_limit_may_pass_while_tasks_start_and_finish(data):

@@ -58,13 +58,18 @@ class Ticket:
                 if self.run in (_internal_kv_get(self.list_key) or b""):
                     raise Error("the query was cancelled", CANCELLED)
 
-        check()
         # A task that Ray retries finds its own claim.
         if not self.claim(_STARTED) and _internal_kv_get(self.own_key) != _STARTED:
             # `ray.cancel` is on its way, and interrupts one of these pauses.
             while time.monotonic() < start + _WITHDRAWAL_SECONDS:
                 time.sleep(_LEAST_PAUSE)
             raise Error("the query was cancelled", CANCELLED)
+        try:
+            check()
+        except Error:
+            # The caller has made all its own claims, and may have released the run's before this one came.
+            _internal_kv_del(self.own_key)
+            raise
         return check
 
     def claim(self, state: bytes) -> bool:
