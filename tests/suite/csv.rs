@@ -254,6 +254,25 @@ fn days_and_times_are_dates() {
 }
 
 #[test]
+fn numbers_are_not_compared_with_a_date_unseen() {
+    let since = "{$match: {v: {$gte: ISODate('2026-01-15')}}}, {$count: 'n'}";
+    let pipeline = format!("[{since}]");
+    let as_days = ["--column-type", "v=date(20060102)"];
+    needs(
+        &column(&["20260114", "20260115"]),
+        &pipeline,
+        "with a date",
+        &as_days,
+        r#"{"n":1}"#,
+    );
+    let serials = column(&["46036", "46037"]);
+    assert_eq!(piped(&serials, &pipeline, &[]).0, 1);
+    let days = "{$dateAdd: {startDate: ISODate('1899-12-30'), unit: 'day', amount: '$v'}}";
+    let converted = format!("[{{$set: {{v: {days}}}}}, {since}]");
+    assert_eq!(piped(&serials, &converted, &[]).1, "{\"n\":1}\n");
+}
+
+#[test]
 fn a_column_that_could_be_misread_needs_a_flag() {
     let values = "[{$project: {_id: 0, v: {$toString: '$v'}}}, {$limit: 1}]";
     let ambiguous = column(&["03/02/2026", "01/04/2026"]);

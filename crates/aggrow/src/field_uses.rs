@@ -14,6 +14,10 @@ const QUANTITY: FieldUse = FieldUse {
     as_quantity: true,
     ..UNUSED
 };
+const DATE: FieldUse = FieldUse {
+    as_date: true,
+    ..QUANTITY
+};
 const ORDER: FieldUse = FieldUse {
     for_order: true,
     ..UNUSED
@@ -28,6 +32,7 @@ const OBJECT_ID: FieldUse = FieldUse {
 };
 const UNUSED: FieldUse = FieldUse {
     as_quantity: false,
+    as_date: false,
     for_order: false,
     as_text: false,
     as_object_id: false,
@@ -61,6 +66,7 @@ fn add<'a>(uses: &mut Uses<'a>, name: &'a str, used: FieldUse) {
     let all = uses.entry(name).or_default();
     all.as_quantity |= used.as_quantity;
     all.for_order |= used.for_order;
+    all.as_date |= used.as_date;
     all.as_text |= used.as_text;
     all.as_object_id |= used.as_object_id;
     all.local_in |= used.local_in;
@@ -125,7 +131,7 @@ fn sources<'a>(expression: Value<'a>, visit: &mut impl FnMut(&'a str)) {
 /// What a comparison with that constant takes a field for.
 fn compared_with(constant: Value<'_>) -> FieldUse {
     match constant {
-        Value::Date(_) => QUANTITY,
+        Value::Date(_) => DATE,
         Value::ObjectId(_) => OBJECT_ID,
         Value::String(text) if text.starts_with('$') => UNUSED,
         Value::String("true" | "false" | "True" | "False") => TEXT,

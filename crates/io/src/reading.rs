@@ -46,6 +46,8 @@ impl DateOrder {
 pub struct FieldUse {
     /// It sums them, or compares them with a number or a date.
     pub as_quantity: bool,
+    /// It compares them with a date.
+    pub as_date: bool,
     /// It sorts by them, or takes their least or greatest.
     pub for_order: bool,
     /// It compares them with text.

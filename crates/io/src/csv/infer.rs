@@ -139,6 +139,14 @@ impl Evidence<'_> {
                 );
                 return Err(self.fault(self.all, T::NUMBER | T::DATE | T::BOOL, &cause));
             }
+            ColumnType::Number if self.used.as_date && seen.has(T::NUMBER) => {
+                let cause = format!(
+                    "and so is numbers, but the pipeline compares it with a date; {} reads days such as 20260115, \
+                     and a spreadsheet's serial numbers need $dateAdd",
+                    self.flag("date(20060102)")
+                );
+                return Err(self.fault(self.all, T::NUMBER, &cause));
+            }
             ColumnType::Number => self.check_units()?,
             _ => {}
         }
