@@ -8,11 +8,11 @@ use crate::{Builder, Column, Kind, ObjectBuilder, Objects};
 
 impl Column {
     /// Only those paths, with BSON opened into columns as far as they lead.
-    pub fn cut(&self, paths: &PathSet) -> Column {
+    pub fn project(&self, paths: &PathSet) -> Column {
         match self {
             _ if *paths == PathSet::Whole => self.clone(),
             Column::Object(objects) => objects
-                .filter_map(|name, child| Some(child.cut(paths.get(name)?)))
+                .filter_map(|name, child| Some(child.project(paths.get(name)?)))
                 .into(),
             Column::Document(documents) => {
                 let mut builder = Builder::new(paths);
@@ -34,17 +34,17 @@ impl Column {
                 }
                 builder.finish()
             }
-            Column::Array(arrays) => arrays.with_items(arrays.items.cut(paths)),
-            Column::Mixed(_) => self.map_parts(|part| part.cut(paths)),
+            Column::Array(arrays) => arrays.with_items(arrays.items.project(paths)),
+            Column::Mixed(_) => self.map_parts(|part| part.project(paths)),
             _ => self.clone(),
         }
     }
 
-    /// Only what is at one path: see [`Column::cut`].
-    pub fn cut_to(&self, path: &[Name]) -> Column {
+    /// Only what is at one path: see [`Column::project`].
+    pub fn project_path(&self, path: &[Name]) -> Column {
         let mut paths = PathSet::NONE;
         paths.insert(path);
-        self.cut(&paths)
+        self.project(&paths)
     }
 
     /// What is at a path of objects. It is missing where the path meets anything else, an array too.
@@ -66,7 +66,7 @@ impl Column {
                 child.follow(rest, maps_arrays)
             }
             Column::Document(documents) if !documents.views().is_empty() => {
-                self.cut_to(path).follow(path, maps_arrays)
+                self.project_path(path).follow(path, maps_arrays)
             }
             Column::Mixed(_) => self.map_parts(|part| part.follow(path, maps_arrays)),
             Column::Array(arrays) if maps_arrays => {

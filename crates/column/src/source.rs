@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use aggrow_value::{Collation, Constant, Error, Path, PathSet, Result};
 use arrow::buffer::BooleanBuffer;
 
-use crate::{Batch, Column, Heads, masks};
+use crate::{Batch, Column, KeyPrefixes, masks};
 
 /// Batches in order. An error ends them, after the rows that came before it.
 pub type Batches = Box<dyn Iterator<Item = Result<Batch>> + Send>;
@@ -60,7 +60,7 @@ pub struct ScanRequest {
     /// If not, an object of which only some paths are needed may have those fields in any order.
     pub needs_order: bool,
     pub filter: Option<RowFilter>,
-    pub cut_off: Option<Arc<CutOff>>,
+    pub dynamic_filter: Option<Arc<DynamicFilter>>,
     /// Whether batches carry [`Variable::ROW_ID`](aggrow_value::Variable::ROW_ID). Ids rise in input order.
     pub row_ids: bool,
     /// The most rows in a batch.
@@ -89,45 +89,49 @@ pub struct Bound {
 
 /// How good a document must be to enter a top-k. It tightens while the scan runs, so a source may visit its most
 /// promising blocks first, and skip the hopeless ones.
-pub struct CutOff {
+pub struct DynamicFilter {
     /// The first sort key.
     pub path: Path,
     pub descending: bool,
     /// Whether there are more keys. Skipping a document could then hide the error for sorting by two arrays.
     pub has_more_keys: bool,
-    head: AtomicU64,
+    prefix: AtomicU64,
 }
 
-impl CutOff {
-    pub fn new(path: Path, descending: bool, has_more_keys: bool) -> CutOff {
-        CutOff {
+impl DynamicFilter {
+    pub fn new(path: Path, descending: bool, has_more_keys: bool) -> DynamicFilter {
+        DynamicFilter {
             path,
             descending,
             has_more_keys,
-            head: AtomicU64::new(u64::MAX),
+            prefix: AtomicU64::new(u64::MAX),
         }
     }
 
-    /// A document whose sort key has a greater head than this loses.
-    pub fn head(&self) -> u64 {
-        self.head.load(Relaxed)
+    /// A document whose sort key has a greater prefix than this loses.
+    pub fn prefix(&self) -> u64 {
+        self.prefix.load(Relaxed)
     }
 
     /// The documents that may still win, under the simple collation. `None` if that is not known of any.
-    pub fn contenders(&self, documents: &Column, heads: &mut Heads) -> Option<BooleanBuffer> {
-        let limit = self.head();
+    pub fn contenders(
+        &self,
+        documents: &Column,
+        prefixes: &mut KeyPrefixes,
+    ) -> Option<BooleanBuffer> {
+        let limit = self.prefix();
         (limit < u64::MAX && !documents.meets_array(&self.path)).then(|| {
-            let heads = heads.of(
+            let prefixes = prefixes.of(
                 &documents.descend(&self.path),
                 self.descending,
                 Collation::SIMPLE,
             );
-            masks::of(&heads, |head| head <= limit)
+            masks::of(&prefixes, |prefix| prefix <= limit)
         })
     }
 
-    pub fn tighten(&self, head: u64) {
-        self.head.fetch_min(head, Relaxed);
+    pub fn tighten(&self, prefix: u64) {
+        self.prefix.fetch_min(prefix, Relaxed);
     }
 }
 
@@ -148,7 +152,7 @@ impl ScanRequest {
         };
         let mask = (filter.keeps)(&batch.documents)?;
         Ok(batch
-            .with_documents(batch.documents.cut(&self.paths))
+            .with_documents(batch.documents.project(&self.paths))
             .filter(&mask))
     }
 }

@@ -11,43 +11,41 @@ use aggrow_value::{
     Arena, Collation, Path, PathSet, Result, Value, Variable, compare, compare_numbers,
 };
 
-use crate::eval::Scope;
+use crate::expr::Scope;
 use crate::group::group;
+use crate::runtime::stream::{Collected, Stream, TaskContext, deferred};
 use crate::sort::keys::Keys;
 use crate::sort::{arrange, partition_point, sort};
-use crate::spill::Shelf;
-use crate::stream::{Collected, Operator, Stream, deferred};
+use crate::spill::SpillableBuffer;
 
-pub fn bucket_auto(input: Stream, stage: BucketAuto, operator: Operator) -> Stream {
+pub fn bucket_auto(input: Stream, stage: BucketAuto, context: TaskContext) -> Stream {
     let (key, mut paths) = (stage.key.clone(), PathSet::NONE);
     stage
         .accumulations
         .iter()
         .for_each(|accumulation| accumulation.collect_paths(&mut paths));
-    let keyed = operator
-        .uncounted()
-        .transform(input, move |batch, operator| {
-            let keys = Scope::reading([&key], batch, operator)
-                .evaluate(&key)?
-                .missing_as_null();
-            Ok(batch
-                .with_documents(batch.documents.cut(&paths))
-                .with_metadata(Variable::KEY, keys))
-        });
+    let keyed = context.uncounted().transform(input, move |batch, context| {
+        let keys = Scope::reading([&key], batch, context)
+            .evaluate(&key)?
+            .missing_as_null();
+        Ok(batch
+            .with_documents(batch.documents.project(&paths))
+            .with_metadata(Variable::KEY, keys))
+    });
     deferred(move || {
-        let all = Arc::new(Shelf::new(keyed, &operator));
+        let all = Arc::new(SpillableBuffer::new(keyed, &context));
         all.error.clone().map_or(Ok(()), Err)?;
-        let documents = operator
+        let documents = context
             .metrics
-            .timed(|| buckets(&stage, &all, &operator.uncounted()));
+            .timed(|| buckets(&stage, &all, &context.uncounted()));
         let documents = documents.map_err(|error| error.at(stage.span))?;
-        Ok(operator.emit(documents.len(), move |rows| {
+        Ok(context.emit(documents.len(), move |rows| {
             Batch::new(documents.slice(rows))
         }))
     })
 }
 
-fn by_key(rows: Stream, keep: PathSet, operator: &Operator) -> Stream {
+fn by_key(rows: Stream, keep: PathSet, context: &TaskContext) -> Stream {
     let by = SortBy(vec![SortKey::metadata(Variable::KEY, false)]);
     sort(
         rows,
@@ -56,12 +54,12 @@ fn by_key(rows: Stream, keep: PathSet, operator: &Operator) -> Stream {
             keep,
             span: None,
         },
-        operator.clone(),
+        context.clone(),
     )
 }
 
 /// The rows, each with its place in the input as its [`Variable::ROW_ID`].
-fn with_positions(all: &Arc<Shelf>) -> Stream {
+fn with_positions(all: &Arc<SpillableBuffer>) -> Stream {
     let all = all.clone();
     let mut end = 0;
     let morsels = (0..all.batches.len()).map(move |number| {
@@ -78,15 +76,19 @@ fn with_positions(all: &Arc<Shelf>) -> Stream {
     deferred(move || Ok(Box::new(morsels) as Morsels))
 }
 
-fn buckets(stage: &BucketAuto, all: &Arc<Shelf>, operator: &Operator) -> Result<Column> {
+fn buckets(
+    stage: &BucketAuto,
+    all: &Arc<SpillableBuffer>,
+    context: &TaskContext,
+) -> Result<Column> {
     if all.batches.is_empty() {
         return Ok(Column::missing(0));
     }
     let (arena, keys) = (
         Arena::new(),
-        Shelf::new(by_key(all.stream(), PathSet::NONE, operator), operator),
+        SpillableBuffer::new(by_key(all.stream(), PathSet::NONE, context), context),
     );
-    let (lasts, bounds) = divide(stage, SortedKeys::new(keys)?, &operator.collation, &arena)?;
+    let (lasts, bounds) = divide(stage, SortedKeys::new(keys)?, &context.collation, &arena)?;
     let (count, lasts) = (lasts.len(), Column::from_iter(lasts));
     let is_merge = |accumulation: &Accumulation| accumulation.accumulator.name == MERGE_BUCKET.name;
     let (mut merges, others): (Vec<_>, Vec<_>) =
@@ -97,9 +99,9 @@ fn buckets(stage: &BucketAuto, all: &Arc<Shelf>, operator: &Operator) -> Result<
         merge.input = Expr::Array(vec![position, merge.input.clone()]);
     }
     // MongoDB merges objects in the order of the keys, and feeds the other accumulators in that of the input.
-    let mut others = accumulate(others, all.stream(), &lasts, operator)?.into_iter();
-    let sorted = by_key(with_positions(all), PathSet::Whole, operator);
-    let mut merges = accumulate(merges, sorted, &lasts, operator)?.into_iter();
+    let mut others = accumulate(others, all.stream(), &lasts, context)?.into_iter();
+    let sorted = by_key(with_positions(all), PathSet::Whole, context);
+    let mut merges = accumulate(merges, sorted, &lasts, context)?.into_iter();
     let bound = |name: &str, bounds: &[Value<'_>]| (name.into(), bounds.iter().copied().collect());
     let ids = Objects::uniform(
         count,
@@ -120,14 +122,14 @@ fn buckets(stage: &BucketAuto, all: &Arc<Shelf>, operator: &Operator) -> Result<
 
 /// The keys by their places in the order. Reading near the last place is cheap.
 struct SortedKeys {
-    shelf: Shelf,
+    shelf: SpillableBuffer,
     /// Where each batch ends.
     ends: Vec<usize>,
     loaded: (usize, Column),
 }
 
 impl SortedKeys {
-    fn new(shelf: Shelf) -> Result<SortedKeys> {
+    fn new(shelf: SpillableBuffer) -> Result<SortedKeys> {
         shelf.error.clone().map_or(Ok(()), Err)?;
         let ends = shelf
             .batches
@@ -212,7 +214,7 @@ fn accumulate(
     mut accumulations: Vec<Accumulation>,
     rows: Stream,
     lasts: &Column,
-    operator: &Operator,
+    context: &TaskContext,
 ) -> Result<Vec<Column>> {
     if accumulations.is_empty() {
         return Ok(Vec::new());
@@ -226,7 +228,7 @@ fn accumulate(
         .map(|accumulation| accumulation.name.clone())
         .collect();
     let lasts = lasts.clone();
-    let numbered = operator.transform(rows, move |batch, Operator { collation, .. }| {
+    let numbered = context.transform(rows, move |batch, TaskContext { collation, .. }| {
         let keys = batch.metadata(Variable::KEY);
         let number = |row| {
             partition_point(lasts.len(), |bucket| {
@@ -249,9 +251,9 @@ fn accumulate(
             accumulations,
             order: None,
         },
-        operator.clone(),
+        context.clone(),
     );
-    let groups = Collected::new(groups, operator, "$bucketAuto", "its buckets")
+    let groups = Collected::new(groups, context, "$bucketAuto", "its buckets")
         .whole()?
         .documents;
     let numbers = Keys::single(&groups.descend(&["_id".into()]), false);

@@ -10,25 +10,24 @@ use aggrow_value::{
 use crate::InOrder;
 use crate::group::KeyTable;
 use crate::reshape::put;
-use crate::stream::{Collected, Operator, Stream};
+use crate::runtime::stream::{Collected, Stream, TaskContext};
 
 codes! { WRONG_TYPE = 5733201, TOO_MANY = 5897900, UNIT_MISMATCH = 6053600 }
 
 type Point = Value<'static>;
 
-pub fn densify(input: Stream, stage: Densify, operator: Operator) -> Stream {
+pub fn densify(input: Stream, stage: Densify, context: TaskContext) -> Stream {
     let (mut input, mut arrived) = (
-        InOrder::new(input, &operator.resources),
+        InOrder::new(input, &context.resources),
         Vec::new().into_iter(),
     );
-    let (mut gaps, mut cursor, mut has_ended) =
-        (Gaps::new(stage, &operator), None::<Cursor>, false);
+    let (mut gaps, mut cursor, mut has_ended) = (Gaps::new(stage, &context), None::<Cursor>, false);
     Box::new(std::iter::from_fn(move || {
         let (mut output, mut rows) = (Collected::default(), 0);
-        while output.error.is_none() && rows < operator.batch_size * rayon::current_num_threads() {
+        while output.error.is_none() && rows < context.batch_size * rayon::current_num_threads() {
             let outcome = match &mut cursor {
                 Some(current) if current.row < current.len() => {
-                    let filled = operator.metrics.timed(|| gaps.fill(current));
+                    let filled = context.metrics.timed(|| gaps.fill(current));
                     filled.and_then(|Filled { batch, failure }| {
                         rows += batch.len();
                         output.batches.push(batch);
@@ -49,7 +48,7 @@ pub fn densify(input: Stream, stage: Densify, operator: Operator) -> Stream {
             };
             output.error = outcome.err().map(|error| error.at(gaps.stage.span));
         }
-        (rows > 0 || output.error.is_some()).then(|| Ok(operator.measured(output.morsels())))
+        (rows > 0 || output.error.is_some()).then(|| Ok(context.measured(output.morsels())))
     }))
 }
 
@@ -121,10 +120,10 @@ fn point(value: Value<'_>) -> Option<Point> {
 }
 
 impl Gaps {
-    fn new(stage: Densify, operator: &Operator) -> Gaps {
+    fn new(stage: Densify, context: &TaskContext) -> Gaps {
         let parts = stage.partition.len();
         let (table, keys) = (KeyTable::new(parts.max(1)), vec![Vec::new(); parts]);
-        let (collation, batch_size) = (operator.collation.clone(), operator.batch_size);
+        let (collation, batch_size) = (context.collation.clone(), context.batch_size);
         let mut gaps = Gaps {
             stage,
             collation,

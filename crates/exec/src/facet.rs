@@ -7,16 +7,16 @@ use aggrow_plan::Plan;
 use aggrow_value::{Name, Result};
 
 use crate::physical::StreamBuilder;
-use crate::spill::Shelf;
-use crate::stream::{Collected, Operator, Stream, deferred};
+use crate::runtime::stream::{Collected, Stream, TaskContext, deferred};
+use crate::spill::SpillableBuffer;
 
 pub fn facet(
     input: Stream,
     facets: Vec<(Name, Plan)>,
-    operator: Operator,
+    context: TaskContext,
     builder: &mut StreamBuilder,
 ) -> Result<Stream> {
-    let kept = Arc::new(OnceLock::<Arc<Shelf>>::new());
+    let kept = Arc::new(OnceLock::<Arc<SpillableBuffer>>::new());
     let build = |(name, plan)| {
         let kept = kept.clone();
         let replay =
@@ -28,14 +28,14 @@ pub fn facet(
         .map(build)
         .collect::<Result<Vec<(Name, Stream)>>>()?;
     Ok(deferred(move || {
-        kept.get_or_init(|| Arc::new(Shelf::new(input, &operator)));
+        kept.get_or_init(|| Arc::new(SpillableBuffer::new(input, &context)));
         let mut document = Objects::uniform(1, Vec::new());
         for (name, output) in outputs {
-            let items = Collected::new(output, &operator, "$facet", "its result")
+            let items = Collected::new(output, &context, "$facet", "its result")
                 .whole()?
                 .documents;
             document.set(&name, Arrays::column(vec![0, items.len() as u32], items));
         }
-        Ok(operator.emit(1, move |_| Batch::new(document.clone().into())))
+        Ok(context.emit(1, move |_| Batch::new(document.clone().into())))
     }))
 }

@@ -3,11 +3,11 @@
 use aggrow_column::{Morsel, Morsels};
 
 use crate::InOrder;
-use crate::stream::{Operator, Stream};
+use crate::runtime::stream::{Stream, TaskContext};
 
 /// The rows after the first `skip`, and at most `limit` of them. An error beyond those is never raised.
-pub fn slice(input: Stream, mut skip: u64, mut limit: u64, operator: Operator) -> Stream {
-    let mut input = InOrder::new(input, &operator.resources);
+pub fn slice(input: Stream, mut skip: u64, mut limit: u64, context: TaskContext) -> Stream {
+    let mut input = InOrder::new(input, &context.resources);
     Box::new(std::iter::from_fn(move || {
         let wave = (limit > 0).then(|| input.next_batches(skip.saturating_add(limit)))??;
         let mut kept = Vec::new();
@@ -28,6 +28,6 @@ pub fn slice(input: Stream, mut skip: u64, mut limit: u64, operator: Operator) -
                 }
             }
         }
-        Some(Ok(operator.measured(Box::new(kept.into_iter()) as Morsels)))
+        Some(Ok(context.measured(Box::new(kept.into_iter()) as Morsels)))
     }))
 }

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, CutOff, Source};
+use aggrow_column::{Batch, Column, DynamicFilter, Source};
 use aggrow_plan::{Collection, Origin, Plan, Scan, Stage};
 use aggrow_value::{Collation, Result, Variable};
 
-use crate::eval::Scope;
 use crate::exchange::{Received, Sender};
+use crate::expr::Scope;
+use crate::runtime::stream::{Collected, LazyStep, Stream, TaskContext};
 use crate::sort::{self, Ranking};
-use crate::stream::{Collected, LazyStep, Operator, Stream};
 use crate::{
-    InOrder, Metrics, Resources, bucket_auto, densify, facet, filter, group, join, limit, project,
-    reshape, scan,
+    InOrder, Metrics, Resources, bucket_auto, densify, facet, group, join, limit, reshape, scan,
 };
 use crate::{search, store, unwind, window};
 
@@ -102,8 +101,8 @@ impl StreamBuilder {
                 let Stage::Group(stage) = plan.stages.remove(0) else {
                     unreachable!("states are for a $group")
                 };
-                let operator = self.operator(&stage);
-                Some(group::merged(part, stage, task, operator))
+                let context = self.operator(&stage);
+                Some(group::merged(part, stage, task, context))
             }
             Some(Received::Documents(parts)) => {
                 Some(Box::new(parts.map(|part| Ok(part?.morsels()))) as Stream)
@@ -124,7 +123,7 @@ impl StreamBuilder {
         }
     }
 
-    pub(crate) fn operator(&mut self, description: &impl ToString) -> Operator {
+    pub(crate) fn operator(&mut self, description: &impl ToString) -> TaskContext {
         let describe = |_| "  ".repeat(self.depth) + &description.to_string();
         let metrics = Arc::new(Metrics::new(
             self.metrics.as_ref().map(describe).unwrap_or_default(),
@@ -132,7 +131,7 @@ impl StreamBuilder {
         self.metrics
             .iter_mut()
             .for_each(|all| all.push(metrics.clone()));
-        Operator {
+        TaskContext {
             collation: self.collation.clone(),
             batch_size: self.batch_size,
             metrics,
@@ -154,18 +153,18 @@ impl StreamBuilder {
             scan::shows_order(&plan.stages),
             plan.stages.into_iter().peekable(),
         );
-        let operator = self.operator(&plan.origin);
+        let context = self.operator(&plan.origin);
         let origin = match plan.origin {
-            Origin::Input => operator
+            Origin::Input => context
                 .transform(input.expect("the enclosing stage gives it"), |batch, _| {
                     Ok(batch.clone())
                 }),
-            Origin::Documents(expr, span) => scan::documents(expr, span, operator),
+            Origin::Documents(expr, span) => scan::documents(expr, span, context),
             Origin::Scan(scan) => self.scan(
                 scan,
                 stages.next_if(|stage| matches!(stage, Stage::TopK(_))),
                 needs_order,
-                operator,
+                context,
             )?,
         };
         stages.try_fold(origin, |input, stage| self.stage(input, stage))
@@ -177,11 +176,11 @@ impl StreamBuilder {
         mut scan: Scan,
         next: Option<Stage>,
         needs_order: bool,
-        operator: Operator,
+        context: TaskContext,
     ) -> Result<Stream> {
         let source = self.catalog.source(&scan.collection)?;
         let Some(stage @ Stage::TopK(top)) = &next else {
-            return Ok(scan::scan(source, scan, None, false, needs_order, operator));
+            return Ok(scan::scan(source, scan, None, false, needs_order, context));
         };
         let fetch_from = (top.fetch_late && source.can_fetch()).then(|| source.clone());
         if fetch_from.is_none() {
@@ -189,79 +188,80 @@ impl StreamBuilder {
         }
         let ranking = Ranking::new(top.clone(), fetch_from, &self.collation);
         let has_statistics = self.collation.is_simple() && top.sort.by.0[0].is_field();
-        let cut_off: Option<Arc<CutOff>> = has_statistics.then(|| ranking.cut_off.clone());
+        let dynamic_filter: Option<Arc<DynamicFilter>> =
+            has_statistics.then(|| ranking.dynamic_filter.clone());
         let input = scan::scan(
             source,
             scan,
-            cut_off,
+            dynamic_filter,
             ranking.fetch_from.is_some(),
             needs_order,
-            operator,
+            context,
         );
         Ok(sort::top_k(input, ranking, self.operator(stage)))
     }
 
     fn stage(&mut self, input: Stream, stage: Stage) -> Result<Stream> {
-        let operator = self.operator(&stage);
+        let context = self.operator(&stage);
         Ok(match stage {
-            Stage::Group(stage) => group::group(input, stage, operator),
-            Stage::BucketAuto(stage) => bucket_auto::bucket_auto(input, stage, operator),
-            Stage::Sort(stage) => sort::sort(input, stage, operator),
+            Stage::Group(stage) => group::group(input, stage, context),
+            Stage::BucketAuto(stage) => bucket_auto::bucket_auto(input, stage, context),
+            Stage::Sort(stage) => sort::sort(input, stage, context),
             Stage::TopK(top) => {
-                sort::top_k(input, Ranking::new(top, None, &self.collation), operator)
+                sort::top_k(input, Ranking::new(top, None, &self.collation), context)
             }
-            Stage::Limit(count) => limit::slice(input, 0, count, operator),
-            Stage::Skip(count) => limit::slice(input, count, u64::MAX, operator),
-            Stage::Window(stage) => window::window(input, stage, operator),
-            Stage::Densify(stage) => densify::densify(input, stage, operator),
+            Stage::Limit(count) => limit::slice(input, 0, count, context),
+            Stage::Skip(count) => limit::slice(input, count, u64::MAX, context),
+            Stage::Window(stage) => window::window(input, stage, context),
+            Stage::Densify(stage) => densify::densify(input, stage, context),
             Stage::Union(other) => {
                 let both = Box::new(input.chain(self.nested(|builder| builder.plan(other, None))?));
-                operator.transform(both, |batch, _| Ok(batch.clone()))
+                context.transform(both, |batch, _| Ok(batch.clone()))
             }
             Stage::Facet(facets) => {
-                self.nested(|builder| facet::facet(input, facets, operator, builder))?
+                self.nested(|builder| facet::facet(input, facets, context, builder))?
             }
             Stage::Store(stage) => {
-                self.nested(|builder| store::store(input, *stage, operator, builder))?
+                self.nested(|builder| store::store(input, *stage, context, builder))?
             }
             Stage::Lookup(stage) => {
-                self.nested(|builder| join::lookup(input, *stage, operator, builder))?
+                self.nested(|builder| join::lookup(input, *stage, context, builder))?
             }
-            other => operator.expand(input, self.step(other, &operator)?),
+            other => context.expand(input, self.step(other, &context)?),
         })
     }
 
     /// A stage that treats each document on its own.
-    pub(crate) fn step(&mut self, stage: Stage, operator: &Operator) -> Result<LazyStep> {
+    pub(crate) fn step(&mut self, stage: Stage, context: &TaskContext) -> Result<LazyStep> {
         Ok(match stage {
-            Stage::Match(predicate) => operator.step(move |batch, operator| {
-                Ok(batch.filter(&filter::mask(&predicate, batch, operator)?))
+            Stage::Match(predicate) => context.step(move |batch, context| {
+                Ok(batch.filter(&crate::expr::predicate::mask(&predicate, batch, context)?))
             }),
-            Stage::Project(projection) => {
-                operator.step(move |batch, operator| project::project(&projection, batch, operator))
-            }
-            Stage::Replace(expr, span) => operator.step(move |batch, operator| {
-                reshape::replace(&expr, batch, operator).map_err(|error| error.at(span))
+            Stage::Project(projection) => context.step(move |batch, context| {
+                crate::expr::projection::project(&projection, batch, context)
+            }),
+            Stage::Replace(expr, span) => context.step(move |batch, context| {
+                reshape::replace(&expr, batch, context).map_err(|error| error.at(span))
             }),
             Stage::Redact(stage) => {
-                operator.step(move |batch, operator| reshape::redact(&stage, batch, operator))
+                context.step(move |batch, context| reshape::redact(&stage, batch, context))
             }
-            Stage::Annotate(variable, expr) => operator.step(move |batch, operator| {
-                let values: Column = Scope::reading([&expr], batch, operator).evaluate(&expr)?;
+            Stage::Annotate(variable, expr) => context.step(move |batch, context| {
+                let values: Column = Scope::reading([&expr], batch, context).evaluate(&expr)?;
                 Ok(batch.clone().with_metadata(variable, values))
             }),
-            Stage::Search(stage) => operator.step(move |batch: &Batch, _| {
+            Stage::Search(stage) => context.step(move |batch: &Batch, _| {
                 Ok(batch.clone().with_metadata(
                     Variable::TEXT_SCORE,
                     search::scores(&stage, &batch.documents)?,
                 ))
             }),
-            Stage::Unwind(stage) => unwind::unwind(stage, operator),
+            Stage::Unwind(stage) => unwind::unwind(stage, context),
             Stage::Lookup(stage) => {
-                self.nested(|builder| join::lookup_step(*stage, operator.clone(), builder))?
+                self.nested(|builder| join::lookup_step(*stage, context.clone(), builder))?
             }
             Stage::GraphLookup(stage) => {
-                self.nested(|builder| join::graph_lookup(*stage, operator.clone(), builder))?
+                self.nested(|builder| join::graph_lookup(*stage, context.clone(), builder))?
             }
             other => unreachable!("{other} needs more than one document at a time"),
         })

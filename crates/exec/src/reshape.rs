@@ -4,13 +4,13 @@ use aggrow_column::{Batch, Column, Kind, Objects, Rows};
 use aggrow_plan::{Expr, Redact};
 use aggrow_value::{Name, Result, Value, bail, codes, error};
 
-use crate::eval::Scope;
-use crate::stream::Operator;
+use crate::expr::Scope;
+use crate::runtime::stream::TaskContext;
 
 codes! { UNKNOWN_VERDICT = 17053, ROOT_NOT_OBJECT = 40228 }
 
-pub fn replace(expr: &Expr, batch: &Batch, operator: &Operator) -> Result<Batch> {
-    let scope = Scope::reading([expr], batch, operator);
+pub fn replace(expr: &Expr, batch: &Batch, context: &TaskContext) -> Result<Batch> {
+    let scope = Scope::reading([expr], batch, context);
     let documents = scope.compute(expr)?;
     scope.guard.admit([&documents], "$replaceWith")?;
     if let Some(row) = documents
@@ -27,11 +27,11 @@ pub fn replace(expr: &Expr, batch: &Batch, operator: &Operator) -> Result<Batch>
     Ok(batch.with_documents(documents))
 }
 
-pub fn redact(stage: &Redact, batch: &Batch, operator: &Operator) -> Result<Batch> {
+pub fn redact(stage: &Redact, batch: &Batch, context: &TaskContext) -> Result<Batch> {
     let documents = redacted(
         stage,
         &batch.documents,
-        &Scope::reading([&stage.verdict], batch, operator),
+        &Scope::reading([&stage.verdict], batch, context),
     )?;
     let stays = documents.mask_kinds(|kind| kind != Kind::Missing);
     Ok(batch.with_documents(documents).filter(&stays))

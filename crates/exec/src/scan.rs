@@ -3,38 +3,38 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Bound, Column, CutOff, RowFilter, ScanRequest, Source};
+use aggrow_column::{Batch, Bound, Column, DynamicFilter, RowFilter, ScanRequest, Source};
 use aggrow_functions::query::{Query, Test};
 use aggrow_plan::{Expr, Predicate, PredicateExt, Scan, Stage};
 use aggrow_value::{Span, Value, bail, codes, ensure};
 
-use crate::stream::{Operator, Stream, deferred};
-use crate::{constant_evaluator, filter};
+use crate::constant_evaluator;
+use crate::runtime::stream::{Stream, TaskContext, deferred};
 
 codes! { DOCUMENTS_NOT_OBJECTS = 40228, DOCUMENTS_NOT_ARRAY = 5858203 }
 
 pub fn scan(
     source: Arc<dyn Source>,
     scan: Scan,
-    cut_off: Option<Arc<CutOff>>,
+    dynamic_filter: Option<Arc<DynamicFilter>>,
     row_ids: bool,
     needs_order: bool,
-    operator: Operator,
+    context: TaskContext,
 ) -> Stream {
     let filter = scan
         .filter
-        .map(|predicate| row_filter(predicate, operator.clone()));
-    let resources = operator.resources.clone();
+        .map(|predicate| row_filter(predicate, context.clone()));
+    let resources = context.resources.clone();
     let request = ScanRequest {
         check: Arc::new(move || resources.check()),
         paths: scan.paths,
         needs_order,
         filter,
-        cut_off,
+        dynamic_filter,
         row_ids,
-        batch_size: operator.batch_size,
+        batch_size: context.batch_size,
     };
-    deferred(move || Ok(operator.measured(source.scan(Arc::new(request)))))
+    deferred(move || Ok(context.measured(source.scan(Arc::new(request)))))
 }
 
 /// Whether the order of a scan's fields can show in what those stages make. A `$group` reads them only by name.
@@ -46,13 +46,13 @@ pub fn shows_order(stages: &[Stage]) -> bool {
     )
 }
 
-fn row_filter(predicate: Predicate, operator: Operator) -> RowFilter {
+fn row_filter(predicate: Predicate, context: TaskContext) -> RowFilter {
     let bounds = predicate
         .conjuncts()
         .iter()
         .filter_map(|conjunct| match conjunct {
             Query::Field(path, Test::Compare(comparison, operand))
-                if operator.collation.is_simple() =>
+                if context.collation.is_simple() =>
             {
                 let orders = [Ordering::Less, Ordering::Equal, Ordering::Greater];
                 let accepts = orders
@@ -71,14 +71,14 @@ fn row_filter(predicate: Predicate, operator: Operator) -> RowFilter {
         paths: predicate.paths(),
         bounds: bounds.collect(),
         keeps: Box::new(move |documents| {
-            filter::mask(&predicate, &Batch::new(documents.clone()), &operator)
+            crate::expr::predicate::mask(&predicate, &Batch::new(documents.clone()), &context)
         }),
     }
 }
 
-pub fn documents(expr: Expr, span: Option<Span>, operator: Operator) -> Stream {
+pub fn documents(expr: Expr, span: Option<Span>, context: TaskContext) -> Stream {
     let make = move || {
-        let constant = constant_evaluator(&operator.resources)(&expr, &operator.collation)?;
+        let constant = constant_evaluator(&context.resources)(&expr, &context.collation)?;
         let Value::Array(items) = constant.get() else {
             bail!(
                 DOCUMENTS_NOT_ARRAY,
@@ -94,7 +94,7 @@ pub fn documents(expr: Expr, span: Option<Span>, operator: Operator) -> Stream {
             );
         }
         let documents: Column = items.iter().copied().collect();
-        Ok(operator.emit(documents.len(), move |rows| {
+        Ok(context.emit(documents.len(), move |rows| {
             Batch::new(documents.slice(rows))
         }))
     };

@@ -9,7 +9,7 @@ pub fn scores(search: &Search, documents: &Column) -> Result<Column> {
     let mut paths = PathSet::NONE;
     search.collect_paths(&mut paths);
     let (mut scorer, mut scores) = (Scorer::new(search), Builder::default());
-    documents.cut(&paths).try_for_each(|document, _| {
+    documents.project(&paths).try_for_each(|document, _| {
         scorer
             .score(document)
             .map(|score| scores.push(score.map_or(Value::Missing, Value::Double)))

@@ -10,10 +10,10 @@ use aggrow_value::{
 };
 
 use crate::InOrder;
-use crate::eval::{Guard, Scope, apply, choose};
+use crate::expr::{Guard, Scope, apply, choose};
 use crate::group::KeyTable;
 use crate::physical::StreamBuilder;
-use crate::stream::{Collected, LazyStep, Operator, Step, Stream, deferred};
+use crate::runtime::stream::{Collected, LazyStep, Step, Stream, TaskContext, deferred};
 
 codes! {
     DOLLAR_IN_ID = 52, INVALID_ID = 53, ID_CHANGED = 66, DUPLICATE_KEY = 11000, NO_MATCH = 13113, NOT_UNIQUE = 51183,
@@ -23,7 +23,7 @@ codes! {
 pub fn store(
     input: Stream,
     stage: Store,
-    operator: Operator,
+    context: TaskContext,
     builder: &mut StreamBuilder,
 ) -> Result<Stream> {
     let span = stage.span;
@@ -37,15 +37,15 @@ pub fn store(
                 &[]
             };
             let step = |stage: &aggrow_plan::Stage| {
-                let operator = builder.operator(stage);
-                builder.step(stage.clone(), &operator)
+                let context = builder.operator(stage);
+                builder.step(stage.clone(), &context)
             };
-            let (update, operator) = (
+            let (update, context) = (
                 stages.iter().map(step).collect::<Result<Vec<LazyStep>>>()?,
-                operator.uncounted(),
+                context.uncounted(),
             );
             deferred(move || {
-                let hold = |rows, what| Collected::new(rows, &operator, "$merge", what).whole();
+                let hold = |rows, what| Collected::new(rows, &context, "$merge", what).whole();
                 let (existing, incoming) = (
                     hold(existing, "the collection that it writes to")?,
                     hold(input, "its input")?,
@@ -54,23 +54,23 @@ pub fn store(
                 let merger = Merger {
                     merge,
                     update,
-                    operator: operator.clone(),
+                    context: context.clone(),
                 };
                 let documents = merger
                     .run(existing.documents, incoming.documents)
                     .map_err(|error| error.at(span))?;
-                Ok(operator.emit(documents.len(), move |rows| {
+                Ok(context.emit(documents.len(), move |rows| {
                     Batch::new(documents.slice(rows))
                 }))
             })
         }
     };
-    let stored = operator.transform(documents, move |batch, _| {
+    let stored = context.transform(documents, move |batch, _| {
         as_stored(&batch.documents)
             .map(Batch::new)
             .map_err(|error| error.at(span))
     });
-    let (mut stored, mut ids) = (InOrder::new(stored, &operator.resources), KeyTable::new(1));
+    let (mut stored, mut ids) = (InOrder::new(stored, &context.resources), KeyTable::new(1));
     Ok(Box::new(std::iter::from_fn(move || {
         let mut unique = |batch: Result<Batch>| {
             let batch = batch?;
@@ -78,7 +78,7 @@ pub fn store(
             let Some(row) =
                 first_repeat(&mut ids, std::slice::from_ref(&column), Collation::SIMPLE)
             else {
-                return operator
+                return context
                     .resources
                     .require(ids.bytes(), "$out or $merge", "every _id")
                     .map(|()| batch);
@@ -189,7 +189,7 @@ fn check_id(id: Value<'_>) -> Result<()> {
 struct Merger {
     merge: Merge,
     update: Vec<Step>,
-    operator: Operator,
+    context: TaskContext,
 }
 
 impl Merger {
@@ -212,7 +212,7 @@ impl Merger {
             incoming = as_stored(&incoming)?;
         }
         let (mut table, keys) = (KeyTable::new(self.merge.on.len()), self.keys(&existing)?);
-        if let Some(row) = first_repeat(&mut table, &keys, &self.operator.collation) {
+        if let Some(row) = first_repeat(&mut table, &keys, &self.context.collation) {
             bail!(
                 NOT_UNIQUE,
                 "on must identify one document, but the collection has {:?} twice",
@@ -224,7 +224,7 @@ impl Merger {
             .map(|row| Some((0, row)))
             .collect();
         let (mut chunks, keys) = (vec![existing], self.keys(&incoming)?);
-        let (ids, firsts) = table.intern(&keys, &self.operator.collation);
+        let (ids, firsts) = table.intern(&keys, &self.context.collation);
         let mut order: Vec<u32> = (0..places.len() as u32)
             .chain(firsts.iter().map(|&row| ids[row as usize]))
             .collect();
@@ -263,7 +263,7 @@ impl Merger {
                         matched.iter().filter_map(|&row| place(row)).collect(),
                     );
                     let updated = self.updated(&stored, incoming.take(&matched))?;
-                    if table.find(&self.keys(&updated)?, &self.operator.collation)
+                    if table.find(&self.keys(&updated)?, &self.context.collation)
                         != matched.pick::<_, Vec<_>>(&ids)
                     {
                         return Err(Error::unsupported("a $merge that changes the fields of on"));
@@ -291,7 +291,7 @@ impl Merger {
         let mut changes = Batch::new(incoming);
         if let WhenMatched::Update(_) = self.merge.when_matched {
             let (scope, mut batch) = (
-                Scope::new(&changes, &self.operator),
+                Scope::new(&changes, &self.context),
                 Batch::new(stored.clone()),
             );
             for (variable, value) in &self.merge.variables {

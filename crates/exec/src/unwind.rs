@@ -8,13 +8,13 @@ use aggrow_plan::Unwind;
 use aggrow_value::Result;
 
 use crate::reshape::{overwrite, put};
-use crate::stream::{LazyStep, Operator};
+use crate::runtime::stream::{LazyStep, TaskContext};
 
 /// The most bytes to aim at in one batch, which bounds the memory of long arrays in large documents.
 const PIECE_BYTES: Threshold = Threshold::new(8 << 20, 4 << 10);
 
-pub fn unwind(stage: Unwind, operator: &Operator) -> LazyStep {
-    let (stage, metrics) = (Arc::new(stage), operator.metrics.clone());
+pub fn unwind(stage: Unwind, context: &TaskContext) -> LazyStep {
+    let (stage, metrics) = (Arc::new(stage), context.metrics.clone());
     let step = move |batch: Batch| {
         let (stage, len) = (stage.clone(), batch.len());
         // A constant array takes memory only once each row has a copy.

@@ -71,7 +71,7 @@ struct Table {
 
 impl Source for Table {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let has_cut_off = request.cut_off.is_some();
+        let has_cut_off = request.dynamic_filter.is_some();
         let all = morsels(
             &self.name,
             self.batches.clone().into_iter().map(Ok),

@@ -1,7 +1,7 @@
 //! Keys whose bytes compare as their values do, and are equal exactly when the values are.
 //!
 //! No key is a prefix of another, so keys can be concatenated, and inverted for a descending order. The first eight
-//! bytes of a key, padded with zeros, are its *head*: one integer compare of two heads settles most comparisons.
+//! bytes of a key, padded with zeros, are its *prefix*: one integer compare of two prefixes settles most comparisons.
 //!
 //! ```text
 //! any value   rank of the type, body
@@ -32,31 +32,31 @@ pub fn write(value: Value<'_>, collation: &Collation, out: &mut Vec<u8>) {
 
 /// The first eight bytes of a key, padded with zeros.
 #[inline]
-pub fn head(key: &[u8]) -> u64 {
+pub fn prefix(key: &[u8]) -> u64 {
     match key.first_chunk() {
         Some(&bytes) => u64::from_be_bytes(bytes),
         None => key
             .iter()
             .zip((0..8).rev())
-            .fold(0, |head, (&byte, place)| {
-                head | u64::from(byte) << (8 * place)
+            .fold(0, |prefix, (&byte, place)| {
+                prefix | u64::from(byte) << (8 * place)
             }),
     }
 }
 
 #[inline]
-pub fn head_of_double(number: f64) -> u64 {
-    number_head(ordered_bits(number), false)
+pub fn prefix_of_double(number: f64) -> u64 {
+    number_prefix(ordered_bits(number), false)
 }
 
 #[inline]
-pub fn head_of_long(number: i64) -> u64 {
+pub fn prefix_of_long(number: i64) -> u64 {
     let (floor, inexact) = floor_of_long(number);
-    number_head(ordered_bits(floor), inexact)
+    number_prefix(ordered_bits(floor), inexact)
 }
 
 #[inline]
-pub fn head_of_date(millis: i64) -> u64 {
+pub fn prefix_of_date(millis: i64) -> u64 {
     u64::from(Type::Date.rank()) << 56 | (millis as u64 ^ SIGN) >> 8
 }
 
@@ -74,7 +74,7 @@ pub fn ordered_bits(number: f64) -> u64 {
 }
 
 #[inline]
-fn number_head(bits: u64, inexact: bool) -> u64 {
+fn number_prefix(bits: u64, inexact: bool) -> u64 {
     u64::from(Type::Double.rank()) << 56
         | (bits >> 9) << 1
         | u64::from(inexact | (bits & 0x1FF != 0))
@@ -83,9 +83,9 @@ fn number_head(bits: u64, inexact: bool) -> u64 {
 #[inline]
 fn write_double(number: f64, out: &mut Vec<u8>) {
     let bits = ordered_bits(number);
-    let head = number_head(bits, false);
-    out.extend_from_slice(&head.to_be_bytes());
-    if head & 1 == 1 {
+    let prefix = number_prefix(bits, false);
+    out.extend_from_slice(&prefix.to_be_bytes());
+    if prefix & 1 == 1 {
         out.extend_from_slice(&((bits as u16 & 0x1FF) << 1).to_be_bytes());
     }
 }
@@ -115,9 +115,9 @@ fn write_number_body(number: Value<'_>, out: &mut Vec<u8>) {
         _ => (number.as_f64().unwrap_or_default(), false),
     };
     let bits = ordered_bits(floor);
-    let head = number_head(bits, inexact);
-    out.extend_from_slice(&head.to_be_bytes()[1..]);
-    if head & 1 == 1 {
+    let prefix = number_prefix(bits, inexact);
+    out.extend_from_slice(&prefix.to_be_bytes()[1..]);
+    if prefix & 1 == 1 {
         out.extend_from_slice(&((bits as u16 & 0x1FF) << 1 | u16::from(inexact)).to_be_bytes());
     }
     if inexact && let Some((coefficient, exponent)) = number.as_decimal().and_then(Decimal::parts) {
@@ -228,9 +228,9 @@ mod tests {
                 );
             }
             match a {
-                Value::Double(number) => assert_eq!(head_of_double(number), head(&key(a))),
-                Value::Long(number) => assert_eq!(head_of_long(number), head(&key(a))),
-                Value::Date(millis) => assert_eq!(head_of_date(millis), head(&key(a))),
+                Value::Double(number) => assert_eq!(prefix_of_double(number), prefix(&key(a))),
+                Value::Long(number) => assert_eq!(prefix_of_long(number), prefix(&key(a))),
+                Value::Date(millis) => assert_eq!(prefix_of_date(millis), prefix(&key(a))),
                 _ => {}
             }
         }

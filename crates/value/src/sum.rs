@@ -120,7 +120,7 @@ impl Sum {
     }
 
     /// The total as bytes, which replace those in `out`.
-    pub fn freeze<'a>(&self, out: &'a mut Vec<u8>) -> &'a [u8] {
+    pub fn encode<'a>(&self, out: &'a mut Vec<u8>) -> &'a [u8] {
         out.clear();
         out.extend([self.has_long, self.doubles.is_some()].map(u8::from));
         out.extend(
@@ -143,8 +143,8 @@ impl Sum {
         out
     }
 
-    /// Undoes [`Sum::freeze`].
-    pub fn thaw(mut bytes: &[u8]) -> Sum {
+    /// Undoes [`Sum::encode`].
+    pub fn decode(mut bytes: &[u8]) -> Sum {
         fn next<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
             *bytes
                 .split_off(..N)

@@ -11,7 +11,7 @@ pub use part::Part;
 pub(crate) use part::{Outbox, frozen};
 pub use ranges::{Sample, bounds};
 
-use crate::stream::{Operator, Stream, deferred};
+use crate::runtime::stream::{Stream, TaskContext, deferred};
 use crate::{InOrder, StreamBuilder, group};
 
 /// Batches that will be sorted are joined up to this size. One batch alone would not be worth a large dictionary, and
@@ -61,19 +61,19 @@ impl StreamBuilder {
         sender: Sender,
     ) -> Result<Sent> {
         let are_ranked = matches!(plan.stages.last(), Some(Stage::TopK(_)));
-        let (stream, operator) = (
+        let (stream, context) = (
             self.receiving(plan, received, Some(sender))?,
             self.operator(&""),
         );
-        let outbox = Outbox::new(sender.parts, &operator.resources);
+        let outbox = Outbox::new(sender.parts, &context.resources);
         let sample = match exchange {
             Exchange::Groups(stage) => {
-                group::partial(stream, stage, sender, &outbox, &operator).map(|()| None)
+                group::partial(stream, stage, sender, &outbox, &context).map(|()| None)
             }
             Exchange::Ranges(ranges) => {
-                documents(stream, Some(&ranges), true, sender, &outbox, &operator)
+                documents(stream, Some(&ranges), true, sender, &outbox, &context)
             }
-            Exchange::Gather => documents(stream, None, are_ranked, sender, &outbox, &operator),
+            Exchange::Gather => documents(stream, None, are_ranked, sender, &outbox, &context),
         }?;
         Ok(outbox.finish(sample))
     }
@@ -86,15 +86,15 @@ impl StreamBuilder {
         bounds: &[u8],
         sender: Sender,
     ) -> Result<Sent> {
-        let operator = self.operator(&"");
-        let outbox = Outbox::new(sender.parts, &operator.resources);
+        let context = self.operator(&"");
+        let outbox = Outbox::new(sender.parts, &context.resources);
         ranges::deal(
             deferred(|| Ok(part.morsels())),
             ranges,
             bounds,
             sender.number,
             &outbox,
-            &operator,
+            &context,
         )?;
         Ok(outbox.finish(None))
     }
@@ -107,14 +107,14 @@ fn documents(
     will_be_sorted: bool,
     sender: Sender,
     outbox: &Outbox,
-    operator: &Operator,
+    context: &TaskContext,
 ) -> Result<Option<Vec<u8>>> {
     let prepare = |batch: Batch| match ranges {
         _ if batch.is_empty() => Ok(None),
         Some(ranges) => {
-            let batch = batch.with_documents(batch.documents.cut(&ranges.sort.keep));
+            let batch = batch.with_documents(batch.documents.project(&ranges.sort.keep));
             Ok(Some((
-                ranges::sample(ranges, &batch, &operator.collation),
+                ranges::sample(ranges, &batch, &context.collation),
                 batch,
             )))
         }
@@ -131,14 +131,14 @@ fn documents(
         );
         Ok(())
     };
-    let (mut input, mut samples) = (InOrder::new(stream, &operator.resources), Vec::new());
+    let (mut input, mut samples) = (InOrder::new(stream, &context.resources), Vec::new());
     let (mut held, mut rows, mut bytes) = (Vec::new(), 0, 0);
     for outcome in std::iter::from_fn(|| input.next_wave(u64::MAX, prepare))
         .flatten()
         .filter_map(Result::transpose)
     {
         let (sample, batch) = match outcome {
-            Err(error) if sender.defers_errors && operator.resources.check().is_ok() => {
+            Err(error) if sender.defers_errors && context.resources.check().is_ok() => {
                 return outbox.push(0, part::failure(&error)).map(|()| None);
             }
             outcome => outcome?,

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use aggrow_column::{Batch, Column, Frozen, Morsel, Morsels, ScanRequest, Source, Threshold};
+use aggrow_column::{Batch, Column, EncodedBatch, Morsel, Morsels, ScanRequest, Source, Threshold};
 use aggrow_value::{Code, Error, PathSet, Result, Span, Value, error};
 use arrow::array::{Array, LargeBinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
@@ -21,18 +21,18 @@ const FAILURE: u8 = 1;
 #[derive(Clone, Debug, Default)]
 pub struct Part(pub Vec<LargeBinaryArray>);
 
-fn tagged(tag: u8, columns: &[Column]) -> Frozen {
-    let mut piece = Frozen::new(columns);
+fn tagged(tag: u8, columns: &[Column]) -> EncodedBatch {
+    let mut piece = EncodedBatch::new(columns);
     piece.bytes.push(tag);
     piece
 }
 
-pub fn frozen(columns: &[Column]) -> Frozen {
+pub fn frozen(columns: &[Column]) -> EncodedBatch {
     tagged(COLUMNS, columns)
 }
 
 /// A piece that gives the error to whoever reads that far.
-pub fn failure(error: &Error) -> Frozen {
+pub fn failure(error: &Error) -> EncodedBatch {
     let place = error
         .span()
         .into_iter()
@@ -50,7 +50,7 @@ pub fn failure(error: &Error) -> Frozen {
 pub fn thawed(piece: &[u8]) -> Result<Vec<Column>> {
     let damaged = || error!(Code::INTERNAL, "what a task has sent is damaged");
     let (&tag, bytes) = piece.split_last().ok_or_else(damaged)?;
-    let columns = Frozen::thaw(bytes).ok_or_else(damaged)?;
+    let columns = EncodedBatch::decode(bytes).ok_or_else(damaged)?;
     let ([fault], FAILURE) = (&columns[..], tag) else {
         return Ok(columns);
     };
@@ -133,10 +133,10 @@ impl Writer {
 
     fn push(
         &mut self,
-        Frozen {
+        EncodedBatch {
             bytes: mut piece,
             thawed_bytes,
-        }: Frozen,
+        }: EncodedBatch,
     ) {
         self.thawed_bytes += thawed_bytes as u64;
         let is_large = piece.len() > ARRAY_BYTES.get() / 8;
@@ -188,7 +188,7 @@ impl Outbox {
         self.thawed_bytes.load(Relaxed)
     }
 
-    pub fn push(&self, part: usize, piece: Frozen) -> Result<()> {
+    pub fn push(&self, part: usize, piece: EncodedBatch) -> Result<()> {
         let bytes = self.bytes.fetch_add(piece.bytes.len(), Relaxed) + piece.bytes.len();
         self.thawed_bytes.fetch_add(piece.thawed_bytes, Relaxed);
         self.writers[part]

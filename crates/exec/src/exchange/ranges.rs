@@ -3,7 +3,7 @@
 //! Equal keys are told apart by the number of the task that deals them. Those tasks are in the order of the input, so
 //! many ties can spread over several ranges and still keep their order.
 
-use aggrow_column::{Batch, Column, Heads, Rows, Threshold};
+use aggrow_column::{Batch, Column, KeyPrefixes, Rows, Threshold};
 use aggrow_plan::cut::Ranges;
 use aggrow_value::{Collation, Constant, Result, Value};
 use rayon::prelude::*;
@@ -11,9 +11,9 @@ use rayon::prelude::*;
 use super::part::{Outbox, frozen, thawed};
 use crate::InOrder;
 use crate::buckets::Buckets;
+use crate::runtime::stream::{Stream, TaskContext};
 use crate::sort::keys::Keys;
 use crate::sort::{arrange, keys_of, partition_point};
-use crate::stream::{Operator, Stream};
 
 /// A task looks at one row in this many, and reports this many of those.
 const STRIDE: Threshold = Threshold::new(128, 2);
@@ -105,25 +105,25 @@ pub fn bounds(
     Ok(frozen(&[all.map(|key| key.take(&firsts)).pack()]).bytes)
 }
 
-/// For each row, how many bounds are not above it. Nearly always the heads settle that.
+/// For each row, how many bounds are not above it. Nearly always the prefixes settle that.
 fn places(keys: &Keys, bounds: &Keys, collation: &Collation) -> Vec<u32> {
-    let heads = |keys: &Keys| {
+    let prefixes = |keys: &Keys| {
         keys.0.first().map_or(Vec::new(), |(key, down)| {
-            Heads::default().of(key, *down, collation)
+            KeyPrefixes::default().of(key, *down, collation)
         })
     };
-    let limits = heads(bounds);
-    let place = |(row, head): (usize, u64)| {
-        let below = limits.partition_point(|&limit| limit < head);
-        if limits.get(below) != Some(&head) {
+    let limits = prefixes(bounds);
+    let place = |(row, prefix): (usize, u64)| {
+        let below = limits.partition_point(|&limit| limit < prefix);
+        if limits.get(below) != Some(&prefix) {
             return below as u32;
         }
         let is_reached = |at| {
-            limits[below + at] == head && keys.compare(row, bounds, below + at, collation).is_ge()
+            limits[below + at] == prefix && keys.compare(row, bounds, below + at, collation).is_ge()
         };
         (below + partition_point(limits.len() - below, is_reached)) as u32
     };
-    heads(keys).into_iter().enumerate().map(place).collect()
+    prefixes(keys).into_iter().enumerate().map(place).collect()
 }
 
 pub fn deal(
@@ -132,14 +132,14 @@ pub fn deal(
     bounds: &[u8],
     task: usize,
     outbox: &Outbox,
-    operator: &Operator,
+    context: &TaskContext,
 ) -> Result<()> {
     let (bounds, collation) = (
         thawed(bounds)?
             .first()
             .map(Keys::unpack)
             .unwrap_or_default(),
-        &operator.collation,
+        &context.collation,
     );
     let place = |batch: Batch| {
         Ok((
@@ -165,7 +165,7 @@ pub fn deal(
         })
     };
     let (mut input, mut held, mut rows, mut bytes) =
-        (InOrder::new(input, &operator.resources), Vec::new(), 0, 0);
+        (InOrder::new(input, &context.resources), Vec::new(), 0, 0);
     for placed in std::iter::from_fn(|| input.next_wave(u64::MAX, place)).flatten() {
         let (_, batch) = held.push_mut(placed?);
         (rows, bytes) = (rows + batch.len(), bytes + batch.bytes());

@@ -14,7 +14,7 @@ use super::heaps::GroupedHeaps;
 use super::piece::Items;
 use super::sum::Sums;
 use crate::buckets::Buckets;
-use crate::eval::Scope;
+use crate::expr::Scope;
 use crate::sort::keys::Keys;
 
 /// The most groups in a block: few enough that the work on it stays in a core's own cache.

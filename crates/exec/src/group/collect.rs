@@ -14,7 +14,7 @@ use super::accumulator::{Accumulator, Input, Merge, states};
 use super::equals::Equals;
 use super::piece::{Items, positions, positions_of};
 use crate::buckets::Buckets;
-use crate::eval::{Guard, apply};
+use crate::expr::{Guard, apply};
 use crate::sort::arrange;
 use crate::sort::keys::{Keys, keep};
 

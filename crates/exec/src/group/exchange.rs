@@ -14,8 +14,8 @@ use super::piece::Piece;
 use super::spill::Partitions;
 use super::table::Table;
 use crate::exchange::{Outbox, Parts, Sender, frozen};
-use crate::schedule::{drain, share};
-use crate::stream::{Operator, Stream, deferred_stream};
+use crate::runtime::schedule::{drain, share};
+use crate::runtime::stream::{Stream, TaskContext, deferred_stream};
 
 /// No level of spilling has this seed, so the groups of one bucket still spread there.
 const SEED: u64 = u64::MAX;
@@ -30,21 +30,21 @@ pub fn partial(
     stage: Group,
     sender: Sender,
     outbox: &Outbox,
-    operator: &Operator,
+    context: &TaskContext,
 ) -> Result<()> {
-    let (grouper, buckets) = (&Grouper::new(stage, false, operator), outbox.parts() - 1);
+    let (grouper, buckets) = (&Grouper::new(stage, false, context), outbox.parts() - 1);
     let push = |part: usize, piece: Piece| {
         let mut columns = piece.into_columns();
         columns.push(Column::bools(BooleanBuffer::from(vec![part == buckets])));
         outbox.push(part, frozen(&columns))
     };
     let send = |mut table: Table, whole_bytes: u64| {
-        table.shrink(&operator.collation);
+        table.shrink(&context.collation);
         match table.export(grouper) {
             Some((piece, _reservation)) if buckets == 0 || piece.bytes() as u64 <= whole_bytes => {
                 push(buckets, piece)
             }
-            Some((piece, _reservation)) => piece.split(SEED, buckets, &operator.collation, push),
+            Some((piece, _reservation)) => piece.split(SEED, buckets, &context.collation, push),
             None => Ok(()),
         }
     };
@@ -64,7 +64,7 @@ pub fn partial(
             |table| send(table, 0),
         )
     };
-    let tables = drain(input, &operator.resources, || Table::new(grouper), consume)?;
+    let tables = drain(input, &context.resources, || Table::new(grouper), consume)?;
     // What several tables hold depends on timing, and a task that is run again must fill the same parts.
     let whole_bytes = if tables.len() == 1 && outbox.thawed_bytes() == 0 {
         sender.whole_bytes
@@ -87,7 +87,7 @@ fn share_of(
     let Some(Sender { number, tasks, .. }) = reducer.filter(|_| is_whole) else {
         return Ok(Some(piece));
     };
-    piece.split(SEED, tasks, &grouper.operator.collation, |bucket, piece| {
+    piece.split(SEED, tasks, &grouper.context.collation, |bucket, piece| {
         if bucket == number {
             own = Some(piece);
         }
@@ -101,21 +101,21 @@ pub fn merged(
     mut states: Parts,
     stage: Group,
     reducer: Option<Sender>,
-    operator: Operator,
+    context: TaskContext,
 ) -> Stream {
     deferred_stream(move || {
-        let grouper = &Grouper::new(stage, reducer.is_some(), &operator);
+        let grouper = &Grouper::new(stage, reducer.is_some(), &context);
         let spilled = Partitions::new(0, grouper);
         let mut threads: Vec<(usize, [Table; 2])> = (0..rayon::current_num_threads())
             .map(|_| (0, [Table::new(grouper), Table::new(grouper)]))
             .collect();
-        operator.metrics.timed(|| {
+        context.metrics.timed(|| {
             states.try_for_each(|part| {
                 share(
                     (0..).zip(part?.pieces()),
                     &mut threads,
                     |(count, tables), _, thaw| {
-                        operator.resources.check()?;
+                        context.resources.check()?;
                         let Some(piece) = share_of(thaw()?, reducer, grouper)? else {
                             return Ok(());
                         };

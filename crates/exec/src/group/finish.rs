@@ -11,7 +11,7 @@ use super::equals::Equals;
 use super::piece::positions;
 use super::table::{Arrival, Table, keys_of_all};
 use super::{Grouper, heaps};
-use crate::resources::Reservation;
+use crate::runtime::resources::Reservation;
 use crate::sort::arrange;
 use crate::sort::best::Finished;
 use crate::sort::keys::Keys;
@@ -70,13 +70,13 @@ pub fn groups(mut tables: Vec<Table>, grouper: &Grouper<'_>) -> Result<Groups> {
         .into_iter()
         .map(|ids| Objects::uniform(ids.len(), vec![("_id".into(), ids)]))
         .collect();
-    let (mut threads, mut reservation) = (Vec::new(), grouper.operator.resources.reserve());
+    let (mut threads, mut reservation) = (Vec::new(), grouper.context.resources.reserve());
     for table in tables {
         threads.push(table.accumulators.into_iter());
         reservation.join(table.reservation);
     }
     for accumulation in &grouper.stage.accumulations {
-        grouper.operator.resources.check()?;
+        grouper.context.resources.check()?;
         let mut states: Vec<_> = threads.iter_mut().filter_map(Iterator::next).collect();
         let results = states
             .remove(0)
@@ -153,7 +153,7 @@ fn unite<'a>(tables: &mut [Table], grouper: &Grouper<'a>) -> (Merge<'a>, Arrived
         arrivals.iter().map(|(_, arrival)| arrival),
         grouper.stage.key.parts.len(),
     );
-    let collation = &grouper.operator.collation;
+    let collation = &grouper.context.collation;
     let equals = if tables.len() == 1 && tables[0].appended == 0 {
         Equals::none(keys[0].len())
     } else {

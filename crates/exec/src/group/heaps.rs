@@ -12,7 +12,7 @@ use super::accumulator::{Accumulator, Input, Merge, states};
 use super::extremes::Extremes;
 use super::piece::{Items, numbers, numbers_of, positions, positions_of};
 use crate::buckets::Buckets;
-use crate::eval::Scope;
+use crate::expr::Scope;
 use crate::sort::best::{Best, EXCLUDED, Finished, Offer};
 use crate::sort::candidates::{Candidates, Entry};
 use crate::sort::keys::Keys;
@@ -118,13 +118,13 @@ impl Accumulator for GroupedHeaps {
         );
         let offer = Offer {
             keys: &keys,
-            heads: &[],
+            prefixes: &[],
             groups,
             position,
             is_reversed,
             collation,
         };
-        let mut heads = self.best.heads(&offer);
+        let mut prefixes = self.best.prefixes(&offer);
         let excluded = values.as_ref().and_then(|values| match self.pick.order {
             PickOrder::Value => Some(values.nullish()),
             PickOrder::Present => Some(values.mask_kinds(|kind| kind == Kind::Missing)),
@@ -133,9 +133,9 @@ impl Accumulator for GroupedHeaps {
         excluded
             .iter()
             .flat_map(|mask| mask.set_indices())
-            .for_each(|row| heads[row] = EXCLUDED);
+            .for_each(|row| prefixes[row] = EXCLUDED);
         let offer = Offer {
-            heads: &heads,
+            prefixes: &prefixes,
             ..offer
         };
         let rows = self.best.contenders(&offer, u64::MAX);
@@ -183,7 +183,7 @@ impl Accumulator for GroupedHeaps {
                         .is_eq()
                 };
                 let tie = |a: &Entry, b: &Entry| {
-                    a.head == b.head
+                    a.prefix == b.prefix
                         && sort_keys > 0
                         && all.keys.0[..sort_keys]
                             .iter()
@@ -299,17 +299,17 @@ pub fn winners(
     }
     let prepare = |(thread, mut part): (usize, Candidates)| {
         merge.renumber(thread, &mut part.groups);
-        (part.heads(collation), part)
+        (part.prefixes(collation), part)
     };
-    let (heads, parts): (Vec<_>, Vec<_>) = parts.into_par_iter().map(prepare).unzip();
-    let (heads, all) = (pieces::join_owned(heads), Candidates::concat(parts));
+    let (prefixes, parts): (Vec<_>, Vec<_>) = parts.into_par_iter().map(prepare).unzip();
+    let (prefixes, all) = (pieces::join_owned(prefixes), Candidates::concat(parts));
     let entries = merge.by_block(all.len(), |rows| {
-        let pairs = heads[rows.clone()].iter().zip(&all.groups[rows.clone()]);
-        pairs.zip(rows).map(|((&head, &group), row)| {
+        let pairs = prefixes[rows.clone()].iter().zip(&all.groups[rows.clone()]);
+        pairs.zip(rows).map(|((&prefix, &group), row)| {
             (
                 group,
                 Entry {
-                    head,
+                    prefix,
                     row: row as u32,
                     group,
                 },

@@ -25,21 +25,21 @@ pub use interner::KeyTable;
 use spill::Partitions;
 use table::Table;
 
-use crate::row_errors::first_error;
-use crate::schedule::drain;
-use crate::stream::{Operator, Stream, deferred, deferred_stream};
+use crate::runtime::row_errors::first_error;
+use crate::runtime::schedule::drain;
+use crate::runtime::stream::{Stream, TaskContext, deferred, deferred_stream};
 
-pub fn group(input: Stream, stage: Group, operator: Operator) -> Stream {
+pub fn group(input: Stream, stage: Group, context: TaskContext) -> Stream {
     deferred_stream(move || {
-        let grouper = &Grouper::new(stage, false, &operator);
+        let grouper = &Grouper::new(stage, false, &context);
         let spilled = Partitions::new(0, grouper);
         let timed = |table: &mut Table, batch: Batch, position| {
-            operator.metrics.timed(|| {
+            context.metrics.timed(|| {
                 grouper.consume(table, &batch, position, |table| spilled.add(table, grouper))
             })
         };
-        let tables = drain(input, &operator.resources, || Table::new(grouper), timed)?;
-        operator.metrics.timed(|| grouper.finish(tables, spilled))
+        let tables = drain(input, &context.resources, || Table::new(grouper), timed)?;
+        context.metrics.timed(|| grouper.finish(tables, spilled))
     })
 }
 
@@ -49,16 +49,16 @@ struct Grouper<'a> {
     paths: PathSet,
     /// Whether the results carry the keys of their order as metadata.
     marks_order: bool,
-    operator: &'a Operator,
+    context: &'a TaskContext,
 }
 
 impl<'a> Grouper<'a> {
-    fn new(stage: Group, marks_order: bool, operator: &'a Operator) -> Grouper<'a> {
+    fn new(stage: Group, marks_order: bool, context: &'a TaskContext) -> Grouper<'a> {
         Grouper {
             paths: stage.paths(),
             stage,
             marks_order,
-            operator,
+            context,
         }
     }
 
@@ -104,7 +104,7 @@ impl<'a> Grouper<'a> {
         }
         let groups = finish::groups(tables, self)?;
         let morsels = self
-            .operator
+            .context
             .emit(groups.len, move |rows| groups.batch(rows));
         Ok(deferred(|| Ok(morsels)))
     }

@@ -12,10 +12,10 @@ use rayon::prelude::*;
 use super::piece::Piece;
 use super::table::Table;
 use super::{Grouper, finish};
-use crate::schedule::share;
+use crate::runtime::schedule::share;
+use crate::runtime::stream::Stream;
 use crate::sort::sorter::{Sorter, sorted};
 use crate::spill::{Spill, Stored};
-use crate::stream::Stream;
 
 const PARTITIONS: Threshold = Threshold::new(64, 4);
 
@@ -33,7 +33,7 @@ impl Partitions {
     pub fn new(level: u64, grouper: &Grouper<'_>) -> Partitions {
         Partitions {
             level,
-            spill: Spill::new(&grouper.operator.resources),
+            spill: Spill::new(&grouper.context.resources),
             pieces: Mutex::default(),
         }
     }
@@ -52,7 +52,7 @@ impl Partitions {
         all.split(
             self.level,
             PARTITIONS.get(),
-            &grouper.operator.collation,
+            &grouper.context.collation,
             |partition, piece| {
                 let stored = self.spill.write(&piece.into_columns())?;
                 self.pieces
@@ -82,14 +82,14 @@ impl Partitions {
             .into_par_iter()
             .try_for_each(|table| self.add(table, grouper))?;
         let mut sorters: Vec<Sorter> = (0..rayon::current_num_threads())
-            .map(|_| Sorter::new(grouper.operator))
+            .map(|_| Sorter::new(grouper.context))
             .collect();
         share(
             (0..).zip(self.into_pieces()),
             &mut sorters,
             |sorter, _, pieces| reduce(pieces, 1, sorter, grouper),
         )?;
-        sorted(sorters, grouper.operator)
+        sorted(sorters, grouper.context)
     }
 }
 
@@ -100,10 +100,10 @@ fn reduce(
     sorter: &mut Sorter,
     grouper: &Grouper<'_>,
 ) -> Result<()> {
-    let (mut table, smaller, operator) = (
+    let (mut table, smaller, context) = (
         Table::new(grouper),
         Partitions::new(level, grouper),
-        grouper.operator,
+        grouper.context,
     );
     for piece in pieces {
         table.import(
@@ -111,7 +111,7 @@ fn reduce(
             grouper,
         );
         if table.len() == 1 {
-            operator
+            context
                 .resources
                 .require(table.bytes(), "$group", "the values of one group")?;
         }
@@ -127,14 +127,14 @@ fn reduce(
     }
     let groups = finish::groups(vec![table], grouper)?;
     let documents = groups.batch(0..groups.len).pack();
-    sorter.push(0, &groups.order, &documents, operator)?;
+    sorter.push(0, &groups.order, &documents, context)?;
     // The tables need the memory more.
-    if operator
+    if context
         .resources
         .allows(4 * rayon::current_num_threads(), sorter.bytes())
     {
         Ok(())
     } else {
-        sorter.spill(operator)
+        sorter.spill(context)
     }
 }

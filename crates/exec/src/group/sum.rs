@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::accumulator::{Accumulator, Input, Merge, fetching_ahead, states};
 use super::piece::Items;
 use crate::buckets::Buckets;
-use crate::kernels::narrowed;
+use crate::expr::kernels::narrowed;
 
 /// Up to this many groups are totalled by [`in_lanes`], in a batch that has rows enough to repay merging the lanes.
 const FEW_GROUPS: usize = 32;
@@ -318,7 +318,7 @@ impl Accumulator for Sums {
                 {
                     Value::Int(int)
                 }
-                _ => Value::Binary(0, sum.freeze(&mut bytes)),
+                _ => Value::Binary(0, sum.encode(&mut bytes)),
             });
         }
         Items {
@@ -338,7 +338,7 @@ impl Accumulator for Sums {
         let mut groups = groups.into_iter();
         values.for_each(|value| match (groups.next(), value) {
             (Some(group), Value::Binary(_, bytes)) => {
-                self.add_sum(group, Sum::thaw(bytes), group_count)
+                self.add_sum(group, Sum::decode(bytes), group_count)
             }
             (Some(group), int) => self.add_sum(group, Sum::from_iter([int]), group_count),
             (None, _) => {}

@@ -9,8 +9,8 @@ use super::accumulator::{self, Accumulator, Input};
 use super::interner::KeyTable;
 use super::piece::{Items, Piece};
 use super::{Grouper, heaps};
-use crate::eval::Scope;
-use crate::resources::Reservation;
+use crate::expr::Scope;
+use crate::runtime::resources::Reservation;
 use crate::sort::best::{Best, Finished, Offer};
 use crate::sort::candidates::Candidates;
 use crate::sort::keys::Keys;
@@ -71,7 +71,7 @@ impl Table {
                 .iter()
                 .map(accumulator::new)
                 .collect(),
-            reservation: grouper.operator.resources.reserve(),
+            reservation: grouper.context.resources.reserve(),
         }
     }
 
@@ -100,7 +100,7 @@ impl Table {
         position: u64,
         grouper: &Grouper<'_>,
     ) -> (Vec<u32>, Vec<Column>) {
-        let (groups, mut rows) = self.ids.intern(parts, &grouper.operator.collation);
+        let (groups, mut rows) = self.ids.intern(parts, &grouper.context.collation);
         let keys_at = |rows: &[u32]| {
             let rows = Rows::from(rows.to_vec());
             parts
@@ -128,9 +128,9 @@ impl Table {
     }
 
     pub fn consume(&mut self, batch: &Batch, position: u64, grouper: &Grouper<'_>) -> Result<()> {
-        let (stage, collation) = (&grouper.stage, &grouper.operator.collation);
-        let batch = &batch.with_documents(batch.documents.cut(&grouper.paths));
-        let scope = &Scope::new(batch, grouper.operator);
+        let (stage, collation) = (&grouper.stage, &grouper.context.collation);
+        let batch = &batch.with_documents(batch.documents.project(&grouper.paths));
+        let scope = &Scope::new(batch, grouper.context);
         let mut parts = scope.evaluate_all(&stage.key.parts)?;
         if let [only] = &mut parts[..] {
             *only = only.missing_as_null();
@@ -146,14 +146,14 @@ impl Table {
                 .add_groups(group_count - self.leaders.groups(), 1);
             let offer = Offer {
                 keys: order,
-                heads: &[],
+                prefixes: &[],
                 groups,
                 position,
                 is_reversed: false,
                 collation,
             };
             let offer = Offer {
-                heads: &self.leaders.heads(&offer),
+                prefixes: &self.leaders.prefixes(&offer),
                 ..offer
             };
             let rows = self.leaders.contenders(&offer, u64::MAX);
@@ -265,7 +265,7 @@ impl Table {
     pub fn import(&mut self, Piece { keys, states }: Piece, grouper: &Grouper<'_>) {
         let (groups, _) = self.enter(&keys, self.arrivals.len() as u64, grouper);
         let (count, collation, mut states) =
-            (self.len(), &grouper.operator.collation, states.into_iter());
+            (self.len(), &grouper.context.collation, states.into_iter());
         let renumber = |own: &mut [u32]| {
             own.iter_mut()
                 .for_each(|group| *group = groups[*group as usize])
@@ -289,7 +289,7 @@ impl Table {
         let (first, count, collation) = (
             self.appended as u32,
             self.appended + piece.len(),
-            &grouper.operator.collation,
+            &grouper.context.collation,
         );
         let mut states = piece.states.into_iter().map(|mut items| {
             items.groups.iter_mut().for_each(|group| *group += first);

@@ -9,12 +9,12 @@ use aggrow_plan::{Expr, Group, GroupKey, Lookup, Stage};
 use aggrow_value::{Path, Result, Variable};
 use arrow::buffer::BooleanBuffer;
 
-use crate::eval::Scope;
+use crate::expr::Scope;
 use crate::group::group;
 use crate::physical::StreamBuilder;
+use crate::runtime::stream::{Collected, LazyStep, Step, TaskContext};
 use crate::sort::arrange;
 use crate::sort::keys::Keys;
-use crate::stream::{Collected, LazyStep, Operator, Step};
 
 /// `S` is a [`LazyStep`] until the join starts.
 pub enum BodyStage<S = Step> {
@@ -24,9 +24,9 @@ pub enum BodyStage<S = Step> {
         by: Option<SortBy>,
         skip: u64,
         end: u64,
-        operator: Operator,
+        context: TaskContext,
     },
-    Group(Group, Operator),
+    Group(Group, TaskContext),
 }
 
 /// Whether a stage can run for many owners at once.
@@ -57,20 +57,20 @@ pub fn build(
         return Ok(None);
     }
     let build = |stage: &Stage| {
-        let operator = builder.operator(stage);
+        let context = builder.operator(stage);
         let (by, skip, end) = match stage {
             Stage::Sort(sort) => (Some(sort.by.clone()), 0, u64::MAX),
             Stage::TopK(top) => (Some(top.sort.by.clone()), top.skip, top.k),
             Stage::Limit(count) => (None, 0, *count),
             Stage::Skip(count) => (None, *count, u64::MAX),
-            Stage::Group(group) => return Ok(BodyStage::Group(group.clone(), operator)),
-            _ => return builder.step(stage.clone(), &operator).map(BodyStage::Rows),
+            Stage::Group(group) => return Ok(BodyStage::Group(group.clone(), context)),
+            _ => return builder.step(stage.clone(), &context).map(BodyStage::Rows),
         };
         Ok(BodyStage::Slice {
             by,
             skip,
             end,
-            operator,
+            context,
         })
     };
     lookup
@@ -90,14 +90,14 @@ impl BodyStage<LazyStep> {
                 by,
                 skip,
                 end,
-                operator,
+                context,
             } => BodyStage::Slice {
                 by,
                 skip,
                 end,
-                operator,
+                context,
             },
-            BodyStage::Group(group, operator) => BodyStage::Group(group, operator),
+            BodyStage::Group(group, context) => BodyStage::Group(group, context),
         }
     }
 }
@@ -139,7 +139,7 @@ impl BodyStage {
                 by,
                 skip,
                 end,
-                operator,
+                context,
             } => {
                 let owners = owners_of(&batch);
                 let mut rows: Rows = (0..batch.len() as u32).collect();
@@ -150,8 +150,8 @@ impl BodyStage {
                             .chain(by.0.clone())
                             .collect(),
                     );
-                    let keys = Keys::of(&by, &batch, false, &operator.collation)?;
-                    rows = arrange(&keys, batch.len(), 0..batch.len(), &operator.collation);
+                    let keys = Keys::of(&by, &batch, false, &context.collation)?;
+                    rows = arrange(&keys, batch.len(), 0..batch.len(), &context.collation);
                 }
                 let places = owners
                     .chunk_by(|a, b| a == b)
@@ -159,20 +159,20 @@ impl BodyStage {
                 let kept: BooleanBuffer =
                     places.map(|place| (*skip..*end).contains(&place)).collect();
                 batch = batch.take(&Rows::of(&kept).pick(&rows));
-                operator.metrics.count(batch.len());
+                context.metrics.count(batch.len());
                 Ok(batch)
             }
-            BodyStage::Group(stage, operator) => grouped(stage, batch, outer, operator),
+            BodyStage::Group(stage, context) => grouped(stage, batch, outer, context),
         }
     }
 }
 
-fn grouped(stage: &Group, mut batch: Batch, outer: &Batch, operator: &Operator) -> Result<Batch> {
+fn grouped(stage: &Group, mut batch: Batch, outer: &Batch, context: &TaskContext) -> Result<Batch> {
     let variable = |variable| Expr::Path(variable, Path::default());
     let mut parts = stage.key.parts.clone();
     if let [only] = &mut parts[..] {
         // A key of one part takes missing as null, which it would not beside the owner.
-        let keys = Scope::reading([&*only], &batch, operator)
+        let keys = Scope::reading([&*only], &batch, context)
             .evaluate(only)?
             .missing_as_null();
         (batch, *only) = (
@@ -206,9 +206,9 @@ fn grouped(stage: &Group, mut batch: Batch, outer: &Batch, operator: &Operator) 
             order,
             accumulations: stage.accumulations.clone(),
         },
-        operator.clone(),
+        context.clone(),
     );
-    let groups = Collected::new(groups, operator, "$lookup", "the groups of its pipeline")
+    let groups = Collected::new(groups, context, "$lookup", "the groups of its pipeline")
         .whole()?
         .documents;
     let mut parts = names

@@ -11,10 +11,10 @@ use arrow::buffer::BooleanBuffer;
 use super::index::{Index, check_sought};
 use super::keys::{Keys, Reading};
 use crate::buckets::Buckets;
-use crate::eval::Scope;
+use crate::expr::Scope;
 use crate::group::KeyTable;
-use crate::row_errors::first_error;
-use crate::stream::{Collected, Operator};
+use crate::runtime::row_errors::first_error;
+use crate::runtime::stream::{Collected, TaskContext};
 
 pub struct Foreign {
     pub rows: Batch,
@@ -43,10 +43,10 @@ impl Foreign {
     pub fn new(
         Collected { batches, mut error }: Collected,
         key: &JoinKey,
-        operator: &Operator,
+        context: &TaskContext,
     ) -> Foreign {
         let mut rows = Batch::concat(batches);
-        let keys_of = |rows: &Batch| foreign_keys(key, rows, operator);
+        let keys_of = |rows: &Batch| foreign_keys(key, rows, context);
         let keys = keys_of(&rows).unwrap_or_else(|failure| {
             let (row, failure) = first_error(&rows, failure, keys_of);
             (rows, error) = (rows.slice(0..row), Some(failure));
@@ -55,13 +55,13 @@ impl Foreign {
         Foreign {
             rows,
             error,
-            index: keys.map(|keys| Index::new(&keys, &operator.collation)),
+            index: keys.map(|keys| Index::new(&keys, &context.collation)),
         }
     }
 
     /// `outer` carries the variables of the lookup.
-    pub fn matches(&self, key: &JoinKey, outer: &Batch, operator: &Operator) -> Result<Matches> {
-        let (len, scope) = (outer.len(), Scope::new(outer, operator));
+    pub fn matches(&self, key: &JoinKey, outer: &Batch, context: &TaskContext) -> Result<Matches> {
+        let (len, scope) = (outer.len(), Scope::new(outer, context));
         let mut unkeyed = BooleanBuffer::new_unset(len);
         let Some(index) = &self.index else {
             return Ok(Matches::Several(Runs {
@@ -83,11 +83,11 @@ impl Foreign {
             _ => Keys::single(evaluated(key.outer_expressions(), &scope)?),
         };
         if unkeyed.count_set_bits() == 0
-            && let Some(rows) = index.find_only(&keys, len, &operator.collation)
+            && let Some(rows) = index.find_only(&keys, len, &context.collation)
         {
             return Ok(Matches::Only(rows));
         }
-        let Buckets { offsets, items } = index.find(&keys, len, &operator.collation);
+        let Buckets { offsets, items } = index.find(&keys, len, &context.collation);
         Ok(Matches::Several(Runs {
             runs: index.runs(&items),
             offsets,
@@ -184,10 +184,10 @@ fn evaluated(exprs: Vec<&Expr>, scope: &Scope<'_>) -> Result<Vec<Column>> {
     exprs.into_iter().map(|expr| scope.evaluate(expr)).collect()
 }
 
-fn foreign_keys(key: &JoinKey, rows: &Batch, operator: &Operator) -> Result<Option<Keys>> {
+fn foreign_keys(key: &JoinKey, rows: &Batch, context: &TaskContext) -> Result<Option<Keys>> {
     let values = evaluated(
         key.foreign_expressions(),
-        &Scope::reading(key.foreign_expressions(), rows, operator),
+        &Scope::reading(key.foreign_expressions(), rows, context),
     )?;
     Ok(match key {
         JoinKey::All => None,

@@ -11,11 +11,11 @@ use super::MAX_PAIRS;
 use super::index::{Index, check_sought};
 use super::keys::{Keys, Reading};
 use crate::buckets::Buckets;
-use crate::eval::Scope;
+use crate::expr::Scope;
 use crate::physical::StreamBuilder;
 use crate::reshape::put;
-use crate::row_errors::first_error;
-use crate::stream::{Collected, LazyStep, Operator};
+use crate::runtime::row_errors::first_error;
+use crate::runtime::stream::{Collected, LazyStep, TaskContext};
 
 struct Graph {
     stage: GraphLookup,
@@ -25,19 +25,19 @@ struct Graph {
     edges: Buckets<u32>,
     /// The documents that lead to a value that cannot be looked for, rising.
     dead_ends: Vec<(u32, Error)>,
-    operator: Operator,
+    context: TaskContext,
 }
 
 pub fn graph_lookup(
     stage: GraphLookup,
-    operator: Operator,
+    context: TaskContext,
     builder: &mut StreamBuilder,
 ) -> Result<LazyStep> {
     let foreign = builder.plan(stage.foreign.clone(), None)?;
     Ok(Box::new(move || {
-        let graph = Collected::new(foreign, &operator, "$graphLookup", "the foreign documents")
+        let graph = Collected::new(foreign, &context, "$graphLookup", "the foreign documents")
             .whole()
-            .map(|rows| Arc::new(Graph::new(stage, rows.documents, operator)));
+            .map(|rows| Arc::new(Graph::new(stage, rows.documents, context)));
         Arc::new(move |batch| match &graph {
             Ok(graph) => graph.clone().join(batch),
             Err(error) => Box::new(std::iter::once(Err(error.clone()))),
@@ -59,10 +59,10 @@ fn check(values: &Column) -> Result<()> {
 }
 
 impl Graph {
-    fn new(stage: GraphLookup, documents: Column, operator: Operator) -> Graph {
+    fn new(stage: GraphLookup, documents: Column, context: TaskContext) -> Graph {
         let index = Index::new(
             &Keys::at(&documents, &stage.to, Reading::Queried).null_in_gaps(documents.len()),
-            &operator.collation,
+            &context.collation,
         );
         let leads = Keys::at(&documents, &stage.from, Reading::Offered);
         let mut dead_ends = Vec::new();
@@ -72,20 +72,20 @@ impl Graph {
             };
             dead_ends.extend(leads.rows.iter().enumerate().filter_map(failure));
         }
-        let edges = index.find(&leads, documents.len(), &operator.collation);
+        let edges = index.find(&leads, documents.len(), &context.collation);
         Graph {
             stage,
             documents,
             index,
             edges,
             dead_ends,
-            operator,
+            context,
         }
     }
 
     fn starts(&self, batch: &Batch) -> Result<Buckets<u32>> {
-        let collation = &self.operator.collation;
-        let values = Scope::reading([&self.stage.start], batch, &self.operator)
+        let collation = &self.context.collation;
+        let values = Scope::reading([&self.stage.start], batch, &self.context)
             .evaluate(&self.stage.start)?;
         let keys = Keys::at(&values, &[], Reading::Offered);
         check(&keys.parts[0]).map_err(|error| error.at(self.stage.span))?;
@@ -100,7 +100,7 @@ impl Graph {
                 return Box::new(self.join(batch.slice(0..row)).chain([Err(error)]));
             }
         };
-        let (mut next, mut walk, metrics) = (0, Walk::default(), self.operator.metrics.clone());
+        let (mut next, mut walk, metrics) = (0, Walk::default(), self.context.metrics.clone());
         metrics.measured(std::iter::from_fn(move || {
             let (first, mut offsets) = (next, vec![0]);
             walk.rows.clear();

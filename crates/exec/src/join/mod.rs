@@ -21,14 +21,13 @@ use body::{BodyStage, owners_of, with_owners};
 use foreign::{Foreign, Matches};
 pub use graph::graph_lookup;
 
-use crate::eval::{Scope, constant_evaluator};
-use crate::filter;
+use crate::expr::{Scope, constant_evaluator};
 use crate::physical::StreamBuilder;
 use crate::reshape::put;
-use crate::resources::Reservation;
-use crate::row_errors::first_error;
-use crate::spill::{Shelf, Shelved};
-use crate::stream::{Collected, LazyStep, Operator, Stream, deferred_stream};
+use crate::runtime::resources::Reservation;
+use crate::runtime::row_errors::first_error;
+use crate::runtime::stream::{Collected, LazyStep, Stream, TaskContext, deferred_stream};
+use crate::spill::{Shelved, SpillableBuffer};
 
 /// The pairs to aim at in one batch, which bounds the memory of a join that multiplies its rows.
 const MAX_PAIRS: Threshold = Threshold::new(1 << 16, 8);
@@ -37,7 +36,7 @@ const MAX_PAIRS: Threshold = Threshold::new(1 << 16, 8);
 struct Prepared {
     stage: Lookup,
     body: Option<Vec<BodyStage>>,
-    operator: Operator,
+    context: TaskContext,
     builder: StreamBuilder,
 }
 
@@ -55,7 +54,7 @@ type LazyPrepared = Box<dyn FnOnce() -> Arc<Prepared> + Send>;
 /// The foreign side, if it is the same for all outer documents, and the rest.
 fn prepare(
     stage: Lookup,
-    operator: Operator,
+    context: TaskContext,
     builder: &mut StreamBuilder,
 ) -> Result<(Option<Stream>, LazyPrepared)> {
     let is_shared = stage.failure.is_none() && !stage.foreign.contains(&|expr| stage.varies(expr));
@@ -73,7 +72,7 @@ fn prepare(
         Arc::new(Prepared {
             stage,
             body,
-            operator,
+            context,
             builder,
         })
     };
@@ -83,36 +82,36 @@ fn prepare(
 pub fn lookup(
     mut input: Stream,
     stage: Lookup,
-    operator: Operator,
+    context: TaskContext,
     builder: &mut StreamBuilder,
 ) -> Result<Stream> {
-    let (foreign, prepared) = prepare(stage, operator.clone(), builder)?;
+    let (foreign, prepared) = prepare(stage, context.clone(), builder)?;
     Ok(deferred_stream(move || {
         // What blocks in the input goes first, so that it has the memory to itself.
         let Some(first) = input.next().transpose()? else {
             return Ok(input);
         };
         let input = Box::new(std::iter::once(Ok(first)).chain(input));
-        let join = match foreign.map(|foreign| Shelf::new(foreign, &operator)) {
+        let join = match foreign.map(|foreign| SpillableBuffer::new(foreign, &context)) {
             Some(shelf) if shelf.is_spilled => {
-                return operator
+                return context
                     .metrics
                     .timed(|| spill::join(input, shelf, prepared()));
             }
-            Some(Shelf {
+            Some(SpillableBuffer {
                 batches,
                 error,
                 reservation,
                 ..
             }) => {
                 let batches = batches.iter().map(Shelved::get).collect::<Result<_>>()?;
-                operator.metrics.timed(|| {
+                context.metrics.timed(|| {
                     Join::new(prepared(), Some(Collected { batches, error }), reservation)
                 })
             }
-            None => Join::new(prepared(), None, operator.resources.reserve()),
+            None => Join::new(prepared(), None, context.resources.reserve()),
         };
-        Ok(operator.expand(
+        Ok(context.expand(
             input,
             Box::new(move || Arc::new(move |batch| join.clone().join(batch))),
         ))
@@ -122,20 +121,20 @@ pub fn lookup(
 /// A `$lookup` in the pipeline of another. It cannot spill, since it sees its outer rows a few at a time.
 pub fn lookup_step(
     stage: Lookup,
-    operator: Operator,
+    context: TaskContext,
     builder: &mut StreamBuilder,
 ) -> Result<LazyStep> {
-    let (foreign, prepared) = prepare(stage, operator.clone(), builder)?;
+    let (foreign, prepared) = prepare(stage, context.clone(), builder)?;
     Ok(Box::new(move || {
         let foreign = foreign.map(|rows| {
             Collected::new(
                 rows,
-                &operator,
+                &context,
                 "a $lookup inside another",
                 "its foreign documents",
             )
         });
-        let mut reservation = operator.resources.reserve();
+        let mut reservation = context.resources.reserve();
         reservation.set(
             foreign
                 .iter()
@@ -143,7 +142,7 @@ pub fn lookup_step(
                 .map(Batch::bytes)
                 .sum(),
         );
-        let join = operator
+        let join = context
             .metrics
             .timed(|| Join::new(prepared(), foreign, reservation));
         Arc::new(move |batch| join.clone().join(batch))
@@ -160,14 +159,14 @@ impl Prepared {
             ..
         } = &self.stage;
         failure.clone().map_or(Ok(()), Err)?;
-        let operator = &self.operator;
-        let scope = Scope::reading(variables.iter().map(|(_, value)| value), batch, operator);
+        let context = &self.context;
+        let scope = Scope::reading(variables.iter().map(|(_, value)| value), batch, context);
         let mut outer = batch.clone();
         for (variable, value) in variables {
             outer = outer.with_metadata(*variable, scope.evaluate(value)?);
         }
         let matches = foreign
-            .map(|foreign| foreign.matches(key, &outer, operator))
+            .map(|foreign| foreign.matches(key, &outer, context))
             .transpose()?;
         Ok((outer, matches))
     }
@@ -180,10 +179,10 @@ impl Join {
         reservation: Reservation,
     ) -> Arc<Join> {
         let foreign =
-            foreign.map(|rows| Foreign::new(rows, &prepared.stage.key, &prepared.operator));
+            foreign.map(|rows| Foreign::new(rows, &prepared.stage.key, &prepared.context));
         let filtered = match (&foreign, prepared.stage.body.stages.first()) {
             (Some(Foreign { rows, .. }), Some(Stage::Match(predicate))) => {
-                Some(rows.with_documents(rows.documents.cut(&predicate.paths())))
+                Some(rows.with_documents(rows.documents.project(&predicate.paths())))
             }
             _ => None,
         };
@@ -198,7 +197,7 @@ impl Join {
     fn join(self: Arc<Self>, batch: Batch) -> Batches {
         let (outer, matches) = match self
             .prepared
-            .operator
+            .context
             .metrics
             .timed(|| self.prepared.probe(&batch, self.foreign.as_ref()))
         {
@@ -216,7 +215,7 @@ impl Join {
         };
         let mut pending = self.pieces(batch.len(), matches.as_ref());
         pending.reverse();
-        let metrics = self.prepared.operator.metrics.clone();
+        let metrics = self.prepared.context.metrics.clone();
         metrics.measured(std::iter::from_fn(move || {
             loop {
                 let rows = pending.pop()?;
@@ -300,10 +299,10 @@ impl Join {
                 (&self.filtered, self.prepared.stage.body.stages.first())
             {
                 let pairs = with_owners(filtered.take(&rows), &owners, outer);
-                let kept = aggrow_column::Rows::of(&filter::mask(
+                let kept = aggrow_column::Rows::of(&crate::expr::predicate::mask(
                     predicate,
                     &pairs,
-                    &self.prepared.operator,
+                    &self.prepared.context,
                 )?);
                 (owners, rows, body) = (kept.pick(&owners), kept.pick(&rows), &body[1..]);
             }
@@ -327,7 +326,7 @@ impl Join {
 
     /// The array for one outer row.
     fn alone(&self, outer: &Batch) -> Result<Column> {
-        let (Lookup { key, body, .. }, operator) = (&self.prepared.stage, &self.prepared.operator);
+        let (Lookup { key, body, .. }, context) = (&self.prepared.stage, &self.prepared.context);
         let run = |plan: &Plan, input: Option<Stream>| {
             let defined = outer
                 .metadata
@@ -339,8 +338,8 @@ impl Join {
                 defined
                     .map(|(variable, values)| (*variable, values.constant(0)))
                     .collect(),
-                &constant_evaluator(&operator.resources),
-                &operator.collation,
+                &constant_evaluator(&context.resources),
+                &context.collation,
             )?;
             self.prepared
                 .builder
@@ -349,7 +348,7 @@ impl Join {
                 .map(|rows| {
                     Collected::new(
                         rows,
-                        &self.prepared.operator,
+                        &self.prepared.context,
                         "$lookup",
                         "the result for one document",
                     )
@@ -359,11 +358,11 @@ impl Join {
         let foreign = match &self.foreign {
             Some(foreign) => foreign,
             None => {
-                own = Foreign::new(run(&self.prepared.stage.foreign, None)?, key, operator);
+                own = Foreign::new(run(&self.prepared.stage.foreign, None)?, key, context);
                 &own
             }
         };
-        let (_, rows) = foreign.pairs(&foreign.matches(key, outer, operator)?, 0..1);
+        let (_, rows) = foreign.pairs(&foreign.matches(key, outer, context)?, 0..1);
         let input = Collected {
             batches: vec![foreign.rows.take(&rows)],
             error: foreign.error.clone(),

@@ -14,9 +14,9 @@ use rayon::prelude::*;
 use super::foreign::Foreign;
 use super::{Join, Prepared};
 use crate::InOrder;
-use crate::row_errors::first_error;
-use crate::spill::{Shelf, Shelved, Spill};
-use crate::stream::{Collected, Stream};
+use crate::runtime::row_errors::first_error;
+use crate::runtime::stream::{Collected, Stream};
+use crate::spill::{Shelved, Spill, SpillableBuffer};
 
 /// A segment may take one part in this many of the memory. Its index and the copies from it take more.
 const SEGMENT_FRACTION: usize = 4;
@@ -36,10 +36,10 @@ impl Task {
     }
 }
 
-pub fn join(input: Stream, foreign: Shelf, prepared: Arc<Prepared>) -> Result<Stream> {
+pub fn join(input: Stream, foreign: SpillableBuffer, prepared: Arc<Prepared>) -> Result<Stream> {
     let (resources, spill) = (
-        prepared.operator.resources.clone(),
-        Spill::new(&prepared.operator.resources),
+        prepared.context.resources.clone(),
+        Spill::new(&prepared.context.resources),
     );
     if let JoinKey::All = prepared.stage.key {
         let bytes = foreign.batches.iter().map(Shelved::bytes).sum();
@@ -51,7 +51,7 @@ pub fn join(input: Stream, foreign: Shelf, prepared: Arc<Prepared>) -> Result<St
     }
     let paths = Stage::Lookup(prepared.stage.clone().into()).input_paths(PathSet::NONE);
     let shelve = |batch: Batch| {
-        let keys = batch.with_documents(batch.documents.cut(&paths));
+        let keys = batch.with_documents(batch.documents.project(&paths));
         Ok((
             Shelved::stored(&keys, &spill)?,
             Task {
@@ -111,7 +111,7 @@ fn distribute(
     spill: &Arc<Spill>,
     prepared: &Prepared,
 ) -> Result<Option<Error>> {
-    let (resources, mut rest) = (&prepared.operator.resources, foreign);
+    let (resources, mut rest) = (&prepared.context.resources, foreign);
     let mut reservation = resources.reserve();
     while !rest.is_empty() {
         let mut bytes = 0;
@@ -134,12 +134,12 @@ fn distribute(
                 error: None,
             },
             &prepared.stage.key,
-            &prepared.operator,
+            &prepared.context,
         );
         tasks.par_iter_mut().try_for_each(|(keys, task)| {
             let rows = matched(&keys.get()?, &segment, prepared);
-            for start in (0..rows.len()).step_by(prepared.operator.batch_size) {
-                let rows = rows.slice(start..rows.len().min(start + prepared.operator.batch_size));
+            for start in (0..rows.len()).step_by(prepared.context.batch_size) {
+                let rows = rows.slice(start..rows.len().min(start + prepared.context.batch_size));
                 task.foreign
                     .push(Shelved::stored(&segment.rows.take(&rows), spill)?);
             }
@@ -166,7 +166,7 @@ fn matched(outer: &Batch, foreign: &Foreign, prepared: &Prepared) -> Rows {
 
 /// Takes the last task, and halves it until its foreign rows fit.
 fn next_task(tasks: &mut Vec<Task>, prepared: &Prepared) -> Result<Option<Task>> {
-    let resources = &prepared.operator.resources;
+    let resources = &prepared.context.resources;
     while let Some(task) = tasks.pop() {
         if task.bytes() < SMALL_BYTES.get() || resources.allows(SEGMENT_FRACTION, task.bytes()) {
             return Ok(Some(task));
@@ -196,7 +196,7 @@ fn next_task(tasks: &mut Vec<Task>, prepared: &Prepared) -> Result<Option<Task>>
 }
 
 fn run(task: Task, prepared: Arc<Prepared>, error: Option<Error>) -> Result<Batches> {
-    let mut reservation = prepared.operator.resources.reserve();
+    let mut reservation = prepared.context.resources.reserve();
     reservation.set(2 * task.bytes());
     let batches = task
         .foreign

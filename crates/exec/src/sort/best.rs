@@ -1,7 +1,7 @@
 //! The best n rows of each group, as one thread keeps them. A top-k is one group.
 //!
 //! ```text
-//! bars        for each group, the head of its worst winner so far     nearly every row loses here, to one compare
+//! bars        for each group, the prefix of its worst winner so far     nearly every row loses here, to one compare
 //! candidates  the rows that did not, appended as whole columns
 //! ```
 //!
@@ -10,7 +10,7 @@
 
 use std::cmp::Ordering;
 
-use aggrow_column::{Column, Heads, Rows, Threshold, masks};
+use aggrow_column::{Column, KeyPrefixes, Rows, Threshold, masks};
 use aggrow_value::Collation;
 use aggrow_value::sort_key::ordered_bits;
 
@@ -19,7 +19,7 @@ use super::keys::Keys;
 use super::sieve;
 use crate::buckets::Buckets;
 
-/// The head of a row that must not be picked.
+/// The prefix of a row that must not be picked.
 pub const EXCLUDED: u64 = u64::MAX;
 
 /// The bar of a group that has fewer rows than it wants.
@@ -49,7 +49,7 @@ pub struct Best {
     candidate_bytes: usize,
     /// Whether the last pruning dropped most of the winners before it, as it does for input in the worst order.
     is_improving: bool,
-    heads: Heads,
+    prefixes: KeyPrefixes,
     mover: Mover,
 }
 
@@ -62,7 +62,7 @@ pub struct Finished {
 /// The rows of a batch.
 pub struct Offer<'a> {
     pub keys: &'a Keys,
-    pub heads: &'a [u64],
+    pub prefixes: &'a [u64],
     pub groups: &'a [u32],
     /// The position of the first row.
     pub position: u64,
@@ -111,10 +111,10 @@ impl Best {
         self.wanted.len()
     }
 
-    /// The heads of a batch's rows. What the offer has as those does not matter.
-    pub fn heads(&mut self, offer: &Offer<'_>) -> Vec<u64> {
+    /// The prefixes of a batch's rows. What the offer has as those does not matter.
+    pub fn prefixes(&mut self, offer: &Offer<'_>) -> Vec<u64> {
         match offer.keys.0.first() {
-            Some((column, descending)) => self.heads.of(column, *descending, offer.collation),
+            Some((column, descending)) => self.prefixes.of(column, *descending, offer.collation),
             None => (0..offer.groups.len() as u32)
                 .map(|row| offer.position(row))
                 .collect(),
@@ -126,15 +126,20 @@ impl Best {
         24 * self.groups() + 2 * self.candidate_bytes + 2 * size_of::<Entry>() * self.len
     }
 
-    /// No row with a greater head than this can win.
+    /// No row with a greater prefix than this can win.
     pub fn highest_bar(&self) -> u64 {
         self.highest_bar
     }
 
-    /// The rows that may win, of those whose heads are not above `limit`.
+    /// The rows that may win, of those whose prefixes are not above `limit`.
     pub fn contenders(&self, offer: &Offer<'_>, limit: u64) -> Rows {
-        let (&Offer { heads, groups, .. }, limit) = (offer, limit.min(self.highest_bar));
-        let mut rows = Rows::of(&masks::of(heads, |head| head <= limit)).to_vec();
+        let (
+            &Offer {
+                prefixes, groups, ..
+            },
+            limit,
+        ) = (offer, limit.min(self.highest_bar));
+        let mut rows = Rows::of(&masks::of(prefixes, |prefix| prefix <= limit)).to_vec();
         if self.kept > 0 {
             let kept = &self.candidates[0].keys;
             match (&offer.keys.0[..], &kept.0[..]) {
@@ -155,12 +160,12 @@ impl Best {
             }
         }
         if rows.len() / 2 > self.capacity {
-            Tail::new(self).sift(&mut rows, heads, groups);
+            Tail::new(self).sift(&mut rows, prefixes, groups);
         }
         rows.into()
     }
 
-    /// Drops the rows that lose to their groups' worst winners. `order` compares one with such a winner, if their heads
+    /// Drops the rows that lose to their groups' worst winners. `order` compares one with such a winner, if their prefixes
     /// are equal.
     #[inline]
     fn sift(
@@ -175,9 +180,9 @@ impl Best {
             &self.candidates[0].positions[..],
         );
         retain(rows, |row| {
-            let (head, group) = (offer.heads[row], offer.groups[row] as usize);
-            if head != bars[group] {
-                return head < bars[group];
+            let (prefix, group) = (offer.prefixes[row], offer.groups[row] as usize);
+            if prefix != bars[group] {
+                return prefix < bars[group];
             }
             let worst = worst[group] as usize;
             order(row, worst)
@@ -193,8 +198,8 @@ impl Best {
         }
         if self.groups() == 1 && self.len < self.capacity {
             // Once it has the rows that it wants, the worst of them is a bar, which needs no pruning.
-            self.highest_head = rows.iter().fold(self.highest_head, |head, &row| {
-                head.max(offer.heads[row as usize])
+            self.highest_head = rows.iter().fold(self.highest_head, |prefix, &row| {
+                prefix.max(offer.prefixes[row as usize])
             });
             self.highest_bar = if self.len + rows.len() < self.capacity {
                 OPEN
@@ -249,9 +254,9 @@ impl Best {
     fn sift_by_tail(&mut self, collation: &Collation) {
         let (mut tail, mut highest) = (Tail::new(self), OPEN);
         for candidates in self.candidates.iter_mut().rev() {
-            let heads = candidates.heads(collation);
-            let mut rows = Rows::of(&masks::of(&heads, |head| head <= highest)).to_vec();
-            tail.sift(&mut rows, &heads, &candidates.groups);
+            let prefixes = candidates.prefixes(collation);
+            let mut rows = Rows::of(&masks::of(&prefixes, |prefix| prefix <= highest)).to_vec();
+            tail.sift(&mut rows, &prefixes, &candidates.groups);
             if tail.open == 0 && highest == OPEN {
                 highest = tail.bars.iter().copied().max().unwrap_or(OPEN);
             }
@@ -265,11 +270,11 @@ impl Best {
         }
         let earlier = self.candidates[0].len();
         let all = self.mover.concat(std::mem::take(&mut self.candidates));
-        let heads = all.heads(collation);
+        let prefixes = all.prefixes(collation);
         let entries = || {
             (0..)
-                .zip(heads.iter().zip(&all.groups))
-                .map(|(row, (&head, &group))| Entry { head, row, group })
+                .zip(prefixes.iter().zip(&all.groups))
+                .map(|(row, (&prefix, &group))| Entry { prefix, row, group })
         };
         let (mut wins, groups) = (vec![false; all.len()], self.groups());
         self.worst.resize(groups, 0);
@@ -281,7 +286,7 @@ impl Best {
                     .iter()
                     .for_each(|entry| wins[entry.row as usize] = true);
                 if winners.len() == n {
-                    (self.bars[group], self.worst[group]) = (winners[0].head, winners[0].row);
+                    (self.bars[group], self.worst[group]) = (winners[0].prefix, winners[0].row);
                 }
             }
         };
@@ -371,7 +376,7 @@ impl Tail {
     }
 
     /// Drops the rows that lose to later ones, of these or of those that it has sifted before.
-    fn sift(&mut self, rows: &mut Vec<u32>, heads: &[u64], groups: &[u32]) {
+    fn sift(&mut self, rows: &mut Vec<u32>, prefixes: &[u64], groups: &[u32]) {
         let (bars, lacking) = (&mut self.bars[..], &mut self.lacking[..]);
         for block in rows.rchunks(256) {
             if self.open == 0 {
@@ -381,11 +386,11 @@ impl Tail {
             for &row in block.iter().rev() {
                 let group = groups[row as usize] as usize;
                 let counts = u32::from(lacking[group] > 0);
-                bars[group] = bars[group].max(heads[row as usize] * u64::from(counts));
+                bars[group] = bars[group].max(prefixes[row as usize] * u64::from(counts));
                 (lacking[group], taken) = (lacking[group] - counts, taken + counts as usize);
             }
             self.open -= taken;
         }
-        retain(rows, |row| heads[row] <= bars[groups[row] as usize]);
+        retain(rows, |row| prefixes[row] <= bars[groups[row] as usize]);
     }
 }

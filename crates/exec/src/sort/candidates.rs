@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use aggrow_column::{Column, Heads, Rows, Threshold, cpu, pieces};
+use aggrow_column::{Column, KeyPrefixes, Rows, Threshold, cpu, pieces};
 use aggrow_value::Collation;
 
 use super::arrange;
@@ -14,16 +14,16 @@ const MAX_HEAP: Threshold = Threshold::new(24, 3);
 
 pub struct Candidates {
     pub keys: Keys,
-    /// Of two rows with equal keys, the one with the lower position wins. With no keys it is the head.
+    /// Of two rows with equal keys, the one with the lower position wins. With no keys it is the prefix.
     pub positions: Vec<u64>,
     pub groups: Vec<u32>,
     pub outputs: Column,
 }
 
-/// Refers to a candidate. It is small, and its head settles most comparisons.
+/// Refers to a candidate. It is small, and its prefix settles most comparisons.
 #[derive(Clone, Copy, Default)]
 pub struct Entry {
-    pub head: u64,
+    pub prefix: u64,
     pub row: u32,
     pub group: u32,
 }
@@ -135,19 +135,19 @@ impl Candidates {
         .pick(&rows)
     }
 
-    pub fn heads(&self, collation: &Collation) -> Vec<u64> {
+    pub fn prefixes(&self, collation: &Collation) -> Vec<u64> {
         match self.keys.0.first() {
-            Some((column, descending)) => Heads::default().of(column, *descending, collation),
+            Some((column, descending)) => KeyPrefixes::default().of(column, *descending, collation),
             None => self.positions.clone(),
         }
     }
 
     #[inline(always)]
     pub fn order(&self, a: &Entry, b: &Entry, collation: &Collation) -> Ordering {
-        if a.head == b.head {
+        if a.prefix == b.prefix {
             self.order_of_rows(a.row as usize, b.row as usize, collation)
         } else {
-            a.head.cmp(&b.head)
+            a.prefix.cmp(&b.prefix)
         }
     }
 

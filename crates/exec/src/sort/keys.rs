@@ -21,7 +21,7 @@ impl Keys {
         let mut paths = PathSet::NONE;
         by.collect_paths(&mut paths);
         let (documents, fields) = (
-            batch.documents.cut(&paths),
+            batch.documents.project(&paths),
             by.0.iter().filter(|key| key.is_field()),
         );
         let columns: Vec<Column> = if fields.clone().any(|key| documents.meets_array(&key.path)) {

@@ -20,9 +20,9 @@ pub use ordered::Ordered;
 use sorter::{Sorter, sorted};
 pub use top_k::{Ranking, top_k};
 
-use crate::row_errors::first_error;
-use crate::schedule::drain;
-use crate::stream::{Operator, Stream, deferred_stream};
+use crate::runtime::row_errors::first_error;
+use crate::runtime::schedule::drain;
+use crate::runtime::stream::{Stream, TaskContext, deferred_stream};
 
 pub fn keys_of(stage: &Sort, batch: &Batch, collation: &Collation) -> Result<Keys> {
     let keys_of = |batch: &Batch| Keys::of(&stage.by, batch, false, collation);
@@ -30,24 +30,19 @@ pub fn keys_of(stage: &Sort, batch: &Batch, collation: &Collation) -> Result<Key
 }
 
 fn packed(batch: &Batch, paths: &PathSet) -> Column {
-    batch.with_documents(batch.documents.cut(paths)).pack()
+    batch.with_documents(batch.documents.project(paths)).pack()
 }
 
-pub fn sort(input: Stream, stage: Sort, operator: Operator) -> Stream {
+pub fn sort(input: Stream, stage: Sort, context: TaskContext) -> Stream {
     deferred_stream(move || {
         let consume = |sorter: &mut Sorter, batch: Batch, position| {
-            operator.metrics.timed(|| {
-                let keys = keys_of(&stage, &batch, &operator.collation)?;
-                sorter.push(position, &keys, &packed(&batch, &stage.keep), &operator)
+            context.metrics.timed(|| {
+                let keys = keys_of(&stage, &batch, &context.collation)?;
+                sorter.push(position, &keys, &packed(&batch, &stage.keep), &context)
             })
         };
-        let threads = drain(
-            input,
-            &operator.resources,
-            || Sorter::new(&operator),
-            consume,
-        )?;
-        operator.metrics.timed(|| sorted(threads, &operator))
+        let threads = drain(input, &context.resources, || Sorter::new(&context), consume)?;
+        context.metrics.timed(|| sorted(threads, &context))
     })
 }
 

@@ -13,9 +13,9 @@ use rayon::prelude::*;
 
 use super::arrange;
 use super::keys::Keys;
-use crate::resources::Reservation;
+use crate::runtime::resources::Reservation;
+use crate::runtime::stream::{Stream, TaskContext};
 use crate::spill::{Spill, Stored};
-use crate::stream::{Operator, Stream};
 
 /// The blocks that one step loads, and one block of each run, may each take one part in this many of the memory.
 const FRACTION: usize = 8;
@@ -32,8 +32,8 @@ pub struct Run {
     firsts: Keys,
 }
 
-fn step_bytes(operator: &Operator) -> usize {
-    (operator.resources.limit() / FRACTION)
+fn step_bytes(context: &TaskContext) -> usize {
+    (context.resources.limit() / FRACTION)
         .clamp(8 * MIN_BLOCK_BYTES.get(), FAN_IN * MAX_BLOCK_BYTES)
 }
 
@@ -42,13 +42,13 @@ impl Run {
         keys: &Keys,
         outputs: &Column,
         spill: &Arc<Spill>,
-        operator: &Operator,
+        context: &TaskContext,
     ) -> Result<Run> {
         let (len, block_bytes) = (
             outputs.len(),
-            (step_bytes(operator) / FAN_IN).max(MIN_BLOCK_BYTES.get()),
+            (step_bytes(context) / FAN_IN).max(MIN_BLOCK_BYTES.get()),
         );
-        let order = arrange(keys, len, 0..len, &operator.collation);
+        let order = arrange(keys, len, 0..len, &context.collation);
         let size = (block_bytes * len / (keys.bytes() + outputs.bytes())).max(1);
         let write = |block: usize| {
             let rows = order.slice(block * size..len.min((block + 1) * size));
@@ -93,13 +93,13 @@ struct Merger {
 }
 
 impl Merger {
-    fn new(runs: Vec<Run>, operator: &Operator) -> Merger {
+    fn new(runs: Vec<Run>, context: &TaskContext) -> Merger {
         let all = Run::concat(runs);
         let waiting = arrange(
             &all.firsts,
             all.blocks.len(),
             0..all.blocks.len(),
-            &operator.collation,
+            &context.collation,
         )
         .to_vec()
         .into();
@@ -107,14 +107,14 @@ impl Merger {
             all,
             waiting,
             open: Vec::new(),
-            reservation: operator.resources.reserve(),
+            reservation: context.resources.reserve(),
         }
     }
 
     /// Rows, in no order, that all come before those of later steps.
-    fn step(&mut self, operator: &Operator) -> Result<Option<(Keys, Column)>> {
+    fn step(&mut self, context: &TaskContext) -> Result<Option<(Keys, Column)>> {
         let (mut blocks, mut bytes) = (Vec::new(), 0);
-        while let Some(next) = self.waiting.pop_front_if(|_| bytes < step_bytes(operator)) {
+        while let Some(next) = self.waiting.pop_front_if(|_| bytes < step_bytes(context)) {
             blocks.push(&self.all.blocks[next as usize]);
             bytes += self.all.blocks[next as usize].bytes;
         }
@@ -134,7 +134,7 @@ impl Merger {
         self.open.retain_mut(|(own_keys, own)| {
             let is_before = |row: usize, next: u32| {
                 own_keys
-                    .compare(row, &self.all.firsts, next as usize, &operator.collation)
+                    .compare(row, &self.all.firsts, next as usize, &context.collation)
                     .is_lt()
             };
             let len = own.len();
@@ -153,10 +153,10 @@ impl Merger {
 }
 
 /// The runs, as groups that can be merged at once.
-fn grouped(runs: Vec<Run>, operator: &Operator) -> Vec<Vec<Run>> {
+fn grouped(runs: Vec<Run>, context: &TaskContext) -> Vec<Vec<Run>> {
     let (mut groups, mut bytes) = (vec![Vec::new()], 0);
     for run in runs {
-        if groups[groups.len() - 1].len() >= 2 && bytes + run.largest_block() > step_bytes(operator)
+        if groups[groups.len() - 1].len() >= 2 && bytes + run.largest_block() > step_bytes(context)
         {
             groups.push(Vec::new());
             bytes = 0;
@@ -171,33 +171,33 @@ fn grouped(runs: Vec<Run>, operator: &Operator) -> Vec<Vec<Run>> {
 }
 
 /// The packed batches in the runs, in order. Where the runs are too many, they are first merged into longer ones.
-pub fn merged(runs: Vec<Run>, operator: &Operator) -> Result<Stream> {
-    let mut groups = grouped(runs, operator);
+pub fn merged(runs: Vec<Run>, context: &TaskContext) -> Result<Stream> {
+    let mut groups = grouped(runs, context);
     while groups.len() > 1 {
-        let spill = Spill::new(&operator.resources);
+        let spill = Spill::new(&context.resources);
         let longer = |runs: Vec<Run>| {
-            let (mut merger, mut parts) = (Merger::new(runs, operator), Vec::new());
-            while let Some((keys, outputs)) = merger.step(operator)? {
-                parts.push(Run::write(&keys, &outputs, &spill, operator)?);
+            let (mut merger, mut parts) = (Merger::new(runs, context), Vec::new());
+            while let Some((keys, outputs)) = merger.step(context)? {
+                parts.push(Run::write(&keys, &outputs, &spill, context)?);
             }
             Ok(Run::concat(parts))
         };
         groups = grouped(
             groups.into_iter().map(longer).collect::<Result<_>>()?,
-            operator,
+            context,
         );
     }
-    let (mut merger, operator) = (Merger::new(groups.remove(0), operator), operator.clone());
+    let (mut merger, context) = (Merger::new(groups.remove(0), context), context.clone());
     Ok(Box::new(std::iter::from_fn(move || {
         let round = |(keys, outputs): (Keys, Column)| {
-            let order = arrange(&keys, outputs.len(), 0..outputs.len(), &operator.collation);
-            operator.emit(order.len(), move |rows| {
+            let order = arrange(&keys, outputs.len(), 0..outputs.len(), &context.collation);
+            context.emit(order.len(), move |rows| {
                 Batch::unpack(&outputs.take(&order.slice(rows)))
             })
         };
-        operator.metrics.timed(|| {
+        context.metrics.timed(|| {
             merger
-                .step(&operator)
+                .step(&context)
                 .map(|rows| rows.map(round))
                 .transpose()
         })

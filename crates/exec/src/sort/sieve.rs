@@ -1,4 +1,4 @@
-//! Drops candidates by their heads alone, for groups that want few. It needs no filing and no branch, but leaves ties.
+//! Drops candidates by their prefixes alone, for groups that want few. It needs no filing and no branch, but leaves ties.
 
 use aggrow_column::{Rows, cpu, masks};
 use aggrow_value::Collation;
@@ -10,24 +10,25 @@ const MAX_WANTED: usize = 8;
 
 const AHEAD: usize = 32;
 
-/// Leaves those whose heads are among the least that their groups want.
+/// Leaves those whose prefixes are among the least that their groups want.
 pub fn sift(parts: &mut [Candidates], wanted: &[u32], collation: &Collation) {
     let Some(n @ 1..=MAX_WANTED) = wanted.iter().max().map(|&n| n as usize) else {
         return;
     };
-    let heads: Vec<Vec<u64>> = parts.iter().map(|part| part.heads(collation)).collect();
+    let prefixes: Vec<Vec<u64>> = parts.iter().map(|part| part.prefixes(collation)).collect();
     let mut least = vec![u64::MAX; n * wanted.len()];
-    for (Candidates { groups, .. }, heads) in parts.iter().zip(&heads) {
-        for (row, (&group, &head)) in groups.iter().zip(heads).enumerate() {
+    for (Candidates { groups, .. }, prefixes) in parts.iter().zip(&prefixes) {
+        for (row, (&group, &prefix)) in groups.iter().zip(prefixes).enumerate() {
             let ahead = groups[(row + AHEAD).min(groups.len() - 1)] as usize * n;
             [ahead, ahead + n - 1]
                 .into_iter()
                 .for_each(|place| cpu::prefetch(least.as_ptr().wrapping_add(place)));
-            let insert =
-                |head: u64, place: &mut u64| head.max(std::mem::replace(place, head.min(*place)));
+            let insert = |prefix: u64, place: &mut u64| {
+                prefix.max(std::mem::replace(place, prefix.min(*place)))
+            };
             least[group as usize * n..][..n]
                 .iter_mut()
-                .fold(head, insert);
+                .fold(prefix, insert);
         }
     }
     let bars: Vec<u64> = least
@@ -36,11 +37,11 @@ pub fn sift(parts: &mut [Candidates], wanted: &[u32], collation: &Collation) {
         .map(|(own, &n)| own[n as usize - 1])
         .collect();
     drop(least);
-    for (part, heads) in parts.iter_mut().zip(heads) {
-        let stays: Vec<bool> = heads
+    for (part, prefixes) in parts.iter_mut().zip(prefixes) {
+        let stays: Vec<bool> = prefixes
             .iter()
             .zip(&part.groups)
-            .map(|(&head, &group)| head <= bars[group as usize])
+            .map(|(&prefix, &group)| prefix <= bars[group as usize])
             .collect();
         *part = part.keep(&Rows::of(&masks::of(&stays, |stays| stays)));
     }

@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use super::arrange;
 use super::keys::Keys;
 use super::runs::{self, Run};
-use crate::resources::Reservation;
+use crate::runtime::resources::Reservation;
+use crate::runtime::stream::{Stream, TaskContext, deferred};
 use crate::spill::Spill;
-use crate::stream::{Operator, Stream, deferred};
 
 /// What sorting needs for each row, beside two copies of it.
 const WORKING_BYTES: usize = 24;
@@ -26,11 +26,8 @@ pub struct Sorter {
 }
 
 impl Sorter {
-    pub fn new(operator: &Operator) -> Sorter {
-        let (reservation, spill) = (
-            operator.resources.reserve(),
-            Spill::new(&operator.resources),
-        );
+    pub fn new(context: &TaskContext) -> Sorter {
+        let (reservation, spill) = (context.resources.reserve(), Spill::new(&context.resources));
         Sorter {
             held: Vec::new(),
             reservation,
@@ -53,7 +50,7 @@ impl Sorter {
         position: u64,
         keys: &Keys,
         outputs: &Column,
-        operator: &Operator,
+        context: &TaskContext,
     ) -> Result<()> {
         let (keys, outputs) = (keys.map(Column::compacted), outputs.compacted());
         let bytes =
@@ -61,13 +58,13 @@ impl Sorter {
         self.held
             .extend((!outputs.is_empty()).then_some((position, (keys, outputs))));
         if self.reservation.overflows_at(bytes) {
-            self.spill(operator)
+            self.spill(context)
         } else {
             Ok(())
         }
     }
 
-    pub fn spill(&mut self, operator: &Operator) -> Result<()> {
+    pub fn spill(&mut self, context: &TaskContext) -> Result<()> {
         if !self.held.is_empty() {
             let rows = self.held.iter().flat_map(|(first, (_, outputs))| {
                 *first as i64..*first as i64 + outputs.len() as i64
@@ -76,7 +73,7 @@ impl Sorter {
             let (mut keys, outputs) = joined(std::mem::take(&mut self.held));
             keys.0.push((positions, false));
             self.runs
-                .push(Run::write(&keys, &outputs, &self.spill, operator)?);
+                .push(Run::write(&keys, &outputs, &self.spill, context)?);
         }
         self.reservation.set(0);
         Ok(())
@@ -89,26 +86,26 @@ fn joined(held: Vec<(u64, (Keys, Column))>) -> (Keys, Column) {
 }
 
 /// The rows of all threads, in order.
-pub fn sorted(mut threads: Vec<Sorter>, operator: &Operator) -> Result<Stream> {
+pub fn sorted(mut threads: Vec<Sorter>, context: &TaskContext) -> Result<Stream> {
     if threads.iter().any(Sorter::has_spilled) {
         threads
             .par_iter_mut()
-            .try_for_each(|sorter| sorter.spill(operator))?;
+            .try_for_each(|sorter| sorter.spill(context))?;
         return runs::merged(
             threads.into_iter().flat_map(|sorter| sorter.runs).collect(),
-            operator,
+            context,
         );
     }
-    let (mut held, mut reservation) = (Vec::new(), operator.resources.reserve());
+    let (mut held, mut reservation) = (Vec::new(), context.resources.reserve());
     for mut sorter in threads {
         held.append(&mut sorter.held);
         reservation.join(sorter.reservation);
     }
     held.sort_unstable_by_key(|(position, _)| *position);
     let (keys, outputs) = joined(held);
-    let order = arrange(&keys, outputs.len(), 0..outputs.len(), &operator.collation);
+    let order = arrange(&keys, outputs.len(), 0..outputs.len(), &context.collation);
     reservation.set(reservation.bytes() / 2);
-    let morsels = operator.emit_holding(reservation, order.len(), move |rows| {
+    let morsels = context.emit_holding(reservation, order.len(), move |rows| {
         Batch::unpack(&outputs.take(&order.slice(rows)))
     });
     Ok(deferred(|| Ok(morsels)))

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, CutOff, Source};
+use aggrow_column::{Batch, Column, DynamicFilter, Source};
 use aggrow_plan::TopK;
 use aggrow_value::{Collation, PathSet, Result, Variable};
 use rayon::prelude::*;
@@ -19,13 +19,13 @@ use super::sorter::{Sorter, sorted};
 use super::{arrange, keys_of, packed};
 use crate::group::KeyTable;
 use crate::limit;
-use crate::resources::Reservation;
-use crate::schedule::drain;
-use crate::stream::{Collected, Operator, Stream, deferred, deferred_stream};
+use crate::runtime::resources::Reservation;
+use crate::runtime::schedule::drain;
+use crate::runtime::stream::{Collected, Stream, TaskContext, deferred, deferred_stream};
 
 pub struct Ranking {
     top: TopK,
-    pub cut_off: Arc<CutOff>,
+    pub dynamic_filter: Arc<DynamicFilter>,
     /// The source to fetch the winners from. The input then has only the sort keys and row ids.
     pub fetch_from: Option<Arc<dyn Source>>,
     mover: Mover,
@@ -40,7 +40,7 @@ struct Thread {
 
 fn keys(top: &TopK, batch: &Batch, collation: &Collation) -> Result<Keys> {
     let mut keys = keys_of(&top.sort, batch, collation)?;
-    // Within a partition its key is the same, so it goes last, and leaves the head to the next one.
+    // Within a partition its key is the same, so it goes last, and leaves the prefix to the next one.
     keys.0.rotate_left(top.is_per_key.into());
     Ok(keys)
 }
@@ -55,7 +55,11 @@ impl Ranking {
         let mover = Mover((top.is_partial && fetch_from.is_none()).then(|| Arc::new(find) as _));
         let (first, keys) = (&top.sort.by.0[0], top.sort.by.0.len());
         Ranking {
-            cut_off: Arc::new(CutOff::new(first.path.clone(), first.descending, keys > 1)),
+            dynamic_filter: Arc::new(DynamicFilter::new(
+                first.path.clone(),
+                first.descending,
+                keys > 1,
+            )),
             top,
             fetch_from,
             mover,
@@ -88,17 +92,17 @@ impl Ranking {
         );
         let offer = Offer {
             keys: &keys,
-            heads: &[],
+            prefixes: &[],
             groups: &groups,
             position,
             is_reversed: false,
             collation,
         };
         let offer = Offer {
-            heads: &best.heads(&offer),
+            prefixes: &best.prefixes(&offer),
             ..offer
         };
-        let rows = best.contenders(&offer, self.cut_off.head());
+        let rows = best.contenders(&offer, self.dynamic_filter.prefix());
         if !rows.is_empty() {
             let paths = if self.fetch_from.is_some() {
                 &PathSet::NONE
@@ -113,7 +117,7 @@ impl Ranking {
             best.add(&offer, &rows, &outputs);
         }
         if !self.top.is_per_key {
-            self.cut_off.tighten(best.highest_bar());
+            self.dynamic_filter.tighten(best.highest_bar());
         }
         Ok(())
     }
@@ -132,17 +136,17 @@ impl Ranking {
         all
     }
 
-    fn spill(&self, thread: &mut Thread, operator: &Operator) -> Result<()> {
+    fn spill(&self, thread: &mut Thread, context: &TaskContext) -> Result<()> {
         let all = self.candidates(std::iter::once(&mut *thread));
         thread.partitions = KeyTable::new(1);
         thread.reservation.set(0);
         thread
             .sorter
-            .push(0, &all.total_order(), &all.outputs, operator)?;
-        thread.sorter.spill(operator)
+            .push(0, &all.total_order(), &all.outputs, context)?;
+        thread.sorter.spill(context)
     }
 
-    fn winners(&self, mut threads: Vec<Thread>, operator: &Operator) -> Result<Stream> {
+    fn winners(&self, mut threads: Vec<Thread>, context: &TaskContext) -> Result<Stream> {
         let places = |len| {
             if self.top.is_per_key {
                 0..len
@@ -153,43 +157,43 @@ impl Ranking {
         if threads.iter().any(|thread| thread.sorter.has_spilled()) {
             threads
                 .par_iter_mut()
-                .try_for_each(|thread| self.spill(thread, operator))?;
+                .try_for_each(|thread| self.spill(thread, context))?;
             let all = sorted(
                 threads.into_iter().map(|thread| thread.sorter).collect(),
-                &operator.uncounted(),
+                &context.uncounted(),
             )?;
             let places = places(usize::MAX);
             return Ok(limit::slice(
                 all,
                 places.start as u64,
                 places.len() as u64,
-                operator.clone(),
+                context.clone(),
             ));
         }
         let (all, mut reservation) = (
             self.candidates(threads.iter_mut()),
-            operator.resources.reserve(),
+            context.resources.reserve(),
         );
-        let (keys, places, collation) = (all.total_order(), places(all.len()), &operator.collation);
+        let (keys, places, collation) = (all.total_order(), places(all.len()), &context.collation);
         let order = match self.top.is_partial {
             true => all.by_position(least(&keys, all.len(), places.end, collation)),
             false => arrange(&keys, all.len(), places, collation),
         };
         let outputs = all.outputs;
         reservation.set(outputs.bytes());
-        let morsels = operator.emit_holding(reservation, order.len(), move |rows| {
+        let morsels = context.emit_holding(reservation, order.len(), move |rows| {
             Batch::unpack(&outputs.take(&order.slice(rows)))
         });
         Ok(deferred(|| Ok(morsels)))
     }
 
-    fn finish(&self, threads: Vec<Thread>, operator: &Operator) -> Result<Stream> {
+    fn finish(&self, threads: Vec<Thread>, context: &TaskContext) -> Result<Stream> {
         let Some(source) = &self.fetch_from else {
-            return self.winners(threads, operator);
+            return self.winners(threads, context);
         };
         let winners = Collected::new(
-            self.winners(threads, &operator.uncounted())?,
-            operator,
+            self.winners(threads, &context.uncounted())?,
+            context,
             "$sort",
             "its winners",
         )
@@ -199,42 +203,35 @@ impl Ranking {
         } else {
             fetch(&**source, &winners, &self.top.sort.keep)?
         };
-        let morsels = operator.emit(documents.len(), move |rows| {
+        let morsels = context.emit(documents.len(), move |rows| {
             Batch::new(documents.slice(rows))
         });
         Ok(deferred(|| Ok(morsels)))
     }
 }
 
-pub fn top_k(input: Stream, ranking: Ranking, operator: Operator) -> Stream {
+pub fn top_k(input: Stream, ranking: Ranking, context: TaskContext) -> Stream {
     deferred_stream(move || {
         let new = || Thread {
             best: Best::new(ranking.mover.clone()),
             partitions: KeyTable::new(1),
-            reservation: operator.resources.reserve(),
-            sorter: Sorter::new(&operator),
+            reservation: context.resources.reserve(),
+            sorter: Sorter::new(&context),
         };
-        let threads = drain(
-            input,
-            &operator.resources,
-            new,
-            |thread, batch, position| {
-                operator.metrics.timed(|| {
-                    ranking.consume(thread, &batch, position, &operator.collation)?;
-                    let overflows = thread
-                        .reservation
-                        .overflows_at(thread.best.bytes() + thread.partitions.bytes());
-                    if overflows {
-                        ranking.spill(thread, &operator)
-                    } else {
-                        Ok(())
-                    }
-                })
-            },
-        )?;
-        operator
-            .metrics
-            .timed(|| ranking.finish(threads, &operator))
+        let threads = drain(input, &context.resources, new, |thread, batch, position| {
+            context.metrics.timed(|| {
+                ranking.consume(thread, &batch, position, &context.collation)?;
+                let overflows = thread
+                    .reservation
+                    .overflows_at(thread.best.bytes() + thread.partitions.bytes());
+                if overflows {
+                    ranking.spill(thread, &context)
+                } else {
+                    Ok(())
+                }
+            })
+        })?;
+        context.metrics.timed(|| ranking.finish(threads, &context))
     })
 }
 

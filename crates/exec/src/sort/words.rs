@@ -67,7 +67,7 @@ pub(super) use with_word;
 
 #[inline]
 pub fn word_of_bytes(bytes: &[u8]) -> u64 {
-    sort_key::head(bytes) & !0xFF | bytes.len().min(WORD_BYTES + 1) as u64
+    sort_key::prefix(bytes) & !0xFF | bytes.len().min(WORD_BYTES + 1) as u64
 }
 
 impl Words {

@@ -10,9 +10,9 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use aggrow_column::{Column, Frozen};
+use aggrow_column::{Column, EncodedBatch};
 use aggrow_value::{Code, Error, Result, error};
-pub use shelf::{Shelf, Shelved};
+pub use shelf::{Shelved, SpillableBuffer};
 
 use crate::Resources;
 
@@ -63,10 +63,10 @@ impl Spill {
 
     pub fn write(self: &Arc<Self>, columns: &[Column]) -> Result<Stored> {
         self.resources.check()?;
-        let Frozen {
+        let EncodedBatch {
             bytes,
             thawed_bytes,
-        } = Frozen::new(columns);
+        } = EncodedBatch::new(columns);
         let idle = (0..FILES).find_map(|file| Some((file, self.lengths[file].try_lock().ok()?)));
         let (file, mut len) = idle.unwrap_or_else(|| {
             let file = rayon::current_thread_index().unwrap_or(0) % FILES;
@@ -99,7 +99,8 @@ impl Stored {
         let mut bytes = vec![0; self.len];
         read_at(self.spill.file(self.file)?, &mut bytes, self.offset)
             .map_err(|cause| self.spill.failure(&cause))?;
-        Frozen::thaw(&bytes).ok_or_else(|| self.spill.failure(&io::ErrorKind::InvalidData.into()))
+        EncodedBatch::decode(&bytes)
+            .ok_or_else(|| self.spill.failure(&io::ErrorKind::InvalidData.into()))
     }
 }
 

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 
 use super::{Spill, Stored};
 use crate::InOrder;
-use crate::resources::Reservation;
-use crate::stream::{Operator, Stream, deferred};
+use crate::runtime::resources::Reservation;
+use crate::runtime::stream::{Stream, TaskContext, deferred};
 
 #[derive(Clone)]
 pub enum Shelved {
@@ -56,7 +56,7 @@ impl Shelved {
 }
 
 /// All that a stream gave. No batch is empty.
-pub struct Shelf {
+pub struct SpillableBuffer {
     pub batches: Vec<Shelved>,
     /// What ended it early.
     pub error: Option<Error>,
@@ -64,11 +64,11 @@ pub struct Shelf {
     pub reservation: Reservation,
 }
 
-impl Shelf {
+impl SpillableBuffer {
     /// It leaves half of the memory to whatever works on the batches.
-    pub fn new(stream: Stream, operator: &Operator) -> Shelf {
-        let reservation = operator.resources.reserve();
-        let mut shelf = Shelf {
+    pub fn new(stream: Stream, context: &TaskContext) -> SpillableBuffer {
+        let reservation = context.resources.reserve();
+        let mut shelf = SpillableBuffer {
             batches: Vec::new(),
             error: None,
             is_spilled: false,
@@ -76,8 +76,8 @@ impl Shelf {
         };
         shelf.error = shelf
             .fill(
-                InOrder::new(stream, &operator.resources),
-                &Spill::new(&operator.resources),
+                InOrder::new(stream, &context.resources),
+                &Spill::new(&context.resources),
             )
             .err();
         shelf.reservation.set(shelf.reservation.bytes() / 2);

@@ -9,8 +9,8 @@ use super::Chunk;
 use super::frames::Frames;
 use super::picks::{NOWHERE, least};
 use super::statistics::sums;
-use crate::eval::Scope;
-use crate::row_errors::first_error;
+use crate::expr::Scope;
+use crate::runtime::row_errors::first_error;
 use crate::sort::Ordered;
 use crate::sort::keys::Keys;
 

@@ -20,9 +20,9 @@ use frames::Frames;
 use pending::Pending;
 
 use crate::InOrder;
-use crate::eval::{Scope, choose};
-use crate::project::assign;
-use crate::stream::{Operator, Stream};
+use crate::expr::projection::assign;
+use crate::expr::{Scope, choose};
+use crate::runtime::stream::{Stream, TaskContext};
 
 /// A chunk of this many batches is computed at once, so that all threads can share its output.
 const LARGE_CHUNK: usize = 16;
@@ -30,15 +30,15 @@ const LARGE_CHUNK: usize = 16;
 /// Makes one batch of the output.
 type Piece = Box<dyn FnOnce() -> Result<Batch> + Send>;
 
-pub fn window(input: Stream, stage: Window, operator: Operator) -> Stream {
+pub fn window(input: Stream, stage: Window, context: TaskContext) -> Stream {
     let (mut pending, mut input) = (
-        Pending::new(&stage, &operator),
-        Some(InOrder::new(input, &operator.resources)),
+        Pending::new(&stage, &context),
+        Some(InOrder::new(input, &context.resources)),
     );
     let stage = Arc::new(stage);
     Box::new(std::iter::from_fn(move || {
         let wave = input.as_mut()?.next_wave(u64::MAX, |batch| {
-            let starts = partition_starts(&stage, &batch, &operator.collation)
+            let starts = partition_starts(&stage, &batch, &context.collation)
                 .map_err(|error| error.at(stage.span))?;
             Ok((batch, starts))
         });
@@ -60,19 +60,19 @@ pub fn window(input: Stream, stage: Window, operator: Operator) -> Stream {
         }
         let mut morsels = Vec::new();
         for chunk in chunks.into_iter().filter(|chunk| chunk.len > 0) {
-            let (stage, own) = (stage.clone(), operator.clone());
-            if chunk.len < LARGE_CHUNK * operator.batch_size {
+            let (stage, own) = (stage.clone(), context.clone());
+            if chunk.len < LARGE_CHUNK * context.batch_size {
                 let pieces = std::iter::once_with(move || compute(chunk, stage, &own)).flatten();
                 morsels.push(Morsel::new(morsels.len(), pieces.map(|make| make())));
             } else {
-                for make in operator.metrics.timed(|| compute(chunk, stage, &own)) {
+                for make in context.metrics.timed(|| compute(chunk, stage, &own)) {
                     morsels.push(Morsel::lazy(morsels.len(), make));
                 }
             }
         }
         morsels.extend(failure.map(|error| Morsel::failed(morsels.len(), error)));
         Some(Ok(
-            operator.measured(Box::new(morsels.into_iter()) as Morsels)
+            context.measured(Box::new(morsels.into_iter()) as Morsels)
         ))
     }))
 }
@@ -104,14 +104,14 @@ fn results(
     partitions: &[Range<usize>],
     wanted: usize,
     stage: &Window,
-    operator: &Operator,
+    context: &TaskContext,
 ) -> Result<Vec<Results>> {
     let partitions = &partitions[..partitions.partition_point(|rows| rows.start < wanted)];
     let batch = &batch.slice(0..partitions.last().map_or(0, |rows| rows.end));
     let chunk = Chunk {
         stage,
         batch,
-        scope: Scope::new(batch, operator),
+        scope: Scope::new(batch, context),
         partitions,
         wanted,
     };
@@ -120,7 +120,7 @@ fn results(
     stage
         .outputs
         .iter()
-        .map(|output| operator.resources.check().and_then(|()| result(output)))
+        .map(|output| context.resources.check().and_then(|()| result(output)))
         .collect()
 }
 
@@ -158,7 +158,7 @@ fn until_error(len: usize, results: impl Fn(usize) -> Result<Vec<Results>>) -> O
 }
 
 /// The output for a chunk. The rows before one that fails still come out, so that a `$limit` may end without it.
-fn compute(mut chunk: pending::Rows, stage: Arc<Window>, operator: &Operator) -> Vec<Piece> {
+fn compute(mut chunk: pending::Rows, stage: Arc<Window>, context: &TaskContext) -> Vec<Piece> {
     let partitions = chunk.partitions();
     let read = Batch::concat(std::mem::take(&mut chunk.read));
     let Outcome {
@@ -166,7 +166,7 @@ fn compute(mut chunk: pending::Rows, stage: Arc<Window>, operator: &Operator) ->
         len,
         failure,
     } = until_error(chunk.len, |wanted| {
-        results(&read, &partitions, wanted, &stage, operator)
+        results(&read, &partitions, wanted, &stage, context)
     });
     let wanted = chunk.margins[0]..len.min(chunk.len - chunk.margins[1]);
     let (shared, mut pieces, mut end) = (

@@ -12,9 +12,9 @@ use aggrow_plan::{FrameUnit, Window, WindowFunction, WindowOutput};
 use aggrow_value::{Constant, PathSet, Result, Variable, equal};
 use rayon::prelude::*;
 
-use crate::resources::Reservation;
+use crate::runtime::resources::Reservation;
+use crate::runtime::stream::TaskContext;
 use crate::spill::{Shelved, Spill};
-use crate::stream::Operator;
 
 /// What the frames and the results of a function need for each row.
 const WORKING_BYTES: usize = 24;
@@ -42,7 +42,7 @@ pub struct Pending {
     /// How many rows before and after its own a row's results depend on, if there is such a bound.
     reach: Option<[usize; 2]>,
     outputs: usize,
-    operator: Operator,
+    context: TaskContext,
 }
 
 /// A function that can fail has none, since the rows of a margin would fail in frames that are cut short.
@@ -67,14 +67,14 @@ fn reach(output: &WindowOutput) -> Option<[usize; 2]> {
 }
 
 impl Rows {
-    fn new(operator: &Operator) -> Rows {
+    fn new(context: &TaskContext) -> Rows {
         Rows {
             whole: Vec::new(),
             read: Vec::new(),
             len: 0,
             starts: Vec::new(),
             margins: [0; 2],
-            reservation: operator.resources.reserve(),
+            reservation: context.resources.reserve(),
         }
     }
 
@@ -105,12 +105,12 @@ impl Rows {
 }
 
 impl Pending {
-    pub fn new(stage: &Window, operator: &Operator) -> Pending {
+    pub fn new(stage: &Window, context: &TaskContext) -> Pending {
         let mut paths = PathSet::NONE;
         stage.collect_paths(&mut paths);
         let widest = |[a, b]: [usize; 2], output| reach(output).map(|[c, d]| [a.max(c), b.max(d)]);
         Pending {
-            rows: Rows::new(operator),
+            rows: Rows::new(context),
             last_key: None,
             whole_bytes: 0,
             read_bytes: 0,
@@ -118,7 +118,7 @@ impl Pending {
             paths,
             reach: stage.outputs.iter().try_fold([0; 2], widest),
             outputs: stage.outputs.len(),
-            operator: operator.clone(),
+            context: context.clone(),
         }
     }
 
@@ -132,7 +132,7 @@ impl Pending {
             equal(
                 last.get().or_null(),
                 keys.constant(0).get().or_null(),
-                &self.operator.collation,
+                &self.context.collation,
             )
         };
         let goes_on = self
@@ -148,7 +148,7 @@ impl Pending {
             batch.without_metadata(Variable::KEY),
             self.rows.starts[self.rows.starts.len() - 1],
         );
-        if last >= self.operator.batch_size.max(len) {
+        if last >= self.context.batch_size.max(len) {
             self.rows.starts.pop();
             self.push(batch.slice(0..last - len))?;
             let chunk = self.take();
@@ -159,7 +159,7 @@ impl Pending {
         }
         self.push(batch)?;
         let long = |[before, after]: &[usize; 2]| {
-            self.rows.len - last >= 2 * self.operator.batch_size + 8 * (before + after)
+            self.rows.len - last >= 2 * self.context.batch_size + 8 * (before + after)
         };
         let Some([before, after]) = self.reach.filter(long) else {
             return Ok(None);
@@ -175,7 +175,7 @@ impl Pending {
 
     pub fn take(&mut self) -> Rows {
         (self.whole_bytes, self.read_bytes, self.spill) = (0, 0, None);
-        std::mem::replace(&mut self.rows, Rows::new(&self.operator))
+        std::mem::replace(&mut self.rows, Rows::new(&self.context))
     }
 
     fn push(&mut self, batch: Batch) -> Result<()> {
@@ -189,7 +189,7 @@ impl Pending {
             batch.compacted()
         };
         let rows = &mut self.rows;
-        let read = batch.with_documents(batch.documents.cut(&self.paths));
+        let read = batch.with_documents(batch.documents.project(&self.paths));
         rows.len += batch.len();
         self.read_bytes += 2 * read.bytes() + WORKING_BYTES * self.outputs * batch.len();
         self.whole_bytes += batch.bytes();
@@ -203,7 +203,7 @@ impl Pending {
             .reservation
             .overflows_at(self.read_bytes + self.whole_bytes)
         {
-            let spill = self.spill.insert(Spill::new(&self.operator.resources));
+            let spill = self.spill.insert(Spill::new(&self.context.resources));
             rows.whole
                 .par_iter_mut()
                 .try_for_each(|batch| batch.store(spill))?;
@@ -211,7 +211,7 @@ impl Pending {
             return Ok(());
         }
         rows.reservation.set(self.read_bytes);
-        self.operator.resources.require(
+        self.context.resources.require(
             self.read_bytes,
             "$setWindowFields",
             "what its functions read of one partition",

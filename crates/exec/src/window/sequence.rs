@@ -6,7 +6,7 @@ use aggrow_value::{Arena, Constant, Decimal, Result, Value};
 use arrow::buffer::BooleanBuffer;
 
 use super::Chunk;
-use crate::eval::choose;
+use crate::expr::choose;
 use crate::sort::keys::Keys;
 
 pub fn numbers(chunk: &Chunk<'_>) -> Column {

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::Chunk;
 use crate::buckets::shares;
-use crate::kernels::narrowed;
+use crate::expr::kernels::narrowed;
 
 /// `None` for any other function or values.
 pub fn by_rows(chunk: &Chunk<'_>, output: &WindowOutput, values: &Column) -> Option<Column> {

@@ -91,12 +91,13 @@ impl Source for Partitioned {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
         let paths = Arc::new(request.all_paths());
         let filter = request.filter.as_ref();
-        let cut_off = request.cut_off.clone();
+        let dynamic_filter = request.dynamic_filter.clone();
         let morsels = self.file.scan(Arc::new(ScanRequest {
             check: request.check.clone(),
             paths: request.all_paths(),
             filter: filter.map(|filter| self.early_filter(filter, &request)),
-            cut_off: cut_off.filter(|cut_off| !self.is_key(&cut_off.path)),
+            dynamic_filter: dynamic_filter
+                .filter(|dynamic_filter| !self.is_key(&dynamic_filter.path)),
             ..*request
         }));
         let fields = self.fields.clone();

@@ -207,20 +207,20 @@ impl Source for ParquetSource {
         let reads_lists = columns
             .filter(|&(leaf, _)| leaves.leaf_included(leaf))
             .any(|(_, leaf)| leaf.max_rep_level() > 0);
-        let cut_off = request
-            .cut_off
+        let dynamic_filter = request
+            .dynamic_filter
             .clone()
-            .filter(|cut_off| !(cut_off.has_more_keys && reads_lists));
+            .filter(|dynamic_filter| !(dynamic_filter.has_more_keys && reads_lists));
         let groups = statistics::plan(
             &self.metadata,
             self.groups.clone(),
             self.assembler.mapping.as_deref(),
             &request,
-            cut_off.as_deref(),
+            dynamic_filter.as_deref(),
         );
         // With a cut-off, most row groups turn out not to be needed.
-        let is_sure = cut_off.is_none();
-        let scan = Arc::new(Scan::new(self.clone(), request, cut_off));
+        let is_sure = dynamic_filter.is_none();
+        let scan = Arc::new(Scan::new(self.clone(), request, dynamic_filter));
         let bytes = groups
             .first()
             .map(|group| scan.remote_bytes(group.index))

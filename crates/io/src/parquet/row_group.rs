@@ -126,7 +126,7 @@ impl RowGroup {
                 continue;
             };
             let column = match (read.as_ref(), rows) {
-                (Some(all), _) => some(all.cut(inner), rows),
+                (Some(all), _) => some(all.project(inner), rows),
                 (None, Some(rows)) if self.is_fetch || rows.len() * SPARSE < batch.len() => {
                     field.read_sparse(batch.clone(), rows, self.is_fetch)?
                 }

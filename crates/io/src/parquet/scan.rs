@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, CutOff, Heads, Rows, ScanRequest};
+use aggrow_column::{Batch, Column, DynamicFilter, KeyPrefixes, Rows, ScanRequest};
 use aggrow_value::{PathSet, Result, Variable};
 use arrow::buffer::BooleanBuffer;
 
@@ -16,7 +16,7 @@ pub struct Scan {
     source: ParquetSource,
     request: Arc<ScanRequest>,
     /// The request's, if skipping a row by it can hide no error.
-    cut_off: Option<Arc<CutOff>>,
+    dynamic_filter: Option<Arc<DynamicFilter>>,
     /// Paths of the documents, each with the columns that hold them.
     filtered: Option<(PathSet, PathSet)>,
     sorted: Option<(PathSet, PathSet)>,
@@ -27,7 +27,7 @@ pub struct Scan {
 /// What one batch leaves for the next.
 #[derive(Default)]
 struct Pace {
-    heads: Heads,
+    prefixes: KeyPrefixes,
     /// Whether most rows were kept. Then nothing is saved by reading the filter's fields apart.
     is_lenient: bool,
 }
@@ -36,7 +36,7 @@ impl Scan {
     pub fn new(
         source: ParquetSource,
         request: Arc<ScanRequest>,
-        cut_off: Option<Arc<CutOff>>,
+        dynamic_filter: Option<Arc<DynamicFilter>>,
     ) -> Scan {
         let unordered =
             |paths: &PathSet| (paths.clone(), source.assembler.unordered_columns(paths));
@@ -51,9 +51,9 @@ impl Scan {
             .filter
             .as_ref()
             .map(|filter| unordered(&filter.paths));
-        let sorted = cut_off.as_ref().map(|cut_off| {
+        let sorted = dynamic_filter.as_ref().map(|dynamic_filter| {
             let mut paths = PathSet::NONE;
-            paths.insert(cut_off.path.before_index());
+            paths.insert(dynamic_filter.path.before_index());
             unordered(&paths)
         });
         let (output, all) = (
@@ -63,7 +63,7 @@ impl Scan {
         Scan {
             source,
             request,
-            cut_off,
+            dynamic_filter,
             filtered,
             sorted,
             output,
@@ -93,7 +93,7 @@ impl Scan {
         blob.expecting(self.source.ranges(index, &self.all.1), false)
     }
 
-    /// No document of the row group has a lower head than `best_head`.
+    /// No document of the row group has a lower prefix than `best_head`.
     pub fn batches(
         self: Arc<Self>,
         blob: Blob,
@@ -114,9 +114,9 @@ impl Scan {
             if start == len
                 || self
                     .request
-                    .cut_off
+                    .dynamic_filter
                     .as_ref()
-                    .is_some_and(|cut_off| best_head > cut_off.head())
+                    .is_some_and(|dynamic_filter| best_head > dynamic_filter.prefix())
             {
                 return None;
             }
@@ -157,8 +157,10 @@ impl Scan {
             self.source.assembler.documents(len, fields, paths)
         };
         let mut kept: Option<BooleanBuffer> = None;
-        if let Some((cut_off, sorted)) = self.cut_off.as_ref().zip(self.sorted.as_ref()) {
-            kept = cut_off.contenders(&documents(sorted, None)?, &mut pace.heads);
+        if let Some((dynamic_filter, sorted)) =
+            self.dynamic_filter.as_ref().zip(self.sorted.as_ref())
+        {
+            kept = dynamic_filter.contenders(&documents(sorted, None)?, &mut pace.prefixes);
         }
         let mut all = None;
         let is_hopeless = kept.as_ref().is_some_and(|kept| kept.count_set_bits() == 0);
@@ -185,7 +187,7 @@ impl Scan {
             return Ok(Batch::new(Column::missing(0)));
         }
         let mut output = Batch::new(match all {
-            Some(all) => some(all.cut(&self.output.0), rows.as_ref()),
+            Some(all) => some(all.project(&self.output.0), rows.as_ref()),
             None => documents(&self.output, rows.as_ref())?,
         });
         if self.request.row_ids {

@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use aggrow_column::{Bound, CutOff, ScanRequest};
+use aggrow_column::{Bound, DynamicFilter, ScanRequest};
 use aggrow_value::{Collation, Path, Value, compare, sort_key};
 use arrow::datatypes::{DataType, Fields, TimeUnit};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
@@ -20,7 +20,7 @@ pub struct Visit {
     pub index: usize,
     /// Its place among the row groups that are visited.
     pub number: usize,
-    /// No document in it has a lower head than this.
+    /// No document in it has a lower prefix than this.
     pub best_head: u64,
 }
 
@@ -30,11 +30,11 @@ pub fn plan(
     among: Range<usize>,
     mapping: Option<&Mapping>,
     request: &ScanRequest,
-    cut_off: Option<&CutOff>,
+    dynamic_filter: Option<&DynamicFilter>,
 ) -> Vec<Visit> {
     let fields = metadata.schema().fields();
     let is_plain = |path: &Path| mapping.is_none_or(|mapping| mapping.is_plain_at(path));
-    let cut_off = cut_off.filter(|cut_off| is_plain(&cut_off.path));
+    let dynamic_filter = dynamic_filter.filter(|dynamic_filter| is_plain(&dynamic_filter.path));
     let bounds = request
         .filter
         .as_ref()
@@ -53,8 +53,8 @@ pub fn plan(
     let visit = |(number, (index, group))| Visit {
         index,
         number,
-        best_head: cut_off
-            .and_then(|cut_off| best_head(cut_off, fields, group))
+        best_head: dynamic_filter
+            .and_then(|dynamic_filter| best_head(dynamic_filter, fields, group))
             .unwrap_or(0),
     };
     let mut visits: Vec<Visit> = matching.enumerate().map(visit).collect();
@@ -78,16 +78,20 @@ fn may_match(bound: &Bound, fields: &Fields, group: &RowGroupMetaData) -> bool {
         .any(|order: &Ordering| possible.contains(order))
 }
 
-fn best_head(cut_off: &CutOff, fields: &Fields, group: &RowGroupMetaData) -> Option<u64> {
-    let (least, greatest, statistics) = range(&cut_off.path, fields, group)?;
+fn best_head(
+    dynamic_filter: &DynamicFilter,
+    fields: &Fields,
+    group: &RowGroupMetaData,
+) -> Option<u64> {
+    let (least, greatest, statistics) = range(&dynamic_filter.path, fields, group)?;
     let mut key = Vec::new();
-    if cut_off.descending {
+    if dynamic_filter.descending {
         sort_key::write(greatest, Collation::SIMPLE, &mut key);
         key.iter_mut().for_each(|byte| *byte = !*byte);
     } else if statistics.null_count_opt() == Some(0) && !matches!(least, Value::Double(_)) {
         sort_key::write(least, Collation::SIMPLE, &mut key);
     }
-    Some(sort_key::head(&key))
+    Some(sort_key::prefix(&key))
 }
 
 /// Bounds on the values at a path, but for null and NaN.

@@ -211,7 +211,7 @@ pub(super) fn objects(
         });
     }
     let others = Column::from(objects).filter(&!&is_whole);
-    let parts = vec![others, documents.finish().cut(paths)];
+    let parts = vec![others, documents.finish().project(paths)];
     Ok(Column::merge(is_whole.iter().map(usize::from), parts))
 }
 

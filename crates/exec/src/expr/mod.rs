@@ -2,8 +2,12 @@
 
 mod branch;
 mod call;
+mod compiled;
 mod guard;
+pub mod kernels;
 mod loops;
+pub mod predicate;
+pub mod projection;
 mod scope;
 
 use std::sync::Arc;
@@ -15,10 +19,12 @@ pub use branch::{choose, truth};
 pub use call::apply;
 #[cfg(test)]
 pub use call::by_definition;
-pub use guard::{Guard, pieces};
+pub use compiled::{Compiler, PhysicalExpr, PhysicalPredicate, PhysicalProjection};
+pub use guard::Guard;
 pub use scope::Scope;
 
-use crate::Resources;
+use crate::runtime::resources::Resources;
+use crate::runtime::split::split_to_fit;
 
 /// Gives the value of an expression over one empty document.
 pub fn constant_evaluator(
@@ -43,7 +49,7 @@ impl Scope<'_> {
             Vec::new(),
             0,
         );
-        for (rows, part) in pieces(self.len, |rows| self.piece(rows).compute(expr)) {
+        for (rows, part) in split_to_fit(self.len, |rows| self.piece(rows).compute(expr)) {
             if rows.len() == self.len {
                 return part;
             }

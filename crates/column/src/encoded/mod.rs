@@ -24,15 +24,15 @@ const DICTIONARY: usize = Kind::COUNT + 1;
 const MIXED: usize = Kind::COUNT + 2;
 
 #[derive(Default)]
-pub struct Frozen {
+pub struct EncodedBatch {
     pub bytes: Vec<u8>,
     /// About how much memory the columns take once they are thawed.
     pub thawed_bytes: usize,
 }
 
-impl Frozen {
-    pub fn new(columns: &[Column]) -> Frozen {
-        let mut frozen = Frozen {
+impl EncodedBatch {
+    pub fn new(columns: &[Column]) -> EncodedBatch {
+        let mut frozen = EncodedBatch {
             bytes: Vec::with_capacity(columns.iter().map(Column::bytes).sum()),
             thawed_bytes: 0,
         };
@@ -41,7 +41,7 @@ impl Frozen {
     }
 
     /// The columns of those bytes. `None` if they are not frozen ones.
-    pub fn thaw(mut bytes: &[u8]) -> Option<Vec<Column>> {
+    pub fn decode(mut bytes: &[u8]) -> Option<Vec<Column>> {
         std::iter::from_fn(|| (!bytes.is_empty()).then(|| column(&mut bytes))).collect()
     }
 

@@ -5,7 +5,7 @@ use aggrow_functions::{Function, Signature, expressions};
 use aggrow_value::{Arena, Collation, Constant, Value, text};
 
 use super::KERNELS;
-use crate::eval::{Guard, apply, by_definition};
+use crate::expr::{Guard, apply, by_definition};
 
 /// Columns of four rows each.
 const COLUMNS: &str = r#"[

@@ -8,7 +8,7 @@ use aggrow_value::{Arena, Collation, Result};
 
 use super::branch::choose;
 use super::{Guard, Scope};
-use crate::kernels;
+use crate::expr::kernels;
 
 /// The guard is asked whenever the results have grown by this much, with each row counted as at least the second.
 const GUARD_BYTES: [usize; 2] = [1 << 16, 1 << 8];

@@ -1,4 +1,4 @@
-//! The heads of a column's sort keys. Of two rows with different heads, the one with the lower sorts first.
+//! The prefixes of a column's sort keys. Of two rows with different prefixes, the one with the lower sorts first.
 
 use std::sync::Arc;
 
@@ -7,28 +7,28 @@ use arrow::array::StringViewArray;
 
 use crate::{Column, Dictionary, cpu};
 
-/// Computes heads for the batches of one key.
+/// Computes prefixes for the batches of one key.
 #[derive(Default)]
-pub struct Heads {
+pub struct KeyPrefixes {
     /// Those of the latest dictionary, which the next batch is likely to share.
     dictionary: Option<(Arc<StringViewArray>, Vec<u64>)>,
 }
 
-impl Heads {
+impl KeyPrefixes {
     pub fn of(&mut self, column: &Column, descending: bool, collation: &Collation) -> Vec<u64> {
         let flip = if descending { u64::MAX } else { 0 };
         match column {
             Column::Int(array) => cpu::map(array.values(), |int| {
-                sort_key::head_of_double(int.into()) ^ flip
+                sort_key::prefix_of_double(int.into()) ^ flip
             }),
             Column::Long(array) => {
-                cpu::map(array.values(), |long| sort_key::head_of_long(long) ^ flip)
+                cpu::map(array.values(), |long| sort_key::prefix_of_long(long) ^ flip)
             }
             Column::Double(array) => cpu::map(array.values(), |double| {
-                sort_key::head_of_double(double) ^ flip
+                sort_key::prefix_of_double(double) ^ flip
             }),
             Column::Date(array) => cpu::map(array.values(), |millis| {
-                sort_key::head_of_date(millis) ^ flip
+                sort_key::prefix_of_date(millis) ^ flip
             }),
             Column::String(array) if collation.is_simple() => array
                 .bytes_iter()
@@ -60,7 +60,7 @@ impl Heads {
                 let rank = u64::from(Type::ObjectId.rank()) << 56;
                 others
                     .bytes_iter()
-                    .map(|bytes| (rank | sort_key::head(&bytes[1..]) >> 8) ^ flip)
+                    .map(|bytes| (rank | sort_key::prefix(&bytes[1..]) >> 8) ^ flip)
                     .collect()
             }
             Column::Constant(constant, len @ 2..) => self
@@ -74,13 +74,13 @@ impl Heads {
                 mixed.merge_values(|_, part| self.of(part, descending, collation))
             }
             _ => {
-                let (mut heads, mut key) = (Vec::with_capacity(column.len()), Vec::new());
+                let (mut prefixes, mut key) = (Vec::with_capacity(column.len()), Vec::new());
                 column.for_each(|value| {
                     key.clear();
                     sort_key::write(value.or_null(), collation, &mut key);
-                    heads.push(sort_key::head(&key) ^ (flip & leading(key.len())));
+                    prefixes.push(sort_key::prefix(&key) ^ (flip & leading(key.len())));
                 });
-                heads
+                prefixes
             }
         }
     }
@@ -96,9 +96,9 @@ fn leading(bytes: usize) -> u64 {
     }
 }
 
-/// The head of a string under the simple collation: its rank, then each byte plus one, then a zero.
+/// The prefix of a string under the simple collation: its rank, then each byte plus one, then a zero.
 #[inline]
 fn head_of_text(text: &[u8], flip: u64) -> u64 {
-    let letters = (sort_key::head(text) >> 8) + (0x0001_0101_0101_0101 & leading(text.len() + 1));
+    let letters = (sort_key::prefix(text) >> 8) + (0x0001_0101_0101_0101 & leading(text.len() + 1));
     (u64::from(Type::String.rank()) << 56 | letters) ^ (flip & leading(text.len() + 2))
 }

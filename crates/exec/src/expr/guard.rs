@@ -1,14 +1,12 @@
 //! Keeps expressions from making more than fits, and from running on once their query has been stopped.
 //!
-//! What is too much for many rows may be fine for fewer, so such a batch is worked on in [pieces]. Only a single
+//! What is too much for many rows may be fine for fewer, so such a batch is worked on in ranges. Only a single
 //! document can fail for its size.
-
-use std::ops::Range;
 
 use aggrow_column::{Column, Threshold};
 use aggrow_value::{Code, Result, Value, ensure};
 
-use crate::Resources;
+use crate::runtime::resources::Resources;
 
 /// What an expression may make for several documents at once.
 const PIECE_BYTES: Threshold = Threshold::new(32 << 20, 256 << 10);
@@ -21,9 +19,6 @@ const COPIES: usize = 4;
 
 /// Four times what a file may have, which leaves room to wrap its documents.
 const MAX_DEPTH: usize = 1024;
-
-/// After this many pieces of one size, twice that is tried.
-const STREAK: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Guard<'a> {
@@ -97,28 +92,4 @@ pub fn check_nesting(column: &Column, maker: &str) -> Result<()> {
         }
     }
     column.try_for_each(|value, _| check_depth(depth(value), maker))
-}
-
-/// Works on all rows at once, or else on ranges of them that are small enough. Gives each range with its outcome.
-pub fn pieces<T>(
-    len: usize,
-    mut work: impl FnMut(Range<usize>) -> Result<T>,
-) -> impl Iterator<Item = (Range<usize>, Result<T>)> {
-    let (mut start, mut size, mut streak) = (0, len, 0);
-    std::iter::from_fn(move || {
-        while start < len {
-            let rows = start..len.min(start + size);
-            match work(rows.clone()) {
-                Err(error) if error.code() == Code::EXCEEDED_MEMORY_LIMIT && rows.len() > 1 => {
-                    (size, streak) = (rows.len() / 2, 0);
-                }
-                outcome => {
-                    (start, streak) = (if outcome.is_ok() { rows.end } else { len }, streak + 1);
-                    size = if streak % STREAK == 0 { 2 * size } else { size };
-                    return Some((rows, outcome));
-                }
-            }
-        }
-        None
-    })
 }

@@ -8,8 +8,8 @@ use aggrow_value::{Collation, Name, PathSet};
 use arrow::buffer::BooleanBuffer;
 
 use super::Guard;
-use crate::Resources;
-use crate::stream::Operator;
+use crate::runtime::resources::Resources;
+use crate::runtime::stream::TaskContext;
 
 /// Narrowing a scope copies no column. Each variable keeps a list of rows instead, and only the paths that are then
 /// read get gathered.
@@ -30,8 +30,8 @@ struct Binding {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(batch: &Batch, operator: &'a Operator) -> Scope<'a> {
-        Scope::within(batch, &operator.collation, Some(&operator.resources))
+    pub fn new(batch: &Batch, context: &'a TaskContext) -> Scope<'a> {
+        Scope::within(batch, &context.collation, Some(&context.resources))
     }
 
     pub fn within(
@@ -57,17 +57,28 @@ impl<'a> Scope<'a> {
         scope
     }
 
+    /// A scope that opens BSON once, for all those paths.
+    pub fn opening(paths: &PathSet, batch: &Batch, context: &'a TaskContext) -> Scope<'a> {
+        Scope::new(
+            &batch.with_documents(batch.documents.project(paths)),
+            context,
+        )
+    }
+
     /// A scope for those expressions, which opens BSON once for all that they read.
     pub fn reading<'e>(
         exprs: impl IntoIterator<Item = &'e Expr>,
         batch: &Batch,
-        operator: &'a Operator,
+        context: &'a TaskContext,
     ) -> Scope<'a> {
         let mut paths = PathSet::NONE;
         exprs
             .into_iter()
             .for_each(|expr| expr.collect_paths(&mut paths));
-        Scope::new(&batch.with_documents(batch.documents.cut(&paths)), operator)
+        Scope::new(
+            &batch.with_documents(batch.documents.project(&paths)),
+            context,
+        )
     }
 
     pub fn bind(&mut self, variable: Variable, column: Column) {

@@ -6,7 +6,7 @@ use arrow::datatypes::ArrowNativeType;
 use bitpacking::{BitPacker, BitPacker4x};
 use bytemuck::Pod;
 
-use super::{Frozen, all, number};
+use super::{EncodedBatch, all, number};
 use crate::cpu::vectorized;
 
 const BLOCK: usize = BitPacker4x::BLOCK_LEN;
@@ -38,7 +38,7 @@ fn words(bits: u8) -> impl Iterator<Item = (u8, u8)> {
         .map(move |shift| (shift, WORD_BITS.min(bits - shift)))
 }
 
-impl Frozen {
+impl EncodedBatch {
     pub(super) fn put_integers<T: Integer>(&mut self, integers: &[T]) {
         let ((blocks, rest), packer) = (integers.as_chunks::<BLOCK>(), BitPacker4x::new());
         self.put(blocks.len());
@@ -118,7 +118,7 @@ fn integers_of_every_width_come_back_from_about_that_many_bits() {
         let own: Vec<T> = (0..10 * BLOCK + rng.usize(..3))
             .map(|_| T::wrapped(least.wrapping_add(excess(rng))))
             .collect();
-        let mut frozen = Frozen::default();
+        let mut frozen = EncodedBatch::default();
         frozen.put_integers(&own);
         assert!(
             frozen.bytes.len() <= own.len() * (bits as usize + 1) / 8,

@@ -12,13 +12,13 @@ use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 use hashbrown::HashSet;
 
-use crate::eval::{Scope, truth};
-use crate::kernels::compare::compare;
-use crate::stream::Operator;
+use crate::expr::kernels::compare::compare;
+use crate::expr::{Scope, truth};
+use crate::runtime::stream::TaskContext;
 
-pub fn mask(predicate: &Predicate, batch: &Batch, operator: &Operator) -> Result<BooleanBuffer> {
-    let needed = batch.with_documents(batch.documents.cut(&predicate.paths()));
-    evaluate(predicate, &Scope::new(&needed, operator))
+pub fn mask(predicate: &Predicate, batch: &Batch, context: &TaskContext) -> Result<BooleanBuffer> {
+    let needed = batch.with_documents(batch.documents.project(&predicate.paths()));
+    evaluate(predicate, &Scope::new(&needed, context))
 }
 
 fn evaluate(predicate: &Predicate, scope: &Scope<'_>) -> Result<BooleanBuffer> {

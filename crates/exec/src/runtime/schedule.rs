@@ -9,8 +9,8 @@ use aggrow_value::Result;
 use rayon::prelude::*;
 
 use crate::Resources;
-use crate::resources::Reservation;
-use crate::stream::Stream;
+use crate::runtime::resources::Reservation;
+use crate::runtime::stream::Stream;
 
 /// A position is a morsel's number above a row's number in that morsel's output.
 const ROW_BITS: u32 = 34;

@@ -31,7 +31,7 @@ const KERNELS: &[(&[&str], Kernel)] = &[
     (&["$dateTrunc"], dates::trunc),
     (&["$toDate"], dates::to_date),
     (&["$not"], |_, arguments, _| {
-        Some(Column::bools(!&crate::eval::truth(&arguments[0])))
+        Some(Column::bools(!&crate::expr::truth(&arguments[0])))
     }),
     (&["$size"], array::size),
     (&["$sum"], array::sum),

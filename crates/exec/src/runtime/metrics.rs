@@ -11,6 +11,7 @@ pub struct Metrics {
     pub operator: String,
     rows: AtomicU64,
     nanoseconds: AtomicU64,
+    fallback_rows: AtomicU64,
 }
 
 impl Metrics {
@@ -19,6 +20,7 @@ impl Metrics {
             operator,
             rows: AtomicU64::new(0),
             nanoseconds: AtomicU64::new(0),
+            fallback_rows: AtomicU64::new(0),
         }
     }
 
@@ -30,6 +32,15 @@ impl Metrics {
     /// The operator's own time, summed over the threads.
     pub fn time(&self) -> Duration {
         Duration::from_nanos(self.nanoseconds.load(Relaxed))
+    }
+
+    /// The values that a function computed one at a time, by its definition, because no kernel took them.
+    pub fn fallback_rows(&self) -> u64 {
+        self.fallback_rows.load(Relaxed)
+    }
+
+    pub(crate) fn count_fallback(&self, rows: usize) {
+        self.fallback_rows.fetch_add(rows as u64, Relaxed);
     }
 
     pub(crate) fn count(&self, rows: usize) {

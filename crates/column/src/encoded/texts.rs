@@ -7,7 +7,7 @@ use arrow::array::{
 use arrow::datatypes::{BinaryViewType, ByteViewType};
 
 use super::integers::integers;
-use super::{Frozen, slice};
+use super::{EncodedBatch, slice};
 use crate::cpu;
 use crate::views::Views;
 
@@ -30,7 +30,7 @@ fn first_bytes(head: u128, len: usize) -> u128 {
     head & !u128::MAX.unbounded_shl(8 * len.min(HEAD) as u32)
 }
 
-impl Frozen {
+impl EncodedBatch {
     pub(super) fn put_texts<T: ByteViewType>(&mut self, array: &GenericByteViewArray<T>) {
         let (views, buffers) = (&array.views()[..], array.data_buffers());
         let lengths = cpu::map(views, |view| view as u32);
@@ -143,14 +143,14 @@ fn strings_come_back_and_broken_utf8_does_not() {
         };
         let (own, mut frozen) = (
             StringViewArray::from_iter_values((0..2 * round).map(text)),
-            Frozen::default(),
+            EncodedBatch::default(),
         );
         frozen.put_texts(&own);
         let thawed = strings(&mut &frozen.bytes[..]).unwrap();
         thawed.to_data().validate_full().unwrap();
         assert_eq!(thawed, own);
     }
-    let mut frozen = Frozen::default();
+    let mut frozen = EncodedBatch::default();
     frozen.put_texts(&BinaryViewArray::from_iter_values("é".as_bytes().chunks(1)));
     assert!(strings(&mut &frozen.bytes[..]).is_none());
 }

@@ -1,7 +1,7 @@
 //! Doubles. Prices and measures that all have few decimal places are packed as the integers that they scale to.
 
 use super::integers::integers;
-use super::{Frozen, all, number};
+use super::{EncodedBatch, all, number};
 use crate::cpu;
 
 const SCALES: [f64; 7] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6];
@@ -28,7 +28,7 @@ fn scaled(doubles: &[f64], scale: f64) -> Option<Vec<i32>> {
     (changed == 0).then_some(integers)
 }
 
-impl Frozen {
+impl EncodedBatch {
     pub(super) fn put_doubles(&mut self, doubles: &[f64]) {
         let places = doubles.get(..SAMPLE).and_then(|some| {
             SCALES
@@ -81,7 +81,7 @@ fn doubles_keep_their_bits_and_prices_shrink() {
             .collect();
         odd.into_iter()
             .for_each(|odd| own[rng.usize(..8 * SAMPLE)] = odd);
-        let mut frozen = Frozen::default();
+        let mut frozen = EncodedBatch::default();
         frozen.put_doubles(&own);
         let thawed = doubles(&mut &frozen.bytes[..]).unwrap();
         assert_eq!(

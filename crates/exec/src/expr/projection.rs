@@ -4,18 +4,18 @@ use aggrow_column::{Batch, Column, Kind, Objects, Rows};
 use aggrow_plan::{Action, Fields, Mode, Projection};
 use aggrow_value::{PathSet, Result};
 
-use crate::eval::Scope;
-use crate::stream::Operator;
+use crate::expr::Scope;
+use crate::runtime::stream::TaskContext;
 
-pub fn project(projection: &Projection, batch: &Batch, operator: &Operator) -> Result<Batch> {
+pub fn project(projection: &Projection, batch: &Batch, context: &TaskContext) -> Result<Batch> {
     // BSON is opened once, for the expressions and for the output.
     let documents = batch
         .documents
-        .cut(&projection.input_paths(&PathSet::Whole));
+        .project(&projection.input_paths(&PathSet::Whole));
     let scope = Scope::reading(
         &projection.expressions,
         &batch.with_documents(documents.clone()),
-        operator,
+        context,
     );
     let computed = projection
         .expressions

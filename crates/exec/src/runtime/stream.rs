@@ -6,9 +6,9 @@ use std::sync::{Arc, LazyLock};
 use aggrow_column::{Batch, Batches, Morsel, Morsels};
 use aggrow_value::{Collation, Error, Result};
 
-use crate::eval::pieces;
-use crate::resources::Reservation;
-use crate::row_errors::until_error;
+use crate::runtime::resources::Reservation;
+use crate::runtime::row_errors::until_error;
+use crate::runtime::split::split_to_fit;
 use crate::{InOrder, Metrics, Resources};
 
 /// Rounds of morsels, in order. Only the thread that drives the query asks for the next round, holding no lock, so
@@ -17,7 +17,7 @@ pub type Stream = Box<dyn Iterator<Item = Result<Morsels>> + Send>;
 
 /// What one operator needs besides its part of the plan.
 #[derive(Clone)]
-pub struct Operator {
+pub struct TaskContext {
     pub collation: Collation,
     pub batch_size: usize,
     pub metrics: Arc<Metrics>,
@@ -53,14 +53,14 @@ pub struct Collected {
 
 impl Collected {
     /// If it is too large, the error says that the `stage` must hold `what`.
-    pub fn new(stream: Stream, operator: &Operator, stage: &str, what: &str) -> Collected {
+    pub fn new(stream: Stream, context: &TaskContext, stage: &str, what: &str) -> Collected {
         let (mut stream, mut batches, mut bytes) =
-            (InOrder::new(stream, &operator.resources), Vec::new(), 0);
+            (InOrder::new(stream, &context.resources), Vec::new(), 0);
         let error = std::iter::from_fn(|| stream.next_batches(u64::MAX))
             .flatten()
             .try_for_each(|batch| {
                 bytes += 2 * batches.push_mut(batch?.compacted()).bytes();
-                operator.resources.require(bytes, stage, what)
+                context.resources.require(bytes, stage, what)
             });
         Collected {
             batches,
@@ -87,10 +87,10 @@ impl Collected {
     }
 }
 
-impl Operator {
+impl TaskContext {
     /// The same settings, for a part of an operator whose rows are not its output.
-    pub fn uncounted(&self) -> Operator {
-        Operator {
+    pub fn uncounted(&self) -> TaskContext {
+        TaskContext {
             metrics: Arc::new(Metrics::new(String::new())),
             ..self.clone()
         }
@@ -99,7 +99,7 @@ impl Operator {
     /// The step that applies a function of rows.
     pub fn step(
         &self,
-        work: impl Fn(&Batch, &Operator) -> Result<Batch> + Send + Sync + 'static,
+        work: impl Fn(&Batch, &TaskContext) -> Result<Batch> + Send + Sync + 'static,
     ) -> LazyStep {
         let shared = Arc::new((work, self.clone()));
         let step = move |batch: Batch| -> Batches {
@@ -113,13 +113,12 @@ impl Operator {
                 }
             };
             let (again, own_rows) = (run.clone(), rows_at.clone());
-            let results =
-                pieces(len, move |rows| run(&rows_at(rows))).flat_map(move |(rows, outcome)| {
-                    match outcome {
-                        Ok(result) => [Some(Ok(result)), None],
-                        Err(error) => until_error(&own_rows(rows), error, &again),
-                    }
-                });
+            let results = split_to_fit(len, move |rows| run(&rows_at(rows))).flat_map(
+                move |(rows, outcome)| match outcome {
+                    Ok(result) => [Some(Ok(result)), None],
+                    Err(error) => until_error(&own_rows(rows), error, &again),
+                },
+            );
             metrics.measured(results.flatten())
         };
         Box::new(|| Arc::new(step))
@@ -148,7 +147,7 @@ impl Operator {
     pub fn transform(
         &self,
         input: Stream,
-        work: impl Fn(&Batch, &Operator) -> Result<Batch> + Send + Sync + 'static,
+        work: impl Fn(&Batch, &TaskContext) -> Result<Batch> + Send + Sync + 'static,
     ) -> Stream {
         self.expand(input, self.step(work))
     }
@@ -165,7 +164,7 @@ impl Operator {
         }))
     }
 
-    /// The same as [`Operator::emit`], with the reservation of what `make` holds.
+    /// The same as [`TaskContext::emit`], with the reservation of what `make` holds.
     pub fn emit_holding(
         &self,
         reservation: Reservation,
