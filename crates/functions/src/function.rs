@@ -1,7 +1,13 @@
 //! The description of an expression operator whose arguments are all evaluated first.
 //!
 //! Operators that bind variables or choose a branch are forms of the plan instead.
+//!
+//! An argument that is costly to read, such as a pattern or a time zone, is usually a constant. A function lists a
+//! [`Preparation`] for it, which runs once for the query, and its definition asks [`Context::prepared`] before it reads
+//! the argument itself. Preparing never fails: an invalid constant is left as it is, so the definition reports it, in
+//! the rows that get that far and in no others.
 
+use std::any::Any;
 use std::fmt;
 
 use aggrow_value::{Arena, Code, Collation, Result, Value};
@@ -12,6 +18,21 @@ pub type Evaluate = for<'a> fn(&Context<'a>, &[Value<'a>]) -> Result<Value<'a>>;
 /// A check before any row is read. It sees `Some` for each argument that is constant.
 pub type Check = for<'a> fn(&Context<'a>, &[Option<Value<'a>>]) -> Result<()>;
 
+/// A constant argument in the form that its definition works with.
+pub type Prepared = Box<dyn Any + Send + Sync>;
+
+/// Prepares one constant, or declines. It also sees `Some` for each argument of the call that is constant.
+pub type Prepare = for<'a> fn(&Context<'a>, Value<'a>, &[Option<Value<'a>>]) -> Option<Prepared>;
+
+/// How one argument is prepared, if it is a constant.
+#[derive(Clone, Copy)]
+pub struct Preparation {
+    pub argument: usize,
+    /// What it becomes, in a word, for `explain`.
+    pub form: &'static str,
+    pub prepare: Prepare,
+}
+
 /// What a definition may use besides its arguments.
 pub struct Context<'a> {
     /// The operator's name, for messages.
@@ -20,9 +41,28 @@ pub struct Context<'a> {
     pub collation: &'a Collation,
     /// One bit for each named parameter that the call leaves out.
     pub omitted: u32,
+    /// By the place of the argument. It may be empty.
+    pub prepared: &'a [Option<Prepared>],
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// For a call that leaves nothing out, and has nothing prepared.
+    pub fn new(function: &Function, arena: &'a Arena, collation: &'a Collation) -> Context<'a> {
+        Context {
+            name: function.name,
+            arena,
+            collation,
+            omitted: 0,
+            prepared: &[],
+        }
+    }
+
+    /// What the function's [`Preparation`] made of that argument.
+    #[inline]
+    pub fn prepared<T: Any>(&self, argument: usize) -> Option<&'a T> {
+        self.prepared.get(argument)?.as_deref()?.downcast_ref()
+    }
+
     /// Whether the call names that parameter. One that it leaves out has the value `Missing`.
     pub fn is_given(&self, parameter: usize) -> bool {
         self.omitted >> parameter & 1 == 0
@@ -99,6 +139,7 @@ pub struct Function {
     pub name: &'static str,
     pub signature: Signature,
     pub evaluate: Evaluate,
+    pub preparations: &'static [Preparation],
     pub check: Option<Check>,
     /// Whether the check runs on a call of only constants too. Otherwise such a call is just evaluated.
     pub is_always_checked: bool,
@@ -111,8 +152,6 @@ pub struct Function {
     pub is_commutative: bool,
     /// Whether a nullish constant makes the call null before any row is read, even if the definition would ignore it.
     pub folds_at_null: bool,
-    /// The places of arguments such as `onError`, which are only ever given back, and may fail where they are not.
-    pub fallbacks: &'static [usize],
     /// Whether equal arguments may give different results.
     pub is_volatile: bool,
 }
@@ -123,19 +162,37 @@ impl Function {
             name,
             signature,
             evaluate,
+            preparations: &[],
             check: None,
             is_always_checked: false,
             can_fail: true,
             stops_at_null: false,
             is_commutative: false,
             folds_at_null: false,
-            fallbacks: &[],
             is_volatile: false,
         }
     }
 
     pub fn is_fallback(&self, argument: usize) -> bool {
         matches!(self.signature, Signature::Named(named) if named.parameters[argument].is_fallback)
+    }
+
+    /// Prepares the constants of a call, for [`Context::prepared`].
+    pub fn prepare<'a>(
+        &self,
+        cx: &Context<'a>,
+        constants: &[Option<Value<'a>>],
+    ) -> Vec<Option<Prepared>> {
+        let prepare = |(argument, constant): (usize, &Option<Value<'a>>)| {
+            (self.preparation(argument)?.prepare)(cx, (*constant)?, constants)
+        };
+        constants.iter().enumerate().map(prepare).collect()
+    }
+
+    pub fn preparation(&self, argument: usize) -> Option<&Preparation> {
+        self.preparations
+            .iter()
+            .find(|preparation| preparation.argument == argument)
     }
 
     pub const fn infallible(self) -> Function {
@@ -166,8 +223,11 @@ impl Function {
         }
     }
 
-    pub const fn with_fallbacks(self, fallbacks: &'static [usize]) -> Function {
-        Function { fallbacks, ..self }
+    pub const fn preparing(self, preparations: &'static [Preparation]) -> Function {
+        Function {
+            preparations,
+            ..self
+        }
     }
 
     pub const fn volatile(self) -> Function {

@@ -14,6 +14,8 @@ mod sort;
 pub mod text;
 
 pub use comparison::Comparison;
-pub use function::{Context, Evaluate, Function, Named, Parameter, Signature};
+pub use function::{
+    Context, Evaluate, Function, Named, Parameter, Preparation, Prepared, Signature,
+};
 pub use regex::Regex;
 pub use sort::{ArrayKeys, SortBy, SortKey};

@@ -6,6 +6,9 @@ use std::ops::Range;
 
 use aggrow_value::{Code, Error, Result, bail, codes, ensure, error};
 use pcre2::bytes::{CaptureLocations, RegexBuilder};
+use thread_local::ThreadLocal;
+
+use crate::Prepared;
 
 codes! { INVALID_PATTERN = 51091, INVALID_FLAG = 51108, INVALID_PATTERN_IN_EXPRESSION = 51111, MATCH_FAILED = 51156 }
 
@@ -15,7 +18,7 @@ const JIT_STACK_BYTES: usize = 8 << 20;
 /// MongoDB's limit.
 const MAX_PATTERN_BYTES: usize = 32_764;
 
-/// Patterns that a thread keeps compiled: more than a pipeline holds, and few enough to search one by one.
+/// How many of the patterns that come from documents a thread keeps compiled: few enough to search one by one.
 const CACHED_PATTERNS: usize = 64;
 
 #[derive(Clone)]
@@ -97,7 +100,40 @@ pub(crate) struct Searcher {
     groups: CaptureLocations,
 }
 
+/// A constant pattern, compiled once. A search needs scratch space, so each thread has a searcher of its own.
+pub(crate) struct ConstantPattern {
+    regex: Regex,
+    searchers: ThreadLocal<RefCell<Searcher>>,
+}
+
+impl ConstantPattern {
+    /// `None` if the pattern is invalid.
+    pub fn prepare(pattern: &str, flags: &str) -> Option<Prepared> {
+        // The check of the call has left it in the cache, and a `$lookup` may plan its pipeline for each document.
+        let regex = Searcher::with(pattern, flags, |searcher| Ok(searcher.regex.clone())).ok()?;
+        Some(Box::new(ConstantPattern {
+            regex,
+            searchers: ThreadLocal::new(),
+        }))
+    }
+
+    /// Lends this thread's searcher.
+    pub fn with<T>(&self, search: impl FnOnce(&mut Searcher) -> T) -> T {
+        let searcher = self
+            .searchers
+            .get_or(|| RefCell::new(Searcher::new(self.regex.clone())));
+        search(&mut searcher.borrow_mut())
+    }
+}
+
 impl Searcher {
+    fn new(regex: Regex) -> Searcher {
+        Searcher {
+            groups: regex.compiled.capture_locations(),
+            regex,
+        }
+    }
+
     /// Lends the searcher for a pattern from this thread's cache. `search` must not ask for another.
     pub fn with<T>(
         pattern: &str,
@@ -115,10 +151,7 @@ impl Searcher {
             if cache.len() == CACHED_PATTERNS {
                 cache.remove(0);
             }
-            search(cache.push_mut(Searcher {
-                groups: regex.compiled.capture_locations(),
-                regex,
-            }))
+            search(cache.push_mut(Searcher::new(regex)))
         })
     }
 

@@ -1,4 +1,4 @@
-//! Expressions.
+//! Expressions as the parser makes them and the optimizer rewrites them. The executor compiles them before they run.
 
 use aggrow_functions::Function;
 use aggrow_functions::query::Query;
@@ -112,6 +112,18 @@ impl Expr {
 
     pub fn children_mut(&mut self) -> Vec<&mut Expr> {
         children!(self, iter_mut, &mut)
+    }
+
+    /// The variables that a `$let` or a loop defines for its body, which is its last child.
+    pub fn bound_variables(&self) -> Vec<Variable> {
+        match self {
+            Expr::Let(bindings, _) => bindings.iter().map(|(variable, _)| *variable).collect(),
+            Expr::Loop(each) => match each.kind {
+                LoopKind::Reduce { value, .. } => vec![each.item, each.index, value],
+                _ => vec![each.item, each.index],
+            },
+            _ => Vec::new(),
+        }
     }
 
     pub fn as_constant(&self) -> Option<&Constant> {

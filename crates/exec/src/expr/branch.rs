@@ -1,95 +1,149 @@
 //! Conditional expressions. Each branch runs on the rows that reach it, so an untaken one raises no error.
 
+use std::fmt::{self, Display, Formatter};
+
 use aggrow_column::Column;
-use aggrow_column::masks::{filled, spread};
-use aggrow_plan::{Expr, Switch};
-use aggrow_value::{Arena, Result, codes, error};
+use aggrow_value::{Error, Result, Span, codes, error};
 use arrow::buffer::BooleanBuffer;
 
-use super::Scope;
+use super::kernels::{choose, truth};
+use super::node::{Node, Operation, list};
+use super::scope::Scope;
+use super::short_circuit::ShortCircuit;
 
 codes! { NO_BRANCH_MATCHES = 40066, NO_CONSTANT_BRANCH_MATCHES = 40069 }
 
-/// Which rows an expression takes as true.
-pub fn truth(column: &Column) -> BooleanBuffer {
-    let arena = Arena::new();
-    match column {
-        Column::Bool(values) => values.values().clone(),
-        Column::Constant(constant, len) => filled(*len, constant.get().is_truthy()),
-        Column::Object(_) | Column::Document(_) | Column::Array(_) => filled(column.len(), true),
-        Column::Mixed(_) => {
-            let Ok(mask) = column.mask_parts(|part| Ok::<_, std::convert::Infallible>(truth(part)));
-            mask
-        }
-        _ => BooleanBuffer::collect_bool(column.len(), |row| column.value(row, &arena).is_truthy()),
-    }
-}
-
 /// `$or` if a true operand is `decisive`, `$and` if a false one is.
-pub fn connective(operands: &[Expr], decisive: bool, scope: &Scope<'_>) -> Result<Column> {
-    let mut open = filled(scope.len, true);
-    for operand in operands {
-        let mask = match operand.can_fail() {
-            true => spread(&open, &truth(&scope.filter(&open).compute(operand)?)),
-            false => truth(&scope.compute(operand)?),
-        };
-        open = &open & &if decisive { !&mask } else { mask };
-    }
-    Ok(Column::bools(if decisive { !&open } else { open }))
+pub struct Connective {
+    pub operands: Vec<Operand>,
+    pub decisive: bool,
 }
 
-/// Rows of `then` where the mask is set, and of `otherwise` where it is not.
-pub fn choose(mask: &BooleanBuffer, then: Column, otherwise: Column) -> Column {
-    Column::merge(mask.iter().map(usize::from), vec![otherwise, then])
+pub struct Operand {
+    pub node: Node,
+    pub can_fail: bool,
 }
 
-pub fn if_null(operands: &[Expr], scope: &Scope<'_>) -> Result<Column> {
-    let mut steps = Vec::new();
-    let mut scope = scope.clone();
-    let (last, earlier) = operands.split_last().expect("$ifNull has operands");
-    for operand in earlier {
-        let values = scope.compute(operand)?;
-        let nullish = values.nullish();
-        scope = scope.filter(&nullish);
-        let present = !&nullish;
-        steps.push((values.filter(&present), present));
-    }
-    Ok(unfold(steps, scope.compute(last)?))
-}
-
-pub fn switch(switch: &Switch, scope: &Scope<'_>) -> Result<Column> {
-    let mut steps = Vec::new();
-    let mut scope = scope.clone();
-    for (case, then) in &switch.branches {
-        let taken = truth(&scope.compute(case)?);
-        let values = scope.filter(&taken).compute(then)?;
-        scope = scope.filter(&!&taken);
-        steps.push((values, taken));
-    }
-    let rest = match &switch.default {
-        Some(default) => scope.compute(default)?,
-        None if scope.len == 0 => Column::missing(0),
-        None => {
-            let is_constant = switch
-                .branches
-                .iter()
-                .all(|(case, _)| case.as_constant().is_some());
-            let code = if is_constant {
-                NO_CONSTANT_BRANCH_MATCHES
+impl Operation for Connective {
+    fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
+        let mut rows = ShortCircuit::new(scope, self.decisive);
+        for operand in &self.operands {
+            let test = |scope: &Scope<'_>| Ok(truth(&operand.node.compute(scope)?));
+            if rows.is_decided() {
+                break;
+            } else if operand.can_fail {
+                rows.test_undecided(test)?;
             } else {
-                NO_BRANCH_MATCHES
-            };
-            return Err(
-                error!(code, "no branch of $switch matches, and it has no default").at(switch.span),
-            );
+                rows.test_all(test)?;
+            }
         }
-    };
-    Ok(unfold(steps, rest))
+        Ok(Column::bools(rows.finish()))
+    }
 }
 
-/// Joins the results of steps, each of which settled some of the rows that the steps before it had left.
-fn unfold(steps: Vec<(Column, BooleanBuffer)>, rest: Column) -> Column {
-    steps.into_iter().rfold(rest, |rest, (values, settled)| {
-        choose(&settled, values, rest)
-    })
+impl Display for Connective {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let name = if self.decisive { "$or" } else { "$and" };
+        write!(
+            f,
+            "{name}({})",
+            list(self.operands.iter().map(|operand| &operand.node))
+        )
+    }
+}
+
+pub struct IfNullNode {
+    pub operands: Vec<Node>,
+}
+
+impl Operation for IfNullNode {
+    fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
+        let mut steps = Vec::new();
+        let mut scope = scope.clone();
+        let (last, earlier) = self.operands.split_last().expect("$ifNull has operands");
+        for operand in earlier {
+            let values = operand.compute(&scope)?;
+            let nullish = values.nullish();
+            scope = scope.filter(&nullish);
+            let settled = !&nullish;
+            steps.push(Step {
+                values: values.filter(&settled),
+                settled,
+            });
+        }
+        Ok(unfold(steps, last.compute(&scope)?))
+    }
+}
+
+impl Display for IfNullNode {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "$ifNull({})", list(&self.operands))
+    }
+}
+
+/// `$switch` and `$cond`.
+pub struct SwitchNode {
+    pub branches: Vec<Branch>,
+    pub default: Option<Node>,
+    pub has_constant_cases: bool,
+    pub span: Option<Span>,
+}
+
+pub struct Branch {
+    pub case: Node,
+    pub then: Node,
+}
+
+impl Operation for SwitchNode {
+    fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
+        let mut steps = Vec::new();
+        let mut scope = scope.clone();
+        for Branch { case, then } in &self.branches {
+            let settled = truth(&case.compute(&scope)?);
+            let values = then.compute(&scope.filter(&settled))?;
+            scope = scope.filter(&!&settled);
+            steps.push(Step { values, settled });
+        }
+        let rest = match &self.default {
+            Some(default) => default.compute(&scope)?,
+            None if scope.len == 0 => Column::missing(0),
+            None => return Err(self.no_match()),
+        };
+        Ok(unfold(steps, rest))
+    }
+}
+
+impl SwitchNode {
+    fn no_match(&self) -> Error {
+        let code = if self.has_constant_cases {
+            NO_CONSTANT_BRANCH_MATCHES
+        } else {
+            NO_BRANCH_MATCHES
+        };
+        error!(code, "no branch of $switch matches, and it has no default").at(self.span)
+    }
+}
+
+impl Display for SwitchNode {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let branches = self
+            .branches
+            .iter()
+            .map(|Branch { case, then }| format!("{case} => {then}"));
+        let default = self.default.iter().map(|default| format!("else {default}"));
+        write!(f, "$switch({})", list(branches.chain(default)))
+    }
+}
+
+/// Some of the rows that the steps before this one had left, and their results.
+struct Step {
+    settled: BooleanBuffer,
+    values: Column,
+}
+
+/// Joins the results of steps with those of the rows that none settled.
+fn unfold(steps: Vec<Step>, rest: Column) -> Column {
+    steps
+        .into_iter()
+        .rfold(rest, |rest, step| choose(&step.settled, step.values, rest))
 }

@@ -1,95 +1,269 @@
-//! Expressions, predicates and projections in the form in which operators hold them.
+//! Compiles logical expressions to the form in which operators hold them, so that nothing that depends only on the
+//! query is done again for each batch.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use aggrow_column::{Batch, Column};
-use aggrow_plan::{Expr, Predicate, PredicateExt, Projection};
-use aggrow_value::{Collation, PathSet, Result};
-use arrow::buffer::BooleanBuffer;
+use aggrow_plan::{Call, Expr, Loop, LoopKind, Switch};
+use aggrow_value::{Collation, Constant, PathSet, Result, Value};
 
-use super::{Scope, predicate, projection};
+use super::branch::{Branch, Connective, IfNullNode, Operand, SwitchNode};
+use super::call::CallNode;
+use super::common::{CommonSubexpressions, Identities, Identity};
+use super::function::BoundFunction;
+use super::guard::Guard;
+use super::loops::{LoopAction, LoopNode};
+use super::memo::SubexpressionId;
+use super::node::Node;
+use super::scope::Scope;
+use super::values::{ArrayNode, CommonNode, ConstantNode, LetNode, ObjectNode, PathNode};
+use crate::runtime::resources::Resources;
+use crate::runtime::split::split_to_fit;
 use crate::runtime::stream::TaskContext;
 
-/// Compiles the expressions of one operator.
-pub struct Compiler;
+/// Compiles the expressions of one operator. `explain` reads best if they are compiled in the order that it prints.
+pub struct Compiler {
+    collation: Collation,
+    common: CommonSubexpressions,
+    /// The common subexpressions that have been compiled.
+    compiled: BTreeMap<Identity, Compiled>,
+    /// By the call's number, so that equal calls prepare their constants once.
+    functions: BTreeMap<usize, Arc<BoundFunction>>,
+}
+
+#[derive(Clone, Copy)]
+struct Compiled {
+    id: SubexpressionId,
+    label: usize,
+}
 
 impl Compiler {
     /// `exprs` are all that the operator will compile, and evaluate in one scope.
-    pub fn new<'e>(_exprs: impl IntoIterator<Item = &'e Expr>, _collation: &Collation) -> Compiler {
-        Compiler
+    pub fn new<'e>(exprs: impl IntoIterator<Item = &'e Expr>, collation: &Collation) -> Compiler {
+        Compiler {
+            collation: collation.clone(),
+            common: CommonSubexpressions::find(exprs),
+            compiled: BTreeMap::new(),
+            functions: BTreeMap::new(),
+        }
     }
 
     pub fn compile(&mut self, expr: &Expr) -> PhysicalExpr {
-        PhysicalExpr(expr.clone())
+        let identities = self.common.identify(expr);
+        let mut paths = PathSet::NONE;
+        expr.collect_paths(&mut paths);
+        PhysicalExpr {
+            root: Arc::new(self.node(expr, &identities)),
+            paths: Arc::new(paths),
+        }
+    }
+
+    fn node(&mut self, expr: &Expr, identities: &Identities) -> Node {
+        let Some(identity) = identities
+            .of(expr)
+            .filter(|identity| self.common.is_repeated(identity))
+        else {
+            return self.operation(expr, identities);
+        };
+        let next = self.compiled.len() + 1;
+        let is_first = !self.compiled.contains_key(identity);
+        let Compiled { id, label } =
+            *self
+                .compiled
+                .entry(identity.clone())
+                .or_insert_with(|| Compiled {
+                    id: SubexpressionId::fresh(),
+                    label: next,
+                });
+        Node::new(CommonNode {
+            id,
+            variables: identity.variables.clone(),
+            node: self.operation(expr, identities),
+            label,
+            is_first,
+        })
+    }
+
+    fn nodes(&mut self, exprs: &[Expr], identities: &Identities) -> Vec<Node> {
+        exprs
+            .iter()
+            .map(|expr| self.node(expr, identities))
+            .collect()
+    }
+
+    fn named_nodes<N: Clone>(
+        &mut self,
+        exprs: &[(N, Expr)],
+        identities: &Identities,
+    ) -> Vec<(N, Node)> {
+        exprs
+            .iter()
+            .map(|(name, expr)| (name.clone(), self.node(expr, identities)))
+            .collect()
+    }
+
+    fn operation(&mut self, expr: &Expr, identities: &Identities) -> Node {
+        match expr {
+            Expr::Constant(constant) => Node::new(ConstantNode(constant.clone())),
+            Expr::Path(variable, path) => Node::new(PathNode {
+                variable: *variable,
+                path: path.clone(),
+            }),
+            Expr::Object(fields) => Node::new(ObjectNode {
+                fields: self.named_nodes(fields, identities),
+            }),
+            Expr::Array(items) => Node::new(ArrayNode {
+                items: self.nodes(items, identities),
+            }),
+            Expr::Call(call) => Node::new(CallNode {
+                function: self.bind(call, identities.of(expr)),
+                arguments: self.nodes(&call.arguments, identities),
+                span: call.span,
+            }),
+            Expr::And(operands) => self.connective(operands, false, identities),
+            Expr::Or(operands) => self.connective(operands, true, identities),
+            Expr::IfNull(operands) => Node::new(IfNullNode {
+                operands: self.nodes(operands, identities),
+            }),
+            Expr::Switch(switch) => self.switch(switch, identities),
+            Expr::Let(bindings, body) => Node::new(LetNode {
+                bindings: self.named_nodes(bindings, identities),
+                body: self.node(body, identities),
+            }),
+            Expr::Loop(each) => self.each(each, identities),
+        }
+    }
+
+    fn bind(&mut self, call: &Call, identity: Option<&Identity>) -> Arc<BoundFunction> {
+        let bind = || Arc::new(BoundFunction::of(call, &self.collation));
+        match identity {
+            Some(identity) => self
+                .functions
+                .entry(identity.number)
+                .or_insert_with(bind)
+                .clone(),
+            None => bind(),
+        }
+    }
+
+    fn connective(&mut self, operands: &[Expr], decisive: bool, identities: &Identities) -> Node {
+        let operands = operands.iter().map(|operand| Operand {
+            node: self.node(operand, identities),
+            can_fail: operand.can_fail(),
+        });
+        Node::new(Connective {
+            operands: operands.collect(),
+            decisive,
+        })
+    }
+
+    fn switch(&mut self, switch: &Switch, identities: &Identities) -> Node {
+        let branches = switch.branches.iter().map(|(case, then)| Branch {
+            case: self.node(case, identities),
+            then: self.node(then, identities),
+        });
+        Node::new(SwitchNode {
+            branches: branches.collect(),
+            default: switch
+                .default
+                .as_ref()
+                .map(|default| self.node(default, identities)),
+            has_constant_cases: switch
+                .branches
+                .iter()
+                .all(|(case, _)| case.as_constant().is_some()),
+            span: switch.span,
+        })
+    }
+
+    fn each(&mut self, each: &Loop, identities: &Identities) -> Node {
+        Node::new(LoopNode {
+            name: each.kind.name(),
+            input: self.node(&each.input, identities),
+            item: each.item,
+            index: each.body.uses(each.index).then_some(each.index),
+            body: self.node(&each.body, identities),
+            action: match &each.kind {
+                LoopKind::Map => LoopAction::Map,
+                LoopKind::Filter { limit } => LoopAction::Filter {
+                    limit: limit.as_ref().map(|limit| self.node(limit, identities)),
+                },
+                LoopKind::Reduce { initial, value } => LoopAction::Reduce {
+                    initial: self.node(initial, identities),
+                    value: *value,
+                },
+            },
+            span: each.span,
+        })
     }
 }
 
+/// A compiled expression. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct PhysicalExpr(Expr);
+pub struct PhysicalExpr {
+    root: Arc<Node>,
+    paths: Arc<PathSet>,
+}
 
 impl PhysicalExpr {
-    /// An expression that shares nothing with another.
+    /// An expression that has no subexpression in common with another.
     pub fn compile(expr: &Expr, collation: &Collation) -> PhysicalExpr {
         Compiler::new([expr], collation).compile(expr)
     }
 
     /// A value for each row. An error means that some row fails; with no rows there is none.
     pub fn evaluate(&self, scope: &Scope<'_>) -> Result<Column> {
-        scope.evaluate(&self.0)
+        let whole = Guard {
+            can_split: false,
+            ..scope.guard
+        };
+        let mut parts = Vec::new();
+        let mut bytes = 0;
+        for (rows, part) in split_to_fit(scope.len, |rows| self.compute(&scope.slice(rows))) {
+            if rows.len() == scope.len {
+                return part;
+            }
+            let part = part?;
+            bytes += part.bytes();
+            whole.admit_bytes(bytes, "an expression")?;
+            parts.push(part);
+        }
+        Ok(Column::concat(&parts))
     }
 
     /// The same, for a caller who tries fewer rows itself when these make too much.
     pub fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
-        scope.compute(&self.0)
+        self.root.compute(scope)
     }
 
     /// What it reads of the document.
     pub fn paths(&self) -> PathSet {
-        let mut paths = PathSet::NONE;
-        self.0.collect_paths(&mut paths);
-        paths
+        PathSet::clone(&self.paths)
     }
 
     /// Evaluates it alone on a batch.
     pub fn evaluate_on(&self, batch: &Batch, context: &TaskContext) -> Result<Column> {
-        self.evaluate(&Scope::opening(&self.paths(), batch, context))
+        self.evaluate(&Scope::opening(&self.paths, batch, context))
     }
 }
 
 impl fmt::Display for PhysicalExpr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.root.fmt(f)
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct PhysicalPredicate(Predicate);
-
-impl PhysicalPredicate {
-    pub fn compile(predicate: &Predicate, _collation: &Collation) -> PhysicalPredicate {
-        PhysicalPredicate(predicate.clone())
-    }
-
-    /// What it reads of the document.
-    pub fn paths(&self) -> PathSet {
-        self.0.paths()
-    }
-
-    /// Which rows match.
-    pub fn mask(&self, batch: &Batch, context: &TaskContext) -> Result<BooleanBuffer> {
-        predicate::mask(&self.0, batch, context)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct PhysicalProjection(Projection);
-
-impl PhysicalProjection {
-    pub fn compile(projection: &Projection, _collation: &Collation) -> PhysicalProjection {
-        PhysicalProjection(projection.clone())
-    }
-
-    pub fn apply(&self, batch: &Batch, context: &TaskContext) -> Result<Batch> {
-        projection::project(&self.0, batch, context)
+/// Gives the value of an expression over one empty document.
+pub fn constant_evaluator(
+    resources: &Arc<Resources>,
+) -> impl Fn(&Expr, &Collation) -> Result<Constant> {
+    move |expr, collation| {
+        let batch = Batch::new(Column::Constant(Constant::fixed(Value::Object(&[])), 1));
+        let scope = Scope::within(&batch, collation, Some(resources));
+        // For one row, a search for common subexpressions costs more than it saves.
+        let compiled = Compiler::new([], collation).compile(expr);
+        Ok(compiled.compute(&scope)?.constant(0))
     }
 }

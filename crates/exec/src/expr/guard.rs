@@ -9,7 +9,7 @@ use aggrow_value::{Code, Result, Value, ensure};
 use crate::runtime::resources::Resources;
 
 /// What an expression may make for several documents at once.
-const PIECE_BYTES: Threshold = Threshold::new(32 << 20, 256 << 10);
+const BATCH_BYTES: Threshold = Threshold::new(32 << 20, 256 << 10);
 
 /// Offsets have 32 bits, and an item counts as at least four bytes.
 const MAX_BYTES: u64 = 8 << 30;
@@ -39,7 +39,7 @@ impl Guard<'_> {
             return Ok(());
         };
         resources.check()?;
-        if bytes <= PIECE_BYTES.get() {
+        if bytes <= BATCH_BYTES.get() {
             return Ok(());
         }
         let fits = !self.can_split && bytes as u64 <= MAX_BYTES;

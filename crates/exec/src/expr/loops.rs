@@ -1,14 +1,17 @@
 //! `$map`, `$filter` and `$reduce`. The body runs on columns of items, not once for each item.
 
+use std::fmt::{self, Display, Formatter};
+
 use aggrow_column::{Arrays, Column, Kind, Rows};
-use aggrow_plan::{Expr, Loop, LoopKind, Variable};
-use aggrow_value::{Arena, Code, Constant, Result, Value, bail, codes, ensure};
+use aggrow_plan::Variable;
+use aggrow_value::{Arena, Code, Constant, Result, Span, Value, bail, codes, ensure};
 use arrow::buffer::{BooleanBuffer, MutableBuffer};
 use arrow::util::bit_util::set_bit;
 
-use super::Scope;
-use super::branch::{choose, truth};
 use super::guard::check_nesting;
+use super::kernels::{choose, truth};
+use super::node::{Node, Operation};
+use super::scope::Scope;
 
 codes! {
     MAP_NEEDS_ARRAY = 16883, FILTER_NEEDS_ARRAY = 28651, REDUCE_NEEDS_ARRAY = 40080, LIMIT_NOT_INT = 327391,
@@ -21,181 +24,221 @@ const NESTING_INTERVAL: usize = 256;
 /// A value that doubles in each step would soon fill any memory.
 const MAX_REDUCED_BYTES: usize = 256 << 20;
 
-pub fn evaluate(each: &Loop, scope: &Scope<'_>) -> Result<Column> {
-    let input = scope.compute(&each.input)?;
-    let is_array = input.mask_kinds(|kind| kind == Kind::Array);
-    if let Some(row) = (!&(&is_array | &input.nullish())).set_indices().next() {
-        let code = match each.kind {
-            LoopKind::Map => MAP_NEEDS_ARRAY,
-            LoopKind::Filter { .. } => FILTER_NEEDS_ARRAY,
-            LoopKind::Reduce { .. } => REDUCE_NEEDS_ARRAY,
-        };
-        bail!(
-            code,
-            "{} needs an array as input, not {}",
-            each.kind.name(),
-            input.value(row, &Arena::new()).type_name()
-        );
+pub struct LoopNode {
+    pub name: &'static str,
+    pub action: LoopAction,
+    pub input: Node,
+    pub item: Variable,
+    /// `None` if the body does not read it.
+    pub index: Option<Variable>,
+    pub body: Node,
+    pub span: Option<Span>,
+}
+
+pub enum LoopAction {
+    Map,
+    Filter { limit: Option<Node> },
+    Reduce { initial: Node, value: Variable },
+}
+
+impl Operation for LoopNode {
+    fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
+        self.run(scope).map_err(|error| error.at(self.span))
     }
-    scope.guard.admit([&input], each.kind.name())?;
-    let Some(Column::Array(arrays)) = input.part(Kind::Array).map(Column::expanded) else {
-        return Ok(Column::null(scope.len));
-    };
-    let scope = scope.filter(&is_array);
-    let results = match &each.kind {
-        LoopKind::Map => arrays.with_items(
-            all_items(each, &arrays, &scope)
-                .compute(&each.body)?
-                .missing_as_null(),
-        ),
-        LoopKind::Filter { limit: None } => arrays.with_some_items(
-            &arrays.items,
-            &truth(&all_items(each, &arrays, &scope).compute(&each.body)?),
-        ),
-        LoopKind::Filter { limit: Some(limit) } => filter_up_to(each, limit, &arrays, &scope)?,
-        LoopKind::Reduce { initial, value } => reduce(each, initial, *value, &arrays, &scope)?,
-    };
-    scope.guard.admit([&results], each.kind.name())?;
-    Ok(choose(
-        &is_array,
-        results,
-        Column::null(input.len() - arrays.len()),
-    ))
 }
 
-/// A scope with a row for each item of each array.
-fn all_items<'a>(each: &Loop, arrays: &Arrays, scope: &Scope<'a>) -> Scope<'a> {
-    let mut inner = scope.take(&arrays.parents());
-    inner.bind(each.item, arrays.items.clone());
-    if each.body.uses(each.index) {
-        inner.bind(
-            each.index,
-            Column::Int(
-                arrays
-                    .indexes()
-                    .map(|index| index as i32)
-                    .collect::<Vec<_>>()
-                    .into(),
-            ),
-        );
-    }
-    inner
-}
-
-/// A scope with the item at one index of those rows' arrays.
-fn items_at<'a>(
-    each: &Loop,
-    arrays: &Arrays,
-    scope: &Scope<'a>,
-    rows: &Rows,
-    index: usize,
-) -> Scope<'a> {
-    let mut inner = scope.take(rows);
-    inner.bind(
-        each.item,
-        arrays.items.take(
-            &rows
-                .iter()
-                .map(|&row| arrays.offsets[row as usize] + index as u32)
-                .collect(),
-        ),
-    );
-    inner.bind(
-        each.index,
-        Column::Constant(Constant::fixed(Value::Int(index as i32)), rows.len()),
-    );
-    inner
-}
-
-/// Goes an index at a time, since the condition must not run on items after the last that is wanted.
-fn filter_up_to(each: &Loop, limit: &Expr, arrays: &Arrays, scope: &Scope<'_>) -> Result<Column> {
-    let has_items = BooleanBuffer::collect_bool(scope.len, |row| !arrays.range(row).is_empty());
-    let unread = Column::null(scope.len - has_items.count_set_bits());
-    let mut wanted = Vec::with_capacity(scope.len);
-    choose(&has_items, scope.filter(&has_items).compute(limit)?, unread).try_for_each(
-        |limit, _| {
-            let count = if limit.is_nullish() {
-                Some(i32::MAX)
-            } else {
-                limit.as_exact_i32()
+impl LoopNode {
+    fn run(&self, scope: &Scope<'_>) -> Result<Column> {
+        let input = self.input.compute(scope)?;
+        let is_array = input.mask_kinds(|kind| kind == Kind::Array);
+        if let Some(row) = (!&(&is_array | &input.nullish())).set_indices().next() {
+            let code = match self.action {
+                LoopAction::Map => MAP_NEEDS_ARRAY,
+                LoopAction::Filter { .. } => FILTER_NEEDS_ARRAY,
+                LoopAction::Reduce { .. } => REDUCE_NEEDS_ARRAY,
             };
-            let Some(count) = count else {
-                bail!(
-                    LIMIT_NOT_INT,
-                    "$filter needs a 32-bit integer as limit, not {limit}"
-                )
-            };
-            ensure!(
-                count > 0,
-                LIMIT_NOT_POSITIVE,
-                "$filter needs a limit above 0, not {count}"
+            bail!(
+                code,
+                "{} needs an array as input, not {}",
+                self.name,
+                input.value(row, &Arena::new()).type_name()
             );
-            wanted.push(count);
-            Ok(())
-        },
-    )?;
-    let mut kept = MutableBuffer::new_null(arrays.items.len());
-    let mut rows: Rows = (0..scope.len as u32).collect();
-    for index in 0.. {
-        rows = rows
-            .iter()
-            .copied()
-            .filter(|&row| wanted[row as usize] > 0 && index < arrays.range(row as usize).len())
-            .collect();
-        if rows.is_empty() {
-            break;
         }
-        for at in
-            truth(&items_at(each, arrays, scope, &rows, index).compute(&each.body)?).set_indices()
-        {
-            wanted[rows[at] as usize] -= 1;
-            set_bit(&mut kept, arrays.range(rows[at] as usize).start + index);
-        }
+        scope.guard.admit([&input], self.name)?;
+        let Some(Column::Array(arrays)) = input.part(Kind::Array).map(Column::expanded) else {
+            return Ok(Column::null(scope.len));
+        };
+        let scope = scope.filter(&is_array);
+        let results = match &self.action {
+            LoopAction::Map => {
+                arrays.with_items(self.on_all_items(&arrays, &scope)?.missing_as_null())
+            }
+            LoopAction::Filter { limit: None } => {
+                arrays.with_some_items(&arrays.items, &truth(&self.on_all_items(&arrays, &scope)?))
+            }
+            LoopAction::Filter { limit: Some(limit) } => {
+                self.filter_up_to(limit, &arrays, &scope)?
+            }
+            LoopAction::Reduce { initial, value } => {
+                self.reduce(initial, *value, &arrays, &scope)?
+            }
+        };
+        scope.guard.admit([&results], self.name)?;
+        Ok(choose(
+            &is_array,
+            results,
+            Column::null(input.len() - arrays.len()),
+        ))
     }
-    Ok(arrays.with_some_items(
-        &arrays.items,
-        &BooleanBuffer::new(kept.into(), 0, arrays.items.len()),
-    ))
+
+    /// The body's value for each item of each array.
+    fn on_all_items(&self, arrays: &Arrays, scope: &Scope<'_>) -> Result<Column> {
+        let mut inner = scope.take(&arrays.parents());
+        inner.bind(self.item, arrays.items.clone());
+        if let Some(variable) = self.index {
+            let indexes: Vec<_> = arrays.indexes().map(|index| index as i32).collect();
+            inner.bind(variable, Column::Int(indexes.into()));
+        }
+        self.body.compute(&inner)
+    }
+
+    /// A scope with the item at one index of those rows' arrays.
+    fn items_at<'a>(
+        &self,
+        arrays: &Arrays,
+        scope: &Scope<'a>,
+        rows: &Rows,
+        index: usize,
+    ) -> Scope<'a> {
+        let items = rows
+            .iter()
+            .map(|&row| (arrays.range(row as usize).start + index) as u32);
+        let mut inner = scope.take(rows);
+        inner.bind(self.item, arrays.items.take(&items.collect()));
+        if let Some(variable) = self.index {
+            let index = Constant::fixed(Value::Int(index as i32));
+            inner.bind(variable, Column::Constant(index, rows.len()));
+        }
+        inner
+    }
+
+    /// Goes an index at a time, since the condition must not run on items after the last that is wanted.
+    fn filter_up_to(&self, limit: &Node, arrays: &Arrays, scope: &Scope<'_>) -> Result<Column> {
+        let has_items = BooleanBuffer::collect_bool(scope.len, |row| !arrays.range(row).is_empty());
+        let unread = Column::null(scope.len - has_items.count_set_bits());
+        let limits = choose(
+            &has_items,
+            limit.compute(&scope.filter(&has_items))?,
+            unread,
+        );
+        let mut wanted = Vec::with_capacity(scope.len);
+        limits.try_for_each(|limit, _| -> Result<()> {
+            wanted.push(wanted_items(limit)?);
+            Ok(())
+        })?;
+        let mut kept = MutableBuffer::new_null(arrays.items.len());
+        let mut rows: Rows = (0..scope.len as u32).collect();
+        for index in 0.. {
+            rows = rows
+                .iter()
+                .copied()
+                .filter(|&row| wanted[row as usize] > 0 && index < arrays.range(row as usize).len())
+                .collect();
+            if rows.is_empty() {
+                break;
+            }
+            let passes = truth(
+                &self
+                    .body
+                    .compute(&self.items_at(arrays, scope, &rows, index))?,
+            );
+            for at in passes.set_indices() {
+                wanted[rows[at] as usize] -= 1;
+                set_bit(&mut kept, arrays.range(rows[at] as usize).start + index);
+            }
+        }
+        Ok(arrays.with_some_items(
+            &arrays.items,
+            &BooleanBuffer::new(kept.into(), 0, arrays.items.len()),
+        ))
+    }
+
+    /// Goes an index at a time, over the rows whose arrays are that long.
+    fn reduce(
+        &self,
+        initial: &Node,
+        value: Variable,
+        arrays: &Arrays,
+        scope: &Scope<'_>,
+    ) -> Result<Column> {
+        let mut running = initial.compute(scope)?;
+        let mut rows: Rows = (0..scope.len as u32).collect();
+        let mut finished = Vec::new();
+        let mut part_of_row = vec![0; scope.len];
+        for index in 0.. {
+            let goes_on = BooleanBuffer::collect_bool(rows.len(), |at| {
+                index < arrays.range(rows[at] as usize).len()
+            });
+            if goes_on.count_set_bits() < rows.len() {
+                let ends = !&goes_on;
+                for at in ends.set_indices() {
+                    part_of_row[rows[at] as usize] = finished.len();
+                }
+                finished.push(running.filter(&ends).compacted());
+                running = running.filter(&goes_on);
+                rows = Rows::of(&goes_on).pick(&rows);
+            }
+            if rows.is_empty() {
+                break;
+            }
+            let mut inner = self.items_at(arrays, scope, &rows, index);
+            inner.bind(value, running);
+            running = self.body.compute(&inner)?;
+            let (bytes, _) = running.extent();
+            ensure!(
+                bytes <= MAX_REDUCED_BYTES,
+                Code::EXCEEDED_MEMORY_LIMIT,
+                "$reduce would make a value of over {} MiB",
+                MAX_REDUCED_BYTES >> 20
+            );
+            if index % NESTING_INTERVAL == NESTING_INTERVAL - 1 {
+                check_nesting(&running, self.name)?;
+            }
+        }
+        Ok(Column::merge(part_of_row.into_iter(), finished))
+    }
 }
 
-/// Goes an index at a time, over the rows whose arrays are that long.
-fn reduce(
-    each: &Loop,
-    initial: &Expr,
-    value: Variable,
-    arrays: &Arrays,
-    scope: &Scope<'_>,
-) -> Result<Column> {
-    let mut running = scope.compute(initial)?;
-    let mut rows: Rows = (0..scope.len as u32).collect();
-    let (mut finished, mut part_of_row) = (Vec::new(), vec![0; scope.len]);
-    for index in 0.. {
-        let goes_on = BooleanBuffer::collect_bool(rows.len(), |at| {
-            index < arrays.range(rows[at] as usize).len()
-        });
-        if goes_on.count_set_bits() < rows.len() {
-            let ends = !&goes_on;
-            ends.set_indices()
-                .for_each(|at| part_of_row[rows[at] as usize] = finished.len());
-            finished.push(running.filter(&ends).compacted());
-            (running, rows) = (running.filter(&goes_on), Rows::of(&goes_on).pick(&rows));
-        }
-        if rows.is_empty() {
-            break;
-        }
-        let mut inner = items_at(each, arrays, scope, &rows, index);
-        inner.bind(value, running);
-        running = inner.compute(&each.body)?;
-        let fits = running.extent().0 <= MAX_REDUCED_BYTES;
-        ensure!(
-            fits,
-            Code::EXCEEDED_MEMORY_LIMIT,
-            "$reduce would make a value of over {} MiB",
-            MAX_REDUCED_BYTES >> 20
-        );
-        if index % NESTING_INTERVAL == NESTING_INTERVAL - 1 {
-            check_nesting(&running, each.kind.name())?;
+/// How many items the limit of a `$filter` lets through.
+fn wanted_items(limit: Value<'_>) -> Result<i32> {
+    if limit.is_nullish() {
+        return Ok(i32::MAX);
+    }
+    let Some(count) = limit.as_exact_i32() else {
+        bail!(
+            LIMIT_NOT_INT,
+            "$filter needs a 32-bit integer as limit, not {limit}"
+        )
+    };
+    ensure!(
+        count > 0,
+        LIMIT_NOT_POSITIVE,
+        "$filter needs a limit above 0, not {count}"
+    );
+    Ok(count)
+}
+
+impl Display for LoopNode {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}({} in {}, {}",
+            self.name, self.item, self.input, self.body
+        )?;
+        match &self.action {
+            LoopAction::Filter { limit: Some(limit) } => write!(f, ", limit={limit})"),
+            LoopAction::Reduce { initial, value } => write!(f, ", {value}={initial})"),
+            _ => f.write_str(")"),
         }
     }
-    Ok(Column::merge(part_of_row.into_iter(), finished))
 }

@@ -1,57 +1,121 @@
 //! `$match`: a query as a mask over a batch.
 //!
-//! It follows a path through the columns, so that a test runs on typed values. Where arrays make that irregular, it
-//! hands those rows to the query's definition.
+//! The conditions of an `$and` or an `$or` are put in order once. The cheap ones go first, on all rows. The others see
+//! only the rows that are left, and those that can fail go last, so that a plain condition guards an `$expr` beside it.
 
-use aggrow_column::masks::{self, filled, spread};
-use aggrow_column::{Batch, Column, Dictionary, Kind};
-use aggrow_functions::query::{Query, Test, matches_at};
-use aggrow_plan::{Predicate, PredicateExt, Variable};
-use aggrow_value::{Collation, Name, Path, Result, Value};
-use arrow::array::BooleanBufferBuilder;
+use std::fmt::{self, Display, Formatter};
+use std::sync::Arc;
+
+use aggrow_column::Batch;
+use aggrow_functions::query::{Query, Test};
+use aggrow_plan::{Predicate, PredicateExt};
+use aggrow_value::{Collation, PathSet, Result};
 use arrow::buffer::BooleanBuffer;
-use hashbrown::HashSet;
 
-use crate::expr::kernels::compare::compare;
-use crate::expr::{Scope, truth};
+use super::compiled::{Compiler, PhysicalExpr};
+use super::field_test::FieldTest;
+use super::kernels::truth;
+use super::node::joined;
+use super::scope::Scope;
+pub use super::shims::mask;
+use super::short_circuit::ShortCircuit;
 use crate::runtime::stream::TaskContext;
 
-pub fn mask(predicate: &Predicate, batch: &Batch, context: &TaskContext) -> Result<BooleanBuffer> {
-    let needed = batch.with_documents(batch.documents.project(&predicate.paths()));
-    evaluate(predicate, &Scope::new(&needed, context))
+/// A compiled query. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct PhysicalPredicate {
+    condition: Arc<Condition>,
+    paths: Arc<PathSet>,
 }
 
-fn evaluate(predicate: &Predicate, scope: &Scope<'_>) -> Result<BooleanBuffer> {
-    match predicate {
-        Query::And(queries) => undecided(queries, false, scope),
-        Query::Or(queries) => Ok(!&undecided(queries, true, scope)?),
-        Query::Not(query) => Ok(!&evaluate(query, scope)?),
-        Query::Field(path, test) => {
-            let (column, rest) = scope.nearest(Variable::ROOT, path);
-            at_path(&column, rest, test, scope.collation)
+impl PhysicalPredicate {
+    pub fn compile(predicate: &Predicate, collation: &Collation) -> PhysicalPredicate {
+        let mut compiler = Compiler::new(predicate.expressions(), collation);
+        PhysicalPredicate {
+            condition: Arc::new(Condition::compile(predicate, &mut compiler)),
+            paths: Arc::new(predicate.paths()),
         }
-        Query::Expr(expr) => Ok(truth(&scope.evaluate(expr)?)),
+    }
+
+    /// What it reads of the document.
+    pub fn paths(&self) -> PathSet {
+        PathSet::clone(&self.paths)
+    }
+
+    /// Which rows match.
+    pub fn mask(&self, batch: &Batch, context: &TaskContext) -> Result<BooleanBuffer> {
+        self.condition
+            .mask(&Scope::opening(&self.paths, batch, context))
     }
 }
 
-/// The rows for which no query gives the decisive answer. The cheap queries go first, on all rows; the others see
-/// only the rows that are left, so that a plain condition guards an `$expr` beside it.
-fn undecided(queries: &[Predicate], decisive: bool, scope: &Scope<'_>) -> Result<BooleanBuffer> {
-    let mut open = filled(scope.len, true);
-    let mut ordered: Vec<_> = queries
-        .iter()
-        .map(|query| (query.can_fail(), !is_cheap(query), query))
-        .collect();
-    ordered.sort_by_key(|&(can_fail, is_costly, _)| (can_fail, is_costly));
-    for (_, is_costly, query) in ordered {
-        let mask = match is_costly {
-            _ if open.count_set_bits() == 0 => break,
-            true => spread(&open, &evaluate(query, &scope.filter(&open))?),
-            false => evaluate(query, scope)?,
-        };
-        open = &open & &if decisive { !&mask } else { mask };
+/// The conditions are in the order in which they run.
+impl Display for PhysicalPredicate {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.condition.fmt(f)
     }
-    Ok(open)
+}
+
+#[derive(Debug)]
+enum Condition {
+    /// `$or` if a true operand is `decisive`, `$and` if a false one is.
+    Connective {
+        operands: Vec<Operand>,
+        decisive: bool,
+    },
+    Not(Box<Condition>),
+    Field(FieldTest),
+    Expr(PhysicalExpr),
+}
+
+#[derive(Debug)]
+struct Operand {
+    condition: Condition,
+    is_cheap: bool,
+}
+
+impl Condition {
+    fn compile(query: &Predicate, compiler: &mut Compiler) -> Condition {
+        match query {
+            Query::And(queries) | Query::Or(queries) => {
+                let mut ordered: Vec<_> = queries.iter().collect();
+                ordered.sort_by_cached_key(|query| (query.can_fail(), !is_cheap(query)));
+                let operands = ordered.into_iter().map(|query| Operand {
+                    condition: Condition::compile(query, compiler),
+                    is_cheap: is_cheap(query),
+                });
+                Condition::Connective {
+                    operands: operands.collect(),
+                    decisive: matches!(query, Query::Or(_)),
+                }
+            }
+            Query::Not(query) => Condition::Not(Box::new(Condition::compile(query, compiler))),
+            Query::Field(path, test) => Condition::Field(FieldTest::new(path, test)),
+            Query::Expr(expr) => Condition::Expr(compiler.compile(expr)),
+        }
+    }
+
+    fn mask(&self, scope: &Scope<'_>) -> Result<BooleanBuffer> {
+        match self {
+            Condition::Connective { operands, decisive } => {
+                let mut rows = ShortCircuit::new(scope, *decisive);
+                for operand in operands {
+                    let test = |scope: &Scope<'_>| operand.condition.mask(scope);
+                    if rows.is_decided() {
+                        break;
+                    } else if operand.is_cheap {
+                        rows.test_all(test)?;
+                    } else {
+                        rows.test_undecided(test)?;
+                    }
+                }
+                Ok(rows.finish())
+            }
+            Condition::Not(condition) => Ok(!&condition.mask(scope)?),
+            Condition::Field(test) => test.mask(scope),
+            Condition::Expr(expr) => Ok(truth(&expr.evaluate(scope)?)),
+        }
+    }
 }
 
 fn is_cheap(query: &Predicate) -> bool {
@@ -62,126 +126,23 @@ fn is_cheap(query: &Predicate) -> bool {
     }
 }
 
-/// [`matches_at`] for each row.
-fn at_path(
-    column: &Column,
-    path: &[Name],
-    test: &Test,
-    collation: &Collation,
-) -> Result<BooleanBuffer> {
-    match (column, path) {
-        (Column::Mixed(_), []) if matches!(test, Test::Exists) => {
-            Ok(column.mask_kinds(|kind| kind != Kind::Missing))
+impl Display for Condition {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Condition::Connective { operands, decisive } if operands.is_empty() => {
+                (!decisive).fmt(f)
+            }
+            Condition::Connective { operands, decisive } => {
+                let word = if *decisive { " or " } else { " and " };
+                write!(
+                    f,
+                    "({})",
+                    joined(operands.iter().map(|operand| &operand.condition), word)
+                )
+            }
+            Condition::Not(condition) => write!(f, "not {condition}"),
+            Condition::Field(test) => test.fmt(f),
+            Condition::Expr(expr) => expr.fmt(f),
         }
-        (Column::Mixed(_), _) => column.mask_parts(|part| at_path(part, path, test, collation)),
-        (Column::Constant(constant, len), _) => Ok(filled(
-            *len,
-            matches_at(constant.get(), path, test, collation)?,
-        )),
-        (Column::Array(_), []) if matches!(test, Test::Exists) => Ok(filled(column.len(), true)),
-        (Column::Array(arrays), []) if fails_on_arrays(test) => {
-            Ok(arrays.any(&passes(&arrays.items, test, collation)?))
-        }
-        (Column::Array(arrays), [name, ..]) if Path::index(name).is_none() => {
-            let in_objects = arrays.items.mask_parts(|part| match part.kind() {
-                Some(Kind::Object | Kind::Document) => at_path(part, path, test, collation),
-                _ => Ok(filled(part.len(), false)),
-            });
-            Ok(arrays.any(&in_objects?))
-        }
-        (Column::Array(_), _) => {
-            row_by_row(column, |value| matches_at(value, path, test, collation))
-        }
-        (_, []) => passes(column, test, collation),
-        (_, [name, rest @ ..]) => at_path(
-            &column.descend(std::slice::from_ref(name)),
-            rest,
-            test,
-            collation,
-        ),
     }
-}
-
-/// Whether only an item of an array can pass, never the array itself.
-fn fails_on_arrays(test: &Test) -> bool {
-    let is_plain =
-        |value: &Value<'_>| !matches!(value, Value::Array(_) | Value::MinKey | Value::MaxKey);
-    match test {
-        Test::Compare(_, operand) => is_plain(&operand.get()),
-        Test::In(set) => set.values().iter().all(is_plain),
-        _ => matches!(test, Test::Regex(_) | Test::Mod { .. } | Test::Bits(_)),
-    }
-}
-
-/// [`Test::passes`] for each row.
-fn passes(column: &Column, test: &Test, collation: &Collation) -> Result<BooleanBuffer> {
-    let len = column.len();
-    match (column, test) {
-        (Column::Mixed(_), _) => column.mask_parts(|part| passes(part, test, collation)),
-        (Column::Constant(constant, _), _) => {
-            Ok(filled(len, test.passes(constant.get(), collation)?))
-        }
-        (_, Test::Exists) => Ok(filled(len, true)),
-        (Column::Dictionary(Dictionary { codes, values }), _) if values.views().len() < len => {
-            let passing: Vec<bool> = passes(&Column::String((**values).clone()), test, collation)?
-                .iter()
-                .collect();
-            let mut found = (0..)
-                .zip(&passing)
-                .filter(|&(_, &passes)| passes)
-                .map(|(code, _)| code);
-            Ok(match (found.next(), found.next()) {
-                (None, _) => filled(len, false),
-                (Some(only), None) => masks::of(codes, move |code| code == only),
-                _ => masks::of(&codes.pick::<_, Vec<bool>>(&passing), |passes| passes),
-            })
-        }
-        (_, Test::Compare(comparison, operand))
-            if let Some(mask) = compare(
-                *comparison,
-                column,
-                &Column::Constant(operand.clone(), len),
-                collation,
-            ) =>
-        {
-            Ok(mask)
-        }
-        (Column::Int(ints), Test::In(set)) if set.values().len() <= len => {
-            Ok(among(ints.values(), set.values()))
-        }
-        (Column::Long(longs), Test::In(set)) if set.values().len() <= len => {
-            Ok(among(longs.values(), set.values()))
-        }
-        (Column::String(strings), Test::In(set))
-            if collation.is_simple() && set.values().len() <= len =>
-        {
-            let set: HashSet<&[u8]> = set.values().iter().filter_map(text_of).collect();
-            Ok(BooleanBuffer::collect_bool(len, |row| {
-                set.contains(strings.value(row).as_bytes())
-            }))
-        }
-        _ => row_by_row(column, |value| test.passes(value, collation)),
-    }
-}
-
-fn text_of<'a>(value: &Value<'a>) -> Option<&'a [u8]> {
-    if let Value::String(text) | Value::Symbol(text) = *value {
-        Some(text.as_bytes())
-    } else {
-        None
-    }
-}
-
-/// Which integers are in a sorted set.
-fn among<T: Copy + Into<i64>>(integers: &[T], set: &[Value<'_>]) -> BooleanBuffer {
-    let set: Vec<i64> = set.iter().filter_map(Value::as_exact_i64).collect();
-    masks::of(integers, |integer| {
-        set.binary_search(&integer.into()).is_ok()
-    })
-}
-
-fn row_by_row(column: &Column, test: impl Fn(Value<'_>) -> Result<bool>) -> Result<BooleanBuffer> {
-    let mut mask = BooleanBufferBuilder::new(column.len());
-    column.try_for_each(|value, _| test(value).map(|passes| mask.append(passes)))?;
-    Ok(mask.finish())
 }

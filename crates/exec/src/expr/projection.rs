@@ -1,39 +1,89 @@
 //! `$project`, `$addFields` and `$unset`, as changes to the set of columns.
 
+use std::fmt::{self, Display, Formatter};
+
 use aggrow_column::{Batch, Column, Kind, Objects, Rows};
 use aggrow_plan::{Action, Fields, Mode, Projection};
-use aggrow_value::{PathSet, Result};
+use aggrow_value::{Collation, PathSet, Result};
 
-use crate::expr::Scope;
+use super::compiled::{Compiler, PhysicalExpr};
+use super::node::list;
+use super::scope::Scope;
+pub use super::shims::project;
 use crate::runtime::stream::TaskContext;
 
-pub fn project(projection: &Projection, batch: &Batch, context: &TaskContext) -> Result<Batch> {
-    // BSON is opened once, for the expressions and for the output.
-    let documents = batch
-        .documents
-        .project(&projection.input_paths(&PathSet::Whole));
-    let scope = Scope::reading(
-        &projection.expressions,
-        &batch.with_documents(documents.clone()),
-        context,
-    );
-    let computed = projection
-        .expressions
-        .iter()
-        .map(|expr| scope.compute(expr))
-        .collect::<Result<_>>()?;
-    let documents = Projector {
-        mode: projection.mode,
-        minds_places: projection.minds_places,
-        computed,
+/// A compiled [`Projection`].
+#[derive(Clone, Debug)]
+pub struct PhysicalProjection {
+    mode: Mode,
+    minds_places: bool,
+    fields: Fields,
+    expressions: Vec<PhysicalExpr>,
+    /// What the expressions and the output read of a document.
+    input_paths: PathSet,
+    /// What the expressions alone read.
+    expression_paths: PathSet,
+}
+
+impl PhysicalProjection {
+    pub fn compile(projection: &Projection, collation: &Collation) -> PhysicalProjection {
+        let mut compiler = Compiler::new(&projection.expressions, collation);
+        let mut expression_paths = PathSet::NONE;
+        for expr in &projection.expressions {
+            expr.collect_paths(&mut expression_paths);
+        }
+        PhysicalProjection {
+            mode: projection.mode,
+            minds_places: projection.minds_places,
+            fields: projection.fields.clone(),
+            expressions: projection
+                .expressions
+                .iter()
+                .map(|expr| compiler.compile(expr))
+                .collect(),
+            input_paths: projection.input_paths(&PathSet::Whole),
+            expression_paths,
+        }
     }
-    .apply(&projection.fields, &documents, None)?;
-    if !projection.expressions.is_empty() {
-        scope
-            .guard
-            .admit([&documents], "a stage that computes fields")?;
+
+    pub fn apply(&self, batch: &Batch, context: &TaskContext) -> Result<Batch> {
+        // BSON is opened once, for the expressions and for the output.
+        let opened = batch.with_documents(batch.documents.project(&self.input_paths));
+        let scope = Scope::opening(&self.expression_paths, &opened, context);
+        let computed = self.expressions.iter().map(|expr| expr.compute(&scope));
+        let projector = Projector {
+            mode: self.mode,
+            minds_places: self.minds_places,
+            computed: computed.collect::<Result<_>>()?,
+        };
+        let documents = projector.apply(&self.fields, &opened.documents, None)?;
+        if !self.expressions.is_empty() {
+            scope
+                .guard
+                .admit([&documents], "a stage that computes fields")?;
+        }
+        Ok(batch.with_documents(documents))
     }
-    Ok(batch.with_documents(documents))
+
+    /// The paths of a tree of actions, each with the value that it is set to.
+    fn shown(&self, fields: &Fields, prefix: &str) -> String {
+        list(fields.iter().map(|(name, action)| match action {
+            Action::Listed => format!("{prefix}{name}"),
+            Action::Compute(index) => format!("{prefix}{name}={}", self.expressions[*index]),
+            Action::Nested(fields) => self.shown(fields, &format!("{prefix}{name}.")),
+        }))
+    }
+}
+
+impl Display for PhysicalProjection {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let name = match self.mode {
+            Mode::Include => "Project",
+            Mode::Exclude => "Unset",
+            Mode::Add => "Set",
+        };
+        write!(f, "{name} {}", self.shown(&self.fields, ""))
+    }
 }
 
 /// Sets fields to the columns with their indexes, as `$addFields` does.

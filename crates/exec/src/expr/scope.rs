@@ -1,39 +1,56 @@
 //! The rows that an expression runs on, and their variables.
+//!
+//! Branches and loops narrow a scope all the time, so that copies no column. Each variable keeps a list of rows
+//! instead, and only the paths that are then read get gathered.
 
 use std::ops::Range;
 
 use aggrow_column::{Batch, Column, Rows};
-use aggrow_plan::{Expr, Variable};
-use aggrow_value::{Collation, Name, PathSet};
+use aggrow_plan::Variable;
+use aggrow_value::{Collation, Name, PathSet, Result};
 use arrow::buffer::BooleanBuffer;
 
-use super::Guard;
+use super::guard::Guard;
+use super::memo::{Key, Memo, Selection, SubexpressionId};
+use crate::runtime::metrics::Metrics;
 use crate::runtime::resources::Resources;
 use crate::runtime::stream::TaskContext;
 
-/// Narrowing a scope copies no column. Each variable keeps a list of rows instead, and only the paths that are then
-/// read get gathered.
 #[derive(Clone)]
 pub struct Scope<'a> {
     pub len: usize,
     pub collation: &'a Collation,
     pub guard: Guard<'a>,
+    /// Counts the values that go through a row-by-row definition.
+    pub metrics: Option<&'a Metrics>,
     bindings: Vec<Binding>,
+    memo: Memo,
 }
 
 #[derive(Clone)]
 struct Binding {
     variable: Variable,
-    column: Column,
-    /// The column's row for each row of the scope; `None` if they are the same.
-    rows: Option<Rows>,
+    /// Tells it from other bindings of its variable, in the memo's keys.
+    number: u64,
+    values: Selection,
+}
+
+/// How far plain objects lead along a path.
+struct Located<'s, 'p> {
+    values: &'s Selection,
+    column: &'s Column,
+    rest: &'p [Name],
 }
 
 impl<'a> Scope<'a> {
     pub fn new(batch: &Batch, context: &'a TaskContext) -> Scope<'a> {
-        Scope::within(batch, &context.collation, Some(&context.resources))
+        Scope {
+            metrics: Some(&context.metrics),
+            ..Scope::within(batch, &context.collation, Some(&context.resources))
+        }
     }
 
+    /// A scope outside any operator.
     pub fn within(
         batch: &Batch,
         collation: &'a Collation,
@@ -47,13 +64,14 @@ impl<'a> Scope<'a> {
             len: batch.len(),
             collation,
             guard,
+            metrics: None,
             bindings: Vec::new(),
+            memo: Memo::default(),
         };
         scope.bind(Variable::ROOT, batch.documents.clone());
-        batch
-            .metadata
-            .iter()
-            .for_each(|(variable, column)| scope.bind(*variable, column.clone()));
+        for (variable, column) in batch.metadata.iter() {
+            scope.bind(*variable, column.clone());
+        }
         scope
     }
 
@@ -65,68 +83,25 @@ impl<'a> Scope<'a> {
         )
     }
 
-    /// A scope for those expressions, which opens BSON once for all that they read.
-    pub fn reading<'e>(
-        exprs: impl IntoIterator<Item = &'e Expr>,
-        batch: &Batch,
-        context: &'a TaskContext,
-    ) -> Scope<'a> {
-        let mut paths = PathSet::NONE;
-        exprs
-            .into_iter()
-            .for_each(|expr| expr.collect_paths(&mut paths));
-        Scope::new(
-            &batch.with_documents(batch.documents.project(&paths)),
-            context,
-        )
-    }
-
     pub fn bind(&mut self, variable: Variable, column: Column) {
         self.bindings.push(Binding {
             variable,
-            column,
-            rows: None,
+            number: self.memo.number_binding(),
+            values: Selection::all(column),
         });
     }
 
+    /// Those rows. The new scope knows the common subexpressions that this one has computed so far.
     pub fn take(&self, rows: &Rows) -> Scope<'a> {
         let narrowed = |binding: &Binding| Binding {
-            rows: Some(
-                binding
-                    .rows
-                    .as_ref()
-                    .map_or_else(|| rows.clone(), |earlier| rows.pick(earlier)),
-            ),
-            ..binding.clone()
+            values: binding.values.take(rows),
+            ..*binding
         };
         Scope {
             len: rows.len(),
             bindings: self.bindings.iter().map(narrowed).collect(),
+            memo: self.memo.take(rows),
             ..*self
-        }
-    }
-
-    /// Some rows, which count as documents of their own.
-    pub(super) fn piece(&self, rows: Range<usize>) -> Scope<'a> {
-        let piece = if rows.len() == self.len {
-            self.clone()
-        } else {
-            self.take(&rows.map(|row| row as u32).collect())
-        };
-        Scope {
-            guard: Guard {
-                can_split: piece.len > 1,
-                ..self.guard
-            },
-            ..piece
-        }
-    }
-
-    /// About how much a path takes, if the scope repeats its rows, as that of a loop's items does; and else nothing.
-    pub(super) fn repeated_bytes(&self, variable: Variable, path: &[Name]) -> usize {
-        match self.locate(variable, path) {
-            Some((column, Some(rows), _)) if rows.len() > column.len() => column.bytes_of(rows),
-            _ => 0,
         }
     }
 
@@ -138,6 +113,52 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// Some rows, which count as documents of their own.
+    pub(super) fn slice(&self, rows: Range<usize>) -> Scope<'a> {
+        let mut slice = if rows.len() == self.len {
+            self.clone()
+        } else {
+            self.take(&rows.map(|row| row as u32).collect())
+        };
+        slice.guard.can_split = slice.len > 1;
+        slice
+    }
+
+    /// The values of a common subexpression that reads those variables. `compute` runs only if they are not known.
+    pub(super) fn memoized(
+        &self,
+        subexpression: SubexpressionId,
+        variables: &[Variable],
+        compute: impl FnOnce() -> Result<Column>,
+    ) -> Result<Column> {
+        let binding = self
+            .bindings
+            .iter()
+            .rfind(|binding| variables.contains(&binding.variable));
+        let key = Key {
+            subexpression,
+            binding: binding.map(|binding| binding.number),
+        };
+        // If it is too large to repeat, the subexpression itself decides whether that is an error.
+        if let Some(known) = self.memo.get(key)
+            && self
+                .guard
+                .admit_bytes(known.repeated_bytes(&known.column), "an expression")
+                .is_ok()
+        {
+            return Ok(known.gather(&known.column));
+        }
+        let values = compute()?;
+        self.memo.insert(key, values.clone());
+        Ok(values)
+    }
+
+    /// About how much a path takes, if the scope repeats its rows; and else nothing.
+    pub(super) fn repeated_bytes(&self, variable: Variable, path: &[Name]) -> usize {
+        self.locate(variable, path)
+            .map_or(0, |found| found.values.repeated_bytes(found.column))
+    }
+
     /// What a path gives in an expression.
     pub fn path(&self, variable: Variable, path: &[Name]) -> Column {
         let (column, rest) = self.nearest(variable, path);
@@ -146,29 +167,27 @@ impl<'a> Scope<'a> {
 
     /// The column as far along a path as plain objects lead, and the rest of the path.
     pub fn nearest<'p>(&self, variable: Variable, path: &'p [Name]) -> (Column, &'p [Name]) {
-        let Some((column, rows, rest)) = self.locate(variable, path) else {
-            return (Column::missing(self.len), &[]);
-        };
-        (
-            rows.map_or_else(|| column.clone(), |rows| column.take(rows)),
-            rest,
-        )
+        match self.locate(variable, path) {
+            Some(found) => (found.values.gather(found.column), found.rest),
+            None => (Column::missing(self.len), &[]),
+        }
     }
 
     /// Of the variables only metadata can be absent: the parser resolves all others.
-    fn locate<'p>(
-        &self,
-        variable: Variable,
-        mut path: &'p [Name],
-    ) -> Option<(&Column, Option<&Rows>, &'p [Name])> {
+    fn locate<'p>(&self, variable: Variable, mut path: &'p [Name]) -> Option<Located<'_, 'p>> {
         let binding = self
             .bindings
             .iter()
             .rfind(|binding| binding.variable == variable)?;
-        let mut column = &binding.column;
+        let mut column = &binding.values.column;
         while let (Column::Object(objects), [name, rest @ ..]) = (column, path) {
-            (column, path) = (objects.get(name)?, rest);
+            column = objects.get(name)?;
+            path = rest;
         }
-        Some((column, binding.rows.as_ref(), path))
+        Some(Located {
+            values: &binding.values,
+            column,
+            rest: path,
+        })
     }
 }

@@ -2,11 +2,13 @@
 //!
 //! The order in which each reads its arguments decides between a null and an error, so it is MongoDB's.
 
+use std::borrow::Cow;
+
 use aggrow_value::{Code, Result, Value, bail, codes, ensure, error};
 
 use super::local::weekday_from_name;
-use super::{TimeUnit, Zone, check_constant, instant, optional, or_null};
-use crate::{Context, Named, Parameter};
+use super::{TimeUnit, Zone, check_constant, instant, optional, or_null, prepared_zone};
+use crate::{Context, Named, Parameter, Preparation};
 
 codes! {
     NOT_A_DATE = 5166307, SHIFT_NEEDS_ARGUMENT = 5166402, START_NOT_A_DATE = 5166403, AMOUNT_NOT_INTEGER = 5166405,
@@ -51,6 +53,26 @@ pub(super) const TRUNC: Named = Named {
     if_unknown: Code(5439008),
 };
 
+pub(super) const SHIFT_CONSTANTS: &[Preparation] = &[prepared_unit(1), prepared_zone(3)];
+
+pub(super) const CALENDAR_CONSTANTS: &[Preparation] = &[
+    prepared_unit(2),
+    prepared_zone(3),
+    Preparation {
+        argument: 4,
+        form: "weekday",
+        prepare: |_, name, _| Some(Box::new(weekday(name).ok()?)),
+    },
+];
+
+const fn prepared_unit(argument: usize) -> Preparation {
+    Preparation {
+        argument,
+        form: "unit",
+        prepare: |_, name, _| Some(Box::new(unit(name).ok()?)),
+    }
+}
+
 fn unit(value: Value<'_>) -> Result<TimeUnit> {
     let Value::String(name) = value else {
         bail!(
@@ -86,28 +108,65 @@ fn bin_size(value: Value<'_>) -> Result<i64> {
     Ok(size)
 }
 
-/// The unit, the first day of the week and the zone, which `$dateDiff` and `$dateTrunc` have in the same places.
-/// `None` if one that matters is nullish.
-fn calendar(cx: &Context<'_>, args: &[Value<'_>]) -> Result<Option<(TimeUnit, i64, Zone)>> {
-    let Some(unit) = optional(cx, args, 2, TimeUnit::Day, unit)? else {
-        return Ok(None);
-    };
-    let first_day = if unit == TimeUnit::Week {
-        optional(cx, args, 4, SUNDAY, weekday)?
-    } else {
-        Some(SUNDAY)
-    };
-    let Some(first_day) = first_day else {
-        return Ok(None);
-    };
-    Ok(Zone::argument(cx, args, 3)?.map(|zone| (unit, first_day, zone)))
+/// What `$dateDiff` and `$dateTrunc` count by. They have these arguments in the same places.
+struct Calendar<'a> {
+    unit: TimeUnit,
+    first_day: i64,
+    zone: Cow<'a, Zone>,
+}
+
+impl<'a> Calendar<'a> {
+    /// `None` if an argument that matters is nullish.
+    fn read(cx: &Context<'a>, args: &[Value<'_>]) -> Result<Option<Calendar<'a>>> {
+        let Some(unit) = setting(cx, args, 2, TimeUnit::Day, unit)? else {
+            return Ok(None);
+        };
+        let first_day = if unit == TimeUnit::Week {
+            setting(cx, args, 4, SUNDAY, weekday)?
+        } else {
+            Some(SUNDAY)
+        };
+        let Some(first_day) = first_day else {
+            return Ok(None);
+        };
+        Ok(Zone::argument(cx, args, 3)?.map(|zone| Calendar {
+            unit,
+            first_day,
+            zone,
+        }))
+    }
+
+    fn fixed_bins(&self, size: i64) -> Option<FixedBins> {
+        let Zone::Fixed(_) = *self.zone else {
+            return None;
+        };
+        Some(FixedBins {
+            origin: self.zone.date(self.unit.origin(self.first_day), None)?,
+            width: size.checked_mul(self.unit.millis()?)?,
+        })
+    }
+}
+
+/// The prepared form of an argument, or else what [`optional`] gives.
+fn setting<T: Copy + 'static>(
+    cx: &Context<'_>,
+    args: &[Value<'_>],
+    index: usize,
+    default: T,
+    read: fn(Value<'_>) -> Result<T>,
+) -> Result<Option<T>> {
+    match cx.prepared(index) {
+        Some(&prepared) => Ok(Some(prepared)),
+        None => optional(cx, args, index, default, read),
+    }
 }
 
 fn shift<'a>(cx: &Context<'a>, args: &[Value<'a>], sign: i64) -> Result<Value<'a>> {
-    if args[0].is_nullish() || args[1].is_nullish() {
+    if args[0].is_nullish() {
         return Ok(Value::Null);
     }
-    let (unit, amount) = (unit(args[1])?, args[2]);
+    let unit = or_null!(setting(cx, args, 1, TimeUnit::Day, unit)?);
+    let amount = args[2];
     if amount.is_nullish() {
         return Ok(Value::Null);
     }
@@ -138,7 +197,11 @@ pub(super) fn diff<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>
     if args[0].is_nullish() || args[1].is_nullish() {
         return Ok(Value::Null);
     }
-    let (unit, first_day, zone) = or_null!(calendar(cx, args)?);
+    let Calendar {
+        unit,
+        first_day,
+        zone,
+    } = or_null!(Calendar::read(cx, args)?);
     let (start, end) = (
         instant(cx, args[0], NOT_A_DATE)?,
         instant(cx, args[1], NOT_A_DATE)?,
@@ -151,35 +214,31 @@ pub(super) fn trunc<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a
         return Ok(Value::Null);
     }
     let size = or_null!(optional(cx, args, 1, 1, bin_size)?);
-    let (unit, first_day, zone) = or_null!(calendar(cx, args)?);
+    let Calendar {
+        unit,
+        first_day,
+        zone,
+    } = or_null!(Calendar::read(cx, args)?);
     unit.truncate(instant(cx, args[0], NOT_A_DATE)?, size, first_day, &zone)
         .map(Value::Date)
 }
 
-/// The start of one bin and the width of all, in milliseconds, if these arguments of `$dateTrunc` give bins of one
-/// width. `None` stands for an argument that the call leaves out.
-pub fn fixed_bins(
-    size: Option<Value<'_>>,
-    unit_name: Value<'_>,
-    zone: Option<Value<'_>>,
-    first_day: Option<Value<'_>>,
-) -> Option<(i64, i64)> {
-    let unit = unit(unit_name).ok()?;
-    let width = size
-        .map_or(Ok(1), bin_size)
-        .ok()?
-        .checked_mul(unit.millis()?)?;
-    let zone = zone
-        .map_or(Ok(Zone::UTC), Zone::parse)
-        .ok()
-        .filter(|zone| matches!(zone, Zone::Fixed(_)))?;
-    Some((
-        zone.date(
-            unit.origin(first_day.map_or(Ok(SUNDAY), weekday).ok()?),
-            None,
-        )?,
-        width,
-    ))
+/// Bins that all have one width, which a kernel can find by division. Both fields are milliseconds.
+pub struct FixedBins {
+    /// The start of one bin.
+    pub origin: i64,
+    pub width: i64,
+}
+
+/// The bins of a `$dateTrunc` with those arguments, if they are valid and fixed. The date is not read.
+pub fn trunc_bins(cx: &Context<'_>, args: &[Value<'_>]) -> Option<FixedBins> {
+    let size = optional(cx, args, 1, 1, bin_size).ok()??;
+    Calendar::read(cx, args).ok()??.fixed_bins(size)
+}
+
+/// The same for the units that a `$dateDiff` counts.
+pub fn diff_bins(cx: &Context<'_>, args: &[Value<'_>]) -> Option<FixedBins> {
+    Calendar::read(cx, args).ok()??.fixed_bins(1)
 }
 
 pub(super) fn check_shift(_: &Context<'_>, constants: &[Option<Value<'_>>]) -> Result<()> {

@@ -4,7 +4,7 @@ use aggrow_value::{ArenaVec, Code, Result, Value, bail, codes, ensure};
 
 use super::local::MONTHS;
 use super::{NOT_A_DATE, Zone, instant, or_null};
-use crate::{Context, Named, Parameter};
+use crate::{Context, Named, Parameter, Preparation, Prepared};
 
 codes! { FORMAT_NOT_STRING = 18533, UNFINISHED_SPECIFIER = 18535, UNKNOWN_SPECIFIER = 18536, YEAR_OUT_OF_RANGE = 18537 }
 
@@ -19,16 +19,48 @@ pub(super) const TO_STRING: Named = Named {
     if_unknown: Code(18534),
 };
 
-/// A format whose specifiers are all among `known`, or `None` for a nullish value.
-pub(super) fn checked<'a>(
-    value: Value<'a>,
-    known: &[u8],
-    if_not_string: Code,
-) -> Result<Option<&'a str>> {
+/// The specifiers that one operator knows, and its error for a format that is no string.
+pub(super) struct Dialect {
+    pub specifiers: &'static [u8],
+    pub if_not_string: Code,
+}
+
+const OUTPUT: Dialect = Dialect {
+    specifiers: b"YmdHMSLbBGjuUVwzZ%",
+    if_not_string: FORMAT_NOT_STRING,
+};
+
+/// The place of the format among the parameters of both operators.
+pub(super) const FORMAT: usize = 2;
+
+pub(super) const OUTPUT_FORMAT: Preparation = Preparation {
+    argument: FORMAT,
+    form: "format",
+    prepare: |_, format, _| OUTPUT.prepare(format),
+};
+
+/// A constant format whose specifiers are all known. It needs no other form: each specifier is one byte after a `%`.
+struct CheckedFormat(Box<str>);
+
+impl Dialect {
+    pub fn prepare(&self, format: Value<'_>) -> Option<Prepared> {
+        Some(Box::new(CheckedFormat(checked(format, self).ok()??.into())))
+    }
+
+    /// The `format` argument of a call; `None` if it is nullish.
+    pub fn argument<'a>(&self, cx: &Context<'a>, args: &[Value<'a>]) -> Result<Option<&'a str>> {
+        match cx.prepared(FORMAT) {
+            Some(CheckedFormat(format)) => Ok(Some(format)),
+            None => checked(args[FORMAT], self),
+        }
+    }
+}
+
+fn checked<'a>(value: Value<'a>, dialect: &Dialect) -> Result<Option<&'a str>> {
     let Value::String(format) = value else {
         ensure!(
             value.is_nullish(),
-            if_not_string,
+            dialect.if_not_string,
             "format must be a string, not {}",
             value.type_name()
         );
@@ -40,7 +72,7 @@ pub(super) fn checked<'a>(
             bail!(UNFINISHED_SPECIFIER, "the format {format:?} ends with %")
         };
         ensure!(
-            known.contains(&specifier),
+            dialect.specifiers.contains(&specifier),
             UNKNOWN_SPECIFIER,
             "the format {format:?} has the unknown specifier %{}",
             specifier.escape_ascii()
@@ -50,13 +82,13 @@ pub(super) fn checked<'a>(
 }
 
 pub(super) fn to_string<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let format = checked(args[2], b"YmdHMSLbBGjuUVwzZ%", FORMAT_NOT_STRING)?;
+    let format = OUTPUT.argument(cx, args)?;
     let zone = Zone::argument(cx, args, 1)?;
     if args[0].is_nullish() {
         return Ok(if cx.is_given(3) { args[3] } else { Value::Null });
     }
     let zone = or_null!(zone);
-    let format = match cx.is_given(2) {
+    let format = match cx.is_given(FORMAT) {
         true => or_null!(format),
         false if zone.is_utc() => "%Y-%m-%dT%H:%M:%S.%LZ",
         false => "%Y-%m-%dT%H:%M:%S.%L",

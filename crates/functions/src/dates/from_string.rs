@@ -3,10 +3,11 @@
 use aggrow_value::calendar::{civil_from_days, days_from_civil};
 use aggrow_value::{Code, Result, Value, codes, error};
 
+use super::format::{Dialect, FORMAT};
 use super::local::{month_from_name, month_from_roman};
 use super::written::{self, Written, leading, microseconds, number, unreadable};
-use super::{Zone, format, free_form};
-use crate::{Context, Named, Parameter};
+use super::{Zone, free_form};
+use crate::{Context, Named, Parameter, Preparation};
 
 codes! { FORMAT_NOT_STRING = 40684 }
 
@@ -22,14 +23,27 @@ pub(super) const FROM_STRING: Named = Named {
     if_unknown: Code(40541),
 };
 
+const INPUT: Dialect = Dialect {
+    specifiers: b"YmdHMSLbBGjuVzZ%",
+    if_not_string: FORMAT_NOT_STRING,
+};
+
+pub(super) const INPUT_FORMAT: Preparation = Preparation {
+    argument: FORMAT,
+    form: "format",
+    prepare: |_, format, _| INPUT.prepare(format),
+};
+
 pub(super) fn from_string<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let format = format::checked(args[2], b"YmdHMSLbBGjuVzZ%", FORMAT_NOT_STRING)?;
+    let format = INPUT.argument(cx, args)?;
     let date = match (args[0], Zone::argument(cx, args, 1)?, format) {
         (value, ..) if value.is_nullish() => {
             return Ok(if cx.is_given(3) { args[3] } else { Value::Null });
         }
         (Value::String(text), Some(zone), Some(format)) => by_format(text, format, &zone),
-        (Value::String(text), Some(zone), None) if !cx.is_given(2) => free_form::parse(text, &zone),
+        (Value::String(text), Some(zone), None) if !cx.is_given(FORMAT) => {
+            free_form::parse(text, &zone)
+        }
         (Value::String(_), ..) => return Ok(Value::Null),
         (value, ..) => Err(error!(
             Code::CONVERSION_FAILURE,

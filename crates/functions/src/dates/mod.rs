@@ -14,13 +14,13 @@ mod zone;
 
 use aggrow_value::{Code, Result, Value, bail, codes};
 
-pub use arithmetic::fixed_bins;
+pub use arithmetic::{FixedBins, diff_bins, trunc_bins};
 pub(crate) use free_form::parse_default;
 pub use local::Local;
 pub(crate) use local::MONTHS;
-pub use parts::CURRENT_DATE;
+pub use parts::{CURRENT_DATE, is_part_in_utc};
 pub use unit::{TimeUnit, add};
-use zone::Zone;
+use zone::{Zone, prepared_zone};
 
 use crate::Signature::{DateInZone, Named};
 use crate::{Context, Function};
@@ -36,6 +36,7 @@ macro_rules! part {
         Function::new($name, DateInZone(parts::ONE_PART), |cx, args| {
             parts::one_part(cx, args, |local| $number($part(local)))
         })
+        .preparing(&[prepared_zone(1)])
         .checked(zone::check_at::<1>)
     };
 }
@@ -55,36 +56,42 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     part!("$isoWeekYear", Local::iso_week_year, Value::Long),
     part!("$isoDayOfWeek", Local::iso_day_of_week),
     Function::new("$dateToParts", Named(parts::TO_PARTS), parts::to_parts)
+        .preparing(&[prepared_zone(1)])
         .checked(zone::check_at::<1>),
     Function::new(
         "$dateFromParts",
         Named(parts::FROM_PARTS),
         parts::from_parts,
     )
+    .preparing(&[prepared_zone(parts::ZONE)])
     .checked(parts::check_from_parts),
     Function::new("$dateToString", Named(format::TO_STRING), format::to_string)
-        .with_fallbacks(&[3])
+        .preparing(&[prepared_zone(1), format::OUTPUT_FORMAT])
         .checked(zone::check_at::<1>),
     Function::new(
         "$dateFromString",
         Named(from_string::FROM_STRING),
         from_string::from_string,
     )
-    .with_fallbacks(&[3, 4])
+    .preparing(&[prepared_zone(1), from_string::INPUT_FORMAT])
     .checked(zone::check_at::<1>),
     Function::new("$dateAdd", Named(arithmetic::SHIFT), arithmetic::add)
+        .preparing(arithmetic::SHIFT_CONSTANTS)
         .checked(arithmetic::check_shift),
     Function::new(
         "$dateSubtract",
         Named(arithmetic::SHIFT),
         arithmetic::subtract,
     )
+    .preparing(arithmetic::SHIFT_CONSTANTS)
     .checked(arithmetic::check_shift),
     Function::new("$dateDiff", Named(arithmetic::DIFF), arithmetic::diff)
         .folding_at_null()
+        .preparing(arithmetic::CALENDAR_CONSTANTS)
         .checked(arithmetic::check_diff),
     Function::new("$dateTrunc", Named(arithmetic::TRUNC), arithmetic::trunc)
         .folding_at_null()
+        .preparing(arithmetic::CALENDAR_CONSTANTS)
         .checked(arithmetic::check_trunc),
 ];
 

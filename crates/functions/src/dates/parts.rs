@@ -56,7 +56,7 @@ pub(super) const FROM_PARTS: Named = Named {
 const YEAR: usize = 0;
 const ISO_YEAR: usize = 3;
 const HOUR: usize = 6;
-const ZONE: usize = 10;
+pub(super) const ZONE: usize = 10;
 
 /// The time at which it is evaluated, unlike `$$NOW`.
 pub const CURRENT_DATE: Function = Function::new("$currentDate", Signature::Exactly(0), |_, _| {
@@ -75,6 +75,11 @@ pub(super) fn one_part<'a>(
     }
     let date = instant(cx, args[0], NOT_A_DATE)?;
     Ok(part(or_null!(Zone::argument(cx, args, 1)?).local(date)))
+}
+
+/// Whether a call of `$year` or its like, with that constant as its zone, reads dates in UTC.
+pub fn is_part_in_utc(cx: &Context<'_>, zone: Value<'_>) -> bool {
+    matches!(Zone::argument(cx, &[Value::Missing, zone], 1), Ok(Some(zone)) if zone.is_utc())
 }
 
 pub(super) fn to_parts<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {

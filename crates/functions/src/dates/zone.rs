@@ -1,16 +1,17 @@
 //! Time zones: fixed offsets, and the rules of the IANA database.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use aggrow_value::{Result, Value, bail, codes, error};
+use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
 use super::{Local, check_constant, optional};
-use crate::Context;
+use crate::{Context, Preparation};
 
 codes! { UNKNOWN_ZONE = 40485, ZONE_NOT_STRING = 40517 }
 
@@ -54,14 +55,16 @@ const NEGATIVE_SAVING: [NegativeSaving; 5] = [
 ];
 
 thread_local! {
-    /// The zones that this thread has met. Each has its own `Rc`, so that threads share no reference count.
-    static KNOWN: RefCell<BTreeMap<Box<str>, Rc<TimeZone>>> = const { RefCell::new(BTreeMap::new()) };
+    /// The zones that this thread has met, for calls that read theirs from each document. Each has its own `Arc`, so
+    /// that threads do not contend for a reference count.
+    static KNOWN: RefCell<HashMap<Box<str>, Arc<TimeZone>>> = RefCell::default();
 }
 
+#[derive(Clone)]
 pub enum Zone {
     /// Milliseconds ahead of UTC.
     Fixed(i64),
-    Rules(Rc<TimeZone>),
+    Rules(Arc<TimeZone>),
 }
 
 impl Zone {
@@ -86,12 +89,15 @@ impl Zone {
     }
 
     /// The `timezone` argument of a call; `None` if it is nullish.
-    pub(super) fn argument(
-        cx: &Context<'_>,
+    pub(super) fn argument<'a>(
+        cx: &Context<'a>,
         args: &[Value<'_>],
         index: usize,
-    ) -> Result<Option<Zone>> {
-        optional(cx, args, index, Zone::UTC, Zone::parse)
+    ) -> Result<Option<Cow<'a, Zone>>> {
+        if let Some(zone) = cx.prepared(index) {
+            return Ok(Some(Cow::Borrowed(zone)));
+        }
+        Ok(optional(cx, args, index, Zone::UTC, Zone::parse)?.map(Cow::Owned))
     }
 
     pub fn is_utc(&self) -> bool {
@@ -165,6 +171,15 @@ fn saves_daylight(rules: &TimeZone, date: i128) -> bool {
     }
 }
 
+/// A constant at that place becomes a [`Zone`].
+pub(super) const fn prepared_zone(argument: usize) -> Preparation {
+    Preparation {
+        argument,
+        form: "zone",
+        prepare: |_, name, _| Some(Box::new(Zone::parse(name).ok()?)),
+    }
+}
+
 /// Rejects a constant that is no time zone, at that place among the arguments.
 pub(super) fn check_at<const INDEX: usize>(
     _: &Context<'_>,
@@ -201,7 +216,7 @@ fn fixed_offset(text: &[u8]) -> Option<i64> {
     Some(((a * 10 + b) * 60 + c * 10 + d) * if sign == b'-' { -60_000 } else { 60_000 })
 }
 
-fn rules(name: &str) -> Option<Rc<TimeZone>> {
+fn rules(name: &str) -> Option<Arc<TimeZone>> {
     KNOWN.with_borrow_mut(|known| {
         if let Some(rules) = known.get(name) {
             return Some(rules.clone());
@@ -215,6 +230,6 @@ fn rules(name: &str) -> Option<Rc<TimeZone>> {
             .ok()?;
         // jiff ignores case, and MongoDB does not.
         (rules.iana_name() == Some(name))
-            .then(|| known.entry(name.into()).or_insert(Rc::new(rules)).clone())
+            .then(|| known.entry(name.into()).or_insert(Arc::new(rules)).clone())
     })
 }

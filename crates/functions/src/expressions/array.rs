@@ -3,7 +3,8 @@
 use aggrow_value::{Code, Collation, Result, Value, codes, ensure, equal, error};
 
 use crate::Signature::{Between, Exactly};
-use crate::{Context, Function};
+use crate::query::ValueSet;
+use crate::{Context, Function, Preparation, Prepared};
 
 codes! {
     SIZE_NEEDS_ARRAY = 17124, pub(super) WRONG_ARGUMENT_COUNT = 28667, ITEM_NEEDS_ARRAY = 28689, INDEX_NOT_NUMBER = 28690,
@@ -24,7 +25,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$last", Exactly(1), |cx, args| {
         item_at(cx, args[0], Value::Int(-1))
     }),
-    Function::new("$in", Exactly(2), contains),
+    Function::new("$in", Exactly(2), contains).preparing(&[prepared_set(1)]),
     Function::new(
         "$indexOfArray",
         Between(2, 4, WRONG_ARGUMENT_COUNT),
@@ -37,6 +38,22 @@ pub(super) const FUNCTIONS: &[Function] = &[
         _ => Ok(()),
     }),
 ];
+
+/// A constant array at that place becomes a [`ValueSet`].
+pub(super) const fn prepared_set(argument: usize) -> Preparation {
+    Preparation {
+        argument,
+        form: "set",
+        prepare: |cx, array, _| set_of(array, cx.collation),
+    }
+}
+
+fn set_of(array: Value<'_>, collation: &Collation) -> Option<Prepared> {
+    Some(Box::new(ValueSet::new(
+        array.as_array()?.to_vec(),
+        collation,
+    )))
+}
 
 /// The items of an argument that must be an array.
 pub(super) fn items<'a>(cx: &Context<'_>, value: Value<'a>, code: Code) -> Result<&'a [Value<'a>]> {
@@ -116,6 +133,9 @@ fn item_at<'a>(cx: &Context<'a>, array: Value<'a>, index: Value<'a>) -> Result<V
 }
 
 fn contains<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
+    if let Some(set) = cx.prepared::<ValueSet>(1) {
+        return Ok(Value::Bool(set.contains(args[0])));
+    }
     let items = items(cx, args[1], IN_NEEDS_ARRAY)?;
     Ok(Value::Bool(
         items.iter().any(|&item| equal(args[0], item, cx.collation)),
@@ -142,7 +162,10 @@ fn index_of<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 }
 
 /// `$in` under the simple collation, whatever the pipeline's.
-pub const IN_BY_BYTES: Function = Function::new("$inByBytes", Exactly(2), |_, args| {
+pub const IN_BY_BYTES: Function = Function::new("$inByBytes", Exactly(2), |cx, args| {
+    if let Some(set) = cx.prepared::<ValueSet>(1) {
+        return Ok(Value::Bool(set.contains(args[0])));
+    }
     Ok(Value::Bool(
         args[1]
             .as_array()
@@ -151,4 +174,8 @@ pub const IN_BY_BYTES: Function = Function::new("$inByBytes", Exactly(2), |_, ar
             .any(|&item| equal(item, args[0], Collation::SIMPLE)),
     ))
 })
+.preparing(&[Preparation {
+    prepare: |_, array, _| set_of(array, Collation::SIMPLE),
+    ..prepared_set(1)
+}])
 .infallible();

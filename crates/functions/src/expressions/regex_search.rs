@@ -3,8 +3,8 @@
 use aggrow_value::{ArenaVec, Code, Result, Value, bail, codes, ensure};
 
 use super::string::string;
-use crate::regex::Searcher;
-use crate::{Context, Function, Named, Parameter, Signature};
+use crate::regex::{ConstantPattern, Searcher};
+use crate::{Context, Function, Named, Parameter, Preparation, Signature};
 
 codes! {
     INPUT_NOT_STRING = 51104, BAD_REGEX = 51105, OPTIONS_NOT_STRING = 51106, FLAGS_TWICE = 51107,
@@ -24,10 +24,26 @@ const SEARCH: Signature = Signature::Named(Named {
     if_unknown: Code(31024),
 });
 
+/// The pattern is compiled if the options are constant too.
+const PATTERN: Preparation = Preparation {
+    argument: 1,
+    form: "regex",
+    prepare: |cx, regex, constants| {
+        let (pattern, flags) = pattern(cx, regex, constants[2]?).ok()??;
+        ConstantPattern::prepare(pattern, flags)
+    },
+};
+
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("$regexMatch", SEARCH, is_match).checked(check_pattern),
-    Function::new("$regexFind", SEARCH, find_first).checked(check_pattern),
-    Function::new("$regexFindAll", SEARCH, find_all).checked(check_pattern),
+    Function::new("$regexMatch", SEARCH, is_match)
+        .preparing(&[PATTERN])
+        .checked(check_pattern),
+    Function::new("$regexFind", SEARCH, find_first)
+        .preparing(&[PATTERN])
+        .checked(check_pattern),
+    Function::new("$regexFindAll", SEARCH, find_all)
+        .preparing(&[PATTERN])
+        .checked(check_pattern),
 ];
 
 pub(super) fn check_result_size(cx: &Context<'_>, results: usize) -> Result<()> {
@@ -97,10 +113,12 @@ fn search<'a, T>(
             .then(|| string(cx, args[0], INPUT_NOT_STRING))
             .transpose()
     };
+    let search = |searcher: &mut Searcher| text()?.map(|text| run(searcher, text)).transpose();
+    if let Some(constant) = cx.prepared::<ConstantPattern>(1) {
+        return constant.with(search);
+    }
     match pattern(cx, args[1], args[2])? {
-        Some((pattern, flags)) => Searcher::with(pattern, flags, |searcher| {
-            text()?.map(|text| run(searcher, text)).transpose()
-        }),
+        Some((pattern, flags)) => Searcher::with(pattern, flags, search),
         None => text().map(|_| None),
     }
 }

@@ -2,9 +2,10 @@
 
 use aggrow_value::{ArenaVec, Result, Value, codes, compare, equal};
 
-use super::array::items;
+use super::array::{items, prepared_set};
 use super::array_building::flattened;
 use crate::Signature::{Any, Between, Exactly};
+use crate::query::ValueSet;
 use crate::{Context, Function};
 
 codes! {
@@ -32,11 +33,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
             .flatten()
             .try_for_each(|&constant| items(cx, constant, EQUALS_CONSTANT_NOT_ARRAY).map(drop))
     }),
-    Function::new("$setIsSubset", Exactly(2), is_subset).checked(|cx, args| {
-        args[1].map_or(Ok(()), |all| {
-            items(cx, all, CONSTANT_SUPERSET_NOT_ARRAY).map(drop)
-        })
-    }),
+    Function::new("$setIsSubset", Exactly(2), is_subset)
+        .preparing(&[prepared_set(1)])
+        .checked(|cx, args| {
+            args[1].map_or(Ok(()), |all| {
+                items(cx, all, CONSTANT_SUPERSET_NOT_ARRAY).map(drop)
+            })
+        }),
     Function::new("$allElementsTrue", Exactly(1), |cx, args| {
         Ok(Value::Bool(
             items(cx, args[0], ALL_NEEDS_ARRAY)?
@@ -58,13 +61,15 @@ pub(crate) const UNION_GROUP: Function = Function::new("$setUnion", Exactly(1), 
     Ok(Set::new(cx, flattened(cx, args[0])?).into())
 });
 
-struct Set<'a>(ArenaVec<'a, Value<'a>>);
+struct Set<'a> {
+    items: ArenaVec<'a, Value<'a>>,
+}
 
 impl<'a> Set<'a> {
     fn new(cx: &Context<'a>, mut items: ArenaVec<'a, Value<'a>>) -> Set<'a> {
         items.sort_by(|&left, &right| compare(left, right, cx.collation));
         items.dedup_by(|left, right| equal(*left, *right, cx.collation));
-        Set(items)
+        Set { items }
     }
 
     fn of(cx: &Context<'a>, items: &[Value<'a>]) -> Set<'a> {
@@ -72,7 +77,7 @@ impl<'a> Set<'a> {
     }
 
     fn position(&self, cx: &Context<'_>, sought: Value<'_>) -> Option<usize> {
-        self.0
+        self.items
             .binary_search_by(|&item| compare(item, sought, cx.collation))
             .ok()
     }
@@ -84,7 +89,7 @@ impl<'a> Set<'a> {
 
 impl<'a> From<Set<'a>> for Value<'a> {
     fn from(set: Set<'a>) -> Value<'a> {
-        Value::Array(set.0.into_bump_slice())
+        Value::Array(set.items.into_bump_slice())
     }
 }
 
@@ -109,10 +114,10 @@ fn intersection<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         match &mut common {
             Some(common) => {
                 // Of equal items, such as 1 and 1.0, that of the smaller set stays.
-                if next.0.len() < common.0.len() {
+                if next.items.len() < common.items.len() {
                     std::mem::swap(common, &mut next);
                 }
-                common.0.retain(|&item| next.contains(cx, item));
+                common.items.retain(|&item| next.contains(cx, item));
             }
             None => common = Some(next),
         }
@@ -130,8 +135,8 @@ fn difference<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         items(cx, args[1], SUBTRAHEND_NOT_ARRAY)?,
     );
     let (mut rest, right) = (Set::of(cx, left), Set::of(cx, right));
-    rest.0.retain(|&item| !right.contains(cx, item));
-    let is_pending = cx.arena.alloc_slice_fill_copy(rest.0.len(), true);
+    rest.items.retain(|&item| !right.contains(cx, item));
+    let is_pending = cx.arena.alloc_slice_fill_copy(rest.items.len(), true);
     let is_next = |item: &Value<'a>| {
         rest.position(cx, *item)
             .is_some_and(|at| std::mem::take(&mut is_pending[at]))
@@ -152,9 +157,10 @@ fn equals<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 }
 
 fn is_subset<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let (some, all) = (
-        items(cx, args[0], SUBSET_NOT_ARRAY)?,
-        Set::of(cx, items(cx, args[1], SUPERSET_NOT_ARRAY)?),
-    );
+    let some = items(cx, args[0], SUBSET_NOT_ARRAY)?;
+    if let Some(all) = cx.prepared::<ValueSet>(1) {
+        return Ok(Value::Bool(some.iter().all(|&item| all.contains(item))));
+    }
+    let all = Set::of(cx, items(cx, args[1], SUPERSET_NOT_ARRAY)?);
     Ok(Value::Bool(some.iter().all(|&item| all.contains(cx, item))))
 }

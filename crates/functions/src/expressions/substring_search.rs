@@ -7,8 +7,8 @@ use aggrow_value::{ArenaString, ArenaVec, Code, Error, Result, Value, bail, code
 use super::regex_search::check_result_size;
 use super::string::{check_length, skip_characters, string};
 use crate::Signature::{self, Between, Exactly};
-use crate::regex::Searcher;
-use crate::{Context, Function, Named, Parameter};
+use crate::regex::{ConstantPattern, Searcher};
+use crate::{Context, Function, Named, Parameter, Preparation};
 
 codes! {
     WRONG_ARGUMENT_COUNT = 28667, SPLIT_NEEDS_STRING = 40085, BAD_SEPARATOR = 40086, EMPTY_SEPARATOR = 40087,
@@ -27,6 +27,16 @@ const REPLACE: Signature = Signature::Named(Named {
     if_unknown: Code(51750),
 });
 
+/// What `$split` and the replacements look for. A string is no pattern to them.
+const PATTERN: Preparation = Preparation {
+    argument: 1,
+    form: "regex",
+    prepare: |_, sought, _| match sought {
+        Value::Regex((pattern, flags)) => ConstantPattern::prepare(pattern, flags),
+        _ => None,
+    },
+};
+
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new(
         "$indexOfBytes",
@@ -38,12 +48,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Between(2, 4, WRONG_ARGUMENT_COUNT),
         character_index,
     ),
-    Function::new("$split", Exactly(2), split),
-    Function::new("$replaceOne", REPLACE, |cx, args| replace(cx, args, 1)),
+    Function::new("$split", Exactly(2), split).preparing(&[PATTERN]),
+    Function::new("$replaceOne", REPLACE, |cx, args| replace(cx, args, 1)).preparing(&[PATTERN]),
     Function::new("$replaceAll", REPLACE, |cx, args| {
         replace(cx, args, usize::MAX)
-    }),
+    })
+    .preparing(&[PATTERN]),
 ];
+
+fn with_searcher<T>(
+    cx: &Context<'_>,
+    pattern: &str,
+    flags: &str,
+    search: impl FnOnce(&mut Searcher) -> Result<T>,
+) -> Result<T> {
+    match cx.prepared::<ConstantPattern>(PATTERN.argument) {
+        Some(constant) => constant.with(search),
+        None => Searcher::with(pattern, flags, search),
+    }
+}
 
 /// The optional start and end of a search.
 fn bounds(cx: &Context<'_>, args: &[Value<'_>]) -> Result<Range<usize>> {
@@ -118,7 +141,7 @@ fn split<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
             cx.arena,
             text.split(separator).map(Value::String),
         )),
-        Value::Regex((pattern, flags)) => Searcher::with(pattern, flags, |searcher| {
+        Value::Regex((pattern, flags)) => with_searcher(cx, pattern, flags, |searcher| {
             let (mut parts, mut taken, mut from) = (ArenaVec::new_in(cx.arena), 0, 0);
             while let Some(found) = searcher.find(text, from)? {
                 parts.push(Value::String(&text[taken..found.start]));
@@ -174,7 +197,7 @@ fn replace<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<Valu
             .match_indices(find)
             .take(most)
             .try_for_each(|(start, _)| replace_at(start..start + find.len()))?,
-        Value::Regex((pattern, flags)) => Searcher::with(pattern, flags, |searcher| {
+        Value::Regex((pattern, flags)) => with_searcher(cx, pattern, flags, |searcher| {
             let mut from = 0;
             for _ in 0..most {
                 let Some(found) = searcher.find(text, from)? else {

@@ -3,6 +3,7 @@
 mod bits;
 mod schema;
 mod test;
+mod value_set;
 
 use std::convert::Infallible;
 use std::fmt;
@@ -10,7 +11,8 @@ use std::fmt;
 use aggrow_value::{Collation, Name, Path, Result, Value};
 pub use bits::Bits;
 pub use schema::{Rule, Schema};
-pub use test::{Test, ValueSet};
+pub use test::Test;
+pub use value_set::ValueSet;
 
 /// A condition on a document. `E` is the expression of an `$expr`.
 #[derive(Clone, Debug)]

@@ -72,9 +72,7 @@ impl Rule {
         let exists = |path: &Path| matches_at(value, path, &Test::Exists, Collation::SIMPLE);
         Ok(match (self, value) {
             (Rule::Passes(test), _) => test.passes(value, Collation::SIMPLE)?,
-            (Rule::Enum(values), _) => {
-                values.contains(with_sorted_fields(value, &Arena::new()), Collation::SIMPLE)
-            }
+            (Rule::Enum(values), _) => values.contains(with_sorted_fields(value, &Arena::new())),
             (Rule::AllOf(schemas), _) => all(schemas, |schema| schema.accepts(value))?,
             (Rule::AnyOf(schemas), _) => any(schemas, |schema| schema.accepts(value))?,
             (Rule::OneOf(schemas), _) => {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use aggrow_value::{Arena, Collation, Constant, Result, Type, Value, compare};
 
-use super::{Bits, PlainQuery, Schema, any};
+use super::{Bits, PlainQuery, Schema, ValueSet, any};
 use crate::{Comparison, Regex};
 
 #[derive(Clone, Debug)]
@@ -29,27 +29,6 @@ pub enum Test {
     ItemValue(Box<PlainQuery>),
 }
 
-/// Values in order, for a binary search.
-#[derive(Clone, Debug)]
-pub struct ValueSet(Constant);
-
-impl ValueSet {
-    pub fn new(mut values: Vec<Value<'_>>, collation: &Collation) -> ValueSet {
-        values.sort_by(|&left, &right| compare(left, right, collation));
-        ValueSet(Constant::new(Value::Array(&values)))
-    }
-
-    pub fn values(&self) -> &[Value<'_>] {
-        self.0.get().as_array().unwrap_or_default()
-    }
-
-    pub fn contains(&self, value: Value<'_>, collation: &Collation) -> bool {
-        self.values()
-            .binary_search_by(|&member| compare(member, value, collation))
-            .is_ok()
-    }
-}
-
 impl Test {
     /// Whether an array at the end of the path also passes when one of its items does.
     pub fn looks_at_items(&self) -> bool {
@@ -64,7 +43,7 @@ impl Test {
             (Test::Compare(comparison, operand), _) => {
                 compares(value, *comparison, operand.get(), collation)
             }
-            (Test::In(set), _) => set.contains(value.or_null(), collation),
+            (Test::In(set), _) => set.contains(value.or_null()),
             (Test::Regex(regex), Value::String(text) | Value::Symbol(text)) => {
                 regex.is_match(text)?
             }
@@ -125,7 +104,7 @@ impl fmt::Display for Test {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Test::Compare(comparison, operand) => write!(f, "{} {operand:?}", comparison.name()),
-            Test::In(set) => write!(f, "$in {:?}", set.0),
+            Test::In(set) => write!(f, "$in {set:?}"),
             Test::Regex(regex) => write!(f, "$regex {regex:?}"),
             Test::Exists => f.write_str("$exists"),
             Test::Type(types) => write!(

@@ -241,10 +241,8 @@ impl Folder<'_> {
         };
         let arena = Arena::new();
         let context = Context {
-            name: call.function.name,
-            arena: &arena,
-            collation: self.collation,
             omitted: call.omitted,
+            ..Context::new(call.function, &arena, self.collation)
         };
         let constants: Vec<_> = call
             .arguments

@@ -1,11 +1,12 @@
 //! Functions of whole arrays, from their offsets and typed items.
 
 use aggrow_column::Column;
-use aggrow_value::{Collation, DoubleDouble, Value};
+use aggrow_functions::Context;
+use aggrow_value::{DoubleDouble, Value};
 
-use super::arithmetic::narrowed;
+use super::numeric::narrowed;
 
-pub fn size(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
+pub fn size(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     let [Column::Array(arrays)] = arguments else {
         return None;
     };
@@ -18,7 +19,7 @@ pub fn size(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
     ))
 }
 
-pub fn sum(_: &str, arguments: &[Column], _: &Collation) -> Option<Column> {
+pub fn sum(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     let [Column::Array(arrays)] = arguments else {
         return None;
     };

@@ -1,48 +1,19 @@
-//! Vector kernels: typed loops for common functions on their usual types.
+//! Vector kernels: typed loops for common functions on their usual types, in one file for each family.
 //!
-//! A kernel gives what the function's definition gives, or declines. It declines where any row would fail.
+//! A kernel gives what the function's definition gives, or declines. It declines where any row would fail. To add one,
+//! define it in its family's file and give it a line in `table`; a test then holds it to the definition.
 
-mod arithmetic;
 mod array;
-pub mod compare;
-mod dates;
+mod boolean;
+mod comparison;
+mod date;
+mod numeric;
 mod operand;
+mod table;
 
-use aggrow_column::Column;
-use aggrow_value::Collation;
-pub use arithmetic::narrowed;
-
-/// Takes the function's name and its arguments. A named argument is a missing constant only if the call leaves it out.
-pub type Kernel = fn(&str, &[Column], &Collation) -> Option<Column>;
-
-const KERNELS: &[(&[&str], Kernel)] = &[
-    (
-        &["$add", "$subtract", "$multiply", "$divide"],
-        arithmetic::binary,
-    ),
-    (
-        &["$eq", "$ne", "$lt", "$lte", "$gt", "$gte"],
-        compare::expression,
-    ),
-    (&["$abs", "$ceil", "$floor"], arithmetic::unary),
-    (&["$mod"], arithmetic::remainder),
-    (dates::PARTS, dates::part),
-    (&["$dateDiff"], dates::diff),
-    (&["$dateTrunc"], dates::trunc),
-    (&["$toDate"], dates::to_date),
-    (&["$not"], |_, arguments, _| {
-        Some(Column::bools(!&crate::expr::truth(&arguments[0])))
-    }),
-    (&["$size"], array::size),
-    (&["$sum"], array::sum),
-];
-
-pub fn find(function: &str) -> Option<Kernel> {
-    KERNELS
-        .iter()
-        .find(|(names, _)| names.contains(&function))
-        .map(|&(_, kernel)| kernel)
-}
-
+pub use boolean::{choose, truth};
+pub use comparison::compare;
+pub use numeric::narrowed;
 #[cfg(test)]
-mod tests;
+pub use table::KERNELS;
+pub use table::{Kernel, find};

@@ -40,7 +40,7 @@ const ON_ERROR: usize = 2;
 const ON_NULL: usize = 3;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("$convert", CONVERT, convert_with_options).with_fallbacks(&[ON_ERROR, ON_NULL]),
+    Function::new("$convert", CONVERT, convert_with_options),
     Function::new("$toArray", ONE, |cx, args| {
         convert_plainly(cx, args[0], Type::Array)
     }),

@@ -1,7 +1,7 @@
 //! Comparisons of two uniform columns, for expressions and for queries.
 
 use aggrow_column::{Column, Kind};
-use aggrow_functions::Comparison;
+use aggrow_functions::{Comparison, Context};
 use aggrow_value::{Collation, Value};
 use arrow::array::{Datum, StringViewArray, TimestampMillisecondArray};
 use arrow::buffer::BooleanBuffer;
@@ -12,14 +12,12 @@ use super::operand::Operand;
 /// Integers up to this size are exact as doubles.
 const EXACT: f64 = (1u64 << 53) as f64;
 
-pub fn expression(name: &str, arguments: &[Column], collation: &Collation) -> Option<Column> {
-    compare(
-        Comparison::from_name(name)?,
-        &arguments[0],
-        &arguments[1],
-        collation,
-    )
-    .map(Column::bools)
+pub fn expression(
+    cx: &Context<'_>,
+    arguments: &[Column],
+    comparison: Comparison,
+) -> Option<Column> {
+    compare(comparison, &arguments[0], &arguments[1], cx.collation).map(Column::bools)
 }
 
 /// Compares numbers with numbers, dates with dates, or strings with strings. It declines NaN, on which queries and
@@ -93,7 +91,8 @@ fn by_arrow(comparison: Comparison, left: &Column, right: &Column) -> Option<Boo
         Comparison::Greater => cmp::gt,
         Comparison::GreaterOrEqual => cmp::gt_eq,
     };
-    Some(kernel(&*datum(left)?, &*datum(right)?).ok()?.into_parts().0)
+    let answers = kernel(&*datum(left)?, &*datum(right)?).ok()?;
+    Some(answers.values().clone())
 }
 
 fn datum(column: &Column) -> Option<Box<dyn Datum>> {

@@ -2,10 +2,12 @@
 
 use aggrow_column::Column;
 use aggrow_functions::{Function, Signature, expressions};
+use aggrow_plan::{Call, Expr};
 use aggrow_value::{Arena, Collation, Constant, Value, text};
 
-use super::KERNELS;
-use crate::expr::{Guard, apply, by_definition};
+use crate::expr::function::{BoundFunction, Environment};
+use crate::expr::guard::Guard;
+use crate::expr::kernels::KERNELS;
 
 /// Columns of four rows each.
 const COLUMNS: &str = r#"[
@@ -82,6 +84,20 @@ fn calls(function: &Function, columns: &[Column]) -> Vec<(u32, Vec<Column>)> {
     calls
 }
 
+/// A call whose arguments are constant where those columns are.
+fn call_of(function: &'static Function, omitted: u32, arguments: &[Column]) -> Call {
+    let written = |column: &Column| match column {
+        Column::Constant(constant, _) => Expr::Constant(constant.clone()),
+        _ => Expr::root(),
+    };
+    Call {
+        function,
+        arguments: arguments.iter().map(written).collect(),
+        omitted,
+        span: None,
+    }
+}
+
 fn shown(result: aggrow_value::Result<Column>) -> Option<Vec<String>> {
     let mut rows = Vec::new();
     result.ok()?.for_each(|value| rows.push(value.to_string()));
@@ -101,34 +117,29 @@ fn kernels_agree_with_definitions() {
         .flat_map(|c| (0..4).map(|row| Column::Constant(c.constant(row), 4)))
         .collect();
     columns.extend(constants);
-    for (names, kernel) in KERNELS {
-        for function in names.iter().map(|name| expressions::find(name).unwrap()) {
-            let mut accepted = 0;
-            for (omitted, arguments) in calls(function, &columns) {
-                accepted +=
-                    usize::from(kernel(function.name, &arguments, Collation::SIMPLE).is_some());
-                let expected = shown(by_definition(
-                    function,
-                    omitted,
-                    &arguments,
-                    4,
-                    Collation::SIMPLE,
-                    Guard::NONE,
-                ));
-                let actual = shown(apply(
-                    function,
-                    omitted,
-                    &arguments,
-                    4,
-                    Collation::SIMPLE,
-                    Guard::NONE,
-                ));
+    let environment = Environment {
+        collation: Collation::SIMPLE,
+        guard: Guard::NONE,
+        metrics: None,
+    };
+    for (name, kernel) in KERNELS {
+        let function = expressions::find(name).unwrap();
+        let mut accepted = 0;
+        for (omitted, arguments) in calls(function, &columns) {
+            let plain = BoundFunction::new(function, omitted);
+            let expected = shown(plain.by_definition(&arguments, 4, environment));
+            let prepared =
+                BoundFunction::of(&call_of(function, omitted, &arguments), Collation::SIMPLE);
+            for bound in [plain, prepared] {
+                let context = bound.context(&arena, Collation::SIMPLE);
+                accepted += usize::from(kernel(&context, &arguments).is_some());
+                let actual = shown(bound.apply(&arguments, 4, environment));
                 assert_eq!(actual, expected, "{function:?} of {arguments:?}");
             }
-            assert!(
-                accepted > 0,
-                "no column here reaches the kernel of {function:?}"
-            );
         }
+        assert!(
+            accepted > 0,
+            "no column here reaches the kernel of {function:?}"
+        );
     }
 }

@@ -1,0 +1,211 @@
+//! A function as one call uses it: bound to its kernel, with its constants prepared.
+//!
+//! Types belong to a batch, so the kernel may still decline. The function's definition then runs row by row.
+
+use aggrow_column::{Builder, Column, Dictionary};
+use aggrow_functions::{Context, Function, Prepared};
+use aggrow_plan::Call;
+use aggrow_value::bson::payload_size;
+use aggrow_value::{Arena, Collation, Constant, Result};
+
+use super::guard::Guard;
+use super::kernels::{self, Kernel};
+use crate::runtime::metrics::Metrics;
+
+/// The guard is asked whenever the results have grown by this much.
+const GUARD_INTERVAL_BYTES: usize = 1 << 16;
+
+/// For that, each result counts as at least this much, so that a query of small results can be stopped too.
+const LEAST_RESULT_BYTES: usize = 1 << 8;
+
+pub struct BoundFunction {
+    pub function: &'static Function,
+    /// One bit for each named parameter that the call leaves out.
+    pub omitted: u32,
+    pub kernel: Option<Kernel>,
+    /// By the place of the argument. It may be empty.
+    prepared: Vec<Option<Prepared>>,
+}
+
+/// What a function runs under.
+#[derive(Clone, Copy)]
+pub struct Environment<'a> {
+    pub collation: &'a Collation,
+    pub guard: Guard<'a>,
+    pub metrics: Option<&'a Metrics>,
+}
+
+/// A function's result for each row of its arguments, for an operator that has columns and no expression.
+pub fn apply(
+    function: &'static Function,
+    omitted: u32,
+    arguments: &[Column],
+    len: usize,
+    collation: &Collation,
+    guard: Guard<'_>,
+) -> Result<Column> {
+    let environment = Environment {
+        collation,
+        guard,
+        metrics: None,
+    };
+    BoundFunction::new(function, omitted).apply(arguments, len, environment)
+}
+
+fn is_constant(column: &Column) -> bool {
+    matches!(column, Column::Constant(..))
+}
+
+impl BoundFunction {
+    /// With nothing prepared.
+    pub fn new(function: &'static Function, omitted: u32) -> BoundFunction {
+        BoundFunction {
+            function,
+            omitted,
+            kernel: kernels::find(function),
+            prepared: Vec::new(),
+        }
+    }
+
+    pub fn of(call: &Call, collation: &Collation) -> BoundFunction {
+        let mut bound = BoundFunction::new(call.function, call.omitted);
+        let constants: Vec<_> = call
+            .arguments
+            .iter()
+            .map(|argument| argument.as_constant().map(Constant::get))
+            .collect();
+        // A call of only constants is being folded, and runs once.
+        if constants.iter().any(Option::is_none) {
+            let arena = Arena::new();
+            bound.prepared = call
+                .function
+                .prepare(&bound.context(&arena, collation), &constants);
+        }
+        bound
+    }
+
+    /// What an argument was prepared as, in a word.
+    pub fn prepared_form(&self, argument: usize) -> Option<&'static str> {
+        self.prepared.get(argument)?.as_ref()?;
+        Some(self.function.preparation(argument)?.form)
+    }
+
+    pub fn context<'a>(&'a self, arena: &'a Arena, collation: &'a Collation) -> Context<'a> {
+        Context {
+            omitted: self.omitted,
+            prepared: &self.prepared,
+            ..Context::new(self.function, arena, collation)
+        }
+    }
+
+    /// The result for each row of the arguments.
+    pub fn apply(
+        &self,
+        arguments: &[Column],
+        len: usize,
+        environment: Environment<'_>,
+    ) -> Result<Column> {
+        if self.function.is_volatile {
+            return self.by_definition(arguments, len, environment);
+        }
+        let mut varying = arguments.iter().filter(|column| !is_constant(column));
+        match (varying.next(), varying.next()) {
+            (None, _) if len > 0 => return self.of_constants(arguments, len, environment),
+            // An unused entry of the dictionary may fail, in which case the rows decide.
+            (Some(Column::Dictionary(dictionary)), None)
+                if dictionary.values.views().len() < len
+                    && let Ok(results) = self.of_entries(dictionary, arguments, environment) =>
+            {
+                let bytes = results.bytes_of(&dictionary.codes);
+                environment.guard.admit_bytes(bytes, self.function.name)?;
+                return Ok(results.take(&dictionary.codes));
+            }
+            _ => {}
+        }
+        let Some(kernel) = self.kernel else {
+            return self.by_definition(arguments, len, environment);
+        };
+        if let Some(results) = kernel(
+            &self.context(&Arena::new(), environment.collation),
+            arguments,
+        ) {
+            return Ok(results);
+        }
+        let Some(Column::Mixed(mixed)) = arguments
+            .iter()
+            .find(|column| matches!(column, Column::Mixed(_)))
+        else {
+            return self.by_definition(arguments, len, environment);
+        };
+        mixed.try_map(|kind, child| {
+            let rows = mixed.rows_of(kind);
+            let arguments: Vec<_> = arguments.iter().map(|column| column.take(&rows)).collect();
+            self.apply(&arguments, child.len(), environment)
+        })
+    }
+
+    /// One evaluation stands for all rows, and so is not counted as a fallback.
+    fn of_constants(
+        &self,
+        arguments: &[Column],
+        len: usize,
+        environment: Environment<'_>,
+    ) -> Result<Column> {
+        let uncounted = Environment {
+            metrics: None,
+            ..environment
+        };
+        let result = self.by_definition(arguments, 1, uncounted)?;
+        Ok(match len {
+            1 => result,
+            _ => Column::Constant(result.constant(0), len),
+        })
+    }
+
+    /// The result for each entry of a dictionary that is the only argument to vary.
+    fn of_entries(
+        &self,
+        dictionary: &Dictionary,
+        arguments: &[Column],
+        environment: Environment<'_>,
+    ) -> Result<Column> {
+        let entries = Column::String((*dictionary.values).clone());
+        let resized = |column: &Column| match column {
+            Column::Constant(constant, _) => Column::Constant(constant.clone(), entries.len()),
+            _ => entries.clone(),
+        };
+        let arguments: Vec<_> = arguments.iter().map(resized).collect();
+        self.apply(&arguments, entries.len(), environment)
+    }
+
+    pub fn by_definition(
+        &self,
+        arguments: &[Column],
+        len: usize,
+        environment: Environment<'_>,
+    ) -> Result<Column> {
+        if let Some(metrics) = environment.metrics {
+            metrics.count_fallback(len);
+        }
+        let mut results = Builder::default();
+        let mut arena = Arena::new();
+        let mut bytes = 0;
+        let mut unchecked = 0;
+        for row in 0..len {
+            arena.reset();
+            let values = arena
+                .alloc_slice_fill_iter(arguments.iter().map(|column| column.value(row, &arena)));
+            let result =
+                (self.function.evaluate)(&self.context(&arena, environment.collation), values)?;
+            let size = payload_size(result);
+            bytes += size;
+            unchecked += size.max(LEAST_RESULT_BYTES);
+            if unchecked >= GUARD_INTERVAL_BYTES {
+                environment.guard.admit_bytes(bytes, self.function.name)?;
+                unchecked = 0;
+            }
+            results.push(result);
+        }
+        Ok(results.finish())
+    }
+}
