@@ -157,7 +157,8 @@ impl Granularity {
         };
         let is_above = |number, scale| compare_numbers(scaled(number, scale), value).is_gt();
         let is_below = |number, scale| compare_numbers(scaled(number, scale), value).is_lt();
-        let (first, last) = (self.series[0], self.series[self.series.len() - 1]);
+        let first = self.series[0];
+        let last = self.series[self.series.len() - 1];
         let index = if upward {
             while !is_above(last, scale) {
                 scale = times_ten(scale);

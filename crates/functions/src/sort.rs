@@ -132,8 +132,9 @@ impl SortBy {
         for (cursor, key) in cursors.iter_mut().zip(&self.0) {
             if let Some(items) = cursor.advance(&key.path)? {
                 let place = &key.path[..cursor.depth];
-                let first = array.get_or_insert((place, items)).0;
-                let (first_name, name) = (|| first.join("."), || place.join("."));
+                let (first, _) = *array.get_or_insert((place, items));
+                let first_name = || first.join(".");
+                let name = || place.join(".");
                 ensure!(
                     first == place,
                     Code::BAD_VALUE,
@@ -234,7 +235,10 @@ impl<'a> Cursor<'a> {
                         self.depth == path.len() && !matches!(self.value, Value::Array([]));
                 }
                 (Value::Array(items), _) => return Ok(Some(items)),
-                (value, Some(name)) => (self.value, self.depth) = (value.get(name), self.depth + 1),
+                (value, Some(name)) => {
+                    self.value = value.get(name);
+                    self.depth += 1;
+                }
                 (_, None) => self.is_final = true,
             }
         }

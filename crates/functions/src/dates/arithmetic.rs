@@ -202,10 +202,8 @@ pub(super) fn diff<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>
         first_day,
         zone,
     } = or_null!(Calendar::read(cx, args)?);
-    let (start, end) = (
-        instant(cx, args[0], NOT_A_DATE)?,
-        instant(cx, args[1], NOT_A_DATE)?,
-    );
+    let start = instant(cx, args[0], NOT_A_DATE)?;
+    let end = instant(cx, args[1], NOT_A_DATE)?;
     unit.between(start, end, first_day, &zone).map(Value::Long)
 }
 

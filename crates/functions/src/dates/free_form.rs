@@ -1,6 +1,6 @@
 //! Reads a date whose format is not given.
 //!
-//! A text is a series of pieces in any order: a date, a time, a zone, a weekday. At each place the longest piece that
+//! A text is a series of tokens in any order: a date, a time, a zone, a weekday. At each place the longest token that
 //! fits is taken.
 
 use aggrow_value::calendar::parse_iso;
@@ -9,10 +9,10 @@ use aggrow_value::{Error, Result};
 use super::Zone;
 use super::layout::{self, Match};
 use super::local::weekday_from_name;
-use super::written::{self, Written, leading, microseconds, number, unreadable};
+use super::written::{self, Written, leading, microseconds, number, skip, unreadable};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Piece {
+enum Token {
     /// A date, a time or both.
     Fields,
     /// A year and a month, which stand for the month's first day.
@@ -25,9 +25,9 @@ enum Piece {
 }
 
 /// In the notation of [`layout`]. Of two that match the same text, the earlier counts.
-const LAYOUTS: &[(Piece, &[&str])] = &[
+const LAYOUTS: &[(Token, &[&str])] = &[
     (
-        Piece::Fields,
+        Token::Fields,
         &[
             "k[ \t]*p",
             "k[:.]I[ \t]*p",
@@ -36,7 +36,7 @@ const LAYOUTS: &[(Piece, &[&str])] = &[
         ],
     ),
     (
-        Piece::Fields,
+        Token::Fields,
         &[
             "[tT]h",
             "[tT]?h[:.]i",
@@ -45,9 +45,9 @@ const LAYOUTS: &[(Piece, &[&str])] = &[
             "[tT]?HIS",
         ],
     ),
-    (Piece::YearOrTime, &["[tT]?HI"]),
+    (Token::YearOrTime, &["[tT]?HI"]),
     (
-        Piece::Fields,
+        Token::Fields,
         &[
             "m/d",
             "m/d/y",
@@ -59,9 +59,9 @@ const LAYOUTS: &[(Piece, &[&str])] = &[
             "d[.\t]m.2",
         ],
     ),
-    (Piece::Month, &["Y-m", "b[ .\t-]*Y", "Y[ .\t-]*b"]),
+    (Token::Month, &["Y-m", "b[ .\t-]*Y", "Y[ .\t-]*b"]),
     (
-        Piece::Fields,
+        Token::Fields,
         &[
             "d[ \t.-]*b[ .-]*y",
             "b[ .\t-]*d[,.stndrh\t ]+y",
@@ -70,7 +70,7 @@ const LAYOUTS: &[(Piece, &[&str])] = &[
         ],
     ),
     (
-        Piece::Fields,
+        Token::Fields,
         &[
             "d[ .\t-]*b",
             "a-D-y",
@@ -82,7 +82,7 @@ const LAYOUTS: &[(Piece, &[&str])] = &[
         ],
     ),
     (
-        Piece::Fields,
+        Token::Fields,
         &[
             "YMD[tT]hIS",
             "YMDTh:I:S",
@@ -93,20 +93,20 @@ const LAYOUTS: &[(Piece, &[&str])] = &[
         ],
     ),
     (
-        Piece::Fields,
+        Token::Fields,
         &[
             "b[ .\t-]*d[,.stndrh\t ]+h[:.]i",
             "b[ .\t-]*d[,.stndrh\t ]+h[:.]i[:.]s",
         ],
     ),
     (
-        Piece::Fields,
+        Token::Fields,
         &[
             "b[ .\t-]*d[,.stndrh\t ]+k[:.]I[ \t]*p",
             "b[ .\t-]*d[,.stndrh\t ]+k[:.]i[:.]S[ \t]*p",
         ],
     ),
-    (Piece::Year, &["Y"]),
+    (Token::Year, &["Y"]),
 ];
 
 /// The offsets, in the same notation.
@@ -166,10 +166,9 @@ fn unsupported(text: &str) -> Error {
 /// Whether a text has digits and may count from a date: by a word for that, or by a number of weekdays.
 fn is_relative(text: &str) -> bool {
     let counts_weekdays = |(at, _): (usize, _)| {
-        let (_, rest) = leading(&text.as_bytes()[at + 1..], usize::MAX, |byte| {
-            b" \t".contains(byte)
-        });
-        weekday_from_name(leading(rest, usize::MAX, u8::is_ascii_alphabetic).0).is_some()
+        let rest = skip(&text.as_bytes()[at + 1..], |byte| b" \t".contains(byte));
+        let (word, _) = leading(rest, usize::MAX, u8::is_ascii_alphabetic);
+        weekday_from_name(word).is_some()
     };
     let mut digits = text.match_indices(|c: char| c.is_ascii_digit()).peekable();
     digits.peek().is_some()
@@ -211,8 +210,8 @@ struct Reader {
     is_unsure: bool,
 }
 
-/// The longest piece with digits in it at the start of a text.
-fn numeric_piece(text: &[u8]) -> Option<(Piece, Match<'_>)> {
+/// The longest token with digits in it at the start of a text.
+fn numeric_token(text: &[u8]) -> Option<(Token, Match<'_>)> {
     let matches = |layouts: &'static [&str], text| {
         layout::longest(
             layouts
@@ -221,28 +220,28 @@ fn numeric_piece(text: &[u8]) -> Option<(Piece, Match<'_>)> {
         )
     };
     let offset = matches(OFFSETS, text.strip_prefix(b"GMT").unwrap_or(text))
-        .map(|found| (Piece::Zone, found));
+        .map(|found| (Token::Zone, found));
     let others = LAYOUTS
         .iter()
-        .filter_map(|&(piece, layouts)| Some((piece, matches(layouts, text)?)));
+        .filter_map(|&(token, layouts)| Some((token, matches(layouts, text)?)));
     others.chain(offset).min_by_key(|(_, (_, rest))| rest.len())
 }
 
 impl Reader {
     fn read(&mut self, mut text: &[u8]) -> Result<(), &'static str> {
         loop {
-            (_, text) = leading(text, usize::MAX, |byte| b" \t\n\0,.".contains(byte));
+            text = skip(text, |byte| b" \t\n\0,.".contains(byte));
             if text.is_empty() {
                 return Ok(());
             }
             let (word, after_word) = leading(text, usize::MAX, u8::is_ascii_alphabetic);
-            text = match numeric_piece(text) {
-                Some((Piece::Zone, (_, rest))) => {
+            text = match numeric_token(text) {
+                Some((Token::Zone, (_, rest))) => {
                     self.zone(&text[..text.len() - rest.len()])?;
                     rest
                 }
-                Some((piece, (found, rest))) if rest.len() <= after_word.len() => {
-                    self.add(piece, found)?;
+                Some((token, (found, rest))) if rest.len() <= after_word.len() => {
+                    self.add(token, found)?;
                     rest
                 }
                 _ if let Some(weekday) = weekday_from_name(word) => {
@@ -256,7 +255,7 @@ impl Reader {
                 {
                     self.is_unsure |= word.len() == 1;
                     self.add(
-                        Piece::Fields,
+                        Token::Fields,
                         Written {
                             month,
                             ..Written::default()
@@ -271,7 +270,7 @@ impl Reader {
                 _ if word.is_empty() => self.zone(text)?,
                 _ => {
                     self.zone(word)?;
-                    leading(after_word, usize::MAX, |&byte| byte == b')').1
+                    skip(after_word, |&byte| byte == b')')
                 }
             };
         }
@@ -287,33 +286,37 @@ impl Reader {
         }
     }
 
-    fn add(&mut self, piece: Piece, mut found: Written) -> Result<(), &'static str> {
+    fn add(&mut self, token: Token, mut found: Written) -> Result<(), &'static str> {
         let all = &mut self.written;
-        match piece {
-            Piece::Month => found.day = Some(1),
-            Piece::YearOrTime if all.hour.is_some() => {
+        match token {
+            Token::Month => found.day = Some(1),
+            Token::YearOrTime if all.hour.is_some() => {
                 found = Written {
                     year: found.hour.map(|hour| hour * 100 + found.minute),
                     ..Written::default()
                 };
             }
             // MongoDB reads such a time ten seconds early.
-            Piece::YearOrTime => self.is_unsure = true,
+            Token::YearOrTime => self.is_unsure = true,
             _ => {}
         }
         if found.hour.is_some() {
             if all.hour.is_some() {
                 return Err("it has two times");
             }
-            (all.hour, all.minute, all.second) = (found.hour, found.minute, found.second);
+            all.hour = found.hour;
+            all.minute = found.minute;
+            all.second = found.second;
             all.microsecond = found.microsecond;
         }
         if found.month.or(found.iso_week).is_some() {
             if std::mem::replace(&mut self.has_date, true) {
                 return Err("it has two dates");
             }
-            (all.month, all.day, all.iso_week, all.iso_day) =
-                (found.month, found.day, found.iso_week, found.iso_day);
+            all.month = found.month;
+            all.day = found.day;
+            all.iso_week = found.iso_week;
+            all.iso_day = found.iso_day;
         }
         self.is_unsure |=
             all.iso_week.is_some() && found.iso_week.is_none() && found.year.is_some();

@@ -99,8 +99,8 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn digits(&mut self, least: usize, most: usize) -> Option<&'a [u8]> {
-        let digits;
-        (digits, self.rest) = leading(self.rest, most, u8::is_ascii_digit);
+        let (digits, rest) = leading(self.rest, most, u8::is_ascii_digit);
+        self.rest = rest;
         (digits.len() >= least).then_some(digits)
     }
 
@@ -110,7 +110,10 @@ impl<'a> Reader<'a> {
 
     fn field(&mut self, specifier: u8) -> Option<()> {
         match specifier {
-            b'Y' => (self.written.year, self.has_calendar_year) = (Some(self.number(1, 4)?), true),
+            b'Y' => {
+                self.written.year = Some(self.number(1, 4)?);
+                self.has_calendar_year = true;
+            }
             b'm' => self.written.month = Some(self.number(1, 2)?),
             b'd' => self.written.day = Some(self.number(1, 2)?),
             b'H' => self.written.hour = Some(self.number(1, 2)?),
@@ -132,18 +135,19 @@ impl<'a> Reader<'a> {
             b'j' => {
                 let (year, month, day) =
                     civil_from_days(days_from_civil(self.written.year?, 1, 1) + self.number(1, 3)?);
-                (self.written.year, self.written.month, self.written.day) =
-                    (Some(year), Some(month), Some(day));
+                self.written.year = Some(year);
+                self.written.month = Some(month);
+                self.written.day = Some(day);
             }
             b'b' | b'B' => {
-                let word;
-                (word, self.rest) = leading(self.rest, usize::MAX, u8::is_ascii_alphabetic);
+                let (word, rest) = leading(self.rest, usize::MAX, u8::is_ascii_alphabetic);
+                self.rest = rest;
                 self.written.month =
                     Some(month_from_name(word).or_else(|| month_from_roman(word))?);
             }
             b'z' => {
-                let offset;
-                (offset, self.rest) = written::zone(self.rest)?;
+                let (offset, rest) = written::zone(self.rest)?;
+                self.rest = rest;
                 self.written.offset = Some(offset);
             }
             // `%Z`: an offset in minutes.

@@ -31,31 +31,32 @@ pub(super) fn read<'a>(layout: &[u8], text: &'a [u8], so_far: Written) -> Option
     let Some((&symbol, layout)) = layout.split_first() else {
         return Some((so_far, text));
     };
-    let numeric = |widths: RangeInclusive<usize>,
-                   values: RangeInclusive<i64>,
-                   set: fn(&mut Written, i64)| {
-        let (digits, _) = leading(text, *widths.end(), u8::is_ascii_digit);
-        longest((*widths.start()..=digits.len()).rev().map(|width| {
-            let (value, mut so_far, mut rest) = (number(&digits[..width]), so_far, &text[width..]);
-            values.contains(&value).then_some(())?;
-            let is_short_year = matches!(symbol, b'y' | b'2') && width < 4 && value < 100;
-            set(
-                &mut so_far,
-                if is_short_year {
-                    value + if value < 70 { 2000 } else { 1900 }
-                } else {
-                    value
-                },
-            );
-            if symbol == b'd' {
-                rest = [b"st", b"nd", b"rd", b"th"]
-                    .iter()
-                    .find_map(|suffix| rest.strip_prefix(*suffix))
-                    .unwrap_or(rest);
-            }
-            read(layout, rest, so_far)
-        }))
-    };
+    let numeric =
+        |widths: RangeInclusive<usize>, values: RangeInclusive<i64>, set: fn(&mut Written, i64)| {
+            let (digits, _) = leading(text, *widths.end(), u8::is_ascii_digit);
+            longest((*widths.start()..=digits.len()).rev().map(|width| {
+                let value = number(&digits[..width]);
+                let mut so_far = so_far;
+                let mut rest = &text[width..];
+                values.contains(&value).then_some(())?;
+                let is_short_year = matches!(symbol, b'y' | b'2') && width < 4 && value < 100;
+                set(
+                    &mut so_far,
+                    if is_short_year {
+                        value + if value < 70 { 2000 } else { 1900 }
+                    } else {
+                        value
+                    },
+                );
+                if symbol == b'd' {
+                    rest = [b"st", b"nd", b"rd", b"th"]
+                        .iter()
+                        .find_map(|suffix| rest.strip_prefix(*suffix))
+                        .unwrap_or(rest);
+                }
+                read(layout, rest, so_far)
+            }))
+        };
     let widths = if symbol.is_ascii_uppercase() {
         2..=2
     } else {
@@ -75,7 +76,8 @@ pub(super) fn read<'a>(layout: &[u8], text: &'a [u8], so_far: Written) -> Option
         b'u' => numeric(1..=1, 0..=7, |to, day| to.iso_day = Some(day)),
         // MongoDB takes this as a day of January, so only the first 31 are valid.
         b'j' => numeric(3..=3, 1..=366, |to, day| {
-            (to.month, to.day) = (Some(1), Some(day))
+            to.month = Some(1);
+            to.day = Some(day);
         }),
         b'E' => {
             let [sign @ (b'+' | b'-'), text @ ..] = text else {

@@ -34,17 +34,20 @@ impl Local {
 
     #[inline]
     pub fn year(self) -> i64 {
-        civil_from_days(self.days).0
+        let (year, _, _) = civil_from_days(self.days);
+        year
     }
 
     #[inline]
     pub fn month(self) -> i64 {
-        civil_from_days(self.days).1
+        let (_, month, _) = civil_from_days(self.days);
+        month
     }
 
     #[inline]
     pub fn day_of_month(self) -> i64 {
-        civil_from_days(self.days).2
+        let (_, _, day) = civil_from_days(self.days);
+        day
     }
 
     /// Sunday is 1.

@@ -185,11 +185,10 @@ pub(super) fn from_parts<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Val
         )
     };
 
-    let (hour, minute) = (or_null!(short(HOUR, 0)?), or_null!(short(HOUR + 1, 0)?));
-    let (second, millisecond) = (
-        or_null!(integer(HOUR + 2, 0)?),
-        or_null!(integer(HOUR + 3, 0)?),
-    );
+    let hour = or_null!(short(HOUR, 0)?);
+    let minute = or_null!(short(HOUR + 1, 0)?);
+    let second = or_null!(integer(HOUR + 2, 0)?);
+    let millisecond = or_null!(integer(HOUR + 3, 0)?);
     let zone = or_null!(Zone::argument(cx, args, ZONE)?);
     let days = if is_iso {
         let year = or_null!(bounded(ISO_YEAR, 1, 1..=9999, ISO_YEAR_OUT_OF_RANGE)?);
@@ -200,10 +199,8 @@ pub(super) fn from_parts<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Val
         )
     } else {
         let year = or_null!(integer(YEAR, 1)?);
-        let (months, day) = (
-            or_null!(short(YEAR + 1, 1)?) - 1,
-            or_null!(short(YEAR + 2, 1)?),
-        );
+        let months = or_null!(short(YEAR + 1, 1)?) - 1;
+        let day = or_null!(short(YEAR + 2, 1)?);
         let year = within(YEAR, year, 1..=9999, YEAR_OUT_OF_RANGE)?;
         days_from_civil(year + months.div_euclid(12), months.rem_euclid(12) + 1, day)
     };

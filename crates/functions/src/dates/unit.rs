@@ -64,7 +64,8 @@ impl TimeUnit {
     }
 
     pub fn name(self) -> &'static str {
-        UNITS[self as usize].1
+        let (_, name, _) = UNITS[self as usize];
+        name
     }
 
     /// Its length in UTC, if that is always the same.
@@ -113,7 +114,8 @@ impl TimeUnit {
             } else {
                 let (year, month, day) = civil_from_days(start.days);
                 let months = year * 12 + month - 1 + amount * self.months();
-                let (year, month) = (months.div_euclid(12), months.rem_euclid(12) + 1);
+                let year = months.div_euclid(12);
+                let month = months.rem_euclid(12) + 1;
                 days_from_civil(year, month, day.min(days_in_month(year, month)))
             };
             // The start itself may be a time that the clock shows twice.

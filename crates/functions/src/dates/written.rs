@@ -1,4 +1,4 @@
-//! What a text says of a date, and the pieces of text that both date parsers read.
+//! What a text says of a date, and the tokens that both date parsers read.
 
 use aggrow_value::calendar::{days_from_civil, days_in_month};
 use aggrow_value::{Code, Error, Result, error};
@@ -83,6 +83,12 @@ pub(super) fn leading(text: &[u8], most: usize, test: impl Fn(&u8) -> bool) -> (
     text.split_at(text.iter().take(most).take_while(|byte| test(byte)).count())
 }
 
+/// What is left after the bytes at the start that pass the test.
+pub(super) fn skip(text: &[u8], test: impl Fn(&u8) -> bool) -> &[u8] {
+    let (_, rest) = leading(text, usize::MAX, test);
+    rest
+}
+
 /// The value of at most 18 digits.
 pub(super) fn number(digits: &[u8]) -> i64 {
     digits
@@ -137,5 +143,5 @@ pub(super) fn zone(text: &[u8]) -> Option<(i64, &[u8])> {
             (abbreviations::offset(word)?, rest)
         }
     };
-    Some((offset, leading(rest, usize::MAX, |&byte| byte == b')').1))
+    Some((offset, skip(rest, |&byte| byte == b')')))
 }

@@ -18,7 +18,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 /// Null if an argument is nullish, else the error for two arguments of the wrong types.
 fn null_or_mismatch(cx: &Context<'_>, args: &[Value<'_>], code: Code) -> Result<Value<'static>> {
-    let (left, right) = (args[0].type_name(), args[1].type_name());
+    let left = args[0].type_name();
+    let right = args[1].type_name();
     ensure!(
         args.iter().any(Value::is_nullish),
         code,
@@ -95,7 +96,8 @@ fn subtract<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 }
 
 fn multiply<'a>(_: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let (mut product, mut as_doubles) = (Value::Int(1), 1.0);
+    let mut product = Value::Int(1);
+    let mut as_doubles = 1.0;
     for &arg in args {
         if arg.is_nullish() {
             return Ok(Value::Null);

@@ -211,9 +211,8 @@ impl<'a> Order<'a> {
                     by_keys(a, b)
                 }
             };
-            places = places
-                .select_nth_unstable_by(n, |&a, &b| from_end(a, b).then(a.cmp(&b)))
-                .0;
+            places.select_nth_unstable_by(n, |&a, &b| from_end(a, b).then(a.cmp(&b)));
+            places = &mut places[..n];
         }
         places.sort_unstable_by(|&a, &b| by_keys(a, b).then(a.cmp(&b)));
         cx.arena
@@ -239,10 +238,8 @@ impl Key<'_> {
 }
 
 fn by_position<'a>(cx: &Context<'a>, args: &[Value<'a>], end: End) -> Result<Value<'a>> {
-    let (n, items) = (
-        count_to_pick(cx.name, args[0])?,
-        items(cx, args[1], PICK_NEEDS_ARRAY)?,
-    );
+    let n = count_to_pick(cx.name, args[0])?;
+    let items = items(cx, args[1], PICK_NEEDS_ARRAY)?;
     let n = n.min(items.len());
     Ok(Value::Array(if end == End::First {
         &items[..n]
@@ -253,10 +250,8 @@ fn by_position<'a>(cx: &Context<'a>, args: &[Value<'a>], end: End) -> Result<Val
 
 /// The most extreme comes first, and the nullish are left out.
 fn by_value<'a>(cx: &Context<'a>, args: &[Value<'a>], end: End) -> Result<Value<'a>> {
-    let (n, items) = (
-        count_to_pick(cx.name, args[0])?,
-        items(cx, args[1], PICK_NEEDS_ARRAY)?,
-    );
+    let n = count_to_pick(cx.name, args[0])?;
+    let items = items(cx, args[1], PICK_NEEDS_ARRAY)?;
     let present = ArenaVec::from_iter_in(
         items.iter().copied().filter(|item| !item.is_nullish()),
         cx.arena,
@@ -299,7 +294,9 @@ fn one<'a>(
 }
 
 fn many<'a>(cx: &Context<'a>, args: &[Value<'a>], end: End, faults: &Faults) -> Result<Value<'a>> {
-    let (n, input, order) = (args[0], args[1], Order::parse(cx, args[2])?);
+    let n = args[0];
+    let input = args[1];
+    let order = Order::parse(cx, args[2])?;
     if n.is_nullish() || input.is_nullish() {
         return Ok(Value::Null);
     }

@@ -28,7 +28,7 @@ pub use array::IN_BY_BYTES;
 pub use array_building::{ZIP, ZIP_LONGEST, ZIP_USES_DEFAULTS};
 pub use identifier::CREATE_UUID;
 pub use object::{GET_FIELD, SET_FIELD, UNSET_FIELD};
-pub use percentile::{MEDIAN, PERCENTILE, check_shares};
+pub use percentile::{MEDIAN, PERCENTILE, check_fractions};
 pub use power::SIGMOID;
 pub use random::RAND;
 pub use similarity::{SIMILARITY_COSINE, SIMILARITY_DOT_PRODUCT, SIMILARITY_EUCLIDEAN};

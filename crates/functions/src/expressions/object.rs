@@ -96,14 +96,14 @@ impl<'a> Merged<'a> {
         }
     }
 
-    fn set(&mut self, field: Field<'a>) {
-        let place = self.place(field.0);
+    fn set(&mut self, field @ (name, _): Field<'a>) {
+        let place = self.place(name);
         self.set_at(place, field);
     }
 
     fn set_at(&mut self, place: usize, (name, value): Field<'a>) {
         match self.fields.get_mut(place) {
-            Some(field) => field.1 = value,
+            Some((_, old)) => *old = value,
             None => self.fields.push((name, value)),
         }
     }
@@ -134,8 +134,8 @@ fn merge_bucket<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         if object.is_nullish() {
             continue;
         }
-        for &field in fields(cx, object, BUCKET_NEEDS_OBJECTS)? {
-            let place = merged.place(field.0);
+        for &field @ (name, _) in fields(cx, object, BUCKET_NEEDS_OBJECTS)? {
+            let place = merged.place(name);
             if place == first_positions.len() {
                 first_positions.push(position);
             }
@@ -180,7 +180,8 @@ fn from_array<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
                 "the first pair is an array, but {pair} is not"
             ),
             (Value::Object(_), Value::Object(fields @ [_, _])) => {
-                let (key, value) = (field(fields, "k"), field(fields, "v"));
+                let key = field(fields, "k");
+                let value = field(fields, "v");
                 let is_whole = !key.is_missing() && !value.is_missing();
                 ensure!(
                     is_whole,
@@ -225,10 +226,8 @@ fn set_field<'a>(cx: &Context<'a>, args: &[Value<'a>], value: Value<'a>) -> Resu
     if args[0].is_nullish() {
         return Ok(Value::Null);
     }
-    let (fields, name) = (
-        fields(cx, args[0], SET_FIELD_NEEDS_OBJECT)?,
-        name(cx, args[1], NAME_NOT_STRING)?,
-    );
+    let fields = fields(cx, args[0], SET_FIELD_NEEDS_OBJECT)?;
+    let name = name(cx, args[1], NAME_NOT_STRING)?;
     let (before, after) = fields.split_at(
         fields
             .iter()

@@ -1,4 +1,4 @@
-//! Medians and percentiles. Each is exact: the least number that at least that share of the numbers do not exceed.
+//! Medians and percentiles. Each is exact: the least number that at least that fraction of the numbers do not exceed.
 
 use aggrow_value::{ArenaVec, Result, Value, bail, codes, ensure};
 
@@ -13,35 +13,35 @@ pub const MEDIAN: Function = Function::new("$median", Exactly(1), |cx, args| {
 })
 .infallible();
 
-/// Takes the input, and shares that have passed [`check_shares`].
+/// Takes the input, and fractions that have passed [`check_fractions`].
 pub const PERCENTILE: Function = Function::new("$percentile", Exactly(2), |cx, args| {
     let mut numbers = numbers(cx, args[0]);
-    let shares = args[1]
+    let fractions = args[1]
         .as_array()
         .unwrap_or_default()
         .iter()
         .filter_map(Value::as_f64);
     Ok(Value::array(
         cx.arena,
-        shares.map(|share| select(&mut numbers, share)),
+        fractions.map(|fraction| select(&mut numbers, fraction)),
     ))
 })
 .infallible();
 
 /// Checks the argument `p`.
-pub fn check_shares(p: Value<'_>) -> Result<()> {
+pub fn check_fractions(p: Value<'_>) -> Result<()> {
     let expected = "$percentile takes an array of numbers from 0 to 1 as p";
-    let Value::Array(shares @ [_, ..]) = p else {
+    let Value::Array(fractions @ [_, ..]) = p else {
         bail!(P_NOT_ARRAY, "{expected}, not {p}")
     };
-    for share in shares {
-        let Some(number) = share.as_f64() else {
-            bail!(P_NOT_NUMBER, "{expected}, and {share} is no number")
+    for fraction in fractions {
+        let Some(number) = fraction.as_f64() else {
+            bail!(P_NOT_NUMBER, "{expected}, and {fraction} is no number")
         };
         ensure!(
             (0.0..=1.0).contains(&number),
             P_OUT_OF_RANGE,
-            "{expected}, and {share} is out of range"
+            "{expected}, and {fraction} is out of range"
         );
     }
     Ok(())
@@ -61,10 +61,11 @@ fn numbers<'a>(cx: &Context<'a>, input: Value<'a>) -> ArenaVec<'a, f64> {
     }
 }
 
-fn select(numbers: &mut [f64], share: f64) -> Value<'static> {
+fn select(numbers: &mut [f64], fraction: f64) -> Value<'static> {
     if numbers.is_empty() {
         return Value::Null;
     }
-    let rank = ((share * numbers.len() as f64).ceil() as usize).clamp(1, numbers.len());
-    Value::Double(*numbers.select_nth_unstable_by(rank - 1, f64::total_cmp).1)
+    let rank = ((fraction * numbers.len() as f64).ceil() as usize).clamp(1, numbers.len());
+    let (_, selected, _) = numbers.select_nth_unstable_by(rank - 1, f64::total_cmp);
+    Value::Double(*selected)
 }

@@ -128,7 +128,8 @@ fn logarithm(
 }
 
 fn logarithm_to_base<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let (value, base) = (args[0], args[1]);
+    let value = args[0];
+    let base = args[1];
     let Some((double, double_base)) = value.as_f64().zip(base.as_f64()) else {
         return null_or_refusal_of_two(cx, args, [LOG_NEEDS_NUMBER, LOG_BASE_NOT_NUMBER]);
     };

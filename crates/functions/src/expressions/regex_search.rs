@@ -144,10 +144,14 @@ fn find_all<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 fn matches<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<&'a [Value<'a>]> {
     let mut matches = ArenaVec::new_in(cx.arena);
     search(cx, args, |searcher, text| {
-        let (mut from, mut counted_bytes, mut characters, mut results) = (0, 0, 0, 0);
+        let mut from = 0;
+        let mut counted_bytes = 0;
+        let mut characters = 0;
+        let mut results = 0;
         while let Some(found) = searcher.find(text, from)? {
             characters += text[counted_bytes..found.start].chars().count();
-            (counted_bytes, from) = (found.start, Searcher::after(text, &found));
+            counted_bytes = found.start;
+            from = Searcher::after(text, &found);
             let groups = searcher
                 .groups(text)
                 .map(|group| group.map_or(Value::Null, Value::String));

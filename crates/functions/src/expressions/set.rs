@@ -130,11 +130,10 @@ fn difference<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     if args.iter().any(Value::is_nullish) {
         return Ok(Value::Null);
     }
-    let (left, right) = (
-        items(cx, args[0], MINUEND_NOT_ARRAY)?,
-        items(cx, args[1], SUBTRAHEND_NOT_ARRAY)?,
-    );
-    let (mut rest, right) = (Set::of(cx, left), Set::of(cx, right));
+    let left = items(cx, args[0], MINUEND_NOT_ARRAY)?;
+    let right = items(cx, args[1], SUBTRAHEND_NOT_ARRAY)?;
+    let mut rest = Set::of(cx, left);
+    let right = Set::of(cx, right);
     rest.items.retain(|&item| !right.contains(cx, item));
     let is_pending = cx.arena.alloc_slice_fill_copy(rest.items.len(), true);
     let is_next = |item: &Value<'a>| {

@@ -60,8 +60,10 @@ fn similarity<'a>(
     if args[0].is_nullish() || args[1].is_nullish() {
         return Ok(Value::Null);
     }
-    let (left, right) = (items(cx, args[0])?, items(cx, args[1])?);
-    let (m, n) = (left.len(), right.len());
+    let left = items(cx, args[0])?;
+    let right = items(cx, args[1])?;
+    let m = left.len();
+    let n = right.len();
     ensure!(
         m == n,
         LENGTHS_DIFFER,

@@ -60,7 +60,9 @@ fn extreme<'a>(cx: &Context<'a>, args: &[Value<'a>], side: Ordering) -> Value<'a
 
 /// Welford's method. `correction` is what the count loses in the divisor.
 fn deviation(args: &[Value<'_>], correction: f64) -> Value<'static> {
-    let (mut count, mut mean, mut squares) = (0.0, 0.0, 0.0);
+    let mut count = 0.0;
+    let mut mean = 0.0;
+    let mut squares = 0.0;
     for number in operands(args).filter_map(|value| value.as_f64()) {
         count += 1.0;
         let step = number - mean;

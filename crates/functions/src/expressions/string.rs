@@ -123,7 +123,8 @@ fn byte_offset(cx: &Context<'_>, number: Value<'_>) -> Result<i64> {
 }
 
 fn byte_substring<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let (name, text) = (cx.name, coerce_to_string(cx, args[0])?);
+    let name = cx.name;
+    let text = coerce_to_string(cx, args[0])?;
     ensure!(
         args[1].is_number(),
         BYTE_START_NOT_NUMBER,
@@ -144,10 +145,8 @@ fn byte_substring<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>>
         );
     };
     let count = usize::try_from(byte_offset(cx, args[2])?).unwrap_or(usize::MAX);
-    let (start, end) = (
-        start.min(text.len()),
-        start.saturating_add(count).min(text.len()),
-    );
+    let start = start.min(text.len());
+    let end = start.saturating_add(count).min(text.len());
     ensure!(
         text.is_char_boundary(start),
         START_INSIDE_CHARACTER,

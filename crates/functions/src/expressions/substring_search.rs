@@ -100,10 +100,8 @@ fn byte_index<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     if args[0].is_nullish() {
         return Ok(Value::Null);
     }
-    let (text, wanted) = (
-        string(cx, args[0], BYTES_NEED_STRING)?,
-        string(cx, args[1], BYTES_NEED_SUBSTRING)?,
-    );
+    let text = string(cx, args[0], BYTES_NEED_STRING)?;
+    let wanted = string(cx, args[1], BYTES_NEED_SUBSTRING)?;
     let Range { start, end } = bounds(cx, args)?;
     let within = text.as_bytes().get(start..end.min(text.len()));
     let offset = within.and_then(|within| memchr::memmem::find(within, wanted.as_bytes()));
@@ -142,7 +140,9 @@ fn split<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
             text.split(separator).map(Value::String),
         )),
         Value::Regex((pattern, flags)) => with_searcher(cx, pattern, flags, |searcher| {
-            let (mut parts, mut taken, mut from) = (ArenaVec::new_in(cx.arena), 0, 0);
+            let mut parts = ArenaVec::new_in(cx.arena);
+            let mut taken = 0;
+            let mut from = 0;
             while let Some(found) = searcher.find(text, from)? {
                 parts.push(Value::String(&text[taken..found.start]));
                 parts.extend(
@@ -151,7 +151,8 @@ fn split<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
                         .map(|group| Value::String(group.unwrap_or_default())),
                 );
                 check_result_size(cx, parts.len())?;
-                (taken, from) = (found.end, Searcher::after(text, &found));
+                taken = found.end;
+                from = Searcher::after(text, &found);
             }
             parts.push(Value::String(&text[taken..]));
             Ok(Value::Array(parts.into_bump_slice()))
@@ -169,7 +170,8 @@ fn replace<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<Valu
             .then(|| string(cx, value, code))
             .transpose()
     };
-    let (text, find) = (optional(args[0], INPUT_NOT_STRING)?, args[1]);
+    let text = optional(args[0], INPUT_NOT_STRING)?;
+    let find = args[1];
     let is_searchable = find.is_nullish() || matches!(find, Value::String(_) | Value::Regex(_));
     ensure!(
         is_searchable,
@@ -180,7 +182,8 @@ fn replace<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<Valu
     let (Some(text), Some(replacement)) = (text, optional(args[2], REPLACEMENT_NOT_STRING)?) else {
         return Ok(Value::Null);
     };
-    let (mut replaced, mut taken) = (ArenaString::new_in(cx.arena), 0);
+    let mut replaced = ArenaString::new_in(cx.arena);
+    let mut taken = 0;
     let mut replace_at = |found: Range<usize>| {
         replaced.extend([&text[taken..found.start], replacement]);
         taken = found.end;

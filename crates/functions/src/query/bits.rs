@@ -54,10 +54,8 @@ fn is_set(bytes: &[u8], position: u32) -> bool {
 
 impl fmt::Display for Bits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (how_many, state) = (
-            if self.needs_all { "All" } else { "Any" },
-            if self.wants_set { "Set" } else { "Clear" },
-        );
+        let how_many = if self.needs_all { "All" } else { "Any" };
+        let state = if self.wants_set { "Set" } else { "Clear" };
         write!(f, "$bits{how_many}{state} {:?}", self.positions)
     }
 }

@@ -11,7 +11,9 @@ use foldhash::HashSet;
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct ValueSet(Arc<Members>);
+pub struct ValueSet {
+    members: Arc<Members>,
+}
 
 struct Members {
     collation: Collation,
@@ -35,24 +37,25 @@ impl ValueSet {
             Value::String(text) | Value::Symbol(text) => Some(text.into()),
             _ => None,
         });
-        ValueSet(Arc::new(Members {
+        let members = Arc::new(Members {
             collation: collation.clone(),
             sorted: Constant::new(Value::Array(&values)),
             integers: values.iter().filter_map(Value::as_exact_i64).collect(),
             object_ids: object_ids.collect(),
             texts: collation.is_simple().then(|| texts.collect()),
-        }))
+        });
+        ValueSet { members }
     }
 
     /// The members, in order.
     pub fn values(&self) -> &[Value<'_>] {
-        self.0.sorted.get().as_array().unwrap_or_default()
+        self.members.sorted.get().as_array().unwrap_or_default()
     }
 
     pub fn contains(&self, value: Value<'_>) -> bool {
         match value {
             Value::String(text) | Value::Symbol(text) => self.contains_text(text),
-            Value::ObjectId(id) => self.0.object_ids.contains(&id),
+            Value::ObjectId(id) => self.members.object_ids.contains(&id),
             _ if let Some(integer) = value.as_exact_i64() => self.contains_integer(integer),
             _ => self.search(value),
         }
@@ -60,12 +63,12 @@ impl ValueSet {
 
     #[inline]
     pub fn contains_integer(&self, integer: i64) -> bool {
-        self.0.integers.contains(&integer)
+        self.members.integers.contains(&integer)
     }
 
     #[inline]
     pub fn contains_text(&self, text: &str) -> bool {
-        match &self.0.texts {
+        match &self.members.texts {
             Some(texts) => texts.contains(text),
             None => self.search(Value::String(text)),
         }
@@ -73,13 +76,13 @@ impl ValueSet {
 
     fn search(&self, value: Value<'_>) -> bool {
         self.values()
-            .binary_search_by(|&member| compare(member, value, &self.0.collation))
+            .binary_search_by(|&member| compare(member, value, &self.members.collation))
             .is_ok()
     }
 }
 
 impl fmt::Debug for ValueSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.sorted.fmt(f)
+        self.members.sorted.fmt(f)
     }
 }

@@ -74,8 +74,8 @@ impl Language {
                 .map(|letter| {
                     pairs
                         .iter()
-                        .find(|pair| pair.0 == letter)
-                        .map_or(letter, |pair| pair.1)
+                        .find(|&&(from, _)| from == letter)
+                        .map_or(letter, |&(_, to)| to)
                 })
                 .collect()
         };

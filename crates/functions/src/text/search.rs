@@ -34,22 +34,20 @@ impl Search {
         language: Option<Language>,
         [case, diacritics]: [bool; 2],
     ) -> Search {
-        let (language, sensitivity) = (
-            language.unwrap_or(index.language),
-            Sensitivity { case, diacritics },
-        );
-        let (scoring, wanted, unwanted, phrases) = Default::default();
+        let language = language.unwrap_or(index.language);
+        let sensitivity = Sensitivity { case, diacritics };
         let mut search = Search {
             index,
             written: text.to_owned(),
             sensitivity,
-            scoring,
-            wanted,
-            unwanted,
-            phrases,
+            scoring: Default::default(),
+            wanted: Default::default(),
+            unwanted: Default::default(),
+            phrases: Default::default(),
         };
         // A hyphen after a space negates all up to the next space, and a phrase that starts before that.
-        let (mut is_negated, mut follows_space) = (false, true);
+        let mut is_negated = false;
+        let mut follows_space = true;
         let count = text.split('"').count();
         for (number, part) in text.split('"').enumerate() {
             if number % 2 == 1 {
@@ -95,10 +93,8 @@ impl Search {
     }
 
     fn meaning(&self, word: &str, language: Language) -> Option<Meaning> {
-        let (indexed, exact) = (
-            Sensitivity::default().term(word, language)?,
-            self.sensitivity.term(word, language)?,
-        );
+        let indexed = Sensitivity::default().term(word, language)?;
+        let exact = self.sensitivity.term(word, language)?;
         Some(Meaning {
             term: self.scoring.binary_search(&indexed).ok(),
             is_wanted: self.wanted.contains(&exact),
@@ -129,8 +125,16 @@ struct Meaning {
 pub struct Scorer<'a> {
     search: &'a Search,
     meanings: [HashMap<Box<str>, Option<Meaning>, RandomState>; Language::COUNT],
-    /// For each term, how often the current string has it, and its score in the document so far.
-    terms: Vec<(i32, f64)>,
+    terms: Vec<Tally>,
+}
+
+/// What is known of one term.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    /// How often the current string has it.
+    count: i32,
+    /// In the document so far.
+    score: f64,
 }
 
 impl<'a> Scorer<'a> {
@@ -138,7 +142,7 @@ impl<'a> Scorer<'a> {
         Scorer {
             search,
             meanings: Default::default(),
-            terms: vec![(0, 0.0); search.scoring.len()],
+            terms: vec![Tally::default(); search.scoring.len()],
         }
     }
 
@@ -150,18 +154,21 @@ impl<'a> Scorer<'a> {
             sensitivity,
             ..
         } = self.search;
-        let (mut has_wanted, mut has_unwanted, mut path) = (false, false, Vec::new());
-        self.terms.fill((0, 0.0));
+        let mut has_wanted = false;
+        let mut has_unwanted = false;
+        let mut path = Vec::new();
+        self.terms.fill(Tally::default());
         index.visit(
             document,
             &mut path,
             index.language,
             &mut |text, language, weight| {
                 let (wanted, unwanted) = self.add(text, language, weight);
-                (has_wanted, has_unwanted) = (has_wanted | wanted, has_unwanted | unwanted);
+                has_wanted |= wanted;
+                has_unwanted |= unwanted;
             },
         )?;
-        let score: f64 = self.terms.iter().map(|(_, score)| score).sum();
+        let score: f64 = self.terms.iter().map(|term| term.score).sum();
         if !has_wanted || has_unwanted || score == 0.0 {
             return Ok(None);
         }
@@ -186,9 +193,11 @@ impl<'a> Scorer<'a> {
     }
 
     /// Scores one string, and tells whether it has a wanted word and an unwanted one. Each repeat of a term counts
-    /// half as much as the one before, and a term counts up to double as its share of the string grows.
+    /// half as much as the one before, and a term counts up to double as its density in the string grows.
     fn add(&mut self, text: &str, language: Language, weight: f64) -> (bool, bool) {
-        let (mut total, mut has_wanted, mut has_unwanted) = (0.0, false, false);
+        let mut total = 0.0;
+        let mut has_wanted = false;
+        let mut has_unwanted = false;
         let known = &mut self.meanings[language.index()];
         for word in words(text, language) {
             let meaning = match known.get(word) {
@@ -205,26 +214,24 @@ impl<'a> Scorer<'a> {
             else {
                 continue;
             };
-            (total, has_wanted, has_unwanted) = (
-                total + 1.0,
-                has_wanted | is_wanted,
-                has_unwanted | is_unwanted,
-            );
-            term.into_iter().for_each(|term| self.terms[term].0 += 1);
+            total += 1.0;
+            has_wanted |= is_wanted;
+            has_unwanted |= is_unwanted;
+            if let Some(term) = term {
+                self.terms[term].count += 1;
+            }
         }
-        for ((count, score), term) in self
+        for (Tally { count, score }, term) in self
             .terms
             .iter_mut()
             .zip(&self.search.scoring)
-            .filter(|(found, _)| found.0 > 0)
+            .filter(|(found, _)| found.count > 0)
         {
-            let (frequency, share) = (
-                2.0 - 0.5f64.powi(*count - 1),
-                0.5 * f64::from(*count) / total + 0.5,
-            );
+            let frequency = 2.0 - 0.5f64.powi(*count - 1);
+            let density = 0.5 * f64::from(*count) / total + 0.5;
             *score += weight
                 * frequency
-                * share
+                * density
                 * if text.eq_ignore_ascii_case(term) {
                     WHOLE_STRING_BONUS
                 } else {

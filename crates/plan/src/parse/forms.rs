@@ -227,7 +227,8 @@ fn bind(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<Exp
             );
         }
     };
-    let (mut names, mut bindings) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut bindings = Vec::new();
     for &(name, value) in written {
         parser.at(name, |_| check_user_name(name))?;
         let variable = parser.variables.fresh();
@@ -264,14 +265,15 @@ fn each_item(
     running: Option<(&str, Variable)>,
 ) -> Result<Expr> {
     let input = parser.expression(arguments[0])?;
-    let (item, index) = (
-        loop_variable(parser, arguments[2], "this")?,
-        loop_variable(parser, arguments[3], "IDX")?,
-    );
+    let item @ (item_name, item_variable) = loop_variable(parser, arguments[2], "this")?;
+    let index @ (_, index_variable) = loop_variable(parser, arguments[3], "IDX")?;
     let (names, if_clashing) = match kind {
-        LoopKind::Map => (vec![Value::String(item.0), arguments[3]], MAP_NAMES_CLASH),
+        LoopKind::Map => (
+            vec![Value::String(item_name), arguments[3]],
+            MAP_NAMES_CLASH,
+        ),
         LoopKind::Filter { .. } => (
-            vec![Value::String(item.0), arguments[3]],
+            vec![Value::String(item_name), arguments[3]],
             FILTER_NAMES_CLASH,
         ),
         LoopKind::Reduce { .. } => (
@@ -298,8 +300,8 @@ fn each_item(
     Ok(Expr::Loop(Box::new(Loop {
         kind,
         input,
-        item: item.1,
-        index: index.1,
+        item: item_variable,
+        index: index_variable,
         body,
         span: parser.span(name),
     })))
@@ -321,15 +323,12 @@ fn reduce(parser: &mut Parser<'_>, name: &str, arguments: Value<'_>) -> Result<E
     // `initialValue` is missed before `in` is, but belongs after the arguments that all loops share.
     arguments[1..5].rotate_left(1);
     let initial = parser.expression(arguments[4])?;
-    let running = loop_variable(parser, arguments[5], "value")?;
+    let running @ (_, value) = loop_variable(parser, arguments[5], "value")?;
     each_item(
         parser,
         name,
         &arguments,
-        LoopKind::Reduce {
-            initial,
-            value: running.1,
-        },
+        LoopKind::Reduce { initial, value },
         Some(running),
     )
 }

@@ -99,7 +99,8 @@ impl Parser<'_> {
         let mut inputs = self.listed(name, "inputs", arguments[0], INPUTS_NOT_ARRAY)?;
         let mut defaults = self.listed(name, "defaults", arguments[1], DEFAULTS_NOT_ARRAY)?;
         let is_longest = flag(name, "useLongestLength", arguments[2], LONGEST_NOT_BOOL)?;
-        let (count, given) = (inputs.len(), defaults.len());
+        let count = inputs.len();
+        let given = defaults.len();
         ensure!(
             count > 0,
             NO_INPUTS,
@@ -179,7 +180,8 @@ impl Parser<'_> {
 
     pub(super) fn set_field(&mut self, name: &str, arguments: Value<'_>) -> Result<Expr> {
         let written = self.named(name, arguments, &SET_FIELD)?;
-        let (input, value) = (self.expression(written[2])?, self.expression(written[1])?);
+        let input = self.expression(written[2])?;
+        let value = self.expression(written[1])?;
         let field = self.field_to_set(name, written[0])?;
         let arguments = vec![before_removal(input, &field), field, value];
         self.call_of(&expressions::SET_FIELD, name, arguments)
@@ -276,7 +278,8 @@ impl Parser<'_> {
             if_unknown: Code::UNKNOWN_ARGUMENT,
         };
         let arguments = self.named(name, arguments, &named)?;
-        let (method, expected) = (arguments[1], "takes the method \"approximate\"");
+        let method = arguments[1];
+        let expected = "takes the method \"approximate\"";
         let code = if method.is_nullish() {
             Code::MISSING_ARGUMENT
         } else {
@@ -287,10 +290,8 @@ impl Parser<'_> {
             code,
             "{name} {expected}, not {method}"
         );
-        let (input, p) = (
-            self.expression(arguments[0])?,
-            arguments.get(2).map(|&p| self.shares(p)).transpose()?,
-        );
+        let input = self.expression(arguments[0])?;
+        let p = arguments.get(2).map(|&p| self.fractions(p)).transpose()?;
         ensure!(
             method.as_str() == Some("approximate"),
             Code::BAD_VALUE,
@@ -299,18 +300,18 @@ impl Parser<'_> {
         Ok((input, p))
     }
 
-    fn shares(&mut self, written: Value<'_>) -> Result<Constant> {
+    fn fractions(&mut self, written: Value<'_>) -> Result<Constant> {
         let first_own = self.variables.fresh();
         let p = self.expression(written)?;
         let reads_outside =
-            p.contains(&|expr| matches!(expr, Expr::Path(variable, _) if variable.0 < first_own.0));
+            p.contains(&|expr| matches!(expr, Expr::Path(variable, _) if *variable < first_own));
         ensure!(
             !reads_outside && !p.is_volatile(),
             P_NOT_CONSTANT,
             "$percentile needs a constant p, not {written}"
         );
         let p = self.evaluate(&p)?;
-        expressions::check_shares(p.get())?;
+        expressions::check_fractions(p.get())?;
         Ok(p)
     }
 }

@@ -84,13 +84,12 @@ pub fn coerce_to_string<'a>(cx: &Context<'a>, value: Value<'a>) -> Result<&'a st
         Value::Double(double) => Ok(six_digits(cx.arena, double)),
         Value::Int(_) | Value::Long(_) | Value::Decimal(_) | Value::Date(_) => to_string(cx, value),
         Value::Timestamp(stamp) => {
-            let (seconds, ordinal) = (stamp >> 32, stamp as u32);
+            let seconds = stamp >> 32;
+            let ordinal = stamp as u32;
             let (_, month, day) = civil_from_days(seconds as i64 / 86_400);
-            let (month, hour, minute) = (
-                &MONTHS[month as usize - 1][..3],
-                seconds / 3600 % 24,
-                seconds / 60 % 60,
-            );
+            let month = &MONTHS[month as usize - 1][..3];
+            let hour = seconds / 3600 % 24;
+            let minute = seconds / 60 % 60;
             Ok(show(
                 cx.arena,
                 format_args!(
@@ -115,7 +114,8 @@ fn in_base<'a>(arena: &'a Arena, number: Value<'_>, base: u32) -> Option<&'a str
     } else {
         number.as_exact_i32()?.into()
     };
-    let (sign, size) = (if integer < 0 { "-" } else { "" }, integer.unsigned_abs());
+    let sign = if integer < 0 { "-" } else { "" };
+    let size = integer.unsigned_abs();
     Some(match base {
         2 => show(arena, format_args!("{sign}{size:b}")),
         8 => show(arena, format_args!("{sign}{size:o}")),
