@@ -232,12 +232,7 @@ pub fn merged(merge: &Function, values: &Column, frames: &Frames) -> Result<Colu
                 .into_iter()
                 .chain((0..added.len()).map(|row| added.value(row, &arena))),
         );
-        let context = Context {
-            name: merge.name,
-            arena: &arena,
-            collation: Collation::SIMPLE,
-            omitted: 0,
-        };
+        let context = Context::new(merge, &arena, Collation::SIMPLE);
         (running, merged) = (
             Constant::new((merge.evaluate)(&context, &[objects])?),
             range.clone(),

@@ -3,10 +3,11 @@
 use aggrow_value::calendar::{civil_from_days, days_from_civil};
 use aggrow_value::{Code, Result, Value, codes, error};
 
+use super::format::{Dialect, FORMAT};
 use super::local::{month_from_name, month_from_roman};
 use super::written::{self, Written, leading, microseconds, number, unreadable};
-use super::{Zone, format, free_form};
-use crate::{Context, Named, Parameter};
+use super::{Zone, free_form};
+use crate::{Context, Named, Parameter, Preparation};
 
 codes! { FORMAT_NOT_STRING = 40684 }
 
@@ -22,14 +23,27 @@ pub(super) const FROM_STRING: Named = Named {
     if_unknown: Code(40541),
 };
 
+const INPUT: Dialect = Dialect {
+    specifiers: b"YmdHMSLbBGjuVzZ%",
+    if_not_string: FORMAT_NOT_STRING,
+};
+
+pub(super) const INPUT_FORMAT: Preparation = Preparation {
+    argument: FORMAT,
+    form: "format",
+    prepare: |_, format, _| INPUT.prepare(format),
+};
+
 pub(super) fn from_string<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let format = format::checked(args[2], b"YmdHMSLbBGjuVzZ%", FORMAT_NOT_STRING)?;
+    let format = INPUT.argument(cx, args)?;
     let date = match (args[0], Zone::argument(cx, args, 1)?, format) {
         (value, ..) if value.is_nullish() => {
             return Ok(if cx.is_given(3) { args[3] } else { Value::Null });
         }
         (Value::String(text), Some(zone), Some(format)) => by_format(text, format, &zone),
-        (Value::String(text), Some(zone), None) if !cx.is_given(2) => free_form::parse(text, &zone),
+        (Value::String(text), Some(zone), None) if !cx.is_given(FORMAT) => {
+            free_form::parse(text, &zone)
+        }
         (Value::String(_), ..) => return Ok(Value::Null),
         (value, ..) => Err(error!(
             Code::CONVERSION_FAILURE,
@@ -85,8 +99,8 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn digits(&mut self, least: usize, most: usize) -> Option<&'a [u8]> {
-        let digits;
-        (digits, self.rest) = leading(self.rest, most, u8::is_ascii_digit);
+        let (digits, rest) = leading(self.rest, most, u8::is_ascii_digit);
+        self.rest = rest;
         (digits.len() >= least).then_some(digits)
     }
 
@@ -96,7 +110,10 @@ impl<'a> Reader<'a> {
 
     fn field(&mut self, specifier: u8) -> Option<()> {
         match specifier {
-            b'Y' => (self.written.year, self.has_calendar_year) = (Some(self.number(1, 4)?), true),
+            b'Y' => {
+                self.written.year = Some(self.number(1, 4)?);
+                self.has_calendar_year = true;
+            }
             b'm' => self.written.month = Some(self.number(1, 2)?),
             b'd' => self.written.day = Some(self.number(1, 2)?),
             b'H' => self.written.hour = Some(self.number(1, 2)?),
@@ -118,18 +135,19 @@ impl<'a> Reader<'a> {
             b'j' => {
                 let (year, month, day) =
                     civil_from_days(days_from_civil(self.written.year?, 1, 1) + self.number(1, 3)?);
-                (self.written.year, self.written.month, self.written.day) =
-                    (Some(year), Some(month), Some(day));
+                self.written.year = Some(year);
+                self.written.month = Some(month);
+                self.written.day = Some(day);
             }
             b'b' | b'B' => {
-                let word;
-                (word, self.rest) = leading(self.rest, usize::MAX, u8::is_ascii_alphabetic);
+                let (word, rest) = leading(self.rest, usize::MAX, u8::is_ascii_alphabetic);
+                self.rest = rest;
                 self.written.month =
                     Some(month_from_name(word).or_else(|| month_from_roman(word))?);
             }
             b'z' => {
-                let offset;
-                (offset, self.rest) = written::zone(self.rest)?;
+                let (offset, rest) = written::zone(self.rest)?;
+                self.rest = rest;
                 self.written.offset = Some(offset);
             }
             // `%Z`: an offset in minutes.

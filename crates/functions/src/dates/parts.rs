@@ -56,7 +56,7 @@ pub(super) const FROM_PARTS: Named = Named {
 const YEAR: usize = 0;
 const ISO_YEAR: usize = 3;
 const HOUR: usize = 6;
-const ZONE: usize = 10;
+pub(super) const ZONE: usize = 10;
 
 /// The time at which it is evaluated, unlike `$$NOW`.
 pub const CURRENT_DATE: Function = Function::new("$currentDate", Signature::Exactly(0), |_, _| {
@@ -75,6 +75,11 @@ pub(super) fn one_part<'a>(
     }
     let date = instant(cx, args[0], NOT_A_DATE)?;
     Ok(part(or_null!(Zone::argument(cx, args, 1)?).local(date)))
+}
+
+/// Whether a call of `$year` or its like, with that constant as its zone, reads dates in UTC.
+pub fn is_part_in_utc(cx: &Context<'_>, zone: Value<'_>) -> bool {
+    matches!(Zone::argument(cx, &[Value::Missing, zone], 1), Ok(Some(zone)) if zone.is_utc())
 }
 
 pub(super) fn to_parts<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
@@ -180,11 +185,10 @@ pub(super) fn from_parts<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Val
         )
     };
 
-    let (hour, minute) = (or_null!(short(HOUR, 0)?), or_null!(short(HOUR + 1, 0)?));
-    let (second, millisecond) = (
-        or_null!(integer(HOUR + 2, 0)?),
-        or_null!(integer(HOUR + 3, 0)?),
-    );
+    let hour = or_null!(short(HOUR, 0)?);
+    let minute = or_null!(short(HOUR + 1, 0)?);
+    let second = or_null!(integer(HOUR + 2, 0)?);
+    let millisecond = or_null!(integer(HOUR + 3, 0)?);
     let zone = or_null!(Zone::argument(cx, args, ZONE)?);
     let days = if is_iso {
         let year = or_null!(bounded(ISO_YEAR, 1, 1..=9999, ISO_YEAR_OUT_OF_RANGE)?);
@@ -195,10 +199,8 @@ pub(super) fn from_parts<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Val
         )
     } else {
         let year = or_null!(integer(YEAR, 1)?);
-        let (months, day) = (
-            or_null!(short(YEAR + 1, 1)?) - 1,
-            or_null!(short(YEAR + 2, 1)?),
-        );
+        let months = or_null!(short(YEAR + 1, 1)?) - 1;
+        let day = or_null!(short(YEAR + 2, 1)?);
         let year = within(YEAR, year, 1..=9999, YEAR_OUT_OF_RANGE)?;
         days_from_civil(year + months.div_euclid(12), months.rem_euclid(12) + 1, day)
     };

@@ -7,8 +7,8 @@ use aggrow_value::{ArenaString, ArenaVec, Code, Error, Result, Value, bail, code
 use super::regex_search::check_result_size;
 use super::string::{check_length, skip_characters, string};
 use crate::Signature::{self, Between, Exactly};
-use crate::regex::Searcher;
-use crate::{Context, Function, Named, Parameter};
+use crate::regex::{ConstantPattern, Searcher};
+use crate::{Context, Function, Named, Parameter, Preparation};
 
 codes! {
     WRONG_ARGUMENT_COUNT = 28667, SPLIT_NEEDS_STRING = 40085, BAD_SEPARATOR = 40086, EMPTY_SEPARATOR = 40087,
@@ -27,6 +27,16 @@ const REPLACE: Signature = Signature::Named(Named {
     if_unknown: Code(51750),
 });
 
+/// What `$split` and the replacements look for. A string is no pattern to them.
+const PATTERN: Preparation = Preparation {
+    argument: 1,
+    form: "regex",
+    prepare: |_, sought, _| match sought {
+        Value::Regex((pattern, flags)) => ConstantPattern::prepare(pattern, flags),
+        _ => None,
+    },
+};
+
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new(
         "$indexOfBytes",
@@ -38,12 +48,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Between(2, 4, WRONG_ARGUMENT_COUNT),
         character_index,
     ),
-    Function::new("$split", Exactly(2), split),
-    Function::new("$replaceOne", REPLACE, |cx, args| replace(cx, args, 1)),
+    Function::new("$split", Exactly(2), split).preparing(&[PATTERN]),
+    Function::new("$replaceOne", REPLACE, |cx, args| replace(cx, args, 1)).preparing(&[PATTERN]),
     Function::new("$replaceAll", REPLACE, |cx, args| {
         replace(cx, args, usize::MAX)
-    }),
+    })
+    .preparing(&[PATTERN]),
 ];
+
+fn with_searcher<T>(
+    cx: &Context<'_>,
+    pattern: &str,
+    flags: &str,
+    search: impl FnOnce(&mut Searcher) -> Result<T>,
+) -> Result<T> {
+    match cx.prepared::<ConstantPattern>(PATTERN.argument) {
+        Some(constant) => constant.with(search),
+        None => Searcher::with(pattern, flags, search),
+    }
+}
 
 /// The optional start and end of a search.
 fn bounds(cx: &Context<'_>, args: &[Value<'_>]) -> Result<Range<usize>> {
@@ -77,10 +100,8 @@ fn byte_index<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     if args[0].is_nullish() {
         return Ok(Value::Null);
     }
-    let (text, wanted) = (
-        string(cx, args[0], BYTES_NEED_STRING)?,
-        string(cx, args[1], BYTES_NEED_SUBSTRING)?,
-    );
+    let text = string(cx, args[0], BYTES_NEED_STRING)?;
+    let wanted = string(cx, args[1], BYTES_NEED_SUBSTRING)?;
     let Range { start, end } = bounds(cx, args)?;
     let within = text.as_bytes().get(start..end.min(text.len()));
     let offset = within.and_then(|within| memchr::memmem::find(within, wanted.as_bytes()));
@@ -118,8 +139,10 @@ fn split<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
             cx.arena,
             text.split(separator).map(Value::String),
         )),
-        Value::Regex((pattern, flags)) => Searcher::with(pattern, flags, |searcher| {
-            let (mut parts, mut taken, mut from) = (ArenaVec::new_in(cx.arena), 0, 0);
+        Value::Regex((pattern, flags)) => with_searcher(cx, pattern, flags, |searcher| {
+            let mut parts = ArenaVec::new_in(cx.arena);
+            let mut taken = 0;
+            let mut from = 0;
             while let Some(found) = searcher.find(text, from)? {
                 parts.push(Value::String(&text[taken..found.start]));
                 parts.extend(
@@ -128,7 +151,8 @@ fn split<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
                         .map(|group| Value::String(group.unwrap_or_default())),
                 );
                 check_result_size(cx, parts.len())?;
-                (taken, from) = (found.end, Searcher::after(text, &found));
+                taken = found.end;
+                from = Searcher::after(text, &found);
             }
             parts.push(Value::String(&text[taken..]));
             Ok(Value::Array(parts.into_bump_slice()))
@@ -146,7 +170,8 @@ fn replace<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<Valu
             .then(|| string(cx, value, code))
             .transpose()
     };
-    let (text, find) = (optional(args[0], INPUT_NOT_STRING)?, args[1]);
+    let text = optional(args[0], INPUT_NOT_STRING)?;
+    let find = args[1];
     let is_searchable = find.is_nullish() || matches!(find, Value::String(_) | Value::Regex(_));
     ensure!(
         is_searchable,
@@ -157,7 +182,8 @@ fn replace<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<Valu
     let (Some(text), Some(replacement)) = (text, optional(args[2], REPLACEMENT_NOT_STRING)?) else {
         return Ok(Value::Null);
     };
-    let (mut replaced, mut taken) = (ArenaString::new_in(cx.arena), 0);
+    let mut replaced = ArenaString::new_in(cx.arena);
+    let mut taken = 0;
     let mut replace_at = |found: Range<usize>| {
         replaced.extend([&text[taken..found.start], replacement]);
         taken = found.end;
@@ -174,7 +200,7 @@ fn replace<'a>(cx: &Context<'a>, args: &[Value<'a>], most: usize) -> Result<Valu
             .match_indices(find)
             .take(most)
             .try_for_each(|(start, _)| replace_at(start..start + find.len()))?,
-        Value::Regex((pattern, flags)) => Searcher::with(pattern, flags, |searcher| {
+        Value::Regex((pattern, flags)) => with_searcher(cx, pattern, flags, |searcher| {
             let mut from = 0;
             for _ in 0..most {
                 let Some(found) = searcher.find(text, from)? else {
