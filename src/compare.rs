@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use aggrow::internal::printable;
 use aggrow::{Catalog, Format};
 use aggrow_compare::report::{DEBUG_BUILD, Entry, Report};
 use aggrow_compare::{Outcome, Server, Subject, Trouble};
+use aggrow_engine::printable;
 use tempfile::TempDir;
 
 use crate::arguments::CompareArguments;

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use aggrow::internal::printable;
+use aggrow_engine::printable;
 
 use crate::arguments::ErrorFormat;
 use crate::terminal::label;

@@ -15,8 +15,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::PoisonError;
 
-use aggrow::internal::{self, printable};
 use aggrow::{Catalog, Format, Query, Results};
+use aggrow_engine::{PreparedQuery, printable};
 use arguments::{Arguments, Command, OutputFormat, QueryArguments};
 use clap::{CommandFactory, Parser};
 use failure::{Failure, PANIC};
@@ -67,8 +67,8 @@ fn prepare(arguments: &QueryArguments) -> Result<(Query, Catalog), Failure> {
     let (query, catalog) = arguments.prepare()?;
     let pipeline = Path::new(&arguments.pipeline);
     if catalog.is_input(pipeline) {
-        let collections = internal::collections(&query).unwrap_or_default();
-        let mut files = collections.iter().flat_map(|(_, located)| located.names());
+        let inputs = PreparedQuery::of(&query).inputs().unwrap_or_default();
+        let mut files = inputs.iter().flat_map(|input| input.located.names());
         if files.any(|file| is_same_file(file.as_ref(), pipeline)) {
             return Err(Failure::Usage(format!(
                 "{pipeline:?} is the pipeline's own file, and would be read as documents; \
@@ -103,7 +103,10 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Explain { query, analyze } => {
             let (query, _) = prepare(&query)?;
             let analysis = analyze
-                .then(|| (Progress::start(&query), query.run()?.analyze()).1)
+                .then(|| {
+                    let _progress = Progress::start(&query);
+                    query.run()?.analyze()
+                })
                 .transpose();
             terminal::warn(&query);
             print((query.explain() + &analysis?.unwrap_or_default()).as_bytes())

@@ -1,11 +1,13 @@
-//! Jobs and their tasks, for the Python code that runs them on Ray. Parts cross as Arrow streams, without a copy.
+//! Jobs and their tasks, for the Python code that runs them on Ray. Shuffle blocks cross as Arrow streams, without a copy.
 
 use std::path::PathBuf;
 
 use aggrow::Collection;
 use aggrow::arrow::array::RecordBatch;
 use aggrow::arrow::ffi_stream::FFI_ArrowArrayStream;
-use aggrow::internal::{self, Inputs, Layout, Round, Step, Worker};
+use aggrow_engine::cluster::{
+    self, Layout, ObjectUrl, ResultProfile, Round, Step, TaskInputs, Worker,
+};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyCapsule;
@@ -16,10 +18,10 @@ use crate::query::{Query, size};
 use crate::waiting::{BAD_VALUE, ENGINE, cancelled_by, exception, wait};
 
 #[pyclass(frozen, module = "aggrow._native")]
-pub struct Part(internal::Part);
+pub struct ShuffleBlock(cluster::ShuffleBlock);
 
 #[pymethods]
-impl Part {
+impl ShuffleBlock {
     #[pyo3(signature = (requested_schema = None))]
     fn __arrow_c_stream__<'py>(
         &self,
@@ -29,7 +31,7 @@ impl Part {
         drop(requested_schema);
         PyCapsule::new_with_value(
             py,
-            FFI_ArrowArrayStream::new(Box::new(self.0.clone().batches())),
+            FFI_ArrowArrayStream::new(Box::new(self.0.clone().into_batches())),
             STREAM,
         )
     }
@@ -49,13 +51,13 @@ fn batches(tables: &[Bound<'_, PyAny>]) -> PyResult<Vec<RecordBatch>> {
     Ok(batches)
 }
 
-fn joined(py: Python<'_>, tables: &[Bound<'_, PyAny>]) -> PyResult<internal::Part> {
-    internal::Part::of(&batches(tables)?)
+fn joined(py: Python<'_>, tables: &[Bound<'_, PyAny>]) -> PyResult<cluster::ShuffleBlock> {
+    cluster::ShuffleBlock::from_batches(&batches(tables)?)
         .map_err(|error| exception(py, error.code(), &error.to_string()))
 }
 
 #[pyclass(module = "aggrow._native")]
-pub struct Job(internal::Job);
+pub struct Job(cluster::Job);
 
 /// A [`Step`], with the fields of all its kinds.
 #[pyclass(frozen, get_all, module = "aggrow._native")]
@@ -64,9 +66,9 @@ struct Next {
     kind: &'static str,
     name: &'static str,
     tasks: Vec<(Vec<u8>, Vec<usize>)>,
-    parts: usize,
+    partitions: usize,
     last_is_for_caller: bool,
-    broadcasts: Vec<Py<Part>>,
+    broadcasts: Vec<Py<ShuffleBlock>>,
     inputs: Vec<usize>,
 }
 
@@ -86,8 +88,8 @@ impl Job {
         py: Python<'_>,
         query: &Query,
         cluster: Cluster,
-        blocks: Option<Vec<u64>>,
-        leaves_parts: bool,
+        dataset_sizes: Option<Vec<u64>>,
+        stays_partitioned: bool,
     ) -> PyResult<Job> {
         let Cluster {
             slots,
@@ -104,10 +106,10 @@ impl Job {
             threads,
             memory,
             partition_bytes,
-            blocks,
-            leaves_parts,
+            dataset_sizes,
+            stays_partitioned,
         };
-        wait(py, || internal::Job::new(&query.0, layout)).map(Job)
+        wait(py, || cluster::Job::new(&query.0, layout)).map(Job)
     }
 
     fn check(&self, py: Python<'_>) -> PyResult<()> {
@@ -123,16 +125,7 @@ impl Job {
     }
 
     fn step(&mut self, py: Python<'_>) -> PyResult<Next> {
-        let (
-            kind,
-            Round {
-                name,
-                tasks,
-                parts,
-                last_is_for_caller,
-                broadcasts,
-            },
-        ) = match wait(py, || self.0.step())? {
+        let (kind, round) = match wait(py, || self.0.step())? {
             Step::Run(round) => ("run", round),
             Step::Stream(round) => ("stream", round),
             Step::Merge(inputs) => {
@@ -156,19 +149,26 @@ impl Job {
                 });
             }
         };
+        let Round {
+            name,
+            tasks,
+            partitions,
+            last_is_for_caller,
+            broadcasts,
+        } = round;
         let tasks = tasks
             .into_iter()
-            .map(|task| (task.order, task.inputs))
+            .map(|task| (task.spec, task.inputs))
             .collect();
         let broadcasts = broadcasts
             .into_iter()
-            .map(|part| Py::new(py, Part(part)))
+            .map(|block| Py::new(py, ShuffleBlock(block)))
             .collect::<PyResult<_>>()?;
         Ok(Next {
             kind,
             name,
             tasks,
-            parts,
+            partitions,
             last_is_for_caller,
             broadcasts,
             inputs: Vec::new(),
@@ -181,11 +181,11 @@ impl Job {
             let tables: Option<Vec<Bound<'_, PyAny>>> = feed.bind(py).call0()?.extract()?;
             tables.map(|tables| joined(py, &tables)).transpose()
         };
-        let parts = move || {
+        let blocks = move || {
             unless_exiting(|| Python::attach(|py| next(py).transpose().map(Result::ok)))
                 .unwrap_or(Some(None))
         };
-        Query(self.0.merge(std::iter::from_fn(parts).fuse()))
+        Query(self.0.merge(std::iter::from_fn(blocks).fuse()))
     }
 }
 
@@ -197,62 +197,69 @@ fn worker(description: &[u8], check: Py<PyAny>) -> aggrow::Result<Worker> {
     )
 }
 
-/// Runs a task. Its inputs are parts, or else blocks of a Dataset.
+/// Runs a task. Its inputs are shuffle blocks, or else the tables of a Dataset.
 #[pyfunction]
 pub fn work(
     py: Python<'_>,
     description: &[u8],
-    order: &[u8],
+    spec: &[u8],
     broadcasts: Vec<Vec<Bound<'_, PyAny>>>,
     inputs: Vec<Bound<'_, PyAny>>,
-    are_blocks: bool,
+    is_dataset: bool,
     check: Py<PyAny>,
-) -> PyResult<(Vec<u8>, Vec<Part>)> {
+) -> PyResult<(Vec<u8>, Vec<ShuffleBlock>)> {
     let broadcasts = broadcasts
         .iter()
         .map(|tables| joined(py, tables))
         .collect::<PyResult<_>>()?;
-    let inputs = match are_blocks {
-        true => Inputs {
-            blocks: Some(Collection::from_batches(batches(&inputs)?)),
-            broadcasts,
-            ..Inputs::default()
-        },
-        false => Inputs {
-            blocks: None,
-            part: joined(py, &inputs)?,
-            broadcasts,
-        },
+    let mut task_inputs = TaskInputs {
+        broadcasts,
+        ..TaskInputs::default()
     };
-    let (report, parts) = wait(py, || worker(description, check)?.run(order, inputs))?;
-    Ok((report, parts.into_iter().map(Part).collect()))
+    if is_dataset {
+        task_inputs.dataset = Some(Collection::from_batches(batches(&inputs)?));
+    } else {
+        task_inputs.shuffled = joined(py, &inputs)?;
+    }
+    let output = wait(py, || worker(description, check)?.run(spec, task_inputs))?;
+    Ok((
+        output.report,
+        output.blocks.into_iter().map(ShuffleBlock).collect(),
+    ))
 }
 
 #[pyfunction]
-pub fn query_of_part(
+pub fn query_of_block(
     py: Python<'_>,
     description: &[u8],
     tables: Vec<Bound<'_, PyAny>>,
     profile: Option<&[u8]>,
     check: Py<PyAny>,
 ) -> PyResult<Query> {
-    let part = joined(py, &tables)?;
-    wait(py, || worker(description, check)?.results(part, profile)).map(Query)
+    let block = joined(py, &tables)?;
+    wait(py, || {
+        let profile = profile.map(ResultProfile::from_bytes).transpose()?;
+        Ok(Query(worker(description, check)?.results(block, profile)))
+    })
 }
 
 #[pyfunction]
 pub fn joined_profiles(py: Python<'_>, profiles: Vec<PyBackedBytes>) -> PyResult<Vec<u8>> {
     wait(py, || {
-        internal::joined_profiles(profiles.iter().map(|profile| &**profile))
+        let mut whole = ResultProfile::default();
+        for profile in &profiles {
+            whole.merge(ResultProfile::from_bytes(profile)?);
+        }
+        whole.to_bytes()
     })
 }
 
 #[pyfunction]
 pub fn has_objects(py: Python<'_>, url: PathBuf) -> PyResult<bool> {
-    wait(py, || internal::has_objects(&url))
+    wait(py, || ObjectUrl(&url).has_objects())
 }
 
 #[pyfunction]
 pub fn remove_object(py: Python<'_>, url: PathBuf) -> PyResult<()> {
-    wait(py, || internal::remove_object(&url))
+    wait(py, || ObjectUrl(&url).remove())
 }

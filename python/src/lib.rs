@@ -28,9 +28,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<query::Query>()?;
     module.add_class::<query::Chunks>()?;
     module.add_class::<cluster::Job>()?;
-    module.add_class::<cluster::Part>()?;
+    module.add_class::<cluster::ShuffleBlock>()?;
     module.add_function(wrap_pyfunction!(cluster::work, module)?)?;
-    module.add_function(wrap_pyfunction!(cluster::query_of_part, module)?)?;
+    module.add_function(wrap_pyfunction!(cluster::query_of_block, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::joined_profiles, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::has_objects, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::remove_object, module)?)?;

@@ -6,7 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use aggrow::arrow::ffi_stream::FFI_ArrowArrayStream;
-use aggrow::{Engine, Format, Pipeline, internal};
+use aggrow::{Engine, Format, Pipeline};
+use aggrow_engine::cluster::ResultProfile;
+use aggrow_engine::{BsonChunks, PreparedQuery, printable};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule};
 
@@ -125,7 +127,7 @@ impl Query {
     }
 
     fn stores(&self) -> bool {
-        internal::stores(&self.0)
+        PreparedQuery::of(&self.0).stores()
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -136,8 +138,8 @@ impl Query {
         self.0.explain()
     }
 
-    fn explain_cut(&self) -> String {
-        internal::explain_cut(&self.0)
+    fn explain_fragments(&self) -> String {
+        PreparedQuery::of(&self.0).explain_fragments()
     }
 
     fn analyze(&self, py: Python<'_>) -> PyResult<String> {
@@ -145,11 +147,11 @@ impl Query {
     }
 
     fn profile(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        wait(py, || internal::profile(&self.0))
+        wait(py, || ResultProfile::of(&self.0)?.to_bytes())
     }
 
     fn chunks(&self, py: Python<'_>) -> PyResult<Chunks> {
-        wait(py, || internal::chunks(self.0.run()?)).map(|chunks| Chunks(Mutex::new(chunks)))
+        wait(py, || BsonChunks::new(self.0.run()?)).map(|chunks| Chunks(Mutex::new(chunks)))
     }
 
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
@@ -174,7 +176,7 @@ impl Query {
     fn save(&self, py: Python<'_>, path: PathBuf, format: Option<&str>) -> PyResult<()> {
         let unknown = || {
             let refusal = format!("the ending of {path:?} names no format; give format=");
-            exception(py, BAD_VALUE, &internal::printable(&refusal))
+            exception(py, BAD_VALUE, &printable(&refusal))
         };
         let format = chosen(py, "format", format, FORMATS)?
             .or_else(|| Format::of_path(&path))
@@ -185,7 +187,7 @@ impl Query {
 
 /// BSON, some whole documents at a time. Dropping it cancels its query.
 #[pyclass(frozen, module = "aggrow._native")]
-pub struct Chunks(Mutex<internal::Chunks>);
+pub struct Chunks(Mutex<BsonChunks>);
 
 #[pymethods]
 impl Chunks {

@@ -84,7 +84,7 @@ def test_the_bytes_shuffled_for_grouped_heaps_do_not_grow_with_the_rows(tmp_path
 def test_many_groups_go_to_several_reducers(data):
     result = aggrow.aggregate(data / "sales", [{"$group": {"_id": "$item", "n": {"$sum": 1}}}], **RAY)
     assert [(name, tasks > 1) for name, tasks, _ in rounds(result)] == [
-        (own, True) for own in "scan group deal sort".split()
+        (own, True) for own in "scan group partition sort".split()
     ]
     assert "Shuffled by the hash of the key" in result.explain()
 

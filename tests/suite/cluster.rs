@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use aggrow::internal::{self, Inputs, Job, Layout, Part, Round, Step, Worker};
 use aggrow::{Catalog, Engine, Format, Pipeline, Query};
+use aggrow_engine::PreparedQuery;
+use aggrow_engine::cluster::{Job, Layout, ShuffleBlock, Step, TaskInputs, Worker};
 use aggrow_value::text::JsonMode;
 use aggrow_value::{Arena, Value};
 use fastrand::Rng;
@@ -23,17 +24,17 @@ pub fn layout(slots: usize, partition_bytes: u64) -> Layout {
         threads: 1,
         memory: None,
         partition_bytes,
-        blocks: None,
-        leaves_parts: false,
+        dataset_sizes: None,
+        stays_partitioned: false,
     }
 }
 
-fn joined(parts: &[Part], indexes: &[usize]) -> Part {
-    assert!(indexes.iter().all(|&index| parts[index].bytes() > 0));
-    Part::of(
+fn joined(blocks: &[ShuffleBlock], indexes: &[usize]) -> ShuffleBlock {
+    assert!(indexes.iter().all(|&index| blocks[index].bytes() > 0));
+    ShuffleBlock::from_batches(
         &indexes
             .iter()
-            .flat_map(|&index| parts[index].clone().batches())
+            .flat_map(|&index| blocks[index].clone().into_batches())
             .map(Result::unwrap)
             .collect::<Vec<_>>(),
     )
@@ -45,37 +46,29 @@ fn rest(query: &Query, layout: Layout, rounds: &mut Rounds) -> aggrow::Result<Qu
     let (mut job, mut held, engine) = (Job::new(query, layout)?, Vec::new(), Engine::new());
     let description = job.description()?;
     loop {
-        let (
-            Round {
-                name,
-                tasks,
-                broadcasts,
-                ..
-            },
-            is_last,
-        ) = match job.step()? {
+        let (round, is_last) = match job.step()? {
             Step::Run(round) => (round, false),
             Step::Stream(round) => (round, true),
             Step::Merge(inputs) => return Ok(job.merge([Some(joined(&held, &inputs))].into_iter())),
-            Step::Done(_) => unreachable!("no parts were asked for"),
+            Step::Done(_) => unreachable!("no partitions were asked for"),
             Step::Alone => return Ok(query.clone()),
         };
-        let (mut parts, mut sent) = (Vec::new(), Vec::new());
-        for task in tasks {
-            let inputs = Inputs {
-                blocks: None,
-                part: joined(&held, &task.inputs),
-                broadcasts: broadcasts.clone(),
+        let (mut blocks, mut sent) = (Vec::new(), Vec::new());
+        for task in round.tasks {
+            let inputs = TaskInputs {
+                dataset: None,
+                shuffled: joined(&held, &task.inputs),
+                broadcasts: round.broadcasts.clone(),
             };
-            let (report, own) = Worker::new(&engine, &description)?.run(&task.order, inputs)?;
-            sent.push(job.note(&report)?);
-            parts.extend(own);
+            let output = Worker::new(&engine, &description)?.run(&task.spec, inputs)?;
+            sent.push(job.note(&output.report)?);
+            blocks.extend(output.blocks);
         }
-        rounds.push((name, sent));
+        rounds.push((round.name, sent));
         if is_last {
-            return Ok(job.merge(parts.into_iter().map(Some)));
+            return Ok(job.merge(blocks.into_iter().map(Some)));
         }
-        held = parts;
+        held = blocks;
     }
 }
 
@@ -177,7 +170,7 @@ fn random_pipelines_give_what_one_process_gives() {
         }
     }
     assert!(
-        ["scan", "group", "deal", "sort"]
+        ["scan", "group", "partition", "sort"]
             .iter()
             .all(|name| seen.contains(name))
     );
@@ -200,12 +193,12 @@ fn each_stage_is_shuffled_in_its_way() {
             "{$sort: {b: -1}}, {$skip: 7}, {$limit: 90}".to_owned(),
             "scan",
         ),
-        ("{$sort: {b: -1}}".to_owned(), "scan deal sort"),
+        ("{$sort: {b: -1}}".to_owned(), "scan partition sort"),
         (
             "{$match: {_id: {$gt: 300}}}, {$sort: {b: -1}}".to_owned(),
-            "scan deal sort",
+            "scan partition sort",
         ),
-        (group.to_owned(), "scan group deal sort"),
+        (group.to_owned(), "scan group partition sort"),
         (format!("{group}, {{$limit: 40}}"), "scan group"),
         (
             format!("{group}, {{$unwind: '$all'}}, {{$sort: {{n: 1}}}}, {{$limit: 50}}"),
@@ -219,19 +212,22 @@ fn each_stage_is_shuffled_in_its_way() {
         ),
         (
             format!("{group}, {{$group: {{_id: '$n', all: {{$push: '$_id'}}}}}}"),
-            "scan group deal sort group",
+            "scan group partition sort group",
         ),
         (
             format!("{{$setWindowFields: {{partitionBy: '$g', {window}}}}}, {{$count: 'n'}}"),
-            "scan deal sort",
+            "scan partition sort",
         ),
         (
             format!(
                 "{{$setWindowFields: {{partitionBy: '$rising', {window}}}}}, {{$match: {{r: 1}}}}"
             ),
-            "scan deal sort",
+            "scan partition sort",
         ),
-        (format!("{lookup}, {{$sort: {{j: 1}}}}"), "scan deal sort"),
+        (
+            format!("{lookup}, {{$sort: {{j: 1}}}}"),
+            "scan partition sort",
+        ),
         // This collection is too large to broadcast, so the caller does the rest.
         (
             format!(
@@ -550,7 +546,7 @@ fn a_file_that_changes_size_is_an_error() {
     let mut job = Job::new(
         &query,
         Layout {
-            leaves_parts: true,
+            stays_partitioned: true,
             ..layout(1, 100)
         },
     )
@@ -561,7 +557,7 @@ fn a_file_that_changes_size_is_an_error() {
     fs::write(folder.path().join("a.json"), "{}{}").unwrap();
     let worker = Worker::new(&Engine::new(), &job.description().unwrap()).unwrap();
     let error = worker
-        .run(&round.tasks[0].order, Inputs::default())
+        .run(&round.tasks[0].spec, TaskInputs::default())
         .unwrap_err();
     assert!(
         error
@@ -572,11 +568,11 @@ fn a_file_that_changes_size_is_an_error() {
 }
 
 #[test]
-fn explain_shows_the_cuts() {
+fn explain_shows_the_fragments() {
     let pipeline = "[{$lookup: {from: 'o', localField: 'a', foreignField: 'b', as: 'j'}}, {$sortByCount: '$j.c'},
         {$setWindowFields: {partitionBy: '$count', output: {n: {$count: {}}}}}, {$facet: {first: [{$limit: 1}]}}]";
     let query = Engine::new()
         .prepare(&Pipeline::from_text(pipeline), &Catalog::new())
         .unwrap();
-    insta::assert_snapshot!(internal::explain_cut(&query));
+    insta::assert_snapshot!(PreparedQuery::of(&query).explain_fragments());
 }

@@ -1,6 +1,7 @@
 //! For each rule: snapshots of the plans that it does and does not rewrite, and the same answers with it on and off.
 
 use aggrow::Pipeline;
+use aggrow_engine::QueryOptions;
 use aggrow_plan::optimize::RULES;
 use aggrow_value::Arena;
 use fastrand::Rng;
@@ -221,10 +222,9 @@ fn no_rule_changes_an_answer() {
         let catalog = catalog(seed);
         for case in *cases {
             let on = run(&engine(2, 32), &within_reach(case), &catalog, &arena).unwrap();
-            for off in [
-                engine(2, 32).without_rule(rule),
-                engine(2, 32).optimize(false),
-            ] {
+            let mut without_rule = engine(2, 32);
+            QueryOptions::of(&mut without_rule).disable_rule(rule);
+            for off in [without_rule, engine(2, 32).optimize(false)] {
                 assert_same(
                     &on,
                     &run(&off, &out_of_reach(case), &catalog, &arena).unwrap(),

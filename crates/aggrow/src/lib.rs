@@ -18,36 +18,10 @@
 //! The crate chooses no allocator, and turns a panic on its threads into an [`Error`]. With the feature `s3`, any path
 //! may be an `s3://` URL; the connections to S3 are its only global state.
 
-#![warn(missing_docs)]
-
-mod binding;
-mod cancel;
-mod catalog;
-#[allow(missing_docs, reason = "it is internal")]
-mod cluster;
-mod collection;
-mod documents;
-mod engine;
-mod error;
-mod field_uses;
-mod format;
-#[doc(hidden)]
-pub mod internal;
-mod journal;
-mod lanes;
-mod pipeline;
-mod refused;
-mod results;
-mod waves;
-mod workers;
-
-pub use cancel::Canceller;
-pub use catalog::{Catalog, DateOrder, InputFormat, Quoting, ReadOptions};
-pub use collection::{Collection, Condition, Scan, Source, SourceBatches, SourceError};
-pub use documents::Documents;
-pub use engine::{Engine, Query};
-pub use error::{Error, Result};
-pub use format::Format;
-pub use pipeline::Pipeline;
-pub use results::Results;
+#[doc(inline)]
+pub use aggrow_engine::{
+    Canceller, Catalog, Collection, Condition, DateOrder, Documents, Engine, Error, Format,
+    InputFormat, Pipeline, Query, Quoting, ReadOptions, Result, Results, Scan, Source,
+    SourceBatches, SourceError,
+};
 pub use {arrow, bson, rayon};

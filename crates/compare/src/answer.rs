@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use aggrow::internal::{printable, reading};
-use aggrow::{Catalog, Engine, Format, Pipeline, Query, ReadOptions};
+use aggrow_engine::{
+    Catalog, Engine, Format, Pipeline, PreparedQuery, Query, ReadOptions, printable,
+};
 use aggrow_io::Loss;
 use aggrow_value::{Arena, Type, Value, bson};
 
@@ -57,12 +58,12 @@ pub(crate) fn encode(document: Value<'_>) -> Vec<u8> {
     bytes
 }
 
-pub(crate) fn documents(query: &Query) -> aggrow::Result<Vec<u8>> {
+pub(crate) fn documents(query: &Query) -> aggrow_engine::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     query.run()?.write(Format::Bson, &mut bytes).map(|()| bytes)
 }
 
-fn everything(path: &Path) -> aggrow::Result<Query> {
+fn everything(path: &Path) -> aggrow_engine::Result<Query> {
     let (mut catalog, mut options) = (Catalog::new(), ReadOptions::default());
     options.keeps_id_in_place = true;
     catalog.set_read_options(&options)?;
@@ -89,7 +90,7 @@ impl Answer {
         let error = error.map(|(code, message)| Answer::Error(code, printable(message)));
         Ok((
             error.unwrap_or(Answer::Documents(bytes)),
-            reading(&query).loss(),
+            PreparedQuery::of(&query).input_loss(),
         ))
     }
 

@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use aggrow::internal::{self, printable};
-use aggrow::{Catalog, Engine, Pipeline, Query};
+use aggrow_engine::{Catalog, Engine, Pipeline, PreparedQuery, Query, Request, printable};
 use aggrow_plan::parse::{Command, Target};
 use aggrow_plan::{Collection, Plan};
 use aggrow_value::{Arena, Code, Collation, Value, codes};
@@ -117,7 +116,7 @@ fn for_server(command: &Command<'_>, stages: Value<'_>, server: &Server) -> Vec<
 
 impl Subject<'_> {
     fn command<'a>(&'a self, arena: &'a Arena) -> Result<Command<'a>> {
-        let command = internal::command(self.pipeline, arena)?;
+        let command = Request::of(self.pipeline).command(arena)?;
         if command
             .pipeline
             .as_array()
@@ -155,13 +154,10 @@ impl Subject<'_> {
         let warnings = query.iter().flat_map(Query::warnings).collect();
         if let (Some(query), Answer::Error(..)) = (&query, &ours) {
             // An input that cannot be read is trouble, and no answer.
-            let (runner, mut inputs) = (
-                Runner::new(query)?,
-                internal::collections(query)?.into_iter(),
-            );
-            inputs.try_for_each(|(input, _)| {
-                runner.stream(Plan::scan(input), |_| Ok::<_, Trouble>(()))
-            })?;
+            let runner = Runner::new(query)?;
+            for input in PreparedQuery::of(query).inputs()? {
+                runner.stream(Plan::scan(input.collection), |_| Ok::<_, Trouble>(()))?;
+            }
         }
         let provenance = Provenance {
             loss,
@@ -267,10 +263,8 @@ impl Subject<'_> {
         };
         for count in usize::from(!provenance.has_indexes)..stages.len() {
             let start = Value::Array(&stages[..count]);
-            let (query, ours) = self.answer(&internal::with_command(
-                self.pipeline,
-                encoded(command, target, start),
-            ))?;
+            let prefix = Request::of(self.pipeline).with_command(encoded(command, target, start));
+            let (query, ours) = self.answer(&prefix)?;
             let mut theirs = server.aggregate(&for_server(command, start, server))?;
             if let (true, Some(query)) = (provenance.has_indexes, &query) {
                 drop_generated_ids(query, &ours, &mut theirs)?;
@@ -329,9 +323,10 @@ fn drop_generated_ids(query: &Query, ours: &Answer, theirs: &mut Answer) -> Resu
     let (Answer::Documents(ours), Answer::Documents(theirs)) = (ours, theirs) else {
         return Ok(false);
     };
-    let has_input = internal::collections(query)?
+    let has_input = PreparedQuery::of(query)
+        .inputs()?
         .iter()
-        .any(|(collection, _)| *collection == Collection::Start);
+        .any(|input| input.collection == Collection::Start);
     if !has_input
         || Ids::of(
             &Runner::new(query)?,

@@ -1,7 +1,6 @@
 //! From two answers to a verdict.
 
-use aggrow::Query;
-use aggrow::internal::{parts, printable};
+use aggrow_engine::{PreparedQuery, Query, printable};
 use aggrow_exec::constant_evaluator;
 use aggrow_io::Loss;
 use aggrow_plan::optimize::optimize;
@@ -53,7 +52,9 @@ pub fn decide(
             let is_early =
                 matches!(theirs, Answer::Error(_, message) if !message.contains("xecutor error"));
             return Ok(
-                match query.filter(|query| !is_early && cuts_groups(parts(query).0, false)) {
+                match query.filter(|query| {
+                    !is_early && cuts_groups(PreparedQuery::of(query).written_plan(), false)
+                }) {
                     Some(_) => Verdict::Undecided(
                         "an error may depend on which groups a limit has left".to_owned(),
                         difference,
@@ -63,7 +64,11 @@ pub fn decide(
             );
         }
     };
-    let (arena, runner, mut plan) = (Arena::new(), Runner::new(query)?, parts(query).0.clone());
+    let (arena, runner, mut plan) = (
+        Arena::new(),
+        Runner::new(query)?,
+        PreparedQuery::of(query).written_plan().clone(),
+    );
     let (ours, theirs) = (decode(ours, &arena)?, decode(theirs, &arena)?);
     if is_identical(Value::Array(&ours), Value::Array(&theirs)) {
         return Ok(Verdict::Identical);

@@ -3,8 +3,7 @@
 //! MongoDB wants a unique `_id` in each document. Where a file has none, or the same twice, its documents are stored
 //! with their positions as `_id`, and hidden stages give them back as the file has them.
 
-use aggrow::internal::{collections, text_index};
-use aggrow::{Pipeline, Query};
+use aggrow_engine::{Pipeline, PreparedQuery, Query, QueryInput, Request};
 use aggrow_plan::parse::{Command, Target};
 use aggrow_plan::{Collection, Expr, Plan, Stage, Variable};
 use aggrow_value::{Arena, Collation, Constant, Field, Path, Value, bson, sort_key, text};
@@ -145,7 +144,11 @@ impl Server {
         command: &Command<'_>,
     ) -> Result<()> {
         let (runner, mut done, mut needed) = (Runner::new(query)?, Vec::new(), Vec::new());
-        for (collection, located) in collections(query)? {
+        for QueryInput {
+            collection,
+            located,
+        } in PreparedQuery::of(query).inputs()?
+        {
             let name = if let Collection::Named(name) = &collection {
                 name
             } else {
@@ -171,7 +174,7 @@ impl Server {
                 metadata.as_ref().map_or(Value::Missing, Constant::get),
             );
             let given = if *collection == Collection::Start {
-                text_index(pipeline)
+                Request::of(pipeline).text_index()
             } else {
                 &[]
             };

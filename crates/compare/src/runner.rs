@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aggrow::Query;
+use aggrow_engine::{PreparedQuery, Query};
 use aggrow_exec::{Allowance, Catalog, Resources, constant_evaluator, execute};
 use aggrow_plan::Plan;
 use aggrow_plan::optimize::apply_rules;
@@ -22,16 +22,16 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(query: &Query) -> Result<Runner> {
-        let (_, collation, catalog) = aggrow::internal::parts(query);
+        let query = PreparedQuery::of(query);
         let pool = rayon::ThreadPoolBuilder::new()
             .stack_size(STACK_BYTES)
             .build();
         let pool =
             pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?;
         Ok(Runner {
-            collation: collation.clone(),
+            collation: query.collation().clone(),
             resources: Resources::new(Allowance::default()),
-            catalog,
+            catalog: query.sources(),
             pool,
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use aggrow::internal::printable;
+use aggrow_engine::printable;
 use aggrow_value::Value;
 use hashbrown::HashMap;
 use mongodb::bson::{RawDocumentBuf, doc};

@@ -2,9 +2,9 @@
 //!
 //! Internal to aggrow: this interface changes without notice.
 
-pub mod cut;
 mod explain;
 mod expr;
+pub mod fragments;
 mod group;
 mod join;
 pub mod optimize;

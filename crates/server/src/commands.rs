@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use aggrow::bson::spec::BinarySubtype;
-use aggrow::bson::{Binary, DateTime, RawArrayBuf, RawDocumentBuf, rawdoc};
-use aggrow::internal::printable;
+use ::bson::spec::BinarySubtype;
+use ::bson::{Binary, DateTime, RawArrayBuf, RawDocumentBuf, rawdoc};
+use aggrow_engine::printable;
 use aggrow_value::{Arena, Code, Error, Field, Result, Value, bail, bson, codes, ensure, error};
 
 use crate::connection::Connection;
@@ -36,7 +36,7 @@ const GENERIC: &str = "\
     writeConcern";
 
 /// The engine's error as one of ours.
-pub fn inner(error: aggrow::Error) -> Error {
+pub fn inner(error: aggrow_engine::Error) -> Error {
     Error::new(Code(error.code()), error.message())
 }
 
@@ -197,7 +197,7 @@ pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocu
         }
     });
     match outcome {
-        Ok(mut reply) => (reply.append(aggrow::bson::raw::cstr!("ok"), 1.0), reply).1,
+        Ok(mut reply) => (reply.append(::bson::raw::cstr!("ok"), 1.0), reply).1,
         Err(error) => {
             let message = printable(error.message());
             let message = &message[..message.floor_char_boundary(4096)];

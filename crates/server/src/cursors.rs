@@ -5,7 +5,7 @@ use std::iter::Peekable;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use aggrow::bson::RawDocumentBuf;
+use ::bson::RawDocumentBuf;
 use aggrow_value::{Code, Constant, Result, Type, Value, bson, codes, ensure, error};
 
 use crate::{MAX_DOCUMENT_BYTES, random, watch};

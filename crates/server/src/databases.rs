@@ -3,8 +3,7 @@
 
 use std::path::PathBuf;
 
-use aggrow::internal::{self, Listed};
-use aggrow::{Catalog, Collection};
+use aggrow_engine::{Catalog, Listed, ListedCatalog};
 use aggrow_value::Result;
 
 use crate::commands::inner;
@@ -42,7 +41,7 @@ impl Databases {
     }
 
     /// With that database alone, or with all. One that is not there is empty.
-    pub fn catalog(&self, database: Option<&str>) -> Result<Catalog> {
+    pub fn catalog(&self, database: Option<&str>) -> Result<ListedCatalog> {
         let mut catalog = self.empty.clone();
         catalog.set_database(&self.path).map_err(inner)?;
         let is_kept = |name: &str| {
@@ -51,18 +50,18 @@ impl Databases {
                 .flatten()
                 .all(|own| *own == served_name(name))
         };
-        internal::keep_databases(&mut catalog, is_kept);
+        let mut catalog = ListedCatalog::new(catalog, is_kept);
         // Every stage and view finds its collection here, so none can reach the file behind such a name.
-        for listed in internal::listed(&catalog) {
+        for listed in catalog.collections() {
             if is_withheld(&listed.collection) {
-                catalog.set_collection(&listed.collection, Collection::refused(REFUSAL));
+                catalog.refuse(&listed.collection, REFUSAL);
             }
         }
         Ok(catalog)
     }
 
     pub fn listed(&self, database: Option<&str>) -> Result<Vec<Listed>> {
-        let mut all = internal::listed(&self.catalog(database)?);
+        let mut all = self.catalog(database)?.collections();
         all.retain(|listed| !is_withheld(&listed.collection));
         all.iter_mut()
             .for_each(|listed| listed.database = served_name(&listed.database));

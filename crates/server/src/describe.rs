@@ -1,8 +1,7 @@
 //! The commands that list and measure. Sizes are those of the files, and a count reads its collection.
 
-use aggrow::Catalog;
-use aggrow::bson::{DateTime, RawDocumentBuf};
-use aggrow::internal::Listed;
+use ::bson::{DateTime, RawDocumentBuf};
+use aggrow_engine::{Catalog, Listed};
 use aggrow_value::{Code, Error, Field, Result, Value, bail, codes, ensure, error};
 
 use crate::commands::{Command, document, whole_number};

@@ -9,7 +9,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use aggrow::{Catalog, Engine, internal};
+use aggrow_engine::{Catalog, Engine, QueryPools};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -47,6 +47,7 @@ pub struct Settings {
 /// What all connections share.
 pub(crate) struct Shared {
     pub engine: Engine,
+    pools: QueryPools,
     pub databases: Databases,
     pub screening: Screening,
     pub cursors: Cursors,
@@ -96,8 +97,10 @@ impl Server {
             max_time,
             ..
         } = settings;
+        let pools = QueryPools::default();
         let shared = Shared {
-            engine: internal::shared(engine.strict(true).cancel_when(watch::is_time_to_stop)),
+            engine: pools.attach(engine.strict(true).cancel_when(watch::is_time_to_stop)),
+            pools,
             databases: Databases::new(catalog, path, database).map_err(io::Error::other)?,
             screening: Screening::default(),
             cursors: Cursors::new(settings.max_cursors, settings.cursor_timeout),
@@ -164,7 +167,7 @@ impl Server {
         while stop.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             own.cursors.expire();
             if !own.was_used.swap(false, Relaxed) {
-                internal::rest(&own.engine);
+                own.pools.end_idle_threads();
                 release_memory();
             }
         }

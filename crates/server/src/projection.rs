@@ -1,7 +1,7 @@
 //! The projection of `find`. `$project` does most of it; `$slice`, `$elemMatch` and the positional `$`, which a pipeline
 //! lacks, are applied to its documents.
 
-use aggrow::internal;
+use aggrow_engine::PreparedQuery;
 use aggrow_functions::Comparison;
 use aggrow_functions::query::{Query, Test, matches_at};
 use aggrow_plan::{Predicate, Stage};
@@ -162,7 +162,8 @@ fn is_equality(test: &Test) -> bool {
 fn tests_of(command: &Command<'_>, filter: &[Field<'_>]) -> Result<(Tests, Collation)> {
     let stage = [("$match", Value::Object(filter))];
     let query = command.pipeline(command.collection()?, &[Value::Object(&stage)])?;
-    let (plan, collation, _) = internal::parts(&query);
+    let plan = PreparedQuery::of(&query).written_plan();
+    let collation = PreparedQuery::of(&query).collation();
     let conjuncts = if let Some(Stage::Match(predicate)) = plan.stages.last() {
         predicate.conjuncts()
     } else {

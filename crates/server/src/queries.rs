@@ -1,7 +1,7 @@
 //! `aggregate`, and the commands that become a pipeline: `find`, `count` and `distinct`.
 
-use aggrow::bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
-use aggrow::{Catalog, Pipeline, Query, internal};
+use ::bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
+use aggrow_engine::{BsonChunks, Catalog, Pipeline, PreparedQuery, Query};
 use aggrow_value::{
     Arena, Code, Constant, Error, Field, Path, Result, Value, bail, bson, codes, compare, ensure,
     equal,
@@ -33,6 +33,15 @@ impl<'a> Command<'a> {
         Value::object(self.arena, [(name, operand)])
     }
 
+    /// A client never gets a file that is not named as data, such as a list of passwords in the served folder.
+    fn catalog(&self) -> Result<Catalog> {
+        Ok(self
+            .shared
+            .databases
+            .catalog(Some(self.database))?
+            .into_catalog())
+    }
+
     pub fn prepare(&self, fields: &[Field<'_>], catalog: &Catalog) -> Result<Query> {
         let is_backwards = self
             .get("hint")
@@ -49,15 +58,13 @@ impl<'a> Command<'a> {
             return Err(Error::unsupported("reading a collection backwards"));
         }
         let pipeline = Pipeline::from_bson(document(fields)?.as_bytes());
-        // A client never gets a file that is not named as data, such as a list of passwords in the served folder.
-        let catalog = internal::only_listed(catalog);
         let query = self
             .shared
             .engine
-            .prepare(&pipeline, &catalog)
+            .prepare(&pipeline, catalog)
             .map_err(inner)?;
         ensure!(
-            !internal::stores(&query),
+            !PreparedQuery::of(&query).stores(),
             READ_ONLY,
             "aggrow serve is read-only, and refuses $out and $merge"
         );
@@ -65,7 +72,7 @@ impl<'a> Command<'a> {
         let engine = &self.shared.engine;
         self.shared
             .screening
-            .check(&query, self.database, start, engine, &catalog)?;
+            .check(&query, self.database, start, engine, catalog)?;
         Ok(query)
     }
 
@@ -78,10 +85,7 @@ impl<'a> Command<'a> {
             options[0],
             options[1],
         ];
-        self.prepare(
-            &fields,
-            &self.shared.databases.catalog(Some(self.database))?,
-        )
+        self.prepare(&fields, &self.catalog()?)
     }
 
     pub fn namespace(&self, collection: &str) -> String {
@@ -111,7 +115,7 @@ pub fn chunks(query: &Query) -> Result<Chunks> {
     Ok(Box::new(
         query
             .run()
-            .and_then(internal::chunks)
+            .and_then(BsonChunks::new)
             .map_err(inner)?
             .map(|chunk| chunk.map_err(inner)),
     ))
@@ -156,10 +160,7 @@ fn aggregate_query(command: &Command<'_>) -> Result<Query> {
         );
         fields.extend([("aggregate", Value::Int(1)), ("pipeline", stages)]);
     }
-    command.prepare(
-        &fields,
-        &command.shared.databases.catalog(Some(command.database))?,
-    )
+    command.prepare(&fields, &command.catalog()?)
 }
 
 pub fn aggregate(command: &Command<'_>) -> Result<Cursor> {
@@ -303,8 +304,11 @@ fn values_at<'v>(value: Value<'v>, path: &[aggrow_value::Name], found: &mut dyn 
 
 pub fn distinct(command: &Command<'_>) -> Result<RawDocumentBuf> {
     let (query, key) = distinct_query(command)?;
-    let (collation, mut values, mut settled) =
-        (internal::parts(&query).1, Vec::<Constant>::new(), 0);
+    let (collation, mut values, mut settled) = (
+        PreparedQuery::of(&query).collation(),
+        Vec::<Constant>::new(),
+        0,
+    );
     let settle = |values: &mut Vec<Constant>| {
         values.sort_by(|a, b| compare(a.get(), b.get(), collation));
         values.dedup_by(|a, b| equal(a.get(), b.get(), collation));
@@ -357,12 +361,12 @@ pub fn explain(command: &Command<'_>, is_run: bool) -> Result<RawDocumentBuf> {
         let operators = lines(
             query
                 .run()
-                .and_then(aggrow::Results::analyze)
+                .and_then(aggrow_engine::Results::analyze)
                 .map_err(inner)?,
         );
         let statistics =
             rawdoc! {"executionTimeMillis": start.elapsed().as_millis() as i64, "lines": operators};
-        reply.append(aggrow::bson::raw::cstr!("executionStats"), statistics);
+        reply.append(::bson::raw::cstr!("executionStats"), statistics);
     }
     Ok(reply)
 }

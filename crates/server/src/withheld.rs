@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use aggrow::{Catalog, Engine, Pipeline, Query, internal};
+use aggrow_engine::{Catalog, Engine, Pipeline, PreparedQuery, Query, QueryInput};
 use aggrow_plan::Collection;
 use aggrow_value::{Arena, Code, Result, Value, ensure, text};
 
@@ -108,7 +108,11 @@ impl Screening {
         engine: &Engine,
         catalog: &Catalog,
     ) -> Result<()> {
-        for (collection, located) in internal::collections(query)? {
+        for QueryInput {
+            collection,
+            located,
+        } in PreparedQuery::of(query).inputs()?
+        {
             let name = match (&collection, start) {
                 (Collection::Named(name), _) => name.as_str(),
                 (Collection::Start, Some(name)) => name,

@@ -21,7 +21,7 @@ from aggrow._ray.cancelling import Ref, Ticket, Tickets
 _PARTITION_SIZE = "256M"
 # How often a wait looks at the time limit, in seconds.
 _PATIENCE = 0.1
-# How many parts a wait looks at. Its cost grows with them.
+# How many blocks a wait looks at. Its cost grows with them.
 _FETCHED_AHEAD = 16
 # A smaller argument is quicker to send with each task than through the object store.
 _INLINE_BYTES = 64 << 10
@@ -43,11 +43,11 @@ def _cluster(settings: Mapping[str, Any]) -> dict[str, Any]:
     slots = sum(int(node["CPU"]) // threads for node in nodes)
     if nodes and not slots and threads > 1:
         raise Error(f"a task with {threads} threads fits on no node of the cluster", BAD_VALUE)
-    shares = [node["memory"] / node["CPU"] for node in nodes if node.get("memory")]
+    memory_per_cpu = [node["memory"] / node["CPU"] for node in nodes if node.get("memory")]
     return {
         "slots": max(slots, 1),
         "threads": threads,
-        "memory": int(min(shares) * threads * 2 / 3) if shares else None,
+        "memory": int(min(memory_per_cpu) * threads * 2 / 3) if memory_per_cpu else None,
         "partition_size": _PARTITION_SIZE if settings["partition_size"] is None else str(settings["partition_size"]),
     }
 
@@ -63,39 +63,43 @@ class Run:
         self,
         query: _native.Query,
         settings: Mapping[str, Any],
-        blocks: Sequence[tuple[Ref, int]] | None,
-        leaves_parts: bool,
+        dataset: Sequence[tuple[Ref, int]] | None,
+        stays_partitioned: bool,
     ) -> None:
-        self._query, self._cluster, self._progress = query, _cluster(settings), settings["progress"]
-        sizes = None if blocks is None else [size for _, size in blocks]
-        self._job = _native.Job(query, self._cluster, sizes, leaves_parts)
+        self._query = query
+        self._cluster = _cluster(settings)
+        self._progress = settings["progress"]
+        sizes = None if dataset is None else [size for _, size in dataset]
+        self._job = _native.Job(query, self._cluster, sizes, stays_partitioned)
         self.description = shared(self._job.description())
-        # The results of the latest round, or at first the blocks.
-        self._held, self._are_blocks = [block for block, _ in blocks or ()], blocks is not None
+        # The results of the latest round, or at first the blocks of the Dataset.
+        self._held = [block for block, _ in dataset or ()]
+        self._is_dataset = dataset is not None
         # A thread of the engine starts the tasks of the last round, while the caller's may close the run.
-        self._lock, self._is_closed = Lock(), False
+        self._lock = Lock()
+        self._is_closed = False
         self._tickets = Tickets()
         self._unfinished: dict[Ref, Ticket] = {}
-        # The parts that the caller will likely merge and has not fetched, in order.
+        # The blocks that the caller will likely merge and has not fetched, in order.
         self._wanted: dict[Ref, None] = {}
         self.rounds: list[Round] = []
-        # What went wrong while the merge waited for a part.
+        # What went wrong while the merge waited for a block.
         self.failure: BaseException | None = None
 
     def advance(self) -> _native.Query | list[Ref]:
-        """Runs the rounds that must end first. Gives the query for the rest, or else the parts of the result."""
+        """Runs the rounds that must end first. Gives the query for the rest, or else the blocks of the result."""
         while (step := self._job.step()).kind == "run":
             started = list(self._started(step))
-            self._held = [part for _, *parts in started for part in parts]
+            self._held = [block for _, *blocks in started for block in blocks]
             for report in self.finished(step.name, (report for report, *_ in started), len(started)):
                 self.rounds[-1].sent += self._job.note(report)
             self._wanted = {}
         if step.kind == "alone":
             return self._query
-        parts = [self._held[index] for index in step.inputs]
+        blocks = [self._held[index] for index in step.inputs]
         if step.kind == "done":
-            return parts
-        feed = self._streamed(step) if step.kind == "stream" else (tasks.filled(ray.get(parts)) for _ in range(1))
+            return blocks
+        feed = self._streamed(step) if step.kind == "stream" else (tasks.filled(ray.get(blocks)) for _ in range(1))
         return self._job.merge(lambda: self._next(feed))
 
     def start(self, task: Any, results: int, *arguments: Any, **options: Any) -> list[Ref]:
@@ -110,7 +114,8 @@ class Run:
 
     def finished(self, name: str, reports: Iterator[Ref], count: int) -> Iterator[Any]:
         """Waits for the tasks of a round in order, so that the error of the first is the one raised."""
-        own, start = Round(name), time.perf_counter()
+        own = Round(name)
+        start = time.perf_counter()
         self.rounds.append(own)
         is_off = None if self._progress is None else not self._progress
         delay = 0 if self._progress else 1
@@ -120,14 +125,18 @@ class Run:
                     self._check()
                     bar.update(0)
                 del self._unfinished[report]
-                own.tasks, own.seconds = own.tasks + 1, time.perf_counter() - start
+                own.tasks += 1
+                own.seconds = time.perf_counter() - start
                 bar.update()
                 yield tasks.checked(ray.get(report))
 
     def close(self, has_failed: bool, waits: bool) -> None:
         """A run that has merely had enough does not wait to withdraw its few queued tasks, which end as they start."""
         with self._lock:
-            self._is_closed, self._held, self._wanted, unfinished = True, [], {}, dict(self._unfinished)
+            self._is_closed = True
+            self._held = []
+            self._wanted = {}
+            unfinished = dict(self._unfinished)
         if not ray.is_initialized():
             return
         if unfinished:
@@ -143,21 +152,23 @@ class Run:
         self._job.check()
 
     def _has_finished(self, report: Ref) -> bool:
-        """Waits a little. Ray meanwhile fetches the wanted parts of tasks that finish earlier."""
+        """Waits a little. Ray meanwhile fetches the wanted blocks of tasks that finish earlier."""
         ready, _ = ray.wait([report, *islice(self._wanted, _FETCHED_AHEAD)], timeout=_PATIENCE)
-        for part in ready:
-            self._wanted.pop(part, None)
+        for block in ready:
+            self._wanted.pop(block, None)
         return report in ready
 
     def _started(self, step: _native._Next) -> Iterator[list[Ref]]:
-        broadcasts = [ray.put(tasks.table_of(part)) for part in step.broadcasts]
-        are_blocks, self._are_blocks, held = self._are_blocks, False, self._held
-        for order, inputs in step.tasks:
-            arguments = [self.description, order, step.parts, len(broadcasts), are_blocks, *broadcasts]
+        broadcasts = [ray.put(tasks.table_of(block)) for block in step.broadcasts]
+        is_dataset = self._is_dataset
+        self._is_dataset = False
+        held = self._held
+        for spec, inputs in step.tasks:
+            arguments = [self.description, spec, step.partitions, len(broadcasts), is_dataset, *broadcasts]
             arguments += (held[index] for index in inputs)
             # Left to itself, Ray puts a task near its inputs, or else queues it on a node that was idle a moment ago.
             options = {} if inputs else {"scheduling_strategy": "SPREAD"}
-            results = self.start(tasks.run, 1 + step.parts, *arguments, **options)
+            results = self.start(tasks.run, 1 + step.partitions, *arguments, **options)
             if step.last_is_for_caller:
                 self._wanted[results[-1]] = None
             yield results
@@ -169,15 +180,15 @@ class Run:
         count = len(step.tasks)
         for report in self.finished(step.name, (under_way[0][0] for _ in range(count)), count):
             self.rounds[-1].sent += self._job.note(report)
-            _, part = under_way.popleft()
-            self._wanted.pop(part, None)
+            _, block = under_way.popleft()
+            self._wanted.pop(block, None)
             under_way.extend(islice(waiting, 1))
-            yield [ray.get(part)]
+            yield [ray.get(block)]
 
     def _next(self, feed: Iterator[list[Any]]) -> list[Any] | None:
         try:
-            parts = next(feed, None)
-            return None if parts is None else tasks.present(parts)
+            blocks = next(feed, None)
+            return None if blocks is None else tasks.present(blocks)
         except BaseException as failure:
             self.failure = failure
             raise

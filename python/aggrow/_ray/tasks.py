@@ -18,8 +18,8 @@ from aggrow._ray.cancelling import Ticket
 from aggrow._runner import Exported
 
 
-def table_of(part: object) -> pyarrow.Table:
-    return pyarrow.RecordBatchReader.from_stream(part).read_all()
+def table_of(block: object) -> pyarrow.Table:
+    return pyarrow.RecordBatchReader.from_stream(block).read_all()
 
 
 def checked(result: Any) -> Any:
@@ -28,16 +28,16 @@ def checked(result: Any) -> Any:
     return result
 
 
-def present(parts: Any) -> list[pyarrow.Table]:
-    """An empty part travels as None."""
-    return [checked(part) for part in parts if part is not None]
+def present(blocks: Any) -> list[pyarrow.Table]:
+    """An empty block travels as None."""
+    return [checked(block) for block in blocks if block is not None]
 
 
-def filled(parts: Any) -> list[pyarrow.Table]:
-    """Parts that their tasks have reported to hold something."""
-    if any(part is None for part in parts):
+def filled(blocks: Any) -> list[pyarrow.Table]:
+    """Blocks that their tasks have reported to hold something."""
+    if any(block is None for block in blocks):
         raise Error("a task has given something else when it was run again; did its input change?", INTERNAL)
-    return present(parts)
+    return present(blocks)
 
 
 def _guarded(work: Callable[[], tuple[Any, ...]], results: int) -> tuple[Any, ...]:
@@ -48,17 +48,18 @@ def _guarded(work: Callable[[], tuple[Any, ...]], results: int) -> tuple[Any, ..
 
 
 def _run(
-    ticket: Ticket, description: bytes, order: bytes, parts: int, broadcasts: int, are_blocks: bool, *inputs: Any
+    ticket: Ticket, description: bytes, spec: bytes, partitions: int, broadcasts: int, is_dataset: bool, *inputs: Any
 ) -> Any:
-    """Gives its report, and then its parts. The first inputs are the broadcasts."""
+    """Gives its report, and then its blocks. The first inputs are the broadcasts."""
 
     def work() -> tuple[Any, ...]:
-        check, shared = ticket.start(), [[table] for table in inputs[:broadcasts]]
-        own = [_as_table(block) for block in inputs[broadcasts:]] if are_blocks else filled(inputs[broadcasts:])
-        report, sent = _native.work(description, order, shared, own, are_blocks, check)
-        return report, *(table_of(part) if part else None for part in sent)
+        check = ticket.start()
+        shared = [[table] for table in inputs[:broadcasts]]
+        own = [_as_table(block) for block in inputs[broadcasts:]] if is_dataset else filled(inputs[broadcasts:])
+        report, sent = _native.work(description, spec, shared, own, is_dataset, check)
+        return report, *(table_of(block) if block else None for block in sent)
 
-    return _guarded(work, 1 + parts)
+    return _guarded(work, 1 + partitions)
 
 
 def _as_table(block: Any) -> pyarrow.Table:
@@ -69,20 +70,21 @@ def _as_table(block: Any) -> pyarrow.Table:
     return BlockAccessor.for_block(block).to_arrow()
 
 
-def _profile(ticket: Ticket, description: bytes, part: Any) -> Any:
+def _profile(ticket: Ticket, description: bytes, block: Any) -> Any:
     def work() -> tuple[Any, ...]:
-        return _native.query_of_part(description, present([part]), None, ticket.start()).profile(), None
+        return _native.query_of_block(description, present([block]), None, ticket.start()).profile(), None
 
     return _guarded(work, 2)
 
 
 def _convert(
-    ticket: Ticket, description: bytes, part: Any, profile: bytes | None, path: str | None, format: str | None
+    ticket: Ticket, description: bytes, block: Any, profile: bytes | None, path: str | None, format: str | None
 ) -> Any:
     """Gives its warnings, and its table if there is no file to write."""
 
     def work() -> tuple[Any, ...]:
-        query, table = _native.query_of_part(description, present([part]), profile, ticket.start()), None
+        query = _native.query_of_block(description, present([block]), profile, ticket.start())
+        table = None
         if path is None:
             table = table_of(Exported(query.stream()))
         else:

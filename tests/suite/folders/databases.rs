@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use aggrow::{Catalog, Pipeline, internal};
+use aggrow::{Catalog, Pipeline};
+use aggrow_engine::ListedCatalog;
 use aggrow_value::Arena;
 
 use super::{Folder, encoded, fails, gives};
@@ -42,7 +43,7 @@ fn a_database_has_a_collection_for_each_file_of_data() {
     fails(db(), "db.both.aggregate([])", "both.json");
     fails(db(), "db.parts.aggregate([])", "--collection parts=");
 
-    let served = || db().map(|catalog| internal::only_listed(&catalog));
+    let served = || db().map(|catalog| ListedCatalog::new(catalog, |_| true).into_catalog());
     gives(served(), "db.events.aggregate([])", "[{n: 1}, {n: 2}]");
     fails(
         served(),

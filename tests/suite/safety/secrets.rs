@@ -1,6 +1,6 @@
 //! The secrets of a URI, wherever it is given.
 
-use aggrow::internal::printable;
+use aggrow_engine::printable;
 
 use super::Scratch;
 

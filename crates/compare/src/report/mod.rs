@@ -5,7 +5,7 @@ mod html;
 use std::fmt::Write;
 use std::time::Duration;
 
-use aggrow::internal::printable;
+use aggrow_engine::printable;
 use serde_json::json;
 
 use crate::{Outcome, Timing, Trouble};

@@ -4,8 +4,8 @@ use aggrow_value::Variable;
 
 use crate::{Collection, Expr, Origin, Plan, Stage};
 
-/// Moves each inner plan that reads a collection to `shared`. Gives `false` if one differs between outer documents.
-pub fn take(stage: &mut Stage, around: &[Variable], shared: &mut Vec<Plan>) -> bool {
+/// Moves each inner plan that reads a collection to `taken`. Gives `false` if one differs between outer documents.
+pub fn take(stage: &mut Stage, around: &[Variable], taken: &mut Vec<Plan>) -> bool {
     let visible = match stage {
         Stage::Lookup(lookup) if lookup.failure.is_some() => return false,
         Stage::Lookup(lookup) => lookup.visible.clone(),
@@ -19,15 +19,15 @@ pub fn take(stage: &mut Stage, around: &[Variable], shared: &mut Vec<Plan>) -> b
     stage.plans_mut().into_iter().all(|plan| match plan.origin {
         Origin::Scan(_) if plan.contains(&varies) => false,
         Origin::Scan(_) => {
-            shared.push(std::mem::replace(
+            taken.push(std::mem::replace(
                 plan,
-                Plan::scan(Collection::Broadcast(shared.len())),
+                Plan::scan(Collection::Broadcast(taken.len())),
             ));
             true
         }
         _ => plan
             .stages
             .iter_mut()
-            .all(|inner| take(inner, &visible, shared)),
+            .all(|inner| take(inner, &visible, taken)),
     })
 }

@@ -1,4 +1,7 @@
-//! The threads that do a query's work, and the caller's wait for them.
+//! A query's work runs on a rayon pool while the caller's thread only waits. The caller can so notice a timeout or a
+//! Ctrl-C at once, even during a long sort, and needs no deep stack of its own.
+
+mod query_pools;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -12,58 +15,91 @@ use aggrow_exec::Resources;
 use aggrow_value::{Code, Result, error};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::lanes::Lanes;
+pub use query_pools::QueryPools;
 
 /// Room for the deepest pipeline on the deepest document. Only what is used is ever mapped.
 const STACK_BYTES: usize = 64 << 20;
 
 /// How often a caller who waits looks whether the query has been stopped.
-const PATIENCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 const MAX_IDLE_POOLS: usize = 4;
 
 /// The pools that an engine and its clones have finished with. Starting threads costs more than a small query, but runs
 /// at the same time get a pool each: one that blocks in a caller's source then holds up no other.
 #[derive(Clone, Default)]
-pub(crate) struct Pools(Arc<Mutex<Vec<Idle>>>);
+struct IdlePools {
+    pools: Arc<Mutex<Vec<IdlePool>>>,
+}
 
-type Idle = (PoolKey, Arc<ThreadPool>);
+struct IdlePool {
+    key: PoolKey,
+    pool: Arc<ThreadPool>,
+}
 
-/// The threads that were asked for, and the process: a forked one has none of its parent's threads.
-type PoolKey = (Option<NonZeroUsize>, u32);
+#[derive(Clone, Copy, PartialEq)]
+struct PoolKey {
+    /// As it was asked for.
+    threads: Option<NonZeroUsize>,
+    /// A forked process has none of its parent's threads.
+    process: u32,
+}
+
+impl IdlePools {
+    fn take(&self, key: PoolKey) -> Option<Arc<ThreadPool>> {
+        let mut pools = self.pools.try_lock().ok()?;
+        // Dropping another process's pool would signal threads that are not there.
+        pools
+            .extract_if(.., |idle| idle.key.process != key.process)
+            .for_each(std::mem::forget);
+        let index = pools.iter().rposition(|idle| idle.key == key)?;
+        Some(pools.remove(index).pool)
+    }
+
+    fn put(&self, key: PoolKey, pool: Arc<ThreadPool>) {
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        pools.push(IdlePool { key, pool });
+        let excess = pools.len().saturating_sub(MAX_IDLE_POOLS);
+        pools.drain(..excess);
+    }
+}
 
 #[derive(Clone, Default)]
-pub(crate) struct Threads {
+pub(crate) struct ThreadOptions {
     pub count: Option<NonZeroUsize>,
     pub given: Option<Arc<ThreadPool>>,
     pub cancel_when: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
-    pub lanes: Option<Arc<Lanes>>,
-    idle: Pools,
+    query_pools: Option<QueryPools>,
+    idle: IdlePools,
 }
 
-impl fmt::Debug for Threads {
+impl fmt::Debug for ThreadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Threads")
+        f.debug_struct("ThreadOptions")
             .field("count", &self.count)
             .field("given", &self.given)
             .finish_non_exhaustive()
     }
 }
 
-/// Dropping it cancels what still runs.
-pub(crate) struct Workers {
+/// The threads of one run. Dropping it cancels what still runs.
+pub(crate) struct RunThreads {
     /// Taken when it is first needed.
     pool: Option<Arc<ThreadPool>>,
     pub resources: Arc<Resources>,
-    threads: Threads,
+    options: ThreadOptions,
     key: PoolKey,
     unfinished: Arc<AtomicUsize>,
     last_asked: Instant,
 }
 
-pub(crate) struct Job<T>(Result<Receiver<Result<T>>>);
+/// Work that has been handed to the pool.
+pub(crate) struct Pending<T> {
+    /// An error if no thread could be started.
+    receiver: Result<Receiver<Result<T>>>,
+}
 
-pub(crate) fn new_pool(threads: Option<NonZeroUsize>) -> Result<Arc<ThreadPool>> {
+fn new_pool(threads: Option<NonZeroUsize>) -> Result<Arc<ThreadPool>> {
     let builder = ThreadPoolBuilder::new()
         .num_threads(threads.map_or(0, NonZeroUsize::get))
         .stack_size(STACK_BYTES);
@@ -75,34 +111,27 @@ pub(crate) fn new_pool(threads: Option<NonZeroUsize>) -> Result<Arc<ThreadPool>>
     })
 }
 
-impl Workers {
-    pub fn new(threads: &Threads, resources: Arc<Resources>) -> Workers {
-        let (key, pool) = ((threads.count, std::process::id()), threads.given.clone());
-        Workers {
-            pool,
+impl RunThreads {
+    pub fn new(options: &ThreadOptions, resources: Arc<Resources>) -> RunThreads {
+        RunThreads {
+            pool: options.given.clone(),
             resources,
-            threads: threads.clone(),
-            key,
+            options: options.clone(),
+            key: PoolKey {
+                threads: options.count,
+                process: std::process::id(),
+            },
             unfinished: Arc::default(),
             last_asked: Instant::now(),
         }
     }
 
     pub fn pool(&mut self) -> Result<Arc<ThreadPool>> {
-        let reused = || {
-            let mut idle = self.threads.idle.0.try_lock().ok()?;
-            // Dropping another process's pool would signal threads that are not there.
-            idle.extract_if(.., |((_, process), _)| *process != self.key.1)
-                .for_each(std::mem::forget);
-            idle.iter()
-                .rposition(|(own, _)| *own == self.key)
-                .map(|at| idle.remove(at).1)
-        };
-        let pool = self
+        let existing = self
             .pool
             .clone()
-            .or_else(reused)
-            .map_or_else(|| new_pool(self.key.0), Ok)?;
+            .or_else(|| self.options.idle.take(self.key));
+        let pool = existing.map_or_else(|| new_pool(self.key.threads), Ok)?;
         Ok(self.pool.insert(pool).clone())
     }
 
@@ -110,10 +139,11 @@ impl Workers {
     pub fn start<T: Send + 'static>(
         &mut self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Job<T> {
-        let ((sender, receiver), unfinished) = (mpsc::sync_channel(1), self.unfinished.clone());
+    ) -> Pending<T> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let unfinished = self.unfinished.clone();
         unfinished.fetch_add(1, SeqCst);
-        let job = move || {
+        let task = move || {
             let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
                 let text = panic
                     .downcast_ref::<String>()
@@ -128,29 +158,31 @@ impl Workers {
             unfinished.fetch_sub(1, SeqCst);
             _ = sender.send(outcome);
         };
-        let started = match &self.threads.lanes {
-            Some(lanes) => lanes.spawn(self.key.0, Box::new(job)),
+        let started = match &self.options.query_pools {
+            Some(pools) => pools.spawn(self.key.threads, Box::new(task)),
             None => self.pool().map(|pool| {
                 if pool.current_thread_index().is_some() {
-                    job()
+                    task()
                 } else {
-                    pool.spawn(job)
+                    pool.spawn(task)
                 }
             }),
         };
-        Job(started.map(|()| receiver))
+        Pending {
+            receiver: started.map(|()| receiver),
+        }
     }
 
     /// It does not wait for the pool to notice that the query has been stopped, which may take until a sort ends.
-    pub fn wait<T>(&mut self, job: Job<T>) -> Result<T> {
-        let receiver = job.0?;
+    pub fn wait<T>(&mut self, pending: Pending<T>) -> Result<T> {
+        let receiver = pending.receiver?;
         loop {
             self.check()?;
-            match receiver.recv_timeout(PATIENCE) {
+            match receiver.recv_timeout(POLL_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) => {}
                 outcome => {
                     return outcome
-                        .map_err(|_| error!(Code::INTERNAL, "the pool has dropped a job"))?;
+                        .map_err(|_| error!(Code::INTERNAL, "the pool has dropped a task"))?;
                 }
             }
         }
@@ -160,42 +192,30 @@ impl Workers {
         &mut self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let job = self.start(work);
-        self.wait(job)
+        let pending = self.start(work);
+        self.wait(pending)
     }
 
     /// Fails once the query has been stopped.
     pub fn check(&mut self) -> Result<()> {
-        if let Some(is_time) = self
-            .threads
-            .cancel_when
-            .as_ref()
-            .filter(|_| self.last_asked.elapsed() >= PATIENCE)
+        if let Some(is_time) = &self.options.cancel_when
+            && self.last_asked.elapsed() >= POLL_INTERVAL
         {
             self.last_asked = Instant::now();
-            is_time().then(|| self.resources.cancel());
+            if is_time() {
+                self.resources.cancel();
+            }
         }
         self.resources.check()
     }
 }
 
-impl Drop for Workers {
+impl Drop for RunThreads {
     fn drop(&mut self) {
         self.resources.cancel();
-        if let Some(pool) = self
-            .pool
-            .take()
-            .filter(|_| self.threads.given.is_none() && self.unfinished.load(SeqCst) == 0)
-        {
-            let mut idle = self
-                .threads
-                .idle
-                .0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
-            idle.push((self.key, pool));
-            let excess = idle.len().saturating_sub(MAX_IDLE_POOLS);
-            idle.drain(..excess);
+        let is_reusable = self.options.given.is_none() && self.unfinished.load(SeqCst) == 0;
+        if is_reusable && let Some(pool) = self.pool.take() {
+            self.options.idle.put(self.key, pool);
         }
     }
 }

@@ -19,16 +19,14 @@ impl Catalog {
     /// Adds a file, a folder, a glob, or `-` for standard input, to the collection that the pipeline starts from.
     /// A folder or an archive that mongodump wrote becomes the database instead.
     pub fn add_input(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.0
-            .add_input(path.as_ref())
-            .map_err(|error| Error::new(error, ""))
+        self.0.add_input(path.as_ref()).map_err(Error::plain)
     }
 
     /// Adds a file, a folder or a glob to the collection of that name.
     pub fn add_collection(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
         self.0
             .add_collection(name, path.as_ref())
-            .map_err(|error| Error::new(error, ""))
+            .map_err(Error::plain)
     }
 
     /// Makes documents that the program has the collection that the pipeline starts from, in place of any files.
@@ -43,17 +41,13 @@ impl Catalog {
 
     /// The names of its collections and views, in order.
     pub fn collection_names(&self) -> Result<Vec<String>> {
-        self.0
-            .collection_names()
-            .map_err(|error| Error::new(error, ""))
+        self.0.collection_names().map_err(Error::plain)
     }
 
     /// Makes each file in a folder a collection, named by its stem; or each member of a dump. To read a collection
     /// that it lacks is an error, unless the engine is strict.
     pub fn set_database(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.0
-            .set_database(path.as_ref())
-            .map_err(|error| Error::new(error, ""))
+        self.0.set_database(path.as_ref()).map_err(Error::plain)
     }
 
     /// Chooses among the databases of a dump that has several.
@@ -93,7 +87,7 @@ impl Catalog {
             return Err(Error::new(error!(Code::BAD_VALUE, "{cause}"), ""));
         }
         let column_types = options.column_types.iter().map(|(column, name)| {
-            let kind = column_type(name).map_err(|error| Error::new(error, ""))?;
+            let kind = column_type(name).map_err(Error::plain)?;
             Ok((column.clone(), kind))
         });
         self.0.options = aggrow_io::ReadOptions {

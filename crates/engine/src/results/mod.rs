@@ -1,4 +1,9 @@
-//! The results of a running query.
+//! The forms in which a caller takes a query's results. Each batch is encoded on the pool, in parallel, and only what
+//! must be in order, such as writing, happens on the caller's thread.
+
+mod cancel;
+mod documents;
+mod prefetch;
 
 use std::fmt::Write as _;
 use std::io::{self, BufWriter, Write};
@@ -16,11 +21,12 @@ use arrow::array::RecordBatchReader;
 use bson::{Document, RawDocumentBuf};
 use serde::de::DeserializeOwned;
 
-use crate::documents::Chunks;
-use crate::error::printable;
-use crate::waves::Waves;
-use crate::workers::Workers;
-use crate::{Canceller, Documents, Error, Format, Result};
+pub use cancel::Canceller;
+pub use documents::{BsonChunks, Documents};
+use prefetch::OrderedPrefetch;
+
+use crate::threads::RunThreads;
+use crate::{Error, Format, Pipeline, Result, printable};
 
 /// The documents that a query gives. They are computed as they are taken, so memory does not grow with their number.
 ///
@@ -29,20 +35,20 @@ pub struct Results {
     /// `None` while the pool has it.
     pub(crate) output: Option<InOrder>,
     pub(crate) metrics: Vec<Arc<Metrics>>,
-    pub(crate) workers: Workers,
+    pub(crate) threads: RunThreads,
     /// The file that the documents go to, if the pipeline ends in `$out` or `$merge`.
     pub(crate) stored: Option<PathBuf>,
     pub(crate) reading: Arc<Reading>,
-    /// The profile of a result that these documents are a part of.
-    pub(crate) whole: Option<Profile>,
+    /// The profile of a result that these documents are a partition of.
+    pub(crate) whole_profile: Option<Profile>,
     pub(crate) style: Style,
-    pub(crate) text: Arc<str>,
+    pub(crate) pipeline: Pipeline,
 }
 
 impl Results {
     /// A way to stop the query while another call is taking its results.
     pub fn canceller(&self) -> Canceller {
-        Canceller(self.workers.resources.clone())
+        Canceller(self.threads.resources.clone())
     }
 
     /// The file that `$out` or `$merge` writes when the results are taken.
@@ -52,7 +58,8 @@ impl Results {
 
     /// Makes text fit for a terminal: its control characters become escapes, and it may have colours.
     pub fn for_terminal(mut self, has_colour: bool) -> Results {
-        (self.style.is_terminal, self.style.has_colour) = (true, has_colour);
+        self.style.is_terminal = true;
+        self.style.has_colour = has_colour;
         self
     }
 
@@ -64,19 +71,17 @@ impl Results {
 
     /// The documents, one at a time.
     pub fn documents(self) -> Documents<Document> {
-        Documents::new(self.chunks(), |bytes| Document::from_reader(bytes))
+        Documents::new(self, |bytes| Document::from_reader(bytes))
     }
 
     /// The same as BSON that has not been decoded.
     pub fn raw_documents(self) -> Documents<RawDocumentBuf> {
-        Documents::new(self.chunks(), |bytes| {
-            RawDocumentBuf::from_bytes(bytes.to_vec())
-        })
+        Documents::new(self, |bytes| RawDocumentBuf::from_bytes(bytes.to_vec()))
     }
 
     /// The same as values of any type that serde can make.
     pub fn deserialize<T: DeserializeOwned>(self) -> Documents<T> {
-        Documents::new(self.chunks(), |bytes| bson::deserialize_from_slice(bytes))
+        Documents::new(self, |bytes| bson::deserialize_from_slice(bytes))
     }
 
     /// The documents as Arrow record batches, with a column for each field.
@@ -87,10 +92,8 @@ impl Results {
     /// [a warning](crate::Query::warnings) says so.
     pub fn batches(mut self) -> Result<Box<dyn RecordBatchReader + Send>> {
         self.store()?;
-        let (encoder, mut spool) = (
-            self.encoder(Format::Arrow),
-            Spool::new(&self.reading, self.whole.take()),
-        );
+        let encoder = self.encoder(Format::Arrow);
+        let mut spool = Spool::new(&self.reading, self.whole_profile.take());
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
         self.for_each(encode, |encoded| {
             spool.push(encoded).map_err(Error::from_output)
@@ -132,7 +135,7 @@ impl Results {
     pub fn schema(mut self) -> Result<Results> {
         let profile = self.profile()?;
         let Execution { output, metrics } =
-            Execution::of(output::report(profile), &self.workers.resources);
+            Execution::of(output::report(profile), &self.threads.resources);
         Ok(Results {
             output: Some(output),
             metrics,
@@ -156,13 +159,10 @@ impl Results {
                 printable(&metrics.operator)
             );
         }
-        let (time, threads) = (
-            start.elapsed().as_secs_f64() * 1e3,
-            self.pool()?.current_num_threads(),
-        );
-        let ((peak, spilled), size) = (self.workers.resources.usage(), |bytes: f64| {
-            format!("{:.1} MiB", bytes / f64::from(1 << 20))
-        });
+        let time = start.elapsed().as_secs_f64() * 1e3;
+        let threads = self.pool()?.current_num_threads();
+        let (peak, spilled) = self.threads.resources.usage();
+        let size = |bytes: f64| format!("{:.1} MiB", bytes / f64::from(1 << 20));
         let spilled = if spilled > 0 {
             size(spilled as f64)
         } else {
@@ -177,24 +177,14 @@ impl Results {
     }
 
     pub(crate) fn profile(&mut self) -> Result<Profile> {
-        let (encoder, mut profile) = (self.encoder(Format::Arrow), Profile::default());
+        let encoder = self.encoder(Format::Arrow);
+        let mut profile = Profile::default();
         let merge = |more| {
             profile.merge(more);
             Ok(())
         };
         self.for_each(move |batch| encoder.encode(&batch.documents).profile, merge)
             .map(|()| profile)
-    }
-
-    pub(crate) fn chunks(mut self) -> Result<Chunks> {
-        self.store()?;
-        let encoder = self.encoder(Format::Bson);
-        let waves = self.waves(move |batch| encoder.encode(&batch.documents).bytes);
-        Ok(Chunks {
-            waves,
-            workers: self.workers,
-            text: self.text,
-        })
     }
 
     /// Writes the file of `$out` or `$merge`, if there is one, which leaves no documents.
@@ -204,7 +194,7 @@ impl Results {
         };
         output::make_folders(&path).map_err(|cause| failed(&path, &cause))?;
         self.replace(&path, |results, out| results.write_to(Format::Bson, out))?;
-        self.output = Some(Execution::of(Column::missing(0), &self.workers.resources).output);
+        self.output = Some(Execution::of(Column::missing(0), &self.threads.resources).output);
         Ok(true)
     }
 
@@ -217,7 +207,13 @@ impl Results {
         let mut out = Compressor::new(path, BufWriter::new(replacement.writer()))
             .map_err(|cause| failed(path, &cause))?;
         self.style.is_stored = true;
-        write(self, &mut Named(out.writer(), path))?;
+        write(
+            self,
+            &mut Named {
+                out: out.writer(),
+                path,
+            },
+        )?;
         out.finish()
             .and_then(|()| replacement.commit())
             .map_err(|cause| failed(path, &cause))
@@ -225,26 +221,27 @@ impl Results {
 
     fn write_to(&mut self, format: Format, mut out: impl Write) -> Result<()> {
         let encoder = self.encoder(format);
-        let mut writer = Writer::new(encoder.clone(), self.whole.take());
+        let mut writer = Writer::new(encoder.clone(), self.whole_profile.take());
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
         let written = self.for_each(encode, |encoded| {
             writer.push(encoded, &mut out).map_err(Error::from_output)
         });
         let written = written.and_then(|()| {
-            let finished = writer.finish(&self.pool()?, &mut Watched(&mut out, &mut self.workers));
-            let stopped = || {
-                self.workers
-                    .resources
-                    .check()
-                    .map_err(|error| Error::new(error, ""))
-            };
+            let finished = writer.finish(
+                &self.pool()?,
+                &mut Watched {
+                    out: &mut out,
+                    threads: &mut self.threads,
+                },
+            );
+            let stopped = || self.threads.resources.check().map_err(Error::plain);
             finished.or_else(|cause| stopped().and(Err(Error::from_output(cause))))
         });
         written.and(out.flush().map_err(Error::from_output))
     }
 
     fn pool(&mut self) -> Result<Arc<rayon::ThreadPool>> {
-        self.workers.pool().map_err(|error| Error::new(error, ""))
+        self.threads.pool().map_err(Error::plain)
     }
 
     fn encoder(&self, format: Format) -> Encoder {
@@ -255,13 +252,13 @@ impl Results {
         }
     }
 
-    fn waves<T: Send + 'static>(
+    fn prefetch<T: Send + 'static>(
         &mut self,
         finish: impl Fn(Batch) -> T + Send + Sync + 'static,
-    ) -> Waves<T> {
-        Waves::new(
+    ) -> OrderedPrefetch<T> {
+        OrderedPrefetch::new(
             self.output.take().expect("results are taken once"),
-            &mut self.workers,
+            &mut self.threads,
             finish,
         )
     }
@@ -272,23 +269,26 @@ impl Results {
         finish: impl Fn(Batch) -> T + Send + Sync + 'static,
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let mut waves = self.waves(finish);
-        std::iter::from_fn(|| waves.next(&mut self.workers))
-            .try_for_each(|result| take(result.map_err(|error| Error::new(error, &self.text))?))
+        let mut prefetch = self.prefetch(finish);
+        std::iter::from_fn(|| prefetch.next(&mut self.threads))
+            .try_for_each(|result| take(result.map_err(|error| self.pipeline.locate(error))?))
     }
 }
 
 /// A writer that fails once its query has been stopped.
-struct Watched<'a, W>(W, &'a mut Workers);
+struct Watched<'a, W> {
+    out: W,
+    threads: &'a mut RunThreads,
+}
 
 impl<W: Write> Write for Watched<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.1.check().map_err(io::Error::other)?;
-        self.0.write(bytes)
+        self.threads.check().map_err(io::Error::other)?;
+        self.out.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.out.flush()
     }
 }
 
@@ -304,14 +304,19 @@ fn failed(path: &Path, cause: &io::Error) -> Error {
 }
 
 /// A writer whose errors name its file.
-struct Named<'a, W>(W, &'a Path);
+struct Named<'a, W> {
+    out: W,
+    path: &'a Path,
+}
 
 impl<W: Write> Write for Named<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).map_err(|cause| in_file(self.1, &cause))
+        self.out
+            .write(bytes)
+            .map_err(|cause| in_file(self.path, &cause))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush().map_err(|cause| in_file(self.1, &cause))
+        self.out.flush().map_err(|cause| in_file(self.path, &cause))
     }
 }

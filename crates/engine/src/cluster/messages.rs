@@ -7,10 +7,8 @@ use aggrow_value::{Code, error};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::plain;
-use crate::Result;
-use crate::journal::Journal;
-use crate::pipeline::Sent;
+use crate::snapshot::PlanningSnapshot;
+use crate::{Error, QueryOptions, Request, Result};
 
 /// Columns travel in the machine's own byte order, and keys are hashed in its own way.
 pub fn build() -> String {
@@ -21,31 +19,28 @@ pub fn build() -> String {
     )
 }
 
-/// What all tasks of a job share. It follows the [`build`].
+/// What all tasks of a job have in common. It follows the [`build`].
 #[derive(Serialize, Deserialize)]
 pub struct Description {
-    pub pipeline: Sent,
-    pub journal: Journal,
+    pub request: Request,
+    pub snapshot: PlanningSnapshot,
     /// The plan that those must give.
     pub plan: Vec<String>,
     pub reading: ReadOptions,
-    pub batch_size: usize,
-    pub optimize: bool,
-    pub disabled_rule: Option<String>,
-    pub strict: bool,
+    pub options: QueryOptions,
     pub threads: usize,
     pub memory: Option<usize>,
     pub temp_dir: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Order {
-    /// The place of the phase.
+pub struct TaskSpec {
+    /// The [`Position`](aggrow_plan::fragments::Position) of the fragment.
     pub start: Option<usize>,
     pub refused: Option<usize>,
     pub number: usize,
     pub tasks: usize,
-    pub parts: usize,
+    pub partitions: usize,
     pub defers_errors: bool,
     pub whole_bytes: u64,
     pub work: Work,
@@ -54,15 +49,15 @@ pub struct Order {
 #[derive(Serialize, Deserialize)]
 pub enum Work {
     Split(Split),
-    /// The phase, on the task's inputs.
+    /// The fragment, on the task's inputs.
     Inputs,
-    /// Dealing out what the phase has sent, to the ranges with these bounds.
-    Deal(Vec<u8>),
+    /// Partitioning what the fragment has sent, into the ranges with these bounds.
+    Partition(Vec<u8>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Report {
-    /// What travels of all parts, and the memory that each then takes.
+    /// What travels of all blocks, and the memory that each then takes.
     pub bytes: u64,
     pub sizes: Vec<u64>,
     pub sample: Option<Vec<u8>>,
@@ -71,7 +66,7 @@ pub struct Report {
 
 pub fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
     let failed = |_| {
-        plain(error!(
+        Error::plain(error!(
             Code::BAD_VALUE,
             "a path that is not UTF-8 cannot be sent to a worker"
         ))
@@ -81,7 +76,7 @@ pub fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
 
 pub fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
     postcard::take_from_bytes(bytes).map_err(|cause| {
-        plain(error!(
+        Error::plain(error!(
             Code::INTERNAL,
             "a task's message is damaged: {cause}"
         ))

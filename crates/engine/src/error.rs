@@ -72,6 +72,11 @@ impl Error {
         }
     }
 
+    /// For a fault that has no place in a pipeline.
+    pub(crate) fn plain(error: aggrow_value::Error) -> Error {
+        Error::new(error, "")
+    }
+
     pub(crate) fn from_output(cause: io::Error) -> Error {
         let message = format!("cannot write the results: {cause}");
         Error {
@@ -120,17 +125,18 @@ impl Place {
 
         let ellipsis = |is_cut| if is_cut { "..." } else { "" };
         let shown = |text: String| escaped(&text.replace('\t', " "));
-        let head = shown(
+        let leading = shown(
             before[before.len().saturating_sub(CONTEXT)..]
                 .iter()
                 .collect(),
         );
-        let head = format!("{}{head}", ellipsis(before.len() > CONTEXT));
-        let tail = shown(rest.chars().take(marked + CONTEXT).collect())
+        let leading = format!("{}{leading}", ellipsis(before.len() > CONTEXT));
+        let trailing = shown(rest.chars().take(marked + CONTEXT).collect())
             + ellipsis(rest.chars().count() > marked + CONTEXT);
-        let (gutter, indent) = (line.to_string().len(), head.chars().count());
+        let gutter = line.to_string().len();
+        let indent = leading.chars().count();
         let excerpt = format!(
-            "{line} | {head}{tail}\n{:gutter$} | {:indent$}{}",
+            "{line} | {leading}{trailing}\n{:gutter$} | {:indent$}{}",
             "",
             "",
             "^".repeat(marked)

@@ -1,8 +1,8 @@
-//! Cuts a plan into phases for several processes.
+//! A query in several processes runs as plan fragments, with an exchange between each and the next.
 //!
-//! The tasks of a phase each have a stretch of the documents, and those stretches are in order. A phase runs stages
-//! that need no other stretch, and ends at one that does. The next phase finishes that stage, or else the caller does,
-//! with all that is left.
+//! The tasks of a fragment each have a stretch of the documents, and those stretches are in order. A fragment runs stages
+//! that need no other stretch, and ends at one that does. The next fragment finishes that stage, or else the caller does,
+//! with all that is left. So `$match, $group, $sort` is a scan with a partial group, a final group, and a sort.
 
 mod broadcast;
 mod order;
@@ -12,28 +12,27 @@ use aggrow_value::Variable;
 use crate::optimize::MAX_FETCHED;
 use crate::{Expr, Group, Origin, Plan, Scan, Sort, Stage, TopK};
 
-pub struct Cut {
+pub struct FragmentedPlan {
     scan: Scan,
     /// They keep the order of groups, and each has the stage that one process would run in its place, if any.
     stages: Vec<Stage>,
-    plain: Vec<Option<Stage>>,
+    originals: Vec<Option<Stage>>,
 }
 
-/// Where a phase lies in the plan.
-#[derive(Clone, Copy)]
-pub struct Place {
-    /// The stage that it finishes; `None` for the phase that scans.
+/// Where a fragment lies in the plan.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    /// The stage that it finishes; `None` for the fragment that scans.
     pub start: Option<usize>,
     /// A stage that is left to the caller, because what it would broadcast is too large.
     pub refused: Option<usize>,
 }
 
-pub struct Phase {
+pub struct Fragment {
     pub plan: Plan,
     /// Whether it receives the states of its first stage, a `$group`, and not documents.
     pub merges_groups: bool,
-    /// What the plan's broadcasts are the results of, each with its stage.
-    pub broadcasts: Vec<(usize, Plan)>,
+    pub broadcasts: Vec<Broadcast>,
     pub exchange: Exchange,
     /// The stage that it ends at, or the number of stages.
     pub end: usize,
@@ -42,13 +41,20 @@ pub struct Phase {
     pub is_volatile: bool,
 }
 
-/// What the tasks of a phase hand on.
+/// A plan that the caller runs once, and whose result each task gets.
+pub struct Broadcast {
+    /// The stage that reads it.
+    pub stage: usize,
+    pub plan: Plan,
+}
+
+/// What the tasks of a fragment hand on.
 pub enum Exchange {
     /// Documents, for the caller.
     Gather,
-    /// Documents, to be dealt out by ranges of a sort's keys.
+    /// Documents, to be partitioned by ranges of a sort's keys.
     Ranges(Ranges),
-    /// The states of groups, dealt out by the hashes of their keys.
+    /// The states of groups, partitioned by the hashes of their keys.
     Groups(Group),
 }
 
@@ -59,17 +65,17 @@ pub struct Ranges {
     pub is_by_partition: bool,
 }
 
-impl Cut {
+impl FragmentedPlan {
     /// `None` if the plan reads no collection.
-    pub fn new(plan: &Plan) -> Option<Cut> {
+    pub fn new(plan: &Plan) -> Option<FragmentedPlan> {
         let Origin::Scan(scan) = &plan.origin else {
             return None;
         };
-        let (stages, plain) = order::kept(&plan.stages);
-        Some(Cut {
+        let (stages, originals) = order::kept(&plan.stages);
+        Some(FragmentedPlan {
             scan: scan.clone(),
             stages,
-            plain,
+            originals,
         })
     }
 
@@ -83,32 +89,33 @@ impl Cut {
             if sort.by.0[0].variable == Variable::KEY)
     }
 
-    pub fn phase(&self, Place { start, refused }: Place) -> Phase {
+    pub fn fragment(&self, Position { start, refused }: Position) -> Fragment {
         let mut plan = Plan::new(if start.is_some() {
             Origin::Input
         } else {
             Origin::Scan(self.scan.clone())
         });
-        let (mut end, mut broadcasts) = (
-            start.map_or(0, |at| at + 1 + usize::from(self.partitions(at))),
-            Vec::new(),
-        );
+        let mut end = start.map_or(0, |at| at + 1 + usize::from(self.partitions(at)));
+        let mut broadcasts = Vec::new();
         plan.stages
             .extend_from_slice(&self.stages[start.unwrap_or(0)..end]);
-        let mut shared = Vec::new();
+        let mut inner_plans = Vec::new();
         while let Some(mut stage) = self
             .stages
             .get(end)
             .filter(|stage| stage.is_row_wise())
             .cloned()
         {
-            if refused == Some(end) || !broadcast::take(&mut stage, &[], &mut shared) {
+            if refused == Some(end) || !broadcast::take(&mut stage, &[], &mut inner_plans) {
                 break;
             }
             broadcasts.extend(
-                shared[broadcasts.len()..]
+                inner_plans[broadcasts.len()..]
                     .iter()
-                    .map(|plan| (end, plan.clone())),
+                    .map(|plan| Broadcast {
+                        stage: end,
+                        plan: plan.clone(),
+                    }),
             );
             plan.stages.push(stage);
             end += 1;
@@ -157,7 +164,7 @@ impl Cut {
             exchange
         };
         let merges_groups = start.is_some_and(|at| matches!(self.stages[at], Stage::Group(_)));
-        Phase {
+        Fragment {
             plan,
             merges_groups,
             broadcasts,
@@ -173,16 +180,17 @@ impl Cut {
         let ordered = blocking.map_or(self.stages.len(), |at| at + 1);
         let stages = self.stages[at..ordered]
             .iter()
-            .chain(self.plain[ordered..].iter().flatten());
+            .chain(self.originals[ordered..].iter().flatten());
         Plan {
             origin: Origin::Input,
             stages: stages.cloned().collect(),
         }
     }
 
-    /// The phases as text, if every shuffle is large.
+    /// The fragments as text, if every shuffle is large.
     pub fn lines(&self) -> Vec<String> {
-        let (mut lines, mut start) = (vec!["For each split:".to_owned()], None);
+        let mut lines = vec!["For each split:".to_owned()];
+        let mut start = None;
         let indented = |lines: Vec<String>, skipped| {
             lines
                 .into_iter()
@@ -190,21 +198,21 @@ impl Cut {
                 .map(|line| format!("  {line}"))
         };
         loop {
-            let phase = self.phase(Place {
+            let fragment = self.fragment(Position {
                 start,
                 refused: None,
             });
-            lines.extend(indented(phase.plan.lines(), start.is_some().into()));
-            for (number, (_, plan)) in (1..).zip(&phase.broadcasts) {
+            lines.extend(indented(fragment.plan.lines(), start.is_some().into()));
+            for (number, Broadcast { plan, .. }) in (1..).zip(&fragment.broadcasts) {
                 lines.push(format!("  Broadcast {number}, from the caller:"));
                 lines.extend(indented(indented(plan.lines(), 0).collect(), 0));
             }
-            if let Exchange::Groups(group) = &phase.exchange {
+            if let Exchange::Groups(group) = &fragment.exchange {
                 lines.push(format!("  Partial {group}"));
             }
             lines.push(
-                match phase.exchange {
-                    Exchange::Groups(_) if !phase.is_volatile => {
+                match fragment.exchange {
+                    Exchange::Groups(_) if !fragment.is_volatile => {
                         "Shuffled by the hash of the key, for each bucket:"
                     }
                     Exchange::Ranges(ranges) if ranges.is_by_partition => {
@@ -213,14 +221,14 @@ impl Cut {
                     Exchange::Ranges(_) => "Shuffled by the sort keys, for each range of them:",
                     _ => {
                         lines.push("Merged in the caller:".to_owned());
-                        let rest = self.rest(phase.end);
+                        let rest = self.rest(fragment.end);
                         lines.extend(indented(rest.lines(), (!rest.stages.is_empty()).into()));
                         return lines;
                     }
                 }
                 .to_owned(),
             );
-            start = Some(phase.end);
+            start = Some(fragment.end);
         }
     }
 }

@@ -48,14 +48,11 @@ pub fn kept(stages: &[Stage]) -> (Vec<Stage>, Vec<Option<Stage>>) {
     while let Some(stage) = stages.get(next) {
         next += 1;
         let Stage::Group(group) = stage else { continue };
-        let (keys, limit) = (
-            keys(group),
-            if let Some(&Stage::Limit(k)) = stages.get(next) {
-                Some(k)
-            } else {
-                None
-            },
-        );
+        let keys = keys(group);
+        let limit = match stages.get(next) {
+            Some(&Stage::Limit(k)) => Some(k),
+            _ => None,
+        };
         match stages[next..].iter_mut().find(|stage| !stage.is_row_wise()) {
             Some(Stage::Sort(sort) | Stage::TopK(TopK { sort, .. })) => sort.by.0.extend(keys),
             Some(Stage::Group(group)) if !collects(group) => {

@@ -1,4 +1,5 @@
-//! The collections of one query.
+//! Resolves the collections that one query names. The parser asks it for their metadata and the executor for their
+//! documents, so both see the same files.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -85,10 +86,8 @@ impl Binding {
 
 impl aggrow_exec::Catalog for Binding {
     fn source(&self, collection: &Collection) -> Result<Arc<dyn Source>> {
-        let (located, mut taken) = (
-            self.locate(collection)?,
-            self.pipes.lock().unwrap_or_else(PoisonError::into_inner),
-        );
+        let located = self.locate(collection)?;
+        let mut taken = self.pipes.lock().unwrap_or_else(PoisonError::into_inner);
         for pipe in located.pipes() {
             let advice = "can be read only once; save it to a file first";
             ensure!(

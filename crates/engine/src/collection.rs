@@ -1,4 +1,5 @@
-//! Collections that are no files.
+//! Documents that come from the embedding program and not from files: Arrow, BSON, or a [`Source`] of its own, which is
+//! told what the query needs so that it can leave out the rest.
 
 use std::cmp::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -1,29 +1,38 @@
 //! Results as BSON, and as the values that it decodes to.
 
-use std::sync::Arc;
-
 use aggrow_value::{Code, error};
 
-use crate::waves::Waves;
-use crate::workers::Workers;
-use crate::{Error, Result};
+use super::prefetch::OrderedPrefetch;
+use crate::threads::RunThreads;
+use crate::{Error, Format, Pipeline, Result, Results};
 
-/// Results as BSON, some whole documents at a time.
-pub struct Chunks {
-    pub(crate) waves: Waves<Vec<u8>>,
-    pub(crate) workers: Workers,
-    pub(crate) text: Arc<str>,
+/// Results as BSON, some whole documents at a time. Dropping it cancels the query.
+pub struct BsonChunks {
+    prefetch: OrderedPrefetch<Vec<u8>>,
+    threads: RunThreads,
+    pipeline: Pipeline,
 }
 
-impl Iterator for Chunks {
+impl BsonChunks {
+    /// Starts to take the results. If the pipeline ends in `$out` or `$merge`, this writes its file.
+    pub fn new(mut results: Results) -> Result<BsonChunks> {
+        results.store()?;
+        let encoder = results.encoder(Format::Bson);
+        let prefetch = results.prefetch(move |batch| encoder.encode(&batch.documents).bytes);
+        Ok(BsonChunks {
+            prefetch,
+            threads: results.threads,
+            pipeline: results.pipeline,
+        })
+    }
+}
+
+impl Iterator for BsonChunks {
     type Item = Result<Vec<u8>>;
 
     fn next(&mut self) -> Option<Result<Vec<u8>>> {
-        Some(
-            self.waves
-                .next(&mut self.workers)?
-                .map_err(|error| Error::new(error, &self.text)),
-        )
+        let chunk = self.prefetch.next(&mut self.threads)?;
+        Some(chunk.map_err(|error| self.pipeline.locate(error)))
     }
 }
 
@@ -39,10 +48,10 @@ pub struct Documents<T> {
 
 impl<T> Documents<T> {
     pub(crate) fn new(
-        chunks: Result<Chunks>,
+        results: Results,
         decode: fn(&[u8]) -> bson::error::Result<T>,
     ) -> Documents<T> {
-        let chunks: Box<dyn Iterator<Item = _> + Send> = match chunks {
+        let chunks: Box<dyn Iterator<Item = _> + Send> = match BsonChunks::new(results) {
             Ok(chunks) => Box::new(chunks),
             Err(error) => Box::new(std::iter::once(Err(error))),
         };
@@ -62,18 +71,22 @@ impl<T> Iterator for Documents<T> {
     fn next(&mut self) -> Option<Result<T>> {
         while self.at == self.chunk.len() {
             match self.chunks.next()? {
-                Ok(chunk) => (self.chunk, self.at) = (chunk, 0),
+                Ok(chunk) => {
+                    self.chunk = chunk;
+                    self.at = 0;
+                }
                 Err(error) => return Some(Err(error)),
             }
         }
         let rest = &self.chunk[self.at..];
         let document = &rest[..u32::from_le_bytes(*rest.first_chunk()?) as usize];
-        (self.at, self.count) = (self.at + document.len(), self.count + 1);
+        self.at += document.len();
+        self.count += 1;
         let failed = |cause| {
-            Error::new(
-                error!(Code::TYPE_MISMATCH, "result number {}: {cause}", self.count),
-                "",
-            )
+            Error::plain(error!(
+                Code::TYPE_MISMATCH,
+                "result number {}: {cause}", self.count
+            ))
         };
         Some((self.decode)(document).map_err(failed))
     }

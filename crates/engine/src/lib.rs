@@ -1,0 +1,48 @@
+//! What every front end stands on: it binds a pipeline to its collections, plans it, runs it on a pool of threads, and
+//! hands over the results.
+//!
+//! The crate `aggrow` re-exports the types that are stable, so each `pub` method of those is public API. What the
+//! server, the comparer, the command and the Python package need beyond that is a method of a type that `aggrow` leaves
+//! out. Those change without notice:
+//!
+//! | Type | Gives |
+//! |---|---|
+//! | [`Request`] | The command in a [`Pipeline`] |
+//! | [`PreparedQuery`] | The plan and the inputs of a [`Query`] |
+//! | [`QueryOptions`] | The settings of an [`Engine`] that shape a plan |
+//! | [`BsonChunks`] | [`Results`] as BSON, many documents at a time |
+//! | [`ListedCatalog`] | A [`Catalog`] that is safe to serve |
+//! | [`QueryPools`] | Threads and memory that many queries have in common |
+//! | [`cluster::Job`], [`cluster::Worker`] | A query in several processes |
+
+#![warn(missing_docs)]
+
+mod binding;
+mod catalog;
+#[allow(missing_docs, reason = "it is internal")]
+pub mod cluster;
+mod collection;
+mod engine;
+mod error;
+mod field_uses;
+mod format;
+mod listed_catalog;
+mod pipeline;
+mod prepared;
+mod query;
+mod results;
+mod snapshot;
+mod threads;
+
+pub use aggrow_io::Listed;
+pub use catalog::{Catalog, DateOrder, InputFormat, Quoting, ReadOptions};
+pub use collection::{Collection, Condition, Scan, Source, SourceBatches, SourceError};
+pub use engine::{Engine, QueryOptions};
+pub use error::{Error, Result, printable};
+pub use format::Format;
+pub use listed_catalog::ListedCatalog;
+pub use pipeline::{Pipeline, Request};
+pub use prepared::{PreparedQuery, QueryInput};
+pub use query::Query;
+pub use results::{BsonChunks, Canceller, Documents, Results};
+pub use threads::QueryPools;

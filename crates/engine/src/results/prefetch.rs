@@ -1,0 +1,65 @@
+//! Ordered prefetch: while the caller writes or decodes some batches, the pool already makes the next ones. It is only
+//! ever one fetch ahead, which bounds memory however slow the caller is.
+
+use std::sync::Arc;
+
+use aggrow_column::Batch;
+use aggrow_exec::InOrder;
+use aggrow_value::Result;
+
+use crate::threads::{Pending, RunThreads};
+
+/// Some finished batches, in order, and the stream that the rest come from.
+struct Fetched<T> {
+    batches: Vec<Result<T>>,
+    rest: InOrder,
+}
+
+pub(crate) struct OrderedPrefetch<T> {
+    /// Applied to each batch, in parallel.
+    finish: Arc<dyn Fn(Batch) -> T + Send + Sync>,
+    running: Option<Pending<Option<Fetched<T>>>>,
+    ready: std::vec::IntoIter<Result<T>>,
+}
+
+impl<T: Send + 'static> OrderedPrefetch<T> {
+    pub fn new(
+        output: InOrder,
+        threads: &mut RunThreads,
+        finish: impl Fn(Batch) -> T + Send + Sync + 'static,
+    ) -> OrderedPrefetch<T> {
+        let mut prefetch = OrderedPrefetch {
+            finish: Arc::new(finish),
+            running: None,
+            ready: Vec::new().into_iter(),
+        };
+        prefetch.start(output, threads);
+        prefetch
+    }
+
+    fn start(&mut self, mut output: InOrder, threads: &mut RunThreads) {
+        let finish = self.finish.clone();
+        self.running = Some(threads.start(move || {
+            let batches = output.next_wave(u64::MAX, |batch| Ok(finish(batch)));
+            Ok(batches.map(|batches| Fetched {
+                batches,
+                rest: output,
+            }))
+        }));
+    }
+
+    /// Nothing follows an error.
+    pub fn next(&mut self, threads: &mut RunThreads) -> Option<Result<T>> {
+        while self.ready.as_slice().is_empty() {
+            let Fetched { batches, rest } = match threads.wait(self.running.take()?) {
+                Ok(fetched) => fetched?,
+                Err(error) => return Some(Err(error)),
+            };
+            if batches.iter().all(Result::is_ok) {
+                self.start(rest, threads);
+            }
+            self.ready = batches.into_iter();
+        }
+        self.ready.next()
+    }
+}
