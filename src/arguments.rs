@@ -162,7 +162,7 @@ pub struct CompareArguments {
 
 #[derive(Args)]
 pub struct QueryArguments {
-    /// The pipeline or its file: an array of stages, a call pasted from mongosh, or an aggregate command
+    /// The pipeline or its file: an array of stages, a call pasted from mongosh, or an aggregate or find command
     pub pipeline: String,
 
     /// Files, folders, globs, s3:// paths or - for standard input, read in order as one collection

@@ -53,7 +53,8 @@ class Recorder:
 
     def answer(self, pipeline: str, stores: bool) -> str:
         command = f'{{aggregate: "c", pipeline: {pipeline}}}' if pipeline.startswith("[") else pipeline
-        [whole] = self.parse(f"[{command.rstrip()[:-1]}, cursor: {{batchSize: 100000}}}}]")
+        batch = "batchSize: 100000" if command.startswith("{find") else "cursor: {batchSize: 100000}"
+        [whole] = self.parse(f"[{command.rstrip()[:-1]}, {batch}}}]")
         before = list(self.db[TARGET].find())
         try:
             results = self.db.command(dict(whole), codec_options=RAW)["cursor"]["firstBatch"]

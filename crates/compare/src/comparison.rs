@@ -73,13 +73,24 @@ fn stage_name<'v>(stage: &Value<'v>) -> &'v str {
         .map_or("", |(name, _)| name)
 }
 
-/// The command as BSON, on that collection and with those stages.
+/// The command as BSON, on that collection and with those stages. A `find` stays as it is.
 fn encoded(command: &Command<'_>, target: Value<'_>, stages: Value<'_>) -> Vec<u8> {
-    let mut fields = vec![
-        ("aggregate", target),
-        ("pipeline", stages),
-        ("cursor", Value::Object(&[])),
-    ];
+    let mut fields = match command.find {
+        Some(find) => {
+            let is_replaced =
+                |name: &str| matches!(name, "let" | "collation" | "batchSize" | "singleBatch");
+            find.fields
+                .iter()
+                .copied()
+                .filter(|(name, _)| !is_replaced(name))
+                .collect()
+        }
+        None => vec![
+            ("aggregate", target),
+            ("pipeline", stages),
+            ("cursor", Value::Object(&[])),
+        ],
+    };
     fields.extend(
         (!command.variables.is_empty()).then_some(("let", Value::Object(command.variables))),
     );
@@ -196,6 +207,13 @@ impl Subject<'_> {
                 .filter(|_| !has_indexes)
                 .try_for_each(|query| server.load(query, self.pipeline, &command))
         })?;
+        let loaded = server.loaded.get(start_name(&command));
+        if command.find.is_some() && loaded.is_some_and(|loaded| loaded.ids != Ids::Unique) {
+            return Err(Trouble(
+                "to compare a find, each document needs a unique _id; write it as a pipeline"
+                    .to_owned(),
+            ));
+        }
         let sent = for_server(&command, command.pipeline, server);
         let (mut theirs, provenance) = (
             server.aggregate(&sent)?,
@@ -226,7 +244,7 @@ impl Subject<'_> {
         {
             verdict = with_generated_ids(decide(Some(query), &ours, &theirs, provenance)?);
         }
-        let parting = if matches!(verdict, Verdict::Different(_)) {
+        let parting = if matches!(verdict, Verdict::Different(_)) && command.find.is_none() {
             self.parting(&command, server, provenance)?
         } else {
             None

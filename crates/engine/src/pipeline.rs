@@ -40,8 +40,8 @@ pub(crate) struct Parsed {
 }
 
 impl Pipeline {
-    /// An array of stages, a `db.NAME.aggregate([...])` call or an aggregate command, in JSON, Extended JSON or the
-    /// syntax of mongosh.
+    /// An array of stages, a `db.NAME.aggregate([...])` call, or an `aggregate` or `find` command, in JSON, Extended JSON
+    /// or the syntax of mongosh.
     pub fn from_text(text: &str) -> Pipeline {
         Pipeline(Arc::new(Request {
             text: text.to_owned(),
@@ -49,7 +49,7 @@ impl Pipeline {
         }))
     }
 
-    /// An aggregate command as one BSON document.
+    /// An `aggregate` or `find` command as one BSON document.
     pub fn from_bson(command: &[u8]) -> Pipeline {
         Request::default().with_command(command.to_vec())
     }

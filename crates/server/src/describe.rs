@@ -103,10 +103,7 @@ pub fn databases(command: &Command<'_>) -> Result<RawDocumentBuf> {
             .map(entry)
             .collect(),
     )? {
-        for_each(&chunk?, |entry, _| {
-            kept.push(entry.copy_to(arena));
-            Ok(())
-        })?;
+        for_each(&chunk?, |entry| kept.push(entry.copy_to(arena)))?;
     }
     let total = kept
         .iter()

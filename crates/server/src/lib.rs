@@ -9,7 +9,6 @@ mod databases;
 mod describe;
 mod listener;
 mod login;
-mod projection;
 mod queries;
 mod watch;
 pub mod wire;

@@ -1,32 +1,17 @@
-//! `aggregate`, and the commands that become a pipeline: `find`, `count` and `distinct`.
+//! The commands that read documents. The planner takes `aggregate` and `find` as they are; `count` and `distinct` become
+//! pipelines here.
 
 use ::bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
 use aggrow_engine::{BsonChunks, Catalog, Pipeline, PreparedQuery, Query};
 use aggrow_value::{
-    Arena, Code, Constant, Error, Field, Path, Result, Value, bail, bson, codes, compare, ensure,
-    equal,
+    Arena, Code, Constant, Field, Path, Result, Value, bail, bson, codes, compare, ensure, equal,
 };
 
 use crate::commands::{Command, READ_ONLY, document, inner, whole_number};
 use crate::cursors::{Chunks, Cursor};
-use crate::projection::Projection;
 use crate::{MAX_DOCUMENT_BYTES, describe};
 
 codes! { DISTINCT_TOO_LARGE = 17217 }
-
-const FIND_OPTIONS: &str = "\
-    allowDiskUse allowPartialResults batchSize collation filter hint let limit noCursorTimeout projection \
-    singleBatch skip sort awaitData max min returnKey showRecordId tailable";
-
-/// Those that need an index, a record's place, or a collection that grows.
-const REFUSED_OPTIONS: [&str; 6] = [
-    "awaitData",
-    "max",
-    "min",
-    "returnKey",
-    "showRecordId",
-    "tailable",
-];
 
 impl<'a> Command<'a> {
     pub fn stage(&self, name: &'a str, operand: Value<'a>) -> Value<'a> {
@@ -43,20 +28,6 @@ impl<'a> Command<'a> {
     }
 
     pub fn prepare(&self, fields: &[Field<'_>], catalog: &Catalog) -> Result<Query> {
-        let is_backwards = self
-            .get("hint")
-            .get("$natural")
-            .as_f64()
-            .is_some_and(|direction| direction < 0.0);
-        if is_backwards
-            || self
-                .get("sort")
-                .get("$natural")
-                .as_f64()
-                .is_some_and(|direction| direction < 0.0)
-        {
-            return Err(Error::unsupported("reading a collection backwards"));
-        }
         let pipeline = Pipeline::from_bson(document(fields)?.as_bytes());
         let query = self
             .shared
@@ -68,7 +39,9 @@ impl<'a> Command<'a> {
             READ_ONLY,
             "aggrow serve is read-only, and refuses $out and $merge"
         );
-        let start = Value::Object(fields).get("aggregate").as_str();
+        let start = fields
+            .first()
+            .and_then(|(_, collection)| collection.as_str());
         let engine = &self.shared.engine;
         self.shared
             .screening
@@ -78,13 +51,11 @@ impl<'a> Command<'a> {
 
     /// Those stages on a collection, with the command's collation and variables.
     pub fn pipeline(&self, collection: &str, stages: &[Value<'_>]) -> Result<Query> {
-        let options = ["collation", "let"].map(|name| (name, self.get(name).or_null()));
-        let fields = [
+        let mut fields = vec![
             ("aggregate", Value::String(collection)),
             ("pipeline", Value::Array(stages)),
-            options[0],
-            options[1],
         ];
+        fields.extend(["collation", "let", "hint"].map(|name| (name, self.get(name).or_null())));
         self.prepare(&fields, &self.catalog()?)
     }
 
@@ -92,16 +63,12 @@ impl<'a> Command<'a> {
         format!("{}.{collection}", self.database)
     }
 
-    /// The stages for the filter in that field, a sort, and the command's skip and limit.
-    fn selection(
-        &self,
-        filter: &str,
-        sort: &'a [Field<'a>],
-        limit: Value<'a>,
-    ) -> Result<Vec<Value<'a>>> {
+    /// The stages for the command's query and skip, and for that limit.
+    fn selection(&self, limit: Value<'a>) -> Result<Vec<Value<'a>>> {
         let mut stages = Vec::new();
-        for (name, fields) in [("$match", self.object(filter)?), ("$sort", sort)] {
-            stages.extend((!fields.is_empty()).then(|| self.stage(name, Value::Object(fields))));
+        let query = self.object("query")?;
+        if !query.is_empty() {
+            stages.push(self.stage("$match", Value::Object(query)));
         }
         for (name, value) in [("$skip", self.get("skip")), ("$limit", limit)] {
             let count = whole_number(&name[1..], value)?.filter(|&count| count > 0);
@@ -122,20 +89,14 @@ pub fn chunks(query: &Query) -> Result<Chunks> {
 }
 
 /// Shows each document of a chunk.
-pub fn for_each(
-    mut chunk: &[u8],
-    mut visit: impl for<'v> FnMut(Value<'v>, &'v Arena) -> Result<()>,
-) -> Result<()> {
+pub fn for_each(mut chunk: &[u8], mut visit: impl FnMut(Value<'_>)) -> Result<()> {
     let mut arena = Arena::new();
     while let Some(document) = chunk
         .first_chunk()
         .and_then(|&len| chunk.split_off(..u32::from_le_bytes(len) as usize))
     {
         arena.reset();
-        visit(
-            Value::Object(bson::decode_document(document, &arena)?),
-            &arena,
-        )?;
+        visit(Value::Object(bson::decode_document(document, &arena)?));
     }
     Ok(())
 }
@@ -158,7 +119,7 @@ fn aggregate_query(command: &Command<'_>) -> Result<Query> {
             command.arena,
             [first].into_iter().chain(rest.iter().copied()),
         );
-        fields.extend([("aggregate", Value::Int(1)), ("pipeline", stages)]);
+        fields.splice(..0, [("aggregate", Value::Int(1)), ("pipeline", stages)]);
     }
     command.prepare(&fields, &command.catalog()?)
 }
@@ -173,43 +134,14 @@ pub fn aggregate(command: &Command<'_>) -> Result<Cursor> {
     Ok(Cursor::new(namespace, chunks(&aggregate_query(command)?)?))
 }
 
-fn find_query(command: &Command<'_>) -> Result<(Query, Option<Projection>)> {
-    command.allow_only(FIND_OPTIONS)?;
-    let is_set =
-        |name: &&str| command.get(name).is_truthy() && command.get(name) != Value::Object(&[]);
-    REFUSED_OPTIONS
-        .into_iter()
-        .find(is_set)
-        .map_or(Ok(()), |name| {
-            Err(Error::unsupported(format_args!("find's {name}")))
-        })?;
-    let sort = match command.object("sort")? {
-        [("$natural", _)] => &[],
-        keys => keys,
-    };
-    let mut stages = command.selection("filter", sort, command.get("limit"))?;
-    let projection = Projection::new(command, &mut stages)?;
-    Ok((
-        command.pipeline(command.collection()?, &stages)?,
-        projection,
-    ))
+fn find_query(command: &Command<'_>) -> Result<Query> {
+    let fields: Vec<Field<'_>> = command.own_fields().collect();
+    command.prepare(&fields, &command.catalog()?)
 }
 
 pub fn find(command: &Command<'_>) -> Result<Cursor> {
-    let (query, projection) = find_query(command)?;
-    let mut all = chunks(&query)?;
-    if let Some(projection) = projection {
-        all = Box::new(all.map(move |chunk| {
-            let mut out = Vec::new();
-            for_each(&chunk?, |found, arena| {
-                projection
-                    .apply(found, arena)
-                    .map(|it| bson::write_value(&mut out, it))
-            })?;
-            Ok(out)
-        }));
-    }
-    Ok(Cursor::new(command.namespace(command.collection()?), all))
+    let namespace = command.namespace(command.collection()?);
+    Ok(Cursor::new(namespace, chunks(&find_query(command)?)?))
 }
 
 fn count_query(command: &Command<'_>) -> Result<Query> {
@@ -219,7 +151,7 @@ fn count_query(command: &Command<'_>) -> Result<Query> {
         .as_truncated_i64()
         .map_or(limit, |count| Value::Long(count.saturating_abs()));
     let stages = [
-        command.selection("query", &[], limit)?,
+        command.selection(limit)?,
         vec![command.stage("$count", Value::String("n"))],
     ]
     .concat();
@@ -230,9 +162,8 @@ fn count_query(command: &Command<'_>) -> Result<Query> {
 pub fn counted(query: &Query) -> Result<i64> {
     let mut count = 0;
     for chunk in chunks(query)? {
-        for_each(&chunk?, |result, _| {
+        for_each(&chunk?, |result| {
             count = result.get("n").as_exact_i64().unwrap_or_default();
-            Ok(())
         })?;
     }
     Ok(count)
@@ -242,18 +173,21 @@ pub fn count(command: &Command<'_>) -> Result<RawDocumentBuf> {
     document(&[("n", Value::integer(counted(&count_query(command)?)?))])
 }
 
-/// The engine finds the distinct parts of documents that hold the key.
-fn distinct_query(command: &Command<'_>) -> Result<(Query, Path)> {
+fn distinct_key(command: &Command<'_>) -> Result<Path> {
     command.allow_only("collation hint key query")?;
-    let key = match command.get("key") {
-        Value::String(key) => Path::parse(key)?,
+    match command.get("key") {
+        Value::String(key) => Path::parse(key),
         Value::Missing => bail!(Code::MISSING_ARGUMENT, "distinct needs a key"),
         other => bail!(
             Code::TYPE_MISMATCH,
             "key takes a string, not {}",
             other.type_name()
         ),
-    };
+    }
+}
+
+/// The engine finds the distinct parts of documents that hold the key.
+fn distinct_query(command: &Command<'_>, key: &Path) -> Result<Query> {
     // A projection would not follow an index into an array.
     let names = 1 + key[1..]
         .iter()
@@ -274,10 +208,10 @@ fn distinct_query(command: &Command<'_>) -> Result<(Query, Path)> {
         ),
         without_id,
     ];
-    let mut stages = command.selection("query", &[], Value::Missing)?;
+    let mut stages = command.selection(Value::Missing)?;
     stages.push(command.stage("$project", Value::object(command.arena, kept)));
     stages.push(command.stage("$group", command.stage("_id", Value::String("$$ROOT"))));
-    Ok((command.pipeline(command.collection()?, &stages)?, key))
+    command.pipeline(command.collection()?, &stages)
 }
 
 /// Arrays on the way offer their objects, or the item with that index. One at the end offers its items.
@@ -303,12 +237,11 @@ fn values_at<'v>(value: Value<'v>, path: &[aggrow_value::Name], found: &mut dyn 
 }
 
 pub fn distinct(command: &Command<'_>) -> Result<RawDocumentBuf> {
-    let (query, key) = distinct_query(command)?;
-    let (collation, mut values, mut settled) = (
-        PreparedQuery::of(&query).collation(),
-        Vec::<Constant>::new(),
-        0,
-    );
+    let key = distinct_key(command)?;
+    let query = distinct_query(command, &key)?;
+    let collation = PreparedQuery::of(&query).collation();
+    let mut values = Vec::new();
+    let mut settled = 0;
     let settle = |values: &mut Vec<Constant>| {
         values.sort_by(|a, b| compare(a.get(), b.get(), collation));
         values.dedup_by(|a, b| equal(a.get(), b.get(), collation));
@@ -323,11 +256,10 @@ pub fn distinct(command: &Command<'_>) -> Result<RawDocumentBuf> {
         Ok(values.len())
     };
     for chunk in chunks(&query)? {
-        for_each(&chunk?, |group, _| {
+        for_each(&chunk?, |group| {
             values_at(group.get("_id"), &key, &mut |value| {
                 values.push(Constant::new(value))
             });
-            Ok(())
         })?;
         if values.len() > 2 * settled {
             settled = settle(&mut values)?;
@@ -344,9 +276,9 @@ pub fn distinct(command: &Command<'_>) -> Result<RawDocumentBuf> {
 pub fn explain(command: &Command<'_>, is_run: bool) -> Result<RawDocumentBuf> {
     let query = match command.name {
         "aggregate" => aggregate_query(command)?,
-        "find" => find_query(command)?.0,
+        "find" => find_query(command)?,
         "count" => count_query(command)?,
-        "distinct" => distinct_query(command)?.0,
+        "distinct" => distinct_query(command, &distinct_key(command)?)?,
         other => bail!(
             READ_ONLY,
             "only aggregate, find, count and distinct can be explained, not {other:?}"

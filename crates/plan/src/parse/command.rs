@@ -1,9 +1,12 @@
-//! The forms in which a pipeline arrives: an array of stages, a call pasted from mongosh, or a command.
+//! The forms in which a pipeline arrives: an array of stages, a call pasted from mongosh, or an `aggregate` or
+//! `find` command.
 
 use aggrow_value::text::Parser;
 use aggrow_value::{
     Arena, Code, Error, Field, Result, Span, Type, Value, bail, bson, ensure, error, suggestion,
 };
+
+use super::find::{self, Find};
 
 /// Options that choose how a server works, and cannot change the answer.
 const IGNORED_OPTIONS: &[&str] = &[
@@ -13,7 +16,6 @@ const IGNORED_OPTIONS: &[&str] = &[
     "bypassDocumentValidation",
     "comment",
     "cursor",
-    "hint",
     "lsid",
     "maxTimeMS",
     "readConcern",
@@ -21,7 +23,7 @@ const IGNORED_OPTIONS: &[&str] = &[
     "writeConcern",
 ];
 
-/// An aggregate command, before its stages are parsed.
+/// A command, before its stages are parsed.
 pub struct Command<'a> {
     /// The text that the values borrow from; empty if they came from BSON.
     pub source: &'a str,
@@ -29,6 +31,8 @@ pub struct Command<'a> {
     pub pipeline: Value<'a>,
     pub variables: &'a [Field<'a>],
     pub collation: Option<Value<'a>>,
+    /// The `find` that the pipeline stands for, if it does.
+    pub find: Option<Find<'a>>,
 }
 
 /// What a command runs on.
@@ -58,13 +62,14 @@ impl<'a> Command<'a> {
         Command::from_value("", bson::decode(Type::Object, document, arena)?, arena)
     }
 
-    fn new(source: &'a str, target: Target, pipeline: Value<'a>) -> Command<'a> {
+    pub(super) fn new(source: &'a str, target: Target, pipeline: Value<'a>) -> Command<'a> {
         Command {
             source,
             target,
             pipeline,
             variables: &[],
             collation: None,
+            find: None,
         }
     }
 
@@ -72,6 +77,9 @@ impl<'a> Command<'a> {
         let Value::Object(fields) = value else {
             return Ok(Command::new(source, Target::Unnamed, value));
         };
+        if let [("find", _), ..] = fields {
+            return Find { fields }.command(source, arena);
+        }
         let target = match value.get("aggregate") {
             Value::Missing if value.get("pipeline").is_missing() => {
                 return Ok(Command::new(
@@ -173,15 +181,22 @@ impl<'a> Command<'a> {
                     Error::unsupported("the explain option; use `aggrow explain`").at(span),
                 );
             }
+            ("hint", _) => find::check_forwards(value).map_err(|error| error.at(span))?,
             _ if IGNORED_OPTIONS.contains(&name) => {}
             _ => {
-                let hint = suggestion(
-                    name,
-                    IGNORED_OPTIONS.iter().copied().chain(["let", "collation"]),
-                );
+                let (command, own) = match self.find {
+                    Some(_) => ("find", [find::CLAUSES, find::CURSOR_OPTIONS].concat()),
+                    None => ("aggregate", Vec::new()),
+                };
+                let known = IGNORED_OPTIONS
+                    .iter()
+                    .copied()
+                    .chain(["let", "collation", "hint"])
+                    .chain(own);
+                let hint = suggestion(name, known);
                 return Err(error!(
                     Code::UNKNOWN_ARGUMENT,
-                    "aggregate has no option {name:?}{hint}"
+                    "{command} has no option {name:?}{hint}"
                 )
                 .at(span));
             }

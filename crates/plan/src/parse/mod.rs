@@ -4,6 +4,7 @@ mod bucket;
 mod command;
 mod densify;
 mod expression;
+mod find;
 mod forms;
 mod group;
 mod irregular;
@@ -27,6 +28,7 @@ use aggrow_value::{
     Code, Collation, Constant, Path, Result, Span, Value, Variable, bail, ensure, error, suggestion,
 };
 pub use command::{Command, Target};
+pub use find::Find;
 pub use known::{Category, supported};
 use pipeline::{Place, default_collation, stage_list};
 use variables::Variables;
@@ -60,16 +62,8 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
         }
         (_, None) => Collation::default(),
     };
-    let mut parser = Parser {
-        source: command.source,
-        settings,
-        collation,
-        variables: Variables::new(),
-        is_named: matches!(command.target, Target::Collection(_)),
-        place: Place::default(),
-        visible: Vec::new(),
-        allows_text: false,
-    };
+    let mut parser = Parser::new(command.source, settings, collation);
+    parser.is_named = matches!(command.target, Target::Collection(_));
     ensure!(
         !settings.strict || depth(command.pipeline) <= STRICT_DEPTH,
         Code::OVERFLOW,
@@ -77,7 +71,15 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
     );
     parser.bind_command_variables(command.variables)?;
     let (mut plan, rest) = parser.start(collection, stage_list(command.pipeline)?)?;
-    plan.stages.extend(parser.stages(rest)?);
+    if let Some(find) = command.find
+        && let Some(projection) = find.projection()
+    {
+        plan.stages.extend(parser.stages(&rest[..rest.len() - 1])?);
+        plan.stages
+            .extend(parser.find_projection(find, projection)?);
+    } else {
+        plan.stages.extend(parser.stages(rest)?);
+    }
     let has_origin = !matches!(plan.origin, Origin::Input);
     ensure!(
         has_origin,
@@ -119,7 +121,20 @@ struct Parser<'a> {
     allows_text: bool,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn new(source: &'a str, settings: Settings<'a>, collation: Collation) -> Parser<'a> {
+        Parser {
+            source,
+            settings,
+            collation,
+            variables: Variables::new(),
+            is_named: false,
+            place: Place::default(),
+            visible: Vec::new(),
+            allows_text: false,
+        }
+    }
+
     /// Where a name or a string of the pipeline was written.
     fn span(&self, text: &str) -> Option<Span> {
         Span::locate(self.source, text)

@@ -8,24 +8,25 @@ use crate::{Action, Expr, Fields, Mode, Projection, Stage};
 
 codes! {
     PROJECT_NOT_OBJECT = 15969, UNSET_WRONG_TYPE = 31002, UNSET_EMPTY = 31119, UNSET_NOT_STRINGS = 31120,
-    COLLIDES_WITH_PARENT = 31249, COLLIDES = 31250, EXPRESSION_IN_EXCLUSION = 31252, INCLUSION_IN_EXCLUSION = 31253,
-    EXCLUSION_IN_INCLUSION = 31254, LITERAL_IN_EXCLUSION = 31310, POSITIONAL = 31324, UNKNOWN_IN_PROJECTION = 31325,
+    COLLIDES_WITH_PARENT = 31249, COLLIDES = 31250, pub EXPRESSION_IN_EXCLUSION = 31252,
+    pub INCLUSION_IN_EXCLUSION = 31253, EXCLUSION_IN_INCLUSION = 31254, LITERAL_IN_EXCLUSION = 31310,
+    POSITIONAL = 31324, UNKNOWN_IN_PROJECTION = 31325,
     CONFLICTING_PATHS = 40176, OPERATOR_NOT_ALONE = 40181, DOT_IN_NESTED_NAME = 40183, SET_NOT_OBJECT = 40272,
     EMPTY_NESTED = 51270, EMPTY_PROJECTION = 51272, UNSET_NUL = 9527900,
 }
 
 /// A projection while it is read. Its mode is open until a field other than `_id` decides it.
 #[derive(Default)]
-struct Draft {
-    mode: Option<Mode>,
-    fields: Fields,
-    expressions: Vec<Expr>,
+pub(super) struct Draft {
+    pub mode: Option<Mode>,
+    pub fields: Fields,
+    pub expressions: Vec<Expr>,
     /// Whether `_id` is included or excluded, if the pipeline says.
-    id: Option<bool>,
+    pub id: Option<bool>,
 }
 
 impl Draft {
-    fn insert(&mut self, path: &Path, action: Action) -> Result<()> {
+    pub fn insert(&mut self, path: &Path, action: Action) -> Result<()> {
         let is_add = self.mode == Some(Mode::Add);
         let collision = |code: Code| {
             error!(
@@ -43,7 +44,7 @@ impl Draft {
                     fields.push((name.clone(), Action::Nested(Vec::new())));
                     fields.len() - 1
                 });
-            let Action::Nested(inner) = &mut fields[at].1 else {
+            let (_, Action::Nested(inner)) = &mut fields[at] else {
                 return Err(collision(COLLIDES_WITH_PARENT));
             };
             fields = inner;
@@ -55,7 +56,7 @@ impl Draft {
         Ok(())
     }
 
-    fn compute(&mut self, path: &Path, expr: Expr) -> Result<()> {
+    pub fn compute(&mut self, path: &Path, expr: Expr) -> Result<()> {
         self.expressions.push(expr);
         self.insert(path, Action::Compute(self.expressions.len() - 1))
     }
@@ -72,7 +73,7 @@ impl Draft {
         Ok(())
     }
 
-    fn decide(&mut self, mode: Mode, path: &Path, if_mixed: Code) -> Result<()> {
+    pub fn decide(&mut self, mode: Mode, path: &Path, if_mixed: Code) -> Result<()> {
         let rule = "$project either keeps and computes fields, or drops them; only _id may differ";
         ensure!(
             *self.mode.get_or_insert(mode) == mode,
@@ -82,7 +83,7 @@ impl Draft {
         Ok(())
     }
 
-    fn finish(mut self) -> Vec<Stage> {
+    pub fn finish(mut self) -> Vec<Stage> {
         let keeps = self.id == Some(true) || !self.expressions.is_empty();
         let mode = self
             .mode
@@ -112,11 +113,16 @@ pub(super) fn assignments(paths: &[Path]) -> Result<Fields> {
     Ok(draft.fields)
 }
 
-fn is_operator(value: Value<'_>) -> bool {
+/// Whether it includes or excludes a field, and does not compute it.
+pub(super) fn is_flag(value: Value<'_>) -> bool {
+    value.is_number() || matches!(value, Value::Bool(_))
+}
+
+pub(super) fn is_operator(value: Value<'_>) -> bool {
     matches!(value, Value::Object([(name, _), ..]) if name.starts_with('$') && Path::check_name(name).is_err())
 }
 
-fn joined(parent: &Path, name: &str) -> Result<Path> {
+pub(super) fn joined(parent: &Path, name: &str) -> Result<Path> {
     Path::parse(name)?;
     Path::parse(&if parent.is_empty() {
         name.to_owned()
@@ -144,7 +150,7 @@ impl Parser<'_> {
         Ok(draft.finish())
     }
 
-    fn project_fields(
+    pub(super) fn project_fields(
         &mut self,
         draft: &mut Draft,
         parent: &Path,
@@ -168,9 +174,7 @@ impl Parser<'_> {
                     Value::Object(inner) if !is_operator(value) || inner.len() > 1 => {
                         parser.project_fields(draft, &path, inner)
                     }
-                    _ if value.is_number() || matches!(value, Value::Bool(_)) => {
-                        draft.list(&path, value.is_truthy())
-                    }
+                    _ if is_flag(value) => draft.list(&path, value.is_truthy()),
                     _ => {
                         let expr = parser.projected_expression(value)?;
                         draft.compute(&path, expr)?;

@@ -5,11 +5,12 @@ use aggrow_functions::query::{Bits, PlainQuery, Query, Test, ValueSet};
 use aggrow_functions::{Comparison, Regex};
 use aggrow_value::bson::stored_bytes;
 use aggrow_value::{
-    Code, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error, field,
+    Code, Collation, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error,
+    field,
 };
 
-use super::{Category, Parser};
-use crate::{Call, Expr, Predicate, Variable};
+use super::{Catalog, Category, Parser, Settings};
+use crate::{Call, Collection, Expr, Predicate, Variable};
 
 codes! { OPTIONS_TWICE = 51074, REGEX_FLAGS_TWICE = 51075 }
 
@@ -84,6 +85,28 @@ impl Parser<'_> {
             }
             Ok(expr)
         })
+    }
+
+    /// A query on its own, outside any pipeline. Its `$expr`, `$sampleRate` and `$text` are not read.
+    pub(super) fn query_without_expressions(
+        fields: &[Field<'_>],
+        collation: &Collation,
+    ) -> Result<Query<()>> {
+        struct NoCollections;
+        impl Catalog for NoCollections {
+            fn metadata(&self, _: &Collection) -> Result<Option<Constant>> {
+                Ok(None)
+            }
+        }
+        let settings = Settings {
+            strict: false,
+            evaluate: &|_, _| unreachable!("no expression is read"),
+            catalog: &NoCollections,
+            text_index: &[],
+        };
+        let mut parser = Parser::new("", settings, collation.clone());
+        parser.allows_text = true;
+        parser.query(fields, |_, _| Ok(()))
     }
 
     fn query<E>(&mut self, fields: &[Field<'_>], expr: ExprParser<E>) -> Result<Query<E>> {
