@@ -1,17 +1,30 @@
-//! A value that owns its memory.
+//! A plan outlives the text that it was parsed from and is read by many threads, so the values in it own their memory.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use self_cell::{MutBorrow, self_cell};
 
 use crate::{Arena, Value};
 
+self_cell!(
+    /// A value beside the arena that it borrows from. `MutBorrow` lends the arena once, which makes the pair `Sync`.
+    struct OwnedValue {
+        owner: MutBorrow<Arena>,
+        #[covariant]
+        dependent: Value,
+    }
+);
+
 /// An owned [`Value`], cheap to clone and safe to share between threads.
 #[derive(Clone)]
-pub struct Constant {
-    /// Borrows from `_arena`, and so is never handed out as `'static`.
-    value: Value<'static>,
-    /// Never locked: the mutex only makes the arena `Sync`.
-    _arena: Option<Arc<Mutex<Arena>>>,
+pub struct Constant(Storage);
+
+#[derive(Clone)]
+enum Storage {
+    /// Null, missing, numbers and all else that borrows nothing take no allocation.
+    Inline(Value<'static>),
+    Owned(Arc<OwnedValue>),
 }
 
 impl Constant {
@@ -20,28 +33,25 @@ impl Constant {
 
     /// Wraps a value that borrows nothing.
     pub const fn fixed(value: Value<'static>) -> Constant {
-        Constant {
-            value,
-            _arena: None,
-        }
+        Constant(Storage::Inline(value))
     }
 
     pub fn new(value: Value<'_>) -> Constant {
-        let arena = Arena::new();
-        // SAFETY: this makes a self-owning value, which safe Rust cannot express. The copy borrows only from the
-        // arena's heap chunks, which neither move nor change until the last clone drops, and `get` ties every
-        // borrow to `self`.
-        let value =
-            unsafe { std::mem::transmute::<Value<'_>, Value<'static>>(value.copy_to(&arena)) };
-        Constant {
-            value,
-            _arena: (arena.allocated_bytes() > 0).then(|| Arc::new(Mutex::new(arena))),
+        if let Some(scalar) = value.as_static() {
+            return Constant::fixed(scalar);
         }
+        let owned = OwnedValue::new(MutBorrow::new(Arena::new()), |arena| {
+            value.copy_to(arena.borrow_mut())
+        });
+        Constant(Storage::Owned(Arc::new(owned)))
     }
 
     #[inline]
     pub fn get(&self) -> Value<'_> {
-        self.value
+        match &self.0 {
+            Storage::Inline(value) => *value,
+            Storage::Owned(owned) => *owned.borrow_dependent(),
+        }
     }
 
     /// Whether both have the same type and bits, so that one can stand for the other.
@@ -51,12 +61,47 @@ impl Constant {
             crate::bson::write_element(&mut bytes, "", constant.get());
             bytes
         };
-        self.value.type_of() == other.value.type_of() && encoded(self) == encoded(other)
+        self.get().type_of() == other.get().type_of() && encoded(self) == encoded(other)
     }
 }
 
 impl fmt::Debug for Constant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.value, f)
+        fmt::Display::fmt(&self.get(), f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_outlives_its_source_and_its_first_owner() {
+        let written = "{a: ['text', /x/i, {b: 1}]}";
+        let clone = {
+            let arena = Arena::new();
+            let source = written.to_owned();
+            let first = Constant::new(crate::text::parse(&source, &arena).unwrap());
+            first.clone()
+        };
+        let check = move || {
+            assert_eq!(
+                clone.get(),
+                crate::text::parse(written, &Arena::new()).unwrap()
+            )
+        };
+        std::thread::spawn(check).join().unwrap();
+    }
+
+    #[test]
+    fn what_borrows_nothing_is_kept_inline() {
+        for value in [
+            Value::Missing,
+            Value::Null,
+            Value::Long(7),
+            Value::ObjectId([1; 12]),
+        ] {
+            assert!(matches!(Constant::new(value), Constant(Storage::Inline(own)) if own == value));
+        }
     }
 }

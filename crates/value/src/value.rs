@@ -328,6 +328,16 @@ impl<'a> Value<'a> {
             Value::CodeWithScope(&(code, scope)) => {
                 Value::CodeWithScope(arena.alloc((text(code), fields(scope))))
             }
+            _ => self
+                .as_static()
+                .expect("the arms above have all that borrows"),
+        }
+    }
+
+    /// The same value, if it is of a type that borrows nothing.
+    #[inline]
+    pub fn as_static(&self) -> Option<Value<'static>> {
+        Some(match *self {
             Value::Missing => Value::Missing,
             Value::MinKey => Value::MinKey,
             Value::Undefined => Value::Undefined,
@@ -341,6 +351,7 @@ impl<'a> Value<'a> {
             Value::Date(millis) => Value::Date(millis),
             Value::Timestamp(stamp) => Value::Timestamp(stamp),
             Value::MaxKey => Value::MaxKey,
-        }
+            _ => return None,
+        })
     }
 }
