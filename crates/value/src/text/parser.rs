@@ -13,6 +13,18 @@ pub fn parse<'a>(source: &'a str, arena: &'a Arena) -> Result<Value<'a>> {
     Ok(value)
 }
 
+/// Reads strict JSON, with no type wrappers. `None` if the text is anything else.
+pub fn parse_plain_json<'a>(source: &'a str, arena: &'a Arena) -> Option<Value<'a>> {
+    // Our grammar is wider than JSON's. serde_json can only check it: as a reader it loses the type of `-0`, rounds some
+    // doubles otherwise, and stops at 128 levels.
+    serde_json::from_str::<serde::de::IgnoredAny>(source).ok()?;
+    let mut parser = Parser {
+        dialect: Dialect::PlainJson,
+        ..Parser::new(source, arena)
+    };
+    parser.value().ok()
+}
+
 /// A recursive-descent parser. Names and strings without escapes are slices of the source, so [`Span::locate`]
 /// finds them there. Every error has a span.
 pub struct Parser<'a> {
@@ -20,8 +32,16 @@ pub struct Parser<'a> {
     at: usize,
     depth: usize,
     arena: &'a Arena,
-    /// Whether `{$regex, $options}` is a value, as legacy Extended JSON has it, and not a query.
-    is_data: bool,
+    dialect: Dialect,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Pipeline,
+    /// Stored documents, in which `{$regex, $options}` is a value, as legacy Extended JSON has it, and not a query.
+    Data,
+    /// `{"$oid": ...}` and its kin are objects like any other, and half a surrogate pair is an error.
+    PlainJson,
 }
 
 fn is_word_character(character: char) -> bool {
@@ -35,14 +55,14 @@ impl<'a> Parser<'a> {
             at: 0,
             depth: 0,
             arena,
-            is_data: false,
+            dialect: Dialect::Pipeline,
         }
     }
 
     /// A parser of stored documents.
     pub fn for_data(source: &'a str, arena: &'a Arena) -> Parser<'a> {
         Parser {
-            is_data: true,
+            dialect: Dialect::Data,
             ..Parser::new(source, arena)
         }
     }
@@ -179,11 +199,14 @@ impl<'a> Parser<'a> {
 
     fn object(&mut self) -> Result<Value<'a>> {
         let fields = self.document()?;
+        if self.dialect == Dialect::PlainJson {
+            return Ok(Value::Object(fields));
+        }
         let legacy = match fields {
             [
                 ("$regex", Value::String(pattern)),
                 ("$options", Value::String(flags)),
-            ] if self.is_data => extended::regex(pattern, flags, self.arena),
+            ] if self.dialect == Dialect::Data => extended::regex(pattern, flags, self.arena),
             _ => None,
         };
         legacy.map_or_else(|| extended::unwrap(fields, self.arena), Ok)
@@ -288,11 +311,13 @@ impl<'a> Parser<'a> {
             }
             'u' => {
                 let (character, length) = unicode_escape(self.rest())?;
+                let is_half_pair = character == char::REPLACEMENT_CHARACTER
+                    && !self.rest()[..4].eq_ignore_ascii_case("fffd");
                 self.at += length;
-                Some(character)
+                (!is_half_pair || self.dialect != Dialect::PlainJson).then_some(character)
             }
             // JavaScript would drop the backslash of `C:\data`. No shell prints such an escape.
-            other if self.is_data && other.is_alphanumeric() => None,
+            other if self.dialect == Dialect::Data && other.is_alphanumeric() => None,
             other => Some(other),
         }
     }
@@ -361,11 +386,11 @@ impl<'a> Parser<'a> {
             Some(digits) => i64::from_str_radix(digits, 16),
             None => text.parse(),
         };
-        if self.is_data && text == "-0" {
+        if self.dialect == Dialect::Data && text == "-0" {
             // Only a double is printed so.
             return Ok(Value::Double(-0.0));
         }
-        if self.is_data
+        if self.dialect == Dialect::Data
             && matches!(
                 text.trim_start_matches(['-', '+']).as_bytes(),
                 [b'0', b'0'..=b'9', ..]

@@ -1,118 +1,46 @@
-//! Strict JSON, for the conversion of a string to an array or an object. Extended JSON's wrappers stay objects.
+//! `$convert` makes an array or an object of a string that holds strict JSON. MongoDB adds two rules to JSON's: a limit
+//! on nesting, and what a repeated name means.
 
 use std::collections::HashMap;
 
-use aggrow_value::{Arena, ArenaVec, Value};
+use aggrow_value::{Arena, ArenaVec, Value, text};
 
-/// MongoDB's limit.
 const MAX_DEPTH: usize = 200;
 
-pub(super) fn parse<'a>(text: &'a str, arena: &'a Arena) -> Option<Value<'a>> {
-    let mut reader = Reader {
-        rest: text.strip_prefix('\u{feff}').unwrap_or(text),
-        arena,
-    };
-    let value = reader.value(MAX_DEPTH)?;
-    reader.skip_blanks();
-    reader.rest.is_empty().then_some(value)
+pub(super) fn parse<'a>(json: &'a str, arena: &'a Arena) -> Option<Value<'a>> {
+    let json = json.strip_prefix('\u{feff}').unwrap_or(json);
+    with_unique_names(text::parse_plain_json(json, arena)?, MAX_DEPTH, arena)
 }
 
-struct Reader<'a> {
-    rest: &'a str,
+/// A repeated name keeps its first place and its last value. `None` if the value nests too deep.
+fn with_unique_names<'a>(
+    value: Value<'a>,
+    depth_left: usize,
     arena: &'a Arena,
-}
-
-impl<'a> Reader<'a> {
-    fn skip_blanks(&mut self) {
-        self.rest = self.rest.trim_start_matches([' ', '\t', '\n', '\r']);
-    }
-
-    fn eat(&mut self, token: &str) -> bool {
-        self.skip_blanks();
-        self.rest
-            .strip_prefix(token)
-            .map(|rest| self.rest = rest)
-            .is_some()
-    }
-
-    fn take(&mut self, len: usize) -> &'a str {
-        let taken;
-        (taken, self.rest) = self.rest.split_at(len);
-        taken
-    }
-
-    fn value(&mut self, depth_left: usize) -> Option<Value<'a>> {
-        match () {
-            _ if self.eat("[") => self.array(depth_left.checked_sub(1)?),
-            _ if self.eat("{") => self.object(depth_left.checked_sub(1)?),
-            _ if self.eat("true") => Some(Value::Bool(true)),
-            _ if self.eat("false") => Some(Value::Bool(false)),
-            _ if self.eat("null") => Some(Value::Null),
-            _ if self.rest.starts_with('"') => self.string().map(Value::String),
-            _ => self.number(),
-        }
-    }
-
-    /// Reads members with commas between them, up to the closing bracket.
-    fn members(
-        &mut self,
-        close: &str,
-        mut member: impl FnMut(&mut Self) -> Option<()>,
-    ) -> Option<()> {
-        let mut is_first = true;
-        while !self.eat(close) {
-            (std::mem::take(&mut is_first) || self.eat(",")).then_some(())?;
-            member(self)?;
-        }
-        Some(())
-    }
-
-    fn array(&mut self, depth_left: usize) -> Option<Value<'a>> {
-        let mut items = ArenaVec::new_in(self.arena);
-        self.members("]", |reader| {
-            reader.value(depth_left).map(|item| items.push(item))
-        })?;
-        Some(Value::Array(items.into_bump_slice()))
-    }
-
-    /// A repeated name keeps its first place and its last value.
-    fn object(&mut self, depth_left: usize) -> Option<Value<'a>> {
-        let (mut fields, mut places) = (ArenaVec::new_in(self.arena), HashMap::new());
-        self.members("}", |reader| {
-            let name = reader
-                .string()
-                .filter(|name| !name.contains('\0') && reader.eat(":"))?;
-            let field = (name, reader.value(depth_left)?);
-            let place = *places.entry(name).or_insert(fields.len());
-            match fields.get_mut(place) {
-                Some(earlier) => *earlier = field,
-                None => fields.push(field),
+) -> Option<Value<'a>> {
+    match value {
+        Value::Array(items) => {
+            let depth_left = depth_left.checked_sub(1)?;
+            let mut unique = ArenaVec::with_capacity_in(items.len(), arena);
+            for &item in items {
+                unique.push(with_unique_names(item, depth_left, arena)?);
             }
-            Some(())
-        })?;
-        Some(Value::Object(fields.into_bump_slice()))
-    }
-
-    fn string(&mut self) -> Option<&'a str> {
-        self.skip_blanks();
-        let mut strings = serde_json::Deserializer::from_str(self.rest).into_iter::<String>();
-        let string = strings.next()?.ok()?;
-        self.take(strings.byte_offset());
-        Some(self.arena.alloc_str(&string))
-    }
-
-    fn number(&mut self) -> Option<Value<'a>> {
-        let len = self
-            .rest
-            .bytes()
-            .take_while(|byte| b"0123456789+-.eE".contains(byte))
-            .count();
-        let text = self.take(len);
-        // Rust's grammar of numbers is wider than JSON's.
-        text.parse::<serde_json::Number>().ok()?;
-        text.parse()
-            .map(Value::integer)
-            .ok()
-            .or_else(|| text.parse().map(Value::Double).ok())
+            Some(Value::Array(unique.into_bump_slice()))
+        }
+        Value::Object(fields) => {
+            let depth_left = depth_left.checked_sub(1)?;
+            let mut unique = ArenaVec::with_capacity_in(fields.len(), arena);
+            let mut places = HashMap::new();
+            for &(name, inner) in fields {
+                let field = (name, with_unique_names(inner, depth_left, arena)?);
+                let place = *places.entry(name).or_insert(unique.len());
+                match unique.get_mut(place) {
+                    Some(earlier) => *earlier = field,
+                    None => unique.push(field),
+                }
+            }
+            Some(Value::Object(unique.into_bump_slice()))
+        }
+        _ => Some(value),
     }
 }
