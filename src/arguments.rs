@@ -4,6 +4,8 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use aggrow::{DateOrder, Format, InputFormat, Quoting};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::serve;
@@ -221,7 +223,7 @@ pub struct ReadArguments {
     pub skip_bad_rows: bool,
 
     /// [default: by the content]
-    #[arg(long, value_name = "FORMAT")]
+    #[arg(long, value_name = "FORMAT", value_parser = choice(&InputFormat::ALL, InputFormat::name, InputFormat::description))]
     pub input_format: Option<InputFormat>,
 
     /// The encoding of text, such as windows-1252 [default: UTF-8 or UTF-16]
@@ -245,11 +247,11 @@ pub struct ReadArguments {
     pub column_types: Vec<(String, String)>,
 
     /// The order in which CSV writes a date such as 03/02/2026 [default: by the content]
-    #[arg(long, value_name = "ORDER")]
+    #[arg(long, value_name = "ORDER", value_parser = choice(&DateOrder::ALL, DateOrder::name, DateOrder::description))]
     pub date_order: Option<DateOrder>,
 
     /// How CSV uses quotes [default: by the content]
-    #[arg(long, value_name = "STYLE")]
+    #[arg(long, value_name = "STYLE", value_parser = choice(&Quoting::ALL, Quoting::name, Quoting::description))]
     pub quoting: Option<Quoting>,
 
     /// How many rows below the header of CSV are no data [default: a row of units]
@@ -293,8 +295,8 @@ pub struct ReadArguments {
 #[command(next_help_heading = "Output")]
 pub struct WriteArguments {
     /// [default: by the file's ending; else for reading on a terminal, and json in a pipe]
-    #[arg(long)]
-    pub format: Option<OutputFormat>,
+    #[arg(long, value_parser = choice(&Format::ALL, Format::name, Format::description))]
+    pub format: Option<Format>,
 
     /// In CSV, leave text as it is, even if a spreadsheet would run it as a formula
     #[arg(long)]
@@ -340,38 +342,12 @@ pub enum ErrorFormat {
     Json,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum InputFormat {
-    Bson,
-    Json,
-    Csv,
-    Parquet,
-    Arrow,
-}
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum DecimalMark {
     #[value(alias = ".")]
     Point,
     #[value(alias = ",")]
     Comma,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum DateOrder {
-    Dmy,
-    Mdy,
-    Ymd,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Quoting {
-    /// A quote inside a quoted cell is doubled
-    Double,
-    /// It follows a backslash
-    Backslash,
-    /// A quote is a character like any other
-    None,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -386,23 +362,19 @@ pub enum Nulls {
     Missing,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum OutputFormat {
-    /// Relaxed Extended JSON, one document on each line
-    Json,
-    /// Canonical Extended JSON, which keeps every type
-    Canonical,
-    /// As mongosh prints
-    Shell,
-    /// Aligned columns
-    Table,
-    Csv,
-    Tsv,
-    /// As mongodump writes
-    Bson,
-    Parquet,
-    /// An Arrow IPC file
-    Arrow,
+/// Parses one of the library's choices by its name, and lists them all in the help.
+fn choice<T: Copy + Send + Sync + 'static>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+    description: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let listed = |&choice: &T| {
+        PossibleValue::new(name(choice)).help(description(choice).trim_end_matches('.'))
+    };
+    PossibleValuesParser::new(all.iter().map(listed)).map(move |word| {
+        let named = all.iter().find(|&&choice| name(choice) == word);
+        *named.expect("clap has checked the word")
+    })
 }
 
 fn size(text: &str) -> Result<usize, String> {

@@ -17,7 +17,7 @@ use std::sync::PoisonError;
 
 use aggrow::{Catalog, Format, Query, Results};
 use aggrow_engine::{PreparedQuery, printable};
-use arguments::{Arguments, Command, OutputFormat, QueryArguments};
+use arguments::{Arguments, Command, QueryArguments};
 use clap::{CommandFactory, Parser};
 use failure::{Failure, PANIC};
 use output::Output;
@@ -91,7 +91,7 @@ fn run(command: Command) -> Result<(), Failure> {
             output,
             writing,
         } => {
-            let output = Output::new(&writing, output, OutputFormat::Shell)?;
+            let output = Output::new(&writing, output, Format::Shell)?;
             let (prepared, catalog) = prepare(&query)?;
             let sources = Sources {
                 catalog: &catalog,
@@ -123,7 +123,7 @@ fn run(command: Command) -> Result<(), Failure> {
             {
                 return Err(output::no_format(&output));
             }
-            let output = Output::new(&writing, Some(output), OutputFormat::Shell)?;
+            let output = Output::new(&writing, Some(output), Format::Shell)?;
             let inputs = [input];
             let (query, catalog) = reading.everything(&inputs)?;
             output.deliver(&query, &Sources::new(&catalog, &inputs), Ok)
@@ -133,7 +133,7 @@ fn run(command: Command) -> Result<(), Failure> {
             reading,
             writing,
         } => {
-            let output = Output::new(&writing, None, OutputFormat::Table)?;
+            let output = Output::new(&writing, None, Format::Table)?;
             let (query, catalog) = reading.everything(&inputs)?;
             output.deliver(&query, &Sources::new(&catalog, &inputs), Results::schema)
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use aggrow::{Format, Query, Results};
 
-use crate::arguments::{OutputFormat, WriteArguments};
+use crate::arguments::WriteArguments;
 use crate::failure::Failure;
 use crate::sources::Sources;
 use crate::terminal::{Progress, has_colour, warn};
@@ -14,22 +14,6 @@ pub struct Output {
     format: Format,
     file: Option<PathBuf>,
     raw_text: bool,
-}
-
-impl From<OutputFormat> for Format {
-    fn from(format: OutputFormat) -> Format {
-        match format {
-            OutputFormat::Json => Format::Json,
-            OutputFormat::Canonical => Format::Canonical,
-            OutputFormat::Shell => Format::Shell,
-            OutputFormat::Table => Format::Table,
-            OutputFormat::Csv => Format::Csv,
-            OutputFormat::Tsv => Format::Tsv,
-            OutputFormat::Bson => Format::Bson,
-            OutputFormat::Parquet => Format::Parquet,
-            OutputFormat::Arrow => Format::Arrow,
-        }
-    }
 }
 
 /// The refusal of a file whose format is neither given nor told by its name.
@@ -48,14 +32,14 @@ impl Output {
     pub fn new(
         arguments: &WriteArguments,
         file: Option<PathBuf>,
-        readable: OutputFormat,
+        readable: Format,
     ) -> Result<Output, Failure> {
         let file = file.filter(|file| file != Path::new("-"));
         let is_terminal = file.is_none() && io::stdout().is_terminal();
         let format = match (arguments.format, &file) {
-            (Some(asked), _) => asked.into(),
+            (Some(asked), _) => asked,
             (None, Some(file)) => Format::default_for(file).ok_or_else(|| no_format(file))?,
-            (None, None) if is_terminal => readable.into(),
+            (None, None) if is_terminal => readable,
             (None, None) => Format::Json,
         };
         if let Some(file) = &file {

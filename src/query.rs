@@ -6,19 +6,14 @@ use std::path::{Path, PathBuf};
 use aggrow::{Catalog, Engine, Pipeline, Query, ReadOptions};
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::arguments::{
-    DateOrder, DecimalMark, InputFormat, Nulls, QueryArguments, Quoting, ReadArguments, Totals,
-};
+use crate::arguments::{DecimalMark, Nulls, QueryArguments, ReadArguments, Totals};
 use crate::failure::Failure;
 
 impl QueryArguments {
     pub fn prepare(&self) -> Result<(Query, Catalog), Failure> {
-        let (engine, pipeline, catalog) = (
-            self.engine(),
-            self.pipeline(&self.pipeline)?,
-            self.catalog()?,
-        );
-        Ok((engine.prepare(&pipeline, &catalog)?, catalog))
+        let pipeline = self.pipeline(&self.pipeline)?;
+        let catalog = self.catalog()?;
+        Ok((self.engine().prepare(&pipeline, &catalog)?, catalog))
     }
 
     pub fn engine(&self) -> Engine {
@@ -30,42 +25,30 @@ impl QueryArguments {
 
     /// That text or file, with the options of the command line.
     pub fn pipeline(&self, argument: &str) -> Result<Pipeline, Failure> {
-        let mut pipeline = self
-            .reading
-            .from
-            .iter()
-            .fold(read_pipeline(argument)?, |pipeline, name| {
-                pipeline.with_collection(name)
-            });
-        pipeline = self
-            .variables
-            .as_deref()
-            .into_iter()
-            .fold(pipeline, Pipeline::with_variables);
-        pipeline = self
-            .collation
-            .as_deref()
-            .into_iter()
-            .fold(pipeline, Pipeline::with_collation);
-        Ok(self
-            .text_index
-            .iter()
-            .fold(pipeline, |pipeline, (path, weight)| {
-                pipeline.with_text_field(path, *weight)
-            }))
+        let mut pipeline = self.reading.with_collection(read_pipeline(argument)?);
+        if let Some(variables) = &self.variables {
+            pipeline = pipeline.with_variables(variables);
+        }
+        if let Some(collation) = &self.collation {
+            pipeline = pipeline.with_collation(collation);
+        }
+        for (path, weight) in &self.text_index {
+            pipeline = pipeline.with_text_field(path, *weight);
+        }
+        Ok(pipeline)
     }
 
     pub fn catalog(&self) -> Result<Catalog, Failure> {
         let mut catalog = self.reading.catalog(&self.inputs, false)?;
-        self.collections
-            .iter()
-            .try_for_each(|(name, path)| catalog.add_collection(name, path))?;
-        self.db
-            .iter()
-            .try_for_each(|path| catalog.set_database(path))?;
-        self.out_dir
-            .iter()
-            .for_each(|folder| catalog.set_output_folder(folder));
+        for (name, path) in &self.collections {
+            catalog.add_collection(name, path)?;
+        }
+        if let Some(path) = &self.db {
+            catalog.set_database(path)?;
+        }
+        if let Some(folder) = &self.out_dir {
+            catalog.set_output_folder(folder);
+        }
         Ok(catalog)
     }
 }
@@ -73,68 +56,62 @@ impl QueryArguments {
 impl ReadArguments {
     /// The query that gives the documents just as the files have them.
     pub fn everything(&self, inputs: &[PathBuf]) -> Result<(Query, Catalog), Failure> {
-        let pipeline = self
-            .from
-            .iter()
-            .fold(Pipeline::from_text("[]"), |pipeline, name| {
-                pipeline.with_collection(name)
-            });
+        let pipeline = self.with_collection(Pipeline::from_text("[]"));
         let catalog = self.catalog(inputs, true)?;
         Ok((self.engine().prepare(&pipeline, &catalog)?, catalog))
     }
 
+    fn with_collection(&self, pipeline: Pipeline) -> Pipeline {
+        match &self.from {
+            Some(name) => pipeline.with_collection(name),
+            None => pipeline,
+        }
+    }
+
     pub fn engine(&self) -> Engine {
-        let engine = self
-            .threads
-            .into_iter()
-            .fold(Engine::new(), Engine::threads);
-        let engine = self.batch_size.into_iter().fold(engine, Engine::batch_size);
-        let engine = self
-            .memory_limit
-            .into_iter()
-            .fold(engine, Engine::memory_limit);
-        self.timeout.into_iter().fold(
-            self.temp_dir.iter().fold(engine, Engine::temp_dir),
-            Engine::timeout,
-        )
+        let mut engine = Engine::new();
+        if let Some(threads) = self.threads {
+            engine = engine.threads(threads);
+        }
+        if let Some(size) = self.batch_size {
+            engine = engine.batch_size(size);
+        }
+        if let Some(limit) = self.memory_limit {
+            engine = engine.memory_limit(limit);
+        }
+        if let Some(timeout) = self.timeout {
+            engine = engine.timeout(timeout);
+        }
+        if let Some(dir) = &self.temp_dir {
+            engine = engine.temp_dir(dir);
+        }
+        engine
     }
 
     pub fn catalog(&self, inputs: &[PathBuf], keeps_id_in_place: bool) -> Result<Catalog, Failure> {
-        let (mut catalog, mut options) = (Catalog::new(), ReadOptions::default());
-        options.format = self.input_format.map(|format| match format {
-            InputFormat::Bson => aggrow::InputFormat::Bson,
-            InputFormat::Json => aggrow::InputFormat::Json,
-            InputFormat::Csv => aggrow::InputFormat::Csv,
-            InputFormat::Parquet => aggrow::InputFormat::Parquet,
-            InputFormat::Arrow => aggrow::InputFormat::Arrow,
-        });
-        (options.encoding, options.delimiter, options.header_line) =
-            (self.encoding.clone(), self.delimiter, self.header_line);
+        let mut options = ReadOptions::default();
+        options.format = self.input_format;
+        options.encoding = self.encoding.clone();
+        options.delimiter = self.delimiter;
+        options.header_line = self.header_line;
         options.has_decimal_comma = self.decimal.map(|mark| mark == DecimalMark::Comma);
-        (options.skip_bad_rows, options.nulls_are_missing) =
-            (self.skip_bad_rows, self.nulls == Nulls::Missing);
-        options.quoting = self.quoting.map(|quoting| match quoting {
-            Quoting::Double => aggrow::Quoting::Double,
-            Quoting::Backslash => aggrow::Quoting::Backslash,
-            Quoting::None => aggrow::Quoting::None,
-        });
-        options.date_order = self.date_order.map(|order| match order {
-            DateOrder::Dmy => aggrow::DateOrder::Dmy,
-            DateOrder::Mdy => aggrow::DateOrder::Mdy,
-            DateOrder::Ymd => aggrow::DateOrder::Ymd,
-        });
+        options.skip_bad_rows = self.skip_bad_rows;
+        options.nulls_are_missing = self.nulls == Nulls::Missing;
+        options.quoting = self.quoting;
+        options.date_order = self.date_order;
         options.skip_rows = self.skip_rows;
         options.skip_footer = self.skip_footer;
         options.skips_totals = self.totals.map(|totals| totals == Totals::Skip);
         options.column_types = self.column_types.clone();
         options.keeps_id_in_place = keeps_id_in_place;
-        catalog
-            .set_read_options(&options)
-            .map_err(|error| Failure::Usage(error.message().to_owned()))?;
-        self.database
-            .iter()
-            .for_each(|name| catalog.set_database_name(name));
-        inputs.iter().try_for_each(|path| catalog.add_input(path))?;
+        let mut catalog = Catalog::new();
+        catalog.set_read_options(&options).map_err(Failure::usage)?;
+        if let Some(name) = &self.database {
+            catalog.set_database_name(name);
+        }
+        for path in inputs {
+            catalog.add_input(path)?;
+        }
         Ok(catalog)
     }
 }

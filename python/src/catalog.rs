@@ -40,29 +40,74 @@ struct Reading {
     nulls: Option<String>,
 }
 
-/// The meaning of an option's word.
+/// The choice that an option's word names.
 pub fn chosen<T: Copy>(
     py: Python<'_>,
-    name: &str,
-    word: Option<&str>,
-    words: &[(&str, T)],
+    option: &str,
+    word: Option<String>,
+    all: &[T],
+    name: fn(T) -> &'static str,
 ) -> PyResult<Option<T>> {
-    let meaning = |word| {
-        let known = || words.iter().map(|(known, _)| known).collect::<Vec<_>>();
-        let unknown = || {
-            exception(
-                py,
-                BAD_VALUE,
-                &format!("{name} is one of {:?}, not {word:?}", known()),
-            )
-        };
-        words
-            .iter()
-            .find(|(known, _)| *known == word)
-            .map(|(_, meaning)| *meaning)
-            .ok_or_else(unknown)
+    let Some(word) = word else {
+        return Ok(None);
     };
-    word.map(meaning).transpose()
+    if let Some(&choice) = all.iter().find(|&&choice| name(choice) == word) {
+        return Ok(Some(choice));
+    }
+    let known: Vec<_> = all.iter().copied().map(name).collect();
+    Err(exception(
+        py,
+        BAD_VALUE,
+        &format!("{option} is one of {known:?}, not {word:?}"),
+    ))
+}
+
+/// Whether the word of an option that has two is the second.
+fn is_second(
+    py: Python<'_>,
+    option: &str,
+    word: Option<String>,
+    words: [&'static str; 2],
+) -> PyResult<Option<bool>> {
+    let word = chosen(py, option, word, &words, |word| word)?;
+    Ok(word.map(|word| word == words[1]))
+}
+
+impl Reading {
+    fn into_options(self, py: Python<'_>) -> PyResult<ReadOptions> {
+        let mut options = ReadOptions::default();
+        options.format = chosen(
+            py,
+            "input_format",
+            self.input_format,
+            &InputFormat::ALL,
+            InputFormat::name,
+        )?;
+        options.quoting = chosen(py, "quoting", self.quoting, &Quoting::ALL, Quoting::name)?;
+        options.date_order = chosen(
+            py,
+            "date_order",
+            self.date_order,
+            &DateOrder::ALL,
+            DateOrder::name,
+        )?;
+        options.has_decimal_comma = is_second(py, "decimal", self.decimal, [".", ","])?;
+        options.skips_totals = is_second(py, "totals", self.totals, ["keep", "skip"])?;
+        options.nulls_are_missing =
+            is_second(py, "nulls", self.nulls, ["null", "missing"])? == Some(true);
+        options.delimiter = match self.delimiter.as_deref().map(str::as_bytes) {
+            None => None,
+            Some(&[only]) => Some(only),
+            Some(_) => return Err(exception(py, BAD_VALUE, "delimiter is one ASCII character")),
+        };
+        options.encoding = self.encoding;
+        options.header_line = self.header_line;
+        options.skip_bad_rows = self.skip_bad_rows == Some(true);
+        options.skip_rows = self.skip_rows;
+        options.skip_footer = self.skip_footer;
+        options.column_types = self.column_types.into_iter().flatten().collect();
+        Ok(options)
+    }
 }
 
 pub fn unreadable(py: Python<'_>, cause: &ArrowError) -> PyErr {
@@ -108,65 +153,13 @@ impl Catalog {
 impl Catalog {
     #[new]
     fn new(py: Python<'_>, reading: Reading, out_dir: Option<PathBuf>) -> PyResult<Catalog> {
-        use InputFormat::*;
-        let (mut catalog, mut options) = (aggrow::Catalog::new(), ReadOptions::default());
-        let formats = [
-            ("bson", Bson),
-            ("json", Json),
-            ("csv", Csv),
-            ("parquet", Parquet),
-            ("arrow", Arrow),
-        ];
-        options.format = chosen(
-            py,
-            "input_format",
-            reading.input_format.as_deref(),
-            &formats,
-        )?;
-        options.has_decimal_comma = chosen(
-            py,
-            "decimal",
-            reading.decimal.as_deref(),
-            &[(".", false), (",", true)],
-        )?;
-        let nulls = chosen(
-            py,
-            "nulls",
-            reading.nulls.as_deref(),
-            &[("null", false), ("missing", true)],
-        )?;
-        options.delimiter = match reading.delimiter.as_deref().map(str::as_bytes) {
-            None => None,
-            Some(&[only]) => Some(only),
-            Some(_) => return Err(exception(py, BAD_VALUE, "delimiter is one ASCII character")),
-        };
-        (options.encoding, options.header_line) = (reading.encoding, reading.header_line);
-        (options.skip_bad_rows, options.nulls_are_missing) =
-            (reading.skip_bad_rows == Some(true), nulls == Some(true));
-        let quotings = [
-            ("double", Quoting::Double),
-            ("backslash", Quoting::Backslash),
-            ("none", Quoting::None),
-        ];
-        options.quoting = chosen(py, "quoting", reading.quoting.as_deref(), &quotings)?;
-        let orders = [
-            ("dmy", DateOrder::Dmy),
-            ("mdy", DateOrder::Mdy),
-            ("ymd", DateOrder::Ymd),
-        ];
-        options.date_order = chosen(py, "date_order", reading.date_order.as_deref(), &orders)?;
-        options.skip_rows = reading.skip_rows;
-        options.skip_footer = reading.skip_footer;
-        let actions = [("skip", true), ("keep", false)];
-        options.skips_totals = chosen(py, "totals", reading.totals.as_deref(), &actions)?;
-        options.column_types = reading.column_types.into_iter().flatten().collect();
-        let outcome = catalog.set_read_options(&options);
-        out_dir
-            .iter()
-            .for_each(|folder| catalog.set_output_folder(folder));
-        outcome
-            .map(|()| Catalog(catalog))
-            .map_err(|error| exception(py, error.code(), &error.to_string()))
+        let options = reading.into_options(py)?;
+        let mut catalog = aggrow::Catalog::new();
+        wait(py, || catalog.set_read_options(&options))?;
+        if let Some(folder) = out_dir {
+            catalog.set_output_folder(folder);
+        }
+        Ok(Catalog(catalog))
     }
 
     /// A catalog of results, whose fields keep their order.
@@ -186,8 +179,9 @@ impl Catalog {
     }
 
     fn set_database(&mut self, py: Python<'_>, path: PathBuf, name: Option<&str>) -> PyResult<()> {
-        name.into_iter()
-            .for_each(|name| self.0.set_database_name(name));
+        if let Some(name) = name {
+            self.0.set_database_name(name);
+        }
         wait(py, || self.0.set_database(path))
     }
 

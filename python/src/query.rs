@@ -15,18 +15,6 @@ use pyo3::types::{PyBytes, PyCapsule};
 use crate::catalog::{Catalog, STREAM, chosen};
 use crate::waiting::{BAD_VALUE, ENGINE, exception, wait};
 
-const FORMATS: &[(&str, Format)] = &[
-    ("json", Format::Json),
-    ("canonical", Format::Canonical),
-    ("shell", Format::Shell),
-    ("table", Format::Table),
-    ("csv", Format::Csv),
-    ("tsv", Format::Tsv),
-    ("bson", Format::Bson),
-    ("parquet", Format::Parquet),
-    ("arrow", Format::Arrow),
-];
-
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct Settings {
@@ -58,50 +46,38 @@ pub fn size(py: Python<'_>, name: &str, text: &str) -> PyResult<u64> {
 
 impl Settings {
     fn engine(&self, py: Python<'_>) -> PyResult<Engine> {
-        let refused = |text| exception(py, BAD_VALUE, text);
-        let memory = self
-            .memory_limit
-            .as_ref()
-            .map(|text| size(py, "memory_limit", text))
-            .transpose()?;
-        let time = self.timeout.map(Duration::try_from_secs_f64).transpose();
-        let time = time.map_err(|_| refused("timeout is a number of seconds"))?;
-        let engine = self.threads.into_iter().fold(
-            ENGINE.clone().strict(self.strict == Some(true)),
-            Engine::threads,
-        );
-        let engine = memory
-            .map(|bytes| bytes.try_into().unwrap_or(usize::MAX))
-            .into_iter()
-            .fold(engine, Engine::memory_limit);
-        Ok(time.into_iter().fold(
-            self.temp_dir.iter().fold(engine, Engine::temp_dir),
-            Engine::timeout,
-        ))
+        let mut engine = ENGINE.clone().strict(self.strict == Some(true));
+        if let Some(threads) = self.threads {
+            engine = engine.threads(threads);
+        }
+        if let Some(limit) = &self.memory_limit {
+            let bytes = size(py, "memory_limit", limit)?;
+            engine = engine.memory_limit(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        if let Some(folder) = &self.temp_dir {
+            engine = engine.temp_dir(folder);
+        }
+        if let Some(seconds) = self.timeout {
+            let refused = |_| exception(py, BAD_VALUE, "timeout is a number of seconds");
+            engine = engine.timeout(Duration::try_from_secs_f64(seconds).map_err(refused)?);
+        }
+        Ok(engine)
     }
 
     fn applied_to(&self, mut pipeline: Pipeline) -> Pipeline {
-        pipeline = self
-            .collection
-            .as_deref()
-            .into_iter()
-            .fold(pipeline, Pipeline::with_collection);
-        pipeline = self
-            .r#let
-            .as_deref()
-            .into_iter()
-            .fold(pipeline, Pipeline::with_variables);
-        pipeline = self
-            .collation
-            .as_deref()
-            .into_iter()
-            .fold(pipeline, Pipeline::with_collation);
-        self.text_index
-            .iter()
-            .flatten()
-            .fold(pipeline, |pipeline, (path, weight)| {
-                pipeline.with_text_field(path, *weight)
-            })
+        if let Some(collection) = &self.collection {
+            pipeline = pipeline.with_collection(collection);
+        }
+        if let Some(variables) = &self.r#let {
+            pipeline = pipeline.with_variables(variables);
+        }
+        if let Some(collation) = &self.collation {
+            pipeline = pipeline.with_collation(collation);
+        }
+        for (path, weight) in self.text_index.iter().flatten() {
+            pipeline = pipeline.with_text_field(path, *weight);
+        }
+        pipeline
     }
 }
 
@@ -173,12 +149,12 @@ impl Query {
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
-    fn save(&self, py: Python<'_>, path: PathBuf, format: Option<&str>) -> PyResult<()> {
+    fn save(&self, py: Python<'_>, path: PathBuf, format: Option<String>) -> PyResult<()> {
         let unknown = || {
             let refusal = format!("the ending of {path:?} names no format; give format=");
             exception(py, BAD_VALUE, &printable(&refusal))
         };
-        let format = chosen(py, "format", format, FORMATS)?
+        let format = chosen(py, "format", format, &Format::ALL, Format::name)?
             .or_else(|| Format::of_path(&path))
             .ok_or_else(unknown)?;
         wait(py, || self.0.run()?.save(format, &path))

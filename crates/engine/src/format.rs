@@ -1,4 +1,5 @@
-//! The output formats.
+//! The output formats, and the rules that keep a file's ending and its content in agreement: `-o out.xlsx` must not
+//! leave JSON under that name.
 
 use std::path::Path;
 
@@ -22,28 +23,28 @@ const FOREIGN_ENDINGS: &str = "\
 /// What is longer is a part of the name, such as the random one that `mktemp` gives.
 const LONGEST_ENDING: usize = 8;
 
-/// How documents are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// Relaxed Extended JSON, one document on each line.
-    Json,
-    /// Canonical Extended JSON, one document on each line. It keeps every type.
-    Canonical,
-    /// The syntax of mongosh, for reading.
-    Shell,
-    /// Aligned columns, for reading.
-    Table,
-    /// A column for each path. Text that a spreadsheet would run as a formula gets a `'` before it.
-    Csv,
-    /// The same with tabs.
-    Tsv,
-    /// BSON documents one after another, as mongodump writes them.
-    Bson,
-    /// Parquet with typed columns, from which aggrow reads the very same documents.
-    Parquet,
-    /// The same as an Arrow IPC file.
-    Arrow,
+aggrow_io::choices! {
+    /// How documents are written.
+    Format {
+        /// Relaxed Extended JSON, one document on each line.
+        Json = "json",
+        /// Canonical Extended JSON, one document on each line. It keeps every type.
+        Canonical = "canonical",
+        /// The syntax of mongosh, for reading.
+        Shell = "shell",
+        /// Aligned columns, for reading.
+        Table = "table",
+        /// A column for each path. Text that a spreadsheet would run as a formula gets a `'` before it.
+        Csv = "csv",
+        /// The same with tabs.
+        Tsv = "tsv",
+        /// BSON documents one after another, as mongodump writes them.
+        Bson = "bson",
+        /// Parquet with typed columns, from which aggrow reads the very same documents.
+        Parquet = "parquet",
+        /// The same as an Arrow IPC file.
+        Arrow = "arrow",
+    }
 }
 
 impl Format {
@@ -79,7 +80,7 @@ impl Format {
         let Some(ending) = ending(file) else {
             return Ok(());
         };
-        let name = format!("{self:?}").to_lowercase();
+        let name = self.name();
         let fault = match (Format::of_path(file), self) {
             (Some(named), _) if named == self => return Ok(()),
             (Some(Format::Json), Format::Canonical | Format::Shell) => return Ok(()),
@@ -95,7 +96,7 @@ impl Format {
             (None, _) => return Ok(()),
         };
         let refusal = error!(Code::BAD_VALUE, "the ending of {file:?} {fault}");
-        Err(Error::new(refusal, ""))
+        Err(Error::plain(refusal))
     }
 
     pub(crate) fn inner(self) -> output::Format {

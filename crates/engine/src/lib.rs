@@ -34,8 +34,8 @@ mod results;
 mod snapshot;
 mod threads;
 
-pub use aggrow_io::Listed;
-pub use catalog::{Catalog, DateOrder, InputFormat, Quoting, ReadOptions};
+pub use aggrow_io::{DateOrder, InputFormat, Listed, Quoting, ReadOptions};
+pub use catalog::Catalog;
 pub use collection::{Collection, Condition, Scan, Source, SourceBatches, SourceError};
 pub use engine::{Engine, QueryOptions};
 pub use error::{Error, Result, printable};

@@ -53,7 +53,10 @@ fn detect(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
         let source = RowSource::new(&name, documents, Bson::new(reading), reading);
         return Ok(Detected::Source(Arc::new(source)));
     }
-    let encoding = reading.options.encoding.or_else(|| utf_16(&opened.sample));
+    let encoding = reading
+        .options
+        .text_encoding()?
+        .or_else(|| utf_16(&opened.sample));
     let binary = || binary_format(&opened.sample, &ending).filter(|_| encoding.is_none());
     let known = reading.options.format.or_else(binary);
     if let (None | Some(InputFormat::Json | InputFormat::Csv), Some(encoding)) =

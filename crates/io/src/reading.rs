@@ -1,4 +1,5 @@
-//! How one query reads its files, and what it has to tell about that.
+//! What the scans of one query have in common: the options that they read by, and the progress, warnings and skipped
+//! rows that they report from many threads.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -10,36 +11,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use aggrow_value::Error;
 use serde::{Deserialize, Serialize};
 
-use crate::ColumnType;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum InputFormat {
-    Bson,
-    Json,
-    Csv,
-    Parquet,
-    Arrow,
-}
-
-/// How CSV writes a quote inside a quoted cell, if it has such cells at all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Quoting {
-    Double,
-    Backslash,
-    None,
-}
-
-/// The order of day, month and year in a date such as `03/02/2026`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum DateOrder {
-    Dmy,
-    Mdy,
-    Ymd,
-}
-
-impl DateOrder {
-    pub const ALL: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
-}
+use crate::ReadOptions;
+use crate::csv::ColumnType;
 
 /// What a pipeline does with the fields of some name that would go wrong, unseen, if their type were another.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -68,31 +41,6 @@ pub(crate) struct JoinKey {
     pub is_text: bool,
 }
 
-/// What is `None` is told from the content.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ReadOptions {
-    pub format: Option<InputFormat>,
-    pub encoding: Option<&'static encoding_rs::Encoding>,
-    pub delimiter: Option<u8>,
-    pub decimal_mark: Option<u8>,
-    /// The line of a CSV file's header, or 0 if it has none.
-    pub header_line: Option<usize>,
-    pub quoting: Option<Quoting>,
-    pub date_order: Option<DateOrder>,
-    /// How many rows of CSV below the header, and at the end, are no data.
-    pub skip_rows: Option<usize>,
-    pub skip_footer: Option<usize>,
-    /// Whether the rows of CSV that are totals of others are left out, or are data.
-    pub skips_totals: Option<bool>,
-    /// By the names of CSV columns.
-    pub column_types: Vec<(String, ColumnType)>,
-    pub skip_bad_rows: bool,
-    /// Whether a null in Parquet or Arrow from another tool is a missing field.
-    pub nulls_are_missing: bool,
-    /// Whether `_id` stays where the file has it.
-    pub keeps_order: bool,
-}
-
 /// What a file's format cannot carry, from least to most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
@@ -109,6 +57,8 @@ pub enum Loss {
 #[derive(Debug, Default)]
 pub struct Reading {
     pub options: ReadOptions,
+    /// Those of the options, parsed.
+    pub(crate) column_types: Vec<(String, ColumnType)>,
     /// The bytes of the files that scans will read, and those that they have.
     pub total_bytes: AtomicU64,
     pub read_bytes: AtomicU64,
@@ -130,7 +80,9 @@ pub struct Notes {
 
 impl Reading {
     pub fn new(options: ReadOptions) -> Reading {
+        let column_types = options.parsed_column_types();
         Reading {
+            column_types: column_types.expect("the catalog has checked its options"),
             options,
             ..Reading::default()
         }
@@ -197,7 +149,8 @@ impl Reading {
     ) {
         warnings.into_iter().for_each(|warning| self.warn(warning));
         let own = &mut *self.notes();
-        (own.skipped, own.example) = (own.skipped + skipped, own.example.take().or(example));
+        own.skipped += skipped;
+        own.example = own.example.take().or(example);
     }
 
     /// Notes a warning, unless it has been noted.

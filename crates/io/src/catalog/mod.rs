@@ -62,6 +62,12 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    pub fn set_options(&mut self, options: ReadOptions) -> Result<()> {
+        options.check()?;
+        self.options = options;
+        Ok(())
+    }
+
     /// Adds a file, a folder, a glob or `-` to the collection that a pipeline reads by default. A dump has collections
     /// of its own, and so becomes the database.
     pub fn add_input(&mut self, path: &Path) -> Result<()> {
