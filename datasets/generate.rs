@@ -32,7 +32,8 @@ fn main() -> io::Result<()> {
         Collection::Movies => generator::movie,
         Collection::Sales => generator::sale,
     };
-    let (mut out, mut bytes) = (BufWriter::new(io::stdout().lock()), Vec::new());
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut bytes = Vec::new();
     let written = generator::generate(make, arguments.rows, arguments.seed, |document| {
         bytes.clear();
         if arguments.bson {

@@ -161,7 +161,8 @@ pub fn generate<E>(
     seed: u64,
     mut visit: impl FnMut(Value<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (mut rng, mut arena) = (Rng::with_seed(seed), Arena::new());
+    let mut rng = Rng::with_seed(seed);
+    let mut arena = Arena::new();
     (0..rows).try_for_each(|id| {
         arena.reset();
         visit(make(id, &mut rng, &arena))

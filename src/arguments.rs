@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line as clap reads it. The doc comments here are the text of `--help`.
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;

@@ -68,10 +68,8 @@ fn stem(path: &Path) -> String {
 /// Both sides read the input, so what can be read only once is saved first.
 fn save_pipes(inputs: &mut [PathBuf], folder: &TempDir) -> io::Result<()> {
     for (number, input) in inputs.iter_mut().enumerate() {
-        let (copy, is_stdin) = (
-            folder.path().join(format!("pipe-{number}")),
-            input == Path::new("-"),
-        );
+        let copy = folder.path().join(format!("pipe-{number}"));
+        let is_stdin = input == Path::new("-");
         if is_stdin {
             io::copy(&mut io::stdin(), &mut File::create(&copy)?)?;
         } else if input.exists() && !input.is_file() && !input.is_dir() {
@@ -101,7 +99,8 @@ impl CompareArguments {
     }
 
     fn compare(&self, pipes: &Path) -> Result<(), Failure> {
-        let (given, catalog) = (Path::new(&self.query.pipeline), self.query.catalog()?);
+        let given = Path::new(&self.query.pipeline);
+        let catalog = self.query.catalog()?;
         let renderers = self
             .reports
             .iter()
@@ -237,7 +236,8 @@ impl CompareArguments {
             self.existing
                 .then_some(self.query.reading.database.as_deref()),
         )?;
-        let (scratch, pipes) = (server.scratch.clone(), pipes.to_owned());
+        let scratch = server.scratch.clone();
+        let pipes = pipes.to_owned();
         let interrupt = move || {
             // Holding these keeps the main thread from reporting what the removal does to its query.
             let _streams = (io::stdout().lock(), io::stderr().lock());
@@ -273,10 +273,8 @@ impl CompareArguments {
         catalog: &Catalog,
         server: Option<&mut Server>,
     ) -> Result<Outcome, Failure> {
-        let (engine, pipeline) = (
-            self.query.engine(),
-            self.query.pipeline(&path.to_string_lossy())?,
-        );
+        let engine = self.query.engine();
+        let pipeline = self.query.pipeline(&path.to_string_lossy())?;
         let subject = Subject {
             engine: &engine,
             pipeline: &pipeline,

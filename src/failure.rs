@@ -31,8 +31,8 @@ pub enum Failure {
 }
 
 impl From<aggrow_compare::Trouble> for Failure {
-    fn from(trouble: aggrow_compare::Trouble) -> Failure {
-        Failure::Usage(trouble.0)
+    fn from(aggrow_compare::Trouble(message): aggrow_compare::Trouble) -> Failure {
+        Failure::Usage(message)
     }
 }
 

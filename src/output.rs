@@ -1,4 +1,5 @@
-//! Where results go, and in what format.
+//! Where results go, and in what format. Both are settled before the query runs, so that a wrong file name or a binary
+//! format on a terminal is refused before any work.
 
 use std::io::{self, BufWriter, IsTerminal};
 use std::path::{Path, PathBuf};

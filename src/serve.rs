@@ -1,4 +1,5 @@
-//! `aggrow serve`.
+//! `aggrow serve`: its flags, and the refusals that must come before it listens, such as an open address without a
+//! password.
 
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -146,7 +147,8 @@ impl ServeArguments {
         }
         self.check_secrets_are_not_served()?;
         // A cursor's time is only that of its work, so the server keeps the clock, and not the engine.
-        let (max_time, database) = (self.reading.timeout.take(), self.reading.database.take());
+        let max_time = self.reading.timeout.take();
+        let database = self.reading.database.take();
         let settings = Settings {
             account: self.account()?,
             engine: self.reading.engine(),
@@ -170,8 +172,10 @@ impl ServeArguments {
             );
         }
         let (sender, stop) = mpsc::channel();
-        ctrlc::set_handler(move || _ = sender.send(()))
-            .map_err(|cause| failed(io::Error::other(cause)))?;
+        ctrlc::set_handler(move || {
+            _ = sender.send(());
+        })
+        .map_err(|cause| failed(io::Error::other(cause)))?;
         _ = writeln!(
             io::stdout(),
             "{}",

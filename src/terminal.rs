@@ -43,8 +43,10 @@ impl Progress {
     pub fn start(query: &Query) -> Progress {
         let bar = ProgressBar::hidden();
         let drawer = io::stderr().is_terminal().then(|| {
-            let ((sender, receiver), bar, query, start) =
-                (mpsc::channel(), bar.clone(), query.clone(), Instant::now());
+            let (sender, receiver) = mpsc::channel();
+            let bar = bar.clone();
+            let query = query.clone();
+            let start = Instant::now();
             let draw = move || {
                 while receiver.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout)
                     && !bar.is_finished()
@@ -62,7 +64,10 @@ impl Progress {
 
     /// A writer to the same terminal. Its first output takes the bar's place.
     pub fn before<W: Write>(&self, out: W) -> impl Write + use<W> {
-        Clearing(self.bar.clone(), out)
+        Clearing {
+            bar: self.bar.clone(),
+            out,
+        }
     }
 }
 
@@ -90,17 +95,20 @@ impl Drop for Progress {
     }
 }
 
-struct Clearing<W>(ProgressBar, W);
+struct Clearing<W> {
+    bar: ProgressBar,
+    out: W,
+}
 
 impl<W: Write> Write for Clearing<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !self.0.is_finished() {
-            self.0.finish_and_clear();
+        if !self.bar.is_finished() {
+            self.bar.finish_and_clear();
         }
-        self.1.write(bytes)
+        self.out.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.1.flush()
+        self.out.flush()
     }
 }

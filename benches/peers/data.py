@@ -183,7 +183,8 @@ def main() -> None:
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(args.seed)
-    buyers, million = int(500_000 * args.scale), int(1_000_000 * args.scale)
+    buyers = int(500_000 * args.scale)
+    million = int(1_000_000 * args.scale)
     makers: dict[str, Callable[[], pa.Table]] = {
         "sales": lambda: sales(rng, 5 * million, buyers),
         "customers": lambda: customers(rng, buyers),

@@ -31,7 +31,8 @@ def in_memory(folder: Path) -> dict[str, Ask]:
     import aggrow as package
 
     sales = pyarrow.parquet.read_table(folder / "sales.parquet")
-    duck, frame = duckdb.connect(), pl.DataFrame(sales)
+    duck = duckdb.connect()
+    frame = pl.DataFrame(sales)
     duck.execute("SET TimeZone = 'UTC'")
     duck.register("sales", sales)
     return {
@@ -53,7 +54,8 @@ def file_peers(folder: Path, form: str) -> dict[str, Ask]:
     """The peers that read that format, with their caches of files and of results turned off."""
     if form == "bson":
         return {}
-    duck, click = duckdb.connect(), session.Session()
+    duck = duckdb.connect()
+    click = session.Session()
     duck.execute("SET TimeZone = 'UTC'; SET enable_external_file_cache = false")
     click.query("SET use_query_condition_cache = 0, schema_inference_make_columns_nullable = 0")
     scan, click_format = (pl.scan_parquet, "Parquet") if form == "parquet" else (pl.scan_ndjson, "JSONEachRow")

@@ -15,15 +15,19 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-NEW_NETWORK, NEW_USER = 0x40000000, 0x10000000
-SET_INTERFACE_FLAGS, UP = 0x8914, 1
+NEW_NETWORK = 0x40000000
+NEW_USER = 0x10000000
+SET_INTERFACE_FLAGS = 0x8914
+UP = 1
 
 
 def isolate() -> bool:
     """Moves this process to a network that has only loopback, if the system allows it. Call it before any thread."""
     if sys.platform != "linux":
         return False
-    unshare, user, group = ctypes.CDLL(None).unshare, os.getuid(), os.getgid()
+    unshare = ctypes.CDLL(None).unshare
+    user = os.getuid()
+    group = os.getgid()
     if unshare(NEW_NETWORK) != 0:
         if unshare(NEW_USER | NEW_NETWORK) != 0:
             return False

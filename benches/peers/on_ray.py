@@ -30,7 +30,8 @@ def cut(folder: Path, form: str) -> Path:
     import pyarrow.parquet as pq
 
     for name in COLLECTIONS:
-        whole, target = folder / f"{name}.{form}", folder / "cut" / form / name
+        whole = folder / f"{name}.{form}"
+        target = folder / "cut" / form / name
         if (target / f"{FILES - 1}.{form}").exists():
             continue
         target.mkdir(parents=True, exist_ok=True)
@@ -96,12 +97,14 @@ def main() -> None:
     loopback.isolate()
     from questions import QUESTIONS
 
-    folder, wrong = cut(args.folder, args.format), []
+    folder = cut(args.folder, args.format)
+    wrong = []
     engines: list[dict[str, Any]] = [{}, {"engine": "ray", "partition_size": args.partition_size, "progress": False}]
     with loopback.ray_cluster(nodes=3, store_bytes=1 << 30):
         print(f"{'ms, ' + args.format:26}{'local':>8}{'Ray':>8}   ratio")
         for question in (question for question in QUESTIONS if re.search(args.only, question.name)):
-            expected, answers = answer(folder, question), [answer(folder, question, **engines[1])]
+            expected = answer(folder, question)
+            answers = [answer(folder, question, **engines[1])]
             if args.kill:
                 with killing_a_worker() as killed:
                     while not killed:

@@ -90,7 +90,8 @@ def main() -> int:
     columns = [engine for engine in ENGINES if engine in asks]
     print(f"| ms, {args.format} | {' | '.join(columns)} | lead |\n|---|{'--:|' * (len(columns) + 1)}")
     leads: dict[str, dict[str, float]] = {"$bottomN and top-k": {}, "other questions": {}}
-    over_mongodb, failed = [], False
+    over_mongodb = []
+    failed = False
     for question in questions:
         if not re.search(args.only, question.name):
             continue

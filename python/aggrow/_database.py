@@ -29,7 +29,8 @@ class Database:
     __module__ = "aggrow"
 
     def __init__(self, location: tuple[str, str | None], options: Mapping[str, Any]) -> None:
-        self._location, self._options = location, options
+        self._location = location
+        self._options = options
 
     def list_collection_names(self) -> list[str]:
         """The names of its collections and views."""
@@ -67,7 +68,8 @@ class Collection:
     __module__ = "aggrow"
 
     def __init__(self, database: Database, name: str) -> None:
-        self.database, self.name = database, name
+        self.database = database
+        self.name = name
 
     def aggregate(self, pipeline: Pipeline, **options: Unpack[Options]) -> Result:
         """Runs a pipeline on it. The database's other collections are there for `$lookup`."""

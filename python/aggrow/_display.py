@@ -22,7 +22,8 @@ def table(documents: Sequence[Mapping[str, Any]], note: str) -> str:
     """A missing field is an empty cell."""
     names = list(dict.fromkeys(name for document in documents for name in document))
     if len(names) > _MOST_COLUMNS:
-        names, note = names[:_MOST_COLUMNS], f"{note}; the first {_MOST_COLUMNS} of {len(names)} fields"
+        note = f"{note}; the first {_MOST_COLUMNS} of {len(names)} fields"
+        names = names[:_MOST_COLUMNS]
     head = "".join(_cell("th", name) for name in names)
     rows = ("".join(_cell("td", _shown(document.get(name, ""))) for name in names) for document in documents)
     body = "".join(f"<tr>{row}</tr>" for row in rows)

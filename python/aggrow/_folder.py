@@ -17,7 +17,8 @@ _ENDINGS = {"json": "jsonl", "canonical": "jsonl"} | {own: own for own in ("parq
 
 class Folder:
     def __init__(self, path: str, format: str) -> None:
-        self._path, self.format = path, format
+        self._path = path
+        self.format = format
         self.names: list[str] = []
 
     def part(self, number: int) -> str:

@@ -101,7 +101,8 @@ def run(
     database: tuple[Path, str | None] | None = None,
     collection: str | None = None,
 ) -> Result:
-    catalog, settings = new_catalog(options, database), {**UNSET, **options, "collection": collection}
+    catalog = new_catalog(options, database)
+    settings = {**UNSET, **options, "collection": collection}
     codec = settings["codec_options"] or DEFAULT_CODEC
     if settings["engine"] not in (None, "local", "ray"):
         raise Error(f'engine is "local" or "ray", not {settings["engine"]!r}', BAD_VALUE)

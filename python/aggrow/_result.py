@@ -45,7 +45,9 @@ class Result:
         self, runner: Runner, catalog: _native.Catalog, codec: Codec, *, can_rerun: bool, is_cursor: bool
     ) -> None:
         self._runner = self._planned = runner
-        self._catalog, self._codec, self._can_rerun = catalog, codec, can_rerun
+        self._catalog = catalog
+        self._codec = codec
+        self._can_rerun = can_rerun
         self._warned: set[str] = set()
         self._is_cursor = is_cursor
         self._cursor: Generator[dict[str, Any], None, None] | None = None
@@ -60,7 +62,8 @@ class Result:
     def __next__(self) -> dict[str, Any]:
         if self._failure:
             raise self._failure
-        self._is_cursor, self._cursor = True, self._cursor or self._documents()
+        self._is_cursor = True
+        self._cursor = self._cursor or self._documents()
         try:
             return next(self._cursor)
         except StopIteration:
@@ -189,7 +192,8 @@ class Result:
         return b"".join(self._chunks())
 
     def _keep(self) -> None:
-        self._runner, self._can_rerun = Runner(_query_of(b"".join(self._chunks()))), True
+        self._runner = Runner(_query_of(b"".join(self._chunks())))
+        self._can_rerun = True
 
     def _keep_if_needed(self) -> None:
         if not self._can_rerun:
@@ -211,7 +215,9 @@ def _split(chunk: bytes) -> Iterator[bytes]:
 
 
 def _levels_to_caller() -> int:
-    frame, levels = sys._getframe(1), 1
+    frame = sys._getframe(1)
+    levels = 1
     while frame.f_back and frame.f_globals.get("__package__") == "aggrow":
-        frame, levels = frame.f_back, levels + 1
+        frame = frame.f_back
+        levels = levels + 1
     return levels

@@ -48,11 +48,14 @@ def put_blocks(query: _native.Query) -> list[Any]:
     import ray
 
     reader = pyarrow.RecordBatchReader.from_stream(Exported(query.stream()))
-    blocks, held, size = [], [], 0
+    blocks = []
+    held = []
+    size = 0
     for batch in reader:
         held.append(batch)
         size += batch.nbytes
         if size >= _BLOCK_BYTES:
             blocks.append(ray.put(pyarrow.Table.from_batches(held)))
-            held, size = [], 0
+            held = []
+            size = 0
     return blocks + ([ray.put(pyarrow.Table.from_batches(held, reader.schema))] if held or not blocks else [])

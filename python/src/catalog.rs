@@ -119,12 +119,14 @@ pub fn unreadable(py: Python<'_>, cause: &ArrowError) -> PyErr {
 }
 
 pub fn reader_of(capsule: &Bound<'_, PyCapsule>) -> PyResult<RecordBatchStreamReader> {
-    let (py, stream) = (capsule.py(), capsule.pointer_checked(Some(STREAM))?);
+    let py = capsule.py();
+    let stream = capsule.pointer_checked(Some(STREAM))?;
     // SAFETY: by the Arrow PyCapsule interface, a capsule of that name holds such a stream. Moving it out leaves one
     // that is marked as released, which is what the capsule's destructor expects.
     let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) };
     let reader = reader.map_err(|cause| unreadable(py, &cause))?;
-    let (schema, mut seen) = (reader.schema(), HashSet::new());
+    let schema = reader.schema();
+    let mut seen = HashSet::new();
     match schema
         .fields()
         .iter()
@@ -165,7 +167,8 @@ impl Catalog {
     /// A catalog of results, whose fields keep their order.
     #[staticmethod]
     fn of_results(py: Python<'_>, documents: PyBackedBytes) -> PyResult<Catalog> {
-        let (mut catalog, mut options) = (aggrow::Catalog::new(), ReadOptions::default());
+        let mut catalog = aggrow::Catalog::new();
+        let mut options = ReadOptions::default();
         options.keeps_id_in_place = true;
         catalog.set_input(Collection::from_bson(documents));
         wait(py, || catalog.set_read_options(&options)).map(|()| Catalog(catalog))
@@ -196,7 +199,8 @@ impl Catalog {
         capsule: &Bound<'_, PyCapsule>,
         is_table: bool,
     ) -> PyResult<()> {
-        let (py, reader) = (capsule.py(), reader_of(capsule)?);
+        let py = capsule.py();
+        let reader = reader_of(capsule)?;
         let failed = |cause| unreadable(py, &cause);
         let collection = match is_table {
             true => Collection::from_batches(

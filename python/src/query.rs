@@ -98,7 +98,8 @@ impl Query {
             Ok(command) => Pipeline::from_bson(command.as_bytes()),
             Err(_) => Pipeline::from_text(pipeline.extract()?),
         };
-        let (engine, pipeline) = (settings.engine(py)?, settings.applied_to(pipeline));
+        let engine = settings.engine(py)?;
+        let pipeline = settings.applied_to(pipeline);
         wait(py, || engine.prepare(&pipeline, &catalog.0)).map(Query)
     }
 

@@ -17,7 +17,8 @@ import loopback
 import pytest
 
 WEED = os.environ.get("AGGROW_WEED") or shutil.which("weed")
-KEY, SECRET = "tests", "not-a-secret"
+KEY = "tests"
+SECRET = "not-a-secret"
 
 
 def free_ports(count):
@@ -44,7 +45,8 @@ def pytest_configure(config):
         del os.environ[name]
     os.environ.update(AWS_ACCESS_KEY_ID=KEY, AWS_SECRET_ACCESS_KEY=SECRET, AWS_EC2_METADATA_DISABLED="true")
     # No profile of the developer's counts. Should the instance be asked after all, it is a port that refuses.
-    config.home, config.instance_socket = tempfile.TemporaryDirectory(), socket.socket()
+    config.home = tempfile.TemporaryDirectory()
+    config.instance_socket = socket.socket()
     config.instance_socket.bind(("127.0.0.1", 0))
     instance = f"http://127.0.0.1:{config.instance_socket.getsockname()[1]}"
     os.environ.update(HOME=config.home.name, AWS_EC2_METADATA_SERVICE_ENDPOINT=instance, AWS_METADATA_ENDPOINT=instance)
@@ -90,7 +92,8 @@ def s3(pytestconfig, tmp_path_factory):
 
 class Prefix:
     def __init__(self, files):
-        self.files, self.path = files, f"bucket/{uuid.uuid4().hex}"
+        self.files = files
+        self.path = f"bucket/{uuid.uuid4().hex}"
         self.url = f"s3://{self.path}"
 
     def put(self, name, content):
@@ -119,15 +122,19 @@ class Relay(http.server.BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def relay(self):
-        body, proxy = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.server
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        proxy = self.server
         proxy.requests.append(f"{self.command} {self.path}")
         if status := proxy.before(self):
-            headers, content = [("Content-Length", "0")], b""
+            headers = [("Content-Length", "0")]
+            content = b""
         else:
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", proxy.target)) as server:
                 server.request(self.command, self.path, body, dict(self.headers))
                 answer = server.getresponse()
-                status, headers, content = answer.status, answer.getheaders(), answer.read()
+                status = answer.status
+                headers = answer.getheaders()
+                content = answer.read()
         proxy.sizes.append(len(content))
         self.send_response_only(status)
         for name, value in headers:
@@ -143,8 +150,12 @@ class Relay(http.server.BaseHTTPRequestHandler):
 def proxy(s3, pytestconfig, monkeypatch):
     """Stands between this process and S3. It notes `requests` and `sizes`; `before` may answer one with a status."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Relay, bind_and_activate=False) as server:
-        server.request_queue_size, server.handle_error = 64, lambda *_: None
-        server.target, server.requests, server.sizes, server.before = pytestconfig.s3_port, [], [], lambda _: None
+        server.request_queue_size = 64
+        server.handle_error = lambda *_: None
+        server.target = pytestconfig.s3_port
+        server.requests = []
+        server.sizes = []
+        server.before = lambda _: None
         server.server_bind()
         server.server_activate()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")

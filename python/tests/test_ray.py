@@ -119,7 +119,8 @@ def test_a_dataset_goes_in_and_comes_out(data):
 
 def test_parts_have_the_same_columns_and_the_documents_in_order(data, tmp_path):
     pipeline = [{"$set": {"odd": {"$cond": [{"$lt": ["$amount", 20]}, "low", "$amount"]}}}, *BY_AMOUNT]
-    result, expected = aggrow.aggregate(data / "sales", pipeline, **RAY), aggrow.aggregate(data / "sales", pipeline)
+    result = aggrow.aggregate(data / "sales", pipeline, **RAY)
+    expected = aggrow.aggregate(data / "sales", pipeline)
     paths = result.write_parts(tmp_path / "out")
     assert paths == sorted(map(str, (tmp_path / "out").iterdir())) and len(paths) > 2
     assert len({pq.read_schema(path).to_string() for path in paths}) == 1
@@ -182,13 +183,15 @@ def test_a_time_limit_ends_the_tasks_that_wait_for_a_cpu(data, monkeypatch, use)
     class Occupant:
         pass
 
-    started, start = [], Run.start
+    started = []
+    start = Run.start
 
     def noted(*arguments, **options):
         started.append(start(*arguments, **options))
         return started[-1]
 
-    tickets, issue = [], Tickets.issue
+    tickets = []
+    issue = Tickets.issue
 
     def issued(run):
         tickets.append(issue(run))
@@ -216,7 +219,8 @@ def test_a_task_that_starts_as_its_run_closes_leaves_no_claim(monkeypatch):
     from aggrow._ray.cancelling import Ticket, Tickets
     from ray.experimental.internal_kv import _internal_kv_get
 
-    tickets, claim = Tickets(), Ticket.claim
+    tickets = Tickets()
+    claim = Ticket.claim
 
     def late(ticket, state):
         tickets.cancel()

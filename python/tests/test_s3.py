@@ -47,7 +47,8 @@ def failure(work):
 
 @pytest.mark.parametrize("ending", ["jsonl", "jsonl.gz", "bson", "bson.zst", "csv", "parquet", "arrow"])
 def test_every_format_is_written_and_read(prefix, tmp_path, ending):
-    url, path = f"{prefix.url}/a b+é%41.{ending}", tmp_path / f"a.{ending}"
+    url = f"{prefix.url}/a b+é%41.{ending}"
+    path = tmp_path / f"a.{ending}"
     for target in (url, path):
         aggrow.aggregate(DOCUMENTS, []).write(target)
     assert prefix.get(f"a b+é%41.{ending}") == path.read_bytes()
@@ -107,7 +108,9 @@ def test_a_selective_query_fetches_under_a_quarter_of_a_parquet_file(prefix, pro
 
 
 def test_ranges_travel_at_the_same_time_and_once(prefix, proxy):
-    content, under_way, most = lines(DOCUMENTS) * 16, set(), []
+    content = lines(DOCUMENTS) * 16
+    under_way = set()
+    most = []
 
     def slowly(request):
         under_way.add(threading.get_ident())
@@ -115,7 +118,8 @@ def test_ranges_travel_at_the_same_time_and_once(prefix, proxy):
         most.append(len(under_way))
         under_way.discard(threading.get_ident())
 
-    url, proxy.before = prefix.put("a.jsonl", content), slowly
+    url = prefix.put("a.jsonl", content)
+    proxy.before = slowly
     assert read(url, [{"$count": "n"}], threads=1) == [{"n": 16 * len(DOCUMENTS)}]
     assert max(most) > 2
     assert sum(proxy.sizes) < 1.05 * len(content)
@@ -142,7 +146,9 @@ def test_an_object_that_changes_is_an_error(prefix, proxy, ending):
         encode = {"jsonl": lines, "jsonl.gz": lambda all: gzip.compress(lines(all), 1)}.get(ending)
         return encode(documents) if encode else parquet(pa.Table.from_pylist(documents))
 
-    url, gets, other = prefix.put(f"a.{ending}", content(1)), itertools.count(), content(2)
+    url = prefix.put(f"a.{ending}", content(1))
+    gets = itertools.count()
+    other = content(2)
     lock = threading.Lock()
 
     def replace(request):
@@ -169,7 +175,8 @@ def test_a_large_result_is_uploaded_in_parts_and_appears_whole_or_not_at_all(pre
 
 
 def test_errors_name_the_object_and_the_cause(prefix, monkeypatch):
-    url, bad = prefix.put("a.json", b"{}"), prefix.put("bad.parquet", b"PAR1\0 and no more")
+    url = prefix.put("a.json", b"{}")
+    bad = prefix.put("bad.parquet", b"PAR1\0 and no more")
     for path, code, cause in [
         ("s3://absent/a.json", 29, "there is no such bucket"),
         (f"{prefix.url}/b.json", 29, "there is no such object"),
@@ -190,8 +197,10 @@ def test_errors_name_the_object_and_the_cause(prefix, monkeypatch):
 
 
 def test_a_profile_is_read_again_after_its_keys_were_refused(prefix, monkeypatch, tmp_path):
-    url, file = prefix.put("a.json", b"{}"), tmp_path / ".aws/credentials"
-    key, secret = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]
+    url = prefix.put("a.json", b"{}")
+    file = tmp_path / ".aws/credentials"
+    key = os.environ["AWS_ACCESS_KEY_ID"]
+    secret = os.environ["AWS_SECRET_ACCESS_KEY"]
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     monkeypatch.setenv("HOME", str(tmp_path))

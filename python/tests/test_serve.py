@@ -50,7 +50,8 @@ def dump(tmp_path_factory):
 @contextlib.contextmanager
 def serve(dump, *flags):
     """Gives the process, with its connection string. It must stop cleanly, and have logged no password."""
-    command, environment = [AGGROW, "serve", "--db", dump, "--port", "0", *flags], {"AGGROW_PASSWORD": PASSWORD}
+    command = [AGGROW, "serve", "--db", dump, "--port", "0", *flags]
+    environment = {"AGGROW_PASSWORD": PASSWORD}
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as server:
@@ -129,7 +130,8 @@ def test_another_address_needs_a_user_before_anything_listens(dump):
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="there is no openssl to make a certificate")
 def test_tls(dump, tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    cert = tmp_path / "cert.pem"
+    key = tmp_path / "key.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
     with serve(dump, "--tls-cert", cert, "--tls-key", key) as server, connect(server, tlsCAFile=str(cert)) as client:
@@ -193,7 +195,8 @@ def test_slow_queries_and_slow_clients_hold_up_no_other(dump):
         for connection in [send(server, endless) for _ in range(12)]:
             time.sleep(0.05)
             connection.close()
-        running, unread = send(server, endless), send(server, {"find": "large", "$db": "logs"})
+        running = send(server, endless)
+        unread = send(server, {"find": "large", "$db": "logs"})
         assert client.shop.orders.count_documents({}) == 5000
     running.close()
     unread.close()
@@ -204,7 +207,8 @@ def test_many_clients_get_right_answers_while_some_leave(dump):
     end = time.monotonic() + float(os.environ.get("AGGROW_LOAD_SECONDS", 3))
 
     def work(seed):
-        chance, answers = random.Random(seed), 0
+        chance = random.Random(seed)
+        answers = 0
         with connect(server) as client:
             while not answers or time.monotonic() < end:
                 store = chance.randrange(7)

@@ -72,7 +72,8 @@ fn difference(
     keyword: &str,
     answer: &str,
 ) -> Option<String> {
-    let (arena, any_order) = (Arena::new(), keyword == "unordered");
+    let arena = Arena::new();
+    let any_order = keyword == "unordered";
     let pipeline = if pipeline.starts_with('[') {
         format!("db.c.aggregate({pipeline})")
     } else {
@@ -128,11 +129,12 @@ fn difference(
 fn failures(path: &Path) -> Vec<String> {
     let scratch = tempfile::tempdir().unwrap();
     let databases = ["bson", "json"].map(|name| scratch.path().join(name));
-    databases
-        .iter()
-        .for_each(|folder| fs::create_dir(folder).unwrap());
+    for folder in databases.iter() {
+        fs::create_dir(folder).unwrap();
+    }
     let text = fs::read_to_string(path).unwrap();
-    let (mut failures, mut directives) = (Vec::new(), directives(&text).into_iter());
+    let mut failures = Vec::new();
+    let mut directives = directives(&text).into_iter();
     while let Some((line, keyword, rest)) = directives.next() {
         let place = format!("{}:{line}", path.display());
         let (name, named) = rest.split_once([' ', '\n']).unwrap_or_default();

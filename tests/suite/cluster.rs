@@ -1,5 +1,7 @@
 //! Jobs for several processes, whose tasks run here one after another. Their answers must be those of one process.
 
+mod splits;
+
 use std::fs;
 use std::path::Path;
 
@@ -15,8 +17,14 @@ use crate::harness::{assert_same, catalog_of, converted, decoded, engine, run, t
 use crate::inputs::parse;
 use crate::messy;
 
-/// For each round its name, and the bytes that each task has sent.
-type Rounds = Vec<(&'static str, Vec<u64>)>;
+#[derive(Debug)]
+pub struct RoundReport {
+    name: &'static str,
+    /// The bytes that each task has sent.
+    sent: Vec<u64>,
+}
+
+type Rounds = Vec<RoundReport>;
 
 pub fn layout(slots: usize, partition_bytes: u64) -> Layout {
     Layout {
@@ -43,7 +51,9 @@ fn joined(blocks: &[ShuffleBlock], indexes: &[usize]) -> ShuffleBlock {
 
 /// Runs the tasks, and gives the query for the rest.
 fn rest(query: &Query, layout: Layout, rounds: &mut Rounds) -> aggrow::Result<Query> {
-    let (mut job, mut held, engine) = (Job::new(query, layout)?, Vec::new(), Engine::new());
+    let mut job = Job::new(query, layout)?;
+    let mut held = Vec::new();
+    let engine = Engine::new();
     let description = job.description()?;
     loop {
         let (round, is_last) = match job.step()? {
@@ -53,7 +63,8 @@ fn rest(query: &Query, layout: Layout, rounds: &mut Rounds) -> aggrow::Result<Qu
             Step::Done(_) => unreachable!("no partitions were asked for"),
             Step::Alone => return Ok(query.clone()),
         };
-        let (mut blocks, mut sent) = (Vec::new(), Vec::new());
+        let mut blocks = Vec::new();
+        let mut sent = Vec::new();
         for task in round.tasks {
             let inputs = TaskInputs {
                 dataset: None,
@@ -64,7 +75,10 @@ fn rest(query: &Query, layout: Layout, rounds: &mut Rounds) -> aggrow::Result<Qu
             sent.push(job.note(&output.report)?);
             blocks.extend(output.blocks);
         }
-        rounds.push((round.name, sent));
+        rounds.push(RoundReport {
+            name: round.name,
+            sent,
+        });
         if is_last {
             return Ok(job.merge(blocks.into_iter().map(Some)));
         }
@@ -79,11 +93,9 @@ pub fn run_as_job<'a>(
     layout: Layout,
     arena: &'a Arena,
 ) -> aggrow::Result<(Vec<Value<'a>>, Rounds)> {
-    let (query, mut bytes, mut rounds) = (
-        engine.prepare(&Pipeline::from_text(pipeline), catalog)?,
-        Vec::new(),
-        Vec::new(),
-    );
+    let query = engine.prepare(&Pipeline::from_text(pipeline), catalog)?;
+    let mut bytes = Vec::new();
+    let mut rounds = Vec::new();
     let outcome = rest(&query, layout, &mut rounds)
         .and_then(|rest| rest.run()?.write(Format::Bson, &mut bytes));
     outcome.inspect_err(|error| assert_ne!(error.code(), 1, "{pipeline}: {error}"))?;
@@ -111,12 +123,13 @@ fn check(engine: &Engine, pipeline: &str, catalog: &Catalog, layout: Layout) -> 
 }
 
 fn names(rounds: &Rounds) -> Vec<&str> {
-    rounds.iter().map(|(name, _)| *name).collect()
+    rounds.iter().map(|round| round.name).collect()
 }
 
 /// The documents in files of several formats, and again as the collection `other`.
 fn files(folder: &Path, documents: &[Value<'_>]) -> Catalog {
-    let (mut catalog, own) = (Catalog::new(), folder.join("own"));
+    let mut catalog = Catalog::new();
+    let own = folder.join("own");
     fs::create_dir(&own).unwrap();
     for (number, some) in documents.chunks(documents.len().div_ceil(5)).enumerate() {
         let (ending, bytes) = match number % 3 {
@@ -143,11 +156,9 @@ fn random_pipelines_give_what_one_process_gives() {
     let seeds = std::env::var("AGGROW_CLUSTER_SEEDS").map_or(6, |count| count.parse().unwrap());
     let mut seen = Vec::new();
     for seed in 0..seeds {
-        let (folder, arena, mut rng) = (
-            tempfile::tempdir().unwrap(),
-            Arena::new(),
-            Rng::with_seed(seed),
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let arena = Arena::new();
+        let mut rng = Rng::with_seed(seed);
         let catalog = files(folder.path(), &messy::documents(&mut rng, 300, &arena));
         let mut generator = Generator(rng.fork());
         for _ in 0..40 {
@@ -165,7 +176,7 @@ fn random_pipelines_give_what_one_process_gives() {
             seen.extend(
                 check(&engine, &pipeline, &catalog, layout)
                     .into_iter()
-                    .map(|(name, _)| name),
+                    .map(|round| round.name),
             );
         }
     }
@@ -178,15 +189,14 @@ fn random_pipelines_give_what_one_process_gives() {
 
 #[test]
 fn each_stage_is_shuffled_in_its_way() {
-    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let folder = tempfile::tempdir().unwrap();
+    let arena = Arena::new();
     let catalog = files(
         folder.path(),
         &messy::documents(&mut Rng::with_seed(1), 600, &arena),
     );
-    let (group, window) = (
-        "{$group: {_id: '$rising', n: {$sum: 1}, all: {$push: '$b'}}}",
-        "sortBy: {b: 1}, output: {r: {$documentNumber: {}}}",
-    );
+    let group = "{$group: {_id: '$rising', n: {$sum: 1}, all: {$push: '$b'}}}";
+    let window = "sortBy: {b: 1}, output: {r: {$documentNumber: {}}}";
     let lookup = "{$lookup: {from: 'other', localField: 'rising', foreignField: '_id', as: 'j', pipeline: [{$project: {o: '$o.d'}}]}}";
     for (pipeline, expected) in [
         (
@@ -249,7 +259,7 @@ fn each_stage_is_shuffled_in_its_way() {
         );
         assert_eq!(names(&rounds).join(" "), expected, "{pipeline}");
         assert!(
-            rounds.iter().take(2).all(|(_, sent)| sent.len() > 1),
+            rounds.iter().take(2).all(|round| round.sent.len() > 1),
             "{pipeline}: {rounds:?}"
         );
     }
@@ -257,7 +267,8 @@ fn each_stage_is_shuffled_in_its_way() {
 
 #[test]
 fn groups_that_one_task_sends_whole_reach_the_reducers_of_their_buckets() {
-    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let folder = tempfile::tempdir().unwrap();
+    let arena = Arena::new();
     let key = |id: i32| {
         if id < 1000 {
             format!("{}.0", id % 7 * 100)
@@ -284,7 +295,7 @@ fn groups_that_one_task_sends_whole_reach_the_reducers_of_their_buckets() {
         let rounds = check(&engine(2, 64), &pipeline, &catalog, layout(3, 32_000));
         assert_eq!(names(&rounds)[..2], ["scan", "group"], "{pipeline}");
         assert!(
-            20 * rounds[0].1[0] < rounds[0].1[2] && rounds[1].1.len() == 3,
+            20 * rounds[0].sent[0] < rounds[0].sent[2] && rounds[1].sent.len() == 3,
             "{rounds:?}"
         );
     }
@@ -305,7 +316,8 @@ fn groups_that_one_task_sends_whole_reach_the_reducers_of_their_buckets() {
 
 #[test]
 fn a_deep_page_has_its_ties_in_order() {
-    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let folder = tempfile::tempdir().unwrap();
+    let arena = Arena::new();
     let catalog = files(
         folder.path(),
         &messy::documents(&mut Rng::with_seed(4), 3000, &arena),
@@ -336,7 +348,8 @@ fn a_deep_page_has_its_ties_in_order() {
 
 #[test]
 fn a_task_that_saw_only_nulls_does_not_shorten_a_group() {
-    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let folder = tempfile::tempdir().unwrap();
+    let arena = Arena::new();
     let value = |id: i32| {
         if id < 8 {
             id.to_string()
@@ -373,7 +386,8 @@ fn a_task_that_saw_only_nulls_does_not_shorten_a_group() {
 
 #[test]
 fn many_ties_spread_over_the_ranges() {
-    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let folder = tempfile::tempdir().unwrap();
+    let arena = Arena::new();
     let catalog = files(
         folder.path(),
         &messy::documents(&mut Rng::with_seed(2), 900, &arena),
@@ -384,7 +398,7 @@ fn many_ties_spread_over_the_ranges() {
         &catalog,
         layout(4, 10_000),
     );
-    let sent = &rounds[2].1;
+    let sent = &rounds[2].sent;
     assert!(
         sent.iter().all(|bytes| 3 * bytes < sent.iter().sum()),
         "{sent:?}"
@@ -392,103 +406,9 @@ fn many_ties_spread_over_the_ranges() {
 }
 
 #[test]
-fn shares_of_a_file_have_each_document_once() {
-    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
-    let inner = to_bson(&[Value::object(&arena, [("_id", Value::Int(7))]); 3]);
-    let document = |id: i32| {
-        let nested = Value::object(&arena, [("_id", Value::Int(id))]);
-        let text = Value::String(arena.alloc_str(&"}\n{".repeat(id as usize % 7 * 20)));
-        let fields = [
-            ("items", Value::array(&arena, [nested; 2])),
-            ("bytes", Value::Binary(0, &inner)),
-            ("text", text),
-        ];
-        Value::object(
-            &arena,
-            [("_id", Value::Int(id))]
-                .into_iter()
-                .chain(fields)
-                .chain([("last", nested)]),
-        )
-    };
-    let documents: Vec<_> = (0..150).map(document).collect();
-    let lines = String::from_utf8(to_json(&documents, JsonMode::Canonical)).unwrap();
-    let whole = catalog_of(folder.path(), "whole.bson", &to_bson(&documents));
-    for (name, bytes, is_cut) in [
-        ("a.bson", to_bson(&documents), true),
-        ("a.jsonl", lines.clone().into_bytes(), true),
-        (
-            "b.json",
-            format!(
-                "\u{feff}{}",
-                lines
-                    .replace("{\"_", "{\r\n\"_")
-                    .replace("}\n", "}\r\n\r\n ")
-            )
-            .into_bytes(),
-            true,
-        ),
-        (
-            "c.json",
-            format!("[{}]", lines.trim_end().replace('\n', ",\n")).into_bytes(),
-            false,
-        ),
-        ("d.json", lines.replace('\n', "").into_bytes(), false),
-        (
-            "e.json",
-            converted(&engine(1, 64), &whole, Format::Arrow),
-            false,
-        ),
-    ] {
-        let catalog = catalog_of(folder.path(), name, &bytes);
-        for (batch_size, partition_bytes) in [(1, 9000), (64, 700), (8192, 3001)] {
-            let (actual, rounds) = run_as_job(
-                &engine(2, batch_size),
-                "[]",
-                &catalog,
-                layout(2, partition_bytes),
-                &arena,
-            )
-            .unwrap();
-            assert_same(&actual, &documents, name);
-            assert_eq!(
-                rounds[0].1.iter().filter(|&&bytes| bytes > 0).count() > 1,
-                is_cut,
-                "{name}"
-            );
-        }
-    }
-}
-
-#[test]
-fn a_cut_inside_a_document_is_an_error() {
-    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
-    let inner = to_bson(&vec![
-        Value::object(&arena, [("_id", Value::Int(7))]);
-        200_000
-    ]);
-    let dump = to_bson(&[Value::object(
-        &arena,
-        [("_id", Value::Int(1)), ("dump", Value::Binary(0, &inner))],
-    )]);
-    let catalog = catalog_of(folder.path(), "a.bson", &dump);
-    let error = run_as_job(
-        &engine(2, 8192),
-        "[{$count: 'n'}]",
-        &catalog,
-        layout(2, 2 << 20),
-        &arena,
-    )
-    .unwrap_err();
-    assert!(
-        error.message().contains("a.bson, document at byte 0"),
-        "{error}"
-    );
-}
-
-#[test]
 fn errors_count_where_they_would_in_one_process() {
-    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let folder = tempfile::tempdir().unwrap();
+    let arena = Arena::new();
     let lines: String = (0..400)
         .map(|id| {
             if id == 300 {
@@ -498,10 +418,8 @@ fn errors_count_where_they_would_in_one_process() {
             }
         })
         .collect();
-    let (catalog, engine) = (
-        catalog_of(folder.path(), "a.jsonl", lines.as_bytes()),
-        engine(2, 8),
-    );
+    let catalog = catalog_of(folder.path(), "a.jsonl", lines.as_bytes());
+    let engine = engine(2, 8);
     let divided = "{$match: {$expr: {$divide: [1, {$subtract: ['$_id', 200]}]}}}";
     for (pipeline, fails) in [
         ("[{$limit: 290}]".to_owned(), false),
@@ -524,7 +442,8 @@ fn errors_count_where_they_would_in_one_process() {
 
 #[test]
 fn all_tasks_see_one_time_and_one_random_variable() {
-    let (folder, arena) = (tempfile::tempdir().unwrap(), Arena::new());
+    let folder = tempfile::tempdir().unwrap();
+    let arena = Arena::new();
     let catalog = files(
         folder.path(),
         &messy::documents(&mut Rng::with_seed(3), 300, &arena),
@@ -533,7 +452,7 @@ fn all_tasks_see_one_time_and_one_random_variable() {
         "db.c.aggregate([{$group: {_id: ['$$NOW', new Date(), '$$r']}}], {let: {r: {$rand: {}}}})";
     let (groups, rounds) =
         run_as_job(&engine(2, 64), pipeline, &catalog, layout(8, 2000), &arena).unwrap();
-    assert_eq!((groups.len(), rounds[0].1.len() >= 8), (1, true));
+    assert_eq!((groups.len(), rounds[0].sent.len() >= 8), (1, true));
 }
 
 #[test]

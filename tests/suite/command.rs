@@ -18,7 +18,15 @@ pub fn spawn(arguments: &[&str]) -> Child {
 }
 
 /// The exit status, standard output and standard error.
-pub fn aggrow(arguments: &[&str], stdin: &str) -> (i32, String, String) {
+/// How a run of the command ended.
+#[derive(Debug, PartialEq)]
+pub struct Outcome {
+    pub status: i32,
+    pub out: String,
+    pub errors: String,
+}
+
+pub fn aggrow(arguments: &[&str], stdin: &str) -> Outcome {
     let mut child = spawn(arguments);
     child
         .stdin
@@ -27,19 +35,22 @@ pub fn aggrow(arguments: &[&str], stdin: &str) -> (i32, String, String) {
         .write_all(stdin.as_bytes())
         .unwrap();
     let output = child.wait_with_output().unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    )
+    Outcome {
+        status: output.status.code().unwrap(),
+        out: String::from_utf8(output.stdout).unwrap(),
+        errors: String::from_utf8(output.stderr).unwrap(),
+    }
 }
 
 #[test]
 fn the_example_pipelines_run() {
     for entry in fs::read_dir(repository("datasets/pipelines")).unwrap() {
         let path = entry.unwrap().path();
-        let (status, out, errors) =
-            aggrow(&["run", path.to_str().unwrap(), "--db", "datasets"], "");
+        let Outcome {
+            status,
+            out,
+            errors,
+        } = aggrow(&["run", path.to_str().unwrap(), "--db", "datasets"], "");
         assert_eq!((status, errors.as_str()), (0, ""));
         insta::assert_snapshot!(path.file_stem().unwrap().to_str().unwrap(), out);
     }
@@ -60,7 +71,11 @@ fn a_pipeline_is_taken_in_each_of_its_forms() {
         );
         assert_eq!(
             outcome,
-            (0, "{\"a\":2}\n".to_owned(), String::new()),
+            Outcome {
+                status: 0,
+                out: "{\"a\":2}\n".to_owned(),
+                errors: String::new()
+            },
             "{form}"
         );
     }
@@ -76,7 +91,8 @@ fn errors_point_at_their_place() {
         "[{$indexStats: {}}]",
     ];
     let errors = pipelines.map(|pipeline| {
-        let (status, _, errors) = aggrow(&["run", pipeline, "datasets/scores.jsonl"], "");
+        let Outcome { status, errors, .. } =
+            aggrow(&["run", pipeline, "datasets/scores.jsonl"], "");
         assert_eq!(status, 1);
         errors
     });
@@ -85,7 +101,7 @@ fn errors_point_at_their_place() {
 
 #[test]
 fn exit_statuses_tell_a_fault_from_a_wrong_call() {
-    let (status, _, errors) = aggrow(
+    let Outcome { status, errors, .. } = aggrow(
         &[
             "run",
             "[{$limit: 0}]",
@@ -102,15 +118,19 @@ fn exit_statuses_tell_a_fault_from_a_wrong_call() {
         ),
         (1, Some(15958))
     );
-    let (status, out, errors) = aggrow(&["run", "[]", "-"], "{\"a\": 1}\n{\"a\": }");
+    let Outcome {
+        status,
+        out,
+        errors,
+    } = aggrow(&["run", "[]", "-"], "{\"a\": 1}\n{\"a\": }");
     assert_eq!((status, out.as_str()), (1, "{\"a\":1}\n"));
     assert!(
         errors.contains("standard input, line 2, column 7"),
         "{errors}"
     );
-    assert_eq!(aggrow(&["run", "[]", "absent.json"], "").0, 1);
+    assert_eq!(aggrow(&["run", "[]", "absent.json"], "").status, 1);
     assert_eq!(
-        aggrow(&["run", "[]", "datasets/pets.json", "--threads", "0"], "").0,
+        aggrow(&["run", "[]", "datasets/pets.json", "--threads", "0"], "").status,
         2
     );
 }
@@ -119,12 +139,12 @@ fn exit_statuses_tell_a_fault_from_a_wrong_call() {
 fn bottom_n_without_output_is_an_extension() {
     let pipeline = "[{$group: {_id: 0, r: {$bottomN: {n: 1, sortBy: {a: 1}}}}}]";
     assert_eq!(
-        aggrow(&["run", pipeline, "-"], "{\"a\":2}{\"a\":1}").1,
+        aggrow(&["run", pipeline, "-"], "{\"a\":2}{\"a\":1}").out,
         "{\"_id\":0,\"r\":[{\"a\":2}]}\n"
     );
     assert!(
         aggrow(&["run", pipeline, "--strict"], "")
-            .2
+            .errors
             .contains("5788004")
     );
 }
@@ -150,13 +170,16 @@ fn an_output_file_is_replaced_whole_or_not_at_all() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("out.bson");
     let path = file.to_str().unwrap();
-    assert_eq!(aggrow(&["run", "[]", "-", "-o", path], "{\"a\": 1}").0, 0);
     assert_eq!(
-        aggrow(&["run", "[]", "-", "-o", path], "{\"a\": 2} oops").0,
+        aggrow(&["run", "[]", "-", "-o", path], "{\"a\": 1}").status,
+        0
+    );
+    assert_eq!(
+        aggrow(&["run", "[]", "-", "-o", path], "{\"a\": 2} oops").status,
         1
     );
     assert_eq!(
-        aggrow(&["run", "[{$unset: 'a'}]", path, "-o", path], "").0,
+        aggrow(&["run", "[{$unset: 'a'}]", path, "-o", path], "").status,
         2
     );
     assert_eq!(fs::read(&file).unwrap(), b"\x0c\0\0\0\x10a\0\x01\0\0\0\0");
@@ -169,7 +192,7 @@ fn out_writes_only_inside_its_folder_and_never_an_input() {
     let folder = scratch.path().to_str().unwrap();
     let code = |arguments: &[&str]| {
         aggrow(arguments, "")
-            .2
+            .errors
             .split("(code ")
             .nth(1)
             .map(|rest| rest[..2].to_owned())
@@ -178,14 +201,18 @@ fn out_writes_only_inside_its_folder_and_never_an_input() {
     assert_eq!(code(&["run", make]).as_deref(), Some("72"));
     assert_eq!(
         aggrow(&["run", make, "--out-dir", folder], ""),
-        (0, String::new(), String::new())
+        Outcome {
+            status: 0,
+            out: String::new(),
+            errors: String::new()
+        }
     );
     let written = scratch.path().join("x%2F..%2F..%2Fy.bson");
     let before = fs::read(&written).unwrap();
 
     let read = "db['x/../../y'].aggregate([{$project: {_id: {$type: '$_id'}, a: {$gt: [{$tsSecond: '$a'}, 0]}}}])";
     assert_eq!(
-        aggrow(&["run", read, "--db", folder], "").1,
+        aggrow(&["run", read, "--db", folder], "").out,
         "{\"_id\":\"objectId\",\"a\":true}\n"
     );
     assert_eq!(
@@ -193,7 +220,7 @@ fn out_writes_only_inside_its_folder_and_never_an_input() {
         Some("72")
     );
     let failing = "db.aggregate([{$documents: [{_id: 1}, {_id: 1}]}, {$out: 'x/../../y'}])";
-    assert_eq!(aggrow(&["run", failing, "--out-dir", folder], "").0, 1);
+    assert_eq!(aggrow(&["run", failing, "--out-dir", folder], "").status, 1);
     assert_eq!(
         (
             fs::read(&written).unwrap(),
@@ -208,7 +235,7 @@ fn a_text_index_can_be_given_with_weights() {
     let search =
         "[{$match: {$text: {$search: 'cats'}}}, {$project: {score: {$meta: 'textScore'}}}]";
     let documents = r#"{"title": "A cat"} {"body": "A cat"} {"other": "A cat"}"#;
-    let (_, out, _) = aggrow(
+    let Outcome { out, .. } = aggrow(
         &[
             "run",
             search,
@@ -225,7 +252,8 @@ fn a_text_index_can_be_given_with_weights() {
 
 #[test]
 fn a_pipe_is_not_read_twice() {
-    let (status, _, errors) = aggrow(&["run", "db.c.aggregate([{$unionWith: 'c'}])", "-"], "");
+    let Outcome { status, errors, .. } =
+        aggrow(&["run", "db.c.aggregate([{$unionWith: 'c'}])", "-"], "");
     assert!(status == 1 && errors.contains("only once"), "{errors}");
 }
 
@@ -233,7 +261,8 @@ fn a_pipe_is_not_read_twice() {
 #[test]
 fn a_file_that_cannot_grow_is_an_error_and_keeps_what_it_had() {
     let folder = tempfile::tempdir().unwrap();
-    let (file, limited) = (folder.path().join("out.bson"), r#"ulimit -f 8; exec "$@""#);
+    let file = folder.path().join("out.bson");
+    let limited = r#"ulimit -f 8; exec "$@""#;
     fs::write(&file, "before").unwrap();
     for (flags, named) in [
         (&[][..], "out.bson"),
@@ -266,10 +295,8 @@ fn a_file_that_cannot_grow_is_an_error_and_keeps_what_it_had() {
 #[test]
 fn a_killed_run_leaves_no_file() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, out) = (
-        folder.path().to_str().unwrap(),
-        folder.path().join("out.bson"),
-    );
+    let path = folder.path().to_str().unwrap();
+    let out = folder.path().join("out.bson");
     let sort = [
         "run",
         "[{$sort: {a: 1}}]",
@@ -307,10 +334,8 @@ fn a_killed_run_leaves_no_file() {
 #[test]
 fn an_output_file_does_not_empty_the_one_that_out_wrote() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, file) = (
-        folder.path().to_str().unwrap(),
-        folder.path().join("z.bson"),
-    );
+    let path = folder.path().to_str().unwrap();
+    let file = folder.path().join("z.bson");
     let arguments = [
         "run",
         "[{$out: 'z'}]",
@@ -320,6 +345,6 @@ fn an_output_file_does_not_empty_the_one_that_out_wrote() {
         "-o",
         file.to_str().unwrap(),
     ];
-    assert_eq!(aggrow(&arguments, r#"{"_id": 1}"#).0, 0);
+    assert_eq!(aggrow(&arguments, r#"{"_id": 1}"#).status, 0);
     assert_eq!(fs::read(file).unwrap().len(), 14);
 }

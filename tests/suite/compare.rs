@@ -6,7 +6,7 @@ use aggrow_value::Arena;
 use mongodb::bson::{Document, doc};
 use mongodb::sync::Client;
 
-use crate::command::{aggrow, spawn};
+use crate::command::{Outcome, aggrow, spawn};
 use crate::harness::to_bson;
 use crate::inputs::parse;
 use crate::mongod::Mongod;
@@ -18,7 +18,11 @@ fn against(pipeline: &str, name: &str, expected: &[u8]) -> String {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     fs::write(&path, expected).unwrap();
-    let (status, out, errors) = aggrow(
+    let Outcome {
+        status,
+        out,
+        errors,
+    } = aggrow(
         &[
             "compare",
             pipeline,
@@ -87,7 +91,8 @@ const PLANTED: &str = "
 
 #[test]
 fn planted_faults_are_caught_and_allowed_differences_are_not() {
-    let (arena, mut pipeline) = (Arena::new(), "");
+    let arena = Arena::new();
+    let mut pipeline = "";
     for line in PLANTED.trim().lines().map(str::trim) {
         let Some((answer, verdict)) = line.split_once(" => ") else {
             pipeline = line;
@@ -132,7 +137,7 @@ fn a_format_excuses_only_what_it_cannot_carry() {
 
 #[test]
 fn a_damaged_input_is_trouble_and_no_difference() {
-    let (status, _, errors) = aggrow(
+    let Outcome { status, errors, .. } = aggrow(
         &["compare", "[]", "-", "--expected", "datasets/pets.json"],
         "{\"a\": }",
     );
@@ -150,7 +155,7 @@ fn an_unreachable_server_is_one_line_without_the_password() {
         format!("mongodb://u:hush@127.0.0.1:{port}/?serverSelectionTimeoutMS=200"),
         "mongodb://u:hush:@@".into(),
     ] {
-        let (status, _, errors) = aggrow(
+        let Outcome { status, errors, .. } = aggrow(
             &["compare", "[]", "datasets/pets.json", "--mongodb", &uri],
             "",
         );
@@ -165,10 +170,8 @@ fn an_unreachable_server_is_one_line_without_the_password() {
 #[ignore = "it needs a mongod"]
 fn a_server_is_left_as_it_was_found() {
     let mongod = Mongod::start();
-    let (client, folder) = (
-        Client::with_uri_str(&mongod.uri).unwrap(),
-        tempfile::tempdir().unwrap(),
-    );
+    let client = Client::with_uri_str(&mongod.uri).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let own = client.database("shop").collection::<Document>("c");
     own.insert_many([doc! {"_id": 1, "a": 1}, doc! {"_id": 2, "a": 2}])
         .run()
@@ -179,16 +182,32 @@ fn a_server_is_left_as_it_was_found() {
         names.retain(|name| name != "config");
         names
     };
-    let (before, path) = (databases(), |name: &str| {
-        folder.path().join(name).to_str().unwrap().to_owned()
-    });
+    let before = databases();
+    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
     let compare = |pipeline: &str, input: &str, flags: &[&str]| {
-        let (status, out, errors) = aggrow(
+        let Outcome {
+            status,
+            out,
+            errors,
+        } = aggrow(
             &[&["compare", pipeline, "-", "--mongodb", &mongod.uri], flags].concat(),
             input,
         );
-        (status, out + &errors)
+        Outcome {
+            status,
+            out: out + &errors,
+            errors,
+        }
     };
+    let find = "{find: 'c', filter: {a: {$gt: 1}}, projection: {'a.$': 1}}";
+    let found = compare(find, "{_id: 1, a: [1, 2]} {_id: 2, a: [0]}", &[]);
+    assert_eq!(found.status, 0, "{}", found.out);
+    let refused = compare(find, "{a: [1, 2]}", &[]);
+    assert!(
+        refused.status == 2 && refused.errors.contains("unique _id"),
+        "{}",
+        refused.out
+    );
     let join =
         "db.c.aggregate([{$lookup: {from: 'c', localField: 'a', foreignField: 'a', as: 'same'}}])";
     let search = "[{$match: {$text: {$search: 'cats'}}}, {$set: {score: {$meta: 'textScore'}}}]";
@@ -200,7 +219,7 @@ fn a_server_is_left_as_it_was_found() {
             (join, ["--collation", "{locale: 'en'}"]),
             (search, ["--text-index", "a"]),
         ] {
-            let (status, out) = compare(pipeline, input, &flags);
+            let Outcome { status, out, .. } = compare(pipeline, input, &flags);
             assert!(
                 status == 0 && out.starts_with("identical") && out.contains(" ms, MongoDB "),
                 "{out}"
@@ -208,28 +227,26 @@ fn a_server_is_left_as_it_was_found() {
         }
     }
 
-    let (existing, pipeline) = (
-        ["--existing", "--database", "shop"],
-        "db.c.aggregate([{$limit: 5}, {$unset: 'b'}])",
-    );
+    let existing = ["--existing", "--database", "shop"];
+    let pipeline = "db.c.aggregate([{$limit: 5}, {$unset: 'b'}])";
     assert_eq!(
-        compare(pipeline, "{_id: 1, a: 1} {_id: 2, a: 2}", &existing).0,
+        compare(pipeline, "{_id: 1, a: 1} {_id: 2, a: 2}", &existing).status,
         0
     );
-    let (status, out) = compare(pipeline, "{_id: 1, a: 1} {_id: 2, a: 3}", &existing);
+    let Outcome { status, out, .. } = compare(pipeline, "{_id: 1, a: 1} {_id: 2, a: 3}", &existing);
     assert!(
         status == 1 && out.contains("3 (int)") && out.contains("the server's collection differ"),
         "{out}"
     );
     assert_eq!(
-        compare("db.c.aggregate([{$out: 'c'}])", "{a: 1}", &existing).0,
+        compare("db.c.aggregate([{$out: 'c'}])", "{a: 1}", &existing).status,
         2
     );
 
     // NaN in a window's median is one of the documented differences.
     let sliding = "[{$limit: 9}, {$setWindowFields: {sortBy: {_id: 1}, output: {m: {$median: {input: '$a', method: 'approximate'},
         window: {documents: [0, 1]}}}}}, {$limit: 8}]";
-    let (status, out) = compare(sliding, "{_id: 1, a: NaN} {_id: 2, a: 1}", &[]);
+    let Outcome { status, out, .. } = compare(sliding, "{_id: 1, a: NaN} {_id: 2, a: 1}", &[]);
     assert!(
         status == 1 && out.contains("stage 2, $setWindowFields"),
         "{out}"
@@ -246,7 +263,7 @@ fn a_server_is_left_as_it_was_found() {
         "--report",
         &path("r.json"),
     ];
-    assert_eq!(compare(&path("suite"), INPUT, &flags).0, 0);
+    assert_eq!(compare(&path("suite"), INPUT, &flags).status, 0);
     let page = fs::read_to_string(path("r.html")).unwrap();
     assert!(page.contains("&lt;b&gt;&amp;") && !page.contains("<b>"));
     let report: serde_json::Value =
@@ -266,12 +283,12 @@ fn a_server_is_left_as_it_was_found() {
             ],
             INPUT
         )
-        .1
+        .out
         .contains("2 identical")
     );
 
     let refused = mongod.uri.replace("//", "//nobody:hush@");
-    let (status, _, errors) = aggrow(
+    let Outcome { status, errors, .. } = aggrow(
         &["compare", "[]", "datasets/pets.json", "--mongodb", &refused],
         "",
     );

@@ -6,7 +6,7 @@ mod writing;
 
 use aggrow_value::Arena;
 
-use crate::command::aggrow;
+use crate::command::{Outcome, aggrow};
 use crate::harness::{assert_same, catalog_of, engines, run};
 use crate::inputs::parse;
 
@@ -25,7 +25,7 @@ fn gives(table: &str, expected: &str) {
     }
 }
 
-fn piped(table: &str, pipeline: &str, flags: &[&str]) -> (i32, String, String) {
+fn piped(table: &str, pipeline: &str, flags: &[&str]) -> Outcome {
     let arguments = [&["run", pipeline, "-", "--input-format", "csv"], flags].concat();
     aggrow(&arguments, table)
 }
@@ -33,12 +33,16 @@ fn piped(table: &str, pipeline: &str, flags: &[&str]) -> (i32, String, String) {
 /// The pipeline fails with those words, and with the flags it gives that JSON.
 #[track_caller]
 fn needs(table: &str, pipeline: &str, words: &str, flags: &[&str], expected: &str) {
-    let (status, out, errors) = piped(table, pipeline, &[]);
+    let Outcome {
+        status,
+        out,
+        errors,
+    } = piped(table, pipeline, &[]);
     assert_eq!((status, &*out), (1, ""), "{table}");
     assert!(
         errors.contains(words) && errors.contains(flags[0]),
         "{table}: {errors}"
     );
-    let (_, out, errors) = piped(table, pipeline, flags);
+    let Outcome { out, errors, .. } = piped(table, pipeline, flags);
     assert_eq!(out.replace('\n', ""), expected, "{table}: {errors}");
 }

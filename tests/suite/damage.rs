@@ -26,7 +26,9 @@ fn damaged_seeds_pass_the_checks_of_the_fuzz_targets() {
     for target in seeds::targets(&repository("")) {
         for round in 0..250 {
             let mut bytes = target.seeds[rng.usize(..target.seeds.len())].clone();
-            (0..round % 4).for_each(|_| damage(&mut bytes, &mut rng));
+            for _ in 0..round % 4 {
+                damage(&mut bytes, &mut rng);
+            }
             let outcome = std::panic::catch_unwind(|| (target.check)(&bytes));
             assert!(
                 outcome.is_ok(),

@@ -47,7 +47,8 @@ fn numbers(numbers: std::ops::Range<i32>) -> RecordBatch {
 
 #[test]
 fn collections_in_memory_give_the_answers_of_a_file() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let documents = messy::documents(&mut Rng::with_seed(3), 200, &arena);
     let file = messy::catalog(folder.path(), &documents);
     let arrow = FileReader::try_new(
@@ -390,10 +391,8 @@ fn results_come_as_serde_types_and_as_arrow() {
 fn one_query_runs_on_many_threads_and_inside_the_callers_pool() {
     let pipeline =
         Pipeline::from_text("[{$sort: {n: -1}}, {$group: {_id: null, sum: {$sum: '$n'}}}]");
-    let (catalog, expected) = (
-        catalog_with(Collection::from_batches([numbers(0..1000)])),
-        [doc! {"_id": null, "sum": 499_500}],
-    );
+    let catalog = catalog_with(Collection::from_batches([numbers(0..1000)]));
+    let expected = [doc! {"_id": null, "sum": 499_500}];
     for threads in [1, 3] {
         let pool = Arc::new(
             ThreadPoolBuilder::new()
@@ -409,7 +408,9 @@ fn one_query_runs_on_many_threads_and_inside_the_callers_pool() {
                 )
             };
             std::thread::scope(|scope| {
-                (0..8).for_each(|_| _ = scope.spawn(|| (0..5).for_each(|_| ask())))
+                for _ in 0..8 {
+                    scope.spawn(|| (0..5).for_each(|_| ask()));
+                }
             });
             pool.install(ask);
         }
@@ -418,10 +419,8 @@ fn one_query_runs_on_many_threads_and_inside_the_callers_pool() {
 
 #[test]
 fn a_waiting_thread_is_asked_whether_to_cancel() {
-    let (asked, endless) = (
-        Arc::new(AtomicUsize::new(0)),
-        std::iter::repeat_with(|| Ok(numbers(0..9))),
-    );
+    let asked = Arc::new(AtomicUsize::new(0));
+    let endless = std::iter::repeat_with(|| Ok(numbers(0..9)));
     let engine = Engine::new().cancel_when(move || asked.fetch_add(1, SeqCst) >= 2);
     let query = engine.prepare(
         &Pipeline::from_text("[{$count: 'n'}]"),

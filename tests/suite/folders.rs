@@ -11,7 +11,7 @@ use aggrow_value::Arena;
 use tempfile::TempDir;
 
 use crate::cluster::{layout, run_as_job};
-use crate::command::aggrow;
+use crate::command::{Outcome, aggrow};
 use crate::harness::{assert_same, catalog_of, converted, engine, engines, gzip, run};
 use crate::inputs::parse;
 
@@ -226,17 +226,17 @@ fn a_name_that_extends_another_is_an_error_unless_asked_for() {
 fn the_pipelines_own_file_is_not_read_as_documents() {
     let folder = Folder::of(&[("a.json", "{}"), ("q.json", "[{$count: 'n'}]")]);
     let path = |name| folder.path(name).display().to_string();
-    let (status, _, errors) = aggrow(&["run", &path("q.json"), &path("")], "");
+    let Outcome { status, errors, .. } = aggrow(&["run", &path("q.json"), &path("")], "");
     assert!(status == 2 && errors.contains("own file"), "{errors}");
     let in_database = ["run", &path("q.json"), "--db", &path(""), "--from", "a"];
-    assert_eq!(aggrow(&in_database, "").1, "{\"n\":1}\n");
+    assert_eq!(aggrow(&in_database, "").out, "{\"n\":1}\n");
 }
 
 #[test]
 fn a_faulty_glob_shows_no_password() {
     for password in ["hun[ter2", "**hunter2"] {
         let uri = format!("mongodb://me:{password}@127.0.0.1:1/shop");
-        let (_, _, errors) = aggrow(&["run", "[]", &uri], "");
+        let Outcome { errors, .. } = aggrow(&["run", "[]", &uri], "");
         assert!(
             errors.contains("no glob") && !errors.contains("ter2"),
             "{errors}"

@@ -6,13 +6,14 @@ use aggrow::Catalog;
 use aggrow_value::Arena;
 use crc::{CRC_64_XZ, Crc};
 
-use crate::command::aggrow;
+use crate::command::{Outcome, aggrow};
 use crate::harness::{assert_same, catalog_of, engine, engines, gzip, run, to_bson};
 use crate::inputs::parse;
 
 #[test]
 fn text_reads_the_same_however_it_was_saved() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let expected =
         "[{zip: '02134', at: {city: 'Köln; \"Süd\"'}, sum: 1234.5}, {zip: '10115', sum: -0.25}]";
     let texts = [
@@ -43,22 +44,28 @@ fn text_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_shell_printout_that_stops_early_is_an_error() {
-    let (status, _, errors) = aggrow(&["run", "[]", "-"], "{a: 1}\nType \"it\" for more\n");
+    let Outcome { status, errors, .. } =
+        aggrow(&["run", "[]", "-"], "{a: 1}\nType \"it\" for more\n");
     assert!(status == 1 && errors.contains("incomplete"), "{errors}");
 }
 
 #[test]
 fn bad_rows_are_skipped_only_when_asked_and_are_counted() {
     let text = "{\"a\":1}\n{\"a\":}\n{\"a\":2}\n{\"a\":\"x}\n{\"a\":3}\n";
-    assert_eq!(aggrow(&["run", "[]", "-"], text).0, 1);
-    let (status, out, errors) = aggrow(&["run", "[]", "-", "--skip-bad-rows"], text);
+    assert_eq!(aggrow(&["run", "[]", "-"], text).status, 1);
+    let Outcome {
+        status,
+        out,
+        errors,
+    } = aggrow(&["run", "[]", "-", "--skip-bad-rows"], text);
     assert_eq!((status, &*out), (0, "{\"a\":1}\n{\"a\":2}\n{\"a\":3}\n"));
     assert!(errors.contains("skipped 2"), "{errors}");
 }
 
 #[test]
 fn an_archive_is_read_whole_or_not_at_all() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let bson = |documents: &str| to_bson(parse(arena.alloc_str(&format!("[{documents}]")), &arena));
     let block = |name: &str, documents: &str| {
         bson(&format!(
@@ -87,7 +94,8 @@ fn an_archive_is_read_whole_or_not_at_all() {
     ]
     .concat();
     let read = |bytes: &[u8]| {
-        let (path, mut catalog) = (folder.path().join("dump"), Catalog::new());
+        let path = folder.path().join("dump");
+        let mut catalog = Catalog::new();
         fs::write(&path, bytes).unwrap();
         catalog.add_input(path)?;
         let join =
@@ -118,14 +126,14 @@ fn an_archive_is_read_whole_or_not_at_all() {
 fn text_stays_text_in_a_spreadsheet_and_in_a_table() {
     let text = r#"{"=h": "=1+1", "n": -5, "o": {"t": "a\u001b[2J,b"}}"#;
     let written =
-        |flags: &[&str]| aggrow(&[&["convert", "-", "-", "--format"], flags].concat(), text).1;
+        |flags: &[&str]| aggrow(&[&["convert", "-", "-", "--format"], flags].concat(), text).out;
     assert_eq!(written(&["csv"]), "'=h,n,o.t\n'=1+1,-5,\"a\u{1b}[2J,b\"\n");
     assert!(written(&["csv", "--raw-text"]).starts_with("=h,n,o.t\n=1+1,"));
     let mixed = aggrow(
         &["convert", "-", "-", "--format", "csv"],
         "{o: {a: 1}} {o: 2}",
     )
-    .1;
+    .out;
     assert_eq!(mixed, "o\n\"{\"\"a\"\":1}\"\n2\n");
     let table = written(&["table"]);
     assert!(
@@ -136,7 +144,7 @@ fn text_stays_text_in_a_spreadsheet_and_in_a_table() {
 
 #[test]
 fn the_schema_counts_types_and_shows_invisible_characters() {
-    let (status, out, _) = aggrow(
+    let Outcome { status, out, .. } = aggrow(
         &["schema", "-"],
         "{\"a\":1,\"b\u{200b}\":[{\"c\":null}]}\n{\"a\":\"x\"}\n{}",
     );
@@ -154,11 +162,11 @@ fn compressed_output_reads_back() {
                 &["convert", "-", path.to_str().unwrap()],
                 "{\"a\":1,\"b\":\"x\"}"
             )
-            .0,
+            .status,
             0
         );
         assert_eq!(
-            aggrow(&["run", "[]", path.to_str().unwrap()], "").1,
+            aggrow(&["run", "[]", path.to_str().unwrap()], "").out,
             "{\"a\":1,\"b\":\"x\"}\n"
         );
     }

@@ -67,9 +67,9 @@ pub fn decoded<'a>(bytes: &[u8], arena: &'a Arena) -> Vec<Value<'a>> {
 
 pub fn to_bson(documents: &[Value<'_>]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    documents
-        .iter()
-        .for_each(|&document| bson::write_value(&mut bytes, document));
+    for &document in documents.iter() {
+        bson::write_value(&mut bytes, document);
+    }
     bytes
 }
 
@@ -98,7 +98,10 @@ pub fn same(left: Value<'_>, right: Value<'_>) -> bool {
             a.len() == b.len() && a.iter().zip(b).all(|(&a, &b)| same(a, b))
         }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && same(a.1, b.1))
+            a.len() == b.len()
+                && a.iter()
+                    .zip(b)
+                    .all(|(&(a_name, a), &(b_name, b))| a_name == b_name && same(a, b))
         }
         (Value::Int(a), Value::Int(b)) => a == b,
         (Value::String(a), Value::String(b)) => a == b,

@@ -24,7 +24,8 @@ pub fn parse<'a>(documents: &'a str, arena: &'a Arena) -> &'a [Value<'a>] {
 
 #[test]
 fn every_type_survives_the_lossless_formats() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let documents = parse(EVERY_TYPE, &arena);
     let catalog = catalog_of(folder.path(), "all.bson", &to_bson(documents));
     let written = |pipeline: &str, format| {
@@ -67,7 +68,8 @@ fn every_type_survives_the_lossless_formats() {
 
 #[test]
 fn json_is_read_as_an_import_would_leave_it() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let json = r#"{"a":7,"b":2147483648,"c":7.0,"d":1e3,"e":9223372036854775808,"f":-0,"g":0.1,"h":0.30000000000000004,
         "\u0069":"\ud83d\ude00\/","j":{"$date":"2024-01-01T02:00:00+02:00"},"k":{ "$date" : 5 },"_id":1}"#;
     let expected = "[{_id: 1, a: 7, b: Long(2147483648), c: 7.0, d: 1000.0, e: 9223372036854775808.0, f: 0, g: 0.1,
@@ -86,7 +88,8 @@ fn json_is_read_as_an_import_would_leave_it() {
 
 #[test]
 fn json_layouts_give_the_same_documents() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     // Braces, quotes and backslashes in strings fall on every offset of a 64-byte block.
     let texts = (0..150).map(|id| {
         format!(
@@ -124,7 +127,8 @@ fn json_layouts_give_the_same_documents() {
 
 #[test]
 fn malformed_json_names_its_line_even_in_an_unused_field() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let bad = [
         r#"{"x":tru}"#,
         r#"{"x":01}"#,
@@ -168,7 +172,8 @@ fn malformed_json_names_its_line_even_in_an_unused_field() {
 
 #[test]
 fn a_file_that_is_cut_off_anywhere_is_an_error() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let json = r#"[{"a": [1.5e3, "x\n", true]}, {"b": {"$date": "2024-01-01T00:00:00Z"}}]"#;
     let bson = to_bson(&parse(json, &arena)[..1]);
     for (name, whole, place) in [
@@ -195,11 +200,9 @@ fn a_file_that_is_cut_off_anywhere_is_an_error() {
 
 #[test]
 fn damaged_bytes_give_documents_or_an_error_that_names_the_file() {
-    let (arena, folder, mut rng) = (
-        Arena::new(),
-        tempfile::tempdir().unwrap(),
-        Rng::with_seed(1),
-    );
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
+    let mut rng = Rng::with_seed(1);
     let documents = parse(EVERY_TYPE, &arena);
     let mut errors = 0;
     for whole in [
@@ -229,7 +232,8 @@ fn damaged_bytes_give_documents_or_an_error_that_names_the_file() {
 
 #[test]
 fn names_that_are_data_keep_their_documents_whole() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let wide = |id: i32, extra| {
         let own = (&*arena.alloc_str(&format!("user{id}")), Value::Int(1));
         Value::object(&arena, [("_id", Value::Int(id)), own, ("copy", extra)])

@@ -8,7 +8,8 @@ use crate::messy;
 
 #[test]
 fn a_join_by_fields_finds_what_a_query_does() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let catalog = messy::catalog(
         folder.path(),
         &messy::documents(&mut Rng::with_seed(11), 200, &arena),
@@ -33,7 +34,8 @@ fn a_join_by_fields_finds_what_a_query_does() {
 
 #[test]
 fn a_pipeline_gives_the_same_for_a_batch_as_for_each_document() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let catalog = messy::catalog(
         folder.path(),
         &messy::documents(&mut Rng::with_seed(12), 90, &arena),

@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use crate::harness::{to_bson, to_json};
 
-/// Some share a long start, so that the head of a key cannot tell them apart.
+/// Some share a long start, so that the prefix of a key cannot tell them apart.
 const STRINGS: &[&str] = &[
     "",
     "a",

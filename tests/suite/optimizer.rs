@@ -10,7 +10,7 @@ use crate::harness::{assert_same, engine, run};
 use crate::messy;
 
 /// A rule, and pipelines on which it fires or must not. A required rule cannot be turned off, so each of its pipelines
-/// has a twin that means the same and is out of the rule's reach: `BAR` is nothing in one, and in the other a stage
+/// has a twin that means the same and is out of the rule's reach: `BARRIER` is nothing in one, and in the other a stage
 /// that no rule crosses; `PAIR` likewise makes the pipeline of a lookup run on every pair, `UNSET` does by hand what a rule does,
 /// and `DROP` removes a field in one only, to no effect.
 const CASES: &[(&str, &[&str])] = &[
@@ -24,18 +24,18 @@ const CASES: &[(&str, &[&str])] = &[
     (
         "move_matches_up",
         &[
-            "[{$set: {x: '$b'}}, {$sort: {b: 1}}, BAR {$match: {x: {$gt: 0}, g: 1}}]",
-            "[{$unwind: '$a'}, BAR {$match: {a: {$gt: 1}, b: {$lt: 3}}}]",
-            "[{$project: {b: 1}}, BAR {$match: {g: null}}]",
-            "[{$limit: 50}, BAR {$match: {g: 1}}]",
-            "[{$group: {_id: {b: '$b'}, n: {$sum: {$add: ['$_id', 1]}}}}, BAR {$match: {'_id.b': {$in: [null, 1, 2]}, n: {$gt: 0}}}]",
-            "[{$group: {_id: {g: '$g'}, n: {$sum: {$add: ['$_id', 1]}}}}, BAR {$match: {$expr: {$eq: ['$_id.g', null]}}}]",
-            "[{$group: {_id: {g: '$g'}, n: {$sum: {$add: ['$_id', 1]}}}}, BAR {$match: {'_id.g': {$type: 'int'}}}]",
-            "[{$group: {_id: {g: '$g'}, n: {$sum: 1}}}, BAR {$match: {'_id.g': 1}}]",
-            "[{$set: {'o.x': 1, y: '$o.c'}}, BAR {$match: {'o.c': {$gte: 1}, 'o.d': null, y: {$ne: 2}}}]",
-            "[{$lookup: {from: 'messy', as: 'j', localField: 'g', foreignField: '_id'}}, {$unwind: '$j'}, BAR \
+            "[{$set: {x: '$b'}}, {$sort: {b: 1}}, BARRIER {$match: {x: {$gt: 0}, g: 1}}]",
+            "[{$unwind: '$a'}, BARRIER {$match: {a: {$gt: 1}, b: {$lt: 3}}}]",
+            "[{$project: {b: 1}}, BARRIER {$match: {g: null}}]",
+            "[{$limit: 50}, BARRIER {$match: {g: 1}}]",
+            "[{$group: {_id: {b: '$b'}, n: {$sum: {$add: ['$_id', 1]}}}}, BARRIER {$match: {'_id.b': {$in: [null, 1, 2]}, n: {$gt: 0}}}]",
+            "[{$group: {_id: {g: '$g'}, n: {$sum: {$add: ['$_id', 1]}}}}, BARRIER {$match: {$expr: {$eq: ['$_id.g', null]}}}]",
+            "[{$group: {_id: {g: '$g'}, n: {$sum: {$add: ['$_id', 1]}}}}, BARRIER {$match: {'_id.g': {$type: 'int'}}}]",
+            "[{$group: {_id: {g: '$g'}, n: {$sum: 1}}}, BARRIER {$match: {'_id.g': 1}}]",
+            "[{$set: {'o.x': 1, y: '$o.c'}}, BARRIER {$match: {'o.c': {$gte: 1}, 'o.d': null, y: {$ne: 2}}}]",
+            "[{$lookup: {from: 'messy', as: 'j', localField: 'g', foreignField: '_id'}}, {$unwind: '$j'}, BARRIER \
                 {$match: {'j.b': {$ne: 1}, j: {$ne: null}}}]",
-            "[{$redact: {$cond: [{$eq: ['$c', 1]}, '$$PRUNE', '$$DESCEND']}}, BAR {$match: {'o.c': {$gt: 0}, 'o.d': null}}]",
+            "[{$redact: {$cond: [{$eq: ['$c', 1]}, '$$PRUNE', '$$DESCEND']}}, BARRIER {$match: {'o.c': {$gt: 0}, 'o.d': null}}]",
         ],
     ),
     (
@@ -49,7 +49,7 @@ const CASES: &[(&str, &[&str])] = &[
         "append_overwritten",
         &[
             "[{$match: {g: {$ne: 1}}}, UNSET {$set: {g: '$b'}}, {$project: {g: 1, a: 1}}]",
-            "[BAR {$set: {g: {$type: '$g'}}}, {$project: {g: 1, a: 1}}]",
+            "[BARRIER {$set: {g: {$type: '$g'}}}, {$project: {g: 1, a: 1}}]",
         ],
     ),
     (
@@ -66,9 +66,9 @@ const CASES: &[(&str, &[&str])] = &[
     (
         "move_limits_up",
         &[
-            "[{$set: {x: '$b'}}, {$project: {x: 1}}, BAR {$skip: 5}, {$limit: 3}]",
-            "[{$unwind: '$a'}, BAR {$limit: 30}]",
-            "[{$match: {g: 1}}, BAR {$limit: 3}]",
+            "[{$set: {x: '$b'}}, {$project: {x: 1}}, BARRIER {$skip: 5}, {$limit: 3}]",
+            "[{$unwind: '$a'}, BARRIER {$limit: 30}]",
+            "[{$match: {g: 1}}, BARRIER {$limit: 3}]",
         ],
     ),
     (
@@ -162,7 +162,7 @@ fn every_rule_has_cases() {
 fn within_reach(case: &str) -> String {
     case.replace("UNSET ", "")
         .replace("DROP", "{$unset: 'g'},")
-        .replace("BAR ", "")
+        .replace("BARRIER ", "")
         .replace("PAIR ", "")
         .replace("ONE", "1")
 }
@@ -174,7 +174,7 @@ fn out_of_reach(case: &str) -> String {
     );
     case.replace("UNSET", "{$unset: 'g'},")
         .replace("DROP ", "")
-        .replace("BAR", "{$skip: 0}, {$unwind: '$_id'},")
+        .replace("BARRIER", "{$skip: 0}, {$unwind: '$_id'},")
         .replace("ONE", "{$cmp: ['$_id', null]}")
 }
 
@@ -204,7 +204,8 @@ fn plans_match_their_snapshots() {
 
 #[test]
 fn no_rule_changes_an_answer() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let catalog = |seed| {
         messy::catalog(
             folder.path(),

@@ -36,9 +36,9 @@ fn typed_file() -> Vec<u8> {
     let mut map = MapBuilder::new(None, StringBuilder::new(), Int32Builder::new());
     map.keys().append_value("k");
     map.values().append_value(1);
-    [true, true]
-        .into_iter()
-        .for_each(|valid| map.append(valid).unwrap());
+    for valid in [true, true] {
+        map.append(valid).unwrap();
+    }
     let columns: Vec<(&str, ArrayRef)> = vec![
         ("small", Arc::new(Int8Array::from(vec![Some(-1), None]))),
         ("_id", Arc::new(UInt32Array::from(vec![1, 2]))),
@@ -82,7 +82,8 @@ fn typed_file() -> Vec<u8> {
 
 #[test]
 fn types_become_bson_types() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let catalog = catalog_of(folder.path(), "types.parquet", &typed_file());
     let expect = |pipeline, documents| {
         let expected = text::parse(documents, &arena).unwrap().as_array().unwrap();
@@ -165,19 +166,15 @@ fn drifting_file(rng: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn skipping_row_groups_changes_no_answer() {
-    let (arena, folder, mut rng) = (
-        Arena::new(),
-        tempfile::tempdir().unwrap(),
-        Rng::with_seed(1),
-    );
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
+    let mut rng = Rng::with_seed(1);
     let catalog = catalog_of(folder.path(), "drift.parquet", &drifting_file(&mut rng));
     let documents: Vec<Value<'_>> = run(&engine(1, 8192), "[]", &catalog, &arena).unwrap();
     let as_rows = catalog_of(folder.path(), "drift.bson", &to_bson(&documents));
     for _ in 0..40 {
-        let (order, limit) = (
-            Order::random(&mut rng, &["_id", "int", "real", "text", "o.c"]),
-            rng.usize(1..150),
-        );
+        let order = Order::random(&mut rng, &["_id", "int", "real", "text", "o.c"]);
+        let limit = rng.usize(1..150);
         let pipeline = format!("[{{$sort: {}}}, {{$limit: {limit}}}]", order.text());
         check(
             &mut rng,
@@ -186,7 +183,8 @@ fn skipping_row_groups_changes_no_answer() {
             &order.sorted(&documents)[..limit],
         );
 
-        let (path, sample) = (order.0[0].0, documents[rng.usize(..documents.len())]);
+        let path = order.0[0].0;
+        let sample = documents[rng.usize(..documents.len())];
         let operand = [
             path.split('.')
                 .fold(sample, |value, name| value.get(name))
@@ -224,11 +222,9 @@ fn a_limit_or_a_cut_off_spares_most_of_the_scan() {
 
 #[test]
 fn damaged_files_give_documents_or_an_error_that_names_the_file() {
-    let (arena, folder, mut rng) = (
-        Arena::new(),
-        tempfile::tempdir().unwrap(),
-        Rng::with_seed(1),
-    );
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
+    let mut rng = Rng::with_seed(1);
     let whole = typed_file();
     let read = |bytes: &[u8]| {
         run(

@@ -43,9 +43,11 @@ fn blocking_pipelines() -> Vec<String> {
 
 #[test]
 fn spilling_changes_no_answer_and_leaves_no_file() {
-    let (folder, spills) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let spills = tempfile::tempdir().unwrap();
     for seed in 0..4 {
-        let (arena, mut rng) = (Arena::new(), Rng::with_seed(seed));
+        let arena = Arena::new();
+        let mut rng = Rng::with_seed(seed);
         let documents =
             [messy::documents, messy::tidy_documents][seed as usize / 3](&mut rng, 500, &arena);
         let catalog = messy::catalog(folder.path(), &documents);
@@ -153,7 +155,8 @@ fn a_value_that_grows_without_bound_is_refused() {
 
 #[test]
 fn rows_that_make_too_much_together_are_taken_in_pieces() {
-    let (arena, range) = (Arena::new(), "{$range: [0, {$add: ['$i', 9000]}]}");
+    let arena = Arena::new();
+    let range = "{$range: [0, {$add: ['$i', 9000]}]}";
     let rows = "{$documents: [{i: {$range: [0, 50]}}]}, {$unwind: '$i'}";
     let total = "{$group: {_id: null, n: {$sum: '$n'}}}";
     for stages in [
@@ -211,10 +214,8 @@ const ENDLESS: &str = "[{$documents: [{a: {$range: [0, 9000]}}]}, {$unwind: '$a'
 
 #[test]
 fn a_query_stops_at_its_time_limit_or_when_it_is_cancelled() {
-    let (engine, folder) = (
-        aggrow::Engine::new().threads(NonZeroUsize::MIN),
-        tempfile::tempdir().unwrap(),
-    );
+    let engine = aggrow::Engine::new().threads(NonZeroUsize::MIN);
+    let folder = tempfile::tempdir().unwrap();
     let start = |engine: &aggrow::Engine| {
         engine
             .prepare(&Pipeline::from_text(ENDLESS), &Catalog::new())

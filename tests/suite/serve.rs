@@ -10,12 +10,15 @@ use mongodb::bson::{Bson, Document, RawDocumentBuf, doc};
 use mongodb::error::ErrorKind;
 use mongodb::sync::{Client, Database};
 
-use crate::command::aggrow;
+use crate::command::{Outcome, aggrow};
 use crate::harness::{repository, to_bson};
 use crate::inputs::parse;
 use crate::mongod::Mongod;
 
-struct Served(Child, String);
+struct Served {
+    process: Child,
+    uri: String,
+}
 
 impl Served {
     fn start(folder: &Path, flags: &[&str]) -> Served {
@@ -25,30 +28,30 @@ impl Served {
             .arg(folder)
             .args(flags)
             .env("AGGROW_PASSWORD", "sesame");
-        let mut served = Served(
-            command
+        let mut served = Served {
+            process: command
                 .stdout(Stdio::piped())
                 .stderr(Stdio::null())
                 .spawn()
                 .unwrap(),
-            String::new(),
-        );
-        BufReader::new(served.0.stdout.take().unwrap())
-            .read_line(&mut served.1)
+            uri: String::new(),
+        };
+        BufReader::new(served.process.stdout.take().unwrap())
+            .read_line(&mut served.uri)
             .unwrap();
-        served.1.truncate(served.1.trim_end().len());
+        served.uri.truncate(served.uri.trim_end().len());
         served
     }
 
     fn client(&self, password: &str) -> Client {
-        Client::with_uri_str(self.1.replace('@', &format!(":{password}@"))).unwrap()
+        Client::with_uri_str(self.uri.replace('@', &format!(":{password}@"))).unwrap()
     }
 }
 
 impl Drop for Served {
     fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
+        _ = self.process.kill();
+        _ = self.process.wait();
     }
 }
 
@@ -146,7 +149,7 @@ fn a_malformed_message_closes_its_own_connection_alone() {
         ]
         .concat(),
     ] {
-        let mut socket = TcpStream::connect(served.1.split('/').nth(2).unwrap()).unwrap();
+        let mut socket = TcpStream::connect(served.uri.split('/').nth(2).unwrap()).unwrap();
         socket.write_all(&bytes).unwrap();
         assert!(matches!(socket.read(&mut [0]), Ok(0) | Err(_)));
         assert_eq!(
@@ -291,7 +294,7 @@ fn the_password_file_cannot_be_a_collection() {
     let [folder, file] = [folder.path(), &file].map(|path| path.to_str().unwrap());
     let access = ["--user", "ana", "--password-file", file];
     let arguments = [&["serve", "--port", "0", "--db", folder][..], &access].concat();
-    let (status, _, errors) = aggrow(&arguments, "");
+    let Outcome { status, errors, .. } = aggrow(&arguments, "");
     assert!(
         status == 2 && errors.contains("would be served"),
         "{errors}"
@@ -319,7 +322,8 @@ fn outcome(db: &Database, command: Value<'_>) -> Result<String, i32> {
 #[ignore = "it needs a mongod"]
 fn find_count_and_distinct_agree_with_mongodb() {
     let mongod = Mongod::start();
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let [documents, commands @ ..] = parse(include_str!("commands.js"), &arena) else {
         panic!("it has documents")
     };
@@ -339,7 +343,8 @@ fn find_count_and_distinct_agree_with_mongodb() {
     )
     .unwrap();
     let differences = commands.iter().filter_map(|&command| {
-        let (actual, expected) = (outcome(&ours, command), outcome(&theirs, command));
+        let actual = outcome(&ours, command);
+        let expected = outcome(&theirs, command);
         (actual != expected)
             .then(|| format!("{command}\n  gives {actual:?}\n    not {expected:?}\n"))
     });

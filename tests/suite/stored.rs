@@ -52,21 +52,21 @@ fn object<'a>(rng: &mut Rng, depth: u8, rare: &[Value<'a>], arena: &'a Arena) ->
 
 #[test]
 fn random_documents_come_back_byte_for_byte() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let rare = parse(EVERY_TYPE, &arena)
         .iter()
         .flat_map(|document| document.as_object().unwrap());
     let rare: Vec<_> = rare.map(|&(_, value)| value).collect();
     for seed in 0..40 {
         let mut rng = Rng::with_seed(seed);
-        let (count, depth) = ([1, 3, 30, 200][rng.usize(..4)], rng.u8(..3));
+        let count = [1, 3, 30, 200][rng.usize(..4)];
+        let depth = rng.u8(..3);
         let bson = to_bson(&Vec::from_iter(
             (0..count).map(|_| object(&mut rng, depth, &rare, &arena)),
         ));
-        let (source, engine) = (
-            catalog_of(folder.path(), "source.bson", &bson),
-            engine(2, rng.usize(1..100)),
-        );
+        let source = catalog_of(folder.path(), "source.bson", &bson);
+        let engine = engine(2, rng.usize(1..100));
         for format in [
             Format::Bson,
             Format::Canonical,
@@ -91,7 +91,9 @@ fn queries_give_the_answers_of_the_original() {
         "[{$unwind: '$a'}, {$group: {_id: '$g', low: {$bottomN: {n: 2, sortBy: {a: 1, _id: 1}, output: '$o'}}}}]",
         "[{$group: {_id: {$type: '$b'}, n: {$sum: 1}}}]",
     ];
-    let (arena, folder, engine) = (Arena::new(), tempfile::tempdir().unwrap(), engine(2, 50));
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
+    let engine = engine(2, 50);
     let original = messy::catalog(
         folder.path(),
         &messy::documents(&mut Rng::with_seed(4), 900, &arena),
@@ -122,7 +124,9 @@ fn a_group_keeps_the_order_of_fields_wherever_it_shows() {
         "[{$project: {k: 1, 'o.x': 1, 'o.y.p': 1, 'o.y.q': 1}}, {$group: {_id: null, all: {$push: '$$ROOT'}}}]",
         "[{$match: {k: {$gt: 0}, 'o.x': {$gt: 0}}}, {$project: {k: 1, 'o.x': 1, 'o.y': 1}}]",
     ];
-    let (arena, folder, engine) = (Arena::new(), tempfile::tempdir().unwrap(), engine(2, 50));
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
+    let engine = engine(2, 50);
     let original = catalog_of(folder.path(), "source.bson", &to_bson(parse(text, &arena)));
     let copy = catalog_of(
         folder.path(),

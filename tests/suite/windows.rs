@@ -15,7 +15,8 @@ const FUNCTIONS: &str = "
 
 #[test]
 fn a_window_gives_what_a_group_of_its_documents_does() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let catalog = messy::catalog(
         folder.path(),
         &messy::documents(&mut Rng::with_seed(13), 150, &arena),

@@ -64,7 +64,8 @@ pub(crate) fn documents(query: &Query) -> aggrow_engine::Result<Vec<u8>> {
 }
 
 fn everything(path: &Path) -> aggrow_engine::Result<Query> {
-    let (mut catalog, mut options) = (Catalog::new(), ReadOptions::default());
+    let mut catalog = Catalog::new();
+    let mut options = ReadOptions::default();
     options.keeps_id_in_place = true;
     catalog.set_read_options(&options)?;
     catalog.add_input(path)?;
@@ -74,7 +75,8 @@ fn everything(path: &Path) -> aggrow_engine::Result<Query> {
 impl Answer {
     /// With what the file's format has lost.
     pub(crate) fn open(path: &Path) -> Result<(Answer, Loss)> {
-        let (query, arena) = (everything(path)?, Arena::new());
+        let query = everything(path)?;
+        let arena = Arena::new();
         let bytes = documents(&query)?;
         let first = split(&bytes)
             .next()

@@ -101,7 +101,8 @@ fn encoded(command: &Command<'_>, target: Value<'_>, stages: Value<'_>) -> Vec<u
 
 /// The command that the server is sent.
 fn for_server(command: &Command<'_>, stages: Value<'_>, server: &Server) -> Vec<u8> {
-    let (arena, list) = (Arena::new(), stages.as_array().unwrap_or_default());
+    let arena = Arena::new();
+    let list = stages.as_array().unwrap_or_default();
     let starts_itself =
         command.target == Target::Unnamed && list.first().map(stage_name) == Some("$documents");
     match server.loaded.get(start_name(command)) {
@@ -160,8 +161,8 @@ impl Subject<'_> {
     pub fn against_file(&self, path: &Path) -> Result<Outcome> {
         let arena = Arena::new();
         self.command(&arena)?;
-        let ((mut theirs, loss), (query, ours)) =
-            (Answer::open(path)?, self.answer(self.pipeline)?);
+        let (mut theirs, loss) = Answer::open(path)?;
+        let (query, ours) = self.answer(self.pipeline)?;
         let warnings = query.iter().flat_map(Query::warnings).collect();
         if let (Some(query), Answer::Error(..)) = (&query, &ours) {
             // An input that cannot be read is trouble, and no answer.
@@ -192,7 +193,8 @@ impl Subject<'_> {
     /// The first run gives the answers and warms both sides; `runs` more are timed.
     pub fn against_server(&self, server: &mut Server, runs: usize) -> Result<(Outcome, Answer)> {
         let arena = Arena::new();
-        let (command, has_indexes) = (self.command(&arena)?, server.scratch.is_none());
+        let command = self.command(&arena)?;
+        let has_indexes = server.scratch.is_none();
         if has_indexes && command.target == Target::Unnamed {
             return Err(Trouble(
                 "--existing needs a collection: db.NAME.aggregate([...]), or --from NAME"
@@ -215,13 +217,11 @@ impl Subject<'_> {
             ));
         }
         let sent = for_server(&command, command.pipeline, server);
-        let (mut theirs, provenance) = (
-            server.aggregate(&sent)?,
-            Provenance {
-                has_indexes,
-                ..Provenance::default()
-            },
-        );
+        let mut theirs = server.aggregate(&sent)?;
+        let provenance = Provenance {
+            has_indexes,
+            ..Provenance::default()
+        };
         let mut timing = None;
         if runs > 0 && ours.count().and(theirs.count()).is_some() {
             let both = (0..runs).map(|_| {
@@ -312,7 +312,9 @@ fn with_generated_ids(verdict: Verdict) -> Verdict {
 fn drop_generated_ids(query: &Query, ours: &Answer, theirs: &mut Answer) -> Result<bool> {
     fn collect(value: Value<'_>, known: &mut HashSet<[u8; 12]>) {
         match value {
-            Value::ObjectId(id) => _ = known.insert(id),
+            Value::ObjectId(id) => {
+                known.insert(id);
+            }
             Value::Array(items) => items.iter().for_each(|&item| collect(item, known)),
             Value::Object(fields) => fields.iter().for_each(|&(_, inner)| collect(inner, known)),
             _ => {}
@@ -354,7 +356,8 @@ fn drop_generated_ids(query: &Query, ours: &Answer, theirs: &mut Answer) -> Resu
     {
         return Ok(false);
     }
-    let (arena, mut known) = (Arena::new(), HashSet::new());
+    let arena = Arena::new();
+    let mut known = HashSet::new();
     collect(Value::Array(&decode(ours, &arena)?), &mut known);
     let stripped: Vec<u8> = decode(theirs, &arena)?
         .into_iter()

@@ -1,4 +1,5 @@
-//! From two answers to a verdict.
+//! Two answers that differ may both be right, since MongoDB leaves ties, the order of groups and some digits open. This
+//! gives the verdict: identical, equivalent and for what reasons, or different and where.
 
 use aggrow_engine::{PreparedQuery, Query, printable};
 use aggrow_exec::constant_evaluator;
@@ -64,12 +65,11 @@ pub fn decide(
             );
         }
     };
-    let (arena, runner, mut plan) = (
-        Arena::new(),
-        Runner::new(query)?,
-        PreparedQuery::of(query).written_plan().clone(),
-    );
-    let (ours, theirs) = (decode(ours, &arena)?, decode(theirs, &arena)?);
+    let arena = Arena::new();
+    let runner = Runner::new(query)?;
+    let mut plan = PreparedQuery::of(query).written_plan().clone();
+    let ours = decode(ours, &arena)?;
+    let theirs = decode(theirs, &arena)?;
     if is_identical(Value::Array(&ours), Value::Array(&theirs)) {
         return Ok(Verdict::Identical);
     }
@@ -131,7 +131,8 @@ fn weigh<'a>(
     loss: Loss,
     arena: &'a Arena,
 ) -> Verdict {
-    let (mut notes, mut theirs) = (Notes::default(), theirs.to_vec());
+    let mut notes = Notes::default();
+    let mut theirs = theirs.to_vec();
     let own = check(&legal, ours, Loss::None, "optimized", &mut notes, arena);
     if loss == Loss::Types {
         let runs = legal.runs.iter_mut().chain(
@@ -257,12 +258,13 @@ fn lacking<'a>(
     others: &[Value<'a>],
 ) -> Option<Value<'a>> {
     let mut counts = hashbrown::HashMap::<String, i64>::new();
-    others
-        .iter()
-        .for_each(|other| *counts.entry(other.to_string()).or_default() += 1);
+    for other in others {
+        *counts.entry(other.to_string()).or_default() += 1;
+    }
     rows.find(|row| {
-        counts
-            .get_mut(&row.to_string())
-            .is_none_or(|count| (*count -= 1, *count < 0).1)
+        counts.get_mut(&row.to_string()).is_none_or(|count| {
+            *count -= 1;
+            *count < 0
+        })
     })
 }

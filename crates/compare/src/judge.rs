@@ -99,8 +99,10 @@ impl<'a> Judge<'a, '_> {
             legal,
             found,
         };
-        let below =
-            |name: String, mut mismatch: Mismatch<'a>| (mismatch.path.push(name), mismatch).1;
+        let below = |name: String, mut mismatch: Mismatch<'a>| {
+            mismatch.path.push(name);
+            mismatch
+        };
         match (self.legal.choices.get(legal), legal, found) {
             (Some(choice), Value::Array(slots), Value::Array(items))
                 if slots.len() == items.len() =>
@@ -109,7 +111,8 @@ impl<'a> Judge<'a, '_> {
                 fitted.map_err(|stray| below(stray.index.to_string(), stray.mismatch))
             }
             (Some(choice), ..) if !choice.is_array => {
-                let (run, before) = (&choice.runs[0], notes.clone());
+                let run = &choice.runs[0];
+                let before = notes.clone();
                 let mut rows: Vec<usize> = (0..run.rows.len()).collect();
                 if let Some((_, allowed)) = notes
                     .links
@@ -139,8 +142,8 @@ impl<'a> Judge<'a, '_> {
             (_, Value::Object(own), Value::Object(fields))
                 if own
                     .iter()
-                    .map(|field| field.0)
-                    .eq(fields.iter().map(|field| field.0)) =>
+                    .map(|(name, _)| name)
+                    .eq(fields.iter().map(|(name, _)| name)) =>
             {
                 own.iter()
                     .zip(fields)
@@ -162,10 +165,11 @@ impl<'a> Judge<'a, '_> {
                 }))
             }
             _ if is_identical(legal, found) => Ok(()),
-            _ => self
-                .excuse(legal, found, inexact == Some(&PathSet::Whole))
-                .map(|reason| _ = notes.reasons.insert(reason))
-                .ok_or_else(here),
+            _ => {
+                let reason = self.excuse(legal, found, inexact == Some(&PathSet::Whole));
+                notes.reasons.insert(reason.ok_or_else(here)?);
+                Ok(())
+            }
         }
     }
 
@@ -224,10 +228,11 @@ impl<'a> Judge<'a, '_> {
             return Ok(reasons);
         }
         let mut soft = inexact.cloned().unwrap_or(PathSet::NONE);
-        run.rows
-            .iter()
-            .for_each(|&row| collect_open(row, &mut Vec::new(), &mut soft));
-        let (hasher, mut buckets) = (DefaultHashBuilder::default(), HashMap::<u64, Bucket>::new());
+        for &row in &run.rows {
+            collect_open(row, &mut Vec::new(), &mut soft);
+        }
+        let hasher = DefaultHashBuilder::default();
+        let mut buckets = HashMap::<u64, Bucket>::new();
         let fingerprint = |row: Value<'_>| {
             let mut key = Vec::new();
             write_firm(row, &soft, &mut key);
@@ -276,7 +281,7 @@ impl<'a> Judge<'a, '_> {
         }
         let pairs = buckets.values().flat_map(|bucket| &bucket.pairs);
         Ok(pairs
-            .flat_map(|&(candidate, row)| fit(candidate, row).unwrap_or_default())
+            .flat_map(|&Pair { candidate, row }| fit(candidate, row).unwrap_or_default())
             .chain([run.reason])
             .collect())
     }
@@ -287,9 +292,9 @@ fn write_firm(value: Value<'_>, soft: &PathSet, key: &mut Vec<u8>) {
     match value {
         _ if *soft == PathSet::NONE => sort_key::write(value, &Collation::default(), key),
         Value::Object(fields) if *soft != PathSet::Whole => {
-            fields.iter().for_each(|&(name, inner)| {
-                write_firm(inner, soft.get(name).unwrap_or(&PathSet::NONE), key)
-            });
+            for &(name, inner) in fields {
+                write_firm(inner, soft.get(name).unwrap_or(&PathSet::NONE), key);
+            }
         }
         _ => {}
     }
@@ -299,32 +304,62 @@ fn write_firm(value: Value<'_>, soft: &PathSet, key: &mut Vec<u8>) {
 #[derive(Default)]
 struct Bucket {
     free: Vec<usize>,
-    pairs: Vec<(usize, usize)>,
+    pairs: Vec<Pair>,
+}
+
+struct Pair {
+    candidate: usize,
+    row: usize,
+}
+
+/// A row that looks for a candidate.
+#[derive(Clone, Copy)]
+struct Step {
+    row: usize,
+    /// The pair that holds the row now, and the step whose row wants that pair.
+    displaced: Option<(usize, usize)>,
 }
 
 impl Bucket {
     /// Finds a candidate for the row, by a breadth-first search over the rows that could make way.
     fn place(&mut self, row: usize, fits: &dyn Fn(usize, usize) -> bool) -> bool {
-        // Each is a row, the pair that holds it, and the step whose row wants that pair.
-        let (mut steps, mut is_visited, mut at) =
-            (vec![(row, None::<(usize, usize)>)], Vec::new(), 0);
-        while let Some(&(row, _)) = steps.get(at) {
+        let mut steps = vec![Step {
+            row,
+            displaced: None,
+        }];
+        let mut is_visited = Vec::new();
+        let mut at = 0;
+        while let Some(&Step { row, .. }) = steps.get(at) {
             if let Some(free) = self
                 .free
                 .iter()
                 .rposition(|&candidate| fits(candidate, row))
             {
-                self.pairs.push((self.free.remove(free), row));
-                while let (_, Some((pair, before))) = steps[at] {
-                    (self.pairs[pair].1, at) = (steps[before].0, before);
+                self.pairs.push(Pair {
+                    candidate: self.free.remove(free),
+                    row,
+                });
+                while let Some((pair, before)) = steps[at].displaced {
+                    self.pairs[pair].row = steps[before].row;
+                    at = before;
                 }
                 return true;
             }
             is_visited.resize(self.pairs.len(), false);
-            for (pair, &(candidate, holder)) in self.pairs.iter().enumerate() {
+            for (
+                pair,
+                &Pair {
+                    candidate,
+                    row: holder,
+                },
+            ) in self.pairs.iter().enumerate()
+            {
                 if !is_visited[pair] && fits(candidate, row) {
                     is_visited[pair] = true;
-                    steps.push((holder, Some((pair, at))));
+                    steps.push(Step {
+                        row: holder,
+                        displaced: Some((pair, at)),
+                    });
                 }
             }
             at += 1;

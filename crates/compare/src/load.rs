@@ -35,7 +35,9 @@ pub struct Loaded {
 
 impl Ids {
     pub fn of(runner: &Runner, collection: &Collection, collation: &Collation) -> Result<Ids> {
-        let (mut plan, mut seen, mut count) = (Plan::scan(collection.clone()), HashSet::new(), 0);
+        let mut plan = Plan::scan(collection.clone());
+        let mut seen = HashSet::new();
+        let mut count = 0;
         let id = Expr::Path(Variable::ROOT, Path::split("_id"));
         plan.stages
             .push(Stage::Replace(Expr::Object(vec![("_id".into(), id)]), None));
@@ -143,7 +145,9 @@ impl Server {
         pipeline: &Pipeline,
         command: &Command<'_>,
     ) -> Result<()> {
-        let (runner, mut done, mut needed) = (Runner::new(query)?, Vec::new(), Vec::new());
+        let runner = Runner::new(query)?;
+        let mut done = Vec::new();
+        let mut needed = Vec::new();
         for QueryInput {
             collection,
             located,
@@ -160,7 +164,7 @@ impl Server {
         let default = needed
             .iter()
             .find(|(_, collection, ..)| *collection == Collection::Start)
-            .and_then(|start| start.2.clone());
+            .and_then(|(_, _, metadata, _)| metadata.clone());
         let collation = command.collation.or(default
             .as_ref()
             .map(|start| start.get().get("options").get("collation")));
@@ -169,16 +173,15 @@ impl Server {
                 continue;
             }
             done.push(name);
-            let (arena, metadata) = (
-                Arena::new(),
-                metadata.as_ref().map_or(Value::Missing, Constant::get),
-            );
+            let arena = Arena::new();
+            let metadata = metadata.as_ref().map_or(Value::Missing, Constant::get);
             let given = if *collection == Collection::Start {
                 Request::of(pipeline).text_index()
             } else {
                 &[]
             };
-            let (identity, options) = (format!("{files:?} {given:?}"), metadata.get("options"));
+            let identity = format!("{files:?} {given:?}");
+            let options = metadata.get("options");
             if self
                 .loaded
                 .get(name)
@@ -222,10 +225,8 @@ impl Server {
             // A view can be read only under its own collation, so each pipeline gets a new one.
             let Loaded { stored_as, ids, .. } = &self.loaded[name];
             if *ids != Ids::Unique {
-                let (stages, collation) = (
-                    Value::Array(ids.restoring_stages(&arena)),
-                    collation.unwrap_or(Value::Missing),
-                );
+                let stages = Value::Array(ids.restoring_stages(&arena));
+                let collation = collation.unwrap_or(Value::Missing);
                 self.create(
                     name,
                     [
@@ -251,7 +252,8 @@ impl Server {
     fn insert(&self, runner: &Runner, collection: &Collection, name: &str, ids: Ids) -> Result<()> {
         let mut position = 0;
         runner.stream(Plan::scan(collection.clone()), |bytes| {
-            let (mut documents, arena) = (Vec::new(), Arena::new());
+            let mut documents = Vec::new();
+            let arena = Arena::new();
             for document in split(bytes) {
                 position += 1;
                 documents.push(RawDocumentBuf::from_bytes(if ids == Ids::Unique {

@@ -1,4 +1,5 @@
-//! Runs plans of the comparer's own making on a query's collections.
+//! The comparer needs results that no pipeline asked for, such as a stage's input or a collection's `_id`s. This runs plans
+//! of its own making on a query's collections.
 
 use std::sync::Arc;
 
@@ -60,12 +61,16 @@ impl Runner {
         let mut next = || {
             output.next_wave(u64::MAX, |batch| {
                 let mut bytes = Vec::new();
-                (0..batch.len()).for_each(|row| _ = batch.documents.write_bson(row, &mut bytes));
+                for row in 0..batch.len() {
+                    batch.documents.write_bson(row, &mut bytes);
+                }
                 Ok(bytes)
             })
         };
-        while let Some(wave) = self.pool.install(&mut next) {
-            wave.into_iter().try_for_each(|bytes| take(&bytes?))?;
+        while let Some(batches) = self.pool.install(&mut next) {
+            for bytes in batches {
+                take(&bytes?)?;
+            }
         }
         Ok(())
     }

@@ -31,12 +31,14 @@ pub struct Server {
 }
 
 /// A database with a random name. It is `None` once it has been removed, so that no late write brings it back.
-pub struct Scratch(Mutex<Option<Database>>);
+pub struct Scratch {
+    database: Mutex<Option<Database>>,
+}
 
 impl Scratch {
     /// Gives its name if it could not be removed.
     pub fn remove(&self) -> std::result::Result<(), String> {
-        let mut database = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
         database.take().map_or(Ok(()), |database| {
             database
                 .drop()
@@ -116,9 +118,11 @@ impl Server {
             return Err(Trouble(format!("the database {name} exists already")));
         }
         Ok(Server {
-            scratch: existing
-                .is_none()
-                .then(|| Arc::new(Scratch(Mutex::new(Some(database.clone()))))),
+            scratch: existing.is_none().then(|| {
+                Arc::new(Scratch {
+                    database: Mutex::new(Some(database.clone())),
+                })
+            }),
             database,
             version: printable(build.get_str("version").unwrap_or("of an unknown version")),
             is_debug_build: build.get_bool("debug").unwrap_or(false),
@@ -130,10 +134,12 @@ impl Server {
         &self,
         write: impl FnOnce(&Database) -> mongodb::error::Result<T>,
     ) -> Result<T> {
-        let scratch = self
-            .scratch
-            .as_ref()
-            .map(|scratch| scratch.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let scratch = self.scratch.as_ref().map(|scratch| {
+            scratch
+                .database
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        });
         let database = scratch
             .as_deref()
             .and_then(Option::as_ref)
@@ -172,6 +178,8 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.scratch.iter().for_each(|scratch| _ = scratch.remove());
+        if let Some(scratch) = &self.scratch {
+            _ = scratch.remove();
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! How two answers relate.
+//! What a comparison tells its user: whether two answers agree, and which of the freedoms that MongoDB leaves explain it.
 
 use std::collections::BTreeSet;
 use std::fmt;

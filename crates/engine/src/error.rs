@@ -1,4 +1,5 @@
-//! The public error, which shows its place in the pipeline's text.
+//! The public error. The crates beneath know only a span of bytes; a user needs the line, the column and a caret, in text
+//! that shows no password and that a terminal will not obey.
 
 mod secrets;
 

@@ -74,7 +74,9 @@ fn add<'a>(uses: &mut Uses<'a>, name: &'a str, used: FieldUse) {
 }
 
 fn merge<'a>(uses: &mut Uses<'a>, more: &Uses<'a>) {
-    more.iter().for_each(|(name, &used)| add(uses, name, used));
+    for (name, &used) in more {
+        add(uses, name, used);
+    }
 }
 
 fn last_name(path: &str) -> &str {
@@ -302,7 +304,9 @@ impl<'a> Found<'a> {
                 "$expr" => self.visit(operand),
                 "$and" | "$or" | "$nor" => {
                     let clauses = operand.as_array().unwrap_or_default();
-                    clauses.iter().for_each(|&clause| self.visit_query(clause));
+                    for &clause in clauses {
+                        self.visit_query(clause);
+                    }
                 }
                 _ if key.starts_with('$') => {}
                 _ => self.visit_condition(last_name(key), operand),

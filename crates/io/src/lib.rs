@@ -2,15 +2,11 @@
 //!
 //! Internal to aggrow: this interface changes without notice.
 
-mod archive;
 mod batches;
-mod blocks;
 mod bson;
 mod catalog;
-mod chunks;
+mod chunking;
 mod csv;
-mod detect;
-mod file;
 mod files;
 mod input;
 mod ipc;
@@ -23,7 +19,6 @@ mod provided;
 mod reading;
 mod row_source;
 mod s3;
-mod share;
 mod stored;
 
 pub use catalog::{Catalog, Listed, Located, Split, survey_together};

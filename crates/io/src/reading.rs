@@ -147,7 +147,9 @@ impl Reading {
             example,
         }: Notes,
     ) {
-        warnings.into_iter().for_each(|warning| self.warn(warning));
+        for warning in warnings {
+            self.warn(warning);
+        }
         let own = &mut *self.notes();
         own.skipped += skipped;
         own.example = own.example.take().or(example);

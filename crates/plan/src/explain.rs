@@ -99,10 +99,9 @@ impl Display for Stage {
             Stage::Search(search) => write!(f, "Search {search}"),
             Stage::BucketAuto(buckets) => {
                 write!(f, "BucketAuto {} count={}", buckets.key, buckets.count)?;
-                buckets
-                    .granularity
-                    .iter()
-                    .try_for_each(|series| write!(f, " granularity={}", series.name))?;
+                if let Some(series) = &buckets.granularity {
+                    write!(f, " granularity={}", series.name)?;
+                }
                 write!(f, ", {}", list(&buckets.accumulations))
             }
             Stage::Window(window) => write!(
@@ -196,9 +195,9 @@ impl Display for WindowOutput {
 impl Display for Densify {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "Densify {} step={:?}", self.field, self.step)?;
-        self.unit
-            .iter()
-            .try_for_each(|unit| write!(f, " {}", unit.name()))?;
+        if let Some(unit) = &self.unit {
+            write!(f, " {}", unit.name())?;
+        }
         match &self.bounds {
             DensifyBounds::Full => f.write_str(" bounds=full")?,
             DensifyBounds::Partition => f.write_str(" bounds=partition")?,
@@ -256,9 +255,9 @@ impl Display for Group {
             }
             None => self.key.parts[0].fmt(f)?,
         }
-        self.order
-            .iter()
-            .try_for_each(|sort| write!(f, " in order {}", sort.by))?;
+        if let Some(sort) = &self.order {
+            write!(f, " in order {}", sort.by)?;
+        }
         self.accumulations
             .iter()
             .try_for_each(|accumulation| write!(f, ", {accumulation}"))
@@ -268,10 +267,12 @@ impl Display for Group {
 impl Display for Accumulation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}={}({}", self.name, self.accumulator.name, self.input)?;
-        self.n.iter().try_for_each(|n| write!(f, ", n={n}"))?;
-        self.sort_by
-            .iter()
-            .try_for_each(|by| write!(f, ", by={by}"))?;
+        if let Some(n) = &self.n {
+            write!(f, ", n={n}")?;
+        }
+        if let Some(by) = &self.sort_by {
+            write!(f, ", by={by}")?;
+        }
         f.write_str(")")
     }
 }

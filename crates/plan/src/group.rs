@@ -1,4 +1,5 @@
-//! `$group` and `$bucketAuto`.
+//! The plans of `$group` and `$bucketAuto`. The stages that are short for a group, such as `$count` and `$sortByCount`,
+//! end here too, so the executor knows only these two.
 
 use aggrow_functions::SortBy;
 use aggrow_functions::accumulators::Accumulator;
@@ -60,9 +61,9 @@ impl Accumulation {
     /// Adds what it reads of a document.
     pub fn collect_paths(&self, paths: &mut PathSet) {
         self.input.collect_paths(paths);
-        self.sort_by
-            .iter()
-            .for_each(|sort_by| sort_by.collect_paths(paths));
+        if let Some(sort_by) = &self.sort_by {
+            sort_by.collect_paths(paths);
+        }
     }
 }
 
@@ -70,16 +71,15 @@ impl Group {
     /// What the stage reads of a document.
     pub fn paths(&self) -> PathSet {
         let mut paths = PathSet::NONE;
-        self.order
-            .iter()
-            .for_each(|sort| sort.by.collect_paths(&mut paths));
-        self.key
-            .parts
-            .iter()
-            .for_each(|part| part.collect_paths(&mut paths));
-        self.accumulations
-            .iter()
-            .for_each(|accumulation| accumulation.collect_paths(&mut paths));
+        if let Some(sort) = &self.order {
+            sort.by.collect_paths(&mut paths);
+        }
+        for part in &self.key.parts {
+            part.collect_paths(&mut paths);
+        }
+        for accumulation in &self.accumulations {
+            accumulation.collect_paths(&mut paths);
+        }
         paths
     }
 }

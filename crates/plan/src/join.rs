@@ -1,4 +1,5 @@
-//! `$lookup` and `$graphLookup`.
+//! The plans of `$lookup` and `$graphLookup`. A lookup is kept as a foreign side, a key and a body, so that the optimizer
+//! can move work out of the body, which runs for each document, into the foreign side, which runs once.
 
 use aggrow_value::{Error, Path, PathSet, Span, Variable};
 
@@ -91,9 +92,9 @@ impl JoinKey {
         if let JoinKey::Fields { foreign, .. } = self {
             paths.insert(foreign.before_index());
         }
-        self.foreign_expressions()
-            .into_iter()
-            .for_each(|expr| expr.collect_paths(paths));
+        for expr in self.foreign_expressions() {
+            expr.collect_paths(paths);
+        }
     }
 }
 

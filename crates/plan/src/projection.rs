@@ -1,4 +1,5 @@
-//! `$project`, `$addFields` and `$unset`, as one tree of actions.
+//! `$project`, `$addFields`, `$unset` and the projection of `find` are all one tree of actions under a mode, so that the
+//! optimizer and the executor handle them once.
 
 use aggrow_value::{Name, Path, PathSet};
 
@@ -93,9 +94,9 @@ impl Projection {
             }
             _ => output.clone(),
         };
-        self.expressions
-            .iter()
-            .for_each(|expr| expr.collect_paths(&mut paths));
+        for expr in &self.expressions {
+            expr.collect_paths(&mut paths);
+        }
         paths
     }
 }

@@ -49,9 +49,9 @@ pub enum WhenNotMatched {
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.database
-            .iter()
-            .try_for_each(|database| write!(f, "{database}."))?;
+        if let Some(database) = &self.database {
+            write!(f, "{database}.")?;
+        }
         f.write_str(&self.collection)
     }
 }

@@ -167,10 +167,8 @@ pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocu
             .as_object()
             .filter(|_| message.is_legacy)
             .unwrap_or(fields);
-        let (name, database) = (
-            fields.first().map_or("", |(name, _)| name),
-            whole.get("$db").as_str(),
-        );
+        let name = fields.first().map_or("", |(name, _)| name);
+        let database = whole.get("$db").as_str();
         let command = Command {
             name,
             fields,
@@ -197,7 +195,10 @@ pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocu
         }
     });
     match outcome {
-        Ok(mut reply) => (reply.append(::bson::raw::cstr!("ok"), 1.0), reply).1,
+        Ok(mut reply) => {
+            reply.append(::bson::raw::cstr!("ok"), 1.0);
+            reply
+        }
         Err(error) => {
             let message = printable(error.message());
             let message = &message[..message.floor_char_boundary(4096)];
@@ -272,7 +273,8 @@ fn log_in(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawD
 }
 
 fn run(connection: &Connection<'_>, command: &Command<'_>) -> Result<RawDocumentBuf> {
-    let (Command { name, shared, .. }, [major, minor, patch, _]) = (*command, VERSION);
+    let Command { name, shared, .. } = *command;
+    let [major, minor, patch, _] = VERSION;
     shared.was_used.store(true, Relaxed);
     Ok(match name {
         "aggregate" if command.get("explain").is_truthy() => queries::explain(command, false)?,

@@ -1,4 +1,4 @@
-//! Results that wait for their clients. A query runs at most one wave ahead of what has been asked for.
+//! Results that wait for their clients. A query runs at most one prefetch ahead of what has been asked for.
 
 use std::collections::HashMap;
 use std::iter::Peekable;
@@ -40,7 +40,8 @@ impl Cursor {
             let Some(chunk) = self.chunks.next().transpose()? else {
                 return Ok(None);
             };
-            (self.chunk, self.at) = (chunk, 0);
+            self.chunk = chunk;
+            self.at = 0;
         }
         let rest = &self.chunk[self.at..];
         Ok(rest
@@ -94,30 +95,25 @@ fn reply(
     most: usize,
     settle: impl FnOnce(Option<Cursor>) -> Result<i64>,
 ) -> Result<RawDocumentBuf> {
-    let (mut out, mut time_left, namespace) =
-        (Vec::new(), cursor.time_left, cursor.namespace.clone());
-    let starts = [
-        None,
-        Some((Type::Object, "cursor")),
-        Some((Type::Array, name)),
-    ]
-    .map(|element| {
-        element
-            .into_iter()
-            .for_each(|(kind, name)| bson::begin_element(&mut out, kind, name));
-        bson::begin_document(&mut out)
-    });
+    let mut out = Vec::new();
+    let mut time_left = cursor.time_left;
+    let namespace = cursor.namespace.clone();
+    let reply_start = bson::begin_document(&mut out);
+    bson::begin_element(&mut out, Type::Object, "cursor");
+    let cursor_start = bson::begin_document(&mut out);
+    bson::begin_element(&mut out, Type::Array, name);
+    let batch_start = bson::begin_document(&mut out);
     let has_more = watch::within(&mut time_left, || cursor.fill(most, &mut out));
     let id = settle(matches!(has_more, Ok(true)).then_some(Cursor {
         time_left,
         ..cursor
     }))?;
     has_more?;
-    bson::end_document(&mut out, starts[2]);
+    bson::end_document(&mut out, batch_start);
     bson::write_element(&mut out, "id", Value::Long(id));
     bson::write_element(&mut out, "ns", Value::String(&namespace));
-    bson::end_document(&mut out, starts[1]);
-    bson::end_document(&mut out, starts[0]);
+    bson::end_document(&mut out, cursor_start);
+    bson::end_document(&mut out, reply_start);
     RawDocumentBuf::from_bytes(out).map_err(|cause| error!(Code::INTERNAL, "{cause}"))
 }
 
@@ -146,14 +142,16 @@ impl Cursors {
             let Some(cursor) = rest.filter(|_| !is_only) else {
                 return Ok(0);
             };
-            let (id, mut open) = (i64::from_le_bytes(random()?) & i64::MAX | 1, self.open());
+            let id = i64::from_le_bytes(random()?) & i64::MAX | 1;
+            let mut open = self.open();
             ensure!(
                 open.len() < self.most,
                 TOO_MANY,
                 "{} cursors are open, which is the most; close some",
                 self.most
             );
-            let (namespace, session) = (cursor.namespace.clone(), Constant::new(session));
+            let namespace = cursor.namespace.clone();
+            let session = Constant::new(session);
             open.insert(
                 id,
                 Entry {

@@ -63,8 +63,9 @@ impl Databases {
     pub fn listed(&self, database: Option<&str>) -> Result<Vec<Listed>> {
         let mut all = self.catalog(database)?.collections();
         all.retain(|listed| !is_withheld(&listed.collection));
-        all.iter_mut()
-            .for_each(|listed| listed.database = served_name(&listed.database));
+        for listed in &mut all {
+            listed.database = served_name(&listed.database);
+        }
         Ok(all)
     }
 

@@ -77,7 +77,8 @@ fn scaled(bytes: u64, scale: Value<'_>) -> Result<Value<'static>> {
 }
 
 pub fn databases(command: &Command<'_>) -> Result<RawDocumentBuf> {
-    let (all, arena) = (command.shared.databases.listed(None)?, command.arena);
+    let all = command.shared.databases.listed(None)?;
+    let arena = command.arena;
     let entry = |own: &[Listed]| {
         let bytes = Value::Long(own.iter().map(|listed| listed.bytes as i64).sum());
         let fields = [
@@ -171,7 +172,10 @@ pub fn indexes(command: &Command<'_>) -> Result<Cursor> {
 }
 
 pub fn database_statistics(command: &Command<'_>) -> Result<RawDocumentBuf> {
-    let (mut collections, mut views, mut objects, mut bytes) = (0, 0, 0, 0);
+    let mut collections = 0;
+    let mut views = 0;
+    let mut objects = 0;
+    let mut bytes = 0;
     for listed in own_collections(command)? {
         if is_view(listed.metadata()?.get()) {
             views += 1;
@@ -208,10 +212,8 @@ pub fn database_statistics(command: &Command<'_>) -> Result<RawDocumentBuf> {
 
 fn storage_at_scale<'a>(command: &Command<'a>, scale: Value<'_>) -> Result<&'a [Field<'a>]> {
     let (listed, _) = named(command)?;
-    let (count, size) = (
-        count(command, &listed.collection)?,
-        scaled(listed.bytes, scale)?,
-    );
+    let count = count(command, &listed.collection)?;
+    let size = scaled(listed.bytes, scale)?;
     Ok(command.arena.alloc_slice_copy(&[
         (
             "ns",

@@ -152,7 +152,9 @@ impl Server {
 
     /// Serves until something is sent to `stop`. It calls `release_memory` when it has fallen idle.
     pub fn run(self, stop: &Receiver<()>, release_memory: impl Fn()) -> io::Result<()> {
-        let (listener, shared, own) = (self.listener, self.shared.clone(), self.shared);
+        let listener = self.listener;
+        let shared = self.shared.clone();
+        let own = self.shared;
         std::thread::Builder::new().spawn(move || {
             for number in 1.. {
                 match listener.accept() {
@@ -172,9 +174,9 @@ impl Server {
             }
         }
         own.is_stopping.store(true, Relaxed);
-        own.sockets()
-            .values()
-            .for_each(|socket| _ = socket.shutdown(Shutdown::Read));
+        for socket in own.sockets().values() {
+            _ = socket.shutdown(Shutdown::Read);
+        }
         let start = Instant::now();
         while !own.sockets().is_empty() && start.elapsed() < GRACE {
             std::thread::sleep(Duration::from_millis(5));
@@ -198,11 +200,14 @@ fn escaped(text: &str) -> String {
 }
 
 /// A connection's place among the open ones.
-struct Seat(Arc<Shared>, u64);
+struct Registration {
+    shared: Arc<Shared>,
+    number: u64,
+}
 
-impl Drop for Seat {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.0.sockets().remove(&self.1);
+        self.shared.sockets().remove(&self.number);
     }
 }
 
@@ -220,18 +225,20 @@ impl Shared {
                 self.max_connections
             )));
         }
-        let (socket, seat) = (Arc::new(socket), Seat(self.clone(), number));
+        let socket = Arc::new(socket);
+        let registration = Registration {
+            shared: self.clone(),
+            number,
+        };
         self.sockets().insert(number, socket.clone());
         let serve = move || {
-            let (seat, is_news) = (seat, |cause: &io::Error| {
-                cause.kind() == io::ErrorKind::InvalidData
-            });
-            let outcome = connection::serve(&seat.0, number, &socket, peer);
-            outcome
-                .err()
-                .filter(is_news)
-                .into_iter()
-                .for_each(|cause| log(peer, format_args!("closed: {cause}")));
+            let outcome = connection::serve(&registration.shared, number, &socket, peer);
+            if let Err(cause) = outcome
+                && cause.kind() == io::ErrorKind::InvalidData
+            {
+                log(peer, format_args!("closed: {cause}"));
+            }
+            drop(registration);
         };
         std::thread::Builder::new()
             .stack_size(STACK_BYTES)

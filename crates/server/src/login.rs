@@ -45,10 +45,8 @@ impl Account {
         let salted =
             pbkdf2::pbkdf2_array::<Hmac<Sha256>, 32>(password.as_bytes(), &salt, ITERATIONS);
         let salted = salted.expect("HMAC takes any key");
-        let (stored_key, server_key) = (
-            Sha256::digest(signed(&salted, "Client Key")).into(),
-            signed(&salted, "Server Key"),
-        );
+        let stored_key = Sha256::digest(signed(&salted, "Client Key")).into();
+        let server_key = signed(&salted, "Server Key");
         Ok(Account {
             user: user.to_owned(),
             salt,
@@ -126,10 +124,8 @@ impl<'a> Login<'a> {
             let account = self.account.filter(|_| mechanism == MECHANISM)?;
             let (header, bare) = str::from_utf8(first).ok()?.split_at_checked(3)?;
             let mut parts = bare.split(',');
-            let (user, nonce) = (
-                parts.next()?.strip_prefix("n=")?,
-                parts.next()?.strip_prefix("r=")?,
-            );
+            let user = parts.next()?.strip_prefix("n=")?;
+            let nonce = parts.next()?.strip_prefix("r=")?;
             let reply = format!(
                 "r={nonce}{own_nonce},s={},i={ITERATIONS}",
                 BASE64_STANDARD.encode(account.salt)
@@ -151,14 +147,12 @@ impl<'a> Login<'a> {
             return Ok(String::new());
         }
         let mut verify = || {
-            let (
-                account,
-                Challenge {
-                    transcript,
-                    expected,
-                    is_user,
-                },
-            ) = (self.account?, self.challenge.take()?);
+            let account = self.account?;
+            let Challenge {
+                transcript,
+                expected,
+                is_user,
+            } = self.challenge.take()?;
             let proof = str::from_utf8(last)
                 .ok()?
                 .strip_prefix(&expected)?

@@ -221,10 +221,9 @@ fn values_at<'v>(value: Value<'v>, path: &[aggrow_value::Name], found: &mut dyn 
         (Value::Array(items), []) => items.iter().copied().for_each(found),
         (_, []) => found(value),
         (Value::Array(items), [name, rest @ ..]) if let Some(index) = Path::index(name) => {
-            items
-                .get(index)
-                .into_iter()
-                .for_each(|&item| values_at(item, rest, found));
+            if let Some(&item) = items.get(index) {
+                values_at(item, rest, found);
+            }
         }
         (Value::Array(items), _) => {
             items

@@ -17,7 +17,9 @@ thread_local! {
 }
 
 pub fn set_socket(socket: Arc<TcpStream>) {
-    SOCKET.with(|own| _ = own.set(socket));
+    SOCKET.with(|own| {
+        own.get_or_init(|| socket);
+    });
 }
 
 fn is_late() -> bool {

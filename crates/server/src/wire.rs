@@ -88,7 +88,9 @@ impl<'a> Message<'a> {
     pub fn parse(whole: &'a [u8]) -> io::Result<Message<'a>> {
         let rest = &mut &*whole;
         let [_, id, _, operation, flags] = [(); 5].map(|()| number(rest));
-        let (id, operation, flags) = (id?, operation?, flags?);
+        let id = id?;
+        let operation = operation?;
+        let flags = flags?;
         if operation == OP_QUERY {
             let name = rest
                 .iter()
@@ -119,7 +121,9 @@ impl<'a> Message<'a> {
             match (kind, body) {
                 (0, None) => body = Some(command(rest)?),
                 // Only writes have these, and those are refused.
-                (1, _) => _ = sized(rest)?,
+                (1, _) => {
+                    sized(rest)?;
+                }
                 _ => {
                     return Err(malformed(
                         "a message has an unknown section, or two commands",

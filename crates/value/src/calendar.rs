@@ -32,10 +32,8 @@ pub fn civil_from_days(days: i64) -> (i64, i64, i64) {
         (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
     let day_of_year = day_of_era - (year_of_era * 365 + year_of_era / 4 - year_of_era / 100);
     let month = (5 * day_of_year + 2) / 153;
-    let (year, day) = (
-        days.div_euclid(DAYS_PER_ERA) * 400 + year_of_era,
-        day_of_year - (153 * month + 2) / 5 + 1,
-    );
+    let year = days.div_euclid(DAYS_PER_ERA) * 400 + year_of_era;
+    let day = day_of_year - (153 * month + 2) / 5 + 1;
     if month < 10 {
         (year, month + 3, day)
     } else {
@@ -64,7 +62,9 @@ impl fmt::Display for Iso {
         } else {
             write!(f, "{year:+07}")
         }?;
-        let (hour, minute, second) = (time / 3_600_000, time / 60_000 % 60, time / 1000 % 60);
+        let hour = time / 3_600_000;
+        let minute = time / 60_000 % 60;
+        let second = time / 1000 % 60;
         write!(f, "-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")?;
         if f.alternate() && time % 1000 == 0 {
             f.write_str("Z")

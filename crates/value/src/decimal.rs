@@ -46,7 +46,8 @@ impl Decimal {
     pub fn scaled(mut digits: i128, mut exponent: i32) -> Option<Decimal> {
         while digits.unsigned_abs() >= 10u128.pow(DIGITS) {
             (digits % 10 == 0).then_some(())?;
-            (digits, exponent) = (digits / 10, exponent + 1);
+            digits /= 10;
+            exponent += 1;
         }
         Some(Decimal::from_parts(
             digits < 0,

@@ -1,4 +1,4 @@
-//! MongoDB's order of values.
+//! MongoDB's order of values, across all types. It is the definition that sort keys and the typed kernels must agree with.
 
 use std::cmp::Ordering;
 
@@ -25,12 +25,13 @@ pub fn compare(left: Value<'_>, right: Value<'_>, collation: &Collation) -> Orde
             (Date(a), Date(b)) => a.cmp(&b),
             (Timestamp(a), Timestamp(b)) => a.cmp(&b),
             (Regex(a), Regex(b)) => a.cmp(b),
-            (DbPointer(a), DbPointer(b)) => (a.0.len(), a).cmp(&(b.0.len(), b)),
-            (Code(a), Code(b)) => a.cmp(b),
-            (CodeWithScope(a), CodeWithScope(b)) => {
-                a.0.cmp(b.0)
-                    .then_with(|| compare_objects(a.1, b.1, Collation::SIMPLE))
+            (DbPointer(a @ (a_name, _)), DbPointer(b @ (b_name, _))) => {
+                (a_name.len(), a).cmp(&(b_name.len(), b))
             }
+            (Code(a), Code(b)) => a.cmp(b),
+            (CodeWithScope((a, a_scope)), CodeWithScope((b, b_scope))) => a
+                .cmp(b)
+                .then_with(|| compare_objects(a_scope, b_scope, Collation::SIMPLE)),
             _ => compare_numbers(left, right),
         })
 }

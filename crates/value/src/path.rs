@@ -1,4 +1,5 @@
-//! Dotted field paths, and sets of them.
+//! Dotted field paths, and sets of them. A set says which parts of a document a query needs, so that a scan can skip the
+//! rest.
 
 use std::fmt;
 use std::ops::Deref;
@@ -35,7 +36,9 @@ impl Path {
             Code::OVERFLOW,
             "a field path has at most {MAX_COMPONENTS} parts"
         );
-        path.iter().try_for_each(|name| Path::check_name(name))?;
+        for name in path.iter() {
+            Path::check_name(name)?;
+        }
         Ok(path)
     }
 
@@ -127,8 +130,9 @@ impl PathSet {
         match (path.split_first(), inner) {
             (None, PathSet::Whole) => *self = PathSet::Whole,
             (None, PathSet::Fields(more)) => {
-                more.iter()
-                    .for_each(|(name, set)| self.insert_under(std::slice::from_ref(name), set));
+                for (name, set) in more {
+                    self.insert_under(std::slice::from_ref(name), set);
+                }
             }
             (Some((name, rest)), _) => {
                 let at = fields
@@ -138,7 +142,8 @@ impl PathSet {
                         fields.push((name.clone(), PathSet::NONE));
                         fields.len() - 1
                     });
-                fields[at].1.insert_under(rest, inner);
+                let (_, below) = &mut fields[at];
+                below.insert_under(rest, inner);
             }
         }
     }
@@ -169,9 +174,9 @@ impl PathSet {
         match self {
             PathSet::Fields(fields) if !fields.is_empty() || prefix.is_empty() => {
                 let dot = if prefix.is_empty() { "" } else { "." };
-                fields
-                    .iter()
-                    .for_each(|(name, set)| set.list(&format!("{prefix}{dot}{name}"), paths));
+                for (name, set) in fields {
+                    set.list(&format!("{prefix}{dot}{name}"), paths);
+                }
             }
             _ => paths.push(if prefix.is_empty() { "*" } else { prefix }.to_owned()),
         }

@@ -153,7 +153,9 @@ fn write_body(value: Value<'_>, collation: &Collation, out: &mut Vec<u8>) {
         Value::String(text) | Value::Symbol(text) => write_text(text, collation, out),
         Value::Object(fields) => write_fields(fields, collation, out),
         Value::Array(items) => {
-            items.iter().for_each(|&item| write(item, collation, out));
+            for &item in items {
+                write(item, collation, out);
+            }
             out.push(0);
         }
         Value::Binary(subtype, bytes) => {

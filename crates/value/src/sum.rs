@@ -151,11 +151,10 @@ impl Sum {
                 .and_then(<[u8]>::first_chunk)
                 .expect("these are the bytes of a sum")
         }
-        let ([has_long, has_doubles], bytes) = (next(&mut bytes).map(|flag| flag != 0), &mut bytes);
-        let (count, integers) = (
-            u64::from_le_bytes(next(bytes)),
-            i128::from_le_bytes(next(bytes)),
-        );
+        let [has_long, has_doubles] = next(&mut bytes).map(|flag| flag != 0);
+        let bytes = &mut bytes;
+        let count = u64::from_le_bytes(next(bytes));
+        let integers = i128::from_le_bytes(next(bytes));
         let doubles = has_doubles
             .then(|| [(); 2].map(|()| f64::from_le_bytes(next(bytes))))
             .map(|[high, low]| DoubleDouble { high, low });
@@ -181,7 +180,9 @@ impl Sum {
 impl<'a> FromIterator<Value<'a>> for Sum {
     fn from_iter<I: IntoIterator<Item = Value<'a>>>(values: I) -> Sum {
         let mut sum = Sum::default();
-        values.into_iter().for_each(|value| sum.add(value));
+        for value in values {
+            sum.add(value);
+        }
         sum
     }
 }

@@ -27,11 +27,13 @@ from aggrow._errors import CANCELLED, Error
 Ref = Any
 
 # The seconds between a task's looks. They grow with its age, so that a large cluster does not ask often.
-_LEAST_PAUSE, _MOST_PAUSE = 0.1, 2.0
+_LEAST_PAUSE = 0.1
+_MOST_PAUSE = 2.0
 # The most seconds that the caller waits for `ray.cancel` to take effect.
 _WITHDRAWAL_SECONDS = 5.0
 
-_STARTED, _WITHDRAWN = b"started", b"withdrawn"
+_STARTED = b"started"
+_WITHDRAWN = b"withdrawn"
 
 _KEY = f"aggrow:{secrets.token_hex(8)}"
 _cancelled: deque[bytes] = deque(maxlen=256)

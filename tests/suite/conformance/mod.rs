@@ -1,7 +1,7 @@
 //! Scores the conformance cases, which are outside data: `cargo test conformance -- --ignored`.
 //!
 //! `.ci/conformance-floors` lists the files, and the floor that each must reach under the default flags. A case that
-//! equals MongoDB there must do so under the other flag sets and through the command, each of which takes a seeded share
+//! equals MongoDB there must do so under the other flag sets and through the command, each of which takes a seeded sample
 //! of the cases. CONTRIBUTING.md has the switches.
 
 mod answer;
@@ -37,7 +37,7 @@ struct Scorer {
 }
 
 /// What a case runs under, beside the default flags.
-struct Share<'a> {
+struct ExtraRuns<'a> {
     flag_sets: &'a [Flags],
     command: Option<&'a Flags>,
 }
@@ -132,7 +132,7 @@ impl Scorer {
         let [default, others @ ..] = &flag_sets;
         let mut rng = Rng::with_seed(self.seed);
         let first_command = rng.usize(..COMMAND_STRIDE.min(cases.len()));
-        let share = |number: usize| Share {
+        let extra = |number: usize| ExtraRuns {
             flag_sets: if self.takes_all || cases.len() <= SMALL_FILE_CASES {
                 others
             } else {
@@ -141,16 +141,16 @@ impl Scorer {
             command: (number % COMMAND_STRIDE == first_command)
                 .then(|| rng.choice(&flag_sets).unwrap()),
         };
-        let shares: Vec<_> = (0..cases.len()).map(share).collect();
+        let extras: Vec<_> = (0..cases.len()).map(extra).collect();
         cases
             .par_iter()
-            .zip(shares)
+            .zip(extras)
             .with_max_len(1)
-            .map(|(case, share)| self.score_case(case, default, share))
+            .map(|(case, extra)| self.score_case(case, default, extra))
             .reduce(Score::default, Score::add)
     }
 
-    fn score_case(&self, bytes: &[u8], default: &Flags, share: Share<'_>) -> Score {
+    fn score_case(&self, bytes: &[u8], default: &Flags, extra: ExtraRuns<'_>) -> Score {
         let arena = Arena::new();
         let case = Case {
             bytes,
@@ -170,11 +170,11 @@ impl Scorer {
         let may_differ = !score.differences.is_empty();
         score.note(verdict, case.id().to_owned(), may_differ);
 
-        for flags in share.flag_sets {
+        for flags in extra.flag_sets {
             let verdict = case.judge(flags.run(case.command(), &database));
             score.note(verdict, format!("{} {}", case.id(), flags.text), may_differ);
         }
-        if let Some(flags) = share.command {
+        if let Some(flags) = extra.command {
             let verdict = case.judge(flags.run_command(case.command(), &database, scratch.path()));
             score.note(
                 verdict,

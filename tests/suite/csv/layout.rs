@@ -1,6 +1,7 @@
 //! Quotes, headers, units and totals: which text is a cell, and which rows are data.
 
 use super::{SUM, gives, needs, piped};
+use crate::command::Outcome;
 
 #[test]
 fn quotes_neither_join_rows_nor_change_text() {
@@ -53,7 +54,11 @@ fn quotes_neither_join_rows_nor_change_text() {
         r#"{"n":2}"#,
     );
     let beside_a_good_one = "id,note\n1,\"a, b\"\n2,\"open\n3,plain\n4,5 inch\"\n";
-    assert!(piped(beside_a_good_one, count, &[]).2.contains("line 3"));
+    assert!(
+        piped(beside_a_good_one, count, &[])
+            .errors
+            .contains("line 3")
+    );
     needs(
         "id,note\n1,\"open\n2,plain\n3,end\"\n",
         count,
@@ -94,7 +99,7 @@ fn the_same_bad_rows_are_skipped_at_every_batch_size() {
     };
     let table = format!("id,note\n{}", (0..500).map(row).collect::<String>());
     for size in ["1", "3", "8192"] {
-        let (_, out, errors) = piped(
+        let Outcome { out, errors, .. } = piped(
             &table,
             "[{$count: 'n'}]",
             &["--skip-bad-rows", "--batch-size", size],
@@ -273,7 +278,7 @@ fn units_totals_and_notes_are_no_data() {
         "id,item,v\n1,Shirt,5\n2,Hose,15\n3,Overall,10\n",
         "stat,v\nmin,1\nmax,25\nmean,4\n",
     ] {
-        assert_eq!(piped(table, SUM, &[]).1.trim(), thirty);
+        assert_eq!(piped(table, SUM, &[]).out.trim(), thirty);
     }
 }
 
@@ -299,6 +304,6 @@ fn headers_name_arrays_and_objects() {
         "n.int64(),d.date(02.01.2006),_id\n5,03.02.2026,1\n",
         "[{_id: 1, n: Long(5), d: ISODate('2026-02-03')}]",
     );
-    let (status, _, errors) = piped("a,a\n1,2\n", "[]", &[]);
+    let Outcome { status, errors, .. } = piped("a,a\n1,2\n", "[]", &[]);
     assert!(status == 1 && errors.contains("twice"), "{errors}");
 }

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::{SUM, gives, needs, piped};
 use crate::cluster::{layout, run_as_job};
-use crate::command::aggrow;
+use crate::command::{Outcome, aggrow};
 use crate::harness::{assert_same, catalog_of, engine, engines, run};
 use crate::inputs::parse;
 
@@ -59,8 +59,8 @@ fn the_last_cell_decides_as_the_first_would() {
     let rows: String = (10_000..70_000).map(|zip| format!("{zip},1\n")).collect();
     let table = format!("zip,n\n{rows}02134,1\n");
     let first = "{\"zip\":\"10000\",\"n\":1}\n";
-    assert_eq!(piped(&table, "[{$limit: 1}]", &[]).1, first);
-    let errors = piped(&table, "[{$match: {zip: 10000}}]", &[]).2;
+    assert_eq!(piped(&table, "[{$limit: 1}]", &[]).out, first);
+    let errors = piped(&table, "[{$match: {zip: 10000}}]", &[]).errors;
     assert!(
         errors.contains("line 60002") && errors.contains("02134"),
         "{errors}"
@@ -126,7 +126,7 @@ fn amounts_are_numbers() {
 
 #[test]
 fn a_neighbour_settles_a_column_whether_or_not_the_query_needs_it() {
-    let (_, out, _) = piped("v;b\n1,234;0,5\n", SUM, &[]);
+    let Outcome { out, .. } = piped("v;b\n1,234;0,5\n", SUM, &[]);
     assert_eq!(out, "{\"_id\":null,\"s\":1.234}\n");
 }
 
@@ -234,10 +234,10 @@ fn numbers_are_not_compared_with_a_date_unseen() {
         r#"{"n":1}"#,
     );
     let serials = column(&["46036", "46037"]);
-    assert_eq!(piped(&serials, &pipeline, &[]).0, 1);
+    assert_eq!(piped(&serials, &pipeline, &[]).status, 1);
     let days = "{$dateAdd: {startDate: ISODate('1899-12-30'), unit: 'day', amount: '$v'}}";
     let converted = format!("[{{$set: {{v: {days}}}}}, {since}]");
-    assert_eq!(piped(&serials, &converted, &[]).1, "{\"n\":1}\n");
+    assert_eq!(piped(&serials, &converted, &[]).out, "{\"n\":1}\n");
 }
 
 #[test]
@@ -252,7 +252,7 @@ fn a_column_that_could_be_misread_needs_a_flag() {
         &["--date-order", "dmy"],
         february,
     );
-    assert_eq!(piped(&ambiguous, "[{$count: 'n'}]", &[]).1, "{\"n\":2}\n");
+    assert_eq!(piped(&ambiguous, "[{$count: 'n'}]", &[]).out, "{\"n\":2}\n");
     let as_text = ["--column-type", "v=text"];
     needs(
         &column(&["13/02/2026", "02/13/2026"]),
@@ -327,11 +327,14 @@ fn text_among_numbers_is_never_summed_as_nothing() {
         needs(&table, pipeline, "line 4", &each_cell, expected);
     }
     let count = "[{$group: {_id: 0, n: {$sum: {$cond: [{$eq: ['$v', 'pending']}, 1, 0]}}}}]";
-    assert_eq!(piped(&table, count, &[]).1, "{\"_id\":0,\"n\":1}\n");
+    assert_eq!(piped(&table, count, &[]).out, "{\"_id\":0,\"n\":1}\n");
     let converted =
         "[{$set: {v: {$convert: {input: '$v', to: 'int', onError: 0}}}}, {$match: {v: 2}}]";
-    assert_eq!(piped(&table, converted, &[]).1, "{\"id\":\"k3\",\"v\":2}\n");
-    let (_, out, _) = piped(&column(&["$1,5", "pending", "$2"]), SUM, &each_cell);
+    assert_eq!(
+        piped(&table, converted, &[]).out,
+        "{\"id\":\"k3\",\"v\":2}\n"
+    );
+    let Outcome { out, .. } = piped(&column(&["$1,5", "pending", "$2"]), SUM, &each_cell);
     assert_eq!(out, "{\"_id\":null,\"s\":3.5}\n");
     let marked = "id,\"v\"\n1,\"10\"\n";
     needs(
@@ -378,7 +381,7 @@ fn only_like_columns_settle_a_convention() {
         &comma,
         r#"{"_id":null,"s":2150}"#,
     );
-    let (status, _, errors) = piped("us,de\n1/15/2026,03.02.2026\n", "[]", &[]);
+    let Outcome { status, errors, .. } = piped("us,de\n1/15/2026,03.02.2026\n", "[]", &[]);
     assert!(status == 1 && errors.contains("03.02.2026"), "{errors}");
 }
 
@@ -390,8 +393,8 @@ fn a_join_of_text_with_numbers_is_an_error() {
     let join = "db.o.aggregate([{$lookup: {from: 'c', localField: 'customer', foreignField: 'id', as: 'c'}},
         {$project: {name: '$c.name'}}])";
     let call = ["run", join, "--db", folder.path().to_str().unwrap()];
-    let (status, _, errors) = aggrow(&call, "");
+    let Outcome { status, errors, .. } = aggrow(&call, "");
     assert!(status == 1 && errors.contains("customer=text"), "{errors}");
     let as_text = [&call[..], &["--column-type", "customer=text"]].concat();
-    assert_eq!(aggrow(&as_text, "").1, "{\"name\":[\"ann\"]}\n");
+    assert_eq!(aggrow(&as_text, "").out, "{\"name\":[\"ann\"]}\n");
 }

@@ -7,7 +7,7 @@ use aggrow_engine::ListedCatalog;
 use aggrow_value::Arena;
 
 use super::{Folder, encoded, fails, gives};
-use crate::command::aggrow;
+use crate::command::{Outcome, aggrow};
 use crate::harness::{engine, gzip, run, to_bson};
 use crate::inputs::parse;
 
@@ -168,7 +168,8 @@ fn a_collection_that_is_not_there_is_an_error_unless_strict() {
             "--expected",
             expected.to_str().unwrap(),
         ];
-        let (status, _, errors) = aggrow(&[&["compare", &pipeline], &files[..]].concat(), "");
+        let Outcome { status, errors, .. } =
+            aggrow(&[&["compare", &pipeline], &files[..]].concat(), "");
         assert!(status == 2 && errors.contains(listing), "{errors}");
     }
 }

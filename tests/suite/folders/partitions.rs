@@ -37,7 +37,9 @@ fn a_partition_key_has_one_type() {
         let key = words.next().unwrap();
         let folder = Folder::of(&[]);
         let files: Vec<String> = words.map(|text| format!("t/{key}={text}/0.json")).collect();
-        files.iter().for_each(|file| folder.write(file, b"{}"));
+        for file in files.iter() {
+            folder.write(file, b"{}");
+        }
         let expanded: Vec<&str> = files.iter().map(String::as_str).collect();
         for paths in [&["t"][..], &["t/*/*.json"], &expanded] {
             gives(

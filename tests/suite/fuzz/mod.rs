@@ -115,13 +115,12 @@ fn random_pipelines_agree_with_mongodb() {
     let mongod = Mongod::start();
     let seeds = std::env::var("AGGROW_FUZZ_SEEDS").unwrap_or("0..8".to_owned());
     let (first, end) = seeds.split_once("..").expect("a range such as 0..8");
-    let (mut server, folder) = (
-        Server::connect(&mongod.uri, None).unwrap(),
-        tempfile::tempdir().unwrap(),
-    );
+    let mut server = Server::connect(&mongod.uri, None).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let mut counts = BTreeMap::<&str, usize>::new();
     for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
-        let (mut rng, arena) = (Rng::with_seed(seed), Arena::new());
+        let mut rng = Rng::with_seed(seed);
+        let arena = Arena::new();
         let count = if seed % 64 == 7 {
             3000
         } else {
@@ -133,10 +132,8 @@ fn random_pipelines_agree_with_mongodb() {
             [3, 16, 100, 8192][rng.usize(usize::from(count > 100)..4)],
         )
         .strict(true);
-        let (mut generator, mut catalog) = (
-            Generator(rng),
-            reload(&mut server, folder.path(), &documents),
-        );
+        let mut generator = Generator(rng);
+        let mut catalog = reload(&mut server, folder.path(), &documents);
         for _ in 0..50 {
             let mut stages = generator.stages();
             let found = verdict(&mut server, &engine, &catalog, &stages);
@@ -146,10 +143,8 @@ fn random_pipelines_agree_with_mongodb() {
                 found.name()
             };
             if let Verdict::Different(_) = found {
-                let (differs, mut few) = (
-                    |verdict| matches!(verdict, Verdict::Different(_)),
-                    documents.clone(),
-                );
+                let differs = |verdict| matches!(verdict, Verdict::Different(_));
+                let mut few = documents.clone();
                 shrink(&mut stages, |stages| {
                     differs(verdict(&mut server, &engine, &catalog, stages))
                 });

@@ -72,7 +72,8 @@ impl Generator {
     }
 
     fn condition(&mut self) -> String {
-        let (path, constant) = (self.path(), self.constant());
+        let path = self.path();
+        let constant = self.constant();
         match self.0.u8(..8) {
             0 => format!("{{$or: [{}, {}]}}", self.condition(), self.condition()),
             1 => format!("{{$expr: {}}}", self.expression(2)),
@@ -98,7 +99,8 @@ impl Generator {
     }
 
     fn accumulator(&mut self) -> String {
-        let (input, n) = (self.expression(1), self.count());
+        let input = self.expression(1);
+        let n = self.count();
         match self.0.u8(..10) {
             0..=3 => format!(
                 "{}: {{n: {n}, sortBy: {}, output: {input}}}",
@@ -140,11 +142,9 @@ impl Generator {
             ),
             2 => (self.order(), format!("$locf: '${}'", self.path())),
             _ => {
-                let (accumulator, lower, upper) = (
-                    self.accumulator(),
-                    self.one("'unbounded' -2 -1 'current'"),
-                    self.one("'current' 1 4"),
-                );
+                let accumulator = self.accumulator();
+                let lower = self.one("'unbounded' -2 -1 'current'");
+                let upper = self.one("'current' 1 4");
                 // MongoDB's sliding sums keep rounding errors of documents that have left: see docs/differences.md.
                 let lower = if accumulator.starts_with("$sum") || accumulator.starts_with("$avg") {
                     "'unbounded'"

@@ -124,7 +124,8 @@ fn a_join_pairs_documents_with_equal_keys() {
 
 #[test]
 fn the_earliest_rows_error_wins() {
-    let (arena, folder) = (Arena::new(), tempfile::tempdir().unwrap());
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
     let text = |id: i32| {
         Value::String(arena.alloc_str(&if id % 100 == 77 {
             format!("bad {id}")

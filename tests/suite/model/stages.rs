@@ -10,7 +10,8 @@ use crate::messy;
 
 /// The documents of each key, in the order of the keys' first documents.
 fn groups<'a>(documents: &[Value<'a>]) -> Vec<(Value<'a>, Vec<Value<'a>>)> {
-    let (mut groups, mut indexes) = (Vec::<(_, Vec<_>)>::new(), std::collections::BTreeMap::new());
+    let mut groups = Vec::<(_, Vec<_>)>::new();
+    let mut indexes = std::collections::BTreeMap::new();
     for &document in documents {
         let index = *indexes
             .entry(place(document.get("g")))
@@ -18,7 +19,8 @@ fn groups<'a>(documents: &[Value<'a>]) -> Vec<(Value<'a>, Vec<Value<'a>>)> {
         if index == groups.len() {
             groups.push((document.get("g").or_null(), Vec::new()));
         }
-        groups[index].1.push(document);
+        let (_, members) = &mut groups[index];
+        members.push(document);
     }
     groups
 }
@@ -28,7 +30,8 @@ const PATHS: &[&str] = &["a", "b", "o.c", "g", "rising"];
 pub fn sort(rng: &mut Rng, subject: &Subject<'_>) {
     let documents = subject.documents;
     for limit in [1, rng.usize(2..40), rng.usize(40..1500), usize::MAX >> 1] {
-        let (order, skip) = (Order::random(rng, PATHS), [0, 0, 7, 900][rng.usize(..4)]);
+        let order = Order::random(rng, PATHS);
+        let skip = [0, 0, 7, 900][rng.usize(..4)];
         let expected: Vec<_> = order
             .sorted(documents)
             .into_iter()
@@ -50,7 +53,8 @@ pub fn grouped_heaps(rng: &mut Rng, subject: &Subject<'_>) {
     let Subject {
         documents, arena, ..
     } = *subject;
-    let (order, n) = (Order::random(rng, PATHS), [1, 2, 3, 9, 200][rng.usize(..5)]);
+    let order = Order::random(rng, PATHS);
+    let n = [1, 2, 3, 9, 200][rng.usize(..5)];
     let by = order.text();
     let pipeline = format!(
             "[{{$group: {{_id: {{g: '$g'}},
@@ -66,14 +70,12 @@ pub fn grouped_heaps(rng: &mut Rng, subject: &Subject<'_>) {
                 ["_id", "b"].map(|name| member.get(name).copy_to(arena)),
             )
         };
-        let (sorted, own_n) = (
-            order.sorted(&members),
-            if place(key) == place(Value::Int(1)) {
-                5
-            } else {
-                n
-            },
-        );
+        let sorted = order.sorted(&members);
+        let own_n = if place(key) == place(Value::Int(1)) {
+            5
+        } else {
+            n
+        };
         let fields = [
             ("_id", Value::object(arena, [("g", key)])),
             (
@@ -156,7 +158,8 @@ pub fn query(rng: &mut Rng, subject: &Subject<'_>) {
     let Subject { catalog, arena, .. } = *subject;
     let mut condition = || {
         let path = ["a", "a.0", "b", "o", "o.c", "a.c"][rng.usize(..6)];
-        let (value, other) = (messy::scalar(rng), messy::scalar(rng));
+        let value = messy::scalar(rng);
+        let other = messy::scalar(rng);
         match ["$eq", "$ne", "$lt", "$lte", "$gt", "$gte", "$in", "$exists"][rng.usize(..8)] {
             "$in" => format!("{{'{path}': {{$in: [{value}, {other}, 1, '1']}}}}"),
             operator => format!("{{'{path}': {{{operator}: {value}}}}}"),

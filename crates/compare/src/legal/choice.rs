@@ -40,7 +40,8 @@ pub fn slice(runs: &mut Vec<Run<'_>>, mut skip: usize, mut count: usize) {
         let skipped = skip.min(run.take);
         run.rows.rotate_left(skipped);
         run.take = (run.take - skipped).min(count);
-        (skip, count) = (skip - skipped, count - run.take);
+        skip -= skipped;
+        count -= run.take;
     }
     runs.retain(|run| run.take > 0);
 }
@@ -89,7 +90,7 @@ pub fn is_identical(left: Value<'_>, right: Value<'_>) -> bool {
             a.len() == b.len()
                 && a.iter()
                     .zip(b)
-                    .all(|(a, b)| a.0 == b.0 && is_identical(a.1, b.1))
+                    .all(|(&(a_name, a), &(b_name, b))| a_name == b_name && is_identical(a, b))
         }
         _ => left == right,
     }

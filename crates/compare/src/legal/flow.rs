@@ -59,16 +59,15 @@ impl<'a> Flow<'a> {
 
     /// Makes it these rows, in any order.
     pub fn scatter(&mut self, rows: Vec<Value<'a>>) {
-        (self.pending, self.runs) = (
-            None,
-            Vec::from_iter((!rows.is_empty()).then(|| Run::new(rows, Reason::Order))),
-        );
+        self.pending = None;
+        self.runs = Vec::from_iter((!rows.is_empty()).then(|| Run::new(rows, Reason::Order)));
     }
 
     pub fn open_paths(&mut self) -> PathSet {
         let mut open = PathSet::NONE;
-        self.rows()
-            .for_each(|row| collect_open(row.get(DOCUMENT), &mut Vec::new(), &mut open));
+        for row in self.rows() {
+            collect_open(row.get(DOCUMENT), &mut Vec::new(), &mut open);
+        }
         open
     }
 }
@@ -121,7 +120,8 @@ impl<'a> Walk<'a, '_> {
 
     pub fn hold(&self, flow: &mut Flow<'a>) -> Result<()> {
         if flow.pending.is_some() {
-            (flow.runs, flow.pending) = (in_sequence(self.execute(flow, [])?).collect(), None);
+            flow.runs = in_sequence(self.execute(flow, [])?).collect();
+            flow.pending = None;
         }
         Ok(())
     }
@@ -129,7 +129,9 @@ impl<'a> Walk<'a, '_> {
     /// Its runs, of bare documents.
     pub fn documents(&self, flow: &mut Flow<'a>) -> Result<Vec<Run<'a>>> {
         self.hold(flow)?;
-        flow.rows().for_each(|row| *row = row.get(DOCUMENT));
+        for row in flow.rows() {
+            *row = row.get(DOCUMENT);
+        }
         Ok(std::mem::take(&mut flow.runs))
     }
 
@@ -139,7 +141,8 @@ impl<'a> Walk<'a, '_> {
             plan.stages.push(stage.clone());
             return Ok(());
         }
-        let (rows, mut runs) = (self.execute(flow, [stage.clone()])?, Vec::new());
+        let rows = self.execute(flow, [stage.clone()])?;
+        let mut runs = Vec::new();
         for rows in rows.chunk_by(|&a, &b| run_of(a) == run_of(b)) {
             match &flow.runs[run_of(rows[0]).expect("it went in with one")] {
                 Run { rows: before, .. } if before.len() == 1 => {
@@ -159,12 +162,13 @@ impl<'a> Walk<'a, '_> {
     /// Leaves the order of the arrays at a path open.
     pub fn open_sets(&mut self, flow: &mut Flow<'a>, path: &[Name]) -> Result<()> {
         self.hold(flow)?;
-        let (path, arena) = ([&[DOCUMENT.into()], path].concat(), self.arena);
-        flow.rows().for_each(|row| {
+        let path = [&[DOCUMENT.into()], path].concat();
+        let arena = self.arena;
+        for row in flow.rows() {
             *row = map_at(*row, &path, arena, &mut |set| {
                 self.choices.add_set(set, arena)
-            })
-        });
+            });
+        }
         Ok(())
     }
 
@@ -172,7 +176,8 @@ impl<'a> Walk<'a, '_> {
     pub fn settle(&mut self, flow: &mut Flow<'a>, paths: PathSet) {
         self.doubt("a later stage depends on a choice that MongoDB leaves open");
         let paths = PathSet::Fields(vec![(DOCUMENT.into(), paths)]);
-        flow.rows()
-            .for_each(|row| *row = self.choices.settle(*row, &paths, self.arena));
+        for row in flow.rows() {
+            *row = self.choices.settle(*row, &paths, self.arena);
+        }
     }
 }

@@ -20,8 +20,8 @@ fn candidates(input: &Expr, sort_by: Option<&SortBy>, index: usize) -> Accumulat
     let mut keys: Vec<_> = keys
         .map(|key| (key.path[0].clone(), field(&key.path[0])))
         .collect();
-    keys.sort_by(|a, b| a.0.cmp(&b.0));
-    keys.dedup_by(|a, b| a.0 == b.0);
+    keys.sort_by(|(a, _), (b, _)| a.cmp(b));
+    keys.dedup_by(|(a, _), (b, _)| a == b);
     let fields = vec![
         (VALUE.into(), input.clone()),
         (DOCUMENT.into(), Expr::Object(keys)),
@@ -55,7 +55,8 @@ impl<'a> Walk<'a, '_> {
             Stage::BucketAuto(bucket) => (bucket.key.clone(), &mut bucket.accumulations, true),
             _ => unreachable!("the caller has matched it"),
         };
-        let (written, is_ordered) = (accumulations.clone(), flow.is_ordered() && !is_bucket);
+        let written = accumulations.clone();
+        let is_ordered = flow.is_ordered() && !is_bucket;
         let needs_candidates = |accumulation: &Accumulation| match accumulation.accumulator.method {
             Method::Pick(Pick {
                 order: PickOrder::SortBy | PickOrder::Value,
@@ -82,10 +83,8 @@ impl<'a> Walk<'a, '_> {
             self.check_twins(keys.iter().map(|key| key.get(VALUE)).collect());
             let mut fields = vec![("_id", group.get("_id"))];
             for (index, accumulation) in written.iter().enumerate() {
-                let (own, name) = (
-                    group.get(&accumulation.name),
-                    &*self.arena.alloc_str(&accumulation.name),
-                );
+                let own = group.get(&accumulation.name);
+                let name = &*self.arena.alloc_str(&accumulation.name);
                 let same_document = |other: &Accumulation| {
                     other.accumulator.name == accumulation.accumulator.name
                         && other.sort_by == accumulation.sort_by
@@ -163,7 +162,8 @@ impl<'a> Walk<'a, '_> {
             ));
         }
         if is_bucket {
-            (flow.pending, flow.runs) = (None, in_sequence(rows).collect())
+            flow.pending = None;
+            flow.runs = in_sequence(rows).collect();
         } else {
             flow.scatter(rows)
         }
@@ -190,10 +190,8 @@ impl<'a> Walk<'a, '_> {
         entries: &[&[Value<'a>]],
         inexact: &PathSet,
     ) -> Result<Vec<Run<'a>>> {
-        let (output, entries_in_order) = (
-            |entry: &Value<'a>| entry.get(VALUE).or_null(),
-            entries.iter().copied().flatten(),
-        );
+        let output = |entry: &Value<'a>| entry.get(VALUE).or_null();
+        let entries_in_order = entries.iter().copied().flatten();
         let by_value = SortBy(vec![SortKey::metadata(
             Variable::KEY,
             accumulation.accumulator.name.starts_with("$max"),
@@ -220,7 +218,7 @@ impl<'a> Walk<'a, '_> {
                     .collect());
             }
         };
-        keyed.sort_by(|a, b| by.compare(&a.0, &b.0, &self.runner.collation));
+        keyed.sort_by(|(a, _), (b, _)| by.compare(a, b, &self.runner.collation));
         Ok(self.ties(by, inexact, &keyed))
     }
 

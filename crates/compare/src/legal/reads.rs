@@ -43,7 +43,8 @@ fn inspected_by(expr: &Expr, open: &PathSet, paths: &mut PathSet) {
 
 fn entered_by(fields: &Fields, open: &PathSet, path: &[Name], paths: &mut PathSet) {
     if *open == PathSet::Whole {
-        return paths.insert(path);
+        paths.insert(path);
+        return;
     }
     for (name, action) in fields {
         if let (Action::Nested(fields), Some(open)) = (action, open.get(name)) {
@@ -63,23 +64,19 @@ pub fn inspected(stage: &Stage, open: &PathSet) -> PathSet {
     match stage {
         Stage::Project(projection) => {
             entered_by(&projection.fields, open, &[], &mut paths);
-            projection
-                .expressions
-                .iter()
-                .for_each(|expr| inspected_by(expr, open, &mut paths));
+            for expr in &projection.expressions {
+                inspected_by(expr, open, &mut paths);
+            }
         }
         Stage::Replace(expr, _) => inspected_by(expr, open, &mut paths),
         Stage::Group(group) => {
-            group
-                .key
-                .parts
-                .iter()
-                .for_each(|part| part.collect_paths(&mut paths));
+            for part in &group.key.parts {
+                part.collect_paths(&mut paths);
+            }
             for accumulation in &group.accumulations {
-                accumulation
-                    .sort_by
-                    .iter()
-                    .for_each(|sort_by| sort_by.collect_paths(&mut paths));
+                if let Some(sort_by) = &accumulation.sort_by {
+                    sort_by.collect_paths(&mut paths);
+                }
                 match ["$push", "$first", "$last", "$top", "$bottom"]
                     .iter()
                     .any(|name| accumulation.accumulator.name.starts_with(name))

@@ -113,12 +113,11 @@ impl<'a> Walk<'a, '_> {
                 }
             }
             Stage::Densify(densify) => {
-                let (is_ordered, rows) = (
-                    flow.is_ordered() && densify.partition.is_empty(),
-                    self.execute(flow, [stage.clone()])?,
-                );
+                let is_ordered = flow.is_ordered() && densify.partition.is_empty();
+                let rows = self.execute(flow, [stage.clone()])?;
                 if is_ordered {
-                    (flow.pending, flow.runs) = (None, in_sequence(rows).collect())
+                    flow.pending = None;
+                    flow.runs = in_sequence(rows).collect();
                 } else {
                     flow.scatter(rows)
                 }
@@ -169,7 +168,7 @@ impl<'a> Walk<'a, '_> {
         } else {
             Reason::Tie
         };
-        let runs = keyed.chunk_by(|a, b| are_tied(&a.0, &b.0));
+        let runs = keyed.chunk_by(|(a, _), (b, _)| are_tied(a, b));
         runs.map(|run| Run::new(run.iter().map(|(_, row)| *row).collect(), reason))
             .collect()
     }
@@ -191,7 +190,8 @@ impl<'a> Walk<'a, '_> {
             let runs = self.ties(&sort.by, &flow.inexact, &keyed);
             let closed = (rows.len() - runs.last().map_or(0, |run| run.take)) as u64;
             if count != Some(rows.len() as u64) || Some(closed) >= reach {
-                (flow.pending, flow.runs) = (None, runs);
+                flow.pending = None;
+                flow.runs = runs;
                 slice(
                     &mut flow.runs,
                     0,
@@ -207,11 +207,9 @@ impl<'a> Walk<'a, '_> {
 
     /// The items of an array whose order is open become rows of one run.
     fn unwind(&mut self, flow: &mut Flow<'a>, unwind: &Unwind) -> Result<()> {
-        let (path, arena, mut is_settled) = (
-            [&[DOCUMENT.into()], &*unwind.path].concat(),
-            self.arena,
-            false,
-        );
+        let path = [&[DOCUMENT.into()], &*unwind.path].concat();
+        let arena = self.arena;
+        let mut is_settled = false;
         let mut opened = Vec::new();
         for run in &mut flow.runs {
             let mut is_open = false;
@@ -223,9 +221,9 @@ impl<'a> Walk<'a, '_> {
                 is_open = true;
                 choice.own(arena)
             };
-            run.rows
-                .iter_mut()
-                .for_each(|row| *row = map_at(*row, &path, arena, &mut expand));
+            for row in &mut run.rows {
+                *row = map_at(*row, &path, arena, &mut expand);
+            }
             opened.push(is_open);
         }
         if is_settled {
@@ -315,7 +313,8 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn facet(&mut self, flow: &mut Flow<'a>, facets: &[(Name, Plan)]) -> Result<()> {
-        let (mut fields, mut inexact) = (Vec::new(), PathSet::NONE);
+        let mut fields = Vec::new();
+        let mut inexact = PathSet::NONE;
         for (name, plan) in facets {
             let mut inner = self.plan(plan, Some(flow))?;
             let choice = Choice {

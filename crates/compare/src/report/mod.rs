@@ -48,7 +48,7 @@ impl Entry {
     fn reason(&self) -> String {
         printable(&match &self.outcome {
             Ok(outcome) => outcome.verdict.reason(),
-            Err(trouble) => trouble.0.replace('\n', " "),
+            Err(Trouble(cause)) => cause.replace('\n', " "),
         })
     }
 
@@ -125,10 +125,8 @@ impl Report {
 
     /// How the times were taken.
     fn method(&self) -> Option<String> {
-        let (runs, (version, _)) = (
-            self.entries.iter().find_map(Entry::timing)?.runs,
-            self.server.as_ref()?,
-        );
+        let runs = self.entries.iter().find_map(Entry::timing)?.runs;
+        let (version, _) = self.server.as_ref()?;
         let load = self.load().as_secs_f64();
         Some(format!(
             "Medians of {runs} runs after a warm-up. Loading MongoDB {version} took {load:.2} s more."
@@ -252,13 +250,13 @@ impl Report {
             "# aggrow against MongoDB\n\n| {} |\n|---|---|--:|--:|--:|--:|---|\n",
             COLUMNS.join(" | ")
         );
-        self.entries.iter().for_each(|entry| {
+        for entry in &self.entries {
             _ = writeln!(
                 text,
                 "| {} |",
                 entry.cells().map(|cell| escape(&cell)).join(" | ")
-            )
-        });
+            );
+        }
         _ = writeln!(text, "\n{}", escape(&self.notes().join(" ")));
         for entry in self
             .entries
@@ -266,17 +264,17 @@ impl Report {
             .filter(|entry| !entry.details().is_empty())
         {
             _ = write!(text, "\n## {}\n\n", escape(&entry.name));
-            entry
-                .details()
-                .lines()
-                .for_each(|line| _ = writeln!(text, "  {line}"));
+            for line in entry.details().lines() {
+                _ = writeln!(text, "  {line}");
+            }
         }
         text
     }
 
     pub fn json(&self) -> String {
         let entry = |entry: &Entry| {
-            let (outcome, timing) = (entry.outcome.as_ref().ok(), entry.timing());
+            let outcome = entry.outcome.as_ref().ok();
+            let timing = entry.timing();
             json!({
                 "name": entry.name,
                 "verdict": entry.verdict(),

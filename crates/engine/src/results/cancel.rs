@@ -1,4 +1,4 @@
-//! Stopping a query from outside.
+//! Taking results consumes or borrows them, so another thread needs a handle of its own to stop the query.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Results as BSON, and as the values that it decodes to.
+//! Results as documents. The pool encodes whole batches as BSON; the server and Python take those chunks as they are, and
+//! a Rust program has them decoded one document at a time.
 
 use aggrow_value::{Code, error};
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use aggrow_value::{Code, Result, ensure};
 
 use super::file_name::FileName;
-use crate::file::io_error;
 use crate::input::Input;
+use crate::input::file::io_error;
 
 const BUFFER_BYTES: usize = 1 << 16;
 

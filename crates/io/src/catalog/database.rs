@@ -14,7 +14,7 @@ use super::names::is_file_of;
 use super::tables::TableGuard;
 use super::tree::{Identity, Tree};
 use crate::input::Input;
-use crate::{archive, detect};
+use crate::input::{archive, detect};
 
 /// The databases that a server keeps for itself. They count only if they are asked for.
 const INTERNAL: [&str; 3] = ["admin", "config", "local"];
@@ -206,7 +206,9 @@ impl Database {
         for member in self.members_of(name) {
             match &member.part {
                 Part::Documents(input) => documents.push(input.clone()),
-                Part::Metadata(own) => _ = metadata.get_or_insert(own.clone()),
+                Part::Metadata(own) => {
+                    metadata.get_or_insert(own.clone());
+                }
                 Part::OtherFile(input) => other_files.push(input.clone()),
                 Part::Withheld(input) => withheld = Some(input),
                 Part::Unread(input) => unread = Some(input),

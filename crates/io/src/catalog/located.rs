@@ -1,4 +1,5 @@
-//! A collection that the catalog has found.
+//! A collection that the catalog has found but not read. The planner asks it for its metadata, a scan for its source, and
+//! a job for its splits.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -11,9 +11,9 @@ use super::listing::{self, Entry, Role};
 use super::metadata::{Metadata, has_oplog};
 use super::names::{collection_name, dumped_name};
 use super::tree::Tree;
-use crate::archive::{self, Archive};
-use crate::file::io_error;
 use crate::input::Input;
+use crate::input::archive::{self, Archive};
+use crate::input::file::io_error;
 
 /// `mongodump --oplog` puts it beside the databases, under this name.
 const OPLOG: &str = "oplog";

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use aggrow_value::{Arena, Code, Constant, Result, text};
 
 use super::file_name::FileName;
-use crate::file::io_error;
 use crate::input::Input;
+use crate::input::file::io_error;
 use crate::s3;
 
 /// The names that `NAME.metadata.json` may have.

@@ -267,9 +267,9 @@ impl Catalog {
     }
 
     pub fn keep_databases(&mut self, is_kept: impl Fn(&str) -> bool) {
-        self.database
-            .iter_mut()
-            .for_each(|database| database.keep(&is_kept));
+        if let Some(database) = &mut self.database {
+            database.keep(&is_kept);
+        }
     }
 
     /// Lets a pipeline read only those of the database's files that [`Catalog::listed`] has.

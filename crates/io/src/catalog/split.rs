@@ -16,7 +16,7 @@ use crate::input::{Input, Stamp};
 /// A file below this size is not cut just to give every task some work.
 const SMALL_BYTES: u64 = 4 << 20;
 
-/// Files and shares of files, in order.
+/// Files and byte ranges of files, in order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Split {
     inputs: Vec<Input>,
@@ -49,7 +49,7 @@ pub fn survey_together(
     Ok(())
 }
 
-/// The name only makes this likely. Of a file that cannot be cut after all, the first share is the whole.
+/// The name only makes this likely. Of a file that cannot be cut after all, the first range is the whole.
 fn can_be_cut(input: &Input) -> bool {
     let ending = input.path.extension().unwrap_or_default();
     ["parquet", "bson", "json", "jsonl", "ndjson"]
@@ -82,19 +82,17 @@ impl Located {
         let inputs: Vec<Input> = without_copies(&self.inputs)?.iter().map(stamped).collect();
         let total: u64 = inputs.iter().map(Input::len).sum();
         let mut splits = vec![Split::default(); count(total).max(1)];
-        let (size, last, mut start) = (
-            total.div_ceil(splits.len() as u64).max(1),
-            splits.len() as u64 - 1,
-            0,
-        );
+        let size = total.div_ceil(splits.len() as u64).max(1);
+        let last = splits.len() as u64 - 1;
+        let mut start = 0;
         for input in inputs {
             let end = start + input.len();
             if can_be_cut(&input) && input.len() > SMALL_BYTES.min(most_bytes) {
                 for number in start / size..=(end - 1) / size {
-                    let share =
+                    let range =
                         (number * size).max(start) - start..((number + 1) * size).min(end) - start;
                     splits[number as usize].inputs.push(Input {
-                        share: Some(share),
+                        byte_range: Some(range),
                         ..input.clone()
                     });
                 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use aggrow_value::{Code, Result, error};
 
-use crate::file::io_error;
+use crate::input::file::io_error;
 use crate::input::{Input, Stamp};
 use crate::s3;
 

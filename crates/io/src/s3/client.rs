@@ -108,7 +108,10 @@ struct Client {
 }
 
 /// A request that is under way, until this is dropped.
-struct Pending<T>(mpsc::Receiver<Result<T>>, AbortHandle);
+struct Pending<T> {
+    receiver: mpsc::Receiver<Result<T>>,
+    task: AbortHandle,
+}
 
 impl<T: Send + 'static> Pending<T> {
     fn new(
@@ -116,17 +119,18 @@ impl<T: Send + 'static> Pending<T> {
         request: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Pending<T> {
         let (sender, receiver) = mpsc::sync_channel(1);
-        Pending(
+        let task = runtime.spawn(async move {
+            _ = sender.send(request.await);
+        });
+        Pending {
             receiver,
-            runtime
-                .spawn(async move { _ = sender.send(request.await) })
-                .abort_handle(),
-        )
+            task: task.abort_handle(),
+        }
     }
 
     /// The library panics on settings that make no valid request.
     fn wait(self) -> Result<T> {
-        self.0
+        self.receiver
             .recv()
             .map_err(|_| error!(Code::BAD_VALUE, "the AWS variables make no valid request"))?
     }
@@ -134,7 +138,7 @@ impl<T: Send + 'static> Pending<T> {
 
 impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
-        self.1.abort();
+        self.task.abort();
     }
 }
 
@@ -190,7 +194,8 @@ impl Bucket for Client {
     }
 
     fn get(&self, key: &str, stamp: &Stamp, range: Range<u64>) -> Download {
-        let (path, Stamp { len, tag }) = (path(key), stamp.clone());
+        let path = path(key);
+        let Stamp { len, tag } = stamp.clone();
         let pending = self.start(async move |store| {
             let failed = |cause| match cause {
                 object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. } => {
@@ -302,7 +307,9 @@ impl Upload for Multipart {
 impl Drop for Multipart {
     fn drop(&mut self) {
         // A part that arrived after the abort would stay in the bucket, unseen.
-        self.under_way.drain(..).for_each(|part| _ = part.wait());
+        for part in self.under_way.drain(..) {
+            _ = part.wait();
+        }
         if let Some(mut upload) = self.upload.take() {
             _ = Pending::new(&self.runtime, async move {
                 upload.abort().await.map_err(worded)

@@ -101,9 +101,9 @@ impl HttpService for Service {
         if !wants_xml || !response.status().is_success() {
             return Ok(response);
         }
-        let (mut head, body) = response.into_parts();
-        head.extensions.insert(Xml(body.bytes().await?));
+        let (mut parts, body) = response.into_parts();
+        parts.extensions.insert(Xml(body.bytes().await?));
         let body = Bytes::from_static(EMPTY_PAGE);
-        Ok(HttpResponse::from_parts(head, body.into()))
+        Ok(HttpResponse::from_parts(parts, body.into()))
     }
 }

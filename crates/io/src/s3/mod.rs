@@ -108,7 +108,8 @@ fn path_of(bucket: &str, key: &str) -> PathBuf {
 /// The object at a path; or else those in that folder; or else those that could match it as a glob.
 pub fn objects(url: &Path) -> Result<BTreeMap<PathBuf, Stamp>> {
     let (name, key) = bucket_and_key(url)?;
-    let (bucket, folder) = (connect(name)?, key.trim_end_matches('/'));
+    let bucket = connect(name)?;
+    let folder = key.trim_end_matches('/');
     // Keys may allow listing a folder, and not asking for an object of its name.
     let refusal = match (folder == key && !key.is_empty()).then(|| bucket.stamp(key)) {
         Some(Ok(Some(stamp))) if stamp.len > 0 => return Ok([(url.to_owned(), stamp)].into()),
@@ -132,7 +133,9 @@ pub fn objects(url: &Path) -> Result<BTreeMap<PathBuf, Stamp>> {
         .filter(|((path, stamp), next)| stamp.len == 0 && next.starts_with(path))
         .map(|((path, _), _)| path.clone())
         .collect();
-    markers.iter().for_each(|marker| _ = objects.remove(marker));
+    for marker in &markers {
+        objects.remove(marker);
+    }
     if objects.is_empty() {
         objects.extend(refusal?.flatten().map(|empty| (url.to_owned(), empty)));
     }

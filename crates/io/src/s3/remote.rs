@@ -113,18 +113,22 @@ impl Window {
         let number = offset / SEGMENT_BYTES.get() as u64;
         match number.checked_sub(self.latest) {
             Some(step @ ..=SEGMENTS_AHEAD) => {
-                (self.latest, self.streak) = (number, self.streak + step)
+                self.latest = number;
+                self.streak += step;
             }
             None if self.latest - number <= SEGMENTS_AHEAD => {}
-            _ => (self.latest, self.streak) = (number, 0),
+            _ => {
+                self.latest = number;
+                self.streak = 0;
+            }
         }
-        let (segment, last) = (
-            self.numbered(number, object),
-            number + (2 * self.streak).min(SEGMENTS_AHEAD),
-        );
-        (number + 1..=last)
-            .take_while(|next| next * (SEGMENT_BYTES.get() as u64) < end)
-            .for_each(|next| _ = self.numbered(next, object));
+        let segment = self.numbered(number, object);
+        let last = number + (2 * self.streak).min(SEGMENTS_AHEAD);
+        let ahead =
+            (number + 1..=last).take_while(|next| next * (SEGMENT_BYTES.get() as u64) < end);
+        for next in ahead {
+            self.numbered(next, object);
+        }
         segment
     }
 }
@@ -224,7 +228,9 @@ impl Remote {
 
 /// Makes items before they are needed: one more for each that has been taken, up to `most`.
 pub fn ahead<T>(items: impl Iterator<Item = T>, most: usize) -> impl Iterator<Item = T> {
-    let (mut items, mut made, mut taken) = (items.fuse(), VecDeque::new(), 0);
+    let mut items = items.fuse();
+    let mut made = VecDeque::new();
+    let mut taken = 0;
     std::iter::from_fn(move || {
         taken += 1;
         made.extend(items.by_ref().take(taken.min(most) + 1 - made.len()));

@@ -31,12 +31,14 @@ fn narrow(plan: &mut Plan, mut needed: PathSet, changed: &mut bool) -> PathSet {
             }
             Stage::GraphLookup(graph) => {
                 let mut foreign = under(&graph.output);
-                [&graph.from, &graph.to]
-                    .iter()
-                    .for_each(|path| foreign.insert(path.before_index()));
+                for path in &[&graph.from, &graph.to] {
+                    foreign.insert(path.before_index());
+                }
                 narrow(&mut graph.foreign, foreign, changed);
             }
-            Stage::Union(other) => _ = narrow(other, needed.clone(), changed),
+            Stage::Union(other) => {
+                narrow(other, needed.clone(), changed);
+            }
             Stage::Facet(facets) => {
                 let mut input = PathSet::NONE;
                 for (name, facet) in facets {

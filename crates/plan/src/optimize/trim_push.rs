@@ -33,10 +33,9 @@ fn needed(projection: &Projection, name: &Name) -> Option<i64> {
         None => projection.mode == Mode::Include,
     };
     let mut counts = Vec::new();
-    projection
-        .expressions
-        .iter()
-        .try_for_each(|expr| collect(expr, name, &mut counts))?;
+    for expr in &projection.expressions {
+        collect(expr, name, &mut counts)?;
+    }
     let is_one_end = counts
         .iter()
         .all(|count| count.signum() == counts[0].signum());

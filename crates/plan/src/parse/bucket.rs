@@ -221,7 +221,9 @@ impl Parser<'_> {
             bail!(AUTO_LACKS_ARGUMENT, "$bucketAuto needs groupBy and buckets");
         };
         ensure!(count > 0, COUNT_NOT_POSITIVE, "buckets must be at least 1");
-        let (key, count, span) = (self.expression(key)?, count as usize, self.span(name));
+        let key = self.expression(key)?;
+        let count = count as usize;
+        let span = self.span(name);
         Ok(vec![Stage::BucketAuto(BucketAuto {
             key,
             count,

@@ -97,10 +97,12 @@ impl<'a> Command<'a> {
             ),
         };
         let mut command = Command::new(source, target, value.get("pipeline"));
-        let mut options = fields
+        let options = fields
             .iter()
             .filter(|(name, _)| !matches!(*name, "aggregate" | "pipeline"));
-        options.try_for_each(|&(name, value)| command.set_option(name, value))?;
+        for &(name, value) in options {
+            command.set_option(name, value)?;
+        }
         Ok(command)
     }
 
@@ -156,9 +158,9 @@ impl<'a> Command<'a> {
             _ => (Value::Array(arguments), &[][..]),
         };
         let mut command = Command::new(source, target, pipeline);
-        options
-            .iter()
-            .try_for_each(|&(name, value)| command.set_option(name, value))?;
+        for &(name, value) in options {
+            command.set_option(name, value)?;
+        }
         Ok(command)
     }
 

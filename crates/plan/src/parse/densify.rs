@@ -29,10 +29,8 @@ impl Parser<'_> {
             Code::FAILED_TO_PARSE,
             &["field", "partitionByFields", "range"],
         )?;
-        let (field, partition) = (
-            options.required("field", Options::string)?,
-            options.strings("partitionByFields")?,
-        );
+        let field = options.required("field", Options::string)?;
+        let partition = options.strings("partitionByFields")?;
         let range = Value::Object(options.required("range", Options::object)?);
         let range = self.options(
             "range",
@@ -40,10 +38,8 @@ impl Parser<'_> {
             Code::TYPE_MISMATCH,
             &["step", "unit", "bounds"],
         )?;
-        let (step, bounds) = (
-            range.required("step", Options::number)?,
-            range.required_any("bounds")?,
-        );
+        let step = range.required("step", Options::number)?;
+        let bounds = range.required_any("bounds")?;
         let unit = range.string("unit")?.map(TimeUnit::parse).transpose()?;
         ensure!(
             compare_numbers(step, Value::Int(0)).is_gt(),
@@ -55,7 +51,8 @@ impl Parser<'_> {
             STEP_NOT_WHOLE,
             "with a unit, the step is a whole number"
         );
-        let (bounds, field) = (parse_bounds(bounds, step, unit)?, self.path(field)?);
+        let bounds = parse_bounds(bounds, step, unit)?;
+        let field = self.path(field)?;
         let partition = partition.into_iter().flatten().map(|written| {
             let path = if written.is_empty() {
                 Path::default()

@@ -47,7 +47,8 @@ impl Parser<'_> {
     }
 
     pub(super) fn grouping(&mut self, fields: &[Field<'_>]) -> Result<Group> {
-        let (mut key, mut accumulations) = (None, Vec::new());
+        let mut key = None;
+        let mut accumulations = Vec::new();
         for &(name, value) in fields {
             self.at(name, |parser| {
                 if name == "_id" {

@@ -78,10 +78,8 @@ impl Parser<'_> {
         let pipeline = options.any("pipeline").map(stage_list).transpose()?;
         let [local, foreign] = ["localField", "foreignField"].map(|name| options.string(name));
         let [local, foreign] = [local?, foreign?].map(|path| path.filter(|path| !path.is_empty()));
-        let (written, output) = (
-            options.object("let")?,
-            options.required("as", |options, name| options.string(name))?,
-        );
+        let written = options.object("let")?;
+        let output = options.required("as", |options, name| options.string(name))?;
         let key = match (local, foreign) {
             (Some(local), Some(foreign)) => JoinKey::Fields {
                 local: self.path(local)?,
@@ -98,10 +96,8 @@ impl Parser<'_> {
             MALFORMED,
             "$lookup takes let only with a pipeline"
         );
-        let (output, (names, variables)) = (
-            self.path(output)?,
-            self.bindings(written.unwrap_or_default())?,
-        );
+        let output = self.path(output)?;
+        let (names, variables) = self.bindings(written.unwrap_or_default())?;
         let around = self.visible.len();
         self.visible
             .extend(variables.iter().map(|(variable, _)| variable));
@@ -117,13 +113,11 @@ impl Parser<'_> {
                 Ok((foreign, parser.stages(rest)?))
             })
         })?;
-        let (body, visible) = (
-            Plan {
-                origin: Origin::Input,
-                stages,
-            },
-            self.visible.clone(),
-        );
+        let body = Plan {
+            origin: Origin::Input,
+            stages,
+        };
+        let visible = self.visible.clone();
         self.visible.truncate(around);
         let lookup = Lookup {
             foreign,

@@ -137,7 +137,8 @@ impl Parser<'_> {
             return Err(Error::unsupported("time series collections"));
         }
         let Some(base) = options.get("viewOn").as_str() else {
-            (self.place.is_first, self.place.metadata) = (true, metadata);
+            self.place.is_first = true;
+            self.place.metadata = metadata;
             return Ok(Plan::scan(collection));
         };
         ensure!(

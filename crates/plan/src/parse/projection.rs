@@ -1,4 +1,5 @@
-//! `$project`, `$addFields` and `$unset`.
+//! `$project`, `$addFields` and `$unset`. Dotted paths and nested objects mean the same, so each is put into one tree, which
+//! is also where two paths are found to overlap.
 
 use aggrow_value::{Code, Field, Name, Path, Result, Value, bail, codes, ensure, error};
 
@@ -106,10 +107,9 @@ impl Draft {
 /// The tree that sets each path to the value with its index.
 pub(super) fn assignments(paths: &[Path]) -> Result<Fields> {
     let mut draft = Draft::default();
-    paths
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, path)| draft.insert(path, Action::Compute(index)))?;
+    for (index, path) in paths.iter().enumerate() {
+        draft.insert(path, Action::Compute(index))?;
+    }
     Ok(draft.fields)
 }
 

@@ -1,4 +1,5 @@
-//! The query language of `$match`.
+//! The query language of `$match`, of `find`'s filter and of `$elemMatch`. It becomes a tree of tests on paths and not an
+//! expression, since a test looks into arrays and compares only within a type.
 
 use aggrow_functions::expressions::IN_BY_BYTES;
 use aggrow_functions::query::{Bits, PlainQuery, Query, Test, ValueSet};
@@ -256,7 +257,8 @@ impl Parser<'_> {
     }
 
     fn one_of<E>(&self, path: &Path, values: &[Value<'_>]) -> Result<Query<E>> {
-        let (mut plain, mut tests) = (Vec::new(), Vec::new());
+        let mut plain = Vec::new();
+        let mut tests = Vec::new();
         for &value in values {
             ensure!(
                 operators(value).is_none(),
@@ -311,7 +313,9 @@ impl Parser<'_> {
         let Value::Object(fields) = operand else {
             bail!(BAD, "$elemMatch takes an object, not {operand}")
         };
-        if operators(operand).is_some() && !TOP_LEVEL.contains(&fields[0].0) {
+        if let Some([(first, _), ..]) = operators(operand)
+            && !TOP_LEVEL.contains(first)
+        {
             return Ok(Test::ItemValue(Box::new(
                 self.field_operators(&Path::default(), fields)?,
             )));

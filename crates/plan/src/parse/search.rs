@@ -1,4 +1,5 @@
-//! `$match` with its `$text`, and `$meta`.
+//! `$match` with its `$text`, and `$meta`. A search is written inside a query but scores every document, so it is taken out
+//! and becomes a stage of its own.
 
 use std::sync::Arc;
 
@@ -67,7 +68,8 @@ impl Parser<'_> {
             parser.allows_text = true;
             let predicate = parser.predicate(fields);
             parser.allows_text = false;
-            let (predicate, search) = (predicate?, parser.search(operand)?);
+            let predicate = predicate?;
+            let search = parser.search(operand)?;
             let is_planned = !parser.settings.strict || parser.has_indexed_alternatives(&predicate);
             ensure!(
                 is_planned,

@@ -1,4 +1,4 @@
-//! Sort specifications, for `$sort` and for `sortBy`.
+//! Sort specifications. `$sort`, and the `sortBy` of `$bottomN` and of windows, have one syntax and one set of errors.
 
 use aggrow_functions::{ArrayKeys, SortBy, SortKey};
 use aggrow_value::{Code, Field, Path, PathSet, Result, Rounding, Value, bail, codes, ensure};

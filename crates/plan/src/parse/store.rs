@@ -128,7 +128,8 @@ impl Parser<'_> {
                 "whenNotMatched is insert, discard or fail, not {other:?}"
             ),
         };
-        let (written, mut variables) = (options.object("let")?, Vec::new());
+        let written = options.object("let")?;
+        let mut variables = Vec::new();
         let when_matched = match options.any("whenMatched") {
             None | Some(Value::String("merge")) => WhenMatched::Merge,
             Some(Value::String("replace")) => WhenMatched::Replace,

@@ -32,10 +32,8 @@ impl Parser<'_> {
             MALFORMED,
             &["partitionBy", "sortBy", "output"],
         )?;
-        let (sort_by, outputs) = (
-            options.object("sortBy")?,
-            options.required("output", Options::object)?,
-        );
+        let sort_by = options.object("sortBy")?;
+        let outputs = options.required("output", Options::object)?;
         let partition = options
             .any("partitionBy")
             .map(|key| self.expression(key))
@@ -57,7 +55,8 @@ impl Parser<'_> {
             Code::TYPE_MISMATCH,
             "partitionBy cannot be an array; use an object for several keys"
         );
-        let (mut paths, mut outputs) = (Vec::<Path>::new(), Vec::new());
+        let mut paths = Vec::<Path>::new();
+        let mut outputs = Vec::new();
         for &(field, function) in written {
             self.at(field, |parser| {
                 outputs.push(parser.window_output(field, function, sort_by.as_ref())?);
@@ -70,8 +69,8 @@ impl Parser<'_> {
                 Ok(())
             })?;
         }
-        let (is_partitioned, sort_by) =
-            (partition.is_some(), sort_by.unwrap_or(SortBy(Vec::new())));
+        let is_partitioned = partition.is_some();
+        let sort_by = sort_by.unwrap_or(SortBy(Vec::new()));
         let is_divided = partition
             .as_ref()
             .is_some_and(|key| key.as_constant().is_none());
@@ -177,26 +176,24 @@ impl Parser<'_> {
     pub(super) fn fill(&mut self, name: &str, specification: Value<'_>) -> Result<Vec<Stage>> {
         let names = ["partitionBy", "partitionByFields", "sortBy", "output"];
         let options = self.options(name, specification, MALFORMED, &names)?;
-        let (key, paths) = (
-            options.any("partitionBy"),
-            options.strings("partitionByFields")?,
-        );
+        let key = options.any("partitionBy");
+        let paths = options.strings("partitionByFields")?;
         let is_valid = matches!(key, None | Some(Value::String(_) | Value::Object(_)));
         ensure!(
             is_valid,
             Code::TYPE_MISMATCH,
             "$fill takes a \"$path\" or an object as partitionBy"
         );
-        let (sort_by, outputs) = (
-            options.object("sortBy")?,
-            options.required("output", Options::object)?,
-        );
+        let sort_by = options.object("sortBy")?;
+        let outputs = options.required("output", Options::object)?;
         ensure!(
             !outputs.is_empty(),
             NOTHING_TO_FILL,
             "$fill needs at least one field in output"
         );
-        let (arena, mut functions, mut values) = (Arena::new(), Vec::new(), Vec::new());
+        let arena = Arena::new();
+        let mut functions = Vec::new();
+        let mut values = Vec::new();
         for &(field, how) in outputs {
             let how = self.at(field, |parser| {
                 parser.options(field, how, FILL_NOT_OBJECT, &["method", "value"])

@@ -247,7 +247,8 @@ fn shift(parser: &mut Parser<'_>, call: &Written<'_>) -> Result<(WindowFunction,
         Parameter::optional("default"),
     ];
     let arguments = call.named(parser, PARAMETERS, 2)?;
-    let (input, by) = (parser.expression(arguments[0])?, arguments[1]);
+    let input = parser.expression(arguments[0])?;
+    let by = arguments[1];
     let by = by
         .as_exact_i32()
         .ok_or_else(|| error!(MALFORMED, "$shift takes a 32-bit integer as by, not {by}"))?;
@@ -304,10 +305,8 @@ fn over_time(
         unit.millis()
             .ok_or_else(|| error!(UNIT_TOO_LONG, "the unit is at most a week"))
     });
-    let (input, function) = (
-        parser.expression(arguments[0])?,
-        function(millis.transpose()?),
-    );
+    let input = parser.expression(arguments[0])?;
+    let function = function(millis.transpose()?);
     ensure!(
         call.has_one_key(),
         MALFORMED,
@@ -339,10 +338,8 @@ fn scale(parser: &mut Parser<'_>, call: &Written<'_>) -> Result<(WindowFunction,
             "$minMaxScaler takes both min and max, or neither"
         ),
     };
-    let (least, most) = (
-        parser.constant(least, MALFORMED, "min")?,
-        parser.constant(most, MALFORMED, "max")?,
-    );
+    let least = parser.constant(least, MALFORMED, "min")?;
+    let most = parser.constant(most, MALFORMED, "max")?;
     let is_below = |left: Value<'_>, right: Value<'_>| compare_numbers(left, right).is_lt();
     ensure!(
         is_below(least.get(), most.get()),

@@ -1,4 +1,5 @@
-//! The binary form of values.
+//! BSON, the form of dumps, of the wire protocol and of objects that no stage has opened. It is read and written here, and
+//! not by the `bson` crate, so that values borrow from their bytes.
 
 mod read;
 mod size;

@@ -1,4 +1,4 @@
-//! Writing BSON.
+//! Writing BSON, as whole values or element by element, so that a column can write its rows without making values of them.
 
 use std::borrow::Cow;
 
@@ -51,9 +51,9 @@ pub fn write_element(out: &mut Vec<u8>, name: &str, value: Value<'_>) {
 
 pub fn write_document(out: &mut Vec<u8>, fields: &[Field<'_>]) {
     let start = begin_document(out);
-    fields
-        .iter()
-        .for_each(|&(name, value)| write_element(out, name, value));
+    for &(name, value) in fields {
+        write_element(out, name, value);
+    }
     end_document(out, start);
 }
 

@@ -1,4 +1,5 @@
-//! The order of strings.
+//! The order of strings, which every comparison, sort and group asks for. Without a collation it is that of their bytes,
+//! and costs nothing; with one, ICU4X decides.
 
 mod locale;
 mod options;
@@ -13,7 +14,13 @@ use crate::{Result, Value};
 
 /// How strings compare. The default, MongoDB's `simple` collation, is by their UTF-8 bytes.
 #[derive(Clone, Debug, Default)]
-pub struct Collation(Option<Arc<(Options, CollatorBorrowed<'static>)>>);
+pub struct Collation(Option<Arc<Rules>>);
+
+#[derive(Debug)]
+struct Rules {
+    options: Options,
+    collator: CollatorBorrowed<'static>,
+}
 
 impl Collation {
     pub const SIMPLE: &'static Collation = &Collation(None);
@@ -24,7 +31,7 @@ impl Collation {
             return Ok(Collation(None));
         };
         let collator = options.collator()?;
-        Ok(Collation(Some(Arc::new((options, collator)))))
+        Ok(Collation(Some(Arc::new(Rules { options, collator }))))
     }
 
     /// Whether strings compare by their bytes, which the string kernels rely on.
@@ -37,7 +44,7 @@ impl Collation {
     pub fn compare(&self, left: &str, right: &str) -> Ordering {
         match &self.0 {
             None => left.cmp(right),
-            Some(rules) => rules.1.compare(left, right),
+            Some(rules) => rules.collator.compare(left, right),
         }
     }
 
@@ -48,7 +55,7 @@ impl Collation {
             // UTF-8 has no byte above 0xF4, so adding one frees zero for the terminator.
             None => out.extend(text.bytes().map(|byte| byte + 1)),
             Some(rules) => {
-                let Ok(()) = rules.1.write_sort_key_to(text, out);
+                let Ok(()) = rules.collator.write_sort_key_to(text, out);
             }
         }
     }
@@ -57,6 +64,6 @@ impl Collation {
 /// Collations are equal if their documents are, once the locale's defaults are filled in.
 impl PartialEq for Collation {
     fn eq(&self, other: &Collation) -> bool {
-        self.0.as_ref().map(|rules| &rules.0) == other.0.as_ref().map(|rules| &rules.0)
+        self.0.as_ref().map(|rules| &rules.options) == other.0.as_ref().map(|rules| &rules.options)
     }
 }

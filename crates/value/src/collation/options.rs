@@ -1,4 +1,5 @@
-//! The collation document.
+//! The `collation` document of a command, a collection or a view. It is read into options that can be compared, since a view
+//! can be read only under its own collation.
 
 use icu_collator::options::{
     AlternateHandling, CaseLevel, CollatorOptions, MaxVariable, ResolvedCollatorOptions, Strength,
@@ -79,14 +80,10 @@ impl Options {
             ["punct", "space"],
             [MaxVariable::Punctuation, MaxVariable::Space],
         )?;
-        let (case_level, numeric) = (
-            flag(document, "caseLevel")?,
-            flag(document, "numericOrdering")?,
-        );
-        let (strength, backwards) = (
-            strength(document.get("strength"))?,
-            flag(document, "backwards")?,
-        );
+        let case_level = flag(document, "caseLevel")?;
+        let numeric = flag(document, "numericOrdering")?;
+        let strength = strength(document.get("strength"))?;
+        let backwards = flag(document, "backwards")?;
         ensure!(
             document.get("backwards") != Value::Null,
             Code::TYPE_MISMATCH,
@@ -144,12 +141,13 @@ impl Options {
     pub fn collator(&self) -> Result<CollatorBorrowed<'static>> {
         let mut preferences =
             locale::preferences(locale::with_direction(&self.locale, self.backwards)?)?;
-        (preferences.case_first, preferences.numeric_ordering) =
-            (Some(self.case_first), Some(self.numeric));
+        preferences.case_first = Some(self.case_first);
+        preferences.numeric_ordering = Some(self.numeric);
         let mut options = CollatorOptions::default();
-        (options.strength, options.case_level) = (Some(self.strength), Some(self.case_level));
-        (options.alternate_handling, options.max_variable) =
-            (Some(self.alternate), Some(self.max_variable));
+        options.strength = Some(self.strength);
+        options.case_level = Some(self.case_level);
+        options.alternate_handling = Some(self.alternate);
+        options.max_variable = Some(self.max_variable);
         load(preferences, options)
     }
 }

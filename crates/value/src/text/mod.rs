@@ -54,7 +54,8 @@ impl std::fmt::Display for Uuid<'_> {
 
 /// Reads a UUID in its form with dashes.
 pub fn parse_uuid(text: &str) -> Option<[u8; 16]> {
-    let (mut bytes, mut groups) = ([0; 16], text.split('-'));
+    let mut bytes = [0; 16];
+    let mut groups = text.split('-');
     for range in [0..4, 4..6, 6..8, 8..10, 10..16] {
         parse_hex(groups.next()?, &mut bytes[range])?;
     }

@@ -333,7 +333,8 @@ impl<'a> Parser<'a> {
 
     fn regex(&mut self) -> Result<Value<'a>> {
         let body = &self.rest()[1..];
-        let (mut in_class, mut escaped) = (false, false);
+        let mut in_class = false;
+        let mut escaped = false;
         let end = body
             .bytes()
             .take_while(|&byte| byte != b'\n')

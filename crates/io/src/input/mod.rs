@@ -1,4 +1,9 @@
-//! One file of a collection, opened and unpacked.
+//! One file of a collection, as a format's reader wants it: opened, unpacked, and with its first bytes at hand, by which
+//! [`detect`] tells the format. Pipes, archives and S3 differ only below this point.
+
+pub mod archive;
+pub mod detect;
+pub mod file;
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
@@ -14,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Reading;
 use crate::catalog::{FileName, Partition};
-use crate::file::{Blob, Content, own_error};
+use crate::input::file::{Blob, Content, own_error};
 use crate::parquet::footer;
 use crate::s3::{self, Remote};
 
@@ -41,8 +46,8 @@ pub struct Input {
     pub collection: Option<String>,
     /// An object has one from its listing, and a file once it is in a split.
     pub stamp: Option<Stamp>,
-    /// About which of its bytes to read. The shares of a file have each of its documents once.
-    pub share: Option<Range<u64>>,
+    /// About which of its bytes to read. The ranges of a file, one in each of several splits, have each of its documents once.
+    pub byte_range: Option<Range<u64>>,
     #[serde(skip)]
     pub started: Option<Arc<Remote>>,
 }
@@ -55,7 +60,7 @@ impl Input {
             database: None,
             collection: None,
             stamp: None,
-            share: None,
+            byte_range: None,
             started: None,
         }
     }
@@ -122,7 +127,10 @@ impl Input {
 
     pub fn open(&self, reading: &Arc<Reading>) -> io::Result<Opened> {
         let counted = |stream: Box<dyn Read + Send>| {
-            Content::Stream(Box::new(Counted(stream, reading.clone())))
+            Content::Stream(Box::new(Counted {
+                stream,
+                reading: reading.clone(),
+            }))
         };
         let mut opened = Opened::new(if self.is_stdin() {
             counted(Box::new(io::stdin()))
@@ -150,12 +158,19 @@ impl Input {
         for _ in 0..MAX_LAYERS {
             opened = match opened.sample[..] {
                 // A BSON document's length can look like that, but not with those bytes after it.
-                [0x1F, 0x8B, 0x08, ..0x20, ..] if !opened.is_one_bson_document() => {
-                    opened.through(|stream| Ok(Unpacking("gzip", MultiGzDecoder::new(stream))))?
-                }
+                [0x1F, 0x8B, 0x08, ..0x20, ..] if !opened.is_one_bson_document() => opened
+                    .through(|stream| {
+                        Ok(Unpacking {
+                            codec: "gzip",
+                            decoder: MultiGzDecoder::new(stream),
+                        })
+                    })?,
                 [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => opened
                     .through(|stream| {
-                        zstd::Decoder::new(stream).map(|decoder| Unpacking("zstd", decoder))
+                        zstd::Decoder::new(stream).map(|decoder| Unpacking {
+                            codec: "zstd",
+                            decoder,
+                        })
                     })?,
                 _ => break,
             };
@@ -236,29 +251,38 @@ impl Opened {
     }
 }
 
-struct Counted(Box<dyn Read + Send>, Arc<Reading>);
+/// Adds what is read to the query's progress.
+struct Counted {
+    stream: Box<dyn Read + Send>,
+    reading: Arc<Reading>,
+}
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0
-            .read(buffer)
-            .inspect(|&count| _ = self.1.read_bytes.fetch_add(count as u64, Relaxed))
+        let count = self.stream.read(buffer)?;
+        self.reading.read_bytes.fetch_add(count as u64, Relaxed);
+        Ok(count)
     }
 }
 
 /// Words a decompressor's errors for the user.
-struct Unpacking<R>(&'static str, R);
+struct Unpacking<R> {
+    codec: &'static str,
+    decoder: R,
+}
 
 impl<R: Read> Read for Unpacking<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.1.read(buffer).map_err(|cause| match cause.kind() {
-            io::ErrorKind::Interrupted => cause,
-            _ if own_error(&cause).is_some() => cause,
-            io::ErrorKind::UnexpectedEof => io::Error::other(format!(
-                "the file is incomplete: its {} data is cut off",
-                self.0
-            )),
-            _ => io::Error::other(format!("cannot unpack its {} data: {cause}", self.0)),
-        })
+        self.decoder
+            .read(buffer)
+            .map_err(|cause| match cause.kind() {
+                io::ErrorKind::Interrupted => cause,
+                _ if own_error(&cause).is_some() => cause,
+                io::ErrorKind::UnexpectedEof => io::Error::other(format!(
+                    "the file is incomplete: its {} data is cut off",
+                    self.codec
+                )),
+                _ => io::Error::other(format!("cannot unpack its {} data: {cause}", self.codec)),
+            })
     }
 }

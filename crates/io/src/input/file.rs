@@ -1,4 +1,5 @@
-//! Bytes that many threads can read at any offset.
+//! Threads scan a file at once, and Parquet reads its footer first, so both need bytes that can be read at any offset,
+//! whether they are on a disk, in memory or in S3.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -8,14 +8,14 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::bson::Bson;
-use crate::file::{Blob, Content, io_error};
-use crate::input::{Input, Opened};
+use crate::chunking::boundaries::{self, FindBoundary};
+use crate::input::file::{Blob, Content, io_error};
+use crate::input::{Input, Opened, archive};
 use crate::ipc::IpcSource;
 use crate::json::Json;
 use crate::parquet::ParquetSource;
 use crate::row_source::{RowFormat, RowSource};
-use crate::share::{self, Cutter};
-use crate::{InputFormat, ReadOptions, Reading, archive, csv};
+use crate::{InputFormat, ReadOptions, Reading, csv};
 
 /// A file with one of these endings is never taken for CSV.
 #[rustfmt::skip]
@@ -45,7 +45,7 @@ fn detect(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
     let failed = |cause| io_error(&cause);
     let mut opened = input.open(reading).map_err(failed)?;
     if opened.sample.starts_with(archive::MAGIC) {
-        if is_later_share(input) {
+        if is_later_range(input) {
             return Ok(Detected::Source(nothing(reading)));
         }
         let (namespace, documents) = archive::open(opened.into_stream(), input)?;
@@ -70,33 +70,44 @@ fn detect(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
     }
     let is_seekable = matches!(opened.content, Content::Seekable(_));
     let source = match known.map_or_else(|| text_format(&opened, &ending), Ok)? {
-        InputFormat::Parquet if is_seekable || !is_later_share(input) => {
+        InputFormat::Parquet if is_seekable || !is_later_range(input) => {
             let blob = opened.into_blob(reading).map_err(failed)?;
-            let share = input.share.clone().filter(|_| is_seekable);
-            Arc::new(ParquetSource::open(&name, blob, share, reading)?)
+            let range = input.byte_range.clone().filter(|_| is_seekable);
+            Arc::new(ParquetSource::open(&name, blob, range, reading)?)
         }
         InputFormat::Bson => {
-            let cutter = share::bson_with_id(&opened.sample).map(|_| share::bson as Cutter);
-            rows(input, opened.content, Bson::new(reading), cutter, reading).map_err(failed)?
+            let find_boundary =
+                boundaries::bson_with_id(&opened.sample).map(|_| boundaries::bson as FindBoundary);
+            rows(
+                input,
+                opened.content,
+                Bson::new(reading),
+                find_boundary,
+                reading,
+            )
+            .map_err(failed)?
         }
         InputFormat::Json => {
             let format = Json::new(&opened.sample, reading);
-            let cutter = (input.share.is_some() && format.has_lines(&opened.sample))
-                .then_some(share::json as Cutter);
-            rows(input, opened.content, format, cutter, reading).map_err(failed)?
+            let find_boundary = (input.byte_range.is_some() && format.has_lines(&opened.sample))
+                .then_some(boundaries::json as FindBoundary);
+            rows(input, opened.content, format, find_boundary, reading).map_err(failed)?
         }
-        InputFormat::Arrow if !is_later_share(input) => {
+        InputFormat::Arrow if !is_later_range(input) => {
             Arc::new(IpcSource::new(&name, opened, reading))
         }
-        InputFormat::Csv if !is_later_share(input) => return Ok(Detected::Csv(opened)),
+        InputFormat::Csv if !is_later_range(input) => return Ok(Detected::Csv(opened)),
         _ => nothing(reading),
     };
     Ok(Detected::Source(source))
 }
 
-/// Of a file that cannot be cut, these have no documents.
-fn is_later_share(input: &Input) -> bool {
-    input.share.as_ref().is_some_and(|share| share.start > 0)
+/// Of a file that cannot be split, these have no documents.
+fn is_later_range(input: &Input) -> bool {
+    input
+        .byte_range
+        .as_ref()
+        .is_some_and(|range| range.start > 0)
 }
 
 fn nothing(reading: &Arc<Reading>) -> Arc<dyn Source> {
@@ -108,36 +119,36 @@ fn nothing(reading: &Arc<Reading>) -> Arc<dyn Source> {
     ))
 }
 
-/// Where bad rows are skipped, a wrong cut would not show, and so there is none.
+/// Where bad rows are skipped, a wrong boundary would not show, and so there is none.
 fn rows(
     input: &Input,
     content: Content,
     format: impl RowFormat,
-    cutter: Option<Cutter>,
+    find_boundary: Option<FindBoundary>,
     reading: &Arc<Reading>,
 ) -> std::io::Result<Arc<dyn Source>> {
     Ok(
         match (
             content,
-            &input.share,
-            cutter.filter(|_| !reading.options.skip_bad_rows),
+            &input.byte_range,
+            find_boundary.filter(|_| !reading.options.skip_bad_rows),
         ) {
-            (Content::Seekable(blob), Some(share), Some(cutter)) => {
-                let cut = |offset| {
+            (Content::Seekable(blob), Some(range), Some(find_boundary)) => {
+                let boundary = |offset| {
                     if offset == 0 {
                         Ok(0)
                     } else {
-                        cutter(&blob, offset)
+                        find_boundary(&blob, offset)
                     }
                 };
-                let bytes = cut(share.start)?..cut(share.end)?;
+                let bytes = boundary(range.start)?..boundary(range.end)?;
                 if bytes.is_empty() {
                     return Ok(nothing(reading));
                 }
                 let content = Content::Seekable(blob.streaming(bytes.end));
                 Arc::new(RowSource::new(&input.name(), content, format, reading).only(bytes))
             }
-            _ if is_later_share(input) => nothing(reading),
+            _ if is_later_range(input) => nothing(reading),
             (content, ..) => Arc::new(RowSource::new(&input.name(), content, format, reading)),
         },
     )

@@ -14,8 +14,8 @@ use aggrow_value::{
 use crc::{CRC_64_XZ, Crc, Digest, Table};
 
 use crate::bson::is_possible;
-use crate::file::{Content, io_error};
 use crate::input::Input;
+use crate::input::file::{Content, io_error};
 
 pub const MAGIC: &[u8] = b"\x6d\xe2\x99\x81";
 const END: [u8; 4] = [0xFF; 4];
@@ -157,12 +157,10 @@ pub fn open(stream: Box<dyn Read + Send>, input: &Input) -> Result<(String, Cont
         .members
         .iter()
         .filter(|member| !member.option("viewOn") && !member.option("timeseries"));
-    let (wanted, open) = (
-        member.namespace(),
-        expected
-            .map(|member| (member.namespace(), CHECKSUM.digest()))
-            .collect(),
-    );
+    let wanted = member.namespace();
+    let open = expected
+        .map(|member| OpenCollection::new(member.namespace()))
+        .collect();
     Ok((
         wanted.clone(),
         Content::Stream(Box::new(Documents {
@@ -179,21 +177,36 @@ pub fn open(stream: Box<dyn Read + Send>, input: &Input) -> Result<(String, Cont
 struct Documents {
     archive: Archive,
     wanted: String,
-    /// The collections that have not ended, each with its checksum so far.
-    open: Vec<(String, Digest<'static, u64, Table<16>>)>,
-    /// The one whose block is being read, and whether it is the wanted one.
-    current: Option<(usize, bool)>,
+    /// The collections that have not ended.
+    open: Vec<OpenCollection>,
+    /// The one whose block is being read.
+    current: Option<usize>,
     /// How much of the archive's last document is still to be handed on.
     unread: usize,
+}
+
+struct OpenCollection {
+    namespace: String,
+    /// Of its documents so far.
+    checksum: Digest<'static, u64, Table<16>>,
+}
+
+impl OpenCollection {
+    fn new(namespace: String) -> OpenCollection {
+        OpenCollection {
+            namespace,
+            checksum: CHECKSUM.digest(),
+        }
+    }
 }
 
 impl Documents {
     /// Takes a document or a block's header; `false` at the end.
     fn step(&mut self) -> Result<bool> {
-        if let Some((index, is_wanted)) = self.current {
-            self.current = self.archive.advance()?.then_some((index, is_wanted));
-            self.open[index].1.update(&self.archive.document);
-            self.unread = if is_wanted {
+        if let Some(index) = self.current {
+            self.current = self.archive.advance()?.then_some(index);
+            self.open[index].checksum.update(&self.archive.document);
+            self.unread = if self.open[index].namespace == self.wanted {
                 self.archive.document.len()
             } else {
                 0
@@ -207,7 +220,10 @@ impl Documents {
             .map_err(|cause| io_error(&cause))?
             .is_empty()
         {
-            let Some((name, _)) = self.open.first() else {
+            let Some(OpenCollection {
+                namespace: name, ..
+            }) = self.open.first()
+            else {
                 return Ok(false);
             };
             bail!(
@@ -225,17 +241,17 @@ impl Documents {
         let index = self
             .open
             .iter()
-            .position(|(open, _)| *open == name)
+            .position(|open| open.namespace == name)
             .unwrap_or_else(|| {
-                self.open.push((name.clone(), CHECKSUM.digest()));
+                self.open.push(OpenCollection::new(name.clone()));
                 self.open.len() - 1
             });
         if !header.get("EOF").is_truthy() {
-            self.current = Some((index, name == self.wanted));
+            self.current = Some(index);
             return Ok(true);
         }
-        let is_intact =
-            header.get("CRC").as_exact_i64() == Some(self.open.remove(index).1.finalize() as i64);
+        let ended = self.open.remove(index);
+        let is_intact = header.get("CRC").as_exact_i64() == Some(ended.checksum.finalize() as i64);
         ensure!(
             is_intact && !self.archive.advance()?,
             Code::INVALID_BSON,

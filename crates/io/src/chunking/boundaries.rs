@@ -1,14 +1,15 @@
-//! Finds where a share of a file of rows begins, without reading what lies before it.
+//! On Ray, several tasks read one large file, each a range of its bytes. This finds the first document of a range without
+//! reading what lies before it.
 //!
-//! A share runs from the first cut at or after its start to the first at or after its end. Whether an offset is a cut
-//! depends on the file alone, so neighbours agree. A cut inside a document would make the share before it fail.
+//! A task reads from the first boundary at or after its range's start to the first at or after its end. Whether an offset
+//! is a boundary depends on the file alone, so neighbours agree. One inside a document would make the task before it fail.
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use aggrow_column::Threshold;
 
 use crate::bson::is_possible;
-use crate::file::Blob;
+use crate::input::file::Blob;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -19,18 +20,22 @@ const ID_AT: usize = 5;
 /// Documents in a row must reach this far, which those inside the chunks of GridFS cannot.
 const CHAIN_BYTES: Threshold = Threshold::new(1 << 20, 1 << 8);
 
-/// Gives the first cut at or after an offset, or else the end.
-pub type Cutter = fn(&Blob, u64) -> io::Result<u64>;
+/// Gives the first boundary at or after an offset, or else the end.
+pub type FindBoundary = fn(&Blob, u64) -> io::Result<u64>;
 
 /// The end of a `}` that only space with a line break separates from a `{`.
 pub fn json(blob: &Blob, from: u64) -> io::Result<u64> {
-    let (mut closed, mut has_break) = (None, false);
+    let mut closed = None;
+    let mut has_break = false;
     for (end, byte) in
         (from + 1..).zip(BufReader::with_capacity(BUFFER_BYTES, blob.reader(from)).bytes())
     {
         match (byte?, closed) {
-            (b'{', Some(cut)) if has_break => return Ok(cut),
-            (b'}', _) => (closed, has_break) = (Some(end), false),
+            (b'{', Some(boundary)) if has_break => return Ok(boundary),
+            (b'}', _) => {
+                closed = Some(end);
+                has_break = false;
+            }
             (b'\n', _) => has_break = true,
             (byte, _) if byte.is_ascii_whitespace() => {}
             _ => closed = None,
@@ -64,20 +69,18 @@ pub fn bson(blob: &Blob, mut from: u64) -> io::Result<u64> {
 }
 
 fn is_chain(blob: &Blob, start: u64) -> io::Result<bool> {
-    let (mut reader, mut at, mut head) = (
-        BufReader::new(blob.reader(start)),
-        start,
-        [0; ID_AT + ID.len()],
-    );
-    while at + head.len() as u64 <= blob.len() {
-        reader.read_exact(&mut head)?;
-        let Some(length) = bson_with_id(&head).filter(|length| at + length <= blob.len()) else {
+    let mut reader = BufReader::new(blob.reader(start));
+    let mut at = start;
+    let mut prefix = [0; ID_AT + ID.len()];
+    while at + prefix.len() as u64 <= blob.len() {
+        reader.read_exact(&mut prefix)?;
+        let Some(length) = bson_with_id(&prefix).filter(|length| at + length <= blob.len()) else {
             break;
         };
         if at - start >= CHAIN_BYTES.get() as u64 {
             return Ok(true);
         }
-        reader.seek_relative(length as i64 - head.len() as i64 - 1)?;
+        reader.seek_relative(length as i64 - prefix.len() as i64 - 1)?;
         if reader.fill_buf()?.first() != Some(&0) {
             break;
         }

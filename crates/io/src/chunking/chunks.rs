@@ -158,7 +158,8 @@ impl Chunker {
         };
         self.carry.clear();
         self.carry.extend_from_slice(&buffer[len..filled]);
-        (self.offset, self.is_done) = (self.offset + len as u64, is_last);
+        self.offset += len as u64;
+        self.is_done = is_last;
         Ok(Some(Chunk::within(
             buffer,
             0..len,

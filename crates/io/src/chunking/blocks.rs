@@ -7,8 +7,8 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use crate::chunks::{Chunk, PADDING, Pool, check_length};
-use crate::file::Blob;
+use crate::chunking::chunks::{Chunk, PADDING, Pool, check_length};
+use crate::input::file::Blob;
 
 /// A block is read with this fraction of the one before it, which usually holds the start of its first document.
 const LOOKBACK: u64 = 128;
@@ -39,7 +39,8 @@ pub fn blocks(
     size: usize,
     boundary: Box<Boundary>,
 ) -> impl Iterator<Item = Arc<Block>> + Send {
-    let (starts, mut previous) = (wanted.start..wanted.end.max(1), None);
+    let starts = wanted.start..wanted.end.max(1);
+    let mut previous = None;
     let file = Arc::new(File {
         blob,
         wanted,
@@ -86,10 +87,8 @@ impl Block {
             boundary,
             pool,
         } = &*self.file;
-        let (mut from, mut to) = (
-            self.start.saturating_sub(block_size / LOOKBACK),
-            wanted.end.min(self.start + block_size),
-        );
+        let mut from = self.start.saturating_sub(block_size / LOOKBACK);
+        let mut to = wanted.end.min(self.start + block_size);
         let mut buffer = pool.take();
         let mut outcome = read(blob, from, to, &mut buffer);
         let start = take(&self.previous).map_or(wanted.start, |previous| previous.end());
@@ -99,15 +98,14 @@ impl Block {
         }
         loop {
             if start < from {
-                (from, outcome) = (start, read(blob, start, to, &mut buffer));
+                from = start;
+                outcome = read(blob, start, to, &mut buffer);
             }
             if let Err(cause) = outcome {
                 return (u64::MAX, Some(Err(cause)));
             }
-            let (bytes, is_last) = (
-                (start - from) as usize..(to - from) as usize,
-                to == blob.len(),
-            );
+            let bytes = (start - from) as usize..(to - from) as usize;
+            let is_last = to == blob.len();
             if let Some(len) = if to == wanted.end {
                 Some(bytes.len())
             } else {
@@ -120,7 +118,8 @@ impl Block {
             if let Err(cause) = check_length(bytes.len(), start) {
                 return (u64::MAX, Some(Err(cause)));
             }
-            (from, to) = (u64::MAX, wanted.end.min(to + (to - start).max(*block_size)));
+            from = u64::MAX;
+            to = wanted.end.min(to + (to - start).max(*block_size));
         }
     }
 }
