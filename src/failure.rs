@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use aggrow::internal::printable;
+use aggrow_engine::printable;
 
 use crate::arguments::ErrorFormat;
 use crate::terminal::label;
@@ -31,8 +31,8 @@ pub enum Failure {
 }
 
 impl From<aggrow_compare::Trouble> for Failure {
-    fn from(trouble: aggrow_compare::Trouble) -> Failure {
-        Failure::Usage(trouble.0)
+    fn from(aggrow_compare::Trouble(message): aggrow_compare::Trouble) -> Failure {
+        Failure::Usage(message)
     }
 }
 

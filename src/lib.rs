@@ -15,9 +15,9 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::PoisonError;
 
-use aggrow::internal::{self, printable};
 use aggrow::{Catalog, Format, Query, Results};
-use arguments::{Arguments, Command, OutputFormat, QueryArguments};
+use aggrow_engine::{PreparedQuery, printable};
+use arguments::{Arguments, Command, QueryArguments};
 use clap::{CommandFactory, Parser};
 use failure::{Failure, PANIC};
 use output::Output;
@@ -67,8 +67,8 @@ fn prepare(arguments: &QueryArguments) -> Result<(Query, Catalog), Failure> {
     let (query, catalog) = arguments.prepare()?;
     let pipeline = Path::new(&arguments.pipeline);
     if catalog.is_input(pipeline) {
-        let collections = internal::collections(&query).unwrap_or_default();
-        let mut files = collections.iter().flat_map(|(_, located)| located.names());
+        let inputs = PreparedQuery::of(&query).inputs().unwrap_or_default();
+        let mut files = inputs.iter().flat_map(|input| input.located.names());
         if files.any(|file| is_same_file(file.as_ref(), pipeline)) {
             return Err(Failure::Usage(format!(
                 "{pipeline:?} is the pipeline's own file, and would be read as documents; \
@@ -91,7 +91,7 @@ fn run(command: Command) -> Result<(), Failure> {
             output,
             writing,
         } => {
-            let output = Output::new(&writing, output, OutputFormat::Shell)?;
+            let output = Output::new(&writing, output, Format::Shell)?;
             let (prepared, catalog) = prepare(&query)?;
             let sources = Sources {
                 catalog: &catalog,
@@ -103,7 +103,10 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Explain { query, analyze } => {
             let (query, _) = prepare(&query)?;
             let analysis = analyze
-                .then(|| (Progress::start(&query), query.run()?.analyze()).1)
+                .then(|| {
+                    let _progress = Progress::start(&query);
+                    query.run()?.analyze()
+                })
                 .transpose();
             terminal::warn(&query);
             print((query.explain() + &analysis?.unwrap_or_default()).as_bytes())
@@ -120,7 +123,7 @@ fn run(command: Command) -> Result<(), Failure> {
             {
                 return Err(output::no_format(&output));
             }
-            let output = Output::new(&writing, Some(output), OutputFormat::Shell)?;
+            let output = Output::new(&writing, Some(output), Format::Shell)?;
             let inputs = [input];
             let (query, catalog) = reading.everything(&inputs)?;
             output.deliver(&query, &Sources::new(&catalog, &inputs), Ok)
@@ -130,7 +133,7 @@ fn run(command: Command) -> Result<(), Failure> {
             reading,
             writing,
         } => {
-            let output = Output::new(&writing, None, OutputFormat::Table)?;
+            let output = Output::new(&writing, None, Format::Table)?;
             let (query, catalog) = reading.everything(&inputs)?;
             output.deliver(&query, &Sources::new(&catalog, &inputs), Results::schema)
         }

@@ -6,24 +6,14 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use aggrow::arrow::ffi_stream::FFI_ArrowArrayStream;
-use aggrow::{Engine, Format, Pipeline, internal};
+use aggrow::{Engine, Format, Pipeline};
+use aggrow_engine::cluster::ResultProfile;
+use aggrow_engine::{BsonChunks, PreparedQuery, printable};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule};
 
 use crate::catalog::{Catalog, STREAM, chosen};
 use crate::waiting::{BAD_VALUE, ENGINE, exception, wait};
-
-const FORMATS: &[(&str, Format)] = &[
-    ("json", Format::Json),
-    ("canonical", Format::Canonical),
-    ("shell", Format::Shell),
-    ("table", Format::Table),
-    ("csv", Format::Csv),
-    ("tsv", Format::Tsv),
-    ("bson", Format::Bson),
-    ("parquet", Format::Parquet),
-    ("arrow", Format::Arrow),
-];
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -56,50 +46,38 @@ pub fn size(py: Python<'_>, name: &str, text: &str) -> PyResult<u64> {
 
 impl Settings {
     fn engine(&self, py: Python<'_>) -> PyResult<Engine> {
-        let refused = |text| exception(py, BAD_VALUE, text);
-        let memory = self
-            .memory_limit
-            .as_ref()
-            .map(|text| size(py, "memory_limit", text))
-            .transpose()?;
-        let time = self.timeout.map(Duration::try_from_secs_f64).transpose();
-        let time = time.map_err(|_| refused("timeout is a number of seconds"))?;
-        let engine = self.threads.into_iter().fold(
-            ENGINE.clone().strict(self.strict == Some(true)),
-            Engine::threads,
-        );
-        let engine = memory
-            .map(|bytes| bytes.try_into().unwrap_or(usize::MAX))
-            .into_iter()
-            .fold(engine, Engine::memory_limit);
-        Ok(time.into_iter().fold(
-            self.temp_dir.iter().fold(engine, Engine::temp_dir),
-            Engine::timeout,
-        ))
+        let mut engine = ENGINE.clone().strict(self.strict == Some(true));
+        if let Some(threads) = self.threads {
+            engine = engine.threads(threads);
+        }
+        if let Some(limit) = &self.memory_limit {
+            let bytes = size(py, "memory_limit", limit)?;
+            engine = engine.memory_limit(bytes.try_into().unwrap_or(usize::MAX));
+        }
+        if let Some(folder) = &self.temp_dir {
+            engine = engine.temp_dir(folder);
+        }
+        if let Some(seconds) = self.timeout {
+            let refused = |_| exception(py, BAD_VALUE, "timeout is a number of seconds");
+            engine = engine.timeout(Duration::try_from_secs_f64(seconds).map_err(refused)?);
+        }
+        Ok(engine)
     }
 
     fn applied_to(&self, mut pipeline: Pipeline) -> Pipeline {
-        pipeline = self
-            .collection
-            .as_deref()
-            .into_iter()
-            .fold(pipeline, Pipeline::with_collection);
-        pipeline = self
-            .r#let
-            .as_deref()
-            .into_iter()
-            .fold(pipeline, Pipeline::with_variables);
-        pipeline = self
-            .collation
-            .as_deref()
-            .into_iter()
-            .fold(pipeline, Pipeline::with_collation);
-        self.text_index
-            .iter()
-            .flatten()
-            .fold(pipeline, |pipeline, (path, weight)| {
-                pipeline.with_text_field(path, *weight)
-            })
+        if let Some(collection) = &self.collection {
+            pipeline = pipeline.with_collection(collection);
+        }
+        if let Some(variables) = &self.r#let {
+            pipeline = pipeline.with_variables(variables);
+        }
+        if let Some(collation) = &self.collation {
+            pipeline = pipeline.with_collation(collation);
+        }
+        for (path, weight) in self.text_index.iter().flatten() {
+            pipeline = pipeline.with_text_field(path, *weight);
+        }
+        pipeline
     }
 }
 
@@ -120,12 +98,13 @@ impl Query {
             Ok(command) => Pipeline::from_bson(command.as_bytes()),
             Err(_) => Pipeline::from_text(pipeline.extract()?),
         };
-        let (engine, pipeline) = (settings.engine(py)?, settings.applied_to(pipeline));
+        let engine = settings.engine(py)?;
+        let pipeline = settings.applied_to(pipeline);
         wait(py, || engine.prepare(&pipeline, &catalog.0)).map(Query)
     }
 
     fn stores(&self) -> bool {
-        internal::stores(&self.0)
+        PreparedQuery::of(&self.0).stores()
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -136,8 +115,8 @@ impl Query {
         self.0.explain()
     }
 
-    fn explain_cut(&self) -> String {
-        internal::explain_cut(&self.0)
+    fn explain_fragments(&self) -> String {
+        PreparedQuery::of(&self.0).explain_fragments()
     }
 
     fn analyze(&self, py: Python<'_>) -> PyResult<String> {
@@ -145,11 +124,11 @@ impl Query {
     }
 
     fn profile(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        wait(py, || internal::profile(&self.0))
+        wait(py, || ResultProfile::of(&self.0)?.to_bytes())
     }
 
     fn chunks(&self, py: Python<'_>) -> PyResult<Chunks> {
-        wait(py, || internal::chunks(self.0.run()?)).map(|chunks| Chunks(Mutex::new(chunks)))
+        wait(py, || BsonChunks::new(self.0.run()?)).map(|chunks| Chunks(Mutex::new(chunks)))
     }
 
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
@@ -171,12 +150,12 @@ impl Query {
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
-    fn save(&self, py: Python<'_>, path: PathBuf, format: Option<&str>) -> PyResult<()> {
+    fn save(&self, py: Python<'_>, path: PathBuf, format: Option<String>) -> PyResult<()> {
         let unknown = || {
             let refusal = format!("the ending of {path:?} names no format; give format=");
-            exception(py, BAD_VALUE, &internal::printable(&refusal))
+            exception(py, BAD_VALUE, &printable(&refusal))
         };
-        let format = chosen(py, "format", format, FORMATS)?
+        let format = chosen(py, "format", format, &Format::ALL, Format::name)?
             .or_else(|| Format::of_path(&path))
             .ok_or_else(unknown)?;
         wait(py, || self.0.run()?.save(format, &path))
@@ -185,7 +164,7 @@ impl Query {
 
 /// BSON, some whole documents at a time. Dropping it cancels its query.
 #[pyclass(frozen, module = "aggrow._native")]
-pub struct Chunks(Mutex<internal::Chunks>);
+pub struct Chunks(Mutex<BsonChunks>);
 
 #[pymethods]
 impl Chunks {

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use aggrow::internal::{printable, reading};
-use aggrow::{Catalog, Engine, Format, Pipeline, Query, ReadOptions};
+use aggrow_engine::{
+    Catalog, Engine, Format, Pipeline, PreparedQuery, Query, ReadOptions, printable,
+};
 use aggrow_io::Loss;
 use aggrow_value::{Arena, Type, Value, bson};
 
@@ -57,13 +58,14 @@ pub(crate) fn encode(document: Value<'_>) -> Vec<u8> {
     bytes
 }
 
-pub(crate) fn documents(query: &Query) -> aggrow::Result<Vec<u8>> {
+pub(crate) fn documents(query: &Query) -> aggrow_engine::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     query.run()?.write(Format::Bson, &mut bytes).map(|()| bytes)
 }
 
-fn everything(path: &Path) -> aggrow::Result<Query> {
-    let (mut catalog, mut options) = (Catalog::new(), ReadOptions::default());
+fn everything(path: &Path) -> aggrow_engine::Result<Query> {
+    let mut catalog = Catalog::new();
+    let mut options = ReadOptions::default();
     options.keeps_id_in_place = true;
     catalog.set_read_options(&options)?;
     catalog.add_input(path)?;
@@ -73,7 +75,8 @@ fn everything(path: &Path) -> aggrow::Result<Query> {
 impl Answer {
     /// With what the file's format has lost.
     pub(crate) fn open(path: &Path) -> Result<(Answer, Loss)> {
-        let (query, arena) = (everything(path)?, Arena::new());
+        let query = everything(path)?;
+        let arena = Arena::new();
         let bytes = documents(&query)?;
         let first = split(&bytes)
             .next()
@@ -89,7 +92,7 @@ impl Answer {
         let error = error.map(|(code, message)| Answer::Error(code, printable(message)));
         Ok((
             error.unwrap_or(Answer::Documents(bytes)),
-            reading(&query).loss(),
+            PreparedQuery::of(&query).input_loss(),
         ))
     }
 

@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use aggrow::internal::{self, printable};
-use aggrow::{Catalog, Engine, Pipeline, Query};
+use aggrow_engine::{Catalog, Engine, Pipeline, PreparedQuery, Query, Request, printable};
 use aggrow_plan::parse::{Command, Target};
 use aggrow_plan::{Collection, Plan};
 use aggrow_value::{Arena, Code, Collation, Value, codes};
@@ -74,13 +73,24 @@ fn stage_name<'v>(stage: &Value<'v>) -> &'v str {
         .map_or("", |(name, _)| name)
 }
 
-/// The command as BSON, on that collection and with those stages.
+/// The command as BSON, on that collection and with those stages. A `find` stays as it is.
 fn encoded(command: &Command<'_>, target: Value<'_>, stages: Value<'_>) -> Vec<u8> {
-    let mut fields = vec![
-        ("aggregate", target),
-        ("pipeline", stages),
-        ("cursor", Value::Object(&[])),
-    ];
+    let mut fields = match command.find {
+        Some(find) => {
+            let is_replaced =
+                |name: &str| matches!(name, "let" | "collation" | "batchSize" | "singleBatch");
+            find.fields
+                .iter()
+                .copied()
+                .filter(|(name, _)| !is_replaced(name))
+                .collect()
+        }
+        None => vec![
+            ("aggregate", target),
+            ("pipeline", stages),
+            ("cursor", Value::Object(&[])),
+        ],
+    };
     fields.extend(
         (!command.variables.is_empty()).then_some(("let", Value::Object(command.variables))),
     );
@@ -91,7 +101,8 @@ fn encoded(command: &Command<'_>, target: Value<'_>, stages: Value<'_>) -> Vec<u
 
 /// The command that the server is sent.
 fn for_server(command: &Command<'_>, stages: Value<'_>, server: &Server) -> Vec<u8> {
-    let (arena, list) = (Arena::new(), stages.as_array().unwrap_or_default());
+    let arena = Arena::new();
+    let list = stages.as_array().unwrap_or_default();
     let starts_itself =
         command.target == Target::Unnamed && list.first().map(stage_name) == Some("$documents");
     match server.loaded.get(start_name(command)) {
@@ -117,7 +128,7 @@ fn for_server(command: &Command<'_>, stages: Value<'_>, server: &Server) -> Vec<
 
 impl Subject<'_> {
     fn command<'a>(&'a self, arena: &'a Arena) -> Result<Command<'a>> {
-        let command = internal::command(self.pipeline, arena)?;
+        let command = Request::of(self.pipeline).command(arena)?;
         if command
             .pipeline
             .as_array()
@@ -150,18 +161,15 @@ impl Subject<'_> {
     pub fn against_file(&self, path: &Path) -> Result<Outcome> {
         let arena = Arena::new();
         self.command(&arena)?;
-        let ((mut theirs, loss), (query, ours)) =
-            (Answer::open(path)?, self.answer(self.pipeline)?);
+        let (mut theirs, loss) = Answer::open(path)?;
+        let (query, ours) = self.answer(self.pipeline)?;
         let warnings = query.iter().flat_map(Query::warnings).collect();
         if let (Some(query), Answer::Error(..)) = (&query, &ours) {
             // An input that cannot be read is trouble, and no answer.
-            let (runner, mut inputs) = (
-                Runner::new(query)?,
-                internal::collections(query)?.into_iter(),
-            );
-            inputs.try_for_each(|(input, _)| {
-                runner.stream(Plan::scan(input), |_| Ok::<_, Trouble>(()))
-            })?;
+            let runner = Runner::new(query)?;
+            for input in PreparedQuery::of(query).inputs()? {
+                runner.stream(Plan::scan(input.collection), |_| Ok::<_, Trouble>(()))?;
+            }
         }
         let provenance = Provenance {
             loss,
@@ -185,7 +193,8 @@ impl Subject<'_> {
     /// The first run gives the answers and warms both sides; `runs` more are timed.
     pub fn against_server(&self, server: &mut Server, runs: usize) -> Result<(Outcome, Answer)> {
         let arena = Arena::new();
-        let (command, has_indexes) = (self.command(&arena)?, server.scratch.is_none());
+        let command = self.command(&arena)?;
+        let has_indexes = server.scratch.is_none();
         if has_indexes && command.target == Target::Unnamed {
             return Err(Trouble(
                 "--existing needs a collection: db.NAME.aggregate([...]), or --from NAME"
@@ -200,14 +209,19 @@ impl Subject<'_> {
                 .filter(|_| !has_indexes)
                 .try_for_each(|query| server.load(query, self.pipeline, &command))
         })?;
+        let loaded = server.loaded.get(start_name(&command));
+        if command.find.is_some() && loaded.is_some_and(|loaded| loaded.ids != Ids::Unique) {
+            return Err(Trouble(
+                "to compare a find, each document needs a unique _id; write it as a pipeline"
+                    .to_owned(),
+            ));
+        }
         let sent = for_server(&command, command.pipeline, server);
-        let (mut theirs, provenance) = (
-            server.aggregate(&sent)?,
-            Provenance {
-                has_indexes,
-                ..Provenance::default()
-            },
-        );
+        let mut theirs = server.aggregate(&sent)?;
+        let provenance = Provenance {
+            has_indexes,
+            ..Provenance::default()
+        };
         let mut timing = None;
         if runs > 0 && ours.count().and(theirs.count()).is_some() {
             let both = (0..runs).map(|_| {
@@ -230,7 +244,7 @@ impl Subject<'_> {
         {
             verdict = with_generated_ids(decide(Some(query), &ours, &theirs, provenance)?);
         }
-        let parting = if matches!(verdict, Verdict::Different(_)) {
+        let parting = if matches!(verdict, Verdict::Different(_)) && command.find.is_none() {
             self.parting(&command, server, provenance)?
         } else {
             None
@@ -267,10 +281,8 @@ impl Subject<'_> {
         };
         for count in usize::from(!provenance.has_indexes)..stages.len() {
             let start = Value::Array(&stages[..count]);
-            let (query, ours) = self.answer(&internal::with_command(
-                self.pipeline,
-                encoded(command, target, start),
-            ))?;
+            let prefix = Request::of(self.pipeline).with_command(encoded(command, target, start));
+            let (query, ours) = self.answer(&prefix)?;
             let mut theirs = server.aggregate(&for_server(command, start, server))?;
             if let (true, Some(query)) = (provenance.has_indexes, &query) {
                 drop_generated_ids(query, &ours, &mut theirs)?;
@@ -300,7 +312,9 @@ fn with_generated_ids(verdict: Verdict) -> Verdict {
 fn drop_generated_ids(query: &Query, ours: &Answer, theirs: &mut Answer) -> Result<bool> {
     fn collect(value: Value<'_>, known: &mut HashSet<[u8; 12]>) {
         match value {
-            Value::ObjectId(id) => _ = known.insert(id),
+            Value::ObjectId(id) => {
+                known.insert(id);
+            }
             Value::Array(items) => items.iter().for_each(|&item| collect(item, known)),
             Value::Object(fields) => fields.iter().for_each(|&(_, inner)| collect(inner, known)),
             _ => {}
@@ -329,9 +343,10 @@ fn drop_generated_ids(query: &Query, ours: &Answer, theirs: &mut Answer) -> Resu
     let (Answer::Documents(ours), Answer::Documents(theirs)) = (ours, theirs) else {
         return Ok(false);
     };
-    let has_input = internal::collections(query)?
+    let has_input = PreparedQuery::of(query)
+        .inputs()?
         .iter()
-        .any(|(collection, _)| *collection == Collection::Start);
+        .any(|input| input.collection == Collection::Start);
     if !has_input
         || Ids::of(
             &Runner::new(query)?,
@@ -341,7 +356,8 @@ fn drop_generated_ids(query: &Query, ours: &Answer, theirs: &mut Answer) -> Resu
     {
         return Ok(false);
     }
-    let (arena, mut known) = (Arena::new(), HashSet::new());
+    let arena = Arena::new();
+    let mut known = HashSet::new();
     collect(Value::Array(&decode(ours, &arena)?), &mut known);
     let stripped: Vec<u8> = decode(theirs, &arena)?
         .into_iter()

@@ -7,6 +7,7 @@ pub mod buckets;
 mod comparison;
 pub mod dates;
 pub mod expressions;
+pub mod find;
 mod function;
 pub mod query;
 mod regex;

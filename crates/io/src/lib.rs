@@ -2,19 +2,16 @@
 //!
 //! Internal to aggrow: this interface changes without notice.
 
-mod archive;
 mod batches;
-mod blocks;
 mod bson;
 mod catalog;
-mod chunks;
+mod chunking;
 mod csv;
-mod detect;
-mod file;
 mod files;
 mod input;
 mod ipc;
 mod json;
+mod options;
 pub mod output;
 mod parquet;
 mod profile;
@@ -22,12 +19,11 @@ mod provided;
 mod reading;
 mod row_source;
 mod s3;
-mod share;
 mod stored;
 
 pub use catalog::{Catalog, Listed, Located, Split, survey_together};
-pub use csv::{ColumnType, read_back};
-pub use encoding_rs::Encoding;
+pub use csv::read_back;
+pub use options::{DateOrder, InputFormat, Quoting, ReadOptions};
 pub use profile::Profile;
 pub use provided::{Provided, RecordBatches};
-pub use reading::{DateOrder, FieldUse, InputFormat, Loss, Notes, Quoting, ReadOptions, Reading};
+pub use reading::{FieldUse, Loss, Notes, Reading};

@@ -12,9 +12,9 @@ use aggrow_column::{
 use aggrow_value::{Code, Error, PathSet, Result, Variable, error};
 
 use crate::Reading;
-use crate::blocks::blocks;
-use crate::chunks::{Chunk, Chunker};
-use crate::file::{Blob, Content, io_error};
+use crate::chunking::blocks::blocks;
+use crate::chunking::chunks::{Chunk, Chunker};
+use crate::input::file::{Blob, Content, io_error};
 
 /// A chunk has this many bytes for each row of a batch. At the default that is 512 KB, which a core's own cache holds
 /// between the read and the parse.
@@ -115,7 +115,7 @@ impl Origin {
 
     fn documents(&self, builder: Builder) -> Column {
         match builder.finish() {
-            Column::Object(objects) if !self.reading.options.keeps_order => {
+            Column::Object(objects) if !self.reading.options.keeps_id_in_place => {
                 let mut objects = Objects::clone(&objects);
                 objects.put_id_first();
                 objects.into()

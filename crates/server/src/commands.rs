@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use aggrow::bson::spec::BinarySubtype;
-use aggrow::bson::{Binary, DateTime, RawArrayBuf, RawDocumentBuf, rawdoc};
-use aggrow::internal::printable;
+use ::bson::spec::BinarySubtype;
+use ::bson::{Binary, DateTime, RawArrayBuf, RawDocumentBuf, rawdoc};
+use aggrow_engine::printable;
 use aggrow_value::{Arena, Code, Error, Field, Result, Value, bail, bson, codes, ensure, error};
 
 use crate::connection::Connection;
@@ -36,7 +36,7 @@ const GENERIC: &str = "\
     writeConcern";
 
 /// The engine's error as one of ours.
-pub fn inner(error: aggrow::Error) -> Error {
+pub fn inner(error: aggrow_engine::Error) -> Error {
     Error::new(Code(error.code()), error.message())
 }
 
@@ -167,10 +167,8 @@ pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocu
             .as_object()
             .filter(|_| message.is_legacy)
             .unwrap_or(fields);
-        let (name, database) = (
-            fields.first().map_or("", |(name, _)| name),
-            whole.get("$db").as_str(),
-        );
+        let name = fields.first().map_or("", |(name, _)| name);
+        let database = whole.get("$db").as_str();
         let command = Command {
             name,
             fields,
@@ -197,7 +195,10 @@ pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocu
         }
     });
     match outcome {
-        Ok(mut reply) => (reply.append(aggrow::bson::raw::cstr!("ok"), 1.0), reply).1,
+        Ok(mut reply) => {
+            reply.append(::bson::raw::cstr!("ok"), 1.0);
+            reply
+        }
         Err(error) => {
             let message = printable(error.message());
             let message = &message[..message.floor_char_boundary(4096)];
@@ -272,7 +273,8 @@ fn log_in(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawD
 }
 
 fn run(connection: &Connection<'_>, command: &Command<'_>) -> Result<RawDocumentBuf> {
-    let (Command { name, shared, .. }, [major, minor, patch, _]) = (*command, VERSION);
+    let Command { name, shared, .. } = *command;
+    let [major, minor, patch, _] = VERSION;
     shared.was_used.store(true, Relaxed);
     Ok(match name {
         "aggregate" if command.get("explain").is_truthy() => queries::explain(command, false)?,

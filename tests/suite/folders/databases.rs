@@ -2,11 +2,12 @@
 
 use std::fs;
 
-use aggrow::{Catalog, Pipeline, internal};
+use aggrow::{Catalog, Pipeline};
+use aggrow_engine::ListedCatalog;
 use aggrow_value::Arena;
 
 use super::{Folder, encoded, fails, gives};
-use crate::command::aggrow;
+use crate::command::{Outcome, aggrow};
 use crate::harness::{engine, gzip, run, to_bson};
 use crate::inputs::parse;
 
@@ -42,7 +43,7 @@ fn a_database_has_a_collection_for_each_file_of_data() {
     fails(db(), "db.both.aggregate([])", "both.json");
     fails(db(), "db.parts.aggregate([])", "--collection parts=");
 
-    let served = || db().map(|catalog| internal::only_listed(&catalog));
+    let served = || db().map(|catalog| ListedCatalog::new(catalog, |_| true).into_catalog());
     gives(served(), "db.events.aggregate([])", "[{n: 1}, {n: 2}]");
     fails(
         served(),
@@ -167,7 +168,8 @@ fn a_collection_that_is_not_there_is_an_error_unless_strict() {
             "--expected",
             expected.to_str().unwrap(),
         ];
-        let (status, _, errors) = aggrow(&[&["compare", &pipeline], &files[..]].concat(), "");
+        let Outcome { status, errors, .. } =
+            aggrow(&[&["compare", &pipeline], &files[..]].concat(), "");
         assert!(status == 2 && errors.contains(listing), "{errors}");
     }
 }

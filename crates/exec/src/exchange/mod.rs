@@ -4,7 +4,7 @@ mod part;
 mod ranges;
 
 use aggrow_column::{Batch, Threshold};
-use aggrow_plan::cut::{Exchange, Ranges};
+use aggrow_plan::fragments::{Exchange, Ranges};
 use aggrow_plan::{Plan, Stage};
 use aggrow_value::{Code, Result, ensure};
 pub use part::Part;

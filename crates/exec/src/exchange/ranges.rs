@@ -4,7 +4,7 @@
 //! many ties can spread over several ranges and still keep their order.
 
 use aggrow_column::{Batch, Column, KeyPrefixes, Rows, Threshold};
-use aggrow_plan::cut::Ranges;
+use aggrow_plan::fragments::Ranges;
 use aggrow_value::{Collation, Constant, Result, Value};
 use rayon::prelude::*;
 

@@ -5,7 +5,7 @@ use aggrow_value::bson::{self, Elements};
 use aggrow_value::{Code, Result, Type, ensure, error};
 
 use crate::Reading;
-use crate::chunks::Chunk;
+use crate::chunking::chunks::Chunk;
 use crate::row_source::{Fault, RowFormat};
 
 const MIN_DOCUMENT_BYTES: usize = 5;
@@ -20,7 +20,7 @@ pub struct Bson {
 impl Bson {
     pub fn new(reading: &Reading) -> Bson {
         Bson {
-            keeps_order: reading.options.keeps_order,
+            keeps_order: reading.options.keeps_id_in_place,
         }
     }
 }

@@ -62,6 +62,12 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    pub fn set_options(&mut self, options: ReadOptions) -> Result<()> {
+        options.check()?;
+        self.options = options;
+        Ok(())
+    }
+
     /// Adds a file, a folder, a glob or `-` to the collection that a pipeline reads by default. A dump has collections
     /// of its own, and so becomes the database.
     pub fn add_input(&mut self, path: &Path) -> Result<()> {
@@ -261,9 +267,9 @@ impl Catalog {
     }
 
     pub fn keep_databases(&mut self, is_kept: impl Fn(&str) -> bool) {
-        self.database
-            .iter_mut()
-            .for_each(|database| database.keep(&is_kept));
+        if let Some(database) = &mut self.database {
+            database.keep(&is_kept);
+        }
     }
 
     /// Lets a pipeline read only those of the database's files that [`Catalog::listed`] has.

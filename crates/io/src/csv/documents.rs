@@ -10,7 +10,7 @@ use super::column_type::Decoder;
 use super::fields::Node;
 use super::records::Record;
 use super::rows::{Layout, Rows};
-use crate::chunks::Chunk;
+use crate::chunking::chunks::Chunk;
 use crate::row_source::{Fault, RowFormat};
 
 #[derive(Clone)]

@@ -155,7 +155,7 @@ impl Evidence<'_> {
 
     /// Between commas, `"1,2"` is as likely a list, unless some number shows that the comma is the decimal mark.
     fn could_be_lists(&self) -> bool {
-        let is_shown = self.options.decimal_mark == Some(b',')
+        let is_shown = self.options.decimal_mark() == Some(b',')
             || self.all.seen.has(T::SURE_COMMA)
             || self.neighbours(|_| true).has(T::SURE_COMMA);
         self.all.delimiters.iter().eq(b",") && self.all.seen.has(T::DECIMAL_COMMA) && !is_shown
@@ -268,7 +268,7 @@ impl Evidence<'_> {
     fn decimal_mark(&self) -> Result<u8> {
         let seen = self.own.seen;
         let text = self.flag("text");
-        if let Some(mark) = self.options.decimal_mark {
+        if let Some(mark) = self.options.decimal_mark() {
             let other = if mark == b'.' {
                 T::DECIMAL_COMMA
             } else {

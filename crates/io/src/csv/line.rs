@@ -3,7 +3,7 @@
 use super::look::{self, Traits};
 use super::records::{Cell, Record, Syntax};
 use crate::Quoting;
-use crate::chunks::Chunk;
+use crate::chunking::chunks::Chunk;
 use crate::input::Opened;
 use crate::json::BYTE_ORDER_MARK;
 

@@ -10,7 +10,7 @@ use super::header::Header;
 use super::rows::Rows;
 use super::survey::{Findings, LineFault};
 use crate::Quoting;
-use crate::chunks::Chunk;
+use crate::chunking::chunks::Chunk;
 
 /// What the quotes of a file show when they are read as quoting.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use memchr::{memchr, memchr2, memchr3, memrchr2};
 use wide::u8x16;
 
 use crate::Quoting;
-use crate::chunks::Chunk;
+use crate::chunking::chunks::Chunk;
 use crate::json::BYTE_ORDER_MARK;
 
 /// How many bytes are searched at a time. A chunk's padding is as long.

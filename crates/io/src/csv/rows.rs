@@ -8,7 +8,7 @@ use aggrow_value::{Code, Result, ensure};
 use super::header::Header;
 use super::records::{Record, Syntax, line_end};
 use crate::Quoting;
-use crate::chunks::Chunk;
+use crate::chunking::chunks::Chunk;
 use crate::json::BYTE_ORDER_MARK;
 use crate::row_source::Fault;
 

@@ -10,9 +10,9 @@ use super::line::{Line, count_breaks};
 use super::quotes::QuoteUse;
 use super::rows::{Layout, Rows};
 use super::tally::Tally;
-use crate::blocks::blocks;
-use crate::chunks::{Chunk, Chunker};
-use crate::file::{Content, io_error};
+use crate::chunking::blocks::blocks;
+use crate::chunking::chunks::{Chunk, Chunker};
+use crate::input::file::{Content, io_error};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// How many chunks are surveyed before their findings are merged and dropped.

@@ -16,8 +16,8 @@ use super::rows::Layout;
 use super::survey::{Check, Findings, LineFault, Survey};
 use super::tally::Tally;
 use super::{footer, is_plain_name, quotes, totals};
-use crate::file::Content;
 use crate::input::Opened;
+use crate::input::file::Content;
 use crate::{Quoting, Reading};
 
 /// Opens a file's text from its start, each time that it is called.
@@ -50,7 +50,7 @@ impl Table {
         let mut header = Header::find(start, is_named_tsv, &reading.options)?;
         let columns = fields::columns(header.names.iter().map(|name| &*name.text))?;
         Node::tree(&columns, 0..columns.len())?;
-        for (flagged, _) in &reading.options.column_types {
+        for (flagged, _) in &reading.column_types {
             let has_name = |column: &Column| column.name == *flagged;
             let is_alike = |column: &&Column| column.name.eq_ignore_ascii_case(flagged.trim());
             if let Some(column) = columns
@@ -218,7 +218,7 @@ impl Table {
     /// The type that a flag or the header gives a column.
     fn named_type(&self, index: usize) -> Option<ColumnType> {
         let column = &self.columns[index];
-        let mut flags = self.reading.options.column_types.iter();
+        let mut flags = self.reading.column_types.iter();
         let flag = flags.rfind(|(name, _)| *name == column.name || *name == column.key());
         let seen = self.tallies[index]
             .as_ref()
@@ -276,7 +276,7 @@ impl Table {
         let options = &self.reading.options;
         let mut root = Node::tree(&self.columns, self.places(paths).into_iter())?;
         let id = root.fields.iter().position(|field| field.name == "_id");
-        if let Some(id) = id.filter(|_| !options.keeps_order) {
+        if let Some(id) = id.filter(|_| !options.keeps_id_in_place) {
             root.fields[..=id].rotate_right(1);
         }
         let names = self

@@ -11,8 +11,8 @@ use super::look::{self, Traits};
 use super::number;
 use super::rows::{Layout, Rows};
 use super::survey::{Check, Findings, each_chunk};
-use crate::chunks::Chunk;
-use crate::file::Content;
+use crate::chunking::chunks::Chunk;
+use crate::input::file::Content;
 
 /// A sum is evidence by its size: a cell equals a sum of 100 by chance about once in as many files.
 const CONVINCING_SUM: f64 = 100.0;

@@ -14,11 +14,11 @@ use rayon::prelude::*;
 pub use surveyed::tallies;
 
 use crate::csv::{Check, Tallies};
-use crate::detect::Detected;
-use crate::file::Content;
 use crate::input::Input;
+use crate::input::detect::Detected;
+use crate::input::file::Content;
 use crate::s3::ahead;
-use crate::{Reading, detect};
+use crate::{Reading, input::detect};
 
 /// A row id is a file's number above that file's own row id.
 const FILE_SHIFT: u32 = 44;

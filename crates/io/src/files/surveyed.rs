@@ -10,8 +10,8 @@ use aggrow_value::{Code, Error, PathSet, Result, error};
 use rayon::prelude::*;
 
 use crate::csv::{Check, Csv, Table, Tallies, Text};
-use crate::detect::{self, Detected};
-use crate::file::{Blob, Content, io_error};
+use crate::input::detect::{self, Detected};
+use crate::input::file::{Blob, Content, io_error};
 use crate::input::{Input, Opened};
 use crate::row_source::RowSource;
 use crate::{Loss, Reading};

@@ -14,7 +14,7 @@ use arrow::ipc::{self, Block};
 use flate2::Crc;
 
 use super::{CHECKSUMS_KEY, schema};
-use crate::file::Blob;
+use crate::input::file::Blob;
 
 const CONTINUATION: [u8; 4] = [0xFF; 4];
 /// In the place of a length.

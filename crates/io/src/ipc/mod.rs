@@ -22,8 +22,8 @@ use range_index::RangeIndex;
 
 use crate::Reading;
 use crate::batches::{Typed, morsels};
-use crate::file::{Blob, guarded, io_error};
 use crate::input::Opened;
+use crate::input::file::{Blob, guarded, io_error};
 use crate::stored::Assembler;
 
 const FORMAT: &str = "Arrow";

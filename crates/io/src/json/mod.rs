@@ -13,7 +13,7 @@ use aggrow_value::{PathSet, Result};
 use scanner::Scanner;
 
 use crate::Reading;
-use crate::chunks::Chunk;
+use crate::chunking::chunks::Chunk;
 use crate::row_source::{Fault, RowFormat};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
@@ -37,7 +37,7 @@ impl Json {
         let mut json = Json {
             in_arrays,
             is_shell: false,
-            keeps_order: reading.options.keeps_order,
+            keeps_order: reading.options.keeps_id_in_place,
         };
         let (chunk, mut builder) = (Chunk::of(sample), Builder::new(&PathSet::NONE));
         // The first document tells. If a later one is the first to need a shell's syntax, its chunk finds out.

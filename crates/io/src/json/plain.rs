@@ -78,7 +78,7 @@ fn what_is_passed_is_valid_and_is_the_whole_value() {
         let text: String = (0..rng.usize(1..8))
             .map(|_| tokens[rng.usize(..tokens.len())])
             .collect();
-        let chunk = crate::chunks::Chunk::of(text.as_bytes());
+        let chunk = crate::chunking::chunks::Chunk::of(text.as_bytes());
         if let Some(end) = plain_end(chunk.padded(), 0) {
             let mut scanner = super::Scanner::new(&chunk, 0);
             assert!(scanner.skip(0).is_ok() && scanner.at == end, "{text}");

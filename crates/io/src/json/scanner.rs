@@ -6,7 +6,7 @@ use aggrow_value::{Arena, Code, Error, MAX_DEPTH, Result, Value, bson, error, te
 use wide::u8x16;
 
 use super::plain::{plain_end, specials};
-use crate::chunks::Chunk;
+use crate::chunking::chunks::Chunk;
 
 const POWERS_OF_TEN: [f64; 16] = [
     1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,

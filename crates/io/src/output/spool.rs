@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::Encoded;
 use crate::Reading;
-use crate::file::Blob;
+use crate::input::file::Blob;
 use crate::profile::Profile;
 
 /// A piece is closed at either size. It becomes one record batch.

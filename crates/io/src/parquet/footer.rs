@@ -23,7 +23,7 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataRead
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::schema;
-use crate::file::Blob;
+use crate::input::file::Blob;
 use crate::ipc;
 
 pub fn load(blob: &Blob) -> Result<ArrowReaderMetadata> {

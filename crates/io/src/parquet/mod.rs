@@ -24,7 +24,7 @@ use row_group::{RowGroup, Visit};
 use scan::Scan;
 
 use crate::Reading;
-use crate::file::{Blob, BlobReader, guarded};
+use crate::input::file::{Blob, BlobReader, guarded};
 use crate::ipc::range_index::RangeIndex;
 use crate::s3::ahead;
 use crate::stored::Assembler;

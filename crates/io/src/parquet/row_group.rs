@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::{
 
 use super::decode::{Chunks, Decoder, damaged, in_column};
 use super::{FORMAT, ParquetSource, schema};
-use crate::file::{Blob, guarded};
+use crate::input::file::{Blob, guarded};
 
 /// With fewer wanted rows than one in this many, skipping between them beats decoding all.
 const SPARSE: usize = 128;

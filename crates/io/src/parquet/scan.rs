@@ -9,7 +9,7 @@ use arrow::buffer::BooleanBuffer;
 
 use super::ParquetSource;
 use super::row_group::{RowGroup, Visit, some};
-use crate::file::Blob;
+use crate::input::file::Blob;
 
 /// What is the same for all row groups of a scan.
 pub struct Scan {

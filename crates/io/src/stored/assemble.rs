@@ -69,7 +69,7 @@ impl Assembler {
             mapping: mapping.map(Arc::new),
             reader,
             lost_ids: LostIds::of(schema, reading),
-            keeps_order: reading.options.keeps_order,
+            keeps_order: reading.options.keeps_id_in_place,
         })
     }
 

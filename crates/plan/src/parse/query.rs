@@ -1,15 +1,17 @@
-//! The query language of `$match`.
+//! The query language of `$match`, of `find`'s filter and of `$elemMatch`. It becomes a tree of tests on paths and not an
+//! expression, since a test looks into arrays and compares only within a type.
 
 use aggrow_functions::expressions::IN_BY_BYTES;
 use aggrow_functions::query::{Bits, PlainQuery, Query, Test, ValueSet};
 use aggrow_functions::{Comparison, Regex};
 use aggrow_value::bson::stored_bytes;
 use aggrow_value::{
-    Code, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error, field,
+    Code, Collation, Constant, Error, Field, Path, Result, Type, Value, bail, codes, ensure, error,
+    field,
 };
 
-use super::{Category, Parser};
-use crate::{Call, Expr, Predicate, Variable};
+use super::{Catalog, Category, Parser, Settings};
+use crate::{Call, Collection, Expr, Predicate, Variable};
 
 codes! { OPTIONS_TWICE = 51074, REGEX_FLAGS_TWICE = 51075 }
 
@@ -84,6 +86,28 @@ impl Parser<'_> {
             }
             Ok(expr)
         })
+    }
+
+    /// A query on its own, outside any pipeline. Its `$expr`, `$sampleRate` and `$text` are not read.
+    pub(super) fn query_without_expressions(
+        fields: &[Field<'_>],
+        collation: &Collation,
+    ) -> Result<Query<()>> {
+        struct NoCollections;
+        impl Catalog for NoCollections {
+            fn metadata(&self, _: &Collection) -> Result<Option<Constant>> {
+                Ok(None)
+            }
+        }
+        let settings = Settings {
+            strict: false,
+            evaluate: &|_, _| unreachable!("no expression is read"),
+            catalog: &NoCollections,
+            text_index: &[],
+        };
+        let mut parser = Parser::new("", settings, collation.clone());
+        parser.allows_text = true;
+        parser.query(fields, |_, _| Ok(()))
     }
 
     fn query<E>(&mut self, fields: &[Field<'_>], expr: ExprParser<E>) -> Result<Query<E>> {
@@ -233,7 +257,8 @@ impl Parser<'_> {
     }
 
     fn one_of<E>(&self, path: &Path, values: &[Value<'_>]) -> Result<Query<E>> {
-        let (mut plain, mut tests) = (Vec::new(), Vec::new());
+        let mut plain = Vec::new();
+        let mut tests = Vec::new();
         for &value in values {
             ensure!(
                 operators(value).is_none(),
@@ -288,7 +313,9 @@ impl Parser<'_> {
         let Value::Object(fields) = operand else {
             bail!(BAD, "$elemMatch takes an object, not {operand}")
         };
-        if operators(operand).is_some() && !TOP_LEVEL.contains(&fields[0].0) {
+        if let Some([(first, _), ..]) = operators(operand)
+            && !TOP_LEVEL.contains(first)
+        {
             return Ok(Test::ItemValue(Box::new(
                 self.field_operators(&Path::default(), fields)?,
             )));

@@ -15,7 +15,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use super::hybrid::Hybrid;
 use super::values::{self, Values};
 use super::{damaged, snappy};
-use crate::file::{Blob, guarded};
+use crate::input::file::{Blob, guarded};
 use crate::parquet::FORMAT;
 
 /// For each entry of a leaf: how much of its path is defined, and at which depth it goes on with a list.

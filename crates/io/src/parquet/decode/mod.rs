@@ -19,7 +19,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::schema::leaf_count;
-use crate::file::Blob;
+use crate::input::file::Blob;
 
 #[cold]
 pub fn damaged() -> Error {

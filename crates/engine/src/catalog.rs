@@ -1,0 +1,73 @@
+//! Where a caller says which files and data are which collections. Nothing is read here but the listings of folders, so
+//! one catalog serves any number of queries.
+
+use std::path::Path;
+
+use aggrow_io::ReadOptions;
+
+use crate::{Collection, Error, Result};
+
+/// The collections that a pipeline can read. Their documents are read when a query runs.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog(pub(crate) aggrow_io::Catalog);
+
+impl Catalog {
+    /// A catalog with no collection.
+    pub fn new() -> Catalog {
+        Catalog::default()
+    }
+
+    /// Adds a file, a folder, a glob, or `-` for standard input, to the collection that the pipeline starts from.
+    /// A folder or an archive that mongodump wrote becomes the database instead.
+    pub fn add_input(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.0.add_input(path.as_ref()).map_err(Error::plain)
+    }
+
+    /// Adds a file, a folder or a glob to the collection of that name.
+    pub fn add_collection(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
+        self.0
+            .add_collection(name, path.as_ref())
+            .map_err(Error::plain)
+    }
+
+    /// Makes documents that the program has the collection that the pipeline starts from, in place of any files.
+    pub fn set_input(&mut self, collection: Collection) {
+        self.0.provided.insert(None, collection.0);
+    }
+
+    /// Makes them the collection of that name, in place of any files.
+    pub fn set_collection(&mut self, name: &str, collection: Collection) {
+        self.0.provided.insert(Some(name.to_owned()), collection.0);
+    }
+
+    /// The names of its collections and views, in order.
+    pub fn collection_names(&self) -> Result<Vec<String>> {
+        self.0.collection_names().map_err(Error::plain)
+    }
+
+    /// Makes each file in a folder a collection, named by its stem; or each member of a dump. To read a collection
+    /// that it lacks is an error, unless the engine is strict.
+    pub fn set_database(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.0.set_database(path.as_ref()).map_err(Error::plain)
+    }
+
+    /// Chooses among the databases of a dump that has several.
+    pub fn set_database_name(&mut self, name: &str) {
+        self.0.database_name = Some(name.to_owned());
+    }
+
+    /// Sets the folder in which `$out` and `$merge` write `NAME.bson`. Without one they are refused.
+    pub fn set_output_folder(&mut self, folder: impl AsRef<Path>) {
+        self.0.output_folder = Some(folder.as_ref().to_owned());
+    }
+
+    /// Sets how all its files are read.
+    pub fn set_read_options(&mut self, options: &ReadOptions) -> Result<()> {
+        self.0.set_options(options.clone()).map_err(Error::plain)
+    }
+
+    /// Whether a pipeline could read that file.
+    pub fn is_input(&self, path: impl AsRef<Path>) -> bool {
+        self.0.is_input(path.as_ref())
+    }
+}

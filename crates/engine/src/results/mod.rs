@@ -1,0 +1,322 @@
+//! The forms in which a caller takes a query's results. Each batch is encoded on the pool, in parallel, and only what
+//! must be in order, such as writing, happens on the caller's thread.
+
+mod cancel;
+mod documents;
+mod prefetch;
+
+use std::fmt::Write as _;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use aggrow_column::{Batch, Column};
+use aggrow_exec::{Execution, InOrder, Metrics};
+use aggrow_io::output::{
+    self, Compressor, Encoder, PlainBatches, Replacement, Spool, Style, Writer,
+};
+use aggrow_io::{Profile, Reading};
+use arrow::array::RecordBatchReader;
+use bson::{Document, RawDocumentBuf};
+use serde::de::DeserializeOwned;
+
+pub use cancel::Canceller;
+pub use documents::{BsonChunks, Documents};
+use prefetch::OrderedPrefetch;
+
+use crate::threads::RunThreads;
+use crate::{Error, Format, Pipeline, Result, printable};
+
+/// The documents that a query gives. They are computed as they are taken, so memory does not grow with their number.
+///
+/// A pipeline that ends in `$out` or `$merge` writes its file when they are taken, and has none.
+pub struct Results {
+    /// `None` while the pool has it.
+    pub(crate) output: Option<InOrder>,
+    pub(crate) metrics: Vec<Arc<Metrics>>,
+    pub(crate) threads: RunThreads,
+    /// The file that the documents go to, if the pipeline ends in `$out` or `$merge`.
+    pub(crate) stored: Option<PathBuf>,
+    pub(crate) reading: Arc<Reading>,
+    /// The profile of a result that these documents are a partition of.
+    pub(crate) whole_profile: Option<Profile>,
+    pub(crate) style: Style,
+    pub(crate) pipeline: Pipeline,
+}
+
+impl Results {
+    /// A way to stop the query while another call is taking its results.
+    pub fn canceller(&self) -> Canceller {
+        Canceller(self.threads.resources.clone())
+    }
+
+    /// The file that `$out` or `$merge` writes when the results are taken.
+    pub fn stored_file(&self) -> Option<&Path> {
+        self.stored.as_deref()
+    }
+
+    /// Makes text fit for a terminal: its control characters become escapes, and it may have colours.
+    pub fn for_terminal(mut self, has_colour: bool) -> Results {
+        self.style.is_terminal = true;
+        self.style.has_colour = has_colour;
+        self
+    }
+
+    /// Lets CSV keep text as it is, even if a spreadsheet would run it as a formula.
+    pub fn with_raw_text(mut self) -> Results {
+        self.style.keeps_formulas = true;
+        self
+    }
+
+    /// The documents, one at a time.
+    pub fn documents(self) -> Documents<Document> {
+        Documents::new(self, |bytes| Document::from_reader(bytes))
+    }
+
+    /// The same as BSON that has not been decoded.
+    pub fn raw_documents(self) -> Documents<RawDocumentBuf> {
+        Documents::new(self, |bytes| RawDocumentBuf::from_bytes(bytes.to_vec()))
+    }
+
+    /// The same as values of any type that serde can make.
+    pub fn deserialize<T: DeserializeOwned>(self) -> Documents<T> {
+        Documents::new(self, |bytes| bson::deserialize_from_slice(bytes))
+    }
+
+    /// The documents as Arrow record batches, with a column for each field.
+    ///
+    /// The columns are known only once every document has been seen, so this runs the query to its end, and a large
+    /// result waits in a temporary file. Missing is null, and ints among longs or doubles become those. A field with
+    /// other mixed types has a column for each, such as `price` and `price$string`, and
+    /// [a warning](crate::Query::warnings) says so.
+    pub fn batches(mut self) -> Result<Box<dyn RecordBatchReader + Send>> {
+        self.store()?;
+        let encoder = self.encoder(Format::Arrow);
+        let mut spool = Spool::new(&self.reading, self.whole_profile.take());
+        let encode = move |batch: Batch| encoder.encode(&batch.documents);
+        self.for_each(encode, |encoded| {
+            spool.push(encoded).map_err(Error::from_output)
+        })?;
+        Ok(Box::new(PlainBatches::new(spool.finish(&self.pool()?))))
+    }
+
+    /// Writes all the documents. After an error, those before it may have been written.
+    pub fn write(mut self, format: Format, out: impl Write) -> Result<()> {
+        if self.store()? {
+            Ok(())
+        } else {
+            self.write_to(format, out)
+        }
+    }
+
+    /// Writes all the documents to a file, which is replaced only once all went well. A name that ends in `.gz` or
+    /// `.zst` has it compressed. It refuses a read-only file, and [an ending](Format::check_path) that names another
+    /// kind of file.
+    pub fn save(mut self, format: Format, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        format.check_path(path)?;
+        let stored = self.stored.clone();
+        if !self.store()? {
+            return self.replace(path, |results, out| results.write_to(format, out));
+        }
+        // There are no documents for the file, and it must not take the place of the one that was just written.
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let is_stored = stored.is_some_and(|stored| real(&stored) == real(path));
+        if is_stored {
+            Ok(())
+        } else {
+            self.replace(path, |_, _| Ok(()))
+        }
+    }
+
+    /// Runs the query, and gives in place of its documents one for each path in them:
+    /// `{path, types: {NAME: COUNT}, null: COUNT, missing: COUNT}`, with a `note` if a name is not what it looks like.
+    pub fn schema(mut self) -> Result<Results> {
+        let profile = self.profile()?;
+        let Execution { output, metrics } =
+            Execution::of(output::report(profile), &self.threads.resources);
+        Ok(Results {
+            output: Some(output),
+            metrics,
+            stored: None,
+            ..self
+        })
+    }
+
+    /// Runs the query and drops its documents, to show each operator's rows and time, and the memory and the disk that
+    /// all took. Its form may change.
+    pub fn analyze(mut self) -> Result<String> {
+        let start = Instant::now();
+        self.for_each(drop, Ok)?;
+        let mut report = format!("{:>12} {:>10}  Operator\n", "Rows", "Busy ms");
+        for metrics in &self.metrics {
+            let milliseconds = metrics.time().as_secs_f64() * 1e3;
+            _ = writeln!(
+                report,
+                "{:>12} {milliseconds:>10.1}  {}",
+                metrics.rows(),
+                printable(&metrics.operator)
+            );
+        }
+        let time = start.elapsed().as_secs_f64() * 1e3;
+        let threads = self.pool()?.current_num_threads();
+        let (peak, spilled) = self.threads.resources.usage();
+        let size = |bytes: f64| format!("{:.1} MiB", bytes / f64::from(1 << 20));
+        let spilled = if spilled > 0 {
+            size(spilled as f64)
+        } else {
+            "nothing".to_owned()
+        };
+        _ = writeln!(
+            report,
+            "{time:.1} ms on {threads} threads, {} reserved at most, {spilled} spilled",
+            size(peak as f64)
+        );
+        Ok(report)
+    }
+
+    pub(crate) fn profile(&mut self) -> Result<Profile> {
+        let encoder = self.encoder(Format::Arrow);
+        let mut profile = Profile::default();
+        let merge = |more| {
+            profile.merge(more);
+            Ok(())
+        };
+        self.for_each(move |batch| encoder.encode(&batch.documents).profile, merge)
+            .map(|()| profile)
+    }
+
+    /// Writes the file of `$out` or `$merge`, if there is one, which leaves no documents.
+    fn store(&mut self) -> Result<bool> {
+        let Some(path) = self.stored.take() else {
+            return Ok(false);
+        };
+        output::make_folders(&path).map_err(|cause| failed(&path, &cause))?;
+        self.replace(&path, |results, out| results.write_to(Format::Bson, out))?;
+        self.output = Some(Execution::of(Column::missing(0), &self.threads.resources).output);
+        Ok(true)
+    }
+
+    fn replace(
+        &mut self,
+        path: &Path,
+        write: impl FnOnce(&mut Results, &mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        let mut replacement = Replacement::new(path).map_err(|cause| failed(path, &cause))?;
+        let mut out = Compressor::new(path, BufWriter::new(replacement.writer()))
+            .map_err(|cause| failed(path, &cause))?;
+        self.style.is_stored = true;
+        write(
+            self,
+            &mut Named {
+                out: out.writer(),
+                path,
+            },
+        )?;
+        out.finish()
+            .and_then(|()| replacement.commit())
+            .map_err(|cause| failed(path, &cause))
+    }
+
+    fn write_to(&mut self, format: Format, mut out: impl Write) -> Result<()> {
+        let encoder = self.encoder(format);
+        let mut writer = Writer::new(encoder.clone(), self.whole_profile.take());
+        let encode = move |batch: Batch| encoder.encode(&batch.documents);
+        let written = self.for_each(encode, |encoded| {
+            writer.push(encoded, &mut out).map_err(Error::from_output)
+        });
+        let written = written.and_then(|()| {
+            let finished = writer.finish(
+                &self.pool()?,
+                &mut Watched {
+                    out: &mut out,
+                    threads: &mut self.threads,
+                },
+            );
+            let stopped = || self.threads.resources.check().map_err(Error::plain);
+            finished.or_else(|cause| stopped().and(Err(Error::from_output(cause))))
+        });
+        written.and(out.flush().map_err(Error::from_output))
+    }
+
+    fn pool(&mut self) -> Result<Arc<rayon::ThreadPool>> {
+        self.threads.pool().map_err(Error::plain)
+    }
+
+    fn encoder(&self, format: Format) -> Encoder {
+        Encoder {
+            format: format.inner(),
+            style: self.style,
+            reading: self.reading.clone(),
+        }
+    }
+
+    fn prefetch<T: Send + 'static>(
+        &mut self,
+        finish: impl Fn(Batch) -> T + Send + Sync + 'static,
+    ) -> OrderedPrefetch<T> {
+        OrderedPrefetch::new(
+            self.output.take().expect("results are taken once"),
+            &mut self.threads,
+            finish,
+        )
+    }
+
+    /// Applies `finish` to each batch in parallel, and `take` to what it gives, in order, on this thread.
+    fn for_each<T: Send + 'static>(
+        &mut self,
+        finish: impl Fn(Batch) -> T + Send + Sync + 'static,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut prefetch = self.prefetch(finish);
+        std::iter::from_fn(|| prefetch.next(&mut self.threads))
+            .try_for_each(|result| take(result.map_err(|error| self.pipeline.locate(error))?))
+    }
+}
+
+/// A writer that fails once its query has been stopped.
+struct Watched<'a, W> {
+    out: W,
+    threads: &'a mut RunThreads,
+}
+
+impl<W: Write> Write for Watched<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.threads.check().map_err(io::Error::other)?;
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+fn in_file(path: &Path, cause: &io::Error) -> io::Error {
+    io::Error::new(
+        cause.kind(),
+        printable(&format!("{}: {cause}", path.display())),
+    )
+}
+
+fn failed(path: &Path, cause: &io::Error) -> Error {
+    Error::from_output(in_file(path, cause))
+}
+
+/// A writer whose errors name its file.
+struct Named<'a, W> {
+    out: W,
+    path: &'a Path,
+}
+
+impl<W: Write> Write for Named<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out
+            .write(bytes)
+            .map_err(|cause| in_file(self.path, &cause))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush().map_err(|cause| in_file(self.path, &cause))
+    }
+}
