@@ -4,6 +4,7 @@
 //! build that wrote them, and are no file format.
 
 mod doubles;
+mod fixed;
 mod integers;
 mod texts;
 
@@ -15,7 +16,7 @@ use doubles::doubles;
 use integers::integers;
 use texts::{binaries, strings};
 
-use crate::mixed::Children;
+use crate::layout::mixed::Children;
 use crate::{Arrays, Column, Dictionary, Kind, Mixed, Objects, Shapes, cpu};
 
 /// The tags that are no [`Kind`].
@@ -75,6 +76,8 @@ impl EncodedBatch {
             Column::Long(array) => self.put_integers(array.values()),
             Column::Double(array) => self.put_doubles(array.values()),
             Column::Date(array) => self.put_integers(array.values()),
+            Column::ObjectId(ids) => self.put_object_ids(ids),
+            Column::Decimal(decimals) => self.put_decimals(decimals),
             Column::String(array) => self.put_texts(array),
             Column::Document(array) | Column::Other(array) => self.put_texts(array),
             Column::Dictionary(Dictionary { codes, values }) => {
@@ -148,6 +151,8 @@ fn column(bytes: &mut &[u8]) -> Option<Column> {
             Kind::Date => Column::Date(integers::<i64>(bytes)?.into()),
             Kind::String => Column::String(strings(bytes)?),
             Kind::Document => Column::Document(binaries(bytes)?),
+            Kind::ObjectId => Column::ObjectId(fixed::object_ids(bytes)?),
+            Kind::Decimal => Column::Decimal(fixed::decimals(bytes)?),
             Kind::Other => Column::Other(binaries(bytes)?),
             Kind::Array => Arrays::column(integers::<u32>(bytes)?, column(bytes)?),
             Kind::Object => objects(len, bytes)?.into(),

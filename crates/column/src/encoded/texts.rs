@@ -8,8 +8,8 @@ use arrow::datatypes::{BinaryViewType, ByteViewType};
 
 use super::integers::integers;
 use super::{EncodedBatch, slice};
+use crate::build::views::Views;
 use crate::cpu;
-use crate::views::Views;
 
 /// A value's head is this many of its first bytes, filled up with zeros. Only bytes of a head are shared, and not all.
 const HEAD: usize = size_of::<u128>();

@@ -9,7 +9,7 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Field, Int8Type, Int64Type};
 
 use super::scalars::{self, binaries, checked, strings};
-use crate::{Builder, Column, masks};
+use crate::{Builder, Column, FixedBytes, masks};
 
 const NAME_KEY: &str = "ARROW:extension:name";
 const UUID_SUBTYPE: u8 = 4;
@@ -108,6 +108,16 @@ impl<'a> Meaning<'a> {
             (Extension::Bool8, DataType::Int8) => {
                 let bytes = array.as_primitive::<Int8Type>().values();
                 Ok(Column::bools(masks::of(bytes, |byte| byte != 0)))
+            }
+            (Extension::ObjectId, DataType::FixedSizeBinary(_))
+                if let Some(ids) = FixedBytes::from_arrow(array.as_fixed_size_binary()) =>
+            {
+                Ok(Column::ObjectId(ids))
+            }
+            (Extension::Decimal128, DataType::FixedSizeBinary(_))
+                if let Some(decimals) = FixedBytes::from_arrow(array.as_fixed_size_binary()) =>
+            {
+                Ok(Column::Decimal(decimals))
             }
             (Extension::Period, DataType::Int64) => self.periods(array),
             (Extension::Json, storage) if storage.is_string() => json(array),

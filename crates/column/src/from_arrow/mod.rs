@@ -71,12 +71,22 @@ impl ArrowReader {
             .map_err(|error| error.within(format_args!("column {:?}", field.name())))
     }
 
-    /// An array of a flat type, with no null and no extension type.
-    pub fn flat(array: &dyn Array) -> Result<Column> {
+    /// An array of a flat type with no null, which holds the values of a field.
+    pub fn flat(&self, field: &Field, array: &dyn Array) -> Result<Column> {
         if array.is_empty() {
             return Ok(Column::missing(0));
         }
-        scalars::column(array)
+        self.scalars(array, Meaning::of(field))
+    }
+
+    fn scalars(&self, array: &dyn Array, meaning: Option<Meaning<'_>>) -> Result<Column> {
+        match (meaning, array.data_type()) {
+            (Some(meaning), _) => meaning.column(array),
+            (None, DataType::FixedSizeBinary(12)) if self.has_ids => {
+                Meaning::OBJECT_ID.column(array)
+            }
+            (None, _) => scalars::column(array),
+        }
     }
 
     /// The objects that a struct's columns stand for.
@@ -137,9 +147,7 @@ impl ArrowReader {
                 other => bail!(Code::NOT_IMPLEMENTED, "BSON has no type for Arrow's {other}")
             ),
             DataType::Union(fields, _) => self.unions(array.as_union(), fields),
-            _ if let Some(meaning) = meaning => meaning.column(array),
-            DataType::FixedSizeBinary(12) if self.has_ids => Meaning::OBJECT_ID.column(array),
-            _ => scalars::column(array),
+            _ => self.scalars(array, meaning),
         }
     }
 

@@ -196,18 +196,16 @@ fn decimals<T: ArrowPrimitiveType>(
     array: &dyn Array,
     convert: impl Fn(T::Native) -> Option<Decimal>,
 ) -> Result<Column> {
-    let decimal = |&digits| {
-        convert(digits).map(Value::Decimal).ok_or_else(|| {
-            error!(
+    let values = array.as_primitive::<T>().values();
+    let mut decimals = Vec::with_capacity(values.len());
+    for &digits in values {
+        let Some(decimal) = convert(digits) else {
+            bail!(
                 Code::OVERFLOW,
                 "a BSON decimal cannot hold the digits {digits:?}"
-            )
-        })
-    };
-    array
-        .as_primitive::<T>()
-        .values()
-        .iter()
-        .map(decimal)
-        .collect()
+            );
+        };
+        decimals.push(decimal.to_bytes());
+    }
+    Ok(Column::Decimal(decimals.into()))
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Column, masks};
+use aggrow_column::{ArrowReader, Column, masks};
 use aggrow_value::Result;
 use arrow::datatypes::FieldRef;
 use bytes::Bytes;
@@ -90,8 +90,8 @@ impl Leaf {
         };
         let is_alike = [column.max_def_level(), column.max_rep_level()]
             == [max_definition, max_repetition].map(i16::from);
-        let values = values::new(field, chunk.column_type())
-            .filter(|_| is_alike && chunk.encodings().all(is_known))?;
+        let values =
+            values::new(field, column).filter(|_| is_alike && chunk.encodings().all(is_known))?;
         let is_snappy = chunk.compression() == Compression::SNAPPY;
         let pages = guarded(FORMAT, || {
             let codec = if is_snappy {
@@ -122,7 +122,11 @@ impl Leaf {
     }
 
     /// The entries of some runs of rows, which lie after all that have been read.
-    pub fn read(&mut self, runs: &[Range<usize>]) -> Result<(Levels, Column)> {
+    pub fn read(
+        &mut self,
+        runs: &[Range<usize>],
+        reader: &ArrowReader,
+    ) -> Result<(Levels, Column)> {
         let mut levels = Levels::default();
         for run in runs {
             if run.start > self.row {
@@ -131,7 +135,7 @@ impl Leaf {
             self.pass(run.len(), Some(&mut levels))?;
             self.row = run.end;
         }
-        Ok((levels, self.values.take()?))
+        Ok((levels, self.values.take(reader)?))
     }
 
     /// Passes rows, and keeps them if there is a place for their levels.

@@ -4,6 +4,7 @@
 //! masks would spread the values out only to close them up again. The library still reads the pages, verifies their
 //! checksums, decompresses all but Snappy, and decodes every field that has anything unusual.
 
+mod fixed;
 mod hybrid;
 mod leaf;
 mod snappy;
@@ -32,6 +33,16 @@ pub fn damaged() -> Error {
 /// Puts a column's name before an error.
 pub fn in_column(name: &str) -> impl Fn(Error) -> Error {
     move |error| error.within(format_args!("column {name:?}"))
+}
+
+/// Whether it has an extension type, other than as a leaf of ObjectIds or of BSON's decimals.
+fn has_unusual_extension(field: &FieldRef) -> bool {
+    !matches!(
+        (Extension::of(field), field.data_type()),
+        (None, _)
+            | (Some(Extension::ObjectId), DataType::FixedSizeBinary(12))
+            | (Some(Extension::Decimal128), DataType::FixedSizeBinary(16))
+    )
 }
 
 /// Reads one field of one row group, at any depth.
@@ -83,7 +94,7 @@ impl Chunks<'_> {
     ) -> Option<Decoder> {
         let present = definition.checked_add(field.is_nullable().into())?;
         let inside = match field.data_type() {
-            _ if field.name().contains('\0') || Extension::of(field).is_some() => return None,
+            _ if field.name().contains('\0') || has_unusual_extension(field) => return None,
             DataType::Struct(fields) => {
                 let child = |(field, leaves): (&FieldRef, Range<usize>)| {
                     Some((
@@ -139,7 +150,7 @@ impl Decoder {
         reader: &ArrowReader,
     ) -> Result<(Levels, Column)> {
         let (levels, values) = match &mut self.inside {
-            Inside::Leaf(leaf) => leaf.read(runs)?,
+            Inside::Leaf(leaf) => leaf.read(runs, reader)?,
             Inside::Struct(children) => {
                 let (mut first, mut fields) = (None, Vec::new());
                 for (name, child) in children {

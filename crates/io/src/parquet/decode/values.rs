@@ -9,8 +9,10 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::{ArrowNativeType, DataType, FieldRef};
 use bytes::Bytes;
 use parquet::basic::Type as Physical;
+use parquet::schema::types::ColumnDescriptor;
 
 use super::damaged;
+use super::fixed::FixedWidth;
 use super::hybrid::Hybrid;
 use crate::parquet::schema::is_text;
 
@@ -25,26 +27,64 @@ pub trait Values: Send {
 
     fn add_coded(&mut self, codes: &mut Hybrid, count: usize) -> Option<()>;
 
-    fn take(&mut self) -> Result<Column>;
+    fn take(&mut self, reader: &ArrowReader) -> Result<Column>;
 }
 
 /// `None` for the types that are left to the library.
-pub fn new(field: &FieldRef, physical: Physical) -> Option<Box<dyn Values>> {
+pub fn new(field: &FieldRef, column: &ColumnDescriptor) -> Option<Box<dyn Values>> {
     use DataType::*;
-    Some(match (field.data_type(), physical) {
+    Some(match (field.data_type(), column.physical_type()) {
         (Int8 | Int16 | UInt8 | UInt16, Physical::INT32) => {
-            Numbers::boxed(Int32, u32::from_le_bytes)
+            Numbers::boxed(field, Int32, u32::from_le_bytes)
         }
         (same @ (Int32 | UInt32 | Date32 | Time32(_)), Physical::INT32)
-        | (same @ Float32, Physical::FLOAT) => Numbers::boxed(same.clone(), u32::from_le_bytes),
+        | (same @ Float32, Physical::FLOAT) => {
+            Numbers::boxed(field, same.clone(), u32::from_le_bytes)
+        }
         (same @ (Int64 | UInt64 | Timestamp(..) | Time64(_) | Duration(_)), Physical::INT64)
-        | (same @ Float64, Physical::DOUBLE) => Numbers::boxed(same.clone(), u64::from_le_bytes),
+        | (same @ Float64, Physical::DOUBLE) => {
+            Numbers::boxed(field, same.clone(), u64::from_le_bytes)
+        }
+        (same @ Decimal128(..), Physical::INT32) => Numbers::boxed(field, same.clone(), |bytes| {
+            i128::from(i32::from_le_bytes(bytes))
+        }),
+        (same @ Decimal128(..), Physical::INT64) => Numbers::boxed(field, same.clone(), |bytes| {
+            i128::from(i64::from_le_bytes(bytes))
+        }),
+        (same @ Decimal128(..), Physical::FIXED_LEN_BYTE_ARRAY) => {
+            macro_rules! by_width {
+                ($($width:literal)*) => {
+                    match column.type_length() {
+                        $($width => Numbers::boxed(field, same.clone(), big_endian::<$width>),)*
+                        _ => return None,
+                    }
+                };
+            }
+            by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16)
+        }
+        (&FixedSizeBinary(width), Physical::FIXED_LEN_BYTE_ARRAY)
+            if width == column.type_length() =>
+        {
+            match width {
+                12 => Box::new(FixedWidth::<12>::new(field)),
+                16 => Box::new(FixedWidth::<16>::new(field)),
+                _ => return None,
+            }
+        }
         (text, Physical::BYTE_ARRAY) if is_text(text) => Box::<Texts>::default(),
         _ => return None,
     })
 }
 
-fn are_below(codes: &[u32], count: usize) -> bool {
+/// The digits of a decimal, which Parquet stores in two's complement in as few bytes as its precision needs.
+#[inline(always)]
+fn big_endian<const N: usize>(bytes: [u8; N]) -> i128 {
+    let mut wide = [0; 16];
+    wide[..N].copy_from_slice(&bytes);
+    i128::from_be_bytes(wide) >> (8 * (16 - N))
+}
+
+pub fn are_below(codes: &[u32], count: usize) -> bool {
     let greatest = cpu::vectorized(
         &mut (),
         #[inline(always)]
@@ -55,6 +95,7 @@ fn are_below(codes: &[u32], count: usize) -> bool {
 
 /// Numbers of `N` bytes, whose bits are those of the Arrow type.
 struct Numbers<T, F, const N: usize> {
+    field: FieldRef,
     data_type: DataType,
     from_bytes: F,
     dictionary: Bytes,
@@ -62,8 +103,9 @@ struct Numbers<T, F, const N: usize> {
 }
 
 impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send + 'static, const N: usize> Numbers<T, F, N> {
-    fn boxed(data_type: DataType, from_bytes: F) -> Box<dyn Values> {
+    fn boxed(field: &FieldRef, data_type: DataType, from_bytes: F) -> Box<dyn Values> {
         Box::new(Numbers {
+            field: field.clone(),
             data_type,
             from_bytes,
             dictionary: Bytes::new(),
@@ -111,12 +153,15 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
         Some(())
     }
 
-    fn take(&mut self) -> Result<Column> {
+    fn take(&mut self, reader: &ArrowReader) -> Result<Column> {
         let numbers = std::mem::take(&mut self.numbers);
         let data = ArrayData::builder(self.data_type.clone())
             .len(numbers.len())
             .add_buffer(numbers.into());
-        ArrowReader::flat(&make_array(data.build().map_err(|_| damaged())?))
+        reader.flat(
+            &self.field,
+            &make_array(data.build().map_err(|_| damaged())?),
+        )
     }
 }
 
@@ -249,7 +294,7 @@ impl Values for Texts {
         .then_some(())
     }
 
-    fn take(&mut self) -> Result<Column> {
+    fn take(&mut self, _: &ArrowReader) -> Result<Column> {
         self.close_codes();
         self.close_views();
         Ok(Column::concat(&std::mem::take(&mut self.pieces)))

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use aggrow_value::{Arena, Collation, Type, Value, compare, compare_numbers};
+use aggrow_value::{Arena, Collation, Value, compare, compare_numbers};
 use arrow::buffer::BooleanBuffer;
 
 use crate::{Column, Dictionary};
@@ -48,12 +48,13 @@ impl Column {
                 let (child, other_row) = mixed.locate(other_row);
                 self.compare(row, child, other_row, collation)
             }
-            (Column::Other(a), Column::Other(b))
-                if let (a, b) = (a.value(row), b.value(other_row))
-                    && [a[0], b[0]] == [Type::ObjectId as u8; 2] =>
-            {
-                a.cmp(b)
+            (Column::ObjectId(a), Column::ObjectId(b)) => {
+                a.values()[row].cmp(&b.values()[other_row])
             }
+            (Column::Decimal(a), Column::Decimal(b)) => compare_numbers(
+                Value::Decimal(a.decimal(row)),
+                Value::Decimal(b.decimal(other_row)),
+            ),
             _ => {
                 let arena = Arena::new();
                 compare(
@@ -85,6 +86,16 @@ impl Column {
                 let codes: &[u32] = codes;
                 BooleanBuffer::collect_bool(codes.len(), |row| {
                     row == 0 || (codes[row - 1] != codes[row] && differs(row))
+                })
+            }
+            Column::ObjectId(ids) => {
+                let ids = ids.values();
+                BooleanBuffer::collect_bool(ids.len(), |row| row == 0 || ids[row - 1] != ids[row])
+            }
+            Column::Decimal(decimals) => {
+                let bits = decimals.values();
+                BooleanBuffer::collect_bool(bits.len(), |row| {
+                    row == 0 || (bits[row - 1] != bits[row] && differs(row))
                 })
             }
             _ => BooleanBuffer::collect_bool(self.len(), |row| row == 0 || differs(row)),

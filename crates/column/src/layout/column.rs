@@ -9,7 +9,7 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 
-use crate::{Arrays, Builder, Mixed, Objects, Rows, masks};
+use crate::{Arrays, Builder, Decimals, Mixed, ObjectIds, Objects, Rows, masks};
 
 /// Types belong to a column, not to a collection: a kernel matches on the variant once, then runs a typed loop.
 ///
@@ -30,6 +30,8 @@ pub enum Column {
     /// Objects as checked BSON, opened only if a stage looks inside.
     Document(BinaryViewArray),
     Array(Arc<Arrays>),
+    ObjectId(ObjectIds),
+    Decimal(Decimals),
     /// The rarer scalars: each a BSON type byte and a checked payload.
     Other(BinaryViewArray),
     Mixed(Arc<Mixed>),
@@ -57,15 +59,18 @@ pub enum Kind {
     Object,
     Document,
     Array,
+    ObjectId,
+    Decimal,
     Other,
 }
 
 impl Kind {
     pub const COUNT: usize = Kind::ALL.len();
-    pub const ALL: [Kind; 12] = {
+    pub const ALL: [Kind; 14] = {
         use Kind::*;
         [
-            Missing, Null, Bool, Int, Long, Double, Date, String, Object, Document, Array, Other,
+            Missing, Null, Bool, Int, Long, Double, Date, String, Object, Document, Array,
+            ObjectId, Decimal, Other,
         ]
     };
 
@@ -88,6 +93,8 @@ impl Kind {
             Type::String => Kind::String,
             Type::Object => Kind::Document,
             Type::Array => Kind::Array,
+            Type::ObjectId => Kind::ObjectId,
+            Type::Decimal => Kind::Decimal,
             _ => Kind::Other,
         }
     }
@@ -126,6 +133,8 @@ impl Column {
             Column::Object(objects) => objects.len,
             Column::Document(array) | Column::Other(array) => array.len(),
             Column::Array(arrays) => arrays.len(),
+            Column::ObjectId(ids) => ids.len(),
+            Column::Decimal(decimals) => decimals.len(),
             Column::Mixed(mixed) => mixed.kinds().len(),
         }
     }
@@ -147,6 +156,8 @@ impl Column {
             Column::Object(_) => Kind::Object,
             Column::Document(_) => Kind::Document,
             Column::Array(_) => Kind::Array,
+            Column::ObjectId(_) => Kind::ObjectId,
+            Column::Decimal(_) => Kind::Decimal,
             Column::Other(_) => Kind::Other,
             Column::Mixed(_) => return None,
         })
@@ -279,6 +290,8 @@ impl Column {
                         .map(|item| arrays.items.value(item, arena)),
                 ),
             ),
+            Column::ObjectId(ids) => Value::ObjectId(ids.values()[row]),
+            Column::Decimal(decimals) => Value::Decimal(decimals.decimal(row)),
             Column::Other(array) => {
                 let (kind, payload) = split_other(array.value(row));
                 bson::decode(kind, payload, arena).expect(CHECKED)

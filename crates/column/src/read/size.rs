@@ -30,6 +30,8 @@ impl Column {
                 Column::Bool(_) => len / 8,
                 Column::Int(_) => 4 * len,
                 Column::Long(_) | Column::Double(_) | Column::Date(_) => 8 * len,
+                Column::ObjectId(_) => 12 * len,
+                Column::Decimal(_) => 16 * len,
                 Column::String(array) => of_views(array),
                 Column::Document(array) | Column::Other(array) => of_views(array),
                 Column::Dictionary(Dictionary { values, .. }) => {
@@ -125,7 +127,8 @@ impl Column {
 
     fn bytes_per_row(&self) -> usize {
         match self {
-            Column::String(_) | Column::Document(_) | Column::Other(_) => 16,
+            Column::String(_) | Column::Document(_) | Column::Other(_) | Column::Decimal(_) => 16,
+            Column::ObjectId(_) => 12,
             Column::Object(_) | Column::Array(_) | Column::Mixed(_) => {
                 self.bytes() / self.len().max(1)
             }

@@ -4,7 +4,7 @@ use aggrow_value::bson::{self, Elements};
 use aggrow_value::{Arena, PathSet, Result, Type, Value};
 use arrow::array::BooleanArray;
 
-use crate::views::Views;
+use crate::build::views::Views;
 use crate::{Arrays, Column, Kind, Mixed, ObjectBuilder};
 
 /// A typed buffer for each kind. After an error it is fit only to be dropped.
@@ -18,6 +18,8 @@ pub struct Builder {
     longs: Vec<i64>,
     doubles: Vec<f64>,
     dates: Vec<i64>,
+    object_ids: Vec<[u8; 12]>,
+    decimals: Vec<[u8; 16]>,
     strings: Views,
     documents: Views,
     others: Views,
@@ -82,9 +84,23 @@ impl Builder {
         is_added
     }
 
+    #[inline]
+    fn push_object_id(&mut self, id: [u8; 12]) {
+        self.kinds.push(Kind::ObjectId);
+        self.object_ids.push(id);
+    }
+
+    #[inline]
+    fn push_decimal(&mut self, bits: [u8; 16]) {
+        self.kinds.push(Kind::Decimal);
+        self.decimals.push(bits);
+    }
+
     fn push_rare(&mut self, value: Value<'_>) {
         match value {
             Value::Missing => self.pad_to(self.len() + 1),
+            Value::ObjectId(id) => self.push_object_id(id),
+            Value::Decimal(decimal) => self.push_decimal(decimal.to_bytes()),
             Value::Null => {
                 self.nulls += 1;
                 self.kinds.push(Kind::Null);
@@ -174,6 +190,8 @@ impl Builder {
             (Type::String, ..)
                 if len > 4 && payload[len - 1] == 0 && self.push_ascii(&bytes[4..], len - 5) => {}
             (Type::String, ..) => self.push(Value::String(bson::text(payload)?)),
+            (Type::ObjectId, ..) if let Ok(id) = payload.try_into() => self.push_object_id(id),
+            (Type::Decimal, ..) if let Ok(bits) = payload.try_into() => self.push_decimal(bits),
             _ => return self.push_nested_bson(kind, bytes, len, depth),
         }
         Ok(())
@@ -262,6 +280,8 @@ impl Builder {
             documents.map(Column::Document),
             self.arrays
                 .map(|arrays| Arrays::column(arrays.0, arrays.1.finish())),
+            filled(self.object_ids).map(|ids| Column::ObjectId(ids.into())),
+            filled(self.decimals).map(|decimals| Column::Decimal(decimals.into())),
             others.map(Column::Other),
         ];
         Mixed::assemble(self.kinds, children)

@@ -3,7 +3,7 @@
 use aggrow_value::{Constant, Name, PathSet, Result, Type, Value};
 use arrow::array::{ByteView, MAX_INLINE_VIEW_LEN};
 
-use crate::column::CHECKED;
+use crate::layout::column::CHECKED;
 use crate::{Builder, Column, Kind, ObjectBuilder, Objects};
 
 impl Column {

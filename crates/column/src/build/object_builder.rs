@@ -5,7 +5,7 @@ use aggrow_value::{Name, PathSet, Result};
 use arrow::array::BinaryViewArray;
 use hashbrown::HashMap;
 
-use crate::column::CHECKED;
+use crate::layout::column::CHECKED;
 use crate::{Builder, Headers, Objects, Shapes, Target};
 
 /// How many more names than its widest document has a batch may have, and still be opened into columns. Past that

@@ -6,7 +6,7 @@ use arrow::array::{Array, GenericByteViewArray, PrimitiveArray, StringViewArray}
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{ArrowPrimitiveType, ByteViewType};
 
-use crate::{Column, Dictionary, Rows};
+use crate::{Column, Dictionary, FixedBytes, Rows};
 
 /// How many entries a dictionary may have for each row that keeps it. The batches of a row group share one.
 const MAX_UNUSED: usize = 32;
@@ -43,6 +43,8 @@ impl Column {
             Column::Object(objects) => objects.take(rows).into(),
             Column::Document(array) => Column::Document(take(array, rows)),
             Column::Array(arrays) => arrays.take(rows),
+            Column::ObjectId(ids) => Column::ObjectId(ids.take(rows)),
+            Column::Decimal(decimals) => Column::Decimal(decimals.take(rows)),
             Column::Other(array) => Column::Other(take(array, rows)),
             Column::Mixed(mixed) => mixed.take(rows),
         }
@@ -71,6 +73,10 @@ impl Column {
                 values: values.clone(),
             }),
             Column::Constant(constant, _) => Column::Constant(constant.clone(), len),
+            Column::Bool(array) => Column::Bool(array.slice(start, len)),
+            Column::ObjectId(ids) => Column::ObjectId(ids.slice(range)),
+            Column::Decimal(decimals) => Column::Decimal(decimals.slice(range)),
+            Column::Other(array) => Column::Other(array.slice(start, len)),
             Column::Object(objects) => objects.slice(range).into(),
             _ => self.take(&(range.start as u32..range.end as u32).collect()),
         }
@@ -94,6 +100,8 @@ impl Column {
                 values: values.clone(),
             }),
             Column::Document(array) => Column::Document(compacted(array)),
+            Column::ObjectId(ids) => Column::ObjectId(own_bytes(ids)),
+            Column::Decimal(decimals) => Column::Decimal(own_bytes(decimals)),
             Column::Other(array) => Column::Other(compacted(array)),
             Column::Object(objects) => objects
                 .filter_map(|_, child| Some(child.compacted()))
@@ -117,6 +125,14 @@ fn compacted<T: ByteViewType>(array: &GenericByteViewArray<T>) -> GenericByteVie
         array.gc()
     } else {
         array.clone()
+    }
+}
+
+fn own_bytes<const N: usize>(values: &FixedBytes<N>) -> FixedBytes<N> {
+    if values.buffer().len() * 2 < values.buffer().capacity() {
+        values.values().to_vec().into()
+    } else {
+        values.clone()
     }
 }
 

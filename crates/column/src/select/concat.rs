@@ -7,10 +7,10 @@ use arrow::array::{Array, PrimitiveArray};
 use arrow::datatypes::ArrowPrimitiveType;
 use hashbrown::{HashMap, HashSet};
 
-use crate::mixed::Children;
-use crate::object_builder::MAX_OPEN_FIELDS;
-use crate::views::Views;
-use crate::{Arrays, Column, Dictionary, Kind, Mixed, Objects, Shapes, cpu, pieces};
+use crate::build::object_builder::MAX_OPEN_FIELDS;
+use crate::build::views::Views;
+use crate::layout::mixed::Children;
+use crate::{Arrays, Column, Dictionary, FixedBytes, Kind, Mixed, Objects, Shapes, cpu, slices};
 
 impl Column {
     /// The rows of the columns, one column after another.
@@ -180,9 +180,15 @@ fn concat_uniform(parts: &[&Column]) -> Option<Column> {
         Column::Long(_) => Column::Long(concat_numbers(contents!(parts, Long))),
         Column::Double(_) => Column::Double(concat_numbers(contents!(parts, Double))),
         Column::Date(_) => Column::Date(concat_numbers(contents!(parts, Date))),
-        Column::String(_) => Column::String(pieces::join_views(contents!(parts, String))),
-        Column::Document(_) => Column::Document(pieces::join_views(contents!(parts, Document))),
-        Column::Other(_) => Column::Other(pieces::join_views(contents!(parts, Other))),
+        Column::String(_) => Column::String(slices::join_views(contents!(parts, String))),
+        Column::Document(_) => Column::Document(slices::join_views(contents!(parts, Document))),
+        Column::ObjectId(_) => Column::ObjectId(
+            slices::join(contents!(parts, ObjectId).map(FixedBytes::values)).into(),
+        ),
+        Column::Decimal(_) => {
+            Column::Decimal(slices::join(contents!(parts, Decimal).map(FixedBytes::values)).into())
+        }
+        Column::Other(_) => Column::Other(slices::join_views(contents!(parts, Other))),
         Column::Object(_) => {
             concat_objects(&contents!(parts, Object).collect::<Vec<_>>(), len).into()
         }
@@ -205,7 +211,7 @@ fn concat_numbers<'a, T: ArrowPrimitiveType>(
     arrays: impl Iterator<Item = &'a PrimitiveArray<T>>,
 ) -> PrimitiveArray<T> {
     PrimitiveArray::new(
-        pieces::join(arrays.map(|array| &array.values()[..])).into(),
+        slices::join(arrays.map(|array| &array.values()[..])).into(),
         None,
     )
 }
@@ -242,7 +248,7 @@ fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
     }
     if let [only] = distinct[..] {
         return Some(Column::Dictionary(Dictionary {
-            codes: pieces::join(codes).into(),
+            codes: slices::join(codes).into(),
             values: only.clone(),
         }));
     }
@@ -260,7 +266,7 @@ fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
         .map(|own| own.bytes_iter().map(&mut code).collect())
         .collect();
     let tables: Vec<&[u32]> = numbers.iter().map(|&number| &recoded[number][..]).collect();
-    let codes = pieces::join_mapped(&codes, |piece, code| tables[piece][code as usize]);
+    let codes = slices::join_mapped(&codes, |piece, code| tables[piece][code as usize]);
     Some(Column::Dictionary(Dictionary {
         codes: codes.into(),
         // SAFETY: the values come from arrays of strings.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aggrow_value::{Collation, Type, sort_key};
+use aggrow_value::{Collation, Type, Value, sort_key};
 use arrow::array::StringViewArray;
 
 use crate::{Column, Dictionary, cpu};
@@ -32,7 +32,7 @@ impl KeyPrefixes {
             }),
             Column::String(array) if collation.is_simple() => array
                 .bytes_iter()
-                .map(|text| head_of_text(text, flip))
+                .map(|text| prefix_of_text(text, flip))
                 .collect(),
             Column::Dictionary(Dictionary { codes, values })
                 if values.views().len() < 4 * codes.len() =>
@@ -52,16 +52,17 @@ impl KeyPrefixes {
             Column::Dictionary(dictionary) => {
                 self.of(&Column::String(dictionary.strings()), descending, collation)
             }
-            Column::Other(others)
-                if others
-                    .bytes_iter()
-                    .all(|bytes| bytes[0] == Type::ObjectId as u8) =>
-            {
+            Column::ObjectId(ids) => {
                 let rank = u64::from(Type::ObjectId.rank()) << 56;
-                others
-                    .bytes_iter()
-                    .map(|bytes| (rank | sort_key::prefix(&bytes[1..]) >> 8) ^ flip)
-                    .collect()
+                cpu::map(ids.values(), |id| {
+                    (rank | sort_key::prefix(&id) >> 8) ^ flip
+                })
+            }
+            Column::Decimal(decimals) => {
+                let mut key = Vec::new();
+                let prefix =
+                    |decimal| written_prefix(Value::Decimal(decimal), collation, flip, &mut key);
+                decimals.decimals().map(prefix).collect()
             }
             Column::Constant(constant, len @ 2..) => self
                 .of(
@@ -74,16 +75,23 @@ impl KeyPrefixes {
                 mixed.merge_values(|_, part| self.of(part, descending, collation))
             }
             _ => {
-                let (mut prefixes, mut key) = (Vec::with_capacity(column.len()), Vec::new());
+                let mut prefixes = Vec::with_capacity(column.len());
+                let mut key = Vec::new();
                 column.for_each(|value| {
-                    key.clear();
-                    sort_key::write(value.or_null(), collation, &mut key);
-                    prefixes.push(sort_key::prefix(&key) ^ (flip & leading(key.len())));
+                    prefixes.push(written_prefix(value, collation, flip, &mut key))
                 });
                 prefixes
             }
         }
     }
+}
+
+/// The prefix of any value, by way of its whole key, for which `key` lends its memory.
+#[inline]
+fn written_prefix(value: Value<'_>, collation: &Collation, flip: u64, key: &mut Vec<u8>) -> u64 {
+    key.clear();
+    sort_key::write(value.or_null(), collation, key);
+    sort_key::prefix(key) ^ (flip & leading(key.len()))
 }
 
 /// The bits of a word's first bytes.
@@ -98,7 +106,7 @@ fn leading(bytes: usize) -> u64 {
 
 /// The prefix of a string under the simple collation: its rank, then each byte plus one, then a zero.
 #[inline]
-fn head_of_text(text: &[u8], flip: u64) -> u64 {
+fn prefix_of_text(text: &[u8], flip: u64) -> u64 {
     let letters = (sort_key::prefix(text) >> 8) + (0x0001_0101_0101_0101 & leading(text.len() + 1));
     (u64::from(Type::String.rank()) << 56 | letters) ^ (flip & leading(text.len() + 2))
 }

@@ -2,7 +2,7 @@
 
 use aggrow_value::{Type, Value, bson};
 
-use crate::column::split_other;
+use crate::layout::column::split_other;
 use crate::{Builder, Column, Dictionary};
 
 impl Column {
@@ -19,6 +19,8 @@ impl Column {
             Column::Dictionary(Dictionary { codes, values }) => {
                 Value::String(values.value(codes[row] as usize))
             }
+            Column::ObjectId(ids) => Value::ObjectId(ids.values()[row]),
+            Column::Decimal(decimals) => Value::Decimal(decimals.decimal(row)),
             Column::Mixed(mixed) => {
                 let (child, row) = mixed.locate(row);
                 return child.write_bson(row, out);

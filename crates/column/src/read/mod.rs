@@ -1,0 +1,7 @@
+//! What operators ask of a column of any layout: the values at a path, their order, their size and their BSON.
+
+mod compare;
+pub mod key_prefixes;
+mod navigate;
+mod size;
+mod to_bson;
