@@ -1,5 +1,6 @@
 //! The tests that run whole pipelines. They are one binary, which keeps the build quick.
 
+mod arrow_output;
 mod cases;
 mod cluster;
 mod command;

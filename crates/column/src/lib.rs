@@ -10,6 +10,7 @@ mod primitives;
 mod read;
 mod select;
 mod source;
+mod to_arrow;
 
 pub use build::builder::Builder;
 pub use build::field_predictor::{Header, Headers, Target};
@@ -27,3 +28,4 @@ pub use primitives::threshold::Threshold;
 pub use primitives::{cpu, masks, slices};
 pub use read::key_prefixes::KeyPrefixes;
 pub use source::{Batches, Bound, DynamicFilter, Morsel, Morsels, RowFilter, ScanRequest, Source};
+pub use to_arrow::ArrowColumn;

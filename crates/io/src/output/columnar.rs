@@ -1,4 +1,4 @@
-//! Writing Parquet and Arrow.
+//! Writes Parquet and Arrow files. Row groups and record batches are made in parallel, and written in order.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -12,10 +12,10 @@ use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 
-use super::spool::{Piece, Spooled};
+use super::spool::{Block, Spooled};
 use crate::ipc::CHECKSUMS_KEY;
 use crate::parquet::checksums::{self, Chunk};
-use crate::stored::{KEY, Layout, shred};
+use crate::stored::{KEY, Layout};
 
 /// A row group is closed at either size, the second being that of its BSON.
 const GROUP_ROWS: usize = 120_000;
@@ -23,15 +23,30 @@ const GROUP_BYTES: usize = 48 << 20;
 /// A column whose distinct values take more than this is written plain, which is then quicker to read.
 const DICTIONARY_BYTES: usize = 128 << 10;
 
-fn row_groups(pieces: &[Piece]) -> Vec<(usize, &[Piece])> {
-    let (mut rows, mut bytes) = (0, 0);
-    let groups = pieces.split_inclusive(|piece| {
-        (rows, bytes) = (rows + piece.rows, bytes + piece.bytes);
-        let is_full = rows >= GROUP_ROWS || bytes >= GROUP_BYTES;
-        (rows, bytes) = if is_full { (0, 0) } else { (rows, bytes) };
-        is_full
-    });
-    groups.enumerate().collect()
+struct RowGroup<'a> {
+    index: usize,
+    blocks: &'a [Block],
+}
+
+fn row_groups(blocks: &[Block]) -> Vec<RowGroup<'_>> {
+    let mut groups = Vec::new();
+    let mut start = 0;
+    let mut rows = 0;
+    let mut bytes = 0;
+    for (end, block) in (1..).zip(blocks) {
+        rows += block.rows;
+        bytes += block.bson_bytes;
+        if rows >= GROUP_ROWS || bytes >= GROUP_BYTES || end == blocks.len() {
+            groups.push(RowGroup {
+                index: groups.len(),
+                blocks: &blocks[start..end],
+            });
+            start = end;
+            rows = 0;
+            bytes = 0;
+        }
+    }
+    groups
 }
 
 fn schema_with_layout(layout: &Layout) -> Schema {
@@ -54,18 +69,15 @@ pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
             .into_serialized_writer()?;
     let columns = Arc::new(file.schema_descr().clone());
     let properties = file.properties().clone();
-    let encode = |&(index, pieces): &(usize, &[Piece])| -> io::Result<Vec<Chunk>> {
-        let mut writers = factory.create_column_writers(index)?;
-        for piece in pieces {
-            let (batch, mut writers) = (
-                spooled.read(piece, |documents| shred(&layout, documents))?,
-                writers.iter_mut(),
-            );
+    let encode = |group: &RowGroup<'_>| -> io::Result<Vec<Chunk>> {
+        let mut writers = factory.create_column_writers(group.index)?;
+        for block in group.blocks {
+            let batch = spooled.shred(block, &layout)?;
+            let mut writers = writers.iter_mut();
             for (field, array) in schema.fields().iter().zip(batch.columns()) {
-                compute_leaves(field, array)?
-                    .iter()
-                    .zip(&mut writers)
-                    .try_for_each(|(leaf, writer)| writer.write(leaf))?;
+                for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
+                    writer.write(leaf)?;
+                }
             }
         }
         let chunks = writers.into_iter().map(|writer| writer.close());
@@ -75,7 +87,7 @@ pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
             &properties,
         )?)
     };
-    spooled.in_order(&row_groups(&spooled.pieces), encode, |chunks| {
+    spooled.in_order(&row_groups(&spooled.blocks), encode, |chunks| {
         let mut group = file.next_row_group()?;
         chunks
             .into_iter()
@@ -97,9 +109,9 @@ pub fn arrow(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
     let layout = Layout::new(&spooled.profile);
     let schema = schema_with_layout(&layout);
     let mut file = FileWriter::try_new(CrcWriter::new(out), &schema).map_err(failed)?;
-    let encode = |piece: &Piece| spooled.read(piece, |documents| shred(&layout, documents));
+    let encode = |block: &Block| spooled.shred(block, &layout);
     let mut checksums = Vec::new();
-    spooled.in_order(&spooled.pieces, encode, |batch| {
+    spooled.in_order(&spooled.blocks, encode, |batch| {
         file.get_mut().reset();
         file.write(&batch).map_err(failed)?;
         checksums.push(file.get_ref().crc().sum());

@@ -8,8 +8,8 @@ use aggrow_value::calendar::Iso;
 use aggrow_value::text::{self, Hex, JsonMode};
 use aggrow_value::{Type, Value, bson};
 
-use super::flat::{Flat, columns, each};
-use super::spool::{Piece, Spooled};
+use super::flat::{Flat, columns};
+use super::spool::{Block, Spooled};
 use super::{Encoder, INFALLIBLE, terminal};
 use crate::csv::{Heading, Strings};
 use crate::profile::Profile;
@@ -32,9 +32,9 @@ fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
 
 fn strings(spooled: &Spooled, columns: &[Flat<'_>]) -> io::Result<Vec<Strings>> {
     let none = vec![Strings::default(); columns.len()];
-    let survey = |piece: &Piece| {
+    let survey = |block: &Block| {
         let mut strings = none.clone();
-        each(spooled, piece, |document, _| {
+        spooled.read(block)?.for_each(|document| {
             for (column, strings) in columns.iter().zip(&mut strings) {
                 if column.values.count(Type::String) > 0
                     && let Value::String(text) = column.value(document)
@@ -42,11 +42,11 @@ fn strings(spooled: &Spooled, columns: &[Flat<'_>]) -> io::Result<Vec<Strings>> 
                     strings.add(text, column.path[0]);
                 }
             }
-        })?;
+        });
         Ok(strings)
     };
     let mut all = none.clone();
-    spooled.in_order(&spooled.pieces, survey, |more| {
+    spooled.in_order(&spooled.blocks, survey, |more| {
         all.iter_mut()
             .zip(&more)
             .for_each(|(all, more)| all.merge(more));
@@ -96,10 +96,10 @@ pub fn write(
         heading.end_cell(index, 0, &mut header);
     }
     out.write_all(&header)?;
-    let encode = |piece: &Piece| {
+    let encode = |block: &Block| {
         let mut lines = Vec::new();
         let mut cell = Vec::new();
-        each(spooled, piece, |document, _| {
+        spooled.read(block)?.for_each(|document| {
             let start = lines.len();
             for (index, column) in columns.iter().enumerate() {
                 match column.value(document) {
@@ -116,10 +116,10 @@ pub fn write(
                 }
                 heading.end_cell(index, start, &mut lines);
             }
-        })?;
+        });
         Ok(lines)
     };
-    spooled.in_order(&spooled.pieces, encode, |lines| out.write_all(&lines))?;
+    spooled.in_order(&spooled.blocks, encode, |lines| out.write_all(&lines))?;
     let is_lossy = |&index: &usize| heading.is_lossy(index) || loses_types(columns[index].values);
     let lossy = (0..columns.len()).filter(is_lossy);
     let lossy: Vec<String> = lossy.map(|index| paths[index].join(".")).collect();

@@ -2,11 +2,11 @@
 
 use std::io;
 
-use aggrow_value::{Arena, Type, Value, bson};
+use aggrow_value::{Type, Value};
 
-use super::spool::{Piece, Spooled};
+use super::spool::Spooled;
 use crate::csv::can_nest;
-use crate::profile::{ObjectProfile, Profile};
+use crate::profile::{FieldProfile, ObjectProfile, Profile};
 
 pub struct Flat<'a> {
     pub path: Vec<&'a str>,
@@ -25,18 +25,17 @@ impl Flat<'_> {
 fn can_split(objects: &ObjectProfile) -> bool {
     !objects.is_wide()
         && !objects.is_irregular
-        && objects.fields.iter().all(|(name, _)| can_nest(name))
+        && objects.fields.iter().all(|field| can_nest(&field.name))
 }
 
 /// Whether columns for the fields of that many objects would be mostly empty.
 fn is_sparse(objects: &ObjectProfile, count: u64) -> bool {
-    objects
+    let present: u64 = objects
         .fields
         .iter()
-        .map(|(_, values)| values.total())
-        .sum::<u64>()
-        * 2
-        <= count * objects.fields.len() as u64
+        .map(|field| field.values.total())
+        .sum();
+    2 * present <= count * objects.fields.len() as u64
 }
 
 fn flatten<'a>(
@@ -45,14 +44,12 @@ fn flatten<'a>(
     splits_sparse: bool,
     columns: &mut Vec<Flat<'a>>,
 ) {
-    for (name, values) in &objects.fields {
-        let (path, inner) = (
-            [parent, &[&**name]].concat(),
-            values
-                .objects
-                .as_ref()
-                .filter(|inner| can_nest(name) && can_split(inner)),
-        );
+    for FieldProfile { name, values } in &objects.fields {
+        let path = [parent, &[&**name]].concat();
+        let inner = values
+            .objects
+            .as_ref()
+            .filter(|inner| can_nest(name) && can_split(inner));
         let inner =
             inner.filter(|inner| splits_sparse || !is_sparse(inner, values.count(Type::Object)));
         let has_others = values.total() > values.count(Type::Object) + values.count(Type::Null);
@@ -65,7 +62,7 @@ fn flatten<'a>(
 }
 
 pub fn columns<'a>(spooled: &'a Spooled, splits_sparse: bool) -> io::Result<Vec<Flat<'a>>> {
-    let (Some(documents), mut columns) = (&spooled.profile.objects, Vec::new()) else {
+    let Some(documents) = &spooled.profile.objects else {
         return Ok(Vec::new());
     };
     if documents.others.is_some() {
@@ -73,24 +70,7 @@ pub fn columns<'a>(spooled: &'a Spooled, splits_sparse: bool) -> io::Result<Vec<
             "the documents have too many different fields for a table; write JSON",
         ));
     }
+    let mut columns = Vec::new();
     flatten(documents, &[], splits_sparse, &mut columns);
     Ok(columns)
-}
-
-/// Shows each of a piece's documents.
-pub fn each(
-    spooled: &Spooled,
-    piece: &Piece,
-    mut visit: impl FnMut(Value<'_>, &Arena),
-) -> io::Result<()> {
-    let mut arena = Arena::new();
-    spooled.read(piece, |documents| {
-        for document in documents {
-            arena.reset();
-            visit(
-                bson::decode(Type::Object, document, &arena).expect("it was written from a column"),
-                &arena,
-            );
-        }
-    })
 }

@@ -1,11 +1,13 @@
 //! The output formats.
 //!
-//! Those that need no schema are written batch by batch. For the others, the documents are first kept as BSON in a
-//! temporary file, while their profile is taken.
+//! Those that need no schema are written batch by batch. For the others, the batches wait in a [`Spool`] while their
+//! profile is taken, from which the columns are then designed.
 
+mod bson_size;
 mod columnar;
 mod csv;
 mod flat;
+mod held;
 mod plain;
 mod replace;
 mod report;
@@ -16,9 +18,12 @@ mod terminal;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use aggrow_column::Column;
+use aggrow_column::{Column, EncodedBatch};
+use aggrow_value::Value;
 use aggrow_value::text::{self, JsonMode};
-use aggrow_value::{Type, Value};
+use arrow::array::RecordBatch;
+use bson_size::bson_size;
+use held::HeldBudget;
 pub use plain::PlainBatches;
 use rayon::ThreadPool;
 pub use replace::{Compressor, Replacement, has_objects, make_folders, remove_object};
@@ -53,70 +58,106 @@ pub struct Style {
 }
 
 /// What a batch of documents comes to. Those of successive batches can be joined, so threads encode in parallel.
+#[derive(Default)]
 pub struct Encoded {
+    /// The output itself. In a format with a schema, the encoded columns, unless they are `held`.
     pub bytes: Vec<u8>,
+    held: Option<RecordBatch>,
     rows: usize,
-    pub profile: Profile,
+    bson_bytes: usize,
+    profile: Profile,
 }
 
+/// Encodes the batches of one result.
 #[derive(Clone)]
 pub struct Encoder {
-    pub format: Format,
-    pub style: Style,
+    format: Format,
+    style: Style,
     /// Takes the warnings.
-    pub reading: Arc<Reading>,
+    reading: Arc<Reading>,
+    budget: Arc<HeldBudget>,
 }
 
 const INFALLIBLE: &str = "writing to memory cannot fail";
 
 impl Encoder {
+    pub fn new(format: Format, style: Style, reading: &Arc<Reading>) -> Encoder {
+        Encoder {
+            format,
+            style,
+            reading: reading.clone(),
+            budget: Arc::default(),
+        }
+    }
+
     fn needs_schema(&self) -> bool {
         !matches!(self.format, Format::Json(_) | Format::Shell | Format::Bson)
     }
 
     pub fn encode(&self, documents: &Column) -> Encoded {
-        let (mut bytes, mut profile) = (Vec::new(), Profile::default());
-        match self.format {
-            Format::Json(mode) => {
-                let mut loss = None;
-                documents.for_each(|document| {
-                    text::write_json(&mut bytes, document, mode).expect(INFALLIBLE);
-                    bytes.push(b'\n');
-                    let fields = document
-                        .as_object()
-                        .filter(|_| self.style.is_stored && loss.is_none())
-                        .unwrap_or_default();
-                    loss = loss
-                        .or_else(|| fields.iter().find_map(|&(_, value)| json_loss(value, mode)));
-                });
-                loss.into_iter()
-                    .for_each(|loss| self.reading.warn(loss.to_owned()));
-                bytes = terminal::json(bytes, self.style);
+        let bytes = match self.format {
+            _ if documents.is_empty() => Vec::new(),
+            Format::Json(mode) => self.json(documents, mode),
+            Format::Shell => self.shell(documents),
+            Format::Bson => bson(documents),
+            Format::Table | Format::Csv(_) | Format::Parquet | Format::Arrow => {
+                return self.for_spool(documents);
             }
-            Format::Shell => {
-                let mut lines = String::new();
-                documents.for_each(|document| {
-                    text::write_shell(&mut lines, document).expect(INFALLIBLE);
-                    lines.push('\n');
-                });
-                bytes = terminal::coloured(lines, self.style).into_bytes();
-            }
-            _ => {
-                for row in 0..documents.len() {
-                    let start = bytes.len();
-                    documents.write_bson(row, &mut bytes);
-                    if self.needs_schema() {
-                        profile.add(Type::Object, &bytes[start..]);
-                    }
-                }
-            }
-        }
+        };
         Encoded {
             bytes,
-            rows: documents.len(),
-            profile,
+            ..Encoded::default()
         }
     }
+
+    fn json(&self, documents: &Column, mode: JsonMode) -> Vec<u8> {
+        let mut lines = Vec::new();
+        let mut loss = None;
+        documents.for_each(|document| {
+            text::write_json(&mut lines, document, mode).expect(INFALLIBLE);
+            lines.push(b'\n');
+            if self.style.is_stored && loss.is_none() {
+                let fields = document.as_object().unwrap_or_default();
+                loss = fields.iter().find_map(|&(_, value)| json_loss(value, mode));
+            }
+        });
+        if let Some(loss) = loss {
+            self.reading.warn(loss.to_owned());
+        }
+        terminal::json(lines, self.style)
+    }
+
+    fn shell(&self, documents: &Column) -> Vec<u8> {
+        let mut lines = String::new();
+        documents.for_each(|document| {
+            text::write_shell(&mut lines, document).expect(INFALLIBLE);
+            lines.push('\n');
+        });
+        terminal::coloured(lines, self.style).into_bytes()
+    }
+
+    fn for_spool(&self, documents: &Column) -> Encoded {
+        let held = self.budget.hold(documents);
+        let bytes = match held {
+            Some(_) => Vec::new(),
+            None => EncodedBatch::new(std::slice::from_ref(documents)).bytes,
+        };
+        Encoded {
+            bytes,
+            held,
+            rows: documents.len(),
+            bson_bytes: bson_size(documents),
+            profile: Profile::of(documents),
+        }
+    }
+}
+
+fn bson(documents: &Column) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for row in 0..documents.len() {
+        documents.write_bson(row, &mut bytes);
+    }
+    bytes
 }
 
 /// Why a value would read back from JSON as another.

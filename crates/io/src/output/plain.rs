@@ -7,14 +7,14 @@ use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
 
-use super::spool::{Piece, Spooled};
-use crate::stored::{Layout, shred};
+use super::spool::{Block, Spooled};
+use crate::stored::Layout;
 
 pub struct PlainBatches {
     spooled: Spooled,
     layout: Layout,
     schema: SchemaRef,
-    /// How many pieces have been converted, and those of them that have not been taken.
+    /// How many blocks have been converted, and those of them that have not been taken.
     converted: usize,
     ready: VecDeque<RecordBatch>,
 }
@@ -23,7 +23,7 @@ impl PlainBatches {
     pub fn new(spooled: Spooled) -> PlainBatches {
         let layout =
             Layout::new(&spooled.profile).plain(&mut |warning| spooled.reading.warn(warning));
-        let schema = Arc::new(if spooled.pieces.is_empty() {
+        let schema = Arc::new(if spooled.blocks.is_empty() {
             Schema::empty()
         } else {
             layout.schema()
@@ -50,17 +50,19 @@ impl Iterator for PlainBatches {
             ..
         } = self;
         if ready.is_empty() {
-            let wave = spooled.pieces[*converted..].chunks(spooled.wave()).next()?;
-            let convert = |piece: &Piece| spooled.read(piece, |documents| shred(layout, documents));
+            let mut rest = spooled.blocks[*converted..].chunks(spooled.tasks_at_once());
+            let blocks = rest.next()?;
+            let convert = |block: &Block| spooled.shred(block, layout);
             let keep = |batch| {
                 ready.push_back(batch);
                 Ok(())
             };
-            if let Err(cause) = spooled.in_order(wave, convert, keep) {
-                (*converted, *ready) = (spooled.pieces.len(), VecDeque::new());
+            if let Err(cause) = spooled.in_order(blocks, convert, keep) {
+                *converted = spooled.blocks.len();
+                ready.clear();
                 return Some(Err(cause.into()));
             }
-            *converted += wave.len();
+            *converted += blocks.len();
         }
         ready.pop_front().map(Ok)
     }

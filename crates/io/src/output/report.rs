@@ -6,7 +6,7 @@ use aggrow_column::{Builder, Column};
 use aggrow_value::text::needs_escape;
 use aggrow_value::{Type, Value};
 
-use crate::profile::Profile;
+use crate::profile::{FieldProfile, Profile};
 
 /// Where names are data, only those that one in so many objects has are listed. The others are summed up as `*`.
 const RARITY: u64 = 100;
@@ -72,43 +72,35 @@ fn list(values: Profile, path: &str, missing: u64, note: Option<String>, rows: &
 }
 
 fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
-    let (count, prefix) = (
-        values.count(Type::Object),
-        if path.is_empty() {
-            String::new()
-        } else {
-            format!("{path}.")
-        },
-    );
+    let count = values.count(Type::Object);
+    let prefix = if path.is_empty() {
+        String::new()
+    } else {
+        format!("{path}.")
+    };
     if let Some(mut objects) = values.objects.take() {
-        let (is_wide, mut others) = (objects.is_wide(), objects.others.take());
-        for (name, inner) in objects.fields {
-            match inner.total() {
-                present if is_wide && (present == 1 || present * RARITY < count) => {
-                    others.get_or_insert_default().merge(inner)
-                }
-                present => list(
-                    inner,
+        let is_wide = objects.is_wide();
+        let mut others = objects.others.take();
+        for FieldProfile { name, values } in objects.fields {
+            let present = values.total();
+            if is_wide && (present == 1 || present * RARITY < count) {
+                others.get_or_insert_default().merge(values);
+            } else {
+                list(
+                    values,
                     &format!("{prefix}{name}"),
                     count - present,
                     note(&name),
                     rows,
-                ),
+                );
             }
         }
-        others.into_iter().for_each(|others| {
-            list(
-                others,
-                &format!("{prefix}*"),
-                0,
-                Some("many rare names".to_owned()),
-                rows,
-            )
-        });
+        if let Some(others) = others {
+            let note = Some("many rare names".to_owned());
+            list(others, &format!("{prefix}*"), 0, note, rows);
+        }
     }
-    values
-        .items
-        .into_iter()
-        .filter(|items| items.total() > 0)
-        .for_each(|items| list(*items, &format!("{path}[]"), 0, None, rows));
+    if let Some(items) = values.items.filter(|items| items.total() > 0) {
+        list(*items, &format!("{path}[]"), 0, None, rows);
+    }
 }

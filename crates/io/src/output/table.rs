@@ -7,8 +7,8 @@ use aggrow_value::calendar::Iso;
 use aggrow_value::text::Hex;
 use unicode_width::UnicodeWidthStr;
 
-use super::flat::{columns, each};
-use super::spool::{Piece, Spooled};
+use super::flat::columns;
+use super::spool::{Block, Spooled};
 use super::{Style, terminal};
 
 /// A cell for the eye: null is shown, and no character moves the cursor.
@@ -27,46 +27,69 @@ fn shown(value: Value<'_>) -> String {
 /// A column is as wide as its cells, but a longer one than this does not push the others apart.
 const MAX_PADDING: usize = 60;
 
+/// How a column's cells are padded.
+#[derive(Clone, Copy)]
+struct Alignment {
+    width: usize,
+    has_only_numbers: bool,
+}
+
+impl Alignment {
+    fn of_width(width: usize) -> Alignment {
+        Alignment {
+            width,
+            has_only_numbers: true,
+        }
+    }
+
+    fn widen(&mut self, other: Alignment) {
+        self.width = self.width.max(other.width.min(MAX_PADDING));
+        self.has_only_numbers &= other.has_only_numbers;
+    }
+
+    fn pad(self, cell: String) -> String {
+        let space = " ".repeat(self.width.saturating_sub(cell.width()));
+        if self.has_only_numbers {
+            space + &cell
+        } else {
+            cell + &space
+        }
+    }
+}
+
 pub fn write(spooled: &Spooled, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let columns = columns(spooled, false)?;
     let names: Vec<String> = columns
         .iter()
         .map(|column| terminal::escaped(&column.path.join(".")).into_owned())
         .collect();
-    // Each column's width, and whether it has only numbers.
-    let mut forms: Vec<(usize, bool)> = names.iter().map(|name| (name.width(), true)).collect();
-    let widen = |form: &mut (usize, bool), (width, is_number): (usize, bool)| {
-        *form = (form.0.max(width.min(MAX_PADDING)), form.1 && is_number)
+    let measure = |block: &Block| {
+        let mut alignments = vec![Alignment::of_width(0); columns.len()];
+        spooled.read(block)?.for_each(|document| {
+            for (alignment, column) in alignments.iter_mut().zip(&columns) {
+                let cell = column.value(document);
+                alignment.widen(Alignment {
+                    width: shown(cell).width(),
+                    has_only_numbers: cell.is_number() || cell.is_nullish(),
+                });
+            }
+        });
+        Ok(alignments)
     };
-    let measure = |piece: &Piece| {
-        let mut forms = vec![(0, true); columns.len()];
-        each(spooled, piece, |document, _| {
-            let cells = columns.iter().map(|column| column.value(document));
-            forms.iter_mut().zip(cells).for_each(|(form, cell)| {
-                widen(
-                    form,
-                    (shown(cell).width(), cell.is_number() || cell.is_nullish()),
-                )
-            });
-        })?;
-        Ok(forms)
-    };
-    spooled.in_order(&spooled.pieces, measure, |more| {
-        forms
-            .iter_mut()
-            .zip(more)
-            .for_each(|(form, more)| widen(form, more));
+    let mut alignments: Vec<Alignment> = names
+        .iter()
+        .map(|name| Alignment::of_width(name.width()))
+        .collect();
+    spooled.in_order(&spooled.blocks, measure, |more| {
+        for (alignment, more) in alignments.iter_mut().zip(more) {
+            alignment.widen(more);
+        }
         Ok(())
     })?;
     let line = |cells: &mut dyn Iterator<Item = String>| {
-        let padded = cells.zip(&forms).map(|(cell, &(width, is_number))| {
-            let space = " ".repeat(width.saturating_sub(cell.width()));
-            if is_number {
-                space + &cell
-            } else {
-                cell + &space
-            }
-        });
+        let padded = cells
+            .zip(&alignments)
+            .map(|(cell, alignment)| alignment.pad(cell));
         padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     if !columns.is_empty() {
@@ -79,20 +102,18 @@ pub fn write(spooled: &Spooled, style: Style, out: &mut dyn Write) -> io::Result
             out,
             "{bold}{}{plain}\n{}",
             line(&mut names.into_iter()),
-            line(&mut forms.iter().map(|form| "-".repeat(form.0)))
+            line(&mut alignments.iter().map(|column| "-".repeat(column.width)))
         )?;
     }
-    let render = |piece: &Piece| {
+    let render = |block: &Block| {
         let mut lines = String::new();
-        each(spooled, piece, |document, _| {
-            lines.extend([
-                &line(&mut columns.iter().map(|column| shown(column.value(document)))),
-                "\n",
-            ])
-        })?;
+        spooled.read(block)?.for_each(|document| {
+            lines += &line(&mut columns.iter().map(|column| shown(column.value(document))));
+            lines.push('\n');
+        });
         Ok(lines)
     };
-    spooled.in_order(&spooled.pieces, render, |lines| {
+    spooled.in_order(&spooled.blocks, render, |lines| {
         out.write_all(lines.as_bytes())
     })
 }

@@ -43,7 +43,8 @@ pub fn coloured(text: String, style: Style) -> String {
     if !style.has_colour {
         return text;
     }
-    let (mut out, mut rest) = (String::with_capacity(2 * text.len()), text.as_str());
+    let mut out = String::with_capacity(2 * text.len());
+    let mut rest = text.as_str();
     while let Some(first) = rest.chars().next() {
         let is_word = |character: char| character.is_alphanumeric() || "_$.+-".contains(character);
         let mut is_escaped = false;

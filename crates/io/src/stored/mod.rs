@@ -177,6 +177,11 @@ impl Slot {
         }
     }
 
+    /// The place of the first column with such a form.
+    fn position(&self, is_sought: impl Fn(&Form) -> bool) -> Option<usize> {
+        self.columns.iter().position(|(_, form)| is_sought(form))
+    }
+
     fn is_one_column(&self) -> bool {
         self.columns.len() == 1 && self.tag.is_none()
     }

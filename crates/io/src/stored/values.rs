@@ -169,7 +169,9 @@ fn choose(choices: &mut Vec<u8>, mask: &BooleanBuffer, part: u8) {
 
 /// The ints and longs that were stored in columns of a wider type.
 #[derive(Default)]
-struct Integers(Vec<Integer>);
+struct Integers {
+    all: Vec<Integer>,
+}
 
 struct Integer {
     row: u32,
@@ -203,7 +205,7 @@ impl Integers {
             };
             choices[row] = part;
             stays[at] = false;
-            self.0.push(Integer {
+            self.all.push(Integer {
                 row: row as u32,
                 part,
                 value,
@@ -214,8 +216,8 @@ impl Integers {
 
     fn in_row_order(&mut self, part: u8) -> impl Iterator<Item = i64> {
         // They are in order already, unless an edit has left them in two columns.
-        self.0.sort_unstable_by_key(|integer| integer.row);
-        let own = self.0.iter().filter(move |integer| integer.part == part);
+        self.all.sort_unstable_by_key(|integer| integer.row);
+        let own = self.all.iter().filter(move |integer| integer.part == part);
         own.map(|integer| integer.value)
     }
 }

@@ -1,7 +1,12 @@
 //! What a collection holds at each path. Formats with one schema need it, and `aggrow schema` shows it.
+//!
+//! This file counts BSON a value at a time, which serves however odd a document is. `columns` counts typed columns.
+
+mod columns;
 
 use aggrow_value::bson::{self, Element, Elements};
 use aggrow_value::{Decimal, Name, Type};
+pub use columns::objects_of;
 use hashbrown::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -25,18 +30,50 @@ pub struct Profile {
     /// How many of the binary values have the plain subtype, and how many are UUIDs.
     pub plain_binaries: u64,
     pub uuids: u64,
-    /// Of the decimals with `fixed_point`: how many, their least and greatest scale, and the most whole digits.
-    pub fixed_points: Option<(u64, u8, u8, u8)>,
+    pub fixed_points: Option<FixedPoints>,
+}
+
+/// The decimals that have a [`fixed_point`].
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct FixedPoints {
+    pub count: u64,
+    pub least_scale: u8,
+    pub greatest_scale: u8,
+    /// The most digits before the point.
+    pub whole_digits: u8,
+}
+
+pub struct FixedPoint {
+    pub digits: i128,
+    /// How many of them follow the point.
+    pub scale: u8,
+}
+
+/// The kinds of binary data that the stored format tells apart.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BinaryForm {
+    Plain,
+    Uuid,
+    Other,
+}
+
+impl BinaryForm {
+    /// A payload starts with a length and a subtype.
+    pub const HEADER_BYTES: usize = 5;
+
+    pub fn of(payload: &[u8]) -> BinaryForm {
+        match payload {
+            [_, _, _, _, 0, ..] => BinaryForm::Plain,
+            [16, 0, 0, 0, 4, ..] => BinaryForm::Uuid,
+            _ => BinaryForm::Other,
+        }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct ObjectProfile {
     /// In the order of first appearance.
-    #[serde(
-        serialize_with = "write_fields",
-        deserialize_with = "read_pairs::<_, String, _, _, _>"
-    )]
-    pub fields: Vec<(Name, Profile)>,
+    pub fields: Vec<FieldProfile>,
     #[serde(
         serialize_with = "write_map",
         deserialize_with = "read_pairs::<_, Vec<u8>, _, _, _>"
@@ -60,8 +97,19 @@ pub struct ObjectProfile {
     seen_in: Vec<u64>,
 }
 
-fn write_fields<S: Serializer>(fields: &[(Name, Profile)], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(fields.iter().map(|(name, profile)| (&**name, profile)))
+#[derive(Serialize, Deserialize)]
+pub struct FieldProfile {
+    #[serde(serialize_with = "write_name", deserialize_with = "read_name")]
+    pub name: Name,
+    pub values: Profile,
+}
+
+fn write_name<S: Serializer>(name: &Name, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(name)
+}
+
+fn read_name<'a, D: Deserializer<'a>>(from: D) -> Result<Name, D::Error> {
+    String::deserialize(from).map(Name::from)
 }
 
 fn write_map<S: Serializer>(
@@ -107,8 +155,13 @@ pub fn has_plain_indexes(kind: Type, payload: &[u8]) -> bool {
         })
 }
 
-/// A decimal's digits and how many of them follow the point, if those give back its very bits.
-pub fn fixed_point(payload: &[u8]) -> Option<(i128, u8)> {
+/// Whether a long of that magnitude may be no double.
+fn is_huge(magnitude: u64) -> bool {
+    magnitude > 1 << 53
+}
+
+/// A decimal as a fixed-point number, if that gives back its very bits.
+pub fn fixed_point(payload: &[u8]) -> Option<FixedPoint> {
     let decimal = Decimal::from_bytes(payload.try_into().ok()?);
     let (coefficient, exponent @ -30..=0) = decimal.parts()? else {
         return None;
@@ -118,7 +171,9 @@ pub fn fixed_point(payload: &[u8]) -> Option<(i128, u8)> {
     } else {
         coefficient as i128
     };
-    (Decimal::scaled(digits, exponent)?.to_bytes() == payload).then_some((digits, -exponent as u8))
+    let scale = -exponent as u8;
+    let is_exact = Decimal::scaled(digits, exponent)?.to_bytes() == payload;
+    is_exact.then_some(FixedPoint { digits, scale })
 }
 
 impl Profile {
@@ -133,57 +188,69 @@ impl Profile {
     /// Adds a value, which has been checked.
     pub fn add(&mut self, kind: Type, payload: &[u8]) {
         self.counts[place(kind)] += 1;
-        match (kind, payload) {
-            (Type::Object, _) => self
-                .objects
-                .get_or_insert_default()
-                .add(payload, self.counts[place(kind)]),
-            (Type::Array, _) => {
+        match kind {
+            Type::Object => {
+                let number = self.count(kind);
+                self.objects.get_or_insert_default().add(payload, number);
+            }
+            Type::Array => {
                 let items = self.items.get_or_insert_default();
                 elements(payload).for_each(|item| items.add(item.kind, item.payload));
             }
-            (Type::Long, _) => {
-                self.has_huge_long |= payload
-                    .first_chunk()
-                    .is_some_and(|&long| i64::from_le_bytes(long).unsigned_abs() > 1 << 53)
+            Type::Long if let Some(&long) = payload.first_chunk() => {
+                self.has_huge_long |= is_huge(i64::from_le_bytes(long).unsigned_abs());
             }
-            (Type::Binary, [_, _, _, _, 0, ..]) => self.plain_binaries += 1,
-            (Type::Binary, [16, 0, 0, 0, 4, ..]) => self.uuids += 1,
-            (Type::Decimal, _) if let Some((digits, scale)) = fixed_point(payload) => {
-                let whole = (digits.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1)
-                    .saturating_sub(scale);
-                self.add_fixed_points(Some((1, scale, scale, whole)));
-            }
+            Type::Binary => match BinaryForm::of(payload) {
+                BinaryForm::Plain => self.plain_binaries += 1,
+                BinaryForm::Uuid => self.uuids += 1,
+                BinaryForm::Other => {}
+            },
+            Type::Decimal => self.add_decimal(payload),
             _ => {}
         }
     }
 
-    fn add_fixed_points(&mut self, more: Option<(u64, u8, u8, u8)>) {
-        let both = self.fixed_points.into_iter().chain(more);
-        self.fixed_points =
-            both.reduce(|a, b| (a.0 + b.0, a.1.min(b.1), a.2.max(b.2), a.3.max(b.3)));
+    /// Notes its digits, and does not count it.
+    fn add_decimal(&mut self, payload: &[u8]) {
+        if let Some(FixedPoint { digits, scale }) = fixed_point(payload) {
+            let digit_count = digits.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
+            self.add_fixed_points(FixedPoints {
+                count: 1,
+                least_scale: scale,
+                greatest_scale: scale,
+                whole_digits: digit_count.saturating_sub(scale),
+            });
+        }
+    }
+
+    fn add_fixed_points(&mut self, more: FixedPoints) {
+        let Some(own) = &mut self.fixed_points else {
+            self.fixed_points = Some(more);
+            return;
+        };
+        own.count += more.count;
+        own.least_scale = own.least_scale.min(more.least_scale);
+        own.greatest_scale = own.greatest_scale.max(more.greatest_scale);
+        own.whole_digits = own.whole_digits.max(more.whole_digits);
     }
 
     /// Adds the profile of later values.
     pub fn merge(&mut self, other: Profile) {
-        self.counts
-            .iter_mut()
-            .zip(other.counts)
-            .for_each(|(own, more)| *own += more);
+        for (own, more) in self.counts.iter_mut().zip(other.counts) {
+            *own += more;
+        }
         self.has_huge_long |= other.has_huge_long;
-        (self.plain_binaries, self.uuids) = (
-            self.plain_binaries + other.plain_binaries,
-            self.uuids + other.uuids,
-        );
-        self.add_fixed_points(other.fixed_points);
-        other
-            .items
-            .into_iter()
-            .for_each(|items| self.items.get_or_insert_default().merge(*items));
-        other
-            .objects
-            .into_iter()
-            .for_each(|objects| self.objects.get_or_insert_default().merge(*objects));
+        self.plain_binaries += other.plain_binaries;
+        self.uuids += other.uuids;
+        if let Some(more) = other.fixed_points {
+            self.add_fixed_points(more);
+        }
+        if let Some(items) = other.items {
+            self.items.get_or_insert_default().merge(*items);
+        }
+        if let Some(objects) = other.objects {
+            self.objects.get_or_insert_default().merge(*objects);
+        }
     }
 }
 
@@ -199,14 +266,23 @@ impl ObjectProfile {
         }
         let index = (self.fields.len() < MAX_NAMES).then_some(self.fields.len() as u32)?;
         self.indexes.insert(name.into(), index);
-        self.fields.push((
-            bson::utf8(name).unwrap_or_default().into(),
-            Profile::default(),
-        ));
+        self.fields.push(FieldProfile {
+            name: bson::utf8(name).unwrap_or_default().into(),
+            values: Profile::default(),
+        });
         self.seen_in.push(0);
         Some(index)
     }
 
+    /// The profile of the field with that index, or that of the fields which have none.
+    fn values_at(&mut self, index: Option<u32>) -> &mut Profile {
+        match index {
+            Some(index) => &mut self.fields[index as usize].values,
+            None => self.others.get_or_insert_default(),
+        }
+    }
+
+    /// `number` is greater than that of any object before.
     fn add(&mut self, document: &[u8], number: u64) {
         let mut count = 0;
         for Element {
@@ -221,7 +297,7 @@ impl ObjectProfile {
                 .latest
                 .get(count)
                 .copied()
-                .filter(|&guess| self.fields[guess as usize].0.as_bytes() == name);
+                .filter(|&guess| self.fields[guess as usize].name.as_bytes() == name);
             let Some(index) = guess.or_else(|| self.index(name)) else {
                 self.others.get_or_insert_default().add(kind, payload);
                 continue;
@@ -230,7 +306,7 @@ impl ObjectProfile {
                 self.is_irregular = true;
                 continue;
             }
-            self.fields[index as usize].1.add(kind, payload);
+            self.fields[index as usize].values.add(kind, payload);
             if guess.is_none() {
                 self.latest.truncate(count);
                 self.latest.push(index);
@@ -240,43 +316,35 @@ impl ObjectProfile {
         let mut shape = std::mem::take(&mut self.latest);
         shape.truncate(count);
         self.add_shape(&shape, 1);
-        (self.latest, self.widest, self.has_empty) =
-            (shape, self.widest.max(count), self.has_empty | (count == 0));
+        self.latest = shape;
+        self.widest = self.widest.max(count);
+        self.has_empty |= count == 0;
     }
 
     fn add_shape(&mut self, shape: &[u32], count: u64) {
-        match (self.shapes.len() < MAX_SHAPES, self.shapes.get_mut(shape)) {
-            (_, Some(known)) => *known += count,
-            (true, None) => _ = self.shapes.insert(shape.to_vec(), count),
-            (false, None) => self.has_more_shapes = true,
+        if let Some(known) = self.shapes.get_mut(shape) {
+            *known += count;
+        } else if self.shapes.len() < MAX_SHAPES {
+            self.shapes.insert(shape.to_vec(), count);
+        } else {
+            self.has_more_shapes = true;
         }
     }
 
     fn merge(&mut self, other: ObjectProfile) {
         let mut renumbered = Vec::new();
-        for (name, profile) in other.fields {
+        for FieldProfile { name, values } in other.fields {
             let index = self.index(name.as_bytes());
-            index
-                .map_or_else(
-                    || self.others.get_or_insert_default(),
-                    |index| &mut self.fields[index as usize].1,
-                )
-                .merge(profile);
+            self.values_at(index).merge(values);
             renumbered.push(index);
         }
         for (shape, count) in other.shapes {
-            self.add_shape(
-                &shape
-                    .iter()
-                    .filter_map(|&index| renumbered[index as usize])
-                    .collect::<Vec<_>>(),
-                count,
-            );
+            let shape = shape.iter().filter_map(|&index| renumbered[index as usize]);
+            self.add_shape(&shape.collect::<Vec<_>>(), count);
         }
-        other
-            .others
-            .into_iter()
-            .for_each(|others| self.others.get_or_insert_default().merge(others));
+        if let Some(others) = other.others {
+            self.values_at(None).merge(others);
+        }
         self.has_more_shapes |= other.has_more_shapes;
         self.has_empty |= other.has_empty;
         self.is_irregular |= other.is_irregular;

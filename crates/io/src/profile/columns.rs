@@ -1,0 +1,156 @@
+//! Profiles a column at a time. A typed column adds its length to one count, and objects add each field order once.
+//!
+//! The result is the profile that the same values would give one by one as BSON, down to the order of the fields.
+
+use aggrow_column::{Builder, Column, Kind, Objects};
+use aggrow_value::Type;
+use hashbrown::HashSet;
+
+use super::{ObjectProfile, Profile, is_huge, place};
+
+/// Whether two fields have one name, which only BSON can tell apart.
+fn has_repeated_name(objects: &Objects) -> bool {
+    let mut names = HashSet::with_capacity(objects.fields.len());
+    !objects.fields.iter().all(|(name, _)| names.insert(name))
+}
+
+/// The rows that are objects, in order and in one layout: [`Column::Object`] with distinct names, or else BSON.
+pub fn objects_of(values: &Column) -> Option<Column> {
+    match (values.part(Kind::Object), values.part(Kind::Document)) {
+        (None, None) => None,
+        (None, Some(documents)) => Some(documents.expanded()),
+        (Some(part @ Column::Object(objects)), None) if !has_repeated_name(objects) => {
+            Some(part.clone())
+        }
+        _ => {
+            let objects = values.filter(&values.mask_kinds(Kind::is_object));
+            let mut documents = Builder::default();
+            for row in 0..objects.len() {
+                documents.push_document(|out| objects.write_bson(row, out));
+            }
+            Some(documents.finish())
+        }
+    }
+}
+
+impl Profile {
+    pub fn of(values: &Column) -> Profile {
+        let mut profile = Profile::default();
+        profile.add_column(values);
+        profile
+    }
+
+    fn add_column(&mut self, values: &Column) {
+        if let Some(objects) = objects_of(values) {
+            self.add_uniform(&objects);
+        }
+        for kind in Kind::ALL {
+            if let Some(part) = values.part(kind).filter(|_| !kind.is_object()) {
+                self.add_uniform(part);
+            }
+        }
+    }
+
+    fn add_uniform(&mut self, values: &Column) {
+        let kind = match values {
+            _ if values.is_empty() => return,
+            Column::Constant(constant, _) => match constant.get().type_of() {
+                Type::Missing => return,
+                Type::Null => Type::Null,
+                _ => return self.add_uniform(&values.expanded()),
+            },
+            Column::Bool(_) => Type::Bool,
+            Column::Int(_) => Type::Int,
+            Column::Double(_) => Type::Double,
+            Column::Date(_) => Type::Date,
+            Column::String(_) | Column::Dictionary(_) => Type::String,
+            Column::ObjectId(_) => Type::ObjectId,
+            Column::Long(longs) => {
+                let magnitudes = longs.values().iter().map(|long| long.unsigned_abs());
+                self.has_huge_long |= magnitudes.max().is_some_and(is_huge);
+                Type::Long
+            }
+            Column::Decimal(decimals) => {
+                for bits in decimals.values() {
+                    self.add_decimal(bits);
+                }
+                Type::Decimal
+            }
+            Column::Object(objects) => {
+                self.objects.get_or_insert_default().add_columns(objects);
+                Type::Object
+            }
+            Column::Array(arrays) => {
+                let items = self.items.get_or_insert_default();
+                items.add_column(&arrays.items);
+                Type::Array
+            }
+            Column::Document(documents) => {
+                for document in documents.iter().flatten() {
+                    self.add(Type::Object, document);
+                }
+                return;
+            }
+            Column::Other(others) => {
+                for typed in others.iter().flatten() {
+                    let kind = Type::from_byte(typed[0]).expect("a column's BSON is checked");
+                    self.add(kind, &typed[1..]);
+                }
+                return;
+            }
+            Column::Mixed(_) => return self.add_column(values),
+        };
+        self.counts[place(kind)] += values.len() as u64;
+    }
+}
+
+/// An order of fields, and how many objects have just those.
+struct UsedShape {
+    fields: Vec<u32>,
+    count: u64,
+}
+
+/// In the order of their first rows.
+fn used_shapes(objects: &Objects) -> Vec<UsedShape> {
+    let Some(shapes) = objects.clone().without_missing().shapes else {
+        return vec![UsedShape {
+            fields: (0..objects.fields.len() as u32).collect(),
+            count: objects.len as u64,
+        }];
+    };
+    let mut counts = vec![0; shapes.orders.len()];
+    let mut used = Vec::new();
+    for &id in shapes.ids.iter() {
+        if counts[id as usize] == 0 {
+            used.push(id as usize);
+        }
+        counts[id as usize] += 1;
+    }
+    let shape = |id: usize| UsedShape {
+        fields: shapes.orders[id].clone(),
+        count: counts[id],
+    };
+    used.into_iter().map(shape).collect()
+}
+
+impl ObjectProfile {
+    fn add_columns(&mut self, objects: &Objects) {
+        // For each field that some row has had, its index in the profile if it has one.
+        let mut indexes: Vec<Option<Option<u32>>> = vec![None; objects.fields.len()];
+        for UsedShape { fields, count } in used_shapes(objects) {
+            let mut shape = Vec::with_capacity(fields.len());
+            for field in fields {
+                let (name, values) = &objects.fields[field as usize];
+                let index = indexes[field as usize].get_or_insert_with(|| {
+                    let index = self.index(name.as_bytes());
+                    self.values_at(index).add_column(values);
+                    index
+                });
+                shape.extend(*index);
+            }
+            self.add_shape(&shape, count);
+            self.widest = self.widest.max(shape.len());
+            self.has_empty |= shape.is_empty();
+        }
+    }
+}
