@@ -17,7 +17,6 @@ mod scalars;
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use aggrow_column::{Column, Kind, Objects, Shapes, masks};
@@ -145,22 +144,18 @@ fn orders(objects: &Objects, places: &[Option<u32>], rows: &BooleanBuffer) -> Ar
         if indexes().is_sorted() {
             return None;
         }
-        let mut text = String::new();
+        let mut text = String::with_capacity(4 * order.len());
         for index in indexes() {
-            write!(text, "{index},").expect("a string takes any text");
+            text.push_str(itoa::Buffer::new().format(index));
+            text.push(',');
         }
         text.pop();
         Some(text)
     };
-    let Shapes { ids, orders } =
-        objects
-            .clone()
-            .without_missing()
-            .shapes
-            .unwrap_or_else(|| Shapes {
-                ids: vec![0; objects.len].into(),
-                orders: Arc::new(vec![(0..objects.fields.len() as u32).collect()]),
-            });
+    let Shapes { ids, orders } = objects.shapes.clone().unwrap_or_else(|| Shapes {
+        ids: vec![0; objects.len].into(),
+        orders: Arc::new(vec![(0..objects.fields.len() as u32).collect()]),
+    });
     let texts: Vec<Option<String>> = orders.iter().map(|order| text(order)).collect();
     let mut ids = ids.iter();
     let of_row = |has_object: bool| {

@@ -12,12 +12,15 @@ use arrow::buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
 use crate::profile::{elements, has_plain_indexes};
-use crate::stored::{Form, Record, Slot};
+use crate::stored::{Absent, Form, Record, Slot};
 
-/// The one pass searches a record's names in turn when it has not guessed one. With more than this, hashing is quicker.
-const MAX_SEARCHED_FIELDS: usize = 256;
+/// The one pass guesses each name from the one before, and searches the record's names in turn when that fails. For a
+/// record with more fields than this, or more that some objects lack, hashing is quicker.
+const MAX_GUESSED_FIELDS: usize = 256;
+const MAX_OPTIONAL_FIELDS: usize = 32;
 
 pub struct Opened {
+    /// If the record has an `$order`, no shape lists a field that its objects lack.
     pub columns: Arc<Objects>,
     /// The objects that the record's columns do not hold exactly.
     pub irregular: BooleanBuffer,
@@ -34,7 +37,10 @@ pub fn open(record: &Record, indexes: &HashMap<&[u8], u32>, objects: &Column) ->
             irregular: masks::filled(objects.len(), false),
         },
         _ => {
-            let columns = columns_of(objects.clone());
+            let mut columns = columns_of(objects.clone());
+            if record.order.is_some() {
+                columns = Arc::new(Arc::unwrap_or_clone(columns).without_missing());
+            }
             let mut irregular = masks::filled(columns.len, false);
             for (name, values) in &columns.fields {
                 if !indexes.contains_key(name.as_bytes()) {
@@ -62,9 +68,15 @@ fn open_by_hashing(
     let push = |row| {
         let object = builder.begin_object().expect("the paths list fields");
         let mut is_irregular = false;
+        let mut next = 0;
         for element in elements(documents.value(row)) {
-            let index = indexes.get(element.name);
-            let Some(field) = index.and_then(|&index| object.builder(Target::Field(index))) else {
+            // Usually the fields are in the record's order.
+            let index = match record.fields.get(next as usize) {
+                Some((name, _)) if name.as_bytes() == element.name => Some(next),
+                _ => indexes.get(element.name).copied(),
+            };
+            next = index.map_or(next, |index| index + 1);
+            let Some(field) = index.and_then(|index| object.builder(Target::Field(index))) else {
                 is_irregular = true;
                 continue;
             };
@@ -85,7 +97,13 @@ fn open_by_hashing(
 
 impl Record {
     fn opens_in_one_pass(&self) -> bool {
-        self.whole.is_none() && self.fields.len() <= MAX_SEARCHED_FIELDS
+        let optional = self
+            .fields
+            .iter()
+            .filter(|(_, slot)| slot.absent == Absent::Missing);
+        self.whole.is_none()
+            && self.fields.len() <= MAX_GUESSED_FIELDS
+            && optional.count() <= MAX_OPTIONAL_FIELDS
     }
 
     fn paths(&self) -> PathSet {
