@@ -2,6 +2,7 @@
 
 mod cases;
 mod cluster;
+mod columns;
 mod command;
 mod compare;
 mod conformance;

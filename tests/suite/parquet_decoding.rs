@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use aggrow_column::Extension;
 use aggrow_value::Arena;
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use arrow::ipc::writer::FileWriter;
 use fastrand::Rng;
 use parquet::arrow::ArrowWriter;
@@ -17,11 +18,13 @@ use crate::harness::{assert_same, catalog_of, engine, run};
 const ROWS: usize = 700;
 
 fn field(rng: &mut Rng, name: &str, array: &ArrayRef) -> FieldRef {
-    Field::new(
-        name,
-        array.data_type().clone(),
-        array.null_count() > 0 || rng.bool(),
-    )
+    let is_nullable = array.null_count() > 0 || rng.bool();
+    let field = Field::new(name, array.data_type().clone(), is_nullable);
+    match array.data_type() {
+        DataType::FixedSizeBinary(12) if rng.bool() => Extension::ObjectId.mark(field),
+        DataType::FixedSizeBinary(16) if rng.bool() => Extension::Decimal128.mark(field),
+        _ => field,
+    }
     .into()
 }
 
@@ -35,7 +38,7 @@ fn array(rng: &mut Rng, len: usize, depth: usize) -> ArrayRef {
     ));
     let numbers: Vec<i32> = (0..len).map(|_| rng.i32(0..distinct) - 2).collect();
     let each = numbers.iter().copied();
-    match rng.usize(..if depth < 3 { 13 } else { 8 }) {
+    match rng.usize(..if depth < 3 { 16 } else { 11 }) {
         0 => Arc::new(Int32Array::new(each.collect(), nulls)),
         1 => Arc::new(Int64Array::new(
             each.map(|n| i64::from(n) << 33).collect(),
@@ -60,7 +63,20 @@ fn array(rng: &mut Rng, len: usize, depth: usize) -> ArrayRef {
             let (offsets, bytes, _) = StringArray::from_iter_values(texts).into_parts();
             Arc::new(StringArray::new(offsets, bytes, nulls))
         }
-        8..=10 => {
+        8 | 9 => {
+            // The precision decides whether Parquet stores 32 bits, 64 bits or some number of bytes.
+            let precision = rng.u8(7..=34);
+            let digits = each.map(|n| i128::from(n) * 10i128.pow(u32::from(precision) - 7));
+            let decimals = Decimal128Array::new(digits.collect(), nulls);
+            Arc::new(decimals.with_precision_and_scale(precision, 2).unwrap())
+        }
+        10 => {
+            let width = [12, 16][rng.usize(..2)];
+            let bytes = each.flat_map(|n| n.to_le_bytes().repeat(width / 4));
+            let bytes = bytes.collect::<Vec<u8>>().into();
+            Arc::new(FixedSizeBinaryArray::new(width as i32, bytes, nulls))
+        }
+        11..=13 => {
             let offsets = OffsetBuffer::<i32>::from_lengths((0..len).map(|_| rng.usize(..4)));
             let items = array(rng, offsets[len] as usize, depth + 1);
             Arc::new(ListArray::new(

@@ -5,7 +5,7 @@ use aggrow_value::{Arena, PathSet, Result, Type, Value};
 use arrow::array::BooleanArray;
 
 use crate::build::views::Views;
-use crate::{Arrays, Column, Kind, Mixed, ObjectBuilder};
+use crate::{Arrays, Column, Kind, Limit, Mixed, ObjectBuilder};
 
 /// A typed buffer for each kind. After an error it is fit only to be dropped.
 #[derive(Default)]
@@ -23,10 +23,14 @@ pub struct Builder {
     strings: Views,
     documents: Views,
     others: Views,
-    /// The offsets and the items.
-    arrays: Option<Box<(Vec<u32>, Builder)>>,
+    arrays: Option<Box<ArrayBuilder>>,
     /// Present if only some fields of objects are needed. Otherwise they are kept whole, as BSON.
     objects: Option<Box<ObjectBuilder>>,
+}
+
+struct ArrayBuilder {
+    offsets: Vec<u32>,
+    items: Builder,
 }
 
 impl Builder {
@@ -151,17 +155,19 @@ impl Builder {
     #[inline]
     pub fn begin_array(&mut self) -> &mut Builder {
         self.kinds.push(Kind::Array);
-        let arrays = self
-            .arrays
-            .take()
-            .unwrap_or_else(|| Box::new((vec![0], self.emptied())));
-        &mut self.arrays.insert(arrays).1
+        let arrays = self.arrays.take().unwrap_or_else(|| {
+            Box::new(ArrayBuilder {
+                offsets: vec![0],
+                items: self.emptied(),
+            })
+        });
+        &mut self.arrays.insert(arrays).items
     }
 
     #[inline]
     pub fn end_array(&mut self) {
-        if let Some((offsets, items)) = self.arrays.as_deref_mut() {
-            offsets.push(items.len() as u32);
+        if let Some(ArrayBuilder { offsets, items }) = self.arrays.as_deref_mut() {
+            offsets.push(Limit::ITEMS.enforce(items.len()));
         }
     }
 
@@ -258,6 +264,7 @@ impl Builder {
         fn filled<T>(values: Vec<T>) -> Option<Vec<T>> {
             (!values.is_empty()).then_some(values)
         }
+        Limit::ROWS.enforce(self.len());
         // SAFETY: `strings` is given only `&str` and ASCII, and the other views are of plain bytes.
         let (strings, documents, others) = unsafe {
             (
@@ -279,7 +286,7 @@ impl Builder {
             self.objects.map(|objects| objects.finish().into()),
             documents.map(Column::Document),
             self.arrays
-                .map(|arrays| Arrays::column(arrays.0, arrays.1.finish())),
+                .map(|arrays| Arrays::column(arrays.offsets, arrays.items.finish())),
             filled(self.object_ids).map(|ids| Column::ObjectId(ids.into())),
             filled(self.decimals).map(|decimals| Column::Decimal(decimals.into())),
             others.map(Column::Other),

@@ -1,17 +1,17 @@
 //! Guesses the next field of an object from the objects before it.
 //!
-//! A *header* is the bytes between two values, with the name in them. Documents mostly repeat their names and their
-//! order, so one vector compare usually finds the header's end, checks it, and says where its value goes.
+//! A *field start* is the bytes between two values, with the name in them. Documents mostly repeat their names and their
+//! order, so one vector compare usually finds the field start's end, checks it, and says where its value goes.
 
 use aggrow_value::Type;
 use aggrow_value::bson::payload_length;
 use hashbrown::HashMap;
 use wide::u8x16;
 
-/// A longer header is never guessed.
+/// A longer field start is never guessed.
 const WINDOW: usize = 32;
 
-/// More headers than this are data, such as ids, and are not learnt.
+/// More field starts than this are data, such as ids, and are not learnt.
 const MAX_KNOWN: usize = 1024;
 
 /// After two wrong guesses, this many others are tried.
@@ -21,12 +21,12 @@ const TRIED: u32 = 24;
 pub enum Target {
     Field(u32),
     Unneeded,
-    /// The header closes the object.
+    /// The field start closes the object.
     End,
 }
 
 #[derive(Clone, Copy)]
-pub struct Header {
+pub struct FieldStart {
     pub len: u32,
     pub target: Target,
     /// The value's type, in a format that tells it.
@@ -37,14 +37,14 @@ struct Known {
     bytes: [u8x16; 2],
     /// A bit for each of its bytes; or one that no comparison sets.
     mask: u64,
-    header: Header,
+    start: FieldStart,
     is_first: bool,
     next: u32,
     /// In BSON, the value's size is the first, plus its own first four bytes under the second as a mask.
     size: [u32; 2],
 }
 
-pub struct Headers {
+pub struct FieldPredictor {
     known: Vec<Known>,
     numbers: HashMap<Vec<u8>, u32>,
     misses: u32,
@@ -72,24 +72,24 @@ fn slot_of(window: &[u8; WINDOW]) -> usize {
 }
 
 impl Known {
-    fn new(bytes: &[u8], header: Header, is_first: bool) -> Known {
+    fn new(bytes: &[u8], start: FieldStart, is_first: bool) -> Known {
         let mask = if (1..=WINDOW).contains(&bytes.len()) {
             (1 << bytes.len()) - 1
         } else {
             1 << WINDOW
         };
-        let size = match [0, 1].map(|length| payload_length(header.kind, &[length, 0, 0, 0])) {
+        let size = match [0, 1].map(|length| payload_length(start.kind, &[length, 0, 0, 0])) {
             // No document has room for this, which leaves the field to the general way.
-            _ if header.kind == Type::Regex => [u32::MAX, 0],
+            _ if start.kind == Type::Regex => [u32::MAX, 0],
             [Some(least), Some(more)] => [least as u32, if more > least { u32::MAX } else { 0 }],
             _ => [u32::MAX, 0],
         };
         Known {
             bytes: halves(&window(bytes)),
             mask,
-            header,
+            start,
             is_first,
-            next: Headers::START,
+            next: FieldPredictor::START,
             size,
         }
     }
@@ -103,12 +103,12 @@ impl Known {
     }
 }
 
-impl Default for Headers {
-    fn default() -> Headers {
+impl Default for FieldPredictor {
+    fn default() -> FieldPredictor {
         let blank = || {
             Known::new(
                 &[],
-                Header {
+                FieldStart {
                     len: 0,
                     target: Target::End,
                     kind: Type::Missing,
@@ -116,7 +116,7 @@ impl Default for Headers {
                 false,
             )
         };
-        Headers {
+        FieldPredictor {
             known: vec![blank(), blank()],
             numbers: HashMap::new(),
             misses: 0,
@@ -125,12 +125,12 @@ impl Default for Headers {
     }
 }
 
-impl Headers {
-    /// What comes before an object's first header.
+impl FieldPredictor {
+    /// What comes before an object's first field start.
     pub const START: u32 = 0;
     const UNKNOWN: u32 = 1;
 
-    /// The number of the known header that the bytes start with, if it is soon found. It may end in zeros beyond them.
+    /// The number of the known field start that the bytes start with, if it is soon found. It may end in zeros beyond them.
     #[inline(always)]
     pub fn guess(&mut self, previous: u32, bytes: &[u8]) -> Option<u32> {
         let next = self.known[previous as usize].next;
@@ -140,22 +140,23 @@ impl Headers {
         }
     }
 
-    /// The header that the window starts with, if it is the expected one or the second guess. A first guess that is
-    /// still open is left to [`Headers::guess`], which fills it.
+    /// The field start that the window starts with, if it is the expected one or the second guess. A first guess that is
+    /// still open is left to [`FieldPredictor::guess`], which fills it.
     #[inline(always)]
     fn at_once(&self, next: &mut u32, window: &[u8; WINDOW]) -> Option<&Known> {
         let known = self.known.get(*next as usize)?;
         if known.starts(window) {
             return Some(known);
         }
-        *next = (*next != Headers::START).then_some(u32::from(self.by_start[slot_of(window)]))?;
+        *next = (*next != FieldPredictor::START)
+            .then_some(u32::from(self.by_start[slot_of(window)]))?;
         self.known
             .get(*next as usize)
             .filter(|known| known.starts(window))
     }
 
     /// Moves past the text of fields that are not needed, for as long as `skip` finds where their values end. Then it
-    /// moves past one more header, and gives its target; or `None` before one that is not guessed at once.
+    /// moves past one more field start, and gives its target; or `None` before one that is not guessed at once.
     #[inline(always)]
     pub fn next_in_text(
         &self,
@@ -167,21 +168,21 @@ impl Headers {
         let mut next = self.known.get(*previous as usize)?.next;
         loop {
             let known = self.at_once(&mut next, bytes.get(*at..)?.first_chunk()?)?;
-            if known.is_first != (*previous == Headers::START) {
+            if known.is_first != (*previous == FieldPredictor::START) {
                 return None;
             }
-            (*previous, *at, next) = (next, *at + known.header.len as usize, known.next);
-            match (known.header.target == Target::Unneeded)
+            (*previous, *at, next) = (next, *at + known.start.len as usize, known.next);
+            match (known.start.target == Target::Unneeded)
                 .then(|| skip(*at))
                 .flatten()
             {
                 Some(end) => *at = end,
-                None => return Some(known.header.target),
+                None => return Some(known.start.target),
             }
         }
     }
 
-    /// Moves past the BSON fields before `end` that are not needed, and past the header of one that is, which it gives
+    /// Moves past the BSON fields before `end` that are not needed, and past the field start of one that is, which it gives
     /// with the size of its value. `None` at the end, or before a field that is not guessed at once or does not fit.
     #[inline(always)]
     pub fn next_needed(
@@ -190,20 +191,20 @@ impl Headers {
         bytes: &[u8],
         at: &mut usize,
         end: usize,
-    ) -> Option<(Header, usize)> {
+    ) -> Option<(FieldStart, usize)> {
         let mut next = self.known.get(*previous as usize)?.next;
         while *at < end {
             let ahead: &[u8; 2 * WINDOW + 4] = bytes.get(*at..)?.first_chunk()?;
             let known = self.at_once(&mut next, ahead.first_chunk()?)?;
-            let len = known.header.len as usize % (2 * WINDOW);
+            let len = known.start.len as usize % (2 * WINDOW);
             let length = u32::from_le_bytes(*ahead[len..].first_chunk()?) & known.size[1];
             let size = u64::from(known.size[0]) + u64::from(length);
             if (*at + len) as u64 + size > end as u64 {
                 return None;
             }
             (*previous, *at, next) = (next, *at + len, known.next);
-            if known.header.target != Target::Unneeded {
-                return Some((known.header, size as usize));
+            if known.start.target != Target::Unneeded {
+                return Some((known.start, size as usize));
             }
             *at += size as usize;
         }
@@ -211,13 +212,13 @@ impl Headers {
     }
 
     #[inline(always)]
-    pub fn get(&self, number: u32) -> &Header {
-        &self.known[number as usize].header
+    pub fn get(&self, number: u32) -> &FieldStart {
+        &self.known[number as usize].start
     }
 
     #[cold]
     fn search(&mut self, previous: u32, bytes: &[u8]) -> Option<u32> {
-        let (window, is_first) = (window(bytes), previous == Headers::START);
+        let (window, is_first) = (window(bytes), previous == FieldPredictor::START);
         let fits = |&number: &u32| {
             self.known
                 .get(number as usize)
@@ -243,15 +244,15 @@ impl Headers {
         self.misses = self.misses.wrapping_mul(0x2C92_77B5).wrapping_add(1);
         let next = &mut self.known[previous as usize].next;
         *next = std::hint::select_unpredictable(
-            (*next == Headers::START) | (self.misses >> 27 == 0),
+            (*next == FieldPredictor::START) | (self.misses >> 27 == 0),
             number,
             *next,
         );
     }
 
-    /// Numbers a header that was not guessed, and has been parsed.
+    /// Numbers a field start that was not guessed, and has been parsed.
     pub fn learn(&mut self, previous: u32, bytes: &[u8], target: Target, kind: Type) -> u32 {
-        let header = Header {
+        let start = FieldStart {
             len: bytes.len() as u32,
             target,
             kind,
@@ -260,15 +261,15 @@ impl Headers {
             Some(&number) => number,
             None if self.known.len() < MAX_KNOWN => {
                 self.known
-                    .push(Known::new(bytes, header, previous == Headers::START));
+                    .push(Known::new(bytes, start, previous == FieldPredictor::START));
                 *self
                     .numbers
                     .entry(bytes.to_vec())
                     .or_insert(self.known.len() as u32 - 1)
             }
             None => {
-                self.known[Headers::UNKNOWN as usize].header = header;
-                Headers::UNKNOWN
+                self.known[FieldPredictor::UNKNOWN as usize].start = start;
+                FieldPredictor::UNKNOWN
             }
         };
         self.missed(previous, number);

@@ -6,7 +6,7 @@ use arrow::array::BinaryViewArray;
 use hashbrown::HashMap;
 
 use crate::layout::column::CHECKED;
-use crate::{Builder, Headers, Objects, Shapes, Target};
+use crate::{Builder, FieldPredictor, Objects, Shapes, Target};
 
 /// How many more names than its widest document has a batch may have, and still be opened into columns. Past that
 /// the names are data, such as ids, and the columns would be nearly all missing.
@@ -26,7 +26,7 @@ pub struct ObjectBuilder {
     ids: Vec<u32>,
     /// Some short shapes, each as a byte for every field, with their ids.
     recent: [(u64, u32); 16],
-    pub headers: Headers,
+    pub predictor: FieldPredictor,
 }
 
 /// Compares short names without a call to `memcmp`.
@@ -124,22 +124,24 @@ impl ObjectBuilder {
     /// Adds the document that is the first `len` of the bytes. Any more let it be read in whole vectors.
     pub fn push_bson(&mut self, bytes: &[u8], len: usize, depth: Option<usize>) -> Result<()> {
         Elements::of(&bytes[..len])?;
-        let (mut at, end, mut previous) = (4, len - 1, Headers::START);
+        let (mut at, end, mut previous) = (4, len - 1, FieldPredictor::START);
         loop {
-            let (header, size) = match self.headers.next_needed(&mut previous, bytes, &mut at, end)
+            let (start, size) = match self
+                .predictor
+                .next_needed(&mut previous, bytes, &mut at, end)
             {
                 Some(field) => field,
                 None if at >= end => break,
                 None => {
                     let (number, size) = self.unguessed(previous, &bytes[at..], end - at)?;
-                    let header = *self.headers.get(number);
-                    (previous, at) = (number, at + header.len as usize);
-                    (header, size)
+                    let start = *self.predictor.get(number);
+                    (previous, at) = (number, at + start.len as usize);
+                    (start, size)
                 }
             };
-            if let Some(child) = self.builder(header.target) {
+            if let Some(child) = self.builder(start.target) {
                 child.push_bson_from(
-                    header.kind,
+                    start.kind,
                     &bytes[at..],
                     size,
                     depth.map(|depth| depth + 1),
@@ -151,18 +153,18 @@ impl ObjectBuilder {
         Ok(())
     }
 
-    /// The number of the header that the bytes start with, and the size of its value. Both must fit in `room`.
+    /// The number of the field start that the bytes start with, and the size of its value. Both must fit in `room`.
     #[inline(never)]
     fn unguessed(&mut self, previous: u32, bytes: &[u8], room: usize) -> Result<(u32, usize)> {
-        let number = match self.headers.guess(previous, bytes) {
+        let number = match self.predictor.guess(previous, bytes) {
             Some(number) => number,
             None => self.learn_bson(previous, &bytes[..room])?,
         };
-        let header = self.headers.get(number);
+        let start = self.predictor.get(number);
         let rest = bytes
-            .get(header.len as usize..room)
+            .get(start.len as usize..room)
             .ok_or_else(bson::overrun)?;
-        let size = bson::payload_length(header.kind, rest).filter(|&size| size <= rest.len());
+        let size = bson::payload_length(start.kind, rest).filter(|&size| size <= rest.len());
         Ok((number, size.ok_or_else(bson::overrun)?))
     }
 
@@ -170,7 +172,7 @@ impl ObjectBuilder {
     fn learn_bson(&mut self, previous: u32, rest: &[u8]) -> Result<u32> {
         let element = Elements::within(rest).next().ok_or_else(bson::overrun)??;
         let target = self.target(element.name);
-        Ok(self.headers.learn(
+        Ok(self.predictor.learn(
             previous,
             &rest[..element.name.len() + 2],
             target,

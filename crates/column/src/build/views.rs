@@ -7,6 +7,8 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::ByteViewType;
 use wide::u8x16;
 
+use crate::Limit;
+
 /// The most that a view holds in itself.
 const INLINE: usize = 12;
 /// A view's offset has 32 bits, so a buffer is closed well before it overflows them.
@@ -108,6 +110,7 @@ impl Views {
         self.close_if_full();
         let start = self.bytes.len();
         let result = write(&mut self.bytes);
+        Limit::VALUE_BYTES.enforce(self.bytes.len() - start);
         self.views.push(make_view(
             &self.bytes[start..],
             self.closed.len() as u32,

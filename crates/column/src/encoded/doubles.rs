@@ -43,7 +43,7 @@ impl EncodedBatch {
         };
         self.put(places);
         self.put_integers(&integers);
-        self.thawed_bytes += size_of_val(doubles) - size_of_val(&integers[..]);
+        self.decoded_bytes += size_of_val(doubles) - size_of_val(&integers[..]);
     }
 }
 
@@ -81,15 +81,15 @@ fn doubles_keep_their_bits_and_prices_shrink() {
             .collect();
         odd.into_iter()
             .for_each(|odd| own[rng.usize(..8 * SAMPLE)] = odd);
-        let mut frozen = EncodedBatch::default();
-        frozen.put_doubles(&own);
-        let thawed = doubles(&mut &frozen.bytes[..]).unwrap();
+        let mut encoded = EncodedBatch::default();
+        encoded.put_doubles(&own);
+        let decoded = doubles(&mut &encoded.bytes[..]).unwrap();
         assert_eq!(
-            bytemuck::cast_slice::<_, u64>(&thawed),
+            bytemuck::cast_slice::<_, u64>(&decoded),
             bytemuck::cast_slice::<_, u64>(&own)
         );
         assert_eq!(
-            frozen.bytes.len() < 3 * own.len(),
+            encoded.bytes.len() < 3 * own.len(),
             odd.is_none(),
             "{scale} {odd:?}"
         );

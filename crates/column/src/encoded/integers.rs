@@ -42,7 +42,7 @@ impl EncodedBatch {
     pub(super) fn put_integers<T: Integer>(&mut self, integers: &[T]) {
         let ((blocks, rest), packer) = (integers.as_chunks::<BLOCK>(), BitPacker4x::new());
         self.put(blocks.len());
-        self.thawed_bytes += size_of_val(blocks);
+        self.decoded_bytes += size_of_val(blocks);
         let (mut own, mut packed) = ([0; BLOCK], [0; 4 * BLOCK]);
         vectorized(
             &mut self.bytes,
@@ -118,15 +118,15 @@ fn integers_of_every_width_come_back_from_about_that_many_bits() {
         let own: Vec<T> = (0..10 * BLOCK + rng.usize(..3))
             .map(|_| T::wrapped(least.wrapping_add(excess(rng))))
             .collect();
-        let mut frozen = EncodedBatch::default();
-        frozen.put_integers(&own);
+        let mut encoded = EncodedBatch::default();
+        encoded.put_integers(&own);
         assert!(
-            frozen.bytes.len() <= own.len() * (bits as usize + 1) / 8,
+            encoded.bytes.len() <= own.len() * (bits as usize + 1) / 8,
             "{bits} bits"
         );
-        assert_eq!(integers(&mut &frozen.bytes[..]), Some(own));
+        assert_eq!(integers(&mut &encoded.bytes[..]), Some(own));
         assert_eq!(
-            integers::<T>(&mut &frozen.bytes[..rng.usize(..frozen.bytes.len())]),
+            integers::<T>(&mut &encoded.bytes[..rng.usize(..encoded.bytes.len())]),
             None
         );
     }

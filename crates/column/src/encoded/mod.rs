@@ -1,4 +1,4 @@
-//! Columns as bytes and back, with nothing changed, not even the places of missing fields.
+//! Spills and shuffles need columns as bytes and back, with nothing changed, not even the places of missing fields.
 //!
 //! The bytes are the columns' own buffers, packed only in ways that cost little more than a copy. They are for the
 //! build that wrote them, and are no file format.
@@ -17,44 +17,48 @@ use integers::integers;
 use texts::{binaries, strings};
 
 use crate::layout::mixed::Children;
-use crate::{Arrays, Column, Dictionary, Kind, Mixed, Objects, Shapes, cpu};
+use crate::{Arrays, Column, Dictionary, Kind, Limit, Mixed, Objects, Shapes, cpu};
 
 /// The tags that are no [`Kind`].
 const CONSTANT: usize = Kind::COUNT;
 const DICTIONARY: usize = Kind::COUNT + 1;
 const MIXED: usize = Kind::COUNT + 2;
 
+/// The estimate of a column's size counts a repeated array each time, but its items are written once.
+const MAX_RESERVED_BYTES: usize = 64 << 20;
+
 #[derive(Default)]
 pub struct EncodedBatch {
     pub bytes: Vec<u8>,
-    /// About how much memory the columns take once they are thawed.
-    pub thawed_bytes: usize,
+    /// About how much memory the columns take once they are decoded.
+    pub decoded_bytes: usize,
 }
 
 impl EncodedBatch {
     pub fn new(columns: &[Column]) -> EncodedBatch {
-        let mut frozen = EncodedBatch {
-            bytes: Vec::with_capacity(columns.iter().map(Column::bytes).sum()),
-            thawed_bytes: 0,
+        let estimate: usize = columns.iter().map(Column::bytes).sum();
+        let mut encoded = EncodedBatch {
+            bytes: Vec::with_capacity(estimate.min(MAX_RESERVED_BYTES)),
+            decoded_bytes: 0,
         };
-        columns.iter().for_each(|column| frozen.put_column(column));
-        frozen
+        columns.iter().for_each(|column| encoded.put_column(column));
+        encoded
     }
 
-    /// The columns of those bytes. `None` if they are not frozen ones.
+    /// The columns of those bytes. `None` if they are not encoded ones.
     pub fn decode(mut bytes: &[u8]) -> Option<Vec<Column>> {
         std::iter::from_fn(|| (!bytes.is_empty()).then(|| column(&mut bytes))).collect()
     }
 
     fn put(&mut self, number: usize) {
         self.bytes.extend_from_slice(&number.to_ne_bytes());
-        self.thawed_bytes += size_of::<usize>();
+        self.decoded_bytes += size_of::<usize>();
     }
 
     fn put_all<T: ArrowNativeType>(&mut self, items: &[T]) {
         self.put(size_of_val(items));
         self.bytes.extend_from_slice(items.to_byte_slice());
-        self.thawed_bytes += size_of_val(items);
+        self.decoded_bytes += size_of_val(items);
     }
 
     fn put_column(&mut self, column: &Column) {
@@ -85,8 +89,17 @@ impl EncodedBatch {
                 self.put_texts(values);
             }
             Column::Array(arrays) => {
-                self.put_integers(&arrays.offsets);
-                self.put_column(&arrays.items);
+                let arrays = arrays.trimmed();
+                // Contiguous arrays need no starts.
+                let starts = if arrays.is_contiguous() {
+                    &[]
+                } else {
+                    arrays.starts()
+                };
+                self.put_integers(&arrays.lengths().collect::<Vec<_>>());
+                self.put_integers(starts);
+                self.decoded_bytes += size_of_val(arrays.starts()) - size_of_val(starts);
+                self.put_column(arrays.shared_items());
             }
             Column::Mixed(mixed) => {
                 self.put_integers(&cpu::map(mixed.kinds(), |kind| kind as u8));
@@ -121,7 +134,8 @@ impl EncodedBatch {
 }
 
 fn column(bytes: &mut &[u8]) -> Option<Column> {
-    let (tag, len) = (number(bytes)?, number(bytes)?);
+    let tag = number(bytes)?;
+    let len = number(bytes).filter(|&len| Limit::ROWS.allows(len))?;
     Some(match (tag, Kind::ALL.get(tag)) {
         (CONSTANT, _) => Column::Constant(column(bytes)?.constant(0), len),
         (DICTIONARY, _) => Column::Dictionary(Dictionary {
@@ -154,7 +168,7 @@ fn column(bytes: &mut &[u8]) -> Option<Column> {
             Kind::ObjectId => Column::ObjectId(fixed::object_ids(bytes)?),
             Kind::Decimal => Column::Decimal(fixed::decimals(bytes)?),
             Kind::Other => Column::Other(binaries(bytes)?),
-            Kind::Array => Arrays::column(integers::<u32>(bytes)?, column(bytes)?),
+            Kind::Array => arrays(bytes)?,
             Kind::Object => objects(len, bytes)?.into(),
         },
     })
@@ -173,6 +187,18 @@ fn slice<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 fn all<T: ArrowNativeType + bytemuck::Pod>(bytes: &mut &[u8]) -> Option<Vec<T>> {
     Some(bytemuck::pod_collect_to_vec(slice(bytes)?))
+}
+
+fn arrays(bytes: &mut &[u8]) -> Option<Column> {
+    let lengths = integers::<u32>(bytes)?;
+    let starts = integers::<u32>(bytes)?;
+    let items = column(bytes)?;
+    if !starts.is_empty() {
+        return Arrays::from_views(starts, lengths, items).map(Column::from);
+    }
+    let count: usize = lengths.iter().map(|&length| length as usize).sum();
+    let are_valid = count == items.len() && Limit::ITEMS.allows(count);
+    are_valid.then(|| Arrays::with_lengths(lengths.into_iter(), items))
 }
 
 fn objects(len: usize, bytes: &mut &[u8]) -> Option<Objects> {

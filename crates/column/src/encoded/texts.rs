@@ -71,10 +71,10 @@ impl EncodedBatch {
         let shared: Vec<u8> = views.iter().enumerate().map(put).collect();
         let size = (out.len() - start).to_ne_bytes();
         out[start - size.len()..start].copy_from_slice(&size);
-        let thawed_bytes =
-            self.thawed_bytes + size_of_val(views) - size_of_val(&lengths[..]) + held;
+        let decoded_bytes =
+            self.decoded_bytes + size_of_val(views) - size_of_val(&lengths[..]) + held;
         self.put_integers(&shared);
-        self.thawed_bytes = thawed_bytes;
+        self.decoded_bytes = decoded_bytes;
     }
 }
 
@@ -141,16 +141,16 @@ fn strings_come_back_and_broken_utf8_does_not() {
                 start.chain((0..rng.usize(..=longest)).map(|_| letters[rng.usize(..3)])),
             )
         };
-        let (own, mut frozen) = (
+        let (own, mut encoded) = (
             StringViewArray::from_iter_values((0..2 * round).map(text)),
             EncodedBatch::default(),
         );
-        frozen.put_texts(&own);
-        let thawed = strings(&mut &frozen.bytes[..]).unwrap();
-        thawed.to_data().validate_full().unwrap();
-        assert_eq!(thawed, own);
+        encoded.put_texts(&own);
+        let decoded = strings(&mut &encoded.bytes[..]).unwrap();
+        decoded.to_data().validate_full().unwrap();
+        assert_eq!(decoded, own);
     }
-    let mut frozen = EncodedBatch::default();
-    frozen.put_texts(&BinaryViewArray::from_iter_values("é".as_bytes().chunks(1)));
-    assert!(strings(&mut &frozen.bytes[..]).is_none());
+    let mut encoded = EncodedBatch::default();
+    encoded.put_texts(&BinaryViewArray::from_iter_values("é".as_bytes().chunks(1)));
+    assert!(strings(&mut &encoded.bytes[..]).is_none());
 }

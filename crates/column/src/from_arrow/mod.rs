@@ -14,7 +14,7 @@ use aggrow_value::{
 };
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, GenericListArray, GenericListViewArray, MapArray,
-    OffsetSizeTrait, RunArray, StringViewArray, StructArray, UInt32Array, UnionArray,
+    OffsetSizeTrait, RunArray, StringViewArray, StructArray, UInt32Array, UInt64Array, UnionArray,
     downcast_run_array,
 };
 use arrow::buffer::ScalarBuffer;
@@ -22,7 +22,8 @@ use arrow::datatypes::{ArrowNativeType, DataType, Field, Int32Type, RunEndIndexT
 pub use extension::Extension;
 use extension::Meaning;
 
-use crate::{Arrays, Builder, Column, Dictionary, Kind, Objects, Rows};
+use crate::layout::arrays::runs::Runs;
+use crate::{Arrays, Builder, Column, Dictionary, Kind, Limit, Objects, Rows};
 
 /// Converts the record batches of one stream. `docs/formats.md` has the table of types.
 #[derive(Clone, Default)]
@@ -101,6 +102,10 @@ impl ArrowReader {
     }
 
     fn column(&mut self, array: &dyn Array, meaning: Option<Meaning<'_>>) -> Result<Column> {
+        Limit::ROWS.check(array.len())?;
+        if array.data_type().is_null() {
+            return Ok(Column::null(array.len()));
+        }
         let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {
             return self.dense(array, meaning);
         };
@@ -130,7 +135,9 @@ impl ArrowReader {
             DataType::List(item) => self.lists(array.as_list::<i32>(), of_items(item)),
             DataType::LargeList(item) => self.lists(array.as_list::<i64>(), of_items(item)),
             DataType::FixedSizeList(item, length) => {
-                let items = self.column(array.as_fixed_size_list().values(), of_items(item))?;
+                let values = array.as_fixed_size_list().values();
+                Limit::ITEMS.check(values.len())?;
+                let items = self.column(values, of_items(item))?;
                 let lengths = std::iter::repeat_n(*length as u32, array.len());
                 Ok(Arrays::with_lengths(lengths, items))
             }
@@ -173,39 +180,24 @@ impl ArrowReader {
     ) -> Result<Column> {
         let views = lists.value_offsets().iter().zip(lists.value_sizes());
         let views = views.map(|(start, size)| start.as_usize()..start.as_usize() + size.as_usize());
-        let filled = || views.clone().filter(|view| !view.is_empty());
-        let first = filled().map(|view| view.start).min().unwrap_or(0);
-        let end = filled().map(|view| view.end).max().unwrap_or(0);
-        let total: usize = filled().map(|view| view.len()).sum();
-        ensure!(
-            u32::try_from(total).is_ok(),
-            Code::OVERFLOW,
-            "a batch of list views has {total} items, which is too many"
-        );
-
-        // Views may overlap and leave gaps. Each item in use is converted once, and no other.
-        let mut is_used = vec![false; end - first];
-        filled().for_each(|view| is_used[view.start - first..view.end - first].fill(true));
-        let mut used_before = Vec::with_capacity(is_used.len());
-        let mut used = 0;
-        for &own in &is_used {
-            used_before.push(used);
-            used += u32::from(own);
-        }
-        let items = arrow_select::filter::filter(
-            &lists.values().slice(first, end - first),
-            &is_used.into(),
-        )
-        .map_err(|cause| error!(Code::INTERNAL, "{cause}"))?;
-        let rows: Rows = filled()
-            .flatten()
-            .map(|item| used_before[item - first])
+        // Each item in use is converted once, and no other.
+        let runs = Runs::covering(views.clone());
+        Limit::ITEMS.check(runs.len())?;
+        let items = match runs.only() {
+            Some(run) => lists.values().slice(run.start, run.len()),
+            None => {
+                let used = UInt64Array::from_iter_values(runs.items().map(|item| item as u64));
+                arrow_select::take::take(lists.values(), &used, None)
+                    .map_err(|cause| error!(Code::INTERNAL, "{cause}"))?
+            }
+        };
+        let starts = views
+            .clone()
+            .map(|view| runs.start_of(&view) as u32)
             .collect();
-        let items = self.column(&items, meaning)?.take(&rows);
-        Ok(Arrays::with_lengths(
-            views.map(|view| view.len() as u32),
-            items,
-        ))
+        let lengths = views.map(|view| view.len() as u32).collect();
+        let arrays = Arrays::from_views(starts, lengths, self.column(&items, meaning)?);
+        Ok(arrays.expect("the runs cover the views").into())
     }
 
     fn runs<R: RunEndIndexType>(
@@ -219,7 +211,7 @@ impl ArrowReader {
         }
         Ok(self
             .column(&runs.values_slice(), meaning)?
-            .take(&Rows(rows.into())))
+            .take(&rows.into()))
     }
 
     fn lists<O: OffsetSizeTrait>(
@@ -228,16 +220,18 @@ impl ArrowReader {
         meaning: Option<Meaning<'_>>,
     ) -> Result<Column> {
         let offsets = lists.value_offsets();
-        let (start, end) = (offsets[0].as_usize(), offsets[lists.len()].as_usize());
-        let items = self.column(&lists.values().slice(start, end - start), meaning)?;
-        Ok(Arrays::column(
-            Vec::from_iter(
-                offsets
-                    .iter()
-                    .map(|offset| (offset.as_usize() - start) as u32),
-            ),
-            items,
-        ))
+        let start = offsets[0].as_usize();
+        let count = offsets[lists.len()].as_usize() - start;
+        Limit::ITEMS.check(count)?;
+        let items = self.column(&lists.values().slice(start, count), meaning)?;
+        if start == 0 && !O::IS_LARGE {
+            let shared = lists.offsets().inner().inner().clone();
+            return Ok(Arrays::column(shared, items));
+        }
+        let offsets = offsets
+            .iter()
+            .map(|offset| (offset.as_usize() - start) as u32);
+        Ok(Arrays::column(offsets.collect::<Vec<_>>(), items))
     }
 
     fn maps(&mut self, maps: &MapArray) -> Result<Column> {
@@ -266,7 +260,7 @@ impl ArrowReader {
     fn dictionary(&mut self, array: &dyn Array, meaning: Option<Meaning<'_>>) -> Result<Column> {
         let dictionary = array.as_any_dictionary();
         let codes = match dictionary.keys().as_primitive_opt::<Int32Type>() {
-            Some(keys) => Rows(UInt32Array::new(
+            Some(keys) => Rows::from_arrow(UInt32Array::new(
                 ScalarBuffer::from(keys.values().inner().clone()),
                 None,
             )),
@@ -277,6 +271,7 @@ impl ArrowReader {
                 .collect(),
         };
         let source = dictionary.values();
+        Limit::ROWS.check(source.len())?;
         if !source.data_type().is_string() || source.null_count() > 0 || meaning.is_some() {
             return Ok(self.column(source, meaning)?.take(&codes));
         }

@@ -100,6 +100,7 @@ fn unshredded(typed: &Column, metadata: &Column) -> Result<Column> {
                 .into()
         }
         Column::Array(arrays) => {
+            let arrays = arrays.contiguous();
             let items = inner_values(&arrays.items, &metadata.take(&arrays.parents()))?;
             arrays.with_items(items.missing_as_null())
         }

@@ -283,13 +283,9 @@ impl Column {
             Column::Document(array) => {
                 Value::Object(bson::decode_document(array.value(row), arena).expect(CHECKED))
             }
-            Column::Array(arrays) => Value::Array(
-                arena.alloc_slice_fill_iter(
-                    arrays
-                        .range(row)
-                        .map(|item| arrays.items.value(item, arena)),
-                ),
-            ),
+            Column::Array(arrays) => {
+                Value::Array(arena.alloc_slice_fill_iter(arrays.values(row, arena)))
+            }
             Column::ObjectId(ids) => Value::ObjectId(ids.values()[row]),
             Column::Decimal(decimals) => Value::Decimal(decimals.decimal(row)),
             Column::Other(array) => {

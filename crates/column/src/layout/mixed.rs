@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::buffer::BooleanBuffer;
 
-use crate::{Column, Kind, Rows, cpu, masks};
+use crate::{Column, Kind, Limit, Rows, cpu, masks};
 
 pub(crate) type Children = [Option<Column>; Kind::COUNT];
 
@@ -38,6 +38,7 @@ impl Mixed {
                 .next()
                 .unwrap_or(Column::missing(0));
         }
+        Limit::ROWS.enforce(kinds.len());
         Column::Mixed(Arc::new(Mixed {
             kinds,
             offsets: OnceLock::new(),
@@ -62,7 +63,7 @@ impl Mixed {
     }
 
     #[inline]
-    fn offsets(&self) -> &[u32] {
+    pub(crate) fn offsets(&self) -> &[u32] {
         self.offsets
             .get_or_init(|| self.merge_values(|_, child| Vec::from_iter(0..child.len() as u32)))
     }
@@ -95,7 +96,10 @@ impl Mixed {
                 .map_or(Ok(Column::missing(0)), |part| map(kind, part))
         });
         let kinds: &[u8] = &cpu::map(&self.kinds, |kind| kind as u8);
-        Ok(Column::deal(kinds, parts.collect::<Result<_, E>>()?))
+        Ok(Column::merge_by_tags(
+            kinds,
+            parts.collect::<Result<_, E>>()?,
+        ))
     }
 
     /// Puts what a function computes for the rows of each child in the order of all rows.

@@ -1,4 +1,4 @@
-//! A list of row numbers.
+//! A filter, a sort and a join each end in a list of row numbers, by which every column is then taken.
 
 use std::ops::{Deref, Range};
 
@@ -10,16 +10,19 @@ use crate::masks;
 
 /// Rows of a column, in any order and perhaps repeated. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Rows(pub(crate) UInt32Array);
+pub struct Rows(UInt32Array);
 
 /// For each byte, the places of its set bits.
 static SET_BITS: [[u8; 8]; 256] = {
-    let (mut table, mut byte) = ([[0; 8]; 256], 0);
+    let mut table = [[0; 8]; 256];
+    let mut byte = 0;
     while byte < 256 {
-        let (mut bits, mut count) = (byte as u8, 0);
+        let mut bits = byte as u8;
+        let mut count = 0;
         while bits != 0 {
             table[byte][count] = bits.trailing_zeros() as u8;
-            (bits, count) = (bits & (bits - 1), count + 1);
+            bits &= bits - 1;
+            count += 1;
         }
         byte += 1;
     }
@@ -27,6 +30,15 @@ static SET_BITS: [[u8; 8]; 256] = {
 };
 
 impl Rows {
+    /// From an array without nulls.
+    pub(crate) fn from_arrow(rows: UInt32Array) -> Rows {
+        Rows(rows)
+    }
+
+    pub(crate) fn as_arrow(&self) -> &UInt32Array {
+        &self.0
+    }
+
     /// The rows whose bit is set.
     pub fn of(mask: &BooleanBuffer) -> Rows {
         let total = mask.count_set_bits();
@@ -54,7 +66,7 @@ impl Rows {
         rows.into()
     }
 
-    /// These rows' entries in a slice.
+    /// These rows' entries in a slice. It is Arrow's `take` for items of any type.
     #[inline]
     pub fn pick<T: Copy, C: FromIterator<T>>(&self, from: &[T]) -> C {
         self.iter().map(|&row| from[row as usize]).collect()

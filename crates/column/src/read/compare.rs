@@ -1,8 +1,9 @@
-//! Comparing single rows of columns, without building their values where the types allow.
+//! Sorts, heaps and windows compare single rows of columns. Where the types allow, their values are not built.
 
 use std::cmp::Ordering;
 
 use aggrow_value::{Arena, Collation, Value, compare, compare_numbers};
+use arrow::array::{Array, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 
 use crate::{Column, Dictionary};
@@ -82,6 +83,10 @@ impl Column {
         let differs = |row: usize| self.compare(row - 1, self, row, collation).is_ne();
         match self {
             Column::Constant(_, len) => BooleanBuffer::collect_bool(*len, |row| row == 0),
+            Column::Int(array) => unequal_neighbours(array),
+            Column::Long(array) => unequal_neighbours(array),
+            Column::Date(array) => unequal_neighbours(array),
+            Column::String(array) if collation.is_simple() => unequal_neighbours(array),
             Column::Dictionary(Dictionary { codes, .. }) => {
                 let codes: &[u32] = codes;
                 BooleanBuffer::collect_bool(codes.len(), |row| {
@@ -101,4 +106,16 @@ impl Column {
             _ => BooleanBuffer::collect_bool(self.len(), |row| row == 0 || differs(row)),
         }
     }
+}
+
+/// [`Column::changes`] for the types whose equality in Arrow is MongoDB's. Doubles are not one: Arrow tells the two
+/// zeros apart.
+fn unequal_neighbours(array: &dyn Array) -> BooleanBuffer {
+    let mut changes = BooleanBufferBuilder::new(array.len());
+    if let Some(pairs) = array.len().checked_sub(1) {
+        let unequal = arrow_ord::cmp::neq(&array.slice(0, pairs), &array.slice(1, pairs));
+        changes.append(true);
+        changes.append_buffer(unequal.expect("they have one type and length").values());
+    }
+    changes.finish()
 }

@@ -3,5 +3,5 @@
 mod compare;
 pub mod key_prefixes;
 mod navigate;
-mod size;
+pub mod size;
 mod to_bson;

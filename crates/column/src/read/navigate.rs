@@ -34,7 +34,7 @@ impl Column {
                 }
                 builder.finish()
             }
-            Column::Array(arrays) => arrays.with_items(arrays.items.project(paths)),
+            Column::Array(arrays) => arrays.map_items(|items| items.project(paths)),
             Column::Mixed(_) => self.map_parts(|part| part.project(paths)),
             _ => self.clone(),
         }
@@ -70,7 +70,10 @@ impl Column {
             }
             Column::Mixed(_) => self.map_parts(|part| part.follow(path, maps_arrays)),
             Column::Array(arrays) if maps_arrays => {
-                let found = arrays.items.map_parts(|part| part.follow_objects(path));
+                let arrays = arrays.trimmed();
+                let found = arrays
+                    .shared_items()
+                    .map_parts(|part| part.follow_objects(path));
                 arrays.with_some_items(&found, &found.mask_kinds(|kind| kind != Kind::Missing))
             }
             Column::Constant(constant, len)

@@ -47,7 +47,7 @@ impl Column {
             Column::Array(arrays) => {
                 let start = bson::begin_document(out);
                 for (index, item) in arrays.range(row).enumerate() {
-                    arrays.items.write_element(item, out, |out| {
+                    arrays.shared_items().write_element(item, out, |out| {
                         bson::write_index(out, Type::Missing, index)
                     });
                 }
@@ -77,8 +77,9 @@ impl Column {
                 return part.clone();
             };
             let mut builder = Builder::default();
-            (0..objects.len)
-                .for_each(|row| _ = builder.push_document(|out| part.write_bson(row, out)));
+            for row in 0..objects.len {
+                builder.push_document(|out| part.write_bson(row, out));
+            }
             builder.finish()
         })
     }

@@ -1,4 +1,5 @@
-//! Making one column from the rows of several.
+//! A sort, a join's index and a group's `$push` need all their batches as one column. The batches may differ in their
+//! kinds, their dictionaries and their fields, so each kind is joined on its own.
 
 use std::sync::Arc;
 
@@ -7,10 +8,11 @@ use arrow::array::{Array, PrimitiveArray};
 use arrow::datatypes::ArrowPrimitiveType;
 use hashbrown::{HashMap, HashSet};
 
+use super::same_type;
 use crate::build::object_builder::MAX_OPEN_FIELDS;
 use crate::build::views::Views;
 use crate::layout::mixed::Children;
-use crate::{Arrays, Column, Dictionary, FixedBytes, Kind, Mixed, Objects, Shapes, cpu, slices};
+use crate::{Arrays, Column, Dictionary, FixedBytes, Kind, Limit, Mixed, Objects, Shapes, slices};
 
 impl Column {
     /// The rows of the columns, one column after another.
@@ -19,6 +21,7 @@ impl Column {
         if let [only] = columns[..] {
             return only.clone();
         }
+        Limit::ROWS.enforce(columns.iter().map(|column| column.len()).sum());
         let parts = |kind| columns.iter().filter_map(move |column| column.part(kind));
         if are_too_wide(parts(Kind::Object)) {
             return Column::concat(
@@ -44,84 +47,12 @@ impl Column {
         }
         Mixed::assemble(kinds, children)
     }
-
-    /// Deals rows out of the parts: each entry of `order` takes the next row of that part, until all are used.
-    pub fn merge(order: impl Iterator<Item = usize>, parts: Vec<Column>) -> Column {
-        if let Some((kinds, children)) = by_kind(&parts) {
-            return Mixed::assemble(order.map(|part| kinds[part]).collect(), children);
-        }
-        if parts.iter().filter(|part| !part.is_empty()).count() == 1 {
-            return Column::concat(&parts);
-        }
-        let mut next: Vec<u32> = parts.iter().map(|part| part.len() as u32).collect();
-        next.iter_mut()
-            .fold(0, |start, len| start + std::mem::replace(len, start));
-        Column::concat(&parts).take(&order.map(|part| (next[part], next[part] += 1).0).collect())
-    }
-
-    /// The same as [`Column::merge`], and vectorized where each part is of one kind.
-    pub fn deal(order: &[u8], parts: Vec<Column>) -> Column {
-        let Some((kinds, children)) = by_kind(&parts) else {
-            return Column::merge(order.iter().map(|&part| part.into()), parts);
-        };
-        let mut dealt = vec![Kind::Missing; order.len()];
-        for (number, &kind) in (0..)
-            .zip(&kinds)
-            .filter(|&(_, &kind)| kind != Kind::Missing)
-        {
-            let fill = move |(own, &part): (&mut Kind, &u8)| {
-                *own = if part == number { kind } else { *own }
-            };
-            cpu::vectorized(
-                &mut dealt[..],
-                #[inline(always)]
-                |dealt| dealt.iter_mut().zip(order).for_each(fill),
-            );
-        }
-        Mixed::assemble(dealt, children)
-    }
-
-    /// For each `(column, row)`, that row of that column.
-    pub fn gather(columns: &[&Column], places: impl Iterator<Item = (u32, u32)> + Clone) -> Column {
-        let mut rows = vec![Vec::new(); columns.len()];
-        places
-            .clone()
-            .for_each(|(column, row)| rows[column as usize].push(row));
-        let parts = columns
-            .iter()
-            .zip(rows)
-            .map(|(column, rows)| column.take(&rows.into()));
-        Column::merge(places.map(|(column, _)| column as usize), parts.collect())
-    }
-}
-
-/// The kind of each part, and the parts as the children of a mixed column, if that needs no row to be moved.
-fn by_kind(parts: &[Column]) -> Option<(Vec<Kind>, Children)> {
-    let (mut kinds, mut children) = (Vec::new(), Children::default());
-    for part in parts {
-        kinds.push(if part.is_empty() {
-            Kind::Missing
-        } else {
-            part.kind()?
-        });
-        let child = &mut children[kinds[kinds.len() - 1] as usize];
-        *child = match (child.take(), part) {
-            (child, _) if part.is_empty() => child,
-            (None, _) => Some(part.clone()),
-            (Some(Column::Constant(one, len)), Column::Constant(other, more))
-                if one.is_identical(other) =>
-            {
-                Some(Column::Constant(one, len + more))
-            }
-            _ => return None,
-        };
-    }
-    Some((kinds, children))
 }
 
 /// Whether objects have so many different names between them that a column for each would be mostly missing.
 fn are_too_wide<'a>(parts: impl Iterator<Item = &'a Column>) -> bool {
-    let (mut names, mut widest) = (HashSet::new(), 0);
+    let mut names = HashSet::new();
+    let mut widest = 0;
     for part in parts {
         if let Column::Object(objects) = part {
             names.extend(objects.fields.iter().map(|(name, _)| name));
@@ -171,11 +102,10 @@ fn concat_uniform(parts: &[&Column]) -> Option<Column> {
     };
     let parts: Vec<Column> = parts.iter().map(plain).collect();
     Some(match &parts[0] {
-        Column::Bool(_) => Column::bools(
-            contents!(parts, Bool)
-                .flat_map(|array| array.values())
-                .collect(),
-        ),
+        Column::Bool(_) => {
+            let arrays: Vec<&dyn Array> = parts.iter().filter_map(Column::flat_array).collect();
+            Column::Bool(same_type(arrow_select::concat::concat(&arrays)))
+        }
         Column::Int(_) => Column::Int(concat_numbers(contents!(parts, Int))),
         Column::Long(_) => Column::Long(concat_numbers(contents!(parts, Long))),
         Column::Double(_) => Column::Double(concat_numbers(contents!(parts, Double))),
@@ -193,13 +123,8 @@ fn concat_uniform(parts: &[&Column]) -> Option<Column> {
             concat_objects(&contents!(parts, Object).collect::<Vec<_>>(), len).into()
         }
         Column::Array(_) => {
-            let items: Vec<Column> = contents!(parts, Array)
-                .map(|arrays| arrays.items.clone())
-                .collect();
-            Arrays::with_lengths(
-                contents!(parts, Array).flat_map(|arrays| arrays.lengths()),
-                Column::concat(&items),
-            )
+            let parts: Vec<&Arrays> = contents!(parts, Array).map(Arc::as_ref).collect();
+            Arrays::concat(&parts).into()
         }
         Column::Constant(..) | Column::Dictionary(_) | Column::Mixed(_) => {
             unreachable!("the parts are plain and uniform")
@@ -235,11 +160,16 @@ fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
         _ => None,
     };
     let parts: Vec<Dictionary> = parts.iter().map(coded).collect::<Option<_>>()?;
-    let (mut codes, mut numbers, mut distinct) = (Vec::new(), Vec::new(), Vec::new());
+    let mut codes = Vec::new();
+    let mut numbers = Vec::new();
+    let mut distinct = Vec::new();
     let mut known = HashMap::new();
     for dictionary in &parts {
         codes.push(&dictionary.codes[..]);
-        let add = || (distinct.len(), distinct.push(&dictionary.values)).0;
+        let add = || {
+            distinct.push(&dictionary.values);
+            distinct.len() - 1
+        };
         numbers.push(
             *known
                 .entry(Arc::as_ptr(&dictionary.values))
@@ -255,18 +185,20 @@ fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
     if distinct.iter().map(|values| values.len()).sum::<usize>() > len / 2 {
         return None;
     }
-    let (mut united, mut values) = (HashMap::<&[u8], u32>::new(), Views::default());
+    let mut united = HashMap::<&[u8], u32>::new();
+    let mut values = Views::default();
     let mut code = |text| {
-        *united
-            .entry(text)
-            .or_insert_with(|| (values.len() as u32, values.push(text)).0)
+        *united.entry(text).or_insert_with(|| {
+            values.push(text);
+            values.len() as u32 - 1
+        })
     };
     let recoded: Vec<Vec<u32>> = distinct
         .iter()
         .map(|own| own.bytes_iter().map(&mut code).collect())
         .collect();
     let tables: Vec<&[u32]> = numbers.iter().map(|&number| &recoded[number][..]).collect();
-    let codes = slices::join_mapped(&codes, |piece, code| tables[piece][code as usize]);
+    let codes = slices::join_mapped(&codes, |part, code| tables[part][code as usize]);
     Some(Column::Dictionary(Dictionary {
         codes: codes.into(),
         // SAFETY: the values come from arrays of strings.
@@ -295,7 +227,8 @@ fn concat_objects(parts: &[&Arc<Objects>], len: usize) -> Objects {
                 ));
                 children.len() as u32 - 1
             });
-            children[index as usize].1[number] = child.clone();
+            let (_, columns) = &mut children[index as usize];
+            columns[number] = child.clone();
             united.push(index);
         }
         let mut id = |order: Vec<u32>| {
@@ -313,7 +246,7 @@ fn concat_objects(parts: &[&Arc<Objects>], len: usize) -> Objects {
     }
     let fields: Vec<_> = children
         .into_iter()
-        .map(|(name, pieces)| (name, Column::concat(&pieces)))
+        .map(|(name, parts)| (name, Column::concat(&parts)))
         .collect();
     let shapes = Shapes::new(shapes, fields.len(), || {
         let mut ids = Vec::with_capacity(len);

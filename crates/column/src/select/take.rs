@@ -1,23 +1,22 @@
-//! Choosing rows of one column.
+//! Filters, sorts and joins all choose rows of a column by their numbers. Only what has a fixed size is copied: long
+//! strings, BSON and the items of arrays stay shared, so repeating a row costs the same whatever it holds.
 
-use std::ops::Range;
+use std::cell::LazyCell;
+use std::ops::{Deref, Range};
 
-use arrow::array::{Array, GenericByteViewArray, PrimitiveArray, StringViewArray};
+use arrow::array::{Array, BooleanArray, StringViewArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{ArrowPrimitiveType, ByteViewType};
+use arrow_select::filter::{FilterBuilder, FilterPredicate};
 
-use crate::{Column, Dictionary, FixedBytes, Rows};
+use super::same_type;
+use crate::{Column, Dictionary, Objects, Rows, Shapes};
 
-/// How many entries a dictionary may have for each row that keeps it. The batches of a row group share one.
-const MAX_UNUSED: usize = 32;
+/// A filter that keeps this many rows for each that it drops is left to Arrow, which copies whole runs. With shorter
+/// runs `take` is up to 1.8 times as fast, and it shares its row numbers with mixed columns and arrays.
+const LONG_RUN: usize = 32;
 
 fn take<A: Array + Clone + 'static>(array: &A, rows: &Rows) -> A {
-    let taken = arrow_select::take::take(array, &rows.0, None).expect("rows are in bounds");
-    taken
-        .as_any()
-        .downcast_ref::<A>()
-        .expect("take keeps the type")
-        .clone()
+    same_type(arrow_select::take::take(array, rows.as_arrow(), None))
 }
 
 impl Dictionary {
@@ -37,12 +36,12 @@ impl Column {
             Column::Date(array) => Column::Date(take(array, rows)),
             Column::String(array) => Column::String(take(array, rows)),
             Column::Dictionary(Dictionary { codes, values }) => Column::Dictionary(Dictionary {
-                codes: Rows(take(&codes.0, rows)),
+                codes: Rows::from_arrow(take(codes.as_arrow(), rows)),
                 values: values.clone(),
             }),
             Column::Object(objects) => objects.take(rows).into(),
             Column::Document(array) => Column::Document(take(array, rows)),
-            Column::Array(arrays) => arrays.take(rows),
+            Column::Array(arrays) => arrays.take(rows).into(),
             Column::ObjectId(ids) => Column::ObjectId(ids.take(rows)),
             Column::Decimal(decimals) => Column::Decimal(decimals.take(rows)),
             Column::Other(array) => Column::Other(take(array, rows)),
@@ -51,10 +50,47 @@ impl Column {
     }
 
     pub fn filter(&self, mask: &BooleanBuffer) -> Column {
-        if mask.count_set_bits() == self.len() {
-            self.clone()
-        } else {
-            self.take(&Rows::of(mask))
+        let kept = mask.count_set_bits();
+        if kept == self.len() {
+            return self.clone();
+        }
+        let rows = LazyCell::new(|| Rows::of(mask));
+        if kept < LONG_RUN * (mask.len() - kept) {
+            return self.take(&rows);
+        }
+        let runs = FilterBuilder::new(&BooleanArray::from(mask.clone()))
+            .optimize()
+            .build();
+        self.filter_runs(&runs, &rows)
+    }
+
+    /// `rows` are the same rows as `runs`, for the layouts that Arrow lacks.
+    fn filter_runs(&self, runs: &FilterPredicate, rows: &impl Deref<Target = Rows>) -> Column {
+        let filtered =
+            |numbers: &Rows| Rows::from_arrow(same_type(runs.filter(numbers.as_arrow())));
+        match self {
+            Column::Constant(constant, _) => Column::Constant(constant.clone(), runs.count()),
+            Column::Dictionary(Dictionary { codes, values }) => Column::Dictionary(Dictionary {
+                codes: filtered(codes),
+                values: values.clone(),
+            }),
+            Column::Object(objects) => {
+                let fields = objects.fields.iter();
+                let fields =
+                    fields.map(|(name, child)| (name.clone(), child.filter_runs(runs, rows)));
+                let shapes = objects.shapes.as_ref().map(|old| Shapes {
+                    ids: filtered(&old.ids),
+                    orders: old.orders.clone(),
+                });
+                Objects {
+                    len: runs.count(),
+                    fields: fields.collect(),
+                    shapes,
+                }
+                .into()
+            }
+            _ if let Some(array) = self.flat_array() => self.with_flat_array(runs.filter(array)),
+            _ => self.take(rows),
         }
     }
 
@@ -78,69 +114,8 @@ impl Column {
             Column::Decimal(decimals) => Column::Decimal(decimals.slice(range)),
             Column::Other(array) => Column::Other(array.slice(start, len)),
             Column::Object(objects) => objects.slice(range).into(),
-            _ => self.take(&(range.start as u32..range.end as u32).collect()),
+            Column::Array(arrays) => arrays.slice(range).into(),
+            Column::Mixed(mixed) => mixed.take(&(range.start as u32..range.end as u32).collect()),
         }
-    }
-
-    /// The same values, without a hold on the memory of rows that were dropped.
-    pub fn compacted(&self) -> Column {
-        match self {
-            Column::Int(array) => Column::Int(own_numbers(array)),
-            Column::Long(array) => Column::Long(own_numbers(array)),
-            Column::Double(array) => Column::Double(own_numbers(array)),
-            Column::Date(array) => Column::Date(own_numbers(array)),
-            Column::String(array) => Column::String(compacted(array)),
-            Column::Dictionary(dictionary)
-                if dictionary.values.len() > MAX_UNUSED * dictionary.codes.len() =>
-            {
-                Column::String(compacted(&dictionary.strings()))
-            }
-            Column::Dictionary(Dictionary { codes, values }) => Column::Dictionary(Dictionary {
-                codes: Rows(own_numbers(&codes.0)),
-                values: values.clone(),
-            }),
-            Column::Document(array) => Column::Document(compacted(array)),
-            Column::ObjectId(ids) => Column::ObjectId(own_bytes(ids)),
-            Column::Decimal(decimals) => Column::Decimal(own_bytes(decimals)),
-            Column::Other(array) => Column::Other(compacted(array)),
-            Column::Object(objects) => objects
-                .filter_map(|_, child| Some(child.compacted()))
-                .into(),
-            Column::Array(arrays) => arrays.with_items(arrays.items.compacted()),
-            Column::Mixed(_) => self.map_parts(Column::compacted),
-            _ => self.clone(),
-        }
-    }
-}
-
-/// Copies the bytes in use, if they are under a third of those held.
-fn compacted<T: ByteViewType>(array: &GenericByteViewArray<T>) -> GenericByteViewArray<T> {
-    let held: usize = array
-        .data_buffers()
-        .iter()
-        .map(|buffer| buffer.capacity().max(buffer.len()))
-        .sum();
-    let is_slice = array.views().inner().len() * 2 < array.views().inner().capacity();
-    if is_slice || array.total_buffer_bytes_used() * 3 < held {
-        array.gc()
-    } else {
-        array.clone()
-    }
-}
-
-fn own_bytes<const N: usize>(values: &FixedBytes<N>) -> FixedBytes<N> {
-    if values.buffer().len() * 2 < values.buffer().capacity() {
-        values.values().to_vec().into()
-    } else {
-        values.clone()
-    }
-}
-
-fn own_numbers<T: ArrowPrimitiveType>(array: &PrimitiveArray<T>) -> PrimitiveArray<T> {
-    let buffer = array.values().inner();
-    if buffer.len() * 2 < buffer.capacity() {
-        PrimitiveArray::new(array.values().to_vec().into(), None)
-    } else {
-        array.clone()
     }
 }

@@ -1,7 +1,7 @@
 //! One pass over a JSON document: the needed paths go to columns, objects that are needed whole become BSON, and the
 //! rest is skipped.
 
-use aggrow_column::{Builder, Headers, ObjectBuilder, Target};
+use aggrow_column::{Builder, FieldPredictor, ObjectBuilder, Target};
 use aggrow_value::{MAX_DEPTH, Result, Type, Value, bson};
 
 use super::plain::plain_end;
@@ -27,20 +27,20 @@ impl Scanner<'_> {
 
     fn shred_fields(&mut self, object: &mut ObjectBuilder, depth: usize) -> Result<()> {
         bson::check_depth(depth)?;
-        let mut previous = Headers::START;
+        let mut previous = FieldPredictor::START;
         loop {
             let (bytes, mut at) = (self.bytes, self.at);
             let skip = |at| plain_end(bytes, at).filter(|_| depth + 1 < MAX_DEPTH);
             let guessed = object
-                .headers
+                .predictor
                 .next_in_text(&mut previous, bytes, &mut at, skip);
             self.at = at;
             let target = match guessed {
                 Some(target) => target,
                 None => {
                     previous = self.unguessed(object, previous)?;
-                    self.at += object.headers.get(previous).len as usize;
-                    object.headers.get(previous).target
+                    self.at += object.predictor.get(previous).len as usize;
+                    object.predictor.get(previous).target
                 }
             };
             match object.builder(target) {
@@ -56,7 +56,7 @@ impl Scanner<'_> {
     #[inline(never)]
     fn unguessed(&mut self, object: &mut ObjectBuilder, previous: u32) -> Result<u32> {
         object
-            .headers
+            .predictor
             .guess(previous, &self.bytes[self.at..])
             .map_or_else(|| self.learn(object, previous), Ok)
     }
@@ -65,7 +65,7 @@ impl Scanner<'_> {
     #[cold]
     fn learn(&mut self, object: &mut ObjectBuilder, previous: u32) -> Result<u32> {
         let start = self.at;
-        let more = if previous == Headers::START {
+        let more = if previous == FieldPredictor::START {
             self.open(b'}', 0)?
         } else {
             self.more(b'}')?
@@ -77,7 +77,7 @@ impl Scanner<'_> {
         };
         let end = std::mem::replace(&mut self.at, start);
         Ok(object
-            .headers
+            .predictor
             .learn(previous, &self.bytes[start..end], target, Type::Missing))
     }
 

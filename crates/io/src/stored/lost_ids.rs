@@ -80,7 +80,7 @@ fn has_plain_bytes(column: &Field) -> bool {
 /// Fails with the first binary data at that path that is as long as an ObjectId.
 fn without_ids(column: &Column, path: &[Name]) -> Result<(), [u8; 12]> {
     if let Some(Column::Array(arrays)) = column.part(Kind::Array) {
-        without_ids(&arrays.items, path)?;
+        without_ids(&arrays.contiguous().items, path)?;
     }
     if let Some(whole) = column.part(Kind::Document).filter(|_| !path.is_empty()) {
         whole.try_for_each(|document, _| is_no_id(document, path))?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{ArrowReader, Column, masks};
+use aggrow_column::{ArrowReader, Column, Limit, masks};
 use aggrow_value::Result;
 use arrow::datatypes::FieldRef;
 use bytes::Bytes;
@@ -192,6 +192,9 @@ impl Leaf {
     }
 
     fn pass_entries(&mut self, entries: usize, kept: Option<&mut Levels>) -> Result<()> {
+        if let Some(kept) = &kept {
+            Limit::ITEMS.check(kept.len + entries)?;
+        }
         let range = self.at..self.at + entries;
         self.at = range.end;
         let definitions = self

@@ -217,6 +217,9 @@ impl Decoder {
         if present.len() != nulls + values.len() || leaf::count(&present, 0) != nulls {
             return Err(damaged());
         }
-        Ok(Column::deal(&present, vec![Column::null(nulls), values]))
+        Ok(Column::merge_by_tags(
+            &present,
+            vec![Column::null(nulls), values],
+        ))
     }
 }
