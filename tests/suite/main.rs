@@ -3,6 +3,7 @@
 mod arrow_output;
 mod cases;
 mod cluster;
+mod columns;
 mod command;
 mod compare;
 mod conformance;
