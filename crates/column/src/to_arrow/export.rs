@@ -5,12 +5,12 @@ use std::sync::Arc;
 use aggrow_value::Value;
 use arrow::array::{
     DictionaryArray, FixedSizeBinaryArray, Int64Array, ListArray, ListViewArray, NullArray,
-    RunArray, UInt32Array, UnionArray,
+    RunArray, UnionArray,
 };
 use arrow::datatypes::{Field, UInt32Type, UnionFields};
 
 use super::{ArrowColumn, Role, structs};
-use crate::{Arrays, Column, Dictionary, Extension, FixedBytes, Mixed, Objects, Rows, Shapes};
+use crate::{Arrays, Column, Dictionary, Extension, FixedBytes, Mixed, Objects, Shapes};
 
 const VALID: &str = "a column's invariants include Arrow's";
 
@@ -30,9 +30,9 @@ impl Column {
             Column::Double(doubles) => ArrowColumn::new(doubles.clone()),
             Column::Date(dates) => ArrowColumn::new(dates.clone().with_timezone("UTC")),
             Column::String(strings) => ArrowColumn::new(strings.clone()),
-            Column::Dictionary(Dictionary { codes, values }) => {
-                ArrowColumn::new(DictionaryArray::new(keys(codes), values.clone()))
-            }
+            Column::Dictionary(Dictionary { codes, values }) => ArrowColumn::new(
+                DictionaryArray::new(codes.as_arrow().clone(), values.clone()),
+            ),
             Column::ObjectId(ids) => fixed(ids, Extension::ObjectId),
             Column::Decimal(decimals) => fixed(decimals, Extension::Decimal128),
             Column::Document(documents) => {
@@ -49,10 +49,6 @@ impl Column {
 fn extended(mut column: ArrowColumn, extension: Extension) -> ArrowColumn {
     column.field = extension.mark(column.field);
     column
-}
-
-fn keys(Rows(keys): &Rows) -> UInt32Array {
-    keys.clone()
 }
 
 fn fixed<const N: usize>(values: &FixedBytes<N>, extension: Extension) -> ArrowColumn {
@@ -80,16 +76,18 @@ pub fn children(objects: &Objects) -> Vec<ArrowColumn> {
             .iter()
             .map(|order| Some(order.iter().copied().map(Some)));
         let orders = ListArray::from_iter_primitive::<UInt32Type, _, _>(orders);
-        let shapes = ArrowColumn::new(DictionaryArray::new(keys(ids), Arc::new(orders)));
+        let shapes = ArrowColumn::new(DictionaryArray::new(
+            ids.as_arrow().clone(),
+            Arc::new(orders),
+        ));
         children.push(shapes.named("$shape").with_role(Role::Shapes));
     }
     children
 }
 
 fn list_views(arrays: &Arrays) -> ArrowColumn {
-    let items = arrays.items.to_arrow().named("item");
-    let starts = arrays.offsets.slice(0, arrays.len()).into_inner().into();
-    let lengths = arrays.lengths().map(|length| length as i32).collect();
+    let items = arrays.shared_items().to_arrow().named("item");
+    let [starts, lengths] = arrays.view_buffers();
     let lists = ListViewArray::try_new(items.field.into(), starts, lengths, items.array, None);
     ArrowColumn::new(lists.expect(VALID))
 }

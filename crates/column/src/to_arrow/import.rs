@@ -34,7 +34,7 @@ pub fn column(field: &Field, array: &dyn Array) -> Option<Column> {
         DataType::Dictionary(..) => {
             let dictionary = array.as_dictionary_opt::<UInt32Type>()?;
             Column::Dictionary(Dictionary {
-                codes: Rows(dictionary.keys().clone()),
+                codes: Rows::from_arrow(dictionary.keys().clone()),
                 values: Arc::new(dictionary.values().as_string_view_opt()?.clone()),
             })
         }
@@ -74,17 +74,16 @@ fn shapes(array: &dyn Array) -> Option<Shapes> {
         |order: Option<ArrayRef>| Some(order?.as_primitive_opt::<UInt32Type>()?.values().to_vec());
     let orders = dictionary.values().as_list_opt::<i32>()?.iter().map(order);
     Some(Shapes {
-        ids: Rows(dictionary.keys().clone()),
+        ids: Rows::from_arrow(dictionary.keys().clone()),
         orders: Arc::new(orders.collect::<Option<_>>()?),
     })
 }
 
 fn arrays(item: &Field, lists: &ListViewArray) -> Option<Column> {
     let items = column(item, lists.values())?;
-    Some(Arrays::with_lengths(
-        lists.sizes().iter().map(|&size| size as u32),
-        items,
-    ))
+    let starts = lists.offsets().inner().clone();
+    let lengths = lists.sizes().inner().clone();
+    Arrays::from_buffers(starts.into(), lengths.into(), items).map(Column::from)
 }
 
 fn mixed(fields: &UnionFields, union: &UnionArray) -> Option<Column> {

@@ -28,6 +28,7 @@ fn layouts() -> Vec<(&'static str, Column)> {
     let names = ["a", "b"].map(|name| (name.into(), PathSet::Whole));
     let shaped = documents.project(&PathSet::Fields(names.into()));
     let mixed = Column::from_iter([Value::Long(1), Value::Missing, Value::String(LONG_TEXT)]);
+    let arrays = Arrays::with_lengths([2, 0, 1].into_iter(), strings.clone());
     let nested = Objects::uniform(3, vec![("inner".into(), shaped.clone())]);
     vec![
         ("int", ints),
@@ -41,7 +42,7 @@ fn layouts() -> Vec<(&'static str, Column)> {
             "bool",
             Column::from_iter([true, false, true].map(Value::Bool)),
         ),
-        ("string", strings.clone()),
+        ("string", strings),
         ("dictionary", Column::Dictionary(dictionary)),
         (
             "id",
@@ -57,10 +58,8 @@ fn layouts() -> Vec<(&'static str, Column)> {
         ),
         ("document", documents),
         ("nested", nested.into()),
-        (
-            "strings",
-            Arrays::with_lengths([2, 0, 1].into_iter(), strings),
-        ),
+        ("repeated", arrays.take(&vec![0, 2, 0].into())),
+        ("strings", arrays),
         (
             "objects",
             Arrays::with_lengths([0, 3, 0].into_iter(), shaped),
@@ -111,7 +110,10 @@ fn addresses(column: &Column) -> Vec<*const u8> {
                 .map(|shapes| shapes.ids.as_ptr().cast());
             fields.chain(ids).collect()
         }
-        Column::Array(arrays) => addresses(&arrays.items),
+        Column::Array(arrays) => {
+            let views = arrays.view_buffers().map(|buffer| buffer.as_ptr().cast());
+            [views.into(), addresses(arrays.shared_items())].concat()
+        }
         Column::Mixed(mixed) => mixed
             .children()
             .flat_map(|(_, child)| addresses(child))
@@ -192,11 +194,10 @@ fn constants_null_and_missing_come_back() {
 #[test]
 fn documents_come_back_in_whichever_layout_they_are() {
     let columns = batch_of(layouts()).documents;
-    let whole = layouts()
+    let (_, whole) = layouts()
         .into_iter()
         .find(|(name, _)| *name == "document")
         .unwrap();
-    let (_, whole) = whole;
     let twice = batch_of(vec![("a", whole.clone()), ("a", Column::null(3))]).documents;
     for documents in [
         Column::concat(&[columns.clone(), whole.clone()]),

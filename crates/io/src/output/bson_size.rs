@@ -34,7 +34,7 @@ pub fn bson_size(values: &Column) -> usize {
             FRAME_BYTES * len + fields.sum::<usize>()
         }
         Column::Array(arrays) => {
-            let items = &arrays.items;
+            let items = &arrays.contiguous().items;
             FRAME_BYTES * len + (ELEMENT_BYTES + 1) * items.len() + bson_size(items)
         }
         Column::Mixed(mixed) => mixed.children().map(|(_, child)| bson_size(child)).sum(),

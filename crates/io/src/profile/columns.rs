@@ -82,7 +82,7 @@ impl Profile {
             }
             Column::Array(arrays) => {
                 let items = self.items.get_or_insert_default();
-                items.add_column(&arrays.items);
+                items.add_column(&arrays.contiguous().items);
                 Type::Array
             }
             Column::Document(documents) => {

@@ -338,7 +338,10 @@ impl ObjectProfile {
             self.values_at(index).merge(values);
             renumbered.push(index);
         }
-        for (shape, count) in other.shapes {
+        // Not all may have room. A hash table's order would choose other ones in each run.
+        let mut shapes = Vec::from_iter(other.shapes);
+        shapes.sort_unstable_by(|(a, a_count), (b, b_count)| b_count.cmp(a_count).then(a.cmp(b)));
+        for (shape, count) in shapes {
             let shape = shape.iter().filter_map(|&index| renumbered[index as usize]);
             self.add_shape(&shape.collect::<Vec<_>>(), count);
         }

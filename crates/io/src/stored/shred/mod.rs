@@ -293,7 +293,8 @@ fn shred_arrays(slot: &Slot, arrays: &Sparse) -> Result<ArrayRef> {
     let Column::Array(lists) = &arrays.values else {
         unreachable!("a part of that kind has this layout");
     };
-    check_offset(lists.items.len())?;
+    check_offset(lists.item_count())?;
+    let lists = lists.contiguous();
     let nulls = nulls(&arrays.rows);
     let offsets = if nulls.is_none() {
         OffsetBuffer::new(lists.offsets.inner().clone().into())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aggrow_column::{Builder, Column, Dictionary, Objects};
+use aggrow_column::{Batch, Builder, Column, Dictionary, Objects};
 use aggrow_value::{Arena, Constant, Decimal, PathSet, Type, Value, bson};
 use arrow::array::{Array, AsArray, StructArray};
 use arrow::datatypes::{self as types, DataType};
@@ -294,6 +294,7 @@ fn laid_out(column: &Column, rng: &mut Rng) -> Column {
             part.edit_objects(&mut edit).unwrap()
         }
         Column::Array(arrays) => {
+            let arrays = arrays.contiguous();
             let arrays = arrays.with_items(laid_out(&arrays.items, rng));
             let reversed = (0..arrays.len() as u32).rev().collect();
             let doubled = Column::concat(&[arrays.take(&reversed), arrays.clone()]);
@@ -311,6 +312,9 @@ fn assert_agree(documents: &[Vec<u8>], batches: &[Column], case: &str) {
     let mut by_columns = Profile::default();
     for batch in batches {
         by_columns.merge(Profile::of(batch));
+        let held = Batch::new(batch.clone()).to_record_batch();
+        let back = Batch::from_record_batch(&held).unwrap();
+        assert_eq!(to_bson(&back.documents), to_bson(batch), "{case}");
     }
     assert_eq!(
         Layout::new(&by_columns).to_json(),
