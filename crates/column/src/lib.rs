@@ -13,7 +13,7 @@ mod select;
 mod source;
 
 pub use build::builder::Builder;
-pub use build::field_predictor::{FieldPredictor, FieldStart, Target};
+pub use build::field_predictor::{FieldLabel, FieldPredictor, Target};
 pub use build::object_builder::ObjectBuilder;
 pub use encoded::EncodedBatch;
 pub use from_arrow::{ArrowReader, Extension};

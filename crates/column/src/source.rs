@@ -1,4 +1,5 @@
-//! What the executor asks of a collection.
+//! What the executor asks of a collection. It is defined here so that the executor knows no file format, and no reader
+//! knows an operator.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -45,7 +46,7 @@ impl Morsel {
 
 pub trait Source: Send + Sync {
     /// The documents that pass the request's filter, with at least its paths. Morsels come in the order of their
-    /// numbers, unless the request has a cut-off.
+    /// numbers, unless the request has a dynamic filter.
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels;
 
     /// Whether [`Source::fetch`] works. It does not for a pipe.

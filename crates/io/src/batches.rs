@@ -117,7 +117,8 @@ impl Typed {
     }
 
     pub fn fetch(&self, rows: impl Iterator<Item = usize>, paths: &PathSet) -> Result<Column> {
-        let (columns, mut converter) = (self.columns(paths), self.assembler.reader());
+        let columns = self.columns(paths);
+        let mut converter = self.assembler.reader();
         let documents =
             rows.map(|row| self.documents(&columns, row..row + 1, paths, &mut converter));
         Ok(Column::concat(&documents.collect::<Result<Vec<_>>>()?))
@@ -130,39 +131,56 @@ impl Typed {
         index: usize,
         request: Arc<ScanRequest>,
     ) -> impl Iterator<Item = Morsel> {
-        let (paths, len, size) = (
-            request.all_paths(),
-            self.batch.num_rows(),
-            request.batch_size,
-        );
-        let shared = Arc::new((self.columns(&paths), self, paths, place, request));
+        let paths = request.all_paths();
+        let len = self.batch.num_rows();
+        let size = request.batch_size;
+        let columns = self.columns(&paths);
+        let scan = Arc::new(RecordBatchScan {
+            typed: self,
+            index,
+            place,
+            request,
+            paths,
+            columns,
+        });
         (0..len)
             .step_by(size * BATCHES_PER_MORSEL)
             .map(move |first| {
-                let (shared, mut converter) = (shared.clone(), shared.1.assembler.reader());
-                let batches =
-                    (first..len)
-                        .step_by(size)
-                        .take(BATCHES_PER_MORSEL)
-                        .map(move |start| {
-                            let ((columns, typed, paths, place, request), rows) =
-                                (&*shared, start..len.min(start + size));
-                            let documents =
-                                typed.documents(columns, rows.clone(), paths, &mut converter);
-                            let mut batch =
-                                Batch::new(documents.map_err(|error| error.within(place))?);
-                            if request.row_ids {
-                                let ids: Vec<i64> = rows
-                                    .map(|row| (index as i64) << ROW_BITS | row as i64)
-                                    .collect();
-                                batch
-                                    .metadata
-                                    .push((Variable::ROW_ID, Column::Long(ids.into())));
-                            }
-                            request.filtered(batch)
-                        });
-                Morsel::new(0, batches)
+                let scan = scan.clone();
+                let mut converter = scan.typed.assembler.reader();
+                let starts = (first..len).step_by(size).take(BATCHES_PER_MORSEL);
+                let batch = move |start| scan.batch(start..len.min(start + size), &mut converter);
+                Morsel::new(0, starts.map(batch))
             })
+    }
+}
+
+/// What the morsels of one record batch have in common.
+struct RecordBatchScan {
+    typed: Typed,
+    /// The number of the record batch, and the words by which an error names it.
+    index: usize,
+    place: Arc<str>,
+    request: Arc<ScanRequest>,
+    /// Those of the request and of its filter, and the columns that hold them.
+    paths: PathSet,
+    columns: Vec<(FieldRef, ArrayRef)>,
+}
+
+impl RecordBatchScan {
+    fn batch(&self, rows: Range<usize>, converter: &mut ArrowReader) -> Result<Batch> {
+        let documents = self
+            .typed
+            .documents(&self.columns, rows.clone(), &self.paths, converter);
+        let mut batch = Batch::new(documents.map_err(|error| error.within(&self.place))?);
+        if self.request.row_ids {
+            let ids = rows.map(|row| (self.index as i64) << ROW_BITS | row as i64);
+            batch.metadata.push((
+                Variable::ROW_ID,
+                Column::Long(ids.collect::<Vec<_>>().into()),
+            ));
+        }
+        self.request.filtered(batch)
     }
 }
 
@@ -172,7 +190,8 @@ pub fn morsels(
     batches: impl Iterator<Item = Result<Typed>> + Send + 'static,
     request: Arc<ScanRequest>,
 ) -> Morsels {
-    let (name, mut batches) = (name.to_owned(), Some(batches));
+    let name = name.to_owned();
+    let mut batches = Some(batches);
     let until_error = std::iter::from_fn(move || {
         let next = batches.as_mut()?.next()?;
         batches.take_if(|_| next.is_err());

@@ -80,7 +80,7 @@ impl Source for Table {
         if !has_cut_off {
             return all;
         }
-        // Tables often rise or fall with the key. One end then gives a cut-off that spares nearly all other rows.
+        // Tables often rise or fall with the key. One end then gives a threshold that spares nearly all other rows.
         let mut all: Vec<Morsel> = all.collect();
         let last = all.pop();
         Box::new(last.into_iter().chain(all))
@@ -96,10 +96,8 @@ impl Source for Table {
         let parts = row_ids
             .chunk_by(|a, b| a >> ROW_BITS == b >> ROW_BITS)
             .map(|ids| {
-                let (index, rows) = (
-                    (ids[0] >> ROW_BITS) as usize,
-                    ids.iter().map(|&id| id as u32 as usize),
-                );
+                let index = (ids[0] >> ROW_BITS) as usize;
+                let rows = ids.iter().map(|&id| id as u32 as usize);
                 let place = format_args!("{}, record batch {index}", self.name);
                 self.batches[index]
                     .fetch(rows, paths)

@@ -25,7 +25,10 @@ const FETCH_BYTES: usize = 2048;
 const MAX_RECOUNTED_BYTES: u64 = 64 << 20;
 
 /// An error, and where in its chunk it is.
-pub type Fault = (usize, Error);
+pub struct Fault {
+    pub at: usize,
+    pub error: Error,
+}
 
 /// A format, and what it has learnt about one input's layout. Each chunk gets a copy.
 pub trait RowFormat: Clone + Send + Sync + 'static {
@@ -82,7 +85,12 @@ impl Place {
 
 impl Origin {
     /// Names the place of a fault. A file's lines are counted only now; a stream's were counted as it went by.
-    fn locate<F: RowFormat>(&self, chunk: &Chunk, mut place: Place, (at, error): Fault) -> Error {
+    fn locate<F: RowFormat>(
+        &self,
+        chunk: &Chunk,
+        mut place: Place,
+        Fault { at, error }: Fault,
+    ) -> Error {
         let at = at.min(chunk.len);
         if !F::IS_TEXT {
             return error.within(format_args!(
@@ -99,7 +107,8 @@ impl Origin {
                     chunk.offset + at as u64
                 ));
             }
-            let (mut before, mut buffer) = (blob.reader(0).take(chunk.offset), vec![0; 1 << 16]);
+            let mut before = blob.reader(0).take(chunk.offset);
+            let mut buffer = vec![0; 1 << 16];
             while let Ok(count @ 1..) = before.read(&mut buffer) {
                 place.advance(&buffer[..count]);
             }
@@ -179,17 +188,17 @@ impl<F: RowFormat> RowSource<F> {
 
 impl<F: RowFormat> Source for RowSource<F> {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let (origin, format, cutting) = (
-            self.origin.clone(),
-            self.format.clone(),
-            self.format.clone(),
-        );
+        let origin = self.origin.clone();
+        let format = self.format.clone();
+        let cutting = self.format.clone();
         let size = request
             .batch_size
             .saturating_mul(CHUNK_BYTES_PER_ROW)
             .min(MAX_CHUNK_BYTES);
         let batches = Arc::new(move |chunk: io::Result<Chunk>, start: Place| -> Batches {
-            let (format, origin, request) = (format.clone(), origin.clone(), request.clone());
+            let format = format.clone();
+            let origin = origin.clone();
+            let request = request.clone();
             match chunk {
                 Ok(chunk) => Box::new(ChunkBatches {
                     format,
@@ -212,10 +221,8 @@ impl<F: RowFormat> Source for RowSource<F> {
                 Box::new(move |bytes| cutting.boundary(bytes)),
             );
             return Box::new(blocks.enumerate().map(move |(number, block)| {
-                let (chunk, batches) = (
-                    std::iter::once_with(move || block.chunk()).flatten(),
-                    batches.clone(),
-                );
+                let chunk = std::iter::once_with(move || block.chunk()).flatten();
+                let batches = batches.clone();
                 Morsel::new(
                     number,
                     chunk.flat_map(move |chunk| batches(chunk, Place::default())),
@@ -234,12 +241,11 @@ impl<F: RowFormat> Source for RowSource<F> {
             );
             return Box::new(std::iter::once(Morsel::failed(0, error)));
         };
-        let (mut chunker, mut place) = (Chunker::new(input, 0, size), Place::default());
+        let mut chunker = Chunker::new(input, 0, size);
+        let mut place = Place::default();
         Box::new((0..).map_while(move |number| {
-            let (chunk, start) = (
-                chunker.next(|bytes| cutting.boundary(bytes)).transpose()?,
-                place,
-            );
+            let chunk = chunker.next(|bytes| cutting.boundary(bytes)).transpose()?;
+            let start = place;
             chunk
                 .iter()
                 .filter(|_| F::IS_TEXT)
@@ -264,7 +270,8 @@ impl<F: RowFormat> Source for RowSource<F> {
             .blob
             .as_ref()
             .expect("only a source that can fetch is asked to");
-        let (mut builder, mut format) = (Builder::new(paths), self.format.clone());
+        let mut builder = Builder::new(paths);
+        let mut format = self.format.clone();
         for &offset in row_ids {
             let chunk = self.chunk_at(&mut format, blob, offset)?;
             format
@@ -314,7 +321,8 @@ impl<F: RowFormat> ChunkBatches<F> {
         let mut builder = Builder::new(paths);
         for index in 0..starts.len() {
             if let Err(fault) = self.format.read(&self.chunk, starts[index], &mut builder) {
-                (self.fault, self.at) = (Some(fault), None);
+                self.fault = Some(fault);
+                self.at = None;
                 starts.truncate(index);
                 return self.read_again(paths, starts);
             }
@@ -324,7 +332,8 @@ impl<F: RowFormat> ChunkBatches<F> {
 
     /// The starts of the chunk's good documents. Each is checked whole, so that every pipeline skips the same ones.
     fn sift(&mut self) -> VecDeque<usize> {
-        let (mut good, mut next) = (VecDeque::new(), self.format.next_start(&self.chunk, 0));
+        let mut good = VecDeque::new();
+        let mut next = self.format.next_start(&self.chunk, 0);
         loop {
             let (at, fault) = match next {
                 Ok(None) => return good,
@@ -336,7 +345,7 @@ impl<F: RowFormat> ChunkBatches<F> {
                     }
                     Err(fault) => (start, fault),
                 },
-                Err(fault) => (fault.0, fault),
+                Err(fault) => (fault.at, fault),
             };
             let Some(resumed) = self.format.resume(&self.chunk, at) else {
                 self.fault = Some(fault);
@@ -353,7 +362,8 @@ impl<F: RowFormat> ChunkBatches<F> {
         if self.origin.reading.options.skip_bad_rows {
             let mut good = self.good.take().unwrap_or_else(|| self.sift());
             starts.extend(good.drain(..good.len().min(self.request.batch_size)));
-            (self.at, self.good) = (good.front().copied(), Some(good));
+            self.at = good.front().copied();
+            self.good = Some(good);
             return self.read_again(paths, starts);
         }
         self.read_on(at, paths, starts).unwrap_or_else(|fault| {

@@ -1,4 +1,5 @@
-//! Builds a column from values of any types, keeping only the paths that are needed.
+//! A reader learns a value's type only when it meets the value. So a builder has a typed buffer for each kind, and the
+//! column's layout is decided at the end. It keeps only the paths that the query needs.
 
 use aggrow_value::bson::{self, Elements};
 use aggrow_value::{Arena, PathSet, Result, Type, Value};
@@ -214,7 +215,8 @@ impl Builder {
         if kind == Type::Array {
             depth.map_or(Ok(()), bson::check_depth)?;
             Elements::of(payload)?;
-            let (items, mut at) = (self.begin_array(), 4);
+            let items = self.begin_array();
+            let mut at = 4;
             // Short arrays of short strings are the most common by far.
             while let Some(&[2, 1..=u8::MAX, 0, size @ 1..=u8::MAX, 0, 0, 0]) =
                 payload[at..].first_chunk()
@@ -265,14 +267,9 @@ impl Builder {
             (!values.is_empty()).then_some(values)
         }
         Limit::ROWS.enforce(self.len());
-        // SAFETY: `strings` is given only `&str` and ASCII, and the other views are of plain bytes.
-        let (strings, documents, others) = unsafe {
-            (
-                (self.strings.len() > 0).then(|| self.strings.finish()),
-                (self.documents.len() > 0).then(|| self.documents.finish()),
-                (self.others.len() > 0).then(|| self.others.finish()),
-            )
-        };
+        // SAFETY: `strings` is given only `&str` and ASCII.
+        let strings = (self.strings.len() > 0).then(|| unsafe { self.strings.finish() });
+        let binaries = |views: Views| (views.len() > 0).then(|| views.finish_binary());
         // In the order of `Kind::ALL`.
         let children = [
             Some(Column::missing(self.missing)),
@@ -284,12 +281,12 @@ impl Builder {
             filled(self.dates).map(|values| Column::Date(values.into())),
             strings.map(Column::String),
             self.objects.map(|objects| objects.finish().into()),
-            documents.map(Column::Document),
+            binaries(self.documents).map(Column::Document),
             self.arrays
                 .map(|arrays| Arrays::column(arrays.offsets, arrays.items.finish())),
             filled(self.object_ids).map(|ids| Column::ObjectId(ids.into())),
             filled(self.decimals).map(|decimals| Column::Decimal(decimals.into())),
-            others.map(Column::Other),
+            binaries(self.others).map(Column::Other),
         ];
         Mixed::assemble(self.kinds, children)
     }

@@ -1,17 +1,18 @@
-//! Guesses the next field of an object from the objects before it.
+//! Finding where a field's value goes costs a scan of BSON or JSON more than reading the value does. So this guesses
+//! the next field of an object from the objects before it.
 //!
-//! A *field start* is the bytes between two values, with the name in them. Documents mostly repeat their names and their
-//! order, so one vector compare usually finds the field start's end, checks it, and says where its value goes.
+//! A *label* is the bytes between two values, with the name in them. Documents mostly repeat their names and their
+//! order, so one vector compare usually finds the label's end, checks it, and says where its value goes.
 
 use aggrow_value::Type;
 use aggrow_value::bson::payload_length;
 use hashbrown::HashMap;
 use wide::u8x16;
 
-/// A longer field start is never guessed.
+/// A longer label is never guessed.
 const WINDOW: usize = 32;
 
-/// More field starts than this are data, such as ids, and are not learnt.
+/// More labels than this are data, such as ids, and are not learnt.
 const MAX_KNOWN: usize = 1024;
 
 /// After two wrong guesses, this many others are tried.
@@ -21,12 +22,12 @@ const TRIED: u32 = 24;
 pub enum Target {
     Field(u32),
     Unneeded,
-    /// The field start closes the object.
+    /// The label closes the object.
     End,
 }
 
 #[derive(Clone, Copy)]
-pub struct FieldStart {
+pub struct FieldLabel {
     pub len: u32,
     pub target: Target,
     /// The value's type, in a format that tells it.
@@ -37,11 +38,16 @@ struct Known {
     bytes: [u8x16; 2],
     /// A bit for each of its bytes; or one that no comparison sets.
     mask: u64,
-    start: FieldStart,
+    label: FieldLabel,
     is_first: bool,
     next: u32,
-    /// In BSON, the value's size is the first, plus its own first four bytes under the second as a mask.
-    size: [u32; 2],
+    size: BsonSize,
+}
+
+/// The size of a BSON value is `fixed`, plus its own first four bytes under `length_mask`.
+struct BsonSize {
+    fixed: u32,
+    length_mask: u32,
 }
 
 pub struct FieldPredictor {
@@ -72,25 +78,27 @@ fn slot_of(window: &[u8; WINDOW]) -> usize {
 }
 
 impl Known {
-    fn new(bytes: &[u8], start: FieldStart, is_first: bool) -> Known {
+    fn new(bytes: &[u8], label: FieldLabel, is_first: bool) -> Known {
         let mask = if (1..=WINDOW).contains(&bytes.len()) {
             (1 << bytes.len()) - 1
         } else {
             1 << WINDOW
         };
-        let size = match [0, 1].map(|length| payload_length(start.kind, &[length, 0, 0, 0])) {
+        let [fixed, length_mask] = match [0, 1]
+            .map(|length| payload_length(label.kind, &[length, 0, 0, 0]))
+        {
             // No document has room for this, which leaves the field to the general way.
-            _ if start.kind == Type::Regex => [u32::MAX, 0],
+            _ if label.kind == Type::Regex => [u32::MAX, 0],
             [Some(least), Some(more)] => [least as u32, if more > least { u32::MAX } else { 0 }],
             _ => [u32::MAX, 0],
         };
         Known {
             bytes: halves(&window(bytes)),
             mask,
-            start,
+            label,
             is_first,
             next: FieldPredictor::START,
-            size,
+            size: BsonSize { fixed, length_mask },
         }
     }
 
@@ -108,7 +116,7 @@ impl Default for FieldPredictor {
         let blank = || {
             Known::new(
                 &[],
-                FieldStart {
+                FieldLabel {
                     len: 0,
                     target: Target::End,
                     kind: Type::Missing,
@@ -126,11 +134,11 @@ impl Default for FieldPredictor {
 }
 
 impl FieldPredictor {
-    /// What comes before an object's first field start.
+    /// What comes before an object's first label.
     pub const START: u32 = 0;
     const UNKNOWN: u32 = 1;
 
-    /// The number of the known field start that the bytes start with, if it is soon found. It may end in zeros beyond them.
+    /// The number of the known label that the bytes start with, if it is soon found. It may end in zeros beyond them.
     #[inline(always)]
     pub fn guess(&mut self, previous: u32, bytes: &[u8]) -> Option<u32> {
         let next = self.known[previous as usize].next;
@@ -140,7 +148,7 @@ impl FieldPredictor {
         }
     }
 
-    /// The field start that the window starts with, if it is the expected one or the second guess. A first guess that is
+    /// The label that the window starts with, if it is the expected one or the second guess. A first guess that is
     /// still open is left to [`FieldPredictor::guess`], which fills it.
     #[inline(always)]
     fn at_once(&self, next: &mut u32, window: &[u8; WINDOW]) -> Option<&Known> {
@@ -156,7 +164,7 @@ impl FieldPredictor {
     }
 
     /// Moves past the text of fields that are not needed, for as long as `skip` finds where their values end. Then it
-    /// moves past one more field start, and gives its target; or `None` before one that is not guessed at once.
+    /// moves past one more label, and gives its target; or `None` before one that is not guessed at once.
     #[inline(always)]
     pub fn next_in_text(
         &self,
@@ -171,18 +179,20 @@ impl FieldPredictor {
             if known.is_first != (*previous == FieldPredictor::START) {
                 return None;
             }
-            (*previous, *at, next) = (next, *at + known.start.len as usize, known.next);
-            match (known.start.target == Target::Unneeded)
+            *previous = next;
+            *at += known.label.len as usize;
+            next = known.next;
+            match (known.label.target == Target::Unneeded)
                 .then(|| skip(*at))
                 .flatten()
             {
                 Some(end) => *at = end,
-                None => return Some(known.start.target),
+                None => return Some(known.label.target),
             }
         }
     }
 
-    /// Moves past the BSON fields before `end` that are not needed, and past the field start of one that is, which it gives
+    /// Moves past the BSON fields before `end` that are not needed, and past the label of one that is, which it gives
     /// with the size of its value. `None` at the end, or before a field that is not guessed at once or does not fit.
     #[inline(always)]
     pub fn next_needed(
@@ -191,20 +201,22 @@ impl FieldPredictor {
         bytes: &[u8],
         at: &mut usize,
         end: usize,
-    ) -> Option<(FieldStart, usize)> {
+    ) -> Option<(FieldLabel, usize)> {
         let mut next = self.known.get(*previous as usize)?.next;
         while *at < end {
             let ahead: &[u8; 2 * WINDOW + 4] = bytes.get(*at..)?.first_chunk()?;
             let known = self.at_once(&mut next, ahead.first_chunk()?)?;
-            let len = known.start.len as usize % (2 * WINDOW);
-            let length = u32::from_le_bytes(*ahead[len..].first_chunk()?) & known.size[1];
-            let size = u64::from(known.size[0]) + u64::from(length);
+            let len = known.label.len as usize % (2 * WINDOW);
+            let length = u32::from_le_bytes(*ahead[len..].first_chunk()?) & known.size.length_mask;
+            let size = u64::from(known.size.fixed) + u64::from(length);
             if (*at + len) as u64 + size > end as u64 {
                 return None;
             }
-            (*previous, *at, next) = (next, *at + len, known.next);
-            if known.start.target != Target::Unneeded {
-                return Some((known.start, size as usize));
+            *previous = next;
+            *at += len;
+            next = known.next;
+            if known.label.target != Target::Unneeded {
+                return Some((known.label, size as usize));
             }
             *at += size as usize;
         }
@@ -212,13 +224,14 @@ impl FieldPredictor {
     }
 
     #[inline(always)]
-    pub fn get(&self, number: u32) -> &FieldStart {
-        &self.known[number as usize].start
+    pub fn get(&self, number: u32) -> &FieldLabel {
+        &self.known[number as usize].label
     }
 
     #[cold]
     fn search(&mut self, previous: u32, bytes: &[u8]) -> Option<u32> {
-        let (window, is_first) = (window(bytes), previous == FieldPredictor::START);
+        let window = window(bytes);
+        let is_first = previous == FieldPredictor::START;
         let fits = |&number: &u32| {
             self.known
                 .get(number as usize)
@@ -250,9 +263,9 @@ impl FieldPredictor {
         );
     }
 
-    /// Numbers a field start that was not guessed, and has been parsed.
+    /// Numbers a label that was not guessed, and has been parsed.
     pub fn learn(&mut self, previous: u32, bytes: &[u8], target: Target, kind: Type) -> u32 {
-        let start = FieldStart {
+        let label = FieldLabel {
             len: bytes.len() as u32,
             target,
             kind,
@@ -261,14 +274,14 @@ impl FieldPredictor {
             Some(&number) => number,
             None if self.known.len() < MAX_KNOWN => {
                 self.known
-                    .push(Known::new(bytes, start, previous == FieldPredictor::START));
+                    .push(Known::new(bytes, label, previous == FieldPredictor::START));
                 *self
                     .numbers
                     .entry(bytes.to_vec())
                     .or_insert(self.known.len() as u32 - 1)
             }
             None => {
-                self.known[FieldPredictor::UNKNOWN as usize].start = start;
+                self.known[FieldPredictor::UNKNOWN as usize].label = label;
                 FieldPredictor::UNKNOWN
             }
         };

@@ -1,4 +1,5 @@
-//! Builds a column of objects, field by field, and records their shapes.
+//! A query needs a few fields of each document, and its output must keep their order. So objects are built as a column
+//! for each needed field, and a shape for each order that occurs.
 
 use aggrow_value::bson::{self, Elements};
 use aggrow_value::{Name, PathSet, Result};
@@ -24,9 +25,16 @@ pub struct ObjectBuilder {
     shapes: HashMap<Vec<u32>, u32>,
     /// Each row's shape, up to the last change of shape.
     ids: Vec<u32>,
-    /// Some short shapes, each as a byte for every field, with their ids.
-    recent: [(u64, u32); 16],
+    recent: [ShortShape; 16],
     pub predictor: FieldPredictor,
+}
+
+/// A shape of few fields, whose id is found without hashing a vector.
+#[derive(Clone, Copy, Default)]
+struct ShortShape {
+    /// A byte for every field.
+    key: u64,
+    id: u32,
 }
 
 /// Compares short names without a call to `memcmp`.
@@ -110,23 +118,23 @@ impl ObjectBuilder {
             .iter()
             .fold(1u64, |key, &field| key << 8 | u64::from(field));
         let recent = &mut self.recent[(key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 60) as usize];
-        if !is_short || recent.0 != key {
+        if !is_short || recent.key != key {
             let next = self.shapes.len() as u32;
-            *recent = (
-                if is_short { key } else { 0 },
-                *self.shapes.entry_ref(&self.current[..]).or_insert(next),
-            );
+            recent.key = if is_short { key } else { 0 };
+            recent.id = *self.shapes.entry_ref(&self.current[..]).or_insert(next);
         }
-        self.previous_id = recent.1;
+        self.previous_id = recent.id;
         std::mem::swap(&mut self.current, &mut self.previous);
     }
 
     /// Adds the document that is the first `len` of the bytes. Any more let it be read in whole vectors.
     pub fn push_bson(&mut self, bytes: &[u8], len: usize, depth: Option<usize>) -> Result<()> {
         Elements::of(&bytes[..len])?;
-        let (mut at, end, mut previous) = (4, len - 1, FieldPredictor::START);
+        let mut at = 4;
+        let end = len - 1;
+        let mut previous = FieldPredictor::START;
         loop {
-            let (start, size) = match self
+            let (label, size) = match self
                 .predictor
                 .next_needed(&mut previous, bytes, &mut at, end)
             {
@@ -134,14 +142,15 @@ impl ObjectBuilder {
                 None if at >= end => break,
                 None => {
                     let (number, size) = self.unguessed(previous, &bytes[at..], end - at)?;
-                    let start = *self.predictor.get(number);
-                    (previous, at) = (number, at + start.len as usize);
-                    (start, size)
+                    let label = *self.predictor.get(number);
+                    previous = number;
+                    at += label.len as usize;
+                    (label, size)
                 }
             };
-            if let Some(child) = self.builder(start.target) {
+            if let Some(child) = self.builder(label.target) {
                 child.push_bson_from(
-                    start.kind,
+                    label.kind,
                     &bytes[at..],
                     size,
                     depth.map(|depth| depth + 1),
@@ -153,18 +162,18 @@ impl ObjectBuilder {
         Ok(())
     }
 
-    /// The number of the field start that the bytes start with, and the size of its value. Both must fit in `room`.
+    /// The number of the label that the bytes start with, and the size of its value. Both must fit in `room`.
     #[inline(never)]
     fn unguessed(&mut self, previous: u32, bytes: &[u8], room: usize) -> Result<(u32, usize)> {
         let number = match self.predictor.guess(previous, bytes) {
             Some(number) => number,
             None => self.learn_bson(previous, &bytes[..room])?,
         };
-        let start = self.predictor.get(number);
+        let label = self.predictor.get(number);
         let rest = bytes
-            .get(start.len as usize..room)
+            .get(label.len as usize..room)
             .ok_or_else(bson::overrun)?;
-        let size = bson::payload_length(start.kind, rest).filter(|&size| size <= rest.len());
+        let size = bson::payload_length(label.kind, rest).filter(|&size| size <= rest.len());
         Ok((number, size.ok_or_else(bson::overrun)?))
     }
 

@@ -1,8 +1,9 @@
-//! A builder of Arrow's view layout that lets the caller write a value in place, which Arrow's own does not.
+//! JSON becomes BSON while it is parsed, so a value's length is known only once it is written. This builder of Arrow's
+//! view layout lets the caller write in place, which Arrow's own does not.
 
 use std::hint::select_unpredictable;
 
-use arrow::array::{GenericByteViewArray, make_view};
+use arrow::array::{BinaryViewArray, GenericByteViewArray, make_view};
 use arrow::buffer::Buffer;
 use arrow::datatypes::ByteViewType;
 use wide::u8x16;
@@ -64,10 +65,8 @@ impl Views {
         if ((low | high << 16).trailing_zeros() as usize) < len {
             return false;
         }
-        let (start, offset) = (
-            u128::from_le_bytes(halves[0]) << 32 | len as u128,
-            self.bytes.len(),
-        );
+        let start = u128::from_le_bytes(halves[0]) << 32 | len as u128;
+        let offset = self.bytes.len();
         let inline = start & u128::MAX >> ((96usize.wrapping_sub(8 * len)) % 128);
         let pointer = u128::from(start as u64)
             | u128::from((offset as u64) << 32 | self.closed.len() as u64) << 64;
@@ -79,10 +78,11 @@ impl Views {
         true
     }
 
-    /// Adds the first `shared` bytes of `head` and then `rest`. `head` has the first bytes of that value, and then zeros.
+    /// Adds the first `shared` bytes of `prefix` and then `rest`. `prefix` has the first bytes of that value, and then
+    /// zeros.
     #[inline(always)]
-    pub fn push_joined(&mut self, head: u128, shared: usize, rest: &[u8]) {
-        let start = head << 32 | (shared + rest.len()) as u128;
+    pub fn push_joined(&mut self, prefix: u128, shared: usize, rest: &[u8]) {
+        let start = prefix << 32 | (shared + rest.len()) as u128;
         if shared + rest.len() <= INLINE {
             return self.views.push(start);
         }
@@ -92,7 +92,7 @@ impl Views {
             u128::from(start as u64)
                 | u128::from((offset as u64) << 32 | self.closed.len() as u64) << 64,
         );
-        self.bytes.extend_from_slice(&head.to_le_bytes());
+        self.bytes.extend_from_slice(&prefix.to_le_bytes());
         self.bytes.truncate(offset + shared);
         self.bytes.extend_from_slice(rest);
     }
@@ -120,6 +120,11 @@ impl Views {
             self.bytes.truncate(start);
         }
         result
+    }
+
+    pub fn finish_binary(self) -> BinaryViewArray {
+        // SAFETY: they are no strings.
+        unsafe { self.finish() }
     }
 
     /// # Safety

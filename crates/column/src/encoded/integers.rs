@@ -40,10 +40,12 @@ fn words(bits: u8) -> impl Iterator<Item = (u8, u8)> {
 
 impl EncodedBatch {
     pub(super) fn put_integers<T: Integer>(&mut self, integers: &[T]) {
-        let ((blocks, rest), packer) = (integers.as_chunks::<BLOCK>(), BitPacker4x::new());
+        let (blocks, rest) = integers.as_chunks::<BLOCK>();
+        let packer = BitPacker4x::new();
         self.put(blocks.len());
         self.decoded_bytes += size_of_val(blocks);
-        let (mut own, mut packed) = ([0; BLOCK], [0; 4 * BLOCK]);
+        let mut own = [0; BLOCK];
+        let mut packed = [0; 4 * BLOCK];
         vectorized(
             &mut self.bytes,
             #[inline(always)]
@@ -71,14 +73,10 @@ impl EncodedBatch {
 }
 
 pub fn integers<T: Integer>(bytes: &mut &[u8]) -> Option<Vec<T>> {
-    let (blocks, packer) = (
-        number(bytes).filter(|&blocks| blocks <= bytes.len())?,
-        BitPacker4x::new(),
-    );
-    let (mut integers, mut own) = (
-        Vec::with_capacity(blocks * BLOCK + if blocks > 0 { BLOCK } else { 0 }),
-        [0; BLOCK],
-    );
+    let blocks = number(bytes).filter(|&blocks| blocks <= bytes.len())?;
+    let packer = BitPacker4x::new();
+    let mut integers = Vec::with_capacity(blocks * BLOCK + if blocks > 0 { BLOCK } else { 0 });
+    let mut own = [0; BLOCK];
     vectorized(
         &mut integers,
         #[inline(always)]

@@ -4,39 +4,43 @@
 use arrow::array::{
     BinaryViewArray, ByteView, GenericByteViewArray, MAX_INLINE_VIEW_LEN as INLINE, StringViewArray,
 };
-use arrow::datatypes::{BinaryViewType, ByteViewType};
+use arrow::datatypes::ByteViewType;
 
 use super::integers::integers;
 use super::{EncodedBatch, slice};
 use crate::build::views::Views;
 use crate::cpu;
 
-/// A value's head is this many of its first bytes, filled up with zeros. Only bytes of a head are shared, and not all.
-const HEAD: usize = size_of::<u128>();
+/// A value's prefix is this many of its first bytes, filled up with zeros. Only bytes of a prefix are shared, and not
+/// all.
+const PREFIX: usize = size_of::<u128>();
 
 const AHEAD: usize = 8;
 
 #[inline]
-fn head_of(text: &[u8]) -> u128 {
+fn prefix_of(text: &[u8]) -> u128 {
     u128::from_le_bytes(text.first_chunk().copied().unwrap_or_else(|| {
-        let mut head = [0; HEAD];
-        head[..text.len()].copy_from_slice(text);
-        head
+        let mut prefix = [0; PREFIX];
+        prefix[..text.len()].copy_from_slice(text);
+        prefix
     }))
 }
 
 #[inline]
-fn first_bytes(head: u128, len: usize) -> u128 {
-    head & !u128::MAX.unbounded_shl(8 * len.min(HEAD) as u32)
+fn first_bytes(prefix: u128, len: usize) -> u128 {
+    prefix & !u128::MAX.unbounded_shl(8 * len.min(PREFIX) as u32)
 }
 
 impl EncodedBatch {
     pub(super) fn put_texts<T: ByteViewType>(&mut self, array: &GenericByteViewArray<T>) {
-        let (views, buffers) = (&array.views()[..], array.data_buffers());
+        let views = &array.views()[..];
+        let buffers = array.data_buffers();
         let lengths = cpu::map(views, |view| view as u32);
         self.put_integers(&lengths);
         self.put(0);
-        let (out, mut before, mut held) = (&mut self.bytes, 0, 0);
+        let out = &mut self.bytes;
+        let mut before = 0;
+        let mut held = 0;
         let start = out.len();
         let long = |view: u128| {
             let ByteView {
@@ -49,11 +53,12 @@ impl EncodedBatch {
                 .then(|| &buffers[buffer_index as usize][offset as usize..][..length as usize])
         };
         let put = |(row, &view): (usize, &u128)| {
-            let (len, text) = (view as u32 as usize, long(view));
-            let head = text.map_or(view >> 32, head_of);
-            let shared = ((head ^ std::mem::replace(&mut before, head)).trailing_zeros() as usize
-                / 8)
-            .min(len.min(HEAD - 1));
+            let len = view as u32 as usize;
+            let text = long(view);
+            let prefix = text.map_or(view >> 32, prefix_of);
+            let shared =
+                ((prefix ^ std::mem::replace(&mut before, prefix)).trailing_zeros() as usize / 8)
+                    .min(len.min(PREFIX - 1));
             if let Some(text) = text {
                 views
                     .get(row + AHEAD)
@@ -63,7 +68,7 @@ impl EncodedBatch {
                 held += len;
             } else {
                 let end = out.len() + len - shared;
-                out.extend_from_slice(&(head >> (8 * shared)).to_le_bytes());
+                out.extend_from_slice(&(prefix >> (8 * shared)).to_le_bytes());
                 out.truncate(end);
             }
             shared as u8
@@ -80,33 +85,33 @@ impl EncodedBatch {
 
 /// The values, and the bytes that they were all made of.
 fn views<'a>(bytes: &mut &'a [u8]) -> Option<(Views, &'a [u8])> {
-    let (lengths, text, shared) = (
-        integers::<u32>(bytes)?,
-        slice(bytes)?,
-        integers::<u8>(bytes)?,
-    );
+    let lengths = integers::<u32>(bytes)?;
+    let text = slice(bytes)?;
+    let shared = integers::<u8>(bytes)?;
     let held: usize = lengths
         .iter()
         .map(|&len| if len > INLINE { len as usize } else { 0 })
         .sum();
-    if shared.len() != lengths.len() || held > text.len() + HEAD * lengths.len() {
+    if shared.len() != lengths.len() || held > text.len() + PREFIX * lengths.len() {
         return None;
     }
-    let (mut views, mut rest, mut head) = (Views::with_capacity(lengths.len(), held), text, 0);
+    let mut views = Views::with_capacity(lengths.len(), held);
+    let mut rest = text;
+    let mut prefix = 0;
     for (&len, &shared) in lengths.iter().zip(&shared) {
-        let (len, shared) = (len as usize, usize::from(shared) % HEAD);
-        head = first_bytes(
-            first_bytes(head, shared) | head_of(rest) << (8 * shared),
+        let len = len as usize;
+        let shared = usize::from(shared) % PREFIX;
+        prefix = first_bytes(
+            first_bytes(prefix, shared) | prefix_of(rest) << (8 * shared),
             len,
         );
-        views.push_joined(head, shared, rest.split_off(..len.checked_sub(shared)?)?);
+        views.push_joined(prefix, shared, rest.split_off(..len.checked_sub(shared)?)?);
     }
     Some((views, text))
 }
 
 pub fn binaries(bytes: &mut &[u8]) -> Option<BinaryViewArray> {
-    // SAFETY: they are no strings.
-    views(bytes).map(|(views, _)| unsafe { views.finish() })
+    views(bytes).map(|(views, _)| views.finish_binary())
 }
 
 pub fn strings(bytes: &mut &[u8]) -> Option<StringViewArray> {
@@ -116,7 +121,7 @@ pub fn strings(bytes: &mut &[u8]) -> Option<StringViewArray> {
         if text.is_ascii() {
             Some(views.finish())
         } else {
-            views.finish::<BinaryViewType>().to_string_view().ok()
+            views.finish_binary().to_string_view().ok()
         }
     }
 }
@@ -128,10 +133,8 @@ fn strings_come_back_and_broken_utf8_does_not() {
 
     let mut rng = fastrand::Rng::with_seed(1);
     for round in 0..300 {
-        let (longest, letters) = (
-            rng.usize(..40),
-            [['a', '\0', 'z'], ['a', 'é', 'è'], ['語'; 3]][round % 3],
-        );
+        let longest = rng.usize(..40);
+        let letters = [['a', '\0', 'z'], ['a', 'é', 'è'], ['語'; 3]][round % 3];
         let start = "https://example.org/"[..rng.usize(..=20)].to_owned();
         let text = |_| {
             let start = start
@@ -141,10 +144,8 @@ fn strings_come_back_and_broken_utf8_does_not() {
                 start.chain((0..rng.usize(..=longest)).map(|_| letters[rng.usize(..3)])),
             )
         };
-        let (own, mut encoded) = (
-            StringViewArray::from_iter_values((0..2 * round).map(text)),
-            EncodedBatch::default(),
-        );
+        let own = StringViewArray::from_iter_values((0..2 * round).map(text));
+        let mut encoded = EncodedBatch::default();
         encoded.put_texts(&own);
         let decoded = strings(&mut &encoded.bytes[..]).unwrap();
         decoded.to_data().validate_full().unwrap();

@@ -1,4 +1,5 @@
-//! The unit that flows between operators.
+//! Operators pass on many rows at a time, so that the cost of each decision is spread over them. Scores, sort keys and
+//! row ids travel beside the documents, where no projection can see or drop them.
 
 use std::ops::Range;
 
@@ -93,7 +94,7 @@ impl Batch {
         let metadata = self
             .metadata
             .into_iter()
-            .map(|(variable, column)| (variable.0.to_string().into(), column));
+            .map(|(Variable(number), column)| (number.to_string().into(), column));
         Objects::uniform(
             len,
             [(Name::default(), self.documents)]
@@ -111,8 +112,9 @@ impl Batch {
         };
         let numbered =
             |(name, column): &(Name, Column)| Some((Variable(name.parse().ok()?), column.clone()));
+        let (_, documents) = &objects.fields[0];
         Batch {
-            documents: objects.fields[0].1.clone(),
+            documents: documents.clone(),
             metadata: objects.fields.iter().filter_map(numbered).collect(),
         }
     }

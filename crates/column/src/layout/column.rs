@@ -1,4 +1,5 @@
-//! One value for each row, in the most specific Arrow layout that holds them all.
+//! A field may have any type in any document, yet kernels are quick only as typed loops. So a column has one value for
+//! each row, in the most specific Arrow layout that holds them all.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! A column of several kinds: a dense union.
+//! One string among a million prices must not slow the others, so a column of several kinds is a dense union.
 //!
 //! ```text
 //! values    7     7.5     ""      8.5     missing
@@ -112,7 +112,8 @@ impl Mixed {
         // The commonest kind fills every row, with no branch, and the others then overwrite theirs.
         let (commonest, mut values) = parts.pop().expect("there are children");
         values.push(values[0]);
-        let (values, mut next) = (&values[..], 0);
+        let values = &values[..];
+        let mut next = 0;
         let mut merged = cpu::map(&self.kinds, move |kind| {
             let value = values[next];
             next += usize::from(kind == commonest);
@@ -128,8 +129,8 @@ impl Mixed {
     }
 
     pub(crate) fn take(&self, rows: &Rows) -> Column {
-        let (kinds, offsets): (Vec<Kind>, Vec<u32>) =
-            (rows.pick(&self.kinds), rows.pick(self.offsets()));
+        let kinds: Vec<Kind> = rows.pick(&self.kinds);
+        let offsets: Vec<u32> = rows.pick(self.offsets());
         let taken = |kind: Kind| {
             Some(
                 self.child(kind)?

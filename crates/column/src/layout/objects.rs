@@ -1,4 +1,5 @@
-//! A column of objects: Arrow's struct layout, with the order of each row's fields.
+//! Stages read and set single fields, and MongoDB keeps their order in each document. So a column of objects is Arrow's
+//! struct layout, with the order of each row's fields.
 //!
 //! ```text
 //! rows      {a: 1, b: 2}   {b: 3, a: 4}   {b: 5}
@@ -111,7 +112,8 @@ impl Objects {
 
     /// Keeps the fields for which the function gives a column, with that column.
     pub fn filter_map(&self, mut map: impl FnMut(&Name, &Column) -> Option<Column>) -> Objects {
-        let (mut fields, mut moved) = (Vec::new(), Vec::with_capacity(self.fields.len()));
+        let mut fields = Vec::new();
+        let mut moved = Vec::with_capacity(self.fields.len());
         for (name, child) in &self.fields {
             let child = map(name, child);
             moved.push(child.is_some().then_some(fields.len() as u32));
@@ -165,11 +167,11 @@ impl Objects {
             (0..).zip(fields).for_each(|(bit, (_, mask))| {
                 mask.set_indices().for_each(|row| lacking[row] |= 1 << bit)
             });
-            let (all, old) = (
-                Vec::from_iter(0..self.fields.len() as u32),
-                self.shapes.take(),
-            );
-            let (mut numbers, mut orders, mut last) = (HashMap::new(), Vec::new(), None);
+            let all = Vec::from_iter(0..self.fields.len() as u32);
+            let old = self.shapes.take();
+            let mut numbers = HashMap::new();
+            let mut orders = Vec::new();
+            let mut last = None;
             let id = |(row, &lacks): (usize, &u64)| {
                 let shape = old.as_ref().map_or(0, |old| old.ids[row]);
                 if let Some((key, id)) = last
@@ -180,7 +182,7 @@ impl Objects {
                 let id = *numbers.entry((shape, lacks)).or_insert_with(|| {
                     let stays = |index: &u32| {
                         fields
-                            .binary_search_by_key(index, |field| field.0)
+                            .binary_search_by_key(index, |&(field, _)| field)
                             .ok()
                             .is_none_or(|bit| lacks >> bit & 1 == 0)
                     };
@@ -194,7 +196,8 @@ impl Objects {
                     );
                     orders.len() as u32 - 1
                 });
-                last.insert(((shape, lacks), id)).1
+                last = Some(((shape, lacks), id));
+                id
             };
             self.shapes = Some(Shapes {
                 ids: lacking.iter().enumerate().map(id).collect(),

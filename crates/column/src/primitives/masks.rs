@@ -1,4 +1,4 @@
-//! Bit masks over rows.
+//! Filters and branches decide with a bit for each row, so that 64 rows are combined in one instruction.
 
 use arrow::buffer::{BooleanBuffer, Buffer};
 use wide::u8x16;
@@ -42,8 +42,8 @@ pub fn of<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
                 for (truth, &item) in truths.iter_mut().zip(block) {
                     *truth = if test(item) { 0xFF } else { 0 };
                 }
-                for (index, &lane) in truths.as_chunks::<16>().0.iter().enumerate() {
-                    *word |= u64::from(u8x16::from_array(lane).to_bitmask()) << (16 * index);
+                for (index, &vector) in truths.as_chunks::<16>().0.iter().enumerate() {
+                    *word |= u64::from(u8x16::from_array(vector).to_bitmask()) << (16 * index);
                 }
             }
         },
@@ -77,7 +77,8 @@ pub fn spread(outer: &BooleanBuffer, inner: &BooleanBuffer) -> BooleanBuffer {
         _ if inner.len() == outer.len() => return inner.clone(),
         _ => {}
     }
-    let (bits, mut at) = (words(inner).chain([0, 0]).collect::<Vec<_>>(), 0);
+    let bits = words(inner).chain([0, 0]).collect::<Vec<_>>();
+    let mut at = 0;
     let spread = |places: u64| {
         let next = (u128::from(bits[at / 64]) | u128::from(bits[at / 64 + 1]) << 64) >> (at % 64);
         at += places.count_ones() as usize;
@@ -100,7 +101,8 @@ fn deposit_portably(mut bits: u64, mut places: u64) -> u64 {
     let mut word = 0;
     while places != 0 {
         word |= places & places.wrapping_neg() & (bits & 1).wrapping_neg();
-        (bits, places) = (bits >> 1, places & (places - 1));
+        bits >>= 1;
+        places &= places - 1;
     }
     word
 }
@@ -114,16 +116,14 @@ mod tests {
     fn masks_agree_with_a_loop_over_the_rows() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
-            let (bytes, bar) = (
-                Vec::from_iter((0..rng.usize(..300)).map(|_| rng.u8(..))),
-                rng.u8(..),
-            );
+            let bytes = Vec::from_iter((0..rng.usize(..300)).map(|_| rng.u8(..)));
+            let bound = rng.u8(..);
             let start = rng.usize(..=bytes.len());
-            let outer = of(&bytes, |byte| byte < bar).slice(start, bytes.len() - start);
+            let outer = of(&bytes, |byte| byte < bound).slice(start, bytes.len() - start);
             let rows: Vec<u32> = (0..)
                 .zip(&bytes[start..])
-                .filter(|&(_, &byte)| byte < bar)
-                .map(|pair| pair.0)
+                .filter(|&(_, &byte)| byte < bound)
+                .map(|(row, _)| row)
                 .collect();
             assert_eq!(*Rows::of(&outer), rows);
             assert!(
@@ -137,7 +137,8 @@ mod tests {
                 *Rows::of(&spread(&outer, &inner)),
                 Rows::of(&inner).pick::<_, Vec<_>>(&rows)
             );
-            let (bits, places) = (rng.u64(..), rng.u64(..));
+            let bits = rng.u64(..);
+            let places = rng.u64(..);
             assert_eq!(deposit(bits, places), deposit_portably(bits, places));
         }
     }

@@ -1,4 +1,4 @@
-//! Sizes at which the engine changes its way of working: a buffer is full, or work is worth sharing between threads.
+//! Sizes at which the engine changes its way of working: a buffer is full, or work is worth dividing between threads.
 //!
 //! The values that make hot paths quick take hundreds of thousands of rows to reach. So a debug build shrinks them, and
 //! a test on a few rows runs both sides of each. With `AGGROW_THRESHOLDS=release` it keeps the values that users get,

@@ -1,4 +1,5 @@
-//! The prefixes of a column's sort keys. Of two rows with different prefixes, the one with the lower sorts first.
+//! A top-k rules out most rows by one comparison of integers: the first eight bytes of their sort keys. Of two rows
+//! with different prefixes, the one with the lower sorts first.
 
 use std::sync::Arc;
 
@@ -41,13 +42,13 @@ impl KeyPrefixes {
                     .dictionary
                     .take()
                     .filter(|(known, _)| Arc::ptr_eq(known, values));
-                let all = known.unwrap_or_else(|| {
-                    (
-                        values.clone(),
-                        self.of(&Column::String((**values).clone()), descending, collation),
-                    )
-                });
-                codes.pick(&self.dictionary.insert(all).1)
+                let all = match known {
+                    Some((_, all)) => all,
+                    None => self.of(&Column::String((**values).clone()), descending, collation),
+                };
+                let prefixes = codes.pick(&all);
+                self.dictionary = Some((values.clone(), all));
+                prefixes
             }
             Column::Dictionary(dictionary) => {
                 self.of(&Column::String(dictionary.strings()), descending, collation)

@@ -1,4 +1,5 @@
-//! Looking inside columns of objects.
+//! Nearly every stage starts from a path such as `$a.b`. Objects that are still BSON are opened only as far as it
+//! leads.
 
 use aggrow_value::{Constant, Name, PathSet, Result, Type, Value};
 use arrow::array::{ByteView, MAX_INLINE_VIEW_LEN};

@@ -1,4 +1,5 @@
-//! Writing rows as BSON, straight from their columns.
+//! Output, and objects too irregular for columns, need rows as BSON. They are written straight from their columns, with
+//! no value built in between.
 
 use aggrow_value::{Type, Value, bson};
 

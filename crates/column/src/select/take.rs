@@ -95,7 +95,8 @@ impl Column {
     }
 
     pub fn slice(&self, range: Range<usize>) -> Column {
-        let (start, len) = (range.start, range.len());
+        let start = range.start;
+        let len = range.len();
         match self {
             _ if len == self.len() => self.clone(),
             Column::Int(array) => Column::Int(array.slice(start, len)),

@@ -59,7 +59,7 @@ impl RowFormat for Bson {
     fn read(&mut self, chunk: &Chunk, at: usize, builder: &mut Builder) -> Result<usize, Fault> {
         read(&chunk.bytes()[at..], self.keeps_order, builder)
             .map(|length| at + length)
-            .map_err(|error| (at, error))
+            .map_err(|error| Fault { at, error })
     }
 
     fn resume(&mut self, chunk: &Chunk, at: usize) -> Option<usize> {

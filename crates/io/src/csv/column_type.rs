@@ -49,7 +49,8 @@ const GO_LAYOUT: &str = "\
     Mon=%a _2=%e 01=%m 02=%d 03=%I 04=%M 05=%S 06=%y 15=%H PM=%p pm=%P 1=%m 2=%d 3=%I 4=%M 5=%S %=%%";
 
 impl ColumnType {
-    /// A type as `--column-type` or mongoimport names it: `text`, `int32()` or `date(2006-01-02)`. `None` if there is none.
+    /// A type as `--column-type` or mongoimport names it: `text`, `int32()` or `date(2006-01-02)`. `None` if there is
+    /// none.
     pub fn parse(name: &str) -> Result<Option<ColumnType>> {
         let call = name.strip_suffix(')').and_then(|call| call.split_once('('));
         let (kind, argument) = call.unwrap_or((name, ""));

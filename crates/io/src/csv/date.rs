@@ -60,7 +60,7 @@ impl Parts {
     fn of(text: &[u8]) -> Option<Parts> {
         use DateOrder::*;
         use Part::*;
-        let mut rest = Cursor(text);
+        let mut rest = Cursor { unread: text };
         if rest.name(&WEEKDAYS).is_some() {
             rest.separator()?;
         }
@@ -70,13 +70,13 @@ impl Parts {
         let is_even = rest.separator()? == separator && separator != b' ';
         // C's `asctime` has the year last: `Mon Jan 15 09:30:00 2024`.
         let mut time = None;
-        if matches!(first, Month(_)) && rest.0.get(2) == Some(&b':') {
+        if matches!(first, Month(_)) && rest.unread.get(2) == Some(&b':') {
             time = Some(rest.time()?);
             rest.skip_spaces();
         }
         let third = rest.part()?;
         rest.eat("日");
-        if time.is_none() && !rest.0.is_empty() {
+        if time.is_none() && !rest.unread.is_empty() {
             ["T", ", ", " at ", " ", ":"]
                 .iter()
                 .find(|gap| rest.eat(gap))?;
@@ -85,7 +85,7 @@ impl Parts {
         }
         // `1.2.10` and `2024.1.5` are versions, and `1-2-10` is a score.
         let orders: &[DateOrder] = match (first, second, third) {
-            _ if !rest.0.is_empty() => return None,
+            _ if !rest.unread.is_empty() => return None,
             (Month(_), One(_) | Two(_), Two(_) | Four(_)) => &[Mdy],
             (One(_) | Two(_), Month(_), Two(_) | Four(_)) => &[Dmy],
             (Four(_), Month(_), One(_) | Two(_)) => &[Ymd],
@@ -156,13 +156,15 @@ enum Part {
     Month(i64),
 }
 
-struct Cursor<'a>(&'a [u8]);
+struct Cursor<'a> {
+    unread: &'a [u8],
+}
 
 impl<'a> Cursor<'a> {
     fn eat(&mut self, expected: &str) -> bool {
-        match self.0.split_at_checked(expected.len()) {
+        match self.unread.split_at_checked(expected.len()) {
             Some((start, rest)) if start.eq_ignore_ascii_case(expected.as_bytes()) => {
-                self.0 = rest;
+                self.unread = rest;
                 true
             }
             _ => false,
@@ -174,8 +176,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn digits(&mut self) -> &'a [u8] {
-        let count = self.0.iter().take_while(|byte| byte.is_ascii_digit());
-        self.0.split_off(..count.count()).unwrap_or_default()
+        let count = self.unread.iter().take_while(|byte| byte.is_ascii_digit());
+        self.unread.split_off(..count.count()).unwrap_or_default()
     }
 
     /// A number of one or two digits that is below the limit.
@@ -186,14 +188,17 @@ impl<'a> Cursor<'a> {
 
     /// The place of a name, of which three letters are enough.
     fn name(&mut self, names: &[&str]) -> Option<usize> {
-        let letters = self.0.iter().take_while(|byte| byte.is_ascii_alphabetic());
-        let (word, rest) = self.0.split_at(letters.count());
+        let letters = self
+            .unread
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphabetic());
+        let (word, rest) = self.unread.split_at(letters.count());
         let starts = |name: &&str| {
             let start = name.as_bytes().get(..word.len());
             word.len() >= 3 && start.is_some_and(|start| start.eq_ignore_ascii_case(word))
         };
         let place = names.iter().position(starts)?;
-        self.0 = rest;
+        self.unread = rest;
         Some(place)
     }
 
@@ -219,7 +224,7 @@ impl<'a> Cursor<'a> {
         if self.eat("年") || self.eat("月") {
             return Some(b'/');
         }
-        let separator = match *self.0.split_off_first()? {
+        let separator = match *self.unread.split_off_first()? {
             b',' | b' ' => b' ',
             byte @ (b'/' | b'.' | b'-') => byte,
             _ => return None,
@@ -259,12 +264,12 @@ impl<'a> Cursor<'a> {
         if self.eat("UTC") || self.eat("GMT") || self.eat("Z") {
             self.skip_spaces();
         }
-        let sign = match self.0 {
+        let sign = match self.unread {
             [b'+', ..] => 1,
             [b'-', ..] => -1,
             _ => return Some(0),
         };
-        self.0 = &self.0[1..];
+        self.unread = &self.unread[1..];
         let digits = self.digits();
         let (hours, minutes) = match digits.len() {
             1 | 2 if self.eat(":") => (number(digits), self.small_number(60)?),
@@ -274,9 +279,9 @@ impl<'a> Cursor<'a> {
         };
         // Go and JavaScript add the zone's name after its offset.
         let is_name = |name: &[u8]| name.iter().all(u8::is_ascii_uppercase);
-        match self.0 {
-            [b' ', b'(', .., b')'] => self.0 = &[],
-            [b' ', name @ ..] if is_name(name) => self.0 = &[],
+        match self.unread {
+            [b' ', b'(', .., b')'] => self.unread = &[],
+            [b' ', name @ ..] if is_name(name) => self.unread = &[],
             _ => {}
         }
         (hours < 24 && minutes < 60).then_some(sign * (hours * 60 + minutes) * 60_000)

@@ -77,14 +77,14 @@ impl RowFormat for Csv {
         self.rows
             .check_length(chunk)
             .and_then(|()| row.push_object(&self.shape.root.fields, builder))
-            .map_err(|error| (at, error))?;
+            .map_err(|error| Fault { at, error })?;
         Ok(end)
     }
 
     fn resume(&mut self, chunk: &Chunk, at: usize) -> Option<usize> {
         let mut end = match self.hold(chunk, at) {
             Ok(end) => end,
-            Err((place, _)) => Rows::after_fault(chunk, place),
+            Err(Fault { at: place, .. }) => Rows::after_fault(chunk, place),
         };
         // The next row may be bad too. Reading it then finds its fault.
         while let b'\r' | b'\n' = chunk.padded()[end] {

@@ -159,7 +159,8 @@ pub fn misread(names: &[String], paths: &[&[&str]]) -> Vec<usize> {
     (0..names.len()).filter(|&index| !is_same(index)).collect()
 }
 
-/// A field. It has a column of its own, or fields or items below it; or several of those, if no row fills more than one.
+/// A field. It has a column of its own, or fields or items below it; or several of those, if no row fills more than
+/// one.
 #[derive(Default)]
 pub struct Node {
     pub name: String,

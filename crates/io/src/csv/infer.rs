@@ -1,4 +1,5 @@
-//! Decides how a column is read, from its tally. Where the cells leave that open, the error names the flag that settles it.
+//! Decides how a column is read, from its tally. Where the cells leave that open, the error names the flag that settles
+//! it.
 
 use aggrow_value::{Code, Error, Result, error};
 

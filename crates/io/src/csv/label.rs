@@ -35,8 +35,8 @@ const fn lengths(by_last_byte: bool) -> [u32; 256] {
     lengths
 }
 
-/// Whether the text's first or last word is as long as a label with the same first or last letter, or it has punctuation
-/// at either end.
+/// Whether the text's first or last word is as long as a label with the same first or last letter, or it has
+/// punctuation at either end.
 #[inline(always)]
 fn may_have_label(text: &[u8]) -> bool {
     let (Some(&first), Some(&last)) = (text.first(), text.last()) else {

@@ -1,4 +1,5 @@
-//! Numbers as tables write them: with a decimal point or comma, thousands set apart, a currency, or an accountant's sign.
+//! Numbers as tables write them: with a decimal point or comma, thousands set apart, a currency, or an accountant's
+//! sign.
 
 use aggrow_value::{Decimal, Value};
 

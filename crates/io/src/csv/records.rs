@@ -144,8 +144,8 @@ impl Syntax {
             Quoting::Double | Quoting::Backslash => b'"',
         };
         let mut marks = 0;
-        for (index, &lane) in block.as_chunks().0.iter().enumerate() {
-            let is = |byte| u8x16::from_array(lane).simd_eq(u8x16::splat(byte));
+        for (index, &vector) in block.as_chunks().0.iter().enumerate() {
+            let is = |byte| u8x16::from_array(vector).simd_eq(u8x16::splat(byte));
             let found = is(self.delimiter) | is(b'\n') | is(b'\r') | is(quote);
             marks |= u64::from(found.to_bitmask()) << (16 * index);
         }

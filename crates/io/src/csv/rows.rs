@@ -65,7 +65,10 @@ impl Rows {
             }
             let end = match self.record.read(chunk, start) {
                 Ok(end) => end,
-                Err(error) => return Err((self.record.last_quote.unwrap_or(start), error)),
+                Err(error) => {
+                    let at = self.record.last_quote.unwrap_or(start);
+                    return Err(Fault { at, error });
+                }
             };
             let is_data =
                 self.starts_as_data(chunk) || !(self.is_blank(chunk) || self.is_header(chunk));

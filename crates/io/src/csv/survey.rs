@@ -13,10 +13,11 @@ use super::tally::Tally;
 use crate::blocks::blocks;
 use crate::chunks::{Chunk, Chunker};
 use crate::file::{Content, io_error};
+use crate::row_source::Fault;
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// How many chunks are surveyed before their findings are merged and dropped.
-const WAVE: usize = 256;
+const CHUNKS_PER_ROUND: usize = 256;
 
 /// Fails once the query has been stopped.
 pub type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
@@ -46,11 +47,15 @@ pub fn each_chunk<T: Send>(
     };
     loop {
         check()?;
-        let wave = chunks.by_ref().take(WAVE).enumerate().par_bridge();
+        let round = chunks
+            .by_ref()
+            .take(CHUNKS_PER_ROUND)
+            .enumerate()
+            .par_bridge();
         let visited = |pending: Pending| Some(pending()?.map(|chunk| visit(&chunk)));
-        let mut results: Vec<_> = wave.map(|(at, pending)| (at, visited(pending))).collect();
+        let mut results: Vec<_> = round.map(|(at, pending)| (at, visited(pending))).collect();
         results.sort_unstable_by_key(|&(at, _)| at);
-        let is_last = results.len() < WAVE;
+        let is_last = results.len() < CHUNKS_PER_ROUND;
         let results = results.into_iter().filter_map(|(_, result)| result);
         let goes_on = results
             .map(|result| result.map_err(|cause| io_error(&cause)))
@@ -160,7 +165,7 @@ impl Survey<'_> {
                         Err(error) => (row.start, error),
                     }
                 }
-                Err((place, error)) => {
+                Err(Fault { at: place, error }) => {
                     at = Rows::after_fault(chunk, place);
                     (place, error)
                 }

@@ -1,7 +1,7 @@
 //! Finds the rows that are totals of the rows above them.
 //!
-//! The survey notes whether any row starts with a word such as `Total`. Only then, or if the last row's numbers are large
-//! enough, are the columns added up in a pass of their own.
+//! The survey notes whether any row starts with a word such as `Total`. Only then, or if the last row's numbers are
+//! large enough, are the columns added up in a pass of their own.
 
 use aggrow_value::Result;
 
@@ -13,6 +13,7 @@ use super::rows::{Layout, Rows};
 use super::survey::{Check, Findings, each_chunk};
 use crate::chunks::Chunk;
 use crate::file::Content;
+use crate::row_source::Fault;
 
 /// A sum is evidence by its size: a cell equals a sum of 100 by chance about once in as many files.
 const CONVINCING_SUM: f64 = 100.0;
@@ -329,7 +330,7 @@ fn stretches(layout: &Layout, chunk: &Chunk, unlabelled: Option<u64>) -> Vec<Str
     while let Some(row) = rows.next(chunk, at).transpose() {
         let row = match row {
             Ok(row) => row,
-            Err((place, _)) => {
+            Err(Fault { at: place, .. }) => {
                 at = Rows::after_fault(chunk, place);
                 continue;
             }

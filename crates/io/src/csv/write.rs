@@ -1,8 +1,8 @@
 //! Writes a header and cells so that they read back as they were.
 //!
-//! Text such as `12345` or `2026-01-15` would come back as a number or a date. Its column's name and cells are therefore
-//! put in quotes while some other name is not, which other programs do not notice. Where that cannot be done, the
-//! header names the type, as for mongoimport.
+//! Text such as `12345` or `2026-01-15` would come back as a number or a date. Its column's name and cells are
+//! therefore put in quotes while some other name is not, which other programs do not notice. Where that cannot be done,
+//! the header names the type, as for mongoimport.
 
 use super::column_type::ColumnType;
 use super::label::Label;

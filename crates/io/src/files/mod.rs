@@ -80,7 +80,9 @@ impl Source for Files {
             OBJECTS_AHEAD,
         );
         let mut current: Morsels = Box::new(std::iter::empty());
-        let (mut file, mut earlier, mut total) = (0, 0, 0);
+        let mut file = 0;
+        let mut earlier = 0;
+        let mut total = 0;
         Box::new(std::iter::from_fn(move || {
             loop {
                 if let Some(Morsel { number, batches }) = current.next() {
@@ -89,7 +91,8 @@ impl Source for Files {
                     return Some(Morsel::new((earlier + number) as usize, batches));
                 }
                 let input: Input;
-                ((file, input), earlier) = (files.next()?, total);
+                (file, input) = files.next()?;
+                earlier = total;
                 current = match opener.open(&input) {
                     Ok(source) => source.scan(request.clone()),
                     Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),

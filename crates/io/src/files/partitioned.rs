@@ -1,7 +1,7 @@
 //! A file below folders such as `year=2024`. A document gets each key that it does not have as a field of its own.
 //!
-//! `{$match: {year: 2023}}` therefore cannot pass over that file unopened. It asks the file only for the documents with a
-//! `year` of their own, which Parquet without that column answers from its footer.
+//! `{$match: {year: 2023}}` therefore cannot pass over that file unopened. It asks the file only for the documents with
+//! a `year` of their own, which Parquet without that column answers from its footer.
 
 use std::sync::Arc;
 

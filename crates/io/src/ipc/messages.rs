@@ -57,8 +57,8 @@ impl Message {
         ipc::root_as_message(&self.header).map_err(invalid)
     }
 
-    /// A stream's next message, or `None` at the end of the bytes. It passes over the mark that ends a stream, since `cat` may
-    /// have put another stream there.
+    /// A stream's next message, or `None` at the end of the bytes. It passes over the mark that ends a stream, since
+    /// `cat` may have put another stream there.
     pub fn read(from: &mut dyn Read) -> Result<Option<Message>, ArrowError> {
         let mut word = Vec::new();
         let mut is_begun = false;

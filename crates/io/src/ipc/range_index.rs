@@ -1,8 +1,8 @@
 //! The index that pandas keeps only in a schema's metadata.
 //!
-//! `frame.set_index("id")` with the ids 101, 102 and 103 is written with no column `id`, but with
-//! `{"kind": "range", "name": "id", "start": 101, "stop": 104, "step": 1}`. An index with a name is data, so it becomes the
-//! last column, as it would be if its steps were uneven.
+//! `frame.set_index("id")` with the ids 101, 102 and 103 is written with no column `id`, but with `{"kind": "range",
+//! "name": "id", "start": 101, "stop": 104, "step": 1}`. An index with a name is data, so it becomes the last column,
+//! as it would be if its steps were uneven.
 
 use aggrow_value::{Code, Result, ensure};
 use arrow::array::Int64Array;

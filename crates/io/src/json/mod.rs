@@ -39,7 +39,8 @@ impl Json {
             is_shell: false,
             keeps_order: reading.options.keeps_order,
         };
-        let (chunk, mut builder) = (Chunk::of(sample), Builder::new(&PathSet::NONE));
+        let chunk = Chunk::of(sample);
+        let mut builder = Builder::new(&PathSet::NONE);
         // The first document tells. If a later one is the first to need a shell's syntax, its chunk finds out.
         let first = json.next_start(&chunk, 0).and_then(|start| {
             start
@@ -149,11 +150,9 @@ impl RowFormat for Json {
         }
         let mut scanner = Scanner::new(chunk, at);
         let start = self.separators(&mut scanner, chunk);
-        start.map_err(|error| {
-            (
-                scanner.at,
-                shell::omission(&chunk.bytes()[scanner.at..]).unwrap_or(error),
-            )
+        start.map_err(|error| Fault {
+            at: scanner.at,
+            error: shell::omission(&chunk.bytes()[scanner.at..]).unwrap_or(error),
         })
     }
 
@@ -166,10 +165,13 @@ impl RowFormat for Json {
         scanner
             .document(builder, self.keeps_order)
             .map(|()| scanner.at)
-            .map_err(|error| (scanner.at, error))
+            .map_err(|error| Fault {
+                at: scanner.at,
+                error,
+            })
     }
 
-    fn widen(&mut self, chunk: &Chunk, (at, _): &Fault) -> bool {
+    fn widen(&mut self, chunk: &Chunk, Fault { at, .. }: &Fault) -> bool {
         let widens =
             !self.is_shell && shell::may_continue(chunk.bytes().get(*at..).unwrap_or_default());
         self.is_shell |= widens;
@@ -178,7 +180,8 @@ impl RowFormat for Json {
 
     /// The next line that starts a document no further indented, or else what follows the matching brace.
     fn resume(&mut self, chunk: &Chunk, at: usize) -> Option<usize> {
-        let (bytes, at) = (chunk.bytes(), at.min(chunk.len));
+        let bytes = chunk.bytes();
+        let at = at.min(chunk.len);
         let line = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |end| end + 1);
         let starts_line = bytes[line..at].trim_ascii().is_empty() || !self.in_arrays;
         let by_line = memchr::memchr_iter(b'\n', &bytes[at..]).find_map(|end| {

@@ -4,22 +4,23 @@
 use wide::u8x16;
 
 #[inline(always)]
-fn lane(bytes: &[u8], at: usize) -> Option<u8x16> {
+fn vector_at(bytes: &[u8], at: usize) -> Option<u8x16> {
     Some(u8x16::from_array(*bytes.get(at..at + 16)?.first_chunk()?))
 }
 
 /// A bit for each quote, backslash and control character.
 #[inline(always)]
-pub fn specials(lane: u8x16) -> u32 {
-    let is_control = lane.min(u8x16::splat(0x1F)).simd_eq(lane);
-    (lane.simd_eq(u8x16::splat(b'"')) | lane.simd_eq(u8x16::splat(b'\\')) | is_control).to_bitmask()
+pub fn specials(vector: u8x16) -> u32 {
+    let is_control = vector.min(u8x16::splat(0x1F)).simd_eq(vector);
+    (vector.simd_eq(u8x16::splat(b'"')) | vector.simd_eq(u8x16::splat(b'\\')) | is_control)
+        .to_bitmask()
 }
 
 /// The end of a string without escapes, from just after its opening quote.
 #[inline(always)]
 fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
-        let found = specials(lane(bytes, at)?);
+        let found = specials(vector_at(bytes, at)?);
         if found != 0 {
             at += found.trailing_zeros() as usize;
             return (*bytes.get(at)? == b'"').then_some(at + 1);
@@ -31,15 +32,12 @@ fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
 /// The end of a number without a sign or an exponent that takes under 16 bytes.
 #[inline(always)]
 fn number_end(bytes: &[u8], at: usize) -> Option<usize> {
-    let lane = lane(bytes, at)?;
-    let (values, is) = (lane - u8x16::splat(b'0'), |byte| {
-        lane.simd_eq(u8x16::splat(byte)).to_bitmask()
-    });
+    let vector = vector_at(bytes, at)?;
+    let values = vector - u8x16::splat(b'0');
+    let is = |byte| vector.simd_eq(u8x16::splat(byte)).to_bitmask();
     let digits = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask();
-    let (whole, is_valid) = (
-        digits.trailing_ones(),
-        digits & 1 == 1 && is(b'0') & digits >> 1 & 1 == 0,
-    );
+    let whole = digits.trailing_ones();
+    let is_valid = digits & 1 == 1 && is(b'0') & digits >> 1 & 1 == 0;
     let point = is(b'.') & digits >> 1 & 1 << whole;
     let len = (digits | point).trailing_ones();
     (is_valid && (is(b',') | is(b'}')) >> len & 1 == 1).then_some(at + len as usize)
@@ -73,7 +71,8 @@ fn what_is_passed_is_valid_and_is_the_whole_value() {
     let tokens = [
         "0", "7", "12345", ".", ",", "}", "e", "-", "\"", "\"a\"", "{\"$a\":", "[", "]", "\\", "\n",
     ];
-    let (mut rng, mut passed) = (fastrand::Rng::with_seed(1), 0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut passed = 0;
     for _ in 0..200_000 {
         let text: String = (0..rng.usize(1..8))
             .map(|_| tokens[rng.usize(..tokens.len())])

@@ -187,9 +187,9 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn special(&self, mut at: usize) -> usize {
         loop {
-            let lane =
+            let vector =
                 u8x16::from_array(*self.bytes[at..].first_chunk().expect("the chunk is padded"));
-            let found = specials(lane);
+            let found = specials(vector);
             if found != 0 {
                 return at + found.trailing_zeros() as usize;
             }
@@ -268,7 +268,8 @@ impl<'a> Scanner<'a> {
             self.at = start;
             return Err(invalid("a number cannot start with 0"));
         }
-        let (mut mantissa, mut decimals) = (whole, 0);
+        let mut mantissa = whole;
+        let mut decimals = 0;
         if self.bytes[self.at] == b'.' {
             self.at += 1;
             (mantissa, decimals) = self.digits(whole)?;

@@ -32,7 +32,8 @@ fn token_length(bytes: &[u8]) -> Option<usize> {
         [b'/', b'/', ..] => memchr::memchr2(b'\n', b'\r', bytes),
         [b'/', b'*', rest @ ..] => memchr::memmem::find(rest, b"*/").map(|at| at + 4),
         _ => {
-            let (mut at, mut in_class) = (1, false);
+            let mut at = 1;
+            let mut in_class = false;
             loop {
                 match *bytes.get(at)? {
                     b'\\' => at += 1,
@@ -52,7 +53,8 @@ fn token_length(bytes: &[u8]) -> Option<usize> {
 
 /// The end of the first document in the bytes.
 pub fn document_end(bytes: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (0, 0);
+    let mut at = 0;
+    let mut depth = 0;
     loop {
         match bytes.get(at)? {
             b'"' | b'\'' | b'`' | b'/' => at += token_length(&bytes[at..])? - 1,
@@ -100,13 +102,19 @@ pub fn read(
     builder: &mut Builder,
 ) -> Result<usize, Fault> {
     let end = document_end(&bytes[at..]).map_or(bytes.len(), |length| at + length);
-    let written = bson::utf8(&bytes[at..end]).map_err(|_| (at, super::scanner::not_utf_8()))?;
+    let written = bson::utf8(&bytes[at..end]).map_err(|_| Fault {
+        at,
+        error: super::scanner::not_utf_8(),
+    })?;
     let arena = Arena::new();
     let fields = text::Parser::for_data(written, &arena)
         .document()
         .map_err(|error| {
             let place = at + error.span().map_or(0, |span| span.start);
-            (place, omission(&bytes[place..]).unwrap_or(error))
+            Fault {
+                at: place,
+                error: omission(&bytes[place..]).unwrap_or(error),
+            }
         })?;
     match builder.begin_object() {
         Some(object) => {

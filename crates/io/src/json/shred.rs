@@ -29,7 +29,8 @@ impl Scanner<'_> {
         bson::check_depth(depth)?;
         let mut previous = FieldPredictor::START;
         loop {
-            let (bytes, mut at) = (self.bytes, self.at);
+            let bytes = self.bytes;
+            let mut at = self.at;
             let skip = |at| plain_end(bytes, at).filter(|_| depth + 1 < MAX_DEPTH);
             let guessed = object
                 .predictor
@@ -85,7 +86,8 @@ impl Scanner<'_> {
     fn shred(&mut self, builder: &mut Builder, depth: usize) -> Result<()> {
         match self.peek() {
             b'"' => {
-                let (rest, string) = (&self.bytes[self.at + 1..], self.string()?);
+                let rest = &self.bytes[self.at + 1..];
+                let string = self.string()?;
                 if string.has_escapes || !builder.push_ascii(rest, string.raw.len()) {
                     builder.push(Value::String(&string.text()?));
                 }
@@ -119,7 +121,8 @@ impl Scanner<'_> {
         let start = bson::begin_document(out);
         let mut more = self.open(b'}', depth)?;
         while more {
-            let (element, quoted) = (out.len(), self.name()?);
+            let element = out.len();
+            let quoted = self.name()?;
             let name = quoted.text()?;
             if quoted.has_escapes && name.contains('\0') {
                 return Err(invalid(
@@ -146,12 +149,14 @@ impl Scanner<'_> {
             b'{' => self.transcode_fields(out, depth).map(|()| Type::Object),
             b'[' => {
                 let start = bson::begin_document(out);
-                let (mut index, mut more) = (0, self.open(b']', depth)?);
+                let mut index = 0;
+                let mut more = self.open(b']', depth)?;
                 while more {
                     let element = out.len();
                     bson::write_index(out, Type::Missing, index);
                     out[element] = self.transcode(out, depth + 1)? as u8;
-                    (index, more) = (index + 1, self.more(b']')?);
+                    index += 1;
+                    more = self.more(b']')?;
                 }
                 bson::end_document(out, start);
                 Ok(Type::Array)

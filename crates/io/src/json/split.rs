@@ -18,8 +18,10 @@ pub fn between_lines(bytes: &[u8]) -> Option<usize> {
 
 /// The last `}` that closes a document, by following quotes and braces from the start, 64 bytes at a time.
 pub fn by_depth(bytes: &[u8]) -> Option<usize> {
-    let (mut depth, mut boundary) = (0i64, None);
-    let (mut in_string, mut first_is_escaped) = (0, false);
+    let mut depth = 0i64;
+    let mut boundary = None;
+    let mut in_string = 0;
+    let mut first_is_escaped = false;
     for (number, block) in bytes.as_chunks::<64>().0.iter().enumerate() {
         let mut escaped = u64::from(first_is_escaped);
         let mut backslashes = positions(block, b'\\') & !escaped;
@@ -53,12 +55,12 @@ pub fn by_depth(bytes: &[u8]) -> Option<usize> {
 
 #[inline]
 fn positions(block: &[u8; 64], byte: u8) -> u64 {
-    let lanes = block.as_chunks::<16>().0.iter().map(|&lane| {
-        u8x16::from_array(lane)
+    let masks = block.as_chunks::<16>().0.iter().map(|&vector| {
+        u8x16::from_array(vector)
             .simd_eq(u8x16::splat(byte))
             .to_bitmask()
     });
-    lanes.enumerate().fold(0, |bits, (index, lane)| {
-        bits | u64::from(lane) << (16 * index)
+    masks.enumerate().fold(0, |bits, (index, mask)| {
+        bits | u64::from(mask) << (16 * index)
     })
 }

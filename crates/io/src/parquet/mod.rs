@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_column::{Column, Morsel, Morsels, Rows, ScanRequest, Source};
-use aggrow_value::{Error, Name, PathSet, Result};
+use aggrow_value::{Code, Error, Name, PathSet, Result, bail};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::errors::ParquetError;
@@ -84,26 +84,30 @@ pub struct ParquetSource {
 }
 
 impl ParquetSource {
-    /// A share of the bytes stands for the row groups that start in the same share of the rows.
+    /// A range of the bytes stands for the row groups that start in the same fraction of the rows.
     pub fn open(
         name: &str,
         blob: Blob,
-        share: Option<Range<u64>>,
+        bytes: Option<Range<u64>>,
         reading: &Reading,
     ) -> Result<ParquetSource> {
         let blob = blob.expecting([footer(blob.len())], true);
         let metadata = guarded(FORMAT, || footer::load(&blob))?;
-        let sizes = metadata
-            .metadata()
-            .row_groups()
-            .iter()
-            .map(|group| group.num_rows() as u64);
-        let rows = sizes.clone().fold(0, u64::saturating_add);
-        let starts: Arc<[u64]> = sizes
-            .scan(0u64, |next, size| {
-                Some(std::mem::replace(next, next.wrapping_add(size)))
-            })
-            .collect();
+        let mut starts = Vec::new();
+        let mut rows = 0;
+        for group in metadata.metadata().row_groups() {
+            starts.push(rows);
+            let size = u64::try_from(group.num_rows()).ok();
+            let Some(end) = size.and_then(|size| size.checked_add(rows)) else {
+                bail!(
+                    Code::FAILED_TO_PARSE,
+                    "invalid Parquet: a row group claims {} rows",
+                    group.num_rows()
+                );
+            };
+            rows = end;
+        }
+        let starts: Arc<[u64]> = starts.into();
         let before = |offset: u64| {
             let is_before = |&start: &u64| {
                 u128::from(start) * u128::from(blob.len()) < u128::from(offset) * u128::from(rows)
@@ -113,8 +117,8 @@ impl ParquetSource {
                 .take_while(|start| offset == blob.len() || is_before(start))
                 .count()
         };
-        let groups = share.map_or(0..starts.len(), |share| {
-            before(share.start)..before(share.end)
+        let groups = bytes.map_or(0..starts.len(), |bytes| {
+            before(bytes.start)..before(bytes.end)
         });
         let index = RangeIndex::of(metadata.schema());
         let assembler = match &index {
@@ -138,10 +142,8 @@ impl ParquetSource {
         if !self.blob.is_remote() {
             return Vec::new();
         }
-        let (leaves, chunks) = (
-            schema::leaves(&self.metadata, columns),
-            self.metadata.metadata().row_group(group).columns(),
-        );
+        let leaves = schema::leaves(&self.metadata, columns);
+        let chunks = self.metadata.metadata().row_group(group).columns();
         let range = |chunk: &ColumnChunkMetaData| {
             let start = chunk
                 .dictionary_page_offset()
@@ -182,10 +184,8 @@ impl ParquetSource {
         let rows = row_ids
             .iter()
             .map(|id| u32::try_from(id - self.starts[group]).map_err(|_| decode::damaged()));
-        let (rows, columns) = (
-            rows.collect::<Result<Rows>>()?,
-            self.assembler.columns(paths),
-        );
+        let rows = rows.collect::<Result<Rows>>()?;
+        let columns = self.assembler.columns(paths);
         let blob = self.blob.expecting(self.ranges(group, &columns), true);
         let mut reader = RowGroup::new(self, &blob, group, &columns, Visit::Fetch(&rows))?;
         let mut fields = reader.read(&mut reader.unread(), &columns, 0..0, Some(&rows))?;
@@ -218,7 +218,7 @@ impl Source for ParquetSource {
             &request,
             dynamic_filter.as_deref(),
         );
-        // With a cut-off, most row groups turn out not to be needed.
+        // With a dynamic filter, most row groups turn out not to be needed.
         let is_sure = dynamic_filter.is_none();
         let scan = Arc::new(Scan::new(self.clone(), request, dynamic_filter));
         let bytes = groups
@@ -233,7 +233,7 @@ impl Source for ParquetSource {
             let blob = scan.expected(group.index, is_sure);
             Morsel::new(
                 group.number,
-                scan.clone().batches(blob, group.index, group.best_head),
+                scan.clone().batches(blob, group.index, group.best_prefix),
             )
         };
         Box::new(ahead(groups.into_iter().map(morsel), most as usize))

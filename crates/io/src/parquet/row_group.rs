@@ -56,10 +56,8 @@ impl RowGroup {
         visit: Visit<'_>,
     ) -> Result<RowGroup> {
         let metadata = &source.metadata;
-        let (needed, group) = (
-            &schema::leaves(metadata, columns),
-            metadata.metadata().row_group(index),
-        );
+        let needed = &schema::leaves(metadata, columns);
+        let group = metadata.metadata().row_group(index);
         let library = |leaves: Range<usize>| {
             let leaves = leaves.filter(|&leaf| needed.leaf_included(leaf));
             let builder =
@@ -81,14 +79,12 @@ impl RowGroup {
             };
             guarded(FORMAT, || builder.build())
         };
-        let (chunks, mut fields) = (
-            Chunks {
-                blob,
-                group,
-                needed,
-            },
-            Vec::new(),
-        );
+        let chunks = Chunks {
+            blob,
+            group,
+            needed,
+        };
+        let mut fields = Vec::new();
         for (field, leaves) in chunks.needed(metadata.schema().fields(), 0) {
             let decoding = match chunks.decoder(field, leaves.start) {
                 Some(decoder) => Decoding::Own(decoder),

@@ -17,16 +17,21 @@ pub struct Scan {
     request: Arc<ScanRequest>,
     /// The request's, if skipping a row by it can hide no error.
     dynamic_filter: Option<Arc<DynamicFilter>>,
-    /// Paths of the documents, each with the columns that hold them.
-    filtered: Option<(PathSet, PathSet)>,
-    sorted: Option<(PathSet, PathSet)>,
-    output: (PathSet, PathSet),
-    all: (PathSet, PathSet),
+    filtered: Option<Projection>,
+    sorted: Option<Projection>,
+    output: Projection,
+    all: Projection,
+}
+
+/// Paths of the documents, and the columns that hold them.
+struct Projection {
+    paths: PathSet,
+    columns: PathSet,
 }
 
 /// What one batch leaves for the next.
 #[derive(Default)]
-struct Pace {
+struct ScanState {
     prefixes: KeyPrefixes,
     /// Whether most rows were kept. Then nothing is saved by reading the filter's fields apart.
     is_lenient: bool,
@@ -38,11 +43,16 @@ impl Scan {
         request: Arc<ScanRequest>,
         dynamic_filter: Option<Arc<DynamicFilter>>,
     ) -> Scan {
-        let unordered =
-            |paths: &PathSet| (paths.clone(), source.assembler.unordered_columns(paths));
+        let unordered = |paths: &PathSet| Projection {
+            paths: paths.clone(),
+            columns: source.assembler.unordered_columns(paths),
+        };
         let with_columns = |paths: &PathSet| {
             if request.needs_order {
-                (paths.clone(), source.assembler.columns(paths))
+                Projection {
+                    paths: paths.clone(),
+                    columns: source.assembler.columns(paths),
+                }
             } else {
                 unordered(paths)
             }
@@ -56,10 +66,8 @@ impl Scan {
             paths.insert(dynamic_filter.path.before_index());
             unordered(&paths)
         });
-        let (output, all) = (
-            with_columns(&request.paths),
-            with_columns(&request.all_paths()),
-        );
+        let output = with_columns(&request.paths);
+        let all = with_columns(&request.all_paths());
         Scan {
             source,
             request,
@@ -73,7 +81,7 @@ impl Scan {
 
     pub fn remote_bytes(&self, index: usize) -> u64 {
         self.source
-            .ranges(index, &self.all.1)
+            .ranges(index, &self.all.columns)
             .iter()
             .map(|range| range.end - range.start)
             .fold(0, u64::saturating_add)
@@ -89,34 +97,35 @@ impl Scan {
         let blob = self
             .source
             .blob
-            .expecting(self.source.ranges(index, &first.1), asks_now);
-        blob.expecting(self.source.ranges(index, &self.all.1), false)
+            .expecting(self.source.ranges(index, &first.columns), asks_now);
+        blob.expecting(self.source.ranges(index, &self.all.columns), false)
     }
 
-    /// No document of the row group has a lower prefix than `best_head`.
+    /// No document of the row group has a lower prefix than `best_prefix`.
     pub fn batches(
         self: Arc<Self>,
         blob: Blob,
         index: usize,
-        best_head: u64,
+        best_prefix: u64,
     ) -> impl Iterator<Item = Result<Batch>> {
-        let (len, size) = (
-            self.source
-                .metadata
-                .metadata()
-                .row_group(index)
-                .num_rows()
-                .max(0) as usize,
-            self.request.batch_size,
-        );
-        let (mut start, mut group, mut pace) = (0, None, Pace::default());
+        let len = self
+            .source
+            .metadata
+            .metadata()
+            .row_group(index)
+            .num_rows()
+            .max(0) as usize;
+        let size = self.request.batch_size;
+        let mut start = 0;
+        let mut group = None;
+        let mut state = ScanState::default();
         std::iter::from_fn(move || {
             if start == len
                 || self
                     .request
                     .dynamic_filter
                     .as_ref()
-                    .is_some_and(|dynamic_filter| best_head > dynamic_filter.prefix())
+                    .is_some_and(|dynamic_filter| best_prefix > dynamic_filter.prefix())
             {
                 return None;
             }
@@ -128,11 +137,11 @@ impl Scan {
                         &self.source,
                         &blob,
                         index,
-                        &self.all.1,
+                        &self.all.columns,
                         Visit::Scan(size),
                     )?),
                 };
-                self.batch(group, rows.clone(), self.source.starts[index], &mut pace)
+                self.batch(group, rows.clone(), self.source.starts[index], &mut state)
             };
             let batch = next().map_err(|error| self.source.located(error, index));
             start = if batch.is_ok() { rows.end } else { len };
@@ -145,10 +154,10 @@ impl Scan {
         group: &mut RowGroup,
         batch: Range<usize>,
         first_id: u64,
-        pace: &mut Pace,
+        state: &mut ScanState,
     ) -> Result<Batch> {
         let mut read = group.unread();
-        let mut documents = |(paths, columns): &(PathSet, PathSet), rows: Option<&Rows>| {
+        let mut documents = |Projection { paths, columns }: &Projection, rows: Option<&Rows>| {
             let mut fields = group.read(&mut read, columns, batch.clone(), rows)?;
             let len = rows.map_or(batch.len(), |rows| rows.len());
             let row = |at: usize| rows.map_or(at, |rows| rows[at] as usize);
@@ -160,7 +169,7 @@ impl Scan {
         if let Some((dynamic_filter, sorted)) =
             self.dynamic_filter.as_ref().zip(self.sorted.as_ref())
         {
-            kept = dynamic_filter.contenders(&documents(sorted, None)?, &mut pace.prefixes);
+            kept = dynamic_filter.contenders(&documents(sorted, None)?, &mut state.prefixes);
         }
         let mut all = None;
         let is_hopeless = kept.as_ref().is_some_and(|kept| kept.count_set_bits() == 0);
@@ -171,7 +180,7 @@ impl Scan {
             .zip(self.filtered.as_ref())
             .filter(|_| !is_hopeless)
         {
-            let passing = match pace.is_lenient {
+            let passing = match state.is_lenient {
                 true => (filter.keeps)(all.insert(documents(&self.all, None)?))?,
                 false => (filter.keeps)(&documents(filtered, None)?)?,
             };
@@ -180,14 +189,14 @@ impl Scan {
         let rows = kept
             .filter(|kept| kept.count_set_bits() < batch.len())
             .map(|kept| Rows::of(&kept));
-        pace.is_lenient = rows
+        state.is_lenient = rows
             .as_ref()
             .is_none_or(|rows| 2 * rows.len() > batch.len());
         if rows.as_ref().is_some_and(|rows| rows.is_empty()) {
             return Ok(Batch::new(Column::missing(0)));
         }
         let mut output = Batch::new(match all {
-            Some(all) => some(all.project(&self.output.0), rows.as_ref()),
+            Some(all) => some(all.project(&self.output.paths), rows.as_ref()),
             None => documents(&self.output, rows.as_ref())?,
         });
         if self.request.row_ids {

@@ -1,4 +1,5 @@
-//! Between paths and the leaves of a Parquet schema. Leaves are numbered depth first, in Arrow's schema as in Parquet's.
+//! Between paths and the leaves of a Parquet schema. Leaves are numbered depth first, in Arrow's schema as in
+//! Parquet's.
 
 use std::sync::Arc;
 

@@ -21,7 +21,7 @@ pub struct Visit {
     /// Its place among the row groups that are visited.
     pub number: usize,
     /// No document in it has a lower prefix than this.
-    pub best_head: u64,
+    pub best_prefix: u64,
 }
 
 /// The row groups that may hold a match, the most promising first.
@@ -53,12 +53,12 @@ pub fn plan(
     let visit = |(number, (index, group))| Visit {
         index,
         number,
-        best_head: dynamic_filter
-            .and_then(|dynamic_filter| best_head(dynamic_filter, fields, group))
+        best_prefix: dynamic_filter
+            .and_then(|dynamic_filter| best_prefix(dynamic_filter, fields, group))
             .unwrap_or(0),
     };
     let mut visits: Vec<Visit> = matching.enumerate().map(visit).collect();
-    visits.sort_by_key(|visit| visit.best_head);
+    visits.sort_by_key(|visit| visit.best_prefix);
     visits
 }
 
@@ -78,7 +78,7 @@ fn may_match(bound: &Bound, fields: &Fields, group: &RowGroupMetaData) -> bool {
         .any(|order: &Ordering| possible.contains(order))
 }
 
-fn best_head(
+fn best_prefix(
     dynamic_filter: &DynamicFilter,
     fields: &Fields,
     group: &RowGroupMetaData,

@@ -171,7 +171,8 @@ pub(super) fn objects(
                 .map_err(|()| contradiction(name))?;
         } else if *paths == PathSet::Whole {
             // Only the metadata had the fields that its numbers stand for, so it is left out, unless it is data.
-            present(orders).0.try_for_each(|order, _| {
+            let (orders, _) = present(orders);
+            orders.try_for_each(|order, _| {
                 let is_own = order.as_str().is_some_and(is_order);
                 is_own.then_some(()).ok_or_else(|| lookalike(name))
             })?;
@@ -273,7 +274,8 @@ impl Overlay<'_> {
             bytes
         };
         let arena = Arena::new();
-        let current = renumbered(self.objects.fields[place].1.value(row, &arena));
+        let (_, column) = &self.objects.fields[place];
+        let current = renumbered(column.value(row, &arena));
         bson::decode(element.kind, element.payload, &arena)
             .is_ok_and(|stored| renumbered(stored) == current)
     }
@@ -286,7 +288,8 @@ fn copy(element: &Element<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(element.payload);
 }
 
-/// Whether aggrow can have written it: it takes two fields to be out of order. Empty text is what a tool fills nulls with.
+/// Whether aggrow can have written it: it takes two fields to be out of order. Empty text is what a tool fills nulls
+/// with.
 fn is_order(text: &str) -> bool {
     let is_number = |part: &str| part.parse::<u32>().is_ok();
     text.is_empty() || (text.contains(',') && text.split(',').all(is_number))

@@ -1,8 +1,8 @@
 //! Refuses to compare an ObjectId with binary data that may have been one.
 //!
-//! pandas, Polars and DuckDB write aggrow's ObjectIds back as plain bytes, of which `{_id: ObjectId("…")}` matches none.
-//! Twelve bytes prove nothing, though. To convert only the field that a query compares would also break its joins with
-//! fields that stay bytes.
+//! pandas, Polars and DuckDB write aggrow's ObjectIds back as plain bytes, of which `{_id: ObjectId("…")}` matches
+//! none. Twelve bytes prove nothing, though. To convert only the field that a query compares would also break its joins
+//! with fields that stay bytes.
 
 use aggrow_column::{Column, Extension, Kind};
 use aggrow_value::text::Hex;
@@ -15,7 +15,9 @@ use crate::Reading;
 
 /// The paths of the fields that the pipeline compares with an ObjectId, and whose columns have plain bytes.
 #[derive(Clone, Default)]
-pub struct LostIds(Vec<Vec<Name>>);
+pub struct LostIds {
+    paths: Vec<Vec<Name>>,
+}
 
 impl LostIds {
     pub fn of(schema: &Schema, reading: &Reading) -> LostIds {
@@ -32,7 +34,7 @@ impl LostIds {
     fn find(&mut self, column: &Field, path: &mut Vec<Name>, reading: &Reading) {
         path.push(column.name().as_str().into());
         if reading.field_use(column.name()).as_object_id && has_plain_bytes(column) {
-            self.0.push(path.clone());
+            self.paths.push(path.clone());
         }
         for inner in innermost(column).into_iter().flatten() {
             self.find(inner, path, reading);
@@ -41,7 +43,7 @@ impl LostIds {
     }
 
     pub fn check(&self, documents: &Column) -> Result<()> {
-        for path in &self.0 {
+        for path in &self.paths {
             if let Err(bytes) = without_ids(documents, path) {
                 bail!(
                     Code::TYPE_MISMATCH,

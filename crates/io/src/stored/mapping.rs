@@ -100,7 +100,8 @@ impl Mapping {
             let Some(&Some(index)) = mapping.indexes.get(name.as_bytes()) else {
                 return false;
             };
-            match &mapping.fields[index].1.columns[..] {
+            let (_, field) = &mapping.fields[index];
+            match &field.columns[..] {
                 [(column, Content::Object(inner))] if **column == **name => mapping = inner,
                 [(column, _)] => return **column == **name,
                 _ => return false,
@@ -118,7 +119,10 @@ impl ValueColumns {
                 items,
                 has_struct: true,
             } => PathSet::Fields(items.columns(paths, with_order)),
-            Content::Array { items, .. } => items.columns(paths, with_order).remove(0).1,
+            Content::Array { items, .. } => {
+                let (_, only) = items.columns(paths, with_order).remove(0);
+                only
+            }
             _ => PathSet::Whole,
         };
         let values = self
@@ -285,7 +289,8 @@ impl Matcher {
 
     fn array(&self, slot: &Slot, item: &FieldRef) -> Result<Content> {
         if slot.is_one_column() {
-            return self.plain_array(Some(&slot.columns[0].1), item);
+            let (_, form) = &slot.columns[0];
+            return self.plain_array(Some(form), item);
         }
         if let DataType::Struct(columns) = item.data_type() {
             let mut found = by_name(columns)?;

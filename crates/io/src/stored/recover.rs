@@ -1,9 +1,9 @@
 //! The columns that a file's metadata does not describe, as far as their names tell what they are.
 //!
 //! pandas, Polars and DuckDB drop a table's metadata but keep its columns, and pyarrow gives joined tables the metadata
-//! of the first. Read as they stand, `price$string` would be a field of its own, and `[1, 2.5]` an array of objects with
-//! a `value` and a `value$type`. A column counts as aggrow's only if it has a name and a type that `design` gives, beside
-//! the column that it belongs to. Its values are checked as they are read.
+//! of the first. Read as they stand, `price$string` would be a field of its own, and `[1, 2.5]` an array of objects
+//! with a `value` and a `value$type`. A column counts as aggrow's only if it has a name and a type that `design` gives,
+//! beside the column that it belongs to. Its values are checked as they are read.
 
 use aggrow_column::Extension;
 use arrow::datatypes::{DataType, Field, Fields};
@@ -59,7 +59,8 @@ impl Record {
             let owner = indexes
                 .get(base)
                 .filter(|_| fits && by_name.contains_key(base));
-            match (owner.map(|&index| &mut self.fields[index].1), suffix) {
+            let owner = owner.map(|&index| &mut self.fields[index]);
+            match (owner.map(|(_, slot)| slot), suffix) {
                 _ if name == ORDER_NAME && fits && self.order.is_none() => {
                     self.order = Some(name.clone())
                 }
@@ -124,7 +125,8 @@ impl Slot {
     /// As the items of a list.
     fn complete(&mut self, item: &Field) {
         if self.is_one_column() {
-            self.columns[0].1.complete(item);
+            let (_, form) = &mut self.columns[0];
+            form.complete(item);
         } else if let DataType::Struct(columns) = item.data_type() {
             let items = std::mem::replace(self, Slot::of_one_column(ITEM_NAME, Form::Null));
             let mut record = Record {
@@ -132,7 +134,8 @@ impl Slot {
                 ..Record::default()
             };
             record.complete(columns);
-            *self = record.fields.swap_remove(0).1;
+            let (_, items) = record.fields.swap_remove(0);
+            *self = items;
         }
     }
 
@@ -185,8 +188,10 @@ fn items(item: &Field) -> Slot {
             order: None,
             whole: None,
             ..
-        }) if matches!(&fields[..], [(name, slot)] if name == ITEM_NAME && !slot.is_one_column()) => {
-            fields.remove(0).1
+        }) if matches!(&fields[..], [(name, slot)] if name == ITEM_NAME && !slot.is_one_column()) =>
+        {
+            let (_, slot) = fields.remove(0);
+            slot
         }
         form => Slot::of_one_column(ITEM_NAME, form),
     }

@@ -25,7 +25,8 @@ fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
     let mut number = 0;
     for shift in (0..35).step_by(7) {
         let byte = *bytes.get(*at)?;
-        (number, *at) = (number | u64::from(byte & 0x7F) << shift, *at + 1);
+        number |= u64::from(byte & 0x7F) << shift;
+        *at += 1;
         if byte < 0x80 {
             return number.try_into().ok();
         }
@@ -62,7 +63,8 @@ impl Hybrid {
     fn take(&mut self, count: usize) -> Option<(Run, usize)> {
         while self.left == 0 {
             let header = varint(&self.bytes, &mut self.at)?;
-            let (is_packed, rest) = (header & 1 == 1, self.bytes.len() - self.at);
+            let is_packed = header & 1 == 1;
+            let rest = self.bytes.len() - self.at;
             let size = if is_packed {
                 (header / 2).saturating_mul(self.width)
             } else {
@@ -83,7 +85,8 @@ impl Hybrid {
             };
             self.at += size.min(rest);
         }
-        let (run, count) = (self.run, count.min(self.left));
+        let run = self.run;
+        let count = count.min(self.left);
         self.left -= count;
         if let Run::Packed(bit) = &mut self.run {
             *bit += count * self.width;
@@ -111,14 +114,15 @@ impl Hybrid {
 
     /// All of a page's levels, which have at most eight bits; or none, if each is the `usual` one.
     pub fn levels(mut self, count: usize, usual: Option<u8>) -> Option<Vec<u8>> {
-        let (mut levels, width) = (Vec::new(), self.width);
-        let lanes = |bits: usize, repeat: u64| ((1 << bits) - 1) * repeat;
+        let mut levels = Vec::new();
+        let width = self.width;
+        let mask = |bits: usize, repeat: u64| ((1 << bits) - 1) * repeat;
         let steps = [
             (4 * width, 1, 32),
             (2 * width, 1 << 32 | 1, 16),
             (width, 0x0001_0001_0001_0001, 8),
         ];
-        let steps = steps.map(|(bits, repeat, apart)| (bits, lanes(bits, repeat), apart));
+        let steps = steps.map(|(bits, repeat, apart)| (bits, mask(bits, repeat), apart));
         while levels.len() < count {
             let start = levels.len();
             match self.take(count - start)? {
@@ -133,12 +137,8 @@ impl Hybrid {
                 }
                 (Run::Packed(bit), len) => {
                     levels.resize(start + len.next_multiple_of(8), 0);
-                    for (eight, at) in levels[start..]
-                        .as_chunks_mut::<8>()
-                        .0
-                        .iter_mut()
-                        .zip((bit / 8..).step_by(width))
-                    {
+                    let (eights, _) = levels[start..].as_chunks_mut::<8>();
+                    for (eight, at) in eights.iter_mut().zip((bit / 8..).step_by(width)) {
                         let halved = |word: u64, &(bits, mask, apart): &(usize, u64, u32)| {
                             word & mask | (word >> bits & mask) << apart
                         };
@@ -158,24 +158,24 @@ impl Hybrid {
 /// Unpacks numbers of one width. Eight of them take `width` whole bytes.
 struct Unpacker {
     width: usize,
-    /// For each of eight numbers: its four bytes in its half of a vector, and its first bit in those.
+    /// For each of eight numbers, its four bytes in its half of a vector.
     #[cfg(target_arch = "x86_64")]
-    places: ([u32; 8], [u32; 8]),
+    shuffle: [u32; 8],
+    /// Its first bit in those.
+    #[cfg(target_arch = "x86_64")]
+    shifts: [u32; 8],
 }
 
 impl Unpacker {
     fn new(width: usize) -> Unpacker {
+        #[cfg(target_arch = "x86_64")]
+        let bits: [usize; 8] = std::array::from_fn(|at| at * width - at / 4 * (width / 2) * 8);
         Unpacker {
             width,
             #[cfg(target_arch = "x86_64")]
-            places: {
-                let bits: [usize; 8] =
-                    std::array::from_fn(|lane| lane * width - lane / 4 * (width / 2) * 8);
-                (
-                    bits.map(|bit| 0x0302_0100 + 0x0101_0101 * (bit / 8) as u32),
-                    bits.map(|bit| bit as u32 % 8),
-                )
-            },
+            shuffle: bits.map(|bit| 0x0302_0100 + 0x0101_0101 * (bit / 8) as u32),
+            #[cfg(target_arch = "x86_64")]
+            shifts: bits.map(|bit| bit as u32 % 8),
         }
     }
 
@@ -208,16 +208,16 @@ impl Unpacker {
         let groups = (places.len() / 8).min(bytes.len().saturating_sub(32) / self.width);
         // SAFETY: a group's loads end within 32 bytes of its start, and its store is within the places.
         unsafe {
-            let [shuffle, shifts] = [&self.places.0, &self.places.1]
-                .map(|lanes| lanes.as_ptr().cast::<__m256i>().read_unaligned());
+            let [shuffle, shifts] = [&self.shuffle, &self.shifts]
+                .map(|words| words.as_ptr().cast::<__m256i>().read_unaligned());
             let mask = _mm256_set1_epi32((1 << self.width) - 1);
             for group in 0..groups {
                 let low = bytes.as_ptr().add(group * self.width);
-                let lanes = _mm256_shuffle_epi8(
+                let words = _mm256_shuffle_epi8(
                     _mm256_loadu2_m128i(low.add(self.width / 2).cast(), low.cast()),
                     shuffle,
                 );
-                let numbers = _mm256_and_si256(_mm256_srlv_epi32(lanes, shifts), mask);
+                let numbers = _mm256_and_si256(_mm256_srlv_epi32(words, shifts), mask);
                 _mm256_storeu_si256(places.as_mut_ptr().add(8 * group).cast(), numbers);
             }
         }
@@ -241,7 +241,8 @@ mod tests {
                     ((numbers[bit / width] >> (bit % width)) as u8 & 1) << (bit % 8);
             }
             let new = || Hybrid::new(bytes.clone().into(), width).unwrap();
-            let (mut hybrid, mut read) = (new(), Vec::new());
+            let mut hybrid = new();
+            let mut read = Vec::new();
             while read.len() < numbers.len() {
                 let mut portion = vec![0; rng.usize(..=(numbers.len() - read.len()).min(90))];
                 hybrid.read(&mut portion).unwrap();

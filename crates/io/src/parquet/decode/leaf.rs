@@ -69,9 +69,8 @@ impl Leaf {
         field: &FieldRef,
         [max_definition, max_repetition]: [u8; 2],
     ) -> Option<Leaf> {
-        let (column, has) = (chunk.column_descr(), |wanted| {
-            chunk.encodings().any(|encoding| encoding == wanted)
-        });
+        let column = chunk.column_descr();
+        let has = |wanted| chunk.encodings().any(|encoding| encoding == wanted);
         #[expect(
             deprecated,
             reason = "writers still list it for levels that they do not have"
@@ -106,7 +105,9 @@ impl Leaf {
                 .build()?;
             SerializedPageReader::new(Arc::new(blob.clone()), &chunk, 0, None)
         });
-        let (pages, levels, body) = (pages.ok()?, Levels::default(), Body::Plain(Bytes::new(), 0));
+        let pages = pages.ok()?;
+        let levels = Levels::default();
+        let body = Body::Plain(Bytes::new(), 0);
         Some(Leaf {
             pages,
             is_snappy,
@@ -247,7 +248,8 @@ impl Leaf {
     }
 
     fn open(&mut self, page: Page) -> Option<()> {
-        let (len, encoding) = (page.num_values() as usize, page.encoding());
+        let len = page.num_values() as usize;
+        let encoding = page.encoding();
         let (repetitions, definitions, body) = match page {
             Page::DictionaryPage { buf, .. } => {
                 self.dictionary = Some((self.decompressed(buf)?, len));
@@ -283,8 +285,8 @@ impl Leaf {
             } => {
                 let mut levels =
                     |size: u32| (size as usize <= buf.len()).then(|| buf.split_to(size as usize));
-                let (repetitions, definitions) =
-                    (levels(rep_levels_byte_len)?, levels(def_levels_byte_len)?);
+                let repetitions = levels(rep_levels_byte_len)?;
+                let definitions = levels(def_levels_byte_len)?;
                 (
                     repetitions,
                     definitions,

@@ -74,7 +74,11 @@ impl Chunks<'_> {
         fields: &'f [FieldRef],
         mut next: usize,
     ) -> Vec<(&'f FieldRef, Range<usize>)> {
-        let mut leaves = |field: &FieldRef| next..(next += leaf_count(field.data_type()), next).1;
+        let mut leaves = |field: &FieldRef| {
+            let first = next;
+            next += leaf_count(field.data_type());
+            first..next
+        };
         let all = fields.iter().map(|field| (field, leaves(field)));
         all.filter(|(_, leaves)| leaves.clone().any(|leaf| self.needed.leaf_included(leaf)))
             .collect()
@@ -152,7 +156,8 @@ impl Decoder {
         let (levels, values) = match &mut self.inside {
             Inside::Leaf(leaf) => leaf.read(runs, reader)?,
             Inside::Struct(children) => {
-                let (mut first, mut fields) = (None, Vec::new());
+                let mut first = None;
+                let mut fields = Vec::new();
                 for (name, child) in children {
                     let (levels, column) =
                         child.with_levels(runs, reader).map_err(in_column(name))?;
@@ -186,7 +191,9 @@ impl Decoder {
 
     /// Where each list starts whose items this one reads, and where the last one ends.
     fn offsets(&self, levels: &Levels) -> Vec<u32> {
-        let (mut offsets, mut lists, mut items) = (vec![0; levels.len + 1], 0, 0);
+        let mut offsets = vec![0; levels.len + 1];
+        let mut lists = 0;
+        let mut items = 0;
         for (&definition, &repetition) in levels.definitions.iter().zip(&levels.repetitions) {
             offsets[lists] = items;
             lists +=
@@ -199,7 +206,8 @@ impl Decoder {
     }
 
     fn with_nulls(&self, levels: &Levels, values: Column) -> Result<Column> {
-        let (definitions, own) = (&levels.definitions, self.definition);
+        let definitions = &levels.definitions;
+        let own = self.definition;
         let nulls = leaf::count(definitions, own);
         if nulls == 0 {
             return Ok(values);

@@ -138,7 +138,8 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
     }
 
     fn add_coded(&mut self, codes: &mut Hybrid, count: usize) -> Option<()> {
-        let (dictionary, mut few) = (self.dictionary.as_chunks().0, [0; 512]);
+        let dictionary = self.dictionary.as_chunks().0;
+        let mut few = [0; 512];
         self.numbers.reserve(count);
         for done in (0..count).step_by(few.len()) {
             let few = &mut few[..(count - done).min(512)];
@@ -173,15 +174,13 @@ struct Texts {
     views: Vec<u128>,
     pages: Vec<Buffer>,
     /// What came before the last change between the two.
-    pieces: Vec<Column>,
+    parts: Vec<Column>,
 }
 
 impl Texts {
     fn take_views(&mut self) -> StringViewArray {
-        let (views, pages) = (
-            std::mem::take(&mut self.views),
-            std::mem::take(&mut self.pages),
-        );
+        let views = std::mem::take(&mut self.views);
+        let pages = std::mem::take(&mut self.pages);
         // SAFETY: `add_plain` makes each view from the bytes that it points to, and checks that they are UTF-8.
         unsafe { StringViewArray::new_unchecked(views.into(), pages.into(), None) }
     }
@@ -189,13 +188,13 @@ impl Texts {
     fn close_views(&mut self) {
         if !self.views.is_empty() {
             let strings = self.take_views();
-            self.pieces.push(Column::String(strings));
+            self.parts.push(Column::String(strings));
         }
     }
 
     fn close_codes(&mut self) {
         if let Some(values) = self.dictionary.clone().filter(|_| !self.codes.is_empty()) {
-            self.pieces.push(Column::Dictionary(Dictionary {
+            self.parts.push(Column::Dictionary(Dictionary {
                 codes: std::mem::take(&mut self.codes).into(),
                 values,
             }));
@@ -252,17 +251,17 @@ impl Values for Texts {
         {
             self.pages.push(page.clone().into());
         }
-        let (mut views, buffer, page) = (
-            std::mem::take(&mut self.views),
-            self.pages.len() as u32 - 1,
-            &page[..],
-        );
-        let (mut at, mut lengths) = (start, 0);
+        let mut views = std::mem::take(&mut self.views);
+        let buffer = self.pages.len() as u32 - 1;
+        let page = &page[..];
+        let mut at = start;
+        let mut lengths = 0;
         views.reserve(count);
         for _ in 0..count {
             let text = text_at(page, at).ok_or_else(damaged)?;
             views.push(view_at(page, at, text, buffer));
-            (at, lengths) = (at + 4 + text.len(), lengths | text.len());
+            at += 4 + text.len();
+            lengths |= text.len();
         }
         // Lengths whose bytes are ASCII cannot complete a character, so one check then covers all the strings.
         if lengths & 0x8080_8080 == 0 {
@@ -297,6 +296,6 @@ impl Values for Texts {
     fn take(&mut self, _: &ArrowReader) -> Result<Column> {
         self.close_codes();
         self.close_views();
-        Ok(Column::concat(&std::mem::take(&mut self.pieces)))
+        Ok(Column::concat(&std::mem::take(&mut self.parts)))
     }
 }
