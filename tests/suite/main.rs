@@ -1,7 +1,9 @@
 //! The tests that run whole pipelines. They are one binary, which keeps the build quick.
 
+mod arrow_output;
 mod cases;
 mod cluster;
+mod columns;
 mod command;
 mod compare;
 mod conformance;

@@ -44,6 +44,7 @@ fn redacted(stage: &Redact, column: &Column, scope: &Scope<'_>) -> Result<Column
             mixed.try_map(|kind, child| redacted(stage, child, &scope.take(&mixed.rows_of(kind))))
         }
         (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
+            let arrays = arrays.contiguous();
             let items = redacted(stage, &arrays.items, &scope.take(&arrays.parents()))?;
             Ok(arrays.with_some_items(&items, &items.mask_kinds(|kind| kind != Kind::Missing)))
         }

@@ -20,7 +20,7 @@ pub fn unwind(stage: Unwind, context: &TaskContext) -> LazyStep {
         // A constant array takes memory only once each row has a copy.
         let values = batch.documents.descend(&stage.path);
         let parts = if let Column::Constant(..) = values {
-            values.extent().0.div_ceil(PIECE_BYTES.get())
+            values.extent().bytes.div_ceil(PIECE_BYTES.get())
         } else {
             1
         };
@@ -50,6 +50,7 @@ fn unwound(stage: Arc<Unwind>, batch: Batch, values: &Column) -> Result<Batches>
     let Column::Array(arrays) = values.map_parts(|part| as_arrays(part, stage.preserve)) else {
         return Ok(Box::new(std::iter::once(Ok(batch))));
     };
+    let arrays = arrays.contiguous();
     let indexes = stage
         .index
         .as_ref()
@@ -61,8 +62,9 @@ fn unwound(stage: Arc<Unwind>, batch: Batch, values: &Column) -> Result<Batches>
         &Column::missing(batch.len()),
     )?);
     let parents: Rows = arrays.parents();
-    let repeated_bytes = without.documents.extent().0 / batch.len() * parents.len();
-    let bytes = repeated_bytes.max(without.documents.bytes_of(&parents)) + arrays.items.extent().0;
+    let repeated_bytes = without.documents.extent().bytes / batch.len() * parents.len();
+    let bytes =
+        repeated_bytes.max(without.documents.bytes_of(&parents)) + arrays.items.extent().bytes;
     Ok(Box::new(
         ranges(parents.len(), bytes.div_ceil(PIECE_BYTES.get())).map(move |items| {
             let own = |all: &Column| {
@@ -75,7 +77,11 @@ fn unwound(stage: Arc<Unwind>, batch: Batch, values: &Column) -> Result<Batches>
             let repeated = without.take(&parents.slice(items.clone()));
             let mut documents = overwrite(&repeated.documents, &stage.path, &own(&arrays.items))?;
             if let (Some(path), Some(Column::Array(indexes))) = (&stage.index, &indexes) {
-                documents = put(&documents, path, &own(&indexes.items).missing_as_null())?;
+                documents = put(
+                    &documents,
+                    path,
+                    &own(&indexes.contiguous().items).missing_as_null(),
+                )?;
             }
             Ok(repeated.with_documents(documents))
         }),
@@ -90,7 +96,10 @@ fn as_arrays(part: &Column, preserve: bool) -> Column {
             let order = arrays.lengths().flat_map(|length| {
                 std::iter::repeat_n(usize::from(length == 0), length.max(1) as usize)
             });
-            let items = Column::merge(order, vec![arrays.items.clone(), Column::missing(empty)]);
+            let items = Column::merge(
+                order,
+                vec![arrays.contiguous().items, Column::missing(empty)],
+            );
             Arrays::with_lengths(arrays.lengths().map(|length| length.max(1)), items)
         }
         arrays @ Column::Array(_) => arrays,
@@ -105,9 +114,13 @@ fn as_arrays(part: &Column, preserve: bool) -> Column {
 /// The indexes of each array's items. Any other value unwinds as it did, with a missing index.
 fn indexes(part: &Column) -> Column {
     match part.expanded() {
-        Column::Array(arrays) => arrays.with_items(Column::Long(
-            arrays.indexes().map(i64::from).collect::<Vec<_>>().into(),
-        )),
+        Column::Array(arrays) => {
+            let indexes = arrays.lengths().flat_map(|length| 0..i64::from(length));
+            Arrays::with_lengths(
+                arrays.lengths(),
+                Column::Long(indexes.collect::<Vec<_>>().into()),
+            )
+        }
         _ => {
             let present = !&part.nullish();
             Arrays::with_lengths(

@@ -177,13 +177,12 @@ impl Results {
     }
 
     pub(crate) fn profile(&mut self) -> Result<Profile> {
-        let encoder = self.encoder(Format::Arrow);
         let mut profile = Profile::default();
         let merge = |more| {
             profile.merge(more);
             Ok(())
         };
-        self.for_each(move |batch| encoder.encode(&batch.documents).profile, merge)
+        self.for_each(|batch| Profile::of(&batch.documents), merge)
             .map(|()| profile)
     }
 
@@ -245,11 +244,7 @@ impl Results {
     }
 
     fn encoder(&self, format: Format) -> Encoder {
-        Encoder {
-            format: format.inner(),
-            style: self.style,
-            reading: self.reading.clone(),
-        }
+        Encoder::new(format.inner(), self.style, &self.reading)
     }
 
     fn prefetch<T: Send + 'static>(

@@ -145,6 +145,10 @@ impl RunThreads {
         unfinished.fetch_add(1, SeqCst);
         let task = move || {
             let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+                // A column that outgrows its offsets unwinds with its error.
+                if let Some(error) = panic.downcast_ref::<aggrow_value::Error>() {
+                    return Err(error.clone());
+                }
                 let text = panic
                     .downcast_ref::<String>()
                     .map(String::as_str)

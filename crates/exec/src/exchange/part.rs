@@ -135,7 +135,7 @@ impl Writer {
         &mut self,
         EncodedBatch {
             bytes: mut piece,
-            thawed_bytes,
+            decoded_bytes: thawed_bytes,
         }: EncodedBatch,
     ) {
         self.thawed_bytes += thawed_bytes as u64;
@@ -190,7 +190,7 @@ impl Outbox {
 
     pub fn push(&self, part: usize, piece: EncodedBatch) -> Result<()> {
         let bytes = self.bytes.fetch_add(piece.bytes.len(), Relaxed) + piece.bytes.len();
-        self.thawed_bytes.fetch_add(piece.thawed_bytes, Relaxed);
+        self.thawed_bytes.fetch_add(piece.decoded_bytes, Relaxed);
         self.writers[part]
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

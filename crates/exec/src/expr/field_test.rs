@@ -58,9 +58,11 @@ impl FieldTest {
             (Column::Constant(constant, len), _) => Ok(filled(*len, matches(constant.get())?)),
             (Column::Array(_), []) if is_exists => Ok(filled(column.len(), true)),
             (Column::Array(arrays), []) if self.fails_on_arrays => {
+                let arrays = arrays.contiguous();
                 Ok(arrays.any(&self.passes(&arrays.items, scope)?))
             }
             (Column::Array(arrays), [name, ..]) if Path::index(name).is_none() => {
+                let arrays = arrays.contiguous();
                 let in_objects = arrays.items.mask_parts(|part| match part.kind() {
                     Some(Kind::Object | Kind::Document) => self.at_path(part, path, scope),
                     _ => Ok(filled(part.len(), false)),

@@ -3,7 +3,7 @@
 //! What is too much for many rows may be fine for fewer, so such a batch is worked on in ranges. Only a single
 //! document can fail for its size.
 
-use aggrow_column::{Column, Threshold};
+use aggrow_column::{Column, Extent, Threshold};
 use aggrow_value::{Code, Result, Value, ensure};
 
 use crate::runtime::resources::Resources;
@@ -59,7 +59,7 @@ impl Guard<'_> {
         maker: &str,
     ) -> Result<()> {
         let mut total = 0;
-        for (bytes, depth) in columns.into_iter().map(Column::extent) {
+        for Extent { bytes, depth } in columns.into_iter().map(Column::extent) {
             check_depth(depth, maker)?;
             total += bytes;
         }

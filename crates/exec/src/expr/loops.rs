@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use aggrow_column::{Arrays, Column, Kind, Rows};
+use aggrow_column::{Column, ContiguousArrays, Kind, Rows};
 use aggrow_plan::Variable;
 use aggrow_value::{Arena, Code, Constant, Result, Span, Value, bail, codes, ensure};
 use arrow::buffer::{BooleanBuffer, MutableBuffer};
@@ -68,6 +68,7 @@ impl LoopNode {
         let Some(Column::Array(arrays)) = input.part(Kind::Array).map(Column::expanded) else {
             return Ok(Column::null(scope.len));
         };
+        let arrays = arrays.contiguous();
         let scope = scope.filter(&is_array);
         let results = match &self.action {
             LoopAction::Map => {
@@ -92,7 +93,7 @@ impl LoopNode {
     }
 
     /// The body's value for each item of each array.
-    fn on_all_items(&self, arrays: &Arrays, scope: &Scope<'_>) -> Result<Column> {
+    fn on_all_items(&self, arrays: &ContiguousArrays, scope: &Scope<'_>) -> Result<Column> {
         let mut inner = scope.take(&arrays.parents());
         inner.bind(self.item, arrays.items.clone());
         if let Some(variable) = self.index {
@@ -105,7 +106,7 @@ impl LoopNode {
     /// A scope with the item at one index of those rows' arrays.
     fn items_at<'a>(
         &self,
-        arrays: &Arrays,
+        arrays: &ContiguousArrays,
         scope: &Scope<'a>,
         rows: &Rows,
         index: usize,
@@ -123,7 +124,12 @@ impl LoopNode {
     }
 
     /// Goes an index at a time, since the condition must not run on items after the last that is wanted.
-    fn filter_up_to(&self, limit: &Node, arrays: &Arrays, scope: &Scope<'_>) -> Result<Column> {
+    fn filter_up_to(
+        &self,
+        limit: &Node,
+        arrays: &ContiguousArrays,
+        scope: &Scope<'_>,
+    ) -> Result<Column> {
         let has_items = BooleanBuffer::collect_bool(scope.len, |row| !arrays.range(row).is_empty());
         let unread = Column::null(scope.len - has_items.count_set_bits());
         let limits = choose(
@@ -168,7 +174,7 @@ impl LoopNode {
         &self,
         initial: &Node,
         value: Variable,
-        arrays: &Arrays,
+        arrays: &ContiguousArrays,
         scope: &Scope<'_>,
     ) -> Result<Column> {
         let mut running = initial.compute(scope)?;
@@ -194,9 +200,8 @@ impl LoopNode {
             let mut inner = self.items_at(arrays, scope, &rows, index);
             inner.bind(value, running);
             running = self.body.compute(&inner)?;
-            let (bytes, _) = running.extent();
             ensure!(
-                bytes <= MAX_REDUCED_BYTES,
+                running.extent().bytes <= MAX_REDUCED_BYTES,
                 Code::EXCEEDED_MEMORY_LIMIT,
                 "$reduce would make a value of over {} MiB",
                 MAX_REDUCED_BYTES >> 20

@@ -127,6 +127,7 @@ impl Projector {
                 })
             }
             (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
+                let arrays = arrays.contiguous();
                 let items = self.apply(
                     fields,
                     &arrays.items,

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, Column, Kind, Rows, Threshold, pieces};
+use aggrow_column::{Arrays, Column, Kind, Rows, Threshold, slices};
 use aggrow_functions::Function;
 use aggrow_value::{Collation, Constant, Result};
 use arrow::buffer::BooleanBuffer;
@@ -130,7 +130,7 @@ fn positions_of_all(chunks: &[Chunk]) -> Vec<u64> {
 fn joined(chunks: &[Chunk]) -> (Vec<u32>, Column) {
     let values: Vec<Column> = chunks.iter().map(|chunk| chunk.values.clone()).collect();
     (
-        pieces::join(chunks.iter().map(|chunk| &chunk.groups[..])),
+        slices::join(chunks.iter().map(|chunk| &chunk.groups[..])),
         Column::concat(&values),
     )
 }

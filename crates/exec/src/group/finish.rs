@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Batch, Column, Objects, Rows, pieces};
+use aggrow_column::{Batch, Column, Objects, Rows, slices};
 use aggrow_value::{Result, Variable};
 use rayon::prelude::*;
 
@@ -127,7 +127,7 @@ impl Arrived {
                 .collect())
         };
         let all = || {
-            pieces::join(
+            slices::join(
                 self.arrivals
                     .iter()
                     .map(|(_, arrival)| &arrival.positions[..]),
@@ -194,7 +194,7 @@ fn unite<'a>(tables: &mut [Table], grouper: &Grouper<'a>) -> (Merge<'a>, Arrived
 fn follow_leaders(threads: Vec<Finished>, merge: &mut Merge<'_>) -> (Vec<Column>, Keys) {
     let (all, blocks) = heaps::winners(threads, merge, |_, _| {});
     let (leaders, keys) = (
-        Rows::from(pieces::join(blocks.iter().map(|(rows, _)| &rows[..]))),
+        Rows::from(slices::join(blocks.iter().map(|(rows, _)| &rows[..]))),
         all.total_order(),
     );
     let order = arrange(

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, Batch, Column, Kind, Rows, pieces};
+use aggrow_column::{Arrays, Batch, Column, Kind, Rows, slices};
 use aggrow_functions::accumulators::{Pick, PickOrder, constant_count_to_pick, count_to_pick};
 use aggrow_value::{Collation, Constant, Result, Value};
 use rayon::prelude::*;
@@ -302,7 +302,7 @@ pub fn winners(
         (part.prefixes(collation), part)
     };
     let (prefixes, parts): (Vec<_>, Vec<_>) = parts.into_par_iter().map(prepare).unzip();
-    let (prefixes, all) = (pieces::join_owned(prefixes), Candidates::concat(parts));
+    let (prefixes, all) = (slices::join_owned(prefixes), Candidates::concat(parts));
     let entries = merge.by_block(all.len(), |rows| {
         let pairs = prefixes[rows.clone()].iter().zip(&all.groups[rows.clone()]);
         pairs.zip(rows).map(|((&prefix, &group), row)| {

@@ -1,7 +1,7 @@
 //! What makes two values the same group key, in a form that is quick to hash and to compare.
 
 use aggrow_column::Column;
-use aggrow_value::{Collation, Type, Value, sort_key};
+use aggrow_value::{Collation, Value, sort_key};
 
 /// Equal values have equal identities, whatever their types and columns: 1, 1.0 and long 1 are one integer.
 #[derive(Clone, Copy, Hash)]
@@ -97,9 +97,10 @@ pub fn map<T>(
             .iter()
             .map(|&millis| map(fixed(1, millis as u64)))
             .collect(),
-        Column::Other(ids) if ids.bytes_iter().all(|id| id[0] == Type::ObjectId as u8) => ids
-            .bytes_iter()
-            .map(|id| map(of_object_id(&id[1..])))
+        Column::ObjectId(ids) => ids
+            .values()
+            .iter()
+            .map(|id| map(of_object_id(id)))
             .collect(),
         Column::String(array) if collation.is_simple() => {
             let identity = |(row, &view): (usize, &u128)| match view as u32 {

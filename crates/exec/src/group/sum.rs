@@ -126,13 +126,14 @@ impl Sums {
                 }
                 mark(&mut self.has_double, groups, group_count);
             }
-            Column::Other(_) => {
-                let mut groups = groups.iter();
-                return column.for_each(|value| {
-                    if let (Some(&group), Value::Decimal(_)) = (groups.next(), value) {
-                        self.rare.entry(group).or_default().add(value);
-                    }
-                });
+            Column::Decimal(decimals) => {
+                for (&group, decimal) in groups.iter().zip(decimals.decimals()) {
+                    self.rare
+                        .entry(group)
+                        .or_default()
+                        .add(Value::Decimal(decimal));
+                }
+                return;
             }
             _ => return,
         }

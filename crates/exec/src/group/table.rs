@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 
-use aggrow_column::{Batch, Column, Kind, Rows, pieces};
+use aggrow_column::{Batch, Column, Kind, Rows, slices};
 use aggrow_value::{Collation, Result};
 
 use super::accumulator::{self, Accumulator, Input};
@@ -193,7 +193,7 @@ impl Table {
     fn first_rows(&self) -> Candidates {
         let (mut positions, groups) = (
             Vec::new(),
-            pieces::join(self.arrivals.iter().map(|arrival| &arrival.groups[..])),
+            slices::join(self.arrivals.iter().map(|arrival| &arrival.groups[..])),
         );
         for arrival in &self.arrivals {
             positions.extend_from_slice(&arrival.positions);

@@ -32,6 +32,7 @@ impl Keys {
         let Some(Column::Array(arrays)) = column.part(Kind::Array).map(Column::expanded) else {
             return Keys::single(vec![Column::missing(0)]);
         };
+        let arrays = arrays.contiguous();
         let rows = Rows::of(&column.mask_kinds(|kind| kind == Kind::Array));
         Keys {
             rows: arrays.parents().pick(&rows),
@@ -146,25 +147,24 @@ fn collect(
             && let Column::Array(arrays) = column.expanded() =>
         {
             let Some((name, rest)) = path.split_first() else {
+                let arrays = arrays.contiguous();
                 found.push((arrays.parents().pick(&owners), arrays.items.clone()));
                 return found.extend(is_query.then(|| (owners, column.clone())));
             };
             let index = Path::index(name);
             if is_query || index.is_none() {
+                let arrays = arrays.contiguous();
                 let objects = Rows::of(&arrays.items.mask_kinds(Kind::is_object));
                 let owners = objects.pick::<_, Rows>(&arrays.parents()).pick(&owners);
                 collect(&arrays.items.take(&objects), owners, path, reading, found);
             }
             let Some(index) = index else { return };
-            let long: Rows = (0..arrays.len() as u32)
-                .filter(|&row| index < arrays.range(row as usize).len())
+            let long: Rows = (0..)
+                .zip(arrays.lengths())
+                .filter(|&(_, length)| index < length as usize)
+                .map(|(row, _)| row)
                 .collect();
-            let items = arrays.items.take(
-                &long
-                    .iter()
-                    .map(|&row| arrays.offsets[row as usize] + index as u32)
-                    .collect(),
-            );
+            let items = arrays.take_items(long.iter().map(|&row| (row, index as u32)));
             let owners: Rows = long.pick(&owners);
             if is_query && rest.is_empty() {
                 return found.push((owners, items));

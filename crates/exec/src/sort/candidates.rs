@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use aggrow_column::{Column, KeyPrefixes, Rows, Threshold, cpu, pieces};
+use aggrow_column::{Column, KeyPrefixes, Rows, Threshold, cpu, slices};
 use aggrow_value::Collation;
 
 use super::arrange;
@@ -91,9 +91,9 @@ impl Candidates {
         let ((keys, positions), (groups, outputs)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
             parts.unzip();
         Candidates {
-            positions: pieces::join_owned(positions),
+            positions: slices::join_owned(positions),
             keys: Keys::concat(keys),
-            groups: pieces::join_owned(groups),
+            groups: slices::join_owned(groups),
             outputs: Column::concat(&outputs),
         }
     }

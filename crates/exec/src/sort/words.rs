@@ -2,7 +2,7 @@
 //! a dictionary's string be exactly one.
 
 use aggrow_column::{Column, Dictionary, Kind, Mixed, Rows};
-use aggrow_value::{Collation, Type, sort_key};
+use aggrow_value::{Collation, sort_key};
 use arrow::array::{BinaryViewArray, BinaryViewBuilder};
 use arrow::buffer::ScalarBuffer;
 use rayon::prelude::*;
@@ -94,9 +94,7 @@ impl Words {
             Column::Dictionary(dictionary) => {
                 return Words::new(&Column::String(dictionary.strings()), descending, collation);
             }
-            Column::Other(ids) if ids.bytes_iter().all(|id| id[0] == Type::ObjectId as u8) => {
-                Form::Bytes(ids.clone())
-            }
+            Column::ObjectId(ids) => Form::Bytes(BinaryViewArray::from_iter_values(ids.values())),
             Column::Mixed(mixed) if let Some(words) = of_plain_kinds(mixed, collation) => {
                 Form::Made(words)
             }
@@ -191,5 +189,5 @@ fn sort_keys(column: &Column, collation: &Collation) -> BinaryViewArray {
         keys.finish()
     };
     let parts: Vec<BinaryViewArray> = shares(column.len()).map(write).collect();
-    aggrow_column::pieces::join_views(parts.iter())
+    aggrow_column::slices::join_views(parts.iter())
 }

@@ -65,7 +65,7 @@ impl Spill {
         self.resources.check()?;
         let EncodedBatch {
             bytes,
-            thawed_bytes,
+            decoded_bytes: thawed_bytes,
         } = EncodedBatch::new(columns);
         let idle = (0..FILES).find_map(|file| Some((file, self.lengths[file].try_lock().ok()?)));
         let (file, mut len) = idle.unwrap_or_else(|| {

@@ -181,10 +181,11 @@ pub fn collected(
         }))
         .collect();
     let (values, frames) = match values.filter(&is_kept).expanded() {
-        Column::Array(arrays) if flattening.is_some() => (
-            arrays.items.clone(),
-            frames.mapped(|row| arrays.offsets[kept_before[row]] as usize),
-        ),
+        Column::Array(arrays) if flattening.is_some() => {
+            let arrays = arrays.contiguous();
+            let frames = frames.mapped(|row| arrays.offsets[kept_before[row]] as usize);
+            (arrays.items, frames)
+        }
         kept => (kept, frames.mapped(|row| kept_before[row])),
     };
     let Some(collation) = distinct else {

@@ -102,7 +102,7 @@ pub fn moving_average(chunk: &Chunk<'_>, values: &Column, alpha: Decimal) -> Col
     let arena = Arena::new();
     let mut results = Builder::default();
     let is_decimal = |value: Value<'_>| matches!(value, Value::Decimal(_));
-    let may_have_decimals = values.part(Kind::Other).is_some();
+    let may_have_decimals = values.part(Kind::Decimal).is_some();
     for rows in chunk.partitions {
         let partition = rows.clone().map(|row| values.value(row, &arena));
         if may_have_decimals && partition.clone().any(is_decimal) {

@@ -230,11 +230,9 @@ pub fn covariance(pairs: &Column, frames: &Frames, is_sample: bool) -> Column {
         let Column::Array(arrays) = column else {
             return None;
         };
-        let range = Some(arrays.range(row)).filter(|range| range.len() == 2)?;
-        let (x, y) = (
-            arrays.items.value(range.start, &arena),
-            arrays.items.value(range.start + 1, &arena),
-        );
+        let mut items = Some(arrays.values(row, &arena)).filter(|items| items.len() == 2)?;
+        let x = items.next()?;
+        let y = items.next()?;
         (x.is_number() && y.is_number()).then(|| Pairs::of(x, y))
     };
     let folded = frames.fold(

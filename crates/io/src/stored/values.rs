@@ -149,7 +149,7 @@ pub(super) fn joined<'a>(
     parts[NULL as usize] = Column::null(nulls);
     parts[INT as usize] = Column::Int(integers.in_row_order(INT).map(|int| int as i32).collect());
     parts[LONG as usize] = Column::Long(integers.in_row_order(LONG).collect());
-    Ok(Column::deal(&choices, parts))
+    Ok(Column::merge_by_tags(&choices, parts))
 }
 
 /// Gives the rows of the mask to a part. It visits the fewer of those rows and the others.
@@ -169,7 +169,9 @@ fn choose(choices: &mut Vec<u8>, mask: &BooleanBuffer, part: u8) {
 
 /// The ints and longs that were stored in columns of a wider type.
 #[derive(Default)]
-struct Integers(Vec<Integer>);
+struct Integers {
+    all: Vec<Integer>,
+}
 
 struct Integer {
     row: u32,
@@ -203,7 +205,7 @@ impl Integers {
             };
             choices[row] = part;
             stays[at] = false;
-            self.0.push(Integer {
+            self.all.push(Integer {
                 row: row as u32,
                 part,
                 value,
@@ -214,8 +216,8 @@ impl Integers {
 
     fn in_row_order(&mut self, part: u8) -> impl Iterator<Item = i64> {
         // They are in order already, unless an edit has left them in two columns.
-        self.0.sort_unstable_by_key(|integer| integer.row);
-        let own = self.0.iter().filter(move |integer| integer.part == part);
+        self.all.sort_unstable_by_key(|integer| integer.row);
+        let own = self.all.iter().filter(move |integer| integer.part == part);
         own.map(|integer| integer.value)
     }
 }
@@ -235,7 +237,8 @@ fn converted(
         (Content::Object(mapping), Column::Object(columns)) => {
             return objects(mapping, columns, paths, false);
         }
-        (Content::Array { items, has_struct }, Column::Array(lists)) if !lists.items.is_empty() => {
+        (Content::Array { items, has_struct }, Column::Array(lists)) if lists.item_count() > 0 => {
+            let lists = lists.contiguous();
             let column = |name: &str| match &lists.items {
                 only if !has_struct => Some(only),
                 Column::Object(columns) => columns.get(name),

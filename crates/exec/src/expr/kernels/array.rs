@@ -23,6 +23,7 @@ pub fn sum(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     let [Column::Array(arrays)] = arguments else {
         return None;
     };
+    let arrays = arrays.contiguous();
     let ranges = (0..arrays.len()).map(|row| arrays.range(row));
     match &arrays.items {
         Column::Int(items) => {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Column, masks};
+use aggrow_column::{ArrowReader, Column, Limit, masks};
 use aggrow_value::Result;
 use arrow::datatypes::FieldRef;
 use bytes::Bytes;
@@ -69,9 +69,8 @@ impl Leaf {
         field: &FieldRef,
         [max_definition, max_repetition]: [u8; 2],
     ) -> Option<Leaf> {
-        let (column, has) = (chunk.column_descr(), |wanted| {
-            chunk.encodings().any(|encoding| encoding == wanted)
-        });
+        let column = chunk.column_descr();
+        let has = |wanted| chunk.encodings().any(|encoding| encoding == wanted);
         #[expect(
             deprecated,
             reason = "writers still list it for levels that they do not have"
@@ -90,8 +89,8 @@ impl Leaf {
         };
         let is_alike = [column.max_def_level(), column.max_rep_level()]
             == [max_definition, max_repetition].map(i16::from);
-        let values = values::new(field, chunk.column_type())
-            .filter(|_| is_alike && chunk.encodings().all(is_known))?;
+        let values =
+            values::new(field, column).filter(|_| is_alike && chunk.encodings().all(is_known))?;
         let is_snappy = chunk.compression() == Compression::SNAPPY;
         let pages = guarded(FORMAT, || {
             let codec = if is_snappy {
@@ -106,7 +105,9 @@ impl Leaf {
                 .build()?;
             SerializedPageReader::new(Arc::new(blob.clone()), &chunk, 0, None)
         });
-        let (pages, levels, body) = (pages.ok()?, Levels::default(), Body::Plain(Bytes::new(), 0));
+        let pages = pages.ok()?;
+        let levels = Levels::default();
+        let body = Body::Plain(Bytes::new(), 0);
         Some(Leaf {
             pages,
             is_snappy,
@@ -122,7 +123,11 @@ impl Leaf {
     }
 
     /// The entries of some runs of rows, which lie after all that have been read.
-    pub fn read(&mut self, runs: &[Range<usize>]) -> Result<(Levels, Column)> {
+    pub fn read(
+        &mut self,
+        runs: &[Range<usize>],
+        reader: &ArrowReader,
+    ) -> Result<(Levels, Column)> {
         let mut levels = Levels::default();
         for run in runs {
             if run.start > self.row {
@@ -131,7 +136,7 @@ impl Leaf {
             self.pass(run.len(), Some(&mut levels))?;
             self.row = run.end;
         }
-        Ok((levels, self.values.take()?))
+        Ok((levels, self.values.take(reader)?))
     }
 
     /// Passes rows, and keeps them if there is a place for their levels.
@@ -188,6 +193,9 @@ impl Leaf {
     }
 
     fn pass_entries(&mut self, entries: usize, kept: Option<&mut Levels>) -> Result<()> {
+        if let Some(kept) = &kept {
+            Limit::ITEMS.check(kept.len + entries)?;
+        }
         let range = self.at..self.at + entries;
         self.at = range.end;
         let definitions = self
@@ -240,7 +248,8 @@ impl Leaf {
     }
 
     fn open(&mut self, page: Page) -> Option<()> {
-        let (len, encoding) = (page.num_values() as usize, page.encoding());
+        let len = page.num_values() as usize;
+        let encoding = page.encoding();
         let (repetitions, definitions, body) = match page {
             Page::DictionaryPage { buf, .. } => {
                 self.dictionary = Some((self.decompressed(buf)?, len));
@@ -276,8 +285,8 @@ impl Leaf {
             } => {
                 let mut levels =
                     |size: u32| (size as usize <= buf.len()).then(|| buf.split_to(size as usize));
-                let (repetitions, definitions) =
-                    (levels(rep_levels_byte_len)?, levels(def_levels_byte_len)?);
+                let repetitions = levels(rep_levels_byte_len)?;
+                let definitions = levels(def_levels_byte_len)?;
                 (
                     repetitions,
                     definitions,

@@ -4,6 +4,7 @@
 //! masks would spread the values out only to close them up again. The library still reads the pages, verifies their
 //! checksums, decompresses all but Snappy, and decodes every field that has anything unusual.
 
+mod fixed;
 mod hybrid;
 mod leaf;
 mod snappy;
@@ -32,6 +33,16 @@ pub fn damaged() -> Error {
 /// Puts a column's name before an error.
 pub fn in_column(name: &str) -> impl Fn(Error) -> Error {
     move |error| error.within(format_args!("column {name:?}"))
+}
+
+/// Whether it has an extension type, other than as a leaf of ObjectIds or of BSON's decimals.
+fn has_unusual_extension(field: &FieldRef) -> bool {
+    !matches!(
+        (Extension::of(field), field.data_type()),
+        (None, _)
+            | (Some(Extension::ObjectId), DataType::FixedSizeBinary(12))
+            | (Some(Extension::Decimal128), DataType::FixedSizeBinary(16))
+    )
 }
 
 /// Reads one field of one row group, at any depth.
@@ -63,7 +74,11 @@ impl Chunks<'_> {
         fields: &'f [FieldRef],
         mut next: usize,
     ) -> Vec<(&'f FieldRef, Range<usize>)> {
-        let mut leaves = |field: &FieldRef| next..(next += leaf_count(field.data_type()), next).1;
+        let mut leaves = |field: &FieldRef| {
+            let first = next;
+            next += leaf_count(field.data_type());
+            first..next
+        };
         let all = fields.iter().map(|field| (field, leaves(field)));
         all.filter(|(_, leaves)| leaves.clone().any(|leaf| self.needed.leaf_included(leaf)))
             .collect()
@@ -83,7 +98,7 @@ impl Chunks<'_> {
     ) -> Option<Decoder> {
         let present = definition.checked_add(field.is_nullable().into())?;
         let inside = match field.data_type() {
-            _ if field.name().contains('\0') || Extension::of(field).is_some() => return None,
+            _ if field.name().contains('\0') || has_unusual_extension(field) => return None,
             DataType::Struct(fields) => {
                 let child = |(field, leaves): (&FieldRef, Range<usize>)| {
                     Some((
@@ -139,9 +154,10 @@ impl Decoder {
         reader: &ArrowReader,
     ) -> Result<(Levels, Column)> {
         let (levels, values) = match &mut self.inside {
-            Inside::Leaf(leaf) => leaf.read(runs)?,
+            Inside::Leaf(leaf) => leaf.read(runs, reader)?,
             Inside::Struct(children) => {
-                let (mut first, mut fields) = (None, Vec::new());
+                let mut first = None;
+                let mut fields = Vec::new();
                 for (name, child) in children {
                     let (levels, column) =
                         child.with_levels(runs, reader).map_err(in_column(name))?;
@@ -175,7 +191,9 @@ impl Decoder {
 
     /// Where each list starts whose items this one reads, and where the last one ends.
     fn offsets(&self, levels: &Levels) -> Vec<u32> {
-        let (mut offsets, mut lists, mut items) = (vec![0; levels.len + 1], 0, 0);
+        let mut offsets = vec![0; levels.len + 1];
+        let mut lists = 0;
+        let mut items = 0;
         for (&definition, &repetition) in levels.definitions.iter().zip(&levels.repetitions) {
             offsets[lists] = items;
             lists +=
@@ -188,7 +206,8 @@ impl Decoder {
     }
 
     fn with_nulls(&self, levels: &Levels, values: Column) -> Result<Column> {
-        let (definitions, own) = (&levels.definitions, self.definition);
+        let definitions = &levels.definitions;
+        let own = self.definition;
         let nulls = leaf::count(definitions, own);
         if nulls == 0 {
             return Ok(values);
@@ -206,6 +225,9 @@ impl Decoder {
         if present.len() != nulls + values.len() || leaf::count(&present, 0) != nulls {
             return Err(damaged());
         }
-        Ok(Column::deal(&present, vec![Column::null(nulls), values]))
+        Ok(Column::merge_by_tags(
+            &present,
+            vec![Column::null(nulls), values],
+        ))
     }
 }
