@@ -102,14 +102,13 @@ fn run(command: Command) -> Result<(), Failure> {
         }
         Command::Explain { query, analyze } => {
             let (query, _) = prepare(&query)?;
-            let analysis = analyze
-                .then(|| {
-                    let _progress = Progress::start(&query);
-                    query.run()?.analyze()
-                })
-                .transpose();
+            let text = if analyze {
+                analyzed(&query)
+            } else {
+                Ok(query.explain())
+            };
             terminal::warn(&query);
-            print((query.explain() + &analysis?.unwrap_or_default()).as_bytes())
+            print(text?.as_bytes())
         }
         Command::Convert {
             input,
@@ -145,4 +144,11 @@ fn run(command: Command) -> Result<(), Failure> {
             print(&script)
         }
     }
+}
+
+/// The text of `explain`, in which the physical plan has the figures of a run.
+fn analyzed(query: &Query) -> aggrow::Result<String> {
+    let _progress = Progress::start(query);
+    let analysis = query.run()?.analyze()?;
+    Ok(PreparedQuery::of(query).explain_logical() + &analysis)
 }

@@ -23,7 +23,7 @@ class Runner:
         return self.query.warnings()
 
     def explain(self, analyze: bool) -> str:
-        return self.query.explain() + (self.query.analyze() if analyze else "")
+        return self.query.explain_logical() + self.query.analyze() if analyze else self.query.explain()
 
     def write_parts(self, folder: Folder) -> None:
         self.query.save(folder.part(0), folder.format)

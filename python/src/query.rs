@@ -111,8 +111,12 @@ impl Query {
         self.0.warnings()
     }
 
-    fn explain(&self) -> String {
-        self.0.explain()
+    fn explain(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.explain())
+    }
+
+    fn explain_logical(&self) -> String {
+        PreparedQuery::of(&self.0).explain_logical()
     }
 
     fn explain_fragments(&self) -> String {

@@ -24,6 +24,7 @@ mod operators;
 mod optimizer;
 mod parquet_decoding;
 mod parquet_input;
+mod physical_plan;
 mod resources;
 mod safety;
 mod serve;

@@ -1,7 +1,7 @@
 //! For each rule: snapshots of the plans that it does and does not rewrite, and the same answers with it on and off.
 
 use aggrow::Pipeline;
-use aggrow_engine::QueryOptions;
+use aggrow_engine::{PreparedQuery, QueryOptions};
 use aggrow_plan::optimize::RULES;
 use aggrow_value::Arena;
 use fastrand::Rng;
@@ -141,14 +141,6 @@ const CASES: &[(&str, &[&str])] = &[
             "[{$group: {_id: '$g', first: {$first: '$$ROOT'}}}]",
         ],
     ),
-    (
-        "fetch_late",
-        &[
-            "[{$match: {g: {$ne: 1}}}, {$sort: {b: 1, a: -1}}, {$limit: 20}]",
-            "[{$sort: {b: 1}}, {$limit: 5}, {$project: {_id: 0, b: 1}}]",
-            "[{$sort: {b: 1}}, {$limit: 5000}]",
-        ],
-    ),
 ];
 
 #[test]
@@ -182,12 +174,10 @@ fn out_of_reach(case: &str) -> String {
 fn plans_match_their_snapshots() {
     for (rule, cases) in CASES {
         let explain = |case: String| {
+            let query = engine(1, 1).prepare(&Pipeline::from_text(&case), &aggrow::Catalog::new());
             format!(
                 "{case}\n{}",
-                engine(1, 1)
-                    .prepare(&Pipeline::from_text(&case), &aggrow::Catalog::new())
-                    .unwrap()
-                    .explain()
+                PreparedQuery::of(&query.unwrap()).explain_logical()
             )
         };
         let plans = cases

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use aggrow_engine::{PreparedQuery, Query};
-use aggrow_exec::{Allowance, Catalog, Resources, constant_evaluator, execute};
+use aggrow_exec::{Allowance, Catalog, Executor, Resources, constant_evaluator};
 use aggrow_plan::Plan;
 use aggrow_plan::optimize::apply_rules;
 use aggrow_value::{Arena, Code, Collation, Error, Result, Value, error};
@@ -50,16 +50,15 @@ impl Runner {
             &self.collation,
             &|rule| is_chosen(rule.name),
         )?;
-        let mut output = execute(
-            plan,
-            self.collation.clone(),
+        let executor = Executor::new(
             self.catalog.clone(),
+            self.collation.clone(),
             BATCH_SIZE,
             &self.resources,
-        )?
-        .output;
+        );
+        let mut output = executor.execute(&plan, None)?.output;
         let mut next = || {
-            output.next_wave(u64::MAX, |batch| {
+            output.map_next(u64::MAX, |batch| {
                 let mut bytes = Vec::new();
                 for row in 0..batch.len() {
                     batch.documents.write_bson(row, &mut bytes);

@@ -24,6 +24,7 @@ pub mod cluster;
 mod collection;
 mod engine;
 mod error;
+mod explain;
 mod field_uses;
 mod format;
 mod listed_catalog;

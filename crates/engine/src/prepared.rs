@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_exec::exchange::Received;
-use aggrow_exec::{Execution, Resources, StreamBuilder, constant_evaluator};
+use aggrow_exec::{Execution, Executor, Resources, constant_evaluator};
 use aggrow_io::{Located, Loss, Profile};
 use aggrow_plan::fragments::FragmentedPlan;
 use aggrow_plan::optimize::optimize;
@@ -13,9 +13,10 @@ use aggrow_plan::{Collection, Destination, Plan, Stage};
 use aggrow_value::{Collation, Result};
 
 use crate::binding::Binding;
+use crate::explain::{UnreadSources, indented};
 use crate::pipeline::Parsed;
 use crate::snapshot::{PlanningSnapshot, Recorder};
-use crate::{Catalog, Engine, Pipeline, Query, printable};
+use crate::{Catalog, Engine, Pipeline, Query};
 
 /// A pipeline that has been bound to its collections, parsed and optimized.
 #[derive(Clone, Debug)]
@@ -151,16 +152,38 @@ impl PreparedQuery {
         matches!(self.written.stages.last(), Some(Stage::Store(_)))
     }
 
+    /// The logical plan before and after optimizing, and the rules that fired, for people to read.
+    pub fn explain_logical(&self) -> String {
+        let rules = if self.rules.is_empty() {
+            "none".to_owned()
+        } else {
+            self.rules.join(", ")
+        };
+        let written = indented(self.written.lines());
+        let optimized = indented(self.plan.lines());
+        format!("Plan:\n{written}Rules: {rules}\nOptimized plan:\n{optimized}")
+    }
+
+    /// The physical plan that a run would have now, for people to read.
+    pub(crate) fn explain_physical(self: &Arc<Self>) -> String {
+        let mut threads = self.engine.run_threads();
+        let sources = Arc::new(UnreadSources(self.binding.clone()));
+        let executor = self.executor(sources, &threads.resources);
+        let query = self.clone();
+        let lines = match threads.run(move || Ok(executor.plan(&query.plan)?.lines())) {
+            Ok(lines) => lines.into_iter().map(|line| line.text).collect(),
+            Err(error) => vec![error.to_string()],
+        };
+        format!("Physical plan:\n{}", indented(lines))
+    }
+
     /// The fragments that several processes would run, for people to read.
     pub fn explain_fragments(&self) -> String {
         let lines = match FragmentedPlan::new(&self.plan) {
             Some(fragments) => fragments.lines(),
             None => vec!["All in the caller, since it reads no collection".to_owned()],
         };
-        lines
-            .iter()
-            .map(|line| format!("  {}\n", printable(line)))
-            .collect()
+        indented(lines)
     }
 
     /// A query, to be run once, that has another plan and reads what other processes have sent.
@@ -179,14 +202,14 @@ impl PreparedQuery {
         Query(Arc::new(query))
     }
 
-    pub(crate) fn builder(
+    pub(crate) fn executor(
         &self,
         catalog: Arc<dyn aggrow_exec::Catalog>,
         resources: &Arc<Resources>,
-    ) -> StreamBuilder {
-        StreamBuilder::new(
-            self.collation.clone(),
+    ) -> Executor {
+        Executor::new(
             catalog,
+            self.collation.clone(),
             self.engine.options.batch_size,
             resources,
         )
@@ -209,7 +232,7 @@ impl PreparedQuery {
     }
 
     pub(crate) fn start(&self, resources: &Arc<Resources>) -> Result<Execution> {
-        let builder = self.builder(self.binding.clone(), resources);
-        builder.execute(self.plan.clone(), self.remote_input.take_received())
+        let executor = self.executor(self.binding.clone(), resources);
+        executor.execute(&self.plan, self.remote_input.take_received())
     }
 }

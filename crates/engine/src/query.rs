@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aggrow_exec::Execution;
-use aggrow_plan::Plan;
 use serde::Serialize;
 
 use crate::{PreparedQuery, Result, Results, printable};
@@ -14,30 +13,10 @@ use crate::{PreparedQuery, Result, Results, printable};
 pub struct Query(pub(crate) Arc<PreparedQuery>);
 
 impl Query {
-    /// The plan before and after optimizing, and the rules that fired. It is for people: its form may change.
+    /// The logical plan before and after optimizing, the rules that fired, and the physical plan. It is for people: its
+    /// form may change.
     pub fn explain(&self) -> String {
-        let PreparedQuery {
-            written,
-            plan,
-            rules,
-            ..
-        } = &*self.0;
-        let indented = |plan: &Plan| {
-            plan.lines()
-                .iter()
-                .map(|line| format!("  {}\n", printable(line)))
-                .collect::<String>()
-        };
-        let rules = if rules.is_empty() {
-            "none".to_owned()
-        } else {
-            rules.join(", ")
-        };
-        format!(
-            "Plan:\n{}Rules: {rules}\nOptimized plan:\n{}",
-            indented(written),
-            indented(plan)
-        )
+        self.0.explain_logical() + &self.0.explain_physical()
     }
 
     /// The same query with other [values](crate::Pipeline::with_values) for its variables. It is planned anew, in some
@@ -58,10 +37,10 @@ impl Query {
         let mut threads = self.0.engine.run_threads();
         let resources = threads.resources.clone();
         let started = threads.run(move || prepared.start(&resources));
-        let Execution { output, metrics } = started.map_err(|error| pipeline.locate(error))?;
+        let Execution { output, plan } = started.map_err(|error| pipeline.locate(error))?;
         Ok(Results {
             output: Some(output),
-            metrics,
+            plan,
             threads,
             stored,
             reading: self.0.binding.reading.clone(),

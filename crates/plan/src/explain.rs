@@ -83,13 +83,7 @@ impl Display for Stage {
                     String::new()
                 };
                 let each = if top.is_per_key { " for each key" } else { "" };
-                write!(
-                    f,
-                    "TopK k={}{each}{skip} {}{}",
-                    top.k,
-                    top.sort,
-                    if top.fetch_late { " fetch=late" } else { "" }
-                )
+                write!(f, "TopK k={}{each}{skip} {}", top.k, top.sort)
             }
             Stage::Limit(count) => write!(f, "Limit {count}"),
             Stage::Skip(count) => write!(f, "Skip {count}"),

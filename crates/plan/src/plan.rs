@@ -108,8 +108,6 @@ pub struct TopK {
     pub sort: Sort,
     pub k: u64,
     pub skip: u64,
-    /// Whether the scan reads only the sort keys, and `sort.keep` is fetched for the winners alone.
-    pub fetch_late: bool,
     /// Whether it is the first k for each value of the first key. Some later ones may then come with them.
     pub is_per_key: bool,
     /// Whether the winners may stay in the order of the input, since they will be sorted again.
@@ -122,7 +120,6 @@ impl TopK {
             sort,
             k,
             skip: 0,
-            fetch_late: false,
             is_per_key: false,
             is_partial: false,
         }

@@ -46,7 +46,7 @@ class RayRunner(Runner):
 
     def explain(self, analyze: bool) -> str:
         note = "A shuffle of no more than partition_size is merged in the caller, with all that follows it.\n"
-        text = f"{self.query.explain()}On Ray:\n{self.query.explain_fragments()}{note}"
+        text = f"{self.query.explain_logical()}On Ray:\n{self.query.explain_fragments()}{note}"
         if not analyze:
             return text
         with self._run(stays_partitioned=False) as run:

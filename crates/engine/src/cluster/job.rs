@@ -342,7 +342,7 @@ impl Job {
     ) -> Result<Vec<Task>> {
         let Position { start, refused } = self.position;
         let tasks = work.len();
-        let whole_bytes = self.layout.partition_bytes / tasks.max(1) as u64;
+        let max_unpartitioned_bytes = self.layout.partition_bytes / tasks.max(1) as u64;
         let task = |(number, Assignment { work, inputs })| {
             let spec = TaskSpec {
                 start,
@@ -351,7 +351,7 @@ impl Job {
                 tasks,
                 partitions,
                 defers_errors,
-                whole_bytes,
+                max_unpartitioned_bytes,
                 work,
             };
             Ok(Task {
@@ -363,24 +363,24 @@ impl Job {
     }
 
     fn broadcast(&self, plan: aggrow_plan::Plan) -> aggrow_value::Result<ShuffleBlock> {
-        let most_bytes = self
+        let max_bytes = self
             .layout
             .partition_bytes
             .saturating_mul(BROADCAST_PARTITIONS);
         let sender = Sender {
             number: 0,
             tasks: 1,
-            parts: 1,
+            blocks: 1,
             defers_errors: true,
-            most_bytes,
-            whole_bytes: 0,
+            max_bytes,
+            max_unpartitioned_bytes: 0,
         };
         let mut threads = self.query.engine.run_threads();
-        let builder = self
+        let executor = self
             .query
-            .builder(self.query.binding.clone(), &threads.resources);
-        let mut sent = threads.run(move || builder.send(plan, None, Exchange::Gather, sender))?;
-        Ok(ShuffleBlock(sent.parts.remove(0)))
+            .executor(self.query.binding.clone(), &threads.resources);
+        let mut sent = threads.run(move || executor.send(&plan, None, Exchange::Gather, sender))?;
+        Ok(ShuffleBlock(sent.blocks.remove(0)))
     }
 
     /// The round that partitions the documents of the one before, each of whose tasks has sent one block.
@@ -400,7 +400,7 @@ impl Job {
                     samples.push(Sample {
                         keys,
                         bytes: sizes[block],
-                        dealer: task,
+                        task,
                     });
                 }
             }
@@ -408,7 +408,7 @@ impl Job {
         let collation = self.query.collation.clone();
         let mut threads = self.query.engine.run_threads();
         let bounds =
-            threads.run(move || exchange::bounds(&ranges, &samples, partitions, &collation));
+            threads.run(move || exchange::range_bounds(&ranges, &samples, partitions, &collation));
         let bounds = bounds.map_err(|error| self.failed(error))?;
         let assign = |inputs| Assignment {
             work: Work::Partition(bounds.clone()),

@@ -42,7 +42,7 @@ pub struct TaskSpec {
     pub tasks: usize,
     pub partitions: usize,
     pub defers_errors: bool,
-    pub whole_bytes: u64,
+    pub max_unpartitioned_bytes: u64,
     pub work: Work,
 }
 

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 /// The documents, or the states of groups, that a task has for one partition.
 #[derive(Clone, Debug, Default)]
-pub struct ShuffleBlock(pub(super) exchange::Part);
+pub struct ShuffleBlock(pub(super) exchange::ShuffleBlock);
 
 impl ShuffleBlock {
     /// The blocks whose record batches those are, joined.
@@ -24,11 +24,11 @@ impl ShuffleBlock {
                 "what a task has sent is damaged"
             )));
         };
-        Ok(ShuffleBlock(exchange::Part(arrays)))
+        Ok(ShuffleBlock(exchange::ShuffleBlock { arrays }))
     }
 
     pub fn into_batches(self) -> impl RecordBatchReader + Send {
-        let ShuffleBlock(exchange::Part(arrays)) = self;
+        let ShuffleBlock(exchange::ShuffleBlock { arrays }) = self;
         let field = Field::new("encoded", DataType::LargeBinary, false);
         let schema = Arc::new(Schema::new(vec![field]));
         let batch = |array| RecordBatch::try_new(schema.clone(), vec![Arc::new(array)]);

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use aggrow_column::Source;
-use aggrow_exec::exchange::{Parts, Received, Sender, Sent};
+use aggrow_exec::exchange::{Received, Sender, Sent, ShuffleBlocks};
 use aggrow_plan::fragments::{Exchange, FragmentedPlan, Position};
 use aggrow_plan::{Origin, Plan};
 use aggrow_value::{Code, error};
@@ -58,7 +58,7 @@ impl aggrow_exec::Catalog for Sources {
     }
 }
 
-fn only(block: ShuffleBlock) -> Parts {
+fn only(block: ShuffleBlock) -> ShuffleBlocks {
     Box::new(std::iter::once(Ok(block.0)))
 }
 
@@ -99,10 +99,10 @@ impl Worker {
         let sender = Sender {
             number: spec.number,
             tasks: spec.tasks,
-            parts: spec.partitions,
+            blocks: spec.partitions,
             defers_errors: spec.defers_errors,
-            most_bytes: u64::MAX,
-            whole_bytes: spec.whole_bytes,
+            max_bytes: u64::MAX,
+            max_unpartitioned_bytes: spec.max_unpartitioned_bytes,
         };
         let query = self.query.clone();
         let mut threads = query.engine.run_threads();
@@ -126,23 +126,23 @@ impl Worker {
                 split,
                 broadcasts: inputs.broadcasts,
             };
-            let builder = query.builder(Arc::new(sources), &resources);
+            let executor = query.executor(Arc::new(sources), &resources);
             let received = match (&spec.work, &fragment.exchange) {
                 (Work::Partition(bounds), Exchange::Ranges(ranges)) => {
-                    return builder.deal(inputs.shuffled.0, ranges, bounds, sender);
+                    return executor.partition(inputs.shuffled.0, ranges, bounds, sender);
                 }
                 _ if spec.start.is_none() => None,
                 _ if fragment.merges_groups => Some(Received::Groups(only(inputs.shuffled))),
                 _ => Some(Received::Documents(only(inputs.shuffled))),
             };
-            builder.send(fragment.plan, received, fragment.exchange, sender)
+            executor.send(&fragment.plan, received, fragment.exchange, sender)
         });
         let Sent {
-            parts,
+            blocks,
             sizes,
             sample,
         } = sent.map_err(|error| self.query.pipeline.locate(error))?;
-        let blocks: Vec<_> = parts.into_iter().map(ShuffleBlock).collect();
+        let blocks: Vec<_> = blocks.into_iter().map(ShuffleBlock).collect();
         let report = Report {
             bytes: blocks.iter().map(ShuffleBlock::bytes).sum(),
             sizes,

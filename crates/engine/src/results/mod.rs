@@ -5,14 +5,13 @@ mod cancel;
 mod documents;
 mod prefetch;
 
-use std::fmt::Write as _;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
 use aggrow_column::{Batch, Column};
-use aggrow_exec::{Execution, InOrder, Metrics};
+use aggrow_exec::{Executor, OrderedStream, PhysicalPlan};
 use aggrow_io::output::{
     self, Compressor, Encoder, PlainBatches, Replacement, Spool, Style, Writer,
 };
@@ -25,6 +24,7 @@ pub use cancel::Canceller;
 pub use documents::{BsonChunks, Documents};
 use prefetch::OrderedPrefetch;
 
+use crate::explain::Analysis;
 use crate::threads::RunThreads;
 use crate::{Error, Format, Pipeline, Result, printable};
 
@@ -33,8 +33,8 @@ use crate::{Error, Format, Pipeline, Result, printable};
 /// A pipeline that ends in `$out` or `$merge` writes its file when they are taken, and has none.
 pub struct Results {
     /// `None` while the pool has it.
-    pub(crate) output: Option<InOrder>,
-    pub(crate) metrics: Vec<Arc<Metrics>>,
+    pub(crate) output: Option<OrderedStream>,
+    pub(crate) plan: Arc<PhysicalPlan>,
     pub(crate) threads: RunThreads,
     /// The file that the documents go to, if the pipeline ends in `$out` or `$merge`.
     pub(crate) stored: Option<PathBuf>,
@@ -134,46 +134,34 @@ impl Results {
     /// `{path, types: {NAME: COUNT}, null: COUNT, missing: COUNT}`, with a `note` if a name is not what it looks like.
     pub fn schema(mut self) -> Result<Results> {
         let profile = self.profile()?;
-        let Execution { output, metrics } =
-            Execution::of(output::report(profile), &self.threads.resources);
+        let output = Executor::output_of(output::report(profile), &self.threads.resources);
         Ok(Results {
             output: Some(output),
-            metrics,
             stored: None,
             ..self
         })
     }
 
-    /// Runs the query and drops its documents, to show each operator's rows and time, and the memory and the disk that
-    /// all took. Its form may change.
+    /// Runs the query and drops its documents. Gives the physical plan, with each operator's rows, time, memory and spilled
+    /// bytes, and the values that it had to compute one at a time. It is for people: its form may change.
     pub fn analyze(mut self) -> Result<String> {
         let start = Instant::now();
         self.for_each(drop, Ok)?;
-        let mut report = format!("{:>12} {:>10}  Operator\n", "Rows", "Busy ms");
-        for metrics in &self.metrics {
-            let milliseconds = metrics.time().as_secs_f64() * 1e3;
-            _ = writeln!(
-                report,
-                "{:>12} {milliseconds:>10.1}  {}",
-                metrics.rows(),
-                printable(&metrics.operator)
-            );
-        }
-        let time = start.elapsed().as_secs_f64() * 1e3;
-        let threads = self.pool()?.current_num_threads();
-        let (peak, spilled) = self.threads.resources.usage();
-        let size = |bytes: f64| format!("{:.1} MiB", bytes / f64::from(1 << 20));
-        let spilled = if spilled > 0 {
-            size(spilled as f64)
-        } else {
-            "nothing".to_owned()
+        let elapsed = start.elapsed();
+        let thread_count = self.pool()?.current_num_threads();
+        let peak_bytes = self.threads.resources.peak_bytes();
+        let plan = self.plan.clone();
+        let lines = self
+            .threads
+            .run(move || Ok(plan.lines()))
+            .map_err(Error::plain)?;
+        let analysis = Analysis {
+            lines,
+            elapsed,
+            thread_count,
+            peak_bytes,
         };
-        _ = writeln!(
-            report,
-            "{time:.1} ms on {threads} threads, {} reserved at most, {spilled} spilled",
-            size(peak as f64)
-        );
-        Ok(report)
+        Ok(analysis.to_string())
     }
 
     pub(crate) fn profile(&mut self) -> Result<Profile> {
@@ -193,7 +181,10 @@ impl Results {
         };
         output::make_folders(&path).map_err(|cause| failed(&path, &cause))?;
         self.replace(&path, |results, out| results.write_to(Format::Bson, out))?;
-        self.output = Some(Execution::of(Column::missing(0), &self.threads.resources).output);
+        self.output = Some(Executor::output_of(
+            Column::missing(0),
+            &self.threads.resources,
+        ));
         Ok(true)
     }
 

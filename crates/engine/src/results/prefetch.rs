@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use aggrow_column::Batch;
-use aggrow_exec::InOrder;
+use aggrow_exec::OrderedStream;
 use aggrow_value::Result;
 
 use crate::threads::{Pending, RunThreads};
@@ -12,7 +12,7 @@ use crate::threads::{Pending, RunThreads};
 /// Some finished batches, in order, and the stream that the rest come from.
 struct Fetched<T> {
     batches: Vec<Result<T>>,
-    rest: InOrder,
+    rest: OrderedStream,
 }
 
 pub(crate) struct OrderedPrefetch<T> {
@@ -24,7 +24,7 @@ pub(crate) struct OrderedPrefetch<T> {
 
 impl<T: Send + 'static> OrderedPrefetch<T> {
     pub fn new(
-        output: InOrder,
+        output: OrderedStream,
         threads: &mut RunThreads,
         finish: impl Fn(Batch) -> T + Send + Sync + 'static,
     ) -> OrderedPrefetch<T> {
@@ -37,10 +37,10 @@ impl<T: Send + 'static> OrderedPrefetch<T> {
         prefetch
     }
 
-    fn start(&mut self, mut output: InOrder, threads: &mut RunThreads) {
+    fn start(&mut self, mut output: OrderedStream, threads: &mut RunThreads) {
         let finish = self.finish.clone();
         self.running = Some(threads.start(move || {
-            let batches = output.next_wave(u64::MAX, |batch| Ok(finish(batch)));
+            let batches = output.map_next(u64::MAX, |batch| Ok(finish(batch)));
             Ok(batches.map(|batches| Fetched {
                 batches,
                 rest: output,

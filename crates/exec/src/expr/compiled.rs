@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use aggrow_column::{Batch, Column};
 use aggrow_plan::{Call, Expr, Loop, LoopKind, Switch};
-use aggrow_value::{Collation, Constant, PathSet, Result, Value};
+use aggrow_value::{Collation, Constant, PathSet, Result, Value, Variable};
 
 use super::branch::{Branch, Connective, IfNullNode, Operand, SwitchNode};
 use super::call::CallNode;
@@ -19,9 +19,9 @@ use super::memo::SubexpressionId;
 use super::node::Node;
 use super::scope::Scope;
 use super::values::{ArrayNode, CommonNode, ConstantNode, LetNode, ObjectNode, PathNode};
+use crate::runtime::context::TaskContext;
 use crate::runtime::resources::Resources;
 use crate::runtime::split::split_to_fit;
-use crate::runtime::stream::TaskContext;
 
 /// Compiles the expressions of one operator. `explain` reads best if they are compiled in the order that it prints.
 pub struct Compiler {
@@ -260,8 +260,11 @@ pub fn constant_evaluator(
     resources: &Arc<Resources>,
 ) -> impl Fn(&Expr, &Collation) -> Result<Constant> {
     move |expr, collation| {
-        let batch = Batch::new(Column::Constant(Constant::fixed(Value::Object(&[])), 1));
-        let scope = Scope::within(&batch, collation, Some(resources));
+        let mut scope = Scope::unbound(1, collation, resources);
+        scope.bind(
+            Variable::ROOT,
+            Column::Constant(Constant::fixed(Value::Object(&[])), 1),
+        );
         // For one row, a search for common subexpressions costs more than it saves.
         let compiled = Compiler::new([], collation).compile(expr);
         Ok(compiled.compute(&scope)?.constant(0))

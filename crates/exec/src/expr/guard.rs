@@ -49,7 +49,9 @@ impl Guard<'_> {
             "{maker} would make a value of over {} GiB",
             MAX_BYTES >> 30
         );
-        resources.require_copies(COPIES, bytes, maker, "the value that it makes")
+        resources
+            .memory
+            .require_copies(COPIES, bytes, maker, "the value that it makes")
     }
 
     /// Checks columns that are to be one value for each row.

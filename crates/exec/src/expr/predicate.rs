@@ -17,9 +17,8 @@ use super::field_test::FieldTest;
 use super::kernels::truth;
 use super::node::joined;
 use super::scope::Scope;
-pub use super::shims::mask;
 use super::short_circuit::ShortCircuit;
-use crate::runtime::stream::TaskContext;
+use crate::runtime::context::TaskContext;
 
 /// A compiled query. Cheap to clone.
 #[derive(Clone, Debug)]

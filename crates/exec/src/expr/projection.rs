@@ -9,8 +9,7 @@ use aggrow_value::{Collation, PathSet, Result};
 use super::compiled::{Compiler, PhysicalExpr};
 use super::node::list;
 use super::scope::Scope;
-pub use super::shims::project;
-use crate::runtime::stream::TaskContext;
+use crate::runtime::context::TaskContext;
 
 /// A compiled [`Projection`].
 #[derive(Clone, Debug)]

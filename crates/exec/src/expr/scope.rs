@@ -12,9 +12,9 @@ use arrow::buffer::BooleanBuffer;
 
 use super::guard::Guard;
 use super::memo::{Key, Memo, Selection, SubexpressionId};
+use crate::runtime::context::TaskContext;
 use crate::runtime::metrics::Metrics;
 use crate::runtime::resources::Resources;
-use crate::runtime::stream::TaskContext;
 
 #[derive(Clone)]
 pub struct Scope<'a> {
@@ -43,36 +43,37 @@ struct Located<'s, 'p> {
 }
 
 impl<'a> Scope<'a> {
+    /// The rows of a batch, with its metadata and the operator's parameters as variables.
     pub fn new(batch: &Batch, context: &'a TaskContext) -> Scope<'a> {
-        Scope {
-            metrics: Some(&context.metrics),
-            ..Scope::within(batch, &context.collation, Some(&context.resources))
+        let mut scope = Scope::unbound(batch.len(), &context.collation, &context.resources);
+        scope.metrics = Some(&context.metrics);
+        for (variable, value) in context.parameters.iter() {
+            scope.bind(*variable, Column::Constant(value.clone(), batch.len()));
         }
-    }
-
-    /// A scope outside any operator.
-    pub fn within(
-        batch: &Batch,
-        collation: &'a Collation,
-        resources: Option<&'a Resources>,
-    ) -> Scope<'a> {
-        let guard = Guard {
-            resources,
-            can_split: batch.len() > 1,
-        };
-        let mut scope = Scope {
-            len: batch.len(),
-            collation,
-            guard,
-            metrics: None,
-            bindings: Vec::new(),
-            memo: Memo::default(),
-        };
         scope.bind(Variable::ROOT, batch.documents.clone());
-        for (variable, column) in batch.metadata.iter() {
+        for (variable, column) in &batch.metadata {
             scope.bind(*variable, column.clone());
         }
         scope
+    }
+
+    /// That many rows, outside any operator and with no variable.
+    pub(super) fn unbound(
+        len: usize,
+        collation: &'a Collation,
+        resources: &'a Resources,
+    ) -> Scope<'a> {
+        Scope {
+            len,
+            collation,
+            guard: Guard {
+                resources: Some(resources),
+                can_split: len > 1,
+            },
+            metrics: None,
+            bindings: Vec::new(),
+            memo: Memo::default(),
+        }
     }
 
     /// A scope that opens BSON once, for all those paths.

@@ -1,8 +1,16 @@
-//! What every operator runs on: streams of morsels, their scheduling, the memory pool and metrics.
+//! What every operator runs on: streams of morsels, the two operator traits and their drivers, the memory pool, and
+//! metrics. It knows no operator and no expression.
 
+pub mod context;
+pub mod materialized;
+pub mod memory;
 pub mod metrics;
+pub mod ordered;
 pub mod resources;
 pub mod row_errors;
-pub mod schedule;
+pub mod scheduler;
+pub mod sink;
 pub mod split;
 pub mod stream;
+pub mod subplan;
+pub mod transform;

@@ -9,7 +9,6 @@ mod order;
 
 use aggrow_value::Variable;
 
-use crate::optimize::MAX_FETCHED;
 use crate::{Expr, Group, Origin, Plan, Scan, Sort, Stage, TopK};
 
 pub struct FragmentedPlan {
@@ -130,11 +129,9 @@ impl FragmentedPlan {
             [Stage::Group(group), ..] => (None, Exchange::Groups(group.clone())),
             [Stage::Sort(sort), ..] => (None, ranges(sort)),
             [Stage::TopK(top), ..] => {
-                let fetch_late = top.fetch_late && top.k <= MAX_FETCHED;
                 let partial = TopK {
                     sort: with_keys(&top.sort),
                     skip: 0,
-                    fetch_late,
                     is_partial: true,
                     ..*top
                 };

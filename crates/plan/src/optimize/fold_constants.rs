@@ -7,20 +7,10 @@ use aggrow_value::{Arena, Collation, Constant, Result, Value};
 use crate::{Call, Evaluator, Expr, Lookup, Origin, Plan, PredicateExt, Stage, Switch, Variable};
 
 pub fn apply(plan: &mut Plan, evaluate: Evaluator<'_>, collation: &Collation) -> Result<bool> {
-    bind(plan, Vec::new(), evaluate, collation)
-}
-
-/// Folds a plan in which those variables are constants.
-pub fn bind(
-    plan: &mut Plan,
-    known: Vec<(Variable, Constant)>,
-    evaluate: Evaluator<'_>,
-    collation: &Collation,
-) -> Result<bool> {
     let mut folder = Folder {
         evaluate,
         collation,
-        known,
+        known: Vec::new(),
         changed: false,
     };
     folder.fold_plan(plan)?;

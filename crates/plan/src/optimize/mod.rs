@@ -6,7 +6,6 @@
 mod append_overwritten;
 mod coalesce_limits;
 mod conditions;
-mod fetch_late;
 mod fold_constants;
 mod fuse_sort_into_group;
 mod fuse_top_k;
@@ -20,8 +19,6 @@ mod push_paths_into_scan;
 mod trim_push;
 
 use aggrow_value::{Collation, Result};
-pub(crate) use fetch_late::MAX_FETCHED;
-pub use fold_constants::bind;
 pub(crate) use fold_constants::fold;
 
 use crate::{Evaluator, Plan, Stage};
@@ -73,7 +70,6 @@ pub static RULES: &[Rule] = &[
         is_required: false,
         apply: |plan, _, _| Ok(push_paths_into_scan::apply(plan)),
     },
-    rule!(fetch_late, false),
 ];
 
 /// Applies a rule to a plan, and then to each plan inside it.

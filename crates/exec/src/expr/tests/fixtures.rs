@@ -1,16 +1,13 @@
 //! Logical forms and batches from text. Nothing is optimized, so an invalid constant reaches the compiler.
 
-use std::sync::Arc;
-
 use aggrow_column::{Batch, Column};
 use aggrow_plan::parse::{Catalog, Command, Settings, parse};
 use aggrow_plan::{Collection, Expr, Predicate, Projection, Stage};
 use aggrow_value::{Arena, Collation, Constant, Result, text};
 
 use crate::expr::constant_evaluator;
-use crate::runtime::metrics::Metrics;
+use crate::runtime::context::TaskContext;
 use crate::runtime::resources::{Allowance, Resources};
-use crate::runtime::stream::TaskContext;
 
 struct NoMetadata;
 
@@ -66,12 +63,11 @@ pub fn batch(documents: &str) -> Batch {
 }
 
 pub fn context(collation: &Collation) -> TaskContext {
-    TaskContext {
-        collation: collation.clone(),
-        batch_size: 1024,
-        metrics: Arc::new(Metrics::new(String::new())),
-        resources: Resources::new(Allowance::default()),
-    }
+    TaskContext::new(
+        collation.clone(),
+        1024,
+        &Resources::new(Allowance::default()),
+    )
 }
 
 /// The simple collation, and one under which "a" is "A" and "01" is "1".

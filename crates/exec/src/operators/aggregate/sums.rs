@@ -1,0 +1,506 @@
+//! `$sum`, `$avg` and `$count`: one vector for each kind of number, allocated when that kind first appears.
+//!
+//! The type of a total follows its widest input, so each group also notes whether it has had a long or a double.
+
+use aggrow_column::{Builder, Column, Threshold};
+use aggrow_value::{Collation, DoubleDouble, Result, Sum, Value};
+use hashbrown::HashMap;
+use rayon::prelude::*;
+
+use super::accumulator::{Accumulator, AccumulatorInput, downcast_all, prefetching};
+use super::merge::{Block, GroupMerge};
+use super::state_rows::StateRows;
+use crate::expr::kernels::narrowed;
+use crate::primitives::buckets::Buckets;
+
+/// Up to this many groups are totalled by [`in_lanes`], in a batch that has rows enough to repay merging the lanes.
+const FEW_GROUPS: usize = 32;
+const ROWS_PER_GROUP: Threshold = Threshold::new(32, 2);
+const LANES: usize = 4;
+
+/// Merging lanes of doubles costs more, and so needs this many rows.
+const MIN_ROWS_FOR_DOUBLE_LANES: usize = 256;
+
+/// The lanes of a single group stay in registers, so it can have more.
+const SINGLE_GROUP_LANES: usize = 8;
+
+#[derive(Default)]
+pub struct Sums {
+    averages: bool,
+    /// How many ints, longs and doubles each group has had; kept only for an average.
+    counts: Vec<u64>,
+    integers: Vec<i64>,
+    has_long: Vec<bool>,
+    doubles: Vec<DoubleDouble>,
+    has_double: Vec<bool>,
+    /// Decimals, and integers that would overflow.
+    rare: HashMap<u32, Sum>,
+}
+
+/// The group of each row of a batch.
+#[derive(Clone, Copy)]
+struct Grouping<'a> {
+    groups: &'a [u32],
+    group_count: usize,
+}
+
+impl Grouping<'_> {
+    fn has_few_groups(self) -> bool {
+        self.group_count <= FEW_GROUPS.min(self.groups.len() / ROWS_PER_GROUP.get())
+    }
+}
+
+/// A thread's group, and the merged group that it becomes.
+#[derive(Clone, Copy, Default)]
+struct Move {
+    from: u32,
+    to: u32,
+}
+
+impl Sums {
+    pub fn new(averages: bool) -> Sums {
+        Sums {
+            averages,
+            ..Sums::default()
+        }
+    }
+
+    fn add(&mut self, column: &Column, rows: Grouping<'_>) {
+        match column {
+            Column::Mixed(mixed) => {
+                for (kind, child) in mixed.children() {
+                    let groups = &mixed.rows_of(kind).pick::<_, Vec<_>>(rows.groups);
+                    self.add(child, Grouping { groups, ..rows });
+                }
+            }
+            Column::Constant(constant, _) => match constant.get() {
+                Value::Int(int) => {
+                    self.add_constant(int.into(), rows);
+                    self.count(rows);
+                }
+                number if number.is_number() => self.add(&column.expanded(), rows),
+                _ => {}
+            },
+            Column::Int(ints) => {
+                self.add_ints(ints.values(), rows);
+                self.count(rows);
+            }
+            Column::Long(longs) => {
+                self.add_integers(longs.values().iter().copied(), rows);
+                mark(&mut self.has_long, rows);
+                self.count(rows);
+            }
+            Column::Double(doubles) => {
+                self.add_doubles(doubles.values(), rows);
+                mark(&mut self.has_double, rows);
+                self.count(rows);
+            }
+            Column::Decimal(decimals) => {
+                for (&group, decimal) in rows.groups.iter().zip(decimals.decimals()) {
+                    self.rare
+                        .entry(group)
+                        .or_default()
+                        .add(Value::Decimal(decimal));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_constant(&mut self, int: i64, rows: Grouping<'_>) {
+        if rows.group_count == 1 {
+            self.add_totals([int * rows.groups.len() as i64].into_iter(), 1);
+        } else if rows.has_few_groups() {
+            let totals = counts(rows.groups).map(|count| int * count as i64);
+            self.add_totals(totals, rows.group_count);
+        } else {
+            self.add_integers(std::iter::repeat(int), rows);
+        }
+    }
+
+    fn add_ints(&mut self, ints: &[i32], rows: Grouping<'_>) {
+        let integers = ints.iter().map(|&int| i64::from(int));
+        if rows.group_count == 1 {
+            self.add_totals([integers.sum()].into_iter(), 1);
+        } else if rows.has_few_groups() {
+            let lanes = in_lanes(rows.groups, ints, |total: &mut i64, int| {
+                *total += i64::from(int)
+            });
+            self.add_totals(
+                lanes.iter().map(|lanes| lanes.iter().sum()),
+                rows.group_count,
+            );
+        } else {
+            self.add_integers(integers, rows);
+        }
+    }
+
+    /// Adds an integer to each of a few groups.
+    fn add_totals(&mut self, totals: impl Iterator<Item = i64>, group_count: usize) {
+        let groups = &Vec::from_iter(0..group_count as u32);
+        self.add_integers(
+            totals,
+            Grouping {
+                groups,
+                group_count,
+            },
+        );
+    }
+
+    #[inline]
+    fn add_integers(&mut self, integers: impl Iterator<Item = i64>, rows: Grouping<'_>) {
+        self.integers.resize(rows.group_count, 0);
+        let totals = &mut self.integers[..];
+        for (group, integer) in prefetching(rows.groups, totals).zip(integers) {
+            let total = &mut totals[group];
+            match total.checked_add(integer) {
+                Some(sum) => *total = sum,
+                None => {
+                    self.rare.entry(group as u32).or_default().integers += i128::from(*total);
+                    *total = integer;
+                }
+            }
+        }
+    }
+
+    fn add_doubles(&mut self, doubles: &[f64], rows: Grouping<'_>) {
+        self.doubles
+            .resize(rows.group_count, DoubleDouble::default());
+        let totals = &mut self.doubles[..];
+        let repays_lanes = doubles.len() >= MIN_ROWS_FOR_DOUBLE_LANES;
+        if repays_lanes && rows.group_count == 1 {
+            let (chunks, rest) = doubles.as_chunks::<SINGLE_GROUP_LANES>();
+            let mut lanes = [DoubleDouble::default(); SINGLE_GROUP_LANES];
+            for chunk in chunks {
+                for (lane, &double) in lanes.iter_mut().zip(chunk) {
+                    lane.add(double);
+                }
+            }
+            lanes.into_iter().for_each(|lane| totals[0].merge(lane));
+            rest.iter().for_each(|&double| totals[0].add(double));
+        } else if repays_lanes && rows.has_few_groups() {
+            for (total, lanes) in
+                totals
+                    .iter_mut()
+                    .zip(in_lanes(rows.groups, doubles, DoubleDouble::add))
+            {
+                lanes.into_iter().for_each(|lane| total.merge(lane));
+            }
+        } else {
+            for (group, &double) in prefetching(rows.groups, totals).zip(doubles) {
+                totals[group].add(double);
+            }
+        }
+    }
+
+    /// Counts the rows for an average.
+    fn count(&mut self, rows: Grouping<'_>) {
+        if !self.averages {
+            return;
+        }
+        self.counts.resize(rows.group_count, 0);
+        let totals = &mut self.counts[..];
+        if rows.has_few_groups() {
+            for (total, count) in totals.iter_mut().zip(counts(rows.groups)) {
+                *total += count;
+            }
+        } else {
+            for &group in rows.groups {
+                totals[group as usize] += 1;
+            }
+        }
+    }
+
+    /// Whether `integers` is all that there is to it.
+    fn has_only_ints(&self) -> bool {
+        !self.averages
+            && self.has_long.is_empty()
+            && self.doubles.is_empty()
+            && self.rare.is_empty()
+    }
+
+    fn add_sum(&mut self, group: u32, sum: Sum, group_count: usize) {
+        let row = Grouping {
+            groups: &[group],
+            group_count,
+        };
+        let narrow = i64::try_from(sum.integers).unwrap_or(0);
+        self.add_integers([narrow].into_iter(), row);
+        if sum.has_long {
+            mark(&mut self.has_long, row);
+        }
+        if let Some(doubles) = sum.doubles {
+            self.doubles.resize(group_count, DoubleDouble::default());
+            self.doubles[group as usize].merge(doubles);
+            mark(&mut self.has_double, row);
+        }
+        if self.averages {
+            self.counts.resize(group_count, 0);
+            self.counts[group as usize] += sum.count;
+        }
+        let rest = Sum {
+            integers: sum.integers - i128::from(narrow),
+            decimals: sum.decimals,
+            ..Sum::default()
+        };
+        if rest.integers != 0 || rest.decimals.is_some() {
+            self.rare.entry(group).or_default().merge(&rest);
+        }
+    }
+
+    fn add_group_to(&self, group: usize, sum: &mut Sum) {
+        sum.count += self.counts.get(group).unwrap_or(&0);
+        sum.integers += i128::from(*self.integers.get(group).unwrap_or(&0));
+        sum.has_long |= self.has_long.get(group) == Some(&true);
+        if self.has_double.get(group) == Some(&true) {
+            sum.doubles
+                .get_or_insert_default()
+                .merge(self.doubles[group]);
+        }
+        if !self.rare.is_empty()
+            && let Some(rare) = self.rare.get(&(group as u32))
+        {
+            sum.count += rare.count;
+            sum.integers += rare.integers;
+            sum.decimals = sum
+                .decimals
+                .into_iter()
+                .chain(rare.decimals)
+                .reduce(|a, b| a + b);
+        }
+    }
+}
+
+/// Several totals for each of a few groups. One would wait for itself whenever the group comes again soon.
+#[inline]
+fn in_lanes<V: Copy, T: Copy + Default>(
+    groups: &[u32],
+    values: &[V],
+    add: impl Fn(&mut T, V),
+) -> [[T; LANES]; FEW_GROUPS] {
+    let mut totals = [[T::default(); LANES]; FEW_GROUPS];
+    let mut add_each = |groups: &[u32], values: &[V]| {
+        for (lane, (&group, &value)) in groups.iter().zip(values).enumerate() {
+            add(&mut totals[group as usize % FEW_GROUPS][lane], value);
+        }
+    };
+    let (groups, last_groups) = groups.as_chunks::<LANES>();
+    let (values, last_values) = values.as_chunks::<LANES>();
+    for (groups, values) in groups.iter().zip(values) {
+        add_each(groups, values);
+    }
+    add_each(last_groups, last_values);
+    totals
+}
+
+/// The rows of each of a few groups.
+fn counts(groups: &[u32]) -> impl Iterator<Item = u64> {
+    let lanes = in_lanes(groups, groups, |count: &mut u64, _| *count += 1);
+    lanes.into_iter().map(|lanes| lanes.iter().sum())
+}
+
+fn mark(flags: &mut Vec<bool>, rows: Grouping<'_>) {
+    flags.resize(rows.group_count, false);
+    // With few groups, all are soon marked, and looking at them is cheaper than marking them again.
+    if rows.group_count > rows.groups.len() / 8 || flags.contains(&false) {
+        for &group in rows.groups {
+            flags[group as usize] = true;
+        }
+    }
+}
+
+/// The totals of a block of groups that have had only ints. `None` if one overflows.
+fn merge_ints(states: &[Sums], moves: &[Buckets<Move>], block: &Block) -> Option<Column> {
+    let mut totals = vec![0i64; block.groups.len()];
+    let mut has_overflowed = false;
+    for (state, moves) in states.iter().zip(moves) {
+        for &Move { from, to } in moves.get(block.number) {
+            let total = &mut totals[to as usize - block.groups.start];
+            let (sum, overflows) =
+                total.overflowing_add(*state.integers.get(from as usize).unwrap_or(&0));
+            *total = sum;
+            has_overflowed |= overflows;
+        }
+    }
+    (!has_overflowed).then(|| narrowed(&totals))
+}
+
+fn merge_sums(states: &[Sums], moves: &[Buckets<Move>], block: &Block) -> Vec<Sum> {
+    let mut sums = vec![Sum::default(); block.groups.len()];
+    for (state, moves) in states.iter().zip(moves) {
+        for &Move { from, to } in moves.get(block.number) {
+            state.add_group_to(from as usize, &mut sums[to as usize - block.groups.start]);
+        }
+    }
+    sums
+}
+
+impl Accumulator for Sums {
+    fn update(&mut self, input: &AccumulatorInput<'_>) -> Result<()> {
+        let &AccumulatorInput {
+            groups,
+            group_count,
+            ..
+        } = input;
+        self.add(
+            &input.values()?,
+            Grouping {
+                groups,
+                group_count,
+            },
+        );
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        let vectors = size_of_val(&self.counts[..])
+            + size_of_val(&self.integers[..])
+            + size_of_val(&self.doubles[..]);
+        let results = 24 * self.integers.len().max(self.doubles.len());
+        2 * (vectors + self.rare.allocation_size()) + results
+    }
+
+    /// A row for each group: an int if that says all, and else its encoded sum.
+    fn export(self: Box<Self>) -> StateRows {
+        if self.has_only_ints()
+            && self
+                .integers
+                .iter()
+                .all(|&total| i32::try_from(total).is_ok())
+        {
+            return StateRows {
+                groups: (0..self.integers.len() as u32).collect(),
+                values: narrowed(&self.integers),
+            };
+        }
+        let rare_groups = self.rare.keys().max().map_or(0, |&last| last as usize + 1);
+        let group_count = self.integers.len().max(self.doubles.len()).max(rare_groups);
+        let mut values = Builder::default();
+        let mut bytes = Vec::new();
+        for group in 0..group_count {
+            let mut sum = Sum::default();
+            self.add_group_to(group, &mut sum);
+            let has_only_ints =
+                !self.averages && !sum.has_long && sum.doubles.is_none() && sum.decimals.is_none();
+            values.push(match sum.integers.try_into() {
+                Ok(int) if has_only_ints => Value::Int(int),
+                _ => Value::Binary(0, sum.encode(&mut bytes)),
+            });
+        }
+        StateRows {
+            groups: (0..group_count as u32).collect(),
+            values: values.finish(),
+        }
+    }
+
+    fn import(
+        &mut self,
+        StateRows { groups, values }: StateRows,
+        group_count: usize,
+        _: &Collation,
+    ) {
+        if let Column::Int(ints) = &values {
+            let rows = Grouping {
+                groups: &groups,
+                group_count,
+            };
+            self.add_integers(ints.values().iter().map(|&int| int.into()), rows);
+            return;
+        }
+        let mut groups = groups.into_iter();
+        values.for_each(|value| {
+            let sum = match value {
+                Value::Binary(_, bytes) => Sum::decode(bytes),
+                int => Sum::from_iter([int]),
+            };
+            self.add_sum(
+                groups.next().expect("each value has a group"),
+                sum,
+                group_count,
+            );
+        });
+    }
+
+    fn merge(
+        self: Box<Self>,
+        others: Vec<Box<dyn Accumulator>>,
+        merge: &GroupMerge<'_>,
+    ) -> Result<Vec<Column>> {
+        let result = if self.averages {
+            Sum::average
+        } else {
+            Sum::total
+        };
+        let states = downcast_all(*self, others);
+        let moves_by_block = |targets: &Vec<u32>| {
+            merge.scatter_to_blocks(targets.len(), |groups| {
+                let moves = targets[groups.clone()].iter().zip(groups);
+                moves.map(|(&to, from)| {
+                    (
+                        to,
+                        Move {
+                            from: from as u32,
+                            to,
+                        },
+                    )
+                })
+            })
+        };
+        let moves: Vec<Buckets<Move>> = merge.targets.par_iter().map(moves_by_block).collect();
+        let are_ints = states.iter().all(Sums::has_only_ints);
+        let finish = |block: Block| {
+            if are_ints && let Some(totals) = merge_ints(&states, &moves, &block) {
+                return totals;
+            }
+            merge_sums(&states, &moves, &block)
+                .iter()
+                .map(result)
+                .collect()
+        };
+        Ok(merge.blocks().map(finish).collect())
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn totals_in_lanes_are_those_of_one_value_at_a_time() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for round in 0..300 {
+        let group_count = rng.usize(1..40);
+        let same = rng.i32(..);
+        let groups: Vec<u32> = (0..rng.usize(1..700))
+            .map(|_| rng.u32(..group_count as u32))
+            .collect();
+        let value = |_| {
+            [
+                Value::Int(same),
+                Value::Int(rng.i32(..)),
+                Value::Double(rng.f64() * 1e6),
+            ][round % 3]
+        };
+        let values: Vec<Value<'_>> = groups.iter().map(value).collect();
+        let mut column = Column::from_iter(values.iter().copied());
+        if round % 3 == 0 {
+            column = Column::Constant(column.constant(0), groups.len());
+        }
+        let mut sums = Sums::new(true);
+        sums.add(
+            &column,
+            Grouping {
+                groups: &groups,
+                group_count,
+            },
+        );
+        for group in 0..group_count {
+            let own = values
+                .iter()
+                .zip(&groups)
+                .filter(|&(_, &own)| own as usize == group);
+            let expected: Sum = own.map(|(&value, _)| value).collect();
+            let mut sum = Sum::default();
+            sums.add_group_to(group, &mut sum);
+            assert_eq!(sum.count, expected.count);
+            assert_eq!(sum.total().as_f64(), expected.total().as_f64());
+        }
+    }
+}

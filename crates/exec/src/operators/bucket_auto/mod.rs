@@ -1,0 +1,7 @@
+//! `$bucketAuto`: the input is buffered, its keys are sorted to find the buckets, and a hash aggregate by each row's
+//! bucket does the rest.
+
+mod boundaries;
+mod sink;
+
+pub use sink::{BucketAuto, BucketAutoSink, BucketOutput};

@@ -1,0 +1,97 @@
+//! A `$lookup` as the planner has chosen to run it.
+
+use std::fmt::{self, Display, Formatter};
+
+use aggrow_column::Threshold;
+use aggrow_value::{Error, Path, PathSet, Span, Variable};
+
+use crate::expr::PhysicalExpr;
+
+/// The pairs to aim at in one batch, which bounds the memory of a join that multiplies its rows.
+pub const MAX_PAIRS: Threshold = Threshold::new(1 << 16, 8);
+
+pub struct Join {
+    pub strategy: JoinStrategy,
+    pub condition: JoinCondition,
+    /// Whether the body can run for many outer rows at once.
+    pub is_batched: bool,
+    /// Each reads the outer document.
+    pub variables: Vec<(Variable, PhysicalExpr)>,
+    /// What the variables and the condition read of an outer document.
+    pub outer_paths: PathSet,
+    /// What the condition reads of a foreign one.
+    pub foreign_paths: PathSet,
+    pub output: Path,
+    /// The parts of the pipeline that read only its variables, and can fail. MongoDB evaluates them before it runs the
+    /// pipeline for a document, and so fails even if nothing matches.
+    pub per_document_constants: Vec<PhysicalExpr>,
+    /// A constant inside that fails, and does so only if a document arrives.
+    pub failure: Option<Error>,
+    pub span: Option<Span>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum JoinStrategy {
+    /// The foreign plan runs once, and its rows are indexed by the condition's keys.
+    Hash,
+    /// It runs once, and every foreign row goes with every outer one.
+    NestedLoop,
+    /// It depends on the outer document, and runs again for each.
+    Correlated,
+}
+
+/// Which foreign rows go with an outer one. Its outer expressions read the lookup's variables.
+pub enum JoinCondition {
+    All,
+    /// A value at the local path matches at the foreign one, as in a query.
+    Fields {
+        local: Path,
+        foreign: Path,
+    },
+    /// Each outer expression equals the foreign one in its place.
+    Equal {
+        outer: Vec<PhysicalExpr>,
+        foreign: Vec<PhysicalExpr>,
+    },
+    /// The foreign expression is an item of the outer one.
+    InOuter {
+        outer: PhysicalExpr,
+        foreign: PhysicalExpr,
+    },
+    /// The outer expression is an item of the foreign one.
+    InForeign {
+        outer: PhysicalExpr,
+        foreign: PhysicalExpr,
+    },
+}
+
+impl Display for Join {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let name = match self.strategy {
+            JoinStrategy::Hash => "HashJoin",
+            JoinStrategy::NestedLoop => "NestedLoopJoin",
+            JoinStrategy::Correlated => "CorrelatedJoin",
+        };
+        write!(f, "{name} as={}", self.output)?;
+        match &self.condition {
+            JoinCondition::All => {}
+            JoinCondition::Fields { local, foreign } => write!(f, " on=[{local} = {foreign}]")?,
+            JoinCondition::Equal { outer, foreign } => {
+                let pairs = outer
+                    .iter()
+                    .zip(foreign)
+                    .map(|(outer, foreign)| format!("{outer} = {foreign}"));
+                write!(f, " on=[{}]", Vec::from_iter(pairs).join(", "))?;
+            }
+            JoinCondition::InOuter { outer, foreign } => write!(f, " on=[{foreign} in {outer}]")?,
+            JoinCondition::InForeign { outer, foreign } => write!(f, " on=[{outer} in {foreign}]")?,
+        }
+        for (variable, value) in &self.variables {
+            write!(f, ", {variable}={value}")?;
+        }
+        if !self.is_batched {
+            f.write_str(", one document at a time")?;
+        }
+        Ok(())
+    }
+}

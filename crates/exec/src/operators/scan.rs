@@ -1,0 +1,91 @@
+//! Reads a collection. The source does the work; this tells it which paths are needed, and which rows may be dropped.
+
+use std::fmt::{self, Display, Formatter};
+use std::sync::Arc;
+
+use aggrow_column::{Batch, Bound, DynamicFilter, RowFilter, ScanRequest, Source};
+use aggrow_plan::Collection;
+use aggrow_value::{Path, PathSet};
+
+use crate::expr::PhysicalPredicate;
+use crate::runtime::context::TaskContext;
+use crate::runtime::stream::{Stream, deferred, one_round};
+
+pub struct Scan {
+    pub collection: Collection,
+    pub paths: PathSet,
+    pub filter: Option<ScanFilter>,
+    /// Whether the order of the fields can show in the result.
+    pub needs_field_order: bool,
+    /// Whether batches carry row ids, by which a later operator fetches more of their documents.
+    pub has_row_ids: bool,
+    /// The first key of the top-k that follows, if the source may skip what cannot enter it.
+    pub dynamic_filter_key: Option<Path>,
+}
+
+pub struct ScanFilter {
+    /// It cannot fail.
+    pub predicate: Arc<PhysicalPredicate>,
+    /// What it implies for single paths, which a source may hold against its statistics.
+    pub bounds: Vec<Bound>,
+}
+
+impl Scan {
+    pub fn run(
+        &self,
+        source: Arc<dyn Source>,
+        dynamic_filter: Option<Arc<DynamicFilter>>,
+        context: &TaskContext,
+    ) -> Stream {
+        let resources = context.resources.clone();
+        let request = ScanRequest {
+            paths: self.paths.clone(),
+            needs_order: self.needs_field_order,
+            filter: self
+                .filter
+                .as_ref()
+                .map(|filter| filter.row_filter(context)),
+            dynamic_filter,
+            row_ids: self.has_row_ids,
+            batch_size: context.batch_size,
+            check: Arc::new(move || resources.check()),
+        };
+        deferred(move || Ok(one_round(source.scan(Arc::new(request)))))
+    }
+}
+
+impl ScanFilter {
+    fn row_filter(&self, context: &TaskContext) -> RowFilter {
+        let predicate = self.predicate.clone();
+        let context = context.clone();
+        RowFilter {
+            paths: predicate.paths(),
+            bounds: self.bounds.clone(),
+            keeps: Box::new(move |documents| {
+                predicate.mask(&Batch::new(documents.clone()), &context)
+            }),
+        }
+    }
+}
+
+impl Display for Scan {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match &self.collection {
+            Collection::Start => f.write_str("Scan")?,
+            Collection::Named(name) => write!(f, "Scan {name}")?,
+            Collection::Stored(destination) => write!(f, "Scan {destination}")?,
+            Collection::Broadcast(number) => write!(f, "Scan broadcast {}", number + 1)?,
+        }
+        write!(f, " paths={}", self.paths)?;
+        if let Some(filter) = &self.filter {
+            write!(f, " filter={}", filter.predicate)?;
+        }
+        if let Some(key) = &self.dynamic_filter_key {
+            write!(f, " dynamic_filter={key}")?;
+        }
+        if self.has_row_ids {
+            f.write_str(" with row ids")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! `$unwind`: the items of the arrays become the column, and the other columns repeat.
+//!
+//! ```text
+//! _id [1,      2  ]        _id [1, 1, 2]
+//! a   [[x, y], [z]]   ->   a   [x, y, z]
+//! ```
+
+use std::fmt::{self, Display, Formatter};
+use std::ops::Range;
+use std::sync::Arc;
+
+use aggrow_column::{Arrays, Batch, Batches, Column, Rows, Threshold};
+use aggrow_value::{Path, Result};
+
+use crate::primitives::paths::{overwrite, put};
+use crate::runtime::context::TaskContext;
+use crate::runtime::stream::failed_batches;
+use crate::runtime::transform::Transform;
+
+/// The most bytes to aim at in one batch, which bounds the memory of long arrays in large documents.
+const BATCH_BYTES: Threshold = Threshold::new(8 << 20, 4 << 10);
+
+pub struct Unwind {
+    pub path: Path,
+    /// Whether a document with no items there stays.
+    pub preserve: bool,
+    /// Where to put each item's index.
+    pub index: Option<Path>,
+}
+
+impl Transform for Unwind {
+    fn transform(self: Arc<Self>, batch: Batch, _: &TaskContext) -> Batches {
+        let values = batch.documents.descend(&self.path);
+        let Column::Constant(..) = values else {
+            return self.unwind(batch, &values).unwrap_or_else(failed_batches);
+        };
+        // A constant array takes memory only once each row has a copy.
+        let slices = ranges_of_bounded_bytes(batch.len(), values.extent().bytes);
+        Box::new(slices.flat_map(move |rows| {
+            let unwound = self
+                .clone()
+                .unwind(batch.slice(rows.clone()), &values.slice(rows));
+            unwound.unwrap_or_else(failed_batches)
+        }))
+    }
+}
+
+impl Unwind {
+    fn unwind(self: Arc<Self>, batch: Batch, values: &Column) -> Result<Batches> {
+        let Column::Array(arrays) = values.map_parts(|part| as_arrays(part, self.preserve)) else {
+            return Ok(Box::new(std::iter::once(Ok(batch))));
+        };
+        let arrays = arrays.contiguous();
+        let indexes = self.index.as_ref().and_then(|_| {
+            match values.map_parts(|part| as_arrays(&indexes(part), self.preserve)) {
+                Column::Array(indexes) => Some(indexes.contiguous().items),
+                _ => None,
+            }
+        });
+        // The arrays are taken out first, so that they are not repeated with the rest.
+        let rest = batch.with_documents(overwrite(
+            &batch.documents,
+            &self.path,
+            &Column::missing(batch.len()),
+        )?);
+        let parents: Rows = arrays.parents();
+        let repeated_bytes = rest.documents.extent().bytes / batch.len() * parents.len();
+        let bytes =
+            repeated_bytes.max(rest.documents.bytes_of(&parents)) + arrays.items.extent().bytes;
+        Ok(Box::new(ranges_of_bounded_bytes(parents.len(), bytes).map(
+            move |items| {
+                let own = |all: &Column| {
+                    if items.len() == all.len() {
+                        all.clone()
+                    } else {
+                        all.slice(items.clone())
+                    }
+                };
+                let repeated = rest.take(&parents.slice(items.clone()));
+                let mut documents =
+                    overwrite(&repeated.documents, &self.path, &own(&arrays.items))?;
+                if let (Some(path), Some(indexes)) = (&self.index, &indexes) {
+                    documents = put(&documents, path, &own(indexes).missing_as_null())?;
+                }
+                Ok(repeated.with_documents(documents))
+            },
+        )))
+    }
+}
+
+/// Divides rows that take those bytes in all.
+fn ranges_of_bounded_bytes(len: usize, bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    let count = bytes.div_ceil(BATCH_BYTES.get()).max(1);
+    let size = len.div_ceil(count).max(1);
+    (0..len)
+        .step_by(size)
+        .map(move |start| start..len.min(start + size))
+}
+
+/// For each row of a uniform column, the values that its output rows get. Unlike real arrays these may hold missing.
+fn as_arrays(part: &Column, preserve: bool) -> Column {
+    match part.expanded() {
+        Column::Array(arrays) if preserve => {
+            let empty = arrays.lengths().filter(|&length| length == 0).count();
+            let order = arrays.lengths().flat_map(|length| {
+                std::iter::repeat_n(usize::from(length == 0), length.max(1) as usize)
+            });
+            let items = Column::merge(
+                order,
+                vec![arrays.contiguous().items, Column::missing(empty)],
+            );
+            Arrays::with_lengths(arrays.lengths().map(|length| length.max(1)), items)
+        }
+        arrays @ Column::Array(_) => arrays,
+        _ if preserve => Arrays::with_lengths(std::iter::repeat_n(1, part.len()), part.clone()),
+        _ => {
+            let present = !&part.nullish();
+            Arrays::with_lengths(present.iter().map(u32::from), part.filter(&present))
+        }
+    }
+}
+
+/// The indexes of each array's items. Any other value unwinds as it did, with a missing index.
+fn indexes(part: &Column) -> Column {
+    match part.expanded() {
+        Column::Array(arrays) => {
+            let indexes = arrays.lengths().flat_map(|length| 0..i64::from(length));
+            Arrays::with_lengths(
+                arrays.lengths(),
+                Column::Long(Vec::from_iter(indexes).into()),
+            )
+        }
+        _ => {
+            let present = !&part.nullish();
+            Arrays::with_lengths(
+                present.iter().map(u32::from),
+                Column::missing(present.count_set_bits()),
+            )
+        }
+    }
+}
+
+impl Display for Unwind {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "Unwind {}", self.path)?;
+        if self.preserve {
+            f.write_str(" preserving")?;
+        }
+        self.index
+            .iter()
+            .try_for_each(|index| write!(f, " index={index}"))
+    }
+}

@@ -1,0 +1,50 @@
+//! A window operator as the planner has chosen it.
+
+use std::fmt::{self, Display, Formatter};
+
+use aggrow_functions::SortBy;
+use aggrow_plan::{Fields, WindowOutput};
+use aggrow_value::{PathSet, Span};
+
+use crate::expr::PhysicalExpr;
+
+pub struct Window {
+    /// Whether documents carry their partition as [`Variable::KEY`](aggrow_value::Variable::KEY).
+    pub is_partitioned: bool,
+    /// The order within a partition.
+    pub sort_by: SortBy,
+    pub columns: Vec<WindowColumn>,
+    /// Where the columns go, by their indexes.
+    pub fields: Fields,
+    /// What the functions read of a document.
+    pub paths: PathSet,
+    /// If every function looks only so far, a long partition is divided too.
+    pub reach: Option<Reach>,
+    pub span: Option<Span>,
+}
+
+pub struct WindowColumn {
+    /// The function and its frame.
+    pub output: WindowOutput,
+    pub input: PhysicalExpr,
+}
+
+/// Some rows before a row, and some after it.
+#[derive(Clone, Copy, Default)]
+pub struct Reach {
+    pub before: usize,
+    pub after: usize,
+}
+
+impl Display for Window {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let outputs = Vec::from_iter(self.columns.iter().map(|column| column.output.to_string()));
+        write!(f, "Window {}", outputs.join(", "))?;
+        match self.reach {
+            Some(Reach { before, after }) => {
+                write!(f, " in chunks that overlap by {} rows", before + after)
+            }
+            None => f.write_str(" in chunks of whole partitions"),
+        }
+    }
+}

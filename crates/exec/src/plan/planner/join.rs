@@ -1,0 +1,169 @@
+//! The choices for a `$lookup`: its strategy, and whether its body runs for many outer documents at once.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use aggrow_functions::{SortBy, SortKey};
+use aggrow_plan::{Expr, GraphLookup, Group, GroupKey, JoinKey, Lookup, Stage};
+use aggrow_value::{Collation, Path, PathSet, Variable};
+
+use super::aggregate::plan_aggregate;
+use super::variables::per_document_constants;
+use crate::expr::{Compiler, PhysicalExpr, PhysicalPredicate};
+use crate::operators::filter::Filter;
+use crate::operators::join::{
+    GraphJoin, Join, JoinCondition, JoinStrategy, OwnerGroup, OwnerSlice,
+};
+use crate::plan::physical::BatchedForm;
+
+fn strategy(lookup: &Lookup) -> JoinStrategy {
+    // With a constant that fails, the foreign side is never needed.
+    if lookup.failure.is_some() || lookup.foreign.contains(&|expr| lookup.varies(expr)) {
+        JoinStrategy::Correlated
+    } else if let JoinKey::All = lookup.key {
+        JoinStrategy::NestedLoop
+    } else {
+        JoinStrategy::Hash
+    }
+}
+
+pub fn plan_join(lookup: &Lookup, is_batched: bool, collation: &Collation) -> Join {
+    let values = lookup.variables.iter().map(|(_, value)| value);
+    let mut outer_paths = PathSet::NONE;
+    values
+        .clone()
+        .for_each(|value| value.collect_paths(&mut outer_paths));
+    lookup.key.collect_outer_paths(&mut outer_paths);
+    let mut foreign_paths = PathSet::NONE;
+    lookup.key.collect_foreign_paths(&mut foreign_paths);
+    let mut compiler = Compiler::new(values, collation);
+    let variables = lookup
+        .variables
+        .iter()
+        .map(|(variable, value)| (*variable, compiler.compile(value)));
+    let constants = per_document_constants(lookup);
+    Join {
+        strategy: strategy(lookup),
+        condition: condition(&lookup.key, collation),
+        is_batched,
+        variables: variables.collect(),
+        outer_paths,
+        foreign_paths,
+        output: lookup.output.clone(),
+        per_document_constants: constants
+            .iter()
+            .map(|constant| PhysicalExpr::compile(constant, collation))
+            .collect(),
+        failure: lookup.failure.clone(),
+        span: lookup.span,
+    }
+}
+
+fn condition(key: &JoinKey, collation: &Collation) -> JoinCondition {
+    let compile = |expr: &Expr| PhysicalExpr::compile(expr, collation);
+    match key {
+        JoinKey::All => JoinCondition::All,
+        JoinKey::Fields { local, foreign } => JoinCondition::Fields {
+            local: local.clone(),
+            foreign: foreign.clone(),
+        },
+        JoinKey::Equal(pairs) => JoinCondition::Equal {
+            outer: pairs.iter().map(|(outer, _)| compile(outer)).collect(),
+            foreign: pairs.iter().map(|(_, foreign)| compile(foreign)).collect(),
+        },
+        JoinKey::InOuter(outer, foreign) => JoinCondition::InOuter {
+            outer: compile(outer),
+            foreign: compile(foreign),
+        },
+        JoinKey::InForeign(outer, foreign) => JoinCondition::InForeign {
+            outer: compile(outer),
+            foreign: compile(foreign),
+        },
+    }
+}
+
+/// A form for each stage of the body; or `None` if the body must run for one outer document at a time.
+pub fn plan_batched_body(lookup: &Lookup, collation: &Collation) -> Option<Vec<BatchedForm>> {
+    if strategy(lookup) == JoinStrategy::Correlated {
+        return None;
+    }
+    let form = |(index, stage): (usize, &Stage)| {
+        Some(match stage {
+            Stage::Match(predicate) if index == 0 => {
+                let predicate = PhysicalPredicate::compile(predicate, collation);
+                BatchedForm::PairFilter(Arc::new(Filter { predicate }))
+            }
+            Stage::Sort(sort) => slice(Some(&sort.by), 0..u64::MAX),
+            Stage::TopK(top_k) => slice(Some(&top_k.sort.by), top_k.skip..top_k.k),
+            Stage::Limit(limit) => slice(None, 0..*limit),
+            Stage::Skip(skip) => slice(None, *skip..u64::MAX),
+            Stage::Group(group) => BatchedForm::Group(Arc::new(group_by_owner(group, collation)?)),
+            Stage::GraphLookup(graph) if graph.foreign.contains(&|expr| lookup.varies(expr)) => {
+                return None;
+            }
+            _ if stage.is_row_wise() => BatchedForm::Unchanged,
+            _ => return None,
+        })
+    };
+    lookup.body.stages.iter().enumerate().map(form).collect()
+}
+
+fn with_owner_first(by: &SortBy) -> SortBy {
+    let mut by = by.clone();
+    by.0.insert(0, SortKey::metadata(Variable::OWNER, false));
+    by
+}
+
+fn slice(by: Option<&SortBy>, places: Range<u64>) -> BatchedForm {
+    let by = by.map(with_owner_first);
+    BatchedForm::Slice(Arc::new(OwnerSlice { by, places }))
+}
+
+/// `None` if an `n` is computed. It would see neither the variables nor the key that the pipeline gave it.
+fn group_by_owner(group: &Group, collation: &Collation) -> Option<OwnerGroup> {
+    let mut sizes = group
+        .accumulations
+        .iter()
+        .flat_map(|accumulation| &accumulation.n);
+    if sizes.any(|n| n.as_constant().is_none()) {
+        return None;
+    }
+    let variable = |variable| Expr::Path(variable, Path::default());
+    let mut parts = vec![variable(Variable::OWNER)];
+    let mut only_key = None;
+    if let [only] = &group.key.parts[..] {
+        only_key = Some(PhysicalExpr::compile(only, collation));
+        parts.push(variable(Variable::KEY));
+    } else {
+        parts.extend_from_slice(&group.key.parts);
+    }
+    let names = Some(
+        (0..parts.len())
+            .map(|index| index.to_string().into())
+            .collect(),
+    );
+    let mut by_owner = Group {
+        key: GroupKey { parts, names },
+        ..group.clone()
+    };
+    if let Some(sort) = &mut by_owner.order {
+        sort.by = with_owner_first(&sort.by);
+    }
+    Some(OwnerGroup {
+        only_key,
+        aggregate: Arc::new(plan_aggregate(&by_owner, collation)),
+        key_names: group.key.names.clone(),
+    })
+}
+
+pub fn plan_graph_join(graph: &GraphLookup, collation: &Collation) -> GraphJoin {
+    GraphJoin {
+        start: PhysicalExpr::compile(&graph.start, collation),
+        from: graph.from.clone(),
+        to: graph.to.clone(),
+        max_depth: graph.max_depth,
+        depth: graph.depth.clone(),
+        output: graph.output.clone(),
+        span: graph.span,
+    }
+}

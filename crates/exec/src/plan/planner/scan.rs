@@ -1,0 +1,125 @@
+//! The choices for a scan, and for a top-k that comes right after it: a dynamic filter, and late fetching.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use aggrow_column::{Bound, Source};
+use aggrow_functions::query::{Query, Test};
+use aggrow_plan::{self as logical, Predicate, Stage};
+use aggrow_value::{Collation, PathSet};
+
+use crate::expr::PhysicalPredicate;
+use crate::operators::scan::{Scan, ScanFilter};
+use crate::operators::top_k::TopK;
+use crate::plan::physical::Operator;
+
+/// A fetched document costs a read of its own in a row format, and a page of each column in Parquet. Past this
+/// many, carrying the paths through the scan is cheaper.
+const MAX_FETCHED: u64 = 1000;
+
+pub struct PlannedScan<'a> {
+    pub scan: Scan,
+    /// Those of the first stage, if it was planned together with the scan.
+    pub operators: Vec<Operator>,
+    pub later_stages: &'a [Stage],
+}
+
+pub fn plan_scan<'a>(
+    logical: &logical::Scan,
+    stages: &'a [Stage],
+    source: &dyn Source,
+    collation: &Collation,
+) -> PlannedScan<'a> {
+    let mut scan = Scan {
+        collection: logical.collection.clone(),
+        paths: logical.paths.clone(),
+        filter: logical
+            .filter
+            .as_ref()
+            .map(|predicate| plan_filter(predicate, collation)),
+        needs_field_order: shows_field_order(stages),
+        has_row_ids: false,
+        dynamic_filter_key: None,
+    };
+    let [Stage::TopK(logical), later_stages @ ..] = stages else {
+        return PlannedScan {
+            scan,
+            operators: Vec::new(),
+            later_stages: stages,
+        };
+    };
+    let first_key = &logical.sort.by.0[0];
+    // Statistics are in the order of the simple collation, and a top-k for each key has no one threshold.
+    if collation.is_simple() && first_key.is_field() && !logical.is_per_key {
+        scan.dynamic_filter_key = Some(first_key.path.clone());
+    }
+    let mut top_k = plan_top_k(logical);
+    let mut fetch = None;
+    let mut key_paths = PathSet::NONE;
+    logical.sort.by.collect_paths(&mut key_paths);
+    scan.paths.extend(&logical.sort.keep);
+    if is_worth_fetching_late(logical, &key_paths) && source.can_fetch() {
+        scan.paths = key_paths;
+        scan.has_row_ids = true;
+        top_k.sort.keep = PathSet::NONE;
+        top_k.carries_keys = false;
+        fetch = Some(Operator::Fetch(logical.sort.keep.clone()));
+    }
+    PlannedScan {
+        scan,
+        operators: [Operator::TopK(Arc::new(top_k))]
+            .into_iter()
+            .chain(fetch)
+            .collect(),
+        later_stages,
+    }
+}
+
+pub fn plan_top_k(logical: &logical::TopK) -> TopK {
+    TopK {
+        sort: logical.sort.clone(),
+        k: logical.k,
+        skip: logical.skip,
+        is_per_key: logical.is_per_key,
+        is_partial: logical.is_partial,
+        // The winners of a partial one keep their keys, since they will be sorted again.
+        carries_keys: logical.is_partial,
+    }
+}
+
+/// Whether there are few winners, of which more than the keys is needed.
+fn is_worth_fetching_late(top_k: &logical::TopK, key_paths: &PathSet) -> bool {
+    let mut needed = key_paths.clone();
+    needed.extend(&top_k.sort.keep);
+    needed != *key_paths && !top_k.is_per_key && top_k.k.saturating_sub(top_k.skip) <= MAX_FETCHED
+}
+
+/// Whether the order of a scan's fields can show in what those stages make. A `$group` reads them only by name.
+fn shows_field_order(stages: &[Stage]) -> bool {
+    let passes_them_on = |stage: &&Stage| matches!(stage, Stage::Match(_) | Stage::Unwind(_));
+    !matches!(
+        stages.iter().find(|stage| !passes_them_on(stage)),
+        Some(Stage::Group(_))
+    )
+}
+
+fn plan_filter(predicate: &Predicate, collation: &Collation) -> ScanFilter {
+    let bound = |conjunct: &Predicate| match conjunct {
+        Query::Field(path, Test::Compare(comparison, operand)) if collation.is_simple() => {
+            let orders = [Ordering::Less, Ordering::Equal, Ordering::Greater];
+            Some(Bound {
+                path: path.clone(),
+                operand: operand.clone(),
+                accepts: orders
+                    .into_iter()
+                    .filter(|&order| comparison.accepts(order))
+                    .collect(),
+            })
+        }
+        _ => None,
+    };
+    ScanFilter {
+        predicate: Arc::new(PhysicalPredicate::compile(predicate, collation)),
+        bounds: predicate.conjuncts().iter().filter_map(bound).collect(),
+    }
+}

@@ -1,0 +1,221 @@
+//! Walks a logical plan, and gives each stage its operators.
+
+use std::sync::Arc;
+
+use aggrow_plan::{self as logical, Collection, Plan, Stage, WhenMatched};
+use aggrow_value::{Collation, Result, Variable};
+
+use super::aggregate::{plan_aggregate, plan_bucket_auto};
+use super::join::{plan_batched_body, plan_graph_join, plan_join};
+use super::scan::{plan_scan, plan_top_k};
+use super::variables::decide_by_variables_first;
+use super::window::plan_window;
+use crate::exchange::Sender;
+use crate::expr::{PhysicalExpr, PhysicalPredicate, PhysicalProjection};
+use crate::operators::annotate::Annotate;
+use crate::operators::documents::Documents;
+use crate::operators::filter::Filter;
+use crate::operators::limit::Limit;
+use crate::operators::project::Project;
+use crate::operators::redact::Redact;
+use crate::operators::replace::Replace;
+use crate::operators::search::TextScore;
+use crate::operators::unwind::Unwind;
+use crate::operators::write::{Merge, OnMatch, StoredForm};
+use crate::plan::physical::{Catalog, Lookup, Node, Operator, Origin, PhysicalPlan, PlannedSource};
+use crate::runtime::transform::Transform;
+
+pub struct Planner<'a> {
+    catalog: &'a dyn Catalog,
+    collation: &'a Collation,
+}
+
+fn transform(transform: impl Transform) -> Operator {
+    Operator::Transform(Arc::new(transform))
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(catalog: &'a dyn Catalog, collation: &'a Collation) -> Planner<'a> {
+        Planner { catalog, collation }
+    }
+
+    pub fn plan(&self, plan: &Plan) -> Result<PhysicalPlan> {
+        match &plan.origin {
+            logical::Origin::Input => self.chain(Origin::Input, Vec::new(), &plan.stages),
+            logical::Origin::Documents(array, span) => {
+                let documents = Documents {
+                    array: self.compile(array),
+                    span: *span,
+                };
+                self.chain(
+                    Origin::Documents(Arc::new(documents)),
+                    Vec::new(),
+                    &plan.stages,
+                )
+            }
+            logical::Origin::Scan(scan) => {
+                let source = self.catalog.source(&scan.collection)?;
+                let planned = plan_scan(scan, &plan.stages, &*source, self.collation);
+                let origin = Origin::Scan(Box::new(planned.scan), PlannedSource::new(source));
+                self.chain(origin, planned.operators, planned.later_stages)
+            }
+        }
+    }
+
+    /// A plan whose first stage is a `$group` that other processes began. In a reducer, the groups carry the keys of their
+    /// order, since those of the other reducers lie between them.
+    pub fn plan_merging(&self, plan: &Plan, reducer: Option<Sender>) -> Result<PhysicalPlan> {
+        let [Stage::Group(group), later_stages @ ..] = &plan.stages[..] else {
+            unreachable!("partial aggregates are for a $group")
+        };
+        let mut aggregate = plan_aggregate(group, self.collation);
+        aggregate.emits_order = reducer.is_some();
+        let aggregate = Arc::new(aggregate);
+        self.chain(
+            Origin::MergeAggregates { aggregate, reducer },
+            Vec::new(),
+            later_stages,
+        )
+    }
+
+    fn chain(
+        &self,
+        origin: Origin,
+        mut operators: Vec<Operator>,
+        stages: &[Stage],
+    ) -> Result<PhysicalPlan> {
+        for stage in stages {
+            self.add_operators(stage, &mut operators)?;
+        }
+        Ok(PhysicalPlan {
+            origin: Node::new(origin),
+            operators: operators.into_iter().map(Node::new).collect(),
+        })
+    }
+
+    fn inner(&self, plan: &Plan) -> Result<Arc<PhysicalPlan>> {
+        self.plan(plan).map(Arc::new)
+    }
+
+    fn compile(&self, expr: &logical::Expr) -> PhysicalExpr {
+        PhysicalExpr::compile(expr, self.collation)
+    }
+
+    fn add_operators(&self, stage: &Stage, operators: &mut Vec<Operator>) -> Result<()> {
+        let collation = self.collation;
+        let last = match stage {
+            Stage::Match(predicate) => transform(Filter {
+                predicate: PhysicalPredicate::compile(predicate, collation),
+            }),
+            Stage::Project(projection) => transform(Project {
+                projection: PhysicalProjection::compile(projection, collation),
+            }),
+            Stage::Replace(document, span) => transform(Replace {
+                document: self.compile(document),
+                span: *span,
+            }),
+            Stage::Redact(redact) => transform(Redact {
+                current: redact.current,
+                verdict: self.compile(&redact.verdict),
+                span: redact.span,
+            }),
+            Stage::Annotate(variable, value) => transform(Annotate {
+                variable: *variable,
+                value: self.compile(value),
+            }),
+            Stage::Search(search) => transform(TextScore {
+                search: search.clone(),
+            }),
+            Stage::Unwind(unwind) => transform(Unwind {
+                path: unwind.path.clone(),
+                preserve: unwind.preserve,
+                index: unwind.index.clone(),
+            }),
+            Stage::Limit(limit) => Operator::Limit(Limit {
+                skip: 0,
+                limit: *limit,
+            }),
+            Stage::Skip(skip) => Operator::Limit(Limit {
+                skip: *skip,
+                limit: u64::MAX,
+            }),
+            Stage::Sort(sort) => Operator::Sort(Arc::new(sort.clone())),
+            Stage::TopK(top_k) => Operator::TopK(Arc::new(plan_top_k(top_k))),
+            Stage::Group(group) => {
+                Operator::HashAggregate(Arc::new(plan_aggregate(group, collation)))
+            }
+            Stage::BucketAuto(buckets) => {
+                operators.push(transform(Annotate {
+                    variable: Variable::KEY,
+                    value: self.compile(&buckets.key),
+                }));
+                Operator::BucketAuto(Arc::new(plan_bucket_auto(buckets, collation)))
+            }
+            Stage::Window(window) => Operator::Window(Arc::new(plan_window(window, collation))),
+            Stage::Densify(densify) => Operator::Densify(Box::new(densify.clone())),
+            Stage::Lookup(lookup) => Operator::Lookup(self.lookup(lookup)?),
+            Stage::GraphLookup(graph) => Operator::GraphLookup {
+                join: Arc::new(plan_graph_join(graph, collation)),
+                foreign: self.inner(&graph.foreign)?,
+            },
+            Stage::Union(other) => Operator::Union(self.inner(other)?),
+            Stage::Facet(branches) => {
+                let branches = branches
+                    .iter()
+                    .map(|(name, plan)| Ok((name.clone(), self.inner(plan)?)));
+                Operator::Facet(branches.collect::<Result<_>>()?)
+            }
+            Stage::Store(store) => {
+                if let Some(merge) = &store.merge {
+                    operators.push(self.merge(store, merge)?);
+                }
+                operators.push(transform(StoredForm { span: store.span }));
+                Operator::UniqueIds(store.span)
+            }
+        };
+        operators.push(last);
+        Ok(())
+    }
+
+    fn lookup(&self, lookup: &logical::Lookup) -> Result<Lookup> {
+        let mut lookup = lookup.clone();
+        decide_by_variables_first(&mut lookup);
+        let batched_body = plan_batched_body(&lookup, self.collation);
+        Ok(Lookup {
+            join: Arc::new(plan_join(&lookup, batched_body.is_some(), self.collation)),
+            foreign: self.inner(&lookup.foreign)?,
+            body: self.inner(&lookup.body)?,
+            batched_body: batched_body.unwrap_or_default(),
+        })
+    }
+
+    fn merge(&self, store: &logical::Store, merge: &logical::Merge) -> Result<Operator> {
+        let mut update = Plan::new(logical::Origin::Input);
+        let on_match = match &merge.when_matched {
+            WhenMatched::Replace => OnMatch::Replace,
+            WhenMatched::KeepExisting => OnMatch::KeepExisting,
+            WhenMatched::Merge => OnMatch::MergeFields,
+            WhenMatched::Fail => OnMatch::Fail,
+            WhenMatched::Update(stages) => {
+                update.stages.clone_from(stages);
+                OnMatch::Update
+            }
+        };
+        let variables = merge
+            .variables
+            .iter()
+            .map(|(variable, value)| (*variable, self.compile(value)));
+        Ok(Operator::Merge {
+            merge: Arc::new(Merge {
+                destination: store.destination.clone(),
+                on: merge.on.clone(),
+                on_match,
+                when_not_matched: merge.when_not_matched,
+                variables: variables.collect(),
+                span: store.span,
+            }),
+            existing: self.inner(&Plan::scan(Collection::Stored(store.destination.clone())))?,
+            update: self.inner(&update)?,
+        })
+    }
+}

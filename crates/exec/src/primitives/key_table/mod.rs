@@ -1,0 +1,12 @@
+//! Equality of keys as MongoDB has it, for groups, joins and sets.
+//!
+//! A [`KeyTable`] numbers keys as batches arrive, on one thread. [`Duplicates`] matches keys that are all at hand, on
+//! all threads.
+
+mod duplicates;
+mod identity;
+mod interner;
+mod table;
+
+pub use duplicates::{Duplicates, hash_rows};
+pub use table::{Interned, KeyTable};

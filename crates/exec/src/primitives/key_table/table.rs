@@ -1,0 +1,100 @@
+//! The hash table of `$group` and `$lookup`, for keys of one or more parts.
+//!
+//! Each part is numbered on its own, with its own fast path, and then the pairs of numbers are:
+//!
+//! ```text
+//! {state: "NY", year: 2020}   ->   state 3, year 0   ->   pair (3, 0)   ->   key 7
+//! ```
+
+use aggrow_column::Column;
+use aggrow_value::Collation;
+
+use super::identity::Identity;
+use super::interner::{Interner, UNSEEN};
+
+pub struct KeyTable {
+    parts: Vec<Interner>,
+    /// For each part but the first, the pairs of its ids with those of all parts before it.
+    pairs: Vec<Interner>,
+}
+
+pub struct Interned {
+    /// The id of each row's key.
+    pub ids: Vec<u32>,
+    /// For each new id, in order, the first row that has it.
+    pub first_rows: Vec<u32>,
+}
+
+/// Two ids as one integer, which is small if they are.
+#[inline]
+fn pair(first: u32, second: u32) -> i64 {
+    let first = i64::from(first);
+    let second = i64::from(second);
+    if (first < 1 << 10) & (second < 1 << 8) {
+        first << 8 | second
+    } else {
+        (first << 32 | second) ^ i64::MIN
+    }
+}
+
+impl KeyTable {
+    pub const ABSENT: u32 = UNSEEN;
+
+    pub fn new(parts: usize) -> KeyTable {
+        let interners = |count| (0..count).map(|_| Interner::default()).collect();
+        KeyTable {
+            parts: interners(parts),
+            pairs: interners(parts - 1),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.pairs.last().unwrap_or(&self.parts[0]).len()
+    }
+
+    /// The memory that it has, and will need to grow.
+    pub fn bytes(&self) -> usize {
+        self.parts
+            .iter()
+            .chain(&self.pairs)
+            .map(Interner::bytes)
+            .sum()
+    }
+
+    /// The id of each row's key, or [`KeyTable::ABSENT`].
+    pub fn find(&self, columns: &[Column], collation: &Collation) -> Vec<u32> {
+        let mut ids = self.parts[0].find(&columns[0], collation);
+        for (index, pairs) in (1..).zip(&self.pairs) {
+            let next_ids = self.parts[index].find(&columns[index], collation);
+            for (id, next) in ids.iter_mut().zip(next_ids) {
+                *id = pairs.get(Identity::Integer(pair(*id, next)));
+            }
+        }
+        ids
+    }
+
+    /// Numbers the rows' keys. Those that are new get the next ids.
+    pub fn intern(&mut self, columns: &[Column], collation: &Collation) -> Interned {
+        let known = self.len();
+        let mut ids = self.parts[0].intern(&columns[0], collation);
+        for (index, pairs) in (1..).zip(&mut self.pairs) {
+            let next_ids = self.parts[index].intern(&columns[index], collation);
+            let both: Vec<i64> = ids
+                .iter()
+                .zip(next_ids)
+                .map(|(&id, next)| pair(id, next))
+                .collect();
+            ids = pairs.intern_integers(&both);
+        }
+        // One more slot takes the rows of known keys, which spares the loop a branch.
+        let new = self.len() - known;
+        let mut first_rows = vec![0; new + 1];
+        if new > 0 {
+            for (row, &id) in ids.iter().enumerate().rev() {
+                first_rows[(id as usize).wrapping_sub(known).min(new)] = row as u32;
+            }
+        }
+        first_rows.pop();
+        Interned { ids, first_rows }
+    }
+}

@@ -1,0 +1,8 @@
+//! The data structures and algorithms that several operators are built from. They know no operator.
+
+pub mod buckets;
+pub mod key_table;
+pub mod parallel;
+pub mod paths;
+pub mod sort;
+pub mod top_k;

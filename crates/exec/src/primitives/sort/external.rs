@@ -1,0 +1,117 @@
+//! Sorts rows that arrive in batches: in memory while they fit, and else by way of sorted runs on disk.
+//!
+//! `$sort` is this and little else. A top-k that outgrows the memory uses it too, and so does a spilled `$group`, to
+//! restore the order of its groups.
+
+use std::sync::Arc;
+
+use aggrow_column::Column;
+use aggrow_value::Result;
+use rayon::prelude::*;
+
+use super::keys::{KeyColumn, SortKeys};
+use super::radix::sort_indices;
+use super::runs::{KeyedRows, Run, emit_in_order, merged_stream};
+use crate::runtime::context::TaskContext;
+use crate::runtime::memory::Reservation;
+use crate::runtime::stream::{Stream, one_round};
+use crate::spill::SpillFiles;
+
+/// What sorting needs for each row, beside two copies of it.
+const WORKING_BYTES: usize = 24;
+
+/// One thread's rows.
+pub struct ExternalSorter {
+    unsorted: Vec<PositionedRows>,
+    reservation: Reservation,
+    runs: Vec<Run>,
+    files: Arc<SpillFiles>,
+    context: TaskContext,
+}
+
+struct PositionedRows {
+    /// That of the first row.
+    position: u64,
+    rows: KeyedRows,
+}
+
+impl ExternalSorter {
+    pub fn new(context: &TaskContext) -> ExternalSorter {
+        ExternalSorter {
+            unsorted: Vec::new(),
+            reservation: context.reserve(),
+            runs: Vec::new(),
+            files: SpillFiles::new(context),
+            context: context.clone(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.reservation.bytes()
+    }
+
+    pub fn has_spilled(&self) -> bool {
+        !self.runs.is_empty()
+    }
+
+    /// Adds a packed batch. Rows with equal keys come out in the order of their positions.
+    pub fn push(&mut self, position: u64, keys: &SortKeys, payload: &Column) -> Result<()> {
+        if payload.is_empty() {
+            return Ok(());
+        }
+        let rows = KeyedRows {
+            keys: keys.map(Column::compacted),
+            payload: payload.compacted(),
+        };
+        self.reservation
+            .set(self.bytes() + 2 * rows.bytes() + WORKING_BYTES * rows.len());
+        self.unsorted.push(PositionedRows { position, rows });
+        if self.reservation.should_spill() {
+            self.spill()?;
+        }
+        Ok(())
+    }
+
+    /// Writes what it holds as a run. The positions become its last key, so that no two rows of any runs are equal.
+    pub fn spill(&mut self) -> Result<()> {
+        if !self.unsorted.is_empty() {
+            let mut positions = Vec::new();
+            for batch in &self.unsorted {
+                positions.extend((batch.position as i64..).take(batch.rows.len()));
+            }
+            let mut rows = KeyedRows::concat(self.unsorted.drain(..).map(|batch| batch.rows));
+            rows.keys
+                .columns
+                .push(KeyColumn::ascending(Column::Long(positions.into())));
+            self.runs
+                .push(Run::write(&rows, &self.files, &self.context)?);
+        }
+        self.reservation.set(0);
+        Ok(())
+    }
+}
+
+/// The rows of all threads, in order.
+pub fn sorted_stream(mut sorters: Vec<ExternalSorter>, context: &TaskContext) -> Result<Stream> {
+    if sorters.iter().any(ExternalSorter::has_spilled) {
+        sorters.par_iter_mut().try_for_each(ExternalSorter::spill)?;
+        let runs = sorters.into_iter().flat_map(|sorter| sorter.runs);
+        return merged_stream(runs.collect(), context);
+    }
+    let mut unsorted = Vec::new();
+    let mut reservation = context.reserve();
+    for sorter in sorters {
+        unsorted.extend(sorter.unsorted);
+        reservation.absorb(sorter.reservation);
+    }
+    unsorted.sort_unstable_by_key(|batch| batch.position);
+    let rows = KeyedRows::concat(unsorted.into_iter().map(|batch| batch.rows));
+    let order = sort_indices(&rows.keys, &context.collation);
+    reservation.set(reservation.bytes() / 2);
+    Ok(one_round(emit_in_order(
+        rows.payload,
+        order,
+        reservation,
+        context,
+    )))
+}

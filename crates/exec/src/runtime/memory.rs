@@ -1,0 +1,170 @@
+//! The memory limit.
+//!
+//! An operator estimates what it holds and sets its [`Reservation`] to that. Nothing is refused at that point: when
+//! the pool is over its limit, the owners of the larger reservations are told to spill.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use aggrow_value::{Code, Result, ensure};
+
+use super::metrics::Metrics;
+
+/// No machine has less than this to give, so a query that stays below it never asks how much there is.
+const SURELY_AVAILABLE: usize = 32 << 20;
+
+/// What cannot be spilled may always take this much, so that no limit refuses a document that MongoDB could hold.
+const ALWAYS_ALLOWED: usize = 64 << 20;
+
+/// What is reserved now, by one run or by all runs that have one limit between them.
+#[derive(Debug, Default)]
+pub struct Usage {
+    bytes: AtomicUsize,
+    /// How many reservations are not empty.
+    reservations: AtomicUsize,
+}
+
+/// One run's view of the memory.
+#[derive(Debug)]
+pub struct MemoryPool {
+    /// `None` for the default, which is worked out when it first matters.
+    limit: Option<usize>,
+    default_limit: OnceLock<usize>,
+    usage: Arc<Usage>,
+    is_shared: bool,
+    peak: AtomicUsize,
+}
+
+/// Two thirds of what the machine or its container has. The rest is for the allocator's slack, the page cache and
+/// other programs.
+fn default_limit() -> usize {
+    let Ok(mut system) = sysinfo::System::new() else {
+        return usize::MAX;
+    };
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    let total = system
+        .cgroup_limits()
+        .map_or(system.total_memory(), |container| container.total_memory);
+    // An unknown system reports nothing.
+    usize::try_from(total / 3 * 2)
+        .ok()
+        .filter(|&bytes| bytes > 0)
+        .unwrap_or(usize::MAX)
+}
+
+impl MemoryPool {
+    pub fn new(limit: Option<usize>, shared: Option<Arc<Usage>>) -> MemoryPool {
+        MemoryPool {
+            limit,
+            default_limit: OnceLock::new(),
+            is_shared: shared.is_some(),
+            usage: shared.unwrap_or_default(),
+            peak: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
+            .unwrap_or_else(|| *self.default_limit.get_or_init(default_limit))
+    }
+
+    /// The most that has been reserved at once.
+    pub fn peak(&self) -> usize {
+        self.peak.load(Relaxed)
+    }
+
+    /// Whether that many times those bytes are within the limit.
+    pub fn allows(&self, times: usize, bytes: usize) -> bool {
+        let bytes = bytes.saturating_mul(times);
+        (self.limit.is_none() && bytes <= SURELY_AVAILABLE) || bytes <= self.limit()
+    }
+
+    fn is_over_limit(&self) -> bool {
+        !self.allows(1, self.usage.bytes.load(Relaxed))
+    }
+
+    /// Whether the runs that have this limit between them have used it up.
+    pub fn is_crowded(&self) -> bool {
+        self.is_shared && self.is_over_limit()
+    }
+
+    /// Fails if something that cannot be spilled is too large. The error says that `stage` must hold `what`.
+    pub fn require(&self, bytes: usize, stage: &str, what: &str) -> Result<()> {
+        self.require_copies(1, bytes, stage, what)
+    }
+
+    pub fn require_copies(
+        &self,
+        copies: usize,
+        bytes: usize,
+        stage: &str,
+        what: &str,
+    ) -> Result<()> {
+        ensure!(
+            bytes <= ALWAYS_ALLOWED || self.allows(copies, bytes),
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "{stage} must hold {what} in memory, which takes more than the memory limit of {} MiB",
+            self.limit().div_ceil(1 << 20)
+        );
+        Ok(())
+    }
+
+    fn resize(&self, old: usize, new: usize) {
+        match (old, new) {
+            (0, 1..) => self.usage.reservations.fetch_add(1, Relaxed),
+            (1.., 0) => self.usage.reservations.fetch_sub(1, Relaxed),
+            _ => 0,
+        };
+        let change = new.wrapping_sub(old);
+        let before = self.usage.bytes.fetch_add(change, Relaxed);
+        self.peak.fetch_max(before.wrapping_add(change), Relaxed);
+    }
+}
+
+/// Memory that counts against the limit until this is dropped.
+pub struct Reservation {
+    pool: Arc<MemoryPool>,
+    metrics: Arc<Metrics>,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub fn new(pool: &Arc<MemoryPool>, metrics: &Arc<Metrics>) -> Reservation {
+        Reservation {
+            pool: pool.clone(),
+            metrics: metrics.clone(),
+            bytes: 0,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn set(&mut self, bytes: usize) {
+        self.pool.resize(self.bytes, bytes);
+        self.metrics.count_reserved(self.bytes, bytes);
+        self.bytes = bytes;
+    }
+
+    /// Whether its owner should spill now. One that holds very little need not, since that would only make tiny files
+    /// while another operator has the memory.
+    pub fn should_spill(&self) -> bool {
+        let reservations = self.pool.usage.reservations.load(Relaxed);
+        let small_fraction = (8 * rayon::current_num_threads()).max(2 * reservations);
+        self.pool.is_over_limit() && !self.pool.allows(small_fraction, self.bytes)
+    }
+
+    /// Takes over another reservation.
+    pub fn absorb(&mut self, other: Reservation) {
+        let bytes = self.bytes + other.bytes;
+        drop(other);
+        self.set(bytes);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
