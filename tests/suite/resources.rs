@@ -218,22 +218,17 @@ fn a_query_stops_at_its_time_limit_or_when_it_is_cancelled() {
     let folder = tempfile::tempdir().unwrap();
     let start = |engine: &aggrow::Engine| {
         engine
-            .prepare(&Pipeline::from_text(ENDLESS), &Catalog::new())
-            .unwrap()
+            .prepare(&Pipeline::from_text(ENDLESS), &Catalog::new())?
             .run()
-            .unwrap()
     };
+    // On a busy machine the time may be up before the query has started.
     let hurried = start(&engine.clone().timeout(std::time::Duration::from_millis(30)));
-    assert_eq!(
-        hurried
-            .save(Format::Bson, folder.path().join("out.bson"))
-            .unwrap_err()
-            .code(),
-        50
-    );
+    let saved =
+        hurried.and_then(|results| results.save(Format::Bson, folder.path().join("out.bson")));
+    assert_eq!(saved.unwrap_err().code(), 50);
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
 
-    let results = start(&engine);
+    let results = start(&engine).unwrap();
     let canceller = results.canceller();
     let waiting = std::thread::spawn(|| results.write(Format::Json, Vec::new()));
     canceller.cancel();
