@@ -88,7 +88,7 @@ impl Parser<'_> {
         })
     }
 
-    /// A query on its own, outside any pipeline. Its `$expr`, `$sampleRate` and `$text` are not read.
+    /// A query on its own, outside any pipeline. Its `$expr` and `$sampleRate` are not read.
     pub(super) fn query_without_expressions(
         fields: &[Field<'_>],
         collation: &Collation,
@@ -106,7 +106,6 @@ impl Parser<'_> {
             text_index: &[],
         };
         let mut parser = Parser::new("", settings, collation.clone());
-        parser.allows_text = true;
         parser.query(fields, |_, _| Ok(()))
     }
 

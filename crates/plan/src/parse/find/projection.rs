@@ -192,6 +192,7 @@ impl Parser<'_> {
 
     /// The index at which the filter matches. It reads only the fields that the filter tests.
     fn position(&self, filter: &[Field<'_>]) -> Result<Expr> {
+        refuse_operator(filter, "$text", Code::BAD_VALUE, "the positional $")?;
         refuse_operator(filter, "$expr", NOT_ALLOWED_HERE, "the positional $")?;
         refuse_operator(filter, "$jsonSchema", NOT_ALLOWED_HERE, "the positional $")?;
         let finder = finder(Value::Object(filter), &self.collation)?;
