@@ -138,12 +138,14 @@ impl Arrays {
     /// The items of the rows, one row after another, and no others. It is free if they lie so already. Otherwise a
     /// repeated row is written out each time, so a caller that repeats rows first checks their [`Column::extent`].
     pub fn contiguous(&self) -> ContiguousArrays {
-        let trimmed = self.trimmed();
-        match &trimmed.coverage {
-            Coverage::Contiguous(offsets) => {
-                ContiguousArrays::new(offsets.clone(), trimmed.clone())
+        match &self.coverage {
+            Coverage::Contiguous(offsets) => ContiguousArrays::new(offsets.clone(), self.clone()),
+            Coverage::Partial(trimmed)
+                if trimmed.get().is_some() || self.gains_little_by_sharing() =>
+            {
+                self.trimmed().contiguous()
             }
-            _ => trimmed.written_out().contiguous(),
+            _ => self.written_out().contiguous(),
         }
     }
 
@@ -230,20 +232,24 @@ impl Arrays {
         }
     }
 
-    fn trim(&self) -> Arrays {
+    /// Whether the arrays are short, or rise through the items and so cannot overlap.
+    fn gains_little_by_sharing(&self) -> bool {
         let count = self.item_count();
         let are_short = count <= SHORT * self.len() && Limit::ITEMS.allows(count);
-        if are_short
+        are_short
             || self
                 .ranges()
                 .is_sorted_by(|row, next| row.end <= next.start)
-        {
+    }
+
+    fn trim(&self) -> Arrays {
+        if self.gains_little_by_sharing() {
             return self.written_out();
         }
         let runs = Runs::covering(self.ranges());
         let items = match runs.only() {
             Some(run) => self.items.slice(run),
-            None if runs.len() == count => return self.written_out(),
+            None if runs.len() == self.item_count() => return self.written_out(),
             None => self
                 .items
                 .take(&runs.items().map(|item| item as u32).collect()),
