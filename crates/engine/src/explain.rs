@@ -65,7 +65,7 @@ pub struct Analysis {
 fn size(bytes: u64) -> String {
     match bytes {
         0 => "0".to_owned(),
-        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
+        1..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
         _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
     }
 }

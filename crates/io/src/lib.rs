@@ -17,7 +17,6 @@ mod parquet;
 mod profile;
 mod provided;
 mod reading;
-mod row_source;
 mod s3;
 mod stored;
 

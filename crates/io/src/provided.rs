@@ -11,8 +11,8 @@ use bytes::Bytes;
 use crate::Reading;
 use crate::batches::{ROW_BITS, Typed, morsels, typing};
 use crate::bson::Bson;
+use crate::chunking::row_source::RowSource;
 use crate::input::file::{Blob, Content};
-use crate::row_source::RowSource;
 
 pub type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 

@@ -101,7 +101,7 @@ impl Display for Stage {
             Stage::Window(window) => write!(
                 f,
                 "Window {}",
-                assigned(&window.fields, "", &window.outputs)
+                describe_fields(&window.fields, "", &window.outputs)
             ),
             Stage::Densify(densify) => densify.fmt(f),
             Stage::Lookup(lookup) => {
@@ -152,11 +152,18 @@ impl Display for JoinKey {
 
 impl Display for WindowOutput {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.describe(&self.input, f)
+    }
+}
+
+impl WindowOutput {
+    /// Writes the function and its frame, with that form of its input.
+    pub fn describe(&self, input: &dyn Display, f: &mut Formatter<'_>) -> fmt::Result {
         match self.function {
             WindowFunction::Rank { .. } | WindowFunction::DocumentNumber => {
                 write!(f, "{}()", self.name)?
             }
-            _ => write!(f, "{}({})", self.name, self.input)?,
+            _ => write!(f, "{}({input})", self.name)?,
         }
         let unit = match self.frame {
             _ if self.frame.is_whole() => return Ok(()),
@@ -206,11 +213,11 @@ impl Display for Densify {
 }
 
 /// The paths of a tree of actions, each with the value that it is set to.
-fn assigned(fields: &Fields, prefix: &str, values: &[impl Display]) -> String {
+pub fn describe_fields(fields: &Fields, prefix: &str, values: &[impl Display]) -> String {
     list(fields.iter().map(|(name, action)| match action {
         Action::Listed => format!("{prefix}{name}"),
         Action::Compute(index) => format!("{prefix}{name}={}", values[*index]),
-        Action::Nested(fields) => assigned(fields, &format!("{prefix}{name}."), values),
+        Action::Nested(fields) => describe_fields(fields, &format!("{prefix}{name}."), values),
     }))
 }
 
@@ -235,7 +242,7 @@ impl Display for Projection {
         write!(
             f,
             "{name} {}",
-            assigned(&self.fields, "", &self.expressions)
+            describe_fields(&self.fields, "", &self.expressions)
         )
     }
 }

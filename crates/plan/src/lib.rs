@@ -15,6 +15,7 @@ mod store;
 mod window;
 
 pub use aggrow_value::Variable;
+pub use explain::describe_fields;
 pub use expr::{Call, Evaluator, Expr, Loop, LoopKind, Predicate, PredicateExt, Switch};
 pub use group::{Accumulation, BucketAuto, Group, GroupKey};
 pub use join::{GraphLookup, JoinKey, Lookup};

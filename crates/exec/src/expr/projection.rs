@@ -3,11 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use aggrow_column::{Batch, Column, Kind, Objects, Rows};
-use aggrow_plan::{Action, Fields, Mode, Projection};
+use aggrow_plan::{Action, Fields, Mode, Projection, describe_fields};
 use aggrow_value::{Collation, PathSet, Result};
 
 use super::compiled::{Compiler, PhysicalExpr};
-use super::node::list;
 use super::scope::Scope;
 use crate::runtime::context::TaskContext;
 
@@ -63,15 +62,6 @@ impl PhysicalProjection {
         }
         Ok(batch.with_documents(documents))
     }
-
-    /// The paths of a tree of actions, each with the value that it is set to.
-    fn shown(&self, fields: &Fields, prefix: &str) -> String {
-        list(fields.iter().map(|(name, action)| match action {
-            Action::Listed => format!("{prefix}{name}"),
-            Action::Compute(index) => format!("{prefix}{name}={}", self.expressions[*index]),
-            Action::Nested(fields) => self.shown(fields, &format!("{prefix}{name}.")),
-        }))
-    }
 }
 
 impl Display for PhysicalProjection {
@@ -81,7 +71,11 @@ impl Display for PhysicalProjection {
             Mode::Exclude => "Unset",
             Mode::Add => "Set",
         };
-        write!(f, "{name} {}", self.shown(&self.fields, ""))
+        write!(
+            f,
+            "{name} {}",
+            describe_fields(&self.fields, "", &self.expressions)
+        )
     }
 }
 

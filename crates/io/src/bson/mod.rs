@@ -6,7 +6,7 @@ use aggrow_value::{Code, Result, Type, ensure, error};
 
 use crate::Reading;
 use crate::chunking::chunks::Chunk;
-use crate::row_source::{Fault, RowFormat};
+use crate::chunking::row_source::{Fault, RowFormat};
 
 const MIN_DOCUMENT_BYTES: usize = 5;
 /// Four times MongoDB's own limit. A longer length is damage, and is not worth reading that far to find out.

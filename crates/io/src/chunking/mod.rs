@@ -4,3 +4,4 @@
 pub mod blocks;
 pub mod boundaries;
 pub mod chunks;
+pub mod row_source;

@@ -11,7 +11,7 @@ use super::fields::Node;
 use super::records::Record;
 use super::rows::{Layout, Rows};
 use crate::chunking::chunks::Chunk;
-use crate::row_source::{Fault, RowFormat};
+use crate::chunking::row_source::{Fault, RowFormat};
 
 #[derive(Clone)]
 pub struct Csv {

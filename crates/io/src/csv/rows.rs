@@ -9,8 +9,8 @@ use super::header::Header;
 use super::records::{Record, Syntax, line_end};
 use crate::Quoting;
 use crate::chunking::chunks::Chunk;
+use crate::chunking::row_source::Fault;
 use crate::json::BYTE_ORDER_MARK;
-use crate::row_source::Fault;
 
 /// Where a file's data is, and how it is split.
 #[derive(Clone)]

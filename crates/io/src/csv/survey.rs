@@ -12,8 +12,8 @@ use super::rows::{Layout, Rows};
 use super::tally::Tally;
 use crate::chunking::blocks::blocks;
 use crate::chunking::chunks::{Chunk, Chunker};
+use crate::chunking::row_source::Fault;
 use crate::input::file::{Content, io_error};
-use crate::row_source::Fault;
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// How many chunks are surveyed before their findings are merged and dropped.

@@ -12,8 +12,8 @@ use super::number;
 use super::rows::{Layout, Rows};
 use super::survey::{Check, Findings, each_chunk};
 use crate::chunking::chunks::Chunk;
+use crate::chunking::row_source::Fault;
 use crate::input::file::Content;
-use crate::row_source::Fault;
 
 /// A sum is evidence by its size: a cell equals a sum of 100 by chance about once in as many files.
 const CONVINCING_SUM: f64 = 100.0;

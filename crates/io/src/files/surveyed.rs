@@ -9,11 +9,11 @@ use aggrow_column::{Column, Morsel, Morsels, ScanRequest, Source};
 use aggrow_value::{Code, Error, PathSet, Result, error};
 use rayon::prelude::*;
 
+use crate::chunking::row_source::RowSource;
 use crate::csv::{Check, Csv, Table, Tallies, Text};
 use crate::input::detect::{self, Detected};
 use crate::input::file::{Blob, Content, io_error};
 use crate::input::{Input, Opened};
-use crate::row_source::RowSource;
 use crate::{Loss, Reading};
 
 /// What had to be opened before the scan reaches it.

@@ -9,12 +9,12 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::bson::Bson;
 use crate::chunking::boundaries::{self, FindBoundary};
+use crate::chunking::row_source::{RowFormat, RowSource};
 use crate::input::file::{Blob, Content, io_error};
 use crate::input::{Input, Opened, archive};
 use crate::ipc::IpcSource;
 use crate::json::Json;
 use crate::parquet::ParquetSource;
-use crate::row_source::{RowFormat, RowSource};
 use crate::{InputFormat, ReadOptions, Reading, csv};
 
 /// A file with one of these endings is never taken for CSV.

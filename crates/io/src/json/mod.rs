@@ -14,7 +14,7 @@ use scanner::Scanner;
 
 use crate::Reading;
 use crate::chunking::chunks::Chunk;
-use crate::row_source::{Fault, RowFormat};
+use crate::chunking::row_source::{Fault, RowFormat};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 

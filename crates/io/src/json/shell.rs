@@ -4,7 +4,7 @@ use aggrow_column::Builder;
 use aggrow_value::{Arena, Code, Error, bson, error, text};
 
 use crate::bson::put_id_first;
-use crate::row_source::Fault;
+use crate::chunking::row_source::Fault;
 
 /// Whether JSON that fails at those bytes may be a shell's.
 pub fn may_continue(rest: &[u8]) -> bool {

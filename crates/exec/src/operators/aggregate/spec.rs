@@ -97,13 +97,13 @@ impl Display for HashAggregate {
         }
         self.functions
             .iter()
-            .try_for_each(|function| write!(f, ", {function}"))
+            .try_for_each(|function| write!(f, ", {}={function}", function.field))
     }
 }
 
 impl Display for AggregateFunction {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}({}", self.field, self.accumulator, self.input)?;
+        write!(f, "{}({}", self.accumulator, self.input)?;
         match &self.algorithm {
             Algorithm::Sum | Algorithm::Average => f.write_str(") using running sums"),
             Algorithm::Heaps(heaps) => heaps.fmt(f),

@@ -216,13 +216,17 @@ impl Display for BucketAuto {
         if let Some(series) = &self.granularity {
             write!(f, " granularity={}", series.name)?;
         }
-        let functions = self
-            .in_input_order
-            .functions
-            .iter()
-            .chain(&self.in_key_order.functions);
-        for function in functions {
-            write!(f, ", {function}")?;
+        for output in &self.outputs {
+            let mut functions = self
+                .in_input_order
+                .functions
+                .iter()
+                .chain(&self.in_key_order.functions);
+            if let Some(function) =
+                functions.find(|function| function.field == output.aggregate_field)
+            {
+                write!(f, ", {}={function}", output.name)?;
+            }
         }
         Ok(())
     }

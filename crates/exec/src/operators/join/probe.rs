@@ -123,6 +123,24 @@ impl Probe {
         }
     }
 
+    fn join(self: Arc<Self>, batch: Batch) -> Batches {
+        let probe = |rows: &Batch| self.task.probe(rows, self.build_side.as_ref());
+        let probed = match probe(&batch) {
+            Ok(probed) => probed,
+            Err(error) => {
+                let RowError { row, error } = first_error(&batch, error, probe);
+                let error = error.at(self.task.join.span);
+                let before = (row > 0).then(|| self.join(batch.slice(0..row)));
+                return Box::new(before.into_iter().flatten().chain([Err(error)]));
+            }
+        };
+        let mut pending = self.bounded_ranges(&probed);
+        pending.reverse();
+        Box::new(std::iter::from_fn(move || {
+            self.next_output(&probed, &mut pending)
+        }))
+    }
+
     /// The build side and the matches, if the body may run for many of those rows at once.
     fn batchable<'a>(&'a self, probed: &'a Probed) -> Option<(&'a BuildSide, &'a Matches)> {
         let side = self.build_side.as_ref()?;
@@ -256,22 +274,8 @@ fn filter_pairs(stage: &BodyStage, columns: &Batch, pairs: &Pairs, outer: &Batch
 }
 
 impl Transform for Probe {
-    fn transform(self: Arc<Self>, batch: Batch, context: &TaskContext) -> Batches {
-        let probe = |rows: &Batch| self.task.probe(rows, self.build_side.as_ref());
-        let probed = match probe(&batch) {
-            Ok(probed) => probed,
-            Err(error) => {
-                let RowError { row, error } = first_error(&batch, error, probe);
-                let error = error.at(self.task.join.span);
-                let before = (row > 0).then(|| self.transform(batch.slice(0..row), context));
-                return Box::new(before.into_iter().flatten().chain([Err(error)]));
-            }
-        };
-        let mut pending = self.bounded_ranges(&probed);
-        pending.reverse();
-        Box::new(std::iter::from_fn(move || {
-            self.next_output(&probed, &mut pending)
-        }))
+    fn transform(self: Arc<Self>, batch: Batch, _: &TaskContext) -> Batches {
+        self.join(batch)
     }
 }
 

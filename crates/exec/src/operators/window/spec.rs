@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use aggrow_functions::SortBy;
-use aggrow_plan::{Fields, WindowOutput};
+use aggrow_plan::{Fields, WindowOutput, describe_fields};
 use aggrow_value::{PathSet, Span};
 
 use crate::expr::PhysicalExpr;
@@ -38,13 +38,22 @@ pub struct Reach {
 
 impl Display for Window {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let outputs = Vec::from_iter(self.columns.iter().map(|column| column.output.to_string()));
-        write!(f, "Window {}", outputs.join(", "))?;
+        write!(
+            f,
+            "Window {}",
+            describe_fields(&self.fields, "", &self.columns)
+        )?;
         match self.reach {
             Some(Reach { before, after }) => {
                 write!(f, " in chunks that overlap by {} rows", before + after)
             }
             None => f.write_str(" in chunks of whole partitions"),
         }
+    }
+}
+
+impl Display for WindowColumn {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.output.describe(&self.input, f)
     }
 }

@@ -19,7 +19,8 @@ const MAX_RATIO: usize = 22;
 /// For each tag: its length, the mask of the offset in the next two bytes, and the rest of the offset. A short literal
 /// has an offset that passes every check, and what is not a short element has one that fails.
 static TAGS: [(u32, u16, u16); 256] = {
-    let (mut table, mut tag) = ([(0, 0, 0); 256], 0);
+    let mut table = [(0, 0, 0); 256];
+    let mut tag = 0;
     while tag < 256 {
         let rest = tag as u32 >> 2;
         table[tag] = match tag & 3 {
@@ -57,12 +58,12 @@ pub fn decompress(mut input: &[u8]) -> Option<Vec<u8>> {
 /// Takes valid short elements while both buffers have room to spare, and gives the rest, which is not empty.
 #[inline(always)]
 fn short_elements<'a>(input: &'a [u8], output: &mut Vec<u8>) -> &'a [u8] {
-    let (from, to) = (input.as_ptr(), output.as_mut_ptr());
-    let (mut read, mut written) = (0, output.len());
-    let (read_limit, write_limit) = (
-        input.len().saturating_sub(REACH),
-        output.capacity().saturating_sub(REACH),
-    );
+    let from = input.as_ptr();
+    let to = output.as_mut_ptr();
+    let mut read = 0;
+    let mut written = output.len();
+    let read_limit = input.len().saturating_sub(REACH);
+    let write_limit = output.capacity().saturating_sub(REACH);
     // SAFETY: the limits leave `REACH` bytes in both buffers, and a copy starts within what has been written. A move may
     // carry bytes that are not yet set, but only to places past its element, which later ones overwrite.
     unsafe {
@@ -75,7 +76,9 @@ fn short_elements<'a>(input: &'a [u8], output: &mut Vec<u8>) -> &'a [u8] {
             if offset.wrapping_sub(1) >= written {
                 break;
             }
-            let (length, is_literal, target) = (length as usize, tag & 3 == 0, to.add(written));
+            let length = length as usize;
+            let is_literal = tag & 3 == 0;
+            let target = to.add(written);
             let source = select(is_literal, from.add(read + 1), target.sub(offset));
             if offset >= length {
                 copy(source, target, SHORT / 2);
@@ -84,14 +87,14 @@ fn short_elements<'a>(input: &'a [u8], output: &mut Vec<u8>) -> &'a [u8] {
                 }
             } else {
                 // The copy repeats a pattern. That is doubled until it is as long as a move.
-                let (mut done, mut period) = (0, offset);
+                let mut done = 0;
+                let mut period = offset;
                 while done < length {
                     copy(target.add(done).sub(period), target.add(done), 16);
-                    (done, period) = if period < 16 {
-                        (done + period, 2 * period)
-                    } else {
-                        (done + 16, period)
-                    };
+                    done += period.min(16);
+                    if period < 16 {
+                        period *= 2;
+                    }
                 }
             }
             written += length;
@@ -137,7 +140,8 @@ fn any_element<'a>(mut input: &'a [u8], output: &mut Vec<u8>, len: usize) -> Opt
 #[cfg(test)]
 #[test]
 fn it_agrees_with_the_library_on_sound_and_damaged_bytes() {
-    let (mut rng, mut refused) = (fastrand::Rng::with_seed(1), 0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut refused = 0;
     for _ in 0..3000 {
         let mut plain = vec![0];
         for _ in 0..rng.usize(..60) {
