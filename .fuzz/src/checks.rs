@@ -52,11 +52,9 @@ pub fn query(
     batch_size: usize,
     to: Format,
 ) -> aggrow::Result<Vec<u8>> {
-    let (folder, mut catalog, mut options) = (
-        tempfile::tempdir().unwrap(),
-        Catalog::new(),
-        ReadOptions::default(),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let mut catalog = Catalog::new();
+    let mut options = ReadOptions::default();
     std::fs::write(folder.path().join("input"), bytes).unwrap();
     options.format = from;
     catalog.set_read_options(&options)?;
@@ -95,7 +93,8 @@ pub fn pipeline(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(bytes) else {
         return;
     };
-    let (folder, mut catalog) = (tempfile::tempdir().unwrap(), Catalog::new());
+    let folder = tempfile::tempdir().unwrap();
+    let mut catalog = Catalog::new();
     std::fs::write(folder.path().join("c.json"), DOCUMENTS).unwrap();
     catalog.add_input(folder.path().join("c.json")).unwrap();
     let engine = engine(3).timeout(Duration::from_millis(200));

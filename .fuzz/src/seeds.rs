@@ -41,7 +41,8 @@ fn pipelines(repository: &Path) -> Vec<Vec<u8>> {
 }
 
 fn archive() -> Vec<u8> {
-    let (documents, name) = (written(DOCUMENTS, Format::Bson), "db: 'd', collection: 'c'");
+    let documents = written(DOCUMENTS, Format::Bson);
+    let name = "db: 'd', collection: 'c'";
     let sum = Crc::<u64>::new(&CRC_64_XZ).checksum(&documents) as i64;
     let blocks = [
         written(
@@ -108,10 +109,8 @@ fn messages() -> Vec<Vec<u8>> {
 }
 
 pub fn targets(repository: &Path) -> Vec<Target> {
-    let (all, target) = (
-        |format| written(DOCUMENTS, format),
-        |name, check, seeds| Target { name, check, seeds },
-    );
+    let all = |format| written(DOCUMENTS, format);
+    let target = |name, check, seeds| Target { name, check, seeds };
     let array = r#"[{"a": [1.5e3, "x\n\ud83d\ude00", true]},
  {"b": {"c": {"$date": 5}}, "s": {"$uuid": 1}}]"#;
     let table =

@@ -29,10 +29,8 @@ fn field(rng: &mut Rng, name: &str, array: &ArrayRef) -> FieldRef {
 }
 
 fn array(rng: &mut Rng, len: usize, depth: usize) -> ArrayRef {
-    let (null_percent, distinct) = (
-        [0, 0, 2, 50, 99][rng.usize(..5)],
-        [1, 3, 200, 1 << 20][rng.usize(..4)],
-    );
+    let null_percent = [0, 0, 2, 50, 99][rng.usize(..5)];
+    let distinct = [1, 3, 200, 1 << 20][rng.usize(..4)];
     let nulls = Some(NullBuffer::from_iter(
         (0..len).map(|_| rng.u8(..100) >= null_percent),
     ));
@@ -138,7 +136,8 @@ fn table(rng: &mut Rng) -> RecordBatch {
 fn parquet_gives_what_the_same_table_does_as_arrow() {
     let folder = tempfile::tempdir().unwrap();
     for seed in 0..60 {
-        let (arena, mut rng) = (Arena::new(), Rng::with_seed(seed));
+        let arena = Arena::new();
+        let mut rng = Rng::with_seed(seed);
         let table = table(&mut rng);
         let mut arrow = FileWriter::try_new(Vec::new(), &table.schema()).unwrap();
         arrow.write(&table).unwrap();
@@ -172,7 +171,8 @@ fn parquet_gives_what_the_same_table_does_as_arrow() {
 fn damaged_pages_give_documents_or_an_error_that_names_the_file() {
     let folder = tempfile::tempdir().unwrap();
     for seed in 0..40 {
-        let (arena, mut rng) = (Arena::new(), Rng::with_seed(seed));
+        let arena = Arena::new();
+        let mut rng = Rng::with_seed(seed);
         let table = table(&mut rng).slice(0, 60);
         let whole = parquet(&mut rng, &table);
         for _ in 0..25 {

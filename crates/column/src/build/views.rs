@@ -84,7 +84,8 @@ impl Views {
     pub fn push_joined(&mut self, prefix: u128, shared: usize, rest: &[u8]) {
         let start = prefix << 32 | (shared + rest.len()) as u128;
         if shared + rest.len() <= INLINE {
-            return self.views.push(start);
+            self.views.push(start);
+            return;
         }
         self.close_if_full();
         let offset = self.bytes.len();

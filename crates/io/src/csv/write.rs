@@ -159,7 +159,8 @@ impl Heading {
     #[inline]
     pub fn end_cell(&self, index: usize, start: usize, line: &mut Vec<u8>) {
         if index + 1 < self.columns.len() {
-            return line.push(self.delimiter);
+            line.push(self.delimiter);
+            return;
         }
         // A row of nothing but delimiters would be passed over.
         if line.len() - start == index {

@@ -12,6 +12,7 @@
 mod accumulator;
 mod collect;
 mod extremes;
+mod few_groups;
 mod finish;
 mod heaps;
 mod merge;

@@ -8,15 +8,14 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::accumulator::{Accumulator, AccumulatorInput, downcast_all, prefetching};
+use super::few_groups::{FEW_GROUPS, counts, in_lanes};
 use super::merge::{Block, GroupMerge};
 use super::state_rows::StateRows;
 use crate::expr::kernels::narrowed;
 use crate::primitives::buckets::Buckets;
 
-/// Up to this many groups are totalled by [`in_lanes`], in a batch that has rows enough to repay merging the lanes.
-const FEW_GROUPS: usize = 32;
+/// A few groups are totalled by [`in_lanes`] in a batch that has this many rows for each, which repays merging the lanes.
 const ROWS_PER_GROUP: Threshold = Threshold::new(32, 2);
-const LANES: usize = 4;
 
 /// Merging lanes of doubles costs more, and so needs this many rows.
 const MIN_ROWS_FOR_DOUBLE_LANES: usize = 256;
@@ -269,34 +268,6 @@ impl Sums {
                 .reduce(|a, b| a + b);
         }
     }
-}
-
-/// Several totals for each of a few groups. One would wait for itself whenever the group comes again soon.
-#[inline]
-fn in_lanes<V: Copy, T: Copy + Default>(
-    groups: &[u32],
-    values: &[V],
-    add: impl Fn(&mut T, V),
-) -> [[T; LANES]; FEW_GROUPS] {
-    let mut totals = [[T::default(); LANES]; FEW_GROUPS];
-    let mut add_each = |groups: &[u32], values: &[V]| {
-        for (lane, (&group, &value)) in groups.iter().zip(values).enumerate() {
-            add(&mut totals[group as usize % FEW_GROUPS][lane], value);
-        }
-    };
-    let (groups, last_groups) = groups.as_chunks::<LANES>();
-    let (values, last_values) = values.as_chunks::<LANES>();
-    for (groups, values) in groups.iter().zip(values) {
-        add_each(groups, values);
-    }
-    add_each(last_groups, last_values);
-    totals
-}
-
-/// The rows of each of a few groups.
-fn counts(groups: &[u32]) -> impl Iterator<Item = u64> {
-    let lanes = in_lanes(groups, groups, |count: &mut u64, _| *count += 1);
-    lanes.into_iter().map(|lanes| lanes.iter().sum())
 }
 
 fn mark(flags: &mut Vec<bool>, rows: Grouping<'_>) {

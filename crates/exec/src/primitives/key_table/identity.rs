@@ -110,7 +110,8 @@ pub fn map<T>(
             array.views().iter().enumerate().map(identity).collect()
         }
         _ => {
-            let (mut results, mut scratch) = (Vec::with_capacity(column.len()), Vec::new());
+            let mut results = Vec::with_capacity(column.len());
+            let mut scratch = Vec::new();
             column.for_each(|value| results.push(map(of_value(value, collation, &mut scratch))));
             results
         }

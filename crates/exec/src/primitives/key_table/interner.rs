@@ -19,7 +19,7 @@ pub const UNSEEN: u32 = u32::MAX;
 /// Integers from zero to below this index an array, with no hashing. It bounds that array to 16 MB for each thread.
 const DIRECT_RANGE: Threshold = Threshold::new(1 << 22, 8);
 
-/// The table for one column of keys. It has a part for each form of [`Identity`], and they share one count.
+/// The table for one column of keys. It has a part for each form of [`Identity`], and they have one count.
 #[derive(Default)]
 pub struct Interner {
     len: u32,
