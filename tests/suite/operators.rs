@@ -23,10 +23,22 @@ fn paragraph(start: &str, names: &[&str]) -> String {
 
 #[test]
 fn the_docs_list_the_operators_of_the_tables() {
-    let mut page =
-        "# Operators\n\nThose of MongoDB 8.3. One that is refused gives error 238. This page is generated from the \
-        code's tables by\n`INSTA_UPDATE=always cargo test`.\n"
-            .to_owned();
+    let mut page = "# Operators
+
+This page lists the stages and operators of MongoDB 8.3, and says which of them aggrow supports. A pipeline that uses a
+refused one fails with code 238:
+
+```console
+$ aggrow run '[{$indexStats: {}}]' datasets/pets.json
+error: aggrow does not support the stage $indexStats: it describes a running server, and files have none (code 238)
+in the pipeline at line 1, column 3:
+1 | [{$indexStats: {}}]
+  |   ^^^^^^^^^^^
+```
+
+The lists are generated from the code's tables by `INSTA_UPDATE=always cargo test`.
+"
+    .to_owned();
     for category in Category::ALL {
         let (yes, no): (Vec<_>, Vec<_>) = category
             .known()
