@@ -24,8 +24,10 @@ impl Plan {
         let mut lines = vec![self.origin.to_string()];
         for stage in &self.stages {
             lines.push(stage.to_string());
-            let is_idle =
-                |plan: &&Plan| matches!(stage, Stage::Lookup(_)) && plan.lines() == ["Input"];
+            let is_idle = |plan: &&Plan| {
+                matches!((stage, &plan.origin), (Stage::Lookup(_), Origin::Input))
+                    && plan.stages.is_empty()
+            };
             let inner = stage
                 .plans()
                 .into_iter()

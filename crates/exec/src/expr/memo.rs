@@ -8,6 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use aggrow_column::{Column, Rows};
 
+/// A scope for some of the rows starts with at most this many of the latest values. Each costs a list of rows, and a
+/// `$switch` makes such a scope for every branch.
+const MAX_INHERITED: usize = 64;
+
 /// Unique in the process, so that expressions from several compilers can run in one scope.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SubexpressionId(u64);
@@ -102,8 +106,8 @@ impl Memo {
     /// A memo of its own for some of the rows, which starts with what this one has.
     pub fn take(&self, rows: &Rows) -> Memo {
         let contents = self.lock();
-        let values = contents
-            .values
+        let first = contents.values.len().saturating_sub(MAX_INHERITED);
+        let values = contents.values[first..]
             .iter()
             .map(|(key, values)| (*key, values.take(rows)));
         Memo(Arc::new(Mutex::new(Contents {

@@ -156,7 +156,7 @@ impl Runner {
                 );
                 run_sink(sink, input, context)
             }
-            Operator::UniqueIds(span) => {
+            Operator::UniqueIds { span, .. } => {
                 run_sink(UniqueIdsSink::new(*span, &context), input, context)
             }
         })

@@ -96,7 +96,9 @@ impl Display for Operator {
             Operator::Union(_) => f.write_str("Union"),
             Operator::Facet(_) => f.write_str("Facet"),
             Operator::Merge { merge, .. } => merge.fmt(f),
-            Operator::UniqueIds(_) => f.write_str("UniqueIds"),
+            Operator::UniqueIds { destination, .. } => {
+                write!(f, "CheckUniqueIds, to be written as {destination}")
+            }
         }
     }
 }

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_column::Source;
-use aggrow_plan::{Collection, Densify, Sort};
+use aggrow_plan::{Collection, Densify, Destination, Sort};
 use aggrow_value::{Name, PathSet, Result, Span};
 
 use crate::exchange::Sender;
@@ -98,7 +98,11 @@ pub enum Operator {
         existing: Arc<PhysicalPlan>,
         update: Arc<PhysicalPlan>,
     },
-    UniqueIds(Option<Span>),
+    /// The last step of `$out` and `$merge`.
+    UniqueIds {
+        destination: Destination,
+        span: Option<Span>,
+    },
 }
 
 pub struct Lookup {

@@ -17,6 +17,24 @@ pub fn apply(plan: &mut Plan, evaluate: Evaluator<'_>, collation: &Collation) ->
     Ok(folder.changed)
 }
 
+/// Raises the error that folding those expressions would, if those variables were constants.
+pub fn check_constants(
+    exprs: &[Expr],
+    known: &[(Variable, Constant)],
+    evaluate: Evaluator<'_>,
+    collation: &Collation,
+) -> Result<()> {
+    let mut folder = Folder {
+        evaluate,
+        collation,
+        known: known.to_vec(),
+        changed: false,
+    };
+    exprs
+        .iter()
+        .try_for_each(|expr| folder.fold(&mut expr.clone()))
+}
+
 /// Folds one expression.
 pub(crate) fn fold(expr: &mut Expr, evaluate: Evaluator<'_>, collation: &Collation) -> Result<()> {
     Folder {

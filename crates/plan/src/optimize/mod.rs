@@ -19,6 +19,7 @@ mod push_paths_into_scan;
 mod trim_push;
 
 use aggrow_value::{Collation, Result};
+pub use fold_constants::check_constants;
 pub(crate) use fold_constants::fold;
 
 use crate::{Evaluator, Plan, Stage};

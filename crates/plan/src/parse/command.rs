@@ -134,7 +134,12 @@ impl<'a> Command<'a> {
             match (word, arguments) {
                 ("aggregate", _) => break arguments,
                 ("getCollection", [Value::String(name)]) => names.push(name),
-                _ => return Err(refused(word, "only aggregate() can be run")),
+                _ => {
+                    return Err(refused(
+                        word,
+                        "of the methods of mongosh, only aggregate() can be run; a find can be given as {find: NAME, filter: ...}",
+                    ));
+                }
             }
         };
         while parser.eat('.') {

@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_column::{Arrays, Batch, Batches, Column, Rows};
+use aggrow_plan::optimize::check_constants;
 use aggrow_value::Result;
 
 use super::body::{BodyOperator, BodyStage, defined_variables, owners_of, with_owners};
 use super::build_side::{BuildSide, Matches, Pairs};
 use super::spec::{Join, MAX_PAIRS};
-use crate::expr::Scope;
+use crate::expr::{Scope, constant_evaluator};
 use crate::primitives::paths::put;
 use crate::runtime::context::{Parameters, TaskContext};
 use crate::runtime::materialized::Materialized;
@@ -231,11 +232,14 @@ impl Probe {
     /// What the pipeline means: it runs with one outer row's variables as constants.
     fn array_for_document(&self, outer: &Batch) -> Result<Column> {
         let task = &self.task;
-        let scope = Scope::new(outer, &task.context);
-        for constant in &task.join.per_document_constants {
-            constant.evaluate(&scope)?;
-        }
         let parameters = task.parameters(outer);
+        let evaluate = constant_evaluator(&task.context.resources);
+        check_constants(
+            &task.join.checked_expressions,
+            &parameters,
+            &evaluate,
+            &task.context.collation,
+        )?;
         let own_side;
         let side = match &self.build_side {
             Some(side) => side,

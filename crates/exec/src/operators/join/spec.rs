@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use aggrow_column::Threshold;
+use aggrow_plan::Expr;
 use aggrow_value::{Error, Path, PathSet, Span, Variable};
 
 use crate::expr::PhysicalExpr;
@@ -22,9 +23,9 @@ pub struct Join {
     /// What the condition reads of a foreign one.
     pub foreign_paths: PathSet,
     pub output: Path,
-    /// The parts of the pipeline that read only its variables, and can fail. MongoDB evaluates them before it runs the
-    /// pipeline for a document, and so fails even if nothing matches.
-    pub per_document_constants: Vec<PhysicalExpr>,
+    /// Expressions of the pipeline that may fail on its variables alone. Before it runs for one document, they are
+    /// checked with that document's values, as MongoDB does.
+    pub checked_expressions: Vec<Expr>,
     /// A constant inside that fails, and does so only if a document arrives.
     pub failure: Option<Error>,
     pub span: Option<Span>,

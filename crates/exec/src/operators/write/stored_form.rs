@@ -31,7 +31,7 @@ impl Transform for StoredForm {
 
 impl Display for StoredForm {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str("StoredForm")
+        f.write_str("AddMissingIds")
     }
 }
 

@@ -8,7 +8,6 @@ use aggrow_plan::{Expr, GraphLookup, Group, GroupKey, JoinKey, Lookup, Stage};
 use aggrow_value::{Collation, Path, PathSet, Variable};
 
 use super::aggregate::plan_aggregate;
-use super::variables::per_document_constants;
 use crate::expr::{Compiler, PhysicalExpr, PhysicalPredicate};
 use crate::operators::filter::Filter;
 use crate::operators::join::{
@@ -27,7 +26,12 @@ fn strategy(lookup: &Lookup) -> JoinStrategy {
     }
 }
 
-pub fn plan_join(lookup: &Lookup, is_batched: bool, collation: &Collation) -> Join {
+pub fn plan_join(
+    lookup: &Lookup,
+    is_batched: bool,
+    checked_expressions: Vec<Expr>,
+    collation: &Collation,
+) -> Join {
     let values = lookup.variables.iter().map(|(_, value)| value);
     let mut outer_paths = PathSet::NONE;
     values
@@ -41,7 +45,6 @@ pub fn plan_join(lookup: &Lookup, is_batched: bool, collation: &Collation) -> Jo
         .variables
         .iter()
         .map(|(variable, value)| (*variable, compiler.compile(value)));
-    let constants = per_document_constants(lookup);
     Join {
         strategy: strategy(lookup),
         condition: condition(&lookup.key, collation),
@@ -50,10 +53,7 @@ pub fn plan_join(lookup: &Lookup, is_batched: bool, collation: &Collation) -> Jo
         outer_paths,
         foreign_paths,
         output: lookup.output.clone(),
-        per_document_constants: constants
-            .iter()
-            .map(|constant| PhysicalExpr::compile(constant, collation))
-            .collect(),
+        checked_expressions,
         failure: lookup.failure.clone(),
         span: lookup.span,
     }

@@ -8,7 +8,7 @@ use aggrow_value::{Collation, Result, Variable};
 use super::aggregate::{plan_aggregate, plan_bucket_auto};
 use super::join::{plan_batched_body, plan_graph_join, plan_join};
 use super::scan::{plan_scan, plan_top_k};
-use super::variables::decide_by_variables_first;
+use super::variables::{fallible_on_variables, order_as_if_folded};
 use super::window::plan_window;
 use crate::exchange::Sender;
 use crate::expr::{PhysicalExpr, PhysicalPredicate, PhysicalProjection};
@@ -170,7 +170,10 @@ impl<'a> Planner<'a> {
                     operators.push(self.merge(store, merge)?);
                 }
                 operators.push(transform(StoredForm { span: store.span }));
-                Operator::UniqueIds(store.span)
+                Operator::UniqueIds {
+                    destination: store.destination.clone(),
+                    span: store.span,
+                }
             }
         };
         operators.push(last);
@@ -179,10 +182,16 @@ impl<'a> Planner<'a> {
 
     fn lookup(&self, lookup: &logical::Lookup) -> Result<Lookup> {
         let mut lookup = lookup.clone();
-        decide_by_variables_first(&mut lookup);
+        let checked = fallible_on_variables(&mut lookup);
+        order_as_if_folded(&mut lookup);
         let batched_body = plan_batched_body(&lookup, self.collation);
         Ok(Lookup {
-            join: Arc::new(plan_join(&lookup, batched_body.is_some(), self.collation)),
+            join: Arc::new(plan_join(
+                &lookup,
+                batched_body.is_some(),
+                checked,
+                self.collation,
+            )),
             foreign: self.inner(&lookup.foreign)?,
             body: self.inner(&lookup.body)?,
             batched_body: batched_body.unwrap_or_default(),
