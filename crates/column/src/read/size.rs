@@ -260,4 +260,9 @@ impl Batch {
     pub fn compacted(&self) -> Batch {
         self.map(Column::compacted)
     }
+
+    /// The same batch, with no hold on the array items of rows that were dropped. [`Batch::bytes`] leaves those out.
+    pub fn without_dropped_items(&self) -> Batch {
+        self.map(Column::without_dropped_items)
+    }
 }

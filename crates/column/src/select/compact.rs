@@ -40,6 +40,38 @@ impl Column {
             Column::Constant(..) | Column::Bool(_) => self.clone(),
         }
     }
+
+    /// The same values, with only those arrays compacted that may hold the items of dropped rows. Such items are not in
+    /// [`Column::bytes`], so a batch that waits in a queue must not hold them.
+    pub(crate) fn without_dropped_items(&self) -> Column {
+        match self {
+            _ if !self.may_have_dropped_items() => self.clone(),
+            Column::Array(arrays) if arrays.may_have_dropped_items() => self.compacted(),
+            Column::Array(arrays) => arrays.map_items(Column::without_dropped_items),
+            Column::Object(objects) => objects
+                .filter_map(|_, child| Some(child.without_dropped_items()))
+                .into(),
+            Column::Mixed(_) => self.map_parts(Column::without_dropped_items),
+            _ => self.clone(),
+        }
+    }
+
+    /// Whether [`Column::without_dropped_items`] has anything to do.
+    fn may_have_dropped_items(&self) -> bool {
+        match self {
+            Column::Array(arrays) => {
+                arrays.may_have_dropped_items() || arrays.shared_items().may_have_dropped_items()
+            }
+            Column::Object(objects) => objects
+                .fields
+                .iter()
+                .any(|(_, child)| child.may_have_dropped_items()),
+            Column::Mixed(mixed) => mixed
+                .children()
+                .any(|(_, child)| child.may_have_dropped_items()),
+            _ => false,
+        }
+    }
 }
 
 /// Copies the bytes in use, if they are under a third of those held.

@@ -113,3 +113,29 @@ fn ids_and_decimals_share_the_buffers_of_arrow_arrays() {
         assert!(std::ptr::eq(shared.as_slice(), array.value_data()));
     }
 }
+
+#[test]
+fn a_queued_batch_holds_no_items_of_dropped_rows() {
+    let items = Column::Long(Vec::from_iter(0..100_000).into());
+    let arrays = crate::Arrays::with_lengths(std::iter::repeat_n(100, 1000), items);
+    let batch = crate::Batch::new(crate::Objects::uniform(1000, vec![("a".into(), arrays)]).into());
+    let held_bytes = |batch: &crate::Batch| {
+        let Column::Array(arrays) = batch.documents.descend(&["a".into()]) else {
+            panic!("{batch:?}")
+        };
+        let Column::Long(items) = arrays.shared_items() else {
+            panic!("{arrays:?}")
+        };
+        items.values().inner().capacity()
+    };
+    for rows in [vec![7], vec![7, 500]] {
+        let chosen = batch.take(&rows.clone().into());
+        assert_eq!(held_bytes(&chosen), 800_000);
+        let queued = chosen.without_dropped_items();
+        assert!(held_bytes(&queued) <= 2 * 800 * rows.len());
+        assert_eq!(
+            queued.documents.constant(0).get(),
+            chosen.documents.constant(0).get()
+        );
+    }
+}

@@ -66,6 +66,7 @@ impl StartedMorsel {
             };
             match next.map(|batch| context.resources.check().and(batch)) {
                 Some(Ok(batch)) => {
+                    let batch = batch.without_dropped_items();
                     self.ready_rows += batch.len() as u64;
                     self.ready_bytes += batch.bytes();
                     self.ready.push(Ok(batch));

@@ -3,7 +3,7 @@
 //! What a column takes in memory would not do: a constant, a dictionary or a repeated array is small until it is
 //! written out.
 
-use aggrow_column::{Column, Dictionary};
+use aggrow_column::{Column, Dictionary, Kind};
 use aggrow_value::bson::payload_size;
 
 /// A string's length and its closing zero, or a document's.
@@ -29,8 +29,10 @@ pub fn bson_size(values: &Column) -> usize {
         Column::Document(bson) | Column::Other(bson) => total(bson.lengths()),
         Column::Object(objects) => {
             let fields = objects.fields.iter();
-            let fields =
-                fields.map(|(name, field)| (ELEMENT_BYTES + name.len()) * len + bson_size(field));
+            let fields = fields.map(|(name, field)| {
+                let present = len - field.part(Kind::Missing).map_or(0, Column::len);
+                (ELEMENT_BYTES + name.len()) * present + bson_size(field)
+            });
             FRAME_BYTES * len + fields.sum::<usize>()
         }
         Column::Array(arrays) => {
@@ -43,4 +45,15 @@ pub fn bson_size(values: &Column) -> usize {
 
 fn total(lengths: impl Iterator<Item = u32>) -> usize {
     lengths.map(|length| length as usize).sum()
+}
+
+#[cfg(test)]
+#[test]
+fn a_missing_field_takes_nothing() {
+    use aggrow_column::Objects;
+    use aggrow_value::Value;
+
+    let sparse = Column::from_iter([Value::Int(1), Value::Missing, Value::Missing]);
+    let documents = Objects::uniform(3, vec![("name".into(), sparse)]);
+    assert_eq!(bson_size(&documents.into()), 15 + 5 + 5);
 }

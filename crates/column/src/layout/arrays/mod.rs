@@ -207,6 +207,10 @@ impl Arrays {
         }
     }
 
+    pub(crate) fn may_have_dropped_items(&self) -> bool {
+        matches!(self.coverage, Coverage::Partial(_))
+    }
+
     pub(crate) fn is_contiguous(&self) -> bool {
         matches!(self.coverage, Coverage::Contiguous(_))
     }

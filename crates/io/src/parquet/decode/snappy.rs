@@ -2,7 +2,8 @@
 //!
 //! Pages of short strings change between literals and copies every few bytes, in no pattern that a processor predicts.
 //! So both are one move of a fixed size here, whose source is chosen without a branch. On such pages that is about 1.5
-//! times as fast as the snap crate.
+//! times as fast as the snap crate. With that crate the benchmark's `bottom3_per_genre` and `top100_nested_and_string`, which
+//! read titles, take 10% longer as whole queries; most other questions are the same. Below 5% it would not be worth `unsafe`.
 
 use std::hint::select_unpredictable as select;
 use std::ptr::copy;
