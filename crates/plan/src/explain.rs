@@ -234,18 +234,20 @@ impl Display for Sort {
     }
 }
 
-impl Display for Projection {
+impl Display for Mode {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let name = match self.mode {
+        f.write_str(match self {
             Mode::Include => "Project",
             Mode::Exclude => "Unset",
             Mode::Add => "Set",
-        };
-        write!(
-            f,
-            "{name} {}",
-            describe_fields(&self.fields, "", &self.expressions)
-        )
+        })
+    }
+}
+
+impl Display for Projection {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let fields = describe_fields(&self.fields, "", &self.expressions);
+        write!(f, "{} {fields}", self.mode)
     }
 }
 

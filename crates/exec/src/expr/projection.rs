@@ -66,16 +66,8 @@ impl PhysicalProjection {
 
 impl Display for PhysicalProjection {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let name = match self.mode {
-            Mode::Include => "Project",
-            Mode::Exclude => "Unset",
-            Mode::Add => "Set",
-        };
-        write!(
-            f,
-            "{name} {}",
-            describe_fields(&self.fields, "", &self.expressions)
-        )
+        let fields = describe_fields(&self.fields, "", &self.expressions);
+        write!(f, "{} {fields}", self.mode)
     }
 }
 
