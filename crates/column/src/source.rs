@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use aggrow_value::{Collation, Constant, Error, Path, PathSet, Result};
 use arrow::buffer::BooleanBuffer;
 
-use crate::{Batch, Column, KeyPrefixes, masks};
+use crate::{Batch, Column, KeyPrefixes, MemoryConsumer, masks};
 
 /// Batches in order. An error ends them, after the rows that came before it.
 pub type Batches = Box<dyn Iterator<Item = Result<Batch>> + Send>;
@@ -66,6 +66,8 @@ pub struct ScanRequest {
     pub row_ids: bool,
     /// The most rows in a batch.
     pub batch_size: usize,
+    /// It has the most bytes in a batch, and counts the buffers that the source holds.
+    pub memory: MemoryConsumer,
     /// Fails once the query has been stopped. A source asks it during long work that gives no batch.
     pub check: Arc<dyn Fn() -> Result<()> + Send + Sync>,
 }

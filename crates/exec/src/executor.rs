@@ -12,6 +12,7 @@ use crate::exchange::{
     ShuffleBlock,
 };
 use crate::plan::{Catalog, Input, PhysicalPlan, Planner, Runner, plan_aggregate};
+use crate::runtime::bounded::bounded;
 use crate::runtime::context::TaskContext;
 use crate::runtime::materialized::Materialized;
 use crate::runtime::ordered::OrderedStream;
@@ -81,7 +82,7 @@ impl Executor {
             ),
         };
         let output = Runner::new(&self.catalog, &self.context).run(&physical, input)?;
-        Ok((Arc::new(physical), output))
+        Ok((Arc::new(physical), bounded(output, &self.context)))
     }
 
     /// Plans a query and connects its operators. Nothing runs until the output is pulled.

@@ -11,7 +11,7 @@
 //! | `primitives` | Key tables, sorts, grouped top-k and radix partitioning |
 //! | `spill` | Temporary files, and a buffer that overflows into them |
 //! | `expr` | Compiled expressions and their kernels |
-//! | `runtime` | Streams, the two operator traits, scheduling, the memory pool and metrics |
+//! | `runtime` | Streams, the two operator traits, scheduling and metrics |
 //!
 //! Internal to aggrow: this interface changes without notice.
 

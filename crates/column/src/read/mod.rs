@@ -3,5 +3,6 @@
 mod compare;
 pub mod key_prefixes;
 mod navigate;
+pub mod row_sizes;
 pub mod size;
 mod to_bson;

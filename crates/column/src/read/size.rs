@@ -14,7 +14,7 @@ const OVERHEAD: usize = 160;
 const MAX_REPEATS: usize = u32::MAX as usize;
 
 /// More than any memory, with room to add the sizes of many columns.
-const MAX_BYTES: usize = usize::MAX >> 16;
+pub(super) const MAX_BYTES: usize = usize::MAX >> 16;
 
 /// The size of a column once each row has a copy of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -98,8 +98,8 @@ fn item_repeats(arrays: &Arrays, repeats: Option<&[usize]>) -> Option<Vec<usize>
 impl Column {
     /// An estimate of its memory, which errs upwards for a column that has been [compacted](Column::compacted).
     ///
-    /// Items that belong to no row do not count. Repeated ones count each time, since whatever works on all the items
-    /// writes them out, and operators size their batches by this.
+    /// Items that belong to no row do not count, and repeated ones count once. Whatever writes the rows out needs
+    /// [`Column::written_bytes`] instead.
     pub fn bytes(&self) -> usize {
         let len = self.len();
         let own = match self {
@@ -124,14 +124,7 @@ impl Column {
                 let fields: usize = objects.fields.iter().map(|(_, child)| child.bytes()).sum();
                 fields + objects.shapes.as_ref().map_or(0, |_| 4 * len)
             }
-            Column::Array(arrays) => {
-                let items = arrays.trimmed().shared_items();
-                if arrays.item_count() > items.len() {
-                    self.extent().bytes
-                } else {
-                    8 * len + items.bytes()
-                }
-            }
+            Column::Array(arrays) => 8 * len + arrays.trimmed().shared_items().bytes(),
             Column::Mixed(mixed) => {
                 let children: usize = mixed.children().map(|(_, child)| child.bytes()).sum();
                 5 * len + children
@@ -240,7 +233,7 @@ impl Column {
     }
 
     /// About how many bytes a copy of one row of a flat column takes.
-    fn width(&self) -> usize {
+    pub(super) fn width(&self) -> usize {
         match self {
             Column::String(_) | Column::Document(_) | Column::Other(_) | Column::Decimal(_) => 16,
             Column::ObjectId(_) => 12,

@@ -48,6 +48,7 @@ impl Scan {
             dynamic_filter,
             row_ids: self.has_row_ids,
             batch_size: context.batch_size,
+            memory: context.consumer(),
             check: Arc::new(move || resources.check()),
         };
         deferred(move || Ok(one_round(source.scan(Arc::new(request)))))

@@ -7,7 +7,7 @@ use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, DynamicFilter};
+use aggrow_column::{Batch, Column, DynamicFilter, Reservation};
 use aggrow_plan::Sort;
 use aggrow_value::{Collation, Result};
 use rayon::prelude::*;
@@ -19,7 +19,6 @@ use crate::primitives::sort::{
 };
 use crate::primitives::top_k::{Candidates, GroupedTopK, KeySource};
 use crate::runtime::context::TaskContext;
-use crate::runtime::memory::Reservation;
 use crate::runtime::sink::{Sink, run_sink};
 use crate::runtime::stream::{Stream, one_round};
 

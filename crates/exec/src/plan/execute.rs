@@ -22,6 +22,7 @@ use crate::operators::sort::SortSink;
 use crate::operators::top_k::TopKSink;
 use crate::operators::window::WindowSink;
 use crate::operators::write::{MergeSink, UniqueIdsSink};
+use crate::runtime::bounded::bounded;
 use crate::runtime::context::TaskContext;
 use crate::runtime::sink::run_sink;
 use crate::runtime::stream::{Stream, or_failure};
@@ -64,7 +65,12 @@ impl Runner {
             .origin
             .metrics
             .measure(self.origin(plan, input, &mut links)?);
+        let mut is_bounded = matches!(plan.origin.kind, Origin::Scan(..));
         for node in &plan.operators {
+            if !is_bounded && node.kind.writes_rows_out() {
+                stream = bounded(stream, &self.context);
+            }
+            is_bounded = false;
             stream = node
                 .metrics
                 .measure(self.operator(node, stream, &mut links)?);

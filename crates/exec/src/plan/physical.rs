@@ -105,6 +105,16 @@ pub enum Operator {
     },
 }
 
+impl Operator {
+    /// Whether it may give each row of its input a copy of what the rows share.
+    pub fn writes_rows_out(&self) -> bool {
+        !matches!(
+            self,
+            Operator::Transform(_) | Operator::Limit(_) | Operator::Fetch(_) | Operator::Union(_)
+        )
+    }
+}
+
 pub struct Lookup {
     pub join: Arc<Join>,
     pub foreign: Arc<PhysicalPlan>,

@@ -3,10 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Morsel, Morsels};
+use aggrow_column::{Batch, Column, MemoryConsumer, MemoryPool, Morsel, Morsels, Reservation};
 use aggrow_value::{Collation, Constant, Variable};
 
-use super::memory::{MemoryPool, Reservation};
 use super::metrics::Metrics;
 use super::resources::Resources;
 
@@ -48,7 +47,11 @@ impl TaskContext {
 
     /// An empty reservation.
     pub fn reserve(&self) -> Reservation {
-        Reservation::new(&self.resources.memory, &self.metrics)
+        self.consumer().reserve()
+    }
+
+    pub fn consumer(&self) -> MemoryConsumer {
+        MemoryConsumer::new(&self.resources.memory, &self.metrics.reserved)
     }
 
     /// The output of a blocking operator. `make` builds each batch-sized range of its `rows`, on any thread.

@@ -1,10 +1,9 @@
 //! A whole stream in memory, for what cannot be spilled: the result of a `$facet`, or the graph of a `$graphLookup`.
 
-use aggrow_column::{Batch, Morsel, Morsels};
+use aggrow_column::{Batch, Morsel, Morsels, Reservation};
 use aggrow_value::{Error, Result};
 
 use super::context::TaskContext;
-use super::memory::Reservation;
 use super::ordered::OrderedStream;
 use super::stream::{Stream, one_round};
 

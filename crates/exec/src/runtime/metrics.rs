@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use aggrow_column::{Batches, Morsel, Morsels};
+use aggrow_column::{Batches, Gauge, Morsel, Morsels};
 
 use super::stream::Stream;
 
@@ -20,8 +20,7 @@ pub struct Metrics {
     rows: AtomicU64,
     nanoseconds: AtomicU64,
     fallback_rows: AtomicU64,
-    reserved_bytes: AtomicUsize,
-    peak_bytes: AtomicUsize,
+    pub(crate) reserved: Arc<Gauge>,
     spilled_bytes: AtomicU64,
 }
 
@@ -43,7 +42,7 @@ impl Metrics {
 
     /// The most that it had reserved at once.
     pub fn peak_bytes(&self) -> usize {
-        self.peak_bytes.load(Relaxed)
+        self.reserved.peak()
     }
 
     pub fn spilled_bytes(&self) -> u64 {
@@ -60,14 +59,6 @@ impl Metrics {
 
     pub fn count_spilled(&self, bytes: usize) {
         self.spilled_bytes.fetch_add(bytes as u64, Relaxed);
-    }
-
-    /// Notes that one of the operator's reservations has changed its size.
-    pub fn count_reserved(&self, old: usize, new: usize) {
-        let change = new.wrapping_sub(old);
-        let before = self.reserved_bytes.fetch_add(change, Relaxed);
-        self.peak_bytes
-            .fetch_max(before.wrapping_add(change), Relaxed);
     }
 
     /// Adds the time of `work`, less that of the timed sections inside it.

@@ -1,9 +1,9 @@
-//! What every operator runs on: streams of morsels, the two operator traits and their drivers, the memory pool, and
-//! metrics. It knows no operator and no expression.
+//! What every operator runs on: streams of morsels, the two operator traits and their drivers, and metrics.
+//! It knows no operator and no expression.
 
+pub mod bounded;
 pub mod context;
 pub mod materialized;
-pub mod memory;
 pub mod metrics;
 pub mod ordered;
 pub mod resources;

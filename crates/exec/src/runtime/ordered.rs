@@ -6,12 +6,11 @@
 
 use std::collections::VecDeque;
 
-use aggrow_column::{Batch, Batches, Morsels};
+use aggrow_column::{Batch, Batches, Morsels, Reservation};
 use aggrow_value::Result;
 use rayon::prelude::*;
 
 use super::context::TaskContext;
-use super::memory::Reservation;
 use super::metrics::untimed;
 use super::scheduler::run_tasks;
 use super::stream::Stream;
@@ -68,7 +67,7 @@ impl StartedMorsel {
                 Some(Ok(batch)) => {
                     let batch = batch.without_dropped_items();
                     self.ready_rows += batch.len() as u64;
-                    self.ready_bytes += batch.bytes();
+                    self.ready_bytes += batch.bytes().max(batch.written_bytes());
                     self.ready.push(Ok(batch));
                 }
                 Some(Err(error)) => {

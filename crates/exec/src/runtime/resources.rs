@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use aggrow_column::{MemoryConsumer, MemoryPool, Usage};
 use aggrow_value::{Result, bail, codes, ensure};
-
-use super::memory::{MemoryPool, Usage};
 
 codes! { TIMED_OUT = 50, CANCELLED = 11601 }
 
@@ -68,6 +67,11 @@ impl Resources {
     /// The most memory that has been reserved at once.
     pub fn peak_bytes(&self) -> usize {
         self.memory.peak()
+    }
+
+    /// The run's memory, for what holds some outside any operator.
+    pub fn consumer(&self) -> MemoryConsumer {
+        MemoryConsumer::new(&self.memory, &Arc::default())
     }
 
     pub(crate) fn temp_dir(&self) -> PathBuf {

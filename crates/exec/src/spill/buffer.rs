@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Morsel};
+use aggrow_column::{Batch, Morsel, Reservation};
 use aggrow_value::{Error, Result};
 use rayon::prelude::*;
 
 use super::files::{SpillFiles, SpilledBlock};
 use crate::runtime::context::TaskContext;
-use crate::runtime::memory::Reservation;
 use crate::runtime::ordered::OrderedStream;
 use crate::runtime::stream::{Stream, one_round};
 

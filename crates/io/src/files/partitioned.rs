@@ -94,6 +94,7 @@ impl Source for Partitioned {
         let dynamic_filter = request.dynamic_filter.clone();
         let morsels = self.file.scan(Arc::new(ScanRequest {
             check: request.check.clone(),
+            memory: request.memory.clone(),
             paths: request.all_paths(),
             filter: filter.map(|filter| self.early_filter(filter, &request)),
             dynamic_filter: dynamic_filter

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Batch, Column, Objects, Rows, slices};
+use aggrow_column::{Batch, Column, Objects, Reservation, Rows, slices};
 use aggrow_value::{Collation, Result, Variable};
 use rayon::prelude::*;
 
@@ -15,7 +15,6 @@ use crate::primitives::key_table::Duplicates;
 use crate::primitives::sort::{SortKeys, sort_indices};
 use crate::primitives::top_k::Finalists;
 use crate::runtime::context::TaskContext;
-use crate::runtime::memory::Reservation;
 
 /// Documents, in the order of their groups' first rows.
 pub struct FinishedGroups {

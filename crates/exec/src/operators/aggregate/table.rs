@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Kind, Rows, slices};
+use aggrow_column::{Batch, Column, Kind, Reservation, Rows, slices};
 use aggrow_value::Result;
 
 use super::accumulator::{Accumulator, AccumulatorInput};
@@ -22,7 +22,6 @@ use crate::primitives::key_table::{Interned, KeyTable};
 use crate::primitives::sort::SortKeys;
 use crate::primitives::top_k::{Candidates, Finalists, GroupedTopK};
 use crate::runtime::context::TaskContext;
-use crate::runtime::memory::Reservation;
 use crate::runtime::row_errors::first_error;
 
 /// What matching a key with those of other threads needs, beside a copy of it.

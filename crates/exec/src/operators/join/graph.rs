@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::{Arc, OnceLock};
 
-use aggrow_column::{Arrays, Batch, Batches, Column, Kind, Rows};
+use aggrow_column::{Arrays, Batch, Batches, Column, Kind, Reservation, Rows};
 use aggrow_value::{Error, Path, Result, Span, Value};
 use hashbrown::HashSet;
 
@@ -15,7 +15,6 @@ use crate::primitives::buckets::Buckets;
 use crate::primitives::paths::put;
 use crate::runtime::context::TaskContext;
 use crate::runtime::materialized::Materialized;
-use crate::runtime::memory::Reservation;
 use crate::runtime::row_errors::{RowError, first_error};
 use crate::runtime::stream::failed_batches;
 use crate::runtime::subplan::Subplan;

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Arrays, Batch, Batches, Column, Rows};
+use aggrow_column::{Arrays, Batch, Batches, Column, Reservation, Rows};
 use aggrow_plan::optimize::check_constants;
 use aggrow_value::Result;
 
@@ -15,7 +15,6 @@ use crate::expr::{Scope, constant_evaluator};
 use crate::primitives::paths::put;
 use crate::runtime::context::{Parameters, TaskContext};
 use crate::runtime::materialized::Materialized;
-use crate::runtime::memory::Reservation;
 use crate::runtime::row_errors::{RowError, first_error};
 use crate::runtime::stream::Stream;
 use crate::runtime::subplan::Subplan;

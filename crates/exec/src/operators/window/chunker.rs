@@ -7,13 +7,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::Batch;
+use aggrow_column::{Batch, Reservation};
 use aggrow_value::{Constant, Result, Variable, equal};
 use rayon::prelude::*;
 
 use super::spec::{Reach, Window};
 use crate::runtime::context::TaskContext;
-use crate::runtime::memory::Reservation;
 use crate::spill::{BufferedBatch, SpillFiles};
 
 /// What the frames and the results of a function need for each row.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Kind, Morsel, Morsels};
+use aggrow_column::{Batch, Kind, Morsel, Morsels, Reservation};
 use aggrow_value::{Code, Error, Result, Variable, ensure};
 
 use super::chunk::Chunk;
@@ -12,7 +12,6 @@ use super::functions::{self, Results};
 use super::spec::Window;
 use crate::expr::{Scope, assign};
 use crate::runtime::context::TaskContext;
-use crate::runtime::memory::Reservation;
 use crate::runtime::sink::Sink;
 use crate::runtime::stream::Stream;
 use crate::spill::BufferedBatch;

@@ -1,12 +1,11 @@
 //! Passes documents on, and fails at the first whose `_id` has come before.
 
-use aggrow_column::{Batch, Column, Morsels};
+use aggrow_column::{Batch, Column, Morsels, Reservation};
 use aggrow_value::{Code, Collation, Result, Span, error};
 
 use crate::primitives::key_table::{Interned, KeyTable};
 use crate::runtime::context::TaskContext;
 use crate::runtime::materialized::Materialized;
-use crate::runtime::memory::Reservation;
 use crate::runtime::sink::Sink;
 use crate::runtime::stream::{self, Stream};
 

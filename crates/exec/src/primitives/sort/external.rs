@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use aggrow_column::Column;
+use aggrow_column::{Column, Reservation};
 use aggrow_value::Result;
 use rayon::prelude::*;
 
@@ -13,7 +13,6 @@ use super::keys::{KeyColumn, SortKeys};
 use super::radix::sort_indices;
 use super::runs::{KeyedRows, Run, emit_in_order, merged_stream};
 use crate::runtime::context::TaskContext;
-use crate::runtime::memory::Reservation;
 use crate::runtime::stream::{Stream, one_round};
 use crate::spill::SpillFiles;
 

@@ -8,14 +8,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Morsels, Rows, Threshold};
+use aggrow_column::{Batch, Column, Morsels, Reservation, Rows, Threshold};
 use aggrow_value::Result;
 use rayon::prelude::*;
 
 use super::keys::{SortKeys, partition_point};
 use super::radix::sort_indices;
 use crate::runtime::context::TaskContext;
-use crate::runtime::memory::Reservation;
 use crate::runtime::stream::Stream;
 use crate::spill::{SpillFiles, SpilledBlock};
 

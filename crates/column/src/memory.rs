@@ -1,20 +1,33 @@
 //! The memory limit.
 //!
-//! An operator estimates what it holds and sets its [`Reservation`] to that. Nothing is refused at that point: when
-//! the pool is over its limit, the owners of the larger reservations are told to spill.
+//! An operator, a reader or a writer estimates what it holds and sets its [`Reservation`] to that. Nothing is refused
+//! at that point: when the pool is over its limit, the owners of the larger reservations are told to spill.
+//!
+//! The batch that a thread is working on is in no reservation. Instead each is kept within
+//! [`MemoryPool::batch_bytes`], which leaves room for a few on every thread.
 
+use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use aggrow_value::{Code, Result, ensure};
 
-use super::metrics::Metrics;
+use crate::Threshold;
 
 /// No machine has less than this to give, so a query that stays below it never asks how much there is.
 const SURELY_AVAILABLE: usize = 32 << 20;
 
 /// What cannot be spilled may always take this much, so that no limit refuses a document that MongoDB could hold.
 const ALWAYS_ALLOWED: usize = 64 << 20;
+
+/// One batch may take one part in this many of a thread's share of the memory.
+const BATCH_FRACTION: usize = 32;
+
+/// Larger batches are no quicker.
+const MAX_BATCH_BYTES: Threshold = Threshold::new(16 << 20, 256 << 10);
+
+/// Below this size, the fixed costs of a batch show.
+const MIN_BATCH_BYTES: Threshold = Threshold::new(512 << 10, 16 << 10);
 
 /// What is reserved now, by one run or by all runs that have one limit between them.
 #[derive(Debug, Default)]
@@ -68,6 +81,13 @@ impl MemoryPool {
             .unwrap_or_else(|| *self.default_limit.get_or_init(default_limit))
     }
 
+    /// How large a batch may be once each row is written out, unless it has only one row. Ask on a thread of the query.
+    pub fn batch_bytes(&self) -> usize {
+        let parts = BATCH_FRACTION * rayon::current_num_threads();
+        let share = self.limit.map_or(usize::MAX, |limit| limit / parts);
+        share.clamp(MIN_BATCH_BYTES.get(), MAX_BATCH_BYTES.get())
+    }
+
     /// The most that has been reserved at once.
     pub fn peak(&self) -> usize {
         self.peak.load(Relaxed)
@@ -79,7 +99,7 @@ impl MemoryPool {
         (self.limit.is_none() && bytes <= SURELY_AVAILABLE) || bytes <= self.limit()
     }
 
-    fn is_over_limit(&self) -> bool {
+    pub fn is_over_limit(&self) -> bool {
         !self.allows(1, self.usage.bytes.load(Relaxed))
     }
 
@@ -121,29 +141,75 @@ impl MemoryPool {
     }
 }
 
+/// What one operator has reserved, for `explain --analyze`.
+#[derive(Debug, Default)]
+pub struct Gauge {
+    bytes: AtomicUsize,
+    peak: AtomicUsize,
+}
+
+impl Gauge {
+    /// The most that it had reserved at once.
+    pub fn peak(&self) -> usize {
+        self.peak.load(Relaxed)
+    }
+
+    fn resize(&self, old: usize, new: usize) {
+        let change = new.wrapping_sub(old);
+        let before = self.bytes.fetch_add(change, Relaxed);
+        self.peak.fetch_max(before.wrapping_add(change), Relaxed);
+    }
+}
+
+/// The pool as one operator sees it: its reservations also show on its gauge.
+#[derive(Clone, Debug)]
+pub struct MemoryConsumer {
+    pool: Arc<MemoryPool>,
+    gauge: Arc<Gauge>,
+}
+
+impl MemoryConsumer {
+    pub fn new(pool: &Arc<MemoryPool>, gauge: &Arc<Gauge>) -> MemoryConsumer {
+        MemoryConsumer {
+            pool: pool.clone(),
+            gauge: gauge.clone(),
+        }
+    }
+
+    /// An empty reservation.
+    pub fn reserve(&self) -> Reservation {
+        Reservation {
+            pool: self.pool.clone(),
+            gauge: self.gauge.clone(),
+            bytes: 0,
+        }
+    }
+}
+
+impl Deref for MemoryConsumer {
+    type Target = MemoryPool;
+
+    fn deref(&self) -> &MemoryPool {
+        &self.pool
+    }
+}
+
 /// Memory that counts against the limit until this is dropped.
+#[derive(Debug)]
 pub struct Reservation {
     pool: Arc<MemoryPool>,
-    metrics: Arc<Metrics>,
+    gauge: Arc<Gauge>,
     bytes: usize,
 }
 
 impl Reservation {
-    pub fn new(pool: &Arc<MemoryPool>, metrics: &Arc<Metrics>) -> Reservation {
-        Reservation {
-            pool: pool.clone(),
-            metrics: metrics.clone(),
-            bytes: 0,
-        }
-    }
-
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
     pub fn set(&mut self, bytes: usize) {
         self.pool.resize(self.bytes, bytes);
-        self.metrics.count_reserved(self.bytes, bytes);
+        self.gauge.resize(self.bytes, bytes);
         self.bytes = bytes;
     }
 
