@@ -31,6 +31,7 @@ pub use primitives::rows::Rows;
 pub use primitives::threshold::Threshold;
 pub use primitives::{cpu, masks, slices};
 pub use read::key_prefixes::KeyPrefixes;
+pub use read::repeats::Repeats;
 pub use read::row_sizes::ranges_of_sizes;
 pub use read::size::Extent;
 pub use source::{Batches, Bound, DynamicFilter, Morsel, Morsels, RowFilter, ScanRequest, Source};

@@ -3,6 +3,7 @@
 mod compare;
 pub mod key_prefixes;
 mod navigate;
+pub mod repeats;
 pub mod row_sizes;
 pub mod size;
 mod to_bson;

@@ -232,6 +232,22 @@ impl Column {
         }
     }
 
+    /// The most that [`Column::take`] allocates for each row. Text, BSON and items stay shared.
+    pub fn cell_bytes(&self) -> usize {
+        match self {
+            Column::Constant(..) => 0,
+            Column::Object(objects) => {
+                let fields = objects.fields.iter().map(|(_, child)| child.cell_bytes());
+                4 + fields.sum::<usize>()
+            }
+            Column::Mixed(mixed) => {
+                let children = mixed.children().map(|(_, child)| child.cell_bytes());
+                5 + children.max().unwrap_or(0)
+            }
+            flat => flat.width(),
+        }
+    }
+
     /// About how many bytes a copy of one row of a flat column takes.
     pub(super) fn width(&self) -> usize {
         match self {

@@ -13,7 +13,7 @@ use aggrow_value::{Result, Span};
 
 use super::function::{BoundFunction, Environment};
 use super::kernels::choose;
-use super::node::{BY_ROW, Node, Operation, list};
+use super::node::{BY_ROW, HeldValues, Node, Operation, list};
 use super::scope::Scope;
 
 pub struct CallNode {
@@ -44,6 +44,7 @@ impl CallNode {
         let function = self.function.function;
         let mut arguments = Vec::with_capacity(self.arguments.len());
         let mut failed_fallbacks = Vec::new();
+        let mut held = HeldValues::new(self.arguments.len());
         for (index, argument) in self.arguments.iter().enumerate() {
             let values = match argument.compute(scope) {
                 Err(_) if function.is_fallback(index) => {
@@ -60,7 +61,7 @@ impl CallNode {
                 }
                 values => values?,
             };
-            arguments.push(values);
+            arguments.push(held.admit(argument, values, scope)?);
         }
         for index in failed_fallbacks {
             arguments[index] = self.fallback_where_returned(index, &arguments, scope)?;

@@ -9,19 +9,22 @@ use aggrow_column::{Batch, Column};
 use aggrow_plan::{Call, Expr, Loop, LoopKind, Switch};
 use aggrow_value::{Collation, Constant, PathSet, Result, Value, Variable};
 
+use super::append::Append;
 use super::branch::{Branch, Connective, IfNullNode, Operand, SwitchNode};
 use super::call::CallNode;
 use super::common::{CommonSubexpressions, Identities, Identity};
 use super::function::BoundFunction;
-use super::guard::Guard;
-use super::loops::{LoopAction, LoopNode};
+use super::invariant::InvariantNode;
+use super::loops::{AppendingBody, LoopAction, LoopNode};
 use super::memo::SubexpressionId;
-use super::node::Node;
+use super::node::{Node, compute_all};
 use super::scope::Scope;
 use super::values::{ArrayNode, CommonNode, ConstantNode, LetNode, ObjectNode, PathNode};
 use crate::runtime::context::TaskContext;
 use crate::runtime::resources::Resources;
-use crate::runtime::split::split_to_fit;
+
+/// An appending `$reduce` compiles a part of its body twice, so each level of them doubles the nodes.
+const MAX_APPENDING_DEPTH: usize = 3;
 
 /// Compiles the expressions of one operator. `explain` reads best if they are compiled in the order that it prints.
 pub struct Compiler {
@@ -31,6 +34,29 @@ pub struct Compiler {
     compiled: BTreeMap<Identity, Compiled>,
     /// By the call's number, so that equal calls prepare their constants once.
     functions: BTreeMap<usize, Arc<BoundFunction>>,
+    /// The loops whose bodies are being compiled, from the outermost.
+    loops: Vec<OpenLoop>,
+}
+
+struct OpenLoop {
+    /// Its own, and those that its body has bound on the way to the current node.
+    variables: Vec<Variable>,
+    has_invariants: bool,
+}
+
+impl OpenLoop {
+    /// Whether an expression is the same for all items, and costs more than repeating its value.
+    fn can_hoist(&self, expr: &Expr) -> bool {
+        let is_cheap = match expr {
+            Expr::Constant(_) => true,
+            // The document has been opened, so only a path that goes on may have to follow arrays or BSON.
+            Expr::Path(Variable::ROOT, path) => path.len() <= 1,
+            Expr::Path(_, path) => path.is_empty(),
+            _ => false,
+        };
+        let varies = |expr: &Expr| matches!(expr, Expr::Path(variable, _) if self.variables.contains(variable));
+        !is_cheap && !expr.contains(&varies) && !expr.is_volatile()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +73,7 @@ impl Compiler {
             common: CommonSubexpressions::find(exprs),
             compiled: BTreeMap::new(),
             functions: BTreeMap::new(),
+            loops: Vec::new(),
         }
     }
 
@@ -61,6 +88,19 @@ impl Compiler {
     }
 
     fn node(&mut self, expr: &Expr, identities: &Identities) -> Node {
+        let Some(mut open) = self.loops.pop_if(|open| open.can_hoist(expr)) else {
+            return self.node_in_place(expr, identities);
+        };
+        let node = self.node(expr, identities);
+        open.has_invariants = true;
+        self.loops.push(open);
+        Node::new(InvariantNode {
+            id: SubexpressionId::fresh(),
+            node,
+        })
+    }
+
+    fn node_in_place(&mut self, expr: &Expr, identities: &Identities) -> Node {
         let Some(identity) = identities
             .of(expr)
             .filter(|identity| self.common.is_repeated(identity))
@@ -128,11 +168,15 @@ impl Compiler {
                 operands: self.nodes(operands, identities),
             }),
             Expr::Switch(switch) => self.switch(switch, identities),
-            Expr::Let(bindings, body) => Node::new(LetNode {
-                bindings: self.named_nodes(bindings, identities),
-                body: self.node(body, identities),
-            }),
-            Expr::Loop(each) => self.each(each, identities),
+            Expr::Let(bindings, body) => {
+                let bindings = self.named_nodes(bindings, identities);
+                if let Some(open) = self.loops.last_mut() {
+                    open.variables.extend(expr.bound_variables());
+                }
+                let body = self.node(body, identities);
+                Node::new(LetNode { bindings, body })
+            }
+            Expr::Loop(each) => self.each(each, expr.bound_variables(), identities),
         }
     }
 
@@ -178,26 +222,81 @@ impl Compiler {
         })
     }
 
-    fn each(&mut self, each: &Loop, identities: &Identities) -> Node {
+    fn each(&mut self, each: &Loop, variables: Vec<Variable>, identities: &Identities) -> Node {
+        let input = self.node(&each.input, identities);
+        self.loops.push(OpenLoop {
+            variables,
+            has_invariants: false,
+        });
+        let body = self.node(&each.body, identities);
+        let appending = self.appending_body(each);
+        let open = self.loops.pop().expect("it was pushed above");
+        let action = match &each.kind {
+            LoopKind::Map => LoopAction::Map,
+            LoopKind::Filter { limit } => LoopAction::Filter {
+                limit: limit.as_ref().map(|limit| self.node(limit, identities)),
+            },
+            LoopKind::Reduce { initial, value } => LoopAction::Reduce {
+                initial: self.node(initial, identities),
+                value: *value,
+                appending,
+            },
+        };
         Node::new(LoopNode {
             name: each.kind.name(),
-            input: self.node(&each.input, identities),
+            input,
             item: each.item,
             index: each.body.uses(each.index).then_some(each.index),
-            body: self.node(&each.body, identities),
-            action: match &each.kind {
-                LoopKind::Map => LoopAction::Map,
-                LoopKind::Filter { limit } => LoopAction::Filter {
-                    limit: limit.as_ref().map(|limit| self.node(limit, identities)),
-                },
-                LoopKind::Reduce { initial, value } => LoopAction::Reduce {
-                    initial: self.node(initial, identities),
-                    value: *value,
-                },
-            },
+            body,
+            action,
+            has_invariants: open.has_invariants,
+            reads_only_input: reads_only_input(each),
             span: each.span,
         })
     }
+
+    fn appending_body(&mut self, each: &Loop) -> Option<AppendingBody> {
+        let LoopKind::Reduce { value, .. } = each.kind else {
+            return None;
+        };
+        let (append, operands) = Append::find(&each.body, value)?;
+        if reduce_depth(&operands) > MAX_APPENDING_DEPTH {
+            return None;
+        }
+        let operands = self.node(&operands, &Identities::default());
+        Some(AppendingBody { append, operands })
+    }
+}
+
+/// How deep `$reduce` nests in an expression.
+fn reduce_depth(expr: &Expr) -> usize {
+    let below = expr.children().into_iter().map(reduce_depth).max();
+    let is_reduce =
+        matches!(expr, Expr::Loop(each) if matches!(each.kind, LoopKind::Reduce { .. }));
+    below.unwrap_or(0) + usize::from(is_reduce)
+}
+
+/// Whether a loop gives equal results for equal inputs.
+fn reads_only_input(each: &Loop) -> bool {
+    fn is_closed(expr: &Expr, bound: &mut Vec<Variable>) -> bool {
+        bound.extend(expr.bound_variables());
+        match expr {
+            Expr::Path(variable, _) => bound.contains(variable),
+            Expr::Call(call) if call.function.is_volatile => false,
+            _ => expr.children().iter().all(|child| is_closed(child, bound)),
+        }
+    }
+    let mut bound = vec![each.item, each.index];
+    let extra = match &each.kind {
+        LoopKind::Map => None,
+        LoopKind::Filter { limit } => limit.as_ref(),
+        LoopKind::Reduce { initial, value } => {
+            bound.push(*value);
+            Some(initial)
+        }
+    };
+    let mut exprs = extra.into_iter().chain([&each.body]);
+    exprs.all(|expr| is_closed(expr, &mut bound))
 }
 
 /// A compiled expression. Cheap to clone.
@@ -215,27 +314,17 @@ impl PhysicalExpr {
 
     /// A value for each row. An error means that some row fails; with no rows there is none.
     pub fn evaluate(&self, scope: &Scope<'_>) -> Result<Column> {
-        let whole = Guard {
-            can_split: false,
-            ..scope.guard
-        };
-        let mut parts = Vec::new();
-        let mut bytes = 0;
-        for (rows, part) in split_to_fit(scope.len, |rows| self.compute(&scope.slice(rows))) {
-            if rows.len() == scope.len {
-                return part;
-            }
-            let part = part?;
-            bytes += part.bytes();
-            whole.admit_bytes(bytes, "an expression")?;
-            parts.push(part);
-        }
-        Ok(Column::concat(&parts))
+        self.root.compute_in_ranges(scope, scope.len)
     }
 
     /// The same, for a caller who tries fewer rows itself when these make too much.
     pub fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
         self.root.compute(scope)
+    }
+
+    /// The same for expressions whose values are all held at once.
+    pub fn compute_all(exprs: &[PhysicalExpr], scope: &Scope<'_>) -> Result<Vec<Column>> {
+        compute_all(exprs.iter().map(|expr| &*expr.root), scope)
     }
 
     /// What it reads of the document.

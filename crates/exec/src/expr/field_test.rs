@@ -6,14 +6,14 @@
 use std::fmt::{self, Display, Formatter};
 
 use aggrow_column::masks::{self, filled};
-use aggrow_column::{Column, Dictionary, Kind};
+use aggrow_column::{Column, Dictionary, Kind, Rows};
 use aggrow_functions::query::{Test, matches_at};
 use aggrow_plan::Variable;
 use aggrow_value::{Name, Path, Result, Value};
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
-use super::kernels::compare;
+use super::kernels::{compare, truth};
 use super::node::BY_ROW;
 use super::scope::Scope;
 
@@ -58,16 +58,14 @@ impl FieldTest {
             (Column::Constant(constant, len), _) => Ok(filled(*len, matches(constant.get())?)),
             (Column::Array(_), []) if is_exists => Ok(filled(column.len(), true)),
             (Column::Array(arrays), []) if self.fails_on_arrays => {
-                let arrays = arrays.contiguous();
-                Ok(arrays.any(&self.passes(&arrays.items, scope)?))
+                arrays.any_item(|items| self.passes(items, scope))
             }
             (Column::Array(arrays), [name, ..]) if Path::index(name).is_none() => {
-                let arrays = arrays.contiguous();
-                let in_objects = arrays.items.mask_parts(|part| match part.kind() {
+                let in_objects = |part: &Column| match part.kind() {
                     Some(Kind::Object | Kind::Document) => self.at_path(part, path, scope),
                     _ => Ok(filled(part.len(), false)),
-                });
-                Ok(arrays.any(&in_objects?))
+                };
+                arrays.any_item(|items| items.mask_parts(in_objects))
             }
             (Column::Array(_), _) => row_by_row(column, scope, matches),
             (_, []) => self.passes(column, scope),
@@ -129,7 +127,20 @@ impl FieldTest {
     }
 }
 
+/// Tests a large value once for all the rows that share it.
 fn row_by_row(
+    column: &Column,
+    scope: &Scope<'_>,
+    test: impl Fn(Value<'_>) -> Result<bool>,
+) -> Result<BooleanBuffer> {
+    let Some(repeats) = column.repeats() else {
+        return each_row(column, scope, test);
+    };
+    let of_rows = |rows: &Rows| each_row(&column.take(rows), scope, test).map(Column::bools);
+    Ok(truth(&repeats.compute_once(of_rows)?))
+}
+
+fn each_row(
     column: &Column,
     scope: &Scope<'_>,
     test: impl Fn(Value<'_>) -> Result<bool>,

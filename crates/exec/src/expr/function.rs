@@ -2,11 +2,11 @@
 //!
 //! Types belong to a batch, so the kernel may still decline. The function's definition then runs row by row.
 
-use aggrow_column::{Builder, Column, Dictionary};
-use aggrow_functions::{Context, Function, Prepared};
+use aggrow_column::{Builder, Column, Dictionary, Rows, Threshold};
+use aggrow_functions::{Context, Function, Preparation, Prepared};
 use aggrow_plan::Call;
 use aggrow_value::bson::payload_size;
-use aggrow_value::{Arena, Collation, Constant, Result};
+use aggrow_value::{Arena, Collation, Constant, Result, Value};
 
 use super::guard::Guard;
 use super::kernels::{self, Kernel};
@@ -18,6 +18,9 @@ const GUARD_INTERVAL_BYTES: usize = 1 << 16;
 /// For that, each result counts as at least this much, so that a query of small results can be stopped too.
 const LEAST_RESULT_BYTES: usize = 1 << 8;
 
+/// A value that is constant only within a batch is prepared if it serves this many rows.
+const MIN_PREPARED_ROWS: Threshold = Threshold::new(16, 2);
+
 pub struct BoundFunction {
     pub function: &'static Function,
     /// One bit for each named parameter that the call leaves out.
@@ -25,6 +28,8 @@ pub struct BoundFunction {
     pub kernel: Option<Kernel>,
     /// By the place of the argument. It may be empty.
     prepared: Vec<Option<Prepared>>,
+    /// Which arguments were constant when it was prepared. It may be empty.
+    constants: Vec<bool>,
 }
 
 /// What a function runs under.
@@ -64,22 +69,31 @@ impl BoundFunction {
             omitted,
             kernel: kernels::find(function),
             prepared: Vec::new(),
+            constants: Vec::new(),
         }
     }
 
     pub fn of(call: &Call, collation: &Collation) -> BoundFunction {
-        let mut bound = BoundFunction::new(call.function, call.omitted);
         let constants: Vec<_> = call
             .arguments
             .iter()
             .map(|argument| argument.as_constant().map(Constant::get))
             .collect();
+        BoundFunction::prepared_for(call.function, call.omitted, &constants, collation)
+    }
+
+    fn prepared_for(
+        function: &'static Function,
+        omitted: u32,
+        constants: &[Option<Value<'_>>],
+        collation: &Collation,
+    ) -> BoundFunction {
+        let mut bound = BoundFunction::new(function, omitted);
         // A call of only constants is being folded, and runs once.
         if constants.iter().any(Option::is_none) {
             let arena = Arena::new();
-            bound.prepared = call
-                .function
-                .prepare(&bound.context(&arena, collation), &constants);
+            bound.prepared = function.prepare(&bound.context(&arena, collation), constants);
+            bound.constants = constants.iter().map(Option::is_some).collect();
         }
         bound
     }
@@ -116,14 +130,12 @@ impl BoundFunction {
                 if dictionary.values.views().len() < len
                     && let Ok(results) = self.of_entries(dictionary, arguments, environment) =>
             {
-                let bytes = results.bytes_of(&dictionary.codes);
-                environment.guard.admit_bytes(bytes, self.function.name)?;
                 return Ok(results.take(&dictionary.codes));
             }
             _ => {}
         }
         let Some(kernel) = self.kernel else {
-            return self.by_definition(arguments, len, environment);
+            return self.without_kernel(arguments, len, environment);
         };
         if let Some(results) = kernel(
             &self.context(&Arena::new(), environment.collation),
@@ -135,13 +147,79 @@ impl BoundFunction {
             .iter()
             .find(|column| matches!(column, Column::Mixed(_)))
         else {
-            return self.by_definition(arguments, len, environment);
+            return self.without_kernel(arguments, len, environment);
         };
         mixed.try_map(|kind, child| {
             let rows = mixed.rows_of(kind);
             let arguments: Vec<_> = arguments.iter().map(|column| column.take(&rows)).collect();
             self.apply(&arguments, child.len(), environment)
         })
+    }
+
+    /// A large value that many rows share is read once, and is a constant for those rows.
+    fn without_kernel(
+        &self,
+        arguments: &[Column],
+        len: usize,
+        environment: Environment<'_>,
+    ) -> Result<Column> {
+        let mut repeated = arguments.iter().enumerate();
+        let Some((place, repeats)) =
+            repeated.find_map(|(place, column)| Some((place, column.repeats()?)))
+        else {
+            return match self.with_constants_of(arguments, len, environment.collation) {
+                Some(prepared) => prepared.by_definition(arguments, len, environment),
+                None => self.by_definition(arguments, len, environment),
+            };
+        };
+        let taken = |rows: &Rows| -> Vec<Column> {
+            arguments.iter().map(|column| column.take(rows)).collect()
+        };
+        let mut bytes = 0;
+        let of_group = |rows: &Rows| {
+            let mut arguments = taken(rows);
+            arguments[place] = Column::Constant(arguments[place].constant(0), rows.len());
+            let results = self.apply(&arguments, rows.len(), environment)?.expanded();
+            bytes += results.bytes();
+            environment.guard.admit_bytes(bytes, self.function.name)?;
+            Ok(results)
+        };
+        repeats.compute(of_group, |rows| {
+            self.apply(&taken(rows), rows.len(), environment)
+        })
+    }
+
+    /// The function prepared for a batch's constants, if it has some that its call lacks, and rows to gain on.
+    fn with_constants_of(
+        &self,
+        arguments: &[Column],
+        len: usize,
+        collation: &Collation,
+    ) -> Option<BoundFunction> {
+        let is_unprepared = |preparation: &Preparation| {
+            let place = preparation.argument;
+            arguments.get(place).is_some_and(is_constant) && !self.is_constant_in_call(place)
+        };
+        if len < MIN_PREPARED_ROWS.get() || !self.function.preparations.iter().any(is_unprepared) {
+            return None;
+        }
+        let constants = arguments.iter().map(|column| match column {
+            Column::Constant(constant, _) => Some(constant.get()),
+            _ => None,
+        });
+        let constants: Vec<_> = constants.collect();
+        Some(BoundFunction::prepared_for(
+            self.function,
+            self.omitted,
+            &constants,
+            collation,
+        ))
+    }
+
+    fn is_constant_in_call(&self, argument: usize) -> bool {
+        self.constants
+            .get(argument)
+            .is_some_and(|&is_constant| is_constant)
     }
 
     /// One evaluation stands for all rows, and so is not counted as a fallback.

@@ -2,14 +2,17 @@
 //!
 //! What is too much for many rows may be fine for fewer, so such a batch is worked on in ranges. Only a single
 //! document can fail for its size.
+//!
+//! Rows that share a value take no memory for it, so the bound on a batch counts only what is allocated. Sharing could
+//! also double a value in each step at no cost, until it is written out; so each value has a bound of its own.
 
-use aggrow_column::{Column, Extent, Threshold};
+use aggrow_column::{Arrays, Column, ContiguousArrays, Extent};
 use aggrow_value::{Code, Result, Value, ensure};
 
 use crate::runtime::resources::Resources;
 
-/// What an expression may make for several documents at once.
-const BATCH_BYTES: Threshold = Threshold::new(32 << 20, 256 << 10);
+/// What an expression may make for several documents at once, in batches. Its input may already be a full one.
+const BATCHES: usize = 2;
 
 /// Offsets have 32 bits, and an item counts as at least four bytes.
 const MAX_BYTES: u64 = 8 << 30;
@@ -23,23 +26,37 @@ const MAX_DEPTH: usize = 1024;
 #[derive(Clone, Copy)]
 pub struct Guard<'a> {
     pub resources: Option<&'a Resources>,
-    /// Whether there are several documents, so that fewer could be tried.
+    /// Whether there are several documents or items, so that fewer could be tried.
     pub can_split: bool,
 }
 
-impl Guard<'_> {
+impl<'a> Guard<'a> {
     /// For functions that make no more than they are given.
     pub const NONE: Guard<'static> = Guard {
         resources: None,
         can_split: false,
     };
 
+    /// The same for what must be whole.
+    pub fn whole(self) -> Guard<'a> {
+        Guard {
+            can_split: false,
+            ..self
+        }
+    }
+
+    fn is_small(self, bytes: usize) -> bool {
+        self.resources
+            .is_none_or(|resources| bytes <= BATCHES * resources.memory.batch_bytes())
+    }
+
+    /// Checks bytes that are allocated for all rows.
     pub fn admit_bytes(self, bytes: usize, maker: &str) -> Result<()> {
         let Some(resources) = self.resources else {
             return Ok(());
         };
         resources.check()?;
-        if bytes <= BATCH_BYTES.get() {
+        if self.is_small(bytes) {
             return Ok(());
         }
         let fits = !self.can_split && bytes as u64 <= MAX_BYTES;
@@ -54,18 +71,22 @@ impl Guard<'_> {
             .require_copies(COPIES, bytes, maker, "the value that it makes")
     }
 
-    /// Checks columns that are to be one value for each row.
-    pub fn admit<'c>(
-        self,
-        columns: impl IntoIterator<Item = &'c Column>,
-        maker: &str,
-    ) -> Result<()> {
-        let mut total = 0;
-        for Extent { bytes, depth } in columns.into_iter().map(Column::extent) {
-            check_depth(depth, maker)?;
-            total += bytes;
-        }
-        self.admit_bytes(total, maker)
+    /// Checks the depth and the size of each row's value.
+    pub fn admit_values(self, values: &Column, maker: &str) -> Result<()> {
+        let Extent { bytes, depth } = values.extent();
+        check_depth(depth, maker)?;
+        let largest = if self.is_small(bytes) {
+            0
+        } else {
+            values.row_bytes().into_iter().max().unwrap_or(0)
+        };
+        self.whole().admit_bytes(largest, maker)
+    }
+
+    /// The arrays with items of their own, if there is room for those.
+    pub fn contiguous(self, arrays: &Arrays, maker: &str) -> Result<ContiguousArrays> {
+        self.admit_bytes(arrays.contiguous_bytes(), maker)?;
+        Ok(arrays.contiguous())
     }
 }
 
@@ -78,7 +99,7 @@ fn check_depth(depth: usize, maker: &str) -> Result<()> {
     Ok(())
 }
 
-/// Unlike [`Guard::admit`], this looks inside what is held as BSON, and so takes time for each value.
+/// Unlike [`Guard::admit_values`], this looks inside what is held as BSON, and so takes time for each value.
 pub fn check_nesting(column: &Column, maker: &str) -> Result<()> {
     fn depth(value: Value<'_>) -> usize {
         match value {

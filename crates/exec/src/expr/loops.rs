@@ -2,12 +2,13 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use aggrow_column::{Column, ContiguousArrays, Kind, Rows};
+use aggrow_column::{Column, ContiguousArrays, Kind, Rows, Threshold};
 use aggrow_plan::Variable;
 use aggrow_value::{Arena, Code, Constant, Result, Span, Value, bail, codes, ensure};
 use arrow::buffer::{BooleanBuffer, MutableBuffer};
 use arrow::util::bit_util::set_bit;
 
+use super::append::Append;
 use super::guard::check_nesting;
 use super::kernels::{choose, truth};
 use super::node::{Node, Operation};
@@ -24,6 +25,9 @@ const NESTING_INTERVAL: usize = 256;
 /// A value that doubles in each step would soon fill any memory.
 const MAX_REDUCED_BYTES: usize = 256 << 20;
 
+/// The body runs on this many items of one long array at a time, which keeps its columns small.
+const MAX_RANGE_ITEMS: Threshold = Threshold::new(1 << 16, 1 << 6);
+
 pub struct LoopNode {
     pub name: &'static str,
     pub action: LoopAction,
@@ -32,13 +36,30 @@ pub struct LoopNode {
     /// `None` if the body does not read it.
     pub index: Option<Variable>,
     pub body: Node,
+    /// Whether the body has a part that does not depend on the item.
+    pub has_invariants: bool,
+    /// Whether equal inputs give equal results.
+    pub reads_only_input: bool,
     pub span: Option<Span>,
 }
 
 pub enum LoopAction {
     Map,
-    Filter { limit: Option<Node> },
-    Reduce { initial: Node, value: Variable },
+    Filter {
+        limit: Option<Node>,
+    },
+    Reduce {
+        initial: Node,
+        value: Variable,
+        appending: Option<AppendingBody>,
+    },
+}
+
+/// The body of a `$reduce` that only appends to its value.
+pub struct AppendingBody {
+    pub append: Append,
+    /// The array of what one step appends.
+    pub operands: Node,
 }
 
 impl Operation for LoopNode {
@@ -50,6 +71,16 @@ impl Operation for LoopNode {
 impl LoopNode {
     fn run(&self, scope: &Scope<'_>) -> Result<Column> {
         let input = self.input.compute(scope)?;
+        let repeats = self.reads_only_input.then(|| input.repeats());
+        match repeats.flatten() {
+            Some(repeats) => {
+                repeats.compute_once(|rows| self.run_on(&input.take(rows), &scope.take(rows)))
+            }
+            None => self.run_on(&input, scope),
+        }
+    }
+
+    fn run_on(&self, input: &Column, scope: &Scope<'_>) -> Result<Column> {
         let is_array = input.mask_kinds(|kind| kind == Kind::Array);
         if let Some(row) = (!&(&is_array | &input.nullish())).set_indices().next() {
             let code = match self.action {
@@ -64,27 +95,36 @@ impl LoopNode {
                 input.value(row, &Arena::new()).type_name()
             );
         }
-        scope.guard.admit([&input], self.name)?;
         let Some(Column::Array(arrays)) = input.part(Kind::Array).map(Column::expanded) else {
             return Ok(Column::null(scope.len));
         };
-        let arrays = arrays.contiguous();
+        let arrays = scope.guard.contiguous(&arrays, self.name)?;
         let scope = scope.filter(&is_array);
         let results = match &self.action {
-            LoopAction::Map => {
-                arrays.with_items(self.on_all_items(&arrays, &scope)?.missing_as_null())
-            }
+            LoopAction::Map => arrays.with_items(
+                self.on_all_items(&self.body, &arrays, &scope)?
+                    .missing_as_null(),
+            ),
             LoopAction::Filter { limit: None } => {
-                arrays.with_some_items(&arrays.items, &truth(&self.on_all_items(&arrays, &scope)?))
+                let passes = truth(&self.on_all_items(&self.body, &arrays, &scope)?);
+                arrays.with_some_items(&arrays.items, &passes)
             }
             LoopAction::Filter { limit: Some(limit) } => {
                 self.filter_up_to(limit, &arrays, &scope)?
             }
-            LoopAction::Reduce { initial, value } => {
-                self.reduce(initial, *value, &arrays, &scope)?
+            LoopAction::Reduce {
+                initial,
+                value,
+                appending,
+            } => {
+                let initial = initial.compute(&scope)?;
+                match self.append_at_once(appending.as_ref(), &initial, &arrays, &scope)? {
+                    Some(results) => results,
+                    None => self.reduce(initial, *value, &arrays, &scope)?,
+                }
             }
         };
-        scope.guard.admit([&results], self.name)?;
+        scope.guard.admit_values(&results, self.name)?;
         Ok(choose(
             &is_array,
             results,
@@ -92,15 +132,53 @@ impl LoopNode {
         ))
     }
 
-    /// The body's value for each item of each array.
-    fn on_all_items(&self, arrays: &ContiguousArrays, scope: &Scope<'_>) -> Result<Column> {
-        let mut inner = scope.take(&arrays.parents());
+    /// A value for each item of each array.
+    fn on_all_items(
+        &self,
+        body: &Node,
+        arrays: &ContiguousArrays,
+        scope: &Scope<'_>,
+    ) -> Result<Column> {
+        let mut inner = scope
+            .entering_loop(self.has_invariants)
+            .take(&arrays.parents());
         inner.bind(self.item, arrays.items.clone());
         if let Some(variable) = self.index {
             let indexes: Vec<_> = arrays.indexes().map(|index| index as i32).collect();
             inner.bind(variable, Column::Int(indexes.into()));
         }
-        self.body.compute(&inner)
+        if scope.guard.can_split {
+            body.compute(&inner)
+        } else {
+            body.compute_in_ranges(&inner, MAX_RANGE_ITEMS.get())
+        }
+    }
+
+    /// `None` if the steps must run one by one. They skip the operands after a null, so only they can tell an error.
+    fn append_at_once(
+        &self,
+        body: Option<&AppendingBody>,
+        initial: &Column,
+        arrays: &ContiguousArrays,
+        scope: &Scope<'_>,
+    ) -> Result<Option<Column>> {
+        let Some(body) = body.filter(|body| body.append.can_start_from(initial)) else {
+            return Ok(None);
+        };
+        let appended = self
+            .on_all_items(&body.operands, arrays, scope)
+            .and_then(|operands| {
+                scope
+                    .guard
+                    .admit_bytes(operands.written_bytes(), self.name)?;
+                body.append.apply(initial, arrays, &operands, scope)
+            });
+        match appended {
+            Err(error) if error.code() == Code::EXCEEDED_MEMORY_LIMIT && scope.guard.can_split => {
+                Err(error)
+            }
+            appended => Ok(appended.ok()),
+        }
     }
 
     /// A scope with the item at one index of those rows' arrays.
@@ -142,6 +220,7 @@ impl LoopNode {
             wanted.push(wanted_items(limit)?);
             Ok(())
         })?;
+        let scope = &scope.entering_loop(self.has_invariants);
         let mut kept = MutableBuffer::new_null(arrays.items.len());
         let mut rows: Rows = (0..scope.len as u32).collect();
         for index in 0.. {
@@ -172,12 +251,13 @@ impl LoopNode {
     /// Goes an index at a time, over the rows whose arrays are that long.
     fn reduce(
         &self,
-        initial: &Node,
+        initial: Column,
         value: Variable,
         arrays: &ContiguousArrays,
         scope: &Scope<'_>,
     ) -> Result<Column> {
-        let mut running = initial.compute(scope)?;
+        let scope = &scope.entering_loop(self.has_invariants);
+        let mut running = initial;
         let mut rows: Rows = (0..scope.len as u32).collect();
         let mut finished = Vec::new();
         let mut part_of_row = vec![0; scope.len];
@@ -242,7 +322,7 @@ impl Display for LoopNode {
         )?;
         match &self.action {
             LoopAction::Filter { limit: Some(limit) } => write!(f, ", limit={limit})"),
-            LoopAction::Reduce { initial, value } => write!(f, ", {value}={initial})"),
+            LoopAction::Reduce { initial, value, .. } => write!(f, ", {value}={initial})"),
             _ => f.write_str(")"),
         }
     }

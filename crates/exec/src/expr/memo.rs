@@ -1,4 +1,4 @@
-//! The values that a scope has computed for common subexpressions.
+//! The values that a scope has computed for common subexpressions, and for those that a loop does not change.
 //!
 //! A subexpression runs where it would without a memo, on the same rows, unless its value is here already. Failures are
 //! not kept. So a memo never adds an error, and never changes one.
@@ -7,13 +7,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use aggrow_column::{Column, Rows};
+use aggrow_value::Result;
+use hashbrown::HashMap;
 
 /// A scope for some of the rows starts with at most this many of the latest values. Each costs a list of rows, and a
 /// `$switch` makes such a scope for every branch.
 const MAX_INHERITED: usize = 64;
 
 /// Unique in the process, so that expressions from several compilers can run in one scope.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SubexpressionId(u64);
 
 impl SubexpressionId {
@@ -62,10 +64,10 @@ impl Selection {
         }
     }
 
-    /// About how much that would take, if rows are repeated, as they are for a loop's items; and else nothing.
+    /// What that allocates, if rows are repeated, as they are for a loop's items; and else nothing.
     pub fn repeated_bytes(&self, column: &Column) -> usize {
         match &self.rows {
-            Some(rows) if rows.len() > column.len() => column.bytes_of(rows),
+            Some(rows) if rows.len() > column.len() => rows.len() * column.cell_bytes(),
             _ => 0,
         }
     }
@@ -114,5 +116,55 @@ impl Memo {
             values: values.collect(),
             bindings: contents.bindings,
         })))
+    }
+}
+
+/// The values of a loop's invariant subexpressions, for those rows around the loop that have needed them so far.
+#[derive(Default)]
+pub struct Invariants(Mutex<HashMap<SubexpressionId, Invariant>>);
+
+struct Invariant {
+    values: Column,
+    /// Where each row's value is among those.
+    places: Vec<u32>,
+}
+
+const UNKNOWN: u32 = u32::MAX;
+
+impl Invariants {
+    /// The values for some of `len` rows. `compute` gives those of the rows that are new.
+    pub fn get(
+        &self,
+        subexpression: SubexpressionId,
+        len: usize,
+        rows: &Rows,
+        compute: impl FnOnce(&Rows) -> Result<Column>,
+    ) -> Result<Selection> {
+        let known = self.lock().remove(&subexpression);
+        let mut known = known.unwrap_or_else(|| Invariant {
+            values: Column::missing(0),
+            places: vec![UNKNOWN; len],
+        });
+        let mut new_rows = Vec::new();
+        for &row in rows.iter() {
+            let place = &mut known.places[row as usize];
+            if *place == UNKNOWN {
+                *place = (known.values.len() + new_rows.len()) as u32;
+                new_rows.push(row);
+            }
+        }
+        if !new_rows.is_empty() {
+            known.values = Column::concat(&[known.values, compute(&new_rows.into())?]);
+        }
+        let values = Selection {
+            column: known.values.clone(),
+            rows: Some(rows.pick(&known.places)),
+        };
+        self.lock().insert(subexpression, known);
+        Ok(values)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<SubexpressionId, Invariant>> {
+        self.0.lock().expect("nothing panics while it holds a memo")
     }
 }

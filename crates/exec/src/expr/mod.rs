@@ -4,6 +4,7 @@
 //! kernel and prepares its constants then (`function`), and what occurs twice is marked (`common`). For each batch the
 //! operator makes a `scope`, which holds the rows, their variables and the common subexpressions' values so far.
 
+mod append;
 mod branch;
 mod call;
 mod common;
@@ -11,6 +12,7 @@ mod compiled;
 mod field_test;
 mod function;
 mod guard;
+mod invariant;
 pub mod kernels;
 mod loops;
 mod memo;

@@ -6,12 +6,21 @@ use aggrow_column::Column;
 use aggrow_value::Result;
 
 use super::scope::Scope;
+use crate::runtime::split::split_to_fit_within;
 
 /// One kind of node. It displays as `explain` prints it.
 pub trait Operation: Display + Send + Sync {
     /// A value for each row of a scope that has some.
     fn compute(&self, scope: &Scope<'_>) -> Result<Column>;
+
+    /// Whether it only names values that are there already.
+    fn is_view(&self) -> bool {
+        false
+    }
 }
+
+/// The values of this many nodes fit together, since each has been admitted.
+const FEW_NODES: usize = 4;
 
 pub struct Node(Box<dyn Operation>);
 
@@ -26,6 +35,64 @@ impl Node {
             return Ok(Column::missing(0));
         }
         self.0.compute(scope)
+    }
+
+    /// The same in ranges of at most `max_rows`, which shrink while they make too much.
+    pub fn compute_in_ranges(&self, scope: &Scope<'_>, max_rows: usize) -> Result<Column> {
+        let mut parts = Vec::new();
+        let mut bytes = 0;
+        let compute = |rows| self.compute(&scope.slice(rows));
+        for (rows, part) in split_to_fit_within(scope.len, max_rows, compute) {
+            if rows.len() == scope.len {
+                return part;
+            }
+            let part = part?.compacted();
+            bytes += part.bytes();
+            scope.guard.whole().admit_bytes(bytes, "an expression")?;
+            parts.push(part);
+        }
+        Ok(Column::concat(&parts))
+    }
+}
+
+/// The values of nodes that are all held at once.
+pub fn compute_all<'n>(
+    nodes: impl ExactSizeIterator<Item = &'n Node>,
+    scope: &Scope<'_>,
+) -> Result<Vec<Column>> {
+    let mut held = HeldValues::new(nodes.len());
+    nodes
+        .map(|node| held.admit(node, node.compute(scope)?, scope))
+        .collect()
+}
+
+/// Guards the values of many nodes together, as those of a wide projection.
+pub struct HeldValues {
+    are_few: bool,
+    total: usize,
+    /// It is left out, since it may be a value that all rows share, which no smaller range would make smaller.
+    largest: usize,
+}
+
+impl HeldValues {
+    pub fn new(nodes: usize) -> HeldValues {
+        HeldValues {
+            are_few: nodes <= FEW_NODES,
+            total: 0,
+            largest: 0,
+        }
+    }
+
+    pub fn admit(&mut self, node: &Node, values: Column, scope: &Scope<'_>) -> Result<Column> {
+        if !self.are_few && !node.0.is_view() {
+            let bytes = values.bytes();
+            self.total += bytes;
+            self.largest = self.largest.max(bytes);
+            scope
+                .guard
+                .admit_bytes(self.total - self.largest, "an expression")?;
+        }
+        Ok(values)
     }
 }
 

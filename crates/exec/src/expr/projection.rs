@@ -7,8 +7,11 @@ use aggrow_plan::{Action, Fields, Mode, Projection, describe_fields};
 use aggrow_value::{Collation, PathSet, Result};
 
 use super::compiled::{Compiler, PhysicalExpr};
+use super::guard::Guard;
 use super::scope::Scope;
 use crate::runtime::context::TaskContext;
+
+const MAKER: &str = "a stage that computes fields";
 
 /// A compiled [`Projection`].
 #[derive(Clone, Debug)]
@@ -48,17 +51,15 @@ impl PhysicalProjection {
         // BSON is opened once, for the expressions and for the output.
         let opened = batch.with_documents(batch.documents.project(&self.input_paths));
         let scope = Scope::opening(&self.expression_paths, &opened, context);
-        let computed = self.expressions.iter().map(|expr| expr.compute(&scope));
         let projector = Projector {
             mode: self.mode,
             minds_places: self.minds_places,
-            computed: computed.collect::<Result<_>>()?,
+            computed: PhysicalExpr::compute_all(&self.expressions, &scope)?,
+            guard: scope.guard,
         };
         let documents = projector.apply(&self.fields, &opened.documents, None)?;
         if !self.expressions.is_empty() {
-            scope
-                .guard
-                .admit([&documents], "a stage that computes fields")?;
+            scope.guard.admit_values(&documents, MAKER)?;
         }
         Ok(batch.with_documents(documents))
     }
@@ -78,18 +79,20 @@ pub fn assign(fields: &Fields, batch: &Batch, computed: Vec<Column>) -> Result<B
             mode: Mode::Add,
             minds_places: false,
             computed,
+            guard: Guard::NONE,
         }
         .apply(fields, &batch.documents, None)?,
     ))
 }
 
-struct Projector {
+struct Projector<'a> {
     mode: Mode,
     minds_places: bool,
     computed: Vec<Column>,
+    guard: Guard<'a>,
 }
 
-impl Projector {
+impl Projector<'_> {
     /// Projects a column at any depth. `owners` is the document that each row belongs to, where that is not its own
     /// number: a computed value goes into every object of an array.
     fn apply(&self, fields: &Fields, column: &Column, owners: Option<&Rows>) -> Result<Column> {
@@ -112,7 +115,10 @@ impl Projector {
                 })
             }
             (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
-                let arrays = arrays.contiguous();
+                if !computes {
+                    return arrays.filter_map_items(|items| self.apply(fields, items, None));
+                }
+                let arrays = self.guard.contiguous(&arrays, MAKER)?;
                 let items = self.apply(
                     fields,
                     &arrays.items,

@@ -4,6 +4,7 @@
 //! instead, and only the paths that are then read get gathered.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use aggrow_column::{Batch, Column, Rows};
 use aggrow_plan::Variable;
@@ -11,7 +12,7 @@ use aggrow_value::{Collation, Name, PathSet, Result};
 use arrow::buffer::BooleanBuffer;
 
 use super::guard::Guard;
-use super::memo::{Key, Memo, Selection, SubexpressionId};
+use super::memo::{Invariants, Key, Memo, Selection, SubexpressionId};
 use crate::runtime::context::TaskContext;
 use crate::runtime::metrics::Metrics;
 use crate::runtime::resources::Resources;
@@ -25,6 +26,21 @@ pub struct Scope<'a> {
     pub metrics: Option<&'a Metrics>,
     bindings: Vec<Binding>,
     memo: Memo,
+    /// Set in the body of a loop that has invariant subexpressions.
+    enclosing: Option<Enclosing<'a>>,
+}
+
+#[derive(Clone)]
+struct Enclosing<'a> {
+    outer: Arc<OuterScope<'a>>,
+    /// Its row for each row of the inner scope. `None` if they are the same.
+    rows: Option<Rows>,
+}
+
+/// The scope in which a loop stands.
+struct OuterScope<'a> {
+    scope: Scope<'a>,
+    invariants: Invariants,
 }
 
 #[derive(Clone)]
@@ -73,6 +89,7 @@ impl<'a> Scope<'a> {
             metrics: None,
             bindings: Vec::new(),
             memo: Memo::default(),
+            enclosing: None,
         }
     }
 
@@ -98,8 +115,16 @@ impl<'a> Scope<'a> {
             values: binding.values.take(rows),
             ..*binding
         };
+        let enclosing = self.enclosing.as_ref().map(|enclosing| Enclosing {
+            outer: enclosing.outer.clone(),
+            rows: Some(match &enclosing.rows {
+                Some(earlier) => rows.pick(earlier),
+                None => rows.clone(),
+            }),
+        });
         Scope {
             len: rows.len(),
+            enclosing,
             bindings: self.bindings.iter().map(narrowed).collect(),
             memo: self.memo.take(rows),
             ..*self
@@ -114,7 +139,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Some rows, which count as documents of their own.
+    /// Some rows, which can be split further only if they are several.
     pub(super) fn slice(&self, rows: Range<usize>) -> Scope<'a> {
         let mut slice = if rows.len() == self.len {
             self.clone()
@@ -154,7 +179,44 @@ impl<'a> Scope<'a> {
         Ok(values)
     }
 
-    /// About how much a path takes, if the scope repeats its rows; and else nothing.
+    /// The same rows, from which those of a loop's body are taken.
+    pub(super) fn entering_loop(&self, has_invariants: bool) -> Scope<'a> {
+        let enclosing = has_invariants.then(|| Enclosing {
+            outer: Arc::new(OuterScope {
+                scope: self.clone(),
+                invariants: Invariants::default(),
+            }),
+            rows: None,
+        });
+        Scope {
+            enclosing,
+            ..self.clone()
+        }
+    }
+
+    /// The values of a subexpression that the innermost loop does not change. `compute` runs in the scope around that
+    /// loop, on the rows whose value is not known yet.
+    pub(super) fn outside_loop(
+        &self,
+        subexpression: SubexpressionId,
+        compute: impl FnOnce(&Scope<'a>) -> Result<Column>,
+    ) -> Result<Column> {
+        let Some(Enclosing {
+            outer,
+            rows: Some(rows),
+        }) = &self.enclosing
+        else {
+            unreachable!("a body runs on rows that were taken from its loop's")
+        };
+        let OuterScope { scope, invariants } = &**outer;
+        let of_rows = |rows: &Rows| compute(&scope.take(rows));
+        let known = invariants.get(subexpression, scope.len, rows, of_rows)?;
+        self.guard
+            .admit_bytes(known.repeated_bytes(&known.column), "an expression")?;
+        Ok(known.gather(&known.column))
+    }
+
+    /// What gathering a path allocates, if the scope repeats its rows; and else nothing.
     pub(super) fn repeated_bytes(&self, variable: Variable, path: &[Name]) -> usize {
         self.locate(variable, path)
             .map_or(0, |found| found.values.repeated_bytes(found.column))

@@ -8,7 +8,7 @@ use aggrow_plan::Variable;
 use aggrow_value::{Constant, Name, Path, Result};
 
 use super::memo::SubexpressionId;
-use super::node::{Node, Operation, list};
+use super::node::{Node, Operation, compute_all, list};
 use super::scope::Scope;
 
 pub struct ConstantNode(pub Constant);
@@ -16,6 +16,10 @@ pub struct ConstantNode(pub Constant);
 impl Operation for ConstantNode {
     fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
         Ok(Column::Constant(self.0.clone(), scope.len))
+    }
+
+    fn is_view(&self) -> bool {
+        true
     }
 }
 
@@ -36,6 +40,10 @@ impl Operation for PathNode {
         scope.guard.admit_bytes(bytes, "an expression")?;
         Ok(scope.path(self.variable, &self.path))
     }
+
+    fn is_view(&self) -> bool {
+        true
+    }
 }
 
 impl Display for PathNode {
@@ -54,12 +62,10 @@ pub struct ObjectNode {
 
 impl Operation for ObjectNode {
     fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
-        let children = self
-            .fields
-            .iter()
-            .map(|(name, child)| Ok((name.clone(), child.compute(scope)?)));
-        let objects = Objects::uniform(scope.len, children.collect::<Result<_>>()?).into();
-        scope.guard.admit([&objects], "an object expression")?;
+        let names = self.fields.iter().map(|(name, _)| name.clone());
+        let children = compute_all(self.fields.iter().map(|(_, child)| child), scope)?;
+        let objects = Objects::uniform(scope.len, names.zip(children).collect()).into();
+        scope.guard.admit_values(&objects, "an object expression")?;
         Ok(objects)
     }
 }
@@ -80,18 +86,21 @@ pub struct ArrayNode {
 
 impl Operation for ArrayNode {
     fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
-        let items = self
-            .items
+        const MAKER: &str = "an array expression";
+        let items = compute_all(self.items.iter(), scope)?;
+        let items: Vec<Column> = items.iter().map(Column::missing_as_null).collect();
+        // A constant has no cells until it is among other items.
+        let cells = items
             .iter()
-            .map(|item| Ok(item.compute(scope)?.missing_as_null()))
-            .collect::<Result<Vec<_>>>()?;
-        scope.guard.admit(&items, "an array expression")?;
+            .map(|item| item.cell_bytes().max(size_of::<u128>()));
+        let bytes = scope.len * cells.sum::<usize>();
+        scope.guard.admit_bytes(bytes, MAKER)?;
         let width = items.len();
         let interleaved = Column::merge((0..width).cycle().take(width * scope.len), items);
-        Ok(Arrays::with_lengths(
-            std::iter::repeat_n(width as u32, scope.len),
-            interleaved,
-        ))
+        let lengths = std::iter::repeat_n(width as u32, scope.len);
+        let arrays = Arrays::with_lengths(lengths, interleaved);
+        scope.guard.admit_values(&arrays, MAKER)?;
+        Ok(arrays)
     }
 }
 
@@ -109,8 +118,9 @@ pub struct LetNode {
 impl Operation for LetNode {
     fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
         let mut inner = scope.clone();
-        for (variable, value) in &self.bindings {
-            inner.bind(*variable, value.compute(scope)?);
+        let values = compute_all(self.bindings.iter().map(|(_, value)| value), scope)?;
+        for ((variable, _), values) in self.bindings.iter().zip(values) {
+            inner.bind(*variable, values);
         }
         self.body.compute(&inner)
     }

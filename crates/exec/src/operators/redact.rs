@@ -41,7 +41,7 @@ impl Redact {
                 mixed.try_map(|kind, child| self.redact(child, &scope.take(&mixed.rows_of(kind))))
             }
             (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
-                let arrays = arrays.contiguous();
+                let arrays = scope.guard.contiguous(&arrays, "$redact")?;
                 let items = self.redact(&arrays.items, &scope.take(&arrays.parents()))?;
                 Ok(arrays.with_some_items(&items, &items.mask_kinds(|kind| kind != Kind::Missing)))
             }

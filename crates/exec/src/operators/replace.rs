@@ -21,7 +21,7 @@ impl Replace {
     fn apply(&self, batch: &Batch, context: &TaskContext) -> Result<Batch> {
         let scope = Scope::opening(&self.document.paths(), batch, context);
         let documents = self.document.compute(&scope)?;
-        scope.guard.admit([&documents], "$replaceWith")?;
+        scope.guard.admit_values(&documents, "$replaceWith")?;
         let are_not_objects = documents.mask_kinds(|kind| !kind.is_object());
         if let Some(row) = are_not_objects.set_indices().next() {
             bail!(

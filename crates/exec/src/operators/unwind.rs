@@ -9,7 +9,7 @@ use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Arrays, Batch, Batches, Column, Rows, Threshold};
+use aggrow_column::{Arrays, Batch, Batches, Column, Kind, Rows, ranges_of_sizes};
 use aggrow_value::{Path, Result};
 
 use crate::primitives::paths::{overwrite, put};
@@ -17,8 +17,8 @@ use crate::runtime::context::TaskContext;
 use crate::runtime::stream::failed_batches;
 use crate::runtime::transform::Transform;
 
-/// The most bytes to aim at in one batch, which bounds the memory of long arrays in large documents.
-const BATCH_BYTES: Threshold = Threshold::new(8 << 20, 4 << 10);
+/// The columns that it repeats take this part of a batch's bytes, which leaves room for what is computed from them.
+const BATCH_FRACTION: usize = 4;
 
 pub struct Unwind {
     pub path: Path,
@@ -29,24 +29,39 @@ pub struct Unwind {
 }
 
 impl Transform for Unwind {
-    fn transform(self: Arc<Self>, batch: Batch, _: &TaskContext) -> Batches {
+    fn transform(self: Arc<Self>, batch: Batch, context: &TaskContext) -> Batches {
+        let max_bytes = context.memory().batch_bytes();
         let values = batch.documents.descend(&self.path);
-        let Column::Constant(..) = values else {
-            return self.unwind(batch, &values).unwrap_or_else(failed_batches);
-        };
-        // A constant array takes memory only once each row has a copy.
-        let slices = ranges_of_bounded_bytes(batch.len(), values.extent().bytes);
-        Box::new(slices.flat_map(move |rows| {
-            let unwound = self
-                .clone()
-                .unwind(batch.slice(rows.clone()), &values.slice(rows));
+        let ranges = ranges_to_unwind(&values, max_bytes);
+        Box::new(ranges.into_iter().flat_map(move |rows| {
+            let values = values.slice(rows.clone());
+            let unwound = self.clone().unwind(batch.slice(rows), &values, max_bytes);
             unwound.unwrap_or_else(failed_batches)
         }))
     }
 }
 
+/// Rows may share an array, whose items take memory only once each row has its own.
+fn ranges_to_unwind(values: &Column, max_bytes: usize) -> Vec<Range<usize>> {
+    let Some(Column::Array(arrays)) = values.part(Kind::Array).map(Column::expanded) else {
+        return std::iter::once(0..values.len()).collect();
+    };
+    let bytes = arrays.contiguous_bytes();
+    if bytes <= max_bytes {
+        return std::iter::once(0..values.len()).collect();
+    }
+    let item_bytes = bytes / arrays.item_count();
+    let mut lengths = arrays.lengths();
+    let are_arrays = values.mask_kinds(|kind| kind == Kind::Array);
+    let row_bytes = |is_array: bool| {
+        let length = is_array.then(|| lengths.next()).flatten();
+        length.unwrap_or(1) as usize * item_bytes
+    };
+    ranges_of_sizes(are_arrays.iter().map(row_bytes), max_bytes)
+}
+
 impl Unwind {
-    fn unwind(self: Arc<Self>, batch: Batch, values: &Column) -> Result<Batches> {
+    fn unwind(self: Arc<Self>, batch: Batch, values: &Column, max_bytes: usize) -> Result<Batches> {
         let Column::Array(arrays) = values.map_parts(|part| as_arrays(part, self.preserve)) else {
             return Ok(Box::new(std::iter::once(Ok(batch))));
         };
@@ -64,10 +79,11 @@ impl Unwind {
             &Column::missing(batch.len()),
         )?);
         let parents: Rows = arrays.parents();
-        let repeated_bytes = rest.documents.extent().bytes / batch.len() * parents.len();
-        let bytes =
-            repeated_bytes.max(rest.documents.bytes_of(&parents)) + arrays.items.extent().bytes;
-        Ok(Box::new(ranges_of_bounded_bytes(parents.len(), bytes).map(
+        let metadata = rest.metadata.iter().map(|(_, column)| column);
+        let columns = metadata.chain([&rest.documents, &arrays.items]);
+        let row_bytes: usize = columns.map(Column::cell_bytes).sum();
+        let max_rows = max_bytes / BATCH_FRACTION / row_bytes.max(1);
+        Ok(Box::new(even_ranges(parents.len(), max_rows).map(
             move |items| {
                 let own = |all: &Column| {
                     if items.len() == all.len() {
@@ -88,9 +104,9 @@ impl Unwind {
     }
 }
 
-/// Divides rows that take those bytes in all.
-fn ranges_of_bounded_bytes(len: usize, bytes: usize) -> impl Iterator<Item = Range<usize>> {
-    let count = bytes.div_ceil(BATCH_BYTES.get()).max(1);
+/// Divides rows into as few ranges as can have at most `max_rows` each.
+fn even_ranges(len: usize, max_rows: usize) -> impl Iterator<Item = Range<usize>> {
+    let count = len.div_ceil(max_rows.max(1)).max(1);
     let size = len.div_ceil(count).max(1);
     (0..len)
         .step_by(size)

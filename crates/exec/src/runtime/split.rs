@@ -11,10 +11,19 @@ const STREAK: usize = 8;
 /// ends after the first failure.
 pub fn split_to_fit<T>(
     len: usize,
+    work: impl FnMut(Range<usize>) -> Result<T>,
+) -> impl Iterator<Item = (Range<usize>, Result<T>)> {
+    split_to_fit_within(len, len, work)
+}
+
+/// The same, with at most `max_rows` in a range.
+pub fn split_to_fit_within<T>(
+    len: usize,
+    max_rows: usize,
     mut work: impl FnMut(Range<usize>) -> Result<T>,
 ) -> impl Iterator<Item = (Range<usize>, Result<T>)> {
     let mut start = 0;
-    let mut size = len;
+    let mut size = max_rows;
     let mut streak = 0;
     std::iter::from_fn(move || {
         while start < len {
@@ -28,7 +37,7 @@ pub fn split_to_fit<T>(
                     start = if outcome.is_ok() { rows.end } else { len };
                     streak += 1;
                     if streak % STREAK == 0 {
-                        size *= 2;
+                        size = max_rows.min(2 * size);
                     }
                     return Some((rows, outcome));
                 }

@@ -1,7 +1,8 @@
 //! Sizes and parts of arrays, and searches in them.
 
-use aggrow_value::{Code, Collation, Result, Value, codes, ensure, equal, error};
+use aggrow_value::{Code, Collation, Result, Value, codes, compare, ensure, equal, error};
 
+use super::sorted_places::SortedPlaces;
 use crate::Signature::{Between, Exactly};
 use crate::query::ValueSet;
 use crate::{Context, Function, Preparation, Prepared};
@@ -31,6 +32,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Between(2, 4, WRONG_ARGUMENT_COUNT),
         index_of,
     )
+    .preparing(&[Preparation {
+        argument: 0,
+        form: "indexed",
+        prepare: |cx, array, _| {
+            let items = array.as_array()?;
+            SortedPlaces::prepare(items, |&left, &right| compare(left, right, cx.collation))
+        },
+    }])
     .checked(|cx, args| match args[0] {
         Some(array) if !array.is_nullish() => {
             items(cx, array, INDEX_OF_CONSTANT_NOT_ARRAY).map(drop)
@@ -157,7 +166,14 @@ fn index_of<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         );
         *bound = items.len().min(index as usize);
     }
-    let found = (bounds[0]..bounds[1]).find(|&index| equal(items[index], args[1], cx.collation));
+    let [start, end] = bounds;
+    let found = match cx.prepared::<SortedPlaces>(0) {
+        Some(places) => {
+            let first = places.find(start, |index| compare(items[index], args[1], cx.collation));
+            first.filter(|&index| index < end)
+        }
+        None => (start..end).find(|&index| equal(items[index], args[1], cx.collation)),
+    };
     Ok(Value::integer(found.map_or(-1, |index| index as i64)))
 }
 

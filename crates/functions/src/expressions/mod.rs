@@ -18,6 +18,7 @@ mod regex_search;
 mod rounding;
 pub(crate) mod set;
 mod similarity;
+mod sorted_places;
 pub(crate) mod statistics;
 mod string;
 mod substring_search;

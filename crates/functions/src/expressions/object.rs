@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use aggrow_value::{ArenaVec, Code, Field, Result, Value, bail, bson, codes, ensure, error, field};
 
 use super::array::items;
+use super::sorted_places::SortedPlaces;
 use super::statistics::operands;
 use crate::Signature::{Any, Exactly};
-use crate::{Context, Function};
+use crate::{Context, Function, Preparation};
 
 codes! {
     BSON_SIZE_NEEDS_OBJECT = 31393, PAIRS_NOT_ARRAY = 40386, TO_ARRAY_NEEDS_OBJECT = 40390, PAIR_NOT_OBJECT = 40391,
@@ -34,7 +35,14 @@ pub(crate) const MERGE_OBJECTS: Function = Function::new("$mergeObjects", Any, m
 pub(crate) const MERGE_BUCKET: Function = Function::new("$mergeObjects", Exactly(1), merge_bucket);
 
 /// Takes the name and the object.
-pub const GET_FIELD: Function = Function::new("$getField", Exactly(2), get_field);
+pub const GET_FIELD: Function =
+    Function::new("$getField", Exactly(2), get_field).preparing(&[Preparation {
+        argument: 1,
+        form: "indexed",
+        prepare: |_, object, _| {
+            SortedPlaces::prepare(object.as_object()?, |(left, _), (right, _)| left.cmp(right))
+        },
+    }]);
 
 /// Takes the object, the name and the value.
 pub const SET_FIELD: Function = Function::new("$setField", Exactly(3), |cx, args| {
@@ -215,6 +223,14 @@ fn from_array<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 
 fn get_field<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let name = name(cx, args[0], NAME_NOT_STRING)?;
+    if let (Some(places), Value::Object(fields)) = (cx.prepared::<SortedPlaces>(1), args[1]) {
+        let order = |place: usize| {
+            let (own, _) = fields[place];
+            own.cmp(name)
+        };
+        let found = places.find(0, order).map(|place| fields[place]);
+        return Ok(found.map_or(Value::Missing, |(_, value)| value));
+    }
     Ok(if matches!(args[1], Value::Null | Value::Undefined) {
         Value::Null
     } else {

@@ -1,12 +1,12 @@
 //! Arrays taken as sets. A set is held sorted, and of equal items it keeps the first.
 
-use aggrow_value::{ArenaVec, Result, Value, codes, compare, equal};
+use aggrow_value::{ArenaVec, Code, Constant, Result, Value, codes, compare, equal};
 
 use super::array::{items, prepared_set};
 use super::array_building::flattened;
 use crate::Signature::{Any, Between, Exactly};
 use crate::query::ValueSet;
-use crate::{Context, Function};
+use crate::{Context, Function, Preparation};
 
 codes! {
     ALL_NEEDS_ARRAY = 17040, ANY_NEEDS_ARRAY = 17041, SUPERSET_NOT_ARRAY = 17042, UNION_NEEDS_ARRAYS = 17043,
@@ -20,14 +20,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .stopping_at_null()
         .commutative(),
     Function::new("$setIntersection", Any, intersection)
+        .preparing(&[sorted_set(0), sorted_set(1)])
         .stopping_at_null()
         .commutative(),
-    Function::new("$setDifference", Exactly(2), difference),
+    Function::new("$setDifference", Exactly(2), difference).preparing(&[sorted_set(1)]),
     Function::new(
         "$setEquals",
         Between(2, usize::MAX, EQUALS_NEEDS_TWO),
         equals,
     )
+    .preparing(&[sorted_set(0), sorted_set(1)])
     .always_checked(|cx, args| {
         args.iter()
             .flatten()
@@ -61,19 +63,51 @@ pub(crate) const UNION_GROUP: Function = Function::new("$setUnion", Exactly(1), 
     Ok(Set::new(cx, flattened(cx, args[0])?).into())
 });
 
+/// A constant array at that place is sorted once.
+const fn sorted_set(argument: usize) -> Preparation {
+    Preparation {
+        argument,
+        form: "set",
+        prepare: |cx, array, _| {
+            let set = Set::of(cx, array.as_array()?);
+            Some(Box::new(Constant::new(set.into())))
+        },
+    }
+}
+
+#[derive(Clone, Copy)]
 struct Set<'a> {
-    items: ArenaVec<'a, Value<'a>>,
+    items: &'a [Value<'a>],
 }
 
 impl<'a> Set<'a> {
     fn new(cx: &Context<'a>, mut items: ArenaVec<'a, Value<'a>>) -> Set<'a> {
         items.sort_by(|&left, &right| compare(left, right, cx.collation));
         items.dedup_by(|left, right| equal(*left, *right, cx.collation));
-        Set { items }
+        Set {
+            items: items.into_bump_slice(),
+        }
     }
 
     fn of(cx: &Context<'a>, items: &[Value<'a>]) -> Set<'a> {
         Set::new(cx, ArenaVec::from_iter_in(items.iter().copied(), cx.arena))
+    }
+
+    /// An argument that must be an array.
+    fn at(cx: &Context<'a>, args: &[Value<'a>], argument: usize, code: Code) -> Result<Set<'a>> {
+        Ok(match cx.prepared::<Constant>(argument) {
+            Some(sorted) => Set {
+                items: items(cx, sorted.get(), code)?,
+            },
+            None => Set::of(cx, items(cx, args[argument], code)?),
+        })
+    }
+
+    fn filter(self, cx: &Context<'a>, keeps: impl Fn(Value<'a>) -> bool) -> Set<'a> {
+        let kept = self.items.iter().copied().filter(|&item| keeps(item));
+        Set {
+            items: ArenaVec::from_iter_in(kept, cx.arena).into_bump_slice(),
+        }
     }
 
     fn position(&self, cx: &Context<'_>, sought: Value<'_>) -> Option<usize> {
@@ -89,7 +123,7 @@ impl<'a> Set<'a> {
 
 impl<'a> From<Set<'a>> for Value<'a> {
     fn from(set: Set<'a>) -> Value<'a> {
-        Value::Array(set.items.into_bump_slice())
+        Value::Array(set.items)
     }
 }
 
@@ -106,18 +140,18 @@ fn union<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 
 fn intersection<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let mut common: Option<Set<'a>> = None;
-    for &arg in args {
+    for (argument, arg) in args.iter().enumerate() {
         if arg.is_nullish() {
             return Ok(Value::Null);
         }
-        let mut next = Set::of(cx, items(cx, arg, INTERSECTION_NEEDS_ARRAYS)?);
+        let mut next = Set::at(cx, args, argument, INTERSECTION_NEEDS_ARRAYS)?;
         match &mut common {
             Some(common) => {
                 // Of equal items, such as 1 and 1.0, that of the smaller set stays.
                 if next.items.len() < common.items.len() {
                     std::mem::swap(common, &mut next);
                 }
-                common.items.retain(|&item| next.contains(cx, item));
+                *common = common.filter(cx, |item| next.contains(cx, item));
             }
             None => common = Some(next),
         }
@@ -131,10 +165,8 @@ fn difference<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         return Ok(Value::Null);
     }
     let left = items(cx, args[0], MINUEND_NOT_ARRAY)?;
-    let right = items(cx, args[1], SUBTRAHEND_NOT_ARRAY)?;
-    let mut rest = Set::of(cx, left);
-    let right = Set::of(cx, right);
-    rest.items.retain(|&item| !right.contains(cx, item));
+    let right = Set::at(cx, args, 1, SUBTRAHEND_NOT_ARRAY)?;
+    let rest = Set::of(cx, left).filter(cx, |item| !right.contains(cx, item));
     let is_pending = cx.arena.alloc_slice_fill_copy(rest.items.len(), true);
     let is_next = |item: &Value<'a>| {
         rest.position(cx, *item)
@@ -144,11 +176,10 @@ fn difference<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
 }
 
 fn equals<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let set =
-        |arg| items(cx, arg, EQUALS_NEEDS_ARRAYS).map(|items| Value::from(Set::of(cx, items)));
-    let first = set(args[0])?;
-    for &arg in &args[1..] {
-        if !equal(first, set(arg)?, cx.collation) {
+    let set = |argument| Set::at(cx, args, argument, EQUALS_NEEDS_ARRAYS).map(Value::from);
+    let first = set(0)?;
+    for argument in 1..args.len() {
+        if !equal(first, set(argument)?, cx.collation) {
             return Ok(Value::Bool(false));
         }
     }

@@ -73,11 +73,4 @@ impl ContiguousArrays {
     pub fn with_some_items(&self, items: &Column, kept: &BooleanBuffer) -> Column {
         self.views.with_some_items(items, kept)
     }
-
-    /// For each row, whether any of its items has its bit set.
-    pub fn any(&self, items: &BooleanBuffer) -> BooleanBuffer {
-        BooleanBuffer::collect_bool(self.len(), |row| {
-            self.range(row).any(|item| items.value(item))
-        })
-    }
 }

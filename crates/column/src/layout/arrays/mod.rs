@@ -13,6 +13,7 @@
 
 mod contiguous;
 pub mod runs;
+mod shared;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -145,7 +146,7 @@ impl Arrays {
     }
 
     /// The items of the rows, one row after another, and no others. It is free if they lie so already. Otherwise a
-    /// repeated row is written out each time, so a caller that repeats rows first checks their [`Column::extent`].
+    /// repeated row is written out each time, so a caller that repeats rows first checks [`Arrays::contiguous_bytes`].
     pub fn contiguous(&self) -> ContiguousArrays {
         match &self.coverage {
             Coverage::Contiguous(offsets) => ContiguousArrays::new(offsets.clone(), self.clone()),

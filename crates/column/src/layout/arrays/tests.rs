@@ -126,7 +126,7 @@ fn a_small_view_does_not_count_keep_or_encode_the_items_of_other_rows() {
 }
 
 #[test]
-fn a_repeated_row_counts_each_time_and_is_encoded_once() {
+fn a_repeated_row_is_held_and_encoded_once() {
     let long = "x".repeat(10_000);
     let items = [Value::String(&long)]
         .into_iter()
@@ -135,7 +135,8 @@ fn a_repeated_row_counts_each_time_and_is_encoded_once() {
     let rows: Rows = [0; 500].into_iter().chain([1]).collect();
     let column = column.take(&rows);
     assert!(column.extent().bytes > 500 * long.len());
-    assert!(column.bytes() > 500 * long.len());
+    assert!(column.written_bytes() > 500 * long.len());
+    assert!(column.bytes() < 5 * long.len());
     assert!(EncodedBatch::new(std::slice::from_ref(&column)).decoded_bytes < 5 * long.len());
     assert_eq!(round_trip(&column).extent(), column.extent());
 }

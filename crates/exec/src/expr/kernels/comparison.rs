@@ -1,8 +1,8 @@
 //! Comparisons of two uniform columns, for expressions and for queries.
 
-use aggrow_column::{Column, Kind};
+use aggrow_column::{Column, Kind, masks};
 use aggrow_functions::{Comparison, Context};
-use aggrow_value::{Collation, Value};
+use aggrow_value::{Collation, Type, Value};
 use arrow::array::{Datum, StringViewArray, TimestampMillisecondArray};
 use arrow::buffer::BooleanBuffer;
 use arrow_ord::cmp;
@@ -17,7 +17,19 @@ pub fn expression(
     arguments: &[Column],
     comparison: Comparison,
 ) -> Option<Column> {
-    compare(comparison, &arguments[0], &arguments[1], cx.collation).map(Column::bools)
+    let left = &arguments[0];
+    let right = &arguments[1];
+    // Between an array and anything else the types decide, so one row stands for all.
+    if (left.kind()? == Kind::Array) != (right.kind()? == Kind::Array) {
+        let rank = |column: &Column| match column.kind() {
+            Some(Kind::Array) => Some(Type::Array.rank()),
+            Some(Kind::Other) => None,
+            _ => Some(column.value(0, cx.arena).type_of().rank()),
+        };
+        let holds = comparison.accepts(rank(left)?.cmp(&rank(right)?));
+        return Some(Column::bools(masks::filled(left.len(), holds)));
+    }
+    compare(comparison, left, right, cx.collation).map(Column::bools)
 }
 
 /// Compares numbers with numbers, dates with dates, or strings with strings. It declines NaN, on which queries and

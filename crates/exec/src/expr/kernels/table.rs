@@ -49,6 +49,12 @@ pub const KERNELS: &[(&str, Kernel)] = &[
     ("$toDate", date::to_date),
 
     ("$size", array::size),
+    ("$isArray", array::is_array),
+    ("$arrayElemAt", array::item_at),
+    ("$first", |_, args| array::end_item(args, 0)),
+    ("$last", |_, args| array::end_item(args, -1)),
+    ("$slice", array::slice),
+    ("$range", array::range),
     ("$sum", array::sum),
 ];
 
