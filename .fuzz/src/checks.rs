@@ -182,15 +182,16 @@ pub fn layout(bytes: &[u8]) {
 
 /// A client's bytes. A command that passes can be decoded, and a reply is a whole message.
 pub fn message(mut bytes: &[u8]) {
-    while let Ok(Some(whole)) = wire::read(&mut bytes, wire::MAX_MESSAGE_BYTES) {
+    let read = |bytes: &mut &[u8], most_bytes| {
+        let length = wire::read_length(bytes, most_bytes).ok()??;
+        wire::read_rest(bytes, length).ok()?
+    };
+    while let Some(whole) = read(&mut bytes, wire::MAX_MESSAGE_BYTES) {
         let Ok(message) = Message::parse(&whole) else {
             return;
         };
         bson::decode_document(message.command, &Arena::new()).unwrap();
-        let reply = message.reply(message.command);
-        assert_eq!(
-            wire::read(&mut &reply[..], usize::MAX).unwrap().as_ref(),
-            Some(&reply)
-        );
+        let reply = message.reply(message.command.to_vec());
+        assert_eq!(read(&mut &reply[..], usize::MAX).as_ref(), Some(&reply));
     }
 }

@@ -26,7 +26,7 @@ pub use layout::fixed::{Decimals, FixedBytes, ObjectIds};
 pub use layout::mixed::Mixed;
 pub use layout::objects::{Objects, Shapes};
 pub use limits::Limit;
-pub use memory::{Gauge, MemoryConsumer, MemoryPool, Reservation, Usage};
+pub use memory::{Gauge, MemoryConsumer, MemoryPool, Reservation, THREAD_BYTES, Usage};
 pub use primitives::rows::Rows;
 pub use primitives::threshold::Threshold;
 pub use primitives::{cpu, masks, slices};

@@ -20,6 +20,12 @@ const SURELY_AVAILABLE: usize = 32 << 20;
 /// What cannot be spilled may always take this much, so that no limit refuses a document that MongoDB could hold.
 const ALWAYS_ALLOWED: usize = 64 << 20;
 
+/// What a thread takes that no reservation counts: its batches, its stack and its part of the allocator.
+pub const THREAD_BYTES: usize = 16 << 20;
+
+/// So many threads run under any limit.
+const MIN_THREADS: usize = 4;
+
 /// One batch may take one part in this many of a thread's share of the memory.
 const BATCH_FRACTION: usize = 32;
 
@@ -35,6 +41,14 @@ pub struct Usage {
     bytes: AtomicUsize,
     /// How many reservations are not empty.
     reservations: AtomicUsize,
+    /// How many runs are working now. Each sizes its buffers by its share of the limit.
+    workers: AtomicUsize,
+}
+
+impl Usage {
+    pub fn set_workers(&self, count: usize) {
+        self.workers.store(count, Relaxed);
+    }
 }
 
 /// One run's view of the memory.
@@ -45,7 +59,8 @@ pub struct MemoryPool {
     default_limit: OnceLock<usize>,
     usage: Arc<Usage>,
     is_shared: bool,
-    peak: AtomicUsize,
+    /// What this run has reserved.
+    own: Gauge,
 }
 
 /// Two thirds of what the machine or its container has. The rest is for the allocator's slack, the page cache and
@@ -72,7 +87,7 @@ impl MemoryPool {
             default_limit: OnceLock::new(),
             is_shared: shared.is_some(),
             usage: shared.unwrap_or_default(),
-            peak: AtomicUsize::new(0),
+            own: Gauge::default(),
         }
     }
 
@@ -83,24 +98,48 @@ impl MemoryPool {
 
     /// How large a batch may be once each row is written out, unless it has only one row. Ask on a thread of the query.
     pub fn batch_bytes(&self) -> usize {
-        let parts = BATCH_FRACTION * rayon::current_num_threads();
+        let parts = BATCH_FRACTION * rayon::current_num_threads() * self.workers();
         let share = self.limit.map_or(usize::MAX, |limit| limit / parts);
         share.clamp(MIN_BATCH_BYTES.get(), MAX_BATCH_BYTES.get())
     }
 
-    /// The most that has been reserved at once.
-    pub fn peak(&self) -> usize {
-        self.peak.load(Relaxed)
+    pub fn has_default_limit(&self) -> bool {
+        self.limit.is_none()
     }
 
-    /// Whether that many times those bytes are within the limit.
+    /// How many of those threads to start.
+    pub fn threads_that_fit(&self, wanted: usize) -> usize {
+        if wanted <= MIN_THREADS {
+            return wanted;
+        }
+        (self.limit() / THREAD_BYTES).clamp(MIN_THREADS, wanted)
+    }
+
+    /// What this run has reserved.
+    pub fn reserved(&self) -> usize {
+        self.own.bytes.load(Relaxed)
+    }
+
+    /// The most that this run has reserved at once.
+    pub fn peak(&self) -> usize {
+        self.own.peak()
+    }
+
+    fn workers(&self) -> usize {
+        self.usage.workers.load(Relaxed).max(1)
+    }
+
+    /// Whether that many times those bytes are within this run's share of the limit.
     pub fn allows(&self, times: usize, bytes: usize) -> bool {
-        let bytes = bytes.saturating_mul(times);
+        self.is_within_limit(bytes.saturating_mul(times).saturating_mul(self.workers()))
+    }
+
+    fn is_within_limit(&self, bytes: usize) -> bool {
         (self.limit.is_none() && bytes <= SURELY_AVAILABLE) || bytes <= self.limit()
     }
 
     pub fn is_over_limit(&self) -> bool {
-        !self.allows(1, self.usage.bytes.load(Relaxed))
+        !self.is_within_limit(self.usage.bytes.load(Relaxed))
     }
 
     /// Whether the runs that have this limit between them have used it up.
@@ -120,11 +159,26 @@ impl MemoryPool {
         stage: &str,
         what: &str,
     ) -> Result<()> {
+        if bytes <= ALWAYS_ALLOWED {
+            return Ok(());
+        }
+        let needed = bytes.saturating_mul(copies);
         ensure!(
-            bytes <= ALWAYS_ALLOWED || self.allows(copies, bytes),
+            self.is_within_limit(needed),
             Code::EXCEEDED_MEMORY_LIMIT,
             "{stage} must hold {what} in memory, which takes more than the memory limit of {} MiB",
             self.limit().div_ceil(1 << 20)
+        );
+        // What other runs can spill they soon will, but only a quarter of the limit may be lent on that hope.
+        let others = self
+            .usage
+            .bytes
+            .load(Relaxed)
+            .saturating_sub(self.reserved());
+        ensure!(
+            self.is_within_limit(needed.saturating_add(others) / 5 * 4),
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "{stage} must hold {what} in memory, and other queries have too much of the memory limit now"
         );
         Ok(())
     }
@@ -135,13 +189,12 @@ impl MemoryPool {
             (1.., 0) => self.usage.reservations.fetch_sub(1, Relaxed),
             _ => 0,
         };
-        let change = new.wrapping_sub(old);
-        let before = self.usage.bytes.fetch_add(change, Relaxed);
-        self.peak.fetch_max(before.wrapping_add(change), Relaxed);
+        self.usage.bytes.fetch_add(new.wrapping_sub(old), Relaxed);
+        self.own.resize(old, new);
     }
 }
 
-/// What one operator has reserved, for `explain --analyze`.
+/// What one operator or one run has reserved.
 #[derive(Debug, Default)]
 pub struct Gauge {
     bytes: AtomicUsize,
@@ -219,6 +272,18 @@ impl Reservation {
         let reservations = self.pool.usage.reservations.load(Relaxed);
         let small_fraction = (8 * rayon::current_num_threads()).max(2 * reservations);
         self.pool.is_over_limit() && !self.pool.allows(small_fraction, self.bytes)
+    }
+
+    /// Moves some of its bytes to a new reservation.
+    pub fn split_off(&mut self, bytes: usize) -> Reservation {
+        let mut part = Reservation {
+            pool: self.pool.clone(),
+            gauge: self.gauge.clone(),
+            bytes: 0,
+        };
+        self.set(self.bytes - bytes);
+        part.set(bytes);
+        part
     }
 
     /// Takes over another reservation.

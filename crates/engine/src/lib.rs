@@ -12,7 +12,7 @@
 //! | [`QueryOptions`] | The settings of an [`Engine`] that shape a plan |
 //! | [`BsonChunks`] | [`Results`] as BSON, many documents at a time |
 //! | [`ListedCatalog`] | A [`Catalog`] that is safe to serve |
-//! | [`QueryPools`] | Threads and memory that many queries have in common |
+//! | [`QueryPools`], [`SharedLimit`] | Threads and memory that many queries have in common |
 //! | [`cluster::Job`], [`cluster::Worker`] | A query in several processes |
 
 #![warn(missing_docs)]
@@ -35,6 +35,7 @@ mod results;
 mod snapshot;
 mod threads;
 
+pub use aggrow_column::Reservation;
 pub use aggrow_io::{DateOrder, InputFormat, Listed, Quoting, ReadOptions};
 pub use catalog::Catalog;
 pub use collection::{Collection, Condition, Scan, Source, SourceBatches, SourceError};
@@ -46,4 +47,4 @@ pub use pipeline::{Pipeline, Request};
 pub use prepared::{PreparedQuery, QueryInput};
 pub use query::Query;
 pub use results::{BsonChunks, Canceller, Documents, Results};
-pub use threads::QueryPools;
+pub use threads::{QueryPools, SharedLimit};

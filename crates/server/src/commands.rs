@@ -30,6 +30,10 @@ const WRITES: &str = "\
     createSearchIndexes createUser delete drop dropDatabase dropIndexes dropRole dropUser findAndModify findandmodify \
     insert reIndex renameCollection update updateUser";
 
+/// The commands that read documents, and so wait for a turn.
+const QUERIES: &str =
+    "aggregate collStats collstats count dbStats dbstats distinct explain find getMore";
+
 /// What a driver may add to any command.
 const GENERIC: &str = "\
     $clusterTime $db $readPreference apiDeprecationErrors apiStrict apiVersion comment lsid maxTimeMS readConcern \
@@ -127,6 +131,7 @@ impl<'a> Command<'a> {
             most,
             self.get("singleBatch").is_truthy(),
             self.get("lsid"),
+            self.shared,
         )
     }
 
@@ -223,6 +228,7 @@ fn code_name(Code(code): Code) -> String {
         (73, "InvalidNamespace"),
         (115, "CommandNotSupported"),
         (146, "ExceededMemoryLimit"),
+        (175, "QueryPlanKilled"),
         (238, "NotImplemented"),
     ];
     known
@@ -272,10 +278,17 @@ fn log_in(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawD
     Ok(rawdoc! {"conversationId": 1, "done": is_done, "payload": payload})
 }
 
-fn run(connection: &Connection<'_>, command: &Command<'_>) -> Result<RawDocumentBuf> {
+fn run(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawDocumentBuf> {
     let Command { name, shared, .. } = *command;
     let [major, minor, patch, _] = VERSION;
     shared.was_used.store(true, Relaxed);
+    if QUERIES.split(' ').any(|query| query == name) {
+        watch::within(&mut command.max_time()?, || connection.wait_for_turn())?;
+        // A `getMore` does this once it has its own cursor, which must not be among those that give way.
+        if name != "getMore" {
+            shared.cursors.make_room(shared);
+        }
+    }
     Ok(match name {
         "aggregate" if command.get("explain").is_truthy() => queries::explain(command, false)?,
         "aggregate" => command.with_cursor(|| queries::aggregate(command))?,
@@ -309,6 +322,7 @@ fn run(connection: &Connection<'_>, command: &Command<'_>) -> Result<RawDocument
                 id,
                 &namespace,
                 most.map_or(usize::MAX, |most| most as usize),
+                shared,
             )?
         }
         "killCursors" => {

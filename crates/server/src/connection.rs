@@ -5,8 +5,12 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
+use aggrow_value::Result;
+
 use crate::listener::Shared;
 use crate::login::Login;
+use crate::replies::Reply;
+use crate::turns::Turn;
 use crate::wire::{self, MAX_MESSAGE_BYTES, Message};
 use crate::{commands, watch};
 
@@ -14,6 +18,11 @@ use crate::{commands, watch};
 /// connection that never logs in, and greet on it every ten seconds.
 const STRANGER_BYTES: usize = 16 << 10;
 const STRANGER_SILENCE: Duration = Duration::from_secs(60);
+
+/// A longer message is read only in its connection's turn, so that waiting ones take no memory. Its client may then not
+/// be silent for long.
+const LONG_MESSAGE_BYTES: usize = 64 << 10;
+const LONG_MESSAGE_SILENCE: Duration = Duration::from_secs(60);
 
 /// A client that takes none of a reply for this long is gone.
 const WRITE_PATIENCE: Duration = Duration::from_secs(600);
@@ -23,6 +32,8 @@ pub struct Connection<'a> {
     pub number: u64,
     pub peer: SocketAddr,
     pub login: Login<'a>,
+    /// Held from when a message needs it until its reply is out of the way.
+    turn: Option<Turn<'a>>,
 }
 
 pub fn serve(
@@ -39,6 +50,7 @@ pub fn serve(
         number,
         peer,
         login: Login::new(shared.account.as_ref()),
+        turn: None,
     };
     match shared
         .tls
@@ -52,29 +64,49 @@ pub fn serve(
     }
 }
 
-impl Connection<'_> {
+impl<'a> Connection<'a> {
     fn converse(mut self, mut stream: impl Read + Write, socket: &TcpStream) -> io::Result<()> {
-        while !self.login.has_failed_too_often() {
-            let is_known = self.login.is_done();
-            socket.set_read_timeout((!is_known).then_some(STRANGER_SILENCE))?;
-            let Some(bytes) = wire::read(
-                &mut stream,
-                if is_known {
-                    MAX_MESSAGE_BYTES
-                } else {
-                    STRANGER_BYTES
-                },
-            )?
-            else {
-                break;
-            };
-            let message = Message::parse(&bytes)?;
-            let reply = commands::answer(&mut self, &message);
-            if message.wants_reply {
-                stream
-                    .write_all(&message.reply(reply.as_bytes()))
-                    .and_then(|()| stream.flush())?;
+        while !self.login.has_failed_too_often()
+            && let Some(bytes) = self.read(&mut stream, socket)?
+        {
+            let reply = self.answer(bytes)?;
+            self.turn = None;
+            if let Some(reply) = reply {
+                reply.send(&mut stream)?;
             }
+        }
+        Ok(())
+    }
+
+    /// The next whole message, or `None` at the end.
+    fn read(&mut self, stream: &mut impl Read, socket: &TcpStream) -> io::Result<Option<Vec<u8>>> {
+        let is_known = self.login.is_done();
+        let most_bytes = if is_known {
+            MAX_MESSAGE_BYTES
+        } else {
+            STRANGER_BYTES
+        };
+        socket.set_read_timeout((!is_known).then_some(STRANGER_SILENCE))?;
+        let Some(length) = wire::read_length(stream, most_bytes)? else {
+            return Ok(None);
+        };
+        if length > LONG_MESSAGE_BYTES {
+            self.wait_for_turn().map_err(io::Error::other)?;
+            socket.set_read_timeout(Some(LONG_MESSAGE_SILENCE))?;
+        }
+        wire::read_rest(stream, length)
+    }
+
+    fn answer(&mut self, bytes: Vec<u8>) -> io::Result<Option<Reply<'a>>> {
+        let message = Message::parse(&bytes)?;
+        let reply = commands::answer(self, &message);
+        let held = || self.shared.replies.hold(message.reply(reply.into_bytes()));
+        message.wants_reply.then(held).transpose()
+    }
+
+    pub fn wait_for_turn(&mut self) -> Result<()> {
+        if self.turn.is_none() {
+            self.turn = Some(self.shared.turns.wait(self.number)?);
         }
         Ok(())
     }

@@ -1,85 +1,109 @@
-//! Results that wait for their clients. A query runs at most one prefetch ahead of what has been asked for.
+//! Results that wait for their clients. A query runs at most one prefetch ahead of what has been asked for, and those
+//! that have waited longest are [suspended](crate::results) when they hold too much together.
 
 use std::collections::HashMap;
-use std::iter::Peekable;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ::bson::RawDocumentBuf;
+use aggrow_engine::Reservation;
 use aggrow_value::{Code, Constant, Result, Type, Value, bson, codes, ensure, error};
 
+use crate::listener::Shared;
+use crate::results::Results;
+use crate::withheld::ScreenedQuery;
 use crate::{MAX_DOCUMENT_BYTES, random, watch};
 
 codes! { NOT_FOUND = 43, TOO_MANY = 261, IN_USE = 292, pub TOO_LARGE = 10334 }
 
-/// BSON, some whole documents at a time.
-pub type Chunks = Box<dyn Iterator<Item = Result<Vec<u8>>> + Send>;
+/// The queries of idle cursors together keep at most one part in this many of the memory.
+const IDLE_FRACTION: usize = 3;
+
+/// What a running query holds besides its reservations: the batch that each operator is in the middle of.
+const UNRESERVED_BYTES: usize = 2 << 20;
+
+/// The plans of all cursors together take at most one part in this many, since no plan can be suspended.
+const PLAN_FRACTION: usize = 4;
+
+/// A plan up to this size is never refused.
+const SMALL_PLAN_BYTES: usize = 32 << 10;
 
 pub struct Cursor {
     namespace: String,
-    chunks: Peekable<Chunks>,
-    chunk: Vec<u8>,
-    at: usize,
+    results: Results,
+    plan_bytes: usize,
     pub time_left: Option<Duration>,
 }
 
 impl Cursor {
-    pub fn new(namespace: String, chunks: Chunks) -> Cursor {
-        Cursor {
+    pub fn open(namespace: String, query: ScreenedQuery) -> Result<Cursor> {
+        Ok(Cursor {
             namespace,
-            chunks: chunks.peekable(),
-            chunk: Vec::new(),
-            at: 0,
+            plan_bytes: query.plan_bytes,
+            results: Results::start(query)?,
             time_left: None,
-        }
+        })
     }
 
-    /// The next document, which stays the next.
-    fn peek(&mut self) -> Result<Option<&[u8]>> {
-        while self.at == self.chunk.len() {
-            let Some(chunk) = self.chunks.next().transpose()? else {
-                return Ok(None);
-            };
-            self.chunk = chunk;
-            self.at = 0;
-        }
-        let rest = &self.chunk[self.at..];
-        Ok(rest
-            .first_chunk()
-            .map(|&length| &rest[..u32::from_le_bytes(length) as usize]))
-    }
-
-    /// Appends documents as the items of an array, and tells whether more may follow. An error that comes after a
-    /// full batch waits for the next.
-    fn fill(&mut self, most: usize, out: &mut Vec<u8>) -> Result<bool> {
-        let start = out.len();
-        for index in 0..most {
-            let Some(document) = self.peek()? else {
-                return Ok(false);
-            };
-            let len = document.len();
-            ensure!(
-                len <= MAX_DOCUMENT_BYTES,
-                TOO_LARGE,
-                "a result has {len} bytes, and a client takes at most 16 MiB"
-            );
-            if index > 0 && out.len() - start + len > MAX_DOCUMENT_BYTES {
-                return Ok(true);
-            }
-            bson::write_index(out, Type::Object, index);
-            out.extend_from_slice(document);
-            self.at += len;
-        }
-        Ok(most == 0 || self.at < self.chunk.len() || self.chunks.peek().is_some())
+    /// A reply with the next batch, under that name. `settle` is told whether more may follow, and gives the id.
+    fn reply(
+        &mut self,
+        name: &str,
+        most: usize,
+        shared: &Shared,
+        settle: impl FnOnce(bool) -> Result<i64>,
+    ) -> Result<RawDocumentBuf> {
+        let mut out = Vec::new();
+        let reply_start = bson::begin_document(&mut out);
+        bson::begin_element(&mut out, Type::Object, "cursor");
+        let cursor_start = bson::begin_document(&mut out);
+        bson::begin_element(&mut out, Type::Array, name);
+        let batch_start = bson::begin_document(&mut out);
+        let has_more = watch::within(&mut self.time_left, || {
+            fill(&mut self.results, most, shared, &mut out)
+        });
+        let id = settle(matches!(has_more, Ok(true)))?;
+        has_more?;
+        bson::end_document(&mut out, batch_start);
+        bson::write_element(&mut out, "id", Value::Long(id));
+        bson::write_element(&mut out, "ns", Value::String(&self.namespace));
+        bson::end_document(&mut out, cursor_start);
+        bson::end_document(&mut out, reply_start);
+        RawDocumentBuf::from_bytes(out).map_err(|cause| error!(Code::INTERNAL, "{cause}"))
     }
 }
 
+/// Appends documents as the items of an array, and tells whether more may follow. An error that comes after a full
+/// batch waits for the next.
+fn fill(results: &mut Results, most: usize, shared: &Shared, out: &mut Vec<u8>) -> Result<bool> {
+    let start = out.len();
+    for index in 0..most {
+        let Some(len) = results.next_len(shared)? else {
+            return Ok(false);
+        };
+        ensure!(
+            len <= MAX_DOCUMENT_BYTES,
+            TOO_LARGE,
+            "a result has {len} bytes, and a client takes at most 16 MiB"
+        );
+        if index > 0 && out.len() - start + len > MAX_DOCUMENT_BYTES {
+            return Ok(true);
+        }
+        bson::write_index(out, Type::Object, index);
+        results.take(len, out)?;
+    }
+    Ok(most == 0 || !matches!(results.next_len(shared), Ok(None)))
+}
+
 struct Entry {
-    /// `None` while a connection is taking a batch.
-    cursor: Option<Cursor>,
+    /// It is locked while it gives a batch, and while it is being suspended.
+    cursor: Arc<Mutex<Cursor>>,
+    /// Whether a connection has asked for a batch, and not had it yet.
+    is_in_use: bool,
     namespace: String,
     session: Constant,
     last_used: Instant,
+    plan: Reservation,
 }
 
 pub struct Cursors {
@@ -88,33 +112,8 @@ pub struct Cursors {
     timeout: Duration,
 }
 
-/// Makes a reply of a cursor's next batch. `settle` is told whether more may follow, and gives the id.
-fn reply(
-    mut cursor: Cursor,
-    name: &str,
-    most: usize,
-    settle: impl FnOnce(Option<Cursor>) -> Result<i64>,
-) -> Result<RawDocumentBuf> {
-    let mut out = Vec::new();
-    let mut time_left = cursor.time_left;
-    let namespace = cursor.namespace.clone();
-    let reply_start = bson::begin_document(&mut out);
-    bson::begin_element(&mut out, Type::Object, "cursor");
-    let cursor_start = bson::begin_document(&mut out);
-    bson::begin_element(&mut out, Type::Array, name);
-    let batch_start = bson::begin_document(&mut out);
-    let has_more = watch::within(&mut time_left, || cursor.fill(most, &mut out));
-    let id = settle(matches!(has_more, Ok(true)).then_some(Cursor {
-        time_left,
-        ..cursor
-    }))?;
-    has_more?;
-    bson::end_document(&mut out, batch_start);
-    bson::write_element(&mut out, "id", Value::Long(id));
-    bson::write_element(&mut out, "ns", Value::String(&namespace));
-    bson::end_document(&mut out, cursor_start);
-    bson::end_document(&mut out, reply_start);
-    RawDocumentBuf::from_bytes(out).map_err(|cause| error!(Code::INTERNAL, "{cause}"))
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Cursors {
@@ -126,47 +125,60 @@ impl Cursors {
         }
     }
 
-    fn open(&self) -> MutexGuard<'_, HashMap<i64, Entry>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The reply with the first batch. With `is_only` there will be no other.
     pub fn start(
         &self,
-        cursor: Cursor,
+        mut cursor: Cursor,
         most: usize,
         is_only: bool,
         session: Value<'_>,
+        shared: &Shared,
     ) -> Result<RawDocumentBuf> {
-        reply(cursor, "firstBatch", most, |rest| {
-            let Some(cursor) = rest.filter(|_| !is_only) else {
-                return Ok(0);
-            };
-            let id = i64::from_le_bytes(random()?) & i64::MAX | 1;
-            let mut open = self.open();
-            ensure!(
-                open.len() < self.most,
-                TOO_MANY,
-                "{} cursors are open, which is the most; close some",
-                self.most
-            );
-            let namespace = cursor.namespace.clone();
-            let session = Constant::new(session);
-            open.insert(
-                id,
-                Entry {
-                    cursor: Some(cursor),
-                    namespace,
-                    session,
-                    last_used: Instant::now(),
-                },
-            );
+        let mut id = 0;
+        let reply = cursor.reply("firstBatch", most, shared, |has_more| {
+            if has_more && !is_only {
+                id = i64::from_le_bytes(random()?) & i64::MAX | 1;
+            }
             Ok(id)
-        })
+        })?;
+        if id != 0 {
+            self.insert(id, cursor, session, shared)?;
+        }
+        Ok(reply)
     }
 
-    pub fn more(&self, id: i64, namespace: &str, most: usize) -> Result<RawDocumentBuf> {
-        let mut open = self.open();
+    fn insert(&self, id: i64, cursor: Cursor, session: Value<'_>, shared: &Shared) -> Result<()> {
+        let mut open = lock(&self.open);
+        ensure!(
+            open.len() < self.most,
+            TOO_MANY,
+            "{} cursors are open, which is the most; close some",
+            self.most
+        );
+        let earlier_plans: usize = open.values().map(|entry| entry.plan.bytes()).sum();
+        ensure!(
+            cursor.plan_bytes <= SMALL_PLAN_BYTES
+                || earlier_plans <= shared.limit.bytes() / PLAN_FRACTION,
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "the queries of the open cursors fill their part of the memory limit; close some"
+        );
+        let mut plan = shared.limit.reserve();
+        plan.set(cursor.plan_bytes);
+        let entry = Entry {
+            namespace: cursor.namespace.clone(),
+            cursor: Arc::new(Mutex::new(cursor)),
+            is_in_use: false,
+            session: Constant::new(session),
+            last_used: Instant::now(),
+            plan,
+        };
+        open.insert(id, entry);
+        Ok(())
+    }
+
+    /// Takes a cursor for one connection.
+    fn claim(&self, id: i64, namespace: &str) -> Result<Arc<Mutex<Cursor>>> {
+        let mut open = lock(&self.open);
         let entry = open
             .get_mut(&id)
             .ok_or_else(|| error!(NOT_FOUND, "the cursor {id} has expired, or was closed"))?;
@@ -175,32 +187,62 @@ impl Cursors {
             Code::UNAUTHORIZED,
             "the cursor {id} belongs to another collection"
         );
-        let cursor = entry
-            .cursor
-            .take()
-            .ok_or_else(|| error!(IN_USE, "the cursor {id} is in use"))?;
-        drop(open);
-        reply(cursor, "nextBatch", most, |rest| {
-            let mut open = self.open();
+        ensure!(!entry.is_in_use, IN_USE, "the cursor {id} is in use");
+        entry.is_in_use = true;
+        Ok(entry.cursor.clone())
+    }
+
+    pub fn more(
+        &self,
+        id: i64,
+        namespace: &str,
+        most: usize,
+        shared: &Shared,
+    ) -> Result<RawDocumentBuf> {
+        let cursor = self.claim(id, namespace)?;
+        self.make_room(shared);
+        lock(&cursor).reply("nextBatch", most, shared, |has_more| {
+            if !has_more {
+                self.kill(id);
+                return Ok(0);
+            }
             // If it was closed meanwhile, the next request finds that out.
-            let entry = open.remove(&id);
-            let Some(cursor) = rest else { return Ok(0) };
-            open.extend(entry.map(|entry| {
-                (
-                    id,
-                    Entry {
-                        cursor: Some(cursor),
-                        last_used: Instant::now(),
-                        ..entry
-                    },
-                )
-            }));
+            if let Some(entry) = lock(&self.open).get_mut(&id) {
+                entry.is_in_use = false;
+                entry.last_used = Instant::now();
+            }
             Ok(id)
         })
     }
 
+    /// Suspends the cursors that have waited longest, until the queries of the rest are within their part of the memory.
+    pub fn make_room(&self, shared: &Shared) {
+        let mut idle: Vec<_> = lock(&self.open)
+            .values()
+            .filter(|entry| !entry.is_in_use)
+            .map(|entry| (entry.last_used, entry.cursor.clone()))
+            .collect();
+        idle.sort_unstable_by_key(|(last_used, _)| last_used.elapsed());
+        let mut room = shared.limit.bytes() / IDLE_FRACTION;
+        for (_, cursor) in idle {
+            let Ok(mut cursor) = cursor.try_lock() else {
+                continue;
+            };
+            let Cursor {
+                results, time_left, ..
+            } = &mut *cursor;
+            let Some(bytes) = results.reserved_bytes() else {
+                continue;
+            };
+            match room.checked_sub(bytes + UNRESERVED_BYTES) {
+                Some(rest) => room = rest,
+                None => watch::for_another_client(time_left, || results.suspend(&shared.limit)),
+            }
+        }
+    }
+
     pub fn kill(&self, id: i64) -> bool {
-        let entry = self.open().remove(&id);
+        let entry = lock(&self.open).remove(&id);
         entry.is_some()
     }
 
@@ -217,13 +259,12 @@ impl Cursors {
     }
 
     pub fn expire(&self) {
-        self.remove(|entry| entry.cursor.is_some() && entry.last_used.elapsed() > self.timeout);
+        self.remove(|entry| !entry.is_in_use && entry.last_used.elapsed() > self.timeout);
     }
 
     /// They are dropped outside the lock, since freeing a large one takes a while.
     fn remove(&self, has_ended: impl Fn(&Entry) -> bool) {
-        let ended: Vec<_> = self
-            .open()
+        let ended: Vec<_> = lock(&self.open)
             .extract_if(|_, entry| has_ended(entry))
             .collect();
         drop(ended);

@@ -5,8 +5,9 @@ use aggrow_engine::{Catalog, Listed};
 use aggrow_value::{Code, Error, Field, Result, Value, bail, codes, ensure, error};
 
 use crate::commands::{Command, document, whole_number};
-use crate::cursors::{Chunks, Cursor};
+use crate::cursors::Cursor;
 use crate::queries::{chunks, counted, for_each};
+use crate::withheld::ScreenedQuery;
 
 codes! { NO_SUCH_COLLECTION = 26, IS_A_VIEW = 166 }
 
@@ -17,7 +18,7 @@ const ID_INDEX: Value<'static> = Value::Object(&[
 ]);
 
 /// Those of the documents that pass the command's filter.
-fn filtered<'a>(command: &Command<'a>, documents: Vec<Value<'a>>) -> Result<Chunks> {
+fn filtered<'a>(command: &Command<'a>, documents: Vec<Value<'a>>) -> Result<ScreenedQuery> {
     let all = command.stage(
         "$documents",
         command.stage("$literal", Value::array(command.arena, documents)),
@@ -26,13 +27,13 @@ fn filtered<'a>(command: &Command<'a>, documents: Vec<Value<'a>>) -> Result<Chun
         all,
         command.stage("$match", Value::Object(command.object("filter")?)),
     ];
-    chunks(&command.prepare(
+    command.prepare(
         &[
             ("aggregate", Value::Int(1)),
             ("pipeline", Value::Array(&stages)),
         ],
-        &Catalog::new(),
-    )?)
+        Catalog::new(),
+    )
 }
 
 fn own_collections(command: &Command<'_>) -> Result<Vec<Listed>> {
@@ -98,12 +99,13 @@ pub fn databases(command: &Command<'_>) -> Result<RawDocumentBuf> {
         )
     };
     let mut kept = Vec::new();
-    for chunk in filtered(
+    let listing = filtered(
         command,
         all.chunk_by(|a, b| a.database == b.database)
             .map(entry)
             .collect(),
-    )? {
+    )?;
+    for chunk in chunks(&listing.query)? {
         for_each(&chunk?, |entry| kept.push(entry.copy_to(arena)))?;
     }
     let total = kept
@@ -152,10 +154,10 @@ pub fn collections(command: &Command<'_>) -> Result<Cursor> {
         .iter()
         .map(entry)
         .collect::<Result<_>>()?;
-    Ok(Cursor::new(
+    Cursor::open(
         command.namespace("$cmd.listCollections"),
         filtered(command, all)?,
-    ))
+    )
 }
 
 /// Those that the dump noted. None is built.
@@ -165,10 +167,10 @@ fn noted_indexes(metadata: Value<'_>) -> &[Value<'_>] {
 
 pub fn indexes(command: &Command<'_>) -> Result<Cursor> {
     let (listed, metadata) = named(command)?;
-    Ok(Cursor::new(
+    Cursor::open(
         command.namespace(&listed.collection),
         filtered(command, noted_indexes(metadata).to_vec())?,
-    ))
+    )
 }
 
 pub fn database_statistics(command: &Command<'_>) -> Result<RawDocumentBuf> {

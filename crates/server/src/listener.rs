@@ -9,12 +9,14 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use aggrow_engine::{Catalog, Engine, QueryPools};
+use aggrow_engine::{Catalog, Engine, QueryPools, SharedLimit};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::cursors::Cursors;
 use crate::databases::Databases;
+use crate::replies::Replies;
+use crate::turns::Turns;
 use crate::withheld::Screening;
 use crate::{Account, connection, watch};
 
@@ -48,6 +50,9 @@ pub struct Settings {
 pub(crate) struct Shared {
     pub engine: Engine,
     pools: QueryPools,
+    pub limit: SharedLimit,
+    pub turns: Turns,
+    pub replies: Replies,
     pub databases: Databases,
     pub screening: Screening,
     pub cursors: Cursors,
@@ -97,10 +102,15 @@ impl Server {
             max_time,
             ..
         } = settings;
-        let pools = QueryPools::default();
+        let mut engine = engine.strict(true).cancel_when(watch::is_time_to_stop);
+        let pools = QueryPools::attach(&mut engine);
+        let limit = SharedLimit::of(&engine);
         let shared = Shared {
-            engine: pools.attach(engine.strict(true).cancel_when(watch::is_time_to_stop)),
+            engine,
+            turns: Turns::new(pools.count()),
             pools,
+            replies: Replies::new(&limit),
+            limit,
             databases: Databases::new(catalog, path, database).map_err(io::Error::other)?,
             screening: Screening::default(),
             cursors: Cursors::new(settings.max_cursors, settings.cursor_timeout),

@@ -8,10 +8,14 @@ use aggrow_value::{
 };
 
 use crate::commands::{Command, READ_ONLY, document, inner, whole_number};
-use crate::cursors::{Chunks, Cursor};
+use crate::cursors::Cursor;
+use crate::withheld::ScreenedQuery;
 use crate::{MAX_DOCUMENT_BYTES, describe};
 
 codes! { DISTINCT_TOO_LARGE = 17217 }
+
+/// What a byte of a command becomes in its plans and their constants.
+const PLAN_BYTES_PER_BYTE: usize = 12;
 
 impl<'a> Command<'a> {
     pub fn stage(&self, name: &'a str, operand: Value<'a>) -> Value<'a> {
@@ -27,12 +31,13 @@ impl<'a> Command<'a> {
             .into_catalog())
     }
 
-    pub fn prepare(&self, fields: &[Field<'_>], catalog: &Catalog) -> Result<Query> {
-        let pipeline = Pipeline::from_bson(document(fields)?.as_bytes());
+    pub fn prepare(&self, fields: &[Field<'_>], catalog: Catalog) -> Result<ScreenedQuery> {
+        let command = document(fields)?;
+        let pipeline = Pipeline::from_bson(command.as_bytes());
         let query = self
             .shared
             .engine
-            .prepare(&pipeline, catalog)
+            .prepare(&pipeline, &catalog)
             .map_err(inner)?;
         ensure!(
             !PreparedQuery::of(&query).stores(),
@@ -42,11 +47,15 @@ impl<'a> Command<'a> {
         let start = fields
             .first()
             .and_then(|(_, collection)| collection.as_str());
-        let engine = &self.shared.engine;
-        self.shared
-            .screening
-            .check(&query, self.database, start, engine, catalog)?;
-        Ok(query)
+        let screened = ScreenedQuery {
+            query,
+            plan_bytes: PLAN_BYTES_PER_BYTE * command.as_bytes().len(),
+            database: self.database.to_owned(),
+            start: start.map(str::to_owned),
+            catalog,
+        };
+        screened.check(self.shared)?;
+        Ok(screened)
     }
 
     /// Those stages on a collection, with the command's collation and variables.
@@ -56,7 +65,7 @@ impl<'a> Command<'a> {
             ("pipeline", Value::Array(stages)),
         ];
         fields.extend(["collation", "let", "hint"].map(|name| (name, self.get(name).or_null())));
-        self.prepare(&fields, &self.catalog()?)
+        Ok(self.prepare(&fields, self.catalog()?)?.query)
     }
 
     pub fn namespace(&self, collection: &str) -> String {
@@ -78,14 +87,10 @@ impl<'a> Command<'a> {
     }
 }
 
-pub fn chunks(query: &Query) -> Result<Chunks> {
-    Ok(Box::new(
-        query
-            .run()
-            .and_then(BsonChunks::new)
-            .map_err(inner)?
-            .map(|chunk| chunk.map_err(inner)),
-    ))
+/// BSON, some whole documents at a time.
+pub fn chunks(query: &Query) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<>> {
+    let chunks = query.run().and_then(BsonChunks::new).map_err(inner)?;
+    Ok(chunks.map(|chunk| chunk.map_err(inner)))
 }
 
 /// Shows each document of a chunk.
@@ -101,7 +106,7 @@ pub fn for_each(mut chunk: &[u8], mut visit: impl FnMut(Value<'_>)) -> Result<()
     Ok(())
 }
 
-fn aggregate_query(command: &Command<'_>) -> Result<Query> {
+fn aggregate_query(command: &Command<'_>) -> Result<ScreenedQuery> {
     let mut fields: Vec<Field<'_>> = command
         .own_fields()
         .filter(|(name, _)| *name != "explain")
@@ -121,7 +126,7 @@ fn aggregate_query(command: &Command<'_>) -> Result<Query> {
         );
         fields.splice(..0, [("aggregate", Value::Int(1)), ("pipeline", stages)]);
     }
-    command.prepare(&fields, &command.catalog()?)
+    command.prepare(&fields, command.catalog()?)
 }
 
 pub fn aggregate(command: &Command<'_>) -> Result<Cursor> {
@@ -131,17 +136,17 @@ pub fn aggregate(command: &Command<'_>) -> Result<Cursor> {
             .as_str()
             .unwrap_or("$cmd.aggregate"),
     );
-    Ok(Cursor::new(namespace, chunks(&aggregate_query(command)?)?))
+    Cursor::open(namespace, aggregate_query(command)?)
 }
 
-fn find_query(command: &Command<'_>) -> Result<Query> {
+fn find_query(command: &Command<'_>) -> Result<ScreenedQuery> {
     let fields: Vec<Field<'_>> = command.own_fields().collect();
-    command.prepare(&fields, &command.catalog()?)
+    command.prepare(&fields, command.catalog()?)
 }
 
 pub fn find(command: &Command<'_>) -> Result<Cursor> {
     let namespace = command.namespace(command.collection()?);
-    Ok(Cursor::new(namespace, chunks(&find_query(command)?)?))
+    Cursor::open(namespace, find_query(command)?)
 }
 
 fn count_query(command: &Command<'_>) -> Result<Query> {
@@ -274,8 +279,8 @@ pub fn distinct(command: &Command<'_>) -> Result<RawDocumentBuf> {
 /// The plan is aggrow's own, as lines of text.
 pub fn explain(command: &Command<'_>, is_run: bool) -> Result<RawDocumentBuf> {
     let query = match command.name {
-        "aggregate" => aggregate_query(command)?,
-        "find" => find_query(command)?,
+        "aggregate" => aggregate_query(command)?.query,
+        "find" => find_query(command)?.query,
         "count" => count_query(command)?,
         "distinct" => distinct_query(command, &distinct_key(command)?)?,
         other => bail!(

@@ -7,12 +7,13 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use aggrow_value::{Result, codes, error};
+use aggrow_value::{Error, Result, codes, ensure, error};
 
 codes! { TIMED_OUT = 50, CANCELLED = 11601 }
 
 thread_local! {
     static SOCKET: OnceCell<Arc<TcpStream>> = const { OnceCell::new() };
+    static IS_FOR_ANOTHER_CLIENT: Cell<bool> = const { Cell::new(false) };
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
@@ -29,7 +30,14 @@ fn is_late() -> bool {
 }
 
 pub fn is_time_to_stop() -> bool {
-    is_late() || SOCKET.with(|socket| socket.get().is_some_and(|socket| has_ended(socket)))
+    let has_gone = || SOCKET.with(|socket| socket.get().is_some_and(|socket| has_ended(socket)));
+    is_late() || (!IS_FOR_ANOTHER_CLIENT.get() && has_gone())
+}
+
+/// The same as an error, for a wait outside the engine.
+pub fn check() -> Result<()> {
+    ensure!(!is_time_to_stop(), CANCELLED, "the query was cancelled");
+    Ok(())
 }
 
 /// Unlike a peek, this sees the end behind bytes that have not been read, such as the farewell of TLS.
@@ -56,14 +64,30 @@ fn has_ended(socket: &TcpStream) -> bool {
     socket.set_nonblocking(false).is_err() || !is_open
 }
 
-/// Works for at most the time that is left, and takes what it used from that.
-pub fn within<T>(left: &mut Option<Duration>, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let start = Instant::now();
-    DEADLINE.set(left.and_then(|left| start.checked_add(left)));
-    let outcome = work().map_err(|error| match error.code() {
+/// The engine knows only that it was cancelled. This tells whether the time was the cause.
+pub fn named(error: Error) -> Error {
+    match error.code() {
         CANCELLED if is_late() => error!(TIMED_OUT, "the query was stopped at its time limit"),
         _ => error,
-    });
+    }
+}
+
+/// Works for at most the time that is left, and takes what it used from that.
+pub fn within<T>(left: &mut Option<Duration>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    timed(left, || work().map_err(named))
+}
+
+/// The same for the query of another client, which must not end if this thread's client goes.
+pub fn for_another_client(left: &mut Option<Duration>, work: impl FnOnce()) {
+    IS_FOR_ANOTHER_CLIENT.set(true);
+    timed(left, work);
+    IS_FOR_ANOTHER_CLIENT.set(false);
+}
+
+fn timed<T>(left: &mut Option<Duration>, work: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    DEADLINE.set(left.and_then(|left| start.checked_add(left)));
+    let outcome = work();
     DEADLINE.set(None);
     *left = left.map(|left| left.saturating_sub(start.elapsed()));
     outcome

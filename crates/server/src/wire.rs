@@ -43,9 +43,9 @@ fn malformed(cause: &'static str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause)
 }
 
-/// The next whole message, or `None` at the end.
-pub fn read(stream: &mut impl Read, most_bytes: usize) -> io::Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::with_capacity(512);
+/// The length of the next message, or `None` at the end.
+pub fn read_length(stream: &mut impl Read, most_bytes: usize) -> io::Result<Option<usize>> {
+    let mut bytes = Vec::new();
     stream.take(4).read_to_end(&mut bytes)?;
     let Some(&length) = bytes.first_chunk() else {
         return Ok(None);
@@ -56,6 +56,13 @@ pub fn read(stream: &mut impl Read, most_bytes: usize) -> io::Result<Option<Vec<
             "a message is too long, or is not in MongoDB's protocol",
         ));
     }
+    Ok(Some(length))
+}
+
+/// The whole message whose length has been read, or `None` if the stream ends within it.
+pub fn read_rest(stream: &mut impl Read, length: usize) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::with_capacity(512);
+    bytes.extend((length as u32).to_le_bytes());
     stream.take(length as u64 - 4).read_to_end(&mut bytes)?;
     Ok((bytes.len() == length).then_some(bytes))
 }
@@ -141,7 +148,7 @@ impl<'a> Message<'a> {
     }
 
     /// The message that answers it with that document.
-    pub fn reply(&self, document: &[u8]) -> Vec<u8> {
+    pub fn reply(&self, mut document: Vec<u8>) -> Vec<u8> {
         // OP_REPLY has flags, a cursor, the number of its first document, and how many there are.
         let (operation, fields): (_, &[u8]) = if self.is_legacy {
             (OP_REPLY, b"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x01\0\0\0")
@@ -154,11 +161,8 @@ impl<'a> Message<'a> {
             self.id,
             operation,
         ];
-        [
-            header.map(u32::to_le_bytes).as_flattened(),
-            fields,
-            document,
-        ]
-        .concat()
+        let header = header.map(u32::to_le_bytes);
+        document.splice(..0, header.as_flattened().iter().chain(fields).copied());
+        document
     }
 }

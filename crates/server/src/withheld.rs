@@ -13,6 +13,7 @@ use aggrow_plan::Collection;
 use aggrow_value::{Arena, Code, Result, Value, ensure, text};
 
 use crate::commands::{document, inner};
+use crate::listener::Shared;
 use crate::queries::counted;
 
 pub const REFUSAL: &str = "it may hold passwords or keys, and aggrow serve does not give it out";
@@ -67,6 +68,31 @@ pub fn is_withheld(collection: &str) -> bool {
     collection == DUMPED_OPLOG || NAMES.iter().any(is_within)
 }
 
+/// A query with all that is needed to screen it, which is done again before each run.
+pub struct ScreenedQuery {
+    pub query: Query,
+    /// About how much memory it holds.
+    pub plan_bytes: usize,
+    pub database: String,
+    /// The collection that the command names.
+    pub start: Option<String>,
+    pub catalog: Catalog,
+}
+
+impl ScreenedQuery {
+    /// Fails if it reads secrets.
+    pub fn check(&self, shared: &Shared) -> Result<()> {
+        let start = self.start.as_deref();
+        shared.screening.check(
+            &self.query,
+            &self.database,
+            start,
+            &shared.engine,
+            &self.catalog,
+        )
+    }
+}
+
 /// One state of a local file.
 #[derive(PartialEq)]
 struct Stamp {
@@ -100,7 +126,7 @@ impl Screening {
     }
 
     /// Fails if a query that starts from `start` reads secrets, also through a view or a join.
-    pub fn check(
+    fn check(
         &self,
         query: &Query,
         database: &str,

@@ -26,6 +26,11 @@ impl BsonChunks {
             pipeline: results.pipeline,
         })
     }
+
+    /// What the query has reserved now.
+    pub fn reserved_bytes(&self) -> usize {
+        self.threads.resources.consumer().reserved()
+    }
 }
 
 impl Iterator for BsonChunks {

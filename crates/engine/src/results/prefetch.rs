@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use aggrow_column::Batch;
+use aggrow_column::{Batch, Reservation};
 use aggrow_exec::OrderedStream;
 use aggrow_value::Result;
 
@@ -20,6 +20,8 @@ pub(crate) struct OrderedPrefetch<T> {
     finish: Arc<dyn Fn(Batch) -> T + Send + Sync>,
     running: Option<Pending<Option<Fetched<T>>>>,
     ready: std::vec::IntoIter<Result<T>>,
+    /// For the ready ones, and the one that the caller took last.
+    reservation: Option<Reservation>,
 }
 
 impl<T: Send + 'static> OrderedPrefetch<T> {
@@ -32,6 +34,7 @@ impl<T: Send + 'static> OrderedPrefetch<T> {
             finish: Arc::new(finish),
             running: None,
             ready: Vec::new().into_iter(),
+            reservation: None,
         };
         prefetch.start(output, threads);
         prefetch
@@ -51,10 +54,11 @@ impl<T: Send + 'static> OrderedPrefetch<T> {
     /// Nothing follows an error.
     pub fn next(&mut self, threads: &mut RunThreads) -> Option<Result<T>> {
         while self.ready.as_slice().is_empty() {
-            let Fetched { batches, rest } = match threads.wait(self.running.take()?) {
+            let Fetched { batches, mut rest } = match threads.wait(self.running.take()?) {
                 Ok(fetched) => fetched?,
                 Err(error) => return Some(Err(error)),
             };
+            self.reservation = Some(rest.hand_over());
             if batches.iter().all(Result::is_ok) {
                 self.start(rest, threads);
             }

@@ -2,6 +2,7 @@
 //! Ctrl-C at once, even during a long sort, and needs no deep stack of its own.
 
 mod query_pools;
+mod shared_limit;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -16,6 +17,7 @@ use aggrow_value::{Code, Result, error};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 pub use query_pools::QueryPools;
+pub use shared_limit::SharedLimit;
 
 /// Room for the deepest pipeline on the deepest document. Only what is used is ever mapped.
 const STACK_BYTES: usize = 64 << 20;
@@ -39,7 +41,7 @@ struct IdlePool {
 
 #[derive(Clone, Copy, PartialEq)]
 struct PoolKey {
-    /// As it was asked for.
+    /// `None` for one on each core.
     threads: Option<NonZeroUsize>,
     /// A forked process has none of its parent's threads.
     process: u32,
@@ -71,6 +73,19 @@ pub(crate) struct ThreadOptions {
     pub cancel_when: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
     query_pools: Option<QueryPools>,
     idle: IdlePools,
+}
+
+impl ThreadOptions {
+    /// How many threads a run gets. `None` is one for each core, which no default limit is too small for.
+    fn fitting_count(&self, resources: &Resources) -> Option<NonZeroUsize> {
+        let memory = resources.consumer();
+        let wanted = match self.count {
+            None if memory.has_default_limit() => return None,
+            None => std::thread::available_parallelism().ok()?,
+            Some(count) => count,
+        };
+        NonZeroUsize::new(memory.threads_that_fit(wanted.get()))
+    }
 }
 
 impl fmt::Debug for ThreadOptions {
@@ -115,12 +130,12 @@ impl RunThreads {
     pub fn new(options: &ThreadOptions, resources: Arc<Resources>) -> RunThreads {
         RunThreads {
             pool: options.given.clone(),
-            resources,
             options: options.clone(),
             key: PoolKey {
-                threads: options.count,
+                threads: options.fitting_count(&resources),
                 process: std::process::id(),
             },
+            resources,
             unfinished: Arc::default(),
             last_asked: Instant::now(),
         }

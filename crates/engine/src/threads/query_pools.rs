@@ -8,19 +8,28 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use aggrow_column::{THREAD_BYTES, Usage};
+use aggrow_exec::Resources;
 use aggrow_value::Result;
 use rayon::ThreadPool;
 
 use super::new_pool;
 use crate::Engine;
 
+/// With fewer, a quick query would always wait for a slow one.
+const MIN_POOLS: usize = 2;
 const MAX_POOLS: usize = 8;
+
+/// What a query takes besides its threads and its reservations: a reply, while that is made and copied.
+const REPLY_BYTES: usize = 32 << 20;
 
 type Task = Box<dyn FnOnce() + Send>;
 
 /// A bounded number of thread pools, on which the runs of an engine and of its clones take turns.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct QueryPools {
+    count: usize,
+    usage: Arc<Usage>,
     state: Arc<Mutex<State>>,
 }
 
@@ -32,11 +41,25 @@ struct State {
 }
 
 impl QueryPools {
-    /// Makes the engine run on these pools, with one memory limit for all its runs together.
-    pub fn attach(&self, mut engine: Engine) -> Engine {
-        engine.allowance.shared = Some(Arc::default());
-        engine.threads.query_pools = Some(self.clone());
-        engine
+    /// Makes an engine run on as many pools as its memory limit has room for, with that limit for all runs together.
+    pub fn attach(engine: &mut Engine) -> QueryPools {
+        let resources = Resources::new(engine.allowance.clone());
+        let threads = engine.threads.fitting_count(&resources);
+        let threads = threads.or_else(|| std::thread::available_parallelism().ok());
+        let query_bytes = REPLY_BYTES + THREAD_BYTES * threads.map_or(1, NonZeroUsize::get);
+        let pools = QueryPools {
+            count: (resources.consumer().limit() / query_bytes).clamp(MIN_POOLS, MAX_POOLS),
+            usage: Arc::default(),
+            state: Arc::default(),
+        };
+        engine.allowance.shared = Some(pools.usage.clone());
+        engine.threads.query_pools = Some(pools.clone());
+        pools
+    }
+
+    /// How many queries can work at once.
+    pub fn count(&self) -> usize {
+        self.count
     }
 
     /// Ends the threads of the idle pools, which frees what the allocator keeps for each.
@@ -50,12 +73,13 @@ impl QueryPools {
 
     pub(super) fn spawn(&self, threads: Option<NonZeroUsize>, task: Task) -> Result<()> {
         let mut state = self.state();
-        if state.busy == MAX_POOLS {
+        if state.busy == self.count {
             state.waiting.push_back(task);
             return Ok(());
         }
         let pool = state.idle.pop().map_or_else(|| new_pool(threads), Ok)?;
         state.busy += 1;
+        self.usage.set_workers(state.busy);
         let pools = self.clone();
         let own_pool = pool.clone();
         pool.spawn(move || {
@@ -71,6 +95,7 @@ impl QueryPools {
             let mut state = self.state();
             let Some(task) = state.waiting.pop_front() else {
                 state.busy -= 1;
+                self.usage.set_workers(state.busy);
                 state.idle.push(pool);
                 return;
             };

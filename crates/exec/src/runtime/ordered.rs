@@ -134,7 +134,14 @@ impl OrderedStream {
         Some(through_first_error(batches))
     }
 
-    /// The same, with `map` applied to the batches in parallel.
+    /// The memory of the batches that it gave last, for a caller who still holds them when it asks for more.
+    pub fn hand_over(&mut self) -> Reservation {
+        let waiting: usize = self.started.iter().map(|morsel| morsel.ready_bytes).sum();
+        self.reservation
+            .split_off(self.reservation.bytes() - waiting)
+    }
+
+    /// The same as [`OrderedStream::next_batches`], with `map` applied to the batches in parallel.
     pub fn map_next<T: Send>(
         &mut self,
         enough: u64,

@@ -1,5 +1,7 @@
 //! What one run of a query may use: memory, temporary files and time.
 
+use std::fs::File;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -72,6 +74,11 @@ impl Resources {
     /// The run's memory, for what holds some outside any operator.
     pub fn consumer(&self) -> MemoryConsumer {
         MemoryConsumer::new(&self.memory, &Arc::default())
+    }
+
+    /// A file with no name, in the run's temporary folder.
+    pub fn temp_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(self.temp_dir())
     }
 
     pub(crate) fn temp_dir(&self) -> PathBuf {
