@@ -15,6 +15,8 @@ use crate::harness::{repository, to_bson};
 use crate::inputs::parse;
 use crate::mongod::Mongod;
 
+mod pressure;
+
 struct Served {
     process: Child,
     uri: String,

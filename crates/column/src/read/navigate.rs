@@ -15,6 +15,10 @@ impl Column {
             Column::Object(objects) => objects
                 .filter_map(|name, child| Some(child.project(paths.get(name)?)))
                 .into(),
+            Column::Document(_) if let Some(repeats) = self.repeats() => {
+                let distinct = self.take(&repeats.distinct_rows());
+                distinct.project(paths).take(&repeats.places())
+            }
             Column::Document(documents) => {
                 let mut builder = Builder::new(paths);
                 for (row, &view) in documents.views().iter().enumerate() {
@@ -126,6 +130,18 @@ impl Column {
         self.edit_from(0, edit)
     }
 
+    /// BSON documents as columns, unless they have too little in common. One that rows share is opened once.
+    fn opened(&self) -> Option<Objects> {
+        let Column::Document(documents) = self else {
+            return None;
+        };
+        let Some(repeats) = self.repeats() else {
+            return ObjectBuilder::open(documents);
+        };
+        let distinct = self.take(&repeats.distinct_rows()).opened()?;
+        Some(distinct.take(&repeats.places()))
+    }
+
     fn edit_from(
         &self,
         start: usize,
@@ -133,9 +149,7 @@ impl Column {
     ) -> Result<Column> {
         match self.expanded() {
             Column::Object(objects) => edit(Objects::clone(&objects), start),
-            Column::Document(documents) if let Some(objects) = ObjectBuilder::open(&documents) => {
-                edit(objects, start)
-            }
+            documents if let Some(objects) = documents.opened() => edit(objects, start),
             wide => {
                 let half = wide.len() / 2;
                 let first = wide.slice(0..half).edit_from(start, edit)?.closed();

@@ -1,7 +1,7 @@
 //! After `$unwind` or `$lookup`, and in the body of a loop, many rows are views of one large value. Work that reads
 //! all of that value is worth doing once for those rows. They are found by their views, without reading the value.
 
-use arrow::array::GenericByteViewArray;
+use arrow::array::{ByteView, GenericByteViewArray};
 use arrow::datatypes::ByteViewType;
 use hashbrown::HashMap;
 
@@ -29,8 +29,12 @@ struct View {
     place: u128,
 }
 
-fn has_long_text<T: ByteViewType>(array: &GenericByteViewArray<T>) -> bool {
-    array.lengths().max().unwrap_or(0) as usize >= LARGE_BYTES.get()
+/// As they are read or computed, long values lie one after another, and so are all different views.
+fn may_repeat_text<T: ByteViewType>(array: &GenericByteViewArray<T>) -> bool {
+    let views = array.views().iter().map(|&view| ByteView::from(view));
+    let long = views.filter(|view| view.length as usize >= LARGE_BYTES.get());
+    let places = long.map(|view| (view.buffer_index, view.offset));
+    !places.is_sorted_by(|place, next| place < next)
 }
 
 impl Column {
@@ -71,8 +75,8 @@ impl Column {
     fn may_repeat(&self) -> bool {
         match self {
             Column::Array(arrays) => !arrays.is_contiguous(),
-            Column::String(array) => has_long_text(array),
-            Column::Document(array) | Column::Other(array) => has_long_text(array),
+            Column::String(array) => may_repeat_text(array),
+            Column::Document(array) | Column::Other(array) => may_repeat_text(array),
             Column::Mixed(mixed) => mixed.children().any(|(_, child)| child.may_repeat()),
             _ => false,
         }
@@ -119,8 +123,17 @@ impl Repeats {
         &self,
         compute: impl FnOnce(&Rows) -> Result<Column, E>,
     ) -> Result<Column, E> {
+        Ok(compute(&self.distinct_rows())?.take(&self.places()))
+    }
+
+    /// One row of each group, and the rows that are in none.
+    pub(crate) fn distinct_rows(&self) -> Rows {
         let firsts = self.groups.iter().map(|rows| rows[0]);
-        let values = compute(&firsts.chain(self.others.iter().copied()).collect())?;
+        firsts.chain(self.others.iter().copied()).collect()
+    }
+
+    /// For each row, the place of its value among [`Repeats::distinct_rows`].
+    pub(crate) fn places(&self) -> Rows {
         let mut places = vec![0; self.parts.len()];
         for (place, rows) in (0..).zip(&self.groups) {
             rows.iter().for_each(|&row| places[row as usize] = place);
@@ -128,6 +141,6 @@ impl Repeats {
         for (place, &row) in (self.groups.len() as u32..).zip(self.others.iter()) {
             places[row as usize] = place;
         }
-        Ok(values.take(&places.into()))
+        places.into()
     }
 }

@@ -13,6 +13,7 @@ use super::guard::check_nesting;
 use super::kernels::{choose, truth};
 use super::node::{Node, Operation};
 use super::scope::Scope;
+use crate::runtime::row_errors::first_error_in;
 
 codes! {
     MAP_NEEDS_ARRAY = 16883, FILTER_NEEDS_ARRAY = 28651, REDUCE_NEEDS_ARRAY = 40080, LIMIT_NOT_INT = 327391,
@@ -148,10 +149,16 @@ impl LoopNode {
             inner.bind(variable, Column::Int(indexes.into()));
         }
         if scope.guard.can_split {
-            body.compute(&inner)
-        } else {
-            body.compute_in_ranges(&inner, MAX_RANGE_ITEMS.get())
+            return body.compute(&inner);
         }
+        let compute = |items: &Scope<'_>| body.compute_in_ranges(items, MAX_RANGE_ITEMS.get());
+        compute(&inner).map_err(|error| {
+            if inner.len == 1 || error.code() == Code::EXCEEDED_MEMORY_LIMIT {
+                return error;
+            }
+            // The error of the first item that fails is the one that MongoDB meets.
+            first_error_in(inner.len, error, |items| compute(&inner.slice(items))).error
+        })
     }
 
     /// `None` if the steps must run one by one. They skip the operands after a null, so only they can tell an error.

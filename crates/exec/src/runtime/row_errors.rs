@@ -3,6 +3,8 @@
 //! Kernels work a column at a time, and report any failure without saying where. A failure ends the query, so it is
 //! cheap to search for its row afterwards. Running that row alone also raises the error that MongoDB meets first.
 
+use std::ops::Range;
+
 use aggrow_column::Batch;
 use aggrow_value::{Error, Result};
 
@@ -12,15 +14,20 @@ pub struct RowError {
 }
 
 /// Bisects for the first row on which `work` fails, given that it failed on the whole batch with `error`.
-pub fn first_error<T>(
-    batch: &Batch,
+pub fn first_error<T>(batch: &Batch, error: Error, work: impl Fn(&Batch) -> Result<T>) -> RowError {
+    first_error_in(batch.len(), error, |rows| work(&batch.slice(rows)))
+}
+
+/// The same for work on ranges of that many rows.
+pub fn first_error_in<T>(
+    len: usize,
     mut error: Error,
-    work: impl Fn(&Batch) -> Result<T>,
+    work: impl Fn(Range<usize>) -> Result<T>,
 ) -> RowError {
-    let mut suspects = 0..batch.len();
+    let mut suspects = 0..len;
     while suspects.len() > 1 {
         let middle = suspects.start + suspects.len() / 2;
-        match work(&batch.slice(suspects.start..middle)) {
+        match work(suspects.start..middle) {
             Ok(_) => suspects.start = middle,
             Err(earlier) => {
                 suspects.end = middle;
@@ -30,6 +37,6 @@ pub fn first_error<T>(
     }
     RowError {
         row: suspects.start,
-        error: work(&batch.slice(suspects)).err().unwrap_or(error),
+        error: work(suspects).err().unwrap_or(error),
     }
 }

@@ -94,6 +94,50 @@ fn a_common_subexpression_is_evaluated_once() {
 }
 
 #[test]
+fn what_a_loop_does_not_change_is_evaluated_once_for_each_document_that_reaches_it() {
+    let cases = [
+        ("{$map: {input: '$a', in: ['$$this', UPPER]}}", 3),
+        (
+            "{$map: {input: '$a', in: {$cond: [{$eq: ['$$this', 'x']}, UPPER, 0]}}}",
+            2,
+        ),
+        (
+            "{$map: {input: '$a', in: {$map: {input: '$a', as: 'b', in: ['$$this', '$$b', UPPER]}}}}",
+            3,
+        ),
+        (
+            "{$reduce: {input: '$a', initialValue: 0, in: ['$$value', UPPER]}}",
+            3,
+        ),
+        (
+            "{$filter: {input: '$a', cond: {$gt: [UPPER, '$$this']}, limit: 5}}",
+            3,
+        ),
+    ];
+    for (expr, expected) in cases {
+        let field = format!("x: {}", expr.replace("UPPER", "{$toUpper: '$t'}"));
+        assert_eq!(fallbacks_of_fields(&field), expected, "{expr}");
+    }
+}
+
+#[test]
+fn a_large_value_is_read_once_for_the_rows_that_share_it() {
+    let context = context(Collation::SIMPLE);
+    let items = Vec::from_iter(0..5000);
+    let one = batch(&format!("[{{a: {items:?}}}]"));
+    let repeated = one.take(&vec![0; 1000].into());
+    let fields = "x: {$max: '$a'}, y: {$size: {$map: {input: '$a', in: {$sqrt: '$$this'}}}}";
+    let compiled = PhysicalProjection::compile(&projection(fields), Collation::SIMPLE);
+    let output = compiled.apply(&repeated, &context).unwrap();
+    let maxima = output.documents.descend(&["x".into()]);
+    assert_eq!(
+        shown(&maxima),
+        vec![format!("{:?}", Value::Int(4999)); 1000]
+    );
+    assert!(context.metrics.fallback_rows() <= 5001);
+}
+
+#[test]
 fn only_values_that_go_through_a_definition_are_counted() {
     assert_eq!(fallbacks_of_fields("x: {$add: ['$n', 1]}"), 0);
     assert_eq!(fallbacks_of_fields("x: {$toUpper: 'a'}"), 0);

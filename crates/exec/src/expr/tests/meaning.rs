@@ -34,6 +34,16 @@ const ARRAYS: &[&str] = &[
     "[[1], [2, 3]]",
     "[Long(2), 2.5, 'ab,b', '1']",
 ];
+/// Long enough to be indexed.
+const LONG_ARRAYS: &[&str] = &[
+    "[2, 'a', 1.0, 0, 'A', 1, null, 2.5, [1], 'ab,b', 3, 4, 5, NaN, 2, '01', '1', -0.0, Long(1)]",
+    "[9, 8, 7, 6, 5, 4, 3, 2, 1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9]",
+];
+const OBJECTS: &[&str] = &[
+    "{}",
+    "{a: 1, '1': [2]}",
+    "{z: 0, y: 1, x: 2, w: 3, v: 4, u: 5, a: 6, t: 7, s: 8, r: 9, q: 0, A: 1, p: 2, o: 3, n: 4, m: 5, '01': 6}",
+];
 const ZONES: &[&str] = &[
     "'UTC'",
     "'America/New_York'",
@@ -52,6 +62,8 @@ const FIELDS: &[(&str, &[&str])] = &[
     ("t", TEXTS),
     ("d", DATES),
     ("a", ARRAYS),
+    ("l", LONG_ARRAYS),
+    ("o", OBJECTS),
     ("z", ZONES),
     ("p", PATTERNS),
     ("u", UNITS),
@@ -80,6 +92,21 @@ const TEMPLATES: &[&str] = &[
     "{$filter: {input: <a>, as: 'v', cond: <b>}}",
     "{$filter: {input: <a>, as: 'v', cond: <b>, limit: 1}}",
     "{$reduce: {input: <a>, initialValue: <e>, in: {$let: {vars: {v: '$$value'}, in: [<b>, '$$this']}}}}",
+    "{$reduce: {input: <a>, initialValue: <a>, in: {$concatArrays: ['$$value', [<e>], {$ifNull: ['$$this', <e>]}]}}}",
+    "{$reduce: {input: <a>, initialValue: <a>, in: {$cond: ['$$this', {$concatArrays: ['$$value', ['$$this']]}, '$$value']}}}",
+    "{$reduce: {input: <a>, initialValue: <t>, in: {$concat: ['$$value', {$toString: '$$this'}, <t>]}}}",
+    "{$reduce: {input: <a>, initialValue: <l>, in: {$setUnion: ['$$value', {$let: {vars: {v: '$$this'}, in: [<b>]}}]}}}",
+    "{$reduce: {input: <a>, initialValue: <o>, in: {$mergeObjects: ['$$value', {a: '$$this'}, <o>]}}}",
+    "{$map: {input: <a>, as: 'v', in: {$arrayElemAt: [<l>, <b>]}}}",
+    "{$slice: [<l>, <n>]}",
+    "{$slice: [<l>, {$subtract: [<n>, 2]}, <e>]}",
+    "{$indexOfArray: [<l>, <e>]}",
+    "{$indexOfArray: [<l>, <e>, <n>, 12]}",
+    "{$getField: {field: <t>, input: <o>}}",
+    "{$setIntersection: [[<e>, <n>], <l>]}",
+    "{$setDifference: [[<e>, <n>], <l>]}",
+    "{$setEquals: [<l>, <a>]}",
+    "{$in: [<e>, <l>]}",
     "{$convert: {input: <e>, to: 'int', onError: <e>, onNull: <e>}}",
     "{$in: [<e>, <a>]}",
     "{$setIsSubset: [[<e>], <a>]}",
@@ -277,8 +304,14 @@ fn compiled_expressions_keep_their_meaning() {
                 }
             }
             values += expected.len();
-            let actual = physical.evaluate(&scope.take(&good_rows.into()));
-            assert_eq!(outcome(actual), Ok(expected), "{place}");
+            let actual = physical.evaluate(&scope.take(&good_rows.clone().into()));
+            assert_eq!(outcome(actual), Ok(expected.clone()), "{place}");
+
+            // Rows that share their values, as after `$unwind`.
+            let repeated = batch.take(&good_rows.repeat(2).into());
+            let actual = physical.evaluate(&Scope::new(&repeated, &context));
+            let twice = [expected.clone(), expected].concat();
+            assert_eq!(outcome(actual), Ok(twice), "{place}");
         }
     }
     assert!(
