@@ -76,7 +76,7 @@ impl Arrays {
     }
 
     /// Arrays that lie anywhere in the items. `None` if one does not lie within them.
-    pub(crate) fn from_views(starts: Vec<u32>, lengths: Vec<u32>, items: Column) -> Option<Arrays> {
+    pub fn from_views(starts: Vec<u32>, lengths: Vec<u32>, items: Column) -> Option<Arrays> {
         Arrays::from_buffers(starts.into(), lengths.into(), items)
     }
 
