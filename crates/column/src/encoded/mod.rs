@@ -6,7 +6,9 @@
 mod doubles;
 mod fixed;
 mod integers;
+mod repeats;
 mod texts;
+mod wide;
 
 use std::sync::Arc;
 
@@ -14,7 +16,9 @@ use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::{ArrowNativeType, ToByteSlice};
 use doubles::doubles;
 use integers::integers;
+use repeats::Repeats;
 use texts::{binaries, strings};
+use wide::COLUMN_BYTES;
 
 use crate::layout::mixed::Children;
 use crate::{Arrays, Column, Dictionary, Kind, Limit, Mixed, Objects, Shapes, cpu};
@@ -23,9 +27,10 @@ use crate::{Arrays, Column, Dictionary, Kind, Limit, Mixed, Objects, Shapes, cpu
 const CONSTANT: usize = Kind::COUNT;
 const DICTIONARY: usize = Kind::COUNT + 1;
 const MIXED: usize = Kind::COUNT + 2;
+const REPEATED: usize = Kind::COUNT + 3;
 
-/// The estimate of a column's size counts a repeated array each time, but its items are written once.
-const MAX_RESERVED_BYTES: usize = 64 << 20;
+/// Up to this many field orders, writing all of them is quicker than finding those in use.
+const FEW_ORDERS: usize = 8;
 
 #[derive(Default)]
 pub struct EncodedBatch {
@@ -38,7 +43,7 @@ impl EncodedBatch {
     pub fn new(columns: &[Column]) -> EncodedBatch {
         let estimate: usize = columns.iter().map(Column::bytes).sum();
         let mut encoded = EncodedBatch {
-            bytes: Vec::with_capacity(estimate.min(MAX_RESERVED_BYTES)),
+            bytes: Vec::with_capacity(estimate),
             decoded_bytes: 0,
         };
         columns.iter().for_each(|column| encoded.put_column(column));
@@ -62,16 +67,24 @@ impl EncodedBatch {
     }
 
     fn put_column(&mut self, column: &Column) {
+        if let Some(Repeats { first_rows, codes }) = Repeats::of_long_values(column) {
+            self.put(REPEATED);
+            self.put(column.len());
+            self.put_integers(&codes);
+            self.decoded_bytes += column.len() * size_of::<u128>();
+            return self.put_column(&column.take(&first_rows.into()));
+        }
         let kind = column.kind().map_or(MIXED, |kind| kind as usize);
         match column {
             Column::Constant(..) if kind > Kind::Null as usize => self.put(CONSTANT),
-            Column::Dictionary(own) if 4 * own.values.views().len() > own.codes.len() => {
+            Column::Dictionary(own) if !is_worth_writing(own) => {
                 return self.put_column(&Column::String(own.strings()));
             }
             Column::Dictionary(_) => self.put(DICTIONARY),
             _ => self.put(kind),
         }
         self.put(column.len());
+        self.decoded_bytes += COLUMN_BYTES;
         match column {
             Column::Constant(..) if kind <= Kind::Null as usize => {}
             Column::Constant(constant, _) => self.put_column(&Column::from_iter([constant.get()])),
@@ -114,23 +127,33 @@ impl EncodedBatch {
                     self.put_all(name.as_bytes());
                     self.put_column(child);
                 }
-                self.put(
-                    objects
-                        .shapes
-                        .as_ref()
-                        .map_or(0, |shapes| shapes.orders.len()),
-                );
-                if let Some(Shapes { ids, orders }) = objects
-                    .shapes
-                    .as_ref()
-                    .filter(|shapes| !shapes.orders.is_empty())
-                {
-                    orders.iter().for_each(|order| self.put_all(order));
-                    self.put_integers(ids);
+                match &objects.shapes {
+                    Some(shapes) if objects.len > 0 => self.put_shapes(shapes),
+                    _ => self.put(0),
                 }
             }
         }
     }
+
+    fn put_shapes(&mut self, Shapes { ids, orders }: &Shapes) {
+        if orders.len() <= FEW_ORDERS {
+            self.put(orders.len());
+            orders.iter().for_each(|order| self.put_all(order));
+            return self.put_integers(ids);
+        }
+        let Repeats { first_rows, codes } = Repeats::of(ids);
+        self.put(first_rows.len());
+        for row in first_rows {
+            self.put_all(&orders[ids[row as usize] as usize]);
+        }
+        self.put_integers(&codes);
+    }
+}
+
+/// Whether a dictionary is small beside its rows. A larger one may be mostly unused.
+fn is_worth_writing(Dictionary { codes, values }: &Dictionary) -> bool {
+    4 * values.views().len() <= codes.len()
+        && values.total_buffer_bytes_used() <= size_of::<u128>() * codes.len()
 }
 
 fn column(bytes: &mut &[u8]) -> Option<Column> {
@@ -142,6 +165,12 @@ fn column(bytes: &mut &[u8]) -> Option<Column> {
             codes: integers(bytes)?.into(),
             values: Arc::new(strings(bytes)?),
         }),
+        (REPEATED, _) => {
+            let codes = integers::<u32>(bytes)?;
+            let values = column(bytes)?;
+            let are_valid = codes.iter().all(|&code| (code as usize) < values.len());
+            are_valid.then(|| values.take(&codes.into()))?
+        }
         (MIXED, _) => {
             let kinds = integers::<u8>(bytes)?
                 .iter()
