@@ -1,6 +1,7 @@
 //! The tests that run whole pipelines. They are one binary, which keeps the build quick.
 
 mod arrow_output;
+mod blocking;
 mod cases;
 mod cluster;
 mod columns;

@@ -128,13 +128,6 @@ pub static ACCUMULATORS: &[Accumulator] = &[
 pub static PUSH_FIRST: Accumulator = pick("$pushFirst", PickOrder::Present, false, true);
 pub static PUSH_LAST: Accumulator = pick("$pushLast", PickOrder::Present, true, true);
 
-/// `$mergeObjects` in `$bucketAuto`.
-pub static MERGE_BUCKET: Accumulator = collect(
-    "$mergeObjects",
-    false,
-    Some(&expressions::object::MERGE_BUCKET),
-);
-
 pub fn find(name: &str) -> Option<&'static Accumulator> {
     ACCUMULATORS
         .iter()

@@ -1,4 +1,6 @@
 //! `$facet`: the input is buffered, and each branch runs over it in turn, on all threads.
+//!
+//! The result is one document, so the outputs of all branches must fit in memory together.
 
 use std::sync::Arc;
 
@@ -6,7 +8,7 @@ use aggrow_column::{Arrays, Batch, Objects};
 use aggrow_value::{Error, Name, Result};
 
 use crate::runtime::context::TaskContext;
-use crate::runtime::materialized::Materialized;
+use crate::runtime::materialized::Collector;
 use crate::runtime::sink::Sink;
 use crate::runtime::stream::{Stream, one_round};
 use crate::runtime::subplan::Subplan;
@@ -31,14 +33,17 @@ impl FacetSink {
         self.input.close(input_error);
         let input = Arc::new(self.input);
         let mut document = Objects::uniform(1, Vec::new());
+        let mut outputs = Collector::new(&self.context, "$facet", "its result");
         for (name, branch) in &self.branches {
-            let output = branch.run_on(input.replay(), &self.context.parameters);
-            let items = Materialized::collect(output, &self.context, "$facet", "its result")
-                .into_batch()?
-                .documents;
+            outputs.push_all(branch.run_on(input.replay(), &self.context.parameters))?;
+            let items = outputs.take_batch().documents;
             document.set(name, Arrays::column(vec![0, items.len() as u32], items));
         }
-        Ok(one_round(self.context.emit_documents(document.into())))
+        let result = Batch::new(document.into());
+        Ok(one_round(self.context.emit(1, result.bytes(), move |_| {
+            let _reserved = &outputs;
+            result.clone()
+        })))
     }
 }
 

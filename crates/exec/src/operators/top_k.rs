@@ -105,6 +105,10 @@ impl TopKSink {
         }
     }
 
+    fn new_key_table(&self) -> KeyTable {
+        KeyTable::with_sparse_bytes(1, self.context.memory().batch_bytes())
+    }
+
     fn add(&self, thread: &mut ThreadTopK, batch: &Batch, position: u64) -> Result<()> {
         let collation = &self.context.collation;
         let keys = self.spec.keys(batch, collation)?;
@@ -159,7 +163,7 @@ impl TopKSink {
 
     fn spill(&self, thread: &mut ThreadTopK) -> Result<()> {
         let all = self.take_candidates(std::slice::from_mut(thread));
-        thread.groups = KeyTable::new(1);
+        thread.groups = self.new_key_table();
         thread.reservation.set(0);
         thread.spilled.push(0, &all.total_order(), &all.outputs)?;
         thread.spilled.spill()
@@ -186,7 +190,7 @@ impl Sink for TopKSink {
     fn local_state(&self) -> ThreadTopK {
         ThreadTopK {
             top_k: GroupedTopK::new(self.key_source.clone()),
-            groups: KeyTable::new(1),
+            groups: self.new_key_table(),
             reservation: self.context.reserve(),
             spilled: ExternalSorter::new(&self.context),
         }

@@ -2,7 +2,9 @@
 
 pub mod buckets;
 pub mod key_table;
+pub mod merged_object;
 pub mod parallel;
 pub mod paths;
 pub mod sort;
+pub mod spread;
 pub mod top_k;

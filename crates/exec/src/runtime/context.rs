@@ -54,14 +54,23 @@ impl TaskContext {
         MemoryConsumer::new(&self.resources.memory, &self.metrics.reserved)
     }
 
-    /// The output of a blocking operator. `make` builds each batch-sized range of its `rows`, on any thread.
+    /// How many rows, of `rows` that hold `bytes` between them, make one batch.
+    pub fn rows_per_batch(&self, rows: usize, bytes: usize) -> usize {
+        let row_bytes = bytes.div_ceil(rows.max(1)).max(1);
+        (self.memory().batch_bytes() / row_bytes).clamp(1, self.batch_size)
+    }
+
+    /// The output of a blocking operator, which holds `bytes` for its `rows`. `make` builds each batch, on any thread.
+    ///
+    /// Choosing rows copies only their parts of a fixed size, so the mean size of a row is enough to bound a batch.
     pub fn emit(
         &self,
         rows: usize,
+        bytes: usize,
         make: impl Fn(Range<usize>) -> Batch + Send + Sync + 'static,
     ) -> Morsels {
         let make = Arc::new(make);
-        let size = self.batch_size;
+        let size = self.rows_per_batch(rows, bytes);
         let morsel = move |(number, start): (usize, usize)| {
             let make = make.clone();
             let range = start..rows.min(start.saturating_add(size));
@@ -72,7 +81,7 @@ impl TaskContext {
 
     /// The same for documents that are all at hand.
     pub fn emit_documents(&self, documents: Column) -> Morsels {
-        self.emit(documents.len(), move |rows| {
+        self.emit(documents.len(), documents.bytes(), move |rows| {
             Batch::new(documents.slice(rows))
         })
     }

@@ -29,11 +29,8 @@ impl Materialized {
         stage: &'static str,
         what: &'static str,
     ) -> Materialized {
-        let mut stream = OrderedStream::new(stream, context);
         let mut collector = Collector::new(context, stage, what);
-        let outcome = std::iter::from_fn(|| stream.next_batches(u64::MAX))
-            .flatten()
-            .try_for_each(|batch| collector.push(batch?));
+        let outcome = collector.push_all(stream);
         Materialized {
             batches: collector.batches,
             error: outcome.err(),
@@ -97,6 +94,19 @@ impl Collector {
         self.context
             .memory()
             .require(2 * self.reservation.bytes(), self.stage, self.what)
+    }
+
+    /// Runs a stream to its end, and frees what its operators hold.
+    pub fn push_all(&mut self, stream: Stream) -> Result<()> {
+        let mut stream = OrderedStream::new(stream, &self.context);
+        std::iter::from_fn(|| stream.next_batches(u64::MAX))
+            .flatten()
+            .try_for_each(|batch| self.push(batch?))
+    }
+
+    /// The rows since the last call. They still count, for as long as the collector lasts.
+    pub fn take_batch(&mut self) -> Batch {
+        Batch::concat(std::mem::take(&mut self.batches))
     }
 
     pub fn into_batch(self) -> Batch {

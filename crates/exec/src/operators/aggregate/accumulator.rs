@@ -2,13 +2,15 @@
 
 use std::any::Any;
 
-use aggrow_column::{Batch, Column, cpu};
+use aggrow_column::{Arrays, Batch, Column, cpu};
+use aggrow_functions::Function;
 use aggrow_value::{Collation, Result};
+use arrow::buffer::BooleanBuffer;
 
 use super::merge::GroupMerge;
 use super::spec::AggregateFunction;
 use super::state_rows::StateRows;
-use crate::expr::Scope;
+use crate::expr::{Guard, Scope, apply};
 use crate::primitives::sort::SortKeys;
 use crate::runtime::context::TaskContext;
 
@@ -38,6 +40,27 @@ impl AccumulatorInput<'_> {
     pub fn values(&self) -> Result<Column> {
         self.function.input.evaluate(self.scope)
     }
+
+    /// Fails for the first value that is not valid, as the definition does for a group that has only that value.
+    pub fn check_values(
+        &self,
+        values: &Column,
+        is_valid: &BooleanBuffer,
+        definition: &'static Function,
+    ) -> Result<()> {
+        if let Some(row) = (!is_valid).set_indices().next() {
+            let group = Arrays::column(vec![0, 1], values.slice(row..row + 1));
+            apply(
+                definition,
+                0,
+                &[group],
+                1,
+                &self.context.collation,
+                Guard::NONE,
+            )?;
+        }
+        Ok(())
+    }
 }
 
 /// The state of one accumulator for all groups of a table.
@@ -47,6 +70,9 @@ pub trait Accumulator: Any + Send + Sync {
 
     /// The memory that it has, and will need to finish.
     fn bytes(&self) -> usize;
+
+    /// Drops all that cannot count, before its group is refused as too large. It can still take rows.
+    fn prune(&mut self, _: &Collation) {}
 
     /// Drops what cannot count, before it is sent to another process.
     fn shrink(&mut self, _: &Collation) {}

@@ -3,34 +3,41 @@
 //! Values are appended as whole columns, with their groups beside them. They are partitioned by group only at the end.
 
 use aggrow_column::{Arrays, Column, Kind, Rows, Threshold, slices};
-use aggrow_functions::Function;
-use aggrow_value::{Collation, Constant, Result};
+use aggrow_value::{Collation, Result};
 use arrow::buffer::BooleanBuffer;
 use rayon::prelude::*;
 
 use super::accumulator::{Accumulator, AccumulatorInput, downcast_all};
 use super::merge::{Block, GroupMerge};
-use super::state_rows::{StateRows, numbers_column, positions_column, positions_of};
+use super::spec::Collection;
+use super::state_rows::{
+    StateRows, numbers_column, pack_columns, positions_column, positions_of, unpack_columns,
+};
 use crate::expr::{Guard, apply};
 use crate::primitives::buckets::Buckets;
 use crate::primitives::key_table::Duplicates;
-use crate::primitives::sort::{KeyColumn, SortKeys, sort_indices, take_compacted};
+use crate::primitives::sort::{SortKeys, sort_indices, take_compacted};
 
 /// The values to gather, beyond those that stayed the last time, before repeats are dropped again.
 const SLACK: Threshold = Threshold::new(1 << 15, 4);
+
+/// The same in bytes, for long values.
+const SLACK_BYTES: Threshold = Threshold::new(4 << 20, 16 << 10);
+
+/// From this mean size on, values count as long.
+const LONG_VALUE_BYTES: usize = 512;
 
 /// What partitioning needs for each value.
 const WORKING_BYTES: usize = 32;
 
 pub struct CollectedValues {
-    is_distinct: bool,
-    then: Option<&'static Function>,
-    parameter: Option<Constant>,
+    collection: Collection,
     chunks: Vec<Chunk>,
     len: usize,
     bytes: usize,
-    /// At this many values, repeats are dropped.
+    /// At this many values, or this many bytes, repeats are dropped.
     limit: usize,
+    byte_limit: usize,
     /// Whether the last look for repeats found few.
     are_mostly_new: bool,
 }
@@ -52,9 +59,8 @@ struct GroupedRow {
 impl Chunk {
     /// Undoes the export.
     fn of(StateRows { groups, values }: StateRows) -> Option<Chunk> {
-        let mut columns = SortKeys::unpack(values).columns;
-        let values = columns.pop()?.values;
-        let positions = positions_of(columns.pop()?.values);
+        let [positions, values] = unpack_columns(values)?;
+        let positions = positions_of(positions);
         Some(Chunk {
             positions,
             groups,
@@ -145,19 +151,14 @@ fn first_occurrences(groups: Vec<u32>, values: Column, collation: &Collation) ->
 }
 
 impl CollectedValues {
-    pub fn new(
-        is_distinct: bool,
-        then: Option<&'static Function>,
-        parameter: Option<Constant>,
-    ) -> CollectedValues {
+    pub fn new(collection: Collection) -> CollectedValues {
         CollectedValues {
-            is_distinct,
-            then,
-            parameter,
+            collection,
             chunks: Vec::new(),
             len: 0,
             bytes: 0,
             limit: SLACK.get(),
+            byte_limit: SLACK_BYTES.get(),
             are_mostly_new: false,
         }
     }
@@ -168,25 +169,38 @@ impl CollectedValues {
             self.bytes += chunk.bytes();
             self.chunks.push(chunk);
         }
-        if self.is_distinct && self.len >= self.limit {
-            self.drop_repeats(collation);
+        let is_due = self.len >= self.limit || self.bytes >= self.byte_limit;
+        if self.collection.is_distinct() && is_due {
+            self.look_for_repeats(collation);
         }
     }
 
-    fn drop_repeats(&mut self, collation: &Collation) {
+    /// Which values have no equal before them in their group, once the chunks are in order.
+    fn find_firsts(&mut self, collation: &Collation) -> BooleanBuffer {
         sort(&mut self.chunks);
-        let are_first = first_occurrences(
+        first_occurrences(
             all_groups(&self.chunks),
             all_values(&self.chunks),
             collation,
-        );
-        let kept = are_first.count_set_bits();
-        // Where most values are new, it is not worth looking again soon, nor copying them.
-        self.are_mostly_new = kept > self.len / 2;
+        )
+    }
+
+    fn look_for_repeats(&mut self, collation: &Collation) {
+        let are_first = self.find_firsts(collation);
+        // Where most values are new, it is not worth looking again soon, nor copying them. The few repeats among long
+        // values may have most of the bytes, though.
+        let are_short = self.bytes < LONG_VALUE_BYTES * self.len;
+        self.are_mostly_new = are_short && are_first.count_set_bits() > self.len / 2;
         if self.are_mostly_new {
             self.limit = 8 * self.len;
-            return;
+            self.byte_limit = 8 * self.bytes + SLACK_BYTES.get();
+        } else {
+            self.retain(&are_first);
         }
+    }
+
+    fn retain(&mut self, are_first: &BooleanBuffer) {
+        let kept = are_first.count_set_bits();
         let mut start = 0;
         for chunk in &mut self.chunks {
             let rows = Rows::of(&are_first.slice(start, chunk.groups.len()));
@@ -197,18 +211,87 @@ impl CollectedValues {
         self.len = kept;
         self.limit = 4 * kept + SLACK.get();
         self.bytes = self.chunks.iter().map(Chunk::bytes).sum();
+        self.byte_limit = 4 * self.bytes + SLACK_BYTES.get();
+    }
+}
+
+/// What a collection keeps of a batch.
+fn kept_values(collection: &Collection, input: &AccumulatorInput<'_>) -> Result<Chunk> {
+    let values = input.values()?;
+    if let Collection::Items(definition) | Collection::DistinctItems(definition) = collection {
+        let is_valid = values.mask_kinds(|kind| matches!(kind, Kind::Array | Kind::Missing));
+        input.check_values(&values, &is_valid, definition)?;
+    }
+    let rows = Rows::of(&values.mask_kinds(|kind| match collection {
+        Collection::Numbers { .. } => {
+            matches!(kind, Kind::Int | Kind::Long | Kind::Double | Kind::Decimal)
+        }
+        _ => kind != Kind::Missing,
+    }));
+    let mut chunk = Chunk {
+        positions: vec![input.position],
+        groups: rows.pick(input.groups),
+        values: take_compacted(&values, &rows),
+    };
+    if let Collection::Items(_) | Collection::DistinctItems(_) = collection
+        && let Column::Array(arrays) = chunk.values.expanded()
+    {
+        let arrays = arrays.contiguous();
+        if collection.is_distinct() {
+            chunk.groups = arrays.parents().pick(&chunk.groups);
+            chunk.values = arrays.items;
+        } else {
+            // The result has a repeated array each time, so it must count each time.
+            chunk.values = arrays.with_items(arrays.items.clone());
+        }
+    }
+    Ok(chunk)
+}
+
+/// The results of some groups. Their values lie one group after another, at those offsets.
+fn results(
+    collection: &Collection,
+    offsets: Vec<u32>,
+    values: Column,
+    collation: &Collation,
+) -> Result<Column> {
+    let len = offsets.len() - 1;
+    let call =
+        |function, arguments: &[Column]| apply(function, 0, arguments, len, collation, Guard::NONE);
+    match collection {
+        Collection::Items(_) if let Column::Array(arrays) = values.expanded() => {
+            let arrays = arrays.contiguous();
+            let item_offsets: Vec<u32> = Rows::from(offsets).pick(&arrays.offsets);
+            Ok(Arrays::column(item_offsets, arrays.items))
+        }
+        Collection::Values | Collection::DistinctValues | Collection::Items(_) => {
+            Ok(Arrays::column(offsets, values))
+        }
+        Collection::DistinctItems(definition) => {
+            let sets = Arrays::column(offsets, values);
+            call(
+                definition,
+                &[Arrays::with_lengths(std::iter::repeat_n(1, len), sets)],
+            )
+        }
+        Collection::Numbers {
+            function,
+            parameter,
+        } => {
+            let mut arguments = vec![Arrays::column(offsets, values)];
+            arguments.extend(
+                parameter
+                    .clone()
+                    .map(|parameter| Column::Constant(parameter, len)),
+            );
+            call(function, &arguments)
+        }
     }
 }
 
 impl Accumulator for CollectedValues {
     fn update(&mut self, input: &AccumulatorInput<'_>) -> Result<()> {
-        let values = input.values()?;
-        let rows = Rows::of(&values.mask_kinds(|kind| kind != Kind::Missing));
-        let chunk = Chunk {
-            positions: vec![input.position],
-            groups: rows.pick(input.groups),
-            values: take_compacted(&values, &rows),
-        };
+        let chunk = kept_values(&self.collection, input)?;
         self.push(chunk, &input.context.collation);
         Ok(())
     }
@@ -217,9 +300,16 @@ impl Accumulator for CollectedValues {
         self.bytes
     }
 
+    fn prune(&mut self, collation: &Collation) {
+        if self.collection.is_distinct() && self.len > 0 {
+            let are_first = self.find_firsts(collation);
+            self.retain(&are_first);
+        }
+    }
+
     fn shrink(&mut self, collation: &Collation) {
-        if self.is_distinct && self.len > 0 && !self.are_mostly_new {
-            self.drop_repeats(collation);
+        if self.collection.is_distinct() && self.len > 0 && !self.are_mostly_new {
+            self.look_for_repeats(collation);
         }
     }
 
@@ -230,7 +320,7 @@ impl Accumulator for CollectedValues {
         ];
         StateRows {
             groups: all_groups(&self.chunks),
-            values: SortKeys::from_iter(columns.map(KeyColumn::ascending)).pack(),
+            values: pack_columns(columns),
         }
     }
 
@@ -244,6 +334,7 @@ impl Accumulator for CollectedValues {
 
     fn append(&mut self, state: StateRows, _: usize, collation: &Collation) {
         self.limit = usize::MAX;
+        self.byte_limit = usize::MAX;
         if let Some(chunk) = Chunk::of(state) {
             self.push(chunk, collation);
         }
@@ -254,10 +345,7 @@ impl Accumulator for CollectedValues {
         others: Vec<Box<dyn Accumulator>>,
         merge: &GroupMerge<'_>,
     ) -> Result<Vec<Column>> {
-        let CollectedValues {
-            is_distinct, then, ..
-        } = *self;
-        let parameter = self.parameter.clone();
+        let collection = self.collection.clone();
         let mut chunks = Vec::new();
         for (thread, mut state) in downcast_all(*self, others).into_iter().enumerate() {
             state
@@ -270,7 +358,7 @@ impl Accumulator for CollectedValues {
         let groups = &all_groups(&chunks)[..];
         let values = all_values(&chunks);
         drop(chunks);
-        let kept = is_distinct.then(|| {
+        let kept = collection.is_distinct().then(|| {
             Rows::of(&first_occurrences(
                 groups.to_vec(),
                 values.clone(),
@@ -293,27 +381,9 @@ impl Accumulator for CollectedValues {
                     .map(|value| (value.group as usize - groups.start, value.row))
             };
             let by_group = Buckets::scatter(groups.len(), rows);
-            let arrays = Arrays::column(by_group.offsets, values.take(&by_group.items.into()));
-            let Some(function) = then else {
-                return Ok(arrays);
-            };
-            let mut arguments = vec![arrays];
-            arguments.extend(
-                parameter
-                    .clone()
-                    .map(|parameter| Column::Constant(parameter, groups.len())),
-            );
-            apply(
-                function,
-                0,
-                &arguments,
-                groups.len(),
-                merge.collation,
-                Guard::NONE,
-            )
+            let own = values.take(&by_group.items.into());
+            results(&collection, by_group.offsets, own, merge.collation)
         };
-        // All blocks finish, so that the error is that of the first group that fails.
-        let results: Vec<Result<Column>> = merge.blocks().map(finish).collect();
-        results.into_iter().collect()
+        merge.blocks().map(finish).collect()
     }
 }

@@ -28,6 +28,11 @@ pub struct FinishedGroups {
 }
 
 impl FinishedGroups {
+    pub fn bytes(&self) -> usize {
+        let fields = self.blocks.iter().flat_map(|block| &block.fields);
+        fields.map(|(_, values)| values.bytes()).sum()
+    }
+
     pub fn batch(&self, rows: Range<usize>) -> Batch {
         let mut batch = Batch::new(self.documents(rows.clone()));
         if self.emits_order {

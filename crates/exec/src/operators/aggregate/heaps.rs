@@ -154,6 +154,10 @@ impl Accumulator for GroupedHeaps {
         self.top_k.bytes() + self.extremes.bytes()
     }
 
+    fn prune(&mut self, collation: &Collation) {
+        self.top_k.drop_surplus(collation);
+    }
+
     fn shrink(&mut self, collation: &Collation) {
         self.top_k.shrink(collation);
     }

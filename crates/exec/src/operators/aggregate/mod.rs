@@ -11,11 +11,13 @@
 
 mod accumulator;
 mod collect;
+mod deviations;
 mod extremes;
 mod few_groups;
 mod finish;
 mod heaps;
 mod merge;
+mod merged_objects;
 mod partial;
 mod sink;
 mod spec;
@@ -26,5 +28,5 @@ mod table;
 
 pub use partial::PartialAggregate;
 pub use sink::AggregateSink;
-pub use spec::{AggregateFunction, Algorithm, HashAggregate, HeapSize, Heaps};
+pub use spec::{AggregateFunction, Algorithm, Collection, HashAggregate, HeapSize, Heaps};
 pub use table::GroupTable;

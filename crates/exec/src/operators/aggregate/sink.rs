@@ -67,9 +67,10 @@ impl Sink for AggregateSink {
             return Ok(stream::empty());
         }
         let groups = merge_tables(self.tables, &self.aggregate, &self.context)?;
-        Ok(one_round(
-            self.context
-                .emit(groups.len, move |rows| groups.batch(rows)),
-        ))
+        Ok(one_round(self.context.emit(
+            groups.len,
+            groups.bytes(),
+            move |rows| groups.batch(rows),
+        )))
     }
 }

@@ -38,12 +38,36 @@ pub enum Algorithm {
     Sum,
     Average,
     Heaps(Arc<Heaps>),
-    /// Keeps every value, or every distinct one, and perhaps applies a function to each group's array of them.
-    Collect {
-        is_distinct: bool,
-        then: Option<&'static Function>,
+    Deviation {
+        is_sample: bool,
+    },
+    /// With the definition of `$mergeObjects`.
+    MergeObjects(&'static Function),
+    Collect(Collection),
+}
+
+/// What is kept of each group's values, and what is made of them.
+#[derive(Clone)]
+pub enum Collection {
+    Values,
+    DistinctValues,
+    /// The items of arrays. This and the next have the definition of the accumulator.
+    Items(&'static Function),
+    DistinctItems(&'static Function),
+    /// The numbers, of which a function computes the result.
+    Numbers {
+        function: &'static Function,
         parameter: Option<Constant>,
     },
+}
+
+impl Collection {
+    pub fn is_distinct(&self) -> bool {
+        matches!(
+            self,
+            Collection::DistinctValues | Collection::DistinctItems(_)
+        )
+    }
 }
 
 /// The best n rows of each group.
@@ -107,10 +131,12 @@ impl Display for AggregateFunction {
         match &self.algorithm {
             Algorithm::Sum | Algorithm::Average => f.write_str(") using running sums"),
             Algorithm::Heaps(heaps) => heaps.fmt(f),
-            Algorithm::Collect {
-                is_distinct: true, ..
-            } => f.write_str(") using all distinct values"),
-            Algorithm::Collect { .. } => f.write_str(") using all values"),
+            Algorithm::Deviation { .. } => f.write_str(") using running moments"),
+            Algorithm::MergeObjects(_) => f.write_str(") using the last value of each field"),
+            Algorithm::Collect(kept) if kept.is_distinct() => {
+                f.write_str(") using all distinct values")
+            }
+            Algorithm::Collect(_) => f.write_str(") using all values"),
         }
     }
 }

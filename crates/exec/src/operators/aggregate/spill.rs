@@ -2,6 +2,9 @@
 //!
 //! A table that overflows is written out, in partitions by the hash of its keys. Each partition is later read into a
 //! table of its own, which may overflow in turn and be partitioned by another hash. A sort then restores the groups' order.
+//!
+//! One group cannot be partitioned. Those that are too large for a thread's share of the memory are finished last, one
+//! at a time.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -23,6 +26,21 @@ const PARTITIONS: Threshold = Threshold::new(64, 4);
 
 /// A partition that takes less than this is not partitioned again, whatever the limit.
 const SMALL_BYTES: Threshold = Threshold::new(1 << 20, 32 << 10);
+
+/// What one thread has made of its partitions.
+struct Finisher {
+    /// The groups that are finished.
+    sorter: ExternalSorter,
+    /// The partitions that need the memory to themselves; `None` if this thread has it now.
+    postponed: Option<Vec<Partition>>,
+}
+
+struct Partition {
+    /// The level at which it was written.
+    level: u64,
+    /// Its partial aggregates.
+    blocks: Vec<SpilledBlock>,
+}
 
 pub struct SpilledPartitions {
     aggregate: Arc<HashAggregate>,
@@ -66,9 +84,12 @@ impl SpilledPartitions {
         Ok(())
     }
 
-    fn take_partitions(&self) -> impl Iterator<Item = Vec<SpilledBlock>> + use<> {
-        let partitions = std::mem::take(&mut *self.blocks());
-        partitions.into_iter().filter(|blocks| !blocks.is_empty())
+    fn take_partitions(&self) -> impl Iterator<Item = Partition> + use<> {
+        let level = self.level;
+        let partitions = std::mem::take(&mut *self.blocks()).into_iter();
+        partitions
+            .filter(|blocks| !blocks.is_empty())
+            .map(move |blocks| Partition { level, blocks })
     }
 
     /// The result, of these groups and of those that the tables still hold.
@@ -76,38 +97,54 @@ impl SpilledPartitions {
         tables
             .into_par_iter()
             .try_for_each(|table| self.add(table))?;
-        let mut sorters = thread_states(|| ExternalSorter::new(&self.context));
-        run_tasks(
-            (0..).zip(self.take_partitions()),
-            &mut sorters,
-            |sorter, _, blocks| {
-                self.context
-                    .metrics
-                    .timed(|| self.finish_partition(blocks, sorter))
-            },
-        )?;
-        sorted_stream(sorters, &self.context)
+        let mut threads = thread_states(|| Finisher {
+            sorter: ExternalSorter::new(&self.context),
+            postponed: Some(Vec::new()),
+        });
+        let finish = |thread: &mut Finisher, partition| {
+            self.context
+                .metrics
+                .timed(|| self.finish_partition(partition, thread))
+        };
+        let partitions = (0..).zip(self.take_partitions());
+        run_tasks(partitions, &mut threads, |thread, _, partition| {
+            finish(thread, partition)
+        })?;
+        for thread in &mut threads {
+            for partition in thread.postponed.take().into_iter().flatten() {
+                finish(thread, partition)?;
+            }
+        }
+        let sorters = threads.into_iter().map(|thread| thread.sorter);
+        sorted_stream(sorters.collect(), &self.context)
     }
 
-    /// Hands the finished groups of one partition to the sorter.
-    fn finish_partition(
-        &self,
-        blocks: Vec<SpilledBlock>,
-        sorter: &mut ExternalSorter,
-    ) -> Result<()> {
+    /// Hands the finished groups of one partition to the thread's sorter, or postpones them.
+    fn finish_partition(&self, partition: Partition, thread: &mut Finisher) -> Result<()> {
         let memory = self.context.memory();
+        let threads = rayon::current_num_threads();
         let mut table = GroupTable::new(&self.aggregate, &self.context);
         let smaller = SpilledPartitions {
-            level: self.level + 1,
+            level: partition.level + 1,
             ..SpilledPartitions::new(&self.aggregate, &self.context)
         };
-        for block in blocks {
+        for block in &partition.blocks {
+            // A table needs about twice what its columns take.
+            let next_bytes = table.bytes() + 2 * block.bytes;
+            if let Some(postponed) = &mut thread.postponed
+                && table.len() <= 1
+                && next_bytes > SMALL_BYTES.get()
+                && !memory.allows(threads, next_bytes)
+            {
+                postponed.push(partition);
+                return Ok(());
+            }
             table.import(PartialAggregate::from_columns(
                 block.read()?,
                 self.aggregate.keys.len(),
             ));
             if table.len() == 1 {
-                memory.require(table.bytes(), "$group", "the values of one group")?;
+                table.require_memory()?;
             }
             if table.is_full() && table.len() > 1 && table.bytes() > SMALL_BYTES.get() {
                 smaller.add(table.take())?;
@@ -117,12 +154,13 @@ impl SpilledPartitions {
             smaller.add(table)?;
             return smaller
                 .take_partitions()
-                .try_for_each(|blocks| smaller.finish_partition(blocks, sorter));
+                .try_for_each(|partition| self.finish_partition(partition, thread));
         }
         let groups = merge_tables(vec![table], &self.aggregate, &self.context)?;
+        let sorter = &mut thread.sorter;
         sorter.push(0, &groups.order, &groups.batch(0..groups.len).pack())?;
         // The tables need the memory more.
-        if !memory.allows(4 * rayon::current_num_threads(), sorter.bytes()) {
+        if !memory.allows(4 * threads, sorter.bytes()) {
             sorter.spill()?;
         }
         Ok(())

@@ -5,10 +5,25 @@ use arrow::array::PrimitiveArray;
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType};
 
+use crate::primitives::sort::{KeyColumn, SortKeys};
+
 /// The rows of one group can be imported apart from those of the others.
 pub struct StateRows {
     pub groups: Vec<u32>,
     pub values: Column,
+}
+
+/// The parts of a state as one column.
+pub fn pack_columns<const N: usize>(columns: [Column; N]) -> Column {
+    SortKeys::from_iter(columns.map(KeyColumn::ascending)).pack()
+}
+
+/// Undoes [`pack_columns`]. It may be `None` if there are no rows.
+pub fn unpack_columns<const N: usize>(packed: Column) -> Option<[Column; N]> {
+    let columns = SortKeys::unpack(packed).columns.into_iter();
+    Vec::from_iter(columns.map(|key| key.values))
+        .try_into()
+        .ok()
 }
 
 pub fn numbers_column(numbers: Vec<u32>) -> Column {

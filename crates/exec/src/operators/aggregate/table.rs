@@ -11,8 +11,10 @@ use aggrow_value::Result;
 
 use super::accumulator::{Accumulator, AccumulatorInput};
 use super::collect::CollectedValues;
+use super::deviations::Deviations;
 use super::heaps::{self, GroupedHeaps};
 use super::merge::renumber;
+use super::merged_objects::MergedObjects;
 use super::partial::PartialAggregate;
 use super::spec::{AggregateFunction, Algorithm, HashAggregate};
 use super::state_rows::StateRows;
@@ -69,11 +71,9 @@ fn new_accumulator(function: &AggregateFunction) -> Box<dyn Accumulator> {
         Algorithm::Sum => Box::new(Sums::new(false)),
         Algorithm::Average => Box::new(Sums::new(true)),
         Algorithm::Heaps(heaps) => Box::new(GroupedHeaps::new(heaps.clone())),
-        Algorithm::Collect {
-            is_distinct,
-            then,
-            parameter,
-        } => Box::new(CollectedValues::new(*is_distinct, *then, parameter.clone())),
+        Algorithm::Deviation { is_sample } => Box::new(Deviations::new(*is_sample)),
+        Algorithm::MergeObjects(definition) => Box::new(MergedObjects::new(definition)),
+        Algorithm::Collect(collection) => Box::new(CollectedValues::new(collection.clone())),
     }
 }
 
@@ -89,7 +89,7 @@ impl GroupTable {
     pub fn new(aggregate: &Arc<HashAggregate>, context: &TaskContext) -> GroupTable {
         GroupTable {
             aggregate: aggregate.clone(),
-            keys: KeyTable::new(aggregate.keys.len()),
+            keys: KeyTable::with_sparse_bytes(aggregate.keys.len(), context.memory().batch_bytes()),
             appended: 0,
             new_groups: Vec::new(),
             new_group_bytes: 0,
@@ -216,6 +216,23 @@ impl GroupTable {
                 .map_err(|error| error.at(function.span))?;
         }
         Ok(())
+    }
+
+    /// Fails if it is too large for the memory even without what cannot count. It has only one group.
+    pub(super) fn require_memory(&mut self) -> Result<()> {
+        let context = self.context.clone();
+        let require = |bytes| {
+            context
+                .memory()
+                .require(bytes, "$group", "the values of one group")
+        };
+        if require(self.bytes()).is_err() {
+            self.first_rows.drop_surplus(&context.collation);
+            for state in &mut self.accumulators {
+                state.prune(&context.collation);
+            }
+        }
+        require(self.bytes())
     }
 
     /// Drops what cannot count, before it is sent to another process.

@@ -2,9 +2,13 @@
 
 use aggrow_column::Column;
 use aggrow_functions::buckets::Granularity;
-use aggrow_value::{Arena, Collation, Result, Value, Variable, compare, compare_numbers};
+use aggrow_value::{Arena, Result, Value, Variable, compare, compare_numbers};
 
+use crate::runtime::context::TaskContext;
 use crate::spill::SpillableBuffer;
+
+/// The boundaries are copied into columns, so they are in memory this many times.
+const COPIES: usize = 2;
 
 pub struct Boundaries<'a> {
     /// The last key of each bucket.
@@ -80,9 +84,10 @@ impl SortedKeys {
         mut self,
         count: usize,
         granularity: Option<&Granularity>,
-        collation: &Collation,
+        context: &TaskContext,
         arena: &'a Arena,
     ) -> Result<Boundaries<'a>> {
+        let collation = &context.collation;
         let len = self.len();
         let size = ((len as f64 / count as f64).round() as usize).max(1);
         let mut first = self.get(0, arena)?;
@@ -100,10 +105,11 @@ impl SortedKeys {
             } else {
                 len.min(end + size)
             };
-            let last = self.get(least_end - 1, arena)?;
+            let scratch = Arena::new();
+            let last = self.get(least_end - 1, &scratch)?;
             end = self.skip_while(least_end, |key| compare(key, last, collation).is_eq())?;
             if let Some(granularity) = granularity {
-                let mut bound = granularity.round(last, true)?;
+                let mut bound = granularity.round(last, true)?.copy_to(arena);
                 end = self.skip_while(end, |key| compare_numbers(key, bound).is_lt())?;
                 // Zero rounds up to zero, so a bucket of zeros ends where the next one starts.
                 if end < len && !bound.is_truthy() {
@@ -114,6 +120,10 @@ impl SortedKeys {
                 bounds.push(self.get(end.min(len - 1), arena)?);
             }
             last_keys.push(self.get(end - 1, arena)?);
+            let bytes = arena.allocated_bytes() + 2 * size_of_val(&bounds[..]);
+            context
+                .memory()
+                .require(COPIES * bytes, "$bucketAuto", "the bounds of its buckets")?;
         }
         Ok(Boundaries { last_keys, bounds })
     }

@@ -2,6 +2,7 @@
 //! bucket does the rest.
 
 mod boundaries;
+mod merged_objects;
 mod sink;
 
-pub use sink::{BucketAuto, BucketAutoSink, BucketOutput};
+pub use sink::{BucketAuto, BucketAutoSink, BucketOutput, OutputSource};

@@ -3,18 +3,21 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Batches, Column, Morsel, Objects};
+use aggrow_column::{Batch, Batches, Column, Morsel, Objects, Reservation, Rows};
 use aggrow_functions::buckets::Granularity;
 use aggrow_functions::{SortBy, SortKey};
 use aggrow_plan::Sort;
-use aggrow_value::{Arena, Collation, Name, PathSet, Result, Span, Value, Variable};
+use aggrow_value::{Arena, Name, Path, PathSet, Result, Span, Variable};
 
 use super::boundaries::{Boundaries, SortedKeys};
+use super::merged_objects::BucketObjects;
+use crate::expr::PhysicalExpr;
 use crate::operators::aggregate::{AggregateSink, HashAggregate};
 use crate::operators::sort::SortSink;
-use crate::primitives::sort::{SortKeys, partition_point, sort_indices};
+use crate::primitives::sort::partition_point;
+use crate::runtime::bounded::bounded;
 use crate::runtime::context::TaskContext;
-use crate::runtime::materialized::Materialized;
+use crate::runtime::ordered::OrderedStream;
 use crate::runtime::sink::{Sink, run_sink};
 use crate::runtime::stream::{self, Stream, one_round};
 use crate::runtime::transform::{Transform, run_transform};
@@ -25,19 +28,25 @@ pub struct BucketAuto {
     pub granularity: Option<Granularity>,
     /// What the accumulators read of a document.
     pub paths: PathSet,
-    /// Two aggregates by [`Variable::KEY`]. MongoDB merges objects in the order of the keys, and feeds the other
-    /// accumulators in that of the input.
-    pub in_input_order: Arc<HashAggregate>,
-    pub in_key_order: Arc<HashAggregate>,
+    /// The accumulators but `$mergeObjects`, by [`Variable::KEY`].
+    pub aggregate: Arc<HashAggregate>,
     pub outputs: Vec<BucketOutput>,
     pub span: Option<Span>,
 }
 
-/// A field of the result, and where an aggregate has it. The pipeline's names may repeat, or be `_id`.
+/// A field of the result.
 pub struct BucketOutput {
     pub name: Name,
-    pub is_in_key_order: bool,
-    pub aggregate_field: Name,
+    pub source: OutputSource,
+}
+
+pub enum OutputSource {
+    /// A field of the aggregate, which has names of its own. The pipeline's may repeat, or be `_id`.
+    Aggregate(Name),
+    MergedObjects {
+        input: PhysicalExpr,
+        span: Option<Span>,
+    },
 }
 
 pub struct BucketAutoSink {
@@ -85,60 +94,68 @@ impl Sink for BucketAutoSink {
         }
         self.input.close(None);
         let buckets = buckets(&self.spec, &Arc::new(self.input), &self.context);
-        let buckets = buckets.map_err(|error| error.at(self.spec.span))?;
-        Ok(one_round(self.context.emit_documents(buckets)))
+        buckets.map_err(|error| error.at(self.spec.span))
     }
 }
 
 fn buckets(
+    spec: &Arc<BucketAuto>,
+    input: &Arc<SpillableBuffer>,
+    context: &TaskContext,
+) -> Result<Stream> {
+    let (ids, numbering) = divide(spec, input, context)?;
+    let mut reservation = context.reserve();
+    reservation.set(ids.bytes() + numbering.last_keys.bytes());
+    let groups = aggregate(&spec.aggregate, input.replay(), &numbering, context)?;
+    let merged = merge_objects(spec, input, &numbering, &mut reservation, context)?;
+    let documents = BucketDocuments {
+        spec: spec.clone(),
+        ids,
+        merged,
+        _reservation: reservation,
+    };
+    Ok(run_transform(Arc::new(documents), groups, context.clone()))
+}
+
+/// The `_id` of each bucket, and what tells a row its bucket.
+fn divide(
     spec: &BucketAuto,
     input: &Arc<SpillableBuffer>,
     context: &TaskContext,
-) -> Result<Column> {
+) -> Result<(Column, Arc<NumberBuckets>)> {
     let arena = Arena::new();
     let keys = SpillableBuffer::collect(
         sorted_by_key(input.replay(), PathSet::NONE, context),
         context,
     );
-    let Boundaries { last_keys, bounds } = SortedKeys::new(keys)?.divide(
-        spec.count,
-        spec.granularity.as_ref(),
-        &context.collation,
-        &arena,
-    )?;
+    let Boundaries { last_keys, bounds } =
+        SortedKeys::new(keys)?.divide(spec.count, spec.granularity.as_ref(), context, &arena)?;
     let count = last_keys.len();
-    let numbering = Arc::new(NumberBuckets {
+    let bounds = Column::from_iter(bounds);
+    let fields = vec![
+        ("min".into(), bounds.slice(0..count)),
+        ("max".into(), bounds.slice(1..count + 1)),
+    ];
+    let numbering = NumberBuckets {
         last_keys: Column::from_iter(last_keys),
-    });
-    let in_input_order = aggregate(&spec.in_input_order, input.replay(), &numbering, context)?;
-    let sorted = sorted_by_key(with_row_numbers(input), PathSet::Whole, context);
-    let in_key_order = aggregate(&spec.in_key_order, sorted, &numbering, context)?;
-    let field = |name: &str, bounds: &[Value<'_>]| (name.into(), bounds.iter().copied().collect());
-    let ids = Objects::uniform(
-        count,
-        vec![field("min", &bounds[..count]), field("max", &bounds[1..])],
-    );
-    let mut documents = Objects::uniform(count, vec![("_id".into(), ids.into())]);
-    for output in &spec.outputs {
-        let groups = if output.is_in_key_order {
-            &in_key_order
-        } else {
-            &in_input_order
-        };
-        let values = groups.descend(std::slice::from_ref(&output.aggregate_field));
-        documents.fields.push((output.name.clone(), values));
-    }
-    Ok(documents.into())
+    };
+    Ok((Objects::uniform(count, fields).into(), Arc::new(numbering)))
 }
 
 fn sorted_by_key(rows: Stream, keep: PathSet, context: &TaskContext) -> Stream {
-    let by = SortBy(vec![SortKey::metadata(Variable::KEY, false)]);
+    sorted(rows, SortKey::metadata(Variable::KEY, false), keep, context)
+}
+
+fn sorted(rows: Stream, key: SortKey, keep: PathSet, context: &TaskContext) -> Stream {
     let sort = Arc::new(Sort {
-        by,
+        by: SortBy(vec![key]),
         keep,
         span: None,
     });
-    run_sink(SortSink::new(&sort, context), rows, context.clone())
+    bounded(
+        run_sink(SortSink::new(&sort, context), rows, context.clone()),
+        context,
+    )
 }
 
 /// The rows, each with its place in the input as its [`Variable::ROW_ID`].
@@ -158,27 +175,104 @@ fn with_row_numbers(input: &Arc<SpillableBuffer>) -> Stream {
     })))
 }
 
-/// A document for each bucket, in order; or none, if the aggregate has nothing to compute.
+/// A document for each bucket, in order, whose `_id` is the bucket's number. The aggregate has run to its end.
 fn aggregate(
     aggregate: &Arc<HashAggregate>,
     rows: Stream,
     numbering: &Arc<NumberBuckets>,
     context: &TaskContext,
-) -> Result<Column> {
-    if aggregate.functions.is_empty() {
-        return Ok(Column::missing(0));
-    }
+) -> Result<Stream> {
     let numbered = run_transform(numbering.clone(), rows, context.clone());
     let groups = run_sink(
         AggregateSink::new(aggregate, context),
         numbered,
         context.clone(),
     );
-    let groups = Materialized::collect(groups, context, "$bucketAuto", "its buckets")
-        .into_batch()?
-        .documents;
-    let numbers = SortKeys::single(&groups.descend(&["_id".into()]), false);
-    Ok(groups.take(&sort_indices(&numbers, Collation::SIMPLE)))
+    let by_number = SortKey {
+        path: Path::from_iter([Name::from("_id")]),
+        ..SortKey::metadata(Variable::ROOT, false)
+    };
+    let mut groups = sorted(bounded(groups, context), by_number, PathSet::Whole, context);
+    let first_round = groups.next().transpose()?;
+    Ok(Box::new(first_round.map(Ok).into_iter().chain(groups)))
+}
+
+/// For each `$mergeObjects` among the outputs, the object of each bucket.
+fn merge_objects(
+    spec: &BucketAuto,
+    input: &Arc<SpillableBuffer>,
+    numbering: &Arc<NumberBuckets>,
+    reservation: &mut Reservation,
+    context: &TaskContext,
+) -> Result<Vec<Column>> {
+    let mut outputs = Vec::new();
+    for output in &spec.outputs {
+        if let OutputSource::MergedObjects { input, span } = &output.source {
+            outputs.push((BucketObjects::new(input, context), *span));
+        }
+    }
+    if outputs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let rows = sorted_by_key(with_row_numbers(input), PathSet::Whole, context);
+    let mut rows = OrderedStream::new(
+        run_transform(numbering.clone(), rows, context.clone()),
+        context,
+    );
+    for batch in std::iter::from_fn(|| rows.next_batches(u64::MAX)).flatten() {
+        let batch = batch?;
+        for (objects, span) in &mut outputs {
+            objects
+                .add(&batch, reservation)
+                .map_err(|error| error.at(*span))?;
+        }
+    }
+    Ok(outputs
+        .into_iter()
+        .map(|(objects, _)| objects.finish())
+        .collect())
+}
+
+/// Makes the results from the documents of the aggregate.
+struct BucketDocuments {
+    spec: Arc<BucketAuto>,
+    /// For each bucket: its `_id`, and the result of each `$mergeObjects`.
+    ids: Column,
+    merged: Vec<Column>,
+    _reservation: Reservation,
+}
+
+impl Transform for BucketDocuments {
+    fn transform(self: Arc<Self>, groups: Batch, _: &TaskContext) -> Batches {
+        let field = |name: &Name| groups.documents.descend(std::slice::from_ref(name));
+        let Column::Int(numbers) = field(&"_id".into()).expanded() else {
+            unreachable!("the buckets are numbered")
+        };
+        let buckets: Rows = numbers
+            .values()
+            .iter()
+            .map(|&number| number as u32)
+            .collect();
+        let mut merged = self.merged.iter();
+        let mut fields = vec![("_id".into(), self.ids.take(&buckets))];
+        for output in &self.spec.outputs {
+            let values = match &output.source {
+                OutputSource::Aggregate(name) => field(name),
+                OutputSource::MergedObjects { .. } => {
+                    merged.next().expect("each has a column").take(&buckets)
+                }
+            };
+            fields.push((output.name.clone(), values));
+        }
+        let documents = Objects::uniform(groups.len(), fields);
+        Box::new(std::iter::once(Ok(Batch::new(documents.into()))))
+    }
+}
+
+impl Display for BucketDocuments {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "BucketDocuments count={}", self.ids.len())
+    }
 }
 
 /// Replaces each row's key by the number of its bucket.
@@ -216,16 +310,15 @@ impl Display for BucketAuto {
         if let Some(series) = &self.granularity {
             write!(f, " granularity={}", series.name)?;
         }
-        for output in &self.outputs {
-            let mut functions = self
-                .in_input_order
-                .functions
-                .iter()
-                .chain(&self.in_key_order.functions);
-            if let Some(function) =
-                functions.find(|function| function.field == output.aggregate_field)
-            {
-                write!(f, ", {}={function}", output.name)?;
+        let mut functions = self.aggregate.functions.iter();
+        for BucketOutput { name, source } in &self.outputs {
+            if let OutputSource::MergedObjects { input, .. } = source {
+                write!(
+                    f,
+                    ", {name}=$mergeObjects({input}) using the last value of each field"
+                )?;
+            } else if let Some(function) = functions.next() {
+                write!(f, ", {name}={function}")?;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Finds the gaps between the rows of `$densify`, and makes the documents that fill them.
 
-use aggrow_column::{Batch, Builder, Column, Objects, Rows};
+use aggrow_column::{Batch, Builder, Column, Objects, Reservation, Rows};
 use aggrow_functions::dates;
 use aggrow_plan::{Densify, DensifyBounds};
 use aggrow_value::{
@@ -12,6 +12,12 @@ use crate::primitives::paths::put;
 use crate::runtime::context::TaskContext;
 
 codes! { WRONG_TYPE = 5733201, TOO_MANY = 5897900, UNIT_MISMATCH = 6053600 }
+
+/// What a partition takes apart from its key.
+const PARTITION_BYTES: usize = 2 * size_of::<Point>();
+
+/// An added row is missing in each column of the given rows, which costs one part in this many of their fixed bytes.
+const MISSING_FRACTION: usize = 32;
 
 type Point = Value<'static>;
 
@@ -25,6 +31,8 @@ pub struct Cursor {
     row: usize,
     /// How many rows with a value have been passed.
     keyed: usize,
+    /// The most rows that one batch of the output adds.
+    max_added: usize,
 }
 
 struct GivenRows {
@@ -68,9 +76,10 @@ struct Draft {
 
 pub struct Gaps {
     stage: Densify,
-    collation: Collation,
-    batch_size: usize,
+    context: TaskContext,
     table: KeyTable,
+    key_bytes: usize,
+    reservation: Reservation,
     /// For each part of the key, its value in each partition, in chunks.
     keys: Vec<Vec<Column>>,
     /// For each partition that has been met, the next value that it needs; and those partitions, in that order.
@@ -102,9 +111,10 @@ impl Gaps {
         let parts = stage.partition.len();
         let mut gaps = Gaps {
             stage,
-            collation: context.collation.clone(),
-            batch_size: context.batch_size,
-            table: KeyTable::new(parts.max(1)),
+            context: context.clone(),
+            table: KeyTable::with_sparse_bytes(parts.max(1), context.memory().batch_bytes()),
+            key_bytes: 0,
+            reservation: context.reserve(),
             keys: vec![Vec::new(); parts],
             next: Vec::new(),
             met: Vec::new(),
@@ -132,7 +142,7 @@ impl Gaps {
     }
 
     /// A cursor at the start of the next batch of the input.
-    pub fn enter(&mut self, batch: Batch) -> Cursor {
+    pub fn enter(&mut self, batch: Batch) -> Result<Cursor> {
         let values = batch.documents.descend(&self.stage.field);
         let present = !&values.nullish();
         let keys: Vec<Column> = self
@@ -146,20 +156,36 @@ impl Gaps {
             let Interned {
                 ids: interned,
                 first_rows,
-            } = self.table.intern(&keys, &self.collation);
+            } = self.table.intern(&keys, &self.context.collation);
             ids = interned;
-            let first_rows = Rows::from(first_rows);
-            for (chunks, part) in self.keys.iter_mut().zip(&keys) {
-                chunks.push(part.take(&first_rows).compacted());
-            }
+            self.add_partitions(&keys, &first_rows.into())?;
         }
-        Cursor {
+        let missing_bytes = batch.documents.fixed_bytes() / MISSING_FRACTION;
+        Ok(Cursor {
             given: Some(GivenRows { batch, values }),
             ids,
             keys,
             row: 0,
             keyed: 0,
+            max_added: self.context.rows_per_batch(1, missing_bytes),
+        })
+    }
+
+    /// Keeps the keys of those rows, which start new partitions.
+    fn add_partitions(&mut self, keys: &[Column], first_rows: &Rows) -> Result<()> {
+        if first_rows.is_empty() {
+            return Ok(());
         }
+        for (chunks, part) in self.keys.iter_mut().zip(keys) {
+            let chunk = part.take(first_rows).compacted();
+            self.key_bytes += chunk.bytes();
+            chunks.push(chunk);
+        }
+        let bytes = self.table.bytes() + self.key_bytes + PARTITION_BYTES * self.table.len();
+        self.reservation.set(bytes);
+        self.context
+            .memory()
+            .require(bytes, "$densify", "the keys of its partitions")
     }
 
     /// A cursor for the gaps after the last row.
@@ -180,6 +206,7 @@ impl Gaps {
             keys,
             row: 0,
             keyed: 0,
+            max_added: self.context.batch_size,
         }
     }
 
@@ -304,7 +331,7 @@ impl Gaps {
             self.next[id] = self.ahead_of_document(self.next[id]);
         }
         while is_in_gap(self.next[id]) {
-            if draft.added.len() == self.batch_size {
+            if draft.added.len() == cursor.max_added {
                 return Ok(false);
             }
             draft.added.push(self.take_next(id, upper.or(greatest))?);

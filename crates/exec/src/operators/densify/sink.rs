@@ -17,7 +17,9 @@ pub struct DensifySink {
     /// Where the output has got to, and the batches after that.
     cursor: Option<Cursor>,
     waiting: VecDeque<Batch>,
+    /// A round ends at this many rows, or this many bytes.
     round_rows: usize,
+    round_bytes: usize,
     span: Option<Span>,
 }
 
@@ -28,6 +30,7 @@ impl DensifySink {
             cursor: None,
             waiting: VecDeque::new(),
             round_rows: context.batch_size * rayon::current_num_threads(),
+            round_bytes: context.memory().batch_bytes() * rayon::current_num_threads(),
             span: stage.span,
         }
     }
@@ -35,7 +38,10 @@ impl DensifySink {
     /// The next batch of the output, unless that needs more input.
     fn fill(&mut self) -> Option<Result<Filled>> {
         if self.cursor.as_ref().is_none_or(Cursor::is_at_end) {
-            self.cursor = Some(self.gaps.enter(self.waiting.pop_front()?));
+            match self.gaps.enter(self.waiting.pop_front()?) {
+                Ok(cursor) => self.cursor = Some(cursor),
+                Err(error) => return Some(Err(error)),
+            }
         }
         Some(self.gaps.fill(self.cursor.as_mut()?))
     }
@@ -63,13 +69,16 @@ impl Sink for DensifySink {
     fn flush(&mut self) -> Option<Morsels> {
         let mut output = Materialized::default();
         let mut rows = 0;
+        let mut bytes = 0;
         while output.error.is_none()
             && rows < self.round_rows
+            && bytes < self.round_bytes
             && let Some(filled) = self.fill()
         {
             let failure = match filled {
                 Ok(Filled { batch, failure }) => {
                     rows += batch.len();
+                    bytes += batch.bytes();
                     output.batches.push(batch);
                     failure
                 }

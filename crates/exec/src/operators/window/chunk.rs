@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use aggrow_column::{Batch, Column};
-use aggrow_value::{Collation, Result};
+use aggrow_value::{Collation, Result, Sum};
 use arrow::buffer::BooleanBuffer;
 
 use super::spec::Window;
 use crate::expr::{PhysicalExpr, Scope, choose};
+use crate::primitives::spread::Spread;
 use crate::runtime::context::TaskContext;
 
 /// Partitions, each in its order.
@@ -18,7 +19,36 @@ pub struct Chunk<'a> {
     pub partitions: &'a [Range<usize>],
     /// How many rows need results. The others are the end of the last partition, and are there for those to see.
     pub wanted: usize,
+    pub carry: &'a Carry,
     pub context: &'a TaskContext,
+}
+
+/// What a chunk knows of the rows of its first partition that it does not have: see [`carry`](super::carry).
+#[derive(Default)]
+pub struct Carry {
+    pub dropped: usize,
+    /// How many of the chunk's first rows are witnesses.
+    pub witnesses: usize,
+    /// For each function; or none, if no row has passed.
+    pub totals: Vec<Totals>,
+}
+
+/// What one function carries.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    /// These three are of the dropped rows.
+    pub count: usize,
+    pub sum: Sum,
+    pub spread: Spread,
+    /// That of the first row after the witnesses.
+    pub rank: Option<i32>,
+}
+
+impl Carry {
+    /// Those of the function with that index.
+    pub fn totals(&self, column: usize) -> Totals {
+        self.totals.get(column).copied().unwrap_or_default()
+    }
 }
 
 impl Chunk<'_> {

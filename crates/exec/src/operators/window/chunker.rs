@@ -1,8 +1,8 @@
 //! Divides sorted rows into chunks that can be computed apart.
 //!
 //! A chunk is usually whole partitions. Where every function looks only a few rows around, a long partition is divided
-//! too, and the chunks overlap by that much. Of any other partition that outgrows the memory, only what the functions
-//! read is held, and the documents wait on disk.
+//! too, and the chunks overlap by that much. Running totals and their like add a [carry](super::carry). Of any other
+//! partition that outgrows the memory, only what the functions read is held, and the documents wait on disk.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,12 +11,15 @@ use aggrow_column::{Batch, Reservation};
 use aggrow_value::{Constant, Result, Variable, equal};
 use rayon::prelude::*;
 
+use super::carry::carry_after;
+use super::chunk::{Carry, Chunk};
 use super::spec::{Reach, Window};
+use crate::expr::Scope;
 use crate::runtime::context::TaskContext;
 use crate::spill::{BufferedBatch, SpillFiles};
 
-/// What the frames and the results of a function need for each row.
-const WORKING_BYTES: usize = 24;
+/// A partition that can be divided is, once its chunk takes one part in this many of the memory.
+const MEMORY_FRACTION: usize = 8;
 
 /// A slice of a sort's output holds on to all its neighbours. That only matters in a chunk of more batches than this.
 const SHORT_CHUNK_BATCHES: usize = 4;
@@ -29,6 +32,7 @@ pub struct ChunkRows {
     partition_starts: Vec<usize>,
     /// The rows at each end that are there only for the others to see.
     pub margins: Reach,
+    pub carry: Carry,
     pub reservation: Reservation,
     document_bytes: usize,
     input_bytes: usize,
@@ -44,11 +48,20 @@ impl ChunkRows {
             len: 0,
             partition_starts: Vec::new(),
             margins: Reach::default(),
+            carry: Carry::default(),
             reservation: context.reserve(),
             document_bytes: 0,
             input_bytes: 0,
             files: None,
         }
+    }
+
+    pub fn is_spilled(&self) -> bool {
+        self.files.is_some()
+    }
+
+    fn bytes(&self) -> usize {
+        self.input_bytes + self.document_bytes
     }
 
     pub fn partitions(&self) -> Vec<Range<usize>> {
@@ -122,20 +135,32 @@ impl Chunker {
             .partition_starts
             .last()
             .expect("the first row starts a partition");
-        if last_start >= self.context.batch_size.max(len) {
+        let batch_bytes = self.context.memory().batch_bytes();
+        let is_enough =
+            last_start >= self.context.batch_size || self.pending.bytes() >= batch_bytes;
+        if last_start >= len && is_enough {
             return self
                 .end_before_last_partition(&batch, last_start - len)
                 .map(Some);
         }
         self.push(batch)?;
-        let long_len =
-            |reach: Reach| 2 * self.context.batch_size + 8 * (reach.before + reach.after);
         match self.window.reach {
-            Some(reach) if self.pending.len - last_start >= long_len(reach) => {
+            Some(reach) if self.is_long(self.pending.len - last_start, reach) => {
                 self.end_within_partition(reach).map(Some)
             }
             _ => Ok(None),
         }
+    }
+
+    /// Whether the last partition, which has that many rows so far, is worth dividing.
+    fn is_long(&self, len: usize, reach: Reach) -> bool {
+        let overlap = reach.before + reach.after;
+        let memory = self.context.memory();
+        let bytes = self.pending.bytes();
+        let is_large = bytes >= memory.batch_bytes() && !memory.allows(MEMORY_FRACTION, bytes);
+        let has_many_rows = len >= 2 * self.context.batch_size + 8 * overlap;
+        let is_mostly_new = len > 2 * (overlap + self.pending.carry.witnesses);
+        (has_many_rows && !self.window.is_running) || (is_large && is_mostly_new)
     }
 
     /// Completes a chunk with the rows of a batch before its last partition, which starts at that row.
@@ -154,10 +179,37 @@ impl Chunker {
         chunk.margins.after = reach.after;
         self.pending.margins.before = reach.before;
         self.pending.partition_starts.push(0);
-        for batch in chunk.documents_from(chunk.len - reach.before - reach.after)? {
+        let margin_start = chunk.len - reach.before - reach.after;
+        if self.window.is_running {
+            self.carry_from(&mut chunk, margin_start)?;
+        }
+        for batch in chunk.documents_from(margin_start)? {
             self.push(batch)?;
         }
         Ok(chunk)
+    }
+
+    /// Starts the pending rows with what still matters of a chunk's last partition, before that row.
+    fn carry_from(&mut self, rows: &mut ChunkRows, end: usize) -> Result<()> {
+        let start = rows.partition_starts[rows.partition_starts.len() - 1];
+        let inputs = Batch::concat(std::mem::take(&mut rows.inputs));
+        let batch = &inputs.slice(start..rows.len);
+        rows.inputs.push(inputs);
+        let none = Carry::default();
+        let whole = 0..batch.len();
+        let partition = Chunk {
+            window: &self.window,
+            batch,
+            scope: Scope::new(batch, &self.context),
+            partitions: std::slice::from_ref(&whole),
+            wanted: batch.len(),
+            carry: if start == 0 { &rows.carry } else { &none },
+            context: &self.context,
+        };
+        let (carry, witnesses) = carry_after(&partition, end - start)?;
+        self.pending.margins.before += carry.witnesses;
+        self.pending.carry = carry;
+        self.push(witnesses)
     }
 
     /// The pending rows, as a chunk.
@@ -175,15 +227,20 @@ impl Chunker {
         }
         let inputs = batch.with_documents(batch.documents.project(&self.window.paths));
         rows.len += batch.len();
-        rows.input_bytes +=
-            2 * inputs.bytes() + WORKING_BYTES * self.window.columns.len() * batch.len();
+        let working_bytes: usize = self
+            .window
+            .columns
+            .iter()
+            .map(|column| column.working_bytes)
+            .sum();
+        rows.input_bytes += 2 * inputs.bytes() + working_bytes * batch.len();
         rows.document_bytes += batch.bytes();
         rows.inputs.push(inputs);
         if let Some(files) = &rows.files {
             rows.documents.push(BufferedBatch::spilled(&batch, files)?);
         } else {
             rows.documents.push(BufferedBatch::InMemory(batch));
-            rows.reservation.set(rows.input_bytes + rows.document_bytes);
+            rows.reservation.set(rows.bytes());
             if !rows.reservation.should_spill() {
                 return Ok(());
             }

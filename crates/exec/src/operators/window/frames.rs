@@ -1,4 +1,4 @@
-//! The rows that each row's window holds, and two ways to follow them without starting again for each.
+//! The rows that each row's window holds, and a way to total them without starting again for each.
 
 use std::ops::Range;
 
@@ -18,14 +18,6 @@ pub struct Frames {
     pub of_row: Rows,
     /// Whether rows leave a window. MongoDB then uses other algorithms, and some results have other types.
     pub slides: bool,
-}
-
-/// A change of the window, as [`Frames::walk`] reports it.
-pub enum Move {
-    Enter(usize),
-    Leave(usize),
-    /// The window is now that of the next frame.
-    Arrive,
 }
 
 impl Frames {
@@ -63,17 +55,18 @@ impl Frames {
     }
 
     /// The same frames over other rows: `first` gives the first of those that belong to a row, or come after it.
-    pub fn mapped(&self, first: impl Fn(usize) -> usize) -> Frames {
-        let ranges = self
-            .ranges
-            .iter()
-            .map(|range| first(range.start)..first(range.end))
-            .collect();
-        Frames {
-            ranges,
-            of_row: self.of_row.clone(),
-            slides: self.slides,
+    pub fn mapped(mut self, first: impl Fn(usize) -> usize) -> Frames {
+        for range in &mut self.ranges {
+            *range = first(range.start)..first(range.end);
         }
+        self
+    }
+
+    /// For each frame, whether it is in the chunk's first partition and reaches back to its start.
+    pub fn are_carried_into(&self) -> impl Iterator<Item = bool> {
+        self.ranges
+            .iter()
+            .map(|range| range.start == 0 && !self.slides)
     }
 
     /// The rows that are in some frame, rising.
@@ -84,17 +77,6 @@ impl Frames {
             covered_end = range.end;
             new_rows
         })
-    }
-
-    /// Reports each row as it enters the window and as it leaves, in order.
-    pub fn walk(&self, mut report: impl FnMut(Move)) {
-        let mut window = 0..0;
-        for range in &self.ranges {
-            (window.start..window.end.min(range.start)).for_each(|row| report(Move::Leave(row)));
-            (window.end.max(range.start)..range.end).for_each(|row| report(Move::Enter(row)));
-            report(Move::Arrive);
-            window = range.clone();
-        }
     }
 
     /// Combines the rows of each frame, at a constant cost for each row and without ever subtracting, so that no

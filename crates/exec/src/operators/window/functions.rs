@@ -2,44 +2,26 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Column, Rows};
-use aggrow_functions::accumulators::{Method, Pick, PickOrder};
-use aggrow_plan::{FrameUnit, WindowFunction, WindowOutput};
+use aggrow_column::Column;
+use aggrow_functions::accumulators::{Accumulator, Method, Pick, PickOrder};
+use aggrow_plan::{Accumulation, FrameUnit, WindowFunction, WindowOutput};
 use aggrow_value::Result;
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, Totals};
+use super::cursor::FrameCursor;
 use super::frames::Frames;
+use super::output::Results;
+use super::percentiles::Percentiles;
 use super::spec::WindowColumn;
-use super::{calculus, picks, sequence, statistics, totals};
+use super::{calculus, merged_objects, picks, sequence, statistics, totals};
 
-/// The results of one function.
-pub struct Results {
-    values: Column,
-    /// Which of them each row gets, if rows have frames in common.
-    of_row: Option<Rows>,
-}
-
-impl Results {
-    fn for_each_row(values: Column) -> Results {
-        Results {
-            values,
-            of_row: None,
-        }
-    }
-
-    pub fn of_rows(&self, rows: Range<usize>) -> Column {
-        match &self.of_row {
-            Some(of_row) => self.values.take(&of_row.slice(rows)),
-            None => self.values.slice(rows),
-        }
-    }
-}
-
-pub fn compute(column: &WindowColumn, chunk: &Chunk<'_>) -> Result<Results> {
-    let WindowColumn { output, input } = column;
+pub fn compute(column: &WindowColumn, chunk: &Chunk<'_>, carried: &Totals) -> Result<Results> {
+    let WindowColumn { output, input, .. } = column;
     let own_input = || chunk.evaluate(input, || 0..chunk.wanted);
     Ok(Results::for_each_row(match &output.function {
-        WindowFunction::Rank { is_dense } => sequence::ranks(chunk, *is_dense)?,
+        WindowFunction::Rank { is_dense } => {
+            Column::Int(sequence::ranks(chunk, *is_dense, carried.rank)?.into())
+        }
         WindowFunction::DocumentNumber => sequence::numbers(chunk),
         WindowFunction::Shift { by, default } => sequence::shift(chunk, input, *by, default)?,
         WindowFunction::CarryForward => sequence::carry_forward(chunk, &own_input()?),
@@ -53,17 +35,18 @@ pub fn compute(column: &WindowColumn, chunk: &Chunk<'_>) -> Result<Results> {
             calculus::check_scalable(&values, &frames, output.frame.unit)?;
             calculus::scale(chunk, &values, &frames, [least.get(), most.get()])
         }
-        _ => return compute_framed(column, chunk),
+        _ => return compute_framed(column, chunk, carried),
     }))
 }
 
-fn compute_framed(column: &WindowColumn, chunk: &Chunk<'_>) -> Result<Results> {
+fn compute_framed(column: &WindowColumn, chunk: &Chunk<'_>, carried: &Totals) -> Result<Results> {
     let output = &column.output;
     let whole_input = match output.frame.unit {
         FrameUnit::Documents => column.input.evaluate(&chunk.scope).ok(),
         _ => None,
     };
     if let Some(input) = &whole_input
+        && carried.count == 0
         && let Some(values) = totals::by_rows(chunk, output, input)
     {
         return Ok(Results::for_each_row(values));
@@ -73,15 +56,12 @@ fn compute_framed(column: &WindowColumn, chunk: &Chunk<'_>) -> Result<Results> {
         Some(input) => input,
         None => framed_input(column, chunk, &frames)?,
     };
-    Ok(Results {
-        values: over_frames(output, chunk, &input, &frames)?,
-        of_row: (frames.ranges.len() < chunk.wanted).then_some(frames.of_row),
-    })
+    over_frames(output, chunk, &input, frames, carried)
 }
 
 /// The input of a function that has frames. It fails only where MongoDB would evaluate it.
 fn framed_input(
-    WindowColumn { output, input }: &WindowColumn,
+    WindowColumn { output, input, .. }: &WindowColumn,
     chunk: &Chunk<'_>,
     frames: &Frames,
 ) -> Result<Column> {
@@ -106,56 +86,73 @@ fn framed_input(
     }
 }
 
-/// A result for each distinct frame.
 fn over_frames(
     output: &WindowOutput,
     chunk: &Chunk<'_>,
     values: &Column,
-    frames: &Frames,
-) -> Result<Column> {
-    let (accumulation, n) = match &output.function {
-        WindowFunction::Accumulate(accumulation, n) => (accumulation, *n),
+    frames: Frames,
+    carried: &Totals,
+) -> Result<Results> {
+    let of_frames = match &output.function {
+        WindowFunction::Accumulate(accumulation, n) => {
+            return accumulate(accumulation, *n, chunk, values, frames, carried);
+        }
         WindowFunction::Covariance { is_sample } => {
-            return Ok(statistics::covariance(values, frames, *is_sample));
+            statistics::covariance(values, &frames, *is_sample)
         }
         WindowFunction::Derivative(unit) => {
-            return calculus::derivative(&chunk.sort_values(), values, frames, *unit);
+            calculus::derivative(&chunk.sort_values(), values, &frames, *unit)?
         }
         WindowFunction::Integral(unit) => {
-            return calculus::integral(&chunk.sort_values(), values, frames, *unit);
+            calculus::integral(&chunk.sort_values(), values, &frames, *unit)?
         }
         _ => unreachable!("{} has no frame", output.name),
     };
-    match (accumulation.accumulator.method, output.name) {
-        (Method::Count, _) => Ok(statistics::count(frames)),
-        (Method::Sum, _) => Ok(statistics::sum(values, frames)),
-        (Method::Average, _) => Ok(statistics::average(values, frames)),
-        (Method::Pick(pick), _) => picks::pick(
-            chunk,
-            pick,
-            accumulation.sort_by.as_ref(),
-            n,
-            values,
-            frames,
-        ),
-        (_, "$stdDevPop") => Ok(statistics::deviation(values, frames, false)),
-        (_, "$stdDevSamp") => Ok(statistics::deviation(values, frames, true)),
-        (_, "$median" | "$percentile") => Ok(statistics::percentiles(
-            values,
-            frames,
-            accumulation.parameter.as_ref(),
-        )),
+    Ok(Results::for_each_frame(of_frames, frames))
+}
+
+fn accumulate(
+    accumulation: &Accumulation,
+    n: usize,
+    chunk: &Chunk<'_>,
+    values: &Column,
+    frames: Frames,
+    carried: &Totals,
+) -> Result<Results> {
+    let Accumulator { name, method } = *accumulation.accumulator;
+    let of_frames = match (method, name) {
+        (Method::Count, _) => statistics::count(&frames, carried.count),
+        (Method::Sum, _) => statistics::sum(values, &frames, carried.sum),
+        (Method::Average, _) => statistics::average(values, &frames, carried.sum),
+        (_, "$stdDevPop") => statistics::deviation(values, &frames, false, carried.spread),
+        (_, "$stdDevSamp") => statistics::deviation(values, &frames, true, carried.spread),
+        (Method::Pick(pick), _) => {
+            return picks::pick(
+                chunk,
+                pick,
+                accumulation.sort_by.as_ref(),
+                n,
+                values,
+                frames,
+            );
+        }
+        (_, "$median" | "$percentile") => {
+            let percentiles = Percentiles::new(values, accumulation.parameter.as_ref());
+            return Ok(Results::Followed(FrameCursor::new(frames, percentiles)));
+        }
         (
             Method::Collect {
-                then: Some(merge), ..
+                then: Some(definition),
+                ..
             },
             "$mergeObjects",
-        ) => picks::merged(merge, values, frames),
-        (Method::Collect { distinct, then }, name) => picks::collected(
-            values,
-            frames,
-            then.map(|_| name),
-            distinct.then_some(chunk.collation()),
-        ),
-    }
+        ) => {
+            return merged_objects::merged(definition, values, frames).map(Results::Followed);
+        }
+        (Method::Collect { distinct, then }, _) => {
+            let collation = distinct.then_some(chunk.collation());
+            return picks::collected(values, frames, then.map(|_| name), collation);
+        }
+    };
+    Ok(Results::for_each_frame(of_frames, frames))
 }

@@ -4,12 +4,18 @@
 //! two stacks or an ordered set: it is never recomputed, and never subtracted from.
 
 mod calculus;
+mod carry;
 mod chunk;
 mod chunker;
+mod cursor;
 mod frames;
 mod functions;
+mod merged_objects;
+mod output;
+mod percentiles;
 mod picks;
 mod sequence;
+mod sets;
 mod sink;
 mod spec;
 mod statistics;

@@ -1,65 +1,35 @@
 //! The window functions whose results are made of the window's own values.
 //!
 //! The rows of a chunk are ordered once. A window is then a set of places in that order, which are small integers.
+//! Where the items of a result are consecutive rows, as those of `$push` are, it is a view of them and copies nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use aggrow_column::{Arrays, Builder, Column, Kind, Rows};
+use aggrow_column::{Arrays, Column, Kind, Limit};
+use aggrow_functions::SortBy;
 use aggrow_functions::accumulators::{Pick, PickOrder};
-use aggrow_functions::{Context, Function, SortBy};
-use aggrow_value::{Arena, Code, Collation, Constant, Result, Value, bail, ensure};
+use aggrow_value::{Code, Collation, Result, bail};
 
 use super::chunk::Chunk;
-use super::frames::{Frames, Move};
+use super::cursor::{Follower, FrameCursor, Lists};
+use super::frames::Frames;
+use super::output::Results;
 use super::sequence::take_or_null;
+use super::sets::DistinctValues;
 use crate::primitives::sort::{Ranking, SortKeys};
-
-/// The most array items in the results of one chunk.
-const MAX_ITEMS: usize = 1 << 28;
 
 /// The place of a row that is never picked.
 pub const NOWHERE: u32 = u32::MAX;
 
-/// Arrays in the making, as rows of a column.
-struct Lists {
-    offsets: Vec<u32>,
-    rows: Vec<u32>,
-}
-
-impl Lists {
-    fn new() -> Lists {
-        Lists {
-            offsets: vec![0],
-            rows: Vec::new(),
-        }
-    }
-
-    fn push(&mut self, rows: impl Iterator<Item = u32>) {
-        if self.rows.len() <= MAX_ITEMS {
-            self.rows.extend(rows);
-            self.offsets.push(self.rows.len() as u32);
-        }
-    }
-
-    fn of_ranges(ranges: impl Iterator<Item = Range<usize>>) -> Lists {
-        let mut lists = Lists::new();
-        ranges.for_each(|range| lists.push(range.start as u32..range.end as u32));
-        lists
-    }
-
-    fn finish(self, values: &Column) -> Result<Column> {
-        let fits = self.rows.len() <= MAX_ITEMS;
-        ensure!(
-            fits,
-            Code::EXCEEDED_MEMORY_LIMIT,
-            "the windows of one partition hold over {MAX_ITEMS} items in all"
-        );
-        Ok(Arrays::column(
-            self.offsets,
-            values.take(&self.rows.into()).missing_as_null(),
-        ))
-    }
+/// An array for each range of the values.
+fn views(values: &Column, ranges: impl Iterator<Item = Range<usize>>) -> Result<Column> {
+    Limit::ITEMS.check(values.len())?;
+    let (starts, lengths) = ranges
+        .map(|rows| (rows.start as u32, rows.len() as u32))
+        .unzip();
+    let arrays = Arrays::from_views(starts, lengths, values.missing_as_null());
+    Ok(arrays.expect("frames lie within their chunk").into())
 }
 
 /// For each frame, the row with the least place.
@@ -79,15 +49,20 @@ pub fn pick(
     by: Option<&SortBy>,
     n: usize,
     values: &Column,
-    frames: &Frames,
-) -> Result<Column> {
+    frames: Frames,
+) -> Result<Results> {
     let collation = chunk.collation();
     let order = match by {
         Some(by) => Ranking::new(
             &SortKeys::of(by, chunk.batch, pick.from_end, collation)?,
             collation,
         ),
-        None if pick.order == PickOrder::Position => return by_position(pick, n, values, frames),
+        None if pick.order == PickOrder::Position => {
+            return Ok(Results::for_each_frame(
+                by_position(pick, n, values, &frames)?,
+                frames,
+            ));
+        }
         // In a sliding window, MongoDB takes the latest of equal greatest values.
         None if pick.from_end && frames.slides => {
             let rising = Ranking::new(&SortKeys::single(values, false), collation);
@@ -106,35 +81,85 @@ pub fn pick(
             .for_each(|row| places[row] = NOWHERE);
     }
     if !pick.many {
-        return Ok(take_or_null(least(&order, &places, frames), values));
+        let best = take_or_null(least(&order, &places, &frames), values);
+        return Ok(Results::for_each_frame(best, frames));
     }
-    let mut window = BTreeSet::new();
-    let mut lists = Lists::new();
-    let mut best = Vec::new();
-    frames.walk(|change| match change {
-        Move::Enter(row) if places[row] == NOWHERE => {}
-        Move::Enter(row) => {
-            window.insert(places[row]);
-            if !frames.slides && window.len() > n {
-                window.pop_last();
-            }
+    let best = BestRows {
+        n,
+        is_reversed: pick.from_end && by.is_some(),
+        slides: frames.slides,
+        order,
+        places,
+        window: BTreeSet::new(),
+        written: Vec::new(),
+        worst_place: NOWHERE,
+        is_changed: false,
+        lists: Lists::new(values),
+    };
+    Ok(Results::Followed(FrameCursor::new(frames, best)))
+}
+
+/// The `n` rows of a window with the least places.
+struct BestRows {
+    n: usize,
+    /// Whether the order is that of a sort from its end.
+    is_reversed: bool,
+    slides: bool,
+    order: Ranking,
+    places: Vec<u32>,
+    /// The places of the window's rows. If none leaves before all do, only the best are kept.
+    window: BTreeSet<u32>,
+    /// The places of the last result, and the worst that could be among them.
+    written: Vec<u32>,
+    worst_place: u32,
+    is_changed: bool,
+    lists: Lists,
+}
+
+impl Follower for BestRows {
+    fn enter(&mut self, row: usize) {
+        let place = self.places[row];
+        if place == NOWHERE {
+            return;
         }
-        Move::Leave(row) => {
-            window.remove(&places[row]);
+        self.is_changed |= place <= self.worst_place;
+        self.window.insert(place);
+        if !self.slides && self.window.len() > self.n {
+            self.window.pop_last();
         }
-        Move::Arrive => {
-            best.clear();
-            best.extend(window.iter().take(n).map(|&place| place as usize));
-            if pick.from_end && by.is_some() {
-                // Back into the order of the sort, in which equal keys stay in the order of the input.
-                best.sort_unstable_by_key(|&place| {
-                    (std::cmp::Reverse(order.dense_ranks[place]), place)
-                });
-            }
-            lists.push(best.iter().map(|&place| order.rows[place]));
+    }
+
+    fn leave(&mut self, row: usize) {
+        let place = self.places[row];
+        let was_there = self.window.remove(&place);
+        self.is_changed |= was_there && place <= self.worst_place;
+    }
+
+    fn is_changed(&self) -> bool {
+        self.is_changed
+    }
+
+    fn write(&mut self) -> usize {
+        self.is_changed = false;
+        let best = &mut self.written;
+        best.clear();
+        best.extend(self.window.iter().take(self.n));
+        self.worst_place = best.get(self.n - 1).copied().unwrap_or(NOWHERE);
+        if self.is_reversed {
+            // Back into the order of the sort, in which equal keys stay in the order of the input.
+            let ranks = &self.order.dense_ranks[..];
+            best.reverse();
+            let ties = best.chunk_by_mut(|&a, &b| ranks[a as usize] == ranks[b as usize]);
+            ties.for_each(<[u32]>::reverse);
         }
-    });
-    lists.finish(values)
+        let rows = &self.order.rows[..];
+        self.lists
+            .push(best.iter().map(|&place| rows[place as usize]))
+    }
+
+    fn take(&mut self) -> Column {
+        self.lists.take()
+    }
 }
 
 fn by_position(pick: Pick, n: usize, values: &Column, frames: &Frames) -> Result<Column> {
@@ -146,7 +171,7 @@ fn by_position(pick: Pick, n: usize, values: &Column, frames: &Frames) -> Result
             (false, count) => range.start..range.start + count,
         });
     if pick.many {
-        Lists::of_ranges(ends).finish(values)
+        views(values, ends)
     } else {
         Ok(take_or_null(ends.map(|mut rows| rows.next()), values))
     }
@@ -155,10 +180,10 @@ fn by_position(pick: Pick, n: usize, values: &Column, frames: &Frames) -> Result
 /// The values that are not missing; or, for the operator `flattening`, their items. Distinct ones come out sorted.
 pub fn collected(
     values: &Column,
-    frames: &Frames,
+    frames: Frames,
     flattening: Option<&str>,
     distinct: Option<&Collation>,
-) -> Result<Column> {
+) -> Result<Results> {
     let is_kept = values.mask_kinds(|kind| {
         if flattening.is_some() {
             kind == Kind::Array
@@ -190,76 +215,9 @@ pub fn collected(
         kept => (kept, frames.mapped(|row| kept_before[row])),
     };
     let Some(collation) = distinct else {
-        return Lists::of_ranges(frames.ranges.into_iter()).finish(&values);
+        let arrays = views(&values, frames.ranges.iter().cloned())?;
+        return Ok(Results::for_each_frame(arrays, frames));
     };
-    distinct_values(&values, &frames, collation)
-}
-
-/// The rows of a window that have one value. Their places are consecutive, and they leave in that order.
-struct EqualRows {
-    first_place: u32,
-    count: u32,
-}
-
-fn distinct_values(values: &Column, frames: &Frames, collation: &Collation) -> Result<Column> {
-    let order = Ranking::new(&SortKeys::single(values, false), collation);
-    let places = order.places();
-    let rank_of = |row: usize| order.dense_ranks[places[row] as usize];
-    let mut window: BTreeMap<u32, EqualRows> = BTreeMap::new();
-    let mut lists = Lists::new();
-    frames.walk(|change| match change {
-        Move::Enter(row) => {
-            let none = EqualRows {
-                first_place: places[row],
-                count: 0,
-            };
-            window.entry(rank_of(row)).or_insert(none).count += 1;
-        }
-        Move::Leave(row) => {
-            if let Some(EqualRows {
-                first_place,
-                count: count @ 2..,
-            }) = window.remove(&rank_of(row))
-            {
-                let rest = EqualRows {
-                    first_place: first_place + 1,
-                    count: count - 1,
-                };
-                window.insert(rank_of(row), rest);
-            }
-        }
-        Move::Arrive => lists.push(
-            window
-                .values()
-                .map(|equal| order.rows[equal.first_place as usize]),
-        ),
-    });
-    lists.finish(values)
-}
-
-/// `$mergeObjects`, whose frames only grow within a partition.
-pub fn merged(merge: &Function, values: &Column, frames: &Frames) -> Result<Column> {
-    let mut results = Builder::default();
-    let mut arena = Arena::new();
-    let mut running = Constant::NULL;
-    let mut merged = 0..0;
-    for range in &frames.ranges {
-        if range.start != merged.start {
-            running = Constant::NULL;
-            merged = range.start..range.start;
-        }
-        arena.reset();
-        let added = values.take(&(merged.end as u32..range.end as u32).collect::<Rows>());
-        let objects = Value::array(
-            &arena,
-            [running.get()]
-                .into_iter()
-                .chain((0..added.len()).map(|row| added.value(row, &arena))),
-        );
-        let context = Context::new(merge, &arena, Collation::SIMPLE);
-        running = Constant::new((merge.evaluate)(&context, &[objects])?);
-        merged = range.clone();
-        results.push(running.get());
-    }
-    Ok(results.finish())
+    let distinct = DistinctValues::new(&values, collation);
+    Ok(Results::Followed(FrameCursor::new(frames, distinct)))
 }

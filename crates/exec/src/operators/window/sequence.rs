@@ -1,5 +1,7 @@
 //! The window functions that follow a partition row by row, and have no frame.
 
+use std::ops::Range;
+
 use aggrow_column::{Builder, Column, Kind, Rows};
 use aggrow_value::{Arena, Constant, Decimal, Result, Value};
 use arrow::array::BooleanBufferBuilder;
@@ -8,30 +10,38 @@ use super::chunk::Chunk;
 use crate::expr::{PhysicalExpr, choose};
 use crate::primitives::sort::SortKeys;
 
-pub fn numbers(chunk: &Chunk<'_>) -> Column {
-    Column::Int(
-        chunk
-            .partitions
-            .iter()
-            .flat_map(|rows| 1..=rows.len() as i32)
-            .collect::<Vec<_>>()
-            .into(),
-    )
+/// Where the numbers of a partition start in this chunk. Those of witnesses do not matter.
+fn first_number(chunk: &Chunk<'_>, partition: &Range<usize>) -> i32 {
+    let dropped = if partition.start == 0 {
+        chunk.carry.dropped
+    } else {
+        0
+    };
+    1 + dropped as i32
 }
 
-pub fn ranks(chunk: &Chunk<'_>, is_dense: bool) -> Result<Column> {
+pub fn numbers(chunk: &Chunk<'_>) -> Column {
+    let numbers = |rows: &Range<usize>| (first_number(chunk, rows)..).take(rows.len());
+    Column::Int(Vec::from_iter(chunk.partitions.iter().flat_map(numbers)).into())
+}
+
+/// `carried` is the rank of the first row after the chunk's witnesses.
+pub fn ranks(chunk: &Chunk<'_>, is_dense: bool, carried: Option<i32>) -> Result<Vec<i32>> {
     let keys = SortKeys::of(&chunk.window.sort_by, chunk.batch, false, chunk.collation())?;
     let changes = keys.columns[0].values.changes(chunk.collation());
     let mut ranks = Vec::with_capacity(chunk.len());
     for rows in chunk.partitions {
-        ranks.extend((1..).zip(rows.clone()).scan(0, |rank, (number, row)| {
-            if number == 1 || changes.value(row) {
+        let numbered = (first_number(chunk, rows)..).zip(rows.clone());
+        ranks.extend(numbered.scan(0, |rank, (number, row)| {
+            if let Some(carried) = carried.filter(|_| row == chunk.carry.witnesses) {
+                *rank = carried;
+            } else if number == 1 || changes.value(row) {
                 *rank = if is_dense { *rank + 1 } else { number };
             }
             Some(*rank)
         }));
     }
-    Ok(Column::Int(ranks.into()))
+    Ok(ranks)
 }
 
 /// For each source, what `values` gives for that row; and the default where there is none.

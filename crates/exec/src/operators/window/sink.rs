@@ -1,22 +1,23 @@
 //! The life of the window operator. It gives out each chunk as a morsel, so the thread that takes it does the work.
 
+use std::iter::{once, once_with};
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Kind, Morsel, Morsels, Reservation};
+use aggrow_column::{Batch, Batches, Kind, Morsel, Morsels};
 use aggrow_value::{Code, Error, Result, Variable, ensure};
 
-use super::chunk::Chunk;
+use super::chunk::{Carry, Chunk};
 use super::chunker::{ChunkRows, Chunker};
-use super::functions::{self, Results};
+use super::functions;
+use super::output::{ChunkOutput, OutputBatch, Results};
 use super::spec::Window;
-use crate::expr::{Scope, assign};
+use crate::expr::Scope;
 use crate::runtime::context::TaskContext;
 use crate::runtime::sink::Sink;
 use crate::runtime::stream::Stream;
-use crate::spill::BufferedBatch;
 
-/// A chunk of this many batches is computed by the driving thread, so that each batch of its output can be a morsel.
+/// A chunk of this many batches, or one on disk, is computed by the driving thread, so that each batch of its output can be a morsel.
 const LARGE_CHUNK_BATCHES: usize = 16;
 
 pub struct WindowSink {
@@ -86,24 +87,26 @@ impl Sink for WindowSink {
     }
 
     fn flush(&mut self) -> Option<Morsels> {
-        let mut morsels = Vec::new();
+        let mut chunks: Vec<Box<dyn Iterator<Item = Batches> + Send>> = Vec::new();
+        let assemble = |output: Result<OutputBatch>| output?.assemble();
         for rows in self.complete.drain(..).filter(|rows| rows.len > 0) {
-            if rows.len < LARGE_CHUNK_BATCHES * self.context.batch_size {
-                let window = self.window.clone();
-                let context = self.context.clone();
-                let outputs =
-                    std::iter::once_with(move || compute(rows, window, &context)).flatten();
-                morsels.push(Morsel::new(
-                    morsels.len(),
-                    outputs.map(|output| output?.assemble()),
-                ));
+            let window = self.window.clone();
+            let context = self.context.clone();
+            if rows.len < LARGE_CHUNK_BATCHES * context.batch_size && !rows.is_spilled() {
+                let outputs = once_with(move || compute(rows, window, &context)).flatten();
+                chunks.push(Box::new(once(Box::new(outputs.map(assemble)) as Batches)));
             } else {
-                for output in compute(rows, self.window.clone(), &self.context) {
-                    morsels.push(Morsel::lazy(morsels.len(), || output?.assemble()));
-                }
+                let alone = move |output| Box::new(once_with(move || assemble(output))) as Batches;
+                chunks.push(Box::new(compute(rows, window, &context).map(alone)));
             }
         }
-        (!morsels.is_empty()).then(|| Box::new(morsels.into_iter()) as Morsels)
+        if chunks.is_empty() {
+            return None;
+        }
+        let morsels = chunks.into_iter().flatten().enumerate();
+        Some(Box::new(
+            morsels.map(|(number, batches)| Morsel::new(number, batches)),
+        ))
     }
 
     fn finalize(mut self) -> Result<Stream> {
@@ -112,47 +115,12 @@ impl Sink for WindowSink {
     }
 }
 
-/// The results of all functions for a chunk.
-struct ChunkResults {
-    window: Arc<Window>,
-    columns: Vec<Results>,
-    _reservation: Reservation,
-}
-
-/// One batch of the output, before its documents are loaded and given their new fields.
-struct OutputBatch {
-    results: Arc<ChunkResults>,
-    documents: BufferedBatch,
-    /// Where the documents start in the chunk, and the rows of the chunk that come out.
-    start: usize,
-    rows: Range<usize>,
-}
-
-impl OutputBatch {
-    fn assemble(self) -> Result<Batch> {
-        let OutputBatch {
-            results,
-            documents,
-            start,
-            rows,
-        } = self;
-        let documents = documents
-            .load()?
-            .slice(rows.start - start..rows.end - start);
-        let columns = results
-            .columns
-            .iter()
-            .map(|column| column.of_rows(rows.clone()));
-        assign(&results.window.fields, &documents, columns.collect())
-    }
-}
-
 /// The output for a chunk. The rows before one that fails still come out, so that a `$limit` may end without it.
 fn compute(
     mut rows: ChunkRows,
     window: Arc<Window>,
     context: &TaskContext,
-) -> Vec<Result<OutputBatch>> {
+) -> impl Iterator<Item = Result<OutputBatch>> + use<> {
     let partitions = rows.partitions();
     let inputs = Batch::concat(std::mem::take(&mut rows.inputs));
     let Computed {
@@ -160,32 +128,18 @@ fn compute(
         len,
         failure,
     } = longest_without_error(rows.len, |wanted| {
-        compute_first(wanted, &inputs, &partitions, &window, context)
+        compute_first(wanted, &inputs, &partitions, &rows.carry, &window, context)
     });
-    let wanted = rows.margins.before..len.min(rows.len - rows.margins.after);
-    let results = Arc::new(ChunkResults {
+    let output = ChunkOutput {
         window,
         columns,
-        _reservation: rows.reservation,
-    });
-    let mut outputs = Vec::new();
-    let mut end = 0;
-    for documents in rows.documents {
-        let start = end;
-        end += documents.len();
-        let rows = start.max(wanted.start)..end.min(wanted.end);
-        if !rows.is_empty() {
-            let results = results.clone();
-            outputs.push(Ok(OutputBatch {
-                results,
-                documents,
-                start,
-                rows,
-            }));
-        }
-    }
-    outputs.extend(failure.map(Err));
-    outputs
+        documents: rows.documents.into(),
+        start: 0,
+        rows: rows.margins.before..len.min(rows.len - rows.margins.after),
+        batch_bytes: context.memory().batch_bytes(),
+        reservation: Arc::new(rows.reservation),
+    };
+    output.chain(failure.map(Err))
 }
 
 /// Each function's results for the first `wanted` rows. Only what those rows depend on can fail.
@@ -193,6 +147,7 @@ fn compute_first(
     wanted: usize,
     inputs: &Batch,
     partitions: &[Range<usize>],
+    carry: &Carry,
     window: &Window,
     context: &TaskContext,
 ) -> Result<Vec<Results>> {
@@ -204,12 +159,13 @@ fn compute_first(
         scope: Scope::new(batch, context),
         partitions,
         wanted,
+        carry,
         context,
     };
     let mut columns = Vec::new();
-    for column in &window.columns {
+    for (index, column) in window.columns.iter().enumerate() {
         context.resources.check()?;
-        let results = functions::compute(column, &chunk);
+        let results = functions::compute(column, &chunk, &carry.totals(index));
         columns.push(results.map_err(|error| error.at(column.output.span))?);
     }
     Ok(columns)

@@ -20,6 +20,9 @@ pub struct Window {
     pub paths: PathSet,
     /// If every function looks only so far, a long partition is divided too.
     pub reach: Option<Reach>,
+    /// Whether some also look back to the partition's start, of which they need only a [carry](super::carry). It is
+    /// then divided only if the memory is short.
+    pub is_running: bool,
     pub span: Option<Span>,
 }
 
@@ -27,6 +30,8 @@ pub struct WindowColumn {
     /// The function and its frame.
     pub output: WindowOutput,
     pub input: PhysicalExpr,
+    /// What its frames, its order and its results need for each row.
+    pub working_bytes: usize,
 }
 
 /// Some rows before a row, and some after it.
@@ -44,6 +49,9 @@ impl Display for Window {
             describe_fields(&self.fields, "", &self.columns)
         )?;
         match self.reach {
+            Some(_) if self.is_running => {
+                f.write_str(" in chunks of whole partitions, or of what fits")
+            }
             Some(Reach { before, after }) => {
                 write!(f, " in chunks that overlap by {} rows", before + after)
             }

@@ -1,16 +1,24 @@
 //! The window functions that summarize numbers.
 
-use aggrow_column::{Arrays, Builder, Column};
+use std::ops::Range;
+
+use aggrow_column::Column;
 use aggrow_value::arithmetic::{add, divide, multiply, subtract};
-use aggrow_value::{Arena, Constant, DoubleDouble, Sum, Value};
+use aggrow_value::{Arena, DoubleDouble, Sum, Value};
 
-use super::frames::{Frames, Move};
+use super::frames::Frames;
+use crate::primitives::spread::Spread;
 
-pub fn count(frames: &Frames) -> Column {
+/// `carried`, here and below, is that of the rows that the chunk's first partition has dropped.
+pub fn count(frames: &Frames, carried: usize) -> Column {
+    let count = |(range, is_carried): (&Range<usize>, bool)| {
+        Value::integer((range.len() + usize::from(is_carried) * carried) as i64)
+    };
     frames
         .ranges
         .iter()
-        .map(|range| Value::integer(range.len() as i64))
+        .zip(frames.are_carried_into())
+        .map(count)
         .collect()
 }
 
@@ -29,7 +37,19 @@ pub fn sums<'a>(
 }
 
 /// The sum of each frame. Ints and doubles have totals of their own, which are much smaller than one of any numbers.
-fn finish_sums(values: &Column, frames: &Frames, finish: impl Fn(Sum) -> Value<'static>) -> Column {
+fn finish_sums(
+    values: &Column,
+    frames: &Frames,
+    carried: Sum,
+    finish: impl Fn(Sum) -> Value<'static>,
+) -> Column {
+    let mut are_carried = frames.are_carried_into();
+    let mut finish = |mut sum: Sum| {
+        if carried.count > 0 && are_carried.next() == Some(true) {
+            sum.merge(&carried);
+        }
+        finish(sum)
+    };
     let arena = Arena::new();
     let counts = frames.ranges.iter().map(|range| range.len() as u64);
     match values {
@@ -75,8 +95,8 @@ fn finish_sums(values: &Column, frames: &Frames, finish: impl Fn(Sum) -> Value<'
     }
 }
 
-pub fn sum(values: &Column, frames: &Frames) -> Column {
-    finish_sums(values, frames, |sum| {
+pub fn sum(values: &Column, frames: &Frames, carried: Sum) -> Column {
+    finish_sums(values, frames, carried, |sum| {
         Sum {
             has_long: sum.has_long && !frames.slides,
             ..sum
@@ -85,58 +105,16 @@ pub fn sum(values: &Column, frames: &Frames) -> Column {
     })
 }
 
-pub fn average(values: &Column, frames: &Frames) -> Column {
-    finish_sums(values, frames, |sum| sum.average())
+pub fn average(values: &Column, frames: &Frames, carried: Sum) -> Column {
+    finish_sums(values, frames, carried, |sum| sum.average())
 }
 
-/// Numbers: how many, their mean, and the sum of their squared distances from it.
-#[derive(Clone, Copy, Default)]
-struct Spread {
-    count: f64,
-    mean: f64,
-    squares: f64,
-    has_infinite: bool,
-}
-
-impl Spread {
-    fn of(number: f64) -> Spread {
-        Spread {
-            count: 1.0,
-            mean: number,
-            squares: 0.0,
-            has_infinite: !number.is_finite(),
-        }
-    }
-
-    /// The formula of Chan, Golub and LeVeque, in the form that is Welford's where `other` is one number.
-    fn merge(self, other: Spread) -> Spread {
-        if self.count == 0.0 || other.count == 0.0 {
-            return if other.count == 0.0 { self } else { other };
-        }
-        let count = self.count + other.count;
-        let step = other.mean - self.mean;
-        let mean = self.mean + step * other.count / count;
-        let squares = self.squares + other.squares + step * (other.mean - mean) * other.count;
-        Spread {
-            count,
-            mean,
-            squares,
-            has_infinite: self.has_infinite | other.has_infinite,
-        }
-    }
-}
-
-pub fn deviation(values: &Column, frames: &Frames, is_sample: bool) -> Column {
+pub fn deviation(values: &Column, frames: &Frames, is_sample: bool, carried: Spread) -> Column {
     let arena = Arena::new();
-    // A sample loses one degree of freedom.
-    let lost = f64::from(is_sample);
     let result = |spread: Spread| match spread {
-        _ if spread.count <= lost || (frames.slides && spread.has_infinite) => Value::Null,
-        Spread { count: 1.0, .. } if frames.slides => Value::Int(0),
-        Spread {
-            has_infinite: true, ..
-        } => Value::Double(f64::NAN),
-        _ => Value::Double((spread.squares / (spread.count - lost)).sqrt()),
+        _ if frames.slides && spread.has_infinite => Value::Null,
+        Spread { count: 1.0, .. } if frames.slides && !is_sample => Value::Int(0),
+        _ => spread.deviation(is_sample),
     };
     let of_row = |row| {
         values
@@ -147,6 +125,8 @@ pub fn deviation(values: &Column, frames: &Frames, is_sample: bool) -> Column {
     };
     frames
         .fold(Spread::default(), of_row, Spread::merge)
+        .zip(frames.are_carried_into())
+        .map(|(own, is_carried)| if is_carried { carried.merge(own) } else { own })
         .map(result)
         .collect()
 }
@@ -247,80 +227,4 @@ pub fn covariance(pairs: &Column, frames: &Frames, is_sample: bool) -> Column {
         Pairs::merge,
     );
     folded.map(|pairs| pairs.covariance(is_sample)).collect()
-}
-
-/// The median, or an array of the percentiles at those fractions. The window's numbers are counted by their places in the
-/// order of the whole chunk.
-pub fn percentiles(values: &Column, frames: &Frames, fractions: Option<&Constant>) -> Column {
-    let arena = Arena::new();
-    let number = |row: usize| {
-        values
-            .value(row, &arena)
-            .as_f64()
-            .filter(|number| !number.is_nan())
-    };
-    let mut sorted: Vec<(f64, usize)> = (0..values.len())
-        .filter_map(|row| Some((number(row)?, row)))
-        .collect();
-    sorted.sort_unstable_by(|(a, _), (b, _)| a.total_cmp(b));
-    let mut places = vec![None; values.len()];
-    for (place, &(_, row)) in sorted.iter().enumerate() {
-        places[row] = Some(place);
-    }
-    let wanted: Vec<f64> = match fractions.and_then(|fractions| fractions.get().as_array()) {
-        Some(fractions) => fractions.iter().filter_map(Value::as_f64).collect(),
-        None => vec![0.5],
-    };
-    let mut tree = Counts {
-        nodes: vec![0; sorted.len() + 1],
-        total: 0,
-    };
-    let mut results = Builder::default();
-    frames.walk(|change| match change {
-        Move::Enter(row) if let Some(place) = places[row] => tree.add(place, 1),
-        Move::Leave(row) if let Some(place) = places[row] => tree.add(place, -1),
-        Move::Enter(_) | Move::Leave(_) => {}
-        Move::Arrive if tree.total == 0 => wanted.iter().for_each(|_| results.push(Value::Null)),
-        Move::Arrive => {
-            for fraction in &wanted {
-                let rank = ((fraction * f64::from(tree.total)).ceil() as i32).clamp(1, tree.total);
-                let (number, _) = sorted[tree.select(rank)];
-                results.push(Value::Double(number));
-            }
-        }
-    });
-    if fractions.is_none() {
-        return results.finish();
-    }
-    let lengths = std::iter::repeat_n(wanted.len() as u32, frames.ranges.len());
-    Arrays::with_lengths(lengths, results.finish())
-}
-
-/// A Fenwick tree.
-struct Counts {
-    nodes: Vec<i32>,
-    total: i32,
-}
-
-impl Counts {
-    fn add(&mut self, place: usize, change: i32) {
-        self.total += change;
-        let mut node = place + 1;
-        while node < self.nodes.len() {
-            self.nodes[node] += change;
-            node += node & node.wrapping_neg();
-        }
-    }
-
-    /// The place of the number with that rank, counted from 1.
-    fn select(&self, mut rank: i32) -> usize {
-        let mut place = 0;
-        for step in (0..=self.nodes.len().ilog2()).rev().map(|level| 1 << level) {
-            if let Some(&count) = self.nodes.get(place + step).filter(|&&count| count < rank) {
-                place += step;
-                rank -= count;
-            }
-        }
-        place
-    }
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use aggrow_functions::accumulators::{MERGE_BUCKET, Method, Pick, PickOrder};
+use aggrow_functions::accumulators::{Method, Pick, PickOrder};
 use aggrow_plan::{self as logical, Accumulation, Expr, Group, GroupKey};
 use aggrow_value::{Collation, Name, Path, PathSet, Variable};
 
 use crate::expr::{Compiler, PhysicalExpr};
-use crate::operators::aggregate::{AggregateFunction, Algorithm, HashAggregate, HeapSize, Heaps};
-use crate::operators::bucket_auto::{BucketAuto, BucketOutput};
+use crate::operators::aggregate::{
+    AggregateFunction, Algorithm, Collection, HashAggregate, HeapSize, Heaps,
+};
+use crate::operators::bucket_auto::{BucketAuto, BucketOutput, OutputSource};
 
 pub fn plan_aggregate(group: &Group, collation: &Collation) -> HashAggregate {
     let inputs = group
@@ -46,10 +48,28 @@ fn algorithm(accumulation: &Accumulation, group: &Group, collation: &Collation) 
         Method::Pick(pick) => {
             Algorithm::Heaps(Arc::new(heaps(pick, accumulation, group, collation)))
         }
-        Method::Collect { distinct, then } => Algorithm::Collect {
-            is_distinct: distinct,
-            then,
-            parameter: accumulation.parameter.clone(),
+        Method::Collect {
+            distinct: false,
+            then: None,
+        } => Algorithm::Collect(Collection::Values),
+        Method::Collect {
+            distinct: true,
+            then: None,
+        } => Algorithm::Collect(Collection::DistinctValues),
+        Method::Collect {
+            then: Some(function),
+            ..
+        } => match function.name {
+            "$stdDevPop" => Algorithm::Deviation { is_sample: false },
+            "$stdDevSamp" => Algorithm::Deviation { is_sample: true },
+            "$mergeObjects" => Algorithm::MergeObjects(function),
+            "$concatArrays" => Algorithm::Collect(Collection::Items(function)),
+            "$setUnion" => Algorithm::Collect(Collection::DistinctItems(function)),
+            "$median" | "$percentile" => Algorithm::Collect(Collection::Numbers {
+                function,
+                parameter: accumulation.parameter.clone(),
+            }),
+            name => unreachable!("{name} has no algorithm"),
         },
     }
 }
@@ -72,49 +92,42 @@ fn heaps(pick: Pick, accumulation: &Accumulation, group: &Group, collation: &Col
 }
 
 pub fn plan_bucket_auto(buckets: &logical::BucketAuto, collation: &Collation) -> BucketAuto {
-    let variable = |variable| Expr::Path(variable, Path::default());
-    let mut in_input_order = Vec::new();
-    let mut in_key_order = Vec::new();
+    let mut aggregated = Vec::new();
     let mut outputs = Vec::new();
     let mut paths = PathSet::NONE;
     for (index, accumulation) in buckets.accumulations.iter().enumerate() {
         accumulation.collect_paths(&mut paths);
-        let output = BucketOutput {
-            name: accumulation.name.clone(),
-            is_in_key_order: accumulation.accumulator.name == MERGE_BUCKET.name,
-            aggregate_field: Name::from(index.to_string()),
-        };
-        let mut accumulation = accumulation.clone();
-        accumulation.name = output.aggregate_field.clone();
-        if output.is_in_key_order {
-            accumulation.accumulator = &MERGE_BUCKET;
-            accumulation.input = Expr::Array(vec![variable(Variable::ROW_ID), accumulation.input]);
-            in_key_order.push(accumulation);
+        let source = if accumulation.accumulator.name == "$mergeObjects" {
+            OutputSource::MergedObjects {
+                input: PhysicalExpr::compile(&accumulation.input, collation),
+                span: accumulation.span,
+            }
         } else {
-            in_input_order.push(accumulation);
-        }
-        outputs.push(output);
-    }
-    let by_bucket = |accumulations| {
-        let key = GroupKey {
-            parts: vec![variable(Variable::KEY)],
-            names: None,
+            let field = Name::from(index.to_string());
+            aggregated.push(Accumulation {
+                name: field.clone(),
+                ..accumulation.clone()
+            });
+            OutputSource::Aggregate(field)
         };
-        Arc::new(plan_aggregate(
-            &Group {
-                key,
-                accumulations,
-                order: None,
-            },
-            collation,
-        ))
+        outputs.push(BucketOutput {
+            name: accumulation.name.clone(),
+            source,
+        });
+    }
+    let by_bucket = Group {
+        key: GroupKey {
+            parts: vec![Expr::Path(Variable::KEY, Path::default())],
+            names: None,
+        },
+        accumulations: aggregated,
+        order: None,
     };
     BucketAuto {
         count: buckets.count,
         granularity: buckets.granularity.clone(),
         paths,
-        in_input_order: by_bucket(in_input_order),
-        in_key_order: by_bucket(in_key_order),
+        aggregate: Arc::new(plan_aggregate(&by_bucket, collation)),
         outputs,
         span: buckets.span,
     }

@@ -1,16 +1,26 @@
 //! The choice for `$setWindowFields`: whether a long partition can be computed in overlapping chunks.
 
+use aggrow_functions::accumulators::{Method, PickOrder};
 use aggrow_plan::{self as logical, FrameUnit, WindowFunction, WindowOutput};
 use aggrow_value::{Collation, PathSet};
 
 use crate::expr::Compiler;
 use crate::operators::window::{Reach, Window, WindowColumn};
 
+/// What a function needs for each row, and what one needs that orders the rows by their values.
+const WORKING_BYTES: usize = 24;
+const ORDERING_BYTES: usize = 56;
+
 pub fn plan_window(window: &logical::Window, collation: &Collation) -> Window {
     let mut compiler = Compiler::new(window.outputs.iter().map(|output| &output.input), collation);
     let column = |output: &WindowOutput| WindowColumn {
         output: output.clone(),
         input: compiler.compile(&output.input),
+        working_bytes: if orders_rows(&output.function) {
+            ORDERING_BYTES
+        } else {
+            WORKING_BYTES
+        },
     };
     let mut paths = PathSet::NONE;
     window.collect_paths(&mut paths);
@@ -28,7 +38,33 @@ pub fn plan_window(window: &logical::Window, collation: &Collation) -> Window {
         fields: window.fields.clone(),
         paths,
         reach: window.outputs.iter().try_fold(Reach::default(), widen),
+        is_running: window.outputs.iter().any(is_running),
         span: window.span,
+    }
+}
+
+fn orders_rows(function: &WindowFunction) -> bool {
+    let WindowFunction::Accumulate(accumulation, _) = function else {
+        return matches!(function, WindowFunction::Scale(..));
+    };
+    match accumulation.accumulator.method {
+        Method::Pick(pick) => pick.order != PickOrder::Position,
+        Method::Collect { distinct: true, .. } => true,
+        _ => matches!(accumulation.accumulator.name, "$median" | "$percentile"),
+    }
+}
+
+/// Whether a function looks back to the start of its partition, and needs only a few rows or totals of what it sees.
+fn is_running(output: &WindowOutput) -> bool {
+    match &output.function {
+        WindowFunction::Rank { .. }
+        | WindowFunction::DocumentNumber
+        | WindowFunction::CarryForward => true,
+        WindowFunction::Accumulate(accumulation, _) if !output.frame.slides() => {
+            !matches!(accumulation.accumulator.method, Method::Collect { .. })
+                || matches!(accumulation.accumulator.name, "$stdDevPop" | "$stdDevSamp")
+        }
+        _ => false,
     }
 }
 
@@ -44,8 +80,16 @@ fn reach(output: &WindowOutput) -> Option<Reach> {
         WindowFunction::Accumulate(accumulation, _)
             if frame.unit == FrameUnit::Documents && !accumulation.can_refuse() =>
         {
-            frame.lower.distance()?.as_exact_i64()?..=frame.upper.distance()?.as_exact_i64()?
+            let upper = frame.upper.distance()?.as_exact_i64()?;
+            if is_running(output) {
+                upper.min(-1)..=upper
+            } else {
+                frame.lower.distance()?.as_exact_i64()?..=upper
+            }
         }
+        WindowFunction::Accumulate(..) => return None,
+        // A carry needs a row that both chunks have.
+        _ if is_running(output) => -1..=0,
         _ => return None,
     };
     Some(Reach {

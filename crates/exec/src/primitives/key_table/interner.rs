@@ -16,14 +16,20 @@ use super::identity::{self, Identity};
 
 pub const UNSEEN: u32 = u32::MAX;
 
-/// Integers from zero to below this index an array, with no hashing. It bounds that array to 16 MB for each thread.
+/// Integers from zero to below this may index an array, with no hashing. It bounds that array to 16 MB.
 const DIRECT_RANGE: Threshold = Threshold::new(1 << 22, 8);
+
+/// With up to this many slots for each key, that array is about as small as a hash table.
+const SLOTS_PER_KEY: usize = 16;
 
 /// The table for one column of keys. It has a part for each form of [`Identity`], and they have one count.
 #[derive(Default)]
 pub struct Interner {
     len: u32,
+    /// The ids of all integers below its length. The others are in `integers`.
     direct: Vec<u32>,
+    /// How long that may be even if the keys are sparse.
+    sparse_slots: usize,
     integers: HashMap<i64, u32>,
     fixed: HashMap<[u64; 2], u32>,
     texts: ByteTable,
@@ -89,6 +95,14 @@ impl ByteTable {
 }
 
 impl Interner {
+    /// Sparse integers may take `sparse_bytes` before they are hashed instead.
+    pub fn new(sparse_bytes: usize) -> Interner {
+        Interner {
+            sparse_slots: sparse_bytes / size_of::<u32>(),
+            ..Interner::default()
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.len as usize
     }
@@ -106,7 +120,7 @@ impl Interner {
     #[inline(always)]
     pub fn get(&self, identity: Identity<'_>) -> u32 {
         let id = match identity {
-            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE.get() as u64 => {
+            Identity::Integer(integer) if (integer as u64) < self.direct.len() as u64 => {
                 self.direct.get(integer as usize)
             }
             Identity::Integer(integer) => self.integers.get(&integer),
@@ -155,13 +169,35 @@ impl Interner {
         }
     }
 
+    /// How long the array may be now. It is a power of two, and never falls.
+    #[inline(always)]
+    fn direct_range(&self) -> usize {
+        let slots = self.sparse_slots.max(SLOTS_PER_KEY * self.len());
+        1 << slots.clamp(1, DIRECT_RANGE.get()).ilog2()
+    }
+
+    /// Moves the hashed integers that the longer array covers into it.
+    #[cold]
+    fn grow_direct(&mut self, slots: usize) {
+        self.direct.resize(slots, UNSEEN);
+        let covered = self
+            .integers
+            .extract_if(|&integer, _| (integer as u64) < slots as u64);
+        for (integer, id) in covered {
+            self.direct[integer as usize] = id;
+        }
+        if self.integers.is_empty() {
+            self.integers.shrink_to_fit();
+        }
+    }
+
     #[inline(always)]
     fn id(&mut self, identity: Identity<'_>) -> u32 {
         let id = match identity {
-            Identity::Integer(integer) if (integer as u64) < DIRECT_RANGE.get() as u64 => {
+            Identity::Integer(integer) if (integer as u64) < self.direct_range() as u64 => {
                 let index = integer as usize;
                 if index >= self.direct.len() {
-                    self.direct.resize((index + 1).next_power_of_two(), UNSEEN);
+                    self.grow_direct((index + 1).next_power_of_two());
                 }
                 self.direct[index] = self.direct[index].min(self.len);
                 self.direct[index]
@@ -243,4 +279,16 @@ fn complete(ids: &mut [u32], mut id: impl FnMut(usize) -> u32) {
     for &row in Rows::of(&masks::of(ids, |id| id == UNSEEN)).iter() {
         ids[row as usize] = id(row as usize);
     }
+}
+
+#[cfg(test)]
+#[test]
+fn integers_keep_their_ids_when_they_become_dense() {
+    let mut interner = Interner::new(0);
+    let keys: Vec<i64> = [3_000_000, 7, -1].into_iter().chain(0..7).collect();
+    let ids = Vec::from_iter(0..keys.len() as u32);
+    assert_eq!(interner.intern_integers(&keys), ids);
+    assert_eq!(interner.intern_integers(&keys), ids);
+    assert_eq!(interner.find_integers(&keys), ids);
+    assert!(interner.bytes() < 1000);
 }

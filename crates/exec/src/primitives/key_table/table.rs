@@ -41,7 +41,12 @@ impl KeyTable {
     pub const ABSENT: u32 = UNSEEN;
 
     pub fn new(parts: usize) -> KeyTable {
-        let interners = |count| (0..count).map(|_| Interner::default()).collect();
+        KeyTable::with_sparse_bytes(parts, usize::MAX)
+    }
+
+    /// A table that spends at most those bytes on indexing sparse integers directly, as each of many threads' must.
+    pub fn with_sparse_bytes(parts: usize, bytes: usize) -> KeyTable {
+        let interners = |count| (0..count).map(|_| Interner::new(bytes / parts)).collect();
         KeyTable {
             parts: interners(parts),
             pairs: interners(parts - 1),

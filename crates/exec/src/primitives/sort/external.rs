@@ -5,19 +5,26 @@
 
 use std::sync::Arc;
 
-use aggrow_column::{Column, Reservation};
+use aggrow_column::{Batch, Column, Reservation, Threshold};
 use aggrow_value::Result;
 use rayon::prelude::*;
 
 use super::keys::{KeyColumn, SortKeys};
+use super::merge::merged_stream;
+use super::normalized::written_key_bytes;
 use super::radix::sort_indices;
-use super::runs::{KeyedRows, Run, emit_in_order, merged_stream};
+use super::runs::{KeyedRows, Run, emit_in_order};
 use crate::runtime::context::TaskContext;
 use crate::runtime::stream::{Stream, one_round};
 use crate::spill::SpillFiles;
 
 /// What sorting needs for each row, beside two copies of it.
 const WORKING_BYTES: usize = 24;
+
+/// Documents are wide if their [fixed bytes](Column::fixed_bytes) are at least this many, and take more than one part
+/// in `WIDE_FRACTION` of the memory. A merge could then hold the blocks of only a few runs.
+const MIN_WIDE_BYTES: Threshold = Threshold::new(64 << 10, 8 << 10);
+const WIDE_FRACTION: usize = 1024;
 
 /// One thread's rows.
 pub struct ExternalSorter {
@@ -60,15 +67,28 @@ impl ExternalSorter {
         }
         let rows = KeyedRows {
             keys: keys.map(Column::compacted),
-            payload: payload.compacted(),
+            payload: self.narrowed(payload).compacted(),
         };
+        let written = |key: &KeyColumn| written_key_bytes(&key.values, &self.context.collation);
+        let key_bytes: usize = keys.columns.iter().map(written).sum();
+        let working_bytes = WORKING_BYTES * rows.len() + key_bytes;
         self.reservation
-            .set(self.bytes() + 2 * rows.bytes() + WORKING_BYTES * rows.len());
+            .set(self.bytes() + 2 * rows.bytes() + working_bytes);
         self.unsorted.push(PositionedRows { position, rows });
         if self.reservation.should_spill() {
             self.spill()?;
         }
         Ok(())
+    }
+
+    /// The same packed batch, with its documents as BSON if they are wide.
+    fn narrowed(&self, payload: &Column) -> Column {
+        let bytes = payload.fixed_bytes();
+        if bytes < MIN_WIDE_BYTES.get() || self.context.memory().allows(WIDE_FRACTION, bytes) {
+            return payload.clone();
+        }
+        let batch = Batch::unpack(payload);
+        batch.with_documents(batch.documents.narrowed()).pack()
     }
 
     /// Writes what it holds as a run. The positions become its last key, so that no two rows of any runs are equal.

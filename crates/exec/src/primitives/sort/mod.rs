@@ -2,6 +2,7 @@
 
 mod external;
 mod keys;
+mod merge;
 mod normalized;
 mod radix;
 mod ranking;

@@ -138,6 +138,23 @@ impl Form {
     }
 }
 
+/// About what a sort writes out to compare those values. It is nothing where it compares them in place.
+pub fn written_key_bytes(column: &Column, collation: &Collation) -> usize {
+    let is_in_place = |kind: Kind| match kind {
+        Kind::String => collation.is_simple(),
+        Kind::Object | Kind::Document | Kind::Array | Kind::Other => false,
+        _ => true,
+    };
+    let mut kinds = Kind::ALL
+        .into_iter()
+        .filter(|&kind| column.part(kind).is_some());
+    if kinds.all(is_in_place) {
+        0
+    } else {
+        column.written_bytes()
+    }
+}
+
 /// Whether [`mixed_words`] can take that child of a mixed column.
 fn fits_one_word((kind, child): (Kind, &Column)) -> bool {
     match child.expanded() {

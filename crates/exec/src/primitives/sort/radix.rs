@@ -4,6 +4,7 @@
 //! constant bits cost nothing. Only a run of equal words loads its next ones, and only the buckets that hold wanted
 //! places are looked at again.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use aggrow_column::{Column, Rows, Threshold, masks};
@@ -11,7 +12,7 @@ use aggrow_value::Collation;
 use rayon::prelude::*;
 
 use super::keys::SortKeys;
-use super::normalized::{NormalizedKey, WORD_BYTES, with_word};
+use super::normalized::{Form, NormalizedKey, WORD_BYTES, with_word};
 use crate::primitives::buckets::Buckets;
 use crate::primitives::parallel::{GRAIN, is_worth_threads, par_ranges};
 
@@ -21,7 +22,7 @@ const SMALL: Threshold = Threshold::new(24, 3);
 /// More buckets than this would not all have a line in the core's own cache.
 const MAX_DIGIT_BITS: Threshold = Threshold::new(11, 3);
 
-/// Past this many equal bytes of a key, whole rows are compared, which bounds the recursion.
+/// Past this many equal bytes of a key, the rest is compared at once, which bounds the recursion.
 const MAX_DEPTH: Threshold = Threshold::new(256, 20);
 
 #[derive(Clone, Copy, Default)]
@@ -134,9 +135,7 @@ fn partial_sort(
         scatter_by_digit(len, word_range(len, entries), entries)
     });
     let sorter = RadixSorter {
-        keys,
         normalized: &normalized,
-        collation,
     };
     let level = Level { key: 0, depth: 0 };
     sorter.sort_buckets(&mut buckets.items, &buckets.offsets, wanted, level);
@@ -206,9 +205,7 @@ fn within(wanted: &Range<usize>, part: Range<usize>) -> Range<usize> {
 }
 
 struct RadixSorter<'a> {
-    keys: &'a SortKeys,
     normalized: &'a [NormalizedKey],
-    collation: &'a Collation,
 }
 
 /// Entries that are left to sort after a pass: one large bucket, or a run of small ones.
@@ -320,12 +317,44 @@ impl RadixSorter<'_> {
         }
     }
 
+    /// Sorts a run by the rest of a long key, and then each run of equal keys by the next key.
+    fn sort_by_rest(&self, run: &mut [Entry], wanted: Range<usize>, Level { key, depth }: Level) {
+        let NormalizedKey {
+            form: Form::Bytes(keys),
+            flip,
+        } = &self.normalized[key]
+        else {
+            unreachable!("only bytes have a depth")
+        };
+        let compare = |a: &Entry, b: &Entry| {
+            let [a, b] = [a, b].map(|entry| &keys.value(entry.row as usize)[depth..]);
+            match flip {
+                _ if std::ptr::eq(a, b) => Ordering::Equal,
+                0 => a.cmp(b),
+                _ => b.cmp(a),
+            }
+        };
+        run.sort_by(compare);
+        let next = Level {
+            key: key + 1,
+            depth: 0,
+        };
+        if next.key == self.normalized.len() {
+            return;
+        }
+        let mut end = 0;
+        for ties in run.chunk_by_mut(|a, b| compare(a, b).is_eq()) {
+            end += ties.len();
+            let wanted = within(&wanted, end - ties.len()..end);
+            if ties.len() > 1 && !wanted.is_empty() {
+                self.load_and_sort(ties, wanted, next);
+            }
+        }
+    }
+
     fn load_and_sort(&self, run: &mut [Entry], wanted: Range<usize>, level: Level) {
         if level.depth > MAX_DEPTH.get() {
-            run.sort_by(|a, b| {
-                self.keys
-                    .compare(a.row as usize, self.keys, b.row as usize, self.collation)
-            });
+            self.sort_by_rest(run, wanted, level);
             return;
         }
         let load = |entries: &mut [Entry]| {

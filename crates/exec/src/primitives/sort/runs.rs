@@ -1,21 +1,24 @@
-//! Sorted runs on disk, and their merge.
+//! Sorted runs on disk, for a sort that outgrows the memory.
 //!
-//! A run is a series of blocks, whose first keys stay in memory. The merge loads blocks in the order of those keys, many
-//! at a time. All that is loaded and lies below the next block's first key can then be sorted and given out. So the merge
-//! is the same parallel sort as any other, and no row passes through a serial heap.
+//! ```text
+//! run       section                        section
+//! section   first keys: [a, f, k]          first keys: [p, u]
+//! blocks    [a..e] [f..j] [k..o]           [p..t] [u..z]
+//! ```
+//!
+//! The [merge](super::merge) needs the first key of each block before it loads that block. A key may be as long as its
+//! document, so those keys are on disk too, and only one section's are loaded at a time.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Morsels, Reservation, Rows, Threshold};
+use aggrow_column::{Batch, Column, Morsels, Reservation, Rows, Threshold, ranges_of_sizes};
 use aggrow_value::Result;
 use rayon::prelude::*;
 
-use super::keys::{SortKeys, partition_point};
+use super::keys::SortKeys;
 use super::radix::sort_indices;
 use crate::runtime::context::TaskContext;
-use crate::runtime::stream::Stream;
 use crate::spill::{SpillFiles, SpilledBlock};
 
 /// The blocks that one step loads, and one block of each run, may each take one part in this many of the memory.
@@ -25,6 +28,15 @@ const FRACTION: usize = 8;
 const FAN_IN: usize = 256;
 const MIN_BLOCK_BYTES: Threshold = Threshold::new(16 << 10, 1 << 10);
 const MAX_BLOCK_BYTES: usize = 1 << 20;
+
+/// The rows of a block take this many times its [fixed bytes](Column::fixed_bytes), if the memory allows.
+const FIXED_MULTIPLE: usize = 4;
+
+/// Rows that share a value may go to different blocks, so sharing is trusted to save no more than this factor.
+const MAX_SHARING: usize = 4;
+
+/// The first keys of a section take one part in this many of a block's size.
+const SECTION_FRACTION: usize = 8;
 
 /// Rows on their way through a sort.
 pub struct KeyedRows {
@@ -53,7 +65,7 @@ impl KeyedRows {
         self.keys.bytes() + self.payload.bytes()
     }
 
-    fn slice(&self, rows: Range<usize>) -> KeyedRows {
+    pub fn slice(&self, rows: Range<usize>) -> KeyedRows {
         KeyedRows {
             keys: self.keys.map(|key| key.slice(rows.clone())),
             payload: self.payload.slice(rows),
@@ -68,182 +80,103 @@ pub fn emit_in_order(
     reservation: Reservation,
     context: &TaskContext,
 ) -> Morsels {
-    context.emit(order.len(), move |places| {
+    let bytes = payload.bytes() / payload.len().max(1) * order.len();
+    context.emit(order.len(), bytes, move |places| {
         let _held = &reservation;
         Batch::unpack(&payload.take(&order.slice(places)))
     })
 }
 
 /// No two rows of any runs that are merged have equal keys.
+#[derive(Default)]
 pub struct Run {
-    blocks: Vec<SpilledBlock>,
-    /// The keys of each block's first row.
-    first_keys: SortKeys,
+    pub sections: Vec<Section>,
 }
 
-fn step_bytes(context: &TaskContext) -> usize {
+/// Consecutive blocks of a run. It has one or more.
+pub struct Section {
+    pub blocks: Vec<SpilledBlock>,
+    /// The keys of each block's first row.
+    first_keys: SpilledBlock,
+}
+
+impl Section {
+    pub fn load_first_keys(&self) -> Result<SortKeys> {
+        Ok(SortKeys::unpack(self.first_keys.read()?.remove(0)))
+    }
+}
+
+/// What one step of a merge loads.
+pub fn step_bytes(context: &TaskContext) -> usize {
     (context.memory().limit() / FRACTION).clamp(8 * MIN_BLOCK_BYTES.get(), FAN_IN * MAX_BLOCK_BYTES)
+}
+
+fn block_bytes(rows: &KeyedRows, context: &TaskContext) -> usize {
+    let step = step_bytes(context);
+    let worthwhile = FIXED_MULTIPLE * rows.payload.fixed_bytes();
+    (step / FAN_IN)
+        .max(MIN_BLOCK_BYTES.get())
+        .max(worthwhile.min(step / 2))
 }
 
 impl Run {
     /// Sorts the rows, and writes them.
     pub fn write(rows: &KeyedRows, files: &Arc<SpillFiles>, context: &TaskContext) -> Result<Run> {
-        let len = rows.len();
         let order = sort_indices(&rows.keys, &context.collation);
-        let block_bytes = (step_bytes(context) / FAN_IN).max(MIN_BLOCK_BYTES.get());
-        let block_rows = (block_bytes * len / rows.bytes()).max(1);
-        let write = |block: usize| {
-            let own = order.slice(block * block_rows..len.min((block + 1) * block_rows));
-            files.write(&[rows.keys.take(&own).pack(), rows.payload.take(&own)])
+        let keys = rows.keys.clone().pack();
+        let block_bytes = block_bytes(rows, context);
+        let blocks = divide(rows, &keys, &order, block_bytes);
+        let first_rows: Rows = blocks.iter().map(|places| order[places.start]).collect();
+        let first_keys = keys.take(&first_rows);
+        let write_block = |places: &Range<usize>| {
+            let own = order.slice(places.clone());
+            files.write(&[keys.take(&own), rows.payload.take(&own)])
         };
-        let blocks = (0..len.div_ceil(block_rows)).into_par_iter().map(write);
-        let first_rows: Rows = order.iter().copied().step_by(block_rows).collect();
+        let write_section = |numbers: Range<usize>| {
+            let own = blocks[numbers.clone()].par_iter().map(write_block);
+            Ok(Section {
+                blocks: own.collect::<Result<_>>()?,
+                first_keys: files.write(&[first_keys.slice(numbers)])?,
+            })
+        };
+        let sections = first_keys.ranges_within(block_bytes / SECTION_FRACTION);
+        let sections = sections.into_par_iter().map(write_section);
         Ok(Run {
-            blocks: blocks.collect::<Result<_>>()?,
-            first_keys: rows.keys.take(&first_rows).map(Column::compacted),
+            sections: sections.collect::<Result<_>>()?,
         })
     }
 
-    fn concat(runs: Vec<Run>) -> Run {
-        let (blocks, first_keys): (Vec<_>, Vec<_>) = runs
-            .into_iter()
-            .map(|run| (run.blocks, run.first_keys))
-            .unzip();
-        Run {
-            blocks: blocks.concat(),
-            first_keys: SortKeys::concat(first_keys),
-        }
-    }
-
-    fn largest_block(&self) -> usize {
-        self.blocks
-            .iter()
-            .map(|block| block.bytes)
-            .max()
-            .unwrap_or(0)
+    /// The most that a merge holds of it between two steps.
+    pub fn held_bytes(&self) -> usize {
+        let of_section = |section: &Section| {
+            let largest = section.blocks.iter().map(|block| block.bytes).max();
+            section.first_keys.bytes + largest.unwrap_or(0)
+        };
+        self.sections.iter().map(of_section).max().unwrap_or(0)
     }
 }
 
-fn load(block: &SpilledBlock) -> Result<KeyedRows> {
+/// The places of each block's rows in the order. Long rows may come together there, so each counts with its own size.
+fn divide(rows: &KeyedRows, keys: &Column, order: &Rows, block_bytes: usize) -> Vec<Range<usize>> {
+    let mut sizes = rows.payload.row_bytes();
+    for (size, key_bytes) in sizes.iter_mut().zip(keys.row_bytes()) {
+        *size += key_bytes;
+    }
+    // Those sizes repeat the names and the shared values in every row, and a block has them once.
+    let least = sizes.iter().copied().min().unwrap_or(0);
+    let excess = least.saturating_sub(rows.bytes().div_ceil(rows.len()));
+    let size = |&row: &u32| {
+        let written = sizes[row as usize];
+        (written - excess).max(written / MAX_SHARING)
+    };
+    let in_order = order.iter().map(size);
+    ranges_of_sizes(in_order, block_bytes)
+}
+
+pub fn load_block(block: &SpilledBlock) -> Result<KeyedRows> {
     let [keys, payload] = block.read()?.try_into().expect("a block has two columns");
     Ok(KeyedRows {
         keys: SortKeys::unpack(keys),
         payload,
     })
-}
-
-struct Merger {
-    /// The blocks of all runs.
-    all: Run,
-    /// The numbers of the blocks that are not loaded, by their first keys.
-    waiting: VecDeque<u32>,
-    /// What is left of those that are.
-    loaded: Vec<KeyedRows>,
-    reservation: Reservation,
-    context: TaskContext,
-}
-
-impl Merger {
-    fn new(runs: Vec<Run>, context: &TaskContext) -> Merger {
-        let all = Run::concat(runs);
-        Merger {
-            waiting: sort_indices(&all.first_keys, &context.collation)
-                .to_vec()
-                .into(),
-            all,
-            loaded: Vec::new(),
-            reservation: context.reserve(),
-            context: context.clone(),
-        }
-    }
-
-    /// Rows, in no order, that all come before those of later steps.
-    fn step(&mut self) -> Result<Option<KeyedRows>> {
-        let mut blocks = Vec::new();
-        let mut bytes = 0;
-        while bytes < step_bytes(&self.context)
-            && let Some(next) = self.waiting.pop_front()
-        {
-            let block = &self.all.blocks[next as usize];
-            bytes += block.bytes;
-            blocks.push(block);
-        }
-        if blocks.is_empty() {
-            return Ok(None);
-        }
-        let left_over_bytes = self.loaded.len() * (bytes / blocks.len());
-        let new: Vec<KeyedRows> = blocks.into_par_iter().map(load).collect::<Result<_>>()?;
-        self.reservation.set(2 * bytes + left_over_bytes);
-        self.loaded.extend(new);
-        let mut ready = Vec::new();
-        for rows in std::mem::take(&mut self.loaded) {
-            let end = self.count_ready(&rows);
-            if end > 0 {
-                ready.push(rows.slice(0..end));
-            }
-            if end < rows.len() {
-                self.loaded.push(rows.slice(end..rows.len()));
-            }
-        }
-        Ok(Some(KeyedRows::concat(ready)))
-    }
-
-    /// How many of those rows lie below every block that is waiting.
-    fn count_ready(&self, rows: &KeyedRows) -> usize {
-        let Some(&next) = self.waiting.front() else {
-            return rows.len();
-        };
-        let collation = &self.context.collation;
-        partition_point(rows.len(), |row| {
-            rows.keys
-                .compare(row, &self.all.first_keys, next as usize, collation)
-                .is_lt()
-        })
-    }
-}
-
-/// The runs, in sets that can each be merged at once.
-fn mergeable_sets(runs: Vec<Run>, context: &TaskContext) -> Vec<Vec<Run>> {
-    let mut sets = Vec::new();
-    let mut set = Vec::new();
-    let mut bytes = 0;
-    for run in runs {
-        if set.len() >= 2 && bytes + run.largest_block() > step_bytes(context) {
-            sets.push(std::mem::take(&mut set));
-            bytes = 0;
-        }
-        bytes += run.largest_block();
-        set.push(run);
-    }
-    sets.push(set);
-    sets
-}
-
-fn merge_into_run(runs: Vec<Run>, files: &Arc<SpillFiles>, context: &TaskContext) -> Result<Run> {
-    let mut merger = Merger::new(runs, context);
-    let mut parts = Vec::new();
-    while let Some(rows) = merger.step()? {
-        parts.push(Run::write(&rows, files, context)?);
-    }
-    Ok(Run::concat(parts))
-}
-
-/// The rows of the runs, in order. Where the runs are too many, they are first merged into longer ones.
-pub fn merged_stream(runs: Vec<Run>, context: &TaskContext) -> Result<Stream> {
-    let mut sets = mergeable_sets(runs, context);
-    while sets.len() > 1 {
-        let files = SpillFiles::new(context);
-        let longer = sets
-            .into_iter()
-            .map(|runs| merge_into_run(runs, &files, context));
-        sets = mergeable_sets(longer.collect::<Result<_>>()?, context);
-    }
-    let mut merger = Merger::new(sets.remove(0), context);
-    let context = context.clone();
-    let round = move |rows: KeyedRows| {
-        let order = sort_indices(&rows.keys, &context.collation);
-        emit_in_order(rows.payload, order, context.reserve(), &context)
-    };
-    let steps = std::iter::from_fn(move || merger.step().transpose());
-    Ok(Box::new(steps.map(move |rows| rows.map(&round))))
 }

@@ -364,6 +364,11 @@ impl GroupedTopK {
             sieve(&mut self.candidates, &self.wanted, collation);
             self.candidate_count = self.candidates.iter().map(Candidates::len).sum();
         }
+        self.drop_surplus(collation);
+    }
+
+    /// Prunes now, if there are more candidates than can win.
+    pub fn drop_surplus(&mut self, collation: &Collation) {
         if self.candidate_count > self.capacity {
             self.prune(collation);
         }
