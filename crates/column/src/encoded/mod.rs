@@ -18,7 +18,6 @@ use doubles::doubles;
 use integers::integers;
 use repeats::Repeats;
 use texts::{binaries, strings};
-use wide::COLUMN_BYTES;
 
 use crate::layout::mixed::Children;
 use crate::{Arrays, Column, Dictionary, Kind, Limit, Mixed, Objects, Shapes, cpu};
@@ -35,7 +34,7 @@ const FEW_ORDERS: usize = 8;
 #[derive(Default)]
 pub struct EncodedBatch {
     pub bytes: Vec<u8>,
-    /// About how much memory the columns take once they are decoded.
+    /// About how much memory the columns take once they are decoded, apart from their [`Column::fixed_bytes`].
     pub decoded_bytes: usize,
 }
 
@@ -84,7 +83,6 @@ impl EncodedBatch {
             _ => self.put(kind),
         }
         self.put(column.len());
-        self.decoded_bytes += COLUMN_BYTES;
         match column {
             Column::Constant(..) if kind <= Kind::Null as usize => {}
             Column::Constant(constant, _) => self.put_column(&Column::from_iter([constant.get()])),

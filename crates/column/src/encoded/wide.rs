@@ -4,7 +4,7 @@
 use crate::{Column, Kind, Objects};
 
 /// What a column takes apart from its rows.
-pub const COLUMN_BYTES: usize = 160;
+const COLUMN_BYTES: usize = 160;
 
 impl Column {
     /// What any of its rows take, however few they are. It is large for wide or deep documents.

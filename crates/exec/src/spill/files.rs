@@ -80,7 +80,7 @@ impl SpillFiles {
             file,
             offset,
             len: encoded.bytes.len(),
-            bytes: encoded.decoded_bytes,
+            bytes: encoded.decoded_bytes + columns.iter().map(Column::fixed_bytes).sum::<usize>(),
         })
     }
 }

@@ -150,8 +150,7 @@ fn accumulate(
             return merged_objects::merged(definition, values, frames).map(Results::Followed);
         }
         (Method::Collect { distinct, then }, _) => {
-            let collation = distinct.then_some(chunk.collation());
-            return picks::collected(values, frames, then.map(|_| name), collation);
+            return picks::collected(chunk, values, frames, then.map(|_| name), distinct);
         }
     };
     Ok(Results::for_each_frame(of_frames, frames))

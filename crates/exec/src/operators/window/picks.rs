@@ -9,7 +9,7 @@ use std::ops::Range;
 use aggrow_column::{Arrays, Column, Kind, Limit};
 use aggrow_functions::SortBy;
 use aggrow_functions::accumulators::{Pick, PickOrder};
-use aggrow_value::{Code, Collation, Result, bail};
+use aggrow_value::{Code, Result, bail};
 
 use super::chunk::Chunk;
 use super::cursor::{Follower, FrameCursor, Lists};
@@ -18,6 +18,9 @@ use super::output::Results;
 use super::sequence::take_or_null;
 use super::sets::DistinctValues;
 use crate::primitives::sort::{Ranking, SortKeys};
+
+/// What ordering the items of arrays needs for each.
+const ORDERING_BYTES: usize = 32;
 
 /// The place of a row that is never picked.
 pub const NOWHERE: u32 = u32::MAX;
@@ -179,10 +182,11 @@ fn by_position(pick: Pick, n: usize, values: &Column, frames: &Frames) -> Result
 
 /// The values that are not missing; or, for the operator `flattening`, their items. Distinct ones come out sorted.
 pub fn collected(
+    chunk: &Chunk<'_>,
     values: &Column,
     frames: Frames,
     flattening: Option<&str>,
-    distinct: Option<&Collation>,
+    is_distinct: bool,
 ) -> Result<Results> {
     let is_kept = values.mask_kinds(|kind| {
         if flattening.is_some() {
@@ -208,16 +212,25 @@ pub fn collected(
     }
     let (values, frames) = match values.filter(&is_kept).expanded() {
         Column::Array(arrays) if flattening.is_some() => {
+            // Rows may share their arrays, which are written out here.
+            let ordering_bytes = usize::from(is_distinct) * ORDERING_BYTES * arrays.item_count();
+            let bytes = Column::Array(arrays.clone()).written_bytes() + ordering_bytes;
+            let memory = chunk.context.memory();
+            memory.require(
+                bytes,
+                "$setWindowFields",
+                "the array items of one partition",
+            )?;
             let arrays = arrays.contiguous();
             let frames = frames.mapped(|row| arrays.offsets[kept_before[row]] as usize);
             (arrays.items, frames)
         }
         kept => (kept, frames.mapped(|row| kept_before[row])),
     };
-    let Some(collation) = distinct else {
+    if !is_distinct {
         let arrays = views(&values, frames.ranges.iter().cloned())?;
         return Ok(Results::for_each_frame(arrays, frames));
-    };
-    let distinct = DistinctValues::new(&values, collation);
+    }
+    let distinct = DistinctValues::new(&values, chunk.collation());
     Ok(Results::Followed(FrameCursor::new(frames, distinct)))
 }

@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::vec::IntoIter;
 
-use aggrow_column::Reservation;
+use aggrow_column::{Reservation, Threshold};
 use aggrow_value::{Collation, Result};
 use rayon::prelude::*;
 
@@ -18,6 +18,10 @@ use super::runs::{KeyedRows, Run, Section, emit_in_order, load_block, step_bytes
 use crate::runtime::context::TaskContext;
 use crate::runtime::stream::Stream;
 use crate::spill::{SpillFiles, SpilledBlock};
+
+/// What a merge may hold of its runs, however low the limit is. With less, the blocks of deep or wide documents would be
+/// merged two runs at a time, in many passes.
+const MIN_HELD_BYTES: Threshold = Threshold::new(4 << 20, 64 << 10);
 
 /// The next block of a run that is not loaded.
 struct RunCursor {
@@ -154,7 +158,7 @@ fn mergeable_sets(runs: Vec<Run>, context: &TaskContext) -> Vec<Vec<Run>> {
     let mut bytes = 0;
     for run in runs {
         let own_bytes = run.held_bytes();
-        if set.len() >= 2 && bytes + own_bytes > step_bytes(context) {
+        if set.len() >= 2 && bytes + own_bytes > step_bytes(context).max(MIN_HELD_BYTES.get()) {
             sets.push(std::mem::take(&mut set));
             bytes = 0;
         }
