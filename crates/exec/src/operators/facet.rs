@@ -40,7 +40,7 @@ impl FacetSink {
             document.set(name, Arrays::column(vec![0, items.len() as u32], items));
         }
         let result = Batch::new(document.into());
-        Ok(one_round(self.context.emit(1, result.bytes(), move |_| {
+        Ok(one_round(self.context.emit(1, move |_| {
             let _reserved = &outputs;
             result.clone()
         })))

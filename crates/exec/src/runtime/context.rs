@@ -60,10 +60,18 @@ impl TaskContext {
         (self.memory().batch_bytes() / row_bytes).clamp(1, self.batch_size)
     }
 
-    /// The output of a blocking operator, which holds `bytes` for its `rows`. `make` builds each batch, on any thread.
-    ///
-    /// Choosing rows copies only their parts of a fixed size, so the mean size of a row is enough to bound a batch.
+    /// The output of a blocking operator. `make` builds each batch-sized range of its `rows`, on any thread.
     pub fn emit(
+        &self,
+        rows: usize,
+        make: impl Fn(Range<usize>) -> Batch + Send + Sync + 'static,
+    ) -> Morsels {
+        self.emit_sized(rows, 0, make)
+    }
+
+    /// The same for rows that hold `bytes` between them, in batches that are bounded in bytes too. Choosing rows copies
+    /// only their parts of a fixed size, so the mean size of a row is enough to know.
+    pub fn emit_sized(
         &self,
         rows: usize,
         bytes: usize,
@@ -81,7 +89,7 @@ impl TaskContext {
 
     /// The same for documents that are all at hand.
     pub fn emit_documents(&self, documents: Column) -> Morsels {
-        self.emit(documents.len(), documents.bytes(), move |rows| {
+        self.emit_sized(documents.len(), documents.bytes(), move |rows| {
             Batch::new(documents.slice(rows))
         })
     }

@@ -67,7 +67,7 @@ impl Sink for AggregateSink {
             return Ok(stream::empty());
         }
         let groups = merge_tables(self.tables, &self.aggregate, &self.context)?;
-        Ok(one_round(self.context.emit(
+        Ok(one_round(self.context.emit_sized(
             groups.len,
             groups.bytes(),
             move |rows| groups.batch(rows),

@@ -81,7 +81,7 @@ pub fn emit_in_order(
     context: &TaskContext,
 ) -> Morsels {
     let bytes = payload.bytes() / payload.len().max(1) * order.len();
-    context.emit(order.len(), bytes, move |places| {
+    context.emit_sized(order.len(), bytes, move |places| {
         let _held = &reservation;
         Batch::unpack(&payload.take(&order.slice(places)))
     })
