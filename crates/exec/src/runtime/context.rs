@@ -54,14 +54,31 @@ impl TaskContext {
         MemoryConsumer::new(&self.resources.memory, &self.metrics.reserved)
     }
 
+    /// How many rows, of `rows` that hold `bytes` between them, make one batch.
+    pub fn rows_per_batch(&self, rows: usize, bytes: usize) -> usize {
+        let row_bytes = bytes.div_ceil(rows.max(1)).max(1);
+        (self.memory().batch_bytes() / row_bytes).clamp(1, self.batch_size)
+    }
+
     /// The output of a blocking operator. `make` builds each batch-sized range of its `rows`, on any thread.
     pub fn emit(
         &self,
         rows: usize,
         make: impl Fn(Range<usize>) -> Batch + Send + Sync + 'static,
     ) -> Morsels {
+        self.emit_sized(rows, 0, make)
+    }
+
+    /// The same for rows that hold `bytes` between them, in batches that are bounded in bytes too. Choosing rows copies
+    /// only their parts of a fixed size, so the mean size of a row is enough to know.
+    pub fn emit_sized(
+        &self,
+        rows: usize,
+        bytes: usize,
+        make: impl Fn(Range<usize>) -> Batch + Send + Sync + 'static,
+    ) -> Morsels {
         let make = Arc::new(make);
-        let size = self.batch_size;
+        let size = self.rows_per_batch(rows, bytes);
         let morsel = move |(number, start): (usize, usize)| {
             let make = make.clone();
             let range = start..rows.min(start.saturating_add(size));
@@ -72,7 +89,7 @@ impl TaskContext {
 
     /// The same for documents that are all at hand.
     pub fn emit_documents(&self, documents: Column) -> Morsels {
-        self.emit(documents.len(), move |rows| {
+        self.emit_sized(documents.len(), documents.bytes(), move |rows| {
             Batch::new(documents.slice(rows))
         })
     }
