@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use aggrow_column::{DynamicFilter, Source};
 use aggrow_value::Result;
+use hashbrown::HashMap;
 
-use super::physical::{BatchedForm, Catalog, Lookup, Node, Operator, Origin, PhysicalPlan};
+use super::physical::{BatchedForm, Catalog, Lookup, Node, NodeId, Operator, Origin, PhysicalPlan};
 use crate::exchange::{ShuffleBlocks, merge_partial_aggregates};
 use crate::operators::aggregate::AggregateSink;
 use crate::operators::bucket_auto::BucketAutoSink;
@@ -15,7 +16,8 @@ use crate::operators::densify::DensifySink;
 use crate::operators::facet::FacetSink;
 use crate::operators::fetch::FetchSink;
 use crate::operators::join::{
-    BodyOperator, BodyStage, GraphJoinTask, JoinTask, NestedLookup, run_lookup,
+    BodyOperator, BodyStage, JoinStrategy, JoinTask, ResultCache, open_graph_join,
+    open_nested_lookup, run_lookup,
 };
 use crate::operators::limit::LimitSink;
 use crate::operators::sort::SortSink;
@@ -25,9 +27,10 @@ use crate::operators::write::{MergeSink, UniqueIdsSink};
 use crate::runtime::bounded::bounded;
 use crate::runtime::context::TaskContext;
 use crate::runtime::sink::run_sink;
-use crate::runtime::stream::{Stream, or_failure};
+use crate::runtime::stream::{Stream, deferred, or_failure};
 use crate::runtime::subplan::Subplan;
 use crate::runtime::transform::{Transform, run_transform};
+use crate::spill::SpillableBuffer;
 
 /// What a plan's origin is given.
 pub enum Input {
@@ -40,6 +43,15 @@ pub enum Input {
 pub struct Runner {
     catalog: Arc<dyn Catalog>,
     context: TaskContext,
+    inner: Arc<InnerInputs>,
+}
+
+/// What the pipeline of a `$lookup` reads besides its matches, by the node that reads it. That pipeline runs many times
+/// and on any thread, so these are read and indexed beforehand, on the driving thread.
+#[derive(Default)]
+struct InnerInputs {
+    joins: HashMap<NodeId, Arc<dyn Transform>>,
+    shared_rows: HashMap<NodeId, Arc<SpillableBuffer>>,
 }
 
 /// What one run of a scan has in common with the operators right after it.
@@ -56,6 +68,7 @@ impl Runner {
         Runner {
             catalog: catalog.clone(),
             context: context.clone(),
+            inner: Arc::default(),
         }
     }
 
@@ -94,6 +107,7 @@ impl Runner {
                 scan.run(source, links.dynamic_filter.clone(), &context)
             }
             (Origin::Documents(documents), _) => documents.clone().run(context),
+            (Origin::Shared(_), _) => self.inner.shared_rows[&plan.origin.id()].replay(),
             (Origin::Input, Input::Documents(stream)) => stream,
             (Origin::MergeAggregates { aggregate, reducer }, Input::PartialAggregates(blocks)) => {
                 merge_partial_aggregates(aggregate.clone(), blocks, *reducer, context)
@@ -111,9 +125,18 @@ impl Runner {
         links: &mut ScanLinks,
     ) -> Result<Stream> {
         let context = self.context.with_metrics(&node.metrics);
+        if let Some(join) = self.inner.joins.get(&node.id()) {
+            return Ok(run_transform(join.clone(), input, context));
+        }
         Ok(match &node.kind {
-            Operator::Transform(_) | Operator::GraphLookup { .. } => {
-                run_transform(self.transform(node), input, context)
+            Operator::Transform(transform) => run_transform(transform.clone(), input, context),
+            Operator::GraphLookup { join, foreign, .. } => {
+                let join = join.clone();
+                let foreign = self.bounded_subplan(foreign);
+                after_first_round(input, move |input| {
+                    let graph = open_graph_join(&join, foreign.run(&context.parameters), &context);
+                    Ok(run_transform(graph, input, context))
+                })
             }
             Operator::Limit(limit) => run_sink(LimitSink::new(*limit), input, context),
             Operator::Sort(sort) => run_sink(SortSink::new(sort, &context), input, context),
@@ -141,7 +164,13 @@ impl Runner {
             Operator::Densify(densify) => {
                 run_sink(DensifySink::new(densify, &context), input, context)
             }
-            Operator::Lookup(lookup) => run_lookup(self.join_task(lookup, context), input),
+            Operator::Lookup(lookup) => {
+                let runner = self.clone();
+                let lookup = lookup.clone();
+                after_first_round(input, move |input| {
+                    run_lookup(runner.join_task(&lookup, context)?, input)
+                })
+            }
             Operator::Union(other) => Box::new(input.chain(self.run(other, Input::None)?)),
             Operator::Facet(branches) => {
                 let branches = branches
@@ -168,44 +197,94 @@ impl Runner {
         })
     }
 
-    /// An operator that treats each document on its own.
-    fn transform(&self, node: &Node<Operator>) -> Arc<dyn Transform> {
-        match &node.kind {
-            Operator::Transform(transform) => transform.clone(),
-            Operator::GraphLookup { join, foreign } => {
-                Arc::new(GraphJoinTask::new(join, self.subplan(foreign)))
-            }
-            Operator::Lookup(lookup) => {
-                let context = self.context.with_metrics(&node.metrics);
-                Arc::new(NestedLookup::new(self.join_task(lookup, context)))
-            }
-            _ => unreachable!("it needs more than one document at a time"),
+    /// Reads and indexes what is the same in all runs of a plan inside a `$lookup`.
+    fn open_inner(&self, plan: &PhysicalPlan, inner: &mut InnerInputs) -> Result<()> {
+        if let Origin::Shared(shared) = &plan.origin.kind {
+            let context = self.context.with_metrics(&plan.origin.metrics);
+            let rows = SpillableBuffer::collect(self.run_bounded(shared), &context);
+            inner.shared_rows.insert(plan.origin.id(), Arc::new(rows));
         }
+        for node in &plan.operators {
+            let context = self.context.with_metrics(&node.metrics);
+            match &node.kind {
+                Operator::Lookup(lookup) => {
+                    let open = || open_nested_lookup(self.join_task(lookup, context)?);
+                    inner.joins.insert(node.id(), node.metrics.timed(open)?);
+                }
+                Operator::GraphLookup {
+                    join,
+                    foreign,
+                    is_correlated: false,
+                } => {
+                    let open = || open_graph_join(join, self.run_bounded(foreign), &context);
+                    inner.joins.insert(node.id(), node.metrics.timed(open));
+                }
+                Operator::GraphLookup { foreign: plan, .. } | Operator::Union(plan) => {
+                    self.open_inner(plan, inner)?;
+                }
+                Operator::Facet(branches) => {
+                    for (_, branch) in branches {
+                        self.open_inner(branch, inner)?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
-    fn join_task(&self, lookup: &Lookup, context: TaskContext) -> JoinTask {
+    /// It reads the collections inside the lookup's pipeline, so call it on the driving thread.
+    fn join_task(&self, lookup: &Lookup, context: TaskContext) -> Result<JoinTask> {
+        let mut inner = InnerInputs::default();
+        // With a constant that fails, the pipeline never runs.
+        if lookup.join.failure.is_none() {
+            if lookup.join.strategy == JoinStrategy::Correlated {
+                self.open_inner(&lookup.foreign, &mut inner)?;
+            }
+            self.open_inner(&lookup.body, &mut inner)?;
+        }
+        let runner = Runner {
+            inner: Arc::new(inner),
+            ..self.clone()
+        };
         let body_stage = |(node, form): (&Node<Operator>, &BatchedForm)| BodyStage {
-            operator: match form {
-                BatchedForm::Unchanged => BodyOperator::Transform(self.transform(node)),
-                BatchedForm::PairFilter(filter) => BodyOperator::PairFilter(filter.clone()),
-                BatchedForm::Slice(slice) => BodyOperator::Slice(slice.clone()),
-                BatchedForm::Group(group) => BodyOperator::Group(group.clone()),
+            operator: match (form, &node.kind) {
+                (BatchedForm::Unchanged, Operator::Transform(transform)) => {
+                    BodyOperator::Transform(transform.clone())
+                }
+                (BatchedForm::Unchanged, _) => {
+                    BodyOperator::Transform(runner.inner.joins[&node.id()].clone())
+                }
+                (BatchedForm::PairFilter(filter), _) => BodyOperator::PairFilter(filter.clone()),
+                (BatchedForm::Slice(slice), _) => BodyOperator::Slice(slice.clone()),
+                (BatchedForm::Group(group), _) => BodyOperator::Group(group.clone()),
             },
             context: self.context.with_metrics(&node.metrics),
         };
-        JoinTask {
+        let body = lookup.body.operators.iter().zip(&lookup.batched_body);
+        Ok(JoinTask {
             join: lookup.join.clone(),
-            foreign: self.subplan(&lookup.foreign),
-            body: self.subplan(&lookup.body),
-            batched_body: lookup
-                .body
-                .operators
-                .iter()
-                .zip(&lookup.batched_body)
-                .map(body_stage)
-                .collect(),
+            foreign: runner.bounded_subplan(&lookup.foreign),
+            body: runner.subplan(&lookup.body),
+            batched_body: body.map(body_stage).collect(),
+            cache: ResultCache::new(&context),
             context,
+        })
+    }
+
+    /// The output of a plan with an origin of its own, for an operator that keeps it.
+    fn run_bounded(&self, plan: &Arc<PhysicalPlan>) -> Stream {
+        self.bounded_subplan(plan).run(&self.context.parameters)
+    }
+
+    /// A plan with an origin of its own, whose batches stay small once each row is written out.
+    fn bounded_subplan(&self, plan: &Arc<PhysicalPlan>) -> Subplan {
+        let subplan = self.subplan(plan);
+        if plan.operators.is_empty() && matches!(plan.origin.kind, Origin::Scan(..)) {
+            return subplan;
         }
+        let context = self.context.clone();
+        Subplan::new(move |_, parameters| bounded(subplan.run(parameters), &context))
     }
 
     fn subplan(&self, plan: &Arc<PhysicalPlan>) -> Subplan {
@@ -217,4 +296,15 @@ impl Runner {
             or_failure(runner.run(&plan, input.map_or(Input::None, Input::Documents)))
         })
     }
+}
+
+/// Starts a join once its input has a round. What blocks in that input goes first, so that it has the memory to itself.
+fn after_first_round(
+    mut input: Stream,
+    start: impl FnOnce(Stream) -> Result<Stream> + Send + 'static,
+) -> Stream {
+    deferred(move || match input.next().transpose()? {
+        Some(round) => start(Box::new(std::iter::once(Ok(round)).chain(input))),
+        None => Ok(input),
+    })
 }

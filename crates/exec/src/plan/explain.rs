@@ -25,6 +25,9 @@ impl PhysicalPlan {
             text: format!("{}{text}", "  ".repeat(depth)),
             metrics: metrics.cloned(),
         };
+        if let Origin::Shared(shared) = &self.origin.kind {
+            shared.write_lines(depth, lines);
+        }
         // An inner plan's heading says what its input is.
         if depth == 0 || !self.reads_input() {
             lines.push(line(depth, &self.origin.kind, Some(&self.origin.metrics)));
@@ -73,6 +76,7 @@ impl Display for Origin {
         match self {
             Origin::Scan(scan, _) => scan.fmt(f),
             Origin::Documents(documents) => documents.fmt(f),
+            Origin::Shared(_) => f.write_str("Replay, for each outer document"),
             Origin::Input => f.write_str("Input"),
             Origin::MergeAggregates { aggregate, .. } => write!(f, "Final {aggregate}"),
         }

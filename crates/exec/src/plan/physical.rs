@@ -46,11 +46,22 @@ impl<T> Node<T> {
             metrics: Arc::default(),
         }
     }
+
+    pub fn id(&self) -> NodeId {
+        NodeId(Arc::as_ptr(&self.metrics).addr())
+    }
 }
+
+/// Tells a node from all others for as long as its plan lives.
+#[derive(PartialEq, Eq, Hash)]
+pub struct NodeId(usize);
 
 pub enum Origin {
     Scan(Box<Scan>, PlannedSource),
     Documents(Arc<Documents>),
+    /// In a plan that runs again for each outer document of a `$lookup`, the output of the part that does not vary. That
+    /// part runs once.
+    Shared(Arc<PhysicalPlan>),
     /// The documents that the enclosing operator, or another process, hands to it.
     Input,
     /// Finishes a `$group` that other processes began. `reducer` is `None` in the caller.
@@ -85,10 +96,12 @@ pub enum Operator {
     BucketAuto(Arc<BucketAuto>),
     Window(Arc<Window>),
     Densify(Box<Densify>),
-    Lookup(Lookup),
+    Lookup(Arc<Lookup>),
     GraphLookup {
         join: Arc<GraphJoin>,
         foreign: Arc<PhysicalPlan>,
+        /// Whether the foreign plan may give other documents for each outer document of an enclosing `$lookup`.
+        is_correlated: bool,
     },
     /// The input, and then the output of another plan.
     Union(Arc<PhysicalPlan>),

@@ -1,22 +1,91 @@
 //! Splits the pipeline of a `$lookup`: what is the same for every outer document runs once, and an equality between
 //! its variables and the foreign document becomes the key of a hash join.
 //!
+//! A `$unionWith` inside that pipeline which has such an equality becomes a `$lookup` itself, so that it has an index too.
+//!
 //! It is required: a foreign document that the key rules out must raise no error in the other conditions.
 
+use aggrow_functions::expressions;
 use aggrow_functions::query::Query;
-use aggrow_value::{Collation, Variable};
+use aggrow_value::{Collation, Path, Variable};
 
 use super::move_matches_up;
-use crate::{Expr, JoinKey, Lookup, Plan, Predicate, PredicateExt, Stage};
+use crate::{Call, Expr, JoinKey, Lookup, Origin, Plan, Predicate, PredicateExt, Stage, Unwind};
 
 pub fn apply(plan: &mut Plan, collation: &Collation) -> bool {
     let mut changed = false;
     for stage in &mut plan.stages {
         if let Stage::Lookup(lookup) = stage {
             changed |= split(lookup, collation);
+            changed |= index_unions(&mut lookup.body, &lookup.visible, collation);
         }
     }
     changed
+}
+
+/// `visible` are the variables of the lookups around the plan.
+fn index_unions(plan: &mut Plan, visible: &[Variable], collation: &Collation) -> bool {
+    let mut changed = false;
+    for stage in &mut plan.stages {
+        if let Stage::Union(other) = stage
+            && let Some(joined) = as_join(other, visible, collation)
+        {
+            *other = joined;
+            changed = true;
+        }
+        if let Stage::Union(_) | Stage::Facet(_) = stage {
+            for inner in stage.plans_mut() {
+                changed |= index_unions(inner, visible, collation);
+            }
+        }
+    }
+    changed
+}
+
+/// The same documents, as the unwound matches of one empty document. `None` unless that join would have a key.
+fn as_join(plan: &Plan, visible: &[Variable], collation: &Collation) -> Option<Plan> {
+    let output = Path::split("matches");
+    let mut lookup = Lookup {
+        foreign: Plan::new(plan.origin.clone()),
+        key: JoinKey::All,
+        body: Plan::new(Origin::Input),
+        variables: Vec::new(),
+        visible: visible.to_vec(),
+        output: output.clone(),
+        failure: None,
+        span: None,
+    };
+    let mut stages = plan.stages.iter();
+    let first_varying = stages.position(|stage| stage.contains(&|expr| lookup.varies(expr)))?;
+    let (joined, later) = plan.stages.split_at(first_varying + 1);
+    // An array has no place for a score, and a key would hide errors.
+    let can_move = |stage: &Stage| {
+        !stage.can_fail() && !matches!(stage, Stage::Search(_) | Stage::Annotate(..))
+    };
+    if !matches!(plan.origin, Origin::Scan(_)) || !joined.iter().all(can_move) {
+        return None;
+    }
+    lookup.body.stages = joined.to_vec();
+    let mut trial = lookup.clone();
+    split(&mut trial, collation);
+    if let JoinKey::All = trial.key {
+        return None;
+    }
+    let unwind = Unwind {
+        path: output.clone(),
+        preserve: false,
+        index: None,
+    };
+    let mut stages = vec![
+        Stage::Lookup(Box::new(lookup)),
+        Stage::Unwind(unwind),
+        Stage::Replace(Expr::Path(Variable::ROOT, output), None),
+    ];
+    stages.extend_from_slice(later);
+    Some(Plan {
+        origin: Origin::Documents(Expr::Array(vec![Expr::Object(Vec::new())]), None),
+        stages,
+    })
 }
 
 fn split(lookup: &mut Lookup, collation: &Collation) -> bool {
@@ -63,6 +132,20 @@ fn conditions(predicate: &Predicate) -> Vec<Predicate> {
     conditions
 }
 
+/// What is left to do of an `$in` that has become the key: to raise its error where there is no array. Searching the
+/// array again for each match would take quadratic time.
+fn unless_array(membership: &Call) -> Predicate {
+    let is_array = Call {
+        function: expressions::find("$isArray").expect("it is in the table"),
+        arguments: vec![membership.arguments[1].clone()],
+        ..*membership
+    };
+    Query::Expr(Expr::Or(vec![
+        Expr::Call(is_array),
+        Expr::Call(membership.clone()),
+    ]))
+}
+
 /// Moves conditions into the foreign plan and the key, and gives those that must still run on each pair.
 fn split_conditions(conditions: Vec<Predicate>, lookup: &mut Lookup) -> Vec<Predicate> {
     let varies = |expr: &Expr, lookup: &Lookup| expr.contains(&|inner| lookup.varies(inner));
@@ -105,12 +188,15 @@ fn split_conditions(conditions: Vec<Predicate>, lookup: &mut Lookup) -> Vec<Pred
                     *key = JoinKey::Equal(vec![pair]);
                     continue;
                 }
-                // The condition stays too, to raise its error where there is no array.
                 ("$in", Some((outer, foreign)), _, key @ JoinKey::All) => {
-                    *key = JoinKey::InForeign(outer, foreign)
+                    *key = JoinKey::InForeign(outer, foreign);
+                    staying.push(unless_array(call));
+                    continue;
                 }
                 ("$in", _, Some((outer, foreign)), key @ JoinKey::All) => {
-                    *key = JoinKey::InOuter(outer, foreign)
+                    *key = JoinKey::InOuter(outer, foreign);
+                    staying.push(unless_array(call));
+                    continue;
                 }
                 _ => {}
             }

@@ -7,16 +7,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Objects, Rows};
+use aggrow_column::{Batch, Batches, Column, Objects, Rows};
 use aggrow_functions::SortBy;
 use aggrow_value::{Name, Result, Variable};
 use arrow::buffer::BooleanBuffer;
 
+use super::attempts::batches_in_order;
+use super::sizes::{admit_batch, row_width};
 use crate::expr::PhysicalExpr;
 use crate::operators::aggregate::{AggregateSink, HashAggregate};
 use crate::operators::filter::Filter;
 use crate::primitives::paths::put;
 use crate::primitives::sort::{SortKeys, sort_indices};
+use crate::runtime::bounded::bounded;
 use crate::runtime::context::TaskContext;
 use crate::runtime::materialized::Materialized;
 use crate::runtime::sink::run_sink;
@@ -51,6 +54,8 @@ pub struct OwnerGroup {
     pub aggregate: Arc<HashAggregate>,
     /// The names of those parts in the stage's own key, if that is an object.
     pub key_names: Option<Vec<Name>>,
+    /// The lookups' variables that it does not read.
+    pub unread_variables: Vec<Variable>,
 }
 
 fn owner_rows(owners: &Column) -> Rows {
@@ -65,17 +70,12 @@ pub fn owners_of(batch: &Batch) -> Rows {
     owner_rows(&batch.metadata(Variable::OWNER))
 }
 
-/// The variables that the pipeline has defined for outer rows.
-pub fn defined_variables(outer: &Batch) -> impl Iterator<Item = &(Variable, Column)> {
-    outer
-        .metadata
-        .iter()
-        .filter(|(variable, _)| *variable >= Variable::FIRST_DEFINED)
-}
+/// The variables that a lookup's pipeline reads, with a value for each outer row.
+pub type Variables = [(Variable, Column)];
 
 /// Gives each row its owner, and that owner's variables.
-pub fn with_owners(mut batch: Batch, owners: &Rows, outer: &Batch) -> Batch {
-    for (variable, values) in defined_variables(outer) {
+pub fn with_owners(mut batch: Batch, owners: &Rows, variables: &Variables) -> Batch {
+    for (variable, values) in variables {
         batch = batch.with_metadata(*variable, values.take(owners));
     }
     let owners = Vec::from_iter(owners.iter().map(|&owner| owner as i32));
@@ -83,14 +83,8 @@ pub fn with_owners(mut batch: Batch, owners: &Rows, outer: &Batch) -> Batch {
 }
 
 impl BodyStage {
-    /// See [`Transform::open`].
-    pub fn open(&self) {
-        if let BodyOperator::Transform(transform) = &self.operator {
-            self.context.metrics.timed(|| transform.open(&self.context));
-        }
-    }
-
-    pub fn run(&self, batch: Batch, outer: &Batch) -> Result<Batch> {
+    /// It fails with the code of the memory limit if its output is too large for one batch.
+    pub fn run(&self, batch: Batch, variables: &Variables) -> Result<Batch> {
         if batch.is_empty() {
             return Ok(batch);
         }
@@ -98,15 +92,28 @@ impl BodyStage {
         let output = context.metrics.timed(|| match &self.operator {
             BodyOperator::PairFilter(_) => unreachable!("the join runs it"),
             BodyOperator::Transform(transform) => {
-                let batches = transform.clone().transform(batch, context);
-                batches.collect::<Result<Vec<_>>>().map(Batch::concat)
+                one_batch(transform.clone().transform(batch, context), context)
             }
             BodyOperator::Slice(slice) => slice.apply(&batch, context),
-            BodyOperator::Group(group) => group.apply(batch, outer, context),
+            BodyOperator::Group(group) => group.apply(batch, variables, context),
         })?;
         context.metrics.count_rows(output.len());
         Ok(output)
     }
+}
+
+/// Joins the output of a stage, which may have multiplied its rows or their size.
+fn one_batch(batches: Batches, context: &TaskContext) -> Result<Batch> {
+    let mut all = Vec::new();
+    let mut bytes = 0;
+    for batch in batches {
+        let batch = batch?;
+        let metadata = batch.metadata.iter().map(|(_, values)| row_width(values));
+        bytes += batch.documents.written_bytes() + batch.len() * metadata.sum::<usize>();
+        admit_batch(bytes, context)?;
+        all.push(batch);
+    }
+    Ok(Batch::concat(all))
 }
 
 impl OwnerSlice {
@@ -128,21 +135,26 @@ impl OwnerSlice {
 }
 
 impl OwnerGroup {
-    fn apply(&self, mut batch: Batch, outer: &Batch, context: &TaskContext) -> Result<Batch> {
+    fn apply(
+        &self,
+        mut batch: Batch,
+        variables: &Variables,
+        context: &TaskContext,
+    ) -> Result<Batch> {
         if let Some(key) = &self.only_key {
             let keys = key.evaluate_on(&batch, context)?.missing_as_null();
             batch = batch.with_metadata(Variable::KEY, keys);
         }
-        let input = Materialized::of(vec![batch]).into_stream();
+        for variable in &self.unread_variables {
+            batch = batch.without_metadata(*variable);
+        }
+        let input = bounded(Materialized::of(vec![batch]).into_stream(), context);
         let groups = run_sink(
             AggregateSink::new(&self.aggregate, context),
             input,
             context.clone(),
         );
-        let groups =
-            Materialized::collect(groups, context, "$lookup", "the groups of its pipeline")
-                .into_batch()?
-                .documents;
+        let groups = one_batch(batches_in_order(groups, context), context)?.documents;
         let names = self.aggregate.key_names.iter().flatten();
         let mut parts: Vec<Column> = names
             .map(|name| groups.descend(&["_id".into(), name.clone()]))
@@ -155,6 +167,6 @@ impl OwnerGroup {
             None => parts.remove(0),
         };
         let documents = put(&groups, &["_id".into()], &ids)?;
-        Ok(with_owners(Batch::new(documents), &owners, outer))
+        Ok(with_owners(Batch::new(documents), &owners, variables))
     }
 }

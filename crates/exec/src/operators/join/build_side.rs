@@ -1,21 +1,20 @@
-//! The foreign side of a `$lookup`, and which of its rows go with each outer row.
+//! The foreign side of a `$lookup` in memory, and which of its rows go with each outer row.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Kind, Rows, masks};
-use aggrow_value::{Error, Result};
+use aggrow_column::{Batch, Reservation, Rows, masks};
+use aggrow_value::Error;
+use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
-use super::index::{JoinIndex, check_sought};
-use super::keys::{JoinKeys, Side};
-use super::spec::{Join, JoinCondition};
-use crate::expr::{PhysicalExpr, Scope};
+use super::index::{IndexBuilder, JoinIndex};
+use super::sizes::{RowSizes, Volume};
+use super::sought::{SoughtKeys, keyed_rows};
+use super::spec::Join;
 use crate::primitives::buckets::Buckets;
 use crate::primitives::key_table::KeyTable;
 use crate::runtime::context::TaskContext;
-use crate::runtime::materialized::Materialized;
-use crate::runtime::row_errors::first_error;
 
 pub struct BuildSide {
     pub rows: Batch,
@@ -23,6 +22,11 @@ pub struct BuildSide {
     pub error: Option<Error>,
     /// `None` if every row goes with every outer one.
     index: Option<JoinIndex>,
+    sizes: RowSizes,
+    total_bytes: usize,
+    /// If the sizes are uneven: for each place in the index and for its end, the bytes of the rows at earlier places.
+    bytes_before: Vec<usize>,
+    _reservation: Reservation,
 }
 
 /// The matches of a batch of outer rows.
@@ -46,121 +50,251 @@ pub struct Pairs {
     pub foreign: Rows,
 }
 
-impl BuildSide {
-    pub fn new(foreign: Materialized, join: &Join, context: &TaskContext) -> BuildSide {
-        let mut error = foreign.error;
-        let mut rows = Batch::concat(foreign.batches);
-        let keys_of = |rows: &Batch| foreign_keys(join, rows, context);
-        let keys = keys_of(&rows).unwrap_or_else(|failure| {
-            let failure = first_error(&rows, failure, keys_of);
-            rows = rows.slice(0..failure.row);
-            error = Some(failure.error);
-            keys_of(&rows).ok().flatten()
-        });
-        BuildSide {
-            rows,
-            error,
-            index: keys.map(|keys| JoinIndex::new(&keys, &context.collation)),
+/// Indexes one batch after another. It reserves the most that it will take, so that its owner can stop in time.
+pub struct SideBuilder<'a> {
+    join: &'a Join,
+    context: &'a TaskContext,
+    batches: Vec<Batch>,
+    index: Option<IndexBuilder>,
+    sizes: Vec<usize>,
+    /// What the rows hold.
+    pub row_bytes: usize,
+    /// That of a row's key, after which no more rows are taken.
+    pub error: Option<Error>,
+    pub reservation: Reservation,
+}
+
+impl<'a> SideBuilder<'a> {
+    pub fn new(join: &'a Join, context: &'a TaskContext) -> SideBuilder<'a> {
+        SideBuilder {
+            join,
+            context,
+            batches: Vec::new(),
+            index: join.condition.key_parts().map(IndexBuilder::new),
+            sizes: Vec::new(),
+            row_bytes: 0,
+            error: None,
+            reservation: context.reserve(),
         }
     }
 
-    /// `outer` carries the variables of the lookup.
-    pub fn matches(&self, join: &Join, outer: &Batch, context: &TaskContext) -> Result<Matches> {
-        let len = outer.len();
-        let Some(index) = &self.index else {
-            return Ok(Matches::Several(MatchRuns {
+    pub fn push(&mut self, mut batch: Batch) {
+        if self.error.is_some() {
+            return;
+        }
+        if let Some(index) = &mut self.index {
+            let mut len = 0;
+            for keyed in keyed_rows(self.join, batch.clone(), self.context) {
+                match keyed {
+                    Ok(keyed) => {
+                        let collation = &self.context.collation;
+                        index.push(&keyed.keys, &keyed.wildcards, keyed.rows.len(), collation);
+                        len += keyed.rows.len();
+                    }
+                    Err(error) => {
+                        self.error = Some(error);
+                        break;
+                    }
+                }
+            }
+            batch = batch.slice(0..len);
+        }
+        self.sizes.extend(batch.documents.row_bytes());
+        self.row_bytes += batch.bytes();
+        self.batches.push(batch);
+        let index_bytes = self.index.as_ref().map_or(0, IndexBuilder::peak_bytes);
+        // Joining the batches will copy them.
+        self.reservation
+            .set(2 * self.row_bytes + index_bytes + size_of_val(&self.sizes[..]));
+    }
+
+    /// `later_error` is what came after the last batch.
+    pub fn finish(mut self, later_error: Option<Error>) -> BuildSide {
+        let rows = Batch::concat(self.batches);
+        let index = self.index.map(IndexBuilder::finish);
+        let total_bytes = self.sizes.iter().sum();
+        let sizes = RowSizes::new(self.sizes);
+        let mut bytes_before = Vec::new();
+        if let (RowSizes::Uneven(_), Some(index)) = (&sizes, &index) {
+            let mut bytes = 0;
+            bytes_before.reserve_exact(index.place_count() + 1);
+            for place in 0..index.place_count() as u32 {
+                bytes_before.push(bytes);
+                bytes += sizes.of(index.row_at(place));
+            }
+            bytes_before.push(bytes);
+        }
+        let index_bytes = index.as_ref().map_or(0, JoinIndex::bytes);
+        self.reservation
+            .set(self.row_bytes + index_bytes + sizes.bytes() + size_of_val(&bytes_before[..]));
+        BuildSide {
+            rows,
+            error: self.error.or(later_error),
+            index,
+            sizes,
+            total_bytes,
+            bytes_before,
+            _reservation: self.reservation,
+        }
+    }
+}
+
+impl BuildSide {
+    /// For rows that are known to fit.
+    pub fn of(rows: Batch, join: &Join, context: &TaskContext) -> BuildSide {
+        let mut builder = SideBuilder::new(join, context);
+        builder.push(rows);
+        builder.finish(None)
+    }
+
+    pub fn matches(&self, sought: &SoughtKeys, context: &TaskContext) -> Matches {
+        let unkeyed = sought.unkeyed.clone();
+        let len = unkeyed.len();
+        let (Some(index), Some(keys)) = (&self.index, &sought.keys) else {
+            return Matches::Several(MatchRuns {
                 runs: Vec::new(),
                 offsets: vec![0; len + 1],
-                unkeyed: BooleanBuffer::new_set(len),
-            }));
-        };
-        let scope = Scope::new(outer, context);
-        let mut unkeyed = BooleanBuffer::new_unset(len);
-        let keys = match &join.condition {
-            JoinCondition::All => unreachable!("there is no index without keys"),
-            JoinCondition::Fields { local, .. } => {
-                let keys = JoinKeys::at(&outer.documents, local, Side::Seeking).or_null(len);
-                check_sought(&keys.parts[0])?;
-                keys
-            }
-            JoinCondition::Equal { outer, .. } => JoinKeys::single(evaluate_all(outer, &scope)?),
-            JoinCondition::InForeign { outer, .. } => {
-                JoinKeys::single(vec![outer.evaluate(&scope)?])
-            }
-            JoinCondition::InOuter { outer, .. } => {
-                let arrays = outer.evaluate(&scope)?;
-                // The body still has the condition, and raises its error for what is not an array.
-                unkeyed = arrays.mask_kinds(|kind| kind != Kind::Array);
-                JoinKeys::items(&arrays)
-            }
+                unkeyed,
+            });
         };
         if unkeyed.count_set_bits() == 0
-            && let Some(rows) = index.find_unique(&keys, len, &context.collation)
+            && let Some(rows) = index.find_unique(keys, len, &context.collation)
         {
-            return Ok(Matches::AtMostOne(rows));
+            return Matches::AtMostOne(rows);
         }
-        let Buckets { offsets, items } = index.find(&keys, len, &context.collation);
-        Ok(Matches::Several(MatchRuns {
+        let Buckets { offsets, items } = index.find(keys, len, &context.collation);
+        Matches::Several(MatchRuns {
             runs: index.runs(&items),
             offsets,
             unkeyed,
-        }))
+        })
     }
 
-    /// At most how many foreign rows go with an outer one.
-    #[inline]
-    pub fn count(&self, matches: &MatchRuns, row: usize) -> usize {
-        if matches.unkeyed.value(row) {
-            self.rows.len()
-        } else {
-            matches.keyed_count(row)
+    /// For each outer row, at most what goes with it. A foreign row counts once for each key that leads to it.
+    pub fn volumes(&self, matches: &Matches) -> Vec<Volume> {
+        let of_match = |&row: &u32| match row {
+            KeyTable::ABSENT => Volume::default(),
+            _ => Volume {
+                rows: 1,
+                bytes: self.sizes.of(row),
+            },
+        };
+        let of_run = |run: &Range<u32>| Volume {
+            rows: run.len(),
+            bytes: match self.sizes {
+                RowSizes::Even(bytes) => run.len() * bytes,
+                RowSizes::Uneven(_) => {
+                    self.bytes_before[run.end as usize] - self.bytes_before[run.start as usize]
+                }
+            },
+        };
+        let all = Volume {
+            rows: self.rows.len(),
+            bytes: self.total_bytes,
+        };
+        match matches {
+            Matches::AtMostOne(rows) => rows.iter().map(of_match).collect(),
+            Matches::Several(matches) => {
+                let of_row = |(row, is_unkeyed): (usize, bool)| {
+                    if is_unkeyed {
+                        all
+                    } else {
+                        matches.runs_of(row).iter().map(of_run).sum()
+                    }
+                };
+                matches.unkeyed.iter().enumerate().map(of_row).collect()
+            }
         }
     }
 
-    /// The foreign rows that go with any outer one, rising.
-    pub fn matched(&self, matches: &Matches) -> Rows {
-        let mut rows = match (matches, &self.index) {
-            (Matches::AtMostOne(rows), _) => rows
-                .iter()
-                .copied()
-                .filter(|&row| row != KeyTable::ABSENT)
-                .collect(),
-            (Matches::Several(MatchRuns { runs, unkeyed, .. }), Some(index))
-                if unkeyed.count_set_bits() == 0 =>
-            {
-                let mut runs = runs.clone();
-                runs.sort_unstable_by_key(|run| run.start);
-                runs.dedup();
-                index.rows_at(&runs.into_iter().flatten().collect())
+    /// The foreign rows that go with any of those outer rows, rising.
+    pub fn matched(
+        self: &Arc<Self>,
+        matches: &Matches,
+        outer: Range<usize>,
+    ) -> Box<dyn Iterator<Item = u32> + Send> {
+        let matches = match matches {
+            Matches::AtMostOne(rows) => {
+                let rows = rows[outer].iter().copied();
+                let found = rows.filter(|&row| row != KeyTable::ABSENT).collect();
+                return Box::new(distinct(found).into_iter());
             }
-            _ => return (0..self.rows.len() as u32).collect(),
+            Matches::Several(matches) => matches,
         };
-        rows.sort_unstable();
-        rows.dedup();
-        rows.into()
+        if outer.clone().any(|row| matches.unkeyed.value(row)) {
+            return Box::new(0..self.rows.len() as u32);
+        }
+        let own = matches.offsets[outer.start] as usize..matches.offsets[outer.end] as usize;
+        let mut runs = matches.runs[own].to_vec();
+        runs.sort_unstable_by_key(|run| run.start);
+        runs.dedup();
+        let place_count: usize = runs.iter().map(Range::len).sum();
+        let is_one_run = runs.len() <= 1;
+        let side = self.clone();
+        let rows = runs.into_iter().flatten().map(move |place| {
+            let index = side.index.as_ref().expect("runs lie in an index");
+            index.row_at(place)
+        });
+        let len = self.rows.len();
+        if is_one_run {
+            return Box::new(rows);
+        }
+        if place_count < len / u32::BITS as usize {
+            return Box::new(distinct(rows.collect()).into_iter());
+        }
+        // Arrays of keys on both sides lead to each row many times, so a list of them could outgrow the index.
+        let mut is_matched = BooleanBufferBuilder::new(len);
+        is_matched.append_n(len, false);
+        rows.for_each(|row| is_matched.set_bit(row as usize, true));
+        let is_matched = is_matched.finish();
+        Box::new((0..len as u32).filter(move |&row| is_matched.value(row as usize)))
     }
 
-    /// The pairs of some outer rows, which are counted from the first of them.
-    pub fn pairs(&self, matches: &Matches, outer: Range<usize>) -> Pairs {
+    /// Divides foreign rows into lists that each make a batch.
+    pub fn in_batches(
+        self: &Arc<Self>,
+        mut rows: Box<dyn Iterator<Item = u32> + Send>,
+        context: &TaskContext,
+    ) -> impl Iterator<Item = Rows> + Send + use<> {
+        let side = self.clone();
+        let max_bytes = context.memory().batch_bytes();
+        let max_rows = context.batch_size;
+        std::iter::from_fn(move || {
+            let mut batch = Vec::new();
+            let mut bytes = 0;
+            while batch.len() < max_rows
+                && bytes < max_bytes
+                && let Some(row) = rows.next()
+            {
+                bytes += side.sizes.of(row);
+                batch.push(row);
+            }
+            (!batch.is_empty()).then(|| batch.into())
+        })
+    }
+
+    /// The pairs of some outer rows. An owner is a place in that list.
+    pub fn pairs(&self, matches: &Matches, outer: &Rows) -> Pairs {
         match matches {
             Matches::Several(runs) => self.pairs_of_runs(runs, outer),
             Matches::AtMostOne(rows) => {
-                let rows = &rows[outer];
-                let owners = Rows::of(&masks::of(rows, |row| row != KeyTable::ABSENT));
+                let rows: Vec<u32> = outer.pick(rows);
+                let owners = Rows::of(&masks::of(&rows, |row| row != KeyTable::ABSENT));
                 Pairs {
-                    foreign: owners.pick(rows),
+                    foreign: owners.pick(&rows),
                     owners,
                 }
             }
         }
     }
 
-    fn pairs_of_runs(&self, matches: &MatchRuns, outer: Range<usize>) -> Pairs {
+    fn pairs_of_runs(&self, matches: &MatchRuns, outer: &Rows) -> Pairs {
+        let outer = outer.iter().map(|&row| row as usize);
         let mut places = Vec::with_capacity(outer.len());
         for run in outer.clone().flat_map(|row| matches.runs_of(row)) {
             places.extend(run.clone());
         }
-        let found = self
+        let mut found = self
             .index
             .as_ref()
             .map_or(Vec::new(), |index| index.rows_at(&places.into()));
@@ -168,14 +302,18 @@ impl BuildSide {
         let mut foreign = Vec::with_capacity(found.len());
         let mut start = 0;
         for (owner, row) in (0..).zip(outer) {
-            let own = &found[start..start + matches.keyed_count(row)];
+            let runs = matches.runs_of(row);
+            let own = &mut found[start..][..runs.iter().map(Range::len).sum()];
             start += own.len();
             match own {
                 _ if matches.unkeyed.value(row) => foreign.extend(0..self.rows.len() as u32),
-                &[only] => foreign.push(only),
-                _ if own.is_sorted_by(|a, b| a < b) => foreign.extend_from_slice(own),
-                // Several keys of one outer row may lead to the same foreign rows.
-                _ => foreign.extend(own.iter().copied().collect::<BTreeSet<u32>>()),
+                &mut [only] => foreign.push(only),
+                _ if runs.len() <= 1 => foreign.extend_from_slice(own),
+                _ => {
+                    // Several keys of one outer row may lead to the same foreign rows.
+                    own.sort_unstable();
+                    foreign.extend(own.chunk_by(|a, b| a == b).map(|same| same[0]));
+                }
             }
             owners.resize(foreign.len(), owner);
         }
@@ -191,36 +329,20 @@ impl MatchRuns {
     fn runs_of(&self, row: usize) -> &[Range<u32>] {
         &self.runs[self.offsets[row] as usize..self.offsets[row + 1] as usize]
     }
+}
 
-    #[inline]
-    fn keyed_count(&self, row: usize) -> usize {
-        self.runs_of(row).iter().map(Range::len).sum()
+fn distinct(mut rows: Vec<u32>) -> Vec<u32> {
+    rows.sort_unstable();
+    rows.dedup();
+    rows
+}
+
+/// Some rows of a batch, which rise. If they have no gap, nothing is copied.
+pub fn take_rising(batch: &Batch, rows: &Rows) -> Batch {
+    match (rows.first(), rows.last()) {
+        (Some(&first), Some(&last)) if (last - first) as usize + 1 == rows.len() => {
+            batch.slice(first as usize..last as usize + 1)
+        }
+        _ => batch.take(rows),
     }
-}
-
-fn evaluate_all(exprs: &[PhysicalExpr], scope: &Scope<'_>) -> Result<Vec<Column>> {
-    exprs.iter().map(|expr| expr.evaluate(scope)).collect()
-}
-
-/// `None` if the rows cannot be indexed.
-fn foreign_keys(join: &Join, rows: &Batch, context: &TaskContext) -> Result<Option<JoinKeys>> {
-    let scope = || Scope::opening(&join.foreign_paths, rows, context);
-    Ok(match &join.condition {
-        JoinCondition::All => None,
-        JoinCondition::Fields { foreign, .. } => {
-            let mut keys = JoinKeys::at(&rows.documents, foreign, Side::Sought);
-            keys.parts[0] = keys.parts[0].missing_as_null();
-            Some(keys)
-        }
-        JoinCondition::Equal { foreign, .. } => {
-            Some(JoinKeys::single(evaluate_all(foreign, &scope())?))
-        }
-        JoinCondition::InOuter { foreign, .. } => {
-            Some(JoinKeys::single(vec![foreign.evaluate(&scope())?]))
-        }
-        JoinCondition::InForeign { foreign, .. } => {
-            let arrays = foreign.evaluate(&scope())?;
-            (arrays.kind() == Some(Kind::Array)).then(|| JoinKeys::items(&arrays))
-        }
-    })
 }

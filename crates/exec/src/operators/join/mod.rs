@@ -6,23 +6,38 @@
 //! ```text
 //! foreign plan -> build side --.
 //! outer batch ----> probe -> pairs -> body -> an array for each outer row
+//!                     '-> the cache of arrays, by key and variables -'
 //! ```
 //!
-//! The body runs for a whole batch of outer rows at once where it can. It runs for one outer document at a time where it
-//! cannot, and also where the batch fails, since only that says which errors count.
+//! The body runs for many outer rows at once where it can. It runs for one outer document at a time where it cannot,
+//! where one document has very many matches, and where the batch fails, since only that says which errors count.
 
+mod attempts;
 mod body;
 mod build_side;
+mod byte_file;
+mod cache;
+mod disk_table;
+mod foreign;
 mod graph;
+mod hash_order;
 mod index;
 mod keys;
 mod lookup;
+mod pieces;
 mod probe;
+mod sizes;
+mod sought;
 mod spec;
 mod spill;
+mod subquery;
+mod task;
 
 pub use body::{BodyOperator, BodyStage, OwnerGroup, OwnerSlice};
-pub use graph::{GraphJoin, GraphJoinTask};
-pub use lookup::{NestedLookup, run_lookup};
-pub use probe::JoinTask;
+pub use cache::ResultCache;
+pub use graph::{GraphJoin, open_graph_join};
+pub use hash_order::{HashSorter, HashedRows, KeyHasher};
+pub use lookup::{open_nested_lookup, run_lookup};
+pub use pieces::UnwindPieces;
 pub use spec::{Join, JoinCondition, JoinStrategy};
+pub use task::JoinTask;

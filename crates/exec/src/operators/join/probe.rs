@@ -1,289 +1,327 @@
 //! The streaming half of a `$lookup`: from a batch of outer rows to the same rows with their arrays.
 
 use std::fmt::{self, Display, Formatter};
-use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Arrays, Batch, Batches, Column, Reservation, Rows};
-use aggrow_plan::optimize::check_constants;
-use aggrow_value::Result;
+use aggrow_column::{Batch, Batches, Column, Reservation, Rows};
+use aggrow_value::{Code, Result, Variable};
 
-use super::body::{BodyOperator, BodyStage, defined_variables, owners_of, with_owners};
-use super::build_side::{BuildSide, Matches, Pairs};
-use super::spec::{Join, MAX_PAIRS};
-use crate::expr::{Scope, constant_evaluator};
+use super::attempts::{attempts, batches_in_order};
+use super::body::{BodyOperator, Variables, with_owners};
+use super::build_side::{BuildSide, Matches, SideBuilder, take_rising};
+use super::cache::{HEAVY_WORK, LIGHT_WORK, ResultCache};
+use super::foreign::{Candidates, StoredSide};
+use super::pieces::starting_at;
+use super::sizes::{MAX_PAIRS, Volume, max_batch_bytes, row_width};
+use super::sought::SoughtKeys;
+use super::subquery::{Computed, Subquery, answers};
+use super::task::{JoinTask, OuterRows, one_array};
 use crate::primitives::paths::put;
 use crate::runtime::context::{Parameters, TaskContext};
-use crate::runtime::materialized::Materialized;
-use crate::runtime::row_errors::{RowError, first_error};
-use crate::runtime::stream::Stream;
-use crate::runtime::subplan::Subplan;
+use crate::runtime::stream::failed_batches;
 use crate::runtime::transform::Transform;
 
-/// One run of a `$lookup`, with its children.
-pub struct JoinTask {
-    pub join: Arc<Join>,
-    pub foreign: Subplan,
-    /// The body for one outer document, whose variables are its parameters.
-    pub body: Subplan,
-    /// The same for many, if the join [is batched](Join::is_batched).
-    pub batched_body: Vec<BodyStage>,
-    pub context: TaskContext,
+/// The work of a pair apart from its row, counted as bytes.
+const PAIR_WORK: usize = 64;
+
+pub enum Foreign {
+    Indexed(Arc<BuildSide>),
+    Stored(StoredSide),
+    /// It differs between outer documents.
+    Correlated,
 }
 
-/// Outer rows that have been looked up.
-pub struct Probed {
-    /// The rows, with their variables as metadata.
-    outer: Batch,
-    /// `None` if each has a foreign side of its own.
-    pub matches: Option<Matches>,
-}
-
-impl JoinTask {
-    pub(super) fn open_body(&self) {
-        self.batched_body.iter().for_each(BodyStage::open);
-    }
-
-    pub(super) fn probe(&self, batch: &Batch, build_side: Option<&BuildSide>) -> Result<Probed> {
-        if let Some(error) = &self.join.failure {
-            return Err(error.clone());
-        }
-        let mut outer = batch.clone();
-        if !self.join.variables.is_empty() {
-            let scope = Scope::opening(&self.join.outer_paths, batch, &self.context);
-            for (variable, value) in &self.join.variables {
-                outer = outer.with_metadata(*variable, value.evaluate(&scope)?);
-            }
-        }
-        let matches = build_side.map(|side| side.matches(&self.join, &outer, &self.context));
-        Ok(Probed {
-            matches: matches.transpose()?,
-            outer,
-        })
-    }
-
-    /// The outer rows with their arrays, and without this lookup's variables.
-    fn output(&self, outer: &Batch, arrays: &Column) -> Result<Batch> {
-        let documents = put(&outer.documents, &self.join.output, arrays)?;
-        let variables = self.join.variables.iter();
-        Ok(
-            variables.fold(outer.with_documents(documents), |batch, (variable, _)| {
-                batch.without_metadata(*variable)
-            }),
-        )
-    }
-
-    /// Those of the enclosing lookups, and the variables of one outer row.
-    fn parameters(&self, outer: &Batch) -> Parameters {
-        let own =
-            defined_variables(outer).map(|(variable, values)| (*variable, values.constant(0)));
-        self.context.parameters.iter().cloned().chain(own).collect()
-    }
-
-    fn collect_for_document(&self, rows: Stream) -> Materialized {
-        Materialized::collect(
-            rows,
-            &self.context,
-            "$lookup",
-            "the result for one document",
-        )
-    }
-}
-
-/// A `$lookup` whose build side is in memory. A spilled one has many, each with a few foreign rows.
+/// A `$lookup` that answers each batch as it comes. One that spills both sides has many, each with a few foreign rows.
 pub struct Probe {
     task: Arc<JoinTask>,
-    /// `None` if it differs between outer documents.
-    build_side: Option<BuildSide>,
-    /// What the body's pair filter reads of the foreign rows.
+    foreign: Foreign,
+    /// What the body's pair filter reads of the indexed rows.
     filter_columns: Option<Batch>,
     _reservation: Reservation,
 }
 
 impl Probe {
-    /// `reservation` is for the foreign rows.
-    pub fn new(
-        task: Arc<JoinTask>,
-        foreign: Option<Materialized>,
-        reservation: Reservation,
-    ) -> Probe {
-        let build_side = foreign.map(|rows| BuildSide::new(rows, &task.join, &task.context));
+    pub fn new(task: Arc<JoinTask>, foreign: Foreign) -> Probe {
         let first_operator = task.batched_body.first().map(|stage| &stage.operator);
-        let filter_columns = match (&build_side, first_operator) {
-            (Some(BuildSide { rows, .. }), Some(BodyOperator::PairFilter(filter))) => {
-                Some(rows.with_documents(rows.documents.project(&filter.predicate.paths())))
-            }
-            _ => None,
-        };
+        let mut reservation = task.context.reserve();
+        let mut filter_columns = None;
+        if let (Foreign::Indexed(side), Some(BodyOperator::PairFilter(filter))) =
+            (&foreign, first_operator)
+        {
+            let documents = side.rows.documents.project(&filter.predicate.paths());
+            reservation.set(documents.bytes());
+            filter_columns = Some(side.rows.with_documents(documents));
+        }
         Probe {
             task,
-            build_side,
+            foreign,
             filter_columns,
             _reservation: reservation,
         }
     }
 
-    fn join(self: Arc<Self>, batch: Batch) -> Batches {
-        let probe = |rows: &Batch| self.task.probe(rows, self.build_side.as_ref());
-        let probed = match probe(&batch) {
-            Ok(probed) => probed,
-            Err(error) => {
-                let RowError { row, error } = first_error(&batch, error, probe);
-                let error = error.at(self.task.join.span);
-                let before = (row > 0).then(|| self.join(batch.slice(0..row)));
-                return Box::new(before.into_iter().flatten().chain([Err(error)]));
+    /// Whether the body may run for many outer rows at once.
+    fn is_batched(&self) -> bool {
+        self.task.join.is_batched
+            && match &self.foreign {
+                Foreign::Indexed(side) => side.error.is_none(),
+                Foreign::Stored(side) => side.error.is_none(),
+                Foreign::Correlated => false,
             }
-        };
-        let mut pending = self.bounded_ranges(&probed);
-        pending.reverse();
-        Box::new(std::iter::from_fn(move || {
-            self.next_output(&probed, &mut pending)
-        }))
     }
 
-    /// The build side and the matches, if the body may run for many of those rows at once.
-    fn batchable<'a>(&'a self, probed: &'a Probed) -> Option<(&'a BuildSide, &'a Matches)> {
-        let side = self.build_side.as_ref()?;
-        (self.task.join.is_batched && side.error.is_none())
-            .then_some((side, probed.matches.as_ref()?))
-    }
-
-    /// Runs of outer rows that have a bounded number of pairs.
-    fn bounded_ranges(&self, probed: &Probed) -> Vec<Range<usize>> {
-        let len = probed.outer.len();
-        let of_size = |size: usize| {
-            (0..len)
-                .step_by(size)
-                .map(|start| start..len.min(start + size))
-                .collect()
-        };
-        let (side, runs) = match self.batchable(probed) {
-            None => return of_size(1),
-            Some((_, Matches::AtMostOne(_))) => return of_size(MAX_PAIRS.get()),
-            Some((side, Matches::Several(runs))) => (side, runs),
-        };
-        let mut ranges = Vec::new();
-        let mut start = 0;
-        let mut pairs = 0;
-        for row in 0..len {
-            pairs += side.count(runs, row);
-            if pairs >= MAX_PAIRS.get() || row + 1 == len {
-                ranges.push(start..row + 1);
-                start = row + 1;
-                pairs = 0;
-            }
-        }
-        ranges
-    }
-
-    /// The output for the last of the pending ranges. A range that fails is halved, down to single documents.
-    fn next_output(
-        &self,
-        probed: &Probed,
-        pending: &mut Vec<Range<usize>>,
-    ) -> Option<Result<Batch>> {
-        loop {
-            let rows = pending.pop()?;
-            let outer = probed.outer.slice(rows.clone());
-            let batched = self.batchable(probed).map(|(side, matches)| {
-                self.arrays_for_batch(side, side.pairs(matches, rows.clone()), &outer)
-            });
-            let arrays = match batched {
-                Some(Ok(arrays)) => Ok(arrays),
-                _ if rows.len() == 1 => self.array_for_document(&outer),
-                _ => {
-                    let middle = rows.start.midpoint(rows.end);
-                    pending.extend([middle..rows.end, rows.start..middle]);
-                    continue;
-                }
-            };
-            return Some(arrays.and_then(|arrays| self.task.output(&outer, &arrays)));
-        }
-    }
-
-    fn arrays_for_batch(
-        &self,
-        side: &BuildSide,
-        mut pairs: Pairs,
-        outer: &Batch,
-    ) -> Result<Column> {
-        let mut body = &self.task.batched_body[..];
-        if let Some(columns) = &self.filter_columns {
-            pairs = filter_pairs(&body[0], columns, &pairs, outer)?;
-            body = &body[1..];
-        }
-        let mut results = side.rows.take(&pairs.foreign);
-        let mut owners = pairs.owners;
-        if !body.is_empty() {
-            results = with_owners(results, &owners, outer);
-            for stage in body {
-                results = stage.run(results, outer)?;
-            }
-            owners = owners_of(&results);
-        }
-        let mut lengths = vec![0; outer.len()];
-        for &owner in owners.iter() {
-            lengths[owner as usize] += 1;
-        }
-        Ok(Arrays::with_lengths(lengths.into_iter(), results.documents))
-    }
-
-    /// What the pipeline means: it runs with one outer row's variables as constants.
-    fn array_for_document(&self, outer: &Batch) -> Result<Column> {
+    /// Whether `len` outer rows with those matches should share the arrays of equal signatures.
+    fn should_share(&self, matches: Volume, len: usize, signature_columns: &[Column]) -> bool {
         let task = &self.task;
-        let parameters = task.parameters(outer);
-        let evaluate = constant_evaluator(&task.context.resources);
-        check_constants(
-            &task.join.checked_expressions,
-            &parameters,
-            &evaluate,
-            &task.context.collation,
-        )?;
-        let own_side;
-        let side = match &self.build_side {
-            Some(side) => side,
-            None => {
-                let foreign = task.collect_for_document(task.foreign.run(&parameters));
-                own_side = BuildSide::new(foreign, &task.join, &task.context);
-                &own_side
-            }
-        };
-        let pairs = side.pairs(&side.matches(&task.join, outer, &task.context)?, 0..1);
-        let matched = Materialized {
-            batches: vec![side.rows.take(&pairs.foreign)],
-            error: side.error.clone(),
-        };
-        let results = task.body.run_on(matched.into_stream(), &parameters);
-        let items = task.collect_for_document(results).into_batch()?.documents;
-        Ok(Arrays::column(vec![0, items.len() as u32], items))
+        if !task.join.is_deterministic || !self.is_batched() {
+            return task.join.is_deterministic;
+        }
+        let mut work = (matches.bytes + PAIR_WORK * matches.rows) / len;
+        if task.join.has_inner_join || matches!(self.foreign, Foreign::Stored(_)) {
+            work += LIGHT_WORK.get();
+        } else if task.has_empty_body() && (task.join.is_unwound || work < HEAVY_WORK.get()) {
+            // All that it would save is one copy.
+            return false;
+        }
+        // A long array that the rows share would be written into each signature.
+        let signature_bytes = || signature_columns.iter().map(Column::written_bytes);
+        task.cache.pays_for(work) && signature_bytes().sum::<usize>() / len <= work
     }
-}
 
-/// The pairs that pass the body's first stage. `columns` are what it reads of all foreign rows.
-fn filter_pairs(stage: &BodyStage, columns: &Batch, pairs: &Pairs, outer: &Batch) -> Result<Pairs> {
-    let BodyOperator::PairFilter(filter) = &stage.operator else {
-        unreachable!("only a pair filter has columns of its own")
-    };
-    let context = &stage.context;
-    let kept = Rows::of(&context.metrics.timed(|| {
-        let rows = with_owners(columns.take(&pairs.foreign), &pairs.owners, outer);
-        filter.predicate.mask(&rows, context)
-    })?);
-    context.metrics.count_rows(kept.len());
-    Ok(Pairs {
-        owners: kept.pick(&pairs.owners),
-        foreign: kept.pick(&pairs.foreign),
-    })
+    /// Those of one outer row's matches that pass the pair filter, which is quick since its columns are at hand. The
+    /// body runs that filter again, and raises its errors. `None` if the body must see them all.
+    fn prefilter(&self, rows: &Rows, variables: &Variables) -> Option<Rows> {
+        let columns = self.filter_columns.as_ref()?;
+        let stage = self.task.batched_body.first()?;
+        let BodyOperator::PairFilter(filter) = &stage.operator else {
+            return None;
+        };
+        if !self.task.join.is_deterministic {
+            return None;
+        }
+        let owners = vec![0; rows.len()].into();
+        let pairs = with_owners(take_rising(columns, rows), &owners, variables);
+        let kept = filter.predicate.mask(&pairs, &stage.context).ok()?;
+        Some(Rows::of(&kept).pick(rows))
+    }
+
+    fn join(self: Arc<Self>, outer: OuterRows) -> Result<Batches> {
+        let batch = outer.batch.clone();
+        let task = self.task.clone();
+        let answers = answers(Probed::new(self, outer)?, batch.len(), &task.context);
+        Ok(Box::new(answers.map(move |answer| {
+            let answer = answer?;
+            let outer = batch.slice(answer.rows);
+            let documents = put(&outer.documents, &task.join.output, &answer.arrays)?;
+            let output = outer.with_documents(documents);
+            Ok(starting_at(output, answer.first_index))
+        })))
+    }
 }
 
 impl Transform for Probe {
-    fn transform(self: Arc<Self>, batch: Batch, _: &TaskContext) -> Batches {
-        self.join(batch)
+    fn transform(self: Arc<Self>, batch: Batch, context: &TaskContext) -> Batches {
+        let task = self.task.clone();
+        let context = context.clone();
+        let outer_rows = attempts(batch, move |rows| task.evaluate(rows, &context));
+        Box::new(outer_rows.flat_map(move |outer| {
+            let outer = outer.map_err(|error| error.at(self.task.join.span));
+            let output = outer.and_then(|outer| self.clone().join(outer));
+            output.unwrap_or_else(failed_batches)
+        }))
     }
 }
 
 impl Display for Probe {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.task.join.fmt(f)
+    }
+}
+
+/// Outer rows that have been looked up.
+struct Probed {
+    probe: Arc<Probe>,
+    outer: OuterRows,
+    found: Found,
+    costs: Vec<usize>,
+    signature_columns: Option<Vec<Column>>,
+}
+
+/// What each kind of [`Foreign`] has found.
+enum Found {
+    Matches(Matches),
+    Candidates(Candidates),
+    Nothing,
+}
+
+impl Probed {
+    fn new(probe: Arc<Probe>, outer: OuterRows) -> Result<Probed> {
+        let context = &probe.task.context;
+        let len = outer.batch.len();
+        let (volumes, found) = match &probe.foreign {
+            Foreign::Indexed(side) => {
+                let matches = side.matches(&outer.keys, context);
+                (side.volumes(&matches), Found::Matches(matches))
+            }
+            Foreign::Stored(side) => {
+                let candidates = side.candidates(&outer.keys)?;
+                (side.volumes(&candidates), Found::Candidates(candidates))
+            }
+            Foreign::Correlated => (vec![Volume::default(); len], Found::Nothing),
+        };
+        let variables = outer.variables.iter().map(|(_, values)| values);
+        let variable_bytes: usize = variables.clone().map(row_width).sum();
+        let min_pair_bytes = context.memory().batch_bytes() / MAX_PAIRS.get();
+        let cost = |volume: &Volume| {
+            let bytes = volume.bytes + volume.rows * variable_bytes;
+            bytes.max(volume.rows * min_pair_bytes)
+        };
+        let columns = Vec::from_iter(outer.sought.columns.iter().chain(variables).cloned());
+        let is_shared = probe.should_share(volumes.iter().copied().sum(), len, &columns);
+        Ok(Probed {
+            costs: volumes.iter().map(cost).collect(),
+            signature_columns: is_shared.then_some(columns),
+            probe,
+            outer,
+            found,
+        })
+    }
+
+    fn variables(&self, rows: &Rows) -> Vec<(Variable, Column)> {
+        let variables = self.outer.variables.iter();
+        Vec::from_iter(variables.map(|(variable, values)| (*variable, values.take(rows))))
+    }
+
+    fn keys(&self, rows: &Rows) -> Result<SoughtKeys> {
+        let sought = self.outer.sought.take(rows);
+        sought.keys(&self.probe.task.join.condition)
+    }
+
+    fn arrays_for_batch(&self, rows: &Rows) -> Result<Column> {
+        let task = &self.probe.task;
+        let variables = self.variables(rows);
+        match (&self.probe.foreign, &self.found) {
+            (Foreign::Indexed(side), Found::Matches(matches)) => {
+                let filter_columns = self.probe.filter_columns.as_ref();
+                let pairs = side.pairs(matches, rows);
+                task.arrays_of_pairs(&side.rows, filter_columns, pairs, &variables, rows.len())
+            }
+            (Foreign::Stored(stored), Found::Candidates(candidates)) => {
+                let mut builder = SideBuilder::new(&task.join, &task.context);
+                for batch in stored.read(candidates, rows, &task.context) {
+                    builder.push(batch?);
+                }
+                let side = builder.finish(None);
+                let matches = side.matches(&self.keys(rows)?, &task.context);
+                let pairs = side.pairs(&matches, &(0..rows.len() as u32).collect());
+                let arrays = task.arrays_of_pairs(&side.rows, None, pairs, &variables, rows.len());
+                side.error.map_or(arrays, Err)
+            }
+            _ => unreachable!("a correlated join is not batched"),
+        }
+    }
+
+    /// The matches of one outer row, in batches that are made as they are pulled.
+    fn matches_of(&self, row: u32, parameters: &Parameters) -> Result<Batches> {
+        let task = &self.probe.task;
+        let only = Rows::from(vec![row]);
+        let (batches, error) = match (&self.probe.foreign, &self.found) {
+            (Foreign::Indexed(side), Found::Matches(matches)) => {
+                let matched = side.matched(matches, row as usize..row as usize + 1);
+                let lists = side.in_batches(matched, &task.context);
+                let probe = self.probe.clone();
+                let variables = self.variables(&only);
+                let foreign = side.rows.clone();
+                let batches = lists.map(move |rows| {
+                    let rows = probe.prefilter(&rows, &variables).unwrap_or(rows);
+                    Ok(take_rising(&foreign, &rows))
+                });
+                (Box::new(batches) as Batches, side.error.clone())
+            }
+            (Foreign::Stored(side), Found::Candidates(candidates)) => {
+                let candidates = side.read(candidates, &only, &task.context);
+                let batches = matching(task.clone(), candidates, self.keys(&only)?);
+                (batches, side.error.clone())
+            }
+            _ => {
+                let all = batches_in_order(task.foreign.run(parameters), &task.context);
+                (matching(task.clone(), all, self.keys(&only)?), None)
+            }
+        };
+        Ok(Box::new(batches.chain(error.map(Err))))
+    }
+
+    /// If `is_suspect` is not set, the row comes here only for its size, and its constants matter only if it fails.
+    fn array_for_document(&self, row: u32, is_suspect: bool) -> Result<Computed> {
+        let task = &self.probe.task;
+        if let (Foreign::Indexed(side), Found::Matches(matches)) =
+            (&self.probe.foreign, &self.found)
+            && task.has_empty_body()
+            && !task.join.is_unwound
+            && !is_suspect
+        {
+            let matched = side.matched(matches, row as usize..row as usize + 1);
+            return Ok(one_array(take_rising(&side.rows, &matched.collect())));
+        }
+        let variables = self.outer.variables.iter();
+        let parameters: Parameters = variables
+            .map(|(variable, values)| (*variable, values.constant(row as usize)))
+            .collect();
+        if is_suspect {
+            task.check_constants(&parameters)?;
+        }
+        let computed = task.run_body(self.matches_of(row, &parameters)?, &parameters);
+        if computed.is_err() && !is_suspect {
+            task.check_constants(&parameters)?;
+        }
+        computed
+    }
+}
+
+/// Those of some foreign rows that go with one outer row.
+fn matching(task: Arc<JoinTask>, foreign: Batches, keys: SoughtKeys) -> Batches {
+    if keys.keys.is_none() {
+        return foreign;
+    }
+    Box::new(foreign.flat_map(move |batch| {
+        let side = match batch {
+            Ok(batch) => Arc::new(BuildSide::of(batch, &task.join, &task.context)),
+            Err(error) => return vec![Err(error)],
+        };
+        let matched = side.matched(&side.matches(&keys, &task.context), 0..1);
+        let mut results = vec![Ok(take_rising(&side.rows, &matched.collect()))];
+        results.extend(side.error.clone().map(Err));
+        results
+    }))
+}
+
+impl Subquery for Probed {
+    #[inline]
+    fn cost(&self, row: usize) -> usize {
+        self.costs[row]
+    }
+
+    fn signature_columns(&self) -> Option<&[Column]> {
+        self.signature_columns.as_deref()
+    }
+
+    fn cache(&self) -> &ResultCache {
+        &self.probe.task.cache
+    }
+
+    /// A batch that fails is halved, down to a single document.
+    fn compute(&self, rows: &Rows) -> Result<Computed> {
+        let mut is_suspect = !self.probe.is_batched();
+        // A row that is too large for a batch comes alone.
+        let fits = self.cost(rows[0] as usize) <= max_batch_bytes(&self.probe.task.context);
+        let mut count = if fits && !is_suspect { rows.len() } else { 0 };
+        while count > 0 {
+            match self.arrays_for_batch(&rows.slice(0..count)) {
+                Ok(arrays) => return Ok(Computed::Arrays(arrays)),
+                Err(error) => is_suspect = error.code() != Code::EXCEEDED_MEMORY_LIMIT,
+            }
+            count /= 2;
+        }
+        self.array_for_document(rows[0], is_suspect)
     }
 }

@@ -2,22 +2,26 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use aggrow_column::Threshold;
 use aggrow_plan::Expr;
 use aggrow_value::{Error, Path, PathSet, Span, Variable};
 
 use crate::expr::PhysicalExpr;
-
-/// The pairs to aim at in one batch, which bounds the memory of a join that multiplies its rows.
-pub const MAX_PAIRS: Threshold = Threshold::new(1 << 16, 8);
 
 pub struct Join {
     pub strategy: JoinStrategy,
     pub condition: JoinCondition,
     /// Whether the body can run for many outer rows at once.
     pub is_batched: bool,
+    /// Whether equal keys and variables give equal results. They do not with `$rand` or `$sample`.
+    pub is_deterministic: bool,
+    /// Whether the body has a join of its own, whose work does not show in the size of the matches.
+    pub has_inner_join: bool,
+    /// Whether the next stage unwinds the output, so that a large array may come in pieces.
+    pub is_unwound: bool,
     /// Each reads the outer document.
     pub variables: Vec<(Variable, PhysicalExpr)>,
+    /// Which of those, and of the enclosing lookups' variables, the pipeline reads apart from the condition.
+    pub read_variables: Vec<Variable>,
     /// What the variables and the condition read of an outer document.
     pub outer_paths: PathSet,
     /// What the condition reads of a foreign one.
@@ -64,6 +68,17 @@ pub enum JoinCondition {
         outer: PhysicalExpr,
         foreign: PhysicalExpr,
     },
+}
+
+impl JoinCondition {
+    /// How many values make a key. `None` if there is no key.
+    pub fn key_parts(&self) -> Option<usize> {
+        match self {
+            JoinCondition::All => None,
+            JoinCondition::Equal { outer, .. } => Some(outer.len()),
+            _ => Some(1),
+        }
+    }
 }
 
 impl Display for Join {

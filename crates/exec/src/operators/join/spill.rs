@@ -1,30 +1,43 @@
 //! `$lookup` into more documents than fit in memory.
 //!
 //! The foreign side is indexed a segment at a time, and each outer batch is given a copy of the rows of that segment
-//! that it matches. The batch is then joined with its own few rows, in the usual way. How many rows one key has does not
-//! matter to this, so skew costs nothing.
+//! that it matches. The batch is then joined with its own few rows, in the usual way. All of that reads and writes whole
+//! blocks.
+//!
+//! If keys have very many rows, every batch would get a copy of much of the foreign side. The join notices that while it
+//! copies, and builds a [table on disk](super::disk_table) instead.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use aggrow_column::{Batch, Batches, Morsel, Morsels, Rows, Threshold};
+use aggrow_column::{Batch, Batches, Morsel, Morsels, Threshold};
 use aggrow_value::{Error, Result};
 use rayon::prelude::*;
 
-use super::build_side::BuildSide;
-use super::probe::{JoinTask, Probe};
-use super::spec::JoinStrategy;
-use crate::runtime::materialized::Materialized;
+use super::attempts::attempts;
+use super::build_side::{BuildSide, SideBuilder, take_rising};
+use super::foreign::StoredSide;
+use super::probe::{Foreign, Probe};
+use super::task::JoinTask;
 use crate::runtime::ordered::OrderedStream;
-use crate::runtime::row_errors::first_error;
-use crate::runtime::stream::{Stream, failed_batches};
-use crate::runtime::transform::Transform;
+use crate::runtime::stream::{Stream, failed_batches, one_round};
+use crate::runtime::transform::{Transform, run_transform};
 use crate::spill::{BufferedBatch, SpillFiles, SpillableBuffer};
 
-/// A segment may take one part in this many of the memory. Its index and the copies from it take more.
-const SEGMENT_FRACTION: usize = 4;
+/// A segment with its index may take one part in this many of the memory.
+const SEGMENT_FRACTION: usize = 2;
+
+/// The rows of the small joins that run together may take one part in this many. Their indexes take more.
+const SMALL_JOIN_FRACTION: usize = 8;
 
 /// The least that is worth a pass of its own, whatever the limit.
 const SMALL_BYTES: Threshold = Threshold::new(1 << 20, 8 << 10);
+
+/// The copies may be this many times the foreign side, and [`COPIED_BYTES_PER_ROW`] more for each outer row.
+const MAX_COPIES: usize = 4;
+
+/// Copying this much takes about as long as finding a row in a table on disk.
+const COPIED_BYTES_PER_ROW: usize = 2 << 10;
 
 /// Outer rows, and the foreign rows that any of them matches, in their order.
 struct SmallJoin {
@@ -32,62 +45,61 @@ struct SmallJoin {
     /// What a probe reads of the outer rows.
     outer_keys: BufferedBatch,
     foreign: Vec<BufferedBatch>,
+    foreign_bytes: usize,
 }
 
 impl SmallJoin {
-    fn foreign_bytes(&self) -> usize {
-        self.foreign.iter().map(BufferedBatch::bytes).sum()
-    }
-
     fn run(self, task: Arc<JoinTask>, foreign_error: Option<Error>) -> Result<Batches> {
         let context = task.context.clone();
-        let mut reservation = context.reserve();
-        reservation.set(2 * self.foreign_bytes());
-        let foreign = Materialized {
-            batches: self
-                .foreign
-                .iter()
-                .map(BufferedBatch::load)
-                .collect::<Result<_>>()?,
-            error: foreign_error,
-        };
-        let probe = Arc::new(Probe::new(task, Some(foreign), reservation));
-        Ok(probe.transform(self.outer.load()?, &context))
+        let mut builder = SideBuilder::new(&task.join, &context);
+        for batch in &self.foreign {
+            builder.push(batch.load()?);
+        }
+        let side = Foreign::Indexed(Arc::new(builder.finish(foreign_error)));
+        Ok(Arc::new(Probe::new(task, side)).transform(self.outer.load()?, &context))
     }
 }
 
 struct SpilledJoin {
     task: Arc<JoinTask>,
-    /// The last comes first in the output.
-    pending: Vec<SmallJoin>,
+    pending: std::vec::IntoIter<SmallJoin>,
     /// What ended each side early.
     foreign_error: Option<Error>,
     outer_error: Option<Error>,
 }
 
 pub fn run_spilled(task: Arc<JoinTask>, input: Stream, foreign: SpillableBuffer) -> Result<Stream> {
-    let context = &task.context;
-    if task.join.strategy == JoinStrategy::NestedLoop {
-        let bytes = foreign.batches.iter().map(BufferedBatch::bytes).sum();
-        context.memory().require(
-            bytes,
-            "a $lookup with no equality to join by",
-            "all foreign documents",
-        )?;
-    }
-    let files = SpillFiles::new(context);
+    let files = SpillFiles::new(&task.context);
     let mut joins = Vec::new();
     let outer_error = spill_outer(&task, input, &files, &mut joins).err();
     joins.retain(|join| join.outer.len() > 0);
-    let foreign_error = distribute(&task, &foreign.batches, &mut joins, &files)?.or(foreign.error);
-    joins.reverse();
+    let Distribution::Done { key_error } = distribute(&task, &foreign.batches, &mut joins)? else {
+        let outer = joins.into_iter().map(|join| join.outer).collect();
+        return probe_on_disk(task, outer, outer_error, foreign);
+    };
     let mut spilled = SpilledJoin {
         task,
-        pending: joins,
-        foreign_error,
+        pending: joins.into_iter(),
+        foreign_error: key_error.or(foreign.error),
         outer_error,
     };
     Ok(Box::new(std::iter::from_fn(move || spilled.next_round())))
+}
+
+fn probe_on_disk(
+    task: Arc<JoinTask>,
+    outer: Vec<BufferedBatch>,
+    outer_error: Option<Error>,
+    foreign: SpillableBuffer,
+) -> Result<Stream> {
+    let context = task.context.clone();
+    let side = StoredSide::new(foreign, &task.join, &context)?;
+    let probe = Arc::new(Probe::new(task, Foreign::Stored(side)));
+    let morsel =
+        |(number, batch): (usize, BufferedBatch)| Morsel::lazy(number, move || batch.load());
+    let input = one_round(Box::new(outer.into_iter().enumerate().map(morsel)));
+    let input = Box::new(input.chain(outer_error.map(Err)));
+    Ok(run_transform(probe, input, context))
 }
 
 /// Adds a join, as yet with no foreign rows, for each batch of the input.
@@ -103,6 +115,7 @@ fn spill_outer(
             outer: BufferedBatch::spilled(&batch, files)?,
             outer_keys: BufferedBatch::spilled(&keys, files)?,
             foreign: Vec::new(),
+            foreign_bytes: 0,
         })
     };
     let mut input = OrderedStream::new(input, &task.context);
@@ -116,84 +129,114 @@ fn spill_outer(
     Ok(())
 }
 
-/// Gives each join its foreign rows. The error in the result is that of a foreign row's key, which ends those rows.
+enum Distribution {
+    /// The error is that of a foreign row's key, which ends those rows.
+    Done { key_error: Option<Error> },
+    /// One join would get more rows than fit in memory, or all together more than is worth copying.
+    Abandoned,
+}
+
+/// Gives each join its foreign rows.
 fn distribute(
     task: &JoinTask,
     mut foreign: &[BufferedBatch],
     joins: &mut [SmallJoin],
-    files: &Arc<SpillFiles>,
-) -> Result<Option<Error>> {
+) -> Result<Distribution> {
     let context = &task.context;
-    let mut reservation = context.reserve();
+    let files = SpillFiles::new(context);
+    let foreign_bytes: usize = foreign.iter().map(BufferedBatch::bytes).sum();
+    let outer_rows: usize = joins.iter().map(|join| join.outer.len()).sum();
+    let max_copied = MAX_COPIES * foreign_bytes + COPIED_BYTES_PER_ROW * outer_rows;
+    let copied = AtomicUsize::new(0);
+    let is_abandoned = AtomicBool::new(false);
     while !foreign.is_empty() {
-        let mut segment = Vec::new();
-        let mut bytes = 0;
-        while let [batch, rest @ ..] = foreign
-            && (bytes < SMALL_BYTES.get()
-                || context
-                    .memory()
-                    .allows(SEGMENT_FRACTION, bytes + batch.bytes()))
-        {
-            bytes += batch.bytes();
-            segment.push(batch);
-            foreign = rest;
-        }
-        reservation.set(2 * bytes);
-        let batches = segment
-            .into_par_iter()
-            .map(BufferedBatch::load)
-            .collect::<Result<_>>()?;
-        let side = BuildSide::new(Materialized::of(batches), &task.join, context);
+        let side = Arc::new(next_segment(task, &mut foreign)?);
         joins.par_iter_mut().try_for_each(|join| -> Result<()> {
-            let rows = matched(task, &join.outer_keys.load()?, &side);
-            for start in (0..rows.len()).step_by(context.batch_size) {
-                let rows = rows.slice(start..rows.len().min(start + context.batch_size));
-                join.foreign
-                    .push(BufferedBatch::spilled(&side.rows.take(&rows), files)?);
+            if is_abandoned.load(Relaxed) {
+                return Ok(());
+            }
+            let matched = matched(task, join.outer_keys.load()?, &side);
+            for rows in side.in_batches(matched, context) {
+                let copy = BufferedBatch::spilled(&take_rising(&side.rows, &rows), &files)?;
+                let total = copied.fetch_add(copy.bytes(), Relaxed);
+                join.foreign_bytes += copy.bytes();
+                join.foreign.push(copy);
+                let fits = join.foreign_bytes < SMALL_BYTES.get()
+                    || context
+                        .memory()
+                        .allows(SMALL_JOIN_FRACTION, join.foreign_bytes);
+                if !fits || total > max_copied {
+                    is_abandoned.store(true, Relaxed);
+                    break;
+                }
             }
             Ok(())
         })?;
+        if is_abandoned.load(Relaxed) {
+            return Ok(Distribution::Abandoned);
+        }
         if side.error.is_some() {
-            return Ok(side.error);
+            let key_error = side.error.clone();
+            return Ok(Distribution::Done { key_error });
         }
     }
-    Ok(None)
+    Ok(Distribution::Done { key_error: None })
 }
 
-/// The foreign rows that go with any outer row before the first that fails.
-fn matched(task: &JoinTask, outer: &Batch, side: &BuildSide) -> Rows {
-    let probe = |rows: &Batch| task.probe(rows, Some(side));
-    match probe(outer) {
-        Ok(probed) => side.matched(&probed.matches.expect("there is a build side")),
-        Err(error) => match first_error(outer, error, probe).row {
-            0 => Vec::new().into(),
-            row => matched(task, &outer.slice(0..row), side),
-        },
+/// Takes as many of the first batches as fit, and indexes them.
+fn next_segment(task: &JoinTask, foreign: &mut &[BufferedBatch]) -> Result<BuildSide> {
+    let memory = task.context.memory();
+    let mut builder = SideBuilder::new(&task.join, &task.context);
+    while !foreign.is_empty() && builder.error.is_none() {
+        let count = foreign.len().min(rayon::current_num_threads());
+        let loaded = foreign[..count].par_iter().map(BufferedBatch::load);
+        for batch in loaded.collect::<Result<Vec<_>>>()? {
+            builder.push(batch);
+            *foreign = &foreign[1..];
+            if builder.row_bytes >= SMALL_BYTES.get()
+                && !memory.allows(SEGMENT_FRACTION, builder.reservation.bytes())
+            {
+                return Ok(builder.finish(None));
+            }
+        }
     }
+    Ok(builder.finish(None))
+}
+
+/// The foreign rows that go with any outer row before the first that fails, rising.
+fn matched(
+    task: &JoinTask,
+    outer: Batch,
+    side: &Arc<BuildSide>,
+) -> Box<dyn Iterator<Item = u32> + Send> {
+    let context = &task.context;
+    let evaluated = attempts(outer, |rows| task.evaluate(rows, context)).map_while(Result::ok);
+    let lists = evaluated.map(|outer| {
+        let matches = side.matches(&outer.keys, context);
+        side.matched(&matches, 0..outer.batch.len())
+    });
+    let union = lists.reduce(|earlier, later| {
+        let mut rows = Vec::from_iter(earlier.chain(later));
+        rows.sort();
+        rows.dedup();
+        Box::new(rows.into_iter())
+    });
+    union.unwrap_or_else(|| Box::new(std::iter::empty()))
 }
 
 impl SpilledJoin {
     /// A morsel for each of as many joins as fit in memory together.
     fn next_round(&mut self) -> Option<Result<Morsels>> {
+        let memory = self.task.context.memory();
         let mut morsels = Vec::new();
         let mut bytes = 0;
-        while (morsels.is_empty()
-            || self
-                .task
-                .context
-                .memory()
-                .allows(2 * SEGMENT_FRACTION, bytes))
-            && let Some(join) = self.next_join().transpose()
+        while (morsels.is_empty() || memory.allows(SMALL_JOIN_FRACTION, bytes))
+            && let Some(join) = self.pending.next()
         {
-            bytes += join
-                .as_ref()
-                .map_or(0, |join| join.foreign_bytes() + join.outer.bytes());
+            bytes += join.foreign_bytes + join.outer.bytes();
             let task = self.task.clone();
             let foreign_error = self.foreign_error.clone();
-            let run = move || {
-                join.and_then(|join| join.run(task, foreign_error))
-                    .unwrap_or_else(failed_batches)
-            };
+            let run = move || join.run(task, foreign_error).unwrap_or_else(failed_batches);
             morsels.push(Morsel::new(
                 morsels.len(),
                 std::iter::once_with(run).flatten(),
@@ -203,43 +246,5 @@ impl SpilledJoin {
             return self.outer_error.take().map(Err);
         }
         Some(Ok(Box::new(morsels.into_iter())))
-    }
-
-    /// Takes the next join, and halves it until its foreign rows fit.
-    fn next_join(&mut self) -> Result<Option<SmallJoin>> {
-        let context = &self.task.context;
-        while let Some(join) = self.pending.pop() {
-            let bytes = join.foreign_bytes();
-            if bytes < SMALL_BYTES.get() || context.memory().allows(SEGMENT_FRACTION, bytes) {
-                return Ok(Some(join));
-            }
-            if join.outer.len() == 1 {
-                let fits =
-                    context
-                        .memory()
-                        .require(2 * bytes, "$lookup", "the matches of one document");
-                fits.map_err(|error| error.at(self.task.join.span))?;
-                return Ok(Some(join));
-            }
-            let outer = join.outer.load()?;
-            let half = |rows| {
-                let outer = BufferedBatch::InMemory(outer.slice(rows));
-                SmallJoin {
-                    outer_keys: outer.clone(),
-                    outer,
-                    foreign: Vec::new(),
-                }
-            };
-            let middle = outer.len() / 2;
-            let mut halves = [half(middle..outer.len()), half(0..middle)];
-            distribute(
-                &self.task,
-                &join.foreign,
-                &mut halves,
-                &SpillFiles::new(context),
-            )?;
-            self.pending.extend(halves);
-        }
-        Ok(None)
     }
 }

@@ -10,21 +10,27 @@ use std::sync::Arc;
 use aggrow_column::{Batch, Builder, Column, Rows};
 use aggrow_plan::{Destination, WhenNotMatched};
 use aggrow_value::{
-    Arena, ArenaVec, Collation, Error, Field, Path, Result, Span, Value, Variable, bail, codes,
-    ensure, equal,
+    Arena, ArenaVec, Code, Collation, Error, Field, Path, Result, Span, Value, Variable, bail,
+    codes, ensure, equal,
 };
+use hashbrown::HashMap;
 
 use super::stored_form::as_stored;
 use super::unique_ids::{DUPLICATE_KEY, first_repeat};
 use crate::expr::{PhysicalExpr, Scope};
 use crate::primitives::key_table::{Interned, KeyTable};
 use crate::runtime::context::TaskContext;
-use crate::runtime::materialized::{Collector, Materialized};
-use crate::runtime::sink::Sink;
-use crate::runtime::stream::{Stream, one_round};
+use crate::runtime::materialized::Materialized;
+use crate::runtime::row_errors::RowError;
 use crate::runtime::subplan::Subplan;
 
 codes! { ID_CHANGED = 66, NO_MATCH = 13113, NOT_UNIQUE = 51183, ON_IS_ARRAY = 51185 }
+
+/// An update may make the documents of one merge this many times as large. Beyond that, fewer are merged at a time.
+const MAX_GROWTH: usize = 2;
+
+/// In a document with more fields, a name is found by its hash.
+const MAX_SCANNED_FIELDS: usize = 32;
 
 pub struct Merge {
     pub destination: Destination,
@@ -47,85 +53,33 @@ pub enum OnMatch {
     Update,
 }
 
-pub struct MergeSink {
-    incoming: Collector,
-    merger: Merger,
+pub struct Merger {
+    pub spec: Arc<Merge>,
+    pub update: Subplan,
+    pub context: TaskContext,
 }
 
-struct Merger {
-    spec: Arc<Merge>,
-    /// Reads the collection as it is.
-    existing: Subplan,
-    update: Subplan,
-    context: TaskContext,
+/// The documents that a merge leaves.
+pub struct Merged {
+    pub documents: Column,
+    /// The row that each began as, if the incoming rows are counted after the stored ones. They rise.
+    pub origins: Rows,
 }
 
-impl MergeSink {
-    pub fn new(
-        spec: &Arc<Merge>,
-        existing: Subplan,
-        update: Subplan,
-        context: &TaskContext,
-    ) -> MergeSink {
-        MergeSink {
-            incoming: Collector::new(context, "$merge", "its input"),
-            merger: Merger {
-                spec: spec.clone(),
-                existing,
-                update,
-                context: context.clone(),
-            },
-        }
-    }
-}
-
-impl Sink for MergeSink {
-    type Local = Option<Batch>;
-
-    const IS_ORDERED: bool = true;
-
-    fn local_state(&self) -> Option<Batch> {
-        None
-    }
-
-    fn sink(&self, local: &mut Option<Batch>, batch: Batch, _: u64) -> Result<()> {
-        *local = Some(batch);
-        Ok(())
-    }
-
-    fn combine(&mut self, local: Option<Batch>) -> Result<()> {
-        local.map_or(Ok(()), |batch| self.incoming.push(batch))
-    }
-
-    fn finalize(self) -> Result<Stream> {
-        let Merger {
-            spec,
-            existing,
-            context,
-            ..
-        } = &self.merger;
-        let existing = existing.run(&context.parameters);
-        let existing = Materialized::collect(
-            existing,
-            context,
-            "$merge",
-            "the collection that it writes to",
-        )
-        .into_batch()?;
-        let merged = self
-            .merger
-            .merge(existing.documents, self.incoming.into_batch().documents);
-        Ok(one_round(context.emit_documents(
-            merged.map_err(|error| error.at(spec.span))?,
-        )))
-    }
-}
-
-/// The documents of the collection while it changes. A new version of one is added, and the old one stays unused.
+/// The documents of the collection while it changes. A new version of one is added in a new chunk, and a chunk is dropped
+/// when all its versions are old.
 struct Versions {
-    chunks: Vec<Column>,
+    chunks: Vec<Chunk>,
     /// For each key, where its document is now.
     places: Vec<Option<Place>>,
+    bytes: usize,
+}
+
+struct Chunk {
+    documents: Column,
+    bytes: usize,
+    /// How many of them are the latest.
+    in_use: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -135,12 +89,25 @@ struct Place {
 }
 
 impl Versions {
-    fn write(&mut self, ids: impl IntoIterator<Item = u32>, documents: Column) {
+    fn write(&mut self, ids: &[u32], documents: Column) {
         let chunk = self.chunks.len() as u32;
-        for (row, id) in (0..).zip(ids) {
-            self.places[id as usize] = Some(Place { chunk, row });
+        for (row, &id) in (0..).zip(ids) {
+            if let Some(old) = self.places[id as usize].replace(Place { chunk, row }) {
+                let old = &mut self.chunks[old.chunk as usize];
+                old.in_use -= 1;
+                if old.in_use == 0 {
+                    old.documents = Column::missing(0);
+                    self.bytes -= old.bytes;
+                }
+            }
         }
-        self.chunks.push(documents);
+        let bytes = documents.bytes();
+        self.bytes += bytes;
+        self.chunks.push(Chunk {
+            documents,
+            bytes,
+            in_use: ids.len(),
+        });
     }
 
     /// The documents that those keys have. The cost does not grow with the chunks that it leaves alone.
@@ -154,7 +121,7 @@ impl Versions {
         used.dedup();
         let columns: Vec<&Column> = used
             .iter()
-            .map(|&chunk| &self.chunks[chunk as usize])
+            .map(|&chunk| &self.chunks[chunk as usize].documents)
             .collect();
         let among_used = |place: &Place| {
             (
@@ -201,17 +168,43 @@ impl Merger {
         self.spec.on.iter().map(key).collect()
     }
 
-    /// The stored documents keep their order, and the new ones follow in theirs.
-    fn merge(&self, existing: Column, mut documents: Column) -> Result<Column> {
-        let collation = &self.context.collation;
-        if self
-            .spec
-            .on
-            .iter()
-            .any(|path| matches!(&path[..], [name] if &**name == "_id"))
-        {
-            documents = as_stored(&documents)?;
+    /// The stored documents keep their order, and the new ones follow in theirs. An error is that of the earliest row,
+    /// if the incoming rows are counted after the stored ones. With the code of the memory limit, it says only that
+    /// fewer rows should be tried.
+    pub fn merge(&self, stored: &Column, incoming: &Column) -> Result<Merged, RowError> {
+        let first_rows = |count: usize| {
+            let stored_count = count.min(stored.len());
+            let incoming = incoming.slice(0..count - stored_count);
+            self.merge_all(stored.slice(0..stored_count), incoming)
+        };
+        let mut failing = stored.len() + incoming.len();
+        let mut error = match first_rows(failing) {
+            Ok(merged) => return Ok(merged),
+            Err(error) => error,
+        };
+        // Whether a row fails depends on those before it, so this bisects for the shortest start that fails.
+        let mut passing = 0;
+        while failing - passing > 1 && error.code() != Code::EXCEEDED_MEMORY_LIMIT {
+            let middle = passing.midpoint(failing);
+            match first_rows(middle) {
+                Ok(_) => passing = middle,
+                Err(earlier) => {
+                    failing = middle;
+                    error = earlier;
+                }
+            }
         }
+        Err(RowError {
+            row: passing,
+            error: error.at(self.spec.span),
+        })
+    }
+
+    fn merge_all(&self, existing: Column, documents: Column) -> Result<Merged> {
+        let collation = &self.context.collation;
+        let stored_count = existing.len() as u32;
+        let max_bytes = MAX_GROWTH
+            * (existing.bytes() + documents.bytes() + self.context.memory().batch_bytes());
         let mut table = KeyTable::new(self.spec.on.len());
         let existing_keys = self.keys(&existing)?;
         if let Some(row) = first_repeat(&mut table, &existing_keys, collation) {
@@ -233,8 +226,9 @@ impl Merger {
         let mut versions = Versions {
             chunks: Vec::new(),
             places: vec![None; table.len()],
+            bytes: 0,
         };
-        versions.write(existing_ids, existing);
+        versions.write(&existing_ids, existing);
         let incoming = Incoming {
             documents,
             keys,
@@ -246,8 +240,21 @@ impl Merger {
             let (matched, unmatched): (Vec<u32>, Vec<u32>) = rows.into_iter().partition(has_match);
             self.apply_unmatched(&unmatched.into(), &incoming, &mut versions)?;
             self.apply_matched(&matched.into(), &incoming, &table, &mut versions)?;
+            self.context.resources.check()?;
+            ensure!(
+                versions.bytes <= max_bytes || incoming.ids.len() == 1,
+                Code::EXCEEDED_MEMORY_LIMIT,
+                "the updated documents are too large to merge together"
+            );
         }
-        Ok(versions.read(&order))
+        let origins = (0..stored_count).chain(first_rows.iter().map(|row| stored_count + row));
+        let kept = origins
+            .zip(&order)
+            .filter(|&(_, &id)| versions.places[id as usize].is_some());
+        Ok(Merged {
+            origins: kept.map(|(origin, _)| origin).collect(),
+            documents: versions.read(&order),
+        })
     }
 
     fn apply_unmatched(
@@ -270,7 +277,7 @@ impl Merger {
             }
             WhenNotMatched::Insert => {
                 let ids: Vec<u32> = rows.pick(&incoming.ids);
-                versions.write(ids, as_stored(&incoming.documents.take(rows))?);
+                versions.write(&ids, as_stored(&incoming.documents.take(rows))?);
             }
         }
         Ok(())
@@ -301,7 +308,7 @@ impl Merger {
                 if table.find(&self.keys(&updated)?, &self.context.collation) != ids {
                     return Err(Error::unsupported("a $merge that changes the fields of on"));
                 }
-                versions.write(ids, updated);
+                versions.write(&ids, updated);
             }
         }
         Ok(())
@@ -372,14 +379,32 @@ fn merged<'a>(
     let mut fields =
         ArenaVec::from_iter_in(old.as_object().unwrap_or_default().iter().copied(), arena);
     let known = fields.len();
+    let mut places = HashMap::new();
+    let mut indexed = 0;
     for (name, value) in changes {
-        match fields.iter_mut().find(|(other, _)| *other == name) {
-            Some((_, old_value)) => *old_value = value,
+        let place = if fields.len() <= MAX_SCANNED_FIELDS {
+            fields.iter().position(|(other, _)| *other == name)
+        } else {
+            for (place, (other, _)) in fields.iter().enumerate().skip(indexed) {
+                places.entry(*other).or_insert(place);
+            }
+            indexed = fields.len();
+            places.get(name).copied()
+        };
+        match place {
+            Some(place) => fields[place] = (name, value),
             None => fields.push((name, value)),
         }
     }
     fields[known..].sort_by_key(|(name, _)| (Path::index(name).unwrap_or(usize::MAX), *name));
     Value::Object(fields.into_bump_slice())
+}
+
+impl Merge {
+    pub fn is_by_id(&self) -> bool {
+        let is_id = |path: &Path| matches!(&path[..], [name] if &**name == "_id");
+        self.on.iter().any(is_id)
+    }
 }
 
 impl Display for Merge {

@@ -2,9 +2,11 @@
 //! them. The caller writes the file, and replaces the old one only if nothing failed.
 
 mod merge;
+mod merge_sink;
 mod stored_form;
 mod unique_ids;
 
-pub use merge::{Merge, MergeSink, OnMatch};
+pub use merge::{Merge, OnMatch};
+pub use merge_sink::MergeSink;
 pub use stored_form::StoredForm;
 pub use unique_ids::UniqueIdsSink;

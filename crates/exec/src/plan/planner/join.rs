@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_functions::{SortBy, SortKey};
-use aggrow_plan::{Expr, GraphLookup, Group, GroupKey, JoinKey, Lookup, Stage};
+use aggrow_plan::{Expr, GraphLookup, Group, GroupKey, JoinKey, Lookup, Predicate, Stage};
 use aggrow_value::{Collation, Path, PathSet, Variable};
 
 use super::aggregate::plan_aggregate;
@@ -15,7 +15,7 @@ use crate::operators::join::{
 };
 use crate::plan::physical::BatchedForm;
 
-fn strategy(lookup: &Lookup) -> JoinStrategy {
+pub fn strategy(lookup: &Lookup) -> JoinStrategy {
     // With a constant that fails, the foreign side is never needed.
     if lookup.failure.is_some() || lookup.foreign.contains(&|expr| lookup.varies(expr)) {
         JoinStrategy::Correlated
@@ -29,6 +29,7 @@ fn strategy(lookup: &Lookup) -> JoinStrategy {
 pub fn plan_join(
     lookup: &Lookup,
     is_batched: bool,
+    is_unwound: bool,
     checked_expressions: Vec<Expr>,
     collation: &Collation,
 ) -> Join {
@@ -45,7 +46,17 @@ pub fn plan_join(
         .variables
         .iter()
         .map(|(variable, value)| (*variable, compiler.compile(value)));
+    let pipeline_contains = |is_sought: &dyn Fn(&Expr) -> bool| {
+        lookup.foreign.contains(is_sought) || lookup.body.contains(is_sought)
+    };
+    let is_read = |variable: &Variable| pipeline_contains(&|expr| is_read_of(expr, *variable));
+    let is_volatile = |expr: &Expr| matches!(expr, Expr::Call(call) if call.function.is_volatile);
+    let mut stages = lookup.body.stages.iter();
     Join {
+        is_deterministic: !pipeline_contains(&is_volatile),
+        has_inner_join: stages.any(|stage| !stage.plans().is_empty()),
+        is_unwound,
+        read_variables: lookup.visible.iter().copied().filter(is_read).collect(),
         strategy: strategy(lookup),
         condition: condition(&lookup.key, collation),
         is_batched,
@@ -57,6 +68,10 @@ pub fn plan_join(
         failure: lookup.failure.clone(),
         span: lookup.span,
     }
+}
+
+fn is_read_of(expr: &Expr, variable: Variable) -> bool {
+    matches!(expr, Expr::Path(read, _) if *read == variable)
 }
 
 fn condition(key: &JoinKey, collation: &Collation) -> JoinCondition {
@@ -97,7 +112,11 @@ pub fn plan_batched_body(lookup: &Lookup, collation: &Collation) -> Option<Vec<B
             Stage::TopK(top_k) => slice(Some(&top_k.sort.by), top_k.skip..top_k.k),
             Stage::Limit(limit) => slice(None, 0..*limit),
             Stage::Skip(skip) => slice(None, *skip..u64::MAX),
-            Stage::Group(group) => BatchedForm::Group(Arc::new(group_by_owner(group, collation)?)),
+            Stage::Group(group) => {
+                let mut unread = lookup.visible.clone();
+                unread.retain(|&variable| !stage.contains(&|expr| is_read_of(expr, variable)));
+                BatchedForm::Group(Arc::new(group_by_owner(group, unread, collation)?))
+            }
             Stage::GraphLookup(graph) if graph.foreign.contains(&|expr| lookup.varies(expr)) => {
                 return None;
             }
@@ -120,7 +139,11 @@ fn slice(by: Option<&SortBy>, places: Range<u64>) -> BatchedForm {
 }
 
 /// `None` if an `n` is computed. It would see neither the variables nor the key that the pipeline gave it.
-fn group_by_owner(group: &Group, collation: &Collation) -> Option<OwnerGroup> {
+fn group_by_owner(
+    group: &Group,
+    unread_variables: Vec<Variable>,
+    collation: &Collation,
+) -> Option<OwnerGroup> {
     let mut sizes = group
         .accumulations
         .iter()
@@ -153,15 +176,21 @@ fn group_by_owner(group: &Group, collation: &Collation) -> Option<OwnerGroup> {
         only_key,
         aggregate: Arc::new(plan_aggregate(&by_owner, collation)),
         key_names: group.key.names.clone(),
+        unread_variables,
     })
 }
 
-pub fn plan_graph_join(graph: &GraphLookup, collation: &Collation) -> GraphJoin {
+pub fn plan_graph_join(
+    graph: &GraphLookup,
+    restriction: Option<&Predicate>,
+    collation: &Collation,
+) -> GraphJoin {
     GraphJoin {
         start: PhysicalExpr::compile(&graph.start, collation),
         from: graph.from.clone(),
         to: graph.to.clone(),
         max_depth: graph.max_depth,
+        restriction: restriction.map(|predicate| PhysicalPredicate::compile(predicate, collation)),
         depth: graph.depth.clone(),
         output: graph.output.clone(),
         span: graph.span,

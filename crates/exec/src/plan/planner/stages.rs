@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use aggrow_plan::{self as logical, Collection, Plan, Stage, WhenMatched};
+use aggrow_plan::{self as logical, Collection, Plan, PredicateExt, Stage, WhenMatched};
 use aggrow_value::{Collation, Result, Variable};
 
 use super::aggregate::{plan_aggregate, plan_bucket_auto};
-use super::join::{plan_batched_body, plan_graph_join, plan_join};
+use super::join::{plan_batched_body, plan_graph_join, plan_join, strategy};
 use super::scan::{plan_scan, plan_top_k};
-use super::variables::{fallible_on_variables, order_as_if_folded};
+use super::variables::{Split, fallible_on_variables, order_as_if_folded, split_at_variables};
 use super::window::plan_window;
 use crate::exchange::Sender;
 use crate::expr::{PhysicalExpr, PhysicalPredicate, PhysicalProjection};
 use crate::operators::annotate::Annotate;
 use crate::operators::documents::Documents;
 use crate::operators::filter::Filter;
+use crate::operators::join::{JoinStrategy, UnwindPieces};
 use crate::operators::limit::Limit;
 use crate::operators::project::Project;
 use crate::operators::redact::Redact;
@@ -25,9 +26,12 @@ use crate::operators::write::{Merge, OnMatch, StoredForm};
 use crate::plan::physical::{Catalog, Lookup, Node, Operator, Origin, PhysicalPlan, PlannedSource};
 use crate::runtime::transform::Transform;
 
+#[derive(Clone, Copy)]
 pub struct Planner<'a> {
     catalog: &'a dyn Catalog,
     collation: &'a Collation,
+    /// The `$lookup` for each of whose outer documents the plan may run again.
+    repeated_by: Option<&'a logical::Lookup>,
 }
 
 fn transform(transform: impl Transform) -> Operator {
@@ -36,7 +40,11 @@ fn transform(transform: impl Transform) -> Operator {
 
 impl<'a> Planner<'a> {
     pub fn new(catalog: &'a dyn Catalog, collation: &'a Collation) -> Planner<'a> {
-        Planner { catalog, collation }
+        Planner {
+            catalog,
+            collation,
+            repeated_by: None,
+        }
     }
 
     pub fn plan(&self, plan: &Plan) -> Result<PhysicalPlan> {
@@ -84,8 +92,8 @@ impl<'a> Planner<'a> {
         mut operators: Vec<Operator>,
         stages: &[Stage],
     ) -> Result<PhysicalPlan> {
-        for stage in stages {
-            self.add_operators(stage, &mut operators)?;
+        for (index, stage) in stages.iter().enumerate() {
+            self.add_operators(stage, stages.get(index + 1), &mut operators)?;
         }
         Ok(PhysicalPlan {
             origin: Node::new(origin),
@@ -94,14 +102,29 @@ impl<'a> Planner<'a> {
     }
 
     fn inner(&self, plan: &Plan) -> Result<Arc<PhysicalPlan>> {
-        self.plan(plan).map(Arc::new)
+        let (Some(lookup), logical::Origin::Scan(_)) = (self.repeated_by, &plan.origin) else {
+            return self.plan(plan).map(Arc::new);
+        };
+        let Split { fixed, varying } = split_at_variables(plan, lookup);
+        let origin = Origin::Shared(self.once().inner(&fixed)?);
+        self.chain(origin, Vec::new(), &varying).map(Arc::new)
+    }
+
+    /// The planner for a plan that runs only once.
+    fn once(&self) -> Planner<'a> {
+        Planner::new(self.catalog, self.collation)
     }
 
     fn compile(&self, expr: &logical::Expr) -> PhysicalExpr {
         PhysicalExpr::compile(expr, self.collation)
     }
 
-    fn add_operators(&self, stage: &Stage, operators: &mut Vec<Operator>) -> Result<()> {
+    fn add_operators(
+        &self,
+        stage: &Stage,
+        next: Option<&Stage>,
+        operators: &mut Vec<Operator>,
+    ) -> Result<()> {
         let collation = self.collation;
         let last = match stage {
             Stage::Match(predicate) => transform(Filter {
@@ -126,11 +149,20 @@ impl<'a> Planner<'a> {
             Stage::Search(search) => transform(TextScore {
                 search: search.clone(),
             }),
-            Stage::Unwind(unwind) => transform(Unwind {
-                path: unwind.path.clone(),
-                preserve: unwind.preserve,
-                index: unwind.index.clone(),
-            }),
+            Stage::Unwind(unwind) => {
+                let index = unwind.index.clone();
+                let unwind = Arc::new(Unwind {
+                    path: unwind.path.clone(),
+                    preserve: unwind.preserve,
+                    index: index.clone(),
+                });
+                match operators.last() {
+                    Some(Operator::Lookup(lookup)) if lookup.join.is_unwound => {
+                        transform(UnwindPieces { unwind, index })
+                    }
+                    _ => Operator::Transform(unwind),
+                }
+            }
             Stage::Limit(limit) => Operator::Limit(Limit {
                 skip: 0,
                 limit: *limit,
@@ -153,11 +185,8 @@ impl<'a> Planner<'a> {
             }
             Stage::Window(window) => Operator::Window(Arc::new(plan_window(window, collation))),
             Stage::Densify(densify) => Operator::Densify(Box::new(densify.clone())),
-            Stage::Lookup(lookup) => Operator::Lookup(self.lookup(lookup)?),
-            Stage::GraphLookup(graph) => Operator::GraphLookup {
-                join: Arc::new(plan_graph_join(graph, collation)),
-                foreign: self.inner(&graph.foreign)?,
-            },
+            Stage::Lookup(lookup) => Operator::Lookup(Arc::new(self.lookup(lookup, next)?)),
+            Stage::GraphLookup(graph) => self.graph_lookup(graph)?,
             Stage::Union(other) => Operator::Union(self.inner(other)?),
             Stage::Facet(branches) => {
                 let branches = branches
@@ -180,21 +209,55 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn lookup(&self, lookup: &logical::Lookup) -> Result<Lookup> {
+    fn lookup(&self, lookup: &logical::Lookup, next: Option<&Stage>) -> Result<Lookup> {
         let mut lookup = lookup.clone();
         let checked = fallible_on_variables(&mut lookup);
         order_as_if_folded(&mut lookup);
         let batched_body = plan_batched_body(&lookup, self.collation);
+        let is_unwound =
+            matches!(next, Some(Stage::Unwind(unwind)) if unwind.path == lookup.output);
+        let is_batched = batched_body.is_some();
+        let repeated = Planner {
+            repeated_by: Some(&lookup),
+            ..*self
+        };
+        let foreign = match strategy(&lookup) {
+            JoinStrategy::Correlated => repeated.inner(&lookup.foreign)?,
+            JoinStrategy::Hash | JoinStrategy::NestedLoop => self.once().inner(&lookup.foreign)?,
+        };
         Ok(Lookup {
             join: Arc::new(plan_join(
                 &lookup,
-                batched_body.is_some(),
+                is_batched,
+                is_unwound,
                 checked,
                 self.collation,
             )),
-            foreign: self.inner(&lookup.foreign)?,
-            body: self.inner(&lookup.body)?,
+            foreign,
+            body: repeated.inner(&lookup.body)?,
             batched_body: batched_body.unwrap_or_default(),
+        })
+    }
+
+    fn graph_lookup(&self, graph: &logical::GraphLookup) -> Result<Operator> {
+        let operator = |foreign, restriction, is_correlated| Operator::GraphLookup {
+            join: Arc::new(plan_graph_join(graph, restriction, self.collation)),
+            foreign,
+            is_correlated,
+        };
+        let varies_in =
+            |lookup: &&logical::Lookup| graph.foreign.contains(&|expr| lookup.varies(expr));
+        let Some(lookup) = self.repeated_by.filter(varies_in) else {
+            return Ok(operator(self.once().inner(&graph.foreign)?, None, false));
+        };
+        let Split { fixed, varying } = split_at_variables(&graph.foreign, lookup);
+        Ok(match (&fixed.origin, &varying[..]) {
+            (logical::Origin::Scan(_), [Stage::Match(restriction)])
+                if !restriction.can_fail() && !restriction.is_volatile() =>
+            {
+                operator(self.once().inner(&fixed)?, Some(restriction), false)
+            }
+            _ => operator(self.inner(&graph.foreign)?, None, true),
         })
     }
 

@@ -9,6 +9,7 @@
 //! | A constant decides an `$and` or an `$or` before another operand can fail | What would decide it runs first |
 //! | A constant that fails does so even if no document reaches it | [`fallible_on_variables`] are checked |
 
+use aggrow_functions::query::Query;
 use aggrow_plan::{Call, Expr, Lookup, Origin, Plan, PredicateExt, Stage, Variable};
 
 /// Visits the expressions of a lookup's pipeline. An inner `$lookup` is left to its own planning.
@@ -63,6 +64,40 @@ pub fn order_as_if_folded(lookup: &mut Lookup) {
             Constants { variables }.rewrite(expr);
         }
     });
+}
+
+/// A plan inside a lookup's pipeline, in two parts.
+pub struct Split {
+    /// What is the same for every outer document, unless its origin is a `$documents` that varies.
+    pub fixed: Plan,
+    /// The stages after that.
+    pub varying: Vec<Stage>,
+}
+
+pub fn split_at_variables(plan: &Plan, lookup: &Lookup) -> Split {
+    let varies = |expr: &Expr| lookup.varies(expr);
+    let mut fixed = plan.clone();
+    if let Origin::Scan(scan) = &mut fixed.origin
+        && let Some(filter) = scan.filter.take()
+    {
+        let (varying, others): (Vec<_>, Vec<_>) =
+            filter.conjuncts().iter().cloned().partition(|condition| {
+                let mut expressions = condition.expressions().into_iter();
+                expressions.any(|expr| expr.contains(&varies))
+            });
+        scan.filter = (!others.is_empty()).then(|| Query::all(others));
+        if !varying.is_empty() {
+            let predicate = Query::all(varying);
+            predicate.collect_paths(&mut scan.paths);
+            fixed.stages.insert(0, Stage::Match(predicate));
+        }
+    }
+    let stages = fixed.stages.iter();
+    let count = stages.take_while(|stage| !stage.contains(&varies)).count();
+    Split {
+        varying: fixed.stages.split_off(count),
+        fixed,
+    }
 }
 
 /// The lookup's variables, and those that a `$let` computes from them.

@@ -1,0 +1,103 @@
+//! A join multiplies rows, so it works out how large its output will be before it makes any.
+
+use std::iter::Sum;
+
+use aggrow_column::{Column, Threshold};
+use aggrow_value::{Code, Result, ensure};
+
+use crate::runtime::context::TaskContext;
+
+/// The pairs to aim at in one batch, however small they are. More would not stay in the processor's cache.
+pub const MAX_PAIRS: Threshold = Threshold::new(1 << 16, 8);
+
+/// A batch that is aimed at [`batch_bytes`](aggrow_column::MemoryPool::batch_bytes) may miss that by this factor.
+const LEEWAY: usize = 4;
+
+/// Rows of up to this size all count as the largest.
+const SMALL_ROW_BYTES: usize = 256;
+
+/// What a view of a string or an array takes, and no less than a number.
+const VIEW_BYTES: usize = 16;
+
+/// The most that a join keeps in one batch for several outer documents.
+pub fn max_batch_bytes(context: &TaskContext) -> usize {
+    LEEWAY * context.memory().batch_bytes()
+}
+
+/// Fails if a batch is too large. Its maker then tries fewer outer documents, or streams the rows of one.
+pub fn admit_batch(bytes: usize, context: &TaskContext) -> Result<()> {
+    ensure!(
+        bytes <= max_batch_bytes(context),
+        Code::EXCEEDED_MEMORY_LIMIT,
+        "the rows of a join are too large for one batch"
+    );
+    Ok(())
+}
+
+/// What repeating one row of a column allocates. Its long strings and arrays stay shared.
+pub fn row_width(column: &Column) -> usize {
+    match column {
+        Column::Constant(..) => 0,
+        Column::Object(objects) => {
+            let fields = objects.fields.iter();
+            fields.map(|(_, child)| row_width(child)).sum()
+        }
+        Column::Mixed(mixed) => {
+            let children = mixed.children().map(|(_, child)| row_width(child));
+            VIEW_BYTES + children.max().unwrap_or(0)
+        }
+        _ => VIEW_BYTES,
+    }
+}
+
+/// Some foreign rows: how many they are, and about how many bytes they take once they are written out.
+#[derive(Clone, Copy, Default)]
+pub struct Volume {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+impl Sum for Volume {
+    #[inline]
+    fn sum<I: Iterator<Item = Volume>>(volumes: I) -> Volume {
+        volumes.fold(Volume::default(), |total, more| Volume {
+            rows: total.rows + more.rows,
+            bytes: total.bytes + more.bytes,
+        })
+    }
+}
+
+/// What each foreign row takes once it is written out.
+pub enum RowSizes {
+    /// None is much larger than the mean, so each counts as the largest, and a probe has nothing to look up.
+    Even(usize),
+    Uneven(Vec<usize>),
+}
+
+impl RowSizes {
+    pub fn new(sizes: Vec<usize>) -> RowSizes {
+        let largest = sizes.iter().copied().max().unwrap_or(0);
+        let mean = sizes.iter().sum::<usize>() / sizes.len().max(1);
+        if largest <= SMALL_ROW_BYTES.max(2 * mean) {
+            RowSizes::Even(largest)
+        } else {
+            RowSizes::Uneven(sizes)
+        }
+    }
+
+    #[inline]
+    pub fn of(&self, row: u32) -> usize {
+        match self {
+            RowSizes::Even(bytes) => *bytes,
+            RowSizes::Uneven(sizes) => sizes[row as usize],
+        }
+    }
+
+    /// Its own memory.
+    pub fn bytes(&self) -> usize {
+        match self {
+            RowSizes::Even(_) => 0,
+            RowSizes::Uneven(sizes) => size_of::<usize>() * sizes.capacity(),
+        }
+    }
+}
