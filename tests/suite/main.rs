@@ -16,6 +16,7 @@ mod formats;
 mod fuzz;
 mod harness;
 mod inputs;
+mod join_limits;
 mod joins;
 mod messy;
 mod model;

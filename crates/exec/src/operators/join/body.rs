@@ -13,7 +13,7 @@ use aggrow_value::{Name, Result, Variable};
 use arrow::buffer::BooleanBuffer;
 
 use super::attempts::batches_in_order;
-use super::sizes::{admit_batch, row_width};
+use super::sizes::admit_batch;
 use crate::expr::PhysicalExpr;
 use crate::operators::aggregate::{AggregateSink, HashAggregate};
 use crate::operators::filter::Filter;
@@ -108,7 +108,7 @@ fn one_batch(batches: Batches, context: &TaskContext) -> Result<Batch> {
     let mut bytes = 0;
     for batch in batches {
         let batch = batch?;
-        let metadata = batch.metadata.iter().map(|(_, values)| row_width(values));
+        let metadata = batch.metadata.iter().map(|(_, values)| values.cell_bytes());
         bytes += batch.documents.written_bytes() + batch.len() * metadata.sum::<usize>();
         admit_batch(bytes, context)?;
         all.push(batch);

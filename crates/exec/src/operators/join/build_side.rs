@@ -16,6 +16,9 @@ use crate::primitives::buckets::Buckets;
 use crate::primitives::key_table::KeyTable;
 use crate::runtime::context::TaskContext;
 
+/// What an entry of an index takes while that is built, if its key is a new one.
+const PLACE_BYTES: usize = 64;
+
 pub struct BuildSide {
     pub rows: Batch,
     /// What ended the rows early. It counts only for a pipeline that reads past them.
@@ -145,6 +148,12 @@ impl BuildSide {
         let mut builder = SideBuilder::new(join, context);
         builder.push(rows);
         builder.finish(None)
+    }
+
+    /// About how many times their own bytes some of its rows take while they are indexed. Long arrays of keys raise it.
+    pub fn growth(&self) -> usize {
+        let places = self.index.as_ref().map_or(0, JoinIndex::place_count);
+        2 + PLACE_BYTES * places / self.rows.bytes()
     }
 
     pub fn matches(&self, sought: &SoughtKeys, context: &TaskContext) -> Matches {

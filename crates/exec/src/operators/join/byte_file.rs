@@ -26,7 +26,7 @@ fn failure(cause: io::Error, context: &TaskContext) -> Error {
 
 impl ByteFile {
     pub fn new(context: &TaskContext) -> Result<ByteFile> {
-        let file = tempfile::tempfile_in(context.resources.temp_dir());
+        let file = context.resources.temp_file();
         let file = file.map_err(|cause| failure(cause, context))?;
         Ok(ByteFile {
             file: BufWriter::with_capacity(BUFFER_BYTES, file),

@@ -12,7 +12,7 @@ use super::build_side::{BuildSide, Matches, SideBuilder, take_rising};
 use super::cache::{HEAVY_WORK, LIGHT_WORK, ResultCache};
 use super::foreign::{Candidates, StoredSide};
 use super::pieces::starting_at;
-use super::sizes::{MAX_PAIRS, Volume, max_batch_bytes, row_width};
+use super::sizes::{MAX_PAIRS, Volume, max_batch_bytes};
 use super::sought::SoughtKeys;
 use super::subquery::{Computed, Subquery, answers};
 use super::task::{JoinTask, OuterRows, one_array};
@@ -170,7 +170,7 @@ impl Probed {
             Foreign::Correlated => (vec![Volume::default(); len], Found::Nothing),
         };
         let variables = outer.variables.iter().map(|(_, values)| values);
-        let variable_bytes: usize = variables.clone().map(row_width).sum();
+        let variable_bytes: usize = variables.clone().map(Column::cell_bytes).sum();
         let min_pair_bytes = context.memory().batch_bytes() / MAX_PAIRS.get();
         let cost = |volume: &Volume| {
             let bytes = volume.bytes + volume.rows * variable_bytes;

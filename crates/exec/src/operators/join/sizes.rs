@@ -2,7 +2,7 @@
 
 use std::iter::Sum;
 
-use aggrow_column::{Column, Threshold};
+use aggrow_column::Threshold;
 use aggrow_value::{Code, Result, ensure};
 
 use crate::runtime::context::TaskContext;
@@ -15,9 +15,6 @@ const LEEWAY: usize = 4;
 
 /// Rows of up to this size all count as the largest.
 const SMALL_ROW_BYTES: usize = 256;
-
-/// What a view of a string or an array takes, and no less than a number.
-const VIEW_BYTES: usize = 16;
 
 /// The most that a join keeps in one batch for several outer documents.
 pub fn max_batch_bytes(context: &TaskContext) -> usize {
@@ -32,22 +29,6 @@ pub fn admit_batch(bytes: usize, context: &TaskContext) -> Result<()> {
         "the rows of a join are too large for one batch"
     );
     Ok(())
-}
-
-/// What repeating one row of a column allocates. Its long strings and arrays stay shared.
-pub fn row_width(column: &Column) -> usize {
-    match column {
-        Column::Constant(..) => 0,
-        Column::Object(objects) => {
-            let fields = objects.fields.iter();
-            fields.map(|(_, child)| row_width(child)).sum()
-        }
-        Column::Mixed(mixed) => {
-            let children = mixed.children().map(|(_, child)| row_width(child));
-            VIEW_BYTES + children.max().unwrap_or(0)
-        }
-        _ => VIEW_BYTES,
-    }
 }
 
 /// Some foreign rows: how many they are, and about how many bytes they take once they are written out.

@@ -27,8 +27,8 @@ use crate::spill::{BufferedBatch, SpillFiles, SpillableBuffer};
 /// A segment with its index may take one part in this many of the memory.
 const SEGMENT_FRACTION: usize = 2;
 
-/// The rows of the small joins that run together may take one part in this many. Their indexes take more.
-const SMALL_JOIN_FRACTION: usize = 8;
+/// The small joins that run together may take one part in this many.
+const SMALL_JOIN_FRACTION: usize = 3;
 
 /// The least that is worth a pass of its own, whatever the limit.
 const SMALL_BYTES: Threshold = Threshold::new(1 << 20, 8 << 10);
@@ -45,7 +45,8 @@ struct SmallJoin {
     /// What a probe reads of the outer rows.
     outer_keys: BufferedBatch,
     foreign: Vec<BufferedBatch>,
-    foreign_bytes: usize,
+    /// What those rows take while they are indexed.
+    indexed_bytes: usize,
 }
 
 impl SmallJoin {
@@ -115,7 +116,7 @@ fn spill_outer(
             outer: BufferedBatch::spilled(&batch, files)?,
             outer_keys: BufferedBatch::spilled(&keys, files)?,
             foreign: Vec::new(),
-            foreign_bytes: 0,
+            indexed_bytes: 0,
         })
     };
     let mut input = OrderedStream::new(input, &task.context);
@@ -151,6 +152,7 @@ fn distribute(
     let is_abandoned = AtomicBool::new(false);
     while !foreign.is_empty() {
         let side = Arc::new(next_segment(task, &mut foreign)?);
+        let growth = side.growth();
         joins.par_iter_mut().try_for_each(|join| -> Result<()> {
             if is_abandoned.load(Relaxed) {
                 return Ok(());
@@ -159,12 +161,12 @@ fn distribute(
             for rows in side.in_batches(matched, context) {
                 let copy = BufferedBatch::spilled(&take_rising(&side.rows, &rows), &files)?;
                 let total = copied.fetch_add(copy.bytes(), Relaxed);
-                join.foreign_bytes += copy.bytes();
+                join.indexed_bytes += growth * copy.bytes();
                 join.foreign.push(copy);
-                let fits = join.foreign_bytes < SMALL_BYTES.get()
+                let fits = join.indexed_bytes < SMALL_BYTES.get()
                     || context
                         .memory()
-                        .allows(SMALL_JOIN_FRACTION, join.foreign_bytes);
+                        .allows(SMALL_JOIN_FRACTION, join.indexed_bytes);
                 if !fits || total > max_copied {
                     is_abandoned.store(true, Relaxed);
                     break;
@@ -233,7 +235,7 @@ impl SpilledJoin {
         while (morsels.is_empty() || memory.allows(SMALL_JOIN_FRACTION, bytes))
             && let Some(join) = self.pending.next()
         {
-            bytes += join.foreign_bytes + join.outer.bytes();
+            bytes += join.indexed_bytes + join.outer.bytes();
             let task = self.task.clone();
             let foreign_error = self.foreign_error.clone();
             let run = move || join.run(task, foreign_error).unwrap_or_else(failed_batches);
