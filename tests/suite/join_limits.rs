@@ -27,6 +27,7 @@ fn database() -> (TempDir, Catalog) {
     fs::write(folder.path().join("c.jsonl"), lines).unwrap();
     let mut catalog = Catalog::new();
     catalog.set_database(folder.path()).unwrap();
+    catalog.set_output_folder(folder.path().join("out"));
     (folder, catalog)
 }
 
@@ -240,7 +241,9 @@ fn writing_stages_on_disk_give_what_they_give_in_memory() {
             fs::write(folder.path().join("t.jsonl"), String::from_iter(even)).unwrap();
             catalog.set_database(folder.path()).unwrap();
             run(&engine, &on_c(&stages), &catalog, &arena)?;
-            run(&engine, "db.t.aggregate([])", &catalog, &arena)
+            let mut written = Catalog::new();
+            written.set_database(folder.path().join("out")).unwrap();
+            run(&engine, "db.t.aggregate([])", &written, &arena)
         };
         let in_memory = stored(engine(1, 8192));
         let on_disk = stored(engine(2, 32).memory_limit(0));

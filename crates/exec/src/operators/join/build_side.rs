@@ -9,7 +9,7 @@ use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
 use super::index::{IndexBuilder, JoinIndex};
-use super::sizes::{RowSizes, Volume};
+use super::sizes::{RowSizes, Volume, Volumes};
 use super::sought::{SoughtKeys, keyed_rows};
 use super::spec::Join;
 use crate::primitives::buckets::Buckets;
@@ -179,8 +179,8 @@ impl BuildSide {
         })
     }
 
-    /// For each outer row, at most what goes with it. A foreign row counts once for each key that leads to it.
-    pub fn volumes(&self, matches: &Matches) -> Vec<Volume> {
+    /// A foreign row counts once for each key that leads to it.
+    pub fn volumes(&self, matches: &Matches) -> Volumes {
         let of_match = |&row: &u32| match row {
             KeyTable::ABSENT => Volume::default(),
             _ => Volume {
@@ -202,7 +202,10 @@ impl BuildSide {
             bytes: self.total_bytes,
         };
         match matches {
-            Matches::AtMostOne(rows) => rows.iter().map(of_match).collect(),
+            Matches::AtMostOne(_) if let RowSizes::Even(bytes) = self.sizes => {
+                Volumes::Even(Volume { rows: 1, bytes })
+            }
+            Matches::AtMostOne(rows) => Volumes::Uneven(rows.iter().map(of_match).collect()),
             Matches::Several(matches) => {
                 let of_row = |(row, is_unkeyed): (usize, bool)| {
                     if is_unkeyed {
@@ -211,7 +214,7 @@ impl BuildSide {
                         matches.runs_of(row).iter().map(of_run).sum()
                     }
                 };
-                matches.unkeyed.iter().enumerate().map(of_row).collect()
+                Volumes::Uneven(matches.unkeyed.iter().enumerate().map(of_row).collect())
             }
         }
     }

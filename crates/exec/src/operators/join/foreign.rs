@@ -8,7 +8,7 @@ use arrow::buffer::BooleanBuffer;
 
 use super::build_side::{BuildSide, SideBuilder};
 use super::disk_table::{DiskTable, DiskTableWriter, Locations, Run};
-use super::sizes::Volume;
+use super::sizes::{Volume, Volumes};
 use super::sought::{SoughtKeys, keyed_rows};
 use super::spec::Join;
 use crate::primitives::buckets::Buckets;
@@ -131,8 +131,7 @@ impl StoredSide {
         })
     }
 
-    /// For each outer row, at most what goes with it.
-    pub fn volumes(&self, candidates: &Candidates) -> Vec<Volume> {
+    pub fn volumes(&self, candidates: &Candidates) -> Volumes {
         let all = Volume {
             rows: self.len,
             bytes: self.batches.iter().map(BufferedBatch::bytes).sum(),
@@ -148,7 +147,7 @@ impl StoredSide {
                 candidates.runs.get(row).iter().map(of_run).sum()
             }
         };
-        candidates.unkeyed.iter().enumerate().map(of_row).collect()
+        Volumes::Uneven(candidates.unkeyed.iter().enumerate().map(of_row).collect())
     }
 
     /// The candidates of any of those outer rows, in their order.

@@ -12,7 +12,7 @@ use super::build_side::{BuildSide, Matches, SideBuilder, take_rising};
 use super::cache::{HEAVY_WORK, LIGHT_WORK, ResultCache};
 use super::foreign::{Candidates, StoredSide};
 use super::pieces::starting_at;
-use super::sizes::{MAX_PAIRS, Volume, max_batch_bytes};
+use super::sizes::{MAX_PAIRS, RowSizes, Volume, Volumes, max_batch_bytes};
 use super::sought::SoughtKeys;
 use super::subquery::{Computed, Subquery, answers};
 use super::task::{JoinTask, OuterRows, one_array};
@@ -71,12 +71,12 @@ impl Probe {
     }
 
     /// Whether `len` outer rows with those matches should share the arrays of equal signatures.
-    fn should_share(&self, matches: Volume, len: usize, signature_columns: &[Column]) -> bool {
+    fn should_share(&self, matches: &Volumes, len: usize, signature_columns: &[Column]) -> bool {
         let task = &self.task;
         if !task.join.is_deterministic || !self.is_batched() {
             return task.join.is_deterministic;
         }
-        let mut work = (matches.bytes + PAIR_WORK * matches.rows) / len;
+        let mut work = matches.mean_bytes(PAIR_WORK);
         if task.join.has_inner_join || matches!(self.foreign, Foreign::Stored(_)) {
             work += LIGHT_WORK.get();
         } else if task.has_empty_body() && (task.join.is_unwound || work < HEAVY_WORK.get()) {
@@ -143,7 +143,7 @@ struct Probed {
     probe: Arc<Probe>,
     outer: OuterRows,
     found: Found,
-    costs: Vec<usize>,
+    costs: RowSizes,
     signature_columns: Option<Vec<Column>>,
 }
 
@@ -167,7 +167,7 @@ impl Probed {
                 let candidates = side.candidates(&outer.keys)?;
                 (side.volumes(&candidates), Found::Candidates(candidates))
             }
-            Foreign::Correlated => (vec![Volume::default(); len], Found::Nothing),
+            Foreign::Correlated => (Volumes::Even(Volume::default()), Found::Nothing),
         };
         let variables = outer.variables.iter().map(|(_, values)| values);
         let variable_bytes: usize = variables.clone().map(Column::cell_bytes).sum();
@@ -177,9 +177,9 @@ impl Probed {
             bytes.max(volume.rows * min_pair_bytes)
         };
         let columns = Vec::from_iter(outer.sought.columns.iter().chain(variables).cloned());
-        let is_shared = probe.should_share(volumes.iter().copied().sum(), len, &columns);
+        let is_shared = probe.should_share(&volumes, len, &columns);
         Ok(Probed {
-            costs: volumes.iter().map(cost).collect(),
+            costs: volumes.weighed(cost),
             signature_columns: is_shared.then_some(columns),
             probe,
             outer,
@@ -296,9 +296,8 @@ fn matching(task: Arc<JoinTask>, foreign: Batches, keys: SoughtKeys) -> Batches 
 }
 
 impl Subquery for Probed {
-    #[inline]
-    fn cost(&self, row: usize) -> usize {
-        self.costs[row]
+    fn costs(&self) -> &RowSizes {
+        &self.costs
     }
 
     fn signature_columns(&self) -> Option<&[Column]> {
@@ -313,7 +312,7 @@ impl Subquery for Probed {
     fn compute(&self, rows: &Rows) -> Result<Computed> {
         let mut is_suspect = !self.probe.is_batched();
         // A row that is too large for a batch comes alone.
-        let fits = self.cost(rows[0] as usize) <= max_batch_bytes(&self.probe.task.context);
+        let fits = self.costs.of(rows[0]) <= max_batch_bytes(&self.probe.task.context);
         let mut count = if fits && !is_suspect { rows.len() } else { 0 };
         while count > 0 {
             match self.arrays_for_batch(&rows.slice(0..count)) {

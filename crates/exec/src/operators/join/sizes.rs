@@ -1,6 +1,7 @@
 //! A join multiplies rows, so it works out how large its output will be before it makes any.
 
 use std::iter::Sum;
+use std::ops::Range;
 
 use aggrow_column::Threshold;
 use aggrow_value::{Code, Result, ensure};
@@ -48,7 +49,32 @@ impl Sum for Volume {
     }
 }
 
-/// What each foreign row takes once it is written out.
+/// For each outer row, at most what goes with it.
+pub enum Volumes {
+    /// The same for all, as in the usual join by `_id`, which so spends nothing on each row.
+    Even(Volume),
+    Uneven(Vec<Volume>),
+}
+
+impl Volumes {
+    /// Their mean as bytes, if each foreign row counts for `row_overhead` more.
+    pub fn mean_bytes(&self, row_overhead: usize) -> usize {
+        let bytes = |volume: &Volume| volume.bytes + row_overhead * volume.rows;
+        match self {
+            Volumes::Even(volume) => bytes(volume),
+            Volumes::Uneven(volumes) => volumes.iter().map(bytes).sum::<usize>() / volumes.len(),
+        }
+    }
+
+    pub fn weighed(&self, weigh: impl Fn(&Volume) -> usize) -> RowSizes {
+        match self {
+            Volumes::Even(volume) => RowSizes::Even(weigh(volume)),
+            Volumes::Uneven(volumes) => RowSizes::Uneven(volumes.iter().map(weigh).collect()),
+        }
+    }
+}
+
+/// How many bytes each row stands for.
 pub enum RowSizes {
     /// None is much larger than the mean, so each counts as the largest, and a probe has nothing to look up.
     Even(usize),
@@ -71,6 +97,21 @@ impl RowSizes {
         match self {
             RowSizes::Even(bytes) => *bytes,
             RowSizes::Uneven(sizes) => sizes[row as usize],
+        }
+    }
+
+    /// How many of those rows, from the first on, have at most `max_bytes` together.
+    pub fn count_within(&self, rows: Range<usize>, max_bytes: usize) -> usize {
+        match self {
+            RowSizes::Even(bytes) => rows.len().min(max_bytes / (*bytes).max(1)),
+            RowSizes::Uneven(sizes) => {
+                let mut total = 0;
+                let fits = |bytes: &&usize| {
+                    total += **bytes;
+                    total <= max_bytes
+                };
+                sizes[rows].iter().take_while(fits).count()
+            }
         }
     }
 

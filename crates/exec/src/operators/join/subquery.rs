@@ -20,13 +20,13 @@ use aggrow_value::Result;
 use hashbrown::HashMap;
 
 use super::cache::{ResultCache, SharedArray, Signature, write_signature};
-use super::sizes::max_batch_bytes;
+use super::sizes::{RowSizes, max_batch_bytes};
 use crate::runtime::context::TaskContext;
 
 /// What a join does for the rows of one outer batch.
 pub trait Subquery: Send + 'static {
-    /// About how many bytes it takes to compute a row.
-    fn cost(&self, row: usize) -> usize;
+    /// About how many bytes it takes to compute each row.
+    fn costs(&self) -> &RowSizes;
 
     /// The columns whose values decide each row's array; or `None` if sharing arrays is wrong, or would not pay.
     fn signature_columns(&self) -> Option<&[Column]>;
@@ -154,21 +154,18 @@ impl<S: Subquery> Windows<S> {
         let max_bytes = self.context.memory().batch_bytes();
         let first = self.pending.start;
         let last_end = self.pending.end.min(first + self.max_computed);
-        let mut bytes = self.subquery.cost(first);
-        let mut end = first + 1;
-        while end < last_end {
-            bytes += self.subquery.cost(end);
-            if bytes > max_bytes {
-                break;
-            }
-            end += 1;
-        }
+        let count = self
+            .subquery
+            .costs()
+            .count_within(first..last_end, max_bytes);
+        let end = first + count.max(1);
         let computed = self.compute(&(first as u32..end as u32).collect());
         self.advance(computed)
     }
 
     fn shared_window(&self, columns: &[Column]) -> Window {
         let max_bytes = self.context.memory().batch_bytes();
+        let costs = self.subquery.costs();
         let cache = self.subquery.cache().read();
         let mut window = Window::default();
         let mut slots: HashMap<Signature, u32> = HashMap::new();
@@ -182,7 +179,7 @@ impl<S: Subquery> Windows<S> {
             }
             let cached = cache.get(&signature);
             bytes += signature.len();
-            bytes += cached.map_or_else(|| self.subquery.cost(row), |array| array.bytes);
+            bytes += cached.map_or_else(|| costs.of(row as u32), |array| array.bytes);
             let is_full = bytes > max_bytes
                 || (cached.is_none() && window.missing_rows.len() == self.max_computed);
             if is_full && !window.slots.is_empty() {

@@ -13,7 +13,7 @@ use super::stored::StoredGraph;
 use crate::operators::join::attempts::attempts;
 use crate::operators::join::cache::{LIGHT_WORK, ResultCache};
 use crate::operators::join::foreign::spill_all;
-use crate::operators::join::sizes::admit_batch;
+use crate::operators::join::sizes::{RowSizes, admit_batch};
 use crate::operators::join::subquery::{Computed, Subquery, answers};
 use crate::primitives::paths::put;
 use crate::runtime::context::TaskContext;
@@ -115,9 +115,9 @@ impl Searches {
 }
 
 impl Subquery for Searches {
-    /// It is not known in advance. A search stops by itself when it has filled a batch.
-    fn cost(&self, _row: usize) -> usize {
-        0
+    /// They are not known in advance. A search stops by itself when it has filled a batch.
+    fn costs(&self) -> &RowSizes {
+        &RowSizes::Even(0)
     }
 
     fn signature_columns(&self) -> Option<&[Column]> {
