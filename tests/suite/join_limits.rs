@@ -15,7 +15,7 @@ use crate::messy;
 
 const ROWS: usize = 600;
 
-/// A database whose collection `c` has ten categories in `g`, and a chain through `next`.
+/// A database whose collection `c` has ten categories in `g`, and a chain through `next`. `t` has even `_id`s.
 fn database() -> (TempDir, Catalog) {
     let folder = tempfile::tempdir().unwrap();
     let mut lines = String::new();
@@ -25,6 +25,10 @@ fn database() -> (TempDir, Catalog) {
         writeln!(lines, r#"{{"_id": {id}, "g": {category}, "next": {next}}}"#).unwrap();
     }
     fs::write(folder.path().join("c.jsonl"), lines).unwrap();
+    let even = (0..200)
+        .rev()
+        .map(|id| format!("{{\"_id\": {}}}\n", 2 * id));
+    fs::write(folder.path().join("t.jsonl"), String::from_iter(even)).unwrap();
     let mut catalog = Catalog::new();
     catalog.set_database(folder.path()).unwrap();
     catalog.set_output_folder(folder.path().join("out"));
@@ -234,12 +238,7 @@ fn writing_stages_on_disk_give_what_they_give_in_memory() {
     ];
     for (stages, failure) in cases {
         let stored = |engine: Engine| {
-            let (folder, mut catalog) = database();
-            let even = (0..200)
-                .rev()
-                .map(|id| format!("{{\"_id\": {}}}\n", 2 * id));
-            fs::write(folder.path().join("t.jsonl"), String::from_iter(even)).unwrap();
-            catalog.set_database(folder.path()).unwrap();
+            let (folder, catalog) = database();
             run(&engine, &on_c(&stages), &catalog, &arena)?;
             let mut written = Catalog::new();
             written.set_database(folder.path().join("out")).unwrap();

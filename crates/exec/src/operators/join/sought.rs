@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use super::attempts::attempts;
 use super::index::check_sought;
 use super::keys::{JoinKeys, Side};
+use super::sizes::admit_batch;
 use super::spec::{Join, JoinCondition};
 use crate::expr::{PhysicalExpr, Scope};
 use crate::runtime::context::TaskContext;
@@ -109,6 +110,10 @@ pub fn keyed_rows(
             }
             JoinCondition::InForeign { foreign, .. } => {
                 let arrays = foreign.evaluate(&scope())?;
+                if rows.len() > 1 {
+                    // Rows may share a long array, and each gets keys of its own.
+                    admit_batch(arrays.written_bytes(), context)?;
+                }
                 // The body raises the error for what is not an array.
                 wildcards = Rows::of(&arrays.mask_kinds(|kind| kind != Kind::Array));
                 JoinKeys::items(&arrays)
