@@ -63,7 +63,10 @@ struct Found<'a> {
 }
 
 fn add<'a>(uses: &mut Uses<'a>, name: &'a str, used: FieldUse) {
-    let all = uses.entry(name).or_default();
+    unite(uses.entry(name).or_default(), used);
+}
+
+fn unite(all: &mut FieldUse, used: FieldUse) {
     all.as_quantity |= used.as_quantity;
     all.for_order |= used.for_order;
     all.as_date |= used.as_date;
@@ -293,9 +296,11 @@ impl<'a> Found<'a> {
     }
 
     fn compare(&mut self, expression: Value<'a>, constants: Value<'a>) {
+        let mut used = UNUSED;
         for &constant in items(&constants) {
-            self.note_sources(expression, compared_with(constant));
+            unite(&mut used, compared_with(constant));
         }
+        self.note_sources(expression, used);
     }
 
     fn visit_query(&mut self, query: Value<'a>) {

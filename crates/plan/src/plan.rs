@@ -277,7 +277,7 @@ impl Stage {
     /// What the stage must read of its input to give those parts of its output.
     pub fn input_paths(&self, output: PathSet) -> PathSet {
         let mut paths = match self {
-            Stage::Project(projection) => return projection.input_paths(&output),
+            Stage::Project(projection) => return projection.input_paths(output),
             Stage::Replace(Expr::Path(Variable::ROOT, path), _) => {
                 let mut paths = PathSet::NONE;
                 paths.insert_under(path, &output);

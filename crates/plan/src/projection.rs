@@ -1,7 +1,7 @@
 //! `$project`, `$addFields`, `$unset` and the projection of `find` are all one tree of actions under a mode, so that the
 //! optimizer and the executor handle them once.
 
-use aggrow_value::{Name, Path, PathSet};
+use aggrow_value::{NameMap, Path, PathSet};
 
 use crate::Expr;
 
@@ -26,7 +26,7 @@ pub enum Mode {
     Add,
 }
 
-pub type Fields = Vec<(Name, Action)>;
+pub type Fields = NameMap<Action>;
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -73,26 +73,20 @@ impl Projection {
         }
     }
 
-    fn action(&self, name: &str) -> Option<&Action> {
-        self.fields
-            .iter()
-            .find(|(listed, _)| &**listed == name)
-            .map(|(_, action)| action)
-    }
-
     /// What it must read of a document to give those parts of its output.
-    pub fn input_paths(&self, output: &PathSet) -> PathSet {
+    pub fn input_paths(&self, output: PathSet) -> PathSet {
         let mut paths = match (self.mode, output) {
-            (Mode::Include, _) => included_paths(&self.fields, output),
-            (Mode::Add, PathSet::Fields(fields)) => {
+            (Mode::Include, output) => included_paths(&self.fields, &output),
+            (Mode::Add, PathSet::Fields(mut needed)) => {
                 // Of a field that is overwritten, only its place among the others matters.
-                let needed = |(name, inner): &(Name, PathSet)| match self.action(name) {
-                    Some(Action::Compute(_)) => (name.clone(), PathSet::NONE),
-                    _ => (name.clone(), inner.clone()),
-                };
-                PathSet::Fields(fields.iter().map(needed).collect())
+                for (name, action) in &self.fields {
+                    if let (Action::Compute(_), Some(inner)) = (action, needed.find_mut(name)) {
+                        *inner = PathSet::NONE;
+                    }
+                }
+                PathSet::Fields(needed)
             }
-            _ => output.clone(),
+            (_, output) => output,
         };
         for expr in &self.expressions {
             expr.collect_paths(&mut paths);

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::message;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// MongoDB's number for a kind of fault.
@@ -36,10 +38,12 @@ macro_rules! codes {
     };
 }
 
-/// An [`Error`] from a code and a format string.
+/// An [`Error`] from a code and a format string. Long arguments are cut: see [`message`].
 #[macro_export]
 macro_rules! error {
-    ($code:expr, $($message:tt)+) => { $crate::Error::new($code, format!($($message)+)) };
+    ($code:expr, $($message:tt)+) => {
+        $crate::Error::new($code, $crate::message::format(format_args!($($message)+)))
+    };
 }
 
 /// Returns an [`Error`] made from a code and a format string.
@@ -94,7 +98,7 @@ impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Error {
         Error(Box::new(Fault {
             code,
-            message: message.into(),
+            message: message::shortened(&message.into()),
             span: None,
         }))
     }
@@ -112,7 +116,8 @@ impl Error {
 
     /// Puts the name of a place outside the pipeline, such as a file and a line, before the message.
     pub fn within(self, place: impl fmt::Display) -> Error {
-        error!(self.code(), "{place}: {}", self.message())
+        let place = message::format(format_args!("{place}"));
+        Error::new(self.code(), format!("{place}: {}", self.message()))
     }
 
     pub fn code(&self) -> Code {
@@ -136,8 +141,14 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// A longer name is no slip of the hand, and comparing takes the product of the lengths.
+const MAX_MISSPELT_BYTES: usize = 256;
+
 /// `"; did you mean X?"` for the known name nearest to a misspelt one, or nothing if none is near.
 pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    if wrong.len() > MAX_MISSPELT_BYTES {
+        return String::new();
+    }
     let wrong = wrong.to_lowercase();
     let distances = known
         .into_iter()

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::{Code, Result, codes, ensure};
+use crate::{Code, NameMap, Result, codes, ensure};
 
 codes! {
     EMPTY_NAME = 15998, NAME_STARTS_WITH_DOLLAR = 16410, NAME_HOLDS_NUL = 16411, NAME_HOLDS_DOT = 16412,
@@ -111,11 +111,11 @@ impl fmt::Display for Path {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PathSet {
     Whole,
-    Fields(Vec<(Name, PathSet)>),
+    Fields(NameMap<PathSet>),
 }
 
 impl PathSet {
-    pub const NONE: PathSet = PathSet::Fields(Vec::new());
+    pub const NONE: PathSet = PathSet::Fields(NameMap::new());
 
     /// Adds all that is at a path.
     pub fn insert(&mut self, path: &[Name]) {
@@ -135,14 +135,7 @@ impl PathSet {
                 }
             }
             (Some((name, rest)), _) => {
-                let at = fields
-                    .iter()
-                    .position(|(known, _)| known == name)
-                    .unwrap_or_else(|| {
-                        fields.push((name.clone(), PathSet::NONE));
-                        fields.len() - 1
-                    });
-                let (_, below) = &mut fields[at];
+                let below = fields.find_or_push(name, || PathSet::NONE);
                 below.insert_under(rest, inner);
             }
         }
@@ -156,10 +149,7 @@ impl PathSet {
     pub fn get(&self, name: &str) -> Option<&PathSet> {
         match self {
             PathSet::Whole => Some(self),
-            PathSet::Fields(fields) => fields
-                .iter()
-                .find(|(known, _)| &**known == name)
-                .map(|(_, set)| set),
+            PathSet::Fields(fields) => fields.find(name),
         }
     }
 

@@ -110,8 +110,8 @@ fn unfetched(stages: &[&Stage]) -> Option<Unfetched> {
             }) => {
                 let keeps = |name: &Name| {
                     fields
-                        .iter()
-                        .any(|(kept, action)| kept == name && !matches!(action, Action::Compute(_)))
+                        .find(name)
+                        .is_some_and(|action| !matches!(action, Action::Compute(_)))
                 };
                 unread.retain(|(name, _)| keeps(name));
                 if unread.is_empty() {
@@ -131,8 +131,8 @@ fn unfetched(stages: &[&Stage]) -> Option<Unfetched> {
             _ => {}
         }
         for name in overwritten(stage) {
-            if read.get(&name).is_none() && unread.iter().all(|(known, _)| *known != name) {
-                unread.push((name, Action::Listed));
+            if read.get(&name).is_none() && unread.find(&name).is_none() {
+                unread.push(name, Action::Listed);
             }
         }
     }

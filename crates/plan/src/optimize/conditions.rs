@@ -66,7 +66,7 @@ fn needs_a_value(path: &Path, test: &Test) -> bool {
 pub fn ahead_of_projection(condition: &Predicate, projection: &Projection) -> Option<Predicate> {
     let source = |path: &Path| {
         let (name, rest) = path.split_first()?;
-        match find(&projection.fields, name) {
+        match projection.fields.find(name) {
             Some(Action::Compute(index)) => copied_from(&projection.expressions[*index], rest),
             _ => passes_through(&path[..1], &projection.fields, projection.mode)
                 .then(|| path.clone()),
@@ -88,7 +88,7 @@ fn passes_through(path: &[Name], fields: &Fields, mode: Mode) -> bool {
     let Some((name, rest)) = path.split_first() else {
         return false;
     };
-    match find(fields, name) {
+    match fields.find(name) {
         None => mode != Mode::Include,
         Some(Action::Listed) => mode == Mode::Include,
         Some(Action::Compute(_)) => false,

@@ -1,6 +1,8 @@
 //! Evaluates what reads no document, once. A constant that fails does so here: in an untaken branch too, and on
 //! empty input too, as in MongoDB.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use aggrow_functions::{Context, Function};
 use aggrow_value::{Arena, Collation, Constant, Result, Value};
 
@@ -10,7 +12,7 @@ pub fn apply(plan: &mut Plan, evaluate: Evaluator<'_>, collation: &Collation) ->
     let mut folder = Folder {
         evaluate,
         collation,
-        known: Vec::new(),
+        known: BTreeMap::new(),
         changed: false,
     };
     folder.fold_plan(plan)?;
@@ -27,7 +29,7 @@ pub fn check_constants(
     let mut folder = Folder {
         evaluate,
         collation,
-        known: known.to_vec(),
+        known: known.iter().cloned().collect(),
         changed: false,
     };
     exprs
@@ -40,7 +42,7 @@ pub(crate) fn fold(expr: &mut Expr, evaluate: Evaluator<'_>, collation: &Collati
     Folder {
         evaluate,
         collation,
-        known: Vec::new(),
+        known: BTreeMap::new(),
         changed: false,
     }
     .fold(expr)
@@ -58,11 +60,20 @@ fn is_given_null(call: &Call) -> bool {
         .any(|(index, argument)| call.omitted >> index & 1 == 0 && is_null(argument))
 }
 
+fn collect_variables(expr: &Expr, used: &mut BTreeSet<Variable>) {
+    if let Expr::Path(variable, _) = expr {
+        used.insert(*variable);
+    }
+    for child in expr.children() {
+        collect_variables(child, used);
+    }
+}
+
 struct Folder<'a> {
     evaluate: Evaluator<'a>,
     collation: &'a Collation,
     /// The variables that are bound to constants.
-    known: Vec<(Variable, Constant)>,
+    known: BTreeMap<Variable, Constant>,
     changed: bool,
 }
 
@@ -127,9 +138,7 @@ impl Folder<'_> {
         match expr {
             Expr::Constant(_) => return Ok(None),
             Expr::Path(variable, _) => {
-                let Some((variable, value)) =
-                    self.known.iter().find(|(known, _)| known == variable)
-                else {
+                let Some(value) = self.known.get(variable) else {
                     return Ok(None);
                 };
                 return self.evaluated(&Expr::Let(
@@ -147,7 +156,9 @@ impl Folder<'_> {
                     );
                 }
                 self.fold(body)?;
-                bindings.retain(|(variable, _)| body.uses(*variable));
+                let mut used = BTreeSet::new();
+                collect_variables(body, &mut used);
+                bindings.retain(|(variable, _)| used.contains(variable));
                 return Ok(bindings.is_empty().then(|| (**body).clone()));
             }
             Expr::Switch(switch) if !switch.folds_dead_branches => {

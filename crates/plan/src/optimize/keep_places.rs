@@ -7,17 +7,26 @@
 //! {a: 1, b: 2}   {$set: {c: 0}}, {$unset: "a"}, {$set: {a: 3}}    {a: 3, b: 2, c: 0}
 //! ```
 
-use aggrow_value::Path;
+use std::collections::HashMap;
+
+use aggrow_value::Name;
 
 use crate::{Action, Expr, Mode, Origin, Plan, Stage};
 
 pub fn apply(plan: &mut Plan) -> bool {
     let mut changed = false;
     let mut are_edited = matches!(plan.origin, Origin::Documents(..));
-    for at in 0..plan.stages.len() {
-        let (stage, later) = plan.stages[at..]
-            .split_first_mut()
-            .expect("there is a stage at that place");
+    // For each top-level field, the last stage that sets it or something in it.
+    let mut last_setters = HashMap::new();
+    for (at, stage) in plan.stages.iter().enumerate() {
+        last_setters.extend(
+            stage
+                .written_paths()
+                .iter()
+                .map(|path| (path[0].clone(), at)),
+        );
+    }
+    for (at, stage) in plan.stages.iter_mut().enumerate() {
         if let Stage::Project(projection) = stage
             && match projection.mode {
                 Mode::Include => !are_edited && projection.expressions.is_empty(),
@@ -25,12 +34,11 @@ pub fn apply(plan: &mut Plan) -> bool {
                 Mode::Add => false,
             }
         {
-            let is_listed = |path: Path| {
-                let mut fields = projection.fields.iter();
-                fields
-                    .any(|(name, action)| *name == path[0] && !matches!(action, Action::Compute(_)))
+            let is_set_later = |(name, action): &(Name, Action)| {
+                !matches!(action, Action::Compute(_))
+                    && last_setters.get(name).is_some_and(|&setter| setter > at)
             };
-            projection.minds_places = later.iter().flat_map(Stage::written_paths).any(is_listed);
+            projection.minds_places = projection.fields.iter().any(is_set_later);
             changed |= projection.minds_places;
         }
         are_edited |= edits(stage);

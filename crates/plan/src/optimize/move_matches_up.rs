@@ -16,13 +16,21 @@ use crate::{Plan, Predicate, PredicateExt, Stage, Unwind, Variable};
 
 pub fn apply(plan: &mut Plan, collation: &Collation) -> bool {
     let mut changed = false;
-    for stage in std::mem::take(&mut plan.stages) {
-        match stage {
-            Stage::Match(predicate) => {
-                changed |= append(&mut plan.stages, predicate.into_conjuncts(), collation)
-            }
-            other => plan.stages.push(other),
+    let mut stages = std::mem::take(&mut plan.stages).into_iter().peekable();
+    while let Some(stage) = stages.next() {
+        let Stage::Match(predicate) = stage else {
+            plan.stages.push(stage);
+            continue;
+        };
+        // Adjacent matches move together, so that no condition is tried once for each of them.
+        let mut conditions = predicate.into_conjuncts();
+        while let Some(Stage::Match(next)) = stages.next_if(|next| matches!(next, Stage::Match(_)))
+        {
+            let more = next.into_conjuncts();
+            changed |= !conditions.is_empty() && !more.is_empty();
+            conditions.extend(more);
         }
+        changed |= append(&mut plan.stages, conditions, collation);
     }
     changed
 }
@@ -43,15 +51,17 @@ fn append(stages: &mut Vec<Stage>, conditions: Vec<Predicate>, collation: &Colla
     let changed = conditions.len() < count;
     let mut moving = Vec::new();
     let mut staying = Vec::new();
+    let can_spare_error = matches!(stages.last(), Some(Stage::Group(_) | Stage::Redact(_)))
+        && stages.iter().any(Stage::can_fail);
     for condition in conditions {
         // A condition that stays may be the guard of a later one that can fail.
         let is_guarded = !staying.is_empty() && condition.can_fail();
-        match ahead_of_last(&condition, stages, collation) {
+        match ahead_of_last(&condition, stages, can_spare_error, collation) {
             Some(moved) if !is_guarded => moving.push(moved),
             _ => staying.push(condition),
         }
     }
-    if matches!(stages.last(), Some(Stage::Redact(_))) && stages.iter().any(Stage::can_fail) {
+    if matches!(stages.last(), Some(Stage::Redact(_))) && can_spare_error {
         moving.extend(staying.iter().filter_map(implied_ahead_of_redact));
     }
     let has_moved = !moving.is_empty();
@@ -97,12 +107,13 @@ fn move_into_lookup(
 fn ahead_of_last(
     condition: &Predicate,
     stages: &[Stage],
+    can_spare_error: bool,
     collation: &Collation,
 ) -> Option<Predicate> {
     let is_unaffected = match stages.last()? {
         Stage::Project(projection) => return ahead_of_projection(condition, projection),
         // There are more documents to test than groups, so it moves only where that may spare an error.
-        Stage::Group(group) if stages.iter().any(Stage::can_fail) => {
+        Stage::Group(group) if can_spare_error => {
             return ahead_of_group(condition, &group.key, collation);
         }
         Stage::Sort(_) | Stage::Union(_) => true,

@@ -1,5 +1,7 @@
 //! Expressions: literals, references, and calls by the signatures in the function table.
 
+use std::collections::HashSet;
+
 use aggrow_functions::{Function, Signature, expressions};
 use aggrow_value::{Constant, Field, Name, Path, Result, Value, codes, ensure};
 
@@ -44,11 +46,12 @@ impl Parser<'_> {
     }
 
     pub(super) fn object(&mut self, fields: &[Field<'_>]) -> Result<Vec<(Name, Expr)>> {
-        let mut parsed: Vec<(Name, Expr)> = Vec::new();
+        let mut parsed = Vec::new();
+        let mut names = HashSet::new();
         for &(name, value) in fields {
             let expr = self.at(name, |parser| {
                 Path::check_name(name)?;
-                let is_new = parsed.iter().all(|(earlier, _)| &**earlier != name);
+                let is_new = names.insert(name);
                 ensure!(is_new, DUPLICATE_FIELD, "the field {name:?} is given twice");
                 parser.expression(value)
             })?;

@@ -1,5 +1,7 @@
 //! `$group`, its accumulators, and the stages that are short for it.
 
+use std::collections::HashSet;
+
 use aggrow_functions::accumulators::{self, Accumulator, Method, Pick, PickOrder};
 use aggrow_functions::{Named, Parameter, SortBy, SortKey};
 use aggrow_value::{Code, Constant, Field, Name, Path, Result, Value, bail, codes, ensure};
@@ -49,15 +51,14 @@ impl Parser<'_> {
     pub(super) fn grouping(&mut self, fields: &[Field<'_>]) -> Result<Group> {
         let mut key = None;
         let mut accumulations = Vec::new();
+        let mut names = HashSet::new();
         for &(name, value) in fields {
             self.at(name, |parser| {
                 if name == "_id" {
                     ensure!(key.is_none(), SECOND_ID, "$group has two _id fields");
                     key = Some(parser.group_key(value)?);
                 } else {
-                    let is_new = accumulations
-                        .iter()
-                        .all(|earlier: &Accumulation| &*earlier.name != name);
+                    let is_new = names.insert(name);
                     ensure!(is_new, DUPLICATE_FIELD, "the field {name:?} is given twice");
                     accumulations.push(parser.accumulation(name, value)?);
                 }
@@ -268,7 +269,7 @@ impl Parser<'_> {
             parts: vec![Expr::Constant(Constant::NULL)],
             names: None,
         };
-        let fields = vec![(Name::from(name), Action::Listed)];
+        let fields = [(Name::from(name), Action::Listed)].into();
         Ok(vec![
             count_by(key, name),
             Stage::Project(Projection::new(Mode::Include, fields, Vec::new())),

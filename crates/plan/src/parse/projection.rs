@@ -38,22 +38,16 @@ impl Draft {
         let (last, parents) = path.split_last().expect("a parsed path has a name");
         let mut fields = &mut self.fields;
         for name in parents {
-            let at = fields
-                .iter()
-                .position(|(listed, _)| listed == name)
-                .unwrap_or_else(|| {
-                    fields.push((name.clone(), Action::Nested(Vec::new())));
-                    fields.len() - 1
-                });
-            let (_, Action::Nested(inner)) = &mut fields[at] else {
+            let parent = fields.find_or_push(name, || Action::Nested(Fields::new()));
+            let Action::Nested(inner) = parent else {
                 return Err(collision(COLLIDES_WITH_PARENT));
             };
             fields = inner;
         }
-        if fields.iter().any(|(listed, _)| listed == last) {
+        if fields.find(last).is_some() {
             return Err(collision(COLLIDES));
         }
-        fields.push((last.clone(), action));
+        fields.push(last.clone(), action);
         Ok(())
     }
 
@@ -95,22 +89,14 @@ impl Draft {
                 self.fields.retain(|field| !is_id(field))
             }
             None if mode == Mode::Include && !self.fields.iter().any(is_id) => {
-                self.fields.insert(0, ("_id".into(), Action::Listed));
+                let id = ("_id".into(), Action::Listed);
+                self.fields = std::iter::once(id).chain(self.fields).collect();
             }
             _ => {}
         }
         let projection = Projection::new(mode, self.fields, self.expressions);
         vec![Stage::Project(projection)]
     }
-}
-
-/// The tree that sets each path to the value with its index.
-pub(super) fn assignments(paths: &[Path]) -> Result<Fields> {
-    let mut draft = Draft::default();
-    for (index, path) in paths.iter().enumerate() {
-        draft.insert(path, Action::Compute(index))?;
-    }
-    Ok(draft.fields)
 }
 
 /// Whether it includes or excludes a field, and does not compute it.

@@ -1,5 +1,7 @@
 //! `$out` and `$merge`.
 
+use std::collections::HashSet;
+
 use aggrow_value::{Code, Error, Field, Path, Result, Value, bail, codes, ensure, error};
 
 use super::Parser;
@@ -207,12 +209,13 @@ impl Parser<'_> {
             ),
         };
         let mut paths = Vec::new();
+        let mut seen = HashSet::new();
         for path in written {
             let path = self.path(
                 path.as_str()
                     .ok_or_else(|| error!(ON_ITEM_NOT_STRING, "on takes paths, not {path}"))?,
             )?;
-            ensure!(!paths.contains(&path), ON_TWICE, "on has {path} twice");
+            ensure!(seen.insert(path.clone()), ON_TWICE, "on has {path} twice");
             paths.push(path);
         }
         if self.settings.strict && paths != [Path::split("_id")] {

@@ -1,5 +1,7 @@
 //! The variables in scope, and references to them.
 
+use std::collections::HashMap;
+
 use aggrow_value::{
     Code, Constant, Field, Path, Result, Value, bail, clock, codes, ensure, suggestion,
 };
@@ -13,9 +15,19 @@ codes! {
 }
 
 pub(super) struct Variables {
-    /// Innermost last. A name stands for a variable or, if it was bound by the command, for a constant.
-    scope: Vec<(String, Expr)>,
+    /// Innermost last.
+    scope: Vec<Binding>,
+    /// For each name, the place in `scope` of its innermost binding.
+    innermost: HashMap<String, usize>,
     count: u32,
+}
+
+struct Binding {
+    name: String,
+    /// A variable or, if the command bound the name, a constant.
+    meaning: Expr,
+    /// The place of the outer binding that it hides.
+    hidden: Option<usize>,
 }
 
 impl Variables {
@@ -33,10 +45,38 @@ impl Variables {
                 Expr::Constant(Constant::fixed(Value::Array(&[]))),
             ),
         ];
-        Variables {
-            scope: system.map(|(name, expr)| (name.to_owned(), expr)).into(),
+        let mut variables = Variables {
+            scope: Vec::new(),
+            innermost: HashMap::new(),
             count: Variable::FIRST_DEFINED.0,
+        };
+        for (name, meaning) in system {
+            variables.bind(name, meaning);
         }
+        variables
+    }
+
+    fn bind(&mut self, name: &str, meaning: Expr) {
+        let hidden = self.innermost.insert(name.to_owned(), self.scope.len());
+        self.scope.push(Binding {
+            name: name.to_owned(),
+            meaning,
+            hidden,
+        });
+    }
+
+    /// Ends the bindings from that place on.
+    fn unbind_from(&mut self, start: usize) {
+        for Binding { name, hidden, .. } in self.scope.drain(start..).rev() {
+            match hidden {
+                Some(place) => self.innermost.insert(name, place),
+                None => self.innermost.remove(&name),
+            };
+        }
+    }
+
+    fn meaning(&self, name: &str) -> Option<&Expr> {
+        Some(&self.scope[*self.innermost.get(name)?].meaning)
     }
 
     pub fn fresh(&mut self) -> Variable {
@@ -107,9 +147,7 @@ impl Parser<'_> {
                 );
                 parser.evaluate(&expr)
             })?;
-            self.variables
-                .scope
-                .push((name.to_owned(), Expr::Constant(constant)));
+            self.variables.bind(name, Expr::Constant(constant));
         }
         Ok(())
     }
@@ -135,13 +173,11 @@ impl Parser<'_> {
         step: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let outer = self.variables.scope.len();
-        self.variables.scope.extend(
-            names
-                .into_iter()
-                .map(|(name, expr)| (name.to_owned(), expr)),
-        );
+        for (name, meaning) in names {
+            self.variables.bind(name, meaning);
+        }
         let result = step(self);
-        self.variables.scope.truncate(outer);
+        self.variables.unbind_from(outer);
         result
     }
 
@@ -160,13 +196,7 @@ impl Parser<'_> {
                 (name, Path::parse(variable)?[1..].iter().cloned().collect())
             }
         };
-        let scope = &self.variables.scope;
-        match scope
-            .iter()
-            .rev()
-            .find(|(bound, _)| bound == name)
-            .map(|(_, expr)| expr.clone())
-        {
+        match self.variables.meaning(name).cloned() {
             Some(Expr::Path(variable, _)) => Ok(Expr::Path(variable, path)),
             Some(constant) if path.is_empty() => Ok(constant),
             Some(constant) => {
@@ -187,7 +217,8 @@ impl Parser<'_> {
                 bail!(SYSTEM_VARIABLE_UNAVAILABLE, "$${name} is not set")
             }
             None => {
-                let hint = suggestion(name, scope.iter().map(|(bound, _)| bound.as_str()));
+                let scope = self.variables.scope.iter();
+                let hint = suggestion(name, scope.map(|binding| binding.name.as_str()));
                 bail!(
                     UNDEFINED_VARIABLE,
                     "the variable $${name} is not defined{hint}"

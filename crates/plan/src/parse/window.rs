@@ -9,8 +9,8 @@ use aggrow_value::{
 
 use super::Parser;
 use super::options::Options;
-use super::projection::assignments;
-use crate::{Bound, Expr, Frame, FrameUnit, Stage, Window};
+use super::projection::Draft;
+use crate::{Action, Bound, Expr, Frame, FrameUnit, Stage, Window};
 
 codes! {
     PARTITION_NOT_PATH = 16873, BOUNDS_CROSS = 5339900, DOCUMENTS_NEED_SORT = 5339901, RANGE_NEEDS_ONE_KEY = 5339902,
@@ -55,17 +55,16 @@ impl Parser<'_> {
             Code::TYPE_MISMATCH,
             "partitionBy cannot be an array; use an object for several keys"
         );
-        let mut paths = Vec::<Path>::new();
+        let mut draft = Draft::default();
         let mut outputs = Vec::new();
         for &(field, function) in written {
             self.at(field, |parser| {
                 outputs.push(parser.window_output(field, function, sort_by.as_ref())?);
                 let path = Path::parse(field)?;
-                let overlaps = paths
-                    .iter()
-                    .any(|other| other.starts_with(&path) || path.starts_with(other));
-                ensure!(!overlaps, OUTPUTS_OVERLAP, "{path} overlaps another output");
-                paths.push(path);
+                let is_apart = draft
+                    .insert(&path, Action::Compute(outputs.len() - 1))
+                    .is_ok();
+                ensure!(is_apart, OUTPUTS_OVERLAP, "{path} overlaps another output");
                 Ok(())
             })?;
         }
@@ -89,7 +88,7 @@ impl Parser<'_> {
             is_partitioned,
             sort_by,
             outputs,
-            fields: assignments(&paths)?,
+            fields: draft.fields,
             span: self.span(name),
         };
         let annotation = partition.map(|key| Stage::Annotate(Variable::KEY, key));

@@ -7,8 +7,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::json::double_text;
 use super::{Hex, Uuid};
-use crate::Value;
 use crate::calendar::Iso;
+use crate::{Value, message};
 
 const LINE_WIDTH: usize = 80;
 
@@ -51,10 +51,23 @@ impl Display for Key<'_> {
     }
 }
 
-/// A value on one line.
+/// A value on one line. In the message of an error, only its start.
 impl Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
+        if message::is_formatting() {
+            message::write_start(f, Whole(*self))
+        } else {
+            Whole(*self).fmt(f)
+        }
+    }
+}
+
+struct Whole<'a>(Value<'a>);
+
+impl Display for Whole<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let &Whole(value) = self;
+        match value {
             Value::Missing => f.write_str("missing"),
             Value::MinKey => f.write_str("MinKey()"),
             Value::MaxKey => f.write_str("MaxKey()"),
@@ -72,9 +85,10 @@ impl Display for Value<'_> {
                 for (index, (name, value)) in fields.iter().enumerate() {
                     write!(
                         f,
-                        "{} {}: {value}",
+                        "{} {}: {}",
                         if index == 0 { '{' } else { ',' },
-                        Key(name)
+                        Key(name),
+                        Whole(*value)
                     )?;
                 }
                 f.write_str(" }")
@@ -82,7 +96,7 @@ impl Display for Value<'_> {
             Value::Array([]) => f.write_str("[]"),
             Value::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
-                    write!(f, "{} {item}", if index == 0 { '[' } else { ',' })?;
+                    write!(f, "{} {}", if index == 0 { '[' } else { ',' }, Whole(*item))?;
                 }
                 f.write_str(" ]")
             }

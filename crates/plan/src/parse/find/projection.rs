@@ -12,7 +12,7 @@
 use aggrow_functions::Function;
 use aggrow_functions::find::{ITEM_AT, SLICE_AT};
 use aggrow_value::{
-    Code, Constant, Field, Name, Path, Result, Value, Variable, bail, codes, ensure,
+    Code, Constant, Field, Name, Path, PathSet, Result, Value, Variable, bail, codes, ensure,
 };
 
 use super::matching::{FIRST_MATCH, MATCH_POSITION, finder};
@@ -264,16 +264,16 @@ impl FindDraft {
         } = self;
         draft.mode = Some(mode);
         let mut narrowing = Narrowing::default();
+        let mut unlisted = PathSet::NONE;
         for (name, first_match) in first_matches {
             if mode == Mode::Include {
                 // It takes its place among the computed fields.
                 let index = draft.expressions.len();
                 draft.expressions.push(first_match);
-                let listed = draft.fields.iter_mut().find(|(listed, _)| *listed == name);
-                let (_, action) = listed.expect("it was inserted");
+                let action = draft.fields.find_mut(&name).expect("it was inserted");
                 *action = Action::Compute(index);
             } else {
-                unlist(&mut draft.fields, std::slice::from_ref(&name));
+                unlisted.insert(std::slice::from_ref(&name));
                 *narrowing.value_of(&name) = first_match;
             }
         }
@@ -284,7 +284,7 @@ impl FindDraft {
         }
         for Slice { path, skip, count } in slices {
             if mode == Mode::Exclude {
-                unlist(&mut draft.fields, &path);
+                unlisted.insert(&path);
             }
             narrowing.apply(
                 &SLICE_AT,
@@ -292,6 +292,7 @@ impl FindDraft {
                 [skip, count].map(|number| constant(Value::Long(number))),
             );
         }
+        draft.fields = without(draft.fields, &unlisted);
         let mut stages = if draft.fields.is_empty() {
             Vec::new()
         } else {
@@ -312,10 +313,10 @@ struct Narrowing {
 impl Narrowing {
     /// At first it is the value that the field has.
     fn value_of(&mut self, name: &Name) -> &mut Expr {
-        let known = self.fields.iter().position(|(own, _)| own == name);
+        let known = self.fields.position(name);
         let index = known.unwrap_or(self.fields.len());
         if known.is_none() {
-            self.fields.push((name.clone(), Action::Compute(index)));
+            self.fields.push(name.clone(), Action::Compute(index));
             self.expressions.push(top_field(name));
         }
         &mut self.expressions[index]
@@ -341,16 +342,17 @@ impl Narrowing {
     }
 }
 
-/// Takes a path out of the tree, with the parents that have nothing else.
-fn unlist(fields: &mut Fields, path: &[Name]) {
-    fields.retain_mut(|(name, action)| match action {
-        _ if *name != path[0] => true,
-        Action::Nested(inner) => {
-            unlist(inner, &path[1..]);
-            !inner.is_empty()
+/// The tree without those paths, and without the parents that have nothing else.
+fn without(fields: Fields, paths: &PathSet) -> Fields {
+    let remaining = |(name, action): (Name, Action)| match (action, paths.get(&name)) {
+        (action, None) => Some((name, action)),
+        (Action::Nested(inner), Some(below)) => {
+            let inner = without(inner, below);
+            (!inner.is_empty()).then_some((name, Action::Nested(inner)))
         }
-        _ => false,
-    });
+        _ => None,
+    };
+    fields.into_iter().filter_map(remaining).collect()
 }
 
 /// Fails if a query has that operator, at its top or under `$and`, `$or` or `$nor`.
