@@ -3,8 +3,9 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
-use aggrow_engine::printable;
+use aggrow_engine::printable_message;
 
 use crate::arguments::ErrorFormat;
 use crate::terminal::label;
@@ -13,6 +14,10 @@ const INTERNAL_ERROR: i32 = 1;
 const BAD_VALUE: i32 = 2;
 const NO_SUCH_PATH: i32 = 29;
 const FILE_STREAM_FAILED: i32 = 39;
+const TIMED_OUT: i32 = 50;
+
+/// How long standard error may take to accept the report of a timeout.
+const REPORTING_TIME: Duration = Duration::from_secs(1);
 
 /// What the latest panic said. It is not printed at once, because the engine turns the Parquet and Arrow libraries'
 /// panics on damaged files into ordinary errors.
@@ -74,6 +79,17 @@ impl Failure {
         Failure::Usage(error.message().to_owned())
     }
 
+    /// After a timeout, ends the process soon even if nothing can be reported: standard error may be the same pipe as
+    /// the output that nobody reads.
+    pub fn limit_reporting(&self) {
+        if matches!(self, Failure::Engine(error) if error.code() == TIMED_OUT) {
+            std::thread::spawn(|| {
+                std::thread::sleep(REPORTING_TIME);
+                std::process::exit(1)
+            });
+        }
+    }
+
     pub fn text(&self) -> String {
         match self {
             Failure::Engine(error) => error.to_string(),
@@ -110,7 +126,7 @@ impl Failure {
             Failure::Usage(message) => (BAD_VALUE, message.clone(), message.clone(), 2),
         };
         let [message, text] = [message, text].map(|lines| {
-            let shown: Vec<String> = lines.lines().map(printable).collect();
+            let shown: Vec<String> = lines.lines().map(printable_message).collect();
             shown.join("\n")
         });
         _ = match format {

@@ -16,7 +16,7 @@ use std::path::Path;
 use std::sync::PoisonError;
 
 use aggrow::{Catalog, Format, Query, Results};
-use aggrow_engine::{PreparedQuery, printable};
+use aggrow_engine::{PreparedQuery, printable_message};
 use arguments::{Arguments, Command, QueryArguments};
 use clap::{CommandFactory, Parser};
 use failure::{Failure, PANIC};
@@ -52,10 +52,12 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
     outcome.map_or_else(|failure| failure.report(error_format), |()| 0)
 }
 
-/// clap quotes the word that it refuses, so its error is made again from words without their secrets.
+/// clap quotes the word that it refuses, so its error is made again from words that are short and have no secrets.
 fn parse(words: &[OsString]) -> Result<Arguments, clap::Error> {
     Arguments::try_parse_from(words).map_err(|error| {
-        let shown = words.iter().map(|word| printable(&word.to_string_lossy()));
+        let shown = words
+            .iter()
+            .map(|word| printable_message(&word.to_string_lossy()));
         Arguments::try_parse_from(shown)
             .err()
             .unwrap_or_else(|| clap::Error::new(error.kind()))

@@ -1,10 +1,11 @@
 //! Where results go, and in what format. Both are settled before the query runs, so that a wrong file name or a binary
 //! format on a terminal is refused before any work.
 
-use std::io::{self, BufWriter, IsTerminal};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use aggrow::{Format, Query, Results};
+use aggrow_engine::write_relayed;
 
 use crate::arguments::WriteArguments;
 use crate::failure::Failure;
@@ -75,6 +76,9 @@ impl Output {
             }
             Ok(self.write(derive(results)?, &progress)?)
         });
+        if let Err(failure) = &outcome {
+            failure.limit_reporting();
+        }
         drop(progress);
         warn(query);
         outcome
@@ -86,11 +90,11 @@ impl Output {
         }
         match &self.file {
             Some(path) => results.save(self.format, path),
-            None if io::stdout().is_terminal() => results.for_terminal(has_colour()).write(
-                self.format,
-                BufWriter::new(progress.before(io::stdout().lock())),
-            ),
-            None => results.write(self.format, BufWriter::new(io::stdout().lock())),
+            None if io::stdout().is_terminal() => {
+                let out = progress.before(io::stdout());
+                write_relayed(results.for_terminal(has_colour()), self.format, out)
+            }
+            None => write_relayed(results, self.format, io::stdout()),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use aggrow::arrow::ffi_stream::FFI_ArrowArrayStream;
 use aggrow::{Engine, Format, Pipeline};
 use aggrow_engine::cluster::ResultProfile;
-use aggrow_engine::{BsonChunks, PreparedQuery, printable};
+use aggrow_engine::{BsonChunks, PreparedQuery};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule};
 
@@ -157,7 +157,7 @@ impl Query {
     fn save(&self, py: Python<'_>, path: PathBuf, format: Option<String>) -> PyResult<()> {
         let unknown = || {
             let refusal = format!("the ending of {path:?} names no format; give format=");
-            exception(py, BAD_VALUE, &printable(&refusal))
+            exception(py, BAD_VALUE, &refusal)
         };
         let format = chosen(py, "format", format, &Format::ALL, Format::name)?
             .or_else(|| Format::of_path(&path))

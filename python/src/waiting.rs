@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 
 use aggrow::Engine;
+use aggrow_engine::printable_message;
 use pyo3::prelude::*;
 
 pub const BAD_VALUE: i32 = 2;
@@ -30,9 +31,10 @@ pub fn cancelled_by(
 }
 
 pub fn exception(py: Python<'_>, code: i32, text: &str) -> PyErr {
+    let lines: Vec<String> = text.lines().map(printable_message).collect();
     let made = py
         .import("aggrow._errors")
-        .and_then(|module| module.call_method1("Error", (text, code)));
+        .and_then(|module| module.call_method1("Error", (lines.join("\n"), code)));
     made.map_or_else(|error| error, PyErr::from_value)
 }
 

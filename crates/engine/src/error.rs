@@ -7,11 +7,14 @@ use std::fmt;
 use std::io;
 use std::ops::Range;
 
-use aggrow_value::{Code, Span};
+use aggrow_value::{Code, Span, message};
 use secrets::Secrets;
 
 /// The most characters shown on each side of an error's place.
 const CONTEXT: usize = 50;
+
+/// How many bytes on each side of an error's place are searched for secrets.
+const SEARCHED_BYTES: usize = 32 << 10;
 
 /// A result whose error is aggrow's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -67,7 +70,7 @@ impl Error {
             .map(Box::new);
         Error {
             code: error.code().0,
-            message: printable(error.message()),
+            message: printable_message(error.message()),
             place,
             output: None,
         }
@@ -79,7 +82,7 @@ impl Error {
     }
 
     pub(crate) fn from_output(cause: io::Error) -> Error {
-        let message = format!("cannot write the results: {cause}");
+        let message = message::shortened(&format!("cannot write the results: {cause}"));
         Error {
             code: Code::FILE_STREAM_FAILED.0,
             message,
@@ -93,6 +96,11 @@ impl Error {
 /// escapes, so that a terminal shows them and does not obey them.
 pub fn printable(text: &str) -> String {
     escaped(&Secrets::of(text).hidden_in(0..text.len()))
+}
+
+/// The same for an error or a warning, which loses its middle if it is too long to read.
+pub fn printable_message(text: &str) -> String {
+    message::shortened(&printable(&message::shortened(text)))
 }
 
 fn escaped(text: &str) -> String {
@@ -115,7 +123,10 @@ impl Place {
         let rest = rest.lines().next().unwrap_or_default();
         let column = before.chars().count() + 1;
 
-        // Secrets are found in the whole line, since a URI that has been cut no longer looks like one.
+        // Secrets are found in far more than is shown, since a URI that has been cut no longer looks like one.
+        let start = before.ceil_char_boundary(before.len().saturating_sub(SEARCHED_BYTES));
+        let before = &before[start..];
+        let rest = &rest[..rest.floor_char_boundary(SEARCHED_BYTES)];
         let text = format!("{before}{rest}");
         let secrets = Secrets::of(&text);
         let end = before.len() + rest.get(..span.len).unwrap_or(rest).len();

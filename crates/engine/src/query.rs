@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use aggrow_exec::Execution;
 use serde::Serialize;
 
-use crate::{PreparedQuery, Result, Results, printable};
+use crate::{PreparedQuery, Result, Results, printable_message};
 
 /// A pipeline that is ready to run, any number of times.
 #[derive(Clone, Debug)]
@@ -44,6 +44,7 @@ impl Query {
             threads,
             stored,
             reading: self.0.binding.reading.clone(),
+            cancel_when: self.0.engine.threads.cancel_when.clone(),
             whole_profile: self.0.remote_input.take_profile(),
             style: Default::default(),
             pipeline,
@@ -54,7 +55,10 @@ impl Query {
     /// skipped. The list grows while the query runs.
     pub fn warnings(&self) -> Vec<String> {
         let warnings = self.0.binding.reading.warnings();
-        warnings.iter().map(|warning| printable(warning)).collect()
+        warnings
+            .iter()
+            .map(|warning| printable_message(warning))
+            .collect()
     }
 
     /// How many bytes its runs have read, and how many their files have. The latter is 0 for a pipe.

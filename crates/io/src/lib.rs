@@ -23,6 +23,6 @@ mod stored;
 pub use catalog::{Catalog, Listed, Located, Split, survey_together};
 pub use csv::read_back;
 pub use options::{DateOrder, InputFormat, Quoting, ReadOptions};
-pub use profile::Profile;
+pub use profile::{BatchProfile, Profile, Profiler};
 pub use provided::{Provided, RecordBatches};
 pub use reading::{FieldUse, Loss, Notes, Reading};

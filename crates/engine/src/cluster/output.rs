@@ -20,7 +20,9 @@ impl ResultProfile {
 
     /// Adds that of the next partition.
     pub fn merge(&mut self, next: ResultProfile) {
-        self.0.merge(next.0);
+        let ResultProfile(own) = self;
+        let ResultProfile(next) = next;
+        *own = Profile::merged([std::mem::take(own), next]);
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<ResultProfile> {

@@ -4,6 +4,7 @@
 mod cancel;
 mod documents;
 mod prefetch;
+mod watch;
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -11,11 +12,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use aggrow_column::{Batch, Column};
-use aggrow_exec::{Executor, OrderedStream, PhysicalPlan};
+use aggrow_exec::{Executor, OrderedStream, PhysicalPlan, Resources};
 use aggrow_io::output::{
-    self, Compressor, Encoder, PlainBatches, Replacement, Spool, Style, Writer,
+    self, Check, Compressor, Encoder, PlainBatches, Relay, Replacement, Spool, Style, Writer,
 };
-use aggrow_io::{Profile, Reading};
+use aggrow_io::{BatchProfile, Profile, Profiler, Reading};
 use arrow::array::RecordBatchReader;
 use bson::{Document, RawDocumentBuf};
 use serde::de::DeserializeOwned;
@@ -23,10 +24,11 @@ use serde::de::DeserializeOwned;
 pub use cancel::Canceller;
 pub use documents::{BsonChunks, Documents};
 use prefetch::OrderedPrefetch;
+use watch::{Condition, watch};
 
 use crate::explain::Analysis;
 use crate::threads::RunThreads;
-use crate::{Error, Format, Pipeline, Result, printable};
+use crate::{Error, Format, Pipeline, Result, printable_message};
 
 /// The documents that a query gives. They are computed as they are taken, so memory does not grow with their number.
 ///
@@ -39,6 +41,7 @@ pub struct Results {
     /// The file that the documents go to, if the pipeline ends in `$out` or `$merge`.
     pub(crate) stored: Option<PathBuf>,
     pub(crate) reading: Arc<Reading>,
+    pub(crate) cancel_when: Option<Condition>,
     /// The profile of a result that these documents are a partition of.
     pub(crate) whole_profile: Option<Profile>,
     pub(crate) style: Style,
@@ -93,15 +96,16 @@ impl Results {
     pub fn batches(mut self) -> Result<Box<dyn RecordBatchReader + Send>> {
         self.store()?;
         let encoder = self.encoder(Format::Arrow);
-        let mut spool = Spool::new(&self.reading, self.whole_profile.take());
+        let mut spool = Spool::new(&encoder, self.whole_profile.take());
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
         self.for_each(encode, |encoded| {
             spool.push(encoded).map_err(Error::from_output)
         })?;
-        Ok(Box::new(PlainBatches::new(spool.finish(&self.pool()?))))
+        Ok(Box::new(PlainBatches::new(spool, &self.pool()?)))
     }
 
-    /// Writes all the documents. After an error, those before it may have been written.
+    /// Writes all the documents. After an error, those before it may have been written. A timeout or a cancellation
+    /// cannot end a call of `out` that waits; [`Results::save`] can leave a pipe that is not read.
     pub fn write(mut self, format: Format, out: impl Write) -> Result<()> {
         if self.store()? {
             Ok(())
@@ -165,13 +169,14 @@ impl Results {
     }
 
     pub(crate) fn profile(&mut self) -> Result<Profile> {
-        let mut profile = Profile::default();
-        let merge = |more| {
-            profile.merge(more);
+        let mut profiler = Profiler::new(&self.threads.resources.consumer());
+        let of_batch =
+            |batch: Batch| BatchProfile::of(&batch.documents, batch.documents.written_bytes());
+        self.for_each(of_batch, |batch| {
+            profiler.add(batch);
             Ok(())
-        };
-        self.for_each(|batch| Profile::of(&batch.documents), merge)
-            .map(|()| profile)
+        })?;
+        Ok(profiler.finish())
     }
 
     /// Writes the file of `$out` or `$merge`, if there is one, which leaves no documents.
@@ -193,7 +198,8 @@ impl Results {
         path: &Path,
         write: impl FnOnce(&mut Results, &mut dyn Write) -> Result<()>,
     ) -> Result<()> {
-        let mut replacement = Replacement::new(path).map_err(|cause| failed(path, &cause))?;
+        let mut replacement = Replacement::new(path, &self.check())
+            .map_err(|cause| self.output_error(in_file(path, &cause)))?;
         let mut out = Compressor::new(path, BufWriter::new(replacement.writer()))
             .map_err(|cause| failed(path, &cause))?;
         self.style.is_stored = true;
@@ -206,28 +212,32 @@ impl Results {
         )?;
         out.finish()
             .and_then(|()| replacement.commit())
-            .map_err(|cause| failed(path, &cause))
+            .map_err(|cause| self.output_error(in_file(path, &cause)))
     }
 
     fn write_to(&mut self, format: Format, mut out: impl Write) -> Result<()> {
         let encoder = self.encoder(format);
         let mut writer = Writer::new(encoder.clone(), self.whole_profile.take());
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
+        let resources = self.threads.resources.clone();
+        let failed = |cause| output_error(&resources, cause);
         let written = self.for_each(encode, |encoded| {
-            writer.push(encoded, &mut out).map_err(Error::from_output)
+            writer.push(encoded, &mut out).map_err(failed)
         });
         let written = written.and_then(|()| {
-            let finished = writer.finish(
-                &self.pool()?,
-                &mut Watched {
-                    out: &mut out,
-                    threads: &mut self.threads,
-                },
-            );
-            let stopped = || self.threads.resources.check().map_err(Error::plain);
-            finished.or_else(|cause| stopped().and(Err(Error::from_output(cause))))
+            writer
+                .finish(&self.pool()?, self.check(), &mut out)
+                .map_err(failed)
         });
-        written.and(out.flush().map_err(Error::from_output))
+        written.and(out.flush().map_err(failed))
+    }
+
+    fn check(&self) -> Check {
+        watch(self.threads.resources.clone(), self.cancel_when.clone())
+    }
+
+    fn output_error(&self, cause: io::Error) -> Error {
+        output_error(&self.threads.resources, cause)
     }
 
     fn pool(&mut self) -> Result<Arc<rayon::ThreadPool>> {
@@ -235,7 +245,12 @@ impl Results {
     }
 
     fn encoder(&self, format: Format) -> Encoder {
-        Encoder::new(format.inner(), self.style, &self.reading)
+        Encoder::new(
+            format.inner(),
+            self.style,
+            &self.reading,
+            self.threads.resources.consumer(),
+        )
     }
 
     fn prefetch<T: Send + 'static>(
@@ -261,27 +276,30 @@ impl Results {
     }
 }
 
-/// A writer that fails once its query has been stopped.
-struct Watched<'a, W> {
-    out: W,
-    threads: &'a mut RunThreads,
+/// As [`Results::write`], to something that may wait for ever, such as a pipe. It is written on a thread of its
+/// own, which a timeout or a cancellation leaves behind.
+pub fn write_relayed(
+    results: Results,
+    format: Format,
+    out: impl Write + Send + 'static,
+) -> Result<()> {
+    let relay = Relay::open(|| Ok(out), &results.check());
+    let relay = relay.map_err(|cause| results.output_error(cause))?;
+    results.write(format, BufWriter::new(relay))
 }
 
-impl<W: Write> Write for Watched<'_, W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.threads.check().map_err(io::Error::other)?;
-        self.out.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+/// Writers fail when their query is stopped, and it is that which is reported.
+fn output_error(resources: &Resources, cause: io::Error) -> Error {
+    match resources.check() {
+        Err(stop) => Error::plain(stop),
+        Ok(()) => Error::from_output(cause),
     }
 }
 
 fn in_file(path: &Path, cause: &io::Error) -> io::Error {
     io::Error::new(
         cause.kind(),
-        printable(&format!("{}: {cause}", path.display())),
+        printable_message(&format!("{}: {cause}", path.display())),
     )
 }
 

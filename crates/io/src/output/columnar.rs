@@ -3,16 +3,20 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use aggrow_column::MemoryConsumer;
 use arrow::datatypes::Schema;
 use arrow::ipc::writer::FileWriter;
 use flate2::CrcWriter;
-use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::compute_leaves;
-use parquet::basic::Compression;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, Type as PhysicalType};
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::SchemaDescriptor;
 
-use super::spool::{Block, Spooled};
+use super::parts::{Growth, Part};
+use super::spool::{Spooled, Task};
+use crate::Profile;
 use crate::ipc::CHECKSUMS_KEY;
 use crate::parquet::checksums::{self, Chunk};
 use crate::stored::{KEY, Layout};
@@ -20,26 +24,61 @@ use crate::stored::{KEY, Layout};
 /// A row group is closed at either size, the second being that of its BSON.
 const GROUP_ROWS: usize = 120_000;
 const GROUP_BYTES: usize = 48 << 20;
+/// It is also closed at one part in so many of the memory limit, once it has the least size.
+const GROUP_FRACTION: usize = 16;
+const MIN_GROUP_BYTES: usize = 4 << 20;
+/// That grows with the columns, since what the footer says of each column of each group stays in memory to the end.
+const MIN_CHUNK_BYTES: usize = 4 << 10;
+const FOOTER_CHUNK_BYTES: usize = 1 << 10;
+/// A row group's pages are copied to get their checksums, and again into the file.
+const PAGE_COPIES: usize = 3;
+
 /// A column whose distinct values take more than this is written plain, which is then quicker to read.
 const DICTIONARY_BYTES: usize = 128 << 10;
+/// The most columns that have a dictionary, since its table is large from the start.
+const MAX_DICTIONARIES: usize = 256;
+/// About what the writer of a column takes, and what a dictionary adds.
+const WRITER_BYTES: usize = 8 << 10;
+const DICTIONARY_WRITER_BYTES: usize = 80 << 10;
 
 struct RowGroup<'a> {
     index: usize,
-    blocks: &'a [Block],
+    parts: &'a [Part],
+    working_bytes: usize,
 }
 
-fn row_groups(blocks: &[Block]) -> Vec<RowGroup<'_>> {
+impl Task for RowGroup<'_> {
+    fn working_bytes(&self) -> usize {
+        self.working_bytes
+    }
+}
+
+/// A row group that has been encoded.
+struct Pages {
+    chunks: Vec<Chunk>,
+    /// Their size, with room for their checksums.
+    bytes: usize,
+}
+
+fn row_groups<'a>(parts: &'a [Part], columns: usize, memory: &MemoryConsumer) -> Vec<RowGroup<'a>> {
+    let least_bytes = MIN_GROUP_BYTES.max(columns * MIN_CHUNK_BYTES);
+    let writers = columns * WRITER_BYTES + columns.min(MAX_DICTIONARIES) * DICTIONARY_WRITER_BYTES;
     let mut groups = Vec::new();
     let mut start = 0;
     let mut rows = 0;
     let mut bytes = 0;
-    for (end, block) in (1..).zip(blocks) {
-        rows += block.rows;
-        bytes += block.bson_bytes;
-        if rows >= GROUP_ROWS || bytes >= GROUP_BYTES || end == blocks.len() {
+    for (end, part) in (1..).zip(parts) {
+        rows += part.rows;
+        bytes += part.value_bytes;
+        let fills_memory = bytes >= least_bytes && !memory.allows(GROUP_FRACTION, bytes);
+        let has_enough_rows = rows >= GROUP_ROWS && bytes >= columns * MIN_CHUNK_BYTES;
+        if has_enough_rows || bytes >= GROUP_BYTES || fills_memory || end == parts.len() {
+            let parts = &parts[start..end];
+            let largest = parts.iter().map(Task::working_bytes).max().unwrap_or(0);
             groups.push(RowGroup {
                 index: groups.len(),
-                blocks: &blocks[start..end],
+                parts,
+                working_bytes: writers + largest + PAGE_COPIES * bytes,
             });
             start = end;
             rows = 0;
@@ -49,30 +88,51 @@ fn row_groups(blocks: &[Block]) -> Vec<RowGroup<'_>> {
     groups
 }
 
+fn properties(layout: &Layout, columns: &SchemaDescriptor) -> WriterProperties {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+        .set_key_value_metadata(Some(vec![KeyValue::new(KEY.to_owned(), layout.to_json())]));
+    if columns.num_columns() > MAX_DICTIONARIES {
+        // An index of each column's pages would double the footer.
+        properties = properties
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_dictionary_enabled(false);
+        // Strings gain most from a dictionary.
+        let mut columns = columns.columns().to_vec();
+        columns.sort_by_key(|column| column.physical_type() != PhysicalType::BYTE_ARRAY);
+        for column in &columns[..MAX_DICTIONARIES] {
+            properties = properties.set_column_dictionary_enabled(column.path().clone(), true);
+        }
+    }
+    properties.build()
+}
+
 fn schema_with_layout(layout: &Layout) -> Schema {
     layout
         .schema()
         .with_metadata([(KEY.to_owned(), layout.to_json())])
 }
 
-pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
-    let layout = Layout::new(&spooled.profile);
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
-        .set_key_value_metadata(Some(vec![KeyValue::new(KEY.to_owned(), layout.to_json())]));
+pub fn parquet(profile: Profile, spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
+    let layout = Layout::new(&profile);
+    drop(profile);
     // pyarrow keeps the metadata of the Arrow schema when it rewrites a file, and no other.
     let schema = Arc::new(schema_with_layout(&layout));
+    let properties = properties(&layout, &ArrowSchemaConverter::new().convert(&schema)?);
     // The library wants a writer that can cross threads, so it gets a buffer, which is emptied after each row group.
-    let (mut file, factory) =
-        ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?
-            .into_serialized_writer()?;
+    let (mut file, factory) = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?
+        .into_serialized_writer()?;
     let columns = Arc::new(file.schema_descr().clone());
     let properties = file.properties().clone();
-    let encode = |group: &RowGroup<'_>| -> io::Result<Vec<Chunk>> {
+    let encode = |group: &RowGroup<'_>| -> io::Result<Option<Pages>> {
+        let mut is_empty = true;
         let mut writers = factory.create_column_writers(group.index)?;
-        for block in group.blocks {
-            let batch = spooled.shred(block, &layout)?;
+        for part in group.parts {
+            let Some(batch) = spooled.shred(part, &layout)? else {
+                continue;
+            };
+            is_empty = false;
             let mut writers = writers.iter_mut();
             for (field, array) in schema.fields().iter().zip(batch.columns()) {
                 for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
@@ -80,25 +140,37 @@ pub fn parquet(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
                 }
             }
         }
+        if is_empty {
+            return Ok(None);
+        }
         let chunks = writers.into_iter().map(|writer| writer.close());
-        Ok(checksums::add(
-            chunks.collect::<Result<_, _>>()?,
-            &columns,
-            &properties,
-        )?)
+        let chunks: Vec<_> = chunks.collect::<Result<_, _>>()?;
+        let bytes: u64 = chunks.iter().map(|chunk| chunk.close().bytes_written).sum();
+        Ok(Some(Pages {
+            chunks: checksums::add(chunks, &columns, &properties)?,
+            bytes: bytes as usize + bytes as usize / 16,
+        }))
     };
-    spooled.in_order(&row_groups(&spooled.blocks), encode, |chunks| {
+    let parts = Growth::of_layout(&layout).parts(&spooled.blocks);
+    let groups = row_groups(&parts, columns.num_columns(), spooled.memory());
+    let mut footer = spooled.memory().reserve();
+    spooled.in_order(&groups, encode, |pages| {
+        let Some(Pages { chunks, bytes }) = pages else {
+            return Ok(());
+        };
+        footer.set(footer.bytes() + chunks.len() * FOOTER_CHUNK_BYTES);
+        file.inner_mut().reserve(bytes);
         let mut group = file.next_row_group()?;
         chunks
             .into_iter()
             .try_for_each(|chunk| chunk.append_to(&mut group))?;
         group.close()?;
-        out.write_all(file.inner_mut().drain(..).as_slice())
+        out.write_all(&std::mem::take(file.inner_mut()))
     })?;
     out.write_all(&file.into_inner()?)
 }
 
-pub fn arrow(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
+pub fn arrow(profile: Profile, spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
     let failed = |cause| {
         if let arrow::error::ArrowError::IoError(_, cause) = cause {
             cause
@@ -106,12 +178,17 @@ pub fn arrow(spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
             io::Error::other(cause)
         }
     };
-    let layout = Layout::new(&spooled.profile);
+    let layout = Layout::new(&profile);
+    drop(profile);
     let schema = schema_with_layout(&layout);
     let mut file = FileWriter::try_new(CrcWriter::new(out), &schema).map_err(failed)?;
-    let encode = |block: &Block| spooled.shred(block, &layout);
+    let encode = |part: &Part| spooled.shred(part, &layout);
+    let parts = Growth::of_layout(&layout).parts(&spooled.blocks);
     let mut checksums = Vec::new();
-    spooled.in_order(&spooled.blocks, encode, |batch| {
+    spooled.in_order(&parts, encode, |batch| {
+        let Some(batch) = batch else {
+            return Ok(());
+        };
         file.get_mut().reset();
         file.write(&batch).map_err(failed)?;
         checksums.push(file.get_ref().crc().sum());

@@ -8,8 +8,9 @@ use aggrow_value::calendar::Iso;
 use aggrow_value::text::{self, Hex, JsonMode};
 use aggrow_value::{Type, Value, bson};
 
-use super::flat::{Flat, columns};
-use super::spool::{Block, Spooled};
+use super::flat::{FlatColumns, columns};
+use super::parts::{Growth, Part};
+use super::spool::Spooled;
 use super::{Encoder, INFALLIBLE, terminal};
 use crate::csv::{Heading, Strings};
 use crate::profile::Profile;
@@ -30,15 +31,14 @@ fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
     .expect(INFALLIBLE)
 }
 
-fn strings(spooled: &Spooled, columns: &[Flat<'_>]) -> io::Result<Vec<Strings>> {
+fn strings(spooled: &Spooled, parts: &[Part], flat: &FlatColumns<'_>) -> io::Result<Vec<Strings>> {
+    let columns = &flat.all;
     let none = vec![Strings::default(); columns.len()];
-    let survey = |block: &Block| {
+    let survey = |part: &Part| {
         let mut strings = none.clone();
-        spooled.read(block)?.for_each(|document| {
-            for (column, strings) in columns.iter().zip(&mut strings) {
-                if column.values.count(Type::String) > 0
-                    && let Value::String(text) = column.value(document)
-                {
+        flat.for_each_row(spooled.read(part)?, |row| {
+            for ((cell, column), strings) in row.iter().zip(columns).zip(&mut strings) {
+                if let Value::String(text) = cell {
                     strings.add(text, column.path[0]);
                 }
             }
@@ -46,7 +46,7 @@ fn strings(spooled: &Spooled, columns: &[Flat<'_>]) -> io::Result<Vec<Strings>> 
         Ok(strings)
     };
     let mut all = none.clone();
-    spooled.in_order(&spooled.blocks, survey, |more| {
+    spooled.in_order(parts, survey, |more| {
         all.iter_mut()
             .zip(&more)
             .for_each(|(all, more)| all.merge(more));
@@ -70,17 +70,20 @@ fn loses_types(values: &Profile) -> bool {
 }
 
 pub fn write(
+    profile: &Profile,
     spooled: &Spooled,
     delimiter: u8,
     encoder: &Encoder,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let style = encoder.style;
-    let columns = columns(spooled, true)?;
+    let flat = columns(profile, true)?;
+    let columns = &flat.all;
+    let parts = Growth::of_lines(columns.len()).parts(&spooled.blocks);
     let paths: Vec<&[&str]> = columns.iter().map(|column| &*column.path).collect();
     let heading = Heading::new(
         &paths,
-        &strings(spooled, &columns)?,
+        &strings(spooled, &parts, &flat)?,
         delimiter,
         !style.keeps_formulas,
     );
@@ -96,13 +99,13 @@ pub fn write(
         heading.end_cell(index, 0, &mut header);
     }
     out.write_all(&header)?;
-    let encode = |block: &Block| {
+    let encode = |part: &Part| {
         let mut lines = Vec::new();
         let mut cell = Vec::new();
-        spooled.read(block)?.for_each(|document| {
+        flat.for_each_row(spooled.read(part)?, |row| {
             let start = lines.len();
-            for (index, column) in columns.iter().enumerate() {
-                match column.value(document) {
+            for (index, &value) in row.iter().enumerate() {
+                match value {
                     Value::Missing | Value::Null => {}
                     Value::String(text) => {
                         note_guard(heading.push_text(index, &shown(text, encoder), &mut lines));
@@ -119,7 +122,7 @@ pub fn write(
         });
         Ok(lines)
     };
-    spooled.in_order(&spooled.blocks, encode, |lines| out.write_all(&lines))?;
+    spooled.in_order(&parts, encode, |lines| out.write_all(&lines))?;
     let is_lossy = |&index: &usize| heading.is_lossy(index) || loses_types(columns[index].values);
     let lossy = (0..columns.len()).filter(is_lossy);
     let lossy: Vec<String> = lossy.map(|index| paths[index].join(".")).collect();
@@ -130,7 +133,11 @@ pub fn write(
             lossy.join(", ")
         ));
     }
-    if (spooled.profile.objects.as_ref()).is_some_and(|documents| documents.is_irregular) {
+    if profile
+        .objects
+        .as_ref()
+        .is_some_and(|documents| documents.is_irregular)
+    {
         warn("a document has a field twice, and CSV holds only the first");
     }
     if is_guarded.into_inner() {

@@ -1,30 +1,76 @@
 //! The columns of CSV and of a table: one for each path.
 
 use std::io;
+use std::ops::Range;
 
-use aggrow_value::{Type, Value};
+use aggrow_column::Column;
+use aggrow_value::{Field, NameMap, Type, Value};
 
-use super::spool::Spooled;
 use crate::csv::can_nest;
-use crate::profile::{FieldProfile, ObjectProfile, Profile};
+use crate::profile::{FieldProfile, MAX_NAMES, ObjectProfile, Profile, Rarity};
 
 pub struct Flat<'a> {
     pub path: Vec<&'a str>,
     pub values: &'a Profile,
 }
 
-impl Flat<'_> {
-    pub fn value<'v>(&self, document: Value<'v>) -> Value<'v> {
-        self.path
-            .iter()
-            .fold(document, |value, name| value.get(name))
+#[derive(Default)]
+pub struct FlatColumns<'a> {
+    pub all: Vec<Flat<'a>>,
+    fields: NameMap<Cells>,
+}
+
+/// The columns of one field.
+struct Cells {
+    columns: Range<usize>,
+    /// Its own fields, if it is split.
+    inner: Option<NameMap<Cells>>,
+}
+
+impl FlatColumns<'_> {
+    /// Shows the cells of each document, if there are any documents.
+    pub fn for_each_row(&self, documents: Option<Column>, mut visit: impl FnMut(&[Value<'_>])) {
+        let Some(documents) = documents else {
+            return;
+        };
+        let Ok(()) = documents.try_for_each(|document, arena| {
+            let row = arena.alloc_slice_fill_copy(self.all.len(), Value::Missing);
+            fill(&self.fields, document.as_object().unwrap_or_default(), row);
+            visit(row);
+            Ok::<_, std::convert::Infallible>(())
+        });
     }
 }
 
-/// Whether a header could name each of the fields.
-fn can_split(objects: &ObjectProfile) -> bool {
-    !objects.is_wide()
+/// It goes backwards, so that of two fields with one name the first stays.
+fn fill<'v>(fields: &NameMap<Cells>, object: &[Field<'v>], row: &mut [Value<'v>]) {
+    let mut later = fields.len();
+    for &(name, value) in object.iter().rev() {
+        // Usually the fields are in the order of the columns.
+        let guess = later.checked_sub(1).filter(|&guess| {
+            let (own, _) = &fields[guess];
+            &**own == name
+        });
+        let Some(position) = guess.or_else(|| fields.position(name)) else {
+            continue;
+        };
+        later = position;
+        let (_, Cells { columns, inner }) = &fields[position];
+        match inner {
+            None => row[columns.start] = value,
+            Some(inner) => {
+                row[columns.clone()].fill(Value::Missing);
+                fill(inner, value.as_object().unwrap_or_default(), row);
+            }
+        }
+    }
+}
+
+/// Whether a header could name each of the fields of that many objects.
+fn can_split(objects: &ObjectProfile, count: u64) -> bool {
+    !objects.is_wide(count)
         && !objects.is_irregular
+        && !objects.has_empty
         && objects.fields.iter().all(|field| can_nest(&field.name))
 }
 
@@ -38,39 +84,79 @@ fn is_sparse(objects: &ObjectProfile, count: u64) -> bool {
     2 * present <= count * objects.fields.len() as u64
 }
 
-fn flatten<'a>(
-    objects: &'a ObjectProfile,
-    parent: &[&'a str],
+/// One attempt at the columns.
+struct Splitter<'a> {
+    documents: u64,
     splits_sparse: bool,
-    columns: &mut Vec<Flat<'a>>,
-) {
-    for FieldProfile { name, values } in &objects.fields {
-        let path = [parent, &[&**name]].concat();
-        let inner = values
-            .objects
-            .as_ref()
-            .filter(|inner| can_nest(name) && can_split(inner));
-        let inner =
-            inner.filter(|inner| splits_sparse || !is_sparse(inner, values.count(Type::Object)));
-        let has_others = values.total() > values.count(Type::Object) + values.count(Type::Null);
-        // mongoimport refuses a header with both `a` and `a.b`.
-        match inner.filter(|inner| !has_others && !inner.has_empty) {
-            Some(inner) => flatten(inner, &path, splits_sparse, columns),
-            None => columns.push(Flat { path, values }),
+    /// An object with a rarer field stays in one cell.
+    rarity: Rarity,
+    columns: Vec<Flat<'a>>,
+}
+
+impl<'a> Splitter<'a> {
+    fn flatten(&mut self, objects: &'a ObjectProfile, parent: &[&'a str]) -> NameMap<Cells> {
+        let mut fields = NameMap::new();
+        for FieldProfile { name, values, .. } in &objects.fields {
+            let path = [parent, &[&**name]].concat();
+            let start = self.columns.len();
+            let split = self.split(values).filter(|_| can_nest(name));
+            let inner = split.map(|inner| self.flatten(inner, &path));
+            if inner.is_none() {
+                self.columns.push(Flat { path, values });
+            }
+            let columns = start..self.columns.len();
+            fields.push(name.clone(), Cells { columns, inner });
         }
+        fields
+    }
+
+    /// The objects among the values, if their fields get columns.
+    fn split(&self, values: &'a Profile) -> Option<&'a ObjectProfile> {
+        let objects = values.objects.as_deref()?;
+        let count = values.count(Type::Object);
+        // mongoimport refuses a header with both `a` and `a.b`.
+        let has_others = values.total() > count + values.count(Type::Null);
+        let is_frequent =
+            |field: &FieldProfile| self.rarity.admits(field.values.total(), self.documents);
+        let is_split = !has_others
+            && !values.has_unopened
+            && can_split(objects, count)
+            && (self.splits_sparse || !is_sparse(objects, count))
+            && objects.fields.iter().all(is_frequent);
+        is_split.then_some(objects)
     }
 }
 
-pub fn columns<'a>(spooled: &'a Spooled, splits_sparse: bool) -> io::Result<Vec<Flat<'a>>> {
-    let Some(documents) = &spooled.profile.objects else {
-        return Ok(Vec::new());
+pub fn columns(profile: &Profile, splits_sparse: bool) -> io::Result<FlatColumns<'_>> {
+    let Some(objects) = &profile.objects else {
+        return Ok(FlatColumns::default());
     };
-    if documents.others.is_some() {
-        return Err(io::Error::other(
-            "the documents have too many different fields for a table; write JSON",
-        ));
+    if objects.others.is_some() {
+        return Err(io::Error::other(format!(
+            "the documents have too many different fields for a table, which takes {MAX_NAMES} at \
+             the top level, or fewer if their names are very long; write JSON"
+        )));
     }
-    let mut columns = Vec::new();
-    flatten(documents, &[], splits_sparse, &mut columns);
-    Ok(columns)
+    let documents = profile.total();
+    let flatten = |rarity| {
+        let mut splitter = Splitter {
+            documents,
+            splits_sparse,
+            rarity,
+            columns: Vec::new(),
+        };
+        let fields = splitter.flatten(objects, &[]);
+        FlatColumns {
+            all: splitter.columns,
+            fields,
+        }
+    };
+    let is_rare = |column: &&Flat<'_>| {
+        column.path.len() > 1 && !Rarity::COMMON.admits(column.values.total(), documents)
+    };
+    let fits = |columns: &FlatColumns<'_>| {
+        columns.all.iter().filter(is_rare).count() as u64 <= profile.max_rare_columns()
+    };
+    let generous = Rarity::steps().map(flatten).find(fits);
+    Ok(generous.unwrap_or_else(|| flatten(Rarity::COMMON)))
 }

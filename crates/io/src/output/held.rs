@@ -5,32 +5,46 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use aggrow_column::{Batch, Column, Threshold};
+use aggrow_column::{Batch, Column, MemoryConsumer, Reservation, Threshold};
 use arrow::array::{ArrayData, RecordBatch};
 use hashbrown::{HashMap, HashSet};
+
+use super::spool::may_keep;
 
 const HELD_BYTES: Threshold = Threshold::new(8 << 20, 64 << 10);
 /// What an array and its field cost apart from their buffers.
 const ARRAY_BYTES: usize = 256;
 
-#[derive(Default)]
 pub struct HeldBudget {
+    memory: MemoryConsumer,
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
-    /// With those of a batch that did not fit, so that none is tried after it.
-    bytes: usize,
+    reservation: Reservation,
+    /// Once a batch has not fitted, none is tried after it.
+    is_full: bool,
     /// The addresses of the allocations that have been counted.
     counted: HashSet<usize>,
 }
 
 impl HeldBudget {
+    pub fn new(memory: &MemoryConsumer) -> HeldBudget {
+        let state = State {
+            reservation: memory.reserve(),
+            is_full: false,
+            counted: HashSet::new(),
+        };
+        HeldBudget {
+            memory: memory.clone(),
+            state: Mutex::new(state),
+        }
+    }
+
     /// The documents as a record batch, if there is room for all that it keeps alive.
     pub fn hold(&self, documents: &Column) -> Option<RecordBatch> {
         let state = || self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        if state().bytes > HELD_BYTES.get() {
+        if state().is_full {
             return None;
         }
         let batch = Batch::new(documents.clone()).to_record_batch();
@@ -39,13 +53,18 @@ impl HeldBudget {
             footprint.add(&array.to_data());
         }
         let mut state = state();
-        state.bytes += (1 + footprint.arrays) * ARRAY_BYTES;
+        let mut bytes = state.reservation.bytes() + (1 + footprint.arrays) * ARRAY_BYTES;
         for (address, size) in footprint.allocations {
             if state.counted.insert(address) {
-                state.bytes += size;
+                bytes += size;
             }
         }
-        (state.bytes <= HELD_BYTES.get()).then_some(batch)
+        state.is_full |= bytes > HELD_BYTES.get() || !may_keep(&self.memory, bytes);
+        if state.is_full {
+            return None;
+        }
+        state.reservation.set(bytes);
+        Some(batch)
     }
 }
 

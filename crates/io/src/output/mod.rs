@@ -8,7 +8,9 @@ mod columnar;
 mod csv;
 mod flat;
 mod held;
+mod parts;
 mod plain;
+mod relay;
 mod replace;
 mod report;
 mod spool;
@@ -18,7 +20,7 @@ mod terminal;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use aggrow_column::{Column, EncodedBatch};
+use aggrow_column::{Column, EncodedBatch, MemoryConsumer, Reservation};
 use aggrow_value::Value;
 use aggrow_value::text::{self, JsonMode};
 use arrow::array::RecordBatch;
@@ -26,12 +28,16 @@ use bson_size::bson_size;
 use held::HeldBudget;
 pub use plain::PlainBatches;
 use rayon::ThreadPool;
+pub use relay::Relay;
 pub use replace::{Compressor, Replacement, has_objects, make_folders, remove_object};
 pub use report::report;
 pub use spool::Spool;
 
 use crate::Reading;
-use crate::profile::Profile;
+use crate::profile::{BatchProfile, Profile};
+
+/// Fails once the query has been stopped. Writers ask it wherever they may work or wait for long, on any thread.
+pub type Check = Arc<dyn Fn() -> io::Result<()> + Send + Sync>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -58,14 +64,19 @@ pub struct Style {
 }
 
 /// What a batch of documents comes to. Those of successive batches can be joined, so threads encode in parallel.
-#[derive(Default)]
 pub struct Encoded {
-    /// The output itself. In a format with a schema, the encoded columns, unless they are `held`.
+    /// The output itself. In a format with a schema, the encoded columns, unless they are held.
     pub bytes: Vec<u8>,
+    waiting: Option<Waiting>,
+    _reservation: Reservation,
+}
+
+/// What the spool needs of a batch besides its bytes.
+struct Waiting {
     held: Option<RecordBatch>,
     rows: usize,
     bson_bytes: usize,
-    profile: Profile,
+    profile: BatchProfile,
 }
 
 /// Encodes the batches of one result.
@@ -76,17 +87,24 @@ pub struct Encoder {
     /// Takes the warnings.
     reading: Arc<Reading>,
     budget: Arc<HeldBudget>,
+    memory: MemoryConsumer,
 }
 
 const INFALLIBLE: &str = "writing to memory cannot fail";
 
 impl Encoder {
-    pub fn new(format: Format, style: Style, reading: &Arc<Reading>) -> Encoder {
+    pub fn new(
+        format: Format,
+        style: Style,
+        reading: &Arc<Reading>,
+        memory: MemoryConsumer,
+    ) -> Encoder {
         Encoder {
             format,
             style,
             reading: reading.clone(),
-            budget: Arc::default(),
+            budget: Arc::new(HeldBudget::new(&memory)),
+            memory,
         }
     }
 
@@ -104,9 +122,16 @@ impl Encoder {
                 return self.for_spool(documents);
             }
         };
+        self.encoded(bytes, None)
+    }
+
+    fn encoded(&self, bytes: Vec<u8>, waiting: Option<Waiting>) -> Encoded {
+        let mut reservation = self.memory.reserve();
+        reservation.set(bytes.len());
         Encoded {
             bytes,
-            ..Encoded::default()
+            waiting,
+            _reservation: reservation,
         }
     }
 
@@ -142,13 +167,14 @@ impl Encoder {
             Some(_) => Vec::new(),
             None => EncodedBatch::new(std::slice::from_ref(documents)).bytes,
         };
-        Encoded {
-            bytes,
+        let bson_bytes = bson_size(documents);
+        let waiting = Waiting {
             held,
             rows: documents.len(),
-            bson_bytes: bson_size(documents),
-            profile: Profile::of(documents),
-        }
+            bson_bytes,
+            profile: BatchProfile::of(documents, bson_bytes),
+        };
+        self.encoded(bytes, Some(waiting))
     }
 }
 
@@ -184,9 +210,7 @@ impl Writer {
     /// See [`Spool`] for `whole`.
     pub fn new(encoder: Encoder, whole: Option<Profile>) -> Writer {
         Writer {
-            spool: encoder
-                .needs_schema()
-                .then(|| Spool::new(&encoder.reading, whole)),
+            spool: encoder.needs_schema().then(|| Spool::new(&encoder, whole)),
             encoder,
         }
     }
@@ -198,15 +222,20 @@ impl Writer {
         }
     }
 
-    pub fn finish(self, pool: &Arc<ThreadPool>, out: &mut dyn Write) -> io::Result<()> {
-        let Some(spooled) = self.spool.map(|spool| spool.finish(pool)) else {
+    pub fn finish(
+        self,
+        pool: &Arc<ThreadPool>,
+        check: Check,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let Some((profile, spooled)) = self.spool.map(|spool| spool.finish(pool, check)) else {
             return Ok(());
         };
         match self.encoder.format {
-            Format::Parquet => columnar::parquet(&spooled, out),
-            Format::Arrow => columnar::arrow(&spooled, out),
-            Format::Csv(delimiter) => csv::write(&spooled, delimiter, &self.encoder, out),
-            _ => table::write(&spooled, self.encoder.style, out),
+            Format::Parquet => columnar::parquet(profile, &spooled, out),
+            Format::Arrow => columnar::arrow(profile, &spooled, out),
+            Format::Csv(delimiter) => csv::write(&profile, &spooled, delimiter, &self.encoder, out),
+            _ => table::write(&profile, &spooled, self.encoder.style, out),
         }
     }
 }

@@ -3,32 +3,40 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use aggrow_column::Reservation;
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
+use rayon::ThreadPool;
 
-use super::spool::{Block, Spooled};
+use super::parts::{Growth, Part};
+use super::spool::{Spool, Spooled};
 use crate::stored::Layout;
 
 pub struct PlainBatches {
     spooled: Spooled,
     layout: Layout,
     schema: SchemaRef,
-    /// How many blocks have been converted, and those of them that have not been taken.
+    parts: Vec<Part>,
+    /// How many parts have been converted, and those of them that have not been taken.
     converted: usize,
     ready: VecDeque<RecordBatch>,
+    reservation: Reservation,
 }
 
 impl PlainBatches {
-    pub fn new(spooled: Spooled) -> PlainBatches {
-        let layout =
-            Layout::new(&spooled.profile).plain(&mut |warning| spooled.reading.warn(warning));
+    pub fn new(spool: Spool, pool: &Arc<ThreadPool>) -> PlainBatches {
+        // The query has ended, and the caller stops by taking no more.
+        let (profile, spooled) = spool.finish(pool, Arc::new(|| Ok(())));
+        let layout = Layout::new(&profile).plain(&mut |warning| spooled.reading().warn(warning));
         let schema = Arc::new(if spooled.blocks.is_empty() {
             Schema::empty()
         } else {
             layout.schema()
         });
         PlainBatches {
+            parts: Growth::of_layout(&layout).parts(&spooled.blocks),
+            reservation: spooled.memory().reserve(),
             spooled,
             layout,
             schema,
@@ -42,29 +50,26 @@ impl Iterator for PlainBatches {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let PlainBatches {
-            spooled,
-            layout,
-            converted,
-            ready,
-            ..
-        } = self;
-        if ready.is_empty() {
-            let mut rest = spooled.blocks[*converted..].chunks(spooled.tasks_at_once());
-            let blocks = rest.next()?;
-            let convert = |block: &Block| spooled.shred(block, layout);
-            let keep = |batch| {
-                ready.push_back(batch);
-                Ok(())
-            };
-            if let Err(cause) = spooled.in_order(blocks, convert, keep) {
-                *converted = spooled.blocks.len();
-                ready.clear();
-                return Some(Err(cause.into()));
+        while self.ready.is_empty() {
+            self.reservation.set(0);
+            let (parts, reservation) = self.spooled.next_tasks(&self.parts[self.converted..]);
+            if parts.is_empty() {
+                return None;
             }
-            *converted += blocks.len();
+            self.reservation = reservation;
+            self.converted += parts.len();
+            match self
+                .spooled
+                .run(parts, |part| self.spooled.shred(part, &self.layout))
+            {
+                Ok(batches) => self.ready.extend(batches.into_iter().flatten()),
+                Err(cause) => {
+                    self.converted = self.parts.len();
+                    return Some(Err(cause.into()));
+                }
+            }
         }
-        ready.pop_front().map(Ok)
+        self.ready.pop_front().map(Ok)
     }
 }
 

@@ -9,6 +9,7 @@ use flate2::write::GzEncoder;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
 use tempfile::NamedTempFile;
 
+use super::{Check, Relay};
 use crate::s3::{self, Upload};
 
 #[cfg(target_os = "linux")]
@@ -24,12 +25,12 @@ pub enum Replacement {
     #[cfg(target_os = "linux")]
     Nameless(File, PathBuf),
     /// A device, a pipe or an open descriptor, which can only be written to.
-    Direct(File),
+    Direct(Relay),
     Object(Box<dyn Upload>),
 }
 
 impl Replacement {
-    pub fn new(path: &Path) -> io::Result<Replacement> {
+    pub fn new(path: &Path, check: &Check) -> io::Result<Replacement> {
         if s3::is_url(path) {
             let upload = s3::locate(path).and_then(|(bucket, key)| bucket.upload(key));
             return upload.map(Replacement::Object).map_err(io::Error::other);
@@ -39,7 +40,7 @@ impl Replacement {
         for _ in 0..MAX_LINKS {
             #[cfg(unix)]
             if let Some(file) = descriptor(&target)? {
-                return Ok(Replacement::Direct(file));
+                return Relay::open(|| Ok(file), check).map(Replacement::Direct);
             }
             let Ok(next) = fs::read_link(&target) else {
                 break;
@@ -48,7 +49,8 @@ impl Replacement {
         }
         let existing = match fs::metadata(path) {
             Ok(metadata) if !metadata.is_file() => {
-                return File::create(path).map(Replacement::Direct);
+                let path = path.to_owned();
+                return Relay::open(|| File::create(path), check).map(Replacement::Direct);
             }
             Ok(metadata) => {
                 check_writable(path)?;
@@ -82,7 +84,7 @@ impl Replacement {
             Replacement::Draft(draft, _) => draft,
             #[cfg(target_os = "linux")]
             Replacement::Nameless(file, _) => file,
-            Replacement::Direct(file) => file,
+            Replacement::Direct(relay) => relay,
             Replacement::Object(upload) => upload,
         }
     }
@@ -101,7 +103,7 @@ impl Replacement {
                 })?;
                 named.persist(target).map_err(|refusal| refusal.error)
             }
-            Replacement::Direct(_) => Ok(()),
+            Replacement::Direct(mut relay) => relay.flush(),
             Replacement::Object(upload) => upload.commit(),
         }
     }

@@ -57,6 +57,8 @@ fn list(values: Profile, path: &str, missing: u64, note: Option<String>, rows: &
         .into_iter()
         .map(|kind| (kind.name(), count(values.count(kind))))
         .collect();
+    let unopened = || "there are too many paths to list all that is inside".to_owned();
+    let note = note.or_else(|| values.has_unopened.then(unopened));
     let row = [
         ("path", Value::String(path)),
         ("types", Value::Object(&types)),
@@ -79,12 +81,17 @@ fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
         format!("{path}.")
     };
     if let Some(mut objects) = values.objects.take() {
-        let is_wide = objects.is_wide();
-        let mut others = objects.others.take();
-        for FieldProfile { name, values } in objects.fields {
+        let is_wide = objects.is_wide(count);
+        let mut others = Vec::from_iter(objects.others.take());
+        for FieldProfile {
+            name,
+            values,
+            is_partial,
+        } in objects.fields
+        {
             let present = values.total();
-            if is_wide && (present == 1 || present * RARITY < count) {
-                others.get_or_insert_default().merge(values);
+            if is_partial || (is_wide && (present == 1 || present * RARITY < count)) {
+                others.push(values);
             } else {
                 list(
                     values,
@@ -95,9 +102,15 @@ fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
                 );
             }
         }
-        if let Some(others) = others {
+        if !others.is_empty() {
             let note = Some("many rare names".to_owned());
-            list(others, &format!("{prefix}*"), 0, note, rows);
+            list(
+                Profile::merged(others),
+                &format!("{prefix}*"),
+                0,
+                note,
+                rows,
+            );
         }
     }
     if let Some(items) = values.items.filter(|items| items.total() > 0) {

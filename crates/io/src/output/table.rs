@@ -8,8 +8,10 @@ use aggrow_value::text::Hex;
 use unicode_width::UnicodeWidthStr;
 
 use super::flat::columns;
-use super::spool::{Block, Spooled};
+use super::parts::{Growth, Part};
+use super::spool::Spooled;
 use super::{Style, terminal};
+use crate::Profile;
 
 /// A cell for the eye: null is shown, and no character moves the cursor.
 fn shown(value: Value<'_>) -> String {
@@ -26,6 +28,8 @@ fn shown(value: Value<'_>) -> String {
 
 /// A column is as wide as its cells, but a longer one than this does not push the others apart.
 const MAX_PADDING: usize = 60;
+/// What stands between two columns.
+const GAP: &str = "  ";
 
 /// How a column's cells are padded.
 #[derive(Clone, Copy)]
@@ -57,17 +61,22 @@ impl Alignment {
     }
 }
 
-pub fn write(spooled: &Spooled, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    let columns = columns(spooled, false)?;
+pub fn write(
+    profile: &Profile,
+    spooled: &Spooled,
+    style: Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let flat = columns(profile, false)?;
+    let columns = &flat.all;
     let names: Vec<String> = columns
         .iter()
         .map(|column| terminal::escaped(&column.path.join(".")).into_owned())
         .collect();
-    let measure = |block: &Block| {
+    let measure = |part: &Part| {
         let mut alignments = vec![Alignment::of_width(0); columns.len()];
-        spooled.read(block)?.for_each(|document| {
-            for (alignment, column) in alignments.iter_mut().zip(&columns) {
-                let cell = column.value(document);
+        flat.for_each_row(spooled.read(part)?, |row| {
+            for (alignment, &cell) in alignments.iter_mut().zip(row) {
                 alignment.widen(Alignment {
                     width: shown(cell).width(),
                     has_only_numbers: cell.is_number() || cell.is_nullish(),
@@ -80,17 +89,21 @@ pub fn write(spooled: &Spooled, style: Style, out: &mut dyn Write) -> io::Result
         .iter()
         .map(|name| Alignment::of_width(name.width()))
         .collect();
-    spooled.in_order(&spooled.blocks, measure, |more| {
-        for (alignment, more) in alignments.iter_mut().zip(more) {
-            alignment.widen(more);
-        }
-        Ok(())
-    })?;
+    spooled.in_order(
+        &Growth::of_lines(columns.len()).parts(&spooled.blocks),
+        measure,
+        |more| {
+            for (alignment, more) in alignments.iter_mut().zip(more) {
+                alignment.widen(more);
+            }
+            Ok(())
+        },
+    )?;
     let line = |cells: &mut dyn Iterator<Item = String>| {
         let padded = cells
             .zip(&alignments)
             .map(|(cell, alignment)| alignment.pad(cell));
-        padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        padded.collect::<Vec<_>>().join(GAP).trim_end().to_owned()
     };
     if !columns.is_empty() {
         let (bold, plain) = if style.has_colour {
@@ -105,15 +118,18 @@ pub fn write(spooled: &Spooled, style: Style, out: &mut dyn Write) -> io::Result
             line(&mut alignments.iter().map(|column| "-".repeat(column.width)))
         )?;
     }
-    let render = |block: &Block| {
+    let render = |part: &Part| {
         let mut lines = String::new();
-        spooled.read(block)?.for_each(|document| {
-            lines += &line(&mut columns.iter().map(|column| shown(column.value(document))));
+        flat.for_each_row(spooled.read(part)?, |row| {
+            lines += &line(&mut row.iter().copied().map(shown));
             lines.push('\n');
         });
         Ok(lines)
     };
-    spooled.in_order(&spooled.blocks, render, |lines| {
-        out.write_all(lines.as_bytes())
-    })
+    let line_bytes = alignments
+        .iter()
+        .map(|column| column.width + GAP.len())
+        .sum();
+    let parts = Growth::of_lines(line_bytes).parts(&spooled.blocks);
+    spooled.in_order(&parts, render, |lines| out.write_all(lines.as_bytes()))
 }

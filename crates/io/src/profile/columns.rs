@@ -6,6 +6,7 @@ use aggrow_column::{Builder, Column, Kind, Objects};
 use aggrow_value::Type;
 use hashbrown::HashSet;
 
+use super::room::{Location, Room};
 use super::{ObjectProfile, Profile, is_huge, place};
 
 /// Whether two fields have one name, which only BSON can tell apart.
@@ -34,30 +35,24 @@ pub fn objects_of(values: &Column) -> Option<Column> {
 }
 
 impl Profile {
-    pub fn of(values: &Column) -> Profile {
-        let mut profile = Profile::default();
-        profile.add_column(values);
-        profile
-    }
-
-    fn add_column(&mut self, values: &Column) {
+    pub(super) fn add_column(&mut self, values: &Column, at: Location, room: &mut Room) {
         if let Some(objects) = objects_of(values) {
-            self.add_uniform(&objects);
+            self.add_uniform(&objects, at, room);
         }
         for kind in Kind::ALL {
             if let Some(part) = values.part(kind).filter(|_| !kind.is_object()) {
-                self.add_uniform(part);
+                self.add_uniform(part, at, room);
             }
         }
     }
 
-    fn add_uniform(&mut self, values: &Column) {
+    fn add_uniform(&mut self, values: &Column, at: Location, room: &mut Room) {
         let kind = match values {
-            _ if values.is_empty() => return,
+            _ if values.is_empty() || room.has_failed() => return,
             Column::Constant(constant, _) => match constant.get().type_of() {
                 Type::Missing => return,
                 Type::Null => Type::Null,
-                _ => return self.add_uniform(&values.expanded()),
+                _ => return self.add_uniform(&values.expanded(), at, room),
             },
             Column::Bool(_) => Type::Bool,
             Column::Int(_) => Type::Int,
@@ -77,28 +72,36 @@ impl Profile {
                 Type::Decimal
             }
             Column::Object(objects) => {
-                self.objects.get_or_insert_default().add_columns(objects);
+                if let Some(profile) = self.open_objects(at, room) {
+                    profile.add_columns(objects, at, room);
+                }
                 Type::Object
             }
             Column::Array(arrays) => {
-                let items = self.items.get_or_insert_default();
-                items.add_column(&arrays.contiguous().items);
+                if let Some(items) = self.open_items(at, room) {
+                    items.add_column(&arrays.contiguous().items, at, room);
+                    room.items += arrays.item_count();
+                    self.longest = self.longest.max(arrays.lengths().max().unwrap_or(0).into());
+                }
                 Type::Array
             }
             Column::Document(documents) => {
                 for document in documents.iter().flatten() {
-                    self.add(Type::Object, document);
+                    self.add(Type::Object, document, at, room);
+                    if room.has_failed() {
+                        break;
+                    }
                 }
                 return;
             }
             Column::Other(others) => {
                 for typed in others.iter().flatten() {
                     let kind = Type::from_byte(typed[0]).expect("a column's BSON is checked");
-                    self.add(kind, &typed[1..]);
+                    self.add(kind, &typed[1..], at, room);
                 }
                 return;
             }
-            Column::Mixed(_) => return self.add_column(values),
+            Column::Mixed(_) => return self.add_column(values, at, room),
         };
         self.counts[place(kind)] += values.len() as u64;
     }
@@ -134,7 +137,7 @@ fn used_shapes(objects: &Objects) -> Vec<UsedShape> {
 }
 
 impl ObjectProfile {
-    fn add_columns(&mut self, objects: &Objects) {
+    fn add_columns(&mut self, objects: &Objects, at: Location, room: &mut Room) {
         // For each field that some row has had, its index in the profile if it has one.
         let mut indexes: Vec<Option<Option<u32>>> = vec![None; objects.fields.len()];
         for UsedShape { fields, count } in used_shapes(objects) {
@@ -142,13 +145,14 @@ impl ObjectProfile {
             for field in fields {
                 let (name, values) = &objects.fields[field as usize];
                 let index = indexes[field as usize].get_or_insert_with(|| {
-                    let index = self.index(name.as_bytes());
-                    self.values_at(index).add_column(values);
+                    let index = self.index(name.as_bytes(), at, room);
+                    let (profile, inside) = self.values_at(index, at);
+                    profile.add_column(values, inside, room);
                     index
                 });
                 shape.extend(*index);
             }
-            self.add_shape(&shape, count);
+            self.add_shape(&shape, count, room);
             self.widest = self.widest.max(shape.len());
             self.has_empty |= shape.is_empty();
         }

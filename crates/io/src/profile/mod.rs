@@ -3,18 +3,26 @@
 //! This file counts BSON a value at a time, which serves however odd a document is. `columns` counts typed columns.
 
 mod columns;
+mod profiler;
+mod rarity;
+mod room;
 
 use aggrow_value::bson::{self, Element, Elements};
 use aggrow_value::{Decimal, Name, Type};
 pub use columns::objects_of;
 use hashbrown::HashMap;
+pub use profiler::{BatchProfile, Profiler};
+pub use rarity::Rarity;
+use room::{Location, Room};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The most names and field orders that are told apart for one path. More than that are data, such as ids.
-const MAX_NAMES: usize = 4096;
+pub const MAX_NAMES: usize = 4096;
 const MAX_SHAPES: usize = 1024;
 /// How many more names than its widest object a path may have, and still have names that are not data.
 const MAX_SPARE_NAMES: usize = 128;
+/// The same for how many times the fields of its average object.
+const MAX_NAMES_PER_FIELD: u64 = 32;
 /// The most digits of a decimal column.
 pub const DECIMAL_DIGITS: u8 = 38;
 
@@ -25,6 +33,10 @@ pub struct Profile {
     counts: [u64; 22],
     pub objects: Option<Box<ObjectProfile>>,
     pub items: Option<Box<Profile>>,
+    /// The most items of one array.
+    pub longest: u64,
+    /// Whether there was no room to look inside some objects or arrays, so that `objects` and `items` do not tell all.
+    pub has_unopened: bool,
     /// Whether some long is no double.
     pub has_huge_long: bool,
     /// How many of the binary values have the plain subtype, and how many are UUIDs.
@@ -102,6 +114,8 @@ pub struct FieldProfile {
     #[serde(serialize_with = "write_name", deserialize_with = "read_name")]
     pub name: Name,
     pub values: Profile,
+    /// Whether some of its values may be among the `others`, having been profiled by another process.
+    pub is_partial: bool,
 }
 
 fn write_name<S: Serializer>(name: &Name, out: S) -> Result<S::Ok, S::Error> {
@@ -185,17 +199,40 @@ impl Profile {
         self.counts.iter().sum()
     }
 
+    fn open_objects(&mut self, at: Location, room: &mut Room) -> Option<&mut ObjectProfile> {
+        if self.objects.is_none() && !room.admits_objects(at) {
+            self.has_unopened = true;
+            return None;
+        }
+        Some(self.objects.get_or_insert_default())
+    }
+
+    fn open_items(&mut self, at: Location, room: &mut Room) -> Option<&mut Profile> {
+        if self.items.is_none() && !room.admits_items(at) {
+            self.has_unopened = true;
+            return None;
+        }
+        Some(self.items.get_or_insert_default())
+    }
+
     /// Adds a value, which has been checked.
-    pub fn add(&mut self, kind: Type, payload: &[u8]) {
+    fn add(&mut self, kind: Type, payload: &[u8], at: Location, room: &mut Room) {
         self.counts[place(kind)] += 1;
         match kind {
             Type::Object => {
                 let number = self.count(kind);
-                self.objects.get_or_insert_default().add(payload, number);
+                if let Some(objects) = self.open_objects(at, room) {
+                    objects.add(payload, number, at, room);
+                }
             }
-            Type::Array => {
-                let items = self.items.get_or_insert_default();
-                elements(payload).for_each(|item| items.add(item.kind, item.payload));
+            Type::Array if let Some(items) = self.open_items(at, room) => {
+                let mut length = 0;
+                for item in elements(payload) {
+                    items.add(item.kind, item.payload, at, room);
+                    length += 1;
+                }
+                room.items += length;
+                self.longest = self.longest.max(length as u64);
             }
             Type::Long if let Some(&long) = payload.first_chunk() => {
                 self.has_huge_long |= is_huge(i64::from_le_bytes(long).unsigned_abs());
@@ -235,7 +272,7 @@ impl Profile {
     }
 
     /// Adds the profile of later values.
-    pub fn merge(&mut self, other: Profile) {
+    fn merge(&mut self, other: Profile, at: Location, room: &mut Room) {
         for (own, more) in self.counts.iter_mut().zip(other.counts) {
             *own += more;
         }
@@ -245,45 +282,63 @@ impl Profile {
         if let Some(more) = other.fixed_points {
             self.add_fixed_points(more);
         }
-        if let Some(items) = other.items {
-            self.items.get_or_insert_default().merge(*items);
+        self.longest = self.longest.max(other.longest);
+        self.has_unopened |= other.has_unopened;
+        if let Some(more) = other.items
+            && let Some(items) = self.open_items(at, room)
+        {
+            items.merge(*more, at, room);
         }
-        if let Some(objects) = other.objects {
-            self.objects.get_or_insert_default().merge(*objects);
+        if let Some(more) = other.objects
+            && let Some(objects) = self.open_objects(at, room)
+        {
+            objects.merge(*more, at, room);
         }
     }
 }
 
 impl ObjectProfile {
-    /// Whether its names are data.
-    pub fn is_wide(&self) -> bool {
-        self.others.is_some() || self.fields.len() > self.widest + MAX_SPARE_NAMES
+    /// Whether the names of that many objects are data. It visits each field.
+    pub fn is_wide(&self, count: u64) -> bool {
+        let present: u64 = self.fields.iter().map(|field| field.values.total()).sum();
+        let usual = (MAX_NAMES_PER_FIELD * present).div_ceil(count.max(1));
+        let expected = self.widest.min(usual as usize);
+        self.others.is_some() || self.fields.len() > expected + MAX_SPARE_NAMES
     }
 
-    fn index(&mut self, name: &[u8]) -> Option<u32> {
+    /// `None` if the name is among the others.
+    fn index(&mut self, name: &[u8], at: Location, room: &mut Room) -> Option<u32> {
         if let Some(&index) = self.indexes.get(name) {
             return Some(index);
         }
-        let index = (self.fields.len() < MAX_NAMES).then_some(self.fields.len() as u32)?;
-        self.indexes.insert(name.into(), index);
+        let index = self.fields.len();
+        if self.others.is_some() || index == MAX_NAMES || !room.admits_field(name, at) {
+            room.refuse();
+            return None;
+        }
+        self.indexes.insert(name.into(), index as u32);
         self.fields.push(FieldProfile {
             name: bson::utf8(name).unwrap_or_default().into(),
             values: Profile::default(),
+            is_partial: false,
         });
         self.seen_in.push(0);
-        Some(index)
+        Some(index as u32)
     }
 
-    /// The profile of the field with that index, or that of the fields which have none.
-    fn values_at(&mut self, index: Option<u32>) -> &mut Profile {
-        match index {
-            Some(index) => &mut self.fields[index as usize].values,
-            None => self.others.get_or_insert_default(),
-        }
+    /// The profile and the location of the field with that index, or of the fields which have none.
+    #[inline]
+    fn values_at(&mut self, index: Option<u32>, at: Location) -> (&mut Profile, Location) {
+        let Some(index) = index else {
+            return (self.others.get_or_insert_default(), at.others());
+        };
+        let names = self.fields.len();
+        let field = &mut self.fields[index as usize];
+        (&mut field.values, at.field(field.name.as_bytes(), names))
     }
 
     /// `number` is greater than that of any object before.
-    fn add(&mut self, document: &[u8], number: u64) {
+    fn add(&mut self, document: &[u8], number: u64, at: Location, room: &mut Room) {
         let mut count = 0;
         for Element {
             kind,
@@ -298,15 +353,17 @@ impl ObjectProfile {
                 .get(count)
                 .copied()
                 .filter(|&guess| self.fields[guess as usize].name.as_bytes() == name);
-            let Some(index) = guess.or_else(|| self.index(name)) else {
-                self.others.get_or_insert_default().add(kind, payload);
+            let Some(index) = guess.or_else(|| self.index(name, at, room)) else {
+                let (others, inside) = self.values_at(None, at);
+                others.add(kind, payload, inside, room);
                 continue;
             };
             if std::mem::replace(&mut self.seen_in[index as usize], number) == number {
                 self.is_irregular = true;
                 continue;
             }
-            self.fields[index as usize].values.add(kind, payload);
+            let (values, inside) = self.values_at(Some(index), at);
+            values.add(kind, payload, inside, room);
             if guess.is_none() {
                 self.latest.truncate(count);
                 self.latest.push(index);
@@ -315,27 +372,36 @@ impl ObjectProfile {
         }
         let mut shape = std::mem::take(&mut self.latest);
         shape.truncate(count);
-        self.add_shape(&shape, 1);
+        self.add_shape(&shape, 1, room);
         self.latest = shape;
         self.widest = self.widest.max(count);
         self.has_empty |= count == 0;
     }
 
-    fn add_shape(&mut self, shape: &[u32], count: u64) {
+    fn add_shape(&mut self, shape: &[u32], count: u64, room: &mut Room) {
         if let Some(known) = self.shapes.get_mut(shape) {
             *known += count;
-        } else if self.shapes.len() < MAX_SHAPES {
+        } else if self.shapes.len() < MAX_SHAPES && room.admits_shape(shape) {
             self.shapes.insert(shape.to_vec(), count);
         } else {
             self.has_more_shapes = true;
         }
     }
 
-    fn merge(&mut self, other: ObjectProfile) {
+    fn merge(&mut self, other: ObjectProfile, at: Location, room: &mut Room) {
+        if other.others.is_some() {
+            for field in &mut self.fields {
+                field.is_partial |= !other.indexes.contains_key(field.name.as_bytes());
+            }
+        }
         let mut renumbered = Vec::new();
-        for FieldProfile { name, values } in other.fields {
-            let index = self.index(name.as_bytes());
-            self.values_at(index).merge(values);
+        for field in other.fields {
+            let index = self.index(field.name.as_bytes(), at, room);
+            let (values, inside) = self.values_at(index, at);
+            values.merge(field.values, inside, room);
+            if let Some(index) = index {
+                self.fields[index as usize].is_partial |= field.is_partial;
+            }
             renumbered.push(index);
         }
         // Not all may have room. A hash table's order would choose other ones in each run.
@@ -343,10 +409,11 @@ impl ObjectProfile {
         shapes.sort_unstable_by(|(a, a_count), (b, b_count)| b_count.cmp(a_count).then(a.cmp(b)));
         for (shape, count) in shapes {
             let shape = shape.iter().filter_map(|&index| renumbered[index as usize]);
-            self.add_shape(&shape.collect::<Vec<_>>(), count);
+            self.add_shape(&shape.collect::<Vec<_>>(), count, room);
         }
         if let Some(others) = other.others {
-            self.values_at(None).merge(others);
+            let (own, inside) = self.values_at(None, at);
+            own.merge(others, inside, room);
         }
         self.has_more_shapes |= other.has_more_shapes;
         self.has_empty |= other.has_empty;

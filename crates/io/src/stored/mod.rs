@@ -3,6 +3,7 @@
 //! These types are that format: they are written into each file as JSON, and every later version must read them.
 
 mod assemble;
+mod cells;
 mod design;
 mod lost_ids;
 mod mapping;

@@ -305,13 +305,9 @@ fn laid_out(column: &Column, rng: &mut Rng) -> Column {
 }
 
 fn assert_agree(documents: &[Vec<u8>], batches: &[Column], case: &str) {
-    let mut by_rows = Profile::default();
-    for document in documents {
-        by_rows.add(Type::Object, document);
-    }
-    let mut by_columns = Profile::default();
+    let by_rows = Profile::of_documents(documents);
+    let by_columns = Profile::merged(batches.iter().map(Profile::of));
     for batch in batches {
-        by_columns.merge(Profile::of(batch));
         let held = Batch::new(batch.clone()).to_record_batch();
         let back = Batch::from_record_batch(&held).unwrap();
         assert_eq!(to_bson(&back.documents), to_bson(batch), "{case}");
