@@ -5,6 +5,9 @@ BAD_VALUE = 2
 FILE_STREAM_FAILED = 39
 CANCELLED = 11601
 
+# A longer message keeps this many characters of each end.
+_KEPT_CHARACTERS = 1200
+
 
 class Error(Exception):
     """A fault in a pipeline, in its data, or in writing its results.
@@ -15,6 +18,8 @@ class Error(Exception):
     __module__ = "aggrow"
 
     def __init__(self, message: str, code: int) -> None:
+        if len(message) > 2 * _KEPT_CHARACTERS:
+            message = f"{message[:_KEPT_CHARACTERS]} ... {message[-_KEPT_CHARACTERS:]}"
         super().__init__(message, code)
         self.code = code
 

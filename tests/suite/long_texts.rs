@@ -16,7 +16,13 @@ fn an_error_keeps_its_place_and_its_cause_and_is_short() {
     let numbers = listed(20_000, |number| number.to_string());
     let set =
         |expression: String| format!("[{{$documents: [{{}}]}}, {{$set: {{a: {expression}}}}}]");
+    let path = ["a"; 1025].join(".");
     let cases = [
+        (
+            format!("[{{$documents: []}}, {{$match: {{'{path}': 1}}}}]"),
+            5729100,
+            "at most 1024 parts",
+        ),
         (set(format!("{{$toInt: '{long}'}}")), 241, "int"),
         (set(format!("{{$toInt: '{controls}'}}")), 241, "int"),
         (set(format!("{{${long}: 1}}")), 168, "expression"),

@@ -1,6 +1,6 @@
 //! Writers have bounds: on their columns, on what they make at a time, and on how long they wait.
 
-use std::fmt::Write;
+use std::fmt::Write as _;
 use std::io::Cursor;
 
 use aggrow::{Catalog, Engine, Format, Pipeline, Query};
@@ -172,6 +172,35 @@ fn csv_finds_fields_in_any_order_and_takes_the_first_of_a_name() {
     ];
     let documents = Documents::of(lines.map(str::to_owned).into_iter());
     assert_eq!(documents.csv(), "a.x,a.y,b\n1,2,3\n,5,4\n");
+}
+
+#[test]
+fn text_far_larger_than_its_documents_is_written_in_pieces() {
+    #[derive(Default)]
+    struct Pieces {
+        bytes: Vec<u8>,
+        longest: usize,
+    }
+    impl std::io::Write for Pieces {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.longest = self.longest.max(bytes.len());
+            self.bytes.write(bytes)
+        }
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut rng = Rng::with_seed(1);
+    let documents = Documents::of((0..60).map(|_| branch(&mut rng, 9, 200)));
+    let mut pieces = Pieces::default();
+    let results = documents.query(&engine(2, 8192)).run().unwrap();
+    results.write(Format::Shell, &mut pieces).unwrap();
+    assert!(pieces.bytes == converted(&engine(2, 1), &documents.catalog, Format::Shell));
+    assert!(
+        3 * pieces.longest < pieces.bytes.len(),
+        "{}",
+        pieces.longest
+    );
 }
 
 #[test]

@@ -9,10 +9,12 @@ use crate::{Code, NameMap, Result, codes, ensure};
 
 codes! {
     EMPTY_NAME = 15998, NAME_STARTS_WITH_DOLLAR = 16410, NAME_HOLDS_NUL = 16411, NAME_HOLDS_DOT = 16412,
-    EMPTY_PATH = 40352, PATH_ENDS_WITH_DOT = 40353,
+    EMPTY_PATH = 40352, PATH_ENDS_WITH_DOT = 40353, QUERY_PATH_TOO_LONG = 5729100,
 }
 
 const MAX_COMPONENTS: usize = 200;
+/// No value nests deeper, and what follows a path recurses for each of its names.
+const MAX_QUERY_COMPONENTS: usize = 1024;
 
 /// The name of a field.
 pub type Name = Arc<str>;
@@ -43,6 +45,16 @@ impl Path {
     }
 
     /// A path as queries take it: any name is allowed.
+    pub fn parse_in_query(text: &str) -> Result<Path> {
+        ensure!(
+            text.split('.').nth(MAX_QUERY_COMPONENTS).is_none(),
+            QUERY_PATH_TOO_LONG,
+            "a field path in a query has at most {MAX_QUERY_COMPONENTS} parts"
+        );
+        Ok(Path::split(text))
+    }
+
+    /// A path that needs no check.
     pub fn split(text: &str) -> Path {
         text.split('.').map(Name::from).collect()
     }

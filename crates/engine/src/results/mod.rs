@@ -217,18 +217,19 @@ impl Results {
 
     fn write_to(&mut self, format: Format, mut out: impl Write) -> Result<()> {
         let encoder = self.encoder(format);
-        let mut writer = Writer::new(encoder.clone(), self.whole_profile.take());
+        let mut writer = Writer::new(
+            encoder.clone(),
+            self.whole_profile.take(),
+            self.pool()?,
+            self.check(),
+        );
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
         let resources = self.threads.resources.clone();
         let failed = |cause| output_error(&resources, cause);
         let written = self.for_each(encode, |encoded| {
             writer.push(encoded, &mut out).map_err(failed)
         });
-        let written = written.and_then(|()| {
-            writer
-                .finish(&self.pool()?, self.check(), &mut out)
-                .map_err(failed)
-        });
+        let written = written.and_then(|()| writer.finish(&mut out).map_err(failed));
         written.and(out.flush().map_err(failed))
     }
 

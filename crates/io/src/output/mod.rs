@@ -17,10 +17,11 @@ mod spool;
 mod table;
 mod terminal;
 
+use std::cell::LazyCell;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use aggrow_column::{Column, EncodedBatch, MemoryConsumer, Reservation};
+use aggrow_column::{Column, EncodedBatch, MemoryConsumer, Threshold};
 use aggrow_value::Value;
 use aggrow_value::text::{self, JsonMode};
 use arrow::array::RecordBatch;
@@ -64,11 +65,13 @@ pub struct Style {
 }
 
 /// What a batch of documents comes to. Those of successive batches can be joined, so threads encode in parallel.
+#[derive(Default)]
 pub struct Encoded {
     /// The output itself. In a format with a schema, the encoded columns, unless they are held.
     pub bytes: Vec<u8>,
+    /// The documents that follow those bytes, if their text would have made them too many.
+    rest: Option<Column>,
     waiting: Option<Waiting>,
-    _reservation: Reservation,
 }
 
 /// What the spool needs of a batch besides its bytes.
@@ -89,6 +92,11 @@ pub struct Encoder {
     budget: Arc<HeldBudget>,
     memory: MemoryConsumer,
 }
+
+/// The text of a batch is made ahead only up to so many times the batch's size, or that many bytes. Deep indentation or
+/// escapes can make it a hundred times as large, and many batches are under way at once.
+const MAX_TEXT_GROWTH: usize = 4;
+const SHORT_TEXT_BYTES: Threshold = Threshold::new(1 << 20, 16 << 10);
 
 const INFALLIBLE: &str = "writing to memory cannot fail";
 
@@ -113,52 +121,54 @@ impl Encoder {
     }
 
     pub fn encode(&self, documents: &Column) -> Encoded {
-        let bytes = match self.format {
-            _ if documents.is_empty() => Vec::new(),
+        match self.format {
+            _ if documents.is_empty() => Encoded::default(),
             Format::Json(mode) => self.json(documents, mode),
             Format::Shell => self.shell(documents),
-            Format::Bson => bson(documents),
+            Format::Bson => Encoded {
+                bytes: bson(documents),
+                ..Encoded::default()
+            },
             Format::Table | Format::Csv(_) | Format::Parquet | Format::Arrow => {
-                return self.for_spool(documents);
+                self.for_spool(documents)
             }
-        };
-        self.encoded(bytes, None)
-    }
-
-    fn encoded(&self, bytes: Vec<u8>, waiting: Option<Waiting>) -> Encoded {
-        let mut reservation = self.memory.reserve();
-        reservation.set(bytes.len());
-        Encoded {
-            bytes,
-            waiting,
-            _reservation: reservation,
         }
     }
 
-    fn json(&self, documents: &Column, mode: JsonMode) -> Vec<u8> {
+    fn json(&self, documents: &Column, mode: JsonMode) -> Encoded {
         let mut lines = Vec::new();
         let mut loss = None;
-        documents.for_each(|document| {
+        let rest = write_while_short(documents, |document| {
             text::write_json(&mut lines, document, mode).expect(INFALLIBLE);
             lines.push(b'\n');
             if self.style.is_stored && loss.is_none() {
                 let fields = document.as_object().unwrap_or_default();
                 loss = fields.iter().find_map(|&(_, value)| json_loss(value, mode));
             }
+            lines.len()
         });
         if let Some(loss) = loss {
             self.reading.warn(loss.to_owned());
         }
-        terminal::json(lines, self.style)
+        Encoded {
+            bytes: terminal::json(lines, self.style),
+            rest,
+            waiting: None,
+        }
     }
 
-    fn shell(&self, documents: &Column) -> Vec<u8> {
+    fn shell(&self, documents: &Column) -> Encoded {
         let mut lines = String::new();
-        documents.for_each(|document| {
+        let rest = write_while_short(documents, |document| {
             text::write_shell(&mut lines, document).expect(INFALLIBLE);
             lines.push('\n');
+            lines.len()
         });
-        terminal::coloured(lines, self.style).into_bytes()
+        Encoded {
+            bytes: terminal::coloured(lines, self.style).into_bytes(),
+            rest,
+            waiting: None,
+        }
     }
 
     fn for_spool(&self, documents: &Column) -> Encoded {
@@ -174,8 +184,29 @@ impl Encoder {
             bson_bytes,
             profile: BatchProfile::of(documents, bson_bytes),
         };
-        self.encoded(bytes, Some(waiting))
+        Encoded {
+            bytes,
+            rest: None,
+            waiting: Some(waiting),
+        }
     }
+}
+
+/// `write` adds a document to some text, and tells that text's length. This gives the documents that it has not had.
+fn write_while_short(
+    documents: &Column,
+    mut write: impl FnMut(Value<'_>) -> usize,
+) -> Option<Column> {
+    let max_bytes = LazyCell::new(|| MAX_TEXT_GROWTH.saturating_mul(documents.written_bytes()));
+    let mut written = 0;
+    _ = documents.try_for_each(|document, _| {
+        let bytes = write(document);
+        written += 1;
+        (bytes <= SHORT_TEXT_BYTES.get() || bytes <= *max_bytes)
+            .then_some(())
+            .ok_or(())
+    });
+    (written < documents.len()).then(|| documents.slice(written..documents.len()))
 }
 
 fn bson(documents: &Column) -> Vec<u8> {
@@ -204,31 +235,44 @@ fn json_loss(value: Value<'_>, mode: JsonMode) -> Option<&'static str> {
 pub struct Writer {
     encoder: Encoder,
     spool: Option<Spool>,
+    pool: Arc<ThreadPool>,
+    check: Check,
 }
 
 impl Writer {
     /// See [`Spool`] for `whole`.
-    pub fn new(encoder: Encoder, whole: Option<Profile>) -> Writer {
+    pub fn new(
+        encoder: Encoder,
+        whole: Option<Profile>,
+        pool: Arc<ThreadPool>,
+        check: Check,
+    ) -> Writer {
         Writer {
             spool: encoder.needs_schema().then(|| Spool::new(&encoder, whole)),
             encoder,
+            pool,
+            check,
         }
     }
 
-    pub fn push(&mut self, encoded: Encoded, out: &mut dyn Write) -> io::Result<()> {
-        match &mut self.spool {
-            Some(spool) => spool.push(encoded),
-            None => out.write_all(&encoded.bytes),
+    pub fn push(&mut self, mut encoded: Encoded, out: &mut dyn Write) -> io::Result<()> {
+        if let Some(spool) = &mut self.spool {
+            (self.check)()?;
+            return spool.push(encoded);
         }
+        out.write_all(&encoded.bytes)?;
+        while let Some(rest) = encoded.rest {
+            (self.check)()?;
+            // Only the pool's threads have the stack for the deepest document.
+            encoded = self.pool.install(|| self.encoder.encode(&rest));
+            out.write_all(&encoded.bytes)?;
+        }
+        Ok(())
     }
 
-    pub fn finish(
-        self,
-        pool: &Arc<ThreadPool>,
-        check: Check,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        let Some((profile, spooled)) = self.spool.map(|spool| spool.finish(pool, check)) else {
+    pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
+        let Some((profile, spooled)) = self.spool.map(|spool| spool.finish(&self.pool, self.check))
+        else {
             return Ok(());
         };
         match self.encoder.format {

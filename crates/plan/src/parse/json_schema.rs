@@ -114,7 +114,7 @@ impl Parser<'_> {
             "properties" => {
                 let property = |&(name, schema): &Field<'_>| {
                     Ok(Rule::Property(
-                        Path::split(name),
+                        Path::parse_in_query(name)?,
                         self.schema(name, schema, Subject::Value)?,
                     ))
                 };
@@ -165,7 +165,7 @@ impl Parser<'_> {
             Value::Array(_) => Schema(required(name, needed)?),
             _ => self.schema(name, needed, subject)?,
         };
-        Ok(Rule::Dependency(Path::split(name), schema))
+        Ok(Rule::Dependency(Path::parse_in_query(name)?, schema))
     }
 
     /// A schema, or a boolean for all or nothing.
@@ -276,10 +276,10 @@ fn names<'v>(owner: &str, value: Value<'v>) -> Result<Vec<&'v str>> {
 }
 
 fn required(owner: &str, value: Value<'_>) -> Result<Vec<Rule>> {
-    Ok(names(owner, value)?
+    names(owner, value)?
         .into_iter()
-        .map(|name| Rule::Required(Path::split(name)))
-        .collect())
+        .map(|name| Path::parse_in_query(name).map(Rule::Required))
+        .collect()
 }
 
 fn bound(comparison: Comparison, limit: Value<'_>) -> Result<Rule> {

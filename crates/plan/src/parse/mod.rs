@@ -67,7 +67,7 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
     ensure!(
         !settings.strict || depth(command.pipeline) <= STRICT_DEPTH,
         Code::OVERFLOW,
-        "the pipeline nests too deep"
+        "the pipeline nests more than {STRICT_DEPTH} levels deep"
     );
     parser.bind_command_variables(command.variables)?;
     let (mut plan, rest) = parser.start(collection, stage_list(command.pipeline)?)?;

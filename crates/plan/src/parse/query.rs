@@ -170,8 +170,8 @@ impl Parser<'_> {
                 ));
             }
             _ => match operators(value) {
-                Some(operators) => self.field_operators(&Path::split(name), operators)?,
-                None => Query::Field(Path::split(name), equal_or_regex(value)?),
+                Some(operators) => self.field_operators(&Path::parse_in_query(name)?, operators)?,
+                None => Query::Field(Path::parse_in_query(name)?, equal_or_regex(value)?),
             },
         })
     }
