@@ -5,14 +5,16 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::{Code, Result, codes, ensure};
+use crate::{Code, NameMap, Result, codes, ensure};
 
 codes! {
     EMPTY_NAME = 15998, NAME_STARTS_WITH_DOLLAR = 16410, NAME_HOLDS_NUL = 16411, NAME_HOLDS_DOT = 16412,
-    EMPTY_PATH = 40352, PATH_ENDS_WITH_DOT = 40353,
+    EMPTY_PATH = 40352, PATH_ENDS_WITH_DOT = 40353, QUERY_PATH_TOO_LONG = 5729100,
 }
 
 const MAX_COMPONENTS: usize = 200;
+/// No value nests deeper, and what follows a path recurses for each of its names.
+const MAX_QUERY_COMPONENTS: usize = 1024;
 
 /// The name of a field.
 pub type Name = Arc<str>;
@@ -43,6 +45,16 @@ impl Path {
     }
 
     /// A path as queries take it: any name is allowed.
+    pub fn parse_in_query(text: &str) -> Result<Path> {
+        ensure!(
+            text.split('.').nth(MAX_QUERY_COMPONENTS).is_none(),
+            QUERY_PATH_TOO_LONG,
+            "a field path in a query has at most {MAX_QUERY_COMPONENTS} parts"
+        );
+        Ok(Path::split(text))
+    }
+
+    /// A path that needs no check.
     pub fn split(text: &str) -> Path {
         text.split('.').map(Name::from).collect()
     }
@@ -111,11 +123,11 @@ impl fmt::Display for Path {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PathSet {
     Whole,
-    Fields(Vec<(Name, PathSet)>),
+    Fields(NameMap<PathSet>),
 }
 
 impl PathSet {
-    pub const NONE: PathSet = PathSet::Fields(Vec::new());
+    pub const NONE: PathSet = PathSet::Fields(NameMap::new());
 
     /// Adds all that is at a path.
     pub fn insert(&mut self, path: &[Name]) {
@@ -135,14 +147,7 @@ impl PathSet {
                 }
             }
             (Some((name, rest)), _) => {
-                let at = fields
-                    .iter()
-                    .position(|(known, _)| known == name)
-                    .unwrap_or_else(|| {
-                        fields.push((name.clone(), PathSet::NONE));
-                        fields.len() - 1
-                    });
-                let (_, below) = &mut fields[at];
+                let below = fields.find_or_push(name, || PathSet::NONE);
                 below.insert_under(rest, inner);
             }
         }
@@ -156,10 +161,7 @@ impl PathSet {
     pub fn get(&self, name: &str) -> Option<&PathSet> {
         match self {
             PathSet::Whole => Some(self),
-            PathSet::Fields(fields) => fields
-                .iter()
-                .find(|(known, _)| &**known == name)
-                .map(|(_, set)| set),
+            PathSet::Fields(fields) => fields.find(name),
         }
     }
 
