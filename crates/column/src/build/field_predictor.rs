@@ -230,6 +230,10 @@ impl FieldPredictor {
 
     #[cold]
     fn search(&mut self, previous: u32, bytes: &[u8]) -> Option<u32> {
+        // After a label that there was no room to learn, the next is seldom known either.
+        if previous == FieldPredictor::UNKNOWN {
+            return None;
+        }
         let window = window(bytes);
         let is_first = previous == FieldPredictor::START;
         let fits = |&number: &u32| {

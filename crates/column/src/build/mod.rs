@@ -4,4 +4,5 @@
 pub mod builder;
 pub mod field_predictor;
 pub mod object_builder;
+pub mod splice;
 pub mod views;

@@ -13,10 +13,24 @@ use crate::{Builder, FieldPredictor, Objects, Shapes, Target};
 /// the names are data, such as ids, and the columns would be nearly all missing.
 pub(crate) const MAX_OPEN_FIELDS: usize = 128;
 
+/// Columns may have this many places for each value. Only one wide document among many narrow ones leaves more.
+const MAX_PLACES_PER_VALUE: usize = 8;
+
+/// Among more needed names than this, one is found by its hash.
+const MAX_SEARCHED: usize = 16;
+
+/// Whether columns for that many names would be nearly all missing, in rows that have that many values between them.
+pub(crate) fn is_too_sparse(names: usize, widest: usize, values: usize, rows: usize) -> bool {
+    let usual = MAX_PLACES_PER_VALUE * values / rows.max(1);
+    names > widest.min(usual.max(MAX_OPEN_FIELDS)) + MAX_OPEN_FIELDS
+}
+
 #[derive(Default)]
 pub struct ObjectBuilder {
     len: usize,
     names: Vec<Name>,
+    /// Empty if the names are few.
+    numbers: HashMap<Box<[u8]>, u32>,
     children: Vec<Builder>,
     /// The fields of the object being read, and of the one before it, whose shape is `previous_id`.
     current: Vec<u32>,
@@ -49,7 +63,14 @@ impl ObjectBuilder {
             .iter()
             .map(|(name, paths)| (name.clone(), Builder::new(paths)))
             .unzip();
+        let mut numbers = HashMap::new();
+        if fields.len() > MAX_SEARCHED {
+            for (number, (name, _)) in (0..).zip(fields) {
+                numbers.entry(name.as_bytes().into()).or_insert(number);
+            }
+        }
         ObjectBuilder {
+            numbers,
             names,
             children,
             ..ObjectBuilder::default()
@@ -60,12 +81,17 @@ impl ObjectBuilder {
         let children = self.children.iter().map(Builder::emptied).collect();
         ObjectBuilder {
             names: self.names.clone(),
+            numbers: self.numbers.clone(),
             children,
             ..ObjectBuilder::default()
         }
     }
 
     pub fn target(&self, name: &[u8]) -> Target {
+        if !self.numbers.is_empty() {
+            let number = self.numbers.get(name);
+            return number.map_or(Target::Unneeded, |&number| Target::Field(number));
+        }
         let index = self
             .names
             .iter()
@@ -189,23 +215,34 @@ impl ObjectBuilder {
         ))
     }
 
-    /// Opens one level of documents, with a column for every name. `None` if their names have too little in common.
-    pub(crate) fn open(documents: &BinaryViewArray) -> Option<Objects> {
+    /// Opens one level of documents, with a column for every name. `None` if their names have too little in common,
+    /// or are more than `most`.
+    pub(crate) fn open(documents: &BinaryViewArray, most: usize) -> Option<Objects> {
         let mut builder = ObjectBuilder::default();
         let mut indexes: HashMap<&[u8], Vec<usize>> = HashMap::new();
         let mut widest = 0;
+        let mut values = 0;
         for document in documents.iter().flatten() {
             for element in Elements::of(document).expect(CHECKED) {
                 let element = element.expect(CHECKED);
                 let index = builder.find_or_add(element.name, &mut indexes);
+                // A new column has a place for each earlier row, so a wide row must be stopped before its end.
+                let is_new = index >= MAX_OPEN_FIELDS && builder.children[index].is_empty();
+                let so_far = values + builder.current.len();
+                if is_new && (index >= most || is_too_sparse(index, index, so_far, builder.len + 1))
+                {
+                    return None;
+                }
                 let child = builder.child(index).expect("the field is free in this row");
                 child
                     .push_bson(element.kind, element.payload, None)
                     .expect(CHECKED);
             }
             widest = builder.current.len().max(widest);
+            values += builder.current.len();
             builder.end();
-            if builder.names.len() > widest + MAX_OPEN_FIELDS {
+            let names = builder.names.len();
+            if names > MAX_OPEN_FIELDS && is_too_sparse(names, widest, values, builder.len) {
                 return None;
             }
         }
@@ -227,16 +264,14 @@ impl ObjectBuilder {
             return guess as usize;
         }
         let namesakes = indexes.entry(name).or_default();
-        namesakes
-            .iter()
-            .copied()
-            .find(|&index| self.children[index].len() <= self.len)
-            .unwrap_or_else(|| {
-                namesakes.push(self.names.len());
-                self.names.push(bson::utf8(name).expect(CHECKED).into());
-                self.children.push(Builder::default());
-                self.names.len() - 1
-            })
+        // They are used in order.
+        let used = namesakes.partition_point(|&index| self.children[index].len() > self.len);
+        namesakes.get(used).copied().unwrap_or_else(|| {
+            namesakes.push(self.names.len());
+            self.names.push(bson::utf8(name).expect(CHECKED).into());
+            self.children.push(Builder::default());
+            self.names.len() - 1
+        })
     }
 
     pub(crate) fn finish(mut self) -> Objects {

@@ -25,6 +25,11 @@ use extension::Meaning;
 use crate::layout::arrays::runs::Runs;
 use crate::{Arrays, Builder, Column, Dictionary, Kind, Limit, Objects, Rows};
 
+/// A dictionary of strings is converted whole if it has at most this many entries for each row of a batch, and any
+/// other if it takes at most this many bytes for each.
+const MAX_ENTRIES_PER_ROW: usize = 32;
+const MAX_ENTRY_BYTES: usize = 256;
+
 /// Converts the record batches of one stream. `docs/formats.md` has the table of types.
 #[derive(Clone, Default)]
 pub struct ArrowReader {
@@ -159,16 +164,28 @@ impl ArrowReader {
     }
 
     fn unions(&mut self, unions: &UnionArray, fields: &UnionFields) -> Result<Column> {
-        let mut children = Vec::new();
-        for (id, field) in fields.iter() {
-            children.push(self.column(unions.child(id), Meaning::of(field))?);
+        // The children of a dense union have the rows of the whole array, also in a slice of it.
+        let child_of = |row| fields.iter().position(|(id, _)| id == unions.type_id(row));
+        let places: Vec<(usize, usize)> = (0..unions.len())
+            .map(|row| (child_of(row).unwrap_or(0), unions.value_offset(row)))
+            .collect();
+        let mut starts = vec![usize::MAX; fields.len()];
+        let mut ends = vec![0; fields.len()];
+        for &(child, offset) in &places {
+            starts[child] = starts[child].min(offset);
+            ends[child] = ends[child].max(offset + 1);
         }
-        let place = |row| {
-            let child = fields.iter().position(|(id, _)| id == unions.type_id(row));
-            (child.unwrap_or(0) as u32, unions.value_offset(row) as u32)
-        };
+        let mut children = Vec::new();
+        for (((id, field), &start), &end) in fields.iter().zip(&starts).zip(&ends) {
+            let used = unions
+                .child(id)
+                .slice(start.min(end), end.saturating_sub(start));
+            children.push(self.column(&used, Meaning::of(field))?);
+        }
+        let place =
+            |&(child, offset): &(usize, usize)| (child as u32, (offset - starts[child]) as u32);
         let children: Vec<&Column> = children.iter().collect();
-        Ok(Column::gather(&children, (0..unions.len()).map(place)))
+        Ok(Column::gather(&children, places.iter().map(place)))
     }
 
     // Arrow's `cast` could unpack list views and runs, but it brings every other conversion with it: five megabytes
@@ -273,18 +290,44 @@ impl ArrowReader {
         let source = dictionary.values();
         Limit::ROWS.check(source.len())?;
         if !source.data_type().is_string() || source.null_count() > 0 || meaning.is_some() {
-            return Ok(self.column(source, meaning)?.take(&codes));
+            return self.entries(source, &codes, meaning);
         }
+        // Each batch meets the dictionaries in the same order.
         let known = self
             .previous
-            .iter()
-            .find(|(known, _)| known.to_data().ptr_eq(&source.to_data()));
+            .get(self.current.len())
+            .filter(|(known, _)| known.to_data().ptr_eq(&source.to_data()));
+        if known.is_none() && source.len() > MAX_ENTRIES_PER_ROW * codes.len() {
+            return self.entries(source, &codes, meaning);
+        }
         let values = known.map_or_else(
             || Arc::new(scalars::strings(source)),
             |(_, values)| values.clone(),
         );
         self.current.push((source.clone(), values.clone()));
         Ok(Column::Dictionary(Dictionary { codes, values }))
+    }
+
+    /// The entries of a dictionary with those codes. Of a large one, only those in use are converted, each once.
+    fn entries(
+        &mut self,
+        source: &dyn Array,
+        codes: &Rows,
+        meaning: Option<Meaning<'_>>,
+    ) -> Result<Column> {
+        let is_small = source.len() <= codes.len()
+            && source.get_buffer_memory_size() <= MAX_ENTRY_BYTES * codes.len();
+        if is_small {
+            return Ok(self.column(source, meaning)?.take(codes));
+        }
+        let mut used = codes.to_vec();
+        used.sort_unstable();
+        used.dedup();
+        let place = |code: &u32| used.partition_point(|other| other < code) as u32;
+        let places: Rows = codes.iter().map(place).collect();
+        let entries = arrow_select::take::take(source, &UInt32Array::from(used), None)
+            .map_err(|cause| error!(Code::INTERNAL, "{cause}"))?;
+        Ok(self.column(&entries, meaning)?.take(&places))
     }
 }
 

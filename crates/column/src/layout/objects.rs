@@ -162,49 +162,50 @@ impl Objects {
                 .for_each(|(index, mask)| self.double_shapes(*index, mask));
             return self;
         }
-        for fields in sparse.chunks(64) {
-            let mut lacking = vec![0u64; self.len];
-            (0..).zip(fields).for_each(|(bit, (_, mask))| {
-                mask.set_indices().for_each(|row| lacking[row] |= 1 << bit)
-            });
-            let all = Vec::from_iter(0..self.fields.len() as u32);
-            let old = self.shapes.take();
-            let mut numbers = HashMap::new();
-            let mut orders = Vec::new();
-            let mut last = None;
-            let id = |(row, &lacks): (usize, &u64)| {
-                let shape = old.as_ref().map_or(0, |old| old.ids[row]);
-                if let Some((key, id)) = last
-                    && key == (shape, lacks)
-                {
-                    return id;
-                }
-                let id = *numbers.entry((shape, lacks)).or_insert_with(|| {
-                    let stays = |index: &u32| {
-                        fields
-                            .binary_search_by_key(index, |&(field, _)| field)
-                            .ok()
-                            .is_none_or(|bit| lacks >> bit & 1 == 0)
-                    };
-                    orders.push(
-                        old.as_ref()
-                            .map_or(&all, |old| &old.orders[shape as usize])
-                            .iter()
-                            .copied()
-                            .filter(stays)
-                            .collect(),
-                    );
-                    orders.len() as u32 - 1
-                });
-                last = Some(((shape, lacks), id));
-                id
-            };
-            self.shapes = Some(Shapes {
-                ids: lacking.iter().enumerate().map(id).collect(),
-                orders: Arc::new(orders),
-            });
+        if !sparse.is_empty() {
+            self.shapes = Some(self.shapes_without(&sparse));
         }
         self
+    }
+
+    /// Each row's shape, without those of the fields whose masks have the row.
+    fn shapes_without(&self, sparse: &[(u32, BooleanBuffer)]) -> Shapes {
+        // For each row, a bit for each of those fields.
+        let words = sparse.len().div_ceil(64);
+        let mut lacking = vec![0u64; self.len * words];
+        let mut bits = vec![None; self.fields.len()];
+        for (bit, (field, mask)) in sparse.iter().enumerate() {
+            bits[*field as usize] = Some(bit);
+            for row in mask.set_indices() {
+                lacking[row * words + bit / 64] |= 1 << (bit % 64);
+            }
+        }
+        let all = Vec::from_iter(0..self.fields.len() as u32);
+        let old = self.shapes.as_ref();
+        let mut numbers = HashMap::new();
+        let mut orders = Vec::new();
+        let mut last: Option<(u32, &[u64], u32)> = None;
+        let mut ids = Vec::with_capacity(self.len);
+        for (row, lacks) in lacking.chunks_exact(words).enumerate() {
+            let shape = old.map_or(0, |old| old.ids[row]);
+            let add = || {
+                let has = |bit: usize| lacks[bit / 64] >> (bit % 64) & 1 == 0;
+                let stays = |&index: &u32| bits[index as usize].is_none_or(has);
+                let order = old.map_or(&all, |old| &old.orders[shape as usize]);
+                orders.push(order.iter().copied().filter(stays).collect());
+                orders.len() as u32 - 1
+            };
+            let id = match last {
+                Some((own, lacked, id)) if own == shape && lacked.iter().eq(lacks) => id,
+                _ => *numbers.entry((shape, lacks)).or_insert_with(add),
+            };
+            last = Some((shape, lacks, id));
+            ids.push(id);
+        }
+        Shapes {
+            ids: ids.into(),
+            orders: Arc::new(orders),
+        }
     }
 
     /// Adds a copy of each shape without one field, for the rows that lack it.

@@ -4,8 +4,13 @@
 use aggrow_value::{Constant, Name, PathSet, Result, Type, Value};
 use arrow::array::{ByteView, MAX_INLINE_VIEW_LEN};
 
+use crate::build::object_builder::MAX_OPEN_FIELDS;
+use crate::build::splice;
 use crate::layout::column::CHECKED;
 use crate::{Builder, Column, Kind, ObjectBuilder, Objects};
+
+/// With more fields than this for each row, making their columns costs more than filling them.
+const FIELDS_PER_ROW: usize = 4;
 
 impl Column {
     /// Only those paths, with BSON opened into columns as far as they lead.
@@ -126,6 +131,27 @@ impl Column {
         self.edit_from(0, edit)
     }
 
+    /// The same for an `edit` that changes, adds or drops only the fields of those names, and leaves them in order. It
+    /// may be shown no others, and may be called again for the same rows.
+    pub fn edit_fields(
+        &self,
+        names: &[&Name],
+        edit: &mut dyn FnMut(Objects, usize) -> Result<Column>,
+    ) -> Result<Column> {
+        let Column::Document(documents) = self else {
+            return self.edit_objects(edit);
+        };
+        let most = MAX_OPEN_FIELDS.max(FIELDS_PER_ROW * self.len());
+        if let Some(objects) = ObjectBuilder::open(documents, most) {
+            return edit(objects, 0);
+        }
+        let edited = edit(splice::opened(documents, names), 0)?;
+        match splice::spliced(documents, names, &edited) {
+            Some(spliced) => Ok(spliced),
+            None => self.edit_objects(edit),
+        }
+    }
+
     fn edit_from(
         &self,
         start: usize,
@@ -133,7 +159,9 @@ impl Column {
     ) -> Result<Column> {
         match self.expanded() {
             Column::Object(objects) => edit(Objects::clone(&objects), start),
-            Column::Document(documents) if let Some(objects) = ObjectBuilder::open(&documents) => {
+            Column::Document(documents)
+                if let Some(objects) = ObjectBuilder::open(&documents, usize::MAX) =>
+            {
                 edit(objects, start)
             }
             wide => {

@@ -9,7 +9,7 @@ use arrow::datatypes::ArrowPrimitiveType;
 use hashbrown::{HashMap, HashSet};
 
 use super::same_type;
-use crate::build::object_builder::MAX_OPEN_FIELDS;
+use crate::build::object_builder::is_too_sparse;
 use crate::build::views::Views;
 use crate::layout::mixed::Children;
 use crate::{Arrays, Column, Dictionary, FixedBytes, Kind, Limit, Mixed, Objects, Shapes, slices};
@@ -53,13 +53,17 @@ impl Column {
 fn are_too_wide<'a>(parts: impl Iterator<Item = &'a Column>) -> bool {
     let mut names = HashSet::new();
     let mut widest = 0;
+    let mut values = 0;
+    let mut rows = 0;
     for part in parts {
         if let Column::Object(objects) = part {
             names.extend(objects.fields.iter().map(|(name, _)| name));
             widest = widest.max(objects.fields.len());
+            values += objects.len * objects.fields.len();
+            rows += objects.len;
         }
     }
-    names.len() > widest + MAX_OPEN_FIELDS
+    is_too_sparse(names.len(), widest, values, rows)
 }
 
 /// Joins columns of one kind.

@@ -1,0 +1,130 @@
+//! `{$set: {z: 1}}` changes one field, of documents that may have 20,000, or whose names are data. A column for each
+//! name would cost far more than the documents do. So only the fields that the stage names are opened, and afterwards
+//! each document is copied with those spliced in.
+//!
+//! ```text
+//! document   {a: 1, z: 0, b: 2}      opened   {z: 0}
+//! result     {a: 1, z: 1, b: 2}      edited   {z: 1}
+//! ```
+
+use std::sync::Arc;
+
+use aggrow_value::bson::{self, Elements};
+use aggrow_value::{Name, PathSet, Type};
+use arrow::array::BinaryViewArray;
+use hashbrown::HashMap;
+
+use crate::layout::column::CHECKED;
+use crate::{Builder, Column, Kind, Objects};
+
+/// The documents with only those fields, as columns.
+pub(crate) fn opened(documents: &BinaryViewArray, names: &[&Name]) -> Objects {
+    let mut paths = PathSet::NONE;
+    for &name in names {
+        paths.insert(std::slice::from_ref(name));
+    }
+    let mut builder = Builder::new(&paths);
+    // Guessing the next name, as a scan does, gains nothing among so many.
+    for document in documents.iter().flatten() {
+        let object = builder.begin_object().expect("only some fields are needed");
+        for element in Elements::of(document).expect(CHECKED) {
+            let element = element.expect(CHECKED);
+            if let Some(child) = object.field(element.name) {
+                child
+                    .push_bson(element.kind, element.payload, None)
+                    .expect(CHECKED);
+            }
+        }
+        object.end();
+    }
+    match builder.finish() {
+        Column::Object(objects) => Arc::unwrap_or_clone(objects),
+        _ => Objects::uniform(0, Vec::new()),
+    }
+}
+
+fn is_missing(column: &Column, row: usize) -> bool {
+    match column {
+        Column::Mixed(mixed) => mixed.kinds()[row] == Kind::Missing,
+        uniform => uniform.kind() == Some(Kind::Missing),
+    }
+}
+
+/// Whether some object keeps a place for a missing field, which BSON cannot.
+fn keeps_places(column: &Column) -> bool {
+    match column {
+        Column::Object(objects) => {
+            let keeps_place = |row| objects.fields_of(row).any(|(_, own)| is_missing(own, row));
+            let mut children = objects.fields.iter();
+            (0..objects.len).any(keeps_place) || children.any(|(_, child)| keeps_places(child))
+        }
+        Column::Array(arrays) => keeps_places(arrays.shared_items()),
+        Column::Mixed(mixed) => mixed.children().any(|(_, child)| keeps_places(child)),
+        _ => false,
+    }
+}
+
+fn write_field(name: &str, column: &Column, row: usize, out: &mut Vec<u8>) {
+    let start = out.len();
+    bson::begin_element(out, Type::Missing, name);
+    out[start] = column.write_bson(row, out) as u8;
+}
+
+/// The documents with `edited` in the place of their fields of those names. `None` if that would lose something: the
+/// second of two fields of one name, or the place of a missing one.
+pub(crate) fn spliced(
+    documents: &BinaryViewArray,
+    names: &[&Name],
+    edited: &Column,
+) -> Option<Column> {
+    let Column::Object(objects) = edited else {
+        return None;
+    };
+    // Rows may share a long value, of which each document would get a copy.
+    let is_small = edited.written_bytes() <= 4 * (documents.total_bytes_len() + edited.bytes());
+    if !is_small || keeps_places(edited) {
+        return None;
+    }
+    let numbers: HashMap<&[u8], usize> =
+        names.iter().map(|name| name.as_bytes()).zip(0..).collect();
+    let mut values = vec![None; names.len()];
+    let mut is_met = vec![false; names.len()];
+    let mut builder = Builder::default();
+    for (row, document) in documents.iter().flatten().enumerate() {
+        values.fill(None);
+        is_met.fill(false);
+        for (name, column) in objects.fields_of(row) {
+            values[*numbers.get(name.as_bytes())?] = Some(column);
+        }
+        builder.push_document(|out| {
+            let start = bson::begin_document(out);
+            // The other fields are copied in runs.
+            let mut copied = 4;
+            let mut at = 4;
+            for element in Elements::of(document).expect(CHECKED) {
+                let element = element.expect(CHECKED);
+                let end = at + element.name.len() + element.payload.len() + 2;
+                if let Some(&number) = numbers.get(element.name) {
+                    if std::mem::replace(&mut is_met[number], true) {
+                        return None;
+                    }
+                    out.extend_from_slice(&document[copied..at]);
+                    copied = end;
+                    if let Some(column) = values[number] {
+                        write_field(names[number], column, row, out);
+                    }
+                }
+                at = end;
+            }
+            out.extend_from_slice(&document[copied..at]);
+            for (name, column) in objects.fields_of(row) {
+                if !is_met[numbers[name.as_bytes()]] {
+                    write_field(name, column, row, out);
+                }
+            }
+            bson::end_document(out, start);
+            Some(())
+        })?;
+    }
+    Some(builder.finish())
+}
