@@ -5,11 +5,29 @@ use std::path::Path;
 
 use aggrow_io::ReadOptions;
 
-use crate::{Collection, Error, Result};
+use crate::{Collection, Engine, Error, Result};
 
 /// The collections that a pipeline can read. Their documents are read when a query runs.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog(pub(crate) aggrow_io::Catalog);
+
+impl Engine {
+    /// Lets `add` add paths to a catalog, within the engine's [timeout](Engine::timeout) and until it is
+    /// [cancelled](Engine::cancel_when). A large folder or a prefix in S3 may take minutes to list. A listing that has
+    /// been given up goes on to its end on another thread.
+    pub fn list(
+        &self,
+        mut catalog: Catalog,
+        add: impl FnOnce(&mut Catalog) -> Result<()> + Send + 'static,
+    ) -> Result<Catalog> {
+        let list = move || add(&mut catalog).map(|()| catalog);
+        if self.allowance.time.is_none() && self.threads.cancel_when.is_none() {
+            return list();
+        }
+        let listed = self.run_threads().run(move || Ok(list()));
+        listed.map_err(Error::plain)?
+    }
+}
 
 impl Catalog {
     /// A catalog with no collection.
