@@ -27,6 +27,7 @@ mod parquet_input;
 mod physical_plan;
 mod resources;
 mod safety;
+mod scan_memory;
 mod serve;
 mod stored;
 mod windows;

@@ -4,9 +4,11 @@
 
 mod batches;
 mod bson;
+mod budget;
 mod catalog;
 mod chunking;
 mod csv;
+mod excerpt;
 mod files;
 mod input;
 mod ipc;

@@ -74,7 +74,7 @@ impl Source for Table {
         let has_cut_off = request.dynamic_filter.is_some();
         let all = morsels(
             &self.name,
-            self.batches.clone().into_iter().map(Ok),
+            self.batches.clone().into_iter().map(Ok).enumerate(),
             request,
         );
         if !has_cut_off {
@@ -117,7 +117,11 @@ impl Source for Stream {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
         let mut typed = typing(&self.reading);
         match (self.open)(&request) {
-            Ok(batches) => morsels(&self.name, batches.map(move |batch| typed(batch?)), request),
+            Ok(batches) => morsels(
+                &self.name,
+                batches.map(move |batch| typed(batch?)).enumerate(),
+                request,
+            ),
             Err(error) => Box::new(std::iter::once(Morsel::failed(0, error.within(&self.name)))),
         }
     }

@@ -1,7 +1,7 @@
 //! What the scans of one query have in common: the options that they read by, and the progress, warnings and skipped
 //! rows that they report from many threads.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -73,6 +73,9 @@ pub struct Reading {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Notes {
     warnings: Vec<String>,
+    /// The same, since each of very many files may have one.
+    #[serde(skip)]
+    known: HashSet<String>,
     skipped: u64,
     /// The fault of one skipped row.
     example: Option<String>,
@@ -145,6 +148,7 @@ impl Reading {
             warnings,
             skipped,
             example,
+            ..
         }: Notes,
     ) {
         for warning in warnings {
@@ -157,9 +161,9 @@ impl Reading {
 
     /// Notes a warning, unless it has been noted.
     pub fn warn(&self, warning: String) {
-        let warnings = &mut self.notes().warnings;
-        if !warnings.contains(&warning) {
-            warnings.push(warning);
+        let mut notes = self.notes();
+        if notes.known.insert(warning.clone()) {
+            notes.warnings.push(warning);
         }
     }
 
@@ -184,6 +188,7 @@ impl Reading {
             warnings,
             skipped,
             example,
+            ..
         } = &*self.notes();
         let skipped = example.as_ref().map(|fault| match skipped {
             1 => format!("skipped 1 bad row: {fault}"),

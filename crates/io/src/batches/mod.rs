@@ -1,9 +1,13 @@
 //! Arrow record batches as morsels. A large one is cut into several, and only the needed columns are converted.
 
+mod sizes;
+
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{ArrowReader, Batch, Column, Extension, Morsel, Morsels, ScanRequest};
+use aggrow_column::{
+    ArrowReader, Batch, Batches, Column, Extension, Morsel, Morsels, Reservation, ScanRequest,
+};
 use aggrow_value::{PathSet, Result, Variable};
 use arrow::array::{
     Array, ArrayRef, AsArray, GenericListArray, OffsetSizeTrait, RecordBatch, StructArray,
@@ -13,7 +17,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 use crate::Reading;
 use crate::stored::Assembler;
 
-const BATCHES_PER_MORSEL: usize = 4;
+pub const BATCHES_PER_MORSEL: usize = 4;
 
 /// A row id is a record batch's number above a row's.
 pub const ROW_BITS: u32 = 32;
@@ -23,6 +27,16 @@ pub const ROW_BITS: u32 = 32;
 pub struct Typed {
     pub batch: RecordBatch,
     pub assembler: Assembler,
+    /// For its buffers, unless they are the caller's.
+    pub _reservation: Option<Arc<Reservation>>,
+}
+
+/// The same rows, in batches that each take at most `max_bytes` once they are written out, or have one row.
+pub fn split(batch: Result<Batch>, max_bytes: usize) -> Batches {
+    match batch {
+        Ok(batch) => Box::new(batch.split_within(max_bytes).map(Ok)),
+        Err(error) => Box::new(std::iter::once(Err(error))),
+    }
 }
 
 /// Gives each record batch the assembler for its schema, which need not be that of the one before.
@@ -37,7 +51,11 @@ pub fn typing(reading: &Arc<Reading>) -> impl FnMut(RecordBatch) -> Result<Typed
         let assembler =
             known.map_or_else(|| Assembler::for_batches(batch.schema_ref(), &reading), Ok)?;
         last = Some((batch.schema(), assembler.clone()));
-        Ok(Typed { batch, assembler })
+        Ok(Typed {
+            batch,
+            assembler,
+            _reservation: None,
+        })
     }
 }
 
@@ -135,7 +153,11 @@ impl Typed {
         let len = self.batch.num_rows();
         let size = request.batch_size;
         let columns = self.columns(&paths);
+        let may_share = columns
+            .iter()
+            .any(|(_, array)| sizes::may_share(array.data_type()));
         let scan = Arc::new(RecordBatchScan {
+            max_bytes: request.memory.batch_bytes(),
             typed: self,
             index,
             place,
@@ -148,9 +170,21 @@ impl Typed {
             .map(move |first| {
                 let scan = scan.clone();
                 let mut converter = scan.typed.assembler.reader();
-                let starts = (first..len).step_by(size).take(BATCHES_PER_MORSEL);
-                let batch = move |start| scan.batch(start..len.min(start + size), &mut converter);
-                Morsel::new(0, starts.map(batch))
+                let mut unread = first..len.min(first + size * BATCHES_PER_MORSEL);
+                let max_bytes = scan.max_bytes;
+                let mut guess = size;
+                let batches = std::iter::from_fn(move || {
+                    let most = unread.len().min(guess);
+                    let rows =
+                        (most > 0).then(|| scan.fitting(unread.start..unread.start + most))?;
+                    unread.start = rows.end;
+                    guess = size.min(2 * rows.len());
+                    Some(scan.batch(rows, &mut converter))
+                });
+                match may_share {
+                    true => Morsel::new(0, batches.flat_map(move |batch| split(batch, max_bytes))),
+                    false => Morsel::new(0, batches),
+                }
             })
     }
 }
@@ -165,9 +199,24 @@ struct RecordBatchScan {
     /// Those of the request and of its filter, and the columns that hold them.
     paths: PathSet,
     columns: Vec<(FieldRef, ArrayRef)>,
+    max_bytes: usize,
 }
 
 impl RecordBatchScan {
+    /// The first of those rows, as many as a batch has room for.
+    fn fitting(&self, mut rows: Range<usize>) -> Range<usize> {
+        let bytes = |rows: &Range<usize>| -> usize {
+            let named = |(field, array): &(FieldRef, ArrayRef)| {
+                rows.len() * field.name().len() + sizes::written_bytes(array, rows.clone())
+            };
+            self.columns.iter().map(named).sum()
+        };
+        while rows.len() > 1 && bytes(&rows) > self.max_bytes {
+            rows.end = rows.start + rows.len() / 2;
+        }
+        rows
+    }
+
     fn batch(&self, rows: Range<usize>, converter: &mut ArrowReader) -> Result<Batch> {
         let documents = self
             .typed
@@ -184,28 +233,26 @@ impl RecordBatchScan {
     }
 }
 
-/// No record batch is asked for after one that has failed.
+/// Each record batch, or slice of one, comes with its number. None is asked for after one that has failed.
 pub fn morsels(
     name: &str,
-    batches: impl Iterator<Item = Result<Typed>> + Send + 'static,
+    batches: impl Iterator<Item = (usize, Result<Typed>)> + Send + 'static,
     request: Arc<ScanRequest>,
 ) -> Morsels {
     let name = name.to_owned();
     let mut batches = Some(batches);
     let until_error = std::iter::from_fn(move || {
-        let next = batches.as_mut()?.next()?;
-        batches.take_if(|_| next.is_err());
-        Some(next)
+        let (index, typed) = batches.as_mut()?.next()?;
+        batches.take_if(|_| typed.is_err());
+        Some((index, typed))
     });
-    let parts = until_error
-        .enumerate()
-        .flat_map(move |(index, typed)| -> Morsels {
-            let place = format!("{name}, record batch {index}");
-            match typed {
-                Ok(typed) => Box::new(typed.parts(place.into(), index, request.clone())),
-                Err(error) => Box::new(std::iter::once(Morsel::failed(0, error.within(place)))),
-            }
-        });
+    let parts = until_error.flat_map(move |(index, typed)| -> Morsels {
+        let place = format!("{name}, record batch {index}");
+        match typed {
+            Ok(typed) => Box::new(typed.parts(place.into(), index, request.clone())),
+            Err(error) => Box::new(std::iter::once(Morsel::failed(0, error.within(place)))),
+        }
+    });
     Box::new(
         (0..)
             .zip(parts)

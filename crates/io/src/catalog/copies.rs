@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use aggrow_value::{Code, Result, ensure};
 
 use super::file_name::FileName;
 use crate::input::Input;
-use crate::input::file::io_error;
+use crate::input::file::{Stream, io_error};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -78,7 +78,7 @@ fn have_same_content(left: &Input, right: &Input) -> Result<bool> {
 
 struct Unpacked<'a> {
     input: &'a Input,
-    stream: BufReader<Box<dyn Read + Send>>,
+    stream: BufReader<Stream>,
 }
 
 impl Unpacked<'_> {

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use aggrow_column::Source;
+use aggrow_column::{MemoryConsumer, MemoryPool, Source};
 use aggrow_value::{Error, PathSet, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Located;
 use super::copies::without_copies;
 use crate::Reading;
-use crate::csv::{Check, Tallies};
+use crate::csv::{Bounds, Tallies};
 use crate::files::{self, Files};
 use crate::input::{Input, Stamp};
 
@@ -36,13 +36,15 @@ pub fn survey_together(
     splits: &mut [Split],
     paths: &PathSet,
     reading: &Arc<Reading>,
-    check: Check<'_>,
+    check: &(dyn Fn() -> Result<()> + Sync),
 ) -> Result<()> {
     let inputs: Vec<Input> = splits
         .iter()
         .flat_map(|split| split.inputs.clone())
         .collect();
-    let tallies = files::tallies(&inputs, paths, reading, check)?;
+    let pool = Arc::new(MemoryPool::new(None, None));
+    let memory = &MemoryConsumer::new(&pool, &Arc::default());
+    let tallies = files::tallies(&inputs, paths, reading, Bounds { check, memory })?;
     for split in splits {
         split.tallies = tallies.clone();
     }

@@ -7,7 +7,9 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use crate::chunking::chunks::{Chunk, PADDING, Pool, check_length};
+use aggrow_column::MemoryConsumer;
+
+use crate::chunking::chunks::{Buffer, Chunk, check_length};
 use crate::input::file::Blob;
 
 /// A block is read with this fraction of the one before it, which usually holds the start of its first document.
@@ -21,7 +23,7 @@ struct File {
     wanted: Range<u64>,
     block_size: u64,
     boundary: Box<Boundary>,
-    pool: Pool,
+    memory: MemoryConsumer,
 }
 
 pub struct Block {
@@ -38,6 +40,7 @@ pub fn blocks(
     wanted: Range<u64>,
     size: usize,
     boundary: Box<Boundary>,
+    memory: MemoryConsumer,
 ) -> impl Iterator<Item = Arc<Block>> + Send {
     let starts = wanted.start..wanted.end.max(1);
     let mut previous = None;
@@ -46,7 +49,7 @@ pub fn blocks(
         wanted,
         block_size: size as u64,
         boundary,
-        pool: Pool::default(),
+        memory,
     });
     starts.step_by(size).map(move |start| {
         let block = Block {
@@ -85,15 +88,20 @@ impl Block {
             wanted,
             block_size,
             boundary,
-            pool,
+            memory,
         } = &*self.file;
         let mut from = self.start.saturating_sub(block_size / LOOKBACK);
         let mut to = wanted.end.min(self.start + block_size);
-        let mut buffer = pool.take();
+        // Within a long document the block before has read this one already.
+        let is_passed = |previous: &Arc<Block>| previous.end.get().is_some_and(|&end| end >= to);
+        let previous = take(&self.previous);
+        if let Some(previous) = previous.as_ref().filter(|own| is_passed(own)) {
+            return (previous.end(), None);
+        }
+        let mut buffer = Buffer::new(Some(memory));
         let mut outcome = read(blob, from, to, &mut buffer);
-        let start = take(&self.previous).map_or(wanted.start, |previous| previous.end());
+        let start = previous.map_or(wanted.start, |previous| previous.end());
         if start >= to && self.start > wanted.start {
-            pool.give(buffer);
             return (start, None);
         }
         loop {
@@ -109,13 +117,12 @@ impl Block {
             if let Some(len) = if to == wanted.end {
                 Some(bytes.len())
             } else {
-                boundary(&buffer[bytes.clone()])
+                boundary(&buffer.bytes[bytes.clone()])
             } {
-                let chunk =
-                    Chunk::within(buffer, bytes.start..bytes.start + len, start, is_last, pool);
+                let chunk = Chunk::within(buffer, bytes.start..bytes.start + len, start, is_last);
                 return (start + len as u64, Some(Ok(chunk)));
             }
-            if let Err(cause) = check_length(bytes.len(), start) {
+            if let Err(cause) = check_length(bytes.len(), start, Some(memory)) {
                 return (u64::MAX, Some(Err(cause)));
             }
             from = u64::MAX;
@@ -124,10 +131,8 @@ impl Block {
     }
 }
 
-fn read(blob: &Blob, from: u64, to: u64, buffer: &mut Vec<u8>) -> io::Result<()> {
+fn read(blob: &Blob, from: u64, to: u64, buffer: &mut Buffer) -> io::Result<()> {
     let len = (to - from) as usize;
-    if buffer.len() < len + PADDING {
-        *buffer = vec![0; len + PADDING];
-    }
-    blob.reader(from).read_exact(&mut buffer[..len])
+    buffer.grow(len, 0);
+    blob.reader(from).read_exact(&mut buffer.bytes[..len])
 }

@@ -1,10 +1,13 @@
 //! Cuts a stream of documents into chunks that threads can parse independently.
 
+use std::cell::Cell;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
 
+use aggrow_column::{MemoryConsumer, Reservation};
 use aggrow_value::{Code, error};
+
+use crate::input::file::{Stream, require_window};
 
 /// A chunk is followed by this many zeros, so that a parser can load a whole vector at any byte of it.
 pub const PADDING: usize = 64;
@@ -12,41 +15,73 @@ pub const PADDING: usize = 64;
 /// If no document ends in this many bytes, the input is refused. A BSON document of 16 MB takes less as any text.
 const MAX_DOCUMENT_BYTES: usize = 256 << 20;
 
-/// Fails if no document has ended in that many bytes from an offset on, and they are too many.
-pub fn check_length(bytes: usize, offset: u64) -> io::Result<()> {
-    if bytes < MAX_DOCUMENT_BYTES {
-        return Ok(());
-    }
-    let limit = MAX_DOCUMENT_BYTES >> 20;
-    Err(io::Error::other(error!(
-        Code::OVERFLOW,
-        "the document or line at byte {offset} is longer than {limit} MiB"
-    )))
+/// A document is held about this many times while it is parsed: in a buffer that has doubled, and in a column.
+const DOCUMENT_COPIES: usize = 3;
+
+/// A larger buffer is freed once its chunk has been parsed.
+const MAX_SPARE_BYTES: usize = 1 << 20;
+
+thread_local! {
+    /// The buffer of this thread's last chunk. Reuse spares zeroing it, and it is likely still in the cache. It belongs to
+    /// the thread, so that a scan which waits holds none.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
-/// Buffers that parsed chunks have given back. Reuse spares zeroing them, and they are likely still in the cache.
-#[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
+/// Fails if no document has ended in that many bytes from an offset on, and they are too many.
+pub fn check_length(bytes: usize, offset: u64, memory: Option<&MemoryConsumer>) -> io::Result<()> {
+    let what = format!("the document or line at byte {offset}");
+    if bytes >= MAX_DOCUMENT_BYTES {
+        let limit = MAX_DOCUMENT_BYTES >> 20;
+        let error = error!(Code::OVERFLOW, "{what} is longer than {limit} MiB");
+        return Err(io::Error::other(error));
+    }
+    let require = |memory: &MemoryConsumer| {
+        memory.require_copies(DOCUMENT_COPIES, bytes + 1, "a scan", &what)
+    };
+    memory.map_or(Ok(()), require).map_err(io::Error::other)
+}
 
-impl Pool {
-    pub fn take(&self) -> Vec<u8> {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .pop()
-            .unwrap_or_default()
+/// The bytes of a chunk, which count against the memory limit for as long as they are held.
+pub struct Buffer {
+    pub bytes: Vec<u8>,
+    reservation: Option<Reservation>,
+}
+
+impl Buffer {
+    pub fn new(memory: Option<&MemoryConsumer>) -> Buffer {
+        Buffer {
+            bytes: SPARE.take(),
+            reservation: memory.map(MemoryConsumer::reserve),
+        }
     }
 
-    pub fn give(&self, buffer: Vec<u8>) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(buffer);
+    /// Makes room for that many bytes and the padding. Of its content, the first `kept` bytes stay.
+    pub fn grow(&mut self, len: usize, kept: usize) {
+        if self.bytes.len() < len + PADDING {
+            // Fresh zeroed memory costs nothing until it is touched, which keeps a small input quick.
+            let old = std::mem::replace(&mut self.bytes, vec![0; len + PADDING]);
+            self.bytes[..kept].copy_from_slice(&old[..kept]);
+        }
+        if let Some(reservation) = &mut self.reservation {
+            reservation.set(self.bytes.len());
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.bytes.len() <= MAX_SPARE_BYTES {
+            let own = std::mem::take(&mut self.bytes);
+            // A thread that is ending has no spare buffer.
+            _ = SPARE.try_with(|spare| {
+                spare.set(std::cmp::max_by_key(spare.take(), own, Vec::len));
+            });
+        }
     }
 }
 
 pub struct Chunk {
-    buffer: Vec<u8>,
+    buffer: Buffer,
     /// Where in the buffer it starts.
     start: usize,
     pub len: usize,
@@ -54,55 +89,39 @@ pub struct Chunk {
     pub offset: u64,
     /// Whether it runs to the end of the input. Any other ends just after a document.
     pub is_last: bool,
-    pool: Pool,
 }
 
 impl Chunk {
     /// A copy of a whole input.
     pub fn of(bytes: &[u8]) -> Chunk {
-        Chunk::within(
-            [bytes, &[0; PADDING]].concat(),
-            0..bytes.len(),
-            0,
-            true,
-            &Pool::default(),
-        )
+        let buffer = Buffer {
+            bytes: [bytes, &[0; PADDING]].concat(),
+            reservation: None,
+        };
+        Chunk::within(buffer, 0..bytes.len(), 0, true)
     }
 
     /// Some bytes of a buffer that has room for the padding after them.
-    pub fn within(
-        mut buffer: Vec<u8>,
-        bytes: Range<usize>,
-        offset: u64,
-        is_last: bool,
-        pool: &Pool,
-    ) -> Chunk {
-        buffer[bytes.end..bytes.end + PADDING].fill(0);
+    pub fn within(mut buffer: Buffer, bytes: Range<usize>, offset: u64, is_last: bool) -> Chunk {
+        buffer.bytes[bytes.end..bytes.end + PADDING].fill(0);
         Chunk {
             buffer,
             start: bytes.start,
             len: bytes.len(),
             offset,
             is_last,
-            pool: pool.clone(),
         }
     }
 
     /// Its bytes and the padding.
     #[inline]
     pub fn padded(&self) -> &[u8] {
-        &self.buffer[self.start..self.start + self.len + PADDING]
+        &self.buffer.bytes[self.start..self.start + self.len + PADDING]
     }
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.buffer[self.start..self.start + self.len]
-    }
-}
-
-impl Drop for Chunk {
-    fn drop(&mut self) {
-        self.pool.give(std::mem::take(&mut self.buffer));
+        &self.buffer.bytes[self.start..self.start + self.len]
     }
 }
 
@@ -113,18 +132,28 @@ pub struct Chunker {
     /// What was read past the end of the last chunk.
     carry: Vec<u8>,
     is_done: bool,
-    pool: Pool,
+    memory: Option<MemoryConsumer>,
+    /// For the carry, and for `input_bytes`, which the input holds.
+    reservation: Option<Reservation>,
+    input_bytes: usize,
 }
 
 impl Chunker {
-    pub fn new(input: Box<dyn Read + Send>, offset: u64, size: usize) -> Chunker {
+    pub fn new(
+        input: Stream,
+        offset: u64,
+        size: usize,
+        memory: Option<&MemoryConsumer>,
+    ) -> Chunker {
         Chunker {
-            input,
+            input: input.reader,
+            input_bytes: input.held_bytes,
             size,
             offset,
             carry: Vec::new(),
             is_done: false,
-            pool: Pool::default(),
+            memory: memory.cloned(),
+            reservation: memory.map(MemoryConsumer::reserve),
         }
     }
 
@@ -136,37 +165,34 @@ impl Chunker {
         if std::mem::replace(&mut self.is_done, true) {
             return Ok(None);
         }
-        let mut buffer = self.pool.take();
+        if let Some(memory) = &self.memory {
+            require_window(self.input_bytes, memory).map_err(io::Error::other)?;
+        }
+        let mut buffer = Buffer::new(self.memory.as_ref());
         let mut filled = self.carry.len();
         let mut wanted = self.size.max(2 * filled);
-        buffer.resize(buffer.len().max(filled), 0);
-        buffer[..filled].copy_from_slice(&self.carry);
+        buffer.grow(wanted, 0);
+        buffer.bytes[..filled].copy_from_slice(&std::mem::take(&mut self.carry));
         let (len, is_last) = loop {
-            if buffer.len() < wanted + PADDING {
-                // Fresh zeroed memory costs nothing until it is touched, which keeps a small input quick.
-                let old = std::mem::replace(&mut buffer, vec![0; wanted + PADDING]);
-                buffer[..filled].copy_from_slice(&old[..filled]);
-            }
-            filled += self.fill(&mut buffer[filled..wanted])?;
+            filled += self.fill(&mut buffer.bytes[filled..wanted])?;
             if filled < wanted {
                 break (filled, true);
             }
-            match boundary(&buffer[..filled]) {
-                Some(len) => break (len, false),
-                None => wanted = check_length(filled, self.offset).map(|()| 2 * wanted)?,
+            if let Some(len) = boundary(&buffer.bytes[..filled]) {
+                break (len, false);
             }
+            check_length(filled, self.offset, self.memory.as_ref())?;
+            wanted *= 2;
+            buffer.grow(wanted, filled);
         };
-        self.carry.clear();
-        self.carry.extend_from_slice(&buffer[len..filled]);
+        self.carry = buffer.bytes[len..filled].to_vec();
+        if let Some(reservation) = &mut self.reservation {
+            reservation.set(self.input_bytes + self.carry.len());
+        }
+        let offset = self.offset;
         self.offset += len as u64;
         self.is_done = is_last;
-        Ok(Some(Chunk::within(
-            buffer,
-            0..len,
-            self.offset - len as u64,
-            is_last,
-            &self.pool,
-        )))
+        Ok(Some(Chunk::within(buffer, 0..len, offset, is_last)))
     }
 
     fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -12,14 +12,14 @@ use aggrow_column::{
 use aggrow_value::{Code, Error, PathSet, Result, Variable, error};
 
 use crate::Reading;
+use crate::batches::split;
 use crate::chunking::blocks::blocks;
 use crate::chunking::chunks::{Chunk, Chunker};
-use crate::input::file::{Blob, Content, io_error};
+use crate::input::file::{Blob, Content, Stream, io_error};
 
 /// A chunk has this many bytes for each row of a batch. At the default that is 512 KB, which a core's own cache holds
 /// between the read and the parse.
 const CHUNK_BYTES_PER_ROW: usize = 64;
-const MAX_CHUNK_BYTES: usize = 16 << 20;
 const FETCH_BYTES: usize = 2048;
 /// No more than this is downloaded again to count the lines before a fault.
 const MAX_RECOUNTED_BYTES: u64 = 64 << 20;
@@ -44,6 +44,11 @@ pub trait RowFormat: Clone + Send + Sync + 'static {
     /// Adds the document that starts at `at`, and gives its end.
     fn read(&mut self, chunk: &Chunk, at: usize, builder: &mut Builder) -> Result<usize, Fault>;
 
+    /// The bytes of the names that a document may get from outside its own text.
+    fn implied_bytes(&self) -> usize {
+        0
+    }
+
     /// Turns to a wider syntax, if there is one in which that might be no fault.
     fn widen(&mut self, _: &Chunk, _: &Fault) -> bool {
         false
@@ -55,7 +60,7 @@ pub trait RowFormat: Clone + Send + Sync + 'static {
 
 pub struct RowSource<F> {
     origin: Arc<Origin>,
-    stream: Mutex<Option<Box<dyn Read + Send>>>,
+    stream: Mutex<Option<Stream>>,
     format: F,
     /// The part of a file that it reads, which starts and ends between documents.
     bytes: Range<u64>,
@@ -175,8 +180,9 @@ impl<F: RowFormat> RowSource<F> {
 
     /// The smallest chunk at a row id that holds its whole document.
     fn chunk_at(&self, format: &mut F, blob: &Blob, offset: u64) -> Result<Chunk> {
-        let chunk = Chunker::new(Box::new(blob.reader(offset)), offset, FETCH_BYTES)
-            .next(|bytes| format.boundary(bytes));
+        let input = Stream::new(blob.reader(offset), 0);
+        let chunk =
+            Chunker::new(input, offset, FETCH_BYTES, None).next(|bytes| format.boundary(bytes));
         let chunk = chunk
             .map_err(|cause| io_error(&cause).within(&self.origin.name))?
             .expect("there is a first chunk");
@@ -191,16 +197,20 @@ impl<F: RowFormat> Source for RowSource<F> {
         let origin = self.origin.clone();
         let format = self.format.clone();
         let cutting = self.format.clone();
+        let memory = request.memory.clone();
+        let max_bytes = memory.batch_bytes();
         let size = request
             .batch_size
             .saturating_mul(CHUNK_BYTES_PER_ROW)
-            .min(MAX_CHUNK_BYTES);
+            .min(max_bytes);
+        let max_rows = (max_bytes / format.implied_bytes().max(1)).clamp(1, request.batch_size);
         let batches = Arc::new(move |chunk: io::Result<Chunk>, start: Place| -> Batches {
             let format = format.clone();
             let origin = origin.clone();
             let request = request.clone();
             match chunk {
-                Ok(chunk) => Box::new(ChunkBatches {
+                Ok(chunk) => ChunkBatches {
+                    max_rows,
                     format,
                     origin,
                     request,
@@ -209,7 +219,8 @@ impl<F: RowFormat> Source for RowSource<F> {
                     at: Some(0),
                     good: None,
                     fault: None,
-                }),
+                }
+                .within(max_bytes),
                 Err(cause) => Box::new(std::iter::once(Err(io_error(&cause).within(&origin.name)))),
             }
         });
@@ -219,6 +230,7 @@ impl<F: RowFormat> Source for RowSource<F> {
                 self.bytes.clone(),
                 size,
                 Box::new(move |bytes| cutting.boundary(bytes)),
+                memory,
             );
             return Box::new(blocks.enumerate().map(move |(number, block)| {
                 let chunk = std::iter::once_with(move || block.chunk()).flatten();
@@ -241,7 +253,7 @@ impl<F: RowFormat> Source for RowSource<F> {
             );
             return Box::new(std::iter::once(Morsel::failed(0, error)));
         };
-        let mut chunker = Chunker::new(input, 0, size);
+        let mut chunker = Chunker::new(input, 0, size, Some(&memory));
         let mut place = Place::default();
         Box::new((0..).map_while(move |number| {
             let chunk = chunker.next(|bytes| cutting.boundary(bytes)).transpose()?;
@@ -286,6 +298,7 @@ struct ChunkBatches<F> {
     format: F,
     origin: Arc<Origin>,
     request: Arc<ScanRequest>,
+    max_rows: usize,
     chunk: Chunk,
     start: Place,
     /// `None` at the end.
@@ -297,6 +310,18 @@ struct ChunkBatches<F> {
 }
 
 impl<F: RowFormat> ChunkBatches<F> {
+    /// Its batches, divided by their bytes. The chunk is freed before the last one is given, since whoever takes that
+    /// may not ask again for a long time.
+    fn within(self, max_bytes: usize) -> Batches {
+        let mut unfinished = Some(self);
+        let batches = std::iter::from_fn(move || {
+            let next = unfinished.as_mut()?.next();
+            unfinished.take_if(|own| own.at.is_none() && own.fault.is_none());
+            next
+        });
+        Box::new(batches.flat_map(move |batch| split(batch, max_bytes)))
+    }
+
     /// Reads on for a batch of documents, and adds their starts.
     fn read_on(
         &mut self,
@@ -308,7 +333,7 @@ impl<F: RowFormat> ChunkBatches<F> {
         while let Some(start) = self.format.next_start(&self.chunk, at)? {
             at = self.format.read(&self.chunk, start, &mut builder)?;
             starts.push(start);
-            if starts.len() == self.request.batch_size {
+            if starts.len() == self.max_rows {
                 self.at = Some(at);
                 break;
             }
@@ -361,7 +386,7 @@ impl<F: RowFormat> ChunkBatches<F> {
     fn documents(&mut self, at: usize, paths: &PathSet, starts: &mut Vec<usize>) -> Column {
         if self.origin.reading.options.skip_bad_rows {
             let mut good = self.good.take().unwrap_or_else(|| self.sift());
-            starts.extend(good.drain(..good.len().min(self.request.batch_size)));
+            starts.extend(good.drain(..good.len().min(self.max_rows)));
             self.at = good.front().copied();
             self.good = Some(good);
             return self.read_again(paths, starts);

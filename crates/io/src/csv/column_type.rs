@@ -12,6 +12,7 @@ use super::number::Plain;
 use super::records::Cell;
 use super::{guard, look, number};
 use crate::DateOrder;
+use crate::excerpt::excerpt;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ColumnType {
@@ -132,7 +133,7 @@ impl Decoder {
             _ => self.rarer_value(utf8(trimmed)?, arena),
         };
         value.ok_or_else(|| {
-            let shown = String::from_utf8_lossy(cell.text);
+            let shown = excerpt(&String::from_utf8_lossy(cell.text));
             error!(
                 Code::FAILED_TO_PARSE,
                 "{shown:?} does not have the type that was named for its column"

@@ -12,6 +12,7 @@ use super::records::Record;
 use super::rows::{Layout, Rows};
 use crate::chunking::chunks::Chunk;
 use crate::chunking::row_source::{Fault, RowFormat};
+use crate::excerpt::excerpt;
 
 #[derive(Clone)]
 pub struct Csv {
@@ -81,6 +82,10 @@ impl RowFormat for Csv {
         Ok(end)
     }
 
+    fn implied_bytes(&self) -> usize {
+        self.shape.root.name_bytes()
+    }
+
     fn resume(&mut self, chunk: &Chunk, at: usize) -> Option<usize> {
         let mut end = match self.hold(chunk, at) {
             Ok(end) => end,
@@ -130,9 +135,10 @@ impl Row<'_> {
         let cell = self.record.cell(self.chunk, column);
         match decoder.value(cell, &self.arena) {
             Ok(value) => Ok(Some(Content::Value(value))),
-            Err(error) => {
-                Err(error.within(format_args!("the column {:?}", self.shape.names[column])))
-            }
+            Err(error) => Err(error.within(format_args!(
+                "the column {:?}",
+                excerpt(&self.shape.names[column])
+            ))),
         }
     }
 
@@ -156,7 +162,7 @@ impl Row<'_> {
             _ => bail!(
                 Code::FAILED_TO_PARSE,
                 "this row fills both {:?} and a field inside it",
-                node.name
+                excerpt(&node.name)
             ),
         }
     }

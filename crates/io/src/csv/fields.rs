@@ -6,6 +6,7 @@ use aggrow_value::{Code, MAX_DEPTH, Result, ensure};
 
 use super::column_type::ColumnType;
 use super::guard;
+use crate::excerpt::excerpt;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -180,10 +181,17 @@ impl Node {
             ensure!(
                 leaf.column.replace(index).is_none(),
                 Code::FAILED_TO_PARSE,
-                "the header has {name:?} twice"
+                "the header has {:?} twice",
+                excerpt(name)
             );
         }
         Ok(root)
+    }
+
+    /// Those of its own name and of all below it.
+    pub fn name_bytes(&self) -> usize {
+        let below = self.fields.iter().chain(&self.items);
+        self.name.len() + below.map(Node::name_bytes).sum::<usize>()
     }
 
     fn child(&mut self, step: &Step) -> &mut Node {

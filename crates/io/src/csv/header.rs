@@ -7,7 +7,8 @@ use super::line::{Line, OwnedCell, sample};
 use super::look::Traits;
 use super::records::{Cell, Syntax};
 use super::{delimiter, is_plain_name, quotes};
-use crate::input::Opened;
+use crate::excerpt::excerpt;
+use crate::input::{MAX_TABLE_SAMPLE_BYTES, Opened};
 use crate::json::BYTE_ORDER_MARK;
 use crate::{Quoting, ReadOptions};
 
@@ -24,6 +25,7 @@ pub struct Header {
     pub delimiter: u8,
     /// A blank one for each column if the file has no header.
     pub names: Vec<OwnedCell>,
+    has_bare_name: bool,
     /// Where in the file the data starts.
     pub data_start: u64,
     /// The first rows of data.
@@ -44,11 +46,13 @@ impl Header {
         ensure!(
             opened.is_whole() || !lines.is_empty(),
             Code::FAILED_TO_PARSE,
-            "there is no whole line in its first 64 KB"
+            "there is no whole line in its first {} MiB",
+            MAX_TABLE_SAMPLE_BYTES >> 20
         );
         let mut header = Header {
             delimiter,
             names: Vec::new(),
+            has_bare_name: false,
             data_start: start as u64,
             sample: lines,
             notes: Vec::new(),
@@ -69,8 +73,7 @@ impl Header {
 
     /// Whether a quote in the data says something: it does if the writer left a name without one.
     pub fn has_bare_name(&self) -> bool {
-        let is_bare = |name: &OwnedCell| !name.is_quoted && !name.is_blank();
-        self.names.iter().any(is_bare)
+        self.has_bare_name
     }
 
     /// Whether a column's name is in quotes while another's is not, as when aggrow marks a column as text.
@@ -116,7 +119,7 @@ impl Header {
             bail!(
                 Code::FAILED_TO_PARSE,
                 "line {number} has {:?}, and so looks like data and not like a header; {ADVICE}",
-                cell.text
+                excerpt(&cell.text)
             );
         }
         if index > 0 {
@@ -126,6 +129,8 @@ impl Header {
         }
         self.data_start = line.end;
         self.names = line.cells;
+        let is_bare = |name: &OwnedCell| !name.is_quoted && !name.is_blank();
+        self.has_bare_name = self.names.iter().any(is_bare);
         Ok(())
     }
 
@@ -192,7 +197,7 @@ impl Header {
             Code::FAILED_TO_PARSE,
             "line {number} has {:?} where the rows below have values, like a row of units or a second header; \
              --header-line {number} makes it the header, --skip-rows 1 leaves it out, and --skip-rows 0 reads it as data",
-            labels[0].text
+            excerpt(&labels[0].text)
         );
         Ok(())
     }
@@ -308,10 +313,13 @@ fn data_cell<'a>(line: &'a Line, below: &[Line]) -> Option<&'a OwnedCell> {
     // A word above numbers outweighs the weaker signs.
     let has_labels = labels(line, below).next().is_some();
     let years = line.cells.iter().filter(|cell| is_year(cell)).count();
+    let has_bare_name = line.cells.iter().any(|name| !name.is_quoted);
+    let is_header_again =
+        |row: &Line| (0..line.cells.len()).all(|at| row.cell(at).text == line.cell(at).text);
+    let others: Vec<&Line> = below.iter().filter(|row| !is_header_again(row)).collect();
     let is_data = |&(index, cell): &(usize, &OwnedCell)| {
         let mut column = below.iter().map(|line| line.cell(index));
         let traits = cell.traits();
-        let has_bare_name = line.cells.iter().any(|name| !name.is_quoted);
         if cell.is_quoted
             && (has_bare_name || column.clone().any(|own| !own.is_quoted && !own.is_blank()))
         {
@@ -328,15 +336,13 @@ fn data_cell<'a>(line: &'a Line, below: &[Line]) -> Option<&'a OwnedCell> {
         {
             true
         } else {
-            let repeats_name = |row: &Line| {
+            let repeats_name = |row: &&Line| {
                 let own = row.cell(index);
-                let is_header_again =
-                    (0..line.cells.len()).all(|at| row.cell(at).text == line.cell(at).text);
-                own.text == cell.text && own.is_quoted == cell.is_quoted && !is_header_again
+                own.text == cell.text && own.is_quoted == cell.is_quoted
             };
             let is_like_all =
                 !below.is_empty() && column.all(|own| is_same_kind(&cell.text, &own.text));
-            !has_labels && line.cells.len() > 1 && (is_like_all || below.iter().any(repeats_name))
+            !has_labels && line.cells.len() > 1 && (is_like_all || others.iter().any(repeats_name))
         }
     };
     let found = line.cells.iter().enumerate().find(is_data);

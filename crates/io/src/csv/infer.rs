@@ -6,6 +6,7 @@ use aggrow_value::{Code, Error, Result, error};
 use super::column_type::{ColumnType, Decoder};
 use super::look::Traits as T;
 use super::tally::Tally;
+use crate::excerpt::excerpt;
 use crate::reading::JoinKey;
 use crate::{DateOrder, FieldUse, ReadOptions, Reading};
 
@@ -98,13 +99,16 @@ impl Evidence<'_> {
             "{}, line {}: the column {:?} has {:?}, {cause}",
             example.file,
             example.line,
-            self.name,
+            excerpt(self.name),
             example.text
         )
     }
 
     fn flag(&self, kind: &str) -> String {
-        format!("--column-type {:?}", format!("{}={kind}", self.name))
+        format!(
+            "--column-type {:?}",
+            format!("{}={kind}", excerpt(self.name))
+        )
     }
 
     fn inferred_type(&self) -> Result<ColumnType> {
@@ -233,11 +237,11 @@ impl Evidence<'_> {
         Err(error!(
             Code::FAILED_TO_PARSE,
             "the column {:?} of {} is text, but is joined with {:?} of {}, which is not; --column-type {:?} makes both text",
-            text.column,
+            excerpt(&text.column),
             text.file,
-            typed.column,
+            excerpt(&typed.column),
             typed.file,
-            format!("{}=text", typed.column)
+            format!("{}=text", excerpt(&typed.column))
         ))
     }
 

@@ -10,7 +10,7 @@ use super::number::{self, Amount, FULL_WIDTH_START, Plain, Sign};
 use crate::DateOrder;
 
 /// A set of the things that a cell can show.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Traits(u64);
 
 impl Traits {

@@ -4,7 +4,7 @@
 //! one `02134` makes them all text. So a file is read twice.
 //!
 //! ```text
-//! first 64 KB   delimiter, header    where the data starts
+//! first lines   delimiter, header    where the data starts
 //! first pass    survey               the quoting, the footer, and a tally of each needed column
 //!               infer                a decoder for each of those columns, or an error that names a flag
 //! second pass   documents            the rows, as for any other format
@@ -37,7 +37,7 @@ pub use delimiter::is_table;
 pub use documents::Csv;
 pub use fields::can_nest;
 pub use look::alone as read_back;
-pub use survey::Check;
+pub use survey::Bounds;
 pub use table::{Table, Tallies, Text};
 pub use write::{Heading, Strings};
 

@@ -1,7 +1,9 @@
 //! A first pass over a file, in parallel. It tallies the cells of some columns, and notes how quotes are used.
 
+use std::cell::LazyCell;
 use std::io;
 
+use aggrow_column::MemoryConsumer;
 use aggrow_value::{Code, Error, Result};
 use rayon::prelude::*;
 
@@ -10,52 +12,80 @@ use super::line::{Line, count_breaks};
 use super::quotes::QuoteUse;
 use super::rows::{Layout, Rows};
 use super::tally::Tally;
+use crate::budget;
 use crate::chunking::blocks::blocks;
 use crate::chunking::chunks::{Chunk, Chunker};
 use crate::chunking::row_source::Fault;
 use crate::input::file::{Content, io_error};
 
 const CHUNK_BYTES: usize = 256 << 10;
-/// How many chunks are surveyed before their findings are merged and dropped.
+/// How many chunks are surveyed, at most, before their findings are merged and dropped.
 const CHUNKS_PER_ROUND: usize = 256;
+/// About what the findings of a chunk take for each column.
+const FINDINGS_BYTES: usize = 512;
 
-/// Fails once the query has been stopped.
-pub type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+/// What limits a survey in time and in memory.
+#[derive(Clone, Copy)]
+pub struct Bounds<'a> {
+    /// Fails once the query has been stopped.
+    pub check: &'a (dyn Fn() -> Result<()> + Sync),
+    pub memory: &'a MemoryConsumer,
+}
+
+/// A chunk that may not have been read yet.
+struct Pending {
+    /// About how long it is.
+    bytes: usize,
+    read: Box<dyn FnOnce() -> Option<io::Result<Chunk>> + Send>,
+}
 
 /// Maps the chunks of a file in parallel, and hands the results to `take` in order, while that says `true`.
 pub fn each_chunk<T: Send>(
     content: Content,
     layout: &Layout,
-    check: Check<'_>,
+    bounds: Bounds<'_>,
     visit: impl Fn(&Chunk) -> T + Sync,
     mut take: impl FnMut(Result<T>) -> bool,
 ) -> Result<()> {
-    type Pending = Box<dyn FnOnce() -> Option<io::Result<Chunk>> + Send>;
+    let memory = bounds.memory;
     let syntax = layout.syntax();
     let boundary = move |bytes: &[u8]| syntax.boundary(bytes);
     let mut chunks: Box<dyn Iterator<Item = Pending> + Send> = match content {
         Content::Seekable(blob) => {
             let all = 0..blob.len();
-            let blocks = blocks(blob, all, CHUNK_BYTES, Box::new(boundary));
-            Box::new(blocks.map(|block| -> Pending { Box::new(move || block.chunk()) }))
+            let blocks = blocks(blob, all, CHUNK_BYTES, Box::new(boundary), memory.clone());
+            Box::new(blocks.map(|block| Pending {
+                bytes: CHUNK_BYTES,
+                read: Box::new(move || block.chunk()),
+            }))
         }
         Content::Stream(stream) => {
-            let mut chunker = Chunker::new(stream, 0, CHUNK_BYTES);
+            let mut chunker = Chunker::new(stream, 0, CHUNK_BYTES, Some(memory));
             let chunks = std::iter::from_fn(move || chunker.next(boundary).transpose());
-            Box::new(chunks.map(|chunk| -> Pending { Box::new(move || Some(chunk)) }))
+            Box::new(chunks.map(|chunk| Pending {
+                bytes: chunk.as_ref().map_or(0, |chunk| chunk.len),
+                read: Box::new(move || Some(chunk)),
+            }))
         }
     };
+    let findings_bytes = layout.header.names.len() * FINDINGS_BYTES;
     loop {
-        check()?;
-        let round = chunks
-            .by_ref()
+        (bounds.check)()?;
+        // Findings have copies of their chunk's last rows, which may be all of it.
+        let mut room = budget::share(memory);
+        let next = || {
+            let pending = (room > 0).then(|| chunks.next())??;
+            room = room.saturating_sub(pending.bytes + findings_bytes);
+            Some(pending)
+        };
+        let round = std::iter::from_fn(next)
             .take(CHUNKS_PER_ROUND)
             .enumerate()
             .par_bridge();
-        let visited = |pending: Pending| Some(pending()?.map(|chunk| visit(&chunk)));
+        let visited = |pending: Pending| Some((pending.read)()?.map(|chunk| visit(&chunk)));
         let mut results: Vec<_> = round.map(|(at, pending)| (at, visited(pending))).collect();
         results.sort_unstable_by_key(|&(at, _)| at);
-        let is_last = results.len() < CHUNKS_PER_ROUND;
+        let is_last = results.len() < CHUNKS_PER_ROUND && room > 0;
         let results = results.into_iter().filter_map(|(_, result)| result);
         let goes_on = results
             .map(|result| result.map_err(|cause| io_error(&cause)))
@@ -108,8 +138,12 @@ impl LineFault {
     }
 }
 
+fn is_too_long(error: &Error) -> bool {
+    [Code::OVERFLOW, Code::EXCEEDED_MEMORY_LIMIT].contains(&error.code())
+}
+
 impl Survey<'_> {
-    pub fn run(&self, content: Content, check: Check<'_>) -> Result<Findings> {
+    pub fn run(&self, content: Content, bounds: Bounds<'_>) -> Result<Findings> {
         let mut all = self.nothing();
         let mut failure = None;
         let take = |findings: Result<Findings>| match findings {
@@ -118,7 +152,7 @@ impl Survey<'_> {
                 self.is_tolerant || all.fault.is_none()
             }
             // A quote that is never closed makes all the rest one record.
-            Err(error) if error.code() == Code::OVERFLOW && !self.is_tolerant => {
+            Err(error) if is_too_long(&error) && !self.is_tolerant => {
                 let line = all.lines + 1;
                 all.fault = Some(LineFault { line, error });
                 false
@@ -128,7 +162,13 @@ impl Survey<'_> {
                 false
             }
         };
-        each_chunk(content, self.layout, check, |chunk| self.chunk(chunk), take)?;
+        each_chunk(
+            content,
+            self.layout,
+            bounds,
+            |chunk| self.chunk(chunk),
+            take,
+        )?;
         failure.map_or(Ok(all), Err)
     }
 
@@ -194,8 +234,10 @@ impl Survey<'_> {
         let label = label(&self.layout.header, |index| rows.record.cell(chunk, index));
         found.has_label |= label.is_some_and(Label::says_total);
         found.short_rows += u64::from(rows.record.len() < self.layout.header.names.len());
+        // Counting takes a pass over the chunk, and every cell of a row may show something new.
+        let line = LazyCell::new(line);
         for (tally, &index) in found.tallies.iter_mut().zip(self.columns) {
-            tally.add(rows.record.cell(chunk, index), &line);
+            tally.add(rows.record.cell(chunk, index), || *line);
         }
     }
 

@@ -1,6 +1,6 @@
 //! One file, surveyed: its layout, and the tallies of the columns that a query needs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use aggrow_value::{Code, PathSet, Result, bail, error};
@@ -13,9 +13,10 @@ use super::infer::{self, Evidence};
 use super::line::Line;
 use super::look::Traits;
 use super::rows::Layout;
-use super::survey::{Check, Findings, LineFault, Survey};
+use super::survey::{Bounds, Findings, LineFault, Survey};
 use super::tally::Tally;
 use super::{footer, is_plain_name, quotes, totals};
+use crate::excerpt::excerpt;
 use crate::input::Opened;
 use crate::input::file::Content;
 use crate::{Quoting, Reading};
@@ -61,7 +62,7 @@ impl Table {
                 bail!(
                     Code::BAD_VALUE,
                     "--column-type names {flagged:?}, but the column is {:?}",
-                    column.name
+                    excerpt(&column.name)
                 );
             }
         }
@@ -100,7 +101,7 @@ impl Table {
         layout: &Layout,
         columns: &[usize],
         is_tolerant: bool,
-        check: Check<'_>,
+        bounds: Bounds<'_>,
     ) -> Result<Findings> {
         let survey = Survey {
             file: &self.name,
@@ -109,7 +110,7 @@ impl Table {
             tail: self.reading.options.skip_footer.unwrap_or(0).max(2),
             is_tolerant,
         };
-        survey.run(self.content()?, check)
+        survey.run(self.content()?, bounds)
     }
 
     pub fn content(&self) -> Result<Content> {
@@ -117,11 +118,11 @@ impl Table {
     }
 
     /// Settles its quoting and its footer, and tallies the columns that those paths need.
-    pub fn survey(&mut self, paths: &PathSet, check: Check<'_>) -> Result<()> {
+    pub fn survey(&mut self, paths: &PathSet, bounds: Bounds<'_>) -> Result<()> {
         let reading = self.reading.clone();
         let options = &reading.options;
         if let Some(count @ 1..) = options.skip_footer {
-            let tail = self.pass(&self.layout, &[], true, check)?.tail;
+            let tail = self.pass(&self.layout, &[], true, bounds)?.tail;
             let footer = &tail[tail.len().saturating_sub(count)..];
             self.layout.data_end = footer.first().map_or(u64::MAX, |line| line.start);
         }
@@ -135,7 +136,7 @@ impl Table {
                 &layout,
                 &places,
                 is_first_choice && options.skip_bad_rows,
-                check,
+                bounds,
             )
         };
         let (quoting, mut findings) = match options.quoting {
@@ -148,16 +149,16 @@ impl Table {
         }
         let sample = std::mem::take(&mut self.sample);
         if options.skip_footer.is_none() && self.cut_footer(&findings)? {
-            findings = self.pass(&self.layout, &places, true, check)?;
+            findings = self.pass(&self.layout, &places, true, bounds)?;
         }
-        if options.skips_totals != Some(false) && self.cut_totals(&findings, &sample, check)? {
-            findings = self.pass(&self.layout, &places, true, check)?;
+        if options.skips_totals != Some(false) && self.cut_totals(&findings, &sample, bounds)? {
+            findings = self.pass(&self.layout, &places, true, bounds)?;
         }
         let delimiter = self.layout.header.delimiter;
         let is_open = |tally: &Tally| infer::needs_neighbours(tally, delimiter);
         if places.len() < self.columns.len() && findings.tallies.iter().any(is_open) {
             places = self.places(&PathSet::Whole);
-            findings = self.pass(&self.layout, &places, true, check)?;
+            findings = self.pass(&self.layout, &places, true, bounds)?;
         }
         for (index, mut tally) in places.into_iter().zip(findings.tallies) {
             tally.delimiters.insert(delimiter);
@@ -189,9 +190,9 @@ impl Table {
         &mut self,
         findings: &Findings,
         sample: &[Line],
-        check: Check<'_>,
+        bounds: Bounds<'_>,
     ) -> Result<bool> {
-        let totals = totals::find(&self.layout, findings, sample, || self.content(), check)?;
+        let totals = totals::find(&self.layout, findings, sample, || self.content(), bounds)?;
         let (Some(first), Some(last_row)) = (totals.first(), findings.tail.last()) else {
             return Ok(false);
         };
@@ -269,7 +270,8 @@ impl Table {
             .map(|tally| tally.seen)
             .filter(|seen| !seen.is_text())
             .collect();
-        neighbours.dedup();
+        let mut known = HashSet::new();
+        neighbours.retain(|&seen| known.insert(seen));
         let decoders =
             (0..self.columns.len()).map(|index| self.decoder(index, paths, all, &neighbours));
         let decoders = decoders.collect::<Result<_>>()?;

@@ -10,7 +10,7 @@ use super::line::{Line, OwnedCell, count_breaks};
 use super::look::{self, Traits};
 use super::number;
 use super::rows::{Layout, Rows};
-use super::survey::{Check, Findings, each_chunk};
+use super::survey::{Bounds, Findings, each_chunk};
 use crate::chunking::chunks::Chunk;
 use crate::chunking::row_source::Fault;
 use crate::input::file::Content;
@@ -266,7 +266,7 @@ pub fn find(
     findings: &Findings,
     sample: &[Line],
     content: impl FnOnce() -> Result<Content>,
-    check: Check<'_>,
+    bounds: Bounds<'_>,
 ) -> Result<Vec<Total>> {
     let [.., _, last] = &findings.tail[..] else {
         return Ok(Vec::new());
@@ -314,7 +314,7 @@ pub fn find(
             count_breaks(chunk.bytes()),
         )
     };
-    each_chunk(content()?, layout, check, visit, take)?;
+    each_chunk(content()?, layout, bounds, visit, take)?;
     outcome.map(|()| ledger.finish())
 }
 

@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use aggrow_column::{Batch, Column, Morsel, Morsels, ScanRequest, Source};
+use aggrow_column::{Batch, Column, MemoryConsumer, Morsel, Morsels, ScanRequest, Source};
 use aggrow_value::{PathSet, Result, Variable};
 use partitioned::Partitioned;
 use rayon::prelude::*;
 pub use surveyed::tallies;
 
-use crate::csv::{Check, Tallies};
+use crate::csv::{Bounds, Tallies};
 use crate::input::Input;
 use crate::input::detect::Detected;
 use crate::input::file::Content;
@@ -25,6 +25,8 @@ const FILE_SHIFT: u32 = 44;
 
 /// How many objects are started before the scan reaches them.
 const OBJECTS_AHEAD: usize = 16;
+/// A started object holds up to a megabyte, so fewer are started where batches are small.
+const BATCH_BYTES_PER_OBJECT: usize = 128 << 10;
 
 /// A file is opened when the scan reaches it, so that thousands of them need few descriptors.
 pub struct Files {
@@ -36,8 +38,9 @@ pub struct Files {
     only: OnceLock<Arc<dyn Source>>,
     /// The inputs with the first bytes of their objects, which a top-k needs three times.
     started: OnceLock<Vec<Input>>,
-    /// That of the scan, for the survey that a later fetch needs.
+    /// Those of the scan, for the survey that a later fetch needs.
     check: OnceLock<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
+    memory: OnceLock<MemoryConsumer>,
 }
 
 impl Files {
@@ -49,6 +52,7 @@ impl Files {
             only: OnceLock::new(),
             started: OnceLock::new(),
             check: OnceLock::new(),
+            memory: OnceLock::new(),
         }
     }
 
@@ -56,11 +60,13 @@ impl Files {
         self.started.get().unwrap_or(&self.inputs)
     }
 
-    fn opener(&self, paths: &PathSet, check: Check<'_>) -> Result<Opener> {
+    fn opener(&self, paths: &PathSet, bounds: Bounds<'_>) -> Result<Opener> {
         let reading = self.reading.clone();
         let ready = match self.only.get() {
             Some(only) => HashMap::from([(self.inputs[0].path.clone(), only.clone())]),
-            None => surveyed::sources(&self.inputs, self.tallies.as_ref(), paths, &reading, check)?,
+            None => {
+                surveyed::sources(&self.inputs, self.tallies.as_ref(), paths, &reading, bounds)?
+            }
         };
         Ok(Opener { ready, reading })
     }
@@ -68,16 +74,28 @@ impl Files {
 
 impl Source for Files {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let check = self.check.get_or_init(|| request.check.clone());
-        let opener = match self.opener(&request.all_paths(), &**check) {
+        let bounds = Bounds {
+            check: &**self.check.get_or_init(|| request.check.clone()),
+            memory: self.memory.get_or_init(|| request.memory.clone()),
+        };
+        let opener = match self.opener(&request.all_paths(), bounds) {
             Ok(opener) => opener,
             Err(error) => return Box::new(std::iter::once(Morsel::failed(0, error))),
         };
         let own = self.reading.clone();
-        let files = (0..).zip(self.inputs().to_vec());
+        let inputs = self
+            .inputs()
+            .iter()
+            .map(|input| input.counted_in(&request.memory));
+        let files = (0..).zip(inputs.collect::<Vec<_>>());
         let mut files = ahead(
             files.map(move |(file, input)| (file, input.start(&own))),
-            OBJECTS_AHEAD,
+            OBJECTS_AHEAD.min(
+                request
+                    .memory
+                    .batch_bytes()
+                    .div_ceil(BATCH_BYTES_PER_OBJECT),
+            ),
         );
         let mut current: Morsels = Box::new(std::iter::empty());
         let mut file = 0;
@@ -93,7 +111,8 @@ impl Source for Files {
                 let input: Input;
                 (file, input) = files.next()?;
                 earlier = total;
-                current = match opener.open(&input) {
+                // Files whose footers rule out all their rows give no morsel at which a stop would be noticed.
+                current = match (request.check)().and_then(|()| opener.open(&input)) {
                     Ok(source) => source.scan(request.clone()),
                     Err(error) => Box::new(std::iter::once(Morsel::failed(0, error))),
                 };
@@ -133,8 +152,11 @@ impl Source for Files {
     }
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
-        let check = self.check.get().expect("row ids come from a scan");
-        let opener = self.opener(paths, &**check)?;
+        let bounds = Bounds {
+            check: &**self.check.get().expect("row ids come from a scan"),
+            memory: self.memory.get().expect("row ids come from a scan"),
+        };
+        let opener = self.opener(paths, bounds)?;
         let parts = row_ids
             .par_chunk_by(|a, b| a >> FILE_SHIFT == b >> FILE_SHIFT)
             .map(|ids| {

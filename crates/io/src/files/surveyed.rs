@@ -10,7 +10,7 @@ use aggrow_value::{Code, Error, PathSet, Result, error};
 use rayon::prelude::*;
 
 use crate::chunking::row_source::RowSource;
-use crate::csv::{Check, Csv, Table, Tallies, Text};
+use crate::csv::{Bounds, Csv, Table, Tallies, Text};
 use crate::input::detect::{self, Detected};
 use crate::input::file::{Blob, Content, io_error};
 use crate::input::{Input, Opened};
@@ -27,12 +27,14 @@ fn survey(
     inputs: &[Input],
     paths: &PathSet,
     reading: &Arc<Reading>,
-    check: Check<'_>,
+    bounds: Bounds<'_>,
 ) -> Result<Vec<(PathBuf, Early)>> {
     let open = |input: &Input| {
+        (bounds.check)()?;
+        let input = &input.counted_in(bounds.memory);
         let early = match detect::open(input, reading) {
             Ok(Detected::Csv(opened)) => {
-                Early::Table(table(input, opened, paths, reading, check)?.into())
+                Early::Table(table(input, opened, paths, reading, bounds)?.into())
             }
             Ok(Detected::Source(source)) if input.is_pipe() => Early::Other(source),
             Ok(Detected::Source(_)) => return Ok(None),
@@ -53,18 +55,15 @@ fn table(
     opened: Opened,
     paths: &PathSet,
     reading: &Arc<Reading>,
-    check: Check<'_>,
+    bounds: Bounds<'_>,
 ) -> Result<Table> {
     reading.lose(Loss::Types);
     let name = input.name();
-    let start = Opened {
-        sample: opened.sample.clone(),
-        content: Content::Seekable(Blob::of(Default::default())),
-    };
+    let start = opened.start();
     let table = text(input, opened, reading)
         .and_then(|text| Table::new(&name, &start, input.ending() == "tsv", text, reading));
     let mut table = table.map_err(|error| error.within(&name))?;
-    table.survey(paths, check)?;
+    table.survey(paths, bounds)?;
     Ok(table)
 }
 
@@ -117,7 +116,7 @@ pub fn tallies(
     inputs: &[Input],
     paths: &PathSet,
     reading: &Arc<Reading>,
-    check: Check<'_>,
+    bounds: Bounds<'_>,
 ) -> Result<Option<Tallies>> {
     let may_be_csv = |input: &&Input| detect::may_be_csv(input, &reading.options);
     if inputs.iter().filter(may_be_csv).count() < 2 {
@@ -125,7 +124,7 @@ pub fn tallies(
     }
     // The tasks tell what they leave out.
     let unheard = Arc::new(Reading::new(reading.options.clone()));
-    Ok(Some(tallies_of(&survey(inputs, paths, &unheard, check)?)))
+    Ok(Some(tallies_of(&survey(inputs, paths, &unheard, bounds)?)))
 }
 
 /// The sources of the inputs that may be CSV, by their paths. `whole` has the tallies of a larger collection.
@@ -134,9 +133,9 @@ pub fn sources(
     whole: Option<&Arc<Tallies>>,
     paths: &PathSet,
     reading: &Arc<Reading>,
-    check: Check<'_>,
+    bounds: Bounds<'_>,
 ) -> Result<HashMap<PathBuf, Arc<dyn Source>>> {
-    let surveyed = survey(inputs, paths, reading, check)?;
+    let surveyed = survey(inputs, paths, reading, bounds)?;
     let tallies = whole
         .cloned()
         .unwrap_or_else(|| Arc::new(tallies_of(&surveyed)));

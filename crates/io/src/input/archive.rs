@@ -14,8 +14,9 @@ use aggrow_value::{
 use crc::{CRC_64_XZ, Crc, Digest, Table};
 
 use crate::bson::is_possible;
+use crate::excerpt::excerpt;
 use crate::input::Input;
-use crate::input::file::{Content, io_error};
+use crate::input::file::{Content, Stream, io_error};
 
 pub const MAGIC: &[u8] = b"\x6d\xe2\x99\x81";
 const END: [u8; 4] = [0xFF; 4];
@@ -28,7 +29,7 @@ pub struct Member {
 }
 
 pub struct Archive {
-    stream: BufReader<Box<dyn Read + Send>>,
+    stream: BufReader<Stream>,
     offset: u64,
     /// The document that was read last.
     document: Vec<u8>,
@@ -37,7 +38,7 @@ pub struct Archive {
 
 impl Archive {
     /// Reads as far as the list of collections.
-    pub fn new(stream: Box<dyn Read + Send>) -> Result<Archive> {
+    pub fn new(stream: Stream) -> Result<Archive> {
         let mut archive = Archive {
             stream: BufReader::with_capacity(1 << 16, stream),
             offset: 0,
@@ -125,7 +126,8 @@ impl Member {
 }
 
 /// The full name and the documents of the collection that the input asks for.
-pub fn open(stream: Box<dyn Read + Send>, input: &Input) -> Result<(String, Content)> {
+pub fn open(stream: Stream, input: &Input) -> Result<(String, Content)> {
+    let held_bytes = stream.held_bytes;
     let archive = Archive::new(stream)?;
     let fits =
         |asked: &Option<String>, own: &String| asked.as_ref().is_none_or(|asked| asked == own);
@@ -163,13 +165,16 @@ pub fn open(stream: Box<dyn Read + Send>, input: &Input) -> Result<(String, Cont
         .collect();
     Ok((
         wanted.clone(),
-        Content::Stream(Box::new(Documents {
-            archive,
-            wanted,
-            open,
-            current: None,
-            unread: 0,
-        })),
+        Content::Stream(Stream::new(
+            Documents {
+                archive,
+                wanted,
+                open,
+                current: None,
+                unread: 0,
+            },
+            held_bytes,
+        )),
     ))
 }
 
@@ -228,8 +233,9 @@ impl Documents {
             };
             bail!(
                 Code::INVALID_BSON,
-                "the archive is incomplete: it ends at byte {}, before {name} does",
-                self.archive.offset
+                "the archive is incomplete: it ends at byte {}, before {} does",
+                self.archive.offset,
+                excerpt(name)
             );
         }
         self.archive.advance()?;
@@ -255,7 +261,8 @@ impl Documents {
         ensure!(
             is_intact && !self.archive.advance()?,
             Code::INVALID_BSON,
-            "the archive is damaged: the checksum of {name} is wrong"
+            "the archive is damaged: the checksum of {} is wrong",
+            excerpt(&name)
         );
         Ok(true)
     }

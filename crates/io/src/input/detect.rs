@@ -65,8 +65,15 @@ fn detect(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(Some(encoding)).strip_bom(true);
         opened = opened
-            .through(|stream| Ok(decoder.build(stream)))
+            .through(0, |stream| Ok(decoder.build(stream)))
             .map_err(failed)?;
+    }
+    let is_json = known.is_none() && Json::has_document(&opened.sample);
+    if matches!(known, None | Some(InputFormat::Csv))
+        && may_be_csv(input, &reading.options)
+        && !is_json
+    {
+        opened = opened.with_first_lines().map_err(failed)?;
     }
     let is_seekable = matches!(opened.content, Content::Seekable(_));
     let source = match known.map_or_else(|| text_format(&opened, &ending), Ok)? {

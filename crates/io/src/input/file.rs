@@ -8,6 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use aggrow_column::MemoryPool;
 use aggrow_value::{Code, Error, Result, error};
 use bytes::Bytes;
 
@@ -97,6 +98,14 @@ impl Blob {
             len: remote.len(),
             content: Store::Remote(remote),
             reading: Arc::default(),
+        }
+    }
+
+    /// The same bytes, for a look ahead that is no progress.
+    pub fn uncounted(&self) -> Blob {
+        Blob {
+            reading: Arc::default(),
+            ..self.clone()
         }
     }
 
@@ -192,5 +201,31 @@ impl io::Seek for BlobReader {
 pub enum Content {
     Seekable(Blob),
     /// A pipe, which can be read only once.
-    Stream(Box<dyn Read + Send>),
+    Stream(Stream),
+}
+
+pub struct Stream {
+    pub reader: Box<dyn Read + Send>,
+    /// The buffers and the windows of its decompressors.
+    pub held_bytes: usize,
+}
+
+impl Stream {
+    pub fn new(reader: impl Read + Send + 'static, held_bytes: usize) -> Stream {
+        Stream {
+            reader: Box::new(reader),
+            held_bytes,
+        }
+    }
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(buffer)
+    }
+}
+
+/// Fails if what a stream holds is too much for the memory limit. Its pages are touched only as it is read.
+pub fn require_window(held_bytes: usize, memory: &MemoryPool) -> Result<()> {
+    memory.require(held_bytes, "a scan", "the window of its decompressor")
 }

@@ -13,18 +13,25 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use aggrow_column::MemoryConsumer;
 use aggrow_value::Result;
 use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
 use crate::Reading;
+use crate::budget::saturated;
 use crate::catalog::{FileName, Partition};
-use crate::input::file::{Blob, Content, own_error};
+use crate::input::file::{Blob, Content, Stream, own_error};
 use crate::parquet::footer;
 use crate::s3::{self, Remote};
 
 /// How much of a file's start is looked at to tell its format and its dialect.
 const SAMPLE_BYTES: u64 = 1 << 16;
+/// A table's sample grows until it has this many line breaks, or this many bytes.
+const TABLE_SAMPLE_BREAKS: usize = 4;
+pub const MAX_TABLE_SAMPLE_BYTES: u64 = 4 << 20;
+/// What a decompressor holds besides a window of zstd.
+const DECODER_BYTES: usize = 256 << 10;
 /// How many layers of compression are taken off. More are no accident.
 const MAX_LAYERS: usize = 4;
 
@@ -50,6 +57,9 @@ pub struct Input {
     pub byte_range: Option<Range<u64>>,
     #[serde(skip)]
     pub started: Option<Arc<Remote>>,
+    /// What counts the downloads of an object.
+    #[serde(skip)]
+    pub memory: Option<MemoryConsumer>,
 }
 
 impl Input {
@@ -62,6 +72,7 @@ impl Input {
             stamp: None,
             byte_range: None,
             started: None,
+            memory: None,
         }
     }
 
@@ -89,6 +100,9 @@ impl Input {
     fn remote(&self, reading: &Arc<Reading>) -> Option<Result<Arc<Remote>>> {
         let stamp = self.stamp.as_ref().filter(|_| self.is_remote())?;
         let start = |remote: Remote| {
+            if let Some(memory) = &self.memory {
+                remote.count_in(memory);
+            }
             let sampled = remote.expecting(once(0..SAMPLE_BYTES), true);
             let first = (self.ending() == "parquet").then(|| footer(stamp.len));
             // One more request now spares a small object another when its turn has come.
@@ -111,6 +125,17 @@ impl Input {
         }
     }
 
+    /// The same input, whose downloads count against a memory limit from now on.
+    pub fn counted_in(&self, memory: &MemoryConsumer) -> Input {
+        if let Some(remote) = &self.started {
+            remote.count_in(memory);
+        }
+        Input {
+            memory: Some(memory.clone()),
+            ..self.clone()
+        }
+    }
+
     /// How messages name it.
     pub fn name(&self) -> String {
         if self.is_stdin() {
@@ -127,10 +152,8 @@ impl Input {
 
     pub fn open(&self, reading: &Arc<Reading>) -> io::Result<Opened> {
         let counted = |stream: Box<dyn Read + Send>| {
-            Content::Stream(Box::new(Counted {
-                stream,
-                reading: reading.clone(),
-            }))
+            let reading = reading.clone();
+            Content::Stream(Stream::new(Counted { stream, reading }, 0))
         };
         let mut opened = Opened::new(if self.is_stdin() {
             counted(Box::new(io::stdin()))
@@ -156,17 +179,18 @@ impl Input {
             }
         })?;
         for _ in 0..MAX_LAYERS {
+            let zstd_bytes = DECODER_BYTES.saturating_add(zstd_window(&opened.sample));
             opened = match opened.sample[..] {
                 // A BSON document's length can look like that, but not with those bytes after it.
                 [0x1F, 0x8B, 0x08, ..0x20, ..] if !opened.is_one_bson_document() => opened
-                    .through(|stream| {
+                    .through(DECODER_BYTES, |stream| {
                         Ok(Unpacking {
                             codec: "gzip",
                             decoder: MultiGzDecoder::new(stream),
                         })
                     })?,
                 [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => opened
-                    .through(|stream| {
+                    .through(zstd_bytes, |stream| {
                         zstd::Decoder::new(stream).map(|decoder| Unpacking {
                             codec: "zstd",
                             decoder,
@@ -179,6 +203,21 @@ impl Input {
     }
 }
 
+/// The window that the header of a zstd frame asks for, or 0 if the bytes start with none.
+fn zstd_window(start: &[u8]) -> usize {
+    const SINGLE_SEGMENT: u8 = 0x20;
+    match *start {
+        [0x28, 0xB5, 0x2F, 0xFD, flags, window, ..] if flags & SINGLE_SEGMENT == 0 => {
+            let base = 1u64 << (10 + (window >> 3));
+            saturated(base + base / 8 * u64::from(window & 7))
+        }
+        _ => match zstd::zstd_safe::get_frame_content_size(start) {
+            Ok(Some(content)) => saturated(content),
+            _ => 0,
+        },
+    }
+}
+
 /// A path as messages show it. None has a NUL but where a listing of S3 has marked the odd part of a key.
 pub fn shown(path: &Path) -> String {
     path.to_string_lossy().replace('\0', "")
@@ -188,28 +227,63 @@ pub fn shown(path: &Path) -> String {
 pub struct Opened {
     pub sample: Vec<u8>,
     pub content: Content,
+    is_whole: bool,
 }
 
 impl Opened {
     fn new(content: Content) -> io::Result<Opened> {
-        let mut sample = Vec::with_capacity(SAMPLE_BYTES as usize);
+        Opened::sampled(content, SAMPLE_BYTES)
+    }
+
+    fn sampled(content: Content, len: u64) -> io::Result<Opened> {
+        let mut sample = Vec::with_capacity(len as usize);
         let content = match content {
-            Content::Seekable(blob) => blob
-                .reader(0)
-                .take(SAMPLE_BYTES)
-                .read_to_end(&mut sample)
-                .map(|_| Content::Seekable(blob))?,
+            Content::Seekable(blob) => {
+                blob.reader(0).take(len).read_to_end(&mut sample)?;
+                Content::Seekable(blob)
+            }
             Content::Stream(mut stream) => {
-                (&mut stream).take(SAMPLE_BYTES).read_to_end(&mut sample)?;
-                Content::Stream(Box::new(Cursor::new(sample.clone()).chain(stream)))
+                (&mut stream).take(len).read_to_end(&mut sample)?;
+                let whole = Cursor::new(sample.clone()).chain(stream.reader);
+                Content::Stream(Stream::new(whole, stream.held_bytes))
             }
         };
-        Ok(Opened { sample, content })
+        Ok(Opened {
+            is_whole: (sample.len() as u64) < len,
+            sample,
+            content,
+        })
+    }
+
+    /// The same with a longer sample, if its first line does not end in the one that it has.
+    pub fn with_first_lines(mut self) -> io::Result<Opened> {
+        let breaks = |sample: &[u8]| memchr::memchr2_iter(b'\n', b'\r', sample).count();
+        if breaks(&self.sample) > 0 {
+            return Ok(self);
+        }
+        let mut len = SAMPLE_BYTES;
+        while !self.is_whole
+            && breaks(&self.sample) < TABLE_SAMPLE_BREAKS
+            && len < MAX_TABLE_SAMPLE_BYTES
+        {
+            len *= 2;
+            self = Opened::sampled(self.content, len)?;
+        }
+        Ok(self)
+    }
+
+    /// Only its sample.
+    pub fn start(&self) -> Opened {
+        Opened {
+            sample: self.sample.clone(),
+            content: Content::Seekable(Blob::of(Default::default())),
+            is_whole: self.is_whole,
+        }
     }
 
     /// Whether the sample is all that there is.
     pub fn is_whole(&self) -> bool {
-        (self.sample.len() as u64) < SAMPLE_BYTES
+        self.is_whole
     }
 
     /// Whether it starts with a document of 559,903 bytes, whose length is gzip's signature.
@@ -221,20 +295,24 @@ impl Opened {
                 .is_err()
     }
 
-    /// What a decoder makes of the content.
+    /// What a decoder that holds that many bytes makes of the content.
     pub fn through<R: Read + Send + 'static>(
         self,
-        decoder: impl FnOnce(Box<dyn Read + Send>) -> io::Result<R>,
+        held_bytes: usize,
+        decoder: impl FnOnce(Stream) -> io::Result<R>,
     ) -> io::Result<Opened> {
-        Opened::new(Content::Stream(Box::new(decoder(self.into_stream())?)))
+        let stream = self.into_stream();
+        let held_bytes = held_bytes.saturating_add(stream.held_bytes);
+        Opened::new(Content::Stream(Stream::new(decoder(stream)?, held_bytes)))
     }
 
-    pub fn into_stream(self) -> Box<dyn Read + Send> {
+    pub fn into_stream(self) -> Stream {
+        const BUFFER_BYTES: usize = SAMPLE_BYTES as usize;
         match self.content {
-            Content::Seekable(blob) => Box::new(BufReader::with_capacity(
-                SAMPLE_BYTES as usize,
-                blob.reader(0),
-            )),
+            Content::Seekable(blob) => {
+                let reader = BufReader::with_capacity(BUFFER_BYTES, blob.reader(0));
+                Stream::new(reader, BUFFER_BYTES)
+            }
             Content::Stream(stream) => stream,
         }
     }

@@ -8,6 +8,8 @@ use aggrow_value::{Code, Result, ensure};
 use arrow::array::Int64Array;
 use arrow::datatypes::{DataType, Field, Schema};
 
+use crate::excerpt::excerpt;
+
 #[derive(Clone)]
 pub struct RangeIndex {
     pub name: String,
@@ -52,7 +54,8 @@ impl RangeIndex {
     /// Fails unless it numbers that many rows: a table that was filtered or split keeps the range of the whole.
     /// `None` is for rows that cannot be counted ahead.
     pub fn check(&self, rows: Option<u64>) -> Result<()> {
-        let RangeIndex { name, len, .. } = self;
+        let name = excerpt(&self.name);
+        let len = &self.len;
         ensure!(
             rows == Some(*len),
             Code::FAILED_TO_PARSE,

@@ -11,6 +11,8 @@ use arrow::datatypes::{DataType, Field, Schema};
 use arrow::error::ArrowError;
 use arrow::ipc;
 
+use crate::excerpt::excerpt;
+
 fn children(field: ipc::Field<'_>) -> impl Iterator<Item = ipc::Field<'_>> {
     field.children().into_iter().flatten()
 }
@@ -72,7 +74,10 @@ fn field(encoded: ipc::Field<'_>) -> Result<Field, ArrowError> {
             DataType::FixedSizeList(Arc::new(item.clone()), list.listSize()),
         ),
         (other, _) => {
-            let cause = format!("column {name:?} has 128-bit integers in a {other:?}");
+            let cause = format!(
+                "column {:?} has 128-bit integers in a {other:?}",
+                excerpt(name)
+            );
             return Err(ArrowError::SchemaError(cause));
         }
     })

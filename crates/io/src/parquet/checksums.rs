@@ -138,7 +138,7 @@ fn copy_page(page: &[u8], out: &mut Vec<u8>) -> Option<()> {
 }
 
 /// A number is in zigzag form, seven bits to a byte, the lowest first.
-fn take_i32(bytes: &mut &[u8]) -> Option<i32> {
+pub(super) fn take_i32(bytes: &mut &[u8]) -> Option<i32> {
     let rest = bytes.strip_prefix(&[NEXT_I32])?;
     let (digits, rest) = rest.split_at(rest.iter().position(|&byte| byte < 0x80)? + 1);
     *bytes = rest;

@@ -3,6 +3,8 @@
 pub mod checksums;
 mod decode;
 mod footer;
+mod library;
+mod pace;
 mod row_group;
 mod scan;
 mod schema;
@@ -20,14 +22,13 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use rayon::prelude::*;
-use row_group::{RowGroup, Visit};
 use scan::Scan;
 
-use crate::Reading;
 use crate::input::file::{Blob, BlobReader, guarded};
 use crate::ipc::range_index::RangeIndex;
 use crate::s3::ahead;
 use crate::stored::Assembler;
+use crate::{Reading, budget};
 
 /// A page's header is read through a buffer of this size; most take under 100 bytes.
 const HEADER_BYTES: usize = 512;
@@ -74,6 +75,7 @@ pub struct ParquetSource {
     blob: Blob,
     metadata: ArrowReaderMetadata,
     assembler: Assembler,
+    reading: Arc<Reading>,
     index: Option<RangeIndex>,
     /// Those of the whole file.
     rows: u64,
@@ -89,7 +91,7 @@ impl ParquetSource {
         name: &str,
         blob: Blob,
         bytes: Option<Range<u64>>,
-        reading: &Reading,
+        reading: &Arc<Reading>,
     ) -> Result<ParquetSource> {
         let blob = blob.expecting([footer(blob.len())], true);
         let metadata = guarded(FORMAT, || footer::load(&blob))?;
@@ -130,6 +132,7 @@ impl ParquetSource {
             blob,
             metadata,
             assembler,
+            reading: reading.clone(),
             index,
             rows,
             starts,
@@ -187,8 +190,7 @@ impl ParquetSource {
         let rows = rows.collect::<Result<Rows>>()?;
         let columns = self.assembler.columns(paths);
         let blob = self.blob.expecting(self.ranges(group, &columns), true);
-        let mut reader = RowGroup::new(self, &blob, group, &columns, Visit::Fetch(&rows))?;
-        let mut fields = reader.read(&mut reader.unread(), &columns, 0..0, Some(&rows))?;
+        let mut fields = row_group::fetch(self, &blob, group, &columns, &rows)?;
         self.add_index(&mut fields, &columns, row_ids.iter().copied())?;
         Ok(self
             .assembler
@@ -220,13 +222,12 @@ impl Source for ParquetSource {
         );
         // With a dynamic filter, most row groups turn out not to be needed.
         let is_sure = dynamic_filter.is_none();
+        let ahead_bytes = AHEAD_BYTES.min(budget::share(&request.memory) as u64);
         let scan = Arc::new(Scan::new(self.clone(), request, dynamic_filter));
-        let bytes = groups
-            .first()
-            .map(|group| scan.remote_bytes(group.index))
-            .filter(|_| is_sure);
+        let sizes = groups.iter().map(|group| scan.remote_bytes(group.index));
+        let bytes = sizes.max().filter(|_| is_sure);
         let most = bytes
-            .and_then(|bytes| AHEAD_BYTES.checked_div(bytes))
+            .and_then(|bytes| ahead_bytes.checked_div(bytes))
             .unwrap_or(0)
             .min(GROUPS_AHEAD);
         let morsel = move |group: statistics::Visit| {

@@ -1,15 +1,17 @@
 //! The batches of one row group. The fields that can rule rows out are read first, and the others for what is left.
 
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, DynamicFilter, KeyPrefixes, Rows, ScanRequest};
+use aggrow_column::{Batch, Column, DynamicFilter, KeyPrefixes, Reservation, Rows, ScanRequest};
 use aggrow_value::{PathSet, Result, Variable};
 use arrow::buffer::BooleanBuffer;
 
 use super::ParquetSource;
-use super::row_group::{RowGroup, Visit, some};
-use crate::input::file::Blob;
+use super::row_group::{Progress, RowGroup, some};
+use crate::budget::fits;
+use crate::input::file::{Blob, io_error};
 
 /// What is the same for all row groups of a scan.
 pub struct Scan {
@@ -21,6 +23,7 @@ pub struct Scan {
     sorted: Option<Projection>,
     output: Projection,
     all: Projection,
+    _footer: Reservation,
 }
 
 /// Paths of the documents, and the columns that hold them.
@@ -68,7 +71,10 @@ impl Scan {
         });
         let output = with_columns(&request.paths);
         let all = with_columns(&request.all_paths());
+        let mut footer = request.memory.reserve();
+        footer.set(source.metadata.metadata().memory_size());
         Scan {
+            _footer: footer,
             source,
             request,
             dynamic_filter,
@@ -87,8 +93,39 @@ impl Scan {
             .fold(0, u64::saturating_add)
     }
 
+    /// Whether what an object has of a row group may be kept in memory.
+    fn may_hold(&self, index: usize) -> bool {
+        fits(&self.request.memory, self.remote_bytes(index))
+    }
+
+    /// A temporary file that has the needed chunks of a row group where the object has them.
+    fn downloaded(&self, index: usize) -> io::Result<Blob> {
+        let ranges = self.source.ranges(index, &self.all.columns);
+        let end = ranges.iter().map(|range| range.end).max().unwrap_or(0);
+        let object = self.source.blob.streaming(end);
+        let mut file = self.source.reading.temporary_file()?;
+        for range in ranges.iter().filter(|range| range.start < object.len()) {
+            (self.request.check)().map_err(io::Error::other)?;
+            file.seek(SeekFrom::Start(range.start))?;
+            let mut chunk = object.reader(range.start).take(range.end - range.start);
+            io::copy(&mut chunk, &mut file)?;
+        }
+        Ok(Blob::new(file, end.min(object.len()), Arc::default()))
+    }
+
+    fn open(&self, blob: &Blob, index: usize) -> Result<RowGroup> {
+        let blob = match self.may_hold(index) {
+            true => blob.clone(),
+            false => self.downloaded(index).map_err(|cause| io_error(&cause))?,
+        };
+        RowGroup::new(&self.source, &blob, index, &self.all.columns, &self.request)
+    }
+
     /// The file, ready for a row group. An object's other columns travel only if the first leave some rows.
     pub fn expected(&self, index: usize, asks_now: bool) -> Blob {
+        if !self.may_hold(index) {
+            return self.source.blob.clone();
+        }
         let first = self
             .sorted
             .as_ref()
@@ -115,11 +152,10 @@ impl Scan {
             .row_group(index)
             .num_rows()
             .max(0) as usize;
-        let size = self.request.batch_size;
         let mut start = 0;
         let mut group = None;
         let mut state = ScanState::default();
-        std::iter::from_fn(move || {
+        let next = move || {
             if start == len
                 || self
                     .request
@@ -129,36 +165,47 @@ impl Scan {
             {
                 return None;
             }
-            let rows = start..len.min(start + size);
             let mut next = || {
                 let group = match &mut group {
                     Some(group) => group,
-                    None => group.insert(RowGroup::new(
-                        &self.source,
-                        &blob,
-                        index,
-                        &self.all.columns,
-                        Visit::Scan(size),
-                    )?),
+                    None => group.insert(self.open(&blob, index)?),
                 };
-                self.batch(group, rows.clone(), self.source.starts[index], &mut state)
+                let rows = group.pace.batch_at(start);
+                start = rows.end;
+                let mut progress = group.unread();
+                let first_id = self.source.starts[index];
+                let batch = self.batch(group, &mut progress, rows, first_id, &mut state)?;
+                Ok(self.parts(batch, progress.written_bytes))
             };
-            let batch = next().map_err(|error| self.source.located(error, index));
-            start = if batch.is_ok() { rows.end } else { len };
-            Some(batch)
-        })
+            let parts = next().unwrap_or_else(|error| {
+                start = len;
+                vec![Err(self.source.located(error, index))]
+            });
+            group.take_if(|_| start == len);
+            Some(parts)
+        };
+        std::iter::from_fn(next).flatten()
+    }
+
+    /// Rows that share the long strings of a dictionary take little to read, and much once they are written out.
+    fn parts(&self, batch: Batch, written_bytes: usize) -> Vec<Result<Batch>> {
+        let max_bytes = self.request.memory.batch_bytes();
+        if written_bytes <= max_bytes {
+            return vec![Ok(batch)];
+        }
+        batch.split_within(max_bytes).map(Ok).collect()
     }
 
     fn batch(
         &self,
         group: &mut RowGroup,
+        progress: &mut Progress,
         batch: Range<usize>,
         first_id: u64,
         state: &mut ScanState,
     ) -> Result<Batch> {
-        let mut read = group.unread();
         let mut documents = |Projection { paths, columns }: &Projection, rows: Option<&Rows>| {
-            let mut fields = group.read(&mut read, columns, batch.clone(), rows)?;
+            let mut fields = group.read(progress, columns, batch.clone(), rows)?;
             let len = rows.map_or(batch.len(), |rows| rows.len());
             let row = |at: usize| rows.map_or(at, |rows| rows[at] as usize);
             let row_ids = (0..len).map(|at| first_id + (batch.start + row(at)) as u64);

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
-use aggrow_column::Threshold;
+use aggrow_column::{MemoryConsumer, Reservation, Threshold};
 use aggrow_value::{Code, Result, ensure};
 use bytes::Bytes;
 
@@ -18,20 +18,24 @@ use crate::input::Stamp;
 
 /// The most that one request asks for.
 const SEGMENT_BYTES: Threshold = Threshold::new(4 << 20, 128 << 10);
-/// How many segments are asked for before they are needed, and how many are kept in all.
+/// The most segments that are asked for before they are needed.
 const SEGMENTS_AHEAD: u64 = 8;
-const SEGMENTS_KEPT: usize = 16;
+/// They may take one part in this many of the memory limit. As many again are kept behind them.
+const AHEAD_FRACTION: usize = 8;
 
 struct Object {
     bucket: Arc<dyn Bucket>,
     key: String,
     stamp: Stamp,
     reading: Arc<Reading>,
+    /// Set by the scan that reads it.
+    memory: OnceLock<MemoryConsumer>,
 }
 
 struct Segment {
     range: Range<u64>,
     bytes: LazyLock<Result<Bytes>, Download>,
+    _reservation: Option<Reservation>,
 }
 
 /// Ranges that are all asked for once any is needed.
@@ -63,6 +67,17 @@ impl fmt::Debug for Remote {
 }
 
 impl Object {
+    fn segments_ahead(&self) -> u64 {
+        let Some(memory) = self.memory.get() else {
+            return SEGMENTS_AHEAD;
+        };
+        if memory.is_over_limit() {
+            return 1;
+        }
+        let allowed = memory.limit() / AHEAD_FRACTION / SEGMENT_BYTES.get();
+        (allowed as u64).clamp(1, SEGMENTS_AHEAD)
+    }
+
     fn ask(&self, start: u64, end: u64) -> Arc<Segment> {
         let range = start
             ..end
@@ -71,7 +86,13 @@ impl Object {
         self.reading
             .read_bytes
             .fetch_add(range.end - start, Relaxed);
+        let reserve = |memory: &MemoryConsumer| {
+            let mut reservation = memory.reserve();
+            reservation.set((range.end - start) as usize);
+            reservation
+        };
         Arc::new(Segment {
+            _reservation: self.memory.get().map(reserve),
             bytes: LazyLock::new(self.bucket.get(&self.key, &self.stamp, range.clone())),
             range,
         })
@@ -102,8 +123,9 @@ impl Window {
         let segment = known
             .and_then(|at| self.segments.remove(at))
             .unwrap_or_else(|| object.ask(start, u64::MAX));
+        let kept = (2 * object.segments_ahead() as usize).max(3);
         self.segments
-            .drain(..(self.segments.len() + 1).saturating_sub(SEGMENTS_KEPT));
+            .drain(..(self.segments.len() + 1).saturating_sub(kept));
         self.segments.push_back(segment.clone());
         segment
     }
@@ -123,7 +145,7 @@ impl Window {
             }
         }
         let segment = self.numbered(number, object);
-        let last = number + (2 * self.streak).min(SEGMENTS_AHEAD);
+        let last = number + (2 * self.streak).min(object.segments_ahead());
         let ahead =
             (number + 1..=last).take_while(|next| next * (SEGMENT_BYTES.get() as u64) < end);
         for next in ahead {
@@ -141,12 +163,18 @@ impl Remote {
             key: key.to_owned(),
             stamp: stamp.clone(),
             reading: reading.clone(),
+            memory: OnceLock::new(),
         };
         Ok(Remote {
             object: Arc::new(object),
             expected: Vec::new(),
             window: None,
         })
+    }
+
+    /// Counts all later downloads of the object against a memory limit, by which it also reads ahead.
+    pub fn count_in(&self, memory: &MemoryConsumer) {
+        self.object.memory.get_or_init(|| memory.clone());
     }
 
     pub fn len(&self) -> u64 {

@@ -17,7 +17,11 @@ use super::lost_ids::LostIds;
 use super::{Layout, Mapping, values};
 use crate::Reading;
 use crate::bson::put_id_first;
+use crate::excerpt::excerpt;
 use crate::profile::{elements, has_plain_indexes};
+
+/// Among more columns than this, one is found by a hash of its name.
+const MAX_SEARCHED: usize = 32;
 
 /// Converts the columns of one file.
 #[derive(Clone)]
@@ -30,6 +34,7 @@ pub struct Assembler {
 
 /// The error for a column that does not hold what the layout says.
 pub(super) fn contradiction(column: &str) -> Error {
+    let column = excerpt(column);
     error!(
         Code::FAILED_TO_PARSE,
         "column {column:?}: it does not hold what aggrow wrote there; the file is damaged, or another tool has edited it"
@@ -38,6 +43,7 @@ pub(super) fn contradiction(column: &str) -> Error {
 
 /// The error for a column that was taken for one of the format's own by its name, and may be data.
 pub(super) fn lookalike(column: &str) -> Error {
+    let column = excerpt(column);
     error!(
         Code::FAILED_TO_PARSE,
         "column {column:?}: its name is that of a column in aggrow's own format, so it cannot be read as a field; rename it"
@@ -141,13 +147,22 @@ pub(super) fn objects(
     if let Some(name) = mapping.recovered.iter().find(is_asked_for) {
         return Err(lookalike(name));
     }
+    let by_name: HashMap<&str, &Column> = match columns.fields.len() {
+        ..=MAX_SEARCHED => HashMap::new(),
+        _ => columns
+            .fields
+            .iter()
+            .map(|(name, own)| (&**name, own))
+            .collect(),
+    };
+    let column = |name: &str| by_name.get(name).copied().or_else(|| columns.get(name));
     let mut fields = Vec::new();
     // For each of the mapping's fields, its index among those that are read.
     let mut places = Vec::new();
     for (name, own) in &mapping.fields {
         places.push(paths.get(name).map(|_| fields.len() as u32));
         if let Some(inner) = paths.get(name) {
-            let values = values::joined(own, &|name| columns.get(name), columns.len, inner)?;
+            let values = values::joined(own, &column, columns.len, inner)?;
             fields.push((name.clone(), values));
         }
     }

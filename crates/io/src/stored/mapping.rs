@@ -10,6 +10,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use hashbrown::HashMap;
 
 use super::{Absent, Form, Layout, Record, Slot};
+use crate::excerpt::excerpt;
 
 /// The columns of the objects at one path.
 #[derive(Debug)]
@@ -155,7 +156,8 @@ fn by_name(fields: &Fields) -> Result<Found<'_>> {
         ensure!(
             is_new,
             Code::FAILED_TO_PARSE,
-            "it has two columns named {name:?}"
+            "it has two columns named {:?}",
+            excerpt(name)
         );
     }
     Ok(found)
@@ -211,7 +213,8 @@ impl Matcher {
             ensure!(
                 is_new,
                 Code::FAILED_TO_PARSE,
-                "it has two columns for the field {name:?}"
+                "it has two columns for the field {:?}",
+                excerpt(name)
             );
         }
         let index =

@@ -21,7 +21,7 @@ enum Run {
 }
 
 #[inline]
-fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
+pub fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
     let mut number = 0;
     for shift in (0..35).step_by(7) {
         let byte = *bytes.get(*at)?;
@@ -36,7 +36,7 @@ fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
 
 /// Eight bytes, with zeros for those past the end.
 #[inline]
-fn word_at(bytes: &[u8], at: usize) -> u64 {
+pub fn word_at(bytes: &[u8], at: usize) -> u64 {
     match bytes[at..].first_chunk() {
         Some(&word) => u64::from_le_bytes(word),
         None => bytes[at..]

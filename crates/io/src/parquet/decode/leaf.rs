@@ -13,10 +13,11 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::hybrid::Hybrid;
+use super::page::DataPage;
 use super::values::{self, Values};
 use super::{damaged, snappy};
 use crate::input::file::{Blob, guarded};
-use crate::parquet::FORMAT;
+use crate::parquet::{FORMAT, pace};
 
 /// For each entry of a leaf: how much of its path is defined, and at which depth it goes on with a list.
 #[derive(Default)]
@@ -43,6 +44,11 @@ pub struct Leaf {
     /// The next row.
     row: usize,
     values: Box<dyn Values>,
+    page_bytes: usize,
+    dictionary_bytes: usize,
+    /// What an entry takes once it is written out, besides its string, and the most that the kept strings take.
+    entry_bytes: usize,
+    kept_bytes: usize,
 }
 
 enum Body {
@@ -119,14 +125,25 @@ impl Leaf {
             at: 0,
             row: 0,
             values,
+            page_bytes: 0,
+            dictionary_bytes: 0,
+            entry_bytes: pace::entry_bytes(chunk) as usize,
+            kept_bytes: 0,
         })
     }
 
-    /// The entries of some runs of rows, which lie after all that have been read.
+    pub fn held_bytes(&self) -> usize {
+        let levels = self.levels.definitions.len() + self.levels.repetitions.len();
+        self.page_bytes + self.dictionary_bytes + levels
+    }
+
+    /// The entries of some runs of rows, which lie after all that have been read. It adds to `written` at least what
+    /// they take once they are written out.
     pub fn read(
         &mut self,
         runs: &[Range<usize>],
         reader: &ArrowReader,
+        written: &mut usize,
     ) -> Result<(Levels, Column)> {
         let mut levels = Levels::default();
         for run in runs {
@@ -136,6 +153,7 @@ impl Leaf {
             self.pass(run.len(), Some(&mut levels))?;
             self.row = run.end;
         }
+        *written += levels.len * self.entry_bytes + std::mem::take(&mut self.kept_bytes);
         Ok((levels, self.values.take(reader)?))
     }
 
@@ -166,6 +184,8 @@ impl Leaf {
                 guarded(FORMAT, || self.pages.skip_next_page())?;
                 rows -= len;
             }
+            // The page that has been passed must not be held beside the next.
+            self.body = Body::Plain(Bytes::new(), 0);
             match guarded(FORMAT, || self.pages.get_next_page())? {
                 Some(page) => self.open(page).ok_or_else(damaged)?,
                 None => return if rows == 0 { Ok(()) } else { Err(damaged()) },
@@ -216,13 +236,18 @@ impl Leaf {
                     .skip_plain(page, *at, values)
                     .ok_or_else(damaged)?
             }
-            (Body::Plain(page, at), true) => *at = self.values.add_plain(page, *at, values)?,
+            (Body::Plain(page, at), true) => {
+                let end = self.values.add_plain(page, *at, values)?;
+                self.kept_bytes += end - *at;
+                *at = end;
+            }
             (Body::Coded(codes), false) => codes.skip(values).ok_or_else(damaged)?,
             (Body::Coded(codes), true) => {
                 if let Some((page, len)) = self.dictionary.take() {
                     self.values.set_dictionary(&page, len)?;
                 }
                 self.values.add_coded(codes, values).ok_or_else(damaged)?;
+                self.kept_bytes += values * self.values.longest_entry();
             }
         }
         if let Some(kept) = kept {
@@ -250,64 +275,25 @@ impl Leaf {
     fn open(&mut self, page: Page) -> Option<()> {
         let len = page.num_values() as usize;
         let encoding = page.encoding();
-        let (repetitions, definitions, body) = match page {
-            Page::DictionaryPage { buf, .. } => {
-                self.dictionary = Some((self.decompressed(buf)?, len));
-                return Some(());
-            }
-            Page::DataPage {
-                buf,
-                def_level_encoding,
-                rep_level_encoding,
-                ..
-            } => {
-                let mut rest = self.decompressed(buf)?;
-                let mut levels = |greatest: u8, encoding| {
-                    if greatest == 0 {
-                        return Some(Bytes::new());
-                    }
-                    let size = u32::from_le_bytes(*rest.first_chunk()?) as usize;
-                    (encoding == Encoding::RLE && size <= rest.len() - 4)
-                        .then(|| rest.split_to(4 + size).slice(4..))
-                };
-                (
-                    levels(self.max_repetition, rep_level_encoding)?,
-                    levels(self.max_definition, def_level_encoding)?,
-                    rest,
-                )
-            }
-            Page::DataPageV2 {
-                mut buf,
-                def_levels_byte_len,
-                rep_levels_byte_len,
-                is_compressed,
-                ..
-            } => {
-                let mut levels =
-                    |size: u32| (size as usize <= buf.len()).then(|| buf.split_to(size as usize));
-                let repetitions = levels(rep_levels_byte_len)?;
-                let definitions = levels(def_levels_byte_len)?;
-                (
-                    repetitions,
-                    definitions,
-                    if is_compressed {
-                        self.decompressed(buf)?
-                    } else {
-                        buf
-                    },
-                )
-            }
+        if let Page::DictionaryPage { buf, .. } = page {
+            let entries = self.decompressed(buf)?;
+            self.dictionary_bytes = entries.len();
+            self.dictionary = Some((entries, len));
+            return Some(());
+        }
+        let greatest = [self.max_definition, self.max_repetition];
+        let page = DataPage::of(page, greatest, |bytes| self.decompressed(bytes))?;
+        let levels = |levels: Option<Hybrid>, usual| match levels {
+            Some(levels) => levels.levels(len, usual),
+            None => Some(Vec::new()),
         };
-        let levels = |bytes, greatest: u8, usual| match greatest {
-            0 => Some(Vec::new()),
-            _ => Hybrid::new(bytes, greatest.ilog2() as usize + 1)?.levels(len, usual),
-        };
-        let definitions = levels(definitions, self.max_definition, Some(self.max_definition))?;
         self.levels = Levels {
             len,
-            definitions,
-            repetitions: levels(repetitions, self.max_repetition, None)?,
+            definitions: levels(page.definitions, Some(self.max_definition))?,
+            repetitions: levels(page.repetitions, None)?,
         };
+        self.page_bytes = page.bytes;
+        let body = page.values;
         self.body = match (encoding, body.first()) {
             (Encoding::PLAIN, _) | (_, None) => Body::Plain(body, 0),
             (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, Some(&width)) => {

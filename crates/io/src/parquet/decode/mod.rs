@@ -7,7 +7,10 @@
 mod fixed;
 mod hybrid;
 mod leaf;
+mod page;
+pub mod sizes;
 mod snappy;
+pub mod staged;
 mod values;
 
 use std::ops::Range;
@@ -15,11 +18,14 @@ use std::ops::Range;
 use aggrow_column::{Arrays, ArrowReader, Column, Extension, cpu};
 use aggrow_value::{Code, Error, Name, Result, error};
 use arrow::datatypes::{DataType, FieldRef};
-use leaf::{Leaf, Levels};
+use leaf::Leaf;
+pub use leaf::Levels;
 use parquet::arrow::ProjectionMask;
 use parquet::file::metadata::RowGroupMetaData;
+use staged::{Pieces, Staging};
 
 use super::schema::leaf_count;
+use crate::excerpt::excerpt;
 use crate::input::file::Blob;
 
 #[cold]
@@ -32,7 +38,7 @@ pub fn damaged() -> Error {
 
 /// Puts a column's name before an error.
 pub fn in_column(name: &str) -> impl Fn(Error) -> Error {
-    move |error| error.within(format_args!("column {name:?}"))
+    move |error| error.within(format_args!("column {:?}", excerpt(name)))
 }
 
 /// Whether it has an extension type, other than as a leaf of ObjectIds or of BSON's decimals.
@@ -56,6 +62,8 @@ pub struct Decoder {
 
 enum Inside {
     Leaf(Box<Leaf>),
+    /// A leaf that has been decoded to a temporary file. It gives only whole batches.
+    Staged(Pieces),
     Struct(Vec<(Name, Decoder)>),
     List(Box<Decoder>),
 }
@@ -137,9 +145,42 @@ impl Chunks<'_> {
 }
 
 impl Decoder {
-    /// Some runs of rows, which lie after all that have been read.
-    pub fn read(&mut self, runs: &[Range<usize>], reader: &ArrowReader) -> Result<Column> {
-        let (_, column) = self.with_levels(runs, reader)?;
+    pub fn held_bytes(&self) -> usize {
+        match &self.inside {
+            Inside::Leaf(leaf) => leaf.held_bytes(),
+            Inside::Staged(_) => 0,
+            Inside::Struct(children) => children.iter().map(|(_, own)| own.held_bytes()).sum(),
+            Inside::List(item) => item.held_bytes(),
+        }
+    }
+
+    /// Decodes its leaves to the temporary file, one after another.
+    pub fn stage(&mut self, staging: &Staging<'_>, reader: &ArrowReader) -> Result<()> {
+        match &mut self.inside {
+            Inside::Leaf(leaf) => {
+                let pieces = staging.pieces(|rows| leaf.read(&[rows], reader, &mut 0))?;
+                self.inside = Inside::Staged(pieces);
+            }
+            Inside::Staged(_) => {}
+            Inside::Struct(children) => {
+                for (name, child) in children {
+                    child.stage(staging, reader).map_err(in_column(name))?;
+                }
+            }
+            Inside::List(item) => item.stage(staging, reader)?,
+        }
+        Ok(())
+    }
+
+    /// Some runs of rows, which lie after all that have been read. It adds to `written` at least what they take once
+    /// they are written out.
+    pub fn read(
+        &mut self,
+        runs: &[Range<usize>],
+        reader: &ArrowReader,
+        written: &mut usize,
+    ) -> Result<Column> {
+        let (_, column) = self.with_levels(runs, reader, written)?;
         if column.len() == runs.iter().map(Range::len).sum::<usize>() {
             Ok(column)
         } else {
@@ -152,15 +193,23 @@ impl Decoder {
         &mut self,
         runs: &[Range<usize>],
         reader: &ArrowReader,
+        written: &mut usize,
     ) -> Result<(Levels, Column)> {
         let (levels, values) = match &mut self.inside {
-            Inside::Leaf(leaf) => leaf.read(runs, reader)?,
+            Inside::Leaf(leaf) => leaf.read(runs, reader, written)?,
+            Inside::Staged(pieces) => {
+                let (levels, values) = pieces.read(&runs[0])?;
+                *written += values.written_bytes();
+                (levels, values)
+            }
             Inside::Struct(children) => {
                 let mut first = None;
                 let mut fields = Vec::new();
                 for (name, child) in children {
-                    let (levels, column) =
-                        child.with_levels(runs, reader).map_err(in_column(name))?;
+                    let (levels, column) = child
+                        .with_levels(runs, reader, written)
+                        .map_err(in_column(name))?;
+                    *written += name.len() * column.len();
                     let (_, len) = first.get_or_insert((levels, column.len()));
                     fields.push((
                         name.clone(),
@@ -173,7 +222,7 @@ impl Decoder {
                 (levels, reader.object(len, fields).into())
             }
             Inside::List(item) => {
-                let (levels, items) = item.with_levels(runs, reader)?;
+                let (levels, items) = item.with_levels(runs, reader, written)?;
                 let offsets = item.offsets(&levels);
                 if offsets[0] != 0 || offsets[offsets.len() - 1] as usize != items.len() {
                     return Err(damaged());

@@ -28,6 +28,11 @@ pub trait Values: Send {
     fn add_coded(&mut self, codes: &mut Hybrid, count: usize) -> Option<()>;
 
     fn take(&mut self, reader: &ArrowReader) -> Result<Column>;
+
+    /// The bytes of the dictionary's longest string.
+    fn longest_entry(&self) -> usize {
+        0
+    }
 }
 
 /// `None` for the types that are left to the library.
@@ -170,6 +175,7 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
 #[derive(Default)]
 struct Texts {
     dictionary: Option<Arc<StringViewArray>>,
+    longest_entry: usize,
     codes: Vec<u32>,
     views: Vec<u128>,
     pages: Vec<Buffer>,
@@ -212,7 +218,7 @@ fn not_utf_8(_: simdutf8::basic::Utf8Error) -> Error {
 
 /// The string whose length is at a byte.
 #[inline(always)]
-fn text_at(page: &[u8], at: usize) -> Option<&[u8]> {
+pub fn text_at(page: &[u8], at: usize) -> Option<&[u8]> {
     let (&length, rest) = page.get(at..)?.split_first_chunk()?;
     rest.get(..u32::from_le_bytes(length) as usize)
 }
@@ -235,8 +241,14 @@ impl Values for Texts {
         self.close_codes();
         let mut entries = Texts::default();
         entries.add_plain(page, 0, count)?;
-        self.dictionary = Some(Arc::new(entries.take_views()));
+        let entries = entries.take_views();
+        self.longest_entry = entries.lengths().max().unwrap_or(0) as usize;
+        self.dictionary = Some(Arc::new(entries));
         Ok(())
+    }
+
+    fn longest_entry(&self) -> usize {
+        self.longest_entry
     }
 
     fn add_plain(&mut self, page: &Bytes, start: usize, count: usize) -> Result<usize> {
