@@ -5,7 +5,7 @@ mod surveyed;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use aggrow_column::{Batch, Column, MemoryConsumer, Morsel, Morsels, ScanRequest, Source};
 use aggrow_value::{PathSet, Result, Variable};
@@ -41,6 +41,8 @@ pub struct Files {
     /// Those of the scan, for the survey that a later fetch needs.
     check: OnceLock<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
     memory: OnceLock<MemoryConsumer>,
+    /// That of the last fetch, with its paths. Documents are fetched a few at a time, and CSV is surveyed only once.
+    fetching: Mutex<Option<(PathSet, Arc<Opener>)>>,
 }
 
 impl Files {
@@ -53,6 +55,7 @@ impl Files {
             started: OnceLock::new(),
             check: OnceLock::new(),
             memory: OnceLock::new(),
+            fetching: Mutex::default(),
         }
     }
 
@@ -69,6 +72,20 @@ impl Files {
             }
         };
         Ok(Opener { ready, reading })
+    }
+
+    fn fetching_opener(&self, paths: &PathSet) -> Result<Arc<Opener>> {
+        let last = || self.fetching.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, opener)) = last().as_ref().filter(|(own, _)| own == paths) {
+            return Ok(opener.clone());
+        }
+        let bounds = Bounds {
+            check: &**self.check.get().expect("row ids come from a scan"),
+            memory: self.memory.get().expect("row ids come from a scan"),
+        };
+        let opener = Arc::new(self.opener(paths, bounds)?);
+        *last() = Some((paths.clone(), opener.clone()));
+        Ok(opener)
     }
 }
 
@@ -152,11 +169,7 @@ impl Source for Files {
     }
 
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column> {
-        let bounds = Bounds {
-            check: &**self.check.get().expect("row ids come from a scan"),
-            memory: self.memory.get().expect("row ids come from a scan"),
-        };
-        let opener = self.opener(paths, bounds)?;
+        let opener = self.fetching_opener(paths)?;
         let parts = row_ids
             .par_chunk_by(|a, b| a >> FILE_SHIFT == b >> FILE_SHIFT)
             .map(|ids| {
