@@ -20,6 +20,10 @@ impl Column {
             Column::Object(objects) => objects
                 .filter_map(|name, child| Some(child.project(paths.get(name)?)))
                 .into(),
+            Column::Document(_) if let Some(repeats) = self.repeats() => {
+                let distinct = self.take(&repeats.distinct_rows());
+                distinct.project(paths).take(&repeats.places())
+            }
             Column::Document(documents) => {
                 let mut builder = Builder::new(paths);
                 for (row, &view) in documents.views().iter().enumerate() {
@@ -142,7 +146,7 @@ impl Column {
             return self.edit_objects(edit);
         };
         let most = MAX_OPEN_FIELDS.max(FIELDS_PER_ROW * self.len());
-        if let Some(objects) = ObjectBuilder::open(documents, most) {
+        if let Some(objects) = self.opened(most) {
             return edit(objects, 0);
         }
         let edited = edit(splice::opened(documents, names), 0)?;
@@ -152,6 +156,19 @@ impl Column {
         }
     }
 
+    /// BSON documents as columns, unless they have too little in common or more than `most` names. One that rows share
+    /// is opened once, however wide it is.
+    fn opened(&self, most: usize) -> Option<Objects> {
+        let Column::Document(documents) = self else {
+            return None;
+        };
+        let Some(repeats) = self.repeats() else {
+            return ObjectBuilder::open(documents, most);
+        };
+        let distinct = self.take(&repeats.distinct_rows()).opened(usize::MAX)?;
+        Some(distinct.take(&repeats.places()))
+    }
+
     fn edit_from(
         &self,
         start: usize,
@@ -159,11 +176,7 @@ impl Column {
     ) -> Result<Column> {
         match self.expanded() {
             Column::Object(objects) => edit(Objects::clone(&objects), start),
-            Column::Document(documents)
-                if let Some(objects) = ObjectBuilder::open(&documents, usize::MAX) =>
-            {
-                edit(objects, start)
-            }
+            documents if let Some(objects) = documents.opened(usize::MAX) => edit(objects, start),
             wide => {
                 let half = wide.len() / 2;
                 let first = wide.slice(0..half).edit_from(start, edit)?.closed();
