@@ -280,6 +280,25 @@ fn text_that_grows_as_it_is_read_gives_bounded_batches() {
     }
 }
 
+#[test]
+fn very_many_csv_files_have_one_type_though_their_tables_are_dropped() {
+    let folder = tempfile::tempdir().unwrap();
+    for file in 0..300 {
+        let code = if file == 299 { "02134" } else { "50667" };
+        let content = format!("code,a,b,c,n\n{code},1,2,3,{file}\n");
+        std::fs::write(folder.path().join(format!("{file:03}.csv")), content).unwrap();
+    }
+    let mut catalog = Catalog::new();
+    catalog.add_input(folder.path()).unwrap();
+    let arena = Arena::new();
+    let documents = run(&engine(2, 64).memory_limit(0), "[]", &catalog, &arena).unwrap();
+    assert_eq!(documents.len(), 300);
+    for (file, document) in (0..299).zip(&documents) {
+        assert_eq!(document.get("code").as_str(), Some("50667"));
+        assert_eq!(document.get("n").as_exact_i64(), Some(file));
+    }
+}
+
 fn outcome(name: &str, content: &[u8], pipeline: &str) -> Result<String, aggrow::Error> {
     let folder = tempfile::tempdir().unwrap();
     let catalog = catalog_of(folder.path(), name, content);

@@ -44,7 +44,12 @@ pub fn survey_together(
         .collect();
     let pool = Arc::new(MemoryPool::new(None, None));
     let memory = &MemoryConsumer::new(&pool, &Arc::default());
-    let tallies = files::tallies(&inputs, paths, reading, Bounds { check, memory })?;
+    let bounds = Bounds {
+        check,
+        memory,
+        is_parallel: true,
+    };
+    let tallies = files::tallies(&inputs, paths, reading, bounds)?;
     for split in splits {
         split.tallies = tallies.clone();
     }

@@ -30,6 +30,8 @@ pub struct Bounds<'a> {
     /// Fails once the query has been stopped.
     pub check: &'a (dyn Fn() -> Result<()> + Sync),
     pub memory: &'a MemoryConsumer,
+    /// Whether it may use the thread pool.
+    pub is_parallel: bool,
 }
 
 /// A chunk that may not have been read yet.
@@ -78,12 +80,15 @@ pub fn each_chunk<T: Send>(
             room = room.saturating_sub(pending.bytes + findings_bytes);
             Some(pending)
         };
-        let round = std::iter::from_fn(next)
-            .take(CHUNKS_PER_ROUND)
-            .enumerate()
-            .par_bridge();
-        let visited = |pending: Pending| Some((pending.read)()?.map(|chunk| visit(&chunk)));
-        let mut results: Vec<_> = round.map(|(at, pending)| (at, visited(pending))).collect();
+        let round = std::iter::from_fn(next).take(CHUNKS_PER_ROUND).enumerate();
+        let visited = |(at, pending): (usize, Pending)| {
+            let chunk = (pending.read)();
+            (at, chunk.map(|chunk| chunk.map(|chunk| visit(&chunk))))
+        };
+        let mut results: Vec<_> = match bounds.is_parallel {
+            true => round.par_bridge().map(visited).collect(),
+            false => round.map(visited).collect(),
+        };
         results.sort_unstable_by_key(|&(at, _)| at);
         let is_last = results.len() < CHUNKS_PER_ROUND && room > 0;
         let results = results.into_iter().filter_map(|(_, result)| result);

@@ -251,6 +251,11 @@ impl Table {
         }
     }
 
+    /// How many columns it has.
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -3,14 +3,13 @@
 mod partitioned;
 mod surveyed;
 
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use aggrow_column::{Batch, Column, MemoryConsumer, Morsel, Morsels, ScanRequest, Source};
 use aggrow_value::{PathSet, Result, Variable};
 use partitioned::Partitioned;
 use rayon::prelude::*;
+use surveyed::Surveyed;
 pub use surveyed::tallies;
 
 use crate::csv::{Bounds, Tallies};
@@ -65,13 +64,18 @@ impl Files {
 
     fn opener(&self, paths: &PathSet, bounds: Bounds<'_>) -> Result<Opener> {
         let reading = self.reading.clone();
-        let ready = match self.only.get() {
-            Some(only) => HashMap::from([(self.inputs[0].path.clone(), only.clone())]),
-            None => {
-                surveyed::sources(&self.inputs, self.tallies.as_ref(), paths, &reading, bounds)?
-            }
+        let only = self.only.get().cloned();
+        let unopened = if only.is_some() {
+            &[]
+        } else {
+            &self.inputs[..]
         };
-        Ok(Opener { ready, reading })
+        let surveyed = Surveyed::new(unopened, self.tallies.as_ref(), paths, &reading, bounds)?;
+        Ok(Opener {
+            only,
+            surveyed,
+            reading,
+        })
     }
 
     fn fetching_opener(&self, paths: &PathSet) -> Result<Arc<Opener>> {
@@ -80,6 +84,7 @@ impl Files {
             return Ok(opener.clone());
         }
         let bounds = Bounds {
+            is_parallel: true,
             check: &**self.check.get().expect("row ids come from a scan"),
             memory: self.memory.get().expect("row ids come from a scan"),
         };
@@ -92,6 +97,7 @@ impl Files {
 impl Source for Files {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
         let bounds = Bounds {
+            is_parallel: true,
             check: &**self.check.get_or_init(|| request.check.clone()),
             memory: self.memory.get_or_init(|| request.memory.clone()),
         };
@@ -183,20 +189,18 @@ impl Source for Files {
 
 /// Opens the files of one scan or fetch.
 struct Opener {
-    /// The sources that are open already, by their paths.
-    ready: HashMap<PathBuf, Arc<dyn Source>>,
+    /// The only file, if it is open already.
+    only: Option<Arc<dyn Source>>,
+    surveyed: Surveyed,
     reading: Arc<Reading>,
 }
 
 impl Opener {
     /// A file's documents, with the fields of its partition.
     fn open(&self, input: &Input) -> Result<Arc<dyn Source>> {
-        let source = match self.ready.get(&input.path) {
-            Some(source) => source.clone(),
-            None => match detect::open(input, &self.reading)? {
-                Detected::Source(source) => source,
-                Detected::Csv(_) => return Err(surveyed::changed(input)),
-            },
+        let source = match &self.only {
+            Some(only) => only.clone(),
+            None => self.surveyed.open(input)?,
         };
         if input.partition.is_empty() {
             return Ok(source);

@@ -1,14 +1,15 @@
 //! The CSV files of a collection, surveyed together, so that a column has one type in all of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use aggrow_column::{Column, Morsel, Morsels, ScanRequest, Source};
+use aggrow_column::{Column, MemoryConsumer, Morsel, Morsels, Reservation, ScanRequest, Source};
 use aggrow_value::{Code, Error, PathSet, Result, error};
 use rayon::prelude::*;
 
+use crate::budget::fits;
 use crate::chunking::row_source::RowSource;
 use crate::csv::{Bounds, Csv, Table, Tallies, Text};
 use crate::input::detect::{self, Detected};
@@ -23,12 +24,34 @@ enum Early {
     Other(Arc<dyn Source>),
 }
 
+/// How many files are surveyed before their tallies are merged.
+const FILES_PER_ROUND: usize = 256;
+
+/// A table takes about this much for each column. That adds up in a folder of very many files, so past a reader's share
+/// of the memory, one of a small file is dropped, and made again when the scan reaches it.
+const COLUMN_BYTES: usize = 1 << 10;
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+
+/// The files of a collection that may be CSV.
+pub struct Surveyed {
+    /// By their paths.
+    ready: HashMap<PathBuf, Arc<dyn Source>>,
+    dropped: HashSet<PathBuf>,
+    tallies: Arc<Tallies>,
+    paths: PathSet,
+    reading: Arc<Reading>,
+    memory: MemoryConsumer,
+    _tables: Reservation,
+}
+
+/// Hands what it opens to `take`, in order, and gives the tallies of all the tables.
 fn survey(
     inputs: &[Input],
     paths: &PathSet,
     reading: &Arc<Reading>,
     bounds: Bounds<'_>,
-) -> Result<Vec<(PathBuf, Early)>> {
+    mut take: impl FnMut(&Input, Early),
+) -> Result<Tallies> {
     let open = |input: &Input| {
         (bounds.check)()?;
         let input = &input.counted_in(bounds.memory);
@@ -40,14 +63,23 @@ fn survey(
             Ok(Detected::Source(_)) => return Ok(None),
             Err(error) => return Err(error),
         };
-        Ok(Some((input.path.clone(), early)))
+        Ok(Some(early))
     };
-    let candidates = inputs
-        .par_iter()
-        .filter(|input| detect::may_be_csv(input, &reading.options));
-    // All are surveyed, so that of several errors the first file's is the one given.
-    let outcomes: Vec<Result<_>> = candidates.map(open).collect();
-    outcomes.into_iter().filter_map(Result::transpose).collect()
+    let may_be_csv = |input: &&Input| detect::may_be_csv(input, &reading.options);
+    let candidates: Vec<&Input> = inputs.iter().filter(may_be_csv).collect();
+    let mut tallies = Tallies::new();
+    for round in candidates.chunks(FILES_PER_ROUND) {
+        // All are surveyed, so that of several errors the first file's is the one given.
+        let outcomes: Vec<Result<_>> = round.par_iter().copied().map(open).collect();
+        for (input, outcome) in round.iter().zip(outcomes) {
+            let Some(early) = outcome? else { continue };
+            if let Early::Table(table) = &early {
+                table.add_tallies(&mut tallies);
+            }
+            take(input, early);
+        }
+    }
+    Ok(tallies)
 }
 
 fn table(
@@ -93,22 +125,12 @@ fn text(input: &Input, opened: Opened, reading: &Arc<Reading>) -> Result<Text> {
     }))
 }
 
-pub fn changed(input: &Input) -> Error {
+fn changed(input: &Input) -> Error {
     error!(
         Code::FILE_STREAM_FAILED,
         "{} changed while it was read",
         input.name()
     )
-}
-
-fn tallies_of(surveyed: &[(PathBuf, Early)]) -> Tallies {
-    let mut tallies = Tallies::new();
-    for (_, early) in surveyed {
-        if let Early::Table(table) = early {
-            table.add_tallies(&mut tallies);
-        }
-    }
-    tallies
 }
 
 /// The tallies of a collection whose files are read by several processes. One file needs none.
@@ -124,33 +146,85 @@ pub fn tallies(
     }
     // The tasks tell what they leave out.
     let unheard = Arc::new(Reading::new(reading.options.clone()));
-    Ok(Some(tallies_of(&survey(inputs, paths, &unheard, bounds)?)))
+    survey(inputs, paths, &unheard, bounds, |_, _| {}).map(Some)
 }
 
-/// The sources of the inputs that may be CSV, by their paths. `whole` has the tallies of a larger collection.
-pub fn sources(
-    inputs: &[Input],
-    whole: Option<&Arc<Tallies>>,
-    paths: &PathSet,
-    reading: &Arc<Reading>,
-    bounds: Bounds<'_>,
-) -> Result<HashMap<PathBuf, Arc<dyn Source>>> {
-    let surveyed = survey(inputs, paths, reading, bounds)?;
-    let tallies = whole
-        .cloned()
-        .unwrap_or_else(|| Arc::new(tallies_of(&surveyed)));
-    let source = |early| match early {
-        Early::Other(source) => source,
-        Early::Table(table) => Arc::new(TableSource {
-            table,
-            tallies: tallies.clone(),
+impl Surveyed {
+    /// `whole` has the tallies of a larger collection.
+    pub fn new(
+        inputs: &[Input],
+        whole: Option<&Arc<Tallies>>,
+        paths: &PathSet,
+        reading: &Arc<Reading>,
+        bounds: Bounds<'_>,
+    ) -> Result<Surveyed> {
+        let mut kept = Vec::new();
+        let mut dropped = HashSet::new();
+        let mut tables = bounds.memory.reserve();
+        let take = |input: &Input, early: Early| {
+            if let Early::Table(table) = &early {
+                let bytes = tables.bytes() + table.width() * COLUMN_BYTES;
+                // A second survey would count a skipped last row again.
+                let can_repeat = || !input.is_pipe() && !reading.options.skip_bad_rows;
+                if !fits(bounds.memory, bytes as u64)
+                    && can_repeat()
+                    && input.len() <= SMALL_FILE_BYTES
+                {
+                    dropped.insert(input.path.clone());
+                    return;
+                }
+                tables.set(bytes);
+            }
+            kept.push((input.path.clone(), early));
+        };
+        let own = survey(inputs, paths, reading, bounds, take)?;
+        let mut surveyed = Surveyed {
+            ready: HashMap::new(),
+            dropped,
+            tallies: whole.cloned().unwrap_or_else(|| Arc::new(own)),
+            paths: paths.clone(),
             reading: reading.clone(),
-        }),
-    };
-    Ok(surveyed
-        .into_iter()
-        .map(|(path, early)| (path, source(early)))
-        .collect())
+            memory: bounds.memory.clone(),
+            _tables: tables,
+        };
+        for (path, early) in kept {
+            let source = match early {
+                Early::Other(source) => source,
+                Early::Table(table) => surveyed.source(table),
+            };
+            surveyed.ready.insert(path, source);
+        }
+        Ok(surveyed)
+    }
+
+    fn source(&self, table: Box<Table>) -> Arc<dyn Source> {
+        Arc::new(TableSource {
+            table,
+            tallies: self.tallies.clone(),
+            reading: self.reading.clone(),
+        })
+    }
+
+    /// Any file of the collection. It does not use the thread pool.
+    pub fn open(&self, input: &Input) -> Result<Arc<dyn Source>> {
+        if let Some(source) = self.ready.get(&input.path) {
+            return Ok(source.clone());
+        }
+        match detect::open(input, &self.reading)? {
+            Detected::Source(source) => Ok(source),
+            Detected::Csv(opened) if self.dropped.contains(&input.path) => {
+                let bounds = Bounds {
+                    check: &|| Ok(()),
+                    memory: &self.memory,
+                    is_parallel: false,
+                };
+                self.reading.total_bytes.fetch_add(input.len(), Relaxed);
+                let table = table(input, opened, &self.paths, &self.reading, bounds)?;
+                Ok(self.source(table.into()))
+            }
+            Detected::Csv(_) => Err(changed(input)),
+        }
+    }
 }
 
 struct TableSource {
