@@ -202,7 +202,7 @@ fn a_huge_record_batch_is_read_in_slices() {
     let len = texts.len();
     let borrowed = || texts.iter().map(Option::as_deref);
     let flags = BooleanArray::from_iter((0..len).map(|row| (row % 4 > 0).then_some(row % 3 == 0)));
-    let lists = || (0..len).map(|row| (row % 6 > 0).then(|| [Some(row as i32), None]));
+    let lists = || (0..len).map(|row| (row % 6 > 0).then_some([Some(row as i32), None]));
     let pairs = FixedSizeListArray::from_iter_primitive::<Int32Type, _, _>(lists(), 2);
     let words = (0..len).map(|row| ["a", "b"].get(row % 3).copied());
     let inner: [(String, ArrayRef); 4] = [
