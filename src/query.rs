@@ -39,13 +39,15 @@ impl QueryArguments {
     }
 
     pub fn catalog(&self) -> Result<Catalog, Failure> {
-        let mut catalog = self.reading.catalog(&self.inputs, false)?;
-        for (name, path) in &self.collections {
-            catalog.add_collection(name, path)?;
-        }
-        if let Some(path) = &self.db {
-            catalog.set_database(path)?;
-        }
+        let catalog = self.reading.catalog(&self.inputs, false)?;
+        let collections = self.collections.clone();
+        let database = self.db.clone();
+        let mut catalog = self.reading.engine().list(catalog, move |catalog| {
+            for (name, path) in collections {
+                catalog.add_collection(&name, path)?;
+            }
+            database.map_or(Ok(()), |path| catalog.set_database(path))
+        })?;
         if let Some(folder) = &self.out_dir {
             catalog.set_output_folder(folder);
         }
@@ -109,10 +111,10 @@ impl ReadArguments {
         if let Some(name) = &self.database {
             catalog.set_database_name(name);
         }
-        for path in inputs {
-            catalog.add_input(path)?;
-        }
-        Ok(catalog)
+        let inputs = inputs.to_vec();
+        let add =
+            move |catalog: &mut Catalog| inputs.iter().try_for_each(|path| catalog.add_input(path));
+        Ok(self.engine().list(catalog, add)?)
     }
 }
 

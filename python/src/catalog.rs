@@ -14,7 +14,7 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyCapsule;
 
 use crate::producer::Producer;
-use crate::waiting::{BAD_VALUE, FILE_STREAM_FAILED, exception, wait};
+use crate::waiting::{BAD_VALUE, ENGINE, FILE_STREAM_FAILED, exception, wait};
 
 pub const STREAM: &CStr = c"arrow_array_stream";
 
@@ -175,17 +175,27 @@ impl Catalog {
     }
 
     fn add_path(&mut self, py: Python<'_>, name: Option<&str>, path: PathBuf) -> PyResult<()> {
-        wait(py, || match name {
-            Some(name) => self.0.add_collection(name, path),
-            None => self.0.add_input(path),
-        })
+        let is_file = path.is_file();
+        let name = name.map(str::to_owned);
+        let add = move |catalog: &mut aggrow::Catalog| match name {
+            Some(name) => catalog.add_collection(&name, path),
+            None => catalog.add_input(path),
+        };
+        // A file needs no listing, and thousands may be added one by one.
+        if is_file {
+            return wait(py, || add(&mut self.0));
+        }
+        self.0 = wait(py, || ENGINE.list(self.0.clone(), add))?;
+        Ok(())
     }
 
     fn set_database(&mut self, py: Python<'_>, path: PathBuf, name: Option<&str>) -> PyResult<()> {
         if let Some(name) = name {
             self.0.set_database_name(name);
         }
-        wait(py, || self.0.set_database(path))
+        let add = move |catalog: &mut aggrow::Catalog| catalog.set_database(path);
+        self.0 = wait(py, || ENGINE.list(self.0.clone(), add))?;
+        Ok(())
     }
 
     fn set_bson(&mut self, name: Option<&str>, documents: PyBackedBytes) {

@@ -175,7 +175,7 @@ impl<'a> Walk<'a, '_> {
     /// Follows aggrow's own choice on those paths.
     pub fn settle(&mut self, flow: &mut Flow<'a>, paths: PathSet) {
         self.doubt("a later stage depends on a choice that MongoDB leaves open");
-        let paths = PathSet::Fields(vec![(DOCUMENT.into(), paths)]);
+        let paths = PathSet::Fields([(DOCUMENT.into(), paths)].into());
         for row in flow.rows() {
             *row = self.choices.settle(*row, &paths, self.arena);
         }

@@ -42,7 +42,7 @@ impl PhysicalProjection {
                 .iter()
                 .map(|expr| compiler.compile(expr))
                 .collect(),
-            input_paths: projection.input_paths(&PathSet::Whole),
+            input_paths: projection.input_paths(PathSet::Whole),
             expression_paths,
         }
     }
@@ -105,14 +105,19 @@ impl Projector<'_> {
                 self.apply(fields, child, narrowed(&|| mixed.rows_of(kind)).as_ref())
             }),
             (_, Some(Kind::Object | Kind::Document)) => {
-                column.edit_objects(&mut |objects, start| {
+                let mut edit = |objects: Objects, start: usize| {
                     if objects.len == column.len() {
                         return self.edit(fields, objects, owners);
                     }
                     let owners =
                         narrowed(&|| (start as u32..(start + objects.len) as u32).collect());
                     self.edit(fields, objects, owners.as_ref())
-                })
+                };
+                if self.mode == Mode::Include {
+                    return column.edit_objects(&mut edit);
+                }
+                let names: Vec<_> = fields.iter().map(|(name, _)| name).collect();
+                column.edit_fields(&names, &mut edit)
             }
             (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
                 if !computes {

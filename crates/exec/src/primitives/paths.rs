@@ -21,7 +21,7 @@ pub fn put(column: &Column, path: &[Name], values: &Column) -> Result<Column> {
         (Column::Mixed(mixed), _) => {
             mixed.try_map(|kind, child| put(child, path, &values.take(&mixed.rows_of(kind))))
         }
-        (_, Some(Kind::Object | Kind::Document)) => column.edit_objects(&mut edit),
+        (_, Some(Kind::Object | Kind::Document)) => column.edit_fields(&[name], &mut edit),
         _ => edit(Objects::uniform(column.len(), Vec::new()), 0),
     }
 }
@@ -42,7 +42,7 @@ pub fn overwrite(column: &Column, path: &[Name], values: &Column) -> Result<Colu
         (Column::Mixed(mixed), _) => {
             mixed.try_map(|kind, child| overwrite(child, path, &values.take(&mixed.rows_of(kind))))
         }
-        (_, Some(Kind::Object | Kind::Document)) => column.edit_objects(&mut edit),
+        (_, Some(Kind::Object | Kind::Document)) => column.edit_fields(&[name], &mut edit),
         _ => Ok(column.clone()),
     }
 }

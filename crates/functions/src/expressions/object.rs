@@ -15,7 +15,7 @@ codes! {
     PAIR_FIELD_COUNT = 40392, PAIR_FIELD_NAMES = 40393, K_NOT_STRING = 40394, KEY_NOT_STRING = 40395,
     PAIR_NOT_ARRAY = 40396, PAIR_ITEM_COUNT = 40397, NOT_A_PAIR = 40398, MERGE_NEEDS_OBJECTS = 40400,
     BINARY_SIZE_NEEDS_BYTES = 51276, NAME_NOT_STRING = 3041704, SET_FIELD_NEEDS_OBJECT = 4161105, NUL_IN_KEY = 4940400,
-    NUL_IN_K = 4940401, BUCKET_NEEDS_OBJECTS = 8745900,
+    NUL_IN_K = 4940401,
 }
 
 /// Up to this many fields, a search for each name is quicker than a hash table.
@@ -30,9 +30,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 pub(crate) const MERGE_OBJECTS: Function = Function::new("$mergeObjects", Any, merge);
-
-/// Takes a bucket's objects in the order of their keys, each as an array of its position in the input and itself.
-pub(crate) const MERGE_BUCKET: Function = Function::new("$mergeObjects", Exactly(1), merge_bucket);
 
 /// Takes the name and the object.
 pub const GET_FIELD: Function =
@@ -127,30 +124,6 @@ fn merge<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
         fields(cx, object, MERGE_NEEDS_OBJECTS)?
             .iter()
             .for_each(|&field| merged.set(field));
-    }
-    Ok(merged.finish())
-}
-
-/// As in MongoDB, a value replaces another unless it comes earlier in the input than the first that its field had.
-fn merge_bucket<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let mut merged = Merged::new(cx);
-    let mut first_positions = ArenaVec::new_in(cx.arena);
-    for pair in operands(args) {
-        let Value::Array(&[Value::Long(position), object]) = pair else {
-            unreachable!("$bucketAuto makes the pairs")
-        };
-        if object.is_nullish() {
-            continue;
-        }
-        for &field @ (name, _) in fields(cx, object, BUCKET_NEEDS_OBJECTS)? {
-            let place = merged.place(name);
-            if place == first_positions.len() {
-                first_positions.push(position);
-            }
-            if position >= first_positions[place] {
-                merged.set_at(place, field);
-            }
-        }
     }
     Ok(merged.finish())
 }

@@ -91,7 +91,7 @@ impl Mapping {
         for name in order.into_iter().chain(whole) {
             columns.push((name.as_str().into(), PathSet::Whole));
         }
-        PathSet::Fields(columns)
+        PathSet::Fields(columns.into())
     }
 
     /// Whether the column at a path of names has all the values at that path, so that its statistics hold.
@@ -119,7 +119,7 @@ impl ValueColumns {
             Content::Array {
                 items,
                 has_struct: true,
-            } => PathSet::Fields(items.columns(paths, with_order)),
+            } => PathSet::Fields(items.columns(paths, with_order).into()),
             Content::Array { items, .. } => {
                 let (_, only) = items.columns(paths, with_order).remove(0);
                 only
