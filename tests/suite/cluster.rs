@@ -347,6 +347,24 @@ fn a_deep_page_has_its_ties_in_order() {
 }
 
 #[test]
+fn deviations_merged_objects_and_unions_merge_across_tasks() {
+    let folder = tempfile::tempdir().unwrap();
+    let arena = Arena::new();
+    let catalog = files(
+        folder.path(),
+        &messy::documents(&mut Rng::with_seed(1), 600, &arena),
+    );
+    for key in ["'$g'", "'$rising'"] {
+        let pipeline = format!(
+            "db.c.aggregate([{{$group: {{_id: {key}, spread: {{$stdDevSamp: '$_id'}}, merged: {{$mergeObjects: '$$ROOT'}},
+                union: {{$setUnion: {{$cond: [{{$isArray: '$a'}}, '$a', []]}}}}}}}},
+                {{$set: {{spread: {{$round: ['$spread', 6]}}}}}}])"
+        );
+        check(&engine(2, 64), &pipeline, &catalog, layout(3, 4000));
+    }
+}
+
+#[test]
 fn a_task_that_saw_only_nulls_does_not_shorten_a_group() {
     let folder = tempfile::tempdir().unwrap();
     let arena = Arena::new();
