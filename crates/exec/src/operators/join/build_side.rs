@@ -8,7 +8,7 @@ use aggrow_value::Error;
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
-use super::index::{IndexBuilder, JoinIndex};
+use super::index::{IndexBuilder, JoinIndex, Lifetime};
 use super::sizes::{RowSizes, Volume, Volumes};
 use super::sought::{SoughtKeys, keyed_rows};
 use super::spec::Join;
@@ -68,12 +68,13 @@ pub struct SideBuilder<'a> {
 }
 
 impl<'a> SideBuilder<'a> {
-    pub fn new(join: &'a Join, context: &'a TaskContext) -> SideBuilder<'a> {
+    pub fn new(join: &'a Join, lifetime: Lifetime, context: &'a TaskContext) -> SideBuilder<'a> {
+        let new_index = |key_parts| IndexBuilder::new(key_parts, lifetime, context);
         SideBuilder {
             join,
             context,
             batches: Vec::new(),
-            index: join.condition.key_parts().map(IndexBuilder::new),
+            index: join.condition.key_parts().map(new_index),
             sizes: Vec::new(),
             row_bytes: 0,
             error: None,
@@ -145,7 +146,7 @@ impl<'a> SideBuilder<'a> {
 impl BuildSide {
     /// For rows that are known to fit.
     pub fn of(rows: Batch, join: &Join, context: &TaskContext) -> BuildSide {
-        let mut builder = SideBuilder::new(join, context);
+        let mut builder = SideBuilder::new(join, Lifetime::Short, context);
         builder.push(rows);
         builder.finish(None)
     }

@@ -8,6 +8,7 @@ use arrow::buffer::BooleanBuffer;
 
 use super::build_side::{BuildSide, SideBuilder};
 use super::disk_table::{DiskTable, DiskTableWriter, Locations, Run};
+use super::index::Lifetime;
 use super::sizes::{Volume, Volumes};
 use super::sought::{SoughtKeys, keyed_rows};
 use super::spec::Join;
@@ -21,7 +22,7 @@ const FETCHED_ROW_BYTES: usize = 64;
 
 /// Foreign rows that have been read.
 pub enum Collected {
-    Indexed(BuildSide),
+    Indexed(Arc<BuildSide>),
     Spilled(SpillableBuffer),
 }
 
@@ -33,7 +34,7 @@ pub fn collect(rows: Stream, join: &Join, context: &TaskContext) -> Result<Colle
     }
     // The builder counts the rows from here on.
     buffer.reservation.set(0);
-    let mut builder = SideBuilder::new(join, context);
+    let mut builder = SideBuilder::new(join, Lifetime::Long, context);
     for number in 0..buffer.batches.len() {
         builder.push(buffer.batches[number].load()?);
         if builder.reservation.should_spill() {
@@ -43,7 +44,7 @@ pub fn collect(rows: Stream, join: &Join, context: &TaskContext) -> Result<Colle
         }
     }
     buffer.batches.clear();
-    Ok(Collected::Indexed(builder.finish(buffer.error)))
+    Ok(Collected::Indexed(Arc::new(builder.finish(buffer.error))))
 }
 
 pub fn spill_all(buffer: &mut SpillableBuffer, context: &TaskContext) -> Result<()> {

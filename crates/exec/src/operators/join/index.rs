@@ -8,6 +8,7 @@ use aggrow_value::{Code, Collation, Result, ensure};
 use super::keys::JoinKeys;
 use crate::primitives::buckets::Buckets;
 use crate::primitives::key_table::KeyTable;
+use crate::runtime::context::TaskContext;
 
 /// The keys that are entered at a time, so that the working memory stays in the cache.
 const BUILD_ROWS: Threshold = Threshold::new(1 << 13, 8);
@@ -23,6 +24,13 @@ pub struct JoinIndex {
     wildcard: Option<u32>,
 }
 
+/// Only an index that serves many batches is worth a large array for a few sparse integers.
+#[derive(Clone, Copy)]
+pub enum Lifetime {
+    Long,
+    Short,
+}
+
 /// Takes the keys of one batch after another, so that its owner can stop when it grows too large.
 pub struct IndexBuilder {
     table: KeyTable,
@@ -36,9 +44,13 @@ pub struct IndexBuilder {
 }
 
 impl IndexBuilder {
-    pub fn new(key_parts: usize) -> IndexBuilder {
+    pub fn new(key_parts: usize, lifetime: Lifetime, context: &TaskContext) -> IndexBuilder {
+        let sparse_bytes = match lifetime {
+            Lifetime::Long => context.memory().batch_bytes(),
+            Lifetime::Short => 0,
+        };
         IndexBuilder {
-            table: KeyTable::new(key_parts),
+            table: KeyTable::with_sparse_bytes(key_parts, sparse_bytes),
             ids: Vec::new(),
             rows: Vec::new(),
             last_rows: Vec::new(),

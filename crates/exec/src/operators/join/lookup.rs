@@ -25,7 +25,7 @@ fn foreign_rows(task: &JoinTask) -> Result<Option<Collected>> {
 fn probe(task: JoinTask, rows: Option<Collected>) -> Result<Arc<dyn Transform>> {
     let foreign = match rows {
         None => Foreign::Correlated,
-        Some(Collected::Indexed(side)) => Foreign::Indexed(Arc::new(side)),
+        Some(Collected::Indexed(side)) => Foreign::Indexed(side),
         Some(Collected::Spilled(rows)) => {
             Foreign::Stored(StoredSide::new(rows, &task.join, &task.context)?)
         }

@@ -11,6 +11,7 @@ use super::body::{BodyOperator, Variables, with_owners};
 use super::build_side::{BuildSide, Matches, SideBuilder, take_rising};
 use super::cache::{HEAVY_WORK, LIGHT_WORK, ResultCache};
 use super::foreign::{Candidates, StoredSide};
+use super::index::Lifetime;
 use super::pieces::starting_at;
 use super::sizes::{MAX_PAIRS, RowSizes, Volume, Volumes, max_batch_bytes};
 use super::sought::SoughtKeys;
@@ -207,7 +208,7 @@ impl Probed {
                 task.arrays_of_pairs(&side.rows, filter_columns, pairs, &variables, rows.len())
             }
             (Foreign::Stored(stored), Found::Candidates(candidates)) => {
-                let mut builder = SideBuilder::new(&task.join, &task.context);
+                let mut builder = SideBuilder::new(&task.join, Lifetime::Short, &task.context);
                 for batch in stored.read(candidates, rows, &task.context) {
                     builder.push(batch?);
                 }

@@ -17,6 +17,7 @@ use rayon::prelude::*;
 use super::attempts::attempts;
 use super::build_side::{BuildSide, SideBuilder, take_rising};
 use super::foreign::StoredSide;
+use super::index::Lifetime;
 use super::probe::{Foreign, Probe};
 use super::task::JoinTask;
 use crate::runtime::ordered::OrderedStream;
@@ -52,7 +53,7 @@ struct SmallJoin {
 impl SmallJoin {
     fn run(self, task: Arc<JoinTask>, foreign_error: Option<Error>) -> Result<Batches> {
         let context = task.context.clone();
-        let mut builder = SideBuilder::new(&task.join, &context);
+        let mut builder = SideBuilder::new(&task.join, Lifetime::Short, &context);
         for batch in &self.foreign {
             builder.push(batch.load()?);
         }
@@ -188,7 +189,7 @@ fn distribute(
 /// Takes as many of the first batches as fit, and indexes them.
 fn next_segment(task: &JoinTask, foreign: &mut &[BufferedBatch]) -> Result<BuildSide> {
     let memory = task.context.memory();
-    let mut builder = SideBuilder::new(&task.join, &task.context);
+    let mut builder = SideBuilder::new(&task.join, Lifetime::Long, &task.context);
     while !foreign.is_empty() && builder.error.is_none() {
         let count = foreign.len().min(rayon::current_num_threads());
         let loaded = foreign[..count].par_iter().map(BufferedBatch::load);

@@ -205,7 +205,7 @@ impl Merger {
         let stored_count = existing.len() as u32;
         let max_bytes = MAX_GROWTH
             * (existing.bytes() + documents.bytes() + self.context.memory().batch_bytes());
-        let mut table = KeyTable::new(self.spec.on.len());
+        let mut table = KeyTable::with_sparse_bytes(self.spec.on.len(), 0);
         let existing_keys = self.keys(&existing)?;
         if let Some(row) = first_repeat(&mut table, &existing_keys, collation) {
             bail!(

@@ -41,7 +41,10 @@ fn ids_of(batch: &Batch) -> Column {
 impl UniqueIdsSink {
     pub fn new(span: Option<Span>, context: &TaskContext) -> UniqueIdsSink {
         UniqueIdsSink {
-            table: Some(KeyTable::new(1)),
+            table: Some(KeyTable::with_sparse_bytes(
+                1,
+                context.memory().batch_bytes(),
+            )),
             reservation: context.reserve(),
             ids: SpillableBuffer::new(context),
             checked: Vec::new(),
@@ -75,7 +78,8 @@ impl UniqueIdsSink {
         for sorted in sorter.finish()? {
             let rows = open.chain(&sorted?);
             let keys = std::slice::from_ref(&rows.values);
-            let Interned { ids, first_rows } = KeyTable::new(1).intern(keys, Collation::SIMPLE);
+            let mut table = KeyTable::with_sparse_bytes(1, 0);
+            let Interned { ids, first_rows } = table.intern(keys, Collation::SIMPLE);
             for (row, &id) in ids.iter().enumerate() {
                 if first_rows[id as usize] as usize != row && rows.positions[row] < earliest {
                     earliest = rows.positions[row];

@@ -13,6 +13,7 @@ use super::stored::StoredGraph;
 use crate::operators::join::attempts::attempts;
 use crate::operators::join::cache::{LIGHT_WORK, ResultCache};
 use crate::operators::join::foreign::spill_all;
+use crate::operators::join::index::Lifetime;
 use crate::operators::join::sizes::{RowSizes, admit_batch};
 use crate::operators::join::subquery::{Computed, Subquery, answers};
 use crate::primitives::paths::put;
@@ -57,7 +58,7 @@ fn read_graph(spec: &Arc<GraphJoin>, foreign: Stream, context: &TaskContext) -> 
     if !buffer.is_spilled {
         // The builder counts the rows from here on.
         buffer.reservation.set(0);
-        let mut builder = GraphBuilder::new(spec, context);
+        let mut builder = GraphBuilder::new(spec, Lifetime::Long, context);
         let mut fits = true;
         for batch in &buffer.batches {
             builder.push(batch.load()?.documents);

@@ -7,7 +7,7 @@ use aggrow_value::{Error, Result, Value};
 use hashbrown::HashSet;
 
 use super::spec::{GraphJoin, start_keys};
-use crate::operators::join::index::{IndexBuilder, JoinIndex, check_sought};
+use crate::operators::join::index::{IndexBuilder, JoinIndex, Lifetime, check_sought};
 use crate::operators::join::sizes::{MAX_PAIRS, RowSizes};
 use crate::primitives::buckets::Buckets;
 use crate::primitives::paths::put;
@@ -53,12 +53,16 @@ pub struct GraphBuilder<'a> {
 }
 
 impl<'a> GraphBuilder<'a> {
-    pub fn new(spec: &'a Arc<GraphJoin>, context: &'a TaskContext) -> GraphBuilder<'a> {
+    pub fn new(
+        spec: &'a Arc<GraphJoin>,
+        lifetime: Lifetime,
+        context: &'a TaskContext,
+    ) -> GraphBuilder<'a> {
         GraphBuilder {
             spec,
             context,
             batches: Vec::new(),
-            index: IndexBuilder::new(1),
+            index: IndexBuilder::new(1, lifetime, context),
             row_bytes: 0,
             reservation: context.reserve(),
         }

@@ -12,6 +12,7 @@ use hashbrown::HashSet;
 use super::search::{Graph, GraphBuilder, Searched};
 use super::spec::{GraphJoin, start_keys};
 use crate::operators::join::disk_table::{DiskTable, DiskTableWriter, Location};
+use crate::operators::join::index::Lifetime;
 use crate::operators::join::sizes::admit_batch;
 use crate::runtime::context::TaskContext;
 use crate::spill::BufferedBatch;
@@ -96,7 +97,7 @@ impl StoredGraph {
     }
 
     fn subgraph(&self, locations: &[Location], context: &TaskContext) -> Result<Graph> {
-        let mut builder = GraphBuilder::new(&self.spec, context);
+        let mut builder = GraphBuilder::new(&self.spec, Lifetime::Short, context);
         let sizes = locations.iter().map(|location| location.len as usize);
         for range in ranges_of_sizes(sizes, context.memory().batch_bytes()) {
             builder.push(self.table.fetch(&locations[range])?.documents);
