@@ -86,14 +86,17 @@ fn more_items_than_offsets_hold_are_an_error() {
         None,
     );
     let folder = tempfile::tempdir().unwrap();
-    for lists in [Arc::new(long) as ArrayRef, Arc::new(overlapping)] {
+    let count = |lists: ArrayRef| {
         let table = RecordBatch::try_from_iter([("a", lists)]).unwrap();
         let mut file = FileWriter::try_new(Vec::new(), &table.schema()).unwrap();
         file.write(&table).unwrap();
         let catalog = catalog_of(folder.path(), "input.arrow", &file.into_inner().unwrap());
         let pipeline = "[{$match: {a: 1}}, {$count: 'n'}]";
-        let error = run(&engine(2, 8192), pipeline, &catalog, &Arena::new()).unwrap_err();
-        assert_eq!(error.code(), 146, "{error}");
-        assert!(error.message().contains("items in the arrays"), "{error}");
-    }
+        run(&engine(2, 8192), pipeline, &catalog, &Arena::new()).map(|found| found.len())
+    };
+    let error = count(Arc::new(long)).unwrap_err();
+    assert_eq!(error.code(), 146, "{error}");
+    assert!(error.message().contains("items in the arrays"), "{error}");
+    // Each of these fits, and is a batch of its own.
+    assert_eq!(count(Arc::new(overlapping)).unwrap(), 0);
 }
