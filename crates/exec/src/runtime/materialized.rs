@@ -1,4 +1,4 @@
-//! A whole stream in memory, for what cannot be spilled: the result of a `$facet`, or the graph of a `$graphLookup`.
+//! A whole stream in memory, for what cannot be spilled: the result of a `$facet`, or of a `$lookup` for one document.
 
 use aggrow_column::{Batch, Morsel, Morsels, Reservation};
 use aggrow_value::{Error, Result};
@@ -40,10 +40,6 @@ impl Materialized {
     /// Takes the batches as a round, if there are any.
     pub fn flush(batches: &mut Vec<Batch>) -> Option<Morsels> {
         (!batches.is_empty()).then(|| Materialized::of(std::mem::take(batches)).into_morsels())
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.batches.iter().map(Batch::bytes).sum()
     }
 
     pub fn into_batch(self) -> Result<Batch> {
