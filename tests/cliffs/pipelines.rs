@@ -126,7 +126,7 @@ const ENDINGS: &[&str] = &[
     "{$group: {_id: '$r', n: {$sum: 1}}}",
     "{$group: {_id: '$g', r: {$max: '$r'}, e: {$max: EXPRESSION}}}",
     "{$unwind: {path: '$a', includeArrayIndex: 'i'}}, {$group: {_id: '$a', r: {$max: '$r'}, b: {$max: {$arrayElemAt: ['$b', '$i']}}}}",
-    "{$bucketAuto: {groupBy: KEY, buckets: 5, output: {r: {$max: '$r'}, j: ACCUMULATOR}}}, SUMMARY",
+    "{$bucketAuto: {groupBy: {$ifNull: [KEY, '$x']}, buckets: 5, output: {r: {$max: '$r'}, j: ACCUMULATOR}}}, SUMMARY",
     "{$facet: {top: [{$sort: ORDER}, {$limit: 3}], groups: [{$sortByCount: '$g'}], r: [{$group: {_id: null, r: {$max: '$r'}}}]}}",
     "{$sort: ORDER}, {$limit: 10}",
     "{$unset: '_id'}, {$out: 'out'}",

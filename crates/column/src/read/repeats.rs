@@ -1,6 +1,7 @@
 //! After `$unwind` or `$lookup`, and in the body of a loop, many rows are views of one large value. Work that reads
 //! all of that value is worth doing once for those rows. They are found by their views, without reading the value.
 
+use aggrow_value::bson::payload_size;
 use arrow::array::{ByteView, GenericByteViewArray};
 use arrow::datatypes::ByteViewType;
 use hashbrown::HashMap;
@@ -31,6 +32,11 @@ struct View {
 
 /// As they are read or computed, long values lie one after another, and so are all different views.
 fn may_repeat_text<T: ByteViewType>(array: &GenericByteViewArray<T>) -> bool {
+    // This quick pass settles most columns.
+    let longest = array.views().iter().map(|&view| view as u32).max();
+    if (longest.unwrap_or(0) as usize) < LARGE_BYTES.get() {
+        return false;
+    }
     let views = array.views().iter().map(|&view| ByteView::from(view));
     let long = views.filter(|view| view.length as usize >= LARGE_BYTES.get());
     let places = long.map(|view| (view.buffer_index, view.offset));
@@ -70,6 +76,17 @@ impl Column {
             groups,
             parts,
         })
+    }
+
+    /// Whether its rows may share something large, at any depth. If not, writing them out takes about what they hold.
+    pub fn may_share(&self) -> bool {
+        match self {
+            Column::Constant(constant, _) => payload_size(constant.get()) >= LARGE_BYTES.get(),
+            Column::Object(objects) => objects.fields.iter().any(|(_, child)| child.may_share()),
+            Column::Array(arrays) => !arrays.is_contiguous() || arrays.shared_items().may_share(),
+            Column::Mixed(mixed) => mixed.children().any(|(_, child)| child.may_share()),
+            flat => flat.may_repeat(),
+        }
     }
 
     fn may_repeat(&self) -> bool {

@@ -130,7 +130,7 @@ fn array_bytes(arrays: &Arrays) -> Vec<usize> {
         let bytes = |length: u32| (VALUE_OVERHEAD + length as usize * item).min(MAX_BYTES);
         return arrays.lengths().map(bytes).collect();
     }
-    let arrays = arrays.trimmed();
+    let arrays = arrays.measurable();
     // The sum of all items may wrap, but the difference is right unless one array has more bytes than any memory.
     let mut ends = arrays.shared_items().row_bytes();
     let mut end = 0usize;

@@ -5,7 +5,7 @@ use aggrow_value::bson::payload_size;
 use arrow::array::{GenericByteViewArray, MAX_INLINE_VIEW_LEN};
 use arrow::datatypes::ByteViewType;
 
-use crate::{Arrays, Batch, Column, Dictionary, Kind, Rows};
+use crate::{Arrays, Batch, Column, Dictionary, Kind};
 
 /// What a column costs apart from its rows.
 const OVERHEAD: usize = 160;
@@ -73,10 +73,10 @@ fn repeated_text<T: ByteViewType>(
         .fold(0, usize::saturating_add)
 }
 
-/// How often each item of trimmed arrays is there, if each row is there as often as `repeats` says. `None` is once.
+/// How often each item of the arrays is there, if each row is there as often as `repeats` says. `None` is once.
 fn item_repeats(arrays: &Arrays, repeats: Option<&[usize]>) -> Option<Vec<usize>> {
     let count = arrays.shared_items().len();
-    if repeats.is_none() && arrays.item_count() == count {
+    if repeats.is_none() && !arrays.may_have_dropped_items() && arrays.item_count() == count {
         return None;
     }
     // Notes where the number changes and sums the changes, so a long array costs nothing for each repeat.
@@ -98,7 +98,7 @@ fn item_repeats(arrays: &Arrays, repeats: Option<&[usize]>) -> Option<Vec<usize>
 impl Column {
     /// An estimate of its memory, which errs upwards for a column that has been [compacted](Column::compacted).
     ///
-    /// Items that belong to no row do not count, and repeated ones count once. Whatever writes the rows out needs
+    /// Repeated items count once, and those of no row only while they are few. Whatever writes the rows out needs
     /// [`Column::written_bytes`] instead.
     pub fn bytes(&self) -> usize {
         let len = self.len();
@@ -124,7 +124,7 @@ impl Column {
                 let fields: usize = objects.fields.iter().map(|(_, child)| child.bytes()).sum();
                 fields + objects.shapes.as_ref().map_or(0, |_| 4 * len)
             }
-            Column::Array(arrays) => 8 * len + arrays.trimmed().shared_items().bytes(),
+            Column::Array(arrays) => 8 * len + arrays.measurable().shared_items().bytes(),
             Column::Mixed(mixed) => {
                 let children: usize = mixed.children().map(|(_, child)| child.bytes()).sum();
                 5 * len + children
@@ -161,7 +161,7 @@ impl Column {
                 fields.fold(Extent::default(), Extent::beside).nested()
             }
             Column::Array(arrays) => {
-                let arrays = arrays.trimmed();
+                let arrays = arrays.measurable();
                 let repeats = item_repeats(arrays, repeats);
                 arrays
                     .shared_items()
@@ -188,48 +188,6 @@ impl Column {
             | Column::Decimal(_) => Extent::flat(len * self.width()),
         };
         own.beside(Extent::flat(OVERHEAD + 4 * len))
-    }
-
-    /// About how many bytes those rows take once their arrays are [contiguous](Arrays::contiguous). Text and BSON are
-    /// shared even then.
-    pub fn bytes_of(&self, rows: &[u32]) -> usize {
-        match self {
-            Column::Constant(..) => 0,
-            Column::Object(objects) => objects
-                .fields
-                .iter()
-                .map(|(_, child)| child.bytes_of(rows))
-                .sum(),
-            Column::Array(arrays) => {
-                let lengths = rows.iter().map(|&row| arrays.range(row as usize).len());
-                let count: usize = lengths.sum();
-                let item_bytes = match arrays.shared_items() {
-                    Column::Object(_) | Column::Array(_) | Column::Mixed(_) => {
-                        let items = arrays.trimmed().shared_items();
-                        items.bytes() / items.len().max(1)
-                    }
-                    flat => flat.width(),
-                };
-                8 * rows.len() + count * (4 + item_bytes)
-            }
-            Column::Mixed(mixed)
-                if mixed
-                    .child(Kind::Array)
-                    .or(mixed.child(Kind::Object))
-                    .is_some() =>
-            {
-                let of_child = |(kind, child): (Kind, &Column)| {
-                    let own = rows
-                        .iter()
-                        .filter(|&&row| mixed.kinds()[row as usize] == kind);
-                    let own: Rows = own.map(|&row| mixed.offsets()[row as usize]).collect();
-                    child.bytes_of(&own)
-                };
-                5 * rows.len() + mixed.children().map(of_child).sum::<usize>()
-            }
-            Column::Mixed(_) => rows.len() * (self.bytes() / self.len()),
-            flat => rows.len() * flat.width(),
-        }
     }
 
     /// The most that [`Column::take`] allocates for each row. Text, BSON and items stay shared.

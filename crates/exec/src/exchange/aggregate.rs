@@ -93,13 +93,8 @@ impl Sink for PartialAggregateSink {
             Code::OVERFLOW,
             "a split has too many batches; cut its file into smaller ones"
         );
-        table.consume(
-            &batch,
-            positions_per_task * self.sender.number as u64 + position,
-        )?;
-        table
-            .take_if_full()
-            .map_or(Ok(()), |full| self.send(full, 0))
+        let position = positions_per_task * self.sender.number as u64 + position;
+        table.consume(&batch, position, |full| self.send(full, 0))
     }
 
     fn combine(&mut self, table: GroupTable) -> Result<()> {

@@ -119,11 +119,15 @@ pub enum Operator {
 }
 
 impl Operator {
-    /// Whether it may give each row of its input a copy of what the rows share.
+    /// Whether it may give each row of its input a copy of what the rows share. An aggregate copies only what it computes.
     pub fn writes_rows_out(&self) -> bool {
         !matches!(
             self,
-            Operator::Transform(_) | Operator::Limit(_) | Operator::Fetch(_) | Operator::Union(_)
+            Operator::Transform(_)
+                | Operator::Limit(_)
+                | Operator::Fetch(_)
+                | Operator::Union(_)
+                | Operator::HashAggregate(_)
         )
     }
 }

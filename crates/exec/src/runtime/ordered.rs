@@ -5,6 +5,7 @@
 //! costs little, and nothing runs while a slow consumer is busy.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use aggrow_column::{Batch, Batches, Morsels, Reservation};
 use aggrow_value::Result;
@@ -156,7 +157,17 @@ impl OrderedStream {
         let threads = rayon::current_num_threads();
         let max_lookahead = threads * MORSELS_PER_THREAD;
         let round = &mut self.round;
+        let context = &self.context;
+        // A batch of one large row exceeds its morsel's part of the memory, so their total is watched too.
+        let waiting = self.started.iter().map(|morsel| morsel.ready_bytes);
+        let ready_bytes = AtomicUsize::new(waiting.sum());
         let new_morsels = std::iter::from_fn(|| {
+            if !context
+                .memory()
+                .allows(MEMORY_FRACTION, ready_bytes.load(Relaxed))
+            {
+                return None;
+            }
             let Some(morsel) = round.as_mut()?.next() else {
                 *round = None;
                 return None;
@@ -169,13 +180,14 @@ impl OrderedStream {
             .take(self.lookahead);
         let mut advanced: Vec<Vec<(u64, StartedMorsel)>> = Vec::new();
         advanced.resize_with(threads.min(self.lookahead), Vec::new);
-        let context = &self.context;
         // An error stops further morsels. It is not lost, since it stays among its morsel's results.
         let _ = run_tasks(
             (0..).zip(morsels),
             &mut advanced,
             |advanced, number, mut morsel| {
+                let before = morsel.ready_bytes;
                 let outcome = morsel.advance(enough, MEMORY_FRACTION * max_lookahead, context);
+                ready_bytes.fetch_add(morsel.ready_bytes - before, Relaxed);
                 advanced.push((number, morsel));
                 outcome
             },

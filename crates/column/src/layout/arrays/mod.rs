@@ -251,6 +251,16 @@ impl Arrays {
         }
     }
 
+    /// The same arrays, with no more items than their rows have between them. Unlike [`Arrays::trimmed`] it never writes
+    /// out repeated items, which would double with each level of arrays that share theirs.
+    pub(crate) fn measurable(&self) -> &Arrays {
+        if self.items.len() <= self.item_count() {
+            self
+        } else {
+            self.trimmed()
+        }
+    }
+
     /// Whether the arrays are short, or rise through the items and so cannot overlap.
     fn gains_little_by_sharing(&self) -> bool {
         let count = self.item_count();

@@ -20,6 +20,8 @@ const AHEAD: usize = 32;
 /// A batch as an accumulator sees it.
 pub struct AccumulatorInput<'a> {
     pub function: &'a AggregateFunction,
+    /// Its input, if that has been computed.
+    pub computed: Option<Column>,
     pub batch: &'a Batch,
     pub scope: &'a Scope<'a>,
     /// The group of each row.
@@ -38,7 +40,8 @@ pub struct AccumulatorInput<'a> {
 impl AccumulatorInput<'_> {
     /// The function's input in each row.
     pub fn values(&self) -> Result<Column> {
-        self.function.input.evaluate(self.scope)
+        let compute = || self.function.input.evaluate(self.scope);
+        self.computed.clone().map_or_else(compute, Ok)
     }
 
     /// Fails for the first value that is not valid, as the definition does for a group that has only that value.

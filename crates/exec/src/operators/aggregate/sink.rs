@@ -48,8 +48,7 @@ impl Sink for AggregateSink {
     }
 
     fn sink(&self, table: &mut GroupTable, batch: Batch, position: u64) -> Result<()> {
-        table.consume(&batch, position)?;
-        self.spill_if_full(table)
+        table.consume(&batch, position, |full| self.spilled.add(full))
     }
 
     fn combine(&mut self, table: GroupTable) -> Result<()> {

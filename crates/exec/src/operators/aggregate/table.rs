@@ -15,6 +15,7 @@ use super::deviations::Deviations;
 use super::heaps::{self, GroupedHeaps};
 use super::merge::renumber;
 use super::merged_objects::MergedObjects;
+use super::operands::Operands;
 use super::partial::PartialAggregate;
 use super::spec::{AggregateFunction, Algorithm, HashAggregate};
 use super::state_rows::StateRows;
@@ -25,6 +26,7 @@ use crate::primitives::sort::SortKeys;
 use crate::primitives::top_k::{Candidates, Finalists, GroupedTopK};
 use crate::runtime::context::TaskContext;
 use crate::runtime::row_errors::first_error;
+use crate::runtime::split::split_to_fit;
 
 /// What matching a key with those of other threads needs, beside a copy of it.
 const WORKING_BYTES: usize = 32;
@@ -163,28 +165,53 @@ impl GroupTable {
     }
 
     /// Adds a batch whose first row has that position. The error is that of the first row that fails.
-    pub fn consume(&mut self, batch: &Batch, position: u64) -> Result<()> {
-        self.update(batch, position).map_err(|error| {
-            let alone = |rows: &Batch| {
-                GroupTable::new(&self.aggregate, &self.context).update(rows, position)
-            };
-            first_error(batch, error, alone).error
-        })
-    }
-
-    fn update(&mut self, batch: &Batch, position: u64) -> Result<()> {
+    ///
+    /// Whenever the table outgrows the memory, `on_full` gets its groups, and it starts again with none.
+    pub fn consume(
+        &mut self,
+        batch: &Batch,
+        mut position: u64,
+        mut on_full: impl FnMut(GroupTable) -> Result<()>,
+    ) -> Result<()> {
         let aggregate = &self.aggregate.clone();
         let context = &self.context.clone();
-        let batch = &batch.with_documents(batch.documents.project(&aggregate.paths));
-        let scope = &Scope::new(batch, context);
-        let mut parts: Vec<Column> = aggregate
-            .keys
-            .iter()
-            .map(|key| key.evaluate(scope))
-            .collect::<Result<_>>()?;
-        if let [only] = &mut parts[..] {
-            *only = only.missing_as_null();
+        let batch = batch.with_documents(batch.documents.project(&aggregate.paths));
+        let operands_of = |rows: Batch| Operands::of(aggregate, rows, context);
+        let earliest = |rows: &Batch, error| {
+            let alone = |rows: &Batch| {
+                GroupTable::new(aggregate, context).update(operands_of(rows.clone())?, 0)
+            };
+            first_error(rows, error, alone).error
+        };
+        let mut add = |operands: Operands| {
+            let rows = operands.batch.clone();
+            self.update(operands, position)
+                .map_err(|error| earliest(&rows, error))?;
+            position += rows.len() as u64;
+            self.take_if_full().map_or(Ok(()), &mut on_full)
+        };
+        for (rows, operands) in split_to_fit(batch.len(), |rows| operands_of(batch.slice(rows))) {
+            let operands = operands.map_err(|error| earliest(&batch.slice(rows), error))?;
+            match operands.ranges(aggregate, context.memory().batch_bytes()) {
+                Some(ranges) => ranges
+                    .into_iter()
+                    .try_for_each(|rows| add(operands.slice(rows)))?,
+                None => add(operands)?,
+            }
         }
+        Ok(())
+    }
+
+    fn update(&mut self, operands: Operands, position: u64) -> Result<()> {
+        let aggregate = &self.aggregate.clone();
+        let context = &self.context.clone();
+        let Operands {
+            batch,
+            keys: parts,
+            inputs,
+        } = operands;
+        let batch = &batch;
+        let scope = &Scope::new(batch, context);
         let Entered { groups, new_keys } = self.enter(&parts, position);
         let group_count = self.len();
         let mut order = SortKeys::default();
@@ -199,9 +226,11 @@ impl GroupTable {
                 .add(&input, &rows, &aggregate.id(parts).take(&rows));
         }
         let new_ids = &aggregate.id(new_keys);
-        for (function, state) in aggregate.functions.iter().zip(&mut self.accumulators) {
+        let functions = aggregate.functions.iter().zip(inputs);
+        for ((function, computed), state) in functions.zip(&mut self.accumulators) {
             let input = AccumulatorInput {
                 function,
+                computed,
                 batch,
                 scope,
                 groups: &groups,
