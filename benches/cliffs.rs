@@ -34,7 +34,7 @@ const MAX_EXCESS: f64 = 3.5;
 const LEAST_SECONDS: f64 = 0.02;
 
 /// A run is stopped at these, and is then a cliff anyway.
-const MAX_TIME: Duration = Duration::from_secs(15);
+const MAX_TIME: Duration = Duration::from_secs(10);
 const MAX_MB: usize = 2000;
 
 struct Measured {

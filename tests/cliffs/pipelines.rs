@@ -91,7 +91,7 @@ const STEPS: &[&str] = &[
     "{$unwind: {path: '$a', includeArrayIndex: 'i'}}, {$set: {r: [{$max: '$b.k'}, {$strLenCP: '$s'}, {$in: ['$a', '$b.k']}]}}, ITEM",
     "{$lookup: {from: 'c', localField: 'u', foreignField: '_id', as: 'j'}}, SUMMARY",
     "{$lookup: {from: 'c', localField: 'u', foreignField: '_id', as: 'j'}}, {$unwind: '$j'}, {$set: {r: {$size: '$j.a'}}}, {$unset: 'j'}",
-    "{$lookup: {from: 'c', localField: 'g', foreignField: 'g', as: 'j'}}, SUMMARY",
+    "{$limit: 30}, {$lookup: {from: 'c', localField: 'g', foreignField: 'g', as: 'j'}}, SUMMARY",
     "{$lookup: {from: 'c', localField: 'a', foreignField: '_id', pipeline: [{$project: {x: 1}}], as: 'j'}}, SUMMARY",
     "{$lookup: {from: 'c', localField: 's', foreignField: 's', as: 'j'}}, SUMMARY",
     "{$lookup: {from: 'c', localField: 'g', foreignField: 'g', pipeline: BODY, as: 'j'}}, SUMMARY",

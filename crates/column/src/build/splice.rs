@@ -7,6 +7,7 @@
 //! result     {a: 1, z: 1, b: 2}      edited   {z: 1}
 //! ```
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use aggrow_value::bson::{self, Elements};
@@ -16,6 +17,24 @@ use hashbrown::HashMap;
 
 use crate::layout::column::CHECKED;
 use crate::{Builder, Column, Kind, Objects};
+
+/// The names of the fields that hold an object or an array in any document. `None` if they are more than `most`.
+pub(crate) fn container_names(documents: &BinaryViewArray, most: usize) -> Option<Vec<Name>> {
+    let mut names = BTreeSet::new();
+    for document in documents.iter().flatten() {
+        for element in Elements::of(document).expect(CHECKED) {
+            let element = element.expect(CHECKED);
+            if matches!(element.kind, Type::Object | Type::Array) {
+                names.insert(element.name);
+            }
+        }
+        if names.len() > most {
+            return None;
+        }
+    }
+    let name = |bytes| Name::from(str::from_utf8(bytes).expect(CHECKED));
+    Some(names.into_iter().map(name).collect())
+}
 
 /// The documents with only those fields, as columns.
 pub(crate) fn opened(documents: &BinaryViewArray, names: &[&Name]) -> Objects {

@@ -72,7 +72,7 @@ impl Redact {
         let descended = if entered.is_empty() {
             Column::missing(0)
         } else {
-            column.take(&entered).edit_objects(&mut descend)?
+            column.take(&entered).edit_containers(&mut descend)?
         };
         let sources = verdicts.iter().map(|&verdict| verdict as usize);
         Ok(Column::merge(sources, vec![kept, pruned, descended]))

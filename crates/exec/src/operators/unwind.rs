@@ -14,6 +14,7 @@ use aggrow_value::{Path, Result};
 
 use crate::primitives::paths::{overwrite, put};
 use crate::runtime::context::TaskContext;
+use crate::runtime::split::{split_to_fit, split_to_fit_within};
 use crate::runtime::stream::failed_batches;
 use crate::runtime::transform::Transform;
 
@@ -33,10 +34,15 @@ impl Transform for Unwind {
         let max_bytes = context.memory().batch_bytes();
         let values = batch.documents.descend(&self.path);
         let ranges = ranges_to_unwind(&values, max_bytes);
-        Box::new(ranges.into_iter().flat_map(move |rows| {
-            let values = values.slice(rows.clone());
-            let unwound = self.clone().unwind(batch.slice(rows), &values, max_bytes);
-            unwound.unwrap_or_else(failed_batches)
+        Box::new(ranges.into_iter().flat_map(move |range| {
+            let unwind = self.clone();
+            let batch = batch.slice(range.clone());
+            let values = values.slice(range);
+            let attempts = split_to_fit(batch.len(), move |rows| {
+                let values = values.slice(rows.clone());
+                unwind.clone().unwind(batch.slice(rows), &values, max_bytes)
+            });
+            attempts.flat_map(|(_, unwound)| unwound.unwrap_or_else(failed_batches))
         }))
     }
 }
@@ -72,45 +78,33 @@ impl Unwind {
                 _ => None,
             }
         });
-        // The arrays are taken out first, so that they are not repeated with the rest.
-        let rest = batch.with_documents(overwrite(
-            &batch.documents,
-            &self.path,
-            &Column::missing(batch.len()),
-        )?);
+        // The arrays are taken out first, so that they are not repeated with the rest. Null keeps their place even in BSON.
+        let placeholders = Column::null(batch.len());
+        let rest = batch.with_documents(overwrite(&batch.documents, &self.path, &placeholders)?);
         let parents: Rows = arrays.parents();
         let metadata = rest.metadata.iter().map(|(_, column)| column);
         let columns = metadata.chain([&rest.documents, &arrays.items]);
         let row_bytes: usize = columns.map(Column::cell_bytes).sum();
         let max_rows = max_bytes / BATCH_FRACTION / row_bytes.max(1);
-        Ok(Box::new(even_ranges(parents.len(), max_rows).map(
-            move |items| {
-                let own = |all: &Column| {
-                    if items.len() == all.len() {
-                        all.clone()
-                    } else {
-                        all.slice(items.clone())
-                    }
-                };
-                let repeated = rest.take(&parents.slice(items.clone()));
-                let mut documents =
-                    overwrite(&repeated.documents, &self.path, &own(&arrays.items))?;
-                if let (Some(path), Some(indexes)) = (&self.index, &indexes) {
-                    documents = put(&documents, path, &own(indexes).missing_as_null())?;
-                }
-                Ok(repeated.with_documents(documents))
-            },
-        )))
+        let len = parents.len();
+        let unwound = move |items: Range<usize>| {
+            let repeated = rest.take(&parents.slice(items.clone()));
+            let own_items = arrays.items.slice(items.clone());
+            let mut documents = overwrite(&repeated.documents, &self.path, &own_items)?;
+            if let (Some(path), Some(indexes)) = (&self.index, &indexes) {
+                documents = put(&documents, path, &indexes.slice(items).missing_as_null())?;
+            }
+            Ok(repeated.with_documents(documents))
+        };
+        let batches = split_to_fit_within(len, even_size(len, max_rows), unwound);
+        Ok(Box::new(batches.map(|(_, batch)| batch)))
     }
 }
 
-/// Divides rows into as few ranges as can have at most `max_rows` each.
-fn even_ranges(len: usize, max_rows: usize) -> impl Iterator<Item = Range<usize>> {
+/// The size that divides rows evenly into as few ranges as can have at most `max_rows` each.
+fn even_size(len: usize, max_rows: usize) -> usize {
     let count = len.div_ceil(max_rows.max(1)).max(1);
-    let size = len.div_ceil(count).max(1);
-    (0..len)
-        .step_by(size)
-        .map(move |start| start..len.min(start + size))
+    len.div_ceil(count)
 }
 
 /// For each row of a uniform column, the values that its output rows get. Unlike real arrays these may hold missing.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use aggrow_column::{Batch, Batches};
 use aggrow_value::{Code, Result};
 
 /// After this many ranges of one size have fitted, twice that size is tried.
@@ -16,7 +17,15 @@ pub fn split_to_fit<T>(
     split_to_fit_within(len, len, work)
 }
 
-/// The same, with at most `max_rows` in a range.
+/// The batches that `make` gives for such ranges.
+pub fn batches_that_fit(
+    len: usize,
+    make: impl FnMut(Range<usize>) -> Result<Batch> + Send + 'static,
+) -> Batches {
+    Box::new(split_to_fit(len, make).map(|(_, batch)| batch))
+}
+
+/// The same as [`split_to_fit`], with at most `max_rows` in a range.
 pub fn split_to_fit_within<T>(
     len: usize,
     max_rows: usize,

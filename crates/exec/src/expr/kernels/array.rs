@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, Column, Kind};
+use aggrow_column::{Arrays, Column};
 use aggrow_functions::Context;
 use aggrow_value::{DoubleDouble, Value};
 use arrow::buffer::BooleanBuffer;
@@ -25,11 +25,6 @@ pub fn size(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
             .collect::<Vec<_>>()
             .into(),
     ))
-}
-
-pub fn is_array(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
-    let are_arrays = arguments[0].mask_kinds(|kind| kind == Kind::Array);
-    Some(Column::bools(are_arrays))
 }
 
 /// Numbers of any binary type, if each is a 32-bit integer.

@@ -8,6 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow_ord::cmp;
 
 use super::operand::Operand;
+use super::types::uniform_type;
 
 /// Integers up to this size are exact as doubles.
 const EXACT: f64 = (1u64 << 53) as f64;
@@ -19,15 +20,20 @@ pub fn expression(
 ) -> Option<Column> {
     let left = &arguments[0];
     let right = &arguments[1];
-    // Between an array and anything else the types decide, so one row stands for all.
-    if (left.kind()? == Kind::Array) != (right.kind()? == Kind::Array) {
-        let rank = |column: &Column| match column.kind() {
-            Some(Kind::Array) => Some(Type::Array.rank()),
-            Some(Kind::Other) => None,
-            _ => Some(column.value(0, cx.arena).type_of().rank()),
-        };
-        let holds = comparison.accepts(rank(left)?.cmp(&rank(right)?));
-        return Some(Column::bools(masks::filled(left.len(), holds)));
+    // An array or an object need not be read to be compared with a value of another type.
+    let is_container = |column: &Column| {
+        matches!(
+            column.kind(),
+            Some(Kind::Array | Kind::Object | Kind::Document)
+        )
+    };
+    if is_container(left) || is_container(right) {
+        let rank = |column| uniform_type(cx, column).map(Type::rank);
+        let order = Some(rank(left)?.cmp(&rank(right)?)).filter(|order| order.is_ne())?;
+        return Some(Column::bools(masks::filled(
+            left.len(),
+            comparison.accepts(order),
+        )));
     }
     compare(comparison, left, right, cx.collation).map(Column::bools)
 }

@@ -10,6 +10,7 @@ mod date;
 mod numeric;
 mod operand;
 mod table;
+mod types;
 
 pub use boolean::{choose, truth};
 pub use comparison::compare;

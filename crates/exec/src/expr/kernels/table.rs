@@ -5,7 +5,7 @@ use aggrow_functions::Comparison::{Equal, Greater, GreaterOrEqual, Less, LessOrE
 use aggrow_functions::dates::Local;
 use aggrow_functions::{Context, Function};
 
-use super::{array, boolean, comparison, date, numeric};
+use super::{array, boolean, comparison, date, numeric, types};
 
 /// Takes a column for each argument, of which at least one is not constant. The context is the one that the
 /// definition gets, with the call's prepared constants.
@@ -31,6 +31,10 @@ pub const KERNELS: &[(&str, Kernel)] = &[
 
     ("$not", boolean::not),
 
+    ("$type", types::name),
+    ("$isArray", types::is_array),
+    ("$isNumber", types::is_number),
+
     ("$year", |cx, args| date::part(cx, args, Local::year)),
     ("$month", |cx, args| date::part(cx, args, Local::month)),
     ("$dayOfMonth", |cx, args| date::part(cx, args, Local::day_of_month)),
@@ -49,7 +53,6 @@ pub const KERNELS: &[(&str, Kernel)] = &[
     ("$toDate", date::to_date),
 
     ("$size", array::size),
-    ("$isArray", array::is_array),
     ("$arrayElemAt", array::item_at),
     ("$first", |_, args| array::end_item(args, 0)),
     ("$last", |_, args| array::end_item(args, -1)),

@@ -12,12 +12,10 @@ use super::build_side::{BuildSide, Matches, SideBuilder, take_rising};
 use super::cache::{HEAVY_WORK, LIGHT_WORK, ResultCache};
 use super::foreign::{Candidates, StoredSide};
 use super::index::Lifetime;
-use super::pieces::starting_at;
 use super::sizes::{MAX_PAIRS, RowSizes, Volume, Volumes, max_batch_bytes};
 use super::sought::SoughtKeys;
 use super::subquery::{Computed, Subquery, answers};
 use super::task::{JoinTask, OuterRows, one_array};
-use crate::primitives::paths::put;
 use crate::runtime::context::{Parameters, TaskContext};
 use crate::runtime::stream::failed_batches;
 use crate::runtime::transform::Transform;
@@ -80,7 +78,7 @@ impl Probe {
         let mut work = matches.mean_bytes(PAIR_WORK);
         if task.join.has_inner_join || matches!(self.foreign, Foreign::Stored(_)) {
             work += LIGHT_WORK.get();
-        } else if task.has_empty_body() && (task.join.is_unwound || work < HEAVY_WORK.get()) {
+        } else if task.has_empty_body() && work < HEAVY_WORK.get() {
             // All that it would save is one copy.
             return false;
         }
@@ -110,12 +108,10 @@ impl Probe {
         let batch = outer.batch.clone();
         let task = self.task.clone();
         let answers = answers(Probed::new(self, outer)?, batch.len(), &task.context);
-        Ok(Box::new(answers.map(move |answer| {
-            let answer = answer?;
-            let outer = batch.slice(answer.rows);
-            let documents = put(&outer.documents, &task.join.output, &answer.arrays)?;
-            let output = outer.with_documents(documents);
-            Ok(starting_at(output, answer.first_index))
+        Ok(Box::new(answers.flat_map(move |answer| {
+            answer.map_or_else(failed_batches, |answer| {
+                answer.put_into(&batch, &task.join.output)
+            })
         })))
     }
 }
@@ -258,11 +254,19 @@ impl Probed {
         if let (Foreign::Indexed(side), Found::Matches(matches)) =
             (&self.probe.foreign, &self.found)
             && task.has_empty_body()
-            && !task.join.is_unwound
             && !is_suspect
         {
             let matched = side.matched(matches, row as usize..row as usize + 1);
-            return Ok(one_array(take_rising(&side.rows, &matched.collect())));
+            // Many matches that are to be unwound need never be one array.
+            let most = if task.join.is_unwound {
+                MAX_PAIRS.get()
+            } else {
+                usize::MAX
+            };
+            let matched: Rows = matched.take(most).collect();
+            if matched.len() < most {
+                return Ok(one_array(take_rising(&side.rows, &matched)));
+            }
         }
         let variables = self.outer.variables.iter();
         let parameters: Parameters = variables

@@ -1,6 +1,6 @@
 //! Gives each row of an outer batch its array, for `$lookup` and `$graphLookup` alike.
 //!
-//! It works on a *window* of rows at a time, which ends when their arrays fill a batch. Where that pays, only the first
+//! It works on a *window* of rows at a time, which ends when their distinct arrays fill a batch. Where that pays, only the first
 //! row with each signature is computed, unless the cache has it; the others get views of its array.
 //!
 //! ```text
@@ -15,13 +15,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Arrays, Batches, Column, Rows, ranges_of_sizes};
-use aggrow_value::Result;
+use aggrow_column::{Arrays, Batch, Batches, Column, Rows};
+use aggrow_value::{Path, Result};
 use hashbrown::HashMap;
 
 use super::cache::{ResultCache, SharedArray, Signature, write_signature};
-use super::sizes::{RowSizes, max_batch_bytes};
+use super::pieces::starting_at;
+use super::sizes::RowSizes;
+use crate::primitives::paths::put;
 use crate::runtime::context::TaskContext;
+use crate::runtime::split::batches_that_fit;
 
 /// What a join does for the rows of one outer batch.
 pub trait Subquery: Send + 'static {
@@ -50,6 +53,22 @@ pub struct Answer {
     pub arrays: Column,
     /// If this is a piece of one row's array, the index of its first item.
     pub first_index: usize,
+}
+
+impl Answer {
+    /// Its rows of the outer batch, with their arrays at a path.
+    pub fn put_into(self, outer: &Batch, path: &Path) -> Batches {
+        let outer = outer.slice(self.rows);
+        let path = path.clone();
+        batches_that_fit(outer.len(), move |rows| {
+            let outer = outer.slice(rows.clone());
+            let documents = put(&outer.documents, &path, &self.arrays.slice(rows))?;
+            Ok(starting_at(
+                outer.with_documents(documents),
+                self.first_index,
+            ))
+        })
+    }
 }
 
 type Answers = Box<dyn Iterator<Item = Result<Answer>> + Send>;
@@ -171,6 +190,8 @@ impl<S: Subquery> Windows<S> {
         let mut slots: HashMap<Signature, u32> = HashMap::new();
         let mut signature = Vec::new();
         let mut bytes = 0;
+        // It is left out, so that one large array does not end every window at once.
+        let mut largest = 0;
         for row in self.pending.clone() {
             write_signature(columns, row, &mut signature);
             if let Some(&slot) = slots.get(&signature[..]) {
@@ -178,9 +199,12 @@ impl<S: Subquery> Windows<S> {
                 continue;
             }
             let cached = cache.get(&signature);
-            bytes += signature.len();
-            bytes += cached.map_or_else(|| costs.of(row as u32), |array| array.bytes);
-            let is_full = bytes > max_bytes
+            let own_bytes = cached.map_or_else(|| costs.of(row as u32), |array| array.bytes);
+            bytes += signature.len() + own_bytes;
+            if cached.is_some() {
+                largest = largest.max(own_bytes);
+            }
+            let is_full = bytes - largest > max_bytes
                 || (cached.is_none() && window.missing_rows.len() == self.max_computed);
             if is_full && !window.slots.is_empty() {
                 break;
@@ -221,7 +245,7 @@ impl<S: Subquery> Windows<S> {
         let mut new = new.into_iter();
         let slots = window.slots.into_iter();
         let slots = Vec::from_iter(slots.map_while(|cached| cached.or_else(|| new.next())));
-        let shared = views(first, &slots, window.slot_of_row.into(), &self.context);
+        let shared = views(first, &slots, window.slot_of_row.into());
         match unshared {
             Some(computed) => Box::new(shared.chain(self.advance(computed))),
             None => shared,
@@ -229,8 +253,8 @@ impl<S: Subquery> Windows<S> {
     }
 }
 
-/// The rows from `first` on, each with a view of its slot's array. Their batches stay small once they are written out.
-fn views(first: usize, slots: &[SharedArray], slot_of_row: Rows, context: &TaskContext) -> Answers {
+/// The rows from `first` on, each with a view of its slot's array.
+fn views(first: usize, slots: &[SharedArray], slot_of_row: Rows) -> Answers {
     if slots.is_empty() {
         return Box::new(std::iter::empty());
     }
@@ -245,13 +269,9 @@ fn views(first: usize, slots: &[SharedArray], slot_of_row: Rows, context: &TaskC
         places.push((number, slot.row));
     }
     let distinct = Column::gather(&columns, places.into_iter());
-    let sizes = slot_of_row.iter().map(|&slot| slots[slot as usize].bytes);
-    let ranges = ranges_of_sizes(sizes, max_batch_bytes(context));
-    Box::new(ranges.into_iter().map(move |rows| {
-        Ok(Answer {
-            arrays: distinct.take(&slot_of_row.slice(rows.clone())),
-            rows: first + rows.start..first + rows.end,
-            first_index: 0,
-        })
-    }))
+    Box::new(std::iter::once(Ok(Answer {
+        arrays: distinct.take(&slot_of_row),
+        rows: first..first + slot_of_row.len(),
+        first_index: 0,
+    })))
 }

@@ -5,13 +5,14 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, Reservation, Rows};
+use aggrow_column::{Batches, Column, Reservation, Rows};
 use aggrow_value::Result;
 
 use super::cursor::FrameCursor;
 use super::frames::Frames;
 use super::spec::Window;
 use crate::expr::assign;
+use crate::runtime::split::batches_that_fit;
 use crate::spill::BufferedBatch;
 
 /// The results of one function.
@@ -88,9 +89,16 @@ pub struct OutputBatch {
 }
 
 impl OutputBatch {
-    pub fn assemble(self) -> Result<Batch> {
-        let documents = self.documents.load()?.slice(self.rows);
-        assign(&self.window.fields, &documents, self.columns)
+    pub fn assemble(self) -> Result<Batches> {
+        let documents = self.documents.load()?.slice(self.rows.clone());
+        Ok(batches_that_fit(documents.len(), move |rows| {
+            let columns = self.columns.iter().map(|column| column.slice(rows.clone()));
+            assign(
+                &self.window.fields,
+                &documents.slice(rows.clone()),
+                columns.collect(),
+            )
+        }))
     }
 }
 

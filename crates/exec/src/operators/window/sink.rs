@@ -15,7 +15,7 @@ use super::spec::Window;
 use crate::expr::Scope;
 use crate::runtime::context::TaskContext;
 use crate::runtime::sink::Sink;
-use crate::runtime::stream::Stream;
+use crate::runtime::stream::{Stream, failed_batches};
 
 /// A chunk of this many batches, or one on disk, is computed by the driving thread, so that each batch of its output can be a morsel.
 const LARGE_CHUNK_BATCHES: usize = 16;
@@ -88,15 +88,23 @@ impl Sink for WindowSink {
 
     fn flush(&mut self) -> Option<Morsels> {
         let mut chunks: Vec<Box<dyn Iterator<Item = Batches> + Send>> = Vec::new();
-        let assemble = |output: Result<OutputBatch>| output?.assemble();
+        let assemble = |output: Result<OutputBatch>| {
+            output
+                .and_then(OutputBatch::assemble)
+                .unwrap_or_else(failed_batches)
+        };
         for rows in self.complete.drain(..).filter(|rows| rows.len > 0) {
             let window = self.window.clone();
             let context = self.context.clone();
             if rows.len < LARGE_CHUNK_BATCHES * context.batch_size && !rows.is_spilled() {
                 let outputs = once_with(move || compute(rows, window, &context)).flatten();
-                chunks.push(Box::new(once(Box::new(outputs.map(assemble)) as Batches)));
+                chunks.push(Box::new(once(
+                    Box::new(outputs.flat_map(assemble)) as Batches
+                )));
             } else {
-                let alone = move |output| Box::new(once_with(move || assemble(output))) as Batches;
+                let alone = move |output| {
+                    Box::new(once_with(move || assemble(output)).flatten()) as Batches
+                };
                 chunks.push(Box::new(compute(rows, window, &context).map(alone)));
             }
         }

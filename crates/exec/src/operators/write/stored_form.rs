@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use aggrow_column::{Batch, Batches, Builder, Column, Kind, Objects};
 use aggrow_functions::expressions;
-use aggrow_value::{Collation, Field, Result, Span, Value, codes, ensure};
+use aggrow_value::{Arena, Collation, Field, Result, Span, Value, codes, ensure};
 
 use crate::expr::{Guard, apply, choose};
 use crate::runtime::context::TaskContext;
@@ -56,7 +56,36 @@ pub fn as_stored(documents: &Column) -> Result<Column> {
         objects.put_id_first();
         Ok(objects.into())
     };
-    documents.try_map_parts(|part| part.edit_objects(&mut edit))
+    documents.try_map_parts(|part| match part {
+        Column::Document(_) => bson_as_stored(part, now),
+        _ => part.edit_objects(&mut edit),
+    })
+}
+
+/// The same for documents that are BSON, which may be too wide for columns.
+fn bson_as_stored(documents: &Column, now: Value<'_>) -> Result<Column> {
+    let ids = complete_ids(documents.descend(&["_id".into()]))?;
+    let mut stored = Builder::default();
+    let mut arena = Arena::new();
+    for row in 0..documents.len() {
+        arena.reset();
+        let fields = documents.value(row, &arena).as_object().unwrap_or_default();
+        let old_id = fields.iter().position(|&(name, _)| name == "_id");
+        let others = (0..)
+            .zip(fields)
+            .filter(|&(place, _)| Some(place) != old_id);
+        let others = others.map(|(_, &(name, value))| (name, stamped(value, now)));
+        let id = ("_id", ids.value(row, &arena));
+        stored.push(Value::object(&arena, std::iter::once(id).chain(others)));
+    }
+    Ok(stored.finish())
+}
+
+fn stamped<'a>(value: Value<'a>, now: Value<'a>) -> Value<'a> {
+    match value {
+        Value::Timestamp(0) => now,
+        _ => value,
+    }
 }
 
 /// Checks the ids, and creates those that are missing.
@@ -85,13 +114,7 @@ fn stamp(part: &Column, now: Value<'_>) -> Column {
         return part.clone();
     }
     let mut values = Builder::default();
-    part.for_each(|value| {
-        values.push(if value == Value::Timestamp(0) {
-            now
-        } else {
-            value
-        })
-    });
+    part.for_each(|value| values.push(stamped(value, now)));
     values.finish()
 }
 

@@ -16,7 +16,6 @@ use crate::operators::join::foreign::spill_all;
 use crate::operators::join::index::Lifetime;
 use crate::operators::join::sizes::{RowSizes, admit_batch};
 use crate::operators::join::subquery::{Computed, Subquery, answers};
-use crate::primitives::paths::put;
 use crate::runtime::context::TaskContext;
 use crate::runtime::stream::{Stream, failed_batches};
 use crate::runtime::transform::Transform;
@@ -106,12 +105,13 @@ impl Searches {
         let outer = self.outer.clone();
         let spec = self.probe.spec.clone();
         let context = self.context.clone();
-        Box::new(answers(self, outer.len(), &context).map(move |answer| {
-            let answer = answer?;
-            let rows = outer.slice(answer.rows);
-            let documents = put(&rows.documents, &spec.output, &answer.arrays)?;
-            Ok(rows.with_documents(documents))
-        }))
+        Box::new(
+            answers(self, outer.len(), &context).flat_map(move |answer| {
+                answer.map_or_else(failed_batches, |answer| {
+                    answer.put_into(&outer, &spec.output)
+                })
+            }),
+        )
     }
 }
 
