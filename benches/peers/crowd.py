@@ -35,7 +35,7 @@ PIPELINES: list[list[dict[str, Any]]] = [
 
 
 def make_database(aggrow: str, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True)
     rng = random.Random(1)
     with (folder / "json.json").open("w") as file:
         for number in range(DOCUMENTS):
@@ -96,7 +96,8 @@ def main() -> None:
     aggrow, scratch = sys.argv[1:3]
     limit = int(sys.argv[3]) if len(sys.argv) > 3 else 256
     folder = Path(scratch) / "crowd"
-    make_database(aggrow, folder)
+    if not folder.exists():
+        make_database(aggrow, folder)
     flags = ["--port", "0", "--memory-limit", f"{limit}M", "--max-cursors", str(IDLE_CURSORS + BUSY_CLIENTS)]
     with subprocess.Popen([aggrow, "serve", "--db", str(folder), *flags], stdout=subprocess.PIPE, text=True) as server:
         try:

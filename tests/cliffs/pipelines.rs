@@ -108,7 +108,7 @@ const BODIES: &[&str] = &[
     "[{$sort: ORDER}, {$limit: 3}]",
     "[{$group: {_id: null, x: {$avg: '$x'}, s: {$max: '$s'}}}]",
     "[{$limit: 2}, {$lookup: {from: 'c', localField: 'u', foreignField: '_id', as: 'j'}}]",
-    "[{$lookup: {from: 'c', localField: 'u', foreignField: '_id', as: 'j'}}, {$facet: {f: [{$limit: 1}], n: [{$count: 'n'}]}}]",
+    "[{$limit: 20}, {$lookup: {from: 'c', localField: 'u', foreignField: '_id', as: 'j'}}, {$facet: {f: [{$limit: 1}], n: [{$count: 'n'}]}}]",
 ];
 
 /// Replaces `j`, which may be large and shared, by a little of it.
@@ -130,7 +130,7 @@ const ENDINGS: &[&str] = &[
     "{$facet: {top: [{$sort: ORDER}, {$limit: 3}], groups: [{$sortByCount: '$g'}], r: [{$group: {_id: null, r: {$max: '$r'}}}]}}",
     "{$sort: ORDER}, {$limit: 10}",
     "{$unset: '_id'}, {$out: 'out'}",
-    "{$merge: {into: 'out'}}",
+    "{$unset: '_id'}, {$merge: {into: 'out'}}",
 ];
 
 /// What stands for a choice from a list.

@@ -14,6 +14,9 @@ const LARGE_BYTES: Threshold = Threshold::new(512, 24);
 /// Rows become a group only if that spares reading this much, since each group is worked on apart.
 const SPARED_BYTES: Threshold = Threshold::new(8 << 10, 24);
 
+/// An object whose cells take more than this is wide.
+const WIDE_BYTES: usize = 1 << 10;
+
 /// The rows of a column, grouped by the large values that they share.
 pub struct Repeats {
     /// The rows that are in no group.
@@ -76,6 +79,28 @@ impl Column {
             groups,
             parts,
         })
+    }
+
+    /// [`Column::take`] for rows that come many times. Wide objects are shared as BSON, and not copied field by field.
+    pub fn repeat_rows(&self, rows: &Rows) -> Column {
+        if self.is_cheaper_as_bson() {
+            self.closed().take(rows)
+        } else {
+            self.take(rows)
+        }
+    }
+
+    /// What [`Column::repeat_rows`] allocates for each row.
+    pub fn repeated_cell_bytes(&self) -> usize {
+        if self.is_cheaper_as_bson() {
+            size_of::<u128>()
+        } else {
+            self.cell_bytes()
+        }
+    }
+
+    fn is_cheaper_as_bson(&self) -> bool {
+        self.cell_bytes() > WIDE_BYTES && !self.may_share()
     }
 
     /// Whether its rows may share something large, at any depth. If not, writing them out takes about what they hold.

@@ -59,6 +59,7 @@ impl Selection {
     /// Gathers these rows of the column, or of one of its fields.
     pub fn gather(&self, column: &Column) -> Column {
         match &self.rows {
+            Some(rows) if rows.len() > column.len() => column.repeat_rows(rows),
             Some(rows) => column.take(rows),
             None => column.clone(),
         }
@@ -67,7 +68,7 @@ impl Selection {
     /// What that allocates, if rows are repeated, as they are for a loop's items; and else nothing.
     pub fn repeated_bytes(&self, column: &Column) -> usize {
         match &self.rows {
-            Some(rows) if rows.len() > column.len() => rows.len() * column.cell_bytes(),
+            Some(rows) if rows.len() > column.len() => rows.len() * column.repeated_cell_bytes(),
             _ => 0,
         }
     }

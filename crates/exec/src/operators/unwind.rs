@@ -85,7 +85,9 @@ impl Unwind {
         let metadata = rest.metadata.iter().map(|(_, column)| column);
         let columns = metadata.chain([&rest.documents, &arrays.items]);
         let row_bytes: usize = columns.map(Column::cell_bytes).sum();
-        let max_rows = max_bytes / BATCH_FRACTION / row_bytes.max(1);
+        // Later operators may pass over all that a batch holds, so each batch is at least as large as what it shares.
+        let cell_bytes = (max_bytes / BATCH_FRACTION).max(rest.bytes());
+        let max_rows = cell_bytes / row_bytes.max(1);
         let len = parents.len();
         let unwound = move |items: Range<usize>| {
             let repeated = rest.take(&parents.slice(items.clone()));

@@ -21,6 +21,7 @@ const PLACE_BYTES: usize = 64;
 
 pub struct BuildSide {
     pub rows: Batch,
+    pub lifetime: Lifetime,
     /// What ended the rows early. It counts only for a pipeline that reads past them.
     pub error: Option<Error>,
     /// `None` if every row goes with every outer one.
@@ -57,6 +58,7 @@ pub struct Pairs {
 pub struct SideBuilder<'a> {
     join: &'a Join,
     context: &'a TaskContext,
+    lifetime: Lifetime,
     batches: Vec<Batch>,
     index: Option<IndexBuilder>,
     sizes: Vec<usize>,
@@ -73,6 +75,7 @@ impl<'a> SideBuilder<'a> {
         SideBuilder {
             join,
             context,
+            lifetime,
             batches: Vec::new(),
             index: join.condition.key_parts().map(new_index),
             sizes: Vec::new(),
@@ -133,6 +136,7 @@ impl<'a> SideBuilder<'a> {
             .set(self.row_bytes + index_bytes + sizes.bytes() + size_of_val(&bytes_before[..]));
         BuildSide {
             rows,
+            lifetime: self.lifetime,
             error: self.error.or(later_error),
             index,
             sizes,

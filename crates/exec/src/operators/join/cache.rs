@@ -15,6 +15,9 @@ use crate::runtime::context::TaskContext;
 /// It may take one part in this many of the memory.
 const MEMORY_FRACTION: usize = 4;
 
+/// Up to one part in this many it keeps even under pressure, since one answer may take a pass over the disk.
+const OWN_FRACTION: usize = 8;
+
 /// An entry beside its signature and its array, with the room that the table needs to grow.
 const ENTRY_BYTES: usize = 128;
 
@@ -119,7 +122,10 @@ impl ResultCache {
     /// Empties it if the run needs the memory.
     pub fn give_way(&self) {
         let is_in_the_way = |reservation: &Reservation| {
-            reservation.should_spill() && reservation.bytes() > self.context.memory().batch_bytes()
+            let memory = self.context.memory();
+            let bytes = reservation.bytes();
+            let is_small = bytes <= memory.batch_bytes() || memory.allows(OWN_FRACTION, bytes);
+            !is_small && reservation.should_spill()
         };
         if is_in_the_way(&self.read().reservation) {
             let entries = self.entries.write();
@@ -128,12 +134,18 @@ impl ResultCache {
     }
 
     /// Keeps an array for each signature if they fit, and gives them either way. A full cache starts afresh.
-    pub fn insert(&self, signatures: Vec<Signature>, mut arrays: Column) -> Vec<SharedArray> {
+    /// With `compacts`, what it keeps lets go of the rows that it was taken from.
+    pub fn insert(
+        &self,
+        signatures: Vec<Signature>,
+        mut arrays: Column,
+        compacts: bool,
+    ) -> Vec<SharedArray> {
         let sizes = arrays.row_bytes();
         let lengths = signatures.iter().map(|signature| signature.len());
         let entry_bytes = lengths.sum::<usize>() + ENTRY_BYTES * signatures.len();
         let is_kept = self.has_room_for(entry_bytes + sizes.iter().sum::<usize>());
-        if is_kept {
+        if is_kept && compacts {
             arrays = arrays.compacted();
         }
         let arrays = Arc::new(arrays);

@@ -25,7 +25,7 @@ pub struct JoinIndex {
 }
 
 /// Only an index that serves many batches is worth a large array for a few sparse integers.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Lifetime {
     Long,
     Short,

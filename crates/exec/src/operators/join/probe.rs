@@ -313,6 +313,11 @@ impl Subquery for Probed {
         &self.probe.task.cache
     }
 
+    fn gives_kept_rows(&self) -> bool {
+        let is_lasting = matches!(&self.probe.foreign, Foreign::Indexed(side) if side.lifetime == Lifetime::Long);
+        is_lasting && self.probe.task.has_empty_body()
+    }
+
     /// A batch that fails is halved, down to a single document.
     fn compute(&self, rows: &Rows) -> Result<Computed> {
         let mut is_suspect = !self.probe.is_batched();

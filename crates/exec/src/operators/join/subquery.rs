@@ -36,6 +36,9 @@ pub trait Subquery: Send + 'static {
 
     fn cache(&self) -> &ResultCache;
 
+    /// Whether the items of its arrays are foreign rows that stay in memory anyway.
+    fn gives_kept_rows(&self) -> bool;
+
     /// The result for the first of those rows, and perhaps for more. An error is that of the first.
     fn compute(&self, rows: &Rows) -> Result<Computed>;
 }
@@ -230,7 +233,8 @@ impl<S: Subquery> Windows<S> {
                 Ok(Computed::Arrays(arrays)) => {
                     window.missing_signatures.truncate(arrays.len());
                     let cache = self.subquery.cache();
-                    new = cache.insert(window.missing_signatures, arrays);
+                    let compacts = !self.subquery.gives_kept_rows();
+                    new = cache.insert(window.missing_signatures, arrays, compacts);
                 }
                 other => unshared = Some(other),
             }

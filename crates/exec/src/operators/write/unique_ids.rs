@@ -17,6 +17,9 @@ use crate::spill::{BufferedBatch, SpillableBuffer};
 
 pub const DUPLICATE_KEY: Code = Code(11000);
 
+/// While a table grows, it is there once at its old size and once at twice that.
+const GROWTH: usize = 3;
+
 pub struct UniqueIdsSink {
     /// `None` once it has outgrown the memory.
     table: Option<KeyTable>,
@@ -121,7 +124,7 @@ impl Sink for UniqueIdsSink {
         };
         if let Some(table) = &mut self.table {
             let repeat = first_repeat(table, std::slice::from_ref(&rows.ids), Collation::SIMPLE);
-            self.reservation.set(table.bytes());
+            self.reservation.set(GROWTH * table.bytes());
             if let Some(row) = repeat {
                 return Err(self.duplicate(&rows.ids, row));
             }

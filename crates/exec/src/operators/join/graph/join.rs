@@ -131,6 +131,10 @@ impl Subquery for Searches {
         &self.probe.cache
     }
 
+    fn gives_kept_rows(&self) -> bool {
+        matches!(self.probe.foreign, Ok(Foreign::InMemory(_)))
+    }
+
     fn compute(&self, rows: &Rows) -> Result<Computed> {
         let starts = self.starts.take(rows);
         let (searched, fixed_work) = match self.probe.foreign.as_ref().map_err(Clone::clone)? {
