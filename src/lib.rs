@@ -1,5 +1,6 @@
 //! The `aggrow` command, for its binary and for the Python package. Internal: this interface changes without notice.
 
+mod allocator;
 mod arguments;
 mod compare;
 mod failure;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use aggrow::{Catalog, Engine, Pipeline, Query, ReadOptions};
 use encoding_rs::{Encoding, UTF_8};
 
+use crate::allocator;
 use crate::arguments::{DecimalMark, Nulls, QueryArguments, ReadArguments, Totals};
 use crate::failure::Failure;
 
@@ -87,6 +88,7 @@ impl ReadArguments {
         if let Some(dir) = &self.temp_dir {
             engine = engine.temp_dir(dir);
         }
+        allocator::watch_memory(&engine);
         engine
     }
 

@@ -144,7 +144,7 @@ impl ResultCache {
         let sizes = arrays.row_bytes();
         let lengths = signatures.iter().map(|signature| signature.len());
         let entry_bytes = lengths.sum::<usize>() + ENTRY_BYTES * signatures.len();
-        let is_kept = self.has_room_for(entry_bytes + sizes.iter().sum::<usize>());
+        let is_kept = self.has_room_for(entry_bytes + arrays.bytes());
         if is_kept && compacts {
             arrays = arrays.compacted();
         }

@@ -21,6 +21,9 @@ use crate::runtime::stream::{Stream, failed_batches};
 use crate::runtime::transform::Transform;
 use crate::spill::SpillableBuffer;
 
+/// The work of finding one document, counted as the cache does.
+const FOUND_WORK: usize = 128;
+
 enum Foreign {
     InMemory(Box<Graph>),
     Stored(StoredGraph),
@@ -142,7 +145,7 @@ impl Subquery for Searches {
             Foreign::Stored(graph) => (graph.search(&starts, &self.context), LIGHT_WORK.get()),
         };
         let searched = searched.map_err(|error| error.at(self.probe.spec.span))?;
-        let work = fixed_work + searched.bytes / searched.arrays.len();
+        let work = fixed_work + FOUND_WORK * searched.found_count / searched.arrays.len();
         self.probe.work.store(work, Relaxed);
         Ok(Computed::Arrays(searched.arrays))
     }

@@ -119,11 +119,14 @@ impl<'a> GraphBuilder<'a> {
     }
 }
 
+/// A document of this size counts once in a batch, however many searches find it, since their arrays share it.
+const LARGE_BYTES: usize = 16 << 10;
+
 /// The arrays that some searches have found.
 pub struct Searched {
     pub arrays: Column,
-    /// What they take once they are written out.
-    pub bytes: usize,
+    /// How many documents they have together.
+    pub found_count: usize,
 }
 
 impl Graph {
@@ -136,6 +139,7 @@ impl Graph {
         let mut walk = Walk::default();
         let mut offsets = vec![0];
         let mut bytes = 0;
+        let mut large_rows = HashSet::new();
         for row in 0..starts.len() {
             let first = walk.rows.len();
             match self.walk(keys.get(row), &mut walk, context) {
@@ -148,8 +152,12 @@ impl Graph {
                     break;
                 }
             }
-            let sizes = walk.rows[first..].iter().map(|&row| self.sizes.of(row));
-            bytes += sizes.sum::<usize>();
+            for &row in &walk.rows[first..] {
+                let size = self.sizes.of(row);
+                if size < LARGE_BYTES || large_rows.insert(row) {
+                    bytes += size;
+                }
+            }
             if bytes >= max_bytes || walk.rows.len() >= MAX_PAIRS.get() {
                 break;
             }
@@ -159,8 +167,8 @@ impl Graph {
             found = put(&found, path, &Column::Long(walk.depths.into()))?;
         }
         Ok(Searched {
+            found_count: found.len(),
             arrays: Arrays::column(offsets, found),
-            bytes,
         })
     }
 
