@@ -278,7 +278,7 @@ pub struct ReadArguments {
     #[arg(long, value_name = "N", help_heading = "Resources")]
     pub batch_size: Option<NonZeroUsize>,
 
-    /// The memory for sorts, groups and joins, such as 512M; the rest goes to temporary files [default: two thirds of the machine's]
+    /// The memory for all that a run holds, such as 512M; the rest goes to temporary files [default: two thirds of the machine's]
     #[arg(long, value_name = "SIZE", help_heading = "Resources", value_parser = size)]
     pub memory_limit: Option<usize>,
 

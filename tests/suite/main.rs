@@ -29,6 +29,7 @@ mod output_bounds;
 mod parquet_decoding;
 mod parquet_input;
 mod physical_plan;
+mod repeated_values;
 mod resources;
 mod safety;
 mod scan_memory;

@@ -1,6 +1,7 @@
 //! All that planning leaves behind. A [`Query`] runs from it, the comparer reasons about its plan, and the server and
 //! the command check its inputs before they let it run.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -10,6 +11,7 @@ use aggrow_io::{Located, Loss, Profile};
 use aggrow_plan::fragments::FragmentedPlan;
 use aggrow_plan::optimize::optimize;
 use aggrow_plan::{Collection, Destination, Plan, Stage};
+use aggrow_value::bson::payload_size;
 use aggrow_value::{Collation, Result};
 
 use crate::binding::Binding;
@@ -118,6 +120,19 @@ impl PreparedQuery {
     /// The plan before any optimizer rule.
     pub fn written_plan(&self) -> &Plan {
         &self.written
+    }
+
+    /// The size in BSON of the constants in the optimized plan's expressions. A short pipeline can fold into large ones.
+    pub fn constant_bytes(&self) -> usize {
+        let bytes = Cell::new(0);
+        self.plan.contains(&|expr| {
+            let own = expr
+                .as_constant()
+                .map(|constant| payload_size(constant.get()));
+            bytes.set(bytes.get() + own.unwrap_or(0));
+            false
+        });
+        bytes.get()
     }
 
     /// The command's collation, or else its collection's.

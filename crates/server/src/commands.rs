@@ -30,9 +30,9 @@ const WRITES: &str = "\
     createSearchIndexes createUser delete drop dropDatabase dropIndexes dropRole dropUser findAndModify findandmodify \
     insert reIndex renameCollection update updateUser";
 
-/// The commands that read documents, and so wait for a turn.
-const QUERIES: &str =
-    "aggregate collStats collstats count dbStats dbstats distinct explain find getMore";
+/// The commands that read documents, and so wait for a turn. The first may leave a cursor open.
+const CURSOR_QUERIES: &str = "aggregate find";
+const OTHER_QUERIES: &str = "collStats collstats count dbStats dbstats distinct explain getMore";
 
 /// What a driver may add to any command.
 const GENERIC: &str = "\
@@ -125,7 +125,7 @@ impl<'a> Command<'a> {
         let most = whole_number("batchSize", size)?.map_or(FIRST_BATCH, |most| most as usize);
         let mut time_left = self.max_time()?;
         let mut cursor = watch::within(&mut time_left, open)?;
-        cursor.time_left = time_left;
+        cursor.set_time(self.max_time()?, time_left);
         self.shared.cursors.start(
             cursor,
             most,
@@ -204,12 +204,14 @@ pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocu
             reply.append(::bson::raw::cstr!("ok"), 1.0);
             reply
         }
-        Err(error) => {
-            let message = printable(error.message());
-            let message = &message[..message.floor_char_boundary(4096)];
-            rawdoc! {"ok": 0.0, "errmsg": message, "code": error.code().0, "codeName": code_name(error.code())}
-        }
+        Err(error) => refusal(&error),
     }
+}
+
+pub fn refusal(error: &Error) -> RawDocumentBuf {
+    let message = printable(error.message());
+    let message = &message[..message.floor_char_boundary(4096)];
+    rawdoc! {"ok": 0.0, "errmsg": message, "code": error.code().0, "codeName": code_name(error.code())}
 }
 
 /// Drivers and mongosh look at some of these.
@@ -282,8 +284,14 @@ fn run(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawDocu
     let Command { name, shared, .. } = *command;
     let [major, minor, patch, _] = VERSION;
     shared.was_used.store(true, Relaxed);
-    if QUERIES.split(' ').any(|query| query == name) {
-        watch::within(&mut command.max_time()?, || connection.wait_for_turn())?;
+    let is_among = |names: &str| names.split(' ').any(|own| own == name);
+    if is_among(CURSOR_QUERIES) || is_among(OTHER_QUERIES) {
+        watch::within(&mut command.max_time()?, || {
+            if is_among(CURSOR_QUERIES) {
+                shared.cursors.wait_for_room(shared)?;
+            }
+            connection.wait_for_turn()
+        })?;
         // A `getMore` does this once it has its own cursor, which must not be among those that give way.
         if name != "getMore" {
             shared.cursors.make_room(shared);

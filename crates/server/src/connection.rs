@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use aggrow_value::Result;
+use aggrow_value::{Code, Result, error};
 
 use crate::listener::Shared;
 use crate::login::Login;
@@ -19,8 +19,7 @@ use crate::{commands, watch};
 const STRANGER_BYTES: usize = 16 << 10;
 const STRANGER_SILENCE: Duration = Duration::from_secs(60);
 
-/// A longer message is read only in its connection's turn, so that waiting ones take no memory. Its client may then not
-/// be silent for long.
+/// Only a few longer messages are in memory at once; the others wait unread. Their clients may not be silent for long.
 const LONG_MESSAGE_BYTES: usize = 64 << 10;
 const LONG_MESSAGE_SILENCE: Duration = Duration::from_secs(60);
 
@@ -34,6 +33,8 @@ pub struct Connection<'a> {
     pub login: Login<'a>,
     /// Held from when a message needs it until its reply is out of the way.
     turn: Option<Turn<'a>>,
+    /// The same for having a long message in memory.
+    long_message_turn: Option<Turn<'a>>,
 }
 
 pub fn serve(
@@ -51,6 +52,7 @@ pub fn serve(
         peer,
         login: Login::new(shared.account.as_ref()),
         turn: None,
+        long_message_turn: None,
     };
     match shared
         .tls
@@ -71,6 +73,7 @@ impl<'a> Connection<'a> {
         {
             let reply = self.answer(bytes)?;
             self.turn = None;
+            self.long_message_turn = None;
             if let Some(reply) = reply {
                 reply.send(&mut stream)?;
             }
@@ -91,7 +94,8 @@ impl<'a> Connection<'a> {
             return Ok(None);
         };
         if length > LONG_MESSAGE_BYTES {
-            self.wait_for_turn().map_err(io::Error::other)?;
+            let turn = self.shared.long_message_turns.wait(self.number);
+            self.long_message_turn = Some(turn.map_err(io::Error::other)?);
             socket.set_read_timeout(Some(LONG_MESSAGE_SILENCE))?;
         }
         wire::read_rest(stream, length)
@@ -100,14 +104,24 @@ impl<'a> Connection<'a> {
     fn answer(&mut self, bytes: Vec<u8>) -> io::Result<Option<Reply<'a>>> {
         let message = Message::parse(&bytes)?;
         let reply = commands::answer(self, &message);
-        let held = || self.shared.replies.hold(message.reply(reply.into_bytes()));
+        let replies = &self.shared.replies;
+        let refuse = |cause| {
+            let error = error!(
+                Code::FILE_STREAM_FAILED,
+                "the temporary file of a reply: {cause}"
+            );
+            replies.hold(message.reply(commands::refusal(&error).into_bytes()))
+        };
+        let held = || {
+            replies
+                .hold(message.reply(reply.into_bytes()))
+                .or_else(refuse)
+        };
         message.wants_reply.then(held).transpose()
     }
 
     pub fn wait_for_turn(&mut self) -> Result<()> {
-        if self.turn.is_none() {
-            self.turn = Some(self.shared.turns.wait(self.number)?);
-        }
+        self.turn = Some(self.shared.turns.wait(self.number)?);
         Ok(())
     }
 }

@@ -1,23 +1,32 @@
 //! Results that wait for their clients. A query runs at most one prefetch ahead of what has been asked for, and those
 //! that have waited longest are [suspended](crate::results) when they hold too much together.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use ::bson::RawDocumentBuf;
-use aggrow_engine::Reservation;
+use aggrow_engine::{Reservation, SharedLimit};
 use aggrow_value::{Code, Constant, Result, Type, Value, bson, codes, ensure, error};
 
 use crate::listener::Shared;
 use crate::results::Results;
 use crate::withheld::ScreenedQuery;
-use crate::{MAX_DOCUMENT_BYTES, random, watch};
+use crate::{MAX_DOCUMENT_BYTES, lock, random, watch};
 
 codes! { NOT_FOUND = 43, TOO_MANY = 261, IN_USE = 292, pub TOO_LARGE = 10334 }
 
 /// The queries of idle cursors together keep at most one part in this many of the memory.
 const IDLE_FRACTION: usize = 3;
+
+/// While they have more than twice that and more than this, no cursor is opened.
+const MIN_IDLE_BYTES: usize = 16 << 20;
+
+/// A command waits this long for them to be suspended, and then fails.
+const MAX_WAIT: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// What a running query holds besides its reservations: the batch that each operator is in the middle of.
 const UNRESERVED_BYTES: usize = 2 << 20;
@@ -32,7 +41,9 @@ pub struct Cursor {
     namespace: String,
     results: Results,
     plan_bytes: usize,
-    pub time_left: Option<Duration>,
+    time_left: Option<Duration>,
+    /// What it had at first. Running its query again may take as long, and takes nothing from what is left.
+    max_time: Option<Duration>,
 }
 
 impl Cursor {
@@ -42,7 +53,22 @@ impl Cursor {
             plan_bytes: query.plan_bytes,
             results: Results::start(query)?,
             time_left: None,
+            max_time: None,
         })
+    }
+
+    pub fn set_time(&mut self, max_time: Option<Duration>, time_left: Option<Duration>) {
+        self.max_time = max_time;
+        self.time_left = time_left;
+    }
+
+    /// Appends the next batch, and tells whether more may follow.
+    fn fill(&mut self, most: usize, shared: &Shared, out: &mut Vec<u8>) -> Result<bool> {
+        if self.results.must_resume() {
+            let mut time = self.max_time;
+            watch::within(&mut time, || self.results.resume(shared))?;
+        }
+        watch::within(&mut self.time_left, || fill(&mut self.results, most, out))
     }
 
     /// A reply with the next batch, under that name. `settle` is told whether more may follow, and gives the id.
@@ -59,9 +85,7 @@ impl Cursor {
         let cursor_start = bson::begin_document(&mut out);
         bson::begin_element(&mut out, Type::Array, name);
         let batch_start = bson::begin_document(&mut out);
-        let has_more = watch::within(&mut self.time_left, || {
-            fill(&mut self.results, most, shared, &mut out)
-        });
+        let has_more = self.fill(most, shared, &mut out);
         let id = settle(matches!(has_more, Ok(true)))?;
         has_more?;
         bson::end_document(&mut out, batch_start);
@@ -75,10 +99,13 @@ impl Cursor {
 
 /// Appends documents as the items of an array, and tells whether more may follow. An error that comes after a full
 /// batch waits for the next.
-fn fill(results: &mut Results, most: usize, shared: &Shared, out: &mut Vec<u8>) -> Result<bool> {
+fn fill(results: &mut Results, most: usize, out: &mut Vec<u8>) -> Result<bool> {
     let start = out.len();
     for index in 0..most {
-        let Some(len) = results.next_len(shared)? else {
+        if results.must_resume() {
+            return Ok(true);
+        }
+        let Some(len) = results.next_len()? else {
             return Ok(false);
         };
         ensure!(
@@ -92,12 +119,16 @@ fn fill(results: &mut Results, most: usize, shared: &Shared, out: &mut Vec<u8>) 
         bson::write_index(out, Type::Object, index);
         results.take(len, out)?;
     }
-    Ok(most == 0 || !matches!(results.next_len(shared), Ok(None)))
+    Ok(most == 0 || results.must_resume() || !matches!(results.next_len(), Ok(None)))
 }
 
 struct Entry {
-    /// It is locked while it gives a batch, and while it is being suspended.
+    /// It is locked while it gives a batch, or writes to its file.
     cursor: Arc<Mutex<Cursor>>,
+    /// Set while a thread writes its documents to disk. Clearing it stops that thread.
+    is_spooling: Arc<AtomicBool>,
+    /// What its query held when that was last known.
+    query_bytes: usize,
     /// Whether a connection has asked for a batch, and not had it yet.
     is_in_use: bool,
     namespace: String,
@@ -106,14 +137,58 @@ struct Entry {
     plan: Reservation,
 }
 
+impl Entry {
+    /// Suspends its query if that does not fit the room, which it otherwise takes. One that must first write to disk
+    /// does so on a thread of its own, since that may take as long as the query.
+    fn fit_into(&mut self, room: &mut usize, limit: &SharedLimit) {
+        let Ok(mut cursor) = self.cursor.try_lock() else {
+            return;
+        };
+        let held = |results: &Results| {
+            results
+                .reserved_bytes()
+                .map_or(0, |bytes| bytes + UNRESERVED_BYTES)
+        };
+        if let Some(rest) = room.checked_sub(held(&cursor.results)) {
+            *room = rest;
+        } else {
+            cursor.results.try_suspend();
+            if cursor.results.can_spool() && !self.is_spooling.swap(true, Relaxed) {
+                let cursor = Arc::downgrade(&self.cursor);
+                let is_spooling = self.is_spooling.clone();
+                let limit = limit.clone();
+                let spawned =
+                    std::thread::Builder::new().spawn(move || spool(&cursor, &is_spooling, &limit));
+                if spawned.is_err() {
+                    self.is_spooling.store(false, Relaxed);
+                }
+            }
+        }
+        self.query_bytes = held(&cursor.results);
+    }
+}
+
+/// Writes a cursor's documents to disk, until its query can end, its client returns, or it is closed.
+fn spool(cursor: &Weak<Mutex<Cursor>>, is_spooling: &AtomicBool, limit: &SharedLimit) {
+    while is_spooling.load(Relaxed)
+        && let Some(cursor) = cursor.upgrade()
+    {
+        let Cursor {
+            results, time_left, ..
+        } = &mut *lock(&cursor);
+        if !results.can_spool() {
+            break;
+        }
+        watch::timed(time_left, || results.spool_some(limit));
+        results.try_suspend();
+    }
+    is_spooling.store(false, Relaxed);
+}
+
 pub struct Cursors {
     open: Mutex<HashMap<i64, Entry>>,
     most: usize,
     timeout: Duration,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Cursors {
@@ -167,6 +242,8 @@ impl Cursors {
         let entry = Entry {
             namespace: cursor.namespace.clone(),
             cursor: Arc::new(Mutex::new(cursor)),
+            is_spooling: Arc::default(),
+            query_bytes: 0,
             is_in_use: false,
             session: Constant::new(session),
             last_used: Instant::now(),
@@ -189,6 +266,7 @@ impl Cursors {
         );
         ensure!(!entry.is_in_use, IN_USE, "the cursor {id} is in use");
         entry.is_in_use = true;
+        entry.is_spooling.store(false, Relaxed);
         Ok(entry.cursor.clone())
     }
 
@@ -215,30 +293,33 @@ impl Cursors {
         })
     }
 
-    /// Suspends the cursors that have waited longest, until the queries of the rest are within their part of the memory.
-    pub fn make_room(&self, shared: &Shared) {
-        let mut idle: Vec<_> = lock(&self.open)
-            .values()
-            .filter(|entry| !entry.is_in_use)
-            .map(|entry| (entry.last_used, entry.cursor.clone()))
-            .collect();
-        idle.sort_unstable_by_key(|(last_used, _)| last_used.elapsed());
+    /// Suspends the cursors that have waited longest, so that the queries of the rest are within their part of the memory.
+    /// Gives what those of all idle cursors hold for now.
+    pub fn make_room(&self, shared: &Shared) -> usize {
+        let mut open = lock(&self.open);
+        let mut idle = Vec::from_iter(open.values_mut().filter(|entry| !entry.is_in_use));
+        idle.sort_unstable_by_key(|entry| Reverse(entry.last_used));
         let mut room = shared.limit.bytes() / IDLE_FRACTION;
-        for (_, cursor) in idle {
-            let Ok(mut cursor) = cursor.try_lock() else {
-                continue;
-            };
-            let Cursor {
-                results, time_left, ..
-            } = &mut *cursor;
-            let Some(bytes) = results.reserved_bytes() else {
-                continue;
-            };
-            match room.checked_sub(bytes + UNRESERVED_BYTES) {
-                Some(rest) => room = rest,
-                None => watch::for_another_client(time_left, || results.suspend(&shared.limit)),
-            }
+        for entry in &mut idle {
+            entry.fit_into(&mut room, &shared.limit);
         }
+        idle.iter().map(|entry| entry.query_bytes).sum()
+    }
+
+    /// The same, before a new cursor is opened. It waits while the suspensions lag far behind.
+    pub fn wait_for_room(&self, shared: &Shared) -> Result<()> {
+        let start = Instant::now();
+        let most = MIN_IDLE_BYTES.max(shared.limit.bytes() / IDLE_FRACTION * 2);
+        while self.make_room(shared) > most {
+            ensure!(
+                start.elapsed() < MAX_WAIT,
+                Code::EXCEEDED_MEMORY_LIMIT,
+                "idle cursors that cannot be suspended fill the memory limit; read or close some"
+            );
+            watch::check()?;
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        Ok(())
     }
 
     pub fn kill(&self, id: i64) -> bool {

@@ -12,6 +12,7 @@ mod login;
 mod queries;
 mod replies;
 mod results;
+mod spool;
 mod turns;
 mod watch;
 pub mod wire;
@@ -19,6 +20,13 @@ mod withheld;
 
 pub use listener::{Server, Settings};
 pub use login::Account;
+
+/// A connection that panics leaves what all share in a usable state.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}
 
 /// The largest document that MongoDB's clients take.
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;

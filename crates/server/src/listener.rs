@@ -52,6 +52,7 @@ pub(crate) struct Shared {
     pools: QueryPools,
     pub limit: SharedLimit,
     pub turns: Turns,
+    pub long_message_turns: Turns,
     pub replies: Replies,
     pub databases: Databases,
     pub screening: Screening,
@@ -108,6 +109,7 @@ impl Server {
         let shared = Shared {
             engine,
             turns: Turns::new(pools.count()),
+            long_message_turns: Turns::new(pools.count()),
             pools,
             replies: Replies::new(&limit),
             limit,

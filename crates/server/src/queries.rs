@@ -17,6 +17,9 @@ codes! { DISTINCT_TOO_LARGE = 17217 }
 /// What a byte of a command becomes in its plans and their constants.
 const PLAN_BYTES_PER_BYTE: usize = 12;
 
+/// What a byte of BSON takes as a constant that the optimizer has computed.
+const CONSTANT_BYTES_PER_BYTE: usize = 4;
+
 impl<'a> Command<'a> {
     pub fn stage(&self, name: &'a str, operand: Value<'a>) -> Value<'a> {
         Value::object(self.arena, [(name, operand)])
@@ -47,9 +50,11 @@ impl<'a> Command<'a> {
         let start = fields
             .first()
             .and_then(|(_, collection)| collection.as_str());
+        let constant_bytes = PreparedQuery::of(&query).constant_bytes();
         let screened = ScreenedQuery {
+            plan_bytes: PLAN_BYTES_PER_BYTE * command.as_bytes().len()
+                + CONSTANT_BYTES_PER_BYTE * constant_bytes,
             query,
-            plan_bytes: PLAN_BYTES_PER_BYTE * command.as_bytes().len(),
             database: self.database.to_owned(),
             start: start.map(str::to_owned),
             catalog,

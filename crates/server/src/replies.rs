@@ -3,9 +3,11 @@
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use aggrow_engine::{Reservation, SharedLimit};
+
+use crate::lock;
 
 /// Replies together take at most one part in this many of the memory.
 const MEMORY_FRACTION: usize = 8;
@@ -37,12 +39,8 @@ impl Replies {
         }
     }
 
-    fn held(&self) -> MutexGuard<'_, Reservation> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn try_reserve(&self, bytes: usize) -> bool {
-        let mut held = self.held();
+        let mut held = lock(&self.held);
         let total = held.bytes() + bytes;
         let fits = bytes <= SMALL_BYTES || total <= self.limit.bytes() / MEMORY_FRACTION;
         if fits {
@@ -82,7 +80,7 @@ impl Reply<'_> {
 impl Drop for Reply<'_> {
     fn drop(&mut self) {
         if let Content::Memory(message) = &self.content {
-            let mut held = self.replies.held();
+            let mut held = lock(&self.replies.held);
             let rest = held.bytes() - message.len();
             held.set(rest);
         }

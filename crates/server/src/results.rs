@@ -4,19 +4,18 @@
 //! If the query gives the same documents each time, few or none need go to the file. It runs again once the file has
 //! been read, and skips what it gave before. A hash of those bytes shows that its inputs have not changed, so a client
 //! gets all of one answer, or an error. Each suspension writes more than was read so far, so the time stays linear.
-//! Any other query runs to its end into the file.
+//! Any other query runs to its end into the file, unless its result is so large that it had better keep running.
 
-use std::fs::File;
 use std::hash::Hasher;
-use std::io::{self, BufReader, Read, Seek, Write};
 
 use aggrow_engine::{BsonChunks, PreparedQuery, SharedLimit};
 use aggrow_plan::{Accumulation, Expr, Plan, Stage};
-use aggrow_value::{Code, Error, Result, codes, ensure, error};
+use aggrow_value::{Result, codes, ensure};
 use twox_hash::XxHash64;
 
 use crate::commands::inner;
 use crate::listener::Shared;
+use crate::spool::Spool;
 use crate::watch;
 use crate::withheld::ScreenedQuery;
 
@@ -28,25 +27,26 @@ const GROWTH: u64 = 4;
 /// And at least a full batch.
 const MIN_SPOOL_BYTES: u64 = 16 << 20;
 
+/// No cursor has more than this on disk.
+const MAX_SPOOL_BYTES: u64 = 1 << 30;
+
 pub struct Results {
     query: ScreenedQuery,
-    state: State,
+    is_repeatable: bool,
+    /// The next documents. It is never empty.
+    spool: Option<Spool>,
+    /// Where those after them come from.
+    rest: Rest,
     /// All that has come from the query, for the client or for the file.
     given: Digest,
     was_resumed: bool,
 }
 
-enum State {
-    Running(Run),
-    /// The file comes first.
-    Suspended(Option<Spool>, Rest),
-}
-
 enum Rest {
-    /// It comes from running the query again.
-    Rerun,
-    /// The query has ended so.
-    End(Result<()>),
+    Running(Run),
+    /// The query must run again.
+    Suspended,
+    Ended(Result<()>),
 }
 
 #[derive(Default, Clone)]
@@ -116,39 +116,12 @@ impl Run {
     }
 }
 
-/// Documents in a temporary file.
-struct Spool {
-    file: BufReader<File>,
-    unread_bytes: u64,
-}
-
-impl Spool {
-    fn next_len(&mut self) -> io::Result<usize> {
-        let mut length = [0; 4];
-        self.file.read_exact(&mut length)?;
-        self.file.seek_relative(-(length.len() as i64))?;
-        Ok(u32::from_le_bytes(length) as usize)
-    }
-
-    fn take(&mut self, len: usize, out: &mut Vec<u8>) -> io::Result<()> {
-        let start = out.len();
-        out.resize(start + len, 0);
-        self.unread_bytes -= len as u64;
-        self.file.read_exact(&mut out[start..])
-    }
-}
-
-fn spool_failure(cause: io::Error) -> Error {
-    error!(
-        Code::FILE_STREAM_FAILED,
-        "the temporary file of a cursor: {cause}"
-    )
-}
-
 impl Results {
     pub fn start(query: ScreenedQuery) -> Result<Results> {
         Ok(Results {
-            state: State::Running(Run::start(&query)?),
+            is_repeatable: is_repeatable(PreparedQuery::of(&query.query).written_plan()),
+            spool: None,
+            rest: Rest::Running(Run::start(&query)?),
             query,
             given: Digest::default(),
             was_resumed: false,
@@ -157,92 +130,101 @@ impl Results {
 
     /// What its query has reserved. `None` if that is not running.
     pub fn reserved_bytes(&self) -> Option<usize> {
-        match &self.state {
-            State::Running(run) => Some(run.chunks.reserved_bytes()),
-            State::Suspended(..) => None,
+        match &self.rest {
+            Rest::Running(run) => Some(run.chunks.reserved_bytes()),
+            _ => None,
         }
+    }
+
+    /// Whether it has no next document until it is [resumed](Results::resume).
+    pub fn must_resume(&self) -> bool {
+        self.spool.is_none() && matches!(self.rest, Rest::Suspended)
+    }
+
+    /// Runs the query again, up to where it was.
+    pub fn resume(&mut self, shared: &Shared) -> Result<()> {
+        self.query.check(shared)?;
+        let mut run = Run::start(&self.query)?;
+        run.catch_up(&self.given)?;
+        self.rest = Rest::Running(run);
+        self.was_resumed = true;
+        Ok(())
     }
 
     /// The length of the next document, or `None` at the end. It stays the next, and so does an error.
-    pub fn next_len(&mut self, shared: &Shared) -> Result<Option<usize>> {
-        let outcome = self.advance(shared).map_err(watch::named);
-        if let Ok(None) | Err(_) = outcome {
-            self.state = State::Suspended(None, Rest::End(outcome.clone().map(drop)));
+    pub fn next_len(&mut self) -> Result<Option<usize>> {
+        if let Some(spool) = &mut self.spool {
+            return spool.next_len().map(Some);
         }
-        outcome
+        let length = self.unread()?.first_chunk();
+        Ok(length.map(|&length| u32::from_le_bytes(length) as usize))
     }
 
-    fn advance(&mut self, shared: &Shared) -> Result<Option<usize>> {
-        match &mut self.state {
-            State::Running(run) => {
-                let length = run.unread()?.first_chunk();
-                Ok(length.map(|&length| u32::from_le_bytes(length) as usize))
+    /// The same as [`Run::unread`]. It lets go of a query that has ended.
+    fn unread(&mut self) -> Result<&[u8]> {
+        if let Rest::Running(run) = &mut self.rest {
+            match run.unread() {
+                Ok([]) => self.rest = Rest::Ended(Ok(())),
+                Ok(_) => {}
+                Err(error) => self.rest = Rest::Ended(Err(watch::named(error))),
             }
-            State::Suspended(Some(spool), _) if spool.unread_bytes > 0 => {
-                spool.next_len().map(Some).map_err(spool_failure)
-            }
-            State::Suspended(_, Rest::End(outcome)) => outcome.clone().map(|()| None),
-            State::Suspended(_, Rest::Rerun) => {
-                self.query.check(shared)?;
-                let mut run = Run::start(&self.query)?;
-                run.catch_up(&self.given)?;
-                self.state = State::Running(run);
-                self.was_resumed = true;
-                self.advance(shared)
-            }
+        }
+        match &mut self.rest {
+            Rest::Running(run) => run.unread(),
+            Rest::Ended(outcome) => outcome.clone().map(|()| &[][..]),
+            Rest::Suspended => unreachable!("it is resumed before it is read"),
         }
     }
 
     /// Appends the next document, which has that length.
     pub fn take(&mut self, len: usize, out: &mut Vec<u8>) -> Result<()> {
-        match &mut self.state {
-            State::Running(run) => out.extend_from_slice(run.take(len, &mut self.given)),
-            State::Suspended(Some(spool), _) => spool.take(len, out).map_err(spool_failure)?,
-            State::Suspended(None, _) => unreachable!("there is no next document"),
+        match (&mut self.spool, &mut self.rest) {
+            (Some(spool), _) => spool.take(len, out)?,
+            (None, Rest::Running(run)) => out.extend_from_slice(run.take(len, &mut self.given)),
+            (None, _) => unreachable!("there is no next document"),
         }
+        self.spool.take_if(|spool| spool.unread_bytes() == 0);
         Ok(())
     }
 
-    /// Ends the query, and keeps what is needed to go on. A failure waits for the client, after the documents before it.
-    pub fn suspend(&mut self, limit: &SharedLimit) {
-        let State::Running(run) = &mut self.state else {
+    fn spooled_bytes(&self) -> u64 {
+        self.spool.as_ref().map_or(0, Spool::unread_bytes)
+    }
+
+    /// Ends the query if it can be run again, and enough of its documents are in the file.
+    pub fn try_suspend(&mut self) {
+        let delivered = self.given.bytes - self.spooled_bytes();
+        let enough = (GROWTH * delivered).clamp(MIN_SPOOL_BYTES, MAX_SPOOL_BYTES);
+        let has_enough = !self.was_resumed || self.spooled_bytes() >= enough;
+        if self.is_repeatable && has_enough && matches!(self.rest, Rest::Running(_)) {
+            self.rest = Rest::Suspended;
+        }
+    }
+
+    /// Whether [`Results::spool_some`] would bring the end of its query nearer.
+    pub fn can_spool(&self) -> bool {
+        matches!(self.rest, Rest::Running(_)) && self.spooled_bytes() < MAX_SPOOL_BYTES
+    }
+
+    /// Moves the next few documents to the file. A failure waits for the client, after the documents before it.
+    pub fn spool_some(&mut self, limit: &SharedLimit) {
+        let len = self.unread().map_or(0, <[u8]>::len);
+        let Rest::Running(run) = &mut self.rest else {
             return;
         };
-        let plan = PreparedQuery::of(&self.query.query).written_plan();
-        let enough = match (is_repeatable(plan), self.was_resumed) {
-            (true, false) => 0,
-            (true, true) => MIN_SPOOL_BYTES.max(GROWTH * self.given.bytes),
-            (false, _) => u64::MAX,
-        };
-        self.state = match enough {
-            0 => State::Suspended(None, Rest::Rerun),
-            _ => spool(run, &mut self.given, enough, limit).unwrap_or_else(|cause| {
-                State::Suspended(None, Rest::End(Err(spool_failure(cause))))
+        let documents = run.take(len, &mut self.given);
+        let outcome = match &mut self.spool {
+            Some(spool) => spool.push(documents),
+            None => Spool::new(limit).and_then(|mut spool| {
+                spool.push(documents)?;
+                self.spool = Some(spool);
+                Ok(())
             }),
         };
+        if outcome.is_err() {
+            self.rest = Rest::Ended(outcome);
+        }
     }
-}
-
-/// Writes the next documents to a file, until they have `enough` bytes.
-fn spool(run: &mut Run, given: &mut Digest, enough: u64, limit: &SharedLimit) -> io::Result<State> {
-    let mut file = limit.temp_file()?;
-    let mut unread_bytes = 0;
-    let rest = loop {
-        let len = match run.unread() {
-            Ok([]) => break Rest::End(Ok(())),
-            Ok(_) if unread_bytes >= enough => break Rest::Rerun,
-            Ok(documents) => documents.len(),
-            Err(error) => break Rest::End(Err(watch::named(error))),
-        };
-        file.write_all(run.take(len, given))?;
-        unread_bytes += len as u64;
-    };
-    file.rewind()?;
-    let spool = Spool {
-        file: BufReader::new(file),
-        unread_bytes,
-    };
-    Ok(State::Suspended(Some(spool), rest))
 }
 
 /// Whether every run gives the same bytes. Nothing may be random, and no numbers may be summed, since the last digits

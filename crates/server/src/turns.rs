@@ -2,12 +2,12 @@
 //! request and its reply. The others wait in the order that they came.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use aggrow_value::Result;
 
-use crate::watch;
+use crate::{lock, watch};
 
 /// How often a command that waits looks whether its time is up or its client has gone.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -40,12 +40,8 @@ impl Turns {
         }
     }
 
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn wait(&self, connection: u64) -> Result<Turn<'_>> {
-        let mut queue = self.queue();
+        let mut queue = lock(&self.queue);
         queue.waiting.push_back(connection);
         let mut outcome = Ok(());
         while outcome.is_ok() && (queue.free == 0 || queue.waiting[0] != connection) {
@@ -63,7 +59,7 @@ impl Turns {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.turns.queue().free += 1;
+        lock(&self.turns.queue).free += 1;
         self.turns.changed.notify_all();
     }
 }

@@ -13,7 +13,6 @@ codes! { TIMED_OUT = 50, CANCELLED = 11601 }
 
 thread_local! {
     static SOCKET: OnceCell<Arc<TcpStream>> = const { OnceCell::new() };
-    static IS_FOR_ANOTHER_CLIENT: Cell<bool> = const { Cell::new(false) };
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
@@ -30,8 +29,7 @@ fn is_late() -> bool {
 }
 
 pub fn is_time_to_stop() -> bool {
-    let has_gone = || SOCKET.with(|socket| socket.get().is_some_and(|socket| has_ended(socket)));
-    is_late() || (!IS_FOR_ANOTHER_CLIENT.get() && has_gone())
+    is_late() || SOCKET.with(|socket| socket.get().is_some_and(|socket| has_ended(socket)))
 }
 
 /// The same as an error, for a wait outside the engine.
@@ -77,14 +75,8 @@ pub fn within<T>(left: &mut Option<Duration>, work: impl FnOnce() -> Result<T>) 
     timed(left, || work().map_err(named))
 }
 
-/// The same for the query of another client, which must not end if this thread's client goes.
-pub fn for_another_client(left: &mut Option<Duration>, work: impl FnOnce()) {
-    IS_FOR_ANOTHER_CLIENT.set(true);
-    timed(left, work);
-    IS_FOR_ANOTHER_CLIENT.set(false);
-}
-
-fn timed<T>(left: &mut Option<Duration>, work: impl FnOnce() -> T) -> T {
+/// The same for work that keeps its errors.
+pub fn timed<T>(left: &mut Option<Duration>, work: impl FnOnce() -> T) -> T {
     let start = Instant::now();
     DEADLINE.set(left.and_then(|left| start.checked_add(left)));
     let outcome = work();

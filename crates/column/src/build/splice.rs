@@ -16,7 +16,7 @@ use arrow::array::BinaryViewArray;
 use hashbrown::HashMap;
 
 use crate::layout::column::CHECKED;
-use crate::{Builder, Column, Kind, Objects};
+use crate::{Builder, Column, Objects};
 
 /// The names of the fields that hold an object or an array in any document. `None` if they are more than `most`.
 pub(crate) fn container_names(documents: &BinaryViewArray, most: usize) -> Option<Vec<Name>> {
@@ -62,27 +62,6 @@ pub(crate) fn opened(documents: &BinaryViewArray, names: &[&Name]) -> Objects {
     }
 }
 
-fn is_missing(column: &Column, row: usize) -> bool {
-    match column {
-        Column::Mixed(mixed) => mixed.kinds()[row] == Kind::Missing,
-        uniform => uniform.kind() == Some(Kind::Missing),
-    }
-}
-
-/// Whether some object keeps a place for a missing field, which BSON cannot.
-fn keeps_places(column: &Column) -> bool {
-    match column {
-        Column::Object(objects) => {
-            let keeps_place = |row| objects.fields_of(row).any(|(_, own)| is_missing(own, row));
-            let mut children = objects.fields.iter();
-            (0..objects.len).any(keeps_place) || children.any(|(_, child)| keeps_places(child))
-        }
-        Column::Array(arrays) => keeps_places(arrays.shared_items()),
-        Column::Mixed(mixed) => mixed.children().any(|(_, child)| keeps_places(child)),
-        _ => false,
-    }
-}
-
 fn write_field(name: &str, column: &Column, row: usize, out: &mut Vec<u8>) {
     let start = out.len();
     bson::begin_element(out, Type::Missing, name);
@@ -101,7 +80,7 @@ pub(crate) fn spliced(
     };
     // Rows may share a long value, of which each document would get a copy.
     let is_small = edited.written_bytes() <= 4 * (documents.total_bytes_len() + edited.bytes());
-    if !is_small || keeps_places(edited) {
+    if !is_small || edited.has_places() {
         return None;
     }
     let numbers: HashMap<&[u8], usize> =

@@ -16,7 +16,7 @@ use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::{ArrowNativeType, ToByteSlice};
 use doubles::doubles;
 use integers::integers;
-use repeats::Repeats;
+use repeats::SharedViews;
 use texts::{binaries, strings};
 
 use crate::layout::mixed::Children;
@@ -66,7 +66,7 @@ impl EncodedBatch {
     }
 
     fn put_column(&mut self, column: &Column) {
-        if let Some(Repeats { first_rows, codes }) = Repeats::of_long_values(column) {
+        if let Some(SharedViews { first_rows, codes }) = SharedViews::of_long_values(column) {
             self.put(REPEATED);
             self.put(column.len());
             self.put_integers(&codes);
@@ -139,7 +139,7 @@ impl EncodedBatch {
             orders.iter().for_each(|order| self.put_all(order));
             return self.put_integers(ids);
         }
-        let Repeats { first_rows, codes } = Repeats::of(ids);
+        let SharedViews { first_rows, codes } = SharedViews::of(ids);
         self.put(first_rows.len());
         for row in first_rows {
             self.put_all(&orders[ids[row as usize] as usize]);

@@ -13,15 +13,15 @@ use crate::Column;
 const MIN_SHARED_BYTES: usize = 64;
 
 /// Some rows, numbered by their distinct values.
-pub struct Repeats {
+pub struct SharedViews {
     /// The first row with each value.
     pub first_rows: Vec<u32>,
     /// For each row, the number of its value.
     pub codes: Vec<u32>,
 }
 
-impl Repeats {
-    pub fn of<T: Copy + Eq + Hash>(values: &[T]) -> Repeats {
+impl SharedViews {
+    pub fn of<T: Copy + Eq + Hash>(values: &[T]) -> SharedViews {
         let mut known = HashMap::new();
         let mut first_rows = Vec::new();
         let code = |(row, &value): (u32, &T)| {
@@ -31,24 +31,24 @@ impl Repeats {
             })
         };
         let codes = (0..).zip(values).map(code).collect();
-        Repeats { first_rows, codes }
+        SharedViews { first_rows, codes }
     }
 
     /// `None` unless several rows point to the same long text or BSON.
-    pub fn of_long_values(column: &Column) -> Option<Repeats> {
+    pub fn of_long_values(column: &Column) -> Option<SharedViews> {
         match column {
-            Column::String(array) => Repeats::of_views(array),
-            Column::Document(array) | Column::Other(array) => Repeats::of_views(array),
+            Column::String(array) => SharedViews::of_views(array),
+            Column::Document(array) | Column::Other(array) => SharedViews::of_views(array),
             _ => None,
         }
     }
 
-    fn of_views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> Option<Repeats> {
+    fn of_views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> Option<SharedViews> {
         let views = &array.views()[..];
         if array.total_buffer_bytes_used() < MIN_SHARED_BYTES * views.len() {
             return None;
         }
-        Some(Repeats::of(views)).filter(|repeats| repeats.first_rows.len() < views.len())
+        Some(SharedViews::of(views)).filter(|repeats| repeats.first_rows.len() < views.len())
     }
 }
 

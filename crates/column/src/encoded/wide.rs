@@ -23,7 +23,7 @@ impl Column {
     }
 
     /// The same values with their objects as BSON, unless that would lose the place of a missing field.
-    pub fn narrowed(&self) -> Column {
+    pub fn closed_if_lossless(&self) -> Column {
         if self.has_places() {
             self.clone()
         } else {
@@ -32,13 +32,13 @@ impl Column {
     }
 
     /// Whether an object at any depth lists a field that it lacks.
-    fn has_places(&self) -> bool {
+    pub(crate) fn has_places(&self) -> bool {
         match self {
             Column::Object(objects) => {
                 lists_missing_field(objects)
                     || objects.fields.iter().any(|(_, child)| child.has_places())
             }
-            Column::Array(arrays) => arrays.trimmed().shared_items().has_places(),
+            Column::Array(arrays) => arrays.measurable().shared_items().has_places(),
             Column::Mixed(mixed) => mixed.children().any(|(_, child)| child.has_places()),
             _ => false,
         }
@@ -50,9 +50,12 @@ fn lists_missing_field(objects: &Objects) -> bool {
         Column::Mixed(mixed) => mixed.kinds()[row] == Kind::Missing,
         uniform => uniform.kind() == Some(Kind::Missing),
     };
-    (0..objects.len).any(|row| {
-        objects
-            .fields_of(row)
-            .any(|(_, child)| is_missing(child, row))
-    })
+    let mut children = objects.fields.iter();
+    let has_missing = children.any(|(_, child)| child.part(Kind::Missing).is_some());
+    has_missing
+        && (0..objects.len).any(|row| {
+            objects
+                .fields_of(row)
+                .any(|(_, child)| is_missing(child, row))
+        })
 }

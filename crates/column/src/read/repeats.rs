@@ -100,7 +100,7 @@ impl Column {
     }
 
     fn is_cheaper_as_bson(&self) -> bool {
-        self.cell_bytes() > WIDE_BYTES && !self.may_share()
+        self.cell_bytes() > WIDE_BYTES && !self.may_share() && !self.has_places()
     }
 
     /// Whether its rows may share something large, at any depth. If not, writing them out takes about what they hold.

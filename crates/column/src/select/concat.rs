@@ -9,7 +9,7 @@ use arrow::datatypes::ArrowPrimitiveType;
 use hashbrown::{HashMap, HashSet};
 
 use super::same_type;
-use crate::build::object_builder::is_too_sparse;
+use crate::build::object_builder::{MAX_OPEN_FIELDS, is_too_sparse};
 use crate::build::views::Views;
 use crate::layout::mixed::Children;
 use crate::{Arrays, Column, Dictionary, FixedBytes, Kind, Limit, Mixed, Objects, Shapes, slices};
@@ -50,12 +50,12 @@ impl Column {
 }
 
 /// Whether objects have so many different names between them that a column for each would be mostly missing.
-fn are_too_wide<'a>(parts: impl Iterator<Item = &'a Column>) -> bool {
+fn are_too_wide<'a>(mut parts: impl Iterator<Item = &'a Column> + Clone) -> bool {
     let mut names = HashSet::new();
     let mut widest = 0;
     let mut values = 0;
     let mut rows = 0;
-    for part in parts {
+    for part in parts.clone() {
         if let Column::Object(objects) = part {
             names.extend(objects.fields.iter().map(|(name, _)| name));
             widest = widest.max(objects.fields.len());
@@ -63,7 +63,10 @@ fn are_too_wide<'a>(parts: impl Iterator<Item = &'a Column>) -> bool {
             rows += objects.len;
         }
     }
+    // BSON would lose the places of missing fields, so objects that have some are closed only if they must be.
+    let has_unrelated_names = names.len() > widest + MAX_OPEN_FIELDS;
     is_too_sparse(names.len(), widest, values, rows)
+        && (has_unrelated_names || !parts.any(Column::has_places))
 }
 
 /// Joins columns of one kind.

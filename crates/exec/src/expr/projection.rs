@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use aggrow_column::{Batch, Column, Kind, Objects, Rows};
 use aggrow_plan::{Action, Fields, Mode, Projection, describe_fields};
-use aggrow_value::{Collation, PathSet, Result};
+use aggrow_value::{Collation, Name, PathSet, Result};
 
 use super::compiled::{Compiler, PhysicalExpr};
 use super::guard::Guard;
@@ -58,8 +58,17 @@ impl PhysicalProjection {
             guard: scope.guard,
         };
         let documents = projector.apply(&self.fields, &opened.documents, None)?;
-        if !self.expressions.is_empty() {
+        let mut actions = self.fields.iter().map(|(_, action)| action);
+        if actions.any(|action| matches!(action, Action::Nested(_)) && action.computes()) {
+            // A value may have gone into every item of an array.
             scope.guard.admit_values(&documents, MAKER)?;
+        } else if !self.expressions.is_empty() {
+            let fields = projector
+                .computed
+                .into_iter()
+                .map(|values| (Name::default(), values));
+            let new_fields = Objects::uniform(batch.len(), fields.collect());
+            scope.guard.admit_values(&new_fields.into(), MAKER)?;
         }
         Ok(batch.with_documents(documents))
     }
@@ -72,14 +81,17 @@ impl Display for PhysicalProjection {
     }
 }
 
-/// Sets fields to the columns with their indexes, as `$addFields` does.
+/// Sets fields to the columns with their indexes, as `$addFields` does. Code 146 asks for fewer rows.
 pub fn assign(fields: &Fields, batch: &Batch, computed: Vec<Column>) -> Result<Batch> {
     Ok(batch.with_documents(
         Projector {
             mode: Mode::Add,
             minds_places: false,
             computed,
-            guard: Guard::NONE,
+            guard: Guard {
+                can_split: batch.len() > 1,
+                ..Guard::NONE
+            },
         }
         .apply(fields, &batch.documents, None)?,
     ))
@@ -114,10 +126,10 @@ impl Projector<'_> {
                     self.edit(fields, objects, owners.as_ref())
                 };
                 if self.mode == Mode::Include {
-                    return column.edit_objects(&mut edit);
+                    return column.edit_objects(self.guard.can_split, &mut edit);
                 }
                 let names: Vec<_> = fields.iter().map(|(name, _)| name).collect();
-                column.edit_fields(&names, &mut edit)
+                column.edit_fields(&names, self.guard.can_split, &mut edit)
             }
             (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
                 if !computes {

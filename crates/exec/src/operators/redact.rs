@@ -72,7 +72,9 @@ impl Redact {
         let descended = if entered.is_empty() {
             Column::missing(0)
         } else {
-            column.take(&entered).edit_containers(&mut descend)?
+            column
+                .take(&entered)
+                .edit_containers(scope.guard.can_split, &mut descend)?
         };
         let sources = verdicts.iter().map(|&verdict| verdict as usize);
         Ok(Column::merge(sources, vec![kept, pruned, descended]))

@@ -3,13 +3,16 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Bound, DynamicFilter, RowFilter, ScanRequest, Source};
+use aggrow_column::{Batch, Bound, DynamicFilter, Morsel, RowFilter, ScanRequest, Source};
 use aggrow_plan::Collection;
 use aggrow_value::{Path, PathSet};
 
 use crate::expr::PhysicalPredicate;
 use crate::runtime::context::TaskContext;
 use crate::runtime::stream::{Stream, deferred, one_round};
+
+/// What the columns of a batch cost apart from their rows, if there are some hundreds.
+const WIDE_BYTES: usize = 64 << 10;
 
 pub struct Scan {
     pub collection: Collection,
@@ -51,8 +54,25 @@ impl Scan {
             memory: context.consumer(),
             check: Arc::new(move || resources.check()),
         };
-        deferred(move || Ok(one_round(source.scan(Arc::new(request)))))
+        let narrow_all = |Morsel { number, batches }| Morsel {
+            number,
+            batches: Box::new(batches.map(|batch| batch.map(narrowed))),
+        };
+        deferred(move || {
+            let morsels = source.scan(Arc::new(request));
+            Ok(one_round(Box::new(morsels.map(narrow_all))))
+        })
     }
+}
+
+/// A columnar file of very wide documents gives a few rows at a time, in thousands of columns. Every operator would pay
+/// for each of those columns, so such documents go on as BSON.
+fn narrowed(batch: Batch) -> Batch {
+    let column_bytes = batch.documents.fixed_bytes();
+    if column_bytes < WIDE_BYTES || column_bytes < batch.documents.written_bytes() {
+        return batch;
+    }
+    batch.with_documents(batch.documents.closed_if_lossless())
 }
 
 impl ScanFilter {

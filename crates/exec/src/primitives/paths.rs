@@ -1,4 +1,5 @@
 //! Writes a column at a path of a column of objects, as `$lookup` does with its `as`, and `$unwind` with each item.
+//! Code 146 asks for fewer rows.
 
 use aggrow_column::{Column, Kind, Objects};
 use aggrow_value::{Name, Result};
@@ -21,7 +22,9 @@ pub fn put(column: &Column, path: &[Name], values: &Column) -> Result<Column> {
         (Column::Mixed(mixed), _) => {
             mixed.try_map(|kind, child| put(child, path, &values.take(&mixed.rows_of(kind))))
         }
-        (_, Some(Kind::Object | Kind::Document)) => column.edit_fields(&[name], &mut edit),
+        (_, Some(Kind::Object | Kind::Document)) => {
+            column.edit_fields(&[name], column.len() > 1, &mut edit)
+        }
         _ => edit(Objects::uniform(column.len(), Vec::new()), 0),
     }
 }
@@ -42,7 +45,9 @@ pub fn overwrite(column: &Column, path: &[Name], values: &Column) -> Result<Colu
         (Column::Mixed(mixed), _) => {
             mixed.try_map(|kind, child| overwrite(child, path, &values.take(&mixed.rows_of(kind))))
         }
-        (_, Some(Kind::Object | Kind::Document)) => column.edit_fields(&[name], &mut edit),
+        (_, Some(Kind::Object | Kind::Document)) => {
+            column.edit_fields(&[name], column.len() > 1, &mut edit)
+        }
         _ => Ok(column.clone()),
     }
 }

@@ -198,3 +198,10 @@ impl OrderedStream {
         self.lookahead = (self.lookahead * 2).min(max_lookahead);
     }
 }
+
+/// Those batches of a stream that have rows. Pulling them may use the whole pool.
+pub fn batches_in_order(stream: Stream, context: &TaskContext) -> Batches {
+    let mut stream = OrderedStream::new(stream, context);
+    let batches = std::iter::from_fn(move || stream.next_batches(u64::MAX)).flatten();
+    Box::new(batches.filter(|batch| !batch.as_ref().is_ok_and(Batch::is_empty)))
+}

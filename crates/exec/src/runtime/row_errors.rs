@@ -8,6 +8,8 @@ use std::ops::Range;
 use aggrow_column::Batch;
 use aggrow_value::{Error, Result};
 
+use super::split::split_to_fit;
+
 pub struct RowError {
     pub row: usize,
     pub error: Error,
@@ -39,4 +41,28 @@ pub fn first_error_in<T>(
         row: suspects.start,
         error: work(suspects).err().unwrap_or(error),
     }
+}
+
+/// What `work` makes of a batch, or of ranges of it if the whole would take too much memory. If a row fails, what the
+/// rows before it make comes first, and then its error.
+pub fn attempts<T>(
+    batch: Batch,
+    work: impl Fn(&Batch) -> Result<T> + Clone,
+) -> impl Iterator<Item = Result<T>> {
+    let outcomes = split_to_fit(batch.len(), {
+        let batch = batch.clone();
+        let work = work.clone();
+        move |rows| work(&batch.slice(rows))
+    });
+    let results = outcomes.flat_map(move |(rows, outcome)| {
+        let error = match outcome {
+            Ok(output) => return [Some(Ok(output)), None],
+            Err(error) => error,
+        };
+        let rows = batch.slice(rows);
+        let RowError { row, error } = first_error(&rows, error, &work);
+        let before = (row > 0).then(|| work(&rows.slice(0..row)));
+        [before, Some(Err(error))]
+    });
+    results.flatten()
 }

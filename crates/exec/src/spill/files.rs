@@ -44,7 +44,7 @@ impl SpillFiles {
     }
 
     fn file(&self, number: usize) -> Result<&File> {
-        let create = || tempfile::tempfile_in(self.context.resources.temp_dir());
+        let create = || self.context.resources.temp_file();
         let file = self.files[number].get_or_init(create);
         file.as_ref().map_err(|cause| self.failure(cause))
     }
@@ -103,7 +103,7 @@ fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
 }
 
 #[cfg(unix)]
-fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+pub fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
 }
 
@@ -118,7 +118,7 @@ fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
 }
 
 #[cfg(windows)]
-fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+pub fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
     let read = std::os::windows::fs::FileExt::seek_read(file, bytes, offset)?;
     if read == bytes.len() {
         Ok(())

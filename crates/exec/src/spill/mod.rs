@@ -4,4 +4,4 @@ mod buffer;
 mod files;
 
 pub use buffer::{BufferedBatch, SpillableBuffer};
-pub use files::{SpillFiles, SpilledBlock};
+pub use files::{SpillFiles, SpilledBlock, read_at};

@@ -23,9 +23,14 @@ fn view_bytes(views: &[u128]) -> usize {
 
 /// About what some rows take once they are written out, but for what they [share](may_share).
 pub fn written_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
+    bytes_of(array, rows, false)
+}
+
+/// A map becomes BSON, so inside one even the values of a dictionary are copied for each row.
+fn bytes_of(array: &dyn Array, rows: Range<usize>, is_in_map: bool) -> usize {
     let len = rows.len();
     let strings = |bytes: usize| len * STRING_OVERHEAD + bytes;
-    let items = |items: &dyn Array, rows| len * VALUE_OVERHEAD + written_bytes(items, rows);
+    let items = |items: &dyn Array, rows| len * VALUE_OVERHEAD + bytes_of(items, rows, is_in_map);
     match array.data_type() {
         DataType::Utf8 => strings(span(array.as_string::<i32>().offsets(), &rows).len()),
         DataType::LargeUtf8 => strings(span(array.as_string::<i64>().offsets(), &rows).len()),
@@ -49,12 +54,20 @@ pub fn written_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
         }
         DataType::Map(..) => {
             let maps = array.as_map();
-            items(maps.entries(), span(maps.offsets(), &rows))
+            len * VALUE_OVERHEAD + bytes_of(maps.entries(), span(maps.offsets(), &rows), true)
+        }
+        DataType::Dictionary(..) if is_in_map && !array.as_any_dictionary().values().is_empty() => {
+            let own = array.slice(rows.start, len);
+            let dictionary = own.as_any_dictionary();
+            let codes = dictionary.normalized_keys().into_iter();
+            codes
+                .map(|code| bytes_of(dictionary.values(), code..code + 1, true))
+                .sum()
         }
         DataType::Struct(fields) => {
             let children = fields.iter().zip(array.as_struct().columns());
             let named = children.map(|(field, child)| {
-                len * field.name().len() + written_bytes(child, rows.clone())
+                len * field.name().len() + bytes_of(child, rows.clone(), is_in_map)
             });
             len * VALUE_OVERHEAD + named.sum::<usize>()
         }

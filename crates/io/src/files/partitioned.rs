@@ -139,7 +139,7 @@ fn with_fields(documents: &Column, fields: &[Field], paths: &PathSet) -> Result<
         return Ok(documents.clone());
     }
     let mut add = |objects: Objects, _| Ok(needed().try_fold(objects, with_field)?.into());
-    documents.try_map_parts(|part| part.edit_objects(&mut add))
+    documents.try_map_parts(|part| part.edit_objects(false, &mut add))
 }
 
 /// Appends the field to the objects that lack it.

@@ -32,11 +32,12 @@ const USUAL_HELD_BYTES: u64 = 2 << 20;
 /// Shorter stretches would take more memory than they tell of.
 const MIN_STRETCH_BYTES: u64 = 4 << 10;
 
-/// A leaf whose levels come to more than the limit allows is left to the library, which decodes them as it goes.
+/// What reading one leaf takes.
 #[derive(Clone, Copy, Default)]
 pub struct Holding {
     /// The most that a leaf holds between two batches: a page, its levels and a dictionary.
     pub bytes: u64,
+    /// Whether its levels come to more than the limit allows. It is then left to the library, which decodes them as it goes.
     pub has_long_levels: bool,
 }
 

@@ -14,6 +14,7 @@ use arrow::datatypes::Schema;
 use hashbrown::HashMap;
 
 use super::lost_ids::LostIds;
+use super::mapping::ValueColumns;
 use super::{Layout, Mapping, values};
 use crate::Reading;
 use crate::bson::put_id_first;
@@ -251,12 +252,16 @@ impl Overlay<'_> {
                 continue;
             };
             // A field that was dropped, or is not needed, is left out.
-            let Some(place) = index.and_then(|index| self.places[index]) else {
+            let Some(index) = index else { continue };
+            let Some(place) = self.places[index] else {
                 continue;
             };
+            let (_, values) = &self.mapping.fields[index];
             let place = place as usize;
             let is_repeated = std::mem::replace(&mut self.is_written[place], true);
-            if is_repeated || self.has_same_odd_array(&element, place, row) {
+            let is_unedited = self.has_same_odd_array(&element, place, row)
+                || (values.tag.is_none() && self.lacks_only_tag(&element, values, place, row));
+            if is_repeated || is_unedited {
                 copy(&element, out);
             } else {
                 self.write_field(place, row, out);
@@ -275,6 +280,29 @@ impl Overlay<'_> {
         match column.write_bson(row, out) {
             Type::Missing => out.truncate(start),
             kind => out[start] = kind as u8,
+        }
+    }
+
+    /// Whether the column has all that it can of a null or an integer, without a tag. Among more than 4,096 names, some
+    /// writers of version 1 overlooked such values when they chose the columns.
+    fn lacks_only_tag(
+        &self,
+        element: &Element<'_>,
+        values: &ValueColumns,
+        place: usize,
+        row: usize,
+    ) -> bool {
+        if !matches!(element.kind, Type::Null | Type::Int | Type::Long) {
+            return false;
+        }
+        let (_, column) = &self.objects.fields[place];
+        let arena = Arena::new();
+        let stored = bson::decode(element.kind, element.payload, &arena);
+        match (stored, column.value(row, &arena)) {
+            (Ok(Value::Null), Value::Missing) => values.absent_is_missing,
+            (Ok(Value::Int(int)), Value::Long(long)) => i64::from(int) == long,
+            (Ok(integer), Value::Double(double)) => integer.as_f64() == Some(double),
+            _ => false,
         }
     }
 

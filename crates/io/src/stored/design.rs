@@ -17,6 +17,10 @@ const MAX_DEPTH: usize = 16;
 const MAX_COLUMNS: usize = 4096;
 /// A document is never divided, so a rare column counts once more for each so many cells that one may have in it.
 const CELLS_OF_A_DOCUMENT: u64 = 4096;
+/// Every item of the longest array has a cell for each field that any item has. So those cells are bounded, but a few
+/// fields get columns however long it is.
+const MAX_CELLS_OF_A_DOCUMENT: u64 = 1 << 23;
+const MIN_ITEM_FIELDS: u64 = 16;
 /// Of more warnings than this about plain columns, the rest are only counted.
 const MAX_WARNINGS: usize = 20;
 
@@ -188,10 +192,14 @@ impl Designer {
     fn record(&mut self, objects: &ObjectProfile, count: u64, level: Level) -> Record {
         let is_wide = objects.is_wide(count);
         // An object's own fields are all admitted before any field inside them.
+        let mut room = (MAX_CELLS_OF_A_DOCUMENT / level.cells_of_one.max(1)).max(MIN_ITEM_FIELDS);
         let admit = |field: &FieldProfile| {
             let present = field.values.total();
             let is_data = is_wide && (present == 1 || !Rarity::COMMON.admits(present, count));
-            !is_data && !field.is_partial && self.admits(&field.values, count, level)
+            let is_wanted = !is_data && !field.is_partial && room > 0;
+            let is_admitted = is_wanted && self.admits(&field.values, count, level);
+            room -= u64::from(is_admitted);
+            is_admitted
         };
         let kept: Vec<bool> = objects.fields.iter().map(admit).collect();
         let is_kept = |&index: &u32| kept[index as usize];

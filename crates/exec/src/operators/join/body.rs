@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use aggrow_column::{Batch, Batches, Column, Objects, Rows};
 use aggrow_functions::SortBy;
-use aggrow_value::{Name, Result, Variable};
+use aggrow_value::{Code, Name, Result, Variable, ensure};
 use arrow::buffer::BooleanBuffer;
 
-use super::attempts::batches_in_order;
+use super::pieces::is_later_piece;
 use super::sizes::admit_batch;
 use crate::expr::PhysicalExpr;
 use crate::operators::aggregate::{AggregateSink, HashAggregate};
@@ -22,6 +22,7 @@ use crate::primitives::sort::{SortKeys, sort_indices};
 use crate::runtime::bounded::bounded;
 use crate::runtime::context::TaskContext;
 use crate::runtime::materialized::Materialized;
+use crate::runtime::ordered::batches_in_order;
 use crate::runtime::sink::run_sink;
 use crate::runtime::transform::Transform;
 
@@ -108,6 +109,11 @@ fn one_batch(batches: Batches, context: &TaskContext) -> Result<Batch> {
     let mut bytes = 0;
     for batch in batches {
         let batch = batch?;
+        ensure!(
+            !is_later_piece(&batch),
+            Code::EXCEEDED_MEMORY_LIMIT,
+            "the pieces of an array must stay in batches of their own"
+        );
         let metadata = batch.metadata.iter().map(|(_, values)| values.cell_bytes());
         bytes += batch.documents.written_bytes() + batch.len() * metadata.sum::<usize>();
         admit_batch(bytes, context)?;

@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, Write};
 use aggrow_value::{Code, Error, Result, error};
 
 use crate::runtime::context::TaskContext;
+use crate::spill::read_at;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -55,20 +56,5 @@ impl ByteFile {
     pub fn read(&self, bytes: &mut [u8], offset: u64) -> Result<()> {
         self.context.resources.check()?;
         read_at(self.file.get_ref(), bytes, offset).map_err(|cause| failure(cause, &self.context))
-    }
-}
-
-#[cfg(unix)]
-fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
-}
-
-#[cfg(windows)]
-fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
-    let read = std::os::windows::fs::FileExt::seek_read(file, bytes, offset)?;
-    if read == bytes.len() {
-        Ok(())
-    } else {
-        Err(io::ErrorKind::UnexpectedEof.into())
     }
 }

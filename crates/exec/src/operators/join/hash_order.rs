@@ -7,10 +7,10 @@ use aggrow_column::{Batch, Column, Objects, Rows};
 use aggrow_value::{Collation, Result};
 use foldhash::fast::RandomState;
 
-use super::attempts::batches_in_order;
 use crate::primitives::key_table::hash_rows;
 use crate::primitives::sort::{ExternalSorter, SortKeys, sorted_stream};
 use crate::runtime::context::TaskContext;
+use crate::runtime::ordered::batches_in_order;
 
 /// Gives equal keys equal hashes.
 pub struct KeyHasher {

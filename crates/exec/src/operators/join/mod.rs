@@ -12,7 +12,6 @@
 //! The body runs for many outer rows at once where it can. It runs for one outer document at a time where it cannot,
 //! where one document has very many matches, and where the batch fails, since only that says which errors count.
 
-mod attempts;
 mod body;
 mod build_side;
 mod byte_file;

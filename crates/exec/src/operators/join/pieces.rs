@@ -24,6 +24,13 @@ pub fn starting_at(batch: Batch, first_index: usize) -> Batch {
     batch.with_metadata(FIRST_INDEX, Column::Long(vec![first_index as i64].into()))
 }
 
+pub fn is_later_piece(batch: &Batch) -> bool {
+    batch
+        .metadata
+        .iter()
+        .any(|&(variable, _)| variable == FIRST_INDEX)
+}
+
 /// The `$unwind` that follows such a join.
 pub struct UnwindPieces {
     pub unwind: Arc<dyn Transform>,

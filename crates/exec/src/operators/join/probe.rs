@@ -6,7 +6,6 @@ use std::sync::Arc;
 use aggrow_column::{Batch, Batches, Column, Reservation, Rows};
 use aggrow_value::{Code, Result, Variable};
 
-use super::attempts::{attempts, batches_in_order};
 use super::body::{BodyOperator, Variables, with_owners};
 use super::build_side::{BuildSide, Matches, SideBuilder, take_rising};
 use super::cache::{HEAVY_WORK, LIGHT_WORK, ResultCache};
@@ -17,6 +16,8 @@ use super::sought::SoughtKeys;
 use super::subquery::{Computed, Subquery, answers};
 use super::task::{JoinTask, OuterRows, one_array};
 use crate::runtime::context::{Parameters, TaskContext};
+use crate::runtime::ordered::batches_in_order;
+use crate::runtime::row_errors::attempts;
 use crate::runtime::stream::failed_batches;
 use crate::runtime::transform::Transform;
 

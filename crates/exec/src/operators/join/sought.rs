@@ -4,13 +4,13 @@ use aggrow_column::{Batch, Column, Kind, Rows};
 use aggrow_value::Result;
 use arrow::buffer::BooleanBuffer;
 
-use super::attempts::attempts;
 use super::index::check_sought;
 use super::keys::{JoinKeys, Side};
 use super::sizes::admit_batch;
 use super::spec::{Join, JoinCondition};
 use crate::expr::{PhysicalExpr, Scope};
 use crate::runtime::context::TaskContext;
+use crate::runtime::row_errors::attempts;
 
 /// The values that decide the matches of some outer rows.
 pub struct Sought {

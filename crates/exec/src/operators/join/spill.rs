@@ -14,13 +14,13 @@ use aggrow_column::{Batch, Batches, Morsel, Morsels, Threshold};
 use aggrow_value::{Error, Result};
 use rayon::prelude::*;
 
-use super::attempts::attempts;
 use super::build_side::{BuildSide, SideBuilder, take_rising};
 use super::foreign::StoredSide;
 use super::index::Lifetime;
 use super::probe::{Foreign, Probe};
 use super::task::JoinTask;
 use crate::runtime::ordered::OrderedStream;
+use crate::runtime::row_errors::attempts;
 use crate::runtime::stream::{Stream, failed_batches, one_round};
 use crate::runtime::transform::{Transform, run_transform};
 use crate::spill::{BufferedBatch, SpillFiles, SpillableBuffer};

@@ -6,7 +6,6 @@ use aggrow_column::{Arrays, Batch, Batches, Column, Morsel, Rows};
 use aggrow_plan::optimize::check_constants;
 use aggrow_value::{Result, Variable};
 
-use super::attempts::batches_in_order;
 use super::body::{BodyOperator, BodyStage, Variables, owners_of, with_owners};
 use super::build_side::Pairs;
 use super::cache::ResultCache;
@@ -17,6 +16,7 @@ use super::subquery::Computed;
 use crate::expr::{Scope, constant_evaluator};
 use crate::runtime::context::{Parameters, TaskContext};
 use crate::runtime::materialized::Materialized;
+use crate::runtime::ordered::batches_in_order;
 use crate::runtime::stream::one_round;
 use crate::runtime::subplan::Subplan;
 

@@ -58,7 +58,7 @@ pub fn as_stored(documents: &Column) -> Result<Column> {
     };
     documents.try_map_parts(|part| match part {
         Column::Document(_) => bson_as_stored(part, now),
-        _ => part.edit_objects(&mut edit),
+        _ => part.edit_objects(false, &mut edit),
     })
 }
 

@@ -88,7 +88,9 @@ impl ExternalSorter {
             return payload.clone();
         }
         let batch = Batch::unpack(payload);
-        batch.with_documents(batch.documents.narrowed()).pack()
+        batch
+            .with_documents(batch.documents.closed_if_lossless())
+            .pack()
     }
 
     /// Writes what it holds as a run. The positions become its last key, so that no two rows of any runs are equal.

@@ -291,7 +291,7 @@ fn laid_out(column: &Column, rng: &mut Rng) -> Column {
                 }
                 Ok(objects.into())
             };
-            part.edit_objects(&mut edit).unwrap()
+            part.edit_objects(false, &mut edit).unwrap()
         }
         Column::Array(arrays) => {
             let arrays = arrays.contiguous();

@@ -1,5 +1,6 @@
 //! A graph in memory. Its edges are resolved to key numbers once, so each search is a walk over integers.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_column::{Arrays, Batch, Column, Kind, Reservation, Rows};
@@ -13,6 +14,7 @@ use crate::primitives::buckets::Buckets;
 use crate::primitives::paths::put;
 use crate::runtime::context::TaskContext;
 use crate::runtime::row_errors::RowError;
+use crate::runtime::split::split_to_fit;
 
 /// What a document takes beside its own bytes: its size, and where its edges start.
 const ROW_BYTES: usize = size_of::<usize>() + size_of::<u32>();
@@ -154,7 +156,9 @@ impl Graph {
             }
             for &row in &walk.rows[first..] {
                 let size = self.sizes.of(row);
-                if size < LARGE_BYTES || large_rows.insert(row) {
+                // A depth is written into each copy.
+                let is_shared = size >= LARGE_BYTES && self.spec.depth.is_none();
+                if !is_shared || large_rows.insert(row) {
                     bytes += size;
                 }
             }
@@ -164,7 +168,11 @@ impl Graph {
         }
         let mut found = self.documents.take(&walk.rows.into());
         if let (Some(path), 1..) = (&self.spec.depth, found.len()) {
-            found = put(&found, path, &Column::Long(walk.depths.into()))?;
+            let depths = Column::Long(walk.depths.into());
+            let with_depths =
+                |rows: Range<usize>| put(&found.slice(rows.clone()), path, &depths.slice(rows));
+            let parts = split_to_fit(found.len(), with_depths).map(|(_, part)| part);
+            found = Column::concat(&parts.collect::<Result<Vec<_>>>()?);
         }
         Ok(Searched {
             found_count: found.len(),
