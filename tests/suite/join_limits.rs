@@ -263,3 +263,35 @@ fn writing_stages_on_disk_give_what_they_give_in_memory() {
     assert!(has_spilled(&report, "Merge"), "{report}");
     assert!(has_spilled(&report, "CheckUniqueIds"), "{report}");
 }
+
+#[test]
+fn a_nested_lookup_counts_unwound_indexes_on_from_piece_to_piece() {
+    let folder = tempfile::tempdir().unwrap();
+    let document = |count: usize| {
+        let fields = (0..count).map(|field| format!(", \"f{field}\": \"\""));
+        format!("{{\"g\": 0{}}}\n", String::from_iter(fields))
+    };
+    fs::write(folder.path().join("c.jsonl"), document(0)).unwrap();
+    fs::write(folder.path().join("wide.jsonl"), document(130)).unwrap();
+    fs::write(folder.path().join("many.jsonl"), document(400).repeat(340)).unwrap();
+    let mut catalog = Catalog::new();
+    catalog.set_database(folder.path()).unwrap();
+    let fields = String::from_iter((0..400).map(|field| format!("f{field}: 1, ")));
+    let pipeline = on_c(&format!(
+        "{{$lookup: {{from: 'wide', localField: 'g', foreignField: 'g', as: 'z', pipeline: [
+            {{$lookup: {{from: 'many', localField: 'g', foreignField: 'g', as: 'r', pipeline: [{{$project: {{{fields}}}}}]}}}},
+            {{$unwind: {{path: '$r', includeArrayIndex: 'i'}}}},
+        ]}}}},
+        {{$project: {{are_counted: {{$eq: ['$z.i', {{$range: [0, 340]}}]}}, n: {{$size: {{$objectToArray: {{$first: '$z'}}}}}}}}}}"
+    ));
+    let arena = Arena::new();
+    for limit in [1 << 20, 16 << 20] {
+        let engine = engine(1, 8192).memory_limit(limit);
+        let actual = run(&engine, &pipeline, &catalog, &arena).unwrap();
+        assert_same(
+            &actual,
+            parse("[{are_counted: true, n: 133}]", &arena),
+            "the indexes",
+        );
+    }
+}

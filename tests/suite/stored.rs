@@ -544,3 +544,10 @@ fn a_flipped_bit_among_the_values_is_found() {
         }
     }
 }
+
+/// Some writers of version 1 left the tag out for values that they had overlooked among very many names.
+#[test]
+fn a_document_that_is_stored_whole_needs_no_tags() {
+    let documents = "[{n: null, k: 1, k: 2}, {n: 1, k: 1, k: 2}, {n: 2.5}, {}]";
+    Edited::of(documents).drop("n$type").gives("[]", documents);
+}

@@ -103,3 +103,22 @@ fn an_error_in_a_suspended_cursor_comes_after_the_documents_before_it() {
     assert_eq!(code(results.pop().unwrap().unwrap_err()), 2);
     assert_eq!(results.into_iter().flatten().count(), 20);
 }
+
+#[test]
+fn a_query_that_cannot_be_repeated_holds_up_no_other_while_it_is_suspended() {
+    let folder = tempfile::tempdir().unwrap();
+    write_collection(folder.path(), "text");
+    let (_served, database) = serve(folder.path());
+    let collection = database.collection::<Document>("c");
+    let endless = [
+        doc! {"$set": {"a": {"$range": [0, 1_000_000]}}},
+        doc! {"$unwind": "$a"},
+        doc! {"$project": {"a": 1, "r": {"$rand": {}}}},
+    ];
+    let cursor = collection.aggregate(endless).batch_size(10).run().unwrap();
+    assert!(collection.find_one(doc! {}).run().unwrap().is_some());
+    let items = cursor
+        .take(50)
+        .map(|item| item.unwrap().get_i32("a").unwrap());
+    assert!(items.eq(0..50));
+}
