@@ -27,8 +27,8 @@ const MAX_EXCESS: usize = 4;
 
 const MEMORY_LIMIT: usize = 4 << 20;
 
-/// The buffers that do not shrink with the limit, and a few copies of the largest document.
-const MEMORY_SLACK: usize = 24 << 20;
+/// The buffers that do not shrink with the limit. Those of a Parquet writer for 2,000 columns are most of it.
+const MEMORY_SLACK: usize = 36 << 20;
 
 struct Counting {
     total: AtomicUsize,
@@ -112,7 +112,7 @@ fn find_cliff(case: &Case, folder: &Path) -> aggrow::Result<Option<String>> {
 
 #[test]
 fn work_and_memory_follow_the_data() {
-    let seeds = std::env::var("AGGROW_CLIFF_SEEDS").map_or(60, |count| count.parse().unwrap());
+    let seeds = std::env::var("AGGROW_CLIFF_SEEDS").map_or(200, |count| count.parse().unwrap());
     let folder = tempfile::tempdir().unwrap();
     let mut cliffs = Vec::new();
     for seed in 0..seeds {

@@ -109,3 +109,23 @@ fn the_items_of_one_document_are_edited_whatever_they_share() {
     ]";
     assert_eq!(shown(pipeline, &line), ["{ sum: 3000, size: 2023 }"]);
 }
+
+#[test]
+fn later_matches_in_a_long_text_follow_the_same_rules_as_in_a_short_one() {
+    let line = format!("{{\"s\": \"{}\"}}", "é1٣ aÉ\u{a0}ſ_K\u{212a},".repeat(200));
+    let patterns = r"\\w+ \\d \\s \\b. \\W (?i)k (?i)é [[:alpha:]] (?i)[[:upper:]] [[:space:]] \\p{L} (*UCP)\\w";
+    for pattern in patterns.split(' ') {
+        let found = |text: &str| {
+            format!(
+                "{{$let: {{vars: {{all: {{$regexFindAll: {{input: {text}, regex: '{pattern}'}}}}}}, in: '$$all.match'}}}}"
+            )
+        };
+        let pipeline = format!(
+            "[{{$project: {{long: {}, short: {}}}}},
+              {{$project: {{same: {{$eq: ['$long', {{$reduce: {{input: {{$range: [0, 200]}}, initialValue: [], in: {{$concatArrays: ['$$value', '$short']}}}}}}]}}}}}}]",
+            found("'$s'"),
+            found("{$substrCP: ['$s', 0, 12]}"),
+        );
+        assert_eq!(shown(&pipeline, &line), ["{ same: true }"], "{pattern}");
+    }
+}

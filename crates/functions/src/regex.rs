@@ -1,6 +1,6 @@
 //! Regular expressions in MongoDB's dialect, which is PCRE2.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::fmt;
 use std::ops::Range;
 
@@ -21,11 +21,15 @@ const MAX_PATTERN_BYTES: usize = 32_764;
 /// How many of the patterns that come from documents a thread keeps compiled: few enough to search one by one.
 const CACHED_PATTERNS: usize = 64;
 
+/// Checking this much text costs about as much as a search.
+const LONG_TEXT_BYTES: usize = 512;
+
 #[derive(Clone)]
 pub struct Regex {
     pub pattern: String,
     pub flags: String,
     compiled: pcre2::bytes::Regex,
+    builder: RegexBuilder,
 }
 
 impl Regex {
@@ -70,7 +74,16 @@ impl Regex {
             pattern: pattern.to_owned(),
             flags: flags.to_owned(),
             compiled,
+            builder,
         })
+    }
+
+    /// The same pattern, but PCRE2 does not check that all the rest of the text is UTF-8 before each search. The crate
+    /// offers that only with Unicode classes, which `(?a)` turns off again. Options such as `(*UCP)` must come first in
+    /// a pattern, so one that has them does not compile here.
+    fn without_check(&self) -> Option<pcre2::bytes::Regex> {
+        let ascii_classes = format!("(?a){}", self.pattern);
+        self.builder.clone().ucp(true).build(&ascii_classes).ok()
     }
 
     pub fn is_match(&self, text: &str) -> Result<bool> {
@@ -98,6 +111,8 @@ impl fmt::Debug for Regex {
 pub(crate) struct Searcher {
     regex: Regex,
     groups: CaptureLocations,
+    /// For many matches in a long text, where a check before each would take quadratic time.
+    without_check: OnceCell<Option<pcre2::bytes::Regex>>,
 }
 
 /// A constant pattern, compiled once. A search needs scratch space, so each thread has a searcher of its own.
@@ -130,6 +145,7 @@ impl Searcher {
     fn new(regex: Regex) -> Searcher {
         Searcher {
             groups: regex.compiled.capture_locations(),
+            without_check: OnceCell::new(),
             regex,
         }
     }
@@ -164,10 +180,14 @@ impl Searcher {
         if from > text.len() {
             return Ok(None);
         }
-        let found = self
-            .regex
-            .compiled
-            .captures_read_at(&mut self.groups, text.as_bytes(), from);
+        let mut compiled = &self.regex.compiled;
+        if from > 0 && text.len() - from > LONG_TEXT_BYTES {
+            let without_check = self
+                .without_check
+                .get_or_init(|| self.regex.without_check());
+            compiled = without_check.as_ref().unwrap_or(compiled);
+        }
+        let found = compiled.captures_read_at(&mut self.groups, text.as_bytes(), from);
         if found.map_err(|cause| self.regex.failure(cause))?.is_none() {
             return Ok(None);
         }

@@ -27,7 +27,10 @@ const NESTING_INTERVAL: usize = 256;
 const MAX_REDUCED_BYTES: usize = 256 << 20;
 
 /// The body runs on this many items of one long array at a time, which keeps its columns small.
-const MAX_RANGE_ITEMS: Threshold = Threshold::new(1 << 16, 1 << 6);
+const RANGE_ITEMS: Threshold = Threshold::new(1 << 16, 1 << 6);
+
+/// But in no more ranges than this, if they fit, since each may prepare a large value anew.
+const MAX_RANGES: usize = 8;
 
 pub struct LoopNode {
     pub name: &'static str,
@@ -151,7 +154,8 @@ impl LoopNode {
         if scope.guard.can_split {
             return body.compute(&inner);
         }
-        let compute = |items: &Scope<'_>| body.compute_in_ranges(items, MAX_RANGE_ITEMS.get());
+        let range_items = RANGE_ITEMS.get().max(inner.len / MAX_RANGES);
+        let compute = |items: &Scope<'_>| body.compute_in_ranges(items, range_items);
         compute(&inner).map_err(|error| {
             if inner.len == 1 || error.code() == Code::EXCEEDED_MEMORY_LIMIT {
                 return error;

@@ -65,11 +65,22 @@ pub struct ResultCache {
 pub struct Entries {
     by_signature: HashMap<Signature, SharedArray>,
     reservation: Reservation,
+    /// The latest array that was too large for the cache. Computing it again, on every thread at once, would take more.
+    oversized: Option<Oversized>,
+}
+
+struct Oversized {
+    signature: Signature,
+    array: SharedArray,
+    _reservation: Reservation,
 }
 
 impl Entries {
     pub fn get(&self, signature: &[u8]) -> Option<&SharedArray> {
-        self.by_signature.get(signature)
+        match &self.oversized {
+            Some(oversized) if *oversized.signature == *signature => Some(&oversized.array),
+            _ => self.by_signature.get(signature),
+        }
     }
 
     fn clear(&mut self) {
@@ -84,6 +95,7 @@ impl ResultCache {
             entries: RwLock::new(Entries {
                 by_signature: HashMap::new(),
                 reservation: context.reserve(),
+                oversized: None,
             }),
             hits: AtomicUsize::new(0),
             misses: AtomicUsize::new(0),
@@ -165,6 +177,15 @@ impl ResultCache {
             entries.reservation.set(total);
             let new = signatures.into_iter().zip(shared.iter().cloned());
             entries.by_signature.extend(new);
+        } else if let ([signature], [array]) = (&signatures[..], &shared[..]) {
+            let mut reservation = self.context.reserve();
+            reservation.set(if compacts { arrays.bytes() } else { 0 });
+            let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
+            entries.oversized = Some(Oversized {
+                signature: signature.clone(),
+                array: array.clone(),
+                _reservation: reservation,
+            });
         }
         shared
     }

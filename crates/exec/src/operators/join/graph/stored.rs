@@ -62,6 +62,7 @@ impl StoredGraph {
         let mut seen_hashes = HashSet::new();
         let mut seen = HashSet::new();
         let mut bytes = 0;
+        let mut largest = 0;
         let mut frontier = self.table.hashes(&start_keys(starts));
         frontier.retain(|&hash| seen_hashes.insert(hash));
         let mut depth = 0;
@@ -74,8 +75,11 @@ impl StoredGraph {
                 found.retain(|&location| seen.insert(location));
                 let sizes = found.iter().map(|location| location.len as usize);
                 bytes += sizes.sum::<usize>() + REACHED_BYTES * found.len();
+                let lengths = found.iter().map(|location| location.len as usize);
+                largest = lengths.fold(largest, usize::max);
                 if starts.len() > 1 {
-                    admit_batch(bytes, context)?;
+                    // Fewer searches would not make one large document smaller, and would read it more often.
+                    admit_batch(bytes - largest, context)?;
                 }
                 memory.require(bytes, "$graphLookup", "the result for one document")?;
                 reservation.set(REACHED_BYTES * seen.len());
