@@ -51,7 +51,7 @@ pub fn write_signature(columns: &[Column], row: usize, signature: &mut Vec<u8>) 
 pub struct SharedArray {
     pub arrays: Arc<Column>,
     pub row: u32,
-    /// What it takes once it is written out.
+    /// Its part of what the column holds.
     pub bytes: usize,
 }
 
@@ -161,14 +161,17 @@ impl ResultCache {
             arrays = arrays.compacted();
         }
         let arrays = Arc::new(arrays);
-        let share = |(row, bytes)| SharedArray {
+        let held_bytes = arrays.bytes();
+        // Several arrays may share one large document.
+        let copies = (sizes.iter().sum::<usize>() / held_bytes).max(1);
+        let share = |(row, written_bytes): (u32, usize)| SharedArray {
             arrays: arrays.clone(),
             row,
-            bytes,
+            bytes: written_bytes / copies,
         };
         let shared: Vec<SharedArray> = (0..).zip(sizes).map(share).collect();
         if is_kept {
-            let bytes = entry_bytes + arrays.bytes();
+            let bytes = entry_bytes + held_bytes;
             let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
             if !self.has_room_for(entries.reservation.bytes() + bytes) {
                 entries.clear();
@@ -179,7 +182,7 @@ impl ResultCache {
             entries.by_signature.extend(new);
         } else if let ([signature], [array]) = (&signatures[..], &shared[..]) {
             let mut reservation = self.context.reserve();
-            reservation.set(if compacts { arrays.bytes() } else { 0 });
+            reservation.set(if compacts { held_bytes } else { 0 });
             let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
             entries.oversized = Some(Oversized {
                 signature: signature.clone(),

@@ -144,10 +144,14 @@ impl JoinTask {
         let mut results = batches_in_order(results, &self.context);
         let mut first = Vec::new();
         let mut bytes = 0;
+        let mut rows = 0;
         while let Some(batch) = results.next() {
             let batch = batch.map(|batch| batch.compacted());
             bytes += batch.as_ref().map_or(0, Batch::written_bytes);
-            let must_stream = batch.is_err() || bytes > max_batch_bytes(&self.context);
+            rows += batch.as_ref().map_or(0, Batch::len);
+            // One large document gains nothing by it, and an array can be kept for the next outer row.
+            let must_stream =
+                batch.is_err() || (rows > 1 && bytes > max_batch_bytes(&self.context));
             first.push(batch);
             if must_stream {
                 return Ok(Computed::Pieces(Box::new(first.into_iter().chain(results))));

@@ -141,6 +141,7 @@ impl Graph {
         let mut walk = Walk::default();
         let mut offsets = vec![0];
         let mut bytes = 0;
+        let mut largest = 0;
         let mut large_rows = HashSet::new();
         for row in 0..starts.len() {
             let first = walk.rows.len();
@@ -160,9 +161,10 @@ impl Graph {
                 let is_shared = size >= LARGE_BYTES && self.spec.depth.is_none();
                 if !is_shared || large_rows.insert(row) {
                     bytes += size;
+                    largest = largest.max(size);
                 }
             }
-            if bytes >= max_bytes || walk.rows.len() >= MAX_PAIRS.get() {
+            if bytes - largest >= max_bytes || walk.rows.len() >= MAX_PAIRS.get() {
                 break;
             }
         }
