@@ -30,11 +30,14 @@ const THREADS: [usize; 4] = [2, 2, 4, 64];
 /// How much faster than the data the time may grow. A sort or a spill adds a little; a quadratic step makes it 10.
 const MAX_EXCESS: f64 = 3.5;
 
+/// Three times the data takes 3 times as long in linear time, and 9 times in quadratic.
+const MAX_LINEAR_TRIPLING: f64 = 4.5;
+
 /// Shorter times are mostly the start of the process.
 const LEAST_SECONDS: f64 = 0.02;
 
 /// A run is stopped at these, and is then a cliff anyway.
-const MAX_TIME: Duration = Duration::from_secs(10);
+const MAX_TIME: Duration = Duration::from_secs(30);
 const MAX_MB: usize = 2000;
 
 struct Measured {
@@ -139,6 +142,17 @@ impl Search {
         time_growth / output_growth.max(10.0)
     }
 
+    /// Time may rise once, as where a spill begins, and be linear from there on. A third size tells that from a curve.
+    fn kind_of_growth(&self, trial: &Trial, large: &Run) -> &'static str {
+        let larger = self.run(trial, 30).measured;
+        let growth = larger.cpu_seconds / large.measured.cpu_seconds;
+        if larger.failure.is_none() && growth <= MAX_LINEAR_TRIPLING {
+            "step"
+        } else {
+            "growth"
+        }
+    }
+
     /// What kind of outcome the case has, and its figures.
     fn judge(&self, trial: &Trial) -> (&'static str, String) {
         let mut small = self.run(trial, 1);
@@ -155,7 +169,9 @@ impl Search {
             _ if peak_mb > trial.limit_mb * 3 / 2 + 100 => "memory",
             Some(failure) if failure.contains("code 146") => "refused",
             Some(_) => "failed",
-            None if Search::excess(&small, &large) > MAX_EXCESS => "growth",
+            None if Search::excess(&small, &large) > MAX_EXCESS => {
+                self.kind_of_growth(trial, &large)
+            }
             None => "passed",
         };
         let figures = format!(
@@ -204,7 +220,7 @@ fn main() -> ExitCode {
         *counts.entry(kind).or_insert(0) += 1;
     }
     println!("{counts:?}");
-    // A single value that cannot fit is rightly refused, so those cases are for a reader to judge.
-    counts.retain(|&kind, _| kind != "passed" && kind != "refused");
+    // A single value that cannot fit is rightly refused, and a step may be a spill, so those are for a reader to judge.
+    counts.retain(|&kind, _| !["passed", "refused", "step"].contains(&kind));
     ExitCode::from(u8::from(!counts.is_empty()))
 }

@@ -10,6 +10,9 @@ use std::io::{self, Write};
 
 use fastrand::Rng;
 
+/// A little less than a file may have.
+const MAX_DEPTH: usize = 240;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     ManyRows,
@@ -88,7 +91,7 @@ impl Shape {
             }
             Shape::DeepObjects => {
                 dimensions.rows = 100 * unit;
-                dimensions.depth = 15 * factor;
+                dimensions.depth = MAX_DEPTH.min(15 * factor);
             }
         }
         dimensions

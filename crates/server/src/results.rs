@@ -43,7 +43,7 @@ pub struct Results {
 }
 
 enum Rest {
-    Running(Run),
+    Running(Box<Run>),
     /// The query must run again.
     Suspended,
     Ended(Result<()>),
@@ -121,7 +121,7 @@ impl Results {
         Ok(Results {
             is_repeatable: is_repeatable(PreparedQuery::of(&query.query).written_plan()),
             spool: None,
-            rest: Rest::Running(Run::start(&query)?),
+            rest: Rest::Running(Box::new(Run::start(&query)?)),
             query,
             given: Digest::default(),
             was_resumed: false,
@@ -146,7 +146,7 @@ impl Results {
         self.query.check(shared)?;
         let mut run = Run::start(&self.query)?;
         run.catch_up(&self.given)?;
-        self.rest = Rest::Running(run);
+        self.rest = Rest::Running(Box::new(run));
         self.was_resumed = true;
         Ok(())
     }

@@ -2,11 +2,13 @@
 
 use std::cmp::Ordering;
 
-use aggrow_value::{Arena, Collation, Value, compare, compare_numbers};
+use aggrow_value::bson::{self, Element, Elements};
+use aggrow_value::{Arena, Collation, Result, Value, compare, compare_numbers};
 use arrow::array::{Array, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 
-use crate::{Column, Dictionary};
+use crate::layout::column::CHECKED;
+use crate::{Column, Dictionary, Kind};
 
 impl Column {
     /// MongoDB's order of one of its rows and one of another column's.
@@ -56,14 +58,36 @@ impl Column {
                 Value::Decimal(a.decimal(row)),
                 Value::Decimal(b.decimal(other_row)),
             ),
+            // Long arrays and objects are read only as far as they are equal.
+            (Column::Array(a), Column::Array(b)) => {
+                let mut orders = a.range(row).zip(b.range(other_row)).map(|(item, other)| {
+                    a.shared_items()
+                        .compare(item, b.shared_items(), other, collation)
+                });
+                let lengths = || a.range(row).len().cmp(&b.range(other_row).len());
+                orders.find(|order| order.is_ne()).unwrap_or_else(lengths)
+            }
+            (Column::Document(a), Column::Document(b)) => {
+                compare_documents(a.value(row), b.value(other_row), collation)
+            }
             _ => {
                 let arena = Arena::new();
                 compare(
-                    self.value(row, &arena),
-                    other.value(other_row, &arena),
+                    self.value_against(other, row, &arena),
+                    other.value_against(self, other_row, &arena),
                     collation,
                 )
             }
+        }
+    }
+
+    /// One row, or an empty array or object where its type alone decides how it compares with the other column's rows.
+    fn value_against<'a>(&'a self, other: &Column, row: usize, arena: &'a Arena) -> Value<'a> {
+        let is_object = |column: &Column| column.kind().is_some_and(Kind::is_object);
+        match self {
+            Column::Array(_) if other.kind() != Some(Kind::Array) => Value::Array(&[]),
+            _ if is_object(self) && !is_object(other) => Value::Object(&[]),
+            _ => self.value(row, arena),
         }
     }
 
@@ -104,6 +128,30 @@ impl Column {
                 })
             }
             _ => BooleanBuffer::collect_bool(self.len(), |row| row == 0 || differs(row)),
+        }
+    }
+}
+
+fn compare_documents(left: &[u8], right: &[u8], collation: &Collation) -> Ordering {
+    let arena = Arena::new();
+    let field = |element| {
+        let Element {
+            kind,
+            name,
+            payload,
+        } = Result::expect(element, CHECKED);
+        let name = str::from_utf8(name).expect(CHECKED);
+        (name, bson::decode(kind, payload, &arena).expect(CHECKED))
+    };
+    let mut lefts = Elements::of(left).expect(CHECKED).map(field);
+    let mut rights = Elements::of(right).expect(CHECKED).map(field);
+    loop {
+        let order = match (lefts.next(), rights.next()) {
+            (Some(a), Some(b)) => compare(Value::Object(&[a]), Value::Object(&[b]), collation),
+            (a, b) => return a.is_some().cmp(&b.is_some()),
+        };
+        if order.is_ne() {
+            return order;
         }
     }
 }

@@ -78,7 +78,8 @@ impl<'a> Guard<'a> {
         let largest = if self.is_small(bytes) {
             0
         } else {
-            values.row_bytes().into_iter().max().unwrap_or(0)
+            // Even one row has all the columns.
+            values.fixed_bytes() + values.row_bytes().into_iter().max().unwrap_or(0)
         };
         self.whole().admit_bytes(largest, maker)
     }

@@ -12,6 +12,9 @@ use crate::runtime::transform::{Transform, map_rows};
 
 codes! { UNKNOWN_VERDICT = 17053 }
 
+/// So many levels of a whole batch may be open at once.
+const FREE_LEVELS: usize = 2;
+
 pub struct Redact {
     /// What stands for the object that is being judged.
     pub current: Variable,
@@ -29,30 +32,46 @@ enum Verdict {
 impl Redact {
     fn apply(&self, batch: &Batch, context: &TaskContext) -> Result<Batch> {
         let scope = Scope::opening(&self.verdict.paths(), batch, context);
-        let documents = self.redact(&batch.documents, &scope)?;
+        let documents = self.redact(&batch.documents, &scope, 0)?;
         let stays = documents.mask_kinds(|kind| kind != Kind::Missing);
         Ok(batch.with_documents(documents).filter(&stays))
     }
 
     /// A column at any depth, with missing for what is pruned. The scope has the document that each row belongs to.
-    fn redact(&self, column: &Column, scope: &Scope<'_>) -> Result<Column> {
+    /// Opening BSON copies what lies inside, and `copied_bytes` is what the levels above this one have so copied.
+    fn redact(&self, column: &Column, scope: &Scope<'_>, copied_bytes: usize) -> Result<Column> {
         match (column, column.kind()) {
-            (Column::Mixed(mixed), _) => {
-                mixed.try_map(|kind, child| self.redact(child, &scope.take(&mixed.rows_of(kind))))
-            }
+            (Column::Mixed(mixed), _) => mixed.try_map(|kind, child| {
+                self.redact(child, &scope.take(&mixed.rows_of(kind)), copied_bytes)
+            }),
             (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
                 let arrays = scope.guard.contiguous(&arrays, "$redact")?;
-                let items = self.redact(&arrays.items, &scope.take(&arrays.parents()))?;
+                let items =
+                    self.redact(&arrays.items, &scope.take(&arrays.parents()), copied_bytes)?;
                 Ok(arrays.with_some_items(&items, &items.mask_kinds(|kind| kind != Kind::Missing)))
             }
             (_, Some(Kind::Object | Kind::Document)) if !column.is_empty() => {
-                self.redact_objects(column, scope)
+                let mut copied_bytes = copied_bytes;
+                if let Column::Document(_) = column {
+                    copied_bytes += column.bytes();
+                }
+                if scope.guard.can_split {
+                    scope
+                        .guard
+                        .admit_bytes(copied_bytes / FREE_LEVELS, "$redact")?;
+                }
+                self.redact_objects(column, scope, copied_bytes)
             }
             _ => Ok(column.clone()),
         }
     }
 
-    fn redact_objects(&self, column: &Column, scope: &Scope<'_>) -> Result<Column> {
+    fn redact_objects(
+        &self,
+        column: &Column,
+        scope: &Scope<'_>,
+        copied_bytes: usize,
+    ) -> Result<Column> {
         let verdicts = self.verdicts(column, scope)?;
         let rows_with = |verdict| -> Rows {
             (0..verdicts.len() as u32)
@@ -65,7 +84,7 @@ impl Redact {
         let mut descend = |mut objects: Objects, start: usize| {
             let scope = scope.take(&entered.slice(start..start + objects.len));
             for (_, child) in &mut objects.fields {
-                *child = self.redact(child, &scope)?;
+                *child = self.redact(child, &scope, copied_bytes)?;
             }
             Ok(objects.without_missing().into())
         };
