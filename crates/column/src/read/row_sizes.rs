@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use aggrow_value::bson::payload_size;
-use arrow::array::{Array, GenericByteViewArray};
+use arrow::array::{Array, GenericByteViewArray, MAX_INLINE_VIEW_LEN, StringViewArray};
 use arrow::datatypes::ByteViewType;
 
 use super::size::MAX_BYTES;
@@ -13,6 +13,11 @@ use crate::{Arrays, Batch, Column, Kind, Objects};
 /// What a value takes besides its content: a length, an offset, or its type and its index in BSON.
 const VALUE_OVERHEAD: usize = 4;
 
+const TEXT_OVERHEAD: usize = 3 * VALUE_OVERHEAD;
+
+/// A dictionary is quicker to look through than its rows, if it has at most this many entries for each.
+const ENTRIES_PER_ROW: usize = 4;
+
 fn sum(first: usize, second: usize) -> usize {
     (first + second).min(MAX_BYTES)
 }
@@ -20,7 +25,15 @@ fn sum(first: usize, second: usize) -> usize {
 fn text_bytes<T: ByteViewType>(array: &GenericByteViewArray<T>) -> impl Iterator<Item = usize> {
     array
         .lengths()
-        .map(|length| 3 * VALUE_OVERHEAD + length as usize)
+        .map(|length| TEXT_OVERHEAD + length as usize)
+}
+
+/// What each string takes at most, if all are short. It looks at them only if they are at most that many.
+fn short_text_bytes(array: &StringViewArray, most_read: usize) -> Option<usize> {
+    let longest = || array.lengths().max().unwrap_or(0);
+    let are_short = array.data_buffers().is_empty()
+        || (array.len() <= most_read && longest() <= MAX_INLINE_VIEW_LEN);
+    are_short.then_some(TEXT_OVERHEAD + MAX_INLINE_VIEW_LEN as usize)
 }
 
 fn add(sizes: &mut [usize], more: impl Iterator<Item = usize>) {
@@ -38,9 +51,18 @@ impl Column {
         sizes
     }
 
-    /// The size of each row, if it is the same for all.
-    fn fixed_row_bytes(&self) -> Option<usize> {
+    /// A size that no row exceeds and all are near, if the layout alone tells one.
+    pub fn fixed_row_bytes(&self) -> Option<usize> {
         match self {
+            Column::String(array) => short_text_bytes(array, 0),
+            Column::Dictionary(dictionary) => {
+                short_text_bytes(&dictionary.values, ENTRIES_PER_ROW * self.len())
+            }
+            Column::Object(objects) if objects.shapes.is_none() => {
+                let fields = objects.fields.iter();
+                let named = fields.map(|(name, child)| Some(name.len() + child.fixed_row_bytes()?));
+                Some(VALUE_OVERHEAD + named.sum::<Option<usize>>()?)
+            }
             Column::Constant(constant, _) => Some(VALUE_OVERHEAD + payload_size(constant.get())),
             Column::Bool(_)
             | Column::Int(_)
@@ -89,10 +111,12 @@ impl Column {
     pub fn written_bytes(&self) -> usize {
         let len = self.len();
         match self {
+            Column::String(_) if let Some(bytes) = self.fixed_row_bytes() => len * bytes,
             Column::String(array) => text_bytes(array).sum(),
             Column::Document(array) | Column::Other(array) => text_bytes(array).sum(),
-            Column::Dictionary(dictionary) if dictionary.values.len() <= len => {
-                len * text_bytes(&dictionary.values).max().unwrap_or(0)
+            Column::Dictionary(dictionary) if dictionary.values.len() <= ENTRIES_PER_ROW * len => {
+                let longest = || text_bytes(&dictionary.values).max().unwrap_or(0);
+                len * short_text_bytes(&dictionary.values, 0).unwrap_or_else(longest)
             }
             Column::Object(objects) => {
                 let fields = objects.fields.iter();

@@ -2,7 +2,7 @@
 //! that makes too much can be taken again in smaller ranges.
 //!
 //! Only they are written out, and so only they decide how many rows a table takes at once. After `{$unwind: "$a"}`, a
-//! `{$sum: {$arrayElemAt: ["$b", "$i"]}}` takes whole batches, however long the array that their rows share.
+//! `{$max: {$arrayElemAt: ["$b", "$i"]}}` takes whole batches, however long the array that their rows share.
 
 use std::ops::Range;
 
@@ -16,7 +16,7 @@ use crate::runtime::context::TaskContext;
 pub struct Operands {
     pub batch: Batch,
     pub keys: Vec<Column>,
-    /// For each function. `None` if it computes its input itself: for fewer rows, or to fail in its turn.
+    /// For each function. `None` if it computes its input itself, as it does to fail in its turn.
     pub inputs: Vec<Option<Column>>,
 }
 
@@ -30,7 +30,7 @@ impl Operands {
             *only = only.missing_as_null();
         }
         let input = |function: &AggregateFunction| {
-            if matches!(&function.algorithm, Algorithm::Heaps(heaps) if heaps.defers_output) {
+            if !keeps_input(&function.algorithm) {
                 return Ok(None);
             }
             match function.input.compute(&scope) {
@@ -67,6 +67,16 @@ impl Operands {
             keys: self.keys.iter().map(slice).collect(),
             inputs: inputs.collect(),
         }
+    }
+}
+
+/// The others keep a number, or compute their input for only a few rows. Each does best to compute it when it is needed,
+/// while it stays in the processor's cache.
+fn keeps_input(algorithm: &Algorithm) -> bool {
+    match algorithm {
+        Algorithm::Sum | Algorithm::Average | Algorithm::Deviation { .. } => false,
+        Algorithm::Heaps(heaps) => !heaps.defers_output,
+        Algorithm::MergeObjects(_) | Algorithm::Collect(_) => true,
     }
 }
 

@@ -9,7 +9,7 @@ use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
 use super::index::{IndexBuilder, JoinIndex, Lifetime};
-use super::sizes::{RowSizes, Volume, Volumes};
+use super::sizes::{RowSizes, RowSizesBuilder, Volume, Volumes};
 use super::sought::{SoughtKeys, keyed_rows};
 use super::spec::Join;
 use crate::primitives::buckets::Buckets;
@@ -61,7 +61,7 @@ pub struct SideBuilder<'a> {
     lifetime: Lifetime,
     batches: Vec<Batch>,
     index: Option<IndexBuilder>,
-    sizes: Vec<usize>,
+    sizes: RowSizesBuilder,
     /// What the rows hold.
     pub row_bytes: usize,
     /// That of a row's key, after which no more rows are taken.
@@ -78,7 +78,7 @@ impl<'a> SideBuilder<'a> {
             lifetime,
             batches: Vec::new(),
             index: join.condition.key_parts().map(new_index),
-            sizes: Vec::new(),
+            sizes: RowSizesBuilder::default(),
             row_bytes: 0,
             error: None,
             reservation: context.reserve(),
@@ -106,21 +106,21 @@ impl<'a> SideBuilder<'a> {
             }
             batch = batch.slice(0..len);
         }
-        self.sizes.extend(batch.documents.row_bytes());
+        self.sizes.push(&batch.documents);
         self.row_bytes += batch.bytes();
         self.batches.push(batch);
         let index_bytes = self.index.as_ref().map_or(0, IndexBuilder::peak_bytes);
         // Joining the batches will copy them.
         self.reservation
-            .set(2 * self.row_bytes + index_bytes + size_of_val(&self.sizes[..]));
+            .set(2 * self.row_bytes + index_bytes + self.sizes.bytes());
     }
 
     /// `later_error` is what came after the last batch.
     pub fn finish(mut self, later_error: Option<Error>) -> BuildSide {
         let rows = Batch::concat(self.batches);
         let index = self.index.map(IndexBuilder::finish);
-        let total_bytes = self.sizes.iter().sum();
-        let sizes = RowSizes::new(self.sizes);
+        let total_bytes = self.sizes.total();
+        let sizes = self.sizes.finish();
         let mut bytes_before = Vec::new();
         if let (RowSizes::Uneven(_), Some(index)) = (&sizes, &index) {
             let mut bytes = 0;

@@ -3,7 +3,7 @@
 use std::iter::Sum;
 use std::ops::Range;
 
-use aggrow_column::Threshold;
+use aggrow_column::{Column, Threshold};
 use aggrow_value::{Code, Result, ensure};
 
 use crate::runtime::context::TaskContext;
@@ -121,5 +121,45 @@ impl RowSizes {
             RowSizes::Even(_) => 0,
             RowSizes::Uneven(sizes) => size_of::<usize>() * sizes.capacity(),
         }
+    }
+}
+
+/// Gathers the sizes of one batch after another. Rows that are all small take no memory or time each.
+#[derive(Default)]
+pub struct RowSizesBuilder {
+    /// How many rows came before `sizes`, and the size of the largest.
+    small_rows: usize,
+    small_bytes: usize,
+    sizes: Vec<usize>,
+}
+
+impl RowSizesBuilder {
+    pub fn push(&mut self, documents: &Column) {
+        match documents.fixed_row_bytes() {
+            Some(bytes) if bytes <= SMALL_ROW_BYTES && self.sizes.is_empty() => {
+                self.small_rows += documents.len();
+                self.small_bytes = self.small_bytes.max(bytes);
+            }
+            _ => self.sizes.extend(documents.row_bytes()),
+        }
+    }
+
+    /// Its own memory.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.sizes[..])
+    }
+
+    /// The sum of the sizes.
+    pub fn total(&self) -> usize {
+        self.small_rows * self.small_bytes + self.sizes.iter().sum::<usize>()
+    }
+
+    pub fn finish(mut self) -> RowSizes {
+        if self.sizes.is_empty() {
+            return RowSizes::Even(self.small_bytes);
+        }
+        let small = std::iter::repeat_n(self.small_bytes, self.small_rows);
+        self.sizes.splice(..0, small);
+        RowSizes::new(self.sizes)
     }
 }
