@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use aggrow::Engine;
 use aggrow_engine::SharedLimit;
-use mimalloc::sys::mi_option_purge_delay;
+use mimalloc::sys::{mi_option_arena_purge_min_size, mi_option_purge_delay};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// What the process may take beyond the limit before the allocator must keep nothing: its code, and some slack.
@@ -34,18 +34,46 @@ pub fn watch_memory(engine: &Engine) {
 
 fn watch(mark: usize) -> Option<()> {
     let usual_delay = mimalloc::option_get(mi_option_purge_delay);
+    // In KiB. By default only whole huge pages go back to the system, and a few live bytes would keep each.
+    mimalloc::option_set(mi_option_arena_purge_min_size, 4);
     let mut system = System::new().ok()?;
+    let mut was_near = false;
     loop {
         let resident = resident_bytes(&mut system)?;
         let room = mark.saturating_sub(resident);
         let delay = if room == 0 { 0 } else { usual_delay };
         mimalloc::option_set(mi_option_purge_delay, delay);
+        let is_near = room < mark / 4;
+        if is_near != was_near {
+            allow_huge_pages(!is_near);
+            was_near = is_near;
+        }
         if room == 0 {
             mimalloc::collect(true);
         }
         std::thread::sleep(pause_for(room));
     }
 }
+
+/// A huge page makes 2 MB resident for the first byte that is touched.
+#[cfg(target_os = "linux")]
+fn allow_huge_pages(is_allowed: bool) {
+    let is_disabled = libc::c_ulong::from(!is_allowed);
+    let unused: libc::c_ulong = 0;
+    // SAFETY: it takes only numbers, and changes nothing but the size of later pages.
+    unsafe {
+        libc::prctl(
+            libc::PR_SET_THP_DISABLE,
+            is_disabled,
+            unused,
+            unused,
+            unused,
+        )
+    };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allow_huge_pages(_: bool) {}
 
 fn pause_for(room: usize) -> Duration {
     let pause = Duration::from_millis((room / MAX_BYTES_PER_MILLISECOND) as u64);

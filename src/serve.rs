@@ -181,8 +181,6 @@ impl ServeArguments {
             "{}",
             server.connection_string().map_err(failed)?
         );
-        // In KiB. By default only whole huge pages go back to the system, and a few live bytes would keep each.
-        mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, 4);
         server
             .run(&stop, || mimalloc::collect(true))
             .map_err(failed)
