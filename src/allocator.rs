@@ -41,15 +41,16 @@ fn watch(mark: usize) -> Option<()> {
     loop {
         let resident = resident_bytes(&mut system)?;
         let room = mark.saturating_sub(resident);
+        // This comes first, since with no delay the allocator no longer looks at what it has put off.
+        if room == 0 {
+            mimalloc::collect(true);
+        }
         let delay = if room == 0 { 0 } else { usual_delay };
         mimalloc::option_set(mi_option_purge_delay, delay);
         let is_near = room < mark / 4;
         if is_near != was_near {
             allow_huge_pages(!is_near);
             was_near = is_near;
-        }
-        if room == 0 {
-            mimalloc::collect(true);
         }
         std::thread::sleep(pause_for(room));
     }
