@@ -15,6 +15,9 @@ codes! { UNKNOWN_VERDICT = 17053 }
 /// So many levels of a whole batch may be open at once.
 const FREE_LEVELS: usize = 2;
 
+/// And this much whatever the limit, since every smaller batch pays for each level again.
+const FREE_BYTES: usize = 8 << 20;
+
 pub struct Redact {
     /// What stands for the object that is being judged.
     pub current: Variable,
@@ -55,7 +58,7 @@ impl Redact {
                 if let Column::Document(_) = column {
                     copied_bytes += column.bytes();
                 }
-                if scope.guard.can_split {
+                if scope.guard.can_split && copied_bytes > FREE_BYTES {
                     scope
                         .guard
                         .admit_bytes(copied_bytes / FREE_LEVELS, "$redact")?;
