@@ -88,6 +88,18 @@ fn each_key_is_computed_once_unless_the_pipeline_is_random() {
 }
 
 #[test]
+fn a_large_result_in_demand_outlasts_those_that_fill_the_cache() {
+    let (_folder, catalog) = database();
+    // Every second document has the key 0, and the others each have their own.
+    let stages = "{$set: {k: {$cond: [{$mod: ['$_id', 2]}, 0, '$_id']}}},
+        {$lookup: {from: 'c', as: 'j', localField: 'k', foreignField: '_id', pipeline: [
+            {$project: {a: {$range: [0, {$cond: ['$_id', 1000, 50000]}]}}}, {$facet: {f: []}}]}},
+        {$project: {n: {$size: {$first: {$first: '$j.f.a'}}}}}";
+    let report = analyze(&engine(1, 7).memory_limit(2 << 20), &on_c(stages), &catalog);
+    assert_eq!(rows_of(&report, "Facet"), [ROWS / 2], "{report}");
+}
+
+#[test]
 fn only_identical_variables_share_a_result() {
     let arena = Arena::new();
     let values = "[1, 1.0, Long(1), 0.0, -0.0, 'a', 'A', {x: 1, y: 2}, {y: 2, x: 1}, [1], [1.0], null, 1, 'A']";

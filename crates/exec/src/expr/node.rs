@@ -7,6 +7,7 @@ use aggrow_value::Result;
 
 use super::scope::Scope;
 use crate::runtime::split::split_to_fit_within;
+use crate::runtime::tally::Tally;
 
 /// One kind of node. It displays as `explain` prints it.
 pub trait Operation: Display + Send + Sync {
@@ -69,28 +70,22 @@ pub fn compute_all<'n>(
 /// Guards the values of many nodes together, as those of a wide projection.
 pub struct HeldValues {
     are_few: bool,
-    total: usize,
-    /// It is left out, since it may be a value that all rows share, which no smaller range would make smaller.
-    largest: usize,
+    sizes: Tally,
 }
 
 impl HeldValues {
     pub fn new(nodes: usize) -> HeldValues {
         HeldValues {
             are_few: nodes <= FEW_NODES,
-            total: 0,
-            largest: 0,
+            sizes: Tally::default(),
         }
     }
 
     pub fn admit(&mut self, node: &Node, values: Column, scope: &Scope<'_>) -> Result<Column> {
         if !self.are_few && !node.0.is_view() {
-            let bytes = values.bytes();
-            self.total += bytes;
-            self.largest = self.largest.max(bytes);
-            scope
-                .guard
-                .admit_bytes(self.total - self.largest, "an expression")?;
+            self.sizes.add(values.bytes());
+            let bytes = self.sizes.without_largest();
+            scope.guard.admit_bytes(bytes, "an expression")?;
         }
         Ok(values)
     }

@@ -13,4 +13,5 @@ pub mod sink;
 pub mod split;
 pub mod stream;
 pub mod subplan;
+pub mod tally;
 pub mod transform;

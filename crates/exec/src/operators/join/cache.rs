@@ -3,16 +3,21 @@
 //! "The three best of each document's category" has one answer for each category, and not for each document. All threads
 //! share the cache. None waits for another's answer, since a waiting thread of the pool may be handed the very task that
 //! it waits for; so threads that meet a new key at the same moment each compute it.
+//!
+//! Arrays are kept and dropped in the *blocks* in which they were computed. The largest block is outside the budget:
+//! computing it again, on every thread at once, would take more memory than keeping it.
 
+use std::cmp::Reverse;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use aggrow_column::{Column, Reservation, Threshold};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::runtime::context::TaskContext;
+use crate::runtime::tally::Tally;
 
-/// It may take one part in this many of the memory.
+/// Its budget is one part in this many of the memory.
 const MEMORY_FRACTION: usize = 4;
 
 /// Up to one part in this many it keeps even under pressure, since one answer may take a pass over the disk.
@@ -46,12 +51,30 @@ pub fn write_signature(columns: &[Column], row: usize, signature: &mut Vec<u8>) 
     }
 }
 
-/// One row of a column of arrays.
+/// Arrays that were computed together.
+pub struct Block {
+    pub arrays: Column,
+    /// What it holds, with its entries.
+    bytes: usize,
+    /// The part of that which nothing else is charged for.
+    charged_bytes: usize,
+    /// The bytes of the arrays that it has lately supplied.
+    supplied_bytes: AtomicUsize,
+}
+
+impl Block {
+    /// How much work each of its bytes has spared, in 1024ths.
+    fn worth(&self) -> usize {
+        self.supplied_bytes.load(Relaxed).saturating_mul(1024) / self.bytes
+    }
+}
+
+/// One row of a block.
 #[derive(Clone)]
 pub struct SharedArray {
-    pub arrays: Arc<Column>,
+    pub block: Arc<Block>,
     pub row: u32,
-    /// Its part of what the column holds.
+    /// Its part of what the block holds.
     pub bytes: usize,
 }
 
@@ -64,28 +87,52 @@ pub struct ResultCache {
 
 pub struct Entries {
     by_signature: HashMap<Signature, SharedArray>,
+    /// The newest is the last.
+    blocks: Vec<Arc<Block>>,
+    sizes: Tally,
     reservation: Reservation,
-    /// The latest array that was too large for the cache. Computing it again, on every thread at once, would take more.
-    oversized: Option<Oversized>,
-}
-
-struct Oversized {
-    signature: Signature,
-    array: SharedArray,
-    _reservation: Reservation,
 }
 
 impl Entries {
-    pub fn get(&self, signature: &[u8]) -> Option<&SharedArray> {
-        match &self.oversized {
-            Some(oversized) if *oversized.signature == *signature => Some(&oversized.array),
-            _ => self.by_signature.get(signature),
-        }
+    /// The array, whose block gains in worth.
+    pub fn fetch(&self, signature: &[u8]) -> Option<&SharedArray> {
+        let array = self.by_signature.get(signature)?;
+        array.block.supplied_bytes.fetch_add(array.bytes, Relaxed);
+        Some(array)
     }
 
-    fn clear(&mut self) {
-        self.by_signature = HashMap::new();
+    fn push(&mut self, block: Arc<Block>) {
+        self.sizes.add(block.bytes);
+        let charged_bytes = self.reservation.bytes() + block.charged_bytes;
+        self.reservation.set(charged_bytes);
+        self.blocks.push(block);
+    }
+
+    /// Keeps the newest block, which has had no time to prove its worth, and the worthiest others that `fit`.
+    fn evict(&mut self, fits: impl Fn(usize) -> bool) {
+        let mut others = std::mem::take(&mut self.blocks);
+        let Some(newest) = others.pop() else {
+            return;
+        };
+        others.sort_by_cached_key(|block| Reverse(block.worth()));
+        self.sizes = Tally::default();
         self.reservation.set(0);
+        for block in others {
+            let mut sizes = self.sizes;
+            sizes.add(newest.bytes);
+            sizes.add(block.bytes);
+            if fits(sizes.without_largest()) {
+                // What was in demand long ago must not stay for ever.
+                let supplied_bytes = block.supplied_bytes.load(Relaxed);
+                block.supplied_bytes.store(supplied_bytes / 2, Relaxed);
+                self.push(block);
+            }
+        }
+        self.push(newest);
+        let kept: HashSet<_> = self.blocks.iter().map(Arc::as_ptr).collect();
+        let is_kept = |array: &SharedArray| kept.contains(&Arc::as_ptr(&array.block));
+        self.by_signature.retain(|_, array| is_kept(array));
+        self.by_signature.shrink_to_fit();
     }
 }
 
@@ -94,8 +141,9 @@ impl ResultCache {
         ResultCache {
             entries: RwLock::new(Entries {
                 by_signature: HashMap::new(),
+                blocks: Vec::new(),
+                sizes: Tally::default(),
                 reservation: context.reserve(),
-                oversized: None,
             }),
             hits: AtomicUsize::new(0),
             misses: AtomicUsize::new(0),
@@ -126,27 +174,36 @@ impl ResultCache {
         self.entries.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn has_room_for(&self, bytes: usize) -> bool {
-        let memory = self.context.memory();
-        bytes <= memory.batch_bytes() || memory.allows(MEMORY_FRACTION, bytes)
+    fn write(&self) -> RwLockWriteGuard<'_, Entries> {
+        self.entries.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Empties it if the run needs the memory.
-    pub fn give_way(&self) {
-        let is_in_the_way = |reservation: &Reservation| {
-            let memory = self.context.memory();
-            let bytes = reservation.bytes();
-            let is_small = bytes <= memory.batch_bytes() || memory.allows(OWN_FRACTION, bytes);
-            !is_small && reservation.should_spill()
-        };
-        if is_in_the_way(&self.read().reservation) {
-            let entries = self.entries.write();
-            entries.unwrap_or_else(PoisonError::into_inner).clear();
+    /// Whether those bytes are little, or at most one part in `fraction` of the memory.
+    fn is_within(&self, fraction: usize, bytes: usize) -> bool {
+        let memory = self.context.memory();
+        bytes <= memory.batch_bytes() || memory.allows(fraction, bytes)
+    }
+
+    /// It goes down to half of the budget, so that evictions are rare.
+    fn keep_within(&self, fraction: usize, entries: &mut Entries) {
+        if !self.is_within(fraction, entries.sizes.without_largest()) {
+            entries.evict(|bytes| self.is_within(fraction, 2 * bytes));
         }
     }
 
-    /// Keeps an array for each signature if they fit, and gives them either way. A full cache starts afresh.
-    /// With `compacts`, what it keeps lets go of the rows that it was taken from.
+    /// Shrinks if the run needs the memory.
+    pub fn give_way(&self) {
+        let is_in_the_way = |entries: &Entries| {
+            !self.is_within(OWN_FRACTION, entries.sizes.without_largest())
+                && entries.reservation.should_spill()
+        };
+        if is_in_the_way(&self.read()) {
+            self.keep_within(OWN_FRACTION, &mut self.write());
+        }
+    }
+
+    /// Keeps an array for each signature, and gives them. With `compacts`, what it keeps lets go of the rows that it was
+    /// taken from, unless it is too large to copy.
     pub fn insert(
         &self,
         signatures: Vec<Signature>,
@@ -156,40 +213,34 @@ impl ResultCache {
         let sizes = arrays.row_bytes();
         let lengths = signatures.iter().map(|signature| signature.len());
         let entry_bytes = lengths.sum::<usize>() + ENTRY_BYTES * signatures.len();
-        let is_kept = self.has_room_for(entry_bytes + arrays.bytes());
-        if is_kept && compacts {
+        let is_small = self.is_within(MEMORY_FRACTION, entry_bytes + arrays.bytes());
+        if is_small && compacts {
             arrays = arrays.compacted();
         }
-        let arrays = Arc::new(arrays);
         let held_bytes = arrays.bytes();
+        let bytes = entry_bytes + held_bytes;
+        // Arrays that are not compacted are of rows that the join is charged for. Charging large ones again would only
+        // make others spill.
+        let is_charged = is_small || compacts;
+        let block = Arc::new(Block {
+            arrays,
+            bytes,
+            charged_bytes: if is_charged { bytes } else { entry_bytes },
+            supplied_bytes: AtomicUsize::new(0),
+        });
         // Several arrays may share one large document.
         let copies = (sizes.iter().sum::<usize>() / held_bytes).max(1);
         let share = |(row, written_bytes): (u32, usize)| SharedArray {
-            arrays: arrays.clone(),
+            block: block.clone(),
             row,
             bytes: written_bytes / copies,
         };
         let shared: Vec<SharedArray> = (0..).zip(sizes).map(share).collect();
-        if is_kept {
-            let bytes = entry_bytes + held_bytes;
-            let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
-            if !self.has_room_for(entries.reservation.bytes() + bytes) {
-                entries.clear();
-            }
-            let total = entries.reservation.bytes() + bytes;
-            entries.reservation.set(total);
-            let new = signatures.into_iter().zip(shared.iter().cloned());
-            entries.by_signature.extend(new);
-        } else if let ([signature], [array]) = (&signatures[..], &shared[..]) {
-            let mut reservation = self.context.reserve();
-            reservation.set(if compacts { held_bytes } else { 0 });
-            let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
-            entries.oversized = Some(Oversized {
-                signature: signature.clone(),
-                array: array.clone(),
-                _reservation: reservation,
-            });
-        }
+        let mut entries = self.write();
+        entries.push(block);
+        let new = signatures.into_iter().zip(shared.iter().cloned());
+        entries.by_signature.extend(new);
+        self.keep_within(MEMORY_FRACTION, &mut entries);
         shared
     }
 }

@@ -25,6 +25,7 @@ use super::sizes::RowSizes;
 use crate::primitives::paths::put;
 use crate::runtime::context::TaskContext;
 use crate::runtime::split::batches_that_fit;
+use crate::runtime::tally::Tally;
 
 /// What a join does for the rows of one outer batch.
 pub trait Subquery: Send + 'static {
@@ -192,22 +193,20 @@ impl<S: Subquery> Windows<S> {
         let mut window = Window::default();
         let mut slots: HashMap<Signature, u32> = HashMap::new();
         let mut signature = Vec::new();
-        let mut bytes = 0;
-        // It is left out, so that one large array does not end every window at once.
-        let mut largest = 0;
+        let mut bytes = Tally::default();
         for row in self.pending.clone() {
             write_signature(columns, row, &mut signature);
             if let Some(&slot) = slots.get(&signature[..]) {
                 window.slot_of_row.push(slot);
                 continue;
             }
-            let cached = cache.get(&signature);
-            let own_bytes = cached.map_or_else(|| costs.of(row as u32), |array| array.bytes);
-            bytes += signature.len() + own_bytes;
-            if cached.is_some() {
-                largest = largest.max(own_bytes);
+            let cached = cache.fetch(&signature);
+            bytes.add_unshared(signature.len());
+            match cached {
+                Some(array) => bytes.add(array.bytes),
+                None => bytes.add_unshared(costs.of(row as u32)),
             }
-            let is_full = bytes - largest > max_bytes
+            let is_full = bytes.without_largest() > max_bytes
                 || (cached.is_none() && window.missing_rows.len() == self.max_computed);
             if is_full && !window.slots.is_empty() {
                 break;
@@ -266,8 +265,8 @@ fn views(first: usize, slots: &[SharedArray], slot_of_row: Rows) -> Answers {
     let mut numbers = HashMap::new();
     let mut places = Vec::with_capacity(slots.len());
     for slot in slots {
-        let number = *numbers.entry(Arc::as_ptr(&slot.arrays)).or_insert_with(|| {
-            columns.push(&slot.arrays);
+        let number = *numbers.entry(Arc::as_ptr(&slot.block)).or_insert_with(|| {
+            columns.push(&slot.block.arrays);
             columns.len() as u32 - 1
         });
         places.push((number, slot.row));

@@ -15,6 +15,7 @@ use crate::primitives::paths::put;
 use crate::runtime::context::TaskContext;
 use crate::runtime::row_errors::RowError;
 use crate::runtime::split::split_to_fit;
+use crate::runtime::tally::Tally;
 
 /// What a document takes beside its own bytes: its size, and where its edges start.
 const ROW_BYTES: usize = size_of::<usize>() + size_of::<u32>();
@@ -140,8 +141,7 @@ impl Graph {
         let max_bytes = context.memory().batch_bytes();
         let mut walk = Walk::default();
         let mut offsets = vec![0];
-        let mut bytes = 0;
-        let mut largest = 0;
+        let mut bytes = Tally::default();
         let mut large_rows = HashSet::new();
         for row in 0..starts.len() {
             let first = walk.rows.len();
@@ -160,11 +160,10 @@ impl Graph {
                 // A depth is written into each copy.
                 let is_shared = size >= LARGE_BYTES && self.spec.depth.is_none();
                 if !is_shared || large_rows.insert(row) {
-                    bytes += size;
-                    largest = largest.max(size);
+                    bytes.add(size);
                 }
             }
-            if bytes - largest >= max_bytes || walk.rows.len() >= MAX_PAIRS.get() {
+            if bytes.without_largest() >= max_bytes || walk.rows.len() >= MAX_PAIRS.get() {
                 break;
             }
         }

@@ -15,6 +15,7 @@ use crate::operators::join::disk_table::{DiskTable, DiskTableWriter, Location};
 use crate::operators::join::index::Lifetime;
 use crate::operators::join::sizes::admit_batch;
 use crate::runtime::context::TaskContext;
+use crate::runtime::tally::Tally;
 use crate::spill::BufferedBatch;
 
 /// What a reached document takes beside its BSON: in the sets of both searches, and in the index of the second.
@@ -61,8 +62,7 @@ impl StoredGraph {
         let mut reservation = context.reserve();
         let mut seen_hashes = HashSet::new();
         let mut seen = HashSet::new();
-        let mut bytes = 0;
-        let mut largest = 0;
+        let mut bytes = Tally::default();
         let mut frontier = self.table.hashes(&start_keys(starts));
         frontier.retain(|&hash| seen_hashes.insert(hash));
         let mut depth = 0;
@@ -73,15 +73,14 @@ impl StoredGraph {
                 && !found.is_empty()
             {
                 found.retain(|&location| seen.insert(location));
-                let sizes = found.iter().map(|location| location.len as usize);
-                bytes += sizes.sum::<usize>() + REACHED_BYTES * found.len();
-                let lengths = found.iter().map(|location| location.len as usize);
-                largest = lengths.fold(largest, usize::max);
-                if starts.len() > 1 {
-                    // Fewer searches would not make one large document smaller, and would read it more often.
-                    admit_batch(bytes - largest, context)?;
+                for location in &found {
+                    bytes.add(location.len as usize);
                 }
-                memory.require(bytes, "$graphLookup", "the result for one document")?;
+                bytes.add_unshared(REACHED_BYTES * found.len());
+                if starts.len() > 1 {
+                    admit_batch(bytes.without_largest(), context)?;
+                }
+                memory.require(bytes.total(), "$graphLookup", "the result for one document")?;
                 reservation.set(REACHED_BYTES * seen.len());
                 if found.is_empty() || self.spec.max_depth == Some(depth) {
                     continue;
