@@ -145,6 +145,25 @@ fn long_keys_with_a_long_common_start_are_merged_in_order() {
 }
 
 #[test]
+fn a_top_k_on_disk_merges_only_rows_that_can_win() {
+    let sort = format!(
+        "{}, {{$set: {{s: {}}}}}, {{$sort: {{s: -1}}}}",
+        numbers(256),
+        long_text("'$i'")
+    );
+    let top = format!("{sort}, {{$skip: 1}}, {{$limit: 2}}");
+    let engine = engine(1, 1).memory_limit(0);
+    let spilled_mib = |stages: &str| {
+        let report = analyze(&engine, stages);
+        let before = report.rsplit_once(" MiB spilled").expect(&report).0;
+        before.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()
+    };
+    assert!(2.0 * spilled_mib(&top) < spilled_mib(&sort));
+    let numbers = format!("{top}, {{$project: {{i: 1}}}}");
+    check(&engine, &numbers, "[{i: 98}, {i: 97}]");
+}
+
+#[test]
 fn wide_documents_keep_the_places_of_missing_fields_through_a_sort() {
     let fields = Vec::from_iter((0..500).map(|field| format!("f{field}: '$i'"))).join(", ");
     let stages = format!(

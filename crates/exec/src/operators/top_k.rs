@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use super::limit::{Limit, LimitSink};
 use crate::primitives::key_table::KeyTable;
 use crate::primitives::sort::{
-    ExternalSorter, SortKeys, emit_in_order, smallest_rows, sort_indices_at, sorted_stream,
+    ExternalSorter, SortKeys, emit_in_order, first_in_order, smallest_rows, sort_indices_at,
 };
 use crate::primitives::top_k::{Candidates, GroupedTopK, KeySource};
 use crate::runtime::context::TaskContext;
@@ -174,8 +174,8 @@ impl TopKSink {
             .par_iter_mut()
             .try_for_each(|thread| self.spill(thread))?;
         let sorters = threads.into_iter().map(|thread| thread.spilled).collect();
-        let sorted = sorted_stream(sorters, &self.context)?;
         let places = self.spec.places(usize::MAX);
+        let sorted = first_in_order(sorters, places.end, &self.context)?;
         let limit = Limit {
             skip: places.start as u64,
             limit: places.len() as u64,

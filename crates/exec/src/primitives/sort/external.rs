@@ -113,11 +113,20 @@ impl ExternalSorter {
 }
 
 /// The rows of all threads, in order.
-pub fn sorted_stream(mut sorters: Vec<ExternalSorter>, context: &TaskContext) -> Result<Stream> {
+pub fn sorted_stream(sorters: Vec<ExternalSorter>, context: &TaskContext) -> Result<Stream> {
+    first_in_order(sorters, usize::MAX, context)
+}
+
+/// The first `count` rows of all threads, in order. Any of the others may follow.
+pub fn first_in_order(
+    mut sorters: Vec<ExternalSorter>,
+    count: usize,
+    context: &TaskContext,
+) -> Result<Stream> {
     if sorters.iter().any(ExternalSorter::has_spilled) {
         sorters.par_iter_mut().try_for_each(ExternalSorter::spill)?;
         let runs = sorters.into_iter().flat_map(|sorter| sorter.runs);
-        return merged_stream(runs.collect(), context);
+        return merged_stream(runs.collect(), count, context);
     }
     let mut unsorted = Vec::new();
     let mut reservation = context.reserve();

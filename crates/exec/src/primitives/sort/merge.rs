@@ -169,24 +169,35 @@ fn mergeable_sets(runs: Vec<Run>, context: &TaskContext) -> Vec<Vec<Run>> {
     sets
 }
 
-fn merge_into_run(runs: Vec<Run>, files: &Arc<SpillFiles>, context: &TaskContext) -> Result<Run> {
+/// It stops when the new run has `count` rows.
+fn merge_into_run(
+    runs: Vec<Run>,
+    count: usize,
+    files: &Arc<SpillFiles>,
+    context: &TaskContext,
+) -> Result<Run> {
     let mut merger = Merger::new(runs, context)?;
     let mut longer = Run::default();
-    while let Some(rows) = merger.step()? {
+    let mut len = 0;
+    while len < count
+        && let Some(rows) = merger.step()?
+    {
+        len += rows.len();
         let part = Run::write(&rows, files, context)?;
         longer.sections.extend(part.sections);
     }
     Ok(longer)
 }
 
-/// The rows of the runs, in order. Where the runs are too many, they are first merged into longer ones.
-pub fn merged_stream(runs: Vec<Run>, context: &TaskContext) -> Result<Stream> {
+/// The rows of the runs, in order; after the first `count`, some may be left out. Where the runs are too many, they are
+/// first merged into longer ones.
+pub fn merged_stream(runs: Vec<Run>, count: usize, context: &TaskContext) -> Result<Stream> {
     let mut sets = mergeable_sets(runs, context);
     while sets.len() > 1 {
         let files = SpillFiles::new(context);
         let longer = sets
             .into_iter()
-            .map(|runs| merge_into_run(runs, &files, context));
+            .map(|runs| merge_into_run(runs, count, &files, context));
         sets = mergeable_sets(longer.collect::<Result<_>>()?, context);
     }
     let mut merger = Merger::new(sets.remove(0), context)?;

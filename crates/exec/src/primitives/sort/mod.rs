@@ -8,7 +8,7 @@ mod radix;
 mod ranking;
 mod runs;
 
-pub use external::{ExternalSorter, sorted_stream};
+pub use external::{ExternalSorter, first_in_order, sorted_stream};
 pub use keys::{KeyColumn, SortKeys, partition_point, take_compacted};
 pub use radix::{smallest_rows, sort_indices, sort_indices_at};
 pub use ranking::Ranking;
