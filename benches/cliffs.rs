@@ -30,8 +30,8 @@ const THREADS: [usize; 4] = [2, 2, 4, 64];
 /// How much faster than the data the time may grow. A sort or a spill adds a little; a quadratic step makes it 10.
 const MAX_EXCESS: f64 = 3.5;
 
-/// Three times the data takes 3 times as long in linear time, and 9 times in quadratic.
-const MAX_LINEAR_TRIPLING: f64 = 4.5;
+/// The same for a third size, of two or three times the data, where quadratic time makes it 2 or 3.
+const MAX_LATER_EXCESS: f64 = 1.5;
 
 /// Shorter times are mostly the start of the process.
 const LEAST_SECONDS: f64 = 0.02;
@@ -45,6 +45,13 @@ struct Measured {
     peak_mb: usize,
     /// The first line of its error, if it failed.
     failure: Option<String>,
+}
+
+impl Measured {
+    fn is_refused(&self) -> bool {
+        let failure = self.failure.as_ref();
+        failure.is_some_and(|failure| failure.contains("code 146"))
+    }
 }
 
 fn resident_mb(process: u32) -> Option<usize> {
@@ -144,9 +151,15 @@ impl Search {
 
     /// Time may rise once, as where a spill begins, and be linear from there on. A third size tells that from a curve.
     fn kind_of_growth(&self, trial: &Trial, large: &Run) -> &'static str {
-        let larger = self.run(trial, 30).measured;
-        let growth = larger.cpu_seconds / large.measured.cpu_seconds;
-        if larger.failure.is_none() && growth <= MAX_LINEAR_TRIPLING {
+        let mut times = 3;
+        let mut larger = self.run(trial, 10 * times).measured;
+        if larger.is_refused() {
+            // A single value has outgrown the limit.
+            times = 2;
+            larger = self.run(trial, 10 * times).measured;
+        }
+        let excess = larger.cpu_seconds / large.measured.cpu_seconds / times as f64;
+        if larger.failure.is_none() && excess <= MAX_LATER_EXCESS {
             "step"
         } else {
             "growth"
@@ -167,7 +180,7 @@ impl Search {
         let failure = failure.or(large.measured.failure.as_ref());
         let kind = match failure {
             _ if peak_mb > trial.limit_mb * 3 / 2 + 100 => "memory",
-            Some(failure) if failure.contains("code 146") => "refused",
+            _ if small.measured.is_refused() || large.measured.is_refused() => "refused",
             Some(_) => "failed",
             None if Search::excess(&small, &large) > MAX_EXCESS => {
                 self.kind_of_growth(trial, &large)
