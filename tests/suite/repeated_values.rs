@@ -95,6 +95,42 @@ fn one_wide_document_does_not_change_the_order_of_fields_in_the_others() {
 }
 
 #[test]
+fn wide_documents_have_their_fields_in_the_same_order_as_narrow_ones() {
+    let cases = [
+        ("{$set: {z: '$none', y: 1}}", "{ a: 1, b: [ 1, 2 ], y: 1 }"),
+        (
+            "{$set: {z: '$none', y: 1}}, {$unionWith: {pipeline: [{$documents: []}]}}, {$set: {z: 1}}",
+            "{ a: 1, b: [ 1, 2 ], z: 1, y: 1 }",
+        ),
+        (
+            "{$set: {y: 1}}, {$unset: ['a', 'q']}, {$set: {q: 2, a: 3}}",
+            "{ a: 3, b: [ 1, 2 ], y: 1, q: 2 }",
+        ),
+        (
+            "{$set: {y: 1}}, {$unset: 'a'}, {$set: {a: {$type: '$a'}}}",
+            "{ a: 'missing', b: [ 1, 2 ], y: 1 }",
+        ),
+        (
+            "{$set: {y: 1}}, {$unset: 'a'}, {$set: {a: '$none'}}",
+            "{ b: [ 1, 2 ], y: 1 }",
+        ),
+        ("{$unwind: '$b'}", "{ a: 1, b: 1 }"),
+    ];
+    for width in [0, 2000] {
+        let fields = |form: fn(usize) -> String| String::from_iter((0..width).map(form));
+        let line = format!(
+            "{{{}\"a\": 1, \"b\": [1, 2]}}",
+            fields(|field| format!("\"f{field}\": 0, "))
+        );
+        for (stages, expected) in cases {
+            let document = &shown(&format!("[{stages}]"), &line)[0];
+            let others = fields(|field| format!("f{field}: 0, "));
+            assert_eq!(document.replace(&others, ""), expected, "{stages}");
+        }
+    }
+}
+
+#[test]
 fn the_items_of_one_document_are_edited_whatever_they_share() {
     let text = "x".repeat(2000);
     let item = |id| format!("{{\"n{id}\": \"{text}\"}}");

@@ -30,6 +30,7 @@ pub use memory::{Gauge, MemoryConsumer, MemoryPool, Reservation, THREAD_BYTES, U
 pub use primitives::rows::Rows;
 pub use primitives::threshold::Threshold;
 pub use primitives::{cpu, masks, slices};
+pub use read::edit::EditedFields;
 pub use read::key_prefixes::KeyPrefixes;
 pub use read::repeats::Repeats;
 pub use read::row_sizes::ranges_of_sizes;

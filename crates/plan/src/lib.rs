@@ -20,7 +20,7 @@ pub use expr::{Call, Evaluator, Expr, Loop, LoopKind, Predicate, PredicateExt, S
 pub use group::{Accumulation, BucketAuto, Group, GroupKey};
 pub use join::{GraphLookup, JoinKey, Lookup};
 pub use plan::{Collection, Origin, Plan, Redact, Scan, Sort, Stage, TopK, Unwind};
-pub use projection::{Action, Fields, Mode, Projection};
+pub use projection::{Action, Fields, Mode, Places, Projection};
 pub use store::{Destination, Merge, Store, WhenMatched, WhenNotMatched};
 pub use window::{
     Bound, Densify, DensifyBounds, Frame, FrameUnit, Window, WindowFunction, WindowOutput,

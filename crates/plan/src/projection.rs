@@ -1,7 +1,7 @@
 //! `$project`, `$addFields`, `$unset` and the projection of `find` are all one tree of actions under a mode, so that the
 //! optimizer and the executor handle them once.
 
-use aggrow_value::{NameMap, Path, PathSet};
+use aggrow_value::{Name, NameMap, Path, PathSet};
 
 use crate::Expr;
 
@@ -11,9 +11,25 @@ pub struct Projection {
     pub fields: Fields,
     /// The values of the computed fields. All read the stage's input.
     pub expressions: Vec<Expr>,
-    /// Whether a later stage sets a field that this one lists, so that it matters where absent fields have places.
-    /// An exclusion then keeps the places of its fields, and an inclusion keeps none for a field that is missing.
-    pub minds_places: bool,
+    pub places: Places,
+    /// Excluded fields that are set again before anything reads them. Null holds their places, as even BSON can.
+    pub placeholders: Vec<Name>,
+}
+
+/// What becomes of the places of a projection's missing fields. A later stage that sets such a field shows its place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Places {
+    /// `$set` keeps those of its fields. For other projections it cannot show.
+    #[default]
+    Usual,
+    /// An exclusion keeps those of its fields.
+    Kept,
+    /// An inclusion keeps none.
+    Dropped,
+    /// An inclusion keeps only those of the fields that it leaves missing itself, as `"a.b": 1` does with `{a: 1}`.
+    DroppedFromInput,
+    /// `$set` need keep none, since no other stage of the query sets one of its fields.
+    Needless,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +85,8 @@ impl Projection {
             mode,
             fields,
             expressions,
-            minds_places: false,
+            places: Places::default(),
+            placeholders: Vec::new(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! What operators ask of a column of any layout: the values at a path, their order, their size and their BSON.
 
 mod compare;
-mod edit;
+pub mod edit;
 pub mod key_prefixes;
 mod navigate;
 pub mod repeats;

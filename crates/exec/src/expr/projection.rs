@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use aggrow_column::{Batch, Column, Kind, Objects, Rows};
-use aggrow_plan::{Action, Fields, Mode, Projection, describe_fields};
+use aggrow_column::{Batch, Column, EditedFields, Kind, Objects, Rows};
+use aggrow_plan::{Action, Fields, Mode, Places, Projection, describe_fields};
 use aggrow_value::{Collation, Name, PathSet, Result};
 
 use super::compiled::{Compiler, PhysicalExpr};
@@ -17,7 +17,8 @@ const MAKER: &str = "a stage that computes fields";
 #[derive(Clone, Debug)]
 pub struct PhysicalProjection {
     mode: Mode,
-    minds_places: bool,
+    places: Places,
+    placeholders: Vec<Name>,
     fields: Fields,
     expressions: Vec<PhysicalExpr>,
     /// What the expressions and the output read of a document.
@@ -35,7 +36,8 @@ impl PhysicalProjection {
         }
         PhysicalProjection {
             mode: projection.mode,
-            minds_places: projection.minds_places,
+            places: projection.places,
+            placeholders: projection.placeholders.clone(),
             fields: projection.fields.clone(),
             expressions: projection
                 .expressions
@@ -53,7 +55,9 @@ impl PhysicalProjection {
         let scope = Scope::opening(&self.expression_paths, &opened, context);
         let projector = Projector {
             mode: self.mode,
-            minds_places: self.minds_places,
+            fields: &self.fields,
+            places: self.places,
+            placeholders: &self.placeholders,
             computed: PhysicalExpr::compute_all(&self.expressions, &scope)?,
             guard: scope.guard,
         };
@@ -86,7 +90,9 @@ pub fn assign(fields: &Fields, batch: &Batch, computed: Vec<Column>) -> Result<B
     Ok(batch.with_documents(
         Projector {
             mode: Mode::Add,
-            minds_places: false,
+            fields,
+            places: Places::Usual,
+            placeholders: &[],
             computed,
             guard: Guard {
                 can_split: batch.len() > 1,
@@ -99,7 +105,10 @@ pub fn assign(fields: &Fields, batch: &Batch, computed: Vec<Column>) -> Result<B
 
 struct Projector<'a> {
     mode: Mode,
-    minds_places: bool,
+    /// The top of the tree of actions.
+    fields: &'a Fields,
+    places: Places,
+    placeholders: &'a [Name],
     computed: Vec<Column>,
     guard: Guard<'a>,
 }
@@ -129,7 +138,11 @@ impl Projector<'_> {
                     return column.edit_objects(self.guard.can_split, &mut edit);
                 }
                 let names: Vec<_> = fields.iter().map(|(name, _)| name).collect();
-                column.edit_fields(&names, self.guard.can_split, &mut edit)
+                let fields = EditedFields {
+                    names: &names,
+                    need_places: self.places != Places::Needless,
+                };
+                column.edit_fields(fields, self.guard.can_split, &mut edit)
             }
             (_, Some(Kind::Array)) if let Column::Array(arrays) = column.expanded() => {
                 if !computes {
@@ -150,6 +163,7 @@ impl Projector<'_> {
     }
 
     fn edit(&self, fields: &Fields, objects: Objects, owners: Option<&Rows>) -> Result<Column> {
+        let is_top = std::ptr::eq(fields, self.fields);
         let mut objects = objects.filter_map(|name, child| {
             let stays = match fields
                 .iter()
@@ -157,7 +171,10 @@ impl Projector<'_> {
                 .map(|(_, action)| action)
             {
                 Some(Action::Nested(_)) => true,
-                Some(Action::Listed) if self.minds_places && self.mode == Mode::Exclude => {
+                Some(Action::Listed) if is_top && self.placeholders.contains(name) => {
+                    return Some(nulls_where_present(child));
+                }
+                Some(Action::Listed) if self.places == Places::Kept => {
                     return Some(Column::missing(objects.len));
                 }
                 Some(Action::Listed) => self.mode == Mode::Include,
@@ -165,6 +182,9 @@ impl Projector<'_> {
             };
             stays.then(|| child.clone())
         });
+        if self.places == Places::DroppedFromInput {
+            objects = objects.without_missing();
+        }
         for (name, action) in fields {
             if let Action::Nested(inner) = action
                 && !action.computes()
@@ -174,7 +194,7 @@ impl Projector<'_> {
                 }
             }
         }
-        if self.minds_places && self.mode == Mode::Include {
+        if self.places == Places::Dropped {
             objects = objects.without_missing();
         }
         for (name, action) in fields {
@@ -199,4 +219,12 @@ impl Projector<'_> {
         }
         Ok(objects.into())
     }
+}
+
+/// A document that lacks the field has no place to hold.
+fn nulls_where_present(column: &Column) -> Column {
+    column.map_parts(|part| match part.kind() {
+        Some(Kind::Missing) => part.clone(),
+        _ => Column::null(part.len()),
+    })
 }

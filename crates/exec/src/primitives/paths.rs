@@ -1,7 +1,7 @@
 //! Writes a column at a path of a column of objects, as `$lookup` does with its `as`, and `$unwind` with each item.
 //! Code 146 asks for fewer rows.
 
-use aggrow_column::{Column, Kind, Objects};
+use aggrow_column::{Column, EditedFields, Kind, Objects};
 use aggrow_value::{Name, Result};
 
 /// Sets a path of objects. Where it meets anything else, it makes an object.
@@ -23,7 +23,7 @@ pub fn put(column: &Column, path: &[Name], values: &Column) -> Result<Column> {
             mixed.try_map(|kind, child| put(child, path, &values.take(&mixed.rows_of(kind))))
         }
         (_, Some(Kind::Object | Kind::Document)) => {
-            column.edit_fields(&[name], column.len() > 1, &mut edit)
+            column.edit_fields(EditedFields::named(&[name]), column.len() > 1, &mut edit)
         }
         _ => edit(Objects::uniform(column.len(), Vec::new()), 0),
     }
@@ -46,7 +46,7 @@ pub fn overwrite(column: &Column, path: &[Name], values: &Column) -> Result<Colu
             mixed.try_map(|kind, child| overwrite(child, path, &values.take(&mixed.rows_of(kind))))
         }
         (_, Some(Kind::Object | Kind::Document)) => {
-            column.edit_fields(&[name], column.len() > 1, &mut edit)
+            column.edit_fields(EditedFields::named(&[name]), column.len() > 1, &mut edit)
         }
         _ => Ok(column.clone()),
     }

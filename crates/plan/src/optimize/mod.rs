@@ -56,7 +56,11 @@ pub static RULES: &[Rule] = &[
         apply: fold_constants::apply,
     },
     rule!(move_matches_up, true, with collation),
-    rule!(keep_places, true),
+    Rule {
+        name: "keep_places",
+        is_required: true,
+        apply: |plan, _, _| Ok(keep_places::apply(plan)),
+    },
     rule!(append_overwritten, true),
     rule!(plan_joins, true, with collation),
     rule!(move_limits_up, true),
