@@ -210,6 +210,31 @@ fn joins_on_disk_give_what_they_give_in_memory() {
 }
 
 #[test]
+fn a_giant_row_on_disk_keeps_its_place_among_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let line = |id: usize| {
+        let text = "x".repeat(if id == 2 { 1 << 20 } else { id });
+        format!("{{\"_id\": {id}, \"g\": 0, \"s\": \"{text}\"}}\n")
+    };
+    let lines = String::from_iter((0..5).map(line));
+    fs::write(folder.path().join("c.jsonl"), lines).unwrap();
+    let mut catalog = Catalog::new();
+    catalog.set_database(folder.path()).unwrap();
+    let stages = on_c(
+        "{$limit: 2},
+        {$graphLookup: {from: 'c', startWith: 0, connectFromField: 'none', connectToField: 'g', as: 'j'}},
+        {$project: {n: {$map: {input: '$j', in: {$strLenBytes: '$$this.s'}}}}}",
+    );
+    let engine = engine(2, 1).memory_limit(0);
+    let report = analyze(&engine, &stages, &catalog);
+    assert!(has_spilled(&report, "GraphJoin"), "{report}");
+    let arena = Arena::new();
+    let results = run(&engine, &stages, &catalog, &arena).unwrap();
+    let expected = "[{_id: 0, n: [0, 1, 1048576, 3, 4]}, {_id: 1, n: [0, 1, 1048576, 3, 4]}]";
+    assert_same(&results, parse(expected, &arena), "the lengths");
+}
+
+#[test]
 fn matches_that_are_unwound_come_in_pieces_and_keep_their_indexes() {
     let arena = Arena::new();
     let (_folder, catalog) = database();

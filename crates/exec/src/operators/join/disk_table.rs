@@ -13,7 +13,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_column::{Batch, Builder, Column, Objects, Reservation, Threshold};
 use aggrow_value::{Name, Result, Variable};
@@ -86,12 +86,23 @@ pub struct DiskTable {
     entry_count: usize,
     first_hashes: Vec<i64>,
     has_wildcards: bool,
+    /// The largest row, if it alone fills a batch. It is read once, or else each thread would have copies of it, and make
+    /// them again for each batch.
+    giant: Option<Location>,
+    loaded_giant: Mutex<LoadedRow>,
+    reservation: Reservation,
+}
+
+struct LoadedRow {
+    row: Option<Batch>,
     reservation: Reservation,
 }
 
 pub struct DiskTableWriter {
     table: DiskTable,
     sorter: HashSorter,
+    /// A longer row is the new giant.
+    giant_bytes: usize,
 }
 
 fn metadata_name(Variable(number): Variable) -> Name {
@@ -109,9 +120,15 @@ impl DiskTableWriter {
                 entry_count: 0,
                 first_hashes: Vec::new(),
                 has_wildcards: false,
+                giant: None,
+                loaded_giant: Mutex::new(LoadedRow {
+                    row: None,
+                    reservation: context.reserve(),
+                }),
                 reservation: context.reserve(),
             },
             sorter: HashSorter::new(context),
+            giant_bytes: context.memory().batch_bytes(),
         })
     }
 
@@ -145,6 +162,13 @@ impl DiskTableWriter {
             rows.documents.write_bson(row, &mut bytes);
             if !rows.metadata.is_empty() {
                 metadata.write_bson(row, &mut bytes);
+            }
+            if bytes.len() > self.giant_bytes {
+                self.giant_bytes = bytes.len();
+                table.giant = Some(Location {
+                    offset: table.rows.len(),
+                    len: bytes.len() as u64,
+                });
             }
             offsets.push(table.rows.len() as i64);
             lengths.push(bytes.len() as i64);
@@ -301,7 +325,34 @@ impl DiskTable {
     }
 
     /// The rows at rising locations.
-    pub fn fetch(&self, mut locations: &[Location]) -> Result<Batch> {
+    pub fn fetch(&self, locations: &[Location]) -> Result<Batch> {
+        let Some(Ok(at)) = self.giant.map(|giant| locations.binary_search(&giant)) else {
+            return self.read_rows(locations);
+        };
+        let parts = [
+            self.read_rows(&locations[..at])?,
+            self.load_giant(locations[at])?,
+            self.read_rows(&locations[at + 1..])?,
+        ];
+        Ok(Batch::concat(
+            parts.into_iter().filter(|part| !part.is_empty()),
+        ))
+    }
+
+    fn load_giant(&self, location: Location) -> Result<Batch> {
+        let mut loaded = self
+            .loaded_giant
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(row) = &loaded.row {
+            return Ok(row.clone());
+        }
+        let row = self.read_rows(&[location])?;
+        loaded.reservation.set(row.bytes());
+        Ok(loaded.row.insert(row).clone())
+    }
+
+    fn read_rows(&self, mut locations: &[Location]) -> Result<Batch> {
         let mut documents = Builder::default();
         let mut metadata = Builder::default();
         let mut bytes = Vec::new();
