@@ -13,7 +13,7 @@ def draw(leads: dict[str, dict[str, float]], path: Path) -> None:
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "aggrow", "text.parse_math": False})
     figure = Figure(figsize=(8, 1.2 + 0.26 * sum(map(len, leads.values()))), layout="constrained")
     axes = figure.subplots()
-    for (family, ratios), color in zip(leads.items(), ["#1b7f5c", "#8794a1"], strict=True):
+    for (family, ratios), color in zip(leads.items(), ["#1b7f5c", "#8794a1"][: len(leads)], strict=True):
         bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, color=color, label=family)
         axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios.values()], padding=3)
     axes.set_xscale("log")

@@ -167,6 +167,10 @@ def extended_json(value: dt.datetime) -> Document:
     return {"$date": value.isoformat(timespec="milliseconds").replace("+00:00", "Z")}
 
 
+def write_parquet(table: pa.Table, path: Path) -> None:
+    pq.write_table(table, path, row_group_size=122_880, compression="snappy")
+
+
 def write_documents(stem: Path, documents: Iterator[Document]) -> None:
     options = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_APPEND_NEWLINE
     with open(stem.with_suffix(".bson"), "wb") as dump, open(stem.with_suffix(".jsonl"), "wb") as export:
@@ -193,7 +197,7 @@ def main() -> None:
     }
     for name, make in makers.items():
         table = make()
-        pq.write_table(table, args.folder / f"{name}.parquet", row_group_size=122_880, compression="snappy")
+        write_parquet(table, args.folder / f"{name}.parquet")
         write_documents(args.folder / name, map(without_nulls, rows(table)) if name == "events" else rows(table))
         if name == "movies":
             write_documents(args.folder / "movies_mixed", mixed(rng, rows(table)))

@@ -1,8 +1,10 @@
-"""Each engine as a function from one spelling of a question to its rows."""
+"""Each engine as functions from one spelling of a question to its rows, or to a file of them."""
 
 import json
+import re
 import subprocess
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,13 +22,35 @@ from questions import Question
 Ask = Callable[[Any], list[Any]]
 
 PLAIN = ["sales", "customers", "movies", "events"]
+# How Polars and ClickHouse read a file with each ending.
+SCANS: dict[str, Callable[[Path], pl.LazyFrame]] = {
+    ".parquet": pl.scan_parquet,
+    ".csv": pl.scan_csv,
+    ".jsonl": pl.scan_ndjson,
+    ".json.gz": pl.scan_ndjson,
+}
+CLICKHOUSE_FORMATS = {".parquet": "Parquet", ".csv": "CSVWithNames", ".jsonl": "JSONEachRow", ".json.gz": "JSONEachRow"}
+
+
+@dataclass
+class Engine:
+    ask: Ask
+    write: Callable[[Any, Path], object] | None = None
+
+
+def ending(path: Path) -> str:
+    return "".join(path.suffixes)
+
+
+def quoted(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
 
 
 def rows(table: Any) -> list[Any]:
     return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
 
-def in_memory(folder: Path) -> dict[str, Ask]:
+def in_memory(folder: Path) -> dict[str, Engine]:
     """The engines that take an Arrow table, on that of the sales. Polars converts it before it is timed."""
     import aggrow as package
 
@@ -36,9 +60,9 @@ def in_memory(folder: Path) -> dict[str, Ask]:
     duck.execute("SET TimeZone = 'UTC'")
     duck.register("sales", sales)
     return {
-        "duckdb": lambda sql: rows(duck.sql(sql).to_arrow_table()),
-        "polars": lambda build: build(lambda _: frame.lazy()).collect().rows(),
-        "aggrow": lambda question: package.aggregate(sales, question.pipeline).to_list(),
+        "duckdb": Engine(lambda sql: rows(duck.sql(sql).to_arrow_table())),
+        "polars": Engine(lambda build: build(lambda _: frame.lazy()).collect().rows()),
+        "aggrow": Engine(lambda question: package.aggregate(sales, question.pipeline).to_list()),
     }
 
 
@@ -50,27 +74,57 @@ def small_call() -> Ask:
     return lambda question: package.aggregate(sales, question.pipeline).to_list()
 
 
-def file_peers(folder: Path, form: str) -> dict[str, Ask]:
-    """The peers that read that format, with their caches of files and of results turned off."""
-    if form == "bson":
-        return {}
+def duckdb_on(files: dict[str, Path]) -> Engine:
     duck = duckdb.connect()
+    duck.execute("SET TimeZone = 'UTC'; SET enable_external_file_cache = false; SET enable_progress_bar = false")
+    for name, path in files.items():
+        duck.execute(f"CREATE VIEW {name} AS FROM {quoted(path)}")
+    return Engine(
+        lambda sql: rows(duck.sql(sql).to_arrow_table()),
+        lambda sql, target: duck.execute(f"COPY ({sql}) TO {quoted(target)}"),
+    )
+
+
+def clickhouse_on(files: dict[str, Path]) -> Engine:
+    def table(path: Path) -> str:
+        return f"file({quoted(path)}, {CLICKHOUSE_FORMATS[ending(path)]})"
+
+    def on_files(sql: str) -> str:
+        """Names the files in the query. Through a view, ClickHouse would read all of a nested column for one field."""
+        return re.sub(rf"\b(FROM|JOIN) ({'|'.join(files)})\b", lambda at: f"{at[1]} {table(files[at[2]])}", sql)
+
     click = session.Session()
-    duck.execute("SET TimeZone = 'UTC'; SET enable_external_file_cache = false")
-    click.query("SET use_query_condition_cache = 0, schema_inference_make_columns_nullable = 0")
-    scan, click_format = (pl.scan_parquet, "Parquet") if form == "parquet" else (pl.scan_ndjson, "JSONEachRow")
-    for name in PLAIN:
-        path = str(folder / f"{name}.{form}").replace("'", "''")
-        duck.execute(f"CREATE VIEW {name} AS FROM '{path}'")
-        click.query(f"CREATE VIEW {name} AS SELECT * FROM file('{path}', {click_format})")
-    return {
-        "duckdb": lambda sql: rows(duck.sql(sql).to_arrow_table()),
-        "clickhouse": lambda sql: rows(click.query(sql, "ArrowTable")),
-        "polars": lambda build: build(lambda name: scan(folder / f"{name}.{form}")).collect().rows(),
-    }
+    click.query("SET use_query_condition_cache = 0, use_cache_for_count_from_files = 0")
+    click.query("SET schema_inference_make_columns_nullable = 0")
+    click.query("SET engine_file_truncate_on_insert = 1, output_format_parquet_compression_method = 'snappy'")
+    return Engine(
+        lambda sql: rows(click.query(on_files(sql), "ArrowTable")),
+        lambda sql, target: click.query(f"INSERT INTO FUNCTION {table(target)} {on_files(sql)}"),
+    )
 
 
-def mongodb(uri: str, folder: Path) -> Ask:
+def polars_on(files: dict[str, Path]) -> Engine:
+    def scan(name: str) -> pl.LazyFrame:
+        return SCANS[ending(files[name])](files[name])
+
+    def write(build: Any, target: Path) -> None:
+        if target.suffix == ".csv":
+            build(scan).sink_csv(target)
+        else:
+            build(scan).sink_parquet(target, compression="snappy")
+
+    return Engine(lambda build: build(scan).collect().rows(), write)
+
+
+def file_peers(files: dict[str, Path]) -> dict[str, Engine]:
+    """The peers, with a table for each file and their caches of files and of results turned off.
+
+    All write Parquet with Snappy, as aggrow does.
+    """
+    return {"duckdb": duckdb_on(files), "clickhouse": clickhouse_on(files), "polars": polars_on(files)}
+
+
+def mongodb(uri: str, folder: Path) -> Engine:
     """Loads what has changed into the database `aggrow_race`."""
     client: pymongo.MongoClient[dict[str, Any]] = pymongo.MongoClient(uri)
     if client.admin.command("buildInfo")["debug"]:
@@ -86,18 +140,19 @@ def mongodb(uri: str, folder: Path) -> Ask:
                 while batch := list(islice(documents, 50_000)):
                     database[name].insert_many(batch)
             database.loaded.replace_one({"_id": name}, stamp, upsert=True)
-    return lambda question: list(database[question.collection].aggregate(question.pipeline))
+    return Engine(lambda question: list(database[question.collection].aggregate(question.pipeline)))
 
 
-def aggrow(binary: Path, folder: Path, form: str, *flags: str) -> Ask:
-    """A whole process for each question. The mixed collection has no Parquet but the one that aggrow writes."""
-    if form == "parquet":
-        (folder / "movies_mixed.parquet").unlink(missing_ok=True)
-        subprocess.run([binary, "convert", folder / "movies_mixed.bson", folder / "movies_mixed.parquet"], check=True)
+def aggrow(binary: Path, files: dict[str, Path]) -> Engine:
+    """A whole process for each question."""
 
-    def ask(question: Question) -> list[Any]:
-        command = [str(binary), "run", json.dumps(question.pipeline), str(folder / f"{question.collection}.{form}")]
-        command += ["--collection", f"customers={folder}/customers.{form}", "--format", "bson", *flags]
-        return bson.decode_all(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    def run(question: Question, *flags: str) -> bytes:
+        command = [str(binary), "run", json.dumps(question.pipeline), str(files[question.collection]), *flags]
+        for name in (stage["$lookup"]["from"] for stage in question.pipeline if "$lookup" in stage):
+            command += ["--collection", f"{name}={files[name]}"]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
 
-    return ask
+    return Engine(
+        lambda question: bson.decode_all(run(question, "--format", "bson")),
+        lambda question, target: run(question, "--output", str(target)),
+    )

@@ -1,4 +1,4 @@
-"""The benchmark's questions: each as a pipeline, and as every peer would best ask it.
+"""The core questions: each as a pipeline, and as every peer would best ask it.
 
 A peer may have several spellings; its fastest counts. All must give the same answer, scalar by scalar.
 The five `events` questions are those of the public JSONBench, with tie-breakers added.
@@ -22,6 +22,8 @@ class Question:
     polars: list[Callable[[Callable[[str], pl.LazyFrame]], pl.LazyFrame]] = field(default_factory=list)
     headline: bool = False  # $bottomN, $sort and $limit: what the project exists for.
     on_json: bool = False  # Also timed on the JSON Lines and BSON files.
+    writes: str = ""  # The ending of the file that the answer goes to, if it goes to one.
+    check: str = ""  # DuckDB's SQL that sums such a $file up, to compare it with the others.
 
 
 def bottom_n(name: str, key: str, n: int, on_json: bool = False) -> Question:

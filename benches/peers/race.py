@@ -3,6 +3,9 @@
 aggrow is timed as a whole process. DuckDB, ClickHouse and Polars are timed inside this one, each in its fastest
 spelling. MongoDB is timed warm, its load not counted. With `--format memory` all are called from Python, on one Arrow
 table.
+
+The core suite is in questions.py. The everyday suite is in everyday.py, and adds its files to the folder if they are
+missing.
 """
 
 import argparse
@@ -10,21 +13,30 @@ import datetime as dt
 import math
 import re
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import chart
+import bson
+import duckdb
 import engines
-from engines import Ask
+import everyday
+import everyday_data
+import report
+from engines import Engine
 from questions import QUESTIONS, Question
+from report import ENGINES, PEERS, Seconds
 
-PEERS = ["duckdb", "clickhouse", "polars"]
-ENGINES = ["mongodb", *PEERS, "aggrow"]
 # What takes this many seconds is timed only once.
 SLOW = 2
+# How far two doubles may differ, as a share. The everyday suite has sums of millions of them, added in any order.
+TOLERANCES = {"core": 1e-11, "everyday": 1e-9}
 
 
 def scalars(value: Any) -> list[Any]:
@@ -34,83 +46,120 @@ def scalars(value: Any) -> list[Any]:
         return [scalar for item in value for scalar in scalars(item)]
     if isinstance(value, dt.datetime):
         return [round(value.replace(tzinfo=value.tzinfo or dt.UTC).timestamp() * 1000)]
+    if isinstance(value, bson.Decimal128):
+        value = value.to_decimal()
     return [float(value) if isinstance(value, Decimal) else value]
 
 
-def same(left: Any, right: Any) -> bool:
+def same(left: Any, right: Any, tolerance: float) -> bool:
     if isinstance(left, float) and isinstance(right, int | float):
-        return math.isclose(left, right, rel_tol=1e-11)
+        return math.isclose(left, right, rel_tol=tolerance)
     return bool(left == right)
 
 
-def timed(ask: Ask, spelling: Any, runs: int) -> tuple[float, list[Any]]:
-    """The median seconds after one warm-up, and the scalars of the answer."""
+def agree(left: list[Any], right: list[Any], tolerance: float) -> bool:
+    return len(left) == len(right) and all(map(partial(same, tolerance=tolerance), left, right))
+
+
+def timed(call: Callable[[], Any], runs: int) -> tuple[float, Any]:
+    """The median seconds after one warm-up, and the last result."""
     seconds: list[float] = []
     while len(seconds) <= (1 if seconds and seconds[0] > SLOW else runs):
         start = time.perf_counter()
-        answer = ask(spelling)
+        result = call()
         seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds[1:]), scalars(answer)
+    return statistics.median(seconds[1:]), result
 
 
-def race(question: Question, asks: dict[str, Ask], runs: int) -> tuple[dict[str, float], list[str]]:
+def timed_answer(question: Question, engine: Engine, spelling: Any, runs: int) -> tuple[float, Any]:
+    """An answer that goes to a file is timed until the file is finished, and then summed up."""
+    if not question.writes:
+        return timed(partial(engine.ask, spelling), runs)
+    assert engine.write is not None
+    with tempfile.TemporaryDirectory() as scratch:
+        target = Path(scratch) / f"answer.{question.writes}"
+        took, _ = timed(partial(engine.write, spelling, target), runs)
+        return took, duckdb.connect().execute(question.check, {"file": str(target)}).fetchall()
+
+
+def race(question: Question, field: dict[str, Engine], runs: int, tolerance: float) -> tuple[Seconds, list[str]]:
     """Seconds for each engine that can be asked, and those whose answer is not aggrow's."""
-    seconds: dict[str, float] = {}
+    seconds: Seconds = {}
     answers = []
-    for engine, ask in asks.items():
-        for spelling in getattr(question, engine) if engine in PEERS else [question]:
-            took, answer = timed(ask, spelling, runs)
-            seconds[engine] = min(took, seconds.get(engine, math.inf))
-            answers.append((engine, answer))
+    for name, engine in field.items():
+        for spelling in getattr(question, name) if name in PEERS else [question]:
+            took, answer = timed_answer(question, engine, spelling, runs)
+            seconds[name] = min(took, seconds.get(name, math.inf))
+            answers.append((name, scalars(answer)))
     own = answers[-1][1]
-    return seconds, [name for name, other in answers if len(other) != len(own) or not all(map(same, other, own))]
+    return seconds, [name for name, other in answers if not agree(other, own, tolerance)]
+
+
+def core_suite(args: argparse.Namespace) -> tuple[dict[str, Engine], list[Question]]:
+    if args.format == "memory":
+        field = engines.in_memory(args.folder)
+        questions = [question for question in QUESTIONS if question.headline and question.collection == "sales"]
+        took, _ = timed(partial(engines.small_call(), questions[0]), 1000)
+        print(f"A call on 100 dicts: {took * 1000:.2f} ms")
+        return field, questions
+    files = {name: args.folder / f"{name}.{args.format}" for name in engines.PLAIN}
+    mixed = args.folder / f"movies_mixed.{args.format}"
+    if args.format == "parquet":
+        # The mixed collection has no Parquet but the one that aggrow writes.
+        mixed.unlink(missing_ok=True)
+        subprocess.run([args.aggrow, "convert", mixed.with_suffix(".bson"), mixed], check=True)
+    field = {} if args.format == "bson" else engines.file_peers(files)
+    if args.mongodb:
+        field["mongodb"] = engines.mongodb(args.mongodb, args.folder)
+    field["aggrow"] = engines.aggrow(args.aggrow, {**files, "movies_mixed": mixed})
+    return field, [question for question in QUESTIONS if args.format == "parquet" or question.on_json]
+
+
+def everyday_suite(args: argparse.Namespace) -> tuple[dict[str, Engine], list[Question]]:
+    everyday_data.add_missing(args.folder)
+    files = {name: args.folder / file for name, file in everyday.FILES.items()}
+    return {**engines.file_peers(files), "aggrow": engines.aggrow(args.aggrow, files)}, everyday.QUESTIONS
+
+
+def family(question: Question, suite: str) -> str:
+    if suite == "everyday":
+        return "everyday questions"
+    return "$bottomN and top-k" if question.headline else "other questions"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).resolve(), help="what data.py wrote")
     parser.add_argument("--aggrow", type=Path, required=True)
+    parser.add_argument("--suite", choices=["core", "everyday"], default="core")
     parser.add_argument("--format", choices=["parquet", "jsonl", "bson", "memory"], default="parquet")
     parser.add_argument("--mongodb", metavar="URI", help="a release build, which adds twenty minutes")
     parser.add_argument("--only", metavar="REGEX", default="", help="the questions whose names match")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the lead over the best peer")
     args = parser.parse_args()
+    if args.suite == "everyday" and (args.format != "parquet" or args.mongodb):
+        parser.error("each everyday question names its own file, so --format and --mongodb do not apply")
 
-    if args.format == "memory":
-        asks = engines.in_memory(args.folder)
-        questions = [question for question in QUESTIONS if question.headline and question.collection == "sales"]
-        print(f"A call on 100 dicts: {timed(engines.small_call(), questions[0], 1000)[0] * 1000:.2f} ms")
-    else:
-        asks = engines.file_peers(args.folder, args.format)
-        if args.mongodb:
-            asks["mongodb"] = engines.mongodb(args.mongodb, args.folder)
-        asks["aggrow"] = engines.aggrow(args.aggrow, args.folder, args.format)
-        questions = [question for question in QUESTIONS if args.format == "parquet" or question.on_json]
-    columns = [engine for engine in ENGINES if engine in asks]
-    print(f"| ms, {args.format} | {' | '.join(columns)} | lead |\n|---|{'--:|' * (len(columns) + 1)}")
-    leads: dict[str, dict[str, float]] = {"$bottomN and top-k": {}, "other questions": {}}
-    over_mongodb = []
+    field, questions = everyday_suite(args) if args.suite == "everyday" else core_suite(args)
+    columns = [name for name in ENGINES if name in field]
+    report.print_head("everyday" if args.suite == "everyday" else args.format, columns)
+    families: dict[str, dict[str, Seconds]] = {}
     failed = False
     for question in questions:
         if not re.search(args.only, question.name):
             continue
-        seconds, differing = race(question, asks, args.runs)
-        cells = [f"{seconds[engine] * 1000:,.0f}" if engine in seconds else "" for engine in columns]
-        lead = min((seconds[peer] for peer in PEERS if peer in seconds), default=0) / seconds["aggrow"]
-        if lead:
-            leads["$bottomN and top-k" if question.headline else "other questions"][question.name] = lead
-        if "mongodb" in seconds:
-            over_mongodb.append(seconds["mongodb"] / seconds["aggrow"])
-        print(f"| {question.name} | {' | '.join(cells)} | {f'{lead:.2f}x' if lead else ''} |", flush=True)
+        seconds, differing = race(question, field, args.runs, TOLERANCES[args.suite])
+        families.setdefault(family(question, args.suite), {})[question.name] = seconds
+        report.print_row(question.name, seconds, columns)
         if differing:
             failed = True
             print(f"{question.name}: the answer differs from that of {', '.join(differing)}", file=sys.stderr)
-    for name, ratios in [*((name, list(own.values())) for name, own in leads.items()), ("MongoDB", over_mongodb)]:
-        if ratios:
-            print(f"{name}: {statistics.geometric_mean(ratios):.2f}x as a geometric mean, {min(ratios):.2f}x at least")
+    report.print_summary(families, columns)
     if args.chart:
-        chart.draw(leads, args.chart)
+        import chart
+
+        chart.draw({name: report.leads(times) for name, times in families.items()}, args.chart)
     return int(failed)
 
 
