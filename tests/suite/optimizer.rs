@@ -64,6 +64,15 @@ const CASES: &[(&str, &[&str])] = &[
         ],
     ),
     (
+        "limit_matches",
+        &[
+            "[{$lookup: {from: 'messy', as: 'j', localField: 'g', foreignField: 'g'}}, {$set: {j: {$first: '$j'}}}]",
+            "[{$lookup: {from: 'messy', as: 'j', localField: 'b', foreignField: 'a'}}, {$project: {x: {$slice: ['$j', 1, 2]}}}]",
+            "[{$lookup: {from: 'messy', as: 'j', localField: 'g', foreignField: 'g'}}, {$set: {j: {$last: '$j'}}}]",
+            "[{$limit: 9}, {$lookup: {from: 'messy', as: 'j', localField: 'g', foreignField: 'g'}}, {$set: {x: {$first: '$j'}}}]",
+        ],
+    ),
+    (
         "move_limits_up",
         &[
             "[{$set: {x: '$b'}}, {$project: {x: 1}}, BARRIER {$skip: 5}, {$limit: 3}]",
@@ -139,6 +148,13 @@ const CASES: &[(&str, &[&str])] = &[
             "[{$set: {'o.x': '$b', g: 1}}, {$sort: {a: 1}}, {$project: {o: 1, g: 1, rising: 1}}]",
             "[{$project: {'a.x': '$g', 'o.c': 1}}]",
             "[{$group: {_id: '$g', first: {$first: '$$ROOT'}}}]",
+            "[{$group: {_id: '$g', x: {$first: '$$ROOT'}, y: {$max: '$a'}}}, {$replaceWith: '$x'}, {$project: {'o.c': 1}}]",
+            "[{$replaceWith: {$mergeObjects: [{b: 0}, '$$ROOT']}}, {$project: {b: 1}}]",
+            "[{$group: {_id: '$g', all: {$push: '$$ROOT'}}}, {$project: {n: {$size: '$all'}, \
+                x: {$map: {input: {$filter: {input: '$all', cond: '$$this.b'}}, in: '$$this.o.d'}}}}]",
+            "[{$lookup: {from: 'messy', as: 'j', localField: 'b', foreignField: 'rising'}}, {$match: {j: {$ne: []}}}, {$count: 'n'}]",
+            "[{$lookup: {from: 'messy', as: 'j', localField: 'b', foreignField: 'rising'}}, \
+                {$match: {j: {$elemMatch: {'o.c': {$gt: 1}}}}}, {$project: {_id: 1}}]",
         ],
     ),
 ];

@@ -17,6 +17,7 @@ mod to_arrow;
 pub use build::builder::Builder;
 pub use build::field_predictor::{FieldLabel, FieldPredictor, Target};
 pub use build::object_builder::ObjectBuilder;
+pub use build::strings::{StringBuilder, Substrings};
 pub use encoded::EncodedBatch;
 pub use from_arrow::{ArrowReader, Extension};
 pub use layout::arrays::{Arrays, ContiguousArrays};

@@ -49,6 +49,16 @@ pub trait Source: Send + Sync {
     /// numbers, unless the request has a dynamic filter.
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels;
 
+    /// How large its input is, if that is known.
+    fn bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// Whether a scan costs only as much as the paths that it reads, so that scanning again for other paths is cheap.
+    fn reads_paths_apart(&self) -> bool {
+        false
+    }
+
     /// Whether [`Source::fetch`] works. It does not for a pipe.
     fn can_fetch(&self) -> bool;
 
@@ -78,6 +88,20 @@ pub struct RowFilter {
     /// Conditions that every kept document meets, which a source may hold against its statistics.
     pub bounds: Vec<Bound>,
     pub keeps: Box<Mask>,
+}
+
+impl RowFilter {
+    /// Keeps the documents that both keep.
+    pub fn and(mut self, other: RowFilter) -> RowFilter {
+        self.paths.extend(&other.paths);
+        self.bounds.extend(other.bounds);
+        RowFilter {
+            keeps: Box::new(move |documents| {
+                Ok(&(self.keeps)(documents)? & &(other.keeps)(documents)?)
+            }),
+            ..self
+        }
+    }
 }
 
 type Mask = dyn Fn(&Column) -> Result<BooleanBuffer> + Send + Sync;

@@ -2,7 +2,7 @@
 //! end here too, so the executor knows only these two.
 
 use aggrow_functions::SortBy;
-use aggrow_functions::accumulators::Accumulator;
+use aggrow_functions::accumulators::{Accumulator, Method, constant_count_to_pick};
 use aggrow_functions::buckets::Granularity;
 use aggrow_value::{Constant, Name, PathSet, Span};
 
@@ -56,6 +56,17 @@ impl Accumulation {
             "$mergeObjects" | "$concatArrays" | "$setUnion"
         ) || self.sort_by.as_ref().is_some_and(SortBy::can_fail)
             || self.n.as_ref().is_some_and(|n| n.as_constant().is_none())
+    }
+
+    /// Whether it may fail in any way: for a value, in its input, or for its `n`.
+    pub fn can_fail(&self) -> bool {
+        let is_invalid = |n: &Expr| match (self.accumulator.method, n.as_constant()) {
+            (Method::Pick(pick), Some(n)) => {
+                constant_count_to_pick(self.accumulator.name, pick, n.get()).is_err()
+            }
+            _ => true,
+        };
+        self.can_refuse() || self.input.can_fail() || self.n.as_ref().is_some_and(is_invalid)
     }
 
     /// Adds what it reads of a document.

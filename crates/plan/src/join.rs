@@ -13,6 +13,8 @@ pub struct Lookup {
     pub foreign: Plan,
     pub key: JoinKey,
     pub body: Plan,
+    /// What the body and the later stages need of a foreign document, and the join must therefore carry.
+    pub keep: PathSet,
     /// Each reads the outer document.
     pub variables: Vec<(Variable, Expr)>,
     /// Those, and the variables of the lookups around this one.

@@ -92,7 +92,16 @@ impl Projection {
 
     /// What it must read of a document to give those parts of its output.
     pub fn input_paths(&self, output: PathSet) -> PathSet {
-        let mut paths = match (self.mode, output) {
+        let mut paths = self.kept_paths(output);
+        for expr in &self.expressions {
+            expr.collect_paths(&mut paths);
+        }
+        paths
+    }
+
+    /// The same without what its expressions read.
+    pub(crate) fn kept_paths(&self, output: PathSet) -> PathSet {
+        match (self.mode, output) {
             (Mode::Include, output) => included_paths(&self.fields, &output),
             (Mode::Add, PathSet::Fields(mut needed)) => {
                 // Of a field that is overwritten, only its place among the others matters.
@@ -104,11 +113,7 @@ impl Projection {
                 PathSet::Fields(needed)
             }
             (_, output) => output,
-        };
-        for expr in &self.expressions {
-            expr.collect_paths(&mut paths);
         }
-        paths
     }
 }
 

@@ -1,6 +1,7 @@
 //! The proleptic Gregorian calendar over the whole range of BSON dates, which is wider than date libraries allow.
 
 use std::fmt;
+use std::ops::Range;
 
 pub const MILLIS_PER_DAY: i64 = 86_400_000;
 
@@ -57,20 +58,31 @@ impl fmt::Display for Iso {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (year, month, day) = civil_from_days(self.0.div_euclid(MILLIS_PER_DAY));
         let time = self.0.rem_euclid(MILLIS_PER_DAY);
-        if (0..=9999).contains(&year) {
-            write!(f, "{year:04}")
-        } else {
-            write!(f, "{year:+07}")
-        }?;
-        let hour = time / 3_600_000;
-        let minute = time / 60_000 % 60;
-        let second = time / 1000 % 60;
-        write!(f, "-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")?;
+        let mut text = *b"0000-00-00T00:00:00.000Z";
+        let mut fill = |place: Range<usize>, number: i64| {
+            let mut number = number as u32;
+            for digit in text[place].iter_mut().rev() {
+                *digit += (number % 10) as u8;
+                number /= 10;
+            }
+        };
+        fill(0..4, year);
+        fill(5..7, month);
+        fill(8..10, day);
+        fill(11..13, time / 3_600_000);
+        fill(14..16, time / 60_000 % 60);
+        fill(17..19, time / 1000 % 60);
+        fill(20..23, time % 1000);
+        let mut shown = 0..text.len();
         if f.alternate() && time % 1000 == 0 {
-            f.write_str("Z")
-        } else {
-            write!(f, ".{:03}Z", time % 1000)
+            text[19] = b'Z';
+            shown.end = 20;
         }
+        if !(0..=9999).contains(&year) {
+            write!(f, "{year:+07}")?;
+            shown.start = 4;
+        }
+        f.write_str(str::from_utf8(&text[shown]).expect("it is ASCII"))
     }
 }
 
@@ -150,7 +162,7 @@ impl Cursor<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn digits(&mut self, count: usize) -> Option<i64> {
         let (digits, rest) = self.0.split_at_checked(count)?;
         let number = digits.iter().try_fold(0, |n, &d| {

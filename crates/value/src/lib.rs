@@ -24,7 +24,7 @@ pub use bumpalo::Bump as Arena;
 pub use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 pub use collation::Collation;
 pub use constant::Constant;
-pub use decimal::{Decimal, Rounding};
+pub use decimal::{Decimal, Rounding, Scaled};
 pub use error::{Code, Error, Result, Span, suggestion};
 pub use name_map::NameMap;
 pub use order::{compare, compare_numbers, equal};

@@ -55,6 +55,12 @@ pub fn prefix_of_long(number: i64) -> u64 {
     number_prefix(ordered_bits(floor), inexact)
 }
 
+#[inline(always)]
+pub fn prefix_of_decimal(number: Decimal) -> u64 {
+    let (floor, inexact) = number.floor_f64();
+    number_prefix(ordered_bits(floor), inexact)
+}
+
 #[inline]
 pub fn prefix_of_date(millis: i64) -> u64 {
     u64::from(Type::Date.rank()) << 56 | (millis as u64 ^ SIGN) >> 8
@@ -232,6 +238,7 @@ mod tests {
             match a {
                 Value::Double(number) => assert_eq!(prefix_of_double(number), prefix(&key(a))),
                 Value::Long(number) => assert_eq!(prefix_of_long(number), prefix(&key(a))),
+                Value::Decimal(number) => assert_eq!(prefix_of_decimal(number), prefix(&key(a))),
                 Value::Date(millis) => assert_eq!(prefix_of_date(millis), prefix(&key(a))),
                 _ => {}
             }

@@ -19,6 +19,33 @@ impl DoubleDouble {
         self.high = sum;
     }
 
+    /// The sum of many numbers. Each of several lanes takes its share, so that the additions are vectorized.
+    #[inline(always)]
+    pub fn of_all(numbers: &[f64]) -> DoubleDouble {
+        const LANES: usize = 16;
+        let (chunks, rest) = numbers.as_chunks::<LANES>();
+        let mut highs = [0.0; LANES];
+        let mut lows = [0.0; LANES];
+        for chunk in chunks {
+            for index in 0..LANES {
+                let mut lane = DoubleDouble {
+                    high: highs[index],
+                    low: lows[index],
+                };
+                lane.add(chunk[index]);
+                highs[index] = lane.high;
+                lows[index] = lane.low;
+            }
+        }
+        let mut total = DoubleDouble::default();
+        for (high, low) in highs.into_iter().zip(lows) {
+            total.merge(DoubleDouble { high, low });
+        }
+        rest.iter().for_each(|&number| total.add(number));
+        total
+    }
+
+    #[inline]
     pub fn merge(&mut self, other: DoubleDouble) {
         self.add(other.high);
         self.low += other.low;
@@ -30,6 +57,7 @@ impl DoubleDouble {
         self.add((integer - rounded as i128) as f64);
     }
 
+    #[inline]
     pub fn value(self) -> f64 {
         if self.high.is_finite() {
             self.high + self.low
@@ -110,6 +138,9 @@ impl Sum {
     #[inline]
     pub fn total(&self) -> Value<'static> {
         if let Some(decimals) = self.decimals {
+            if self.integers == 0 && self.doubles.is_none() {
+                return Value::Decimal(decimals + Decimal::ZERO);
+            }
             return Value::Decimal(decimals + self.binary_total().to_decimal());
         }
         match i64::try_from(self.integers) {

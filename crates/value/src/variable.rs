@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// A variable, numbered uniquely within its pipeline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Variable(pub u32);
 
 impl Variable {

@@ -4,6 +4,7 @@
 //! A difference is shrunk, and printed as a case for `tests/cases`.
 
 pub mod pipelines;
+mod shapes;
 
 use std::collections::BTreeMap;
 use std::path::Path;

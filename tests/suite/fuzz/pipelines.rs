@@ -2,6 +2,8 @@
 
 use fastrand::Rng;
 
+use super::shapes::CHOICES;
+
 pub struct Generator(pub Rng);
 
 impl Generator {
@@ -214,7 +216,31 @@ impl Generator {
         format!("{{{stage}}}")
     }
 
+    /// One of the choices of that name, filled in. Deep down it takes the first, which ends the nesting.
+    fn shape(&mut self, name: &str, depth: u8) -> String {
+        let (_, choices) = CHOICES.iter().find(|(own, _)| *own == name).unwrap();
+        let choices = if depth > 3 { &choices[..1] } else { choices };
+        let mut parts = self.0.choice(choices).unwrap().split(['<', '>']);
+        let mut text = String::new();
+        while let Some(literal) = parts.next() {
+            text += literal;
+            text += &match parts.next() {
+                Some("x") => self.expression(1),
+                Some("path") => self.path().to_owned(),
+                Some(inner) => self.shape(inner, depth + 1),
+                None => break,
+            };
+        }
+        text
+    }
+
+    /// An item may hold a few stages that belong together.
     pub fn stages(&mut self) -> Vec<String> {
-        (0..self.0.u8(1..6)).map(|_| self.stage()).collect()
+        let count = self.0.u8(1..6);
+        let stage = |_| match self.0.u8(..4) {
+            0 => self.shape("stages", 0),
+            _ => self.stage(),
+        };
+        (0..count).map(stage).collect()
     }
 }

@@ -5,4 +5,5 @@ pub mod builder;
 pub mod field_predictor;
 pub mod object_builder;
 pub mod splice;
+pub mod strings;
 pub mod views;

@@ -197,15 +197,15 @@ fn decimals<T: ArrowPrimitiveType>(
     convert: impl Fn(T::Native) -> Option<Decimal>,
 ) -> Result<Column> {
     let values = array.as_primitive::<T>().values();
-    let mut decimals = Vec::with_capacity(values.len());
-    for &digits in values {
+    let mut decimals = vec![[0; 16]; values.len()];
+    for (place, &digits) in decimals.iter_mut().zip(values) {
         let Some(decimal) = convert(digits) else {
             bail!(
                 Code::OVERFLOW,
                 "a BSON decimal cannot hold the digits {digits:?}"
             );
         };
-        decimals.push(decimal.to_bytes());
+        *place = decimal.to_bytes();
     }
     Ok(Column::Decimal(decimals.into()))
 }

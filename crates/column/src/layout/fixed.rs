@@ -74,6 +74,19 @@ impl Decimals {
     pub fn decimals(&self) -> impl ExactSizeIterator<Item = Decimal> {
         self.values().iter().map(|&bits| Decimal::from_bytes(bits))
     }
+
+    /// The digits of each under the lowest of their exponents, if longs hold them. They compare as the numbers do.
+    pub fn common_digits(&self) -> Option<Vec<i64>> {
+        let mut lowest = i32::MAX;
+        for decimal in self.decimals() {
+            lowest = lowest.min(decimal.as_scaled()?.exponent);
+        }
+        let mut all = Vec::with_capacity(self.len());
+        for decimal in self.decimals() {
+            all.push(decimal.as_scaled()?.digits_at(lowest)?.try_into().ok()?);
+        }
+        Some(all)
+    }
 }
 
 impl<const N: usize> From<Vec<[u8; N]>> for FixedBytes<N> {

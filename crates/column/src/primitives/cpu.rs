@@ -1,11 +1,11 @@
 //! Instructions that are chosen when the program runs, so that one binary is quick on every processor.
 
-/// Whether [`vectorized`] code may use AVX2 and BMI2.
+/// Whether [`vectorized`] code may use AVX2, BMI2 and FMA.
 #[cfg(target_arch = "x86_64")]
 #[inline]
 pub fn has_avx2() -> bool {
     use std::arch::is_x86_feature_detected as has;
-    has!("avx2") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
+    has!("avx2") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt") && has!("fma")
 }
 
 /// Runs a copy of `work` that was compiled for wide vectors, if there are such. Only what is inlined into the closure
@@ -15,7 +15,7 @@ pub fn has_avx2() -> bool {
 pub fn vectorized<O: ?Sized, T>(output: &mut O, work: impl FnOnce(&mut O) -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     if has_avx2() {
-        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt,fma")]
         fn wide<O: ?Sized, T>(output: &mut O, work: impl FnOnce(&mut O) -> T) -> T {
             work(output)
         }
@@ -42,6 +42,37 @@ pub fn map<T: Copy, R: Copy>(items: &[T], map: impl FnMut(T) -> R) -> Vec<R> {
     // SAFETY: each item's result has been written. Zeroing them first would cost as much as most maps.
     unsafe { results.set_len(items.len()) };
     results
+}
+
+/// A function of each pair of items, by [`vectorized`] code.
+#[inline(always)]
+pub fn zip<A: Copy, B: Copy, R: Copy>(left: &[A], right: &[B], map: impl Fn(A, B) -> R) -> Vec<R> {
+    assert_eq!(left.len(), right.len(), "each item needs a partner");
+    let mut results = Vec::with_capacity(left.len());
+    vectorized(
+        results.spare_capacity_mut(),
+        #[inline(always)]
+        move |places| {
+            for (place, (&left, &right)) in places.iter_mut().zip(left.iter().zip(right)) {
+                place.write(map(left, right));
+            }
+        },
+    );
+    // SAFETY: each pair's result has been written.
+    unsafe { results.set_len(left.len()) };
+    results
+}
+
+/// The least and the greatest item, if there is any.
+#[inline]
+pub fn bounds<T: Copy + Ord>(items: &[T]) -> Option<[T; 2]> {
+    let &first = items.first()?;
+    let widen = |[least, most]: [T; 2], &item: &T| [least.min(item), most.max(item)];
+    Some(vectorized(
+        &mut (),
+        #[inline(always)]
+        |()| items.iter().fold([first; 2], widen),
+    ))
 }
 
 /// Starts to load memory that will soon be read.

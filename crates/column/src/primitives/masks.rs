@@ -63,6 +63,7 @@ pub fn ranks(mask: &BooleanBuffer) -> impl Fn(usize) -> usize + use<> {
         counted.push((before, word));
         before += word.count_ones() as usize;
     }
+    #[inline(always)]
     move |row| {
         let (before, word) = counted[row / 64];
         before + (word & !(u64::MAX << (row % 64))).count_ones() as usize

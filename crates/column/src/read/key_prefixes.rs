@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use aggrow_value::{Collation, Type, Value, sort_key};
+use aggrow_value::{Collation, Decimal, Type, Value, sort_key};
 use arrow::array::StringViewArray;
 
 use crate::{Column, Dictionary, cpu};
@@ -59,12 +59,11 @@ impl KeyPrefixes {
                     (rank | sort_key::prefix(&id) >> 8) ^ flip
                 })
             }
-            Column::Decimal(decimals) => {
-                let mut key = Vec::new();
-                let prefix =
-                    |decimal| written_prefix(Value::Decimal(decimal), collation, flip, &mut key);
-                decimals.decimals().map(prefix).collect()
-            }
+            Column::Decimal(decimals) => cpu::map(
+                decimals.values(),
+                #[inline(always)]
+                |bits| sort_key::prefix_of_decimal(Decimal::from_bytes(bits)) ^ flip,
+            ),
             Column::Constant(constant, len @ 2..) => self
                 .of(
                     &Column::Constant(constant.clone(), 1),

@@ -1,6 +1,8 @@
 //! The branches of `$cond`, the kinds of a mixed column and the runs of a sort are each worked on apart. Afterwards
 //! their rows must return to one order.
 
+use aggrow_value::Value;
+
 use crate::layout::mixed::Children;
 use crate::{Column, Kind, Mixed, cpu};
 
@@ -9,6 +11,9 @@ impl Column {
     pub fn merge(order: impl Iterator<Item = usize>, parts: Vec<Column>) -> Column {
         if let Some(ByKind { kinds, children }) = ByKind::of(&parts) {
             return Mixed::assemble(order.map(|part| kinds[part]).collect(), children);
+        }
+        if let Some(constants) = scalar_constants(&parts) {
+            return constants.take(&order.map(|part| part as u32).collect());
         }
         let all = Column::concat(&parts);
         if parts.iter().filter(|part| !part.is_empty()).count() == 1 {
@@ -75,6 +80,18 @@ impl Column {
             .map(|(column, rows)| column.take(&rows.into()));
         Column::merge(places.map(|(column, _)| column as usize), parts.collect())
     }
+}
+
+/// A row for each part, if each is one scalar throughout, as the results of `$cond` often are.
+fn scalar_constants(parts: &[Column]) -> Option<Column> {
+    let some = parts.iter().find(|part| !part.is_empty())?;
+    let scalar = |part| match if Column::is_empty(part) { some } else { part } {
+        Column::Constant(constant, _) => Some(constant.get())
+            .filter(|value| !matches!(value, Value::Object(_) | Value::Array(_))),
+        _ => None,
+    };
+    let scalars: Vec<Value<'_>> = parts.iter().map(scalar).collect::<Option<_>>()?;
+    Some(Column::from_iter(scalars).coded())
 }
 
 /// Parts as the children of a mixed column.

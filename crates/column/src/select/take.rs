@@ -3,6 +3,7 @@
 
 use std::cell::LazyCell;
 use std::ops::{Deref, Range};
+use std::sync::Arc;
 
 use arrow::array::{Array, BooleanArray, StringViewArray};
 use arrow::buffer::BooleanBuffer;
@@ -15,6 +16,9 @@ use crate::{Column, Dictionary, Objects, Rows, Shapes};
 /// runs `take` is up to 1.8 times as fast, and it shares its row numbers with mixed columns and arrays.
 const LONG_RUN: usize = 32;
 
+/// Rows that share a longer string must show that by their views, for what bounds the size of a batch.
+const MAX_CODED_BYTES: u32 = 128;
+
 fn take<A: Array + Clone + 'static>(array: &A, rows: &Rows) -> A {
     same_type(arrow_select::take::take(array, rows.as_arrow(), None))
 }
@@ -26,6 +30,20 @@ impl Dictionary {
 }
 
 impl Column {
+    /// The same values, which are about to be repeated. Short strings become a dictionary, so that what follows can
+    /// work once on each.
+    pub fn coded(self) -> Column {
+        match self {
+            Column::String(strings) if strings.lengths().all(|len| len <= MAX_CODED_BYTES) => {
+                Column::Dictionary(Dictionary {
+                    codes: (0..strings.len() as u32).collect(),
+                    values: Arc::new(strings),
+                })
+            }
+            other => other,
+        }
+    }
+
     pub fn take(&self, rows: &Rows) -> Column {
         match self {
             Column::Constant(constant, _) => Column::Constant(constant.clone(), rows.len()),

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use aggrow_column::Column;
+use aggrow_column::masks::filled;
+use aggrow_column::{Column, Rows};
 use aggrow_value::{Error, Result, Span, codes, error};
 use arrow::buffer::BooleanBuffer;
 
@@ -64,6 +65,9 @@ impl Operation for IfNullNode {
         for operand in earlier {
             let values = operand.compute(&scope)?;
             let nullish = values.nullish();
+            if nullish.count_set_bits() == 0 {
+                return Ok(unfold(steps, values));
+            }
             scope = scope.filter(&nullish);
             let settled = !&nullish;
             steps.push(Step {
@@ -86,6 +90,8 @@ pub struct SwitchNode {
     pub branches: Vec<Branch>,
     pub default: Option<Node>,
     pub has_constant_cases: bool,
+    /// Whether its cases are so few and cheap that testing all rows beats gathering those that are left.
+    pub tests_all_rows: bool,
     pub span: Option<Span>,
 }
 
@@ -96,24 +102,48 @@ pub struct Branch {
 
 impl Operation for SwitchNode {
     fn compute(&self, scope: &Scope<'_>) -> Result<Column> {
+        if self.tests_all_rows {
+            return self.compute_by_masks(scope);
+        }
         let mut steps = Vec::new();
         let mut scope = scope.clone();
         for Branch { case, then } in &self.branches {
             let settled = truth(&case.compute(&scope)?);
-            let values = then.compute(&scope.filter(&settled))?;
+            let values = then.compute_where(&scope, &settled)?;
             scope = scope.filter(&!&settled);
             steps.push(Step { values, settled });
         }
-        let rest = match &self.default {
-            Some(default) => default.compute(&scope)?,
-            None if scope.len == 0 => Column::missing(0),
-            None => return Err(self.no_match()),
-        };
+        let rest = self.otherwise(&scope, &filled(scope.len, true))?;
         Ok(unfold(steps, rest))
     }
 }
 
 impl SwitchNode {
+    fn compute_by_masks(&self, scope: &Scope<'_>) -> Result<Column> {
+        let mut open = filled(scope.len, true);
+        let mut branch_of_row = vec![self.branches.len() as u8; scope.len];
+        let mut parts = Vec::new();
+        for (number, Branch { case, then }) in (0..).zip(&self.branches) {
+            let settled = &truth(&case.compute(scope)?) & &open;
+            parts.push(then.compute_where(scope, &settled)?);
+            for &row in Rows::of(&settled).iter() {
+                branch_of_row[row as usize] = number;
+            }
+            open = &open ^ &settled;
+        }
+        parts.push(self.otherwise(scope, &open)?);
+        Ok(Column::merge_by_tags(&branch_of_row, parts))
+    }
+
+    /// The results of the rows that no case has taken.
+    fn otherwise(&self, scope: &Scope<'_>, open: &BooleanBuffer) -> Result<Column> {
+        match &self.default {
+            Some(default) => default.compute_where(scope, open),
+            None if open.count_set_bits() == 0 => Ok(Column::missing(0)),
+            None => Err(self.no_match()),
+        }
+    }
+
     fn no_match(&self) -> Error {
         let code = if self.has_constant_cases {
             NO_CONSTANT_BRANCH_MATCHES

@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use aggrow_column::{Batch, Column};
+use aggrow_functions::Comparison;
 use aggrow_plan::{Call, Expr, Loop, LoopKind, Switch};
 use aggrow_value::{Collation, Constant, PathSet, Result, Value, Variable};
 
@@ -25,6 +26,9 @@ use crate::runtime::resources::Resources;
 
 /// An appending `$reduce` compiles a part of its body twice, so each level of them doubles the nodes.
 const MAX_APPENDING_DEPTH: usize = 3;
+
+/// With more, most rows are settled long before the last case.
+const FEW_BRANCHES: usize = 12;
 
 /// Compiles the expressions of one operator. `explain` reads best if they are compiled in the order that it prints.
 pub struct Compiler {
@@ -218,6 +222,12 @@ impl Compiler {
                 .branches
                 .iter()
                 .all(|(case, _)| case.as_constant().is_some()),
+            tests_all_rows: switch.branches.len() <= FEW_BRANCHES
+                && switch
+                    .branches
+                    .iter()
+                    .skip(1)
+                    .all(|(case, _)| only_compares(case)),
             span: switch.span,
         })
     }
@@ -266,6 +276,15 @@ impl Compiler {
         let operands = self.node(&operands, &Identities::default());
         Some(AppendingBody { append, operands })
     }
+}
+
+/// Whether an expression is made of comparisons and logic alone, and so is cheap and cannot fail.
+fn only_compares(expr: &Expr) -> bool {
+    !expr.contains(&|inner| match inner {
+        Expr::Constant(_) | Expr::Path(..) | Expr::And(_) | Expr::Or(_) => false,
+        Expr::Call(call) => Comparison::from_name(call.function.name).is_none(),
+        _ => true,
+    })
 }
 
 /// How deep `$reduce` nests in an expression.

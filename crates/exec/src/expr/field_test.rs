@@ -7,13 +7,13 @@ use std::fmt::{self, Display, Formatter};
 
 use aggrow_column::masks::{self, filled};
 use aggrow_column::{Column, Dictionary, Kind, Rows};
-use aggrow_functions::query::{Test, matches_at};
+use aggrow_functions::query::{PlainQuery, Query, Test, matches_at};
 use aggrow_plan::Variable;
-use aggrow_value::{Name, Path, Result, Value};
+use aggrow_value::{Name, Path, PathSet, Result, Value};
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
-use super::kernels::{compare, truth};
+use super::kernels::{compare, matching, members, truth, uniform_type};
 use super::node::BY_ROW;
 use super::scope::Scope;
 
@@ -23,6 +23,65 @@ pub struct FieldTest {
     test: Test,
     /// Whether only an item of an array can pass, never the array itself.
     fails_on_arrays: bool,
+    /// The query of an `$elemMatch`.
+    of_items: Option<Box<ItemQuery>>,
+}
+
+#[derive(Debug)]
+enum ItemQuery {
+    /// `$or` if a true operand is decisive, `$and` if a false one is.
+    Connective(Vec<ItemQuery>, bool),
+    Not(Box<ItemQuery>),
+    Field(FieldTest),
+}
+
+impl ItemQuery {
+    fn new(query: &PlainQuery) -> ItemQuery {
+        let all = |queries: &[PlainQuery]| queries.iter().map(ItemQuery::new).collect();
+        match query {
+            Query::And(queries) => ItemQuery::Connective(all(queries), false),
+            Query::Or(queries) => ItemQuery::Connective(all(queries), true),
+            Query::Not(query) => ItemQuery::Not(ItemQuery::new(query).into()),
+            Query::Field(path, test) => ItemQuery::Field(FieldTest::new(path, test)),
+            Query::Expr(never) => match *never {},
+        }
+    }
+
+    fn paths(&self) -> PathSet {
+        let mut paths = PathSet::NONE;
+        match self {
+            ItemQuery::Connective(operands, _) => operands
+                .iter()
+                .for_each(|operand| paths.extend(&operand.paths())),
+            ItemQuery::Not(query) => paths = query.paths(),
+            ItemQuery::Field(test) => paths.insert(test.path.before_index()),
+        }
+        paths
+    }
+
+    /// Which of `len` items match, given which pass each test.
+    fn mask(
+        &self,
+        len: usize,
+        passing: &dyn Fn(&FieldTest) -> Result<BooleanBuffer>,
+    ) -> Result<BooleanBuffer> {
+        match self {
+            ItemQuery::Connective(operands, decisive) => {
+                operands
+                    .iter()
+                    .try_fold(filled(len, !decisive), |mask, operand| {
+                        let own = operand.mask(len, passing)?;
+                        Ok(if *decisive {
+                            &mask | &own
+                        } else {
+                            &mask & &own
+                        })
+                    })
+            }
+            ItemQuery::Not(query) => Ok(!&query.mask(len, passing)?),
+            ItemQuery::Field(test) => passing(test),
+        }
+    }
 }
 
 impl FieldTest {
@@ -38,6 +97,12 @@ impl FieldTest {
             path: path.clone(),
             test: test.clone(),
             fails_on_arrays,
+            of_items: match test {
+                Test::ItemFields(query) | Test::ItemValue(query) => {
+                    Some(ItemQuery::new(query).into())
+                }
+                _ => None,
+            },
         }
     }
 
@@ -59,6 +124,11 @@ impl FieldTest {
             (Column::Array(_), []) if is_exists => Ok(filled(column.len(), true)),
             (Column::Array(arrays), []) if self.fails_on_arrays => {
                 arrays.any_item(|items| self.passes(items, scope))
+            }
+            (Column::Array(_), []) if !self.test.looks_at_items() => self.passes(column, scope),
+            (Column::Array(arrays), []) if let Test::Compare(..) | Test::Type(_) = self.test => {
+                let has_item = arrays.any_item(|items| self.passes(items, scope))?;
+                Ok(&has_item | &self.passes(column, scope)?)
             }
             (Column::Array(arrays), [name, ..]) if Path::index(name).is_none() => {
                 let in_objects = |part: &Column| match part.kind() {
@@ -96,19 +166,71 @@ impl FieldTest {
             {
                 Ok(mask)
             }
-            (Column::Int(ints), Test::In(set)) => Ok(masks::of(ints.values(), |int| {
-                set.contains_integer(int.into())
-            })),
-            (Column::Long(longs), Test::In(set)) => {
-                Ok(masks::of(longs.values(), |long| set.contains_integer(long)))
+            (_, Test::Compare(_, operand))
+                if let Some(own) = uniform_type(column)
+                    && own.rank() != operand.get().type_of().rank()
+                    && !matches!(operand.get(), Value::MinKey | Value::MaxKey) =>
+            {
+                Ok(filled(len, false))
             }
-            (Column::String(strings), Test::In(set)) => {
-                Ok(BooleanBuffer::collect_bool(len, |row| {
-                    set.contains_text(strings.value(row))
+            (Column::Array(arrays), Test::Compare(comparison, operand))
+                if let Value::Array([]) = operand.get() =>
+            {
+                let lengths = Vec::from_iter(arrays.lengths());
+                Ok(masks::of(&lengths, |length| {
+                    comparison.accepts(length.cmp(&0))
+                }))
+            }
+            (Column::Array(arrays), &Test::Size(size)) => {
+                let lengths = Vec::from_iter(arrays.lengths());
+                Ok(masks::of(&lengths, |length| length as usize == size))
+            }
+            (Column::Array(arrays), _)
+                if let Some(query) = &self.of_items
+                    && let Ok(mask) =
+                        arrays.any_item(|items| self.items_matching(query, items, scope)) =>
+            {
+                Ok(mask)
+            }
+            (_, Test::In(set)) if let Some(mask) = members(column, set) => Ok(mask),
+            (_, Test::Regex(regex)) if let Some(mask) = matching(column, regex) => Ok(mask),
+            (_, Test::Type(types)) if let Some(own) = uniform_type(column) => {
+                Ok(filled(len, types.contains(&own)))
+            }
+            (Column::Int(ints), &Test::Mod { divisor, remainder }) => {
+                Ok(masks::of(ints.values(), |int| {
+                    i64::from(int).wrapping_rem(divisor) == remainder
+                }))
+            }
+            (Column::Long(longs), &Test::Mod { divisor, remainder }) => {
+                Ok(masks::of(longs.values(), |long| {
+                    long.wrapping_rem(divisor) == remainder
                 }))
             }
             _ => row_by_row(column, scope, passes),
         }
+    }
+
+    /// Which items match the query of an `$elemMatch`. It tests all, so an error may be one that the definition spares.
+    fn items_matching(
+        &self,
+        query: &ItemQuery,
+        items: &Column,
+        scope: &Scope<'_>,
+    ) -> Result<BooleanBuffer> {
+        if let Test::ItemValue(_) = self.test {
+            return query.mask(items.len(), &|test| test.passes(items, scope));
+        }
+        items.mask_parts(|part| match part.kind() {
+            Some(Kind::Object | Kind::Document) => {
+                let opened = part.project(&query.paths());
+                query.mask(part.len(), &|test| test.at_path(&opened, &test.path, scope))
+            }
+            Some(Kind::Array) => row_by_row(part, scope, |item| {
+                self.test.passes(Value::Array(&[item]), scope.collation)
+            }),
+            _ => Ok(filled(part.len(), false)),
+        })
     }
 
     /// Tests each entry of a dictionary once.
@@ -163,8 +285,8 @@ impl Display for FieldTest {
         }
         match &self.test {
             Test::In(set) => write!(f, "$in set({set:?})"),
-            test @ (Test::Compare(..) | Test::Exists) => test.fmt(f),
-            test => write!(f, "{test} {BY_ROW}"),
+            test @ (Test::Bits(_) | Test::Schema(..)) => write!(f, "{test} {BY_ROW}"),
+            test => test.fmt(f),
         }
     }
 }

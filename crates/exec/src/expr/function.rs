@@ -2,12 +2,13 @@
 //!
 //! Types belong to a batch, so the kernel may still decline. The function's definition then runs row by row.
 
-use aggrow_column::{Builder, Column, Dictionary, Rows, Threshold};
+use aggrow_column::{Builder, Column, Rows, Threshold};
 use aggrow_functions::{Context, Function, Preparation, Prepared};
 use aggrow_plan::Call;
 use aggrow_value::bson::payload_size;
 use aggrow_value::{Arena, Collation, Constant, Result, Value};
 
+use super::coded::CodedResults;
 use super::guard::Guard;
 use super::kernels::{self, Kernel};
 use crate::runtime::metrics::Metrics;
@@ -30,6 +31,7 @@ pub struct BoundFunction {
     prepared: Vec<Option<Prepared>>,
     /// Which arguments were constant when it was prepared. It may be empty.
     constants: Vec<bool>,
+    coded_results: CodedResults,
 }
 
 /// What a function runs under.
@@ -70,6 +72,7 @@ impl BoundFunction {
             kernel: kernels::find(function),
             prepared: Vec::new(),
             constants: Vec::new(),
+            coded_results: CodedResults::default(),
         }
     }
 
@@ -122,17 +125,11 @@ impl BoundFunction {
         if self.function.is_volatile {
             return self.by_definition(arguments, len, environment);
         }
-        let mut varying = arguments.iter().filter(|column| !is_constant(column));
-        match (varying.next(), varying.next()) {
-            (None, _) if len > 0 => return self.of_constants(arguments, len, environment),
-            // An unused entry of the dictionary may fail, in which case the rows decide.
-            (Some(Column::Dictionary(dictionary)), None)
-                if dictionary.values.views().len() < len
-                    && let Ok(results) = self.of_entries(dictionary, arguments, environment) =>
-            {
-                return Ok(results.take(&dictionary.codes));
-            }
-            _ => {}
+        if len > 0 && arguments.iter().all(is_constant) {
+            return self.of_constants(arguments, len, environment);
+        }
+        if let Some(results) = self.of_dictionaries(arguments, environment) {
+            return Ok(results);
         }
         let Some(kernel) = self.kernel else {
             return self.without_kernel(arguments, len, environment);
@@ -240,20 +237,17 @@ impl BoundFunction {
         })
     }
 
-    /// The result for each entry of a dictionary that is the only argument to vary.
-    fn of_entries(
+    /// An unused entry of a dictionary may fail, in which case the rows decide.
+    fn of_dictionaries(
         &self,
-        dictionary: &Dictionary,
         arguments: &[Column],
         environment: Environment<'_>,
-    ) -> Result<Column> {
-        let entries = Column::String((*dictionary.values).clone());
-        let resized = |column: &Column| match column {
-            Column::Constant(constant, _) => Column::Constant(constant.clone(), entries.len()),
-            _ => entries.clone(),
-        };
-        let arguments: Vec<_> = arguments.iter().map(resized).collect();
-        self.apply(&arguments, entries.len(), environment)
+    ) -> Option<Column> {
+        let is_as_in_call =
+            |(place, column)| is_constant(column) == self.is_constant_in_call(place);
+        let may_keep = arguments.iter().enumerate().all(is_as_in_call);
+        let compute = |entries: &[Column], len| self.apply(entries, len, environment).ok();
+        self.coded_results.get(arguments, may_keep, compute)
     }
 
     pub fn by_definition(

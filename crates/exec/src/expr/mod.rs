@@ -7,6 +7,7 @@
 mod append;
 mod branch;
 mod call;
+mod coded;
 mod common;
 mod compiled;
 mod field_test;

@@ -3,7 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use aggrow_column::Column;
-use aggrow_value::Result;
+use aggrow_value::{Constant, Result};
+use arrow::buffer::BooleanBuffer;
 
 use super::scope::Scope;
 use crate::runtime::split::split_to_fit_within;
@@ -17,6 +18,11 @@ pub trait Operation: Display + Send + Sync {
     /// Whether it only names values that are there already.
     fn is_view(&self) -> bool {
         false
+    }
+
+    /// Its value, if that is the same for all rows.
+    fn as_constant(&self) -> Option<&Constant> {
+        None
     }
 }
 
@@ -36,6 +42,14 @@ impl Node {
             return Ok(Column::missing(0));
         }
         self.0.compute(scope)
+    }
+
+    /// The same for the rows whose bit is set.
+    pub fn compute_where(&self, scope: &Scope<'_>, mask: &BooleanBuffer) -> Result<Column> {
+        match self.0.as_constant() {
+            Some(constant) => Ok(Column::Constant(constant.clone(), mask.count_set_bits())),
+            None => self.compute(&scope.filter(mask)),
+        }
     }
 
     /// The same in ranges of at most `max_rows`, which shrink while they make too much.

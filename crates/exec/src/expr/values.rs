@@ -18,6 +18,10 @@ impl Operation for ConstantNode {
         Ok(Column::Constant(self.0.clone(), scope.len))
     }
 
+    fn as_constant(&self) -> Option<&Constant> {
+        Some(&self.0)
+    }
+
     fn is_view(&self) -> bool {
         true
     }

@@ -29,25 +29,33 @@ pub struct Scan {
 pub struct ScanFilter {
     /// It cannot fail.
     pub predicate: Arc<PhysicalPredicate>,
+    /// What it needs of a document.
+    pub paths: PathSet,
     /// What it implies for single paths, which a source may hold against its statistics.
     pub bounds: Vec<Bound>,
 }
 
 impl Scan {
+    /// `key_filter` drops the rows that the join above it would not use.
     pub fn run(
         &self,
         source: Arc<dyn Source>,
         dynamic_filter: Option<Arc<DynamicFilter>>,
+        key_filter: Option<RowFilter>,
         context: &TaskContext,
     ) -> Stream {
         let resources = context.resources.clone();
+        let own_filter = self
+            .filter
+            .as_ref()
+            .map(|filter| filter.row_filter(context));
         let request = ScanRequest {
             paths: self.paths.clone(),
             needs_order: self.needs_field_order,
-            filter: self
-                .filter
-                .as_ref()
-                .map(|filter| filter.row_filter(context)),
+            filter: own_filter
+                .into_iter()
+                .chain(key_filter)
+                .reduce(RowFilter::and),
             dynamic_filter,
             row_ids: self.has_row_ids,
             batch_size: context.batch_size,
@@ -80,7 +88,7 @@ impl ScanFilter {
         let predicate = self.predicate.clone();
         let context = context.clone();
         RowFilter {
-            paths: predicate.paths(),
+            paths: self.paths.clone(),
             bounds: self.bounds.clone(),
             keeps: Box::new(move |documents| {
                 predicate.mask(&Batch::new(documents.clone()), &context)

@@ -33,6 +33,9 @@ impl Transform for Unwind {
     fn transform(self: Arc<Self>, batch: Batch, context: &TaskContext) -> Batches {
         let max_bytes = context.memory().batch_bytes();
         let values = batch.documents.descend(&self.path);
+        if let Some(unwound) = self.one_to_one(&batch, &values) {
+            return Box::new(std::iter::once(Ok(unwound)));
+        }
         let ranges = ranges_to_unwind(&values, max_bytes);
         Box::new(ranges.into_iter().flat_map(move |range| {
             let unwind = self.clone();
@@ -67,6 +70,19 @@ fn ranges_to_unwind(values: &Column, max_bytes: usize) -> Vec<Range<usize>> {
 }
 
 impl Unwind {
+    /// The output if each row has one item there, as after a `$lookup` by `_id`. No other column then moves.
+    fn one_to_one(&self, batch: &Batch, values: &Column) -> Option<Batch> {
+        match values {
+            _ if self.index.is_some() => None,
+            Column::Object(_) | Column::Document(_) => Some(batch.clone()),
+            Column::Array(arrays) => {
+                let documents = overwrite(&batch.documents, &self.path, &arrays.only_items()?);
+                Some(batch.with_documents(documents.ok()?))
+            }
+            _ => None,
+        }
+    }
+
     fn unwind(self: Arc<Self>, batch: Batch, values: &Column, max_bytes: usize) -> Result<Batches> {
         let Column::Array(arrays) = values.map_parts(|part| as_arrays(part, self.preserve)) else {
             return Ok(Box::new(std::iter::once(Ok(batch))));

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use aggrow_column::{DynamicFilter, Source};
+use aggrow_column::{DynamicFilter, RowFilter, Source};
 use aggrow_value::Result;
 use hashbrown::HashMap;
 
@@ -16,7 +16,7 @@ use crate::operators::densify::DensifySink;
 use crate::operators::facet::FacetSink;
 use crate::operators::fetch::FetchSink;
 use crate::operators::join::{
-    BodyOperator, BodyStage, JoinStrategy, JoinTask, ResultCache, open_graph_join,
+    BodyOperator, BodyStage, JoinStrategy, JoinTask, ResultCache, key_filter, open_graph_join,
     open_nested_lookup, run_lookup,
 };
 use crate::operators::limit::LimitSink;
@@ -26,6 +26,7 @@ use crate::operators::window::WindowSink;
 use crate::operators::write::{MergeSink, UniqueIdsSink};
 use crate::runtime::bounded::bounded;
 use crate::runtime::context::TaskContext;
+use crate::runtime::read_ahead::read_ahead;
 use crate::runtime::sink::run_sink;
 use crate::runtime::stream::{Stream, deferred, or_failure};
 use crate::runtime::subplan::Subplan;
@@ -36,6 +37,8 @@ use crate::spill::SpillableBuffer;
 pub enum Input {
     None,
     Documents(Stream),
+    /// For a scan on the foreign side of a join: which rows the outer side can match.
+    KeyFilter(RowFilter),
     PartialAggregates(ShuffleBlocks),
 }
 
@@ -94,7 +97,7 @@ impl Runner {
     fn origin(&self, plan: &PhysicalPlan, input: Input, links: &mut ScanLinks) -> Result<Stream> {
         let context = self.context.with_metrics(&plan.origin.metrics);
         Ok(match (&plan.origin.kind, input) {
-            (Origin::Scan(scan, planned), _) => {
+            (Origin::Scan(scan, planned), input) => {
                 let source = planned
                     .take()
                     .map_or_else(|| self.catalog.source(&scan.collection), Ok)?;
@@ -104,7 +107,11 @@ impl Runner {
                     links.dynamic_filter = Some(top_k.new_dynamic_filter());
                 }
                 links.source = Some(source.clone());
-                scan.run(source, links.dynamic_filter.clone(), &context)
+                let key_filter = match input {
+                    Input::KeyFilter(filter) => Some(filter),
+                    _ => None,
+                };
+                scan.run(source, links.dynamic_filter.clone(), key_filter, &context)
             }
             (Origin::Documents(documents), _) => documents.clone().run(context),
             (Origin::Shared(_), _) => self.inner.shared_rows[&plan.origin.id()].replay(),
@@ -168,7 +175,7 @@ impl Runner {
                 let runner = self.clone();
                 let lookup = lookup.clone();
                 after_first_round(input, move |input| {
-                    run_lookup(runner.join_task(&lookup, context)?, input)
+                    runner.start_lookup(&lookup, input, context)
                 })
             }
             Operator::Union(other) => Box::new(input.chain(self.run(other, Input::None)?)),
@@ -195,6 +202,27 @@ impl Runner {
                 run_sink(UniqueIdsSink::new(*span, &context), input, context)
             }
         })
+    }
+
+    /// It reads the foreign side at once, so call it on the driving thread.
+    fn start_lookup(
+        &self,
+        lookup: &Lookup,
+        mut input: Stream,
+        context: TaskContext,
+    ) -> Result<Stream> {
+        let task = self.join_task(lookup, context)?;
+        let mut filter = None;
+        if let Some(few) = lookup.few_outer_rows {
+            let ahead = read_ahead(input, few, &task.context);
+            filter = ahead.all.and_then(|outer| key_filter(&task, &outer));
+            input = ahead.stream;
+        }
+        let foreign = match filter {
+            Some(filter) => or_failure(self.run(&lookup.foreign, Input::KeyFilter(filter))),
+            None => task.foreign_rows(),
+        };
+        run_lookup(task, input, foreign)
     }
 
     /// Reads and indexes what is the same in all runs of a plan inside a `$lookup`.

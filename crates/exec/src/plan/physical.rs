@@ -79,6 +79,14 @@ impl PlannedSource {
         PlannedSource(Mutex::new(Some(source)))
     }
 
+    pub fn bytes(&self) -> Option<u64> {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_ref()?
+            .bytes()
+    }
+
     pub fn take(&self) -> Option<Arc<dyn Source>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
@@ -135,6 +143,8 @@ impl Operator {
 pub struct Lookup {
     pub join: Arc<Join>,
     pub foreign: Arc<PhysicalPlan>,
+    /// If the outer side turns out to have no more rows than this, its keys go into the foreign scan.
+    pub few_outer_rows: Option<usize>,
     pub body: Arc<PhysicalPlan>,
     /// If the join is batched, how each operator of the body runs for many outer rows at once.
     pub batched_body: Vec<BatchedForm>,

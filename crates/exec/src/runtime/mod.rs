@@ -6,6 +6,7 @@ pub mod context;
 pub mod materialized;
 pub mod metrics;
 pub mod ordered;
+pub mod read_ahead;
 pub mod resources;
 pub mod row_errors;
 pub mod scheduler;

@@ -109,10 +109,10 @@ fn bin_size(value: Value<'_>) -> Result<i64> {
 }
 
 /// What `$dateDiff` and `$dateTrunc` count by. They have these arguments in the same places.
-struct Calendar<'a> {
-    unit: TimeUnit,
+pub struct Calendar<'a> {
+    pub unit: TimeUnit,
     first_day: i64,
-    zone: Cow<'a, Zone>,
+    pub zone: Cow<'a, Zone>,
 }
 
 impl<'a> Calendar<'a> {
@@ -136,14 +136,26 @@ impl<'a> Calendar<'a> {
         }))
     }
 
-    fn fixed_bins(&self, size: i64) -> Option<FixedBins> {
-        let Zone::Fixed(_) = *self.zone else {
-            return None;
-        };
-        Some(FixedBins {
+    /// The same for a call whose settings are constant; `None` if they are not valid either. No date is read.
+    pub fn constant(cx: &Context<'a>, args: &[Value<'_>]) -> Option<Calendar<'a>> {
+        Calendar::read(cx, args).ok()?
+    }
+
+    /// The bins of that many units, if all have one width.
+    pub fn fixed_bins(&self, size: i64) -> Option<FixedBins> {
+        let is_fixed = matches!(*self.zone, Zone::Fixed(_)) || self.unit < TimeUnit::Day;
+        is_fixed.then_some(FixedBins {
             origin: self.zone.date(self.unit.origin(self.first_day), None)?,
             width: size.checked_mul(self.unit.millis()?)?,
         })
+    }
+
+    pub fn between(&self, start: i64, end: i64) -> Result<i64> {
+        self.unit.between(start, end, self.first_day, &self.zone)
+    }
+
+    pub fn truncate(&self, date: i64, size: i64) -> Result<i64> {
+        self.unit.truncate(date, size, self.first_day, &self.zone)
     }
 }
 
@@ -197,14 +209,10 @@ pub(super) fn diff<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>
     if args[0].is_nullish() || args[1].is_nullish() {
         return Ok(Value::Null);
     }
-    let Calendar {
-        unit,
-        first_day,
-        zone,
-    } = or_null!(Calendar::read(cx, args)?);
+    let calendar = or_null!(Calendar::read(cx, args)?);
     let start = instant(cx, args[0], NOT_A_DATE)?;
     let end = instant(cx, args[1], NOT_A_DATE)?;
-    unit.between(start, end, first_day, &zone).map(Value::Long)
+    calendar.between(start, end).map(Value::Long)
 }
 
 pub(super) fn trunc<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
@@ -212,13 +220,9 @@ pub(super) fn trunc<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a
         return Ok(Value::Null);
     }
     let size = or_null!(optional(cx, args, 1, 1, bin_size)?);
-    let Calendar {
-        unit,
-        first_day,
-        zone,
-    } = or_null!(Calendar::read(cx, args)?);
-    unit.truncate(instant(cx, args[0], NOT_A_DATE)?, size, first_day, &zone)
-        .map(Value::Date)
+    let calendar = or_null!(Calendar::read(cx, args)?);
+    let date = instant(cx, args[0], NOT_A_DATE)?;
+    calendar.truncate(date, size).map(Value::Date)
 }
 
 /// Bins that all have one width, which a kernel can find by division. Both fields are milliseconds.
@@ -228,15 +232,19 @@ pub struct FixedBins {
     pub width: i64,
 }
 
-/// The bins of a `$dateTrunc` with those arguments, if they are valid and fixed. The date is not read.
-pub fn trunc_bins(cx: &Context<'_>, args: &[Value<'_>]) -> Option<FixedBins> {
-    let size = optional(cx, args, 1, 1, bin_size).ok()??;
-    Calendar::read(cx, args).ok()??.fixed_bins(size)
+/// The `binSize` of a `$dateTrunc` whose settings are constant, if it is valid.
+pub fn constant_bin_size(cx: &Context<'_>, args: &[Value<'_>]) -> Option<i64> {
+    optional(cx, args, 1, 1, bin_size).ok()?
 }
 
-/// The same for the units that a `$dateDiff` counts.
-pub fn diff_bins(cx: &Context<'_>, args: &[Value<'_>]) -> Option<FixedBins> {
-    Calendar::read(cx, args).ok()??.fixed_bins(1)
+/// What a `$dateAdd` whose unit and zone are constant does with a date and an amount, if those are valid.
+pub fn constant_shift(
+    cx: &Context<'_>,
+    args: &[Value<'_>],
+) -> Option<impl Fn(i64, i64) -> Result<i64> + use<>> {
+    let unit = setting(cx, args, 1, TimeUnit::Day, unit).ok()??;
+    let zone = Zone::constant(cx, args, 3)?;
+    Some(move |date, amount| unit.add(date, amount, &zone))
 }
 
 pub(super) fn check_shift(_: &Context<'_>, constants: &[Option<Value<'_>>]) -> Result<()> {

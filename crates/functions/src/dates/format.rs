@@ -1,9 +1,12 @@
 //! `$dateToString`, and the `%` formats that it shares with `$dateFromString`.
 
-use aggrow_value::{ArenaVec, Code, Result, Value, bail, codes, ensure};
+use std::borrow::Cow;
+
+use aggrow_value::calendar::{MILLIS_PER_DAY, civil_from_days};
+use aggrow_value::{ArenaString, Code, Result, Value, bail, codes, ensure};
 
 use super::local::MONTHS;
-use super::{NOT_A_DATE, Zone, instant, or_null};
+use super::{Local, NOT_A_DATE, Zone, instant, or_null};
 use crate::{Context, Named, Parameter, Preparation, Prepared};
 
 codes! { FORMAT_NOT_STRING = 18533, UNFINISHED_SPECIFIER = 18535, UNKNOWN_SPECIFIER = 18536, YEAR_OUT_OF_RANGE = 18537 }
@@ -82,63 +85,91 @@ fn checked<'a>(value: Value<'a>, dialect: &Dialect) -> Result<Option<&'a str>> {
 }
 
 pub(super) fn to_string<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
-    let format = OUTPUT.argument(cx, args)?;
-    let zone = Zone::argument(cx, args, 1)?;
+    let format = DateFormat::read(cx, args)?;
     if args[0].is_nullish() {
         return Ok(if cx.is_given(3) { args[3] } else { Value::Null });
     }
-    let zone = or_null!(zone);
-    let format = match cx.is_given(FORMAT) {
-        true => or_null!(format),
-        false if zone.is_utc() => "%Y-%m-%dT%H:%M:%S.%LZ",
-        false => "%Y-%m-%dT%H:%M:%S.%L",
-    };
-    let mut text = ArenaVec::with_capacity_in(format.len() + 8, cx.arena);
-    write(&mut text, format, instant(cx, args[0], NOT_A_DATE)?, &zone)?;
-    Ok(Value::String(
-        str::from_utf8(text.into_bump_slice()).expect("only ASCII is replaced, and by ASCII"),
-    ))
+    let format = or_null!(format);
+    let date = instant(cx, args[0], NOT_A_DATE)?;
+    let mut text = ArenaString::with_capacity_in(format.format.len() + 8, cx.arena);
+    format.write(date, format.zone.offset(date), &mut text)?;
+    Ok(Value::String(text.into_bump_str()))
 }
 
-fn write(text: &mut ArenaVec<'_, u8>, format: &str, date: i64, zone: &Zone) -> Result<()> {
-    let local = zone.local(date);
-    let mut bytes = format.bytes();
-    while let Some(byte) = bytes.next() {
-        if byte != b'%' {
-            text.push(byte);
-            continue;
-        }
-        match bytes.next() {
-            Some(b'Y') => digits(text, four_digit(local.year())?, 4),
-            Some(b'G') => digits(text, four_digit(local.iso_week_year())?, 4),
-            Some(b'm') => digits(text, local.month(), 2),
-            Some(b'd') => digits(text, local.day_of_month(), 2),
-            Some(b'H') => digits(text, local.hour(), 2),
-            Some(b'M') => digits(text, local.minute(), 2),
-            Some(b'S') => digits(text, local.second(), 2),
-            Some(b'L') => digits(text, local.millisecond(), 3),
-            Some(b'j') => digits(text, local.day_of_year(), 3),
-            Some(b'w') => digits(text, local.day_of_week(), 1),
-            Some(b'u') => digits(text, local.iso_day_of_week(), 1),
-            Some(b'U') => digits(text, local.week(), 2),
-            Some(b'V') => digits(text, local.iso_week(), 2),
-            Some(b'b') => text.extend(MONTHS[local.month() as usize - 1].bytes().take(3)),
-            Some(b'B') => text.extend(MONTHS[local.month() as usize - 1].bytes()),
-            Some(b'z') => {
-                let offset = zone.offset(date);
-                text.push(if offset < 0 { b'-' } else { b'+' });
-                digits(text, offset.abs() / 3_600_000, 2);
-                digits(text, offset.abs() / 60_000 % 60, 2);
-            }
-            Some(b'Z') => {
-                let minutes = zone.offset(date) / 60_000;
-                text.extend((minutes < 0).then_some(b'-'));
-                digits(text, minutes.abs(), 1);
-            }
-            _ => text.push(b'%'),
-        }
+/// How a `$dateToString` writes dates.
+pub struct DateFormat<'a> {
+    format: &'a str,
+    pub zone: Cow<'a, Zone>,
+}
+
+impl<'a> DateFormat<'a> {
+    /// `None` if the format or the zone is nullish. The date is not read.
+    pub fn read(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Option<DateFormat<'a>>> {
+        let format = OUTPUT.argument(cx, args)?;
+        let Some(zone) = Zone::argument(cx, args, 1)? else {
+            return Ok(None);
+        };
+        let format = match cx.is_given(FORMAT) {
+            true => format,
+            false if zone.is_utc() => Some("%Y-%m-%dT%H:%M:%S.%LZ"),
+            false => Some("%Y-%m-%dT%H:%M:%S.%L"),
+        };
+        Ok(format.map(|format| DateFormat { format, zone }))
     }
-    Ok(())
+
+    /// The most bytes that it writes for a date.
+    pub fn max_bytes(&self) -> usize {
+        "September".len() * self.format.len().div_ceil(2)
+    }
+
+    /// Local times have the same text within each stretch of this many milliseconds. `None` if it shows the offset.
+    pub fn resolution(&self) -> Option<i64> {
+        let has = |specifier| self.format.contains(specifier);
+        let units = [("%L", 1), ("%S", 1000), ("%M", 60_000), ("%H", 3_600_000)];
+        let finest = units.into_iter().find(|&(specifier, _)| has(specifier));
+        (!has("%z") && !has("%Z")).then(|| finest.map_or(MILLIS_PER_DAY, |(_, millis)| millis))
+    }
+
+    /// Appends a date, at which the zone has that offset.
+    #[inline]
+    pub fn write(&self, date: i64, offset: i64, text: &mut impl Extend<char>) -> Result<()> {
+        let utc = Local::utc(date);
+        let local = Local::new(utc.days, utc.time + offset);
+        let (year, month, day) = civil_from_days(local.days);
+        let month_name = MONTHS[month as usize - 1];
+        let mut characters = self.format.chars();
+        while let Some(character) = characters.next() {
+            if character != '%' {
+                text.extend([character]);
+                continue;
+            }
+            match characters.next() {
+                Some('Y') => digits::<4>(text, four_digit(year)?),
+                Some('G') => digits::<4>(text, four_digit(local.iso_week_year())?),
+                Some('m') => digits::<2>(text, month),
+                Some('d') => digits::<2>(text, day),
+                Some('H') => digits::<2>(text, local.hour()),
+                Some('M') => digits::<2>(text, local.minute()),
+                Some('S') => digits::<2>(text, local.second()),
+                Some('L') => digits::<3>(text, local.millisecond()),
+                Some('j') => digits::<3>(text, local.day_of_year()),
+                Some('w') => digits::<1>(text, local.day_of_week()),
+                Some('u') => digits::<1>(text, local.iso_day_of_week()),
+                Some('U') => digits::<2>(text, local.week()),
+                Some('V') => digits::<2>(text, local.iso_week()),
+                Some('b') => text.extend(month_name[..3].chars()),
+                Some('B') => text.extend(month_name.chars()),
+                Some('z') => {
+                    text.extend([if offset < 0 { '-' } else { '+' }]);
+                    digits::<2>(text, offset.abs() / 3_600_000);
+                    digits::<2>(text, offset.abs() / 60_000 % 60);
+                }
+                Some('Z') => text.extend((offset / 60_000).to_string().chars()),
+                _ => text.extend(['%']),
+            }
+        }
+        Ok(())
+    }
 }
 
 fn four_digit(year: i64) -> Result<i64> {
@@ -150,10 +181,11 @@ fn four_digit(year: i64) -> Result<i64> {
     Ok(year)
 }
 
-/// Appends a number that is not negative, with zeros before it to fill the width.
-fn digits(text: &mut ArenaVec<'_, u8>, number: i64, width: usize) {
-    if width > 1 || number > 9 {
-        digits(text, number / 10, width.saturating_sub(1));
-    }
-    text.push(b'0' + (number % 10) as u8);
+/// Appends a number that is not negative, with zeros before it to fill the width. Only an offset can be wider.
+#[inline]
+fn digits<const WIDTH: u32>(text: &mut impl Extend<char>, number: i64) {
+    let number = number as u32;
+    let digit = |place| char::from(b'0' + (number / 10u32.pow(place) % 10) as u8);
+    text.extend((number >= 10u32.pow(WIDTH)).then(|| digit(WIDTH)));
+    text.extend((0..WIDTH).rev().map(digit));
 }

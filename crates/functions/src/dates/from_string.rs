@@ -57,6 +57,19 @@ pub(super) fn from_string<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Va
     }
 }
 
+/// How a `$dateFromString` whose zone and format are constant reads a text, if those are valid.
+pub fn date_parser<'a>(
+    cx: &Context<'a>,
+    args: &[Value<'a>],
+) -> Option<impl Fn(&str) -> Result<i64> + use<'a>> {
+    let format = INPUT.argument(cx, args).ok()?;
+    let zone = Zone::constant(cx, args, 1)?;
+    (format.is_some() || !cx.is_given(FORMAT)).then_some(move |text: &str| match format {
+        Some(format) => by_format(text, format, &zone),
+        None => free_form::parse(text, &zone),
+    })
+}
+
 fn by_format(text: &str, format: &str, zone: &Zone) -> Result<i64> {
     let mut reader = Reader {
         rest: text.as_bytes(),

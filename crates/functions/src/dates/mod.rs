@@ -14,13 +14,16 @@ mod zone;
 
 use aggrow_value::{Code, Result, Value, bail, codes};
 
-pub use arithmetic::{FixedBins, diff_bins, trunc_bins};
-pub(crate) use free_form::parse_default;
+pub use arithmetic::{Calendar, FixedBins, constant_bin_size, constant_shift};
+pub use format::DateFormat;
+pub use free_form::parse_default;
+pub use from_string::date_parser;
 pub use local::Local;
 pub(crate) use local::MONTHS;
-pub use parts::{CURRENT_DATE, is_part_in_utc};
+pub use parts::CURRENT_DATE;
 pub use unit::{TimeUnit, add};
-use zone::{Zone, prepared_zone};
+use zone::prepared_zone;
+pub use zone::{Offsets, Zone};
 
 use crate::Signature::{DateInZone, Named};
 use crate::{Context, Function};

@@ -77,11 +77,6 @@ pub(super) fn one_part<'a>(
     Ok(part(or_null!(Zone::argument(cx, args, 1)?).local(date)))
 }
 
-/// Whether a call of `$year` or its like, with that constant as its zone, reads dates in UTC.
-pub fn is_part_in_utc(cx: &Context<'_>, zone: Value<'_>) -> bool {
-    matches!(Zone::argument(cx, &[Value::Missing, zone], 1), Ok(Some(zone)) if zone.is_utc())
-}
-
 pub(super) fn to_parts<'a>(cx: &Context<'a>, args: &[Value<'a>]) -> Result<Value<'a>> {
     let zone = or_null!(Zone::argument(cx, args, 1)?);
     let is_iso = or_null!(optional(cx, args, 2, false, |value| match value {

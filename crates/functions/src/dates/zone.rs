@@ -67,6 +67,26 @@ pub enum Zone {
     Rules(Arc<TimeZone>),
 }
 
+/// The offsets of a zone over a stretch of time, which spare a search of its rules for each date.
+pub struct Offsets {
+    /// The dates at which the next offset starts.
+    changes: Vec<i64>,
+    offsets: Vec<i64>,
+}
+
+impl Offsets {
+    /// Milliseconds ahead of UTC at a time within the stretch.
+    #[inline]
+    pub fn at(&self, date: i64) -> i64 {
+        self.offsets[self.changes.partition_point(|&change| change <= date)]
+    }
+
+    /// The offset, if it never changes.
+    pub fn fixed(&self) -> Option<i64> {
+        self.changes.is_empty().then_some(self.offsets[0])
+    }
+}
+
 impl Zone {
     pub const UTC: Zone = Zone::Fixed(0);
 
@@ -98,6 +118,33 @@ impl Zone {
             return Ok(Some(Cow::Borrowed(zone)));
         }
         Ok(optional(cx, args, index, Zone::UTC, Zone::parse)?.map(Cow::Owned))
+    }
+
+    /// The same for a call whose `timezone` is constant; `None` if it is not valid either.
+    pub fn constant(cx: &Context<'_>, args: &[Value<'_>], index: usize) -> Option<Zone> {
+        Some(Zone::argument(cx, args, index).ok()??.into_owned())
+    }
+
+    /// Its offsets from one date to another. `None` if it has rules, and the dates are centuries away.
+    pub fn offsets(&self, first: i64, last: i64) -> Option<Offsets> {
+        let mut found = Offsets {
+            changes: Vec::new(),
+            offsets: vec![self.offset(first)],
+        };
+        let Zone::Rules(rules) = self else {
+            return Some(found);
+        };
+        let is_near = |date: i64| (-ERA..2 * ERA).contains(&date.div_euclid(1000).into());
+        (is_near(first) && is_near(last)).then_some(())?;
+        for change in rules.following(with_same_rules(first.into())) {
+            let date = change.timestamp().as_millisecond();
+            if date > last {
+                break;
+            }
+            found.changes.push(date);
+            found.offsets.push(millis(change.offset()));
+        }
+        Some(found)
     }
 
     pub fn is_utc(&self) -> bool {

@@ -34,6 +34,15 @@ pub use power::SIGMOID;
 pub use random::RAND;
 pub use similarity::{SIMILARITY_COSINE, SIMILARITY_DOT_PRODUCT, SIMILARITY_EUCLIDEAN};
 
+/// The parts of definitions that kernels share.
+pub mod shared {
+    pub use super::conversion::parse_double;
+    pub use super::percentile::percentile;
+    pub use super::regex_search::constant_regex;
+    pub use super::rounding::{PLACES, round_double};
+    pub use super::string::{MAX_TRIM_CHARS, is_blank, skip_characters};
+}
+
 use crate::Function;
 
 static FAMILIES: &[&[Function]] = &[

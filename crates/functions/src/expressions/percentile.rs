@@ -62,10 +62,15 @@ fn numbers<'a>(cx: &Context<'a>, input: Value<'a>) -> ArenaVec<'a, f64> {
 }
 
 fn select(numbers: &mut [f64], fraction: f64) -> Value<'static> {
+    percentile(numbers, fraction).map_or(Value::Null, Value::Double)
+}
+
+/// It reorders the numbers, and gives `None` if there are none.
+pub fn percentile(numbers: &mut [f64], fraction: f64) -> Option<f64> {
     if numbers.is_empty() {
-        return Value::Null;
+        return None;
     }
     let rank = ((fraction * numbers.len() as f64).ceil() as usize).clamp(1, numbers.len());
     let (_, selected, _) = numbers.select_nth_unstable_by(rank - 1, f64::total_cmp);
-    Value::Double(*selected)
+    Some(*selected)
 }

@@ -4,7 +4,7 @@ use aggrow_value::{ArenaVec, Code, Result, Value, bail, codes, ensure};
 
 use super::string::string;
 use crate::regex::{ConstantPattern, Searcher};
-use crate::{Context, Function, Named, Parameter, Preparation, Signature};
+use crate::{Context, Function, Named, Parameter, Preparation, Regex, Signature};
 
 codes! {
     INPUT_NOT_STRING = 51104, BAD_REGEX = 51105, OPTIONS_NOT_STRING = 51106, FLAGS_TWICE = 51107,
@@ -45,6 +45,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .preparing(&[PATTERN])
         .checked(check_pattern),
 ];
+
+/// The pattern of a call, if it is a valid constant.
+pub fn constant_regex<'a>(cx: &Context<'a>) -> Option<&'a Regex> {
+    Some(&cx.prepared::<ConstantPattern>(PATTERN.argument)?.regex)
+}
 
 pub(super) fn check_result_size(cx: &Context<'_>, results: usize) -> Result<()> {
     ensure!(

@@ -1,5 +1,7 @@
 //! Magnitudes, and rounding to a decimal place. A result has the type of its argument, if that holds it.
 
+use std::ops::RangeInclusive;
+
 use aggrow_value::{Decimal, Result, Rounding, Value, bail, codes, error};
 
 use super::array::WRONG_ARGUMENT_COUNT;
@@ -11,6 +13,9 @@ codes! {
     PLACE_NOT_NUMBER = 16004, ABS_OVERFLOW = 28680, PLACE_NOT_LONG = 31109, ROUND_OVERFLOW = 51080,
     ROUND_NEEDS_NUMBER = 51081, PLACE_NOT_INT = 51082, PLACE_OUT_OF_RANGE = 51083,
 }
+
+/// The decimal places that a number can be rounded to.
+pub const PLACES: RangeInclusive<i32> = -20..=100;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("$abs", Exactly(1), abs),
@@ -90,7 +95,7 @@ fn round<'a>(cx: &Context<'a>, args: &[Value<'a>], rounding: Rounding) -> Result
 
 fn decimal_place(cx: &Context<'_>, place: Value<'_>) -> Result<i32> {
     let code = match place.as_exact_i32() {
-        Some(place @ -20..=100) => return Ok(place),
+        Some(place) if PLACES.contains(&place) => return Ok(place),
         Some(_) => PLACE_OUT_OF_RANGE,
         None if matches!(place, Value::Decimal(_)) || place.as_truncated_i64().is_some() => {
             PLACE_NOT_INT
@@ -106,7 +111,8 @@ fn decimal_place(cx: &Context<'_>, place: Value<'_>) -> Result<i32> {
 }
 
 /// Rounds the double's exact value, so 2.675, which is a little less than it reads, gives 2.67.
-fn round_double(number: f64, place: i32, rounding: Rounding) -> f64 {
+#[inline]
+pub fn round_double(number: f64, place: i32, rounding: Rounding) -> f64 {
     let to_whole = if rounding == Rounding::HalfEven {
         f64::round_ties_even
     } else {

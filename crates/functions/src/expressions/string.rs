@@ -17,7 +17,7 @@ codes! {
 
 /// MongoDB's limits, in bytes.
 const MAX_STRING: usize = 16 << 20;
-const MAX_TRIM_CHARS: usize = 4096;
+pub const MAX_TRIM_CHARS: usize = 4096;
 
 const TRIM: Signature = Signature::Named(Named {
     parameters: &[
@@ -76,7 +76,8 @@ pub(super) fn check_length(cx: &Context<'_>, bytes: usize) -> Result<()> {
 }
 
 /// The text after so many characters, or `None` if it has fewer.
-pub(super) fn skip_characters(text: &str, count: usize) -> Option<&str> {
+#[inline]
+pub fn skip_characters(text: &str, count: usize) -> Option<&str> {
     let mut characters = text.chars();
     if count > 0 {
         characters.nth(count - 1)?;
@@ -203,7 +204,8 @@ fn recased<'a>(cx: &Context<'a>, value: Value<'a>, recase: fn(&mut str)) -> Resu
 }
 
 /// MongoDB's white space: NUL is, and some of Unicode's is not.
-fn is_blank(character: char) -> bool {
+#[inline]
+pub fn is_blank(character: char) -> bool {
     matches!(character, '\0' | '\t'..='\r' | ' ' | '\u{a0}' | '\u{1680}' | '\u{2000}'..='\u{200a}')
 }
 

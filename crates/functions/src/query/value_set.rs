@@ -55,7 +55,7 @@ impl ValueSet {
     pub fn contains(&self, value: Value<'_>) -> bool {
         match value {
             Value::String(text) | Value::Symbol(text) => self.contains_text(text),
-            Value::ObjectId(id) => self.members.object_ids.contains(&id),
+            Value::ObjectId(id) => self.contains_object_id(id),
             _ if let Some(integer) = value.as_exact_i64() => self.contains_integer(integer),
             _ => self.search(value),
         }
@@ -64,6 +64,11 @@ impl ValueSet {
     #[inline]
     pub fn contains_integer(&self, integer: i64) -> bool {
         self.members.integers.contains(&integer)
+    }
+
+    #[inline]
+    pub fn contains_object_id(&self, id: [u8; 12]) -> bool {
+        self.members.object_ids.contains(&id)
     }
 
     #[inline]

@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_column::{
@@ -204,6 +205,7 @@ impl<F: RowFormat> Source for RowSource<F> {
             .saturating_mul(CHUNK_BYTES_PER_ROW)
             .min(max_bytes);
         let max_rows = (max_bytes / format.implied_bytes().max(1)).clamp(1, request.batch_size);
+        let is_lenient = Arc::new(AtomicBool::new(false));
         let batches = Arc::new(move |chunk: io::Result<Chunk>, start: Place| -> Batches {
             let format = format.clone();
             let origin = origin.clone();
@@ -214,6 +216,7 @@ impl<F: RowFormat> Source for RowSource<F> {
                     format,
                     origin,
                     request,
+                    is_lenient: is_lenient.clone(),
                     chunk,
                     start,
                     at: Some(0),
@@ -298,6 +301,8 @@ struct ChunkBatches<F> {
     format: F,
     origin: Arc<Origin>,
     request: Arc<ScanRequest>,
+    /// Whether the filter kept most of the scan's latest batch. Then nothing is saved by reading its paths apart.
+    is_lenient: Arc<AtomicBool>,
     max_rows: usize,
     chunk: Chunk,
     start: Place,
@@ -407,10 +412,12 @@ impl<F: RowFormat> ChunkBatches<F> {
         let first_pass = request
             .filter
             .as_ref()
-            .filter(|filter| request.paths == PathSet::Whole && filter.paths != PathSet::Whole);
+            .filter(|filter| request.paths == PathSet::Whole && filter.paths != PathSet::Whole)
+            .filter(|_| !self.is_lenient.load(Relaxed));
         let paths = first_pass.map_or_else(|| request.all_paths(), |filter| filter.paths.clone());
         let mut starts = Vec::new();
         let mut documents = self.documents(at, &paths, &mut starts);
+        let read = starts.len();
         if let Some(filter) = first_pass {
             starts = (filter.keeps)(&documents)?
                 .set_indices()
@@ -428,11 +435,11 @@ impl<F: RowFormat> ChunkBatches<F> {
                 Column::Long(ids.collect::<Vec<_>>().into()),
             ));
         }
-        if first_pass.is_some() {
-            Ok(batch)
-        } else {
-            request.filtered(batch)
+        if first_pass.is_none() {
+            batch = request.filtered(batch)?;
         }
+        self.is_lenient.store(4 * batch.len() > 3 * read, Relaxed);
+        Ok(batch)
     }
 }
 

@@ -4,6 +4,9 @@
 /// one more, so that it too reads back as it was.
 #[inline]
 pub fn is_needed(text: &str) -> bool {
+    if text.starts_with(|first: char| first.is_ascii_alphanumeric()) {
+        return false;
+    }
     let text = text.trim_start_matches('\'');
     text.starts_with(['\t', '\r', '\n'])
         || text

@@ -242,7 +242,7 @@ impl Survey<'_> {
         // Counting takes a pass over the chunk, and every cell of a row may show something new.
         let line = LazyCell::new(line);
         for (tally, &index) in found.tallies.iter_mut().zip(self.columns) {
-            tally.add(rows.record.cell(chunk, index), || *line);
+            tally.add(rows.record.cell(chunk, index), 1, || *line);
         }
     }
 

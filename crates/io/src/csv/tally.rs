@@ -33,13 +33,13 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// `line` is asked only for a cell that shows something new.
+    /// Adds a cell that comes so many times. `line` is asked only for one that shows something new.
     #[inline]
-    pub fn add(&mut self, cell: Cell<'_>, line: impl FnOnce() -> u64) {
+    pub fn add(&mut self, cell: Cell<'_>, times: u64, line: impl FnOnce() -> u64) {
         let mut traits = look::traits(cell.text);
-        self.values += u64::from(traits != Traits::NONE);
-        self.ordered += u64::from(traits.has(Traits::NUMBER | Traits::DATE));
-        self.tagged += u64::from(traits.has(Traits::TAGGED));
+        self.values += times * u64::from(traits != Traits::NONE);
+        self.ordered += times * u64::from(traits.has(Traits::NUMBER | Traits::DATE));
+        self.tagged += times * u64::from(traits.has(Traits::TAGGED));
         if cell.is_quoted {
             traits |= Traits::QUOTED | Traits::NEEDLESSLY_QUOTED.when(!may_need_quotes(cell.text));
         } else {

@@ -26,20 +26,21 @@ pub struct Strings {
 }
 
 impl Strings {
+    /// Adds a string that comes so many times.
     #[inline]
-    pub fn add(&mut self, text: &str, name: &str) {
+    pub fn add(&mut self, text: &str, times: u64, name: &str) {
         let has_rows = || text.contains(['\n', '\r']) && text.contains([',', '\t']);
         self.hides_row =
             self.hides_row || text == name || Label::of(text.as_bytes()).is_some() || has_rows();
         let text = text.as_bytes();
-        self.count += 1;
+        self.count += times;
         self.has_blank |= text.is_empty();
         self.has_plain = self.has_plain || !may_need_quotes(text);
         let cell = Cell {
             text,
             is_quoted: false,
         };
-        self.tally.add(cell, || 0);
+        self.tally.add(cell, times, || 0);
     }
 
     pub fn merge(&mut self, later: &Strings) {
@@ -193,7 +194,8 @@ impl Column {
 #[inline]
 fn needs_quotes(text: &str) -> bool {
     let is_special = |byte| matches!(byte, b',' | b';' | b'\t' | b'|' | b'"' | b'\n' | b'\r');
-    text.bytes().any(is_special)
+    text.bytes()
+        .fold(false, |has_any, byte| has_any | is_special(byte))
         || text.trim_ascii().len() < text.len()
         || text.starts_with('\u{feff}')
 }

@@ -143,6 +143,20 @@ impl Source for Files {
         }))
     }
 
+    fn bytes(&self) -> Option<u64> {
+        let sizes = self
+            .inputs
+            .iter()
+            .map(|input| (!input.is_pipe()).then(|| input.len()));
+        sizes.sum()
+    }
+
+    fn reads_paths_apart(&self) -> bool {
+        let is_local_parquet =
+            |input: &Input| input.ending() == "parquet" && !input.is_remote() && !input.is_pipe();
+        self.inputs.iter().all(is_local_parquet)
+    }
+
     fn can_fetch(&self) -> bool {
         let is_slow = |input: &Input| input.is_remote() && input.ending() != "parquet";
         if self.inputs.len() > MAX_FETCHED_FILES || self.inputs.iter().any(is_slow) {

@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use aggrow_column::{Column, Dictionary, Kind};
 use aggrow_value::calendar::Iso;
 use aggrow_value::text::{self, Hex, JsonMode};
 use aggrow_value::{Type, Value, bson};
+use arrow::array::Array;
 
 use super::flat::{FlatColumns, columns};
 use super::parts::{Growth, Part};
@@ -22,7 +24,7 @@ const SCALARS: [Type; 7] = [Type::Int, Type::Long, Type::Double, Type::Decimal, 
 /// A value as mongoexport writes it in CSV, but a whole double keeps its point.
 fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
-        Value::Double(_) => write!(out, "{value}"),
+        Value::Double(double) if !double.is_finite() => write!(out, "{value}"),
         Value::Decimal(number) => write!(out, "{number}"),
         Value::Date(millis) => write!(out, "{}", Iso(millis)),
         Value::ObjectId(id) => write!(out, "ObjectId({})", Hex(&id)),
@@ -31,18 +33,34 @@ fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
     .expect(INFALLIBLE)
 }
 
+/// Shows each string among some cells, with how many of them it stands for.
+fn count_strings(cells: &Column, mut visit: impl FnMut(&str, u64)) {
+    match cells.part(Kind::String) {
+        Some(Column::Dictionary(Dictionary { codes, values })) if values.len() < codes.len() => {
+            let mut counts = vec![0; values.len()];
+            codes.iter().for_each(|&code| counts[code as usize] += 1);
+            for (code, &times) in counts.iter().enumerate().filter(|&(_, &times)| times > 0) {
+                visit(values.value(code), times);
+            }
+        }
+        Some(strings) => strings.for_each(|text| visit(text.as_str().unwrap_or_default(), 1)),
+        None => {}
+    }
+}
+
 fn strings(spooled: &Spooled, parts: &[Part], flat: &FlatColumns<'_>) -> io::Result<Vec<Strings>> {
     let columns = &flat.all;
     let none = vec![Strings::default(); columns.len()];
     let survey = |part: &Part| {
         let mut strings = none.clone();
-        flat.for_each_row(spooled.read(part)?, |row| {
-            for ((cell, column), strings) in row.iter().zip(columns).zip(&mut strings) {
-                if let Value::String(text) = cell {
-                    strings.add(text, column.path[0]);
-                }
-            }
-        });
+        let cells = spooled
+            .read(part)?
+            .map_or(Vec::new(), |documents| flat.cells(&documents));
+        for ((cells, column), strings) in cells.iter().zip(columns).zip(&mut strings) {
+            count_strings(cells, |text, times| {
+                strings.add(text, times, column.path[0])
+            });
+        }
         Ok(strings)
     };
     let mut all = none.clone();
@@ -109,6 +127,10 @@ pub fn write(
                     Value::Missing | Value::Null => {}
                     Value::String(text) => {
                         note_guard(heading.push_text(index, &shown(text, encoder), &mut lines));
+                    }
+                    // Their text has nothing that needs quotes or escapes.
+                    Value::Int(_) | Value::Long(_) | Value::Double(_) | Value::Date(_) => {
+                        write_value(value, &mut lines)
                     }
                     value => {
                         cell.clear();

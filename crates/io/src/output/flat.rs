@@ -1,10 +1,9 @@
 //! The columns of CSV and of a table: one for each path.
 
 use std::io;
-use std::ops::Range;
 
 use aggrow_column::Column;
-use aggrow_value::{Field, NameMap, Type, Value};
+use aggrow_value::{Arena, Name, NameMap, PathSet, Type, Value};
 
 use crate::csv::can_nest;
 use crate::profile::{FieldProfile, MAX_NAMES, ObjectProfile, Profile, Rarity};
@@ -14,53 +13,79 @@ pub struct Flat<'a> {
     pub values: &'a Profile,
 }
 
-#[derive(Default)]
 pub struct FlatColumns<'a> {
     pub all: Vec<Flat<'a>>,
     fields: NameMap<Cells>,
+    paths: PathSet,
 }
 
 /// The columns of one field.
 struct Cells {
-    columns: Range<usize>,
+    /// The first of them.
+    column: usize,
     /// Its own fields, if it is split.
     inner: Option<NameMap<Cells>>,
 }
 
-impl FlatColumns<'_> {
+fn paths_of(fields: &NameMap<Cells>) -> PathSet {
+    let field = |(name, cells): &(Name, Cells)| {
+        (
+            name.clone(),
+            cells.inner.as_ref().map_or(PathSet::Whole, paths_of),
+        )
+    };
+    PathSet::Fields(fields.iter().map(field).collect())
+}
+
+impl<'a> FlatColumns<'a> {
+    fn new(all: Vec<Flat<'a>>, fields: NameMap<Cells>) -> FlatColumns<'a> {
+        FlatColumns {
+            paths: paths_of(&fields),
+            all,
+            fields,
+        }
+    }
+
+    /// The cells of each column. Of two fields with one name, they have the first.
+    pub fn cells(&self, documents: &Column) -> Vec<Column> {
+        let mut cells = vec![Column::missing(documents.len()); self.all.len()];
+        fill(&self.fields, &documents.project(&self.paths), &mut cells);
+        cells
+    }
+
     /// Shows the cells of each document, if there are any documents.
     pub fn for_each_row(&self, documents: Option<Column>, mut visit: impl FnMut(&[Value<'_>])) {
         let Some(documents) = documents else {
             return;
         };
-        let Ok(()) = documents.try_for_each(|document, arena| {
-            let row = arena.alloc_slice_fill_copy(self.all.len(), Value::Missing);
-            fill(&self.fields, document.as_object().unwrap_or_default(), row);
-            visit(row);
-            Ok::<_, std::convert::Infallible>(())
-        });
+        let cells = self.cells(&documents);
+        let mut arena = Arena::new();
+        for row in 0..documents.len() {
+            arena.reset();
+            visit(
+                arena.alloc_slice_fill_iter(cells.iter().map(|column| column.value(row, &arena))),
+            );
+        }
     }
 }
 
-/// It goes backwards, so that of two fields with one name the first stays.
-fn fill<'v>(fields: &NameMap<Cells>, object: &[Field<'v>], row: &mut [Value<'v>]) {
-    let mut later = fields.len();
-    for &(name, value) in object.iter().rev() {
-        // Usually the fields are in the order of the columns.
-        let guess = later.checked_sub(1).filter(|&guess| {
-            let (own, _) = &fields[guess];
-            &**own == name
-        });
-        let Some(position) = guess.or_else(|| fields.position(name)) else {
-            continue;
-        };
-        later = position;
-        let (_, Cells { columns, inner }) = &fields[position];
-        match inner {
-            None => row[columns.start] = value,
-            Some(inner) => {
-                row[columns.clone()].fill(Value::Missing);
-                fill(inner, value.as_object().unwrap_or_default(), row);
+fn fill(fields: &NameMap<Cells>, objects: &Column, cells: &mut [Column]) {
+    let mut place = |own: &Cells, values: &Column| match &own.inner {
+        None => cells[own.column] = values.clone(),
+        Some(inner) => fill(inner, values, cells),
+    };
+    match objects {
+        Column::Object(objects) => {
+            for (name, values) in objects.fields.iter().rev() {
+                fields
+                    .find(name)
+                    .into_iter()
+                    .for_each(|own| place(own, values));
+            }
+        }
+        _ => {
+            for (name, own) in fields {
+                place(own, &objects.descend(std::slice::from_ref(name)));
             }
         }
     }
@@ -98,14 +123,13 @@ impl<'a> Splitter<'a> {
         let mut fields = NameMap::new();
         for FieldProfile { name, values, .. } in &objects.fields {
             let path = [parent, &[&**name]].concat();
-            let start = self.columns.len();
+            let column = self.columns.len();
             let split = self.split(values).filter(|_| can_nest(name));
             let inner = split.map(|inner| self.flatten(inner, &path));
             if inner.is_none() {
                 self.columns.push(Flat { path, values });
             }
-            let columns = start..self.columns.len();
-            fields.push(name.clone(), Cells { columns, inner });
+            fields.push(name.clone(), Cells { column, inner });
         }
         fields
     }
@@ -129,7 +153,7 @@ impl<'a> Splitter<'a> {
 
 pub fn columns(profile: &Profile, splits_sparse: bool) -> io::Result<FlatColumns<'_>> {
     let Some(objects) = &profile.objects else {
-        return Ok(FlatColumns::default());
+        return Ok(FlatColumns::new(Vec::new(), NameMap::new()));
     };
     if objects.others.is_some() {
         return Err(io::Error::other(format!(
@@ -146,10 +170,7 @@ pub fn columns(profile: &Profile, splits_sparse: bool) -> io::Result<FlatColumns
             columns: Vec::new(),
         };
         let fields = splitter.flatten(objects, &[]);
-        FlatColumns {
-            all: splitter.columns,
-            fields,
-        }
+        FlatColumns::new(splitter.columns, fields)
     };
     let is_rare = |column: &&Flat<'_>| {
         column.path.len() > 1 && !Rarity::COMMON.admits(column.values.total(), documents)

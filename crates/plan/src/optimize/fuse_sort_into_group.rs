@@ -1,7 +1,7 @@
 //! Hands a `$sort` to the `$group` after it, where heaps can follow its order: for `$first`, `$last` and their kin.
 //! The documents then need not be held, nor sorted.
 
-use aggrow_functions::accumulators::{Method, constant_count_to_pick};
+use aggrow_functions::accumulators::Method;
 
 use crate::{Accumulation, Plan, Stage};
 
@@ -23,21 +23,5 @@ pub fn apply(plan: &mut Plan) -> bool {
 }
 
 fn needs_no_sorted_input(accumulation: &Accumulation) -> bool {
-    let Accumulation {
-        accumulator,
-        input,
-        n,
-        sort_by,
-        ..
-    } = accumulation;
-    let can_fail = input.can_fail() || sort_by.as_ref().is_some_and(|by| by.can_fail());
-    match accumulator.method {
-        _ if can_fail => false,
-        Method::Sum | Method::Count | Method::Average => true,
-        Method::Pick(pick) => n.iter().all(|n| {
-            n.as_constant()
-                .is_some_and(|n| constant_count_to_pick(accumulator.name, pick, n.get()).is_ok())
-        }),
-        Method::Collect { .. } => false,
-    }
+    !accumulation.can_fail() && !matches!(accumulation.accumulator.method, Method::Collect { .. })
 }

@@ -6,10 +6,13 @@
 mod append_overwritten;
 mod coalesce_limits;
 mod conditions;
+pub mod demand;
+mod ends;
 mod fold_constants;
 mod fuse_sort_into_group;
 mod fuse_top_k;
 mod keep_places;
+mod limit_matches;
 mod limit_partitions;
 mod move_limits_up;
 mod move_matches_up;
@@ -63,6 +66,7 @@ pub static RULES: &[Rule] = &[
     },
     rule!(append_overwritten, true),
     rule!(plan_joins, true, with collation),
+    rule!(limit_matches, false),
     rule!(move_limits_up, true),
     rule!(coalesce_limits, false),
     rule!(fuse_top_k, false),

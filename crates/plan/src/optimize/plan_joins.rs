@@ -7,7 +7,7 @@
 
 use aggrow_functions::expressions;
 use aggrow_functions::query::Query;
-use aggrow_value::{Collation, Path, Variable};
+use aggrow_value::{Collation, Path, PathSet, Variable};
 
 use super::move_matches_up;
 use crate::{Call, Expr, JoinKey, Lookup, Origin, Plan, Predicate, PredicateExt, Stage, Unwind};
@@ -49,6 +49,7 @@ fn as_join(plan: &Plan, visible: &[Variable], collation: &Collation) -> Option<P
         foreign: Plan::new(plan.origin.clone()),
         key: JoinKey::All,
         body: Plan::new(Origin::Input),
+        keep: PathSet::Whole,
         variables: Vec::new(),
         visible: visible.to_vec(),
         output: output.clone(),

@@ -1,7 +1,9 @@
-//! Works out, from the last stage back, which paths are needed: a scan reads no others, and a sort carries none.
+//! Works out, from the last stage back, which paths are needed: a scan reads no others, a sort or a join carries
+//! none, and a group computes none that cannot fail.
 
 use aggrow_value::{Name, PathSet};
 
+use super::demand;
 use crate::{Origin, Plan, Stage, TopK};
 
 pub fn apply(plan: &mut Plan) -> bool {
@@ -26,8 +28,16 @@ fn narrow(plan: &mut Plan, mut needed: PathSet, changed: &mut bool) -> PathSet {
             }
             Stage::Lookup(lookup) => {
                 let mut foreign = narrow(&mut lookup.body, under(&lookup.output), changed);
+                lookup.keep = foreign.clone();
                 lookup.key.collect_foreign_paths(&mut foreign);
                 narrow(&mut lookup.foreign, foreign, changed);
+            }
+            Stage::Group(group) => {
+                let before = group.accumulations.len();
+                group
+                    .accumulations
+                    .retain(|each| needed.get(&each.name).is_some() || each.can_fail());
+                *changed |= group.accumulations.len() < before;
             }
             Stage::GraphLookup(graph) => {
                 let mut foreign = under(&graph.output);
@@ -49,7 +59,7 @@ fn narrow(plan: &mut Plan, mut needed: PathSet, changed: &mut bool) -> PathSet {
             }
             _ => {}
         }
-        needed = stage.input_paths(needed);
+        needed = demand::of_stage(stage, needed);
     }
     if let Origin::Scan(scan) = &mut plan.origin {
         *changed |= needed != PathSet::Whole;

@@ -1,7 +1,9 @@
 //! The stages that hold pipelines or read other collections: `$lookup`, `$graphLookup`, `$unionWith` and `$facet`.
 
 use aggrow_functions::Named;
-use aggrow_value::{Code, Field, Name, Path, Result, Value, Variable, bail, codes, ensure};
+use aggrow_value::{
+    Code, Field, Name, Path, PathSet, Result, Value, Variable, bail, codes, ensure,
+};
 
 use super::Parser;
 use super::forms::optional;
@@ -123,6 +125,7 @@ impl Parser<'_> {
             foreign,
             key,
             body,
+            keep: PathSet::Whole,
             variables,
             visible,
             output,

@@ -15,7 +15,14 @@ pub struct Hex<'a>(pub &'a [u8]);
 
 impl std::fmt::Display for Hex<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        let digit = |half: u8| b"0123456789abcdef"[usize::from(half)];
+        let mut pairs = [[0; 2]; 16];
+        self.0.chunks(pairs.len()).try_for_each(|bytes| {
+            for (pair, &byte) in pairs.iter_mut().zip(bytes) {
+                *pair = [digit(byte >> 4), digit(byte & 15)];
+            }
+            f.write_str(str::from_utf8(pairs[..bytes.len()].as_flattened()).expect("it is ASCII"))
+        })
     }
 }
 

@@ -17,6 +17,16 @@ impl Arrays {
         self.item_count().saturating_mul(item_bytes)
     }
 
+    /// The only item of each row, if each has just one.
+    pub fn only_items(&self) -> Option<Column> {
+        let are_single = self.lengths().fold(true, |all, length| all & (length == 1));
+        match self.is_contiguous() {
+            _ if !are_single => None,
+            true => Some(Column::clone(&self.items)),
+            false => Some(self.items.take(&self.starts.to_vec().into())),
+        }
+    }
+
     /// For each row, whether any of its items passes. `test` sees only items that belong to a row.
     pub fn any_item<E>(
         &self,

@@ -2,17 +2,14 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, Column};
+use aggrow_column::{Arrays, Column, Rows, masks};
 use aggrow_functions::Context;
-use aggrow_value::{DoubleDouble, Value};
-use arrow::buffer::BooleanBuffer;
 
 use super::boolean::choose;
-use super::numeric::narrowed;
-use super::operand::Operand;
+use super::operand::{MAX_ALLOCATED_BYTES, arrays, exact_ints};
 
-/// A kernel has no guard, so it leaves a batch that would take more than this to the definition.
-const MAX_ALLOCATED_BYTES: usize = 4 << 20;
+/// In place of an index that is outside its array.
+const OUTSIDE: u32 = u32::MAX;
 
 pub fn size(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     let [Column::Array(arrays)] = arguments else {
@@ -27,22 +24,15 @@ pub fn size(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     ))
 }
 
-/// Numbers of any binary type, if each is a 32-bit integer.
-fn exact_ints(column: &Column) -> Option<Vec<i32>> {
-    let len = column.len();
-    if let Some(ints) = Operand::ints(column) {
-        return Some(ints.zip(&ints, len, |int, _| int));
-    }
-    let numbers = Operand::doubles(column)?;
-    let are_exact = !numbers.any(|number| f64::from(number as i32) != number);
-    are_exact.then(|| numbers.zip(&numbers, len, |number, _| number as i32))
+fn ints(column: &Column) -> Option<Vec<i32>> {
+    Some(exact_ints(column)?.into_vec(column.len()))
 }
 
 pub fn item_at(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     let [Column::Array(arrays), indexes] = arguments else {
         return None;
     };
-    Some(items_at(arrays, exact_ints(indexes)?.into_iter()))
+    Some(items_at(arrays, ints(indexes)?.into_iter()))
 }
 
 /// `$first` for the index 0, and `$last` for -1.
@@ -57,15 +47,16 @@ pub fn end_item(arguments: &[Column], index: i32) -> Option<Column> {
 fn items_at(arrays: &Arrays, indexes: impl Iterator<Item = i32>) -> Column {
     let from_start = |(length, index): (u32, i32)| {
         let origin = if index < 0 { length } else { 0 };
-        origin.checked_add_signed(index).filter(|&at| at < length)
+        let at = origin.wrapping_add_signed(index);
+        if at < length { at } else { OUTSIDE }
     };
-    let indexes: Vec<Option<u32>> = arrays.lengths().zip(indexes).map(from_start).collect();
-    let places = (0..).zip(&indexes);
-    let items = arrays.take_items(places.filter_map(|(row, &index)| Some((row, index?))));
+    let indexes: Vec<u32> = arrays.lengths().zip(indexes).map(from_start).collect();
+    let is_found = masks::of(&indexes, |index| index != OUTSIDE);
+    let found = Rows::of(&is_found);
+    let items = arrays.take_items(found.iter().map(|&row| (row, indexes[row as usize])));
     if items.len() == indexes.len() {
         return items;
     }
-    let is_found = BooleanBuffer::collect_bool(indexes.len(), |row| indexes[row].is_some());
     let absent = Column::missing(indexes.len() - items.len());
     choose(&is_found, items, absent)
 }
@@ -74,7 +65,7 @@ pub fn slice(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     let [Column::Array(arrays), positions, counts @ ..] = arguments else {
         return None;
     };
-    let positions = exact_ints(positions)?;
+    let positions = ints(positions)?;
     let rows = arrays.lengths().zip(positions);
     let place = |length: u32, position: i32| {
         let distance = length.min(position.unsigned_abs());
@@ -94,7 +85,7 @@ pub fn slice(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
             }
         })));
     };
-    let counts = exact_ints(counts)?;
+    let counts = ints(counts)?;
     if counts.iter().any(|&count| count <= 0) {
         return None;
     }
@@ -110,8 +101,8 @@ pub fn range(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     let [starts, ends] = arguments else {
         return None;
     };
-    let starts = exact_ints(starts)?;
-    let ends = exact_ints(ends)?;
+    let starts = ints(starts)?;
+    let ends = ints(ends)?;
     let ranges = || starts.iter().zip(&ends).map(|(&start, &end)| start..end);
     let count: usize = ranges().map(|range| range.len()).sum();
     if count > MAX_ALLOCATED_BYTES / size_of::<i32>() {
@@ -123,37 +114,35 @@ pub fn range(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     Some(Arrays::with_lengths(lengths, Column::Int(items.into())))
 }
 
-pub fn sum(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
-    let [Column::Array(arrays)] = arguments else {
-        return None;
-    };
-    if arrays.contiguous_bytes() > MAX_ALLOCATED_BYTES {
+pub fn reverse(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
+    let arrays = arrays(&arguments[0])?;
+    let mut places = Vec::with_capacity(arrays.items.len());
+    for row in 0..arrays.len() {
+        places.extend(arrays.range(row).rev().map(|place| place as u32));
+    }
+    Some(arrays.with_items(arrays.items.take(&places.into())))
+}
+
+pub fn concat(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
+    let parts = arguments.iter().map(|column| arrays(&column.expanded()));
+    let parts: Vec<_> = parts.collect::<Option<_>>()?;
+    let items = Vec::from_iter(parts.iter().map(|part| part.items.clone()));
+    let count: usize = items.iter().map(Column::len).sum();
+    if count * items.iter().map(Column::cell_bytes).max()? > MAX_ALLOCATED_BYTES {
         return None;
     }
-    let arrays = arrays.contiguous();
-    let ranges = (0..arrays.len()).map(|row| arrays.range(row));
-    match &arrays.items {
-        Column::Int(items) => {
-            let totals = ranges.map(|range| {
-                items.values()[range]
-                    .iter()
-                    .map(|&item| i64::from(item))
-                    .sum()
-            });
-            Some(narrowed(&totals.collect::<Vec<i64>>()))
+    let mut places = Vec::with_capacity(count);
+    let mut offsets = vec![0];
+    for row in 0..arguments[0].len() {
+        let mut first = 0;
+        for part in &parts {
+            places.extend(part.range(row).map(|place| (first + place) as u32));
+            first += part.items.len();
         }
-        Column::Double(items) => {
-            let total = |items: &[f64]| {
-                let mut total = DoubleDouble::default();
-                items.iter().for_each(|&item| total.add(item));
-                if items.is_empty() {
-                    Value::Int(0)
-                } else {
-                    Value::Double(total.value())
-                }
-            };
-            Some(ranges.map(|range| total(&items.values()[range])).collect())
-        }
-        _ => None,
+        offsets.push(places.len() as u32);
     }
+    Some(Arrays::column(
+        offsets,
+        Column::concat(&items).take(&places.into()),
+    ))
 }

@@ -1,13 +1,15 @@
 //! Comparisons of two uniform columns, for expressions and for queries.
 
+use std::cmp::Ordering;
+
 use aggrow_column::{Column, Kind, masks};
 use aggrow_functions::{Comparison, Context};
-use aggrow_value::{Collation, Type, Value};
-use arrow::array::{Datum, StringViewArray, TimestampMillisecondArray};
+use aggrow_value::{Collation, Decimal, Type, Value, compare_numbers};
+use arrow::array::{BooleanArray, Datum, StringViewArray};
 use arrow::buffer::BooleanBuffer;
 use arrow_ord::cmp;
 
-use super::operand::Operand;
+use super::operand::{Operand, constant};
 use super::types::uniform_type;
 
 /// Integers up to this size are exact as doubles.
@@ -20,26 +22,22 @@ pub fn expression(
 ) -> Option<Column> {
     let left = &arguments[0];
     let right = &arguments[1];
-    // An array or an object need not be read to be compared with a value of another type.
-    let is_container = |column: &Column| {
-        matches!(
-            column.kind(),
-            Some(Kind::Array | Kind::Object | Kind::Document)
-        )
+    let rank = |column| uniform_type(column).map(Type::rank);
+    let mask = match rank(left)?.cmp(&rank(right)?) {
+        // An array need not be read to be compared with an empty one.
+        Ordering::Equal
+            if let (Column::Array(arrays), Some(Value::Array([]))) = (left, constant(right)) =>
+        {
+            let orders = arrays.lengths().map(|length| length.cmp(&0));
+            orders.map(|order| comparison.accepts(order)).collect()
+        }
+        Ordering::Equal => compare(comparison, left, right, cx.collation)?,
+        order => masks::filled(left.len(), comparison.accepts(order)),
     };
-    if is_container(left) || is_container(right) {
-        let rank = |column| uniform_type(cx, column).map(Type::rank);
-        let order = Some(rank(left)?.cmp(&rank(right)?)).filter(|order| order.is_ne())?;
-        return Some(Column::bools(masks::filled(
-            left.len(),
-            comparison.accepts(order),
-        )));
-    }
-    compare(comparison, left, right, cx.collation).map(Column::bools)
+    Some(Column::bools(mask))
 }
 
-/// Compares numbers with numbers, dates with dates, or strings with strings. It declines NaN, on which queries and
-/// expressions differ.
+/// Compares scalars of one type, or numbers of any. It declines NaN, on which queries and expressions differ.
 pub fn compare(
     comparison: Comparison,
     left: &Column,
@@ -57,7 +55,25 @@ pub fn compare(
             &Operand::ints(right)?,
             left.len(),
         )),
-        (Kind::Date, Kind::Date) => by_arrow(comparison, left, right),
+        (Kind::Bool, Kind::Bool) => by_arrow(comparison, left, right),
+        (Kind::Date, Kind::Date) => Some(numbers(
+            comparison,
+            &Operand::dates(left)?,
+            &Operand::dates(right)?,
+            left.len(),
+        )),
+        (Kind::ObjectId, Kind::ObjectId) => Some(numbers(
+            comparison,
+            &Operand::object_ids(left)?.map(id_number),
+            &Operand::object_ids(right)?.map(id_number),
+            left.len(),
+        )),
+        (Kind::Decimal, _) | (_, Kind::Decimal) => Some(numbers(
+            comparison,
+            &Operand::Many(decimal_orders(left, right)?.into()),
+            &Operand::One(0),
+            left.len(),
+        )),
         (Kind::Int | Kind::Long, Kind::Int | Kind::Long) => Some(numbers(
             comparison,
             &Operand::integers(left)?,
@@ -73,7 +89,30 @@ pub fn compare(
     }
 }
 
-fn exact_doubles(column: &Column) -> Option<Operand<'_, f64>> {
+/// A number that compares as the id does.
+pub fn id_number(id: [u8; 12]) -> u128 {
+    let mut bytes = [0; 16];
+    bytes[..12].copy_from_slice(&id);
+    u128::from_be_bytes(bytes)
+}
+
+/// For each row -1, 0 or 1. The left side has decimals, or both have decimals or integers.
+fn decimal_orders(left: &Column, right: &Column) -> Option<Vec<i8>> {
+    let without_nan = |column| {
+        Operand::decimals(column).filter(|all| !all.any(|bits| Decimal::from_bytes(bits).is_nan()))
+    };
+    let lefts = without_nan(left)?;
+    if let Some(double @ Value::Double(_)) = constant(right).filter(|value| !value.is_nan()) {
+        let order = |bits| compare_numbers(Value::Decimal(Decimal::from_bytes(bits)), double) as i8;
+        return Some(lefts.map(order).into_vec(left.len()));
+    }
+    Some(lefts.zip(&without_nan(right)?, left.len(), |a, b| {
+        Decimal::from_bytes(a).compare(Decimal::from_bytes(b)) as i8
+    }))
+}
+
+/// Numbers as doubles that compare as they do. It declines NaN.
+pub fn exact_doubles(column: &Column) -> Option<Operand<'_, f64>> {
     let operand = Operand::doubles(column)?;
     let is_odd = if column.kind() == Some(Kind::Long) {
         operand.any(|n| n.abs() >= EXACT)
@@ -115,11 +154,11 @@ fn by_arrow(comparison: Comparison, left: &Column, right: &Column) -> Option<Boo
 
 fn datum(column: &Column) -> Option<Box<dyn Datum>> {
     Some(match column {
-        Column::Date(array) => Box::new(array.clone()),
+        Column::Bool(array) => Box::new(array.clone()),
         Column::String(array) => Box::new(array.clone()),
         Column::Dictionary(dictionary) => Box::new(dictionary.strings()),
         Column::Constant(constant, _) => match constant.get() {
-            Value::Date(millis) => Box::new(TimestampMillisecondArray::new_scalar(millis)),
+            Value::Bool(truth) => Box::new(BooleanArray::new_scalar(truth)),
             Value::String(text) => Box::new(StringViewArray::new_scalar(text)),
             _ => return None,
         },

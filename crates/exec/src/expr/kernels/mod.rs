@@ -6,15 +6,24 @@
 mod array;
 mod boolean;
 mod comparison;
+mod conversion;
 mod date;
+mod maths;
 mod numeric;
+mod object;
 mod operand;
+mod set;
+mod statistics;
 mod table;
+mod text;
 mod types;
 
 pub use boolean::{choose, truth};
 pub use comparison::compare;
 pub use numeric::narrowed;
+pub use set::members;
 #[cfg(test)]
 pub use table::KERNELS;
 pub use table::{Kernel, find};
+pub use text::matching;
+pub use types::uniform_type;

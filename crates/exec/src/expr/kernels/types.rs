@@ -2,20 +2,20 @@
 
 use aggrow_column::{Column, Kind};
 use aggrow_functions::Context;
-use aggrow_value::{Constant, Type, Value};
+use aggrow_value::{Arena, Constant, Type, Value};
 
 /// The type of all rows. It is `None` if they may differ.
-pub fn uniform_type(cx: &Context<'_>, column: &Column) -> Option<Type> {
+pub fn uniform_type(column: &Column) -> Option<Type> {
     match column.kind()? {
         Kind::Array => Some(Type::Array),
         Kind::Object | Kind::Document => Some(Type::Object),
         Kind::Other => None,
-        _ => Some(column.value(0, cx.arena).type_of()),
+        _ => (!column.is_empty()).then(|| column.value(0, &Arena::new()).type_of()),
     }
 }
 
-pub fn name(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
-    let name = Value::String(uniform_type(cx, &arguments[0])?.name());
+pub fn name(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
+    let name = Value::String(uniform_type(&arguments[0])?.name());
     Some(Column::Constant(Constant::fixed(name), arguments[0].len()))
 }
 

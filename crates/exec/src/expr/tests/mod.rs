@@ -1,5 +1,6 @@
 mod compiled_once;
 mod display;
+mod field_tests;
 mod fixtures;
 mod kernels;
 mod meaning;

@@ -52,10 +52,17 @@ fn numbers(values: &Column) -> Vec<Option<f64>> {
 
 impl Accumulator for Deviations {
     fn update(&mut self, input: &AccumulatorInput<'_>) -> Result<()> {
-        let numbers = numbers(&input.values()?).into_iter();
         self.spreads.resize(input.group_count, Spread::default());
-        let spreads = numbers.map(|number| number.map(Spread::of).unwrap_or_default());
-        self.add(input.groups, spreads);
+        match input.values()? {
+            Column::Double(doubles) => self.add(
+                input.groups,
+                doubles.values().iter().copied().map(Spread::of),
+            ),
+            values => {
+                let spread = |number: Option<f64>| number.map(Spread::of).unwrap_or_default();
+                self.add(input.groups, numbers(&values).into_iter().map(spread));
+            }
+        }
         Ok(())
     }
 

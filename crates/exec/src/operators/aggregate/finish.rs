@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Batch, Column, Objects, Reservation, Rows, slices};
+use aggrow_column::{Batch, Column, Objects, Reservation, Rows, cpu, masks, slices};
 use aggrow_value::{Collation, Result, Variable};
+use arrow::buffer::BooleanBuffer;
 use rayon::prelude::*;
 
 use super::heaps::{Winners, select_winners};
@@ -131,7 +132,8 @@ struct MatchedKeys {
     batches: Vec<ThreadGroups>,
     keys: Vec<Column>,
     duplicates: Duplicates,
-    /// The row at which each merged group first comes.
+    /// The rows at which each merged group first comes, as a mask and as a list.
+    are_first: BooleanBuffer,
     first_rows: Rows,
 }
 
@@ -149,11 +151,13 @@ impl MatchedKeys {
         batches.sort_unstable_by_key(|batch| batch.new.position);
         let keys = concat_keys(batches.iter().map(|batch| &batch.new), key_parts);
         let duplicates = match tables {
-            [only] if only.appended == 0 => Duplicates::none(keys[0].len()),
+            [only] if only.numbering.is_distinct() => Duplicates::none(keys[0].len()),
             _ => Duplicates::new(&keys, collation),
         };
+        let are_first = duplicates.are_first();
         MatchedKeys {
-            first_rows: Rows::of(&duplicates.are_first()),
+            first_rows: Rows::of(&are_first),
+            are_first,
             batches,
             keys,
             duplicates,
@@ -162,18 +166,22 @@ impl MatchedKeys {
 
     /// Numbers the merged groups in the order of their first rows here.
     fn group_merge<'a>(&self, tables: &[GroupTable], collation: &'a Collation) -> GroupMerge<'a> {
-        let mut numbers = vec![0; self.keys[0].len()];
-        for (number, &row) in (0..).zip(self.first_rows.iter()) {
-            numbers[row as usize] = number;
-        }
+        let number_at = masks::ranks(&self.are_first);
         let targets = |(thread, table): (usize, &GroupTable)| {
             let mut targets = vec![0; table.len()];
             let mut start = 0;
             for batch in &self.batches {
                 if batch.thread == thread {
-                    for (row, &group) in (start..).zip(&batch.new.groups) {
-                        targets[group as usize] = numbers[self.duplicates.first(row)];
-                    }
+                    cpu::vectorized(
+                        &mut targets[..],
+                        #[inline(always)]
+                        |targets| {
+                            for (row, &group) in (start..).zip(&batch.new.groups) {
+                                targets[group as usize] =
+                                    number_at(self.duplicates.first(row)) as u32;
+                            }
+                        },
+                    );
                 }
                 start += batch.new.groups.len();
             }

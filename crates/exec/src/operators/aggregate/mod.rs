@@ -18,6 +18,7 @@ mod finish;
 mod heaps;
 mod merge;
 mod merged_objects;
+mod numbering;
 mod operands;
 mod partial;
 mod sink;

@@ -1,9 +1,9 @@
 //! `$sum`, `$avg` and `$count`: one vector for each kind of number, allocated when that kind first appears.
 //!
-//! The type of a total follows its widest input, so each group also notes whether it has had a long or a double.
+//! The type of a total follows its widest input, so each group also notes whether it has had a long, a double or a decimal.
 
-use aggrow_column::{Builder, Column, Threshold};
-use aggrow_value::{Collation, DoubleDouble, Result, Sum, Value};
+use aggrow_column::{Builder, Column, Threshold, cpu};
+use aggrow_value::{Collation, Decimal, DoubleDouble, Result, Sum, Value};
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
@@ -20,20 +20,19 @@ const ROWS_PER_GROUP: Threshold = Threshold::new(32, 2);
 /// Merging lanes of doubles costs more, and so needs this many rows.
 const MIN_ROWS_FOR_DOUBLE_LANES: usize = 256;
 
-/// The lanes of a single group stay in registers, so it can have more.
-const SINGLE_GROUP_LANES: usize = 8;
-
 #[derive(Default)]
 pub struct Sums {
     averages: bool,
-    /// How many ints, longs and doubles each group has had; kept only for an average.
+    /// How many numbers each group has had; kept only for an average.
     counts: Vec<u64>,
     integers: Vec<i64>,
     has_long: Vec<bool>,
     doubles: Vec<DoubleDouble>,
     has_double: Vec<bool>,
-    /// Decimals, and integers that would overflow.
-    rare: HashMap<u32, Sum>,
+    decimals: Vec<Decimal>,
+    has_decimal: Vec<bool>,
+    /// What would have overflowed in `integers`.
+    excess: HashMap<u32, i128>,
 }
 
 /// The group of each row of a batch.
@@ -95,12 +94,8 @@ impl Sums {
                 self.count(rows);
             }
             Column::Decimal(decimals) => {
-                for (&group, decimal) in rows.groups.iter().zip(decimals.decimals()) {
-                    self.rare
-                        .entry(group)
-                        .or_default()
-                        .add(Value::Decimal(decimal));
-                }
+                self.add_decimals(decimals.decimals(), rows);
+                self.count(rows);
             }
             _ => {}
         }
@@ -155,7 +150,7 @@ impl Sums {
             match total.checked_add(integer) {
                 Some(sum) => *total = sum,
                 None => {
-                    self.rare.entry(group as u32).or_default().integers += i128::from(*total);
+                    *self.excess.entry(group as u32).or_default() += i128::from(*total);
                     *total = integer;
                 }
             }
@@ -168,15 +163,11 @@ impl Sums {
         let totals = &mut self.doubles[..];
         let repays_lanes = doubles.len() >= MIN_ROWS_FOR_DOUBLE_LANES;
         if repays_lanes && rows.group_count == 1 {
-            let (chunks, rest) = doubles.as_chunks::<SINGLE_GROUP_LANES>();
-            let mut lanes = [DoubleDouble::default(); SINGLE_GROUP_LANES];
-            for chunk in chunks {
-                for (lane, &double) in lanes.iter_mut().zip(chunk) {
-                    lane.add(double);
-                }
-            }
-            lanes.into_iter().for_each(|lane| totals[0].merge(lane));
-            rest.iter().for_each(|&double| totals[0].add(double));
+            totals[0].merge(cpu::vectorized(
+                &mut (),
+                #[inline(always)]
+                |()| DoubleDouble::of_all(doubles),
+            ));
         } else if repays_lanes && rows.has_few_groups() {
             for (total, lanes) in
                 totals
@@ -192,6 +183,15 @@ impl Sums {
         }
     }
 
+    fn add_decimals(&mut self, decimals: impl Iterator<Item = Decimal>, rows: Grouping<'_>) {
+        self.decimals.resize(rows.group_count, Decimal::ZERO);
+        let totals = &mut self.decimals[..];
+        for (group, decimal) in prefetching(rows.groups, totals).zip(decimals) {
+            totals[group] = totals[group] + decimal;
+        }
+        mark(&mut self.has_decimal, rows);
+    }
+
     /// Counts the rows for an average.
     fn count(&mut self, rows: Grouping<'_>) {
         if !self.averages {
@@ -199,7 +199,9 @@ impl Sums {
         }
         self.counts.resize(rows.group_count, 0);
         let totals = &mut self.counts[..];
-        if rows.has_few_groups() {
+        if let [only] = totals {
+            *only += rows.groups.len() as u64;
+        } else if rows.has_few_groups() {
             for (total, count) in totals.iter_mut().zip(counts(rows.groups)) {
                 *total += count;
             }
@@ -215,7 +217,8 @@ impl Sums {
         !self.averages
             && self.has_long.is_empty()
             && self.doubles.is_empty()
-            && self.rare.is_empty()
+            && self.decimals.is_empty()
+            && self.excess.is_empty()
     }
 
     fn add_sum(&mut self, group: u32, sum: Sum, group_count: usize) {
@@ -237,13 +240,11 @@ impl Sums {
             self.counts.resize(group_count, 0);
             self.counts[group as usize] += sum.count;
         }
-        let rest = Sum {
-            integers: sum.integers - i128::from(narrow),
-            decimals: sum.decimals,
-            ..Sum::default()
-        };
-        if rest.integers != 0 || rest.decimals.is_some() {
-            self.rare.entry(group).or_default().merge(&rest);
+        if let Some(decimals) = sum.decimals {
+            self.add_decimals([decimals].into_iter(), row);
+        }
+        if sum.integers != i128::from(narrow) {
+            *self.excess.entry(group).or_default() += sum.integers;
         }
     }
 
@@ -256,17 +257,20 @@ impl Sums {
                 .get_or_insert_default()
                 .merge(self.doubles[group]);
         }
-        if !self.rare.is_empty()
-            && let Some(rare) = self.rare.get(&(group as u32))
-        {
-            sum.count += rare.count;
-            sum.integers += rare.integers;
-            sum.decimals = sum
-                .decimals
-                .into_iter()
-                .chain(rare.decimals)
-                .reduce(|a, b| a + b);
+        if self.has_decimal.get(group) == Some(&true) {
+            let own = self.decimals[group];
+            sum.decimals = Some(sum.decimals.map_or(own, |earlier| earlier + own));
         }
+        if !self.excess.is_empty() {
+            sum.integers += self.excess.get(&(group as u32)).unwrap_or(&0);
+        }
+    }
+
+    fn group_count(&self) -> usize {
+        self.integers
+            .len()
+            .max(self.doubles.len())
+            .max(self.decimals.len())
     }
 }
 
@@ -294,6 +298,30 @@ fn merge_ints(states: &[Sums], moves: &[Buckets<Move>], block: &Block) -> Option
         }
     }
     (!has_overflowed).then(|| narrowed(&totals))
+}
+
+/// The same for groups that have had only doubles. `None` if one has had none.
+fn merge_doubles(states: &[Sums], moves: &[Buckets<Move>], block: &Block) -> Option<Column> {
+    let mut totals = vec![DoubleDouble::default(); block.groups.len()];
+    let mut counts = vec![0; block.groups.len()];
+    for (state, moves) in states.iter().zip(moves) {
+        for &Move { from, to } in moves.get(block.number) {
+            let from = from as usize;
+            let to = to as usize - block.groups.start;
+            if state.has_double.get(from) == Some(&true) {
+                totals[to].merge(state.doubles[from]);
+                counts[to] += state.counts.get(from).unwrap_or(&1);
+            }
+        }
+    }
+    let results = match states[0].averages {
+        _ if counts.contains(&0) => return None,
+        true => cpu::zip(&totals, &counts, |total, count| {
+            total.value() / count as f64
+        }),
+        false => cpu::map(&totals, DoubleDouble::value),
+    };
+    Some(Column::Double(results.into()))
 }
 
 fn merge_sums(states: &[Sums], moves: &[Buckets<Move>], block: &Block) -> Vec<Sum> {
@@ -326,9 +354,10 @@ impl Accumulator for Sums {
     fn bytes(&self) -> usize {
         let vectors = size_of_val(&self.counts[..])
             + size_of_val(&self.integers[..])
-            + size_of_val(&self.doubles[..]);
-        let results = 24 * self.integers.len().max(self.doubles.len());
-        2 * (vectors + self.rare.allocation_size()) + results
+            + size_of_val(&self.doubles[..])
+            + size_of_val(&self.decimals[..]);
+        let results = 24 * self.group_count();
+        2 * (vectors + self.excess.allocation_size()) + results
     }
 
     /// A row for each group: an int if that says all, and else its encoded sum.
@@ -344,8 +373,7 @@ impl Accumulator for Sums {
                 values: narrowed(&self.integers),
             };
         }
-        let rare_groups = self.rare.keys().max().map_or(0, |&last| last as usize + 1);
-        let group_count = self.integers.len().max(self.doubles.len()).max(rare_groups);
+        let group_count = self.group_count();
         let mut values = Builder::default();
         let mut bytes = Vec::new();
         for group in 0..group_count {
@@ -419,7 +447,13 @@ impl Accumulator for Sums {
         };
         let moves: Vec<Buckets<Move>> = merge.targets.par_iter().map(moves_by_block).collect();
         let are_ints = states.iter().all(Sums::has_only_ints);
+        let are_doubles = states
+            .iter()
+            .all(|state| state.integers.is_empty() && state.decimals.is_empty());
         let finish = |block: Block| {
+            if are_doubles && let Some(results) = merge_doubles(&states, &moves, &block) {
+                return results;
+            }
             if are_ints && let Some(totals) = merge_ints(&states, &moves, &block) {
                 return totals;
             }

@@ -15,6 +15,7 @@ use super::deviations::Deviations;
 use super::heaps::{self, GroupedHeaps};
 use super::merge::renumber;
 use super::merged_objects::MergedObjects;
+use super::numbering::Numbering;
 use super::operands::Operands;
 use super::partial::PartialAggregate;
 use super::spec::{AggregateFunction, Algorithm, HashAggregate};
@@ -33,9 +34,7 @@ const WORKING_BYTES: usize = 32;
 
 pub struct GroupTable {
     aggregate: Arc<HashAggregate>,
-    keys: KeyTable,
-    /// How many groups were [appended](GroupTable::append), and are not in `keys`. Their keys may repeat.
-    pub(super) appended: usize,
+    pub(super) numbering: Numbering,
     pub(super) new_groups: Vec<NewGroups>,
     new_group_bytes: usize,
     /// The first row of each group, with its `_id`; or else no groups.
@@ -91,8 +90,10 @@ impl GroupTable {
     pub fn new(aggregate: &Arc<HashAggregate>, context: &TaskContext) -> GroupTable {
         GroupTable {
             aggregate: aggregate.clone(),
-            keys: KeyTable::with_sparse_bytes(aggregate.keys.len(), context.memory().batch_bytes()),
-            appended: 0,
+            numbering: Numbering::new(KeyTable::with_sparse_bytes(
+                aggregate.keys.len(),
+                context.memory().batch_bytes(),
+            )),
             new_groups: Vec::new(),
             new_group_bytes: 0,
             first_rows: GroupedTopK::default(),
@@ -103,13 +104,13 @@ impl GroupTable {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.keys.len() + self.appended
+        self.numbering.len()
     }
 
     /// The memory that it has, and will need to finish.
     pub(super) fn bytes(&self) -> usize {
         let states: usize = self.accumulators.iter().map(|state| state.bytes()).sum();
-        self.keys.bytes()
+        self.numbering.bytes()
             + 2 * self.new_group_bytes
             + WORKING_BYTES * self.len()
             + self.first_rows.bytes()
@@ -132,12 +133,17 @@ impl GroupTable {
         self.is_full().then(|| self.take())
     }
 
-    fn enter(&mut self, parts: &[Column], position: u64) -> Entered {
+    fn enter(&mut self, parts: &[Column], is_exact: bool, position: u64) -> Entered {
         let Interned {
             ids: groups,
             mut first_rows,
-        } = self.keys.intern(parts, &self.context.collation);
+        } = self
+            .numbering
+            .number(parts, is_exact, &self.context.collation);
         let keys_at = |rows: &[u32]| -> Vec<Column> {
+            if rows.len() == groups.len() && rows.is_sorted() {
+                return parts.iter().map(Column::compacted).collect();
+            }
             let rows = Rows::from(rows.to_vec());
             parts
                 .iter()
@@ -212,7 +218,7 @@ impl GroupTable {
         } = operands;
         let batch = &batch;
         let scope = &Scope::new(batch, context);
-        let Entered { groups, new_keys } = self.enter(&parts, position);
+        let Entered { groups, new_keys } = self.enter(&parts, false, position);
         let group_count = self.len();
         let mut order = SortKeys::default();
         if let Some(sort) = &aggregate.order {
@@ -320,7 +326,7 @@ impl GroupTable {
             first_rows = self.implied_first_rows(Column::missing(len));
         }
         // The hash table is not needed, and the copies below may need its memory.
-        self.keys = KeyTable::new(1);
+        self.numbering = Numbering::new(KeyTable::new(1));
         let mut states = vec![heaps::export(first_rows)];
         states.extend(self.accumulators.drain(..).map(|state| state.export()));
         if !self.new_groups.iter().all(|new| new.groups.is_sorted()) {
@@ -338,7 +344,7 @@ impl GroupTable {
 
     /// Merges a partial aggregate into its groups.
     pub fn import(&mut self, PartialAggregate { keys, states }: PartialAggregate) {
-        let Entered { groups, .. } = self.enter(&keys, self.new_groups.len() as u64);
+        let Entered { groups, .. } = self.enter(&keys, true, self.new_groups.len() as u64);
         let mut states = states.into_iter();
         if let Some(mut first_rows) = states.next().and_then(heaps::exported_candidates) {
             if first_rows.outputs.kind() == Some(Kind::Missing) {
@@ -360,8 +366,9 @@ impl GroupTable {
     /// Adds a task's partial aggregate without looking up its keys, which are matched only at the end, as those of
     /// threads are. Such a table takes nothing else.
     pub fn append(&mut self, partial: PartialAggregate) {
-        let first_group = self.appended as u32;
-        self.appended += partial.len();
+        let first_group = self.len() as u32;
+        self.numbering.add_unlisted(partial.len());
+        let group_count = self.len();
         let mut states = partial.states.into_iter().map(|mut state: StateRows| {
             state
                 .groups
@@ -379,14 +386,14 @@ impl GroupTable {
             }
         }
         for (accumulator, state) in self.accumulators.iter_mut().zip(states) {
-            accumulator.append(state, self.appended, &self.context.collation);
+            accumulator.append(state, group_count, &self.context.collation);
         }
         self.new_group_bytes +=
             partial.keys.iter().map(Column::bytes).sum::<usize>() + size_of_val(&positions[..]);
         self.new_groups.push(NewGroups {
             position: positions.first().copied().unwrap_or(0),
             positions,
-            groups: (first_group..self.appended as u32).collect(),
+            groups: (first_group..group_count as u32).collect(),
             keys: partial.keys,
         });
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Reservation, Rows, masks};
+use aggrow_column::{Arrays, Batch, Column, Reservation, Rows, cpu, masks};
 use aggrow_value::Error;
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
@@ -106,6 +106,7 @@ impl<'a> SideBuilder<'a> {
             }
             batch = batch.slice(0..len);
         }
+        batch = batch.with_documents(self.carried(&batch.documents));
         self.sizes.push(&batch.documents);
         self.row_bytes += batch.bytes();
         self.batches.push(batch);
@@ -113,6 +114,14 @@ impl<'a> SideBuilder<'a> {
         // Joining the batches will copy them.
         self.reservation
             .set(2 * self.row_bytes + index_bytes + self.sizes.bytes());
+    }
+
+    /// A lasting side drops what only its keys needed. The rows of any other are indexed again.
+    fn carried(&self, documents: &Column) -> Column {
+        match self.lifetime {
+            Lifetime::Long => documents.project(&self.join.kept_paths),
+            Lifetime::Short => documents.clone(),
+        }
     }
 
     /// `later_error` is what came after the last batch.
@@ -182,6 +191,48 @@ impl BuildSide {
             offsets,
             unkeyed,
         })
+    }
+
+    /// The first matches, as far as a `$limit` can use them.
+    pub fn limited(&self, matches: Matches, limit: u32) -> Matches {
+        let Matches::Several(mut matches) = matches else {
+            return matches;
+        };
+        if limit == 1
+            && let Some(index) = &self.index
+            && let Some(runs) = matches.only_runs()
+        {
+            let first = |run: Range<u32>| {
+                if run.is_empty() {
+                    KeyTable::ABSENT
+                } else {
+                    index.row_at(run.start)
+                }
+            };
+            return Matches::AtMostOne(runs.map(first).collect());
+        }
+        for run in &mut matches.runs {
+            run.end = run.end.min(run.start.saturating_add(limit));
+        }
+        Matches::Several(matches)
+    }
+
+    /// Each outer row's matches as a view of the foreign rows, if they lie together there. That is so for a single match,
+    /// and for any number of rows that have no fields, as when only the `$size` of the array is needed.
+    pub fn views(&self, matches: &Matches) -> Option<Column> {
+        let documents = &self.rows.documents;
+        let (starts, lengths) = match (matches, documents) {
+            (Matches::AtMostOne(rows), _) => (
+                cpu::map(rows, |row| if row == KeyTable::ABSENT { 0 } else { row }),
+                cpu::map(rows, |row| u32::from(row != KeyTable::ABSENT)),
+            ),
+            (Matches::Several(matches), Column::Object(objects)) if objects.fields.is_empty() => {
+                let lengths = Vec::from_iter(matches.only_runs()?.map(|run| run.len() as u32));
+                (vec![0; lengths.len()], lengths)
+            }
+            _ => return None,
+        };
+        Arrays::from_views(starts, lengths, documents.clone()).map(Column::from)
     }
 
     /// A foreign row counts once for each key that leads to it.
@@ -342,6 +393,22 @@ impl BuildSide {
 }
 
 impl MatchRuns {
+    /// The run of each outer row, which may be empty; if none has more than one.
+    fn only_runs(&self) -> Option<impl Iterator<Item = Range<u32>>> {
+        let bounds = self.offsets.iter().zip(&self.offsets[1..]);
+        let are_single = self.unkeyed.count_set_bits() == 0
+            && bounds.clone().all(|(start, end)| end - start <= 1);
+        are_single.then(|| {
+            bounds.map(|(&start, &end)| {
+                if start < end {
+                    self.runs[start as usize].clone()
+                } else {
+                    0..0
+                }
+            })
+        })
+    }
+
     #[inline]
     fn runs_of(&self, row: usize) -> &[Range<u32>] {
         &self.runs[self.offsets[row] as usize..self.offsets[row + 1] as usize]

@@ -9,16 +9,14 @@ use super::probe::{Foreign, Probe};
 use super::spec::JoinStrategy;
 use super::spill::run_spilled;
 use super::task::JoinTask;
-use crate::runtime::context::Parameters;
 use crate::runtime::stream::Stream;
 use crate::runtime::transform::{Transform, run_transform};
 
 /// The foreign rows that all outer documents have in common, if there are such.
-fn foreign_rows(task: &JoinTask) -> Result<Option<Collected>> {
+fn collected(task: &JoinTask, rows: Stream) -> Result<Option<Collected>> {
     if task.join.strategy == JoinStrategy::Correlated {
         return Ok(None);
     }
-    let rows = task.foreign.run(&Parameters::default());
     collect(rows, &task.join, &task.context).map(Some)
 }
 
@@ -34,9 +32,9 @@ fn probe(task: JoinTask, rows: Option<Collected>) -> Result<Arc<dyn Transform>> 
 }
 
 /// It reads the foreign side at once, so call it on the driving thread.
-pub fn run_lookup(task: JoinTask, input: Stream) -> Result<Stream> {
+pub fn run_lookup(task: JoinTask, input: Stream, foreign: Stream) -> Result<Stream> {
     let context = task.context.clone();
-    match foreign_rows(&task)? {
+    match collected(&task, foreign)? {
         Some(Collected::Spilled(rows)) if task.join.strategy == JoinStrategy::Hash => {
             run_spilled(Arc::new(task), input, rows)
         }
@@ -46,6 +44,6 @@ pub fn run_lookup(task: JoinTask, input: Stream) -> Result<Stream> {
 
 /// A `$lookup` in the pipeline of another. It sees its outer rows a few at a time, and must answer each batch at once.
 pub fn open_nested_lookup(task: JoinTask) -> Result<Arc<dyn Transform>> {
-    let rows = foreign_rows(&task)?;
+    let rows = collected(&task, task.foreign_rows())?;
     probe(task, rows)
 }

@@ -9,6 +9,8 @@
 //!                     '-> the cache of arrays, by key and variables -'
 //! ```
 //!
+//! If the outer rows are few, their keys first go into the foreign scan, so that only the rows that match are indexed.
+//!
 //! The body runs for many outer rows at once where it can. It runs for one outer document at a time where it cannot,
 //! where one document has very many matches, and where the batch fails, since only that says which errors count.
 
@@ -21,6 +23,7 @@ mod foreign;
 mod graph;
 mod hash_order;
 mod index;
+mod key_filter;
 mod keys;
 mod lookup;
 mod pieces;
@@ -36,6 +39,7 @@ pub use body::{BodyOperator, BodyStage, OwnerGroup, OwnerSlice};
 pub use cache::ResultCache;
 pub use graph::{GraphJoin, open_graph_join};
 pub use hash_order::{HashSorter, HashedRows, KeyHasher};
+pub use key_filter::key_filter;
 pub use lookup::{open_nested_lookup, run_lookup};
 pub use pieces::UnwindPieces;
 pub use spec::{Join, JoinCondition, JoinStrategy};

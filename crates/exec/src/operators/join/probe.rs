@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Batches, Column, Reservation, Rows};
+use aggrow_column::{Batch, Batches, Column, Reservation, Rows, masks};
 use aggrow_value::{Code, Result, Variable};
 
 use super::body::{BodyOperator, Variables, with_owners};
@@ -15,6 +15,8 @@ use super::sizes::{MAX_PAIRS, RowSizes, Volume, Volumes, max_batch_bytes};
 use super::sought::SoughtKeys;
 use super::subquery::{Computed, Subquery, answers};
 use super::task::{JoinTask, OuterRows, one_array};
+use crate::primitives::key_table::KeyTable;
+use crate::primitives::paths::put;
 use crate::runtime::context::{Parameters, TaskContext};
 use crate::runtime::ordered::batches_in_order;
 use crate::runtime::row_errors::attempts;
@@ -105,10 +107,50 @@ impl Probe {
         Some(Rows::of(&kept).pick(rows))
     }
 
+    fn find(&self, keys: &SoughtKeys) -> Result<Found> {
+        Ok(match &self.foreign {
+            Foreign::Indexed(side) => {
+                let matches = side.matches(keys, &self.task.context);
+                Found::Matches(match self.task.join.match_limit {
+                    Some(limit) => side.limited(matches, limit),
+                    None => matches,
+                })
+            }
+            Foreign::Stored(side) => Found::Candidates(side.candidates(keys)?),
+            Foreign::Correlated => Found::Nothing,
+        })
+    }
+
+    /// The output where it takes no pairs and no body, and is no larger than a batch. That is the usual join by `_id`.
+    fn join_directly(&self, outer: &Batch, found: &Found) -> Option<Batch> {
+        let join = &self.task.join;
+        let (Foreign::Indexed(side), Found::Matches(matches)) = (&self.foreign, found) else {
+            return None;
+        };
+        let foreign = &side.rows.documents;
+        let fits = outer.len() * foreign.cell_bytes() <= self.task.context.memory().batch_bytes();
+        if !join.gives_matches || side.error.is_some() || !fits {
+            return None;
+        }
+        let (outer, values) = match matches {
+            Matches::AtMostOne(rows) if join.is_inner => {
+                let has_match = masks::of(rows, |row| row != KeyTable::ABSENT);
+                let matched = Rows::of(&has_match).pick(rows);
+                (outer.filter(&has_match), foreign.take(&matched))
+            }
+            _ => (outer.clone(), side.views(matches)?),
+        };
+        Some(outer.with_documents(put(&outer.documents, &join.output, &values).ok()?))
+    }
+
     fn join(self: Arc<Self>, outer: OuterRows) -> Result<Batches> {
         let batch = outer.batch.clone();
         let task = self.task.clone();
-        let answers = answers(Probed::new(self, outer)?, batch.len(), &task.context);
+        let found = self.find(&outer.keys)?;
+        if let Some(joined) = self.join_directly(&batch, &found) {
+            return Ok(Box::new(std::iter::once(Ok(joined))));
+        }
+        let answers = answers(Probed::new(self, outer, found), batch.len(), &task.context);
         Ok(Box::new(answers.flat_map(move |answer| {
             answer.map_or_else(failed_batches, |answer| {
                 answer.put_into(&batch, &task.join.output)
@@ -153,19 +195,13 @@ enum Found {
 }
 
 impl Probed {
-    fn new(probe: Arc<Probe>, outer: OuterRows) -> Result<Probed> {
+    fn new(probe: Arc<Probe>, outer: OuterRows, found: Found) -> Probed {
         let context = &probe.task.context;
         let len = outer.batch.len();
-        let (volumes, found) = match &probe.foreign {
-            Foreign::Indexed(side) => {
-                let matches = side.matches(&outer.keys, context);
-                (side.volumes(&matches), Found::Matches(matches))
-            }
-            Foreign::Stored(side) => {
-                let candidates = side.candidates(&outer.keys)?;
-                (side.volumes(&candidates), Found::Candidates(candidates))
-            }
-            Foreign::Correlated => (Volumes::Even(Volume::default()), Found::Nothing),
+        let volumes = match (&probe.foreign, &found) {
+            (Foreign::Indexed(side), Found::Matches(matches)) => side.volumes(matches),
+            (Foreign::Stored(side), Found::Candidates(candidates)) => side.volumes(candidates),
+            _ => Volumes::Even(Volume::default()),
         };
         let variables = outer.variables.iter().map(|(_, values)| values);
         let variable_bytes: usize = variables.clone().map(Column::cell_bytes).sum();
@@ -176,13 +212,13 @@ impl Probed {
         };
         let columns = Vec::from_iter(outer.sought.columns.iter().chain(variables).cloned());
         let is_shared = probe.should_share(&volumes, len, &columns);
-        Ok(Probed {
+        Probed {
             costs: volumes.weighed(cost),
             signature_columns: is_shared.then_some(columns),
             probe,
             outer,
             found,
-        })
+        }
     }
 
     fn variables(&self, rows: &Rows) -> Vec<(Variable, Column)> {

@@ -18,6 +18,12 @@ pub struct Join {
     pub has_inner_join: bool,
     /// Whether the next stage unwinds the output, so that a large array may come in pieces.
     pub is_unwound: bool,
+    /// Whether that stage also drops the documents without a match, and needs no index. Then a single match needs no array.
+    pub is_inner: bool,
+    /// The `$limit` with which the body starts. No key needs more rows.
+    pub match_limit: Option<u32>,
+    /// Whether the body is nothing, or only that limit.
+    pub gives_matches: bool,
     /// Each reads the outer document.
     pub variables: Vec<(Variable, PhysicalExpr)>,
     /// Which of those, and of the enclosing lookups' variables, the pipeline reads apart from the condition.
@@ -26,6 +32,8 @@ pub struct Join {
     pub outer_paths: PathSet,
     /// What the condition reads of a foreign one.
     pub foreign_paths: PathSet,
+    /// What is needed of a foreign one once it is indexed.
+    pub kept_paths: PathSet,
     pub output: Path,
     /// Expressions of the pipeline that may fail on its variables alone. Before it runs for one document, they are
     /// checked with that document's values, as MongoDB does.

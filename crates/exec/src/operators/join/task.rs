@@ -17,7 +17,7 @@ use crate::expr::{Scope, constant_evaluator};
 use crate::runtime::context::{Parameters, TaskContext};
 use crate::runtime::materialized::Materialized;
 use crate::runtime::ordered::batches_in_order;
-use crate::runtime::stream::one_round;
+use crate::runtime::stream::{Stream, deferred, one_round};
 use crate::runtime::subplan::Subplan;
 
 /// One run of a `$lookup`, with its children.
@@ -42,6 +42,12 @@ pub struct OuterRows {
 }
 
 impl JoinTask {
+    /// Those of a join that is not correlated. Nothing runs until they are asked for.
+    pub fn foreign_rows(&self) -> Stream {
+        let foreign = self.foreign.clone();
+        deferred(move || Ok(foreign.run(&Parameters::default())))
+    }
+
     /// The variables of the enclosing lookups are in the batch, or are parameters of `context`.
     pub(super) fn evaluate(&self, batch: &Batch, context: &TaskContext) -> Result<OuterRows> {
         let join = &self.join;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use aggrow_column::Threshold;
 use aggrow_functions::{SortBy, SortKey};
 use aggrow_plan::{Expr, GraphLookup, Group, GroupKey, JoinKey, Lookup, Predicate, Stage};
 use aggrow_value::{Collation, Path, PathSet, Variable};
@@ -13,7 +14,16 @@ use crate::operators::filter::Filter;
 use crate::operators::join::{
     GraphJoin, Join, JoinCondition, JoinStrategy, OwnerGroup, OwnerSlice,
 };
-use crate::plan::physical::BatchedForm;
+use crate::plan::physical::{BatchedForm, Origin, PhysicalPlan};
+
+/// A foreign side that has this many bytes for each outer row probably has rows that none of them matches.
+const FOREIGN_BYTES_PER_OUTER_ROW: Threshold = Threshold::new(256, 16);
+
+/// What a foreign side of unknown size counts as.
+const USUAL_FOREIGN_BYTES: u64 = 8 << 20;
+
+/// For fewer, the foreign side is so small that indexing all of it costs next to nothing.
+const MIN_FEW_ROWS: Threshold = Threshold::new(1 << 10, 1);
 
 pub fn strategy(lookup: &Lookup) -> JoinStrategy {
     // With a constant that fails, the foreign side is never needed.
@@ -28,8 +38,8 @@ pub fn strategy(lookup: &Lookup) -> JoinStrategy {
 
 pub fn plan_join(
     lookup: &Lookup,
+    later: &[Stage],
     is_batched: bool,
-    is_unwound: bool,
     checked_expressions: Vec<Expr>,
     collation: &Collation,
 ) -> Join {
@@ -52,10 +62,22 @@ pub fn plan_join(
     let is_read = |variable: &Variable| pipeline_contains(&|expr| is_read_of(expr, *variable));
     let is_volatile = |expr: &Expr| matches!(expr, Expr::Call(call) if call.function.is_volatile);
     let mut stages = lookup.body.stages.iter();
+    let unwind = match later {
+        [Stage::Unwind(unwind), ..] if unwind.path == lookup.output => Some(unwind),
+        _ => None,
+    };
+    let match_limit = match lookup.body.stages.first() {
+        Some(&Stage::Limit(limit)) => u32::try_from(limit).ok(),
+        _ => None,
+    };
     Join {
         is_deterministic: !pipeline_contains(&is_volatile),
         has_inner_join: stages.any(|stage| !stage.plans().is_empty()),
-        is_unwound,
+        is_unwound: unwind.is_some(),
+        is_inner: unwind.is_some_and(|unwind| !unwind.preserve && unwind.index.is_none()),
+        match_limit,
+        gives_matches: is_batched && lookup.body.stages.len() == usize::from(match_limit.is_some()),
+        kept_paths: lookup.keep.clone(),
         read_variables: lookup.visible.iter().copied().filter(is_read).collect(),
         strategy: strategy(lookup),
         condition: condition(&lookup.key, collation),
@@ -68,6 +90,29 @@ pub fn plan_join(
         failure: lookup.failure.clone(),
         span: lookup.span,
     }
+}
+
+/// Up to how many outer rows count as few beside the foreign ones, so that their keys should go into the foreign scan.
+pub fn few_outer_rows(lookup: &Lookup, foreign: &PhysicalPlan, later: &[Stage]) -> Option<usize> {
+    let Origin::Scan(_, source) = &foreign.origin.kind else {
+        return None;
+    };
+    // The outer rows are read ahead and evaluated twice. A limit may never need most of them.
+    let blocking = later
+        .iter()
+        .find(|stage| !stage.is_row_wise() && !matches!(stage, Stage::Skip(_)));
+    let is_volatile = lookup
+        .variables
+        .iter()
+        .any(|(_, value)| value.is_volatile());
+    let applies = strategy(lookup) == JoinStrategy::Hash
+        && foreign.operators.is_empty()
+        && !is_volatile
+        && !matches!(blocking, Some(Stage::Limit(_)));
+    let bytes = source.bytes().unwrap_or(USUAL_FOREIGN_BYTES);
+    let rows =
+        usize::try_from(bytes / FOREIGN_BYTES_PER_OUTER_ROW.get() as u64).unwrap_or(usize::MAX);
+    (applies && rows >= MIN_FEW_ROWS.get()).then_some(rows)
 }
 
 fn is_read_of(expr: &Expr, variable: Variable) -> bool {

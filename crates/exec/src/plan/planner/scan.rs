@@ -4,8 +4,10 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use aggrow_column::{Bound, Source};
+use aggrow_functions::accumulators::Method;
 use aggrow_functions::query::{Query, Test};
-use aggrow_plan::{self as logical, Predicate, Stage};
+use aggrow_plan::optimize::demand;
+use aggrow_plan::{self as logical, Plan, Predicate, Stage};
 use aggrow_value::{Collation, PathSet};
 
 use crate::expr::PhysicalPredicate;
@@ -37,7 +39,7 @@ pub fn plan_scan<'a>(
             .filter
             .as_ref()
             .map(|predicate| plan_filter(predicate, collation)),
-        needs_field_order: shows_field_order(stages),
+        needs_field_order: shows_field_order(&logical.paths, stages),
         has_row_ids: false,
         dynamic_filter_key: None,
     };
@@ -75,6 +77,44 @@ pub fn plan_scan<'a>(
     }
 }
 
+/// For a scan that a `$facet` follows: the same plan, in which some branches have scans of their own. `None` if none gains.
+pub fn with_rescans(
+    logical: &logical::Scan,
+    stages: &[Stage],
+    source: &dyn Source,
+) -> Option<Plan> {
+    let [Stage::Facet(branches), later_stages @ ..] = stages else {
+        return None;
+    };
+    branches
+        .iter()
+        .any(|(_, branch)| rescans(logical, branch, source))
+        .then_some(())?;
+    let scan_of = |paths| {
+        logical::Origin::Scan(logical::Scan {
+            paths,
+            ..logical.clone()
+        })
+    };
+    let mut branches = branches.clone();
+    let mut shared = PathSet::NONE;
+    for (_, branch) in &mut branches {
+        let stages = branch.stages.iter().rev();
+        let paths = stages.fold(PathSet::Whole, |needed, stage| {
+            demand::of_stage(stage, needed)
+        });
+        if rescans(logical, branch, source) {
+            branch.origin = scan_of(paths);
+        } else {
+            shared.extend(&paths);
+        }
+    }
+    Some(Plan {
+        origin: scan_of(shared),
+        stages: [&[Stage::Facet(branches)], later_stages].concat(),
+    })
+}
+
 pub fn plan_top_k(logical: &logical::TopK) -> TopK {
     TopK {
         sort: logical.sort.clone(),
@@ -94,13 +134,37 @@ fn is_worth_fetching_late(top_k: &logical::TopK, key_paths: &PathSet) -> bool {
     needed != *key_paths && !top_k.is_per_key && top_k.k.saturating_sub(top_k.skip) <= MAX_FETCHED
 }
 
-/// Whether the order of a scan's fields can show in what those stages make. A `$group` reads them only by name.
-fn shows_field_order(stages: &[Stage]) -> bool {
+/// Whether the order of a scan's fields can show in what those stages make. A `$group` reads them only by name, unless it
+/// keeps objects of which the scan has only some paths.
+fn shows_field_order(scanned: &PathSet, stages: &[Stage]) -> bool {
     let passes_them_on = |stage: &&Stage| matches!(stage, Stage::Match(_) | Stage::Unwind(_));
-    !matches!(
-        stages.iter().find(|stage| !passes_them_on(stage)),
-        Some(Stage::Group(_))
-    )
+    let Some(Stage::Group(group)) = stages.iter().find(|stage| !passes_them_on(stage)) else {
+        return true;
+    };
+    let mut with_kept = scanned.clone();
+    for accumulation in &group.accumulations {
+        if let Method::Pick(_) | Method::Collect { .. } = accumulation.accumulator.method {
+            accumulation.input.collect_paths(&mut with_kept);
+        }
+    }
+    with_kept != *scanned
+}
+
+/// Whether a branch of a `$facet` gains by a scan of its own: a top-k can then skip rows, and fetch its winners late.
+/// The filter runs once more for each, so it must be cheap.
+fn rescans(logical: &logical::Scan, branch: &Plan, source: &dyn Source) -> bool {
+    let is_cheap = |conjunct: &Predicate| {
+        matches!(
+            conjunct,
+            Query::Field(_, Test::Compare(..) | Test::In(_) | Test::Exists)
+        )
+    };
+    let mut conjuncts = logical.filter.iter().flat_map(Predicate::conjuncts);
+    matches!(
+        (&branch.origin, &branch.stages[..]),
+        (logical::Origin::Input, [Stage::TopK(_), ..])
+    ) && conjuncts.all(is_cheap)
+        && source.reads_paths_apart()
 }
 
 fn plan_filter(predicate: &Predicate, collation: &Collation) -> ScanFilter {
@@ -120,6 +184,7 @@ fn plan_filter(predicate: &Predicate, collation: &Collation) -> ScanFilter {
     };
     ScanFilter {
         predicate: Arc::new(PhysicalPredicate::compile(predicate, collation)),
+        paths: demand::of_predicate(predicate),
         bounds: predicate.conjuncts().iter().filter_map(bound).collect(),
     }
 }

@@ -6,8 +6,8 @@ use aggrow_plan::{self as logical, Collection, Plan, PredicateExt, Stage, WhenMa
 use aggrow_value::{Collation, Result, Variable};
 
 use super::aggregate::{plan_aggregate, plan_bucket_auto};
-use super::join::{plan_batched_body, plan_graph_join, plan_join, strategy};
-use super::scan::{plan_scan, plan_top_k};
+use super::join::{few_outer_rows, plan_batched_body, plan_graph_join, plan_join, strategy};
+use super::scan::{plan_scan, plan_top_k, with_rescans};
 use super::variables::{Split, fallible_on_variables, order_as_if_folded, split_at_variables};
 use super::window::plan_window;
 use crate::exchange::Sender;
@@ -63,6 +63,9 @@ impl<'a> Planner<'a> {
             }
             logical::Origin::Scan(scan) => {
                 let source = self.catalog.source(&scan.collection)?;
+                if let Some(plan) = with_rescans(scan, &plan.stages, &*source) {
+                    return self.plan(&plan);
+                }
                 let planned = plan_scan(scan, &plan.stages, &*source, self.collation);
                 let origin = Origin::Scan(Box::new(planned.scan), PlannedSource::new(source));
                 self.chain(origin, planned.operators, planned.later_stages)
@@ -93,7 +96,7 @@ impl<'a> Planner<'a> {
         stages: &[Stage],
     ) -> Result<PhysicalPlan> {
         for (index, stage) in stages.iter().enumerate() {
-            self.add_operators(stage, stages.get(index + 1), &mut operators)?;
+            self.add_operators(stage, &stages[index + 1..], &mut operators)?;
         }
         Ok(PhysicalPlan {
             origin: Node::new(origin),
@@ -122,7 +125,7 @@ impl<'a> Planner<'a> {
     fn add_operators(
         &self,
         stage: &Stage,
-        next: Option<&Stage>,
+        later: &[Stage],
         operators: &mut Vec<Operator>,
     ) -> Result<()> {
         let collation = self.collation;
@@ -185,7 +188,7 @@ impl<'a> Planner<'a> {
             }
             Stage::Window(window) => Operator::Window(Arc::new(plan_window(window, collation))),
             Stage::Densify(densify) => Operator::Densify(Box::new(densify.clone())),
-            Stage::Lookup(lookup) => Operator::Lookup(Arc::new(self.lookup(lookup, next)?)),
+            Stage::Lookup(lookup) => Operator::Lookup(Arc::new(self.lookup(lookup, later)?)),
             Stage::GraphLookup(graph) => self.graph_lookup(graph)?,
             Stage::Union(other) => Operator::Union(self.inner(other)?),
             Stage::Facet(branches) => {
@@ -209,13 +212,11 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn lookup(&self, lookup: &logical::Lookup, next: Option<&Stage>) -> Result<Lookup> {
+    fn lookup(&self, lookup: &logical::Lookup, later: &[Stage]) -> Result<Lookup> {
         let mut lookup = lookup.clone();
         let checked = fallible_on_variables(&mut lookup);
         order_as_if_folded(&mut lookup);
         let batched_body = plan_batched_body(&lookup, self.collation);
-        let is_unwound =
-            matches!(next, Some(Stage::Unwind(unwind)) if unwind.path == lookup.output);
         let is_batched = batched_body.is_some();
         let repeated = Planner {
             repeated_by: Some(&lookup),
@@ -228,11 +229,12 @@ impl<'a> Planner<'a> {
         Ok(Lookup {
             join: Arc::new(plan_join(
                 &lookup,
+                later,
                 is_batched,
-                is_unwound,
                 checked,
                 self.collation,
             )),
+            few_outer_rows: few_outer_rows(&lookup, &foreign, later),
             foreign,
             body: repeated.inner(&lookup.body)?,
             batched_body: batched_body.unwrap_or_default(),

@@ -13,7 +13,7 @@ use arrow::buffer::BooleanBuffer;
 use foldhash::quality::RandomState;
 use rayon::prelude::*;
 
-use super::identity;
+use super::identity::{self, Identity, Visitor};
 use crate::primitives::buckets::Buckets;
 use crate::primitives::parallel::{GRAIN, par_ranges};
 
@@ -46,14 +46,8 @@ impl Duplicates {
     }
 
     /// For integers so close together that they can index an array.
-    fn direct<T: Copy + Into<i64> + Sync>(keys: &[T]) -> Option<Duplicates> {
-        let widen =
-            |(least, most): (i64, i64), &key: &T| (least.min(key.into()), most.max(key.into()));
-        let (least, most) = cpu::vectorized(
-            &mut (),
-            #[inline(always)]
-            |()| keys.iter().fold((i64::MAX, i64::MIN), widen),
-        );
+    fn direct<T: Copy + Ord + Into<i64> + Sync>(keys: &[T]) -> Option<Duplicates> {
+        let [least, most] = cpu::bounds(keys)?.map(T::into);
         let span = usize::try_from(most.checked_sub(least)?)
             .ok()
             .filter(|span| span / 4 < keys.len())?;
@@ -211,7 +205,18 @@ fn hashes_of(column: &Column, hasher: &impl BuildHasher, collation: &Collation) 
             hashes_of(&Column::String(dictionary.strings()), hasher, collation)
         }
         Column::Mixed(mixed) => mixed.merge_values(|_, part| hashes_of(part, hasher, collation)),
-        _ => identity::map(column, collation, |identity| hasher.hash_one(identity)),
+        _ => identity::visit(column, collation, &mut Hashing(hasher)),
+    }
+}
+
+struct Hashing<'a, H>(&'a H);
+
+impl<H: BuildHasher> Visitor for Hashing<'_, H> {
+    type Output = u64;
+
+    #[inline(always)]
+    fn one(&mut self, identity: Identity<'_>) -> u64 {
+        identity.hash(self.0)
     }
 }
 

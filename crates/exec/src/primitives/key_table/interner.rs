@@ -1,26 +1,29 @@
 //! Numbers the distinct values of one column densely, from zero.
 //!
-//! Small integers index an array, and a dictionary's strings are looked up once for each code. Only the rest is hashed.
+//! Small integers index an array, and a dictionary's strings are looked up once for each code. Only the rest is hashed,
+//! a block of rows at a time: their slots are all asked for before the first is read.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use aggrow_column::{Column, Dictionary, Rows, Threshold, cpu, masks};
-use aggrow_value::{Collation, Value};
+use aggrow_value::Collation;
 use arrow::array::StringViewArray;
-use foldhash::fast::RandomState;
-use hashbrown::hash_table::Entry;
-use hashbrown::{HashMap, HashTable};
+use foldhash::quality::RandomState;
 
-use super::identity::{self, Identity};
-
-pub const UNSEEN: u32 = u32::MAX;
+use super::identity::{self, Identity, Visitor};
+use super::slots::{ByteSlots, Slots, UNSEEN};
 
 /// Integers from zero to below this may index an array, with no hashing. It bounds that array to 16 MB.
 const DIRECT_RANGE: Threshold = Threshold::new(1 << 22, 8);
 
 /// With up to this many slots for each key, that array is about as small as a hash table.
 const SLOTS_PER_KEY: usize = 16;
+
+/// The rows whose cache misses overlap.
+const BLOCK: usize = 64;
+
+/// Tables of up to this size stay in a core's own cache, and gain nothing by prefetching.
+const CACHED_BYTES: Threshold = Threshold::new(128 << 10, 256);
 
 /// The table for one column of keys. It has a part for each form of [`Identity`], and they have one count.
 #[derive(Default)]
@@ -30,10 +33,12 @@ pub struct Interner {
     direct: Vec<u32>,
     /// How long that may be even if the keys are sparse.
     sparse_slots: usize,
-    integers: HashMap<i64, u32>,
-    fixed: HashMap<[u64; 2], u32>,
-    texts: ByteTable,
-    encoded: ByteTable,
+    hasher: RandomState,
+    integers: Slots<2>,
+    object_ids: Slots<3>,
+    fixed: Slots<4>,
+    texts: ByteSlots,
+    encoded: ByteSlots,
     latest_dictionary: Option<DictionaryIds>,
 }
 
@@ -43,55 +48,10 @@ struct DictionaryIds {
     by_code: Vec<u32>,
 }
 
-#[derive(Default)]
-struct ByteTable {
-    hasher: RandomState,
-    slots: HashTable<ByteSlot>,
-    bytes: Vec<u8>,
-}
-
-struct ByteSlot {
-    hash: u64,
-    start: usize,
-    len: u32,
-    id: u32,
-}
-
-impl ByteTable {
-    fn allocated_bytes(&self) -> usize {
-        self.slots.allocation_size() + self.bytes.capacity()
-    }
-
-    #[inline]
-    fn get(&self, key: &[u8]) -> Option<&u32> {
-        let hash = self.hasher.hash_one(key);
-        let is_key = |slot: &ByteSlot| {
-            slot.hash == hash && self.bytes[slot.start..][..slot.len as usize] == *key
-        };
-        self.slots.find(hash, is_key).map(|slot| &slot.id)
-    }
-
-    /// The key's id, which is `next` if it is new.
-    #[inline]
-    fn id(&mut self, key: &[u8], next: u32) -> u32 {
-        let hash = self.hasher.hash_one(key);
-        let is_key = |slot: &ByteSlot| {
-            slot.hash == hash && self.bytes[slot.start..][..slot.len as usize] == *key
-        };
-        match self.slots.entry(hash, is_key, |slot| slot.hash) {
-            Entry::Occupied(slot) => slot.get().id,
-            Entry::Vacant(slot) => {
-                slot.insert(ByteSlot {
-                    hash,
-                    start: self.bytes.len(),
-                    len: key.len() as u32,
-                    id: next,
-                });
-                self.bytes.extend_from_slice(key);
-                next
-            }
-        }
-    }
+/// Compares all words at once, with no call of `memcmp`.
+#[inline(always)]
+fn is<const N: usize>(sought: [u32; N]) -> impl Fn(&[u32; N]) -> bool {
+    move |key| (0..N).fold(0, |differing, word| differing | (key[word] ^ sought[word])) == 0
 }
 
 impl Interner {
@@ -107,28 +67,63 @@ impl Interner {
         self.len as usize
     }
 
+    /// The size of its hash tables.
+    pub fn hashed_bytes(&self) -> usize {
+        self.integers.bytes()
+            + self.object_ids.bytes()
+            + self.fixed.bytes()
+            + self.texts.bytes()
+            + self.encoded.bytes()
+    }
+
     /// The memory that it has, and will need to grow.
     pub fn bytes(&self) -> usize {
-        let hashed = self.integers.allocation_size()
-            + self.fixed.allocation_size()
-            + self.texts.allocated_bytes()
-            + self.encoded.allocated_bytes();
-        size_of::<u32>() * self.direct.capacity() + 2 * hashed
+        size_of::<u32>() * self.direct.capacity() + 2 * self.hashed_bytes()
+    }
+
+    /// Hashes some rows, and asks for what looking them up will read.
+    #[inline(always)]
+    fn prepare<'a>(
+        &self,
+        start: usize,
+        hashes: &mut [u64],
+        identity: impl Fn(usize) -> Identity<'a>,
+    ) {
+        let prefetches = self.hashed_bytes() > CACHED_BYTES.get();
+        let mut has_texts = false;
+        for (row, hash) in (start..).zip(&mut *hashes) {
+            let identity = identity(row);
+            *hash = identity.hash(&self.hasher);
+            has_texts |= matches!(identity, Identity::Text(_));
+            match identity {
+                _ if !prefetches => {}
+                Identity::Integer(_) => self.integers.prefetch(*hash),
+                Identity::ObjectId(_) => self.object_ids.prefetch(*hash),
+                Identity::Fixed(_) => self.fixed.prefetch(*hash),
+                Identity::Text(_) => self.texts.prefetch(*hash),
+                Identity::Encoded(_) => self.encoded.prefetch(*hash),
+            }
+        }
+        if prefetches && has_texts {
+            hashes
+                .iter()
+                .for_each(|&hash| self.texts.prefetch_key(hash));
+        }
     }
 
     /// The id of a key, or `UNSEEN`.
     #[inline(always)]
-    pub fn get(&self, identity: Identity<'_>) -> u32 {
-        let id = match identity {
+    fn get(&self, identity: Identity<'_>, hash: u64) -> u32 {
+        match identity {
             Identity::Integer(integer) if (integer as u64) < self.direct.len() as u64 => {
-                self.direct.get(integer as usize)
+                self.direct[integer as usize]
             }
-            Identity::Integer(integer) => self.integers.get(&integer),
-            Identity::Fixed(bits) => self.fixed.get(&[bits as u64, (bits >> 64) as u64]),
-            Identity::Text(bytes) => self.texts.get(bytes),
-            Identity::Encoded(bytes) => self.encoded.get(bytes),
-        };
-        id.copied().unwrap_or(UNSEEN)
+            Identity::Integer(integer) => self.integers.get(hash, is(bytemuck::cast(integer))),
+            Identity::ObjectId(id) => self.object_ids.get(hash, is(bytemuck::cast(id))),
+            Identity::Fixed(bits) => self.fixed.get(hash, is(bytemuck::cast(bits))),
+            Identity::Text(bytes) => self.texts.get(bytes, hash),
+            Identity::Encoded(bytes) => self.encoded.get(bytes, hash),
+        }
     }
 
     fn direct_ids<T: Copy + Into<i64>>(&self, integers: &[T]) -> Vec<u32> {
@@ -141,14 +136,13 @@ impl Interner {
         cpu::map(integers, move |integer| *id(integer).unwrap_or(&UNSEEN))
     }
 
-    fn find_integers<T: Copy + Into<i64>>(&self, integers: &[T]) -> Vec<u32> {
-        let mut ids = self.direct_ids(integers);
-        if !self.integers.is_empty() {
-            complete(&mut ids, |row| {
-                self.get(Identity::Integer(integers[row].into()))
-            });
+    pub fn find_integers<T: Copy + Into<i64>>(&self, integers: &[T]) -> Vec<u32> {
+        if self.integers.is_empty() {
+            return self.direct_ids(integers);
         }
-        ids
+        Finding(self).all(integers.len(), |row| {
+            Identity::Integer(integers[row].into())
+        })
     }
 
     /// The id of each row, or `UNSEEN`.
@@ -165,7 +159,7 @@ impl Interner {
             Column::Mixed(mixed) => mixed.merge_values(|_, part| self.find(part, collation)),
             Column::Int(ints) => self.find_integers(ints.values()),
             Column::Long(longs) => self.find_integers(longs.values()),
-            _ => identity::map(column, collation, |identity| self.get(identity)),
+            _ => identity::visit(column, collation, &mut Finding(self)),
         }
     }
 
@@ -180,35 +174,43 @@ impl Interner {
     #[cold]
     fn grow_direct(&mut self, slots: usize) {
         self.direct.resize(slots, UNSEEN);
-        let covered = self
-            .integers
-            .extract_if(|&integer, _| (integer as u64) < slots as u64);
-        for (integer, id) in covered {
-            self.direct[integer as usize] = id;
-        }
-        if self.integers.is_empty() {
-            self.integers.shrink_to_fit();
-        }
+        let hash_of = |&key: &[u32; 2]| Identity::Integer(bytemuck::cast(key)).hash(&self.hasher);
+        self.integers.retain(hash_of, |&key, id| {
+            let index = usize::try_from(bytemuck::cast::<_, u64>(key)).ok();
+            let covered = index.and_then(|index| self.direct.get_mut(index));
+            covered.map(|slot| *slot = id).is_none()
+        });
     }
 
     #[inline(always)]
-    fn id(&mut self, identity: Identity<'_>) -> u32 {
+    fn direct_id(&mut self, index: usize) -> u32 {
+        if index >= self.direct.len() {
+            self.grow_direct((index + 1).next_power_of_two());
+        }
+        let id = self.direct[index].min(self.len);
+        self.direct[index] = id;
+        self.len += u32::from(id == self.len);
+        id
+    }
+
+    #[inline(always)]
+    fn id(&mut self, identity: Identity<'_>, hash: u64) -> u32 {
+        macro_rules! in_slots {
+            ($slots:ident, $form:ident, $key:expr) => {{
+                let key = bytemuck::cast($key);
+                let hash_of = |&own: &_| Identity::$form(bytemuck::cast(own)).hash(&self.hasher);
+                self.$slots.id(key, hash, self.len, is(key), hash_of)
+            }};
+        }
         let id = match identity {
             Identity::Integer(integer) if (integer as u64) < self.direct_range() as u64 => {
-                let index = integer as usize;
-                if index >= self.direct.len() {
-                    self.grow_direct((index + 1).next_power_of_two());
-                }
-                self.direct[index] = self.direct[index].min(self.len);
-                self.direct[index]
+                return self.direct_id(integer as usize);
             }
-            Identity::Integer(integer) => *self.integers.entry(integer).or_insert(self.len),
-            Identity::Fixed(bits) => *self
-                .fixed
-                .entry([bits as u64, (bits >> 64) as u64])
-                .or_insert(self.len),
-            Identity::Text(bytes) => self.texts.id(bytes, self.len),
-            Identity::Encoded(bytes) => self.encoded.id(bytes, self.len),
+            Identity::Integer(integer) => in_slots!(integers, Integer, integer),
+            Identity::ObjectId(id) => in_slots!(object_ids, ObjectId, id),
+            Identity::Fixed(bits) => in_slots!(fixed, Fixed, bits),
+            Identity::Text(bytes) => self.texts.id(bytes, hash, self.len),
+            Identity::Encoded(bytes) => self.encoded.id(bytes, hash, self.len),
         };
         self.len += u32::from(id == self.len);
         id
@@ -220,26 +222,31 @@ impl Interner {
             Column::Constant(constant, len @ 1..) => {
                 let mut scratch = Vec::new();
                 let identity = identity::of_value(constant.get(), collation, &mut scratch);
-                vec![self.id(identity); *len]
+                vec![self.one(identity); *len]
             }
             Column::Dictionary(dictionary) => self.intern_dictionary(dictionary, collation),
             Column::Mixed(mixed) => mixed.merge_values(|_, part| self.intern(part, collation)),
             Column::Int(ints) => self.intern_integers(ints.values()),
             Column::Long(longs) => self.intern_integers(longs.values()),
-            _ => identity::map(
-                column,
-                collation,
-                #[inline(always)]
-                |identity| self.id(identity),
-            ),
+            _ => identity::visit(column, collation, self),
         }
     }
 
     pub fn intern_integers<T: Copy + Into<i64>>(&mut self, integers: &[T]) -> Vec<u32> {
+        if !self.integers.is_empty() {
+            return self.all(integers.len(), |row| {
+                Identity::Integer(integers[row].into())
+            });
+        }
+        // This pass only reads, so its cache misses overlap.
         let mut ids = self.direct_ids(integers);
-        complete(&mut ids, |row| {
-            self.id(Identity::Integer(integers[row].into()))
-        });
+        let range = self.direct_range() as u64;
+        for &row in unseen(&ids).iter() {
+            ids[row as usize] = match integers[row as usize].into() {
+                integer if (integer as u64) < range => self.direct_id(integer as usize),
+                integer => self.one(Identity::Integer(integer)),
+            };
+        }
         ids
     }
 
@@ -253,18 +260,28 @@ impl Interner {
             _ => vec![UNSEEN; values.views().len()],
         };
         let mut ids: Vec<u32> = codes.pick(&by_code);
-        let mut scratch = Vec::new();
-        complete(&mut ids, |row| {
-            let code = codes[row] as usize;
-            if by_code[code] == UNSEEN {
-                by_code[code] = self.id(identity::of_value(
-                    Value::String(values.value(code)),
-                    collation,
-                    &mut scratch,
-                ));
+        let new_rows = unseen(&ids);
+        if !new_rows.is_empty() {
+            let mut new_codes: Vec<u32> = new_rows.pick(codes);
+            let mut count = 0;
+            for at in 0..new_codes.len() {
+                let code = new_codes[at];
+                new_codes[count] = code;
+                count += usize::from(std::mem::replace(&mut by_code[code as usize], 0) == UNSEEN);
             }
-            by_code[code]
-        });
+            new_codes.truncate(count);
+            let new = Dictionary {
+                codes: new_codes.into(),
+                values: values.clone(),
+            };
+            let new_ids = self.intern(&Column::String(new.strings()), collation);
+            for (&code, id) in new.codes.iter().zip(new_ids) {
+                by_code[code as usize] = id;
+            }
+            for &row in new_rows.iter() {
+                ids[row as usize] = by_code[codes[row as usize] as usize];
+            }
+        }
         self.latest_dictionary = Some(DictionaryIds {
             values: values.clone(),
             by_code,
@@ -273,11 +290,53 @@ impl Interner {
     }
 }
 
-/// Fills in the ids that a first pass did not find. That pass only reads, so its cache misses overlap.
-#[inline]
-fn complete(ids: &mut [u32], mut id: impl FnMut(usize) -> u32) {
-    for &row in Rows::of(&masks::of(ids, |id| id == UNSEEN)).iter() {
-        ids[row as usize] = id(row as usize);
+fn unseen(ids: &[u32]) -> Rows {
+    Rows::of(&masks::of(ids, |id| id == UNSEEN))
+}
+
+/// Gives each row its id, which may be a new one.
+impl Visitor for Interner {
+    type Output = u32;
+
+    fn one(&mut self, identity: Identity<'_>) -> u32 {
+        self.id(identity, identity.hash(&self.hasher))
+    }
+
+    #[inline(never)]
+    fn all<'a>(&mut self, len: usize, identity: impl Fn(usize) -> Identity<'a>) -> Vec<u32> {
+        let mut ids = vec![UNSEEN; len];
+        let mut hashes = [0; BLOCK];
+        for (start, ids) in (0..).step_by(BLOCK).zip(ids.chunks_mut(BLOCK)) {
+            self.prepare(start, &mut hashes[..ids.len()], &identity);
+            for ((row, id), &hash) in (start..).zip(ids).zip(&hashes) {
+                *id = self.id(identity(row), hash);
+            }
+        }
+        ids
+    }
+}
+
+/// Gives each row its id, or `UNSEEN`.
+struct Finding<'a>(&'a Interner);
+
+impl Visitor for Finding<'_> {
+    type Output = u32;
+
+    fn one(&mut self, identity: Identity<'_>) -> u32 {
+        self.0.get(identity, identity.hash(&self.0.hasher))
+    }
+
+    #[inline(never)]
+    fn all<'a>(&mut self, len: usize, identity: impl Fn(usize) -> Identity<'a>) -> Vec<u32> {
+        let mut ids = vec![UNSEEN; len];
+        let mut hashes = [0; BLOCK];
+        for (start, ids) in (0..).step_by(BLOCK).zip(ids.chunks_mut(BLOCK)) {
+            self.0.prepare(start, &mut hashes[..ids.len()], &identity);
+            for ((row, id), &hash) in (start..).zip(ids).zip(&hashes) {
+                *id = self.0.get(identity(row), hash);
+            }
+        }
+        ids
     }
 }
 

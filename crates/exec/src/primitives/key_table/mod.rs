@@ -6,6 +6,7 @@
 mod duplicates;
 mod identity;
 mod interner;
+mod slots;
 mod table;
 
 pub use duplicates::{Duplicates, hash_rows};

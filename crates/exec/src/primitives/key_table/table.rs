@@ -6,11 +6,11 @@
 //! {state: "NY", year: 2020}   ->   state 3, year 0   ->   pair (3, 0)   ->   key 7
 //! ```
 
-use aggrow_column::Column;
+use aggrow_column::{Column, cpu};
 use aggrow_value::Collation;
 
-use super::identity::Identity;
-use super::interner::{Interner, UNSEEN};
+use super::interner::Interner;
+use super::slots::UNSEEN;
 
 pub struct KeyTable {
     parts: Vec<Interner>,
@@ -66,14 +66,21 @@ impl KeyTable {
             .sum()
     }
 
+    /// The size of its hash tables, which small integers do without.
+    pub fn hashed_bytes(&self) -> usize {
+        self.parts
+            .iter()
+            .chain(&self.pairs)
+            .map(Interner::hashed_bytes)
+            .sum()
+    }
+
     /// The id of each row's key, or [`KeyTable::ABSENT`].
     pub fn find(&self, columns: &[Column], collation: &Collation) -> Vec<u32> {
         let mut ids = self.parts[0].find(&columns[0], collation);
         for (index, pairs) in (1..).zip(&self.pairs) {
             let next_ids = self.parts[index].find(&columns[index], collation);
-            for (id, next) in ids.iter_mut().zip(next_ids) {
-                *id = pairs.get(Identity::Integer(pair(*id, next)));
-            }
+            ids = pairs.find_integers(&cpu::zip(&ids, &next_ids, pair));
         }
         ids
     }
@@ -84,12 +91,7 @@ impl KeyTable {
         let mut ids = self.parts[0].intern(&columns[0], collation);
         for (index, pairs) in (1..).zip(&mut self.pairs) {
             let next_ids = self.parts[index].intern(&columns[index], collation);
-            let both: Vec<i64> = ids
-                .iter()
-                .zip(next_ids)
-                .map(|(&id, next)| pair(id, next))
-                .collect();
-            ids = pairs.intern_integers(&both);
+            ids = pairs.intern_integers(&cpu::zip(&ids, &next_ids, pair));
         }
         // One more slot takes the rows of known keys, which spares the loop a branch.
         let new = self.len() - known;

@@ -130,6 +130,9 @@ impl Form {
                 return Form::of(&Column::String(dictionary.strings()), collation, rank);
             }
             Column::ObjectId(ids) => Form::Bytes(BinaryViewArray::from_iter_values(ids.values())),
+            Column::Decimal(decimals) if let Some(digits) = decimals.common_digits() => {
+                Form::Long(digits.into())
+            }
             Column::Mixed(mixed) if mixed.children().all(fits_one_word) => {
                 Form::Words(mixed_words(mixed, collation, rank))
             }

@@ -12,7 +12,8 @@ mod vector;
 use aggrow_value::text::parse_hex;
 use aggrow_value::{Code, Error, Result, Type, Value, codes, error};
 pub(super) use binary::{Format, UUID_SUBTYPE};
-pub(super) use number::{parse_decimal, parse_double};
+pub(super) use number::parse_decimal;
+pub use number::parse_double;
 use options::{Options, Target};
 pub(super) use text::{coerce_to_string, show, to_string};
 

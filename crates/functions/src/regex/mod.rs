@@ -1,10 +1,14 @@
 //! Regular expressions in MongoDB's dialect, which is PCRE2.
 
-use std::cell::{OnceCell, RefCell};
+mod literals;
+
+use std::cell::RefCell;
 use std::fmt;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use aggrow_value::{Code, Error, Result, bail, codes, ensure, error};
+use literals::Literals;
 use pcre2::bytes::{CaptureLocations, RegexBuilder};
 use thread_local::ThreadLocal;
 
@@ -22,7 +26,7 @@ const MAX_PATTERN_BYTES: usize = 32_764;
 const CACHED_PATTERNS: usize = 64;
 
 /// Checking this much text costs about as much as a search.
-const LONG_TEXT_BYTES: usize = 512;
+const LONG_TEXT_BYTES: usize = 48;
 
 #[derive(Clone)]
 pub struct Regex {
@@ -30,6 +34,8 @@ pub struct Regex {
     pub flags: String,
     compiled: pcre2::bytes::Regex,
     builder: RegexBuilder,
+    literals: Option<Arc<Literals>>,
+    without_check: Arc<OnceLock<Option<pcre2::bytes::Regex>>>,
 }
 
 impl Regex {
@@ -75,21 +81,49 @@ impl Regex {
             flags: flags.to_owned(),
             compiled,
             builder,
+            literals: Literals::of(pattern, flags).map(Arc::new),
+            without_check: Arc::default(),
         })
     }
 
-    /// The same pattern, but PCRE2 does not check that all the rest of the text is UTF-8 before each search. The crate
-    /// offers that only with Unicode classes, which `(?a)` turns off again. Options such as `(*UCP)` must come first in
-    /// a pattern, so one that has them does not compile here.
-    fn without_check(&self) -> Option<pcre2::bytes::Regex> {
-        let ascii_classes = format!("(?a){}", self.pattern);
-        self.builder.clone().ucp(true).build(&ascii_classes).ok()
+    /// The compiled pattern that is quickest for that much text.
+    ///
+    /// PCRE2 checks that all the rest of a text is UTF-8 before each search. The crate turns that off only together with
+    /// Unicode classes, which `(?a)` turns off again. Options such as `(*UCP)` must come first in a pattern, so one that
+    /// has them keeps the check.
+    fn compiled_for(&self, bytes: usize) -> &pcre2::bytes::Regex {
+        if bytes <= LONG_TEXT_BYTES {
+            return &self.compiled;
+        }
+        let without_check = self.without_check.get_or_init(|| {
+            let ascii_classes = format!("(?a){}", self.pattern);
+            self.builder.clone().ucp(true).build(&ascii_classes).ok()
+        });
+        without_check.as_ref().unwrap_or(&self.compiled)
     }
 
     pub fn is_match(&self, text: &str) -> Result<bool> {
         self.compiled
             .is_match(text.as_bytes())
             .map_err(|cause| self.failure(cause))
+    }
+
+    /// [`Regex::is_match`] for many texts on one thread. Most are decided by the pattern's literals.
+    pub fn matcher(&self) -> impl FnMut(&str) -> Result<bool> {
+        let mut lowered = Vec::new();
+        let mut groups = None;
+        move |text| {
+            let literals = self.literals.as_ref();
+            if let Some(verdict) = literals.and_then(|own| own.verdict(text, &mut lowered)) {
+                return Ok(verdict);
+            }
+            let groups = groups.get_or_insert_with(|| self.compiled.capture_locations());
+            let compiled = self.compiled_for(text.len());
+            match compiled.captures_read(groups, text.as_bytes()) {
+                Ok(found) => Ok(found.is_some()),
+                Err(cause) => Err(self.failure(cause)),
+            }
+        }
     }
 
     fn failure(&self, cause: pcre2::Error) -> Error {
@@ -111,13 +145,11 @@ impl fmt::Debug for Regex {
 pub(crate) struct Searcher {
     regex: Regex,
     groups: CaptureLocations,
-    /// For many matches in a long text, where a check before each would take quadratic time.
-    without_check: OnceCell<Option<pcre2::bytes::Regex>>,
 }
 
 /// A constant pattern, compiled once. A search needs scratch space, so each thread has a searcher of its own.
 pub(crate) struct ConstantPattern {
-    regex: Regex,
+    pub regex: Regex,
     searchers: ThreadLocal<RefCell<Searcher>>,
 }
 
@@ -145,7 +177,6 @@ impl Searcher {
     fn new(regex: Regex) -> Searcher {
         Searcher {
             groups: regex.compiled.capture_locations(),
-            without_check: OnceCell::new(),
             regex,
         }
     }
@@ -180,13 +211,11 @@ impl Searcher {
         if from > text.len() {
             return Ok(None);
         }
-        let mut compiled = &self.regex.compiled;
-        if from > 0 && text.len() - from > LONG_TEXT_BYTES {
-            let without_check = self
-                .without_check
-                .get_or_init(|| self.regex.without_check());
-            compiled = without_check.as_ref().unwrap_or(compiled);
-        }
+        // For many matches in a long text, a check before each would take quadratic time.
+        let compiled = match from {
+            0 => &self.regex.compiled,
+            _ => self.regex.compiled_for(text.len() - from),
+        };
         let found = compiled.captures_read_at(&mut self.groups, text.as_bytes(), from);
         if found.map_err(|cause| self.regex.failure(cause))?.is_none() {
             return Ok(None);
