@@ -153,7 +153,7 @@ fn a_collection_inside_a_lookup_is_read_once() {
         let report = analyze(&engine(2, 64), &on_c(&stages), &catalog);
         assert_eq!(
             rows_of(&report, "Scan"),
-            [ROWS / 10, ROWS, ROWS],
+            [ROWS / 10, ROWS / 10, ROWS],
             "{report}"
         );
         assert_eq!(rows_of(&report, "Facet"), [ROWS / 10], "{report}");

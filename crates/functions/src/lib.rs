@@ -18,5 +18,5 @@ pub use comparison::Comparison;
 pub use function::{
     Context, Evaluate, Function, Named, Parameter, Preparation, Prepared, Signature,
 };
-pub use regex::Regex;
+pub use regex::{Regex, Searcher};
 pub use sort::{ArrayKeys, SortBy, SortKey};

@@ -125,6 +125,15 @@ impl Decimal {
         })
     }
 
+    /// Its digits, and whether they fit a long and have the exponent of `model`, whose own do. It has no branch.
+    #[inline(always)]
+    pub fn digits_if_like(self, model: Decimal) -> (i64, bool) {
+        let [low, high] = self.0;
+        let sign = high as i64 >> 63;
+        let is_alike = (high ^ model.0[1]) << 1 | low >> 63 == 0;
+        ((low as i64 ^ sign).wrapping_sub(sign), is_alike)
+    }
+
     /// The digits of both numbers under the lower of their exponents, and that exponent.
     #[inline(always)]
     fn aligned(self, other: Decimal) -> Option<([i128; 2], i32)> {

@@ -25,6 +25,7 @@ pub const CHOICES: &[(&str, &[&str])] = &[
         "{$convert: {input: '$<path>', to: 'string', onError: ' An array ', onNull: ''}}", "{$type: [<x>]}", "{$toString: <row>}",
         "{$concat: [<text>, ', ', <text>]}", "{$toUpper: <text>}", "{$trim: {input: <text>, chars: 'a 1'}}",
         "{$substrCP: [<text>, 1, 3]}", "{$last: {$split: [<text>, ',']}}", "{$toString: <decimal>}",
+        "{$ifNull: [{$getField: {field: 'match', input: {$regexFind: {input: <text>, regex: <pattern>}}}}, '']}",
         "{$replaceAll: {input: <text>, find: 'a', replacement: 'é'}}",
         "{$dateToString: {date: <date>, format: '%Y-%m-%d %H:%M %z', timezone: <zone>}}",
     ]),

@@ -7,7 +7,7 @@ use aggrow_value::Decimal;
 use arrow::array::{Array, FixedSizeBinaryArray};
 use arrow::buffer::Buffer;
 
-use crate::Rows;
+use crate::{Rows, cpu};
 
 /// Values of `N` bytes each, one after another. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -75,8 +75,24 @@ impl Decimals {
         self.values().iter().map(|&bits| Decimal::from_bytes(bits))
     }
 
+    /// The digits of each and their one exponent, if they have one, as sums of money do, and longs hold the digits.
+    pub fn uniform_digits(&self) -> Option<(Vec<i64>, i32)> {
+        let first = self.decimals().next()?;
+        let exponent = first.as_scaled()?.exponent;
+        let mut are_alike = true;
+        let digits = cpu::map(self.values(), |bits| {
+            let (digits, is_alike) = Decimal::from_bytes(bits).digits_if_like(first);
+            are_alike &= is_alike;
+            digits
+        });
+        are_alike.then_some((digits, exponent))
+    }
+
     /// The digits of each under the lowest of their exponents, if longs hold them. They compare as the numbers do.
     pub fn common_digits(&self) -> Option<Vec<i64>> {
+        if let Some((digits, _)) = self.uniform_digits() {
+            return Some(digits);
+        }
         let mut lowest = i32::MAX;
         for decimal in self.decimals() {
             lowest = lowest.min(decimal.as_scaled()?.exponent);

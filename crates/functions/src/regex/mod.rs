@@ -126,6 +126,14 @@ impl Regex {
         }
     }
 
+    /// One for many texts.
+    pub fn searcher(&self) -> Searcher {
+        Searcher {
+            is_constant: true,
+            ..Searcher::new(self.clone())
+        }
+    }
+
     fn failure(&self, cause: pcre2::Error) -> Error {
         error!(MATCH_FAILED, "in {self:?}: {cause}")
     }
@@ -142,8 +150,10 @@ impl fmt::Debug for Regex {
 }
 
 /// A regular expression, and the groups of its latest match.
-pub(crate) struct Searcher {
+pub struct Searcher {
     regex: Regex,
+    /// Whether it serves so many texts that a second compilation pays for the first search in each.
+    is_constant: bool,
     groups: CaptureLocations,
 }
 
@@ -168,7 +178,7 @@ impl ConstantPattern {
     pub fn with<T>(&self, search: impl FnOnce(&mut Searcher) -> T) -> T {
         let searcher = self
             .searchers
-            .get_or(|| RefCell::new(Searcher::new(self.regex.clone())));
+            .get_or(|| RefCell::new(self.regex.searcher()));
         search(&mut searcher.borrow_mut())
     }
 }
@@ -177,6 +187,7 @@ impl Searcher {
     fn new(regex: Regex) -> Searcher {
         Searcher {
             groups: regex.compiled.capture_locations(),
+            is_constant: false,
             regex,
         }
     }
@@ -213,7 +224,7 @@ impl Searcher {
         }
         // For many matches in a long text, a check before each would take quadratic time.
         let compiled = match from {
-            0 => &self.regex.compiled,
+            0 if !self.is_constant => &self.regex.compiled,
             _ => self.regex.compiled_for(text.len() - from),
         };
         let found = compiled.captures_read_at(&mut self.groups, text.as_bytes(), from);
@@ -231,13 +242,14 @@ impl Searcher {
             .map(|(start, end)| start.max(from)..end.max(from)))
     }
 
-    /// The text of each group in the latest match; `None` for a group that took no part.
+    /// The bytes of each group in the latest match; `None` for a group that took no part.
+    pub fn group_ranges(&self) -> impl ExactSizeIterator<Item = Option<Range<usize>>> {
+        (1..self.groups.len()).map(|group| self.groups.get(group).map(|(start, end)| start..end))
+    }
+
+    /// The same as text.
     pub fn groups<'t>(&self, text: &'t str) -> impl Iterator<Item = Option<&'t str>> {
-        (1..self.groups.len()).map(move |group| {
-            self.groups
-                .get(group)
-                .and_then(|(start, end)| text.get(start..end))
-        })
+        self.group_ranges().map(|bytes| text.get(bytes?))
     }
 
     /// Where the search goes on after a match: one character further if it was empty.

@@ -257,21 +257,36 @@ impl Spooled {
             .install(|| tasks.par_iter().with_max_len(1).map(&work).collect())
     }
 
-    /// The same a few at a time. Each result goes to `take`.
+    /// The same a few at a time. Each result goes to `take`, while the next tasks run if there is memory for both.
     pub fn in_order<T: Task, R: Send>(
         &self,
         mut tasks: &[T],
         work: impl Fn(&T) -> io::Result<R> + Sync,
         mut take: impl FnMut(R) -> io::Result<()>,
     ) -> io::Result<()> {
-        while !tasks.is_empty() {
-            let (some, _reservation) = self.next_tasks(tasks);
-            for result in self.run(some, &work)? {
+        let mut take_all = |results: Vec<R>| {
+            results.into_iter().try_for_each(|result| {
                 (self.check)()?;
-                take(result)?;
-            }
+                take(result)
+            })
+        };
+        let mut waiting = None;
+        while !tasks.is_empty() {
+            let (some, reservation) = self.next_tasks(tasks);
+            let mut results = Ok(Vec::new());
+            self.pool.in_place_scope(|scope| {
+                scope.spawn(|_| results = self.run(some, &work));
+                let earlier = waiting.take();
+                earlier.map_or(Ok(()), |(earlier, _reservation)| take_all(earlier))
+            })?;
             tasks = &tasks[some.len()..];
+            let memory = self.memory();
+            if memory.allows(2 * TASKS_FRACTION, reservation.bytes()) && !memory.is_crowded() {
+                waiting = Some((results?, reservation));
+            } else {
+                take_all(results?)?;
+            }
         }
-        Ok(())
+        waiting.map_or(Ok(()), |(last, _reservation)| take_all(last))
     }
 }

@@ -35,6 +35,14 @@ pub fn choose(mask: &BooleanBuffer, then: Column, otherwise: Column) -> Column {
     Column::merge(mask.iter().map(usize::from), vec![otherwise, then])
 }
 
+/// The values where the mask is set, and null elsewhere.
+pub fn or_null(mask: &BooleanBuffer, values: Column) -> Column {
+    match mask.len() - values.len() {
+        0 => values,
+        absent => choose(mask, values, Column::null(absent)),
+    }
+}
+
 pub fn not(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     Some(Column::bools(!&truth(&arguments[0])))
 }

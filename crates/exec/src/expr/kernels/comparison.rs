@@ -68,6 +68,9 @@ pub fn compare(
             &Operand::object_ids(right)?.map(id_number),
             left.len(),
         )),
+        (Kind::Decimal, _) if let Some([digits, bound]) = on_one_scale(left, right) => {
+            Some(numbers(comparison, &digits, &bound, left.len()))
+        }
         (Kind::Decimal, _) | (_, Kind::Decimal) => Some(numbers(
             comparison,
             &Operand::Many(decimal_orders(left, right)?.into()),
@@ -94,6 +97,21 @@ pub fn id_number(id: [u8; 12]) -> u128 {
     let mut bytes = [0; 16];
     bytes[..12].copy_from_slice(&id);
     u128::from_be_bytes(bytes)
+}
+
+/// The digits of decimals that have one exponent, and those of a constant under that exponent.
+fn on_one_scale(decimals: &Column, bound: &Column) -> Option<[Operand<'static, i64>; 2]> {
+    let (Column::Decimal(decimals), bound @ (Value::Int(_) | Value::Long(_) | Value::Decimal(_))) =
+        (decimals, constant(bound)?)
+    else {
+        return None;
+    };
+    let (digits, exponent) = decimals.uniform_digits()?;
+    let bound = bound.as_decimal()?.as_scaled()?.digits_at(exponent)?;
+    Some([
+        Operand::Many(digits.into()),
+        Operand::One(bound.try_into().ok()?),
+    ])
 }
 
 /// For each row -1, 0 or 1. The left side has decimals, or both have decimals or integers.

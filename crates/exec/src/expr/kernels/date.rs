@@ -3,13 +3,13 @@
 //! A zone's offsets are looked up once for a batch. What depends only on the day is computed once for each day, where the
 //! dates of a batch lie close together.
 
-use aggrow_column::{Column, Rows, StringBuilder, cpu};
+use aggrow_column::{Column, Objects, Rows, StringBuilder, cpu};
 use aggrow_functions::Context;
 use aggrow_functions::dates::{
     Calendar, DateFormat, FixedBins, Local, Offsets, TimeUnit, Zone, constant_bin_size,
     constant_shift, date_parser,
 };
-use aggrow_value::calendar::MILLIS_PER_DAY;
+use aggrow_value::calendar::{MILLIS_PER_DAY, days_from_civil};
 use arrow::array::Array;
 
 use super::operand::{MAX_ALLOCATED_BYTES, Operand, each_row, exact_ints, settings, strings};
@@ -112,6 +112,48 @@ pub fn day_part(
 pub fn iso_week_year(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     let years = in_zone(cx, arguments)?.map_local(|time| Local::utc(time).iso_week_year());
     Some(Column::Long(years.into()))
+}
+
+/// `$dateToParts` by the ordinary calendar.
+pub fn to_parts(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
+    (!cx.is_given(2)).then_some(())?;
+    let fields = vec![
+        ("year".into(), day_part(cx, arguments, Local::year)?),
+        ("month".into(), day_part(cx, arguments, Local::month)?),
+        ("day".into(), day_part(cx, arguments, Local::day_of_month)?),
+        ("hour".into(), clock_part(cx, arguments, Local::hour)?),
+        ("minute".into(), clock_part(cx, arguments, Local::minute)?),
+        ("second".into(), clock_part(cx, arguments, Local::second)?),
+        (
+            "millisecond".into(),
+            clock_part(cx, arguments, Local::millisecond)?,
+        ),
+    ];
+    Some(Objects::uniform(arguments[0].len(), fields).into())
+}
+
+/// `$dateFromParts` in UTC, down to the hour.
+pub fn from_parts(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
+    const HOUR: usize = 6;
+    let is_read = |place| matches!(place, 0..=2 | HOUR);
+    let has_other = (0..arguments.len()).any(|place| cx.is_given(place) && !is_read(place));
+    (cx.is_given(0) && !has_other).then_some(())?;
+    let part = |place: usize, default| match cx.is_given(place) {
+        true => {
+            exact_ints(&arguments[place]).filter(|all| !all.any(|n| !(default..=9999).contains(&n)))
+        }
+        false => Some(Operand::One(default)),
+    };
+    let [years, months, days, hours] = [part(0, 1)?, part(1, 1)?, part(2, 1)?, part(HOUR, 0)?];
+    let date = |row| {
+        let [year, month, day, hour] =
+            [&years, &months, &days, &hours].map(|all| i64::from(all.at(row)));
+        let days = days_from_civil(year + (month - 1) / 12, (month - 1) % 12 + 1, day);
+        days * MILLIS_PER_DAY + hour * (MILLIS_PER_DAY / 24)
+    };
+    Some(Column::Date(
+        Vec::from_iter((0..arguments[0].len()).map(date)).into(),
+    ))
 }
 
 pub fn trunc(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {

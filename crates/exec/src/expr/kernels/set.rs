@@ -31,21 +31,43 @@ pub fn contains(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
         return members(sought, set).map(Column::bools);
     }
     let arrays = arrays(&arguments[1])?;
-    let for_each_item = match sought {
-        Column::Constant(constant, _) => Column::Constant(constant.clone(), arrays.items.len()),
-        _ => sought.take(&arrays.parents()),
-    };
-    let rank = masks::ranks(&compare(
-        Comparison::Equal,
-        &arrays.items,
-        &for_each_item,
-        cx.collation,
-    )?);
+    let are_equal = equal_items(cx, &arrays, sought)?;
+    let rank = masks::ranks(&are_equal);
     let has_equal = |items: Range<usize>| rank(items.start) < rank(items.end);
     Some(Column::bools(BooleanBuffer::collect_bool(
         arrays.len(),
         |row| has_equal(arrays.range(row)),
     )))
+}
+
+/// Which items equal the value that is sought in their row.
+fn equal_items(
+    cx: &Context<'_>,
+    arrays: &ContiguousArrays,
+    sought: &Column,
+) -> Option<BooleanBuffer> {
+    let for_each_item = match sought {
+        Column::Constant(constant, _) => Column::Constant(constant.clone(), arrays.items.len()),
+        _ => sought.take(&arrays.parents()),
+    };
+    compare(
+        Comparison::Equal,
+        &arrays.items,
+        &for_each_item,
+        cx.collation,
+    )
+}
+
+/// `$indexOfArray` without bounds.
+pub fn index_of(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
+    let [all, sought] = arguments else {
+        return None;
+    };
+    let arrays = arrays(all)?;
+    let are_equal = equal_items(cx, &arrays, sought)?;
+    let index = |row| arrays.range(row).position(|item| are_equal.value(item));
+    let indexes = (0..arrays.len()).map(|row| index(row).map_or(-1, |index| index as i32));
+    Some(Column::Int(Vec::from_iter(indexes).into()))
 }
 
 #[derive(Clone, Copy, PartialEq)]

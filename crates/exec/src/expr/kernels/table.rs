@@ -11,10 +11,8 @@ use aggrow_value::{Rounding, Type};
 
 use super::set::SetOperation;
 use super::text::Unit::{Bytes, Characters};
-use super::{
-    array, boolean, comparison, conversion, date, maths, numeric, object, set, statistics, text,
-    types,
-};
+use super::{array, boolean, comparison, conversion, date, maths, numeric};
+use super::{object, order, regex, set, statistics, text, types};
 
 /// Takes a column for each argument, of which at least one is not constant. The context is the one that the
 /// definition gets, with the call's prepared constants.
@@ -77,6 +75,8 @@ pub const KERNELS: &[(&str, Kernel)] = &[
     ("$isoWeek", |cx, args| date::day_part(cx, args, Local::iso_week)),
     ("$isoDayOfWeek", |cx, args| date::clock_part(cx, args, Local::iso_day_of_week)),
     ("$isoWeekYear", date::iso_week_year),
+    ("$dateToParts", date::to_parts),
+    ("$dateFromParts", date::from_parts),
     ("$dateDiff", date::diff),
     ("$dateTrunc", date::trunc),
     ("$dateAdd", |cx, args| date::shift(cx, args, 1)),
@@ -110,7 +110,9 @@ pub const KERNELS: &[(&str, Kernel)] = &[
     ("$split", text::split),
     ("$replaceOne", |_, args| text::replace(args, 1)),
     ("$replaceAll", |_, args| text::replace(args, usize::MAX)),
-    ("$regexMatch", text::regex_match),
+    ("$regexMatch", regex::is_match),
+    ("$regexFind", regex::find),
+    ("$regexFindAll", regex::find_all),
 
     ("$size", array::size),
     ("$arrayElemAt", array::item_at),
@@ -121,7 +123,14 @@ pub const KERNELS: &[(&str, Kernel)] = &[
     ("$reverseArray", array::reverse),
     ("$concatArrays", array::concat),
 
+    ("$sortArray", order::sort),
+    ("$firstN", |_, args| order::by_position(args, false)),
+    ("$lastN", |_, args| order::by_position(args, true)),
+    ("$minN", |cx, args| order::by_value(cx, args, false)),
+    ("$maxN", |cx, args| order::by_value(cx, args, true)),
+
     ("$in", set::contains),
+    ("$indexOfArray", set::index_of),
     ("$setUnion", |cx, args| set::combine(cx, args, SetOperation::Union)),
     ("$setIntersection", |cx, args| set::combine(cx, args, SetOperation::Intersection)),
     ("$setDifference", |cx, args| set::combine(cx, args, SetOperation::Difference)),
@@ -138,6 +147,7 @@ pub const KERNELS: &[(&str, Kernel)] = &[
 
     ("$getField", object::get_field),
     ("$mergeObjects", object::merge),
+    ("$objectToArray", object::to_array),
 ];
 
 pub fn find(function: &Function) -> Option<Kernel> {

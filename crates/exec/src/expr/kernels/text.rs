@@ -2,16 +2,13 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, Column, StringBuilder, Substrings, masks};
-use aggrow_functions::expressions::shared::{
-    MAX_TRIM_CHARS, constant_regex, is_blank, skip_characters,
-};
-use aggrow_functions::{Context, Regex};
+use aggrow_column::{Arrays, Column, StringBuilder, Substrings};
+use aggrow_functions::Context;
+use aggrow_functions::expressions::shared::{MAX_TRIM_CHARS, is_blank, skip_characters};
 use arrow::array::{Array, StringViewArray};
-use arrow::buffer::BooleanBuffer;
 use memchr::memmem::Finder;
 
-use super::operand::{MAX_ALLOCATED_BYTES, constant, each_row, exact_ints, strings};
+use super::operand::{MAX_ALLOCATED_BYTES, constant, exact_ints, strings};
 
 /// What the positions in a string count.
 #[derive(Clone, Copy, PartialEq)]
@@ -223,16 +220,4 @@ pub fn concat(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
         }));
     }
     Some(results.finish())
-}
-
-/// Which strings match. `None` if a search fails.
-pub fn matching(column: &Column, regex: &Regex) -> Option<BooleanBuffer> {
-    let strings = strings(column)?;
-    let mut is_match = regex.matcher();
-    let truths = each_row(strings.len(), |row| is_match(strings.value(row)).ok())?;
-    Some(masks::of(&truths, |truth| truth))
-}
-
-pub fn regex_match(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
-    matching(&arguments[0], constant_regex(cx)?).map(Column::bools)
 }

@@ -27,6 +27,9 @@ const SLACK_BYTES: Threshold = Threshold::new(4 << 20, 16 << 10);
 /// From this mean size on, values count as long.
 const LONG_VALUE_BYTES: usize = 512;
 
+/// The places that so many groups are written to stay in the cache.
+const MAX_SCATTERED_GROUPS: Threshold = Threshold::new(1 << 12, 16);
+
 /// What partitioning needs for each value.
 const WORKING_BYTES: usize = 32;
 
@@ -248,6 +251,30 @@ fn kept_values(collection: &Collection, input: &AccumulatorInput<'_>) -> Result<
     Ok(chunk)
 }
 
+/// Numbers of one type, one group after another, and where each group starts. With few groups, one pass moves them there.
+fn numbers_by_group(
+    groups: &[u32],
+    values: &Column,
+    group_count: usize,
+) -> Option<(Vec<u32>, Column)> {
+    macro_rules! scattered {
+        ($variant:ident, $numbers:expr) => {{
+            let by_group = Buckets::par_scatter(group_count, groups.len(), |rows| {
+                let groups = groups[rows.clone()].iter().map(|&group| group as usize);
+                groups.zip($numbers.values()[rows].iter().copied())
+            });
+            Some((by_group.offsets, Column::$variant(by_group.items.into())))
+        }};
+    }
+    match values {
+        _ if group_count > MAX_SCATTERED_GROUPS.get() => None,
+        Column::Int(ints) => scattered!(Int, ints),
+        Column::Long(longs) => scattered!(Long, longs),
+        Column::Double(doubles) => scattered!(Double, doubles),
+        _ => None,
+    }
+}
+
 /// The results of some groups. Their values lie one group after another, at those offsets.
 fn results(
     collection: &Collection,
@@ -358,6 +385,17 @@ impl Accumulator for CollectedValues {
         let groups = &all_groups(&chunks)[..];
         let values = all_values(&chunks);
         drop(chunks);
+        if !collection.is_distinct()
+            && let Some((offsets, values)) = numbers_by_group(groups, &values, merge.group_count)
+        {
+            let finish = |Block { groups, .. }| {
+                let offsets = &offsets[groups.start..=groups.end];
+                let own = values.slice(offsets[0] as usize..offsets[groups.len()] as usize);
+                let offsets = offsets.iter().map(|offset| offset - offsets[0]).collect();
+                results(&collection, offsets, own, merge.collation)
+            };
+            return merge.blocks().map(finish).collect();
+        }
         let kept = collection.is_distinct().then(|| {
             Rows::of(&first_occurrences(
                 groups.to_vec(),

@@ -116,15 +116,21 @@ impl Accumulator for Deviations {
         others: Vec<Box<dyn Accumulator>>,
         merge: &GroupMerge<'_>,
     ) -> Result<Vec<Column>> {
-        let mut merged = Deviations::new(self.is_sample);
-        merged.spreads.resize(merge.group_count, Spread::default());
-        for (state, targets) in downcast_all(*self, others).into_iter().zip(&merge.targets) {
-            merged.add(targets, state.spreads.into_iter());
-        }
+        let is_sample = self.is_sample;
+        let states = downcast_all(*self, others);
+        let moves = merge.moves();
         let results = |block: Block| {
-            let spreads = merged.spreads[block.groups].iter();
+            let spreads = moves.fold(
+                &states,
+                &block,
+                Spread::default(),
+                |spread, state, group| {
+                    *spread = spread.merge(state.spreads.get(group).copied().unwrap_or_default());
+                },
+            );
             spreads
-                .map(|spread| spread.deviation(merged.is_sample))
+                .iter()
+                .map(|spread| spread.deviation(is_sample))
                 .collect()
         };
         Ok(merge.blocks().map(results).collect())

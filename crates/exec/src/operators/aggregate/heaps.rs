@@ -25,6 +25,8 @@ pub struct GroupedHeaps {
     spec: Arc<Heaps>,
     top_k: GroupedTopK,
     extremes: Extremes,
+    /// How many groups the extremes cover. The heaps get them only when they are needed.
+    extreme_groups: usize,
 }
 
 impl GroupedHeaps {
@@ -33,10 +35,14 @@ impl GroupedHeaps {
             spec,
             top_k: GroupedTopK::default(),
             extremes: Extremes::default(),
+            extreme_groups: 0,
         }
     }
 
-    fn finish(self) -> Finalists {
+    fn finish(mut self) -> Finalists {
+        if self.extreme_groups > self.top_k.group_count() {
+            self.top_k.grow_to(self.extreme_groups, 1);
+        }
         let mut finalists = self.top_k.finish();
         finalists
             .candidates
@@ -103,19 +109,23 @@ impl GroupedHeaps {
 
 impl Accumulator for GroupedHeaps {
     fn update(&mut self, input: &AccumulatorInput<'_>) -> Result<()> {
-        self.add_groups(input)?;
+        if !self.spec.keeps_extremes {
+            self.add_groups(input)?;
+        }
         let pick = self.spec.pick;
         let values = if self.spec.defers_output {
             None
         } else {
             Some(input.values()?)
         };
-        if let Some(values) = &values
-            && self.spec.keeps_extremes
-            && Extremes::can_take(values)
-        {
-            self.extremes.update(values, input, pick.from_end);
-            return Ok(());
+        match values.as_ref().filter(|_| self.spec.keeps_extremes) {
+            Some(values) if Extremes::can_take(values) => {
+                self.extremes.update(values, input, pick.from_end);
+                self.extreme_groups = input.group_count;
+                return Ok(());
+            }
+            Some(_) => self.add_groups(input)?,
+            None => {}
         }
         let keys = self.keys(input, values.as_ref())?;
         let later_wins = self.later_wins();
@@ -195,10 +205,14 @@ impl Accumulator for GroupedHeaps {
     ) -> Result<Vec<Column>> {
         let pick = self.spec.pick;
         let sort_keys = self.spec.sort_by.as_ref().map_or(0, |by| by.0.len());
-        let threads = downcast_all(*self, others)
-            .into_par_iter()
-            .map(GroupedHeaps::finish)
-            .collect();
+        let states = downcast_all(*self, others);
+        let extremes = Vec::from_iter(states.iter().map(|state| &state.extremes));
+        if states.iter().all(|state| state.top_k.group_count() == 0)
+            && let Some(results) = Extremes::merge(&extremes, merge, pick.from_end)
+        {
+            return Ok(results);
+        }
+        let threads = states.into_par_iter().map(GroupedHeaps::finish).collect();
         let Winners { candidates, blocks } =
             select_winners(threads, merge, |candidates, winners| {
                 if pick.from_end && pick.order != PickOrder::Value {

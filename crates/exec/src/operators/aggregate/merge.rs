@@ -4,6 +4,7 @@
 //! is one thread's task, and small enough to stay in its cache.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use aggrow_column::Threshold;
 use aggrow_value::Collation;
@@ -20,6 +21,41 @@ pub struct GroupMerge<'a> {
     pub collation: &'a Collation,
     /// A block has two to this power groups.
     pub block_bits: u32,
+    moves: OnceLock<Moves>,
+}
+
+/// For each thread and block, the thread's groups that go there.
+pub struct Moves(Vec<Buckets<Move>>);
+
+/// A thread's group, and the merged group that it becomes.
+#[derive(Clone, Copy, Default)]
+struct Move {
+    from: u32,
+    to: u32,
+}
+
+impl Moves {
+    /// For each group of a block, `start` with each of the threads' groups added that becomes it.
+    #[inline]
+    pub fn fold<S, T: Clone>(
+        &self,
+        states: &[S],
+        block: &Block,
+        start: T,
+        mut add: impl FnMut(&mut T, &S, usize),
+    ) -> Vec<T> {
+        let mut merged = vec![start; block.groups.len()];
+        for (state, moves) in states.iter().zip(&self.0) {
+            for &Move { from, to } in moves.get(block.number) {
+                add(
+                    &mut merged[to as usize - block.groups.start],
+                    state,
+                    from as usize,
+                );
+            }
+        }
+        merged
+    }
 }
 
 pub struct Block {
@@ -42,7 +78,20 @@ impl<'a> GroupMerge<'a> {
             block_bits: (group_count / blocks_wanted)
                 .clamp(1, MAX_BLOCK_GROUPS.get())
                 .ilog2(),
+            moves: OnceLock::new(),
         }
+    }
+
+    /// All accumulators share them, so `targets` must be final.
+    pub fn moves(&self) -> &Moves {
+        let of_thread = |targets: &Vec<u32>| {
+            self.scatter_to_blocks(targets.len(), |groups| {
+                let moves = targets[groups.clone()].iter().zip(groups.start as u32..);
+                moves.map(|(&to, from)| (to, Move { from, to }))
+            })
+        };
+        self.moves
+            .get_or_init(|| Moves(self.targets.par_iter().map(of_thread).collect()))
     }
 
     fn block_count(&self) -> usize {

@@ -9,10 +9,9 @@ use rayon::prelude::*;
 
 use super::accumulator::{Accumulator, AccumulatorInput, downcast_all, prefetching};
 use super::few_groups::{FEW_GROUPS, counts, in_lanes};
-use super::merge::{Block, GroupMerge};
+use super::merge::{Block, GroupMerge, Moves};
 use super::state_rows::StateRows;
 use crate::expr::kernels::narrowed;
-use crate::primitives::buckets::Buckets;
 
 /// A few groups are totalled by [`in_lanes`] in a batch that has this many rows for each, which repays merging the lanes.
 const ROWS_PER_GROUP: Threshold = Threshold::new(32, 2);
@@ -46,13 +45,6 @@ impl Grouping<'_> {
     fn has_few_groups(self) -> bool {
         self.group_count <= FEW_GROUPS.min(self.groups.len() / ROWS_PER_GROUP.get())
     }
-}
-
-/// A thread's group, and the merged group that it becomes.
-#[derive(Clone, Copy, Default)]
-struct Move {
-    from: u32,
-    to: u32,
 }
 
 impl Sums {
@@ -94,7 +86,10 @@ impl Sums {
                 self.count(rows);
             }
             Column::Decimal(decimals) => {
-                self.add_decimals(decimals.decimals(), rows);
+                match rows.has_few_groups().then(|| decimals.uniform_digits()) {
+                    Some(Some((digits, exponent))) => self.add_digits(&digits, exponent, rows),
+                    _ => self.add_decimals(decimals.decimals(), rows),
+                }
                 self.count(rows);
             }
             _ => {}
@@ -192,6 +187,22 @@ impl Sums {
         mark(&mut self.has_decimal, rows);
     }
 
+    /// Adds the decimals of a few groups as integers. No batch has enough of them for a total of 34 digits.
+    fn add_digits(&mut self, digits: &[i64], exponent: i32, rows: Grouping<'_>) {
+        let lanes = in_lanes(rows.groups, digits, |total: &mut Option<i128>, digits| {
+            *total = Some(total.unwrap_or(0) + i128::from(digits))
+        });
+        for (group, lanes) in (0..).zip(lanes) {
+            if let Some(total) = lanes.into_iter().flatten().reduce(|a, b| a + b) {
+                let groups = &[group];
+                self.add_decimals(
+                    Decimal::scaled(total, exponent).into_iter(),
+                    Grouping { groups, ..rows },
+                );
+            }
+        }
+    }
+
     /// Counts the rows for an average.
     fn count(&mut self, rows: Grouping<'_>) {
         if !self.averages {
@@ -212,13 +223,13 @@ impl Sums {
         }
     }
 
+    fn has_only_integers(&self) -> bool {
+        self.doubles.is_empty() && self.decimals.is_empty() && self.excess.is_empty()
+    }
+
     /// Whether `integers` is all that there is to it.
     fn has_only_ints(&self) -> bool {
-        !self.averages
-            && self.has_long.is_empty()
-            && self.doubles.is_empty()
-            && self.decimals.is_empty()
-            && self.excess.is_empty()
+        !self.averages && self.has_long.is_empty() && self.has_only_integers()
     }
 
     fn add_sum(&mut self, group: u32, sum: Sum, group_count: usize) {
@@ -285,53 +296,46 @@ fn mark(flags: &mut Vec<bool>, rows: Grouping<'_>) {
 }
 
 /// The totals of a block of groups that have had only ints. `None` if one overflows.
-fn merge_ints(states: &[Sums], moves: &[Buckets<Move>], block: &Block) -> Option<Column> {
-    let mut totals = vec![0i64; block.groups.len()];
+fn merge_ints(states: &[Sums], moves: &Moves, block: &Block) -> Option<Column> {
     let mut has_overflowed = false;
-    for (state, moves) in states.iter().zip(moves) {
-        for &Move { from, to } in moves.get(block.number) {
-            let total = &mut totals[to as usize - block.groups.start];
-            let (sum, overflows) =
-                total.overflowing_add(*state.integers.get(from as usize).unwrap_or(&0));
-            *total = sum;
-            has_overflowed |= overflows;
-        }
-    }
+    let totals = moves.fold(states, block, 0i64, |total, state, group| {
+        let (sum, overflows) = total.overflowing_add(*state.integers.get(group).unwrap_or(&0));
+        *total = sum;
+        has_overflowed |= overflows;
+    });
     (!has_overflowed).then(|| narrowed(&totals))
 }
 
-/// The same for groups that have had only doubles. `None` if one has had none.
-fn merge_doubles(states: &[Sums], moves: &[Buckets<Move>], block: &Block) -> Option<Column> {
-    let mut totals = vec![DoubleDouble::default(); block.groups.len()];
-    let mut counts = vec![0; block.groups.len()];
-    for (state, moves) in states.iter().zip(moves) {
-        for &Move { from, to } in moves.get(block.number) {
-            let from = from as usize;
-            let to = to as usize - block.groups.start;
-            if state.has_double.get(from) == Some(&true) {
-                totals[to].merge(state.doubles[from]);
-                counts[to] += state.counts.get(from).unwrap_or(&1);
-            }
-        }
-    }
-    let results = match states[0].averages {
-        _ if counts.contains(&0) => return None,
-        true => cpu::zip(&totals, &counts, |total, count| {
-            total.value() / count as f64
-        }),
-        false => cpu::map(&totals, DoubleDouble::value),
-    };
-    Some(Column::Double(results.into()))
+/// The means of a block of groups that have had only integers. `None` if one has had none, or no double holds its total.
+fn merge_integer_means(states: &[Sums], moves: &Moves, block: &Block) -> Option<Column> {
+    let totals = moves.fold(states, block, (0i128, 0), |(total, count), state, group| {
+        *total += i128::from(*state.integers.get(group).unwrap_or(&0));
+        *count += state.counts.get(group).unwrap_or(&0);
+    });
+    let is_plain =
+        |&(total, count): &(i128, u64)| count > 0 && total.abs() < 1 << f64::MANTISSA_DIGITS;
+    let mean = |(total, count): (i128, u64)| total as i64 as f64 / count as f64;
+    totals
+        .iter()
+        .all(is_plain)
+        .then(|| Column::Double(cpu::map(&totals, mean).into()))
 }
 
-fn merge_sums(states: &[Sums], moves: &[Buckets<Move>], block: &Block) -> Vec<Sum> {
-    let mut sums = vec![Sum::default(); block.groups.len()];
-    for (state, moves) in states.iter().zip(moves) {
-        for &Move { from, to } in moves.get(block.number) {
-            state.add_group_to(from as usize, &mut sums[to as usize - block.groups.start]);
+/// The results of groups that have had only doubles. `None` if one has had none.
+fn merge_doubles(states: &[Sums], moves: &Moves, block: &Block) -> Option<Column> {
+    let start = (DoubleDouble::default(), 0);
+    let totals = moves.fold(states, block, start, |(total, count), state, group| {
+        if state.has_double.get(group) == Some(&true) {
+            total.merge(state.doubles[group]);
+            *count += state.counts.get(group).unwrap_or(&1);
         }
-    }
-    sums
+    });
+    let results = match states[0].averages {
+        _ if totals.iter().any(|&(_, count)| count == 0) => return None,
+        true => cpu::map(&totals, |(total, count)| total.value() / count as f64),
+        false => cpu::map(&totals, |(total, _)| total.value()),
+    };
+    Some(Column::Double(results.into()))
 }
 
 impl Accumulator for Sums {
@@ -431,36 +435,29 @@ impl Accumulator for Sums {
             Sum::total
         };
         let states = downcast_all(*self, others);
-        let moves_by_block = |targets: &Vec<u32>| {
-            merge.scatter_to_blocks(targets.len(), |groups| {
-                let moves = targets[groups.clone()].iter().zip(groups);
-                moves.map(|(&to, from)| {
-                    (
-                        to,
-                        Move {
-                            from: from as u32,
-                            to,
-                        },
-                    )
-                })
-            })
-        };
-        let moves: Vec<Buckets<Move>> = merge.targets.par_iter().map(moves_by_block).collect();
+        let moves = merge.moves();
         let are_ints = states.iter().all(Sums::has_only_ints);
         let are_doubles = states
             .iter()
             .all(|state| state.integers.is_empty() && state.decimals.is_empty());
+        let are_integer_means = states
+            .iter()
+            .all(|state| state.averages && state.has_only_integers());
         let finish = |block: Block| {
-            if are_doubles && let Some(results) = merge_doubles(&states, &moves, &block) {
-                return results;
-            }
-            if are_ints && let Some(totals) = merge_ints(&states, &moves, &block) {
-                return totals;
-            }
-            merge_sums(&states, &moves, &block)
-                .iter()
-                .map(result)
-                .collect()
+            let typed = match () {
+                () if are_doubles => merge_doubles(&states, moves, &block),
+                () if are_ints => merge_ints(&states, moves, &block),
+                () if are_integer_means => merge_integer_means(&states, moves, &block),
+                () => None,
+            };
+            typed.unwrap_or_else(|| {
+                let add = |sum: &mut Sum, state: &Sums, group| state.add_group_to(group, sum);
+                moves
+                    .fold(&states, &block, Sum::default(), add)
+                    .iter()
+                    .map(result)
+                    .collect()
+            })
         };
         Ok(merge.blocks().map(finish).collect())
     }
@@ -481,11 +478,12 @@ fn totals_in_lanes_are_those_of_one_value_at_a_time() {
                 Value::Int(same),
                 Value::Int(rng.i32(..)),
                 Value::Double(rng.f64() * 1e6),
-            ][round % 3]
+                Value::Decimal(Decimal::scaled(rng.i32(..).into(), -2).unwrap()),
+            ][round % 4]
         };
         let values: Vec<Value<'_>> = groups.iter().map(value).collect();
         let mut column = Column::from_iter(values.iter().copied());
-        if round % 3 == 0 {
+        if round % 4 == 0 {
             column = Column::Constant(column.constant(0), groups.len());
         }
         let mut sums = Sums::new(true);
@@ -505,7 +503,7 @@ fn totals_in_lanes_are_those_of_one_value_at_a_time() {
             let mut sum = Sum::default();
             sums.add_group_to(group, &mut sum);
             assert_eq!(sum.count, expected.count);
-            assert_eq!(sum.total().as_f64(), expected.total().as_f64());
+            assert_eq!(sum.total().to_string(), expected.total().to_string());
         }
     }
 }

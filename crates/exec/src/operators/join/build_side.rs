@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_column::{Arrays, Batch, Column, Reservation, Rows, cpu, masks};
-use aggrow_value::Error;
+use aggrow_value::{Error, PathSet};
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
@@ -59,6 +59,7 @@ pub struct SideBuilder<'a> {
     join: &'a Join,
     context: &'a TaskContext,
     lifetime: Lifetime,
+    kept_paths: &'a PathSet,
     batches: Vec<Batch>,
     index: Option<IndexBuilder>,
     sizes: RowSizesBuilder,
@@ -76,6 +77,7 @@ impl<'a> SideBuilder<'a> {
             join,
             context,
             lifetime,
+            kept_paths: &PathSet::Whole,
             batches: Vec::new(),
             index: join.condition.key_parts().map(new_index),
             sizes: RowSizesBuilder::default(),
@@ -83,6 +85,12 @@ impl<'a> SideBuilder<'a> {
             error: None,
             reservation: context.reserve(),
         }
+    }
+
+    /// Drops what only the keys need, so the rows cannot be indexed again.
+    pub fn without_keys(mut self) -> SideBuilder<'a> {
+        self.kept_paths = &self.join.kept_paths;
+        self
     }
 
     pub fn push(&mut self, mut batch: Batch) {
@@ -106,7 +114,7 @@ impl<'a> SideBuilder<'a> {
             }
             batch = batch.slice(0..len);
         }
-        batch = batch.with_documents(self.carried(&batch.documents));
+        batch = batch.with_documents(batch.documents.project(self.kept_paths));
         self.sizes.push(&batch.documents);
         self.row_bytes += batch.bytes();
         self.batches.push(batch);
@@ -114,14 +122,6 @@ impl<'a> SideBuilder<'a> {
         // Joining the batches will copy them.
         self.reservation
             .set(2 * self.row_bytes + index_bytes + self.sizes.bytes());
-    }
-
-    /// A lasting side drops what only its keys needed. The rows of any other are indexed again.
-    fn carried(&self, documents: &Column) -> Column {
-        match self.lifetime {
-            Lifetime::Long => documents.project(&self.join.kept_paths),
-            Lifetime::Short => documents.clone(),
-        }
     }
 
     /// `later_error` is what came after the last batch.

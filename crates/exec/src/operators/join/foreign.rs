@@ -34,7 +34,7 @@ pub fn collect(rows: Stream, join: &Join, context: &TaskContext) -> Result<Colle
     }
     // The builder counts the rows from here on.
     buffer.reservation.set(0);
-    let mut builder = SideBuilder::new(join, Lifetime::Long, context);
+    let mut builder = SideBuilder::new(join, Lifetime::Long, context).without_keys();
     for number in 0..buffer.batches.len() {
         builder.push(buffer.batches[number].load()?);
         if builder.reservation.should_spill() {

@@ -223,6 +223,27 @@ pub fn text_at(page: &[u8], at: usize) -> Option<&[u8]> {
     rest.get(..u32::from_le_bytes(length) as usize)
 }
 
+/// How many of a number's bytes are not ASCII.
+#[inline(always)]
+fn high_bytes_of(number: u32) -> usize {
+    ((number >> 7 & 0x0101_0101).wrapping_mul(0x0101_0101) >> 24) as usize
+}
+
+/// How many bytes are not ASCII.
+fn high_bytes(bytes: &[u8]) -> usize {
+    let count = |few: &[u8]| usize::from(few.iter().fold(0, |count, byte| count + (byte >> 7)));
+    let (blocks, rest) = bytes.as_chunks::<128>();
+    cpu::vectorized(
+        &mut (),
+        #[inline(always)]
+        |()| {
+            blocks
+                .iter()
+                .fold(count(rest), |sum, block| sum + count(block))
+        },
+    )
+}
+
 /// A view starts as a plain value does, with the length and the first bytes.
 #[inline(always)]
 fn view_at(page: &[u8], at: usize, text: &[u8], buffer: u32) -> u128 {
@@ -267,18 +288,19 @@ impl Values for Texts {
         let buffer = self.pages.len() as u32 - 1;
         let page = &page[..];
         let mut at = start;
-        let mut lengths = 0;
+        let mut high_length_bytes = 0;
         views.reserve(count);
         for _ in 0..count {
             let text = text_at(page, at).ok_or_else(damaged)?;
             views.push(view_at(page, at, text, buffer));
             at += 4 + text.len();
-            lengths |= text.len();
+            high_length_bytes += high_bytes_of(text.len() as u32);
         }
         // Lengths whose bytes are ASCII cannot complete a character, so one check then covers all the strings.
-        if lengths & 0x8080_8080 == 0 {
+        // Else the strings are still sound if the lengths have the only bytes that are not ASCII.
+        if high_length_bytes == 0 {
             simdutf8::basic::from_utf8(&page[start..at]).map_err(not_utf_8)?;
-        } else {
+        } else if high_bytes(&page[start..at]) > high_length_bytes {
             (0..count).try_fold(start, |at, _| {
                 let text = text_at(page, at).ok_or_else(damaged)?;
                 simdutf8::basic::from_utf8(text).map_err(not_utf_8)?;
