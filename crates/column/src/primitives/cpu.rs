@@ -67,12 +67,19 @@ pub fn zip<A: Copy, B: Copy, R: Copy>(left: &[A], right: &[B], map: impl Fn(A, B
 #[inline]
 pub fn bounds<T: Copy + Ord>(items: &[T]) -> Option<[T; 2]> {
     let &first = items.first()?;
-    let widen = |[least, most]: [T; 2], &item: &T| [least.min(item), most.max(item)];
-    Some(vectorized(
+    // The compiler vectorizes two numbers, but not an array of them.
+    let widen = |(least, most): (T, T), &item: &T| {
+        (
+            if item < least { item } else { least },
+            if item > most { item } else { most },
+        )
+    };
+    let (least, most) = vectorized(
         &mut (),
         #[inline(always)]
-        |()| items.iter().fold([first; 2], widen),
-    ))
+        |()| items.iter().fold((first, first), widen),
+    );
+    Some([least, most])
 }
 
 /// Starts to load memory that will soon be read.

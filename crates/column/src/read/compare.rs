@@ -8,7 +8,31 @@ use arrow::array::{Array, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 
 use crate::layout::column::CHECKED;
-use crate::{Column, Dictionary, Kind};
+use crate::{Column, Dictionary, Kind, Objects};
+
+/// The order of two objects with the same names in the same order, such as the `_id`s of groups. `None` for others.
+fn by_fields(
+    [a, b]: [&Objects; 2],
+    [row, other_row]: [usize; 2],
+    collation: &Collation,
+) -> Option<Ordering> {
+    let are_alike = a.shapes.is_none() && b.shapes.is_none() && a.fields.len() == b.fields.len();
+    are_alike.then_some(())?;
+    let is_missing = |column: &Column, row| match column {
+        Column::Mixed(mixed) => mixed.locate(row).0.kind() == Some(Kind::Missing),
+        _ => column.kind() == Some(Kind::Missing),
+    };
+    for ((name, own), (other_name, other)) in a.fields.iter().zip(&b.fields) {
+        if name != other_name || is_missing(own, row) || is_missing(other, other_row) {
+            return None;
+        }
+        let order = own.compare(row, other, other_row, collation);
+        if order.is_ne() {
+            return Some(order);
+        }
+    }
+    Some(Ordering::Equal)
+}
 
 impl Column {
     /// MongoDB's order of one of its rows and one of another column's.
@@ -66,6 +90,11 @@ impl Column {
                 });
                 let lengths = || a.range(row).len().cmp(&b.range(other_row).len());
                 orders.find(|order| order.is_ne()).unwrap_or_else(lengths)
+            }
+            (Column::Object(a), Column::Object(b))
+                if let Some(order) = by_fields([a, b], [row, other_row], collation) =>
+            {
+                order
             }
             (Column::Document(a), Column::Document(b)) => {
                 compare_documents(a.value(row), b.value(other_row), collation)

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use aggrow_column::{Column, Kind, Rows, masks};
+use aggrow_column::{Column, Kind, Rows, cpu, masks};
 use aggrow_value::Decimal;
 use aggrow_value::sort_key::ordered_bits;
 use rayon::prelude::*;
@@ -115,6 +115,17 @@ impl Extremes {
             position,
             ..
         } = input;
+        if group_count == 1
+            && let Some(row) = best_row(values, is_max)
+        {
+            let rows = TypedRows {
+                groups: &[0],
+                positions: position + row as u64..,
+                group_count,
+            };
+            self.add(&values.slice(row..row + 1), rows, is_max);
+            return;
+        }
         let Column::Mixed(mixed) = values else {
             let positions = position..;
             self.add(
@@ -217,6 +228,22 @@ impl Extremes {
             .or_else(|| merged::<f64>(threads, merge, is_max))
             .or_else(|| merged::<[u8; 16]>(threads, merge, is_max))
             .or_else(|| merged::<Millis>(threads, merge, is_max))
+    }
+}
+
+/// The first row with the best of some integers or dates.
+fn best_row(values: &Column, is_max: bool) -> Option<usize> {
+    fn among<T: Copy + Ord>(values: &[T], is_max: bool) -> Option<usize> {
+        let best = cpu::bounds(values)?[usize::from(is_max)];
+        masks::of(values, |value| value == best)
+            .set_indices()
+            .next()
+    }
+    match values {
+        Column::Int(ints) => among(ints.values(), is_max),
+        Column::Long(longs) => among(longs.values(), is_max),
+        Column::Date(dates) => among(dates.values(), is_max),
+        _ => None,
     }
 }
 

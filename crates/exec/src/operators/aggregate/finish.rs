@@ -139,8 +139,10 @@ struct MatchedKeys {
 
 impl MatchedKeys {
     fn new(tables: &mut [GroupTable], key_parts: usize, collation: &Collation) -> MatchedKeys {
+        let are_distinct = matches!(tables, [only] if only.numbering.is_distinct());
         let mut batches = Vec::new();
         for (thread, table) in tables.iter_mut().enumerate() {
+            table.numbering.close();
             batches.extend(
                 table
                     .new_groups
@@ -150,9 +152,10 @@ impl MatchedKeys {
         }
         batches.sort_unstable_by_key(|batch| batch.new.position);
         let keys = concat_keys(batches.iter().map(|batch| &batch.new), key_parts);
-        let duplicates = match tables {
-            [only] if only.numbering.is_distinct() => Duplicates::none(keys[0].len()),
-            _ => Duplicates::new(&keys, collation),
+        batches.iter_mut().for_each(|batch| batch.new.keys.clear());
+        let duplicates = match are_distinct {
+            true => Duplicates::none(keys[0].len()),
+            false => Duplicates::new(&keys, collation),
         };
         let are_first = duplicates.are_first();
         MatchedKeys {

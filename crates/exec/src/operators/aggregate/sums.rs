@@ -76,7 +76,7 @@ impl Sums {
                 self.count(rows);
             }
             Column::Long(longs) => {
-                self.add_integers(longs.values().iter().copied(), rows);
+                self.add_longs(longs.values(), rows);
                 mark(&mut self.has_long, rows);
                 self.count(rows);
             }
@@ -110,7 +110,12 @@ impl Sums {
     fn add_ints(&mut self, ints: &[i32], rows: Grouping<'_>) {
         let integers = ints.iter().map(|&int| i64::from(int));
         if rows.group_count == 1 {
-            self.add_totals([integers.sum()].into_iter(), 1);
+            let total = cpu::vectorized(
+                &mut (),
+                #[inline(always)]
+                |()| integers.fold(0, |total, int| total + int),
+            );
+            self.add_totals([total].into_iter(), 1);
         } else if rows.has_few_groups() {
             let lanes = in_lanes(rows.groups, ints, |total: &mut i64, int| {
                 *total += i64::from(int)
@@ -121,6 +126,45 @@ impl Sums {
             );
         } else {
             self.add_integers(integers, rows);
+        }
+    }
+
+    fn add_longs(&mut self, longs: &[i64], rows: Grouping<'_>) {
+        if rows.group_count == 1 {
+            // The halves of a batch's longs add up without overflow.
+            let add = |(high, low): (i64, i64), &long: &i64| {
+                (high + (long >> 32), low + (long & 0xFFFF_FFFF))
+            };
+            let (high, low) = cpu::vectorized(
+                &mut (),
+                #[inline(always)]
+                |()| longs.iter().fold((0, 0), add),
+            );
+            self.add_wide(0, (i128::from(high) << 32) + i128::from(low), 1);
+        } else if rows.has_few_groups() {
+            let lanes = in_lanes(rows.groups, longs, |total: &mut i128, long| {
+                *total += i128::from(long)
+            });
+            for (group, lanes) in (0..rows.group_count as u32).zip(lanes) {
+                self.add_wide(group, lanes.iter().sum(), rows.group_count);
+            }
+        } else {
+            self.add_integers(longs.iter().copied(), rows);
+        }
+    }
+
+    fn add_wide(&mut self, group: u32, integer: i128, group_count: usize) {
+        let narrow = i64::try_from(integer).unwrap_or(0);
+        let groups = &[group];
+        self.add_integers(
+            [narrow].into_iter(),
+            Grouping {
+                groups,
+                group_count,
+            },
+        );
+        if integer != i128::from(narrow) {
+            *self.excess.entry(group).or_default() += integer;
         }
     }
 
@@ -237,8 +281,7 @@ impl Sums {
             groups: &[group],
             group_count,
         };
-        let narrow = i64::try_from(sum.integers).unwrap_or(0);
-        self.add_integers([narrow].into_iter(), row);
+        self.add_wide(group, sum.integers, group_count);
         if sum.has_long {
             mark(&mut self.has_long, row);
         }
@@ -253,9 +296,6 @@ impl Sums {
         }
         if let Some(decimals) = sum.decimals {
             self.add_decimals([decimals].into_iter(), row);
-        }
-        if sum.integers != i128::from(narrow) {
-            *self.excess.entry(group).or_default() += sum.integers;
         }
     }
 
@@ -319,6 +359,18 @@ fn merge_integer_means(states: &[Sums], moves: &Moves, block: &Block) -> Option<
         .iter()
         .all(is_plain)
         .then(|| Column::Double(cpu::map(&totals, mean).into()))
+}
+
+/// The totals of groups that have had only decimals. `None` if one has had none.
+fn merge_decimals(states: &[Sums], moves: &Moves, block: &Block) -> Option<Column> {
+    let totals = moves.fold(states, block, None, |total, state, group| {
+        if state.has_decimal.get(group) == Some(&true) {
+            let own = state.decimals[group];
+            *total = Some(total.map_or(own, |earlier| earlier + own));
+        }
+    });
+    let totals = totals.into_iter().map(|total| total.map(Decimal::to_bytes));
+    Some(Column::Decimal(totals.collect::<Option<Vec<_>>>()?.into()))
 }
 
 /// The results of groups that have had only doubles. `None` if one has had none.
@@ -443,11 +495,15 @@ impl Accumulator for Sums {
         let are_integer_means = states
             .iter()
             .all(|state| state.averages && state.has_only_integers());
+        let are_decimal_sums = states
+            .iter()
+            .all(|state| !state.averages && state.integers.is_empty() && state.doubles.is_empty());
         let finish = |block: Block| {
             let typed = match () {
                 () if are_doubles => merge_doubles(&states, moves, &block),
                 () if are_ints => merge_ints(&states, moves, &block),
                 () if are_integer_means => merge_integer_means(&states, moves, &block),
+                () if are_decimal_sums => merge_decimals(&states, moves, &block),
                 () => None,
             };
             typed.unwrap_or_else(|| {
@@ -468,7 +524,7 @@ impl Accumulator for Sums {
 fn totals_in_lanes_are_those_of_one_value_at_a_time() {
     let mut rng = fastrand::Rng::with_seed(1);
     for round in 0..300 {
-        let group_count = rng.usize(1..40);
+        let group_count = if round % 3 == 0 { 1 } else { rng.usize(1..40) };
         let same = rng.i32(..);
         let groups: Vec<u32> = (0..rng.usize(1..700))
             .map(|_| rng.u32(..group_count as u32))
@@ -479,11 +535,12 @@ fn totals_in_lanes_are_those_of_one_value_at_a_time() {
                 Value::Int(rng.i32(..)),
                 Value::Double(rng.f64() * 1e6),
                 Value::Decimal(Decimal::scaled(rng.i32(..).into(), -2).unwrap()),
-            ][round % 4]
+                Value::Long(rng.i64(..) >> (round % 7 * 4)),
+            ][round % 5]
         };
         let values: Vec<Value<'_>> = groups.iter().map(value).collect();
         let mut column = Column::from_iter(values.iter().copied());
-        if round % 4 == 0 {
+        if round % 5 == 0 {
             column = Column::Constant(column.constant(0), groups.len());
         }
         let mut sums = Sums::new(true);

@@ -22,7 +22,7 @@ use super::spec::{AggregateFunction, Algorithm, HashAggregate};
 use super::state_rows::StateRows;
 use super::sums::Sums;
 use crate::expr::Scope;
-use crate::primitives::key_table::{Interned, KeyTable};
+use crate::primitives::key_table::Interned;
 use crate::primitives::sort::SortKeys;
 use crate::primitives::top_k::{Candidates, Finalists, GroupedTopK};
 use crate::runtime::context::TaskContext;
@@ -90,10 +90,7 @@ impl GroupTable {
     pub fn new(aggregate: &Arc<HashAggregate>, context: &TaskContext) -> GroupTable {
         GroupTable {
             aggregate: aggregate.clone(),
-            numbering: Numbering::new(KeyTable::with_sparse_bytes(
-                aggregate.keys.len(),
-                context.memory().batch_bytes(),
-            )),
+            numbering: Numbering::new(aggregate.keys.len(), context.memory().batch_bytes()),
             new_groups: Vec::new(),
             new_group_bytes: 0,
             first_rows: GroupedTopK::default(),
@@ -326,7 +323,7 @@ impl GroupTable {
             first_rows = self.implied_first_rows(Column::missing(len));
         }
         // The hash table is not needed, and the copies below may need its memory.
-        self.numbering = Numbering::new(KeyTable::new(1));
+        self.numbering.close();
         let mut states = vec![heaps::export(first_rows)];
         states.extend(self.accumulators.drain(..).map(|state| state.export()));
         if !self.new_groups.iter().all(|new| new.groups.is_sorted()) {

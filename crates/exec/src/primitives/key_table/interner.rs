@@ -67,6 +67,11 @@ impl Interner {
         self.len as usize
     }
 
+    /// How many integers were too far apart to index an array.
+    pub fn hashed_integers(&self) -> usize {
+        self.integers.len()
+    }
+
     /// The size of its hash tables.
     pub fn hashed_bytes(&self) -> usize {
         self.integers.bytes()

@@ -6,6 +6,8 @@
 //! {state: "NY", year: 2020}   ->   state 3, year 0   ->   pair (3, 0)   ->   key 7
 //! ```
 
+use std::ops::Range;
+
 use aggrow_column::{Column, cpu};
 use aggrow_value::Collation;
 
@@ -23,6 +25,20 @@ pub struct Interned {
     pub ids: Vec<u32>,
     /// For each new id, in order, the first row that has it.
     pub first_rows: Vec<u32>,
+}
+
+impl Interned {
+    pub(super) fn new(ids: Vec<u32>, new: Range<usize>) -> Interned {
+        // One more slot takes the rows of known keys, which spares the loop a branch.
+        let mut first_rows = vec![0; new.len() + 1];
+        if !new.is_empty() {
+            for (row, &id) in ids.iter().enumerate().rev() {
+                first_rows[(id as usize).wrapping_sub(new.start).min(new.len())] = row as u32;
+            }
+        }
+        first_rows.pop();
+        Interned { ids, first_rows }
+    }
 }
 
 /// Two ids as one integer, which is small if they are.
@@ -88,20 +104,20 @@ impl KeyTable {
     /// Numbers the rows' keys. Those that are new get the next ids.
     pub fn intern(&mut self, columns: &[Column], collation: &Collation) -> Interned {
         let known = self.len();
+        let ids = self.ids(columns, collation);
+        Interned::new(ids, known..self.len())
+    }
+
+    pub(super) fn ids(&mut self, columns: &[Column], collation: &Collation) -> Vec<u32> {
         let mut ids = self.parts[0].intern(&columns[0], collation);
         for (index, pairs) in (1..).zip(&mut self.pairs) {
             let next_ids = self.parts[index].intern(&columns[index], collation);
             ids = pairs.intern_integers(&cpu::zip(&ids, &next_ids, pair));
         }
-        // One more slot takes the rows of known keys, which spares the loop a branch.
-        let new = self.len() - known;
-        let mut first_rows = vec![0; new + 1];
-        if new > 0 {
-            for (row, &id) in ids.iter().enumerate().rev() {
-                first_rows[(id as usize).wrapping_sub(known).min(new)] = row as u32;
-            }
-        }
-        first_rows.pop();
-        Interned { ids, first_rows }
+        ids
+    }
+
+    pub(super) fn parts(&self) -> &[Interner] {
+        &self.parts
     }
 }

@@ -244,6 +244,21 @@ fn high_bytes(bytes: &[u8]) -> usize {
     )
 }
 
+/// Checks that plain values are UTF-8, in stretches that end at each length which is not ASCII.
+fn check_between_lengths(values: &[u8]) -> Result<()> {
+    let mut start = 0;
+    let mut at = 0;
+    while let Some(text) = text_at(values, at) {
+        if high_bytes_of(text.len() as u32) > 0 {
+            simdutf8::basic::from_utf8(&values[start..at]).map_err(not_utf_8)?;
+            start = at + 4;
+        }
+        at += 4 + text.len();
+    }
+    simdutf8::basic::from_utf8(&values[start..]).map_err(not_utf_8)?;
+    Ok(())
+}
+
 /// A view starts as a plain value does, with the length and the first bytes.
 #[inline(always)]
 fn view_at(page: &[u8], at: usize, text: &[u8], buffer: u32) -> u128 {
@@ -301,11 +316,7 @@ impl Values for Texts {
         if high_length_bytes == 0 {
             simdutf8::basic::from_utf8(&page[start..at]).map_err(not_utf_8)?;
         } else if high_bytes(&page[start..at]) > high_length_bytes {
-            (0..count).try_fold(start, |at, _| {
-                let text = text_at(page, at).ok_or_else(damaged)?;
-                simdutf8::basic::from_utf8(text).map_err(not_utf_8)?;
-                Ok::<_, Error>(at + 4 + text.len())
-            })?;
+            check_between_lengths(&page[start..at])?;
         }
         self.views = views;
         Ok(at)
