@@ -120,6 +120,8 @@ const CASES: &[(&str, &[&str])] = &[
             "[{$limit: 9}, {$lookup: {from: 'messy', as: 'j', localField: 'b', foreignField: 'b', \
                 pipeline: [{$sort: {a: 1}}, {$group: {_id: '$g', l: {$last: '$_id'}}}]}}]",
             "[{$sort: {b: 1}}, {$group: {_id: '$g', all: {$push: '$_id'}}}]",
+            "[{$sort: {a: -1, b: 1}}, {$group: {_id: '$a', f: {$first: '$_id'}, l: {$lastN: {n: 2, input: '$_id'}}}}]",
+            "[{$sort: {g: 1}}, {$group: {_id: {g: '$g'}, l: {$last: '$_id'}, most: {$max: '$b'}}}]",
             "[{$sort: {b: 1}}, {$group: {_id: '$g', f: {$first: {$add: ['$_id', 1]}}}}]",
         ],
     ),
@@ -149,6 +151,10 @@ const CASES: &[(&str, &[&str])] = &[
             "[{$project: {'a.x': '$g', 'o.c': 1}}]",
             "[{$group: {_id: '$g', first: {$first: '$$ROOT'}}}]",
             "[{$group: {_id: '$g', x: {$first: '$$ROOT'}, y: {$max: '$a'}}}, {$replaceWith: '$x'}, {$project: {'o.c': 1}}]",
+            "[{$lookup: {from: 'messy', as: 'j', localField: 'b', foreignField: 'rising', pipeline: [{$project: {g: 1}}]}}, \
+                {$project: {x: '$j.g'}}]",
+            "[{$lookup: {from: 'messy', as: 'j', localField: 'b', foreignField: 'rising', pipeline: [{$project: {g: 1}}]}}, \
+                {$project: {x: '$j.b'}}]",
             "[{$replaceWith: {$mergeObjects: [{b: 0}, '$$ROOT']}}, {$project: {b: 1}}]",
             "[{$group: {_id: '$g', all: {$push: '$$ROOT'}}}, {$project: {n: {$size: '$all'}, \
                 x: {$map: {input: {$filter: {input: '$all', cond: '$$this.b'}}, in: '$$this.o.d'}}}}]",

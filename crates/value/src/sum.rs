@@ -22,7 +22,8 @@ impl DoubleDouble {
     /// The sum of many numbers. Each of several lanes takes its share, so that the additions are vectorized.
     #[inline(always)]
     pub fn of_all(numbers: &[f64]) -> DoubleDouble {
-        const LANES: usize = 16;
+        // The loop over fewer would be unrolled instead.
+        const LANES: usize = 64;
         let (chunks, rest) = numbers.as_chunks::<LANES>();
         let mut highs = [0.0; LANES];
         let mut lows = [0.0; LANES];

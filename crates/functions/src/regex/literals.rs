@@ -180,7 +180,9 @@ impl Literals {
         if self.minds_lines && memchr::memchr2(b'\n', b'\r', text).is_some() {
             return None;
         }
-        let has_all = rest.ends_with(&self.suffix) && (rest.is_empty() || !self.is_exact);
+        // `memcmp` is slow on the dangling pointer of an empty vector.
+        let has_suffix = self.suffix.is_empty() || rest.ends_with(&self.suffix);
+        let has_all = has_suffix && (rest.is_empty() || !self.is_exact);
         (self.is_enough || !has_all).then_some(has_all)
     }
 }

@@ -4,12 +4,24 @@
 use aggrow_value::{Name, PathSet};
 
 use super::demand;
-use crate::{Origin, Plan, Stage, TopK};
+use crate::{Action, Mode, Origin, Places, Plan, Stage, TopK};
 
 pub fn apply(plan: &mut Plan) -> bool {
     let mut changed = false;
     narrow(plan, PathSet::Whole, &mut changed);
     changed
+}
+
+/// Whether the stage is a `$project` that lets all that is needed pass as it is. A join without one has less to do.
+fn only_drops_unread(stage: &Stage, needed: &PathSet) -> bool {
+    let (Stage::Project(projection), PathSet::Fields(needed)) = (stage, needed) else {
+        return false;
+    };
+    let is_listed = |name: &Name| matches!(projection.fields.find(name), Some(Action::Listed));
+    projection.mode == Mode::Include
+        && projection.places == Places::Usual
+        && !stage.can_fail()
+        && needed.iter().all(|(name, _)| is_listed(name))
 }
 
 /// Gives what the plan needs of its origin.
@@ -27,7 +39,10 @@ fn narrow(plan: &mut Plan, mut needed: PathSet, changed: &mut bool) -> PathSet {
                 sort.keep = needed.clone();
             }
             Stage::Lookup(lookup) => {
-                let mut foreign = narrow(&mut lookup.body, under(&lookup.output), changed);
+                let of_matches = under(&lookup.output);
+                let is_idle = |last: &mut Stage| only_drops_unread(last, &of_matches);
+                *changed |= lookup.body.stages.pop_if(is_idle).is_some();
+                let mut foreign = narrow(&mut lookup.body, of_matches, changed);
                 lookup.keep = foreign.clone();
                 lookup.key.collect_foreign_paths(&mut foreign);
                 narrow(&mut lookup.foreign, foreign, changed);

@@ -8,7 +8,7 @@ use aggrow_functions::expressions::shared::{MAX_TRIM_CHARS, is_blank, skip_chara
 use arrow::array::{Array, StringViewArray};
 use memchr::memmem::Finder;
 
-use super::operand::{MAX_ALLOCATED_BYTES, constant, exact_ints, strings};
+use super::operand::{MAX_ALLOCATED_BYTES, constant, each_row, exact_ints, strings};
 
 /// What the positions in a string count.
 #[derive(Clone, Copy, PartialEq)]
@@ -140,12 +140,28 @@ pub fn index_of(arguments: &[Column], unit: Unit) -> Option<Column> {
     let [texts, sought] = arguments else {
         return None;
     };
-    let sought = Sought::new(constant_text(sought)?)?;
-    measured(texts, |text| match (sought.find(text, 0), unit) {
+    let index = |text: &str, at: Option<usize>| match (at, unit) {
         (None, _) => -1,
-        (Some(found), Unit::Bytes) => found.start as i32,
-        (Some(found), Unit::Characters) => text[..found.start].chars().count() as i32,
-    })
+        (Some(at), Unit::Bytes) => at as i32,
+        (Some(at), Unit::Characters) => text[..at].chars().count() as i32,
+    };
+    if let Some(sought) = constant_text(sought) {
+        let sought = Sought::new(sought)?;
+        return measured(texts, |text| {
+            index(text, sought.find(text, 0).map(|found| found.start))
+        });
+    }
+    let [texts, sought] = [strings(texts)?, strings(sought)?];
+    let indexes = each_row(texts.len(), |row| {
+        let [text, sought] = [texts.value(row), sought.value(row)];
+        (!sought.is_empty()).then(|| {
+            index(
+                text,
+                memchr::memmem::find(text.as_bytes(), sought.as_bytes()),
+            )
+        })
+    })?;
+    Some(Column::Int(indexes.into()))
 }
 
 pub fn split(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {

@@ -75,7 +75,7 @@ pub fn merge_tables(
     let matched = MatchedKeys::new(&mut tables, aggregate.keys.len(), &context.collation);
     let mut merge = matched.group_merge(&tables, &context.collation);
     let ids = match first_rows {
-        Some(first_rows) => order_by_first_rows(first_rows, &mut merge),
+        Some(first_rows) => order_by_first_rows(first_rows, &mut merge, aggregate),
         None => matched.into_ids(&merge, aggregate),
     };
     let document = |ids: Column| Objects::uniform(ids.len(), vec![("_id".into(), ids)]);
@@ -212,8 +212,17 @@ impl MatchedKeys {
 }
 
 /// Renumbers the merged groups in the order of their first rows.
-fn order_by_first_rows(threads: Vec<Finalists>, merge: &mut GroupMerge<'_>) -> OrderedIds {
-    let Winners { candidates, blocks } = select_winners(threads, merge, |_, _| {});
+fn order_by_first_rows(
+    threads: Vec<Finalists>,
+    merge: &mut GroupMerge<'_>,
+    aggregate: &HashAggregate,
+) -> OrderedIds {
+    let Winners {
+        mut candidates,
+        blocks,
+    } = select_winners(threads, merge, |_, _| {});
+    let tied = usize::from(aggregate.order_starts_with_key);
+    candidates.keys.columns.rotate_right(tied);
     let first_rows = Rows::from(slices::join(blocks.iter().map(|block| &block.rows[..])));
     let keys = candidates.total_order();
     let order = sort_indices(&keys.take(&first_rows), merge.collation);

@@ -18,6 +18,8 @@ pub struct HashAggregate {
     pub functions: Vec<AggregateFunction>,
     /// A sort that the input has not had, but counts as having had.
     pub order: Option<Sort>,
+    /// Whether that sort starts with the group's key, which then ties within each group and is compared last there.
+    pub order_starts_with_key: bool,
     /// What it reads of a document.
     pub paths: PathSet,
     /// Whether the results carry the keys of their order as metadata, for a sort in another process.

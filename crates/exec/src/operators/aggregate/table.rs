@@ -220,6 +220,8 @@ impl GroupTable {
         let mut order = SortKeys::default();
         if let Some(sort) = &aggregate.order {
             order = SortKeys::of_stage(sort, batch, &context.collation)?;
+            let tied = usize::from(aggregate.order_starts_with_key);
+            order.columns.rotate_left(tied);
             self.first_rows.grow_to(group_count, 1);
             let input = self
                 .first_rows
@@ -227,6 +229,7 @@ impl GroupTable {
             let rows = self.first_rows.contenders(&input, u64::MAX);
             self.first_rows
                 .add(&input, &rows, &aggregate.id(parts).take(&rows));
+            order.columns.truncate(order.columns.len() - tied);
         }
         let new_ids = &aggregate.id(new_keys);
         let functions = aggregate.functions.iter().zip(inputs);

@@ -36,9 +36,18 @@ pub fn plan_aggregate(group: &Group, collation: &Collation) -> HashAggregate {
         key_names: group.key.names.clone(),
         functions: group.accumulations.iter().map(function).collect(),
         order: group.order.clone(),
+        order_starts_with_key: order_starts_with_key(group),
         paths: group.paths(),
         emits_order: false,
     }
+}
+
+/// As in `{$sort: {user: 1, time: 1}}, {$group: {_id: "$user"}}`. Equal values at a longer path, or in a key of several
+/// parts, may still sort apart.
+fn order_starts_with_key(group: &Group) -> bool {
+    let first = group.order.as_ref().and_then(|sort| sort.by.0.first());
+    matches!((first, &group.key.parts[..]), (Some(first), [Expr::Path(Variable::ROOT, path)])
+        if first.is_field() && path.len() == 1 && first.path == *path)
 }
 
 fn algorithm(accumulation: &Accumulation, group: &Group, collation: &Collation) -> Algorithm {

@@ -12,7 +12,8 @@ pub enum Identity<'a> {
     Integer(i64),
     /// A short string as its Arrow view, whose low bits are a length up to 12; or else a tag above that, and 96 bits.
     Fixed(u128),
-    ObjectId([u8; 12]),
+    /// As words, which move without the stalls of unaligned bytes.
+    ObjectId([u32; 3]),
     /// A longer string.
     Text(&'a [u8]),
     /// The sort key of anything else.
@@ -39,8 +40,7 @@ impl Identity<'_> {
                 state.write_u128(u128::from(integer as u64) << 64 | INTEGER_TAG)
             }
             Identity::Fixed(bits) => state.write_u128(bits),
-            Identity::ObjectId(id) => {
-                let [a, b, c]: [u32; 3] = bytemuck::cast(id);
+            Identity::ObjectId([a, b, c]) => {
                 state.write_u128(
                     u128::from(a) << 96 | u128::from(b) << 64 | u128::from(c) << 32 | OBJECT_ID_TAG,
                 );
@@ -87,7 +87,7 @@ pub fn of_value<'a>(
         Value::Decimal(decimal) if let (double, false) = decimal.floor_f64() => of_double(double),
         Value::Date(millis) => fixed(1, millis as u64),
         Value::Bool(truth) => fixed(2, truth),
-        Value::ObjectId(id) => Identity::ObjectId(id),
+        Value::ObjectId(id) => Identity::ObjectId(bytemuck::cast(id)),
         Value::String(text) | Value::Symbol(text) if collation.is_simple() => of_text(text),
         _ => {
             scratch.clear();
@@ -139,7 +139,7 @@ pub fn visit<V: Visitor>(
         Column::Date(dates) => visitor.all(len, |row| fixed(1, dates.values()[row] as u64)),
         Column::ObjectId(ids) => {
             let ids = ids.values();
-            visitor.all(len, |row| Identity::ObjectId(ids[row]))
+            visitor.all(len, |row| Identity::ObjectId(bytemuck::cast(ids[row])))
         }
         Column::Bool(truths) => visitor.all(len, |row| fixed(2, truths.value(row))),
         Column::String(strings) if collation.is_simple() => visitor.all(

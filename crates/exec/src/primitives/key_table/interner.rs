@@ -124,7 +124,7 @@ impl Interner {
                 self.direct[integer as usize]
             }
             Identity::Integer(integer) => self.integers.get(hash, is(bytemuck::cast(integer))),
-            Identity::ObjectId(id) => self.object_ids.get(hash, is(bytemuck::cast(id))),
+            Identity::ObjectId(id) => self.object_ids.get(hash, is(id)),
             Identity::Fixed(bits) => self.fixed.get(hash, is(bytemuck::cast(bits))),
             Identity::Text(bytes) => self.texts.get(bytes, hash),
             Identity::Encoded(bytes) => self.encoded.get(bytes, hash),
