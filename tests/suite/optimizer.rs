@@ -6,7 +6,8 @@ use aggrow_plan::optimize::RULES;
 use aggrow_value::Arena;
 use fastrand::Rng;
 
-use crate::harness::{assert_same, engine, run};
+use crate::fuzz::pipelines::Generator;
+use crate::harness::{assert_same, catalog_of, engine, run, to_bson};
 use crate::messy;
 
 /// A rule, and pipelines on which it fires or must not. A required rule cannot be turned off, so each of its pipelines
@@ -246,4 +247,30 @@ fn no_rule_changes_an_answer() {
             }
         }
     }
+}
+
+/// A rule may spare an error, so only pipelines that run without the rules are compared.
+#[test]
+fn the_rules_change_no_answer_of_a_random_pipeline() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut compared = 0;
+    for seed in 0..12 {
+        let arena = Arena::new();
+        let mut rng = Rng::with_seed(seed);
+        let catalog = catalog_of(
+            folder.path(),
+            "c.bson",
+            &to_bson(&messy::documents(&mut rng, 60, &arena)),
+        );
+        let mut generator = Generator(rng);
+        for _ in 0..50 {
+            let pipeline = format!("db.c.aggregate([{}])", generator.stages().join(", "));
+            if let Ok(expected) = run(&engine(1, 16).optimize(false), &pipeline, &catalog, &arena) {
+                let actual = run(&engine(1, 16), &pipeline, &catalog, &arena).unwrap();
+                assert_same(&actual, &expected, &pipeline);
+                compared += 1;
+            }
+        }
+    }
+    assert!(compared > 400, "only {compared} ran");
 }

@@ -274,7 +274,8 @@ impl Stage {
             || matches!(self, Stage::Match(_) | Stage::Redact(_) | Stage::Unwind(_))
     }
 
-    /// What the stage must read of its input to give those parts of its output.
+    /// What the stage must read of its input to give those parts of its output. It takes each path in an expression
+    /// whole, as the rules that mirror MongoDB's order of fields need. `optimize::demand` finds the least that will do.
     pub fn input_paths(&self, output: PathSet) -> PathSet {
         let mut paths = match self {
             Stage::Project(projection) => return projection.input_paths(output),

@@ -125,8 +125,9 @@ impl Zone {
         Some(Zone::argument(cx, args, index).ok()??.into_owned())
     }
 
-    /// Its offsets from one date to another. `None` if it has rules, and the dates are centuries away.
-    pub fn offsets(&self, first: i64, last: i64) -> Option<Offsets> {
+    /// Its offsets from one date to another. `None` if they change more than `most` times, or if the dates are so far
+    /// away that [`with_same_rules`] stands in for them.
+    pub fn offsets(&self, first: i64, last: i64, most: usize) -> Option<Offsets> {
         let mut found = Offsets {
             changes: Vec::new(),
             offsets: vec![self.offset(first)],
@@ -141,6 +142,7 @@ impl Zone {
             if date > last {
                 break;
             }
+            (found.changes.len() < most).then_some(())?;
             found.changes.push(date);
             found.offsets.push(millis(change.offset()));
         }

@@ -1,4 +1,4 @@
-//! Parquet files. A morsel is a row group; only the needed leaves are decoded, and statistics rule out whole groups.
+//! Parquet files. A morsel is a row group or a part; only the needed leaves are decoded, and statistics rule out whole groups.
 
 pub mod checksums;
 mod decode;
@@ -36,6 +36,9 @@ const HEADER_BYTES: usize = 512;
 /// How much of an object's row groups may be on its way before a thread has taken them, and how many of them.
 const AHEAD_BYTES: u64 = 64 << 20;
 const GROUPS_AHEAD: u64 = 16;
+
+/// Row groups are divided until each thread but the first adds so many morsels, which evens out the threads' ends.
+const MORSELS_PER_THREAD: usize = 8;
 
 /// The bytes that usually hold the footer of a file of that length.
 pub fn footer(len: u64) -> Range<u64> {
@@ -230,14 +233,18 @@ impl Source for ParquetSource {
             .and_then(|bytes| ahead_bytes.checked_div(bytes))
             .unwrap_or(0)
             .min(GROUPS_AHEAD);
-        let morsel = move |group: statistics::Visit| {
-            let blob = scan.expected(group.index, is_sure);
-            Morsel::new(
-                group.number,
-                scan.clone().batches(blob, group.index, group.best_prefix),
-            )
+        let wanted = MORSELS_PER_THREAD * (rayon::current_num_threads() - 1);
+        let parts_of = |&group: &statistics::Visit| {
+            let parts = scan.morsel_rows(group.index, wanted.div_ceil(groups.len()));
+            parts.map(move |rows| (group, rows))
         };
-        Box::new(ahead(groups.into_iter().map(morsel), most as usize))
+        let mut parts = Vec::from_iter(groups.iter().flat_map(parts_of).enumerate());
+        parts.sort_by_key(|(_, (group, _))| group.best_prefix);
+        let morsels = parts.into_iter().map(move |(number, (group, rows))| {
+            let blob = scan.expected(group.index, is_sure);
+            Morsel::new(number, scan.clone().batches(blob, group, rows))
+        });
+        Box::new(ahead(morsels, most as usize))
     }
 
     fn can_fetch(&self) -> bool {

@@ -234,6 +234,28 @@ fn needed_leaves<'a>(chunks: &Chunks<'a>, fields: &'a [FieldRef]) -> Vec<Leaf<'a
     leaves
 }
 
+/// Whether a reader can start in the middle of a row group for little more than the headers of the earlier pages. Lists
+/// and the library's fields would have to be decoded, and what the footer does not tell would be measured again.
+pub fn can_start_anywhere<'a>(
+    chunks: &Chunks<'a>,
+    fields: &'a [FieldRef],
+    request: &ScanRequest,
+) -> bool {
+    let leaves = needed_leaves(chunks, fields);
+    let is_own =
+        |(field, leaves): (&FieldRef, Range<usize>)| chunks.decoder(field, leaves.start).is_some();
+    !is_large(&leaves, request)
+        && leaves
+            .iter()
+            .all(|leaf| !leaf.is_repeated() && leaf.string_bytes().is_some())
+        && chunks.needed(fields, 0).into_iter().all(is_own)
+}
+
+fn is_large(leaves: &[Leaf<'_>], request: &ScanRequest) -> bool {
+    let worst = leaves.iter().map(Leaf::worst_bytes);
+    !fits(&request.memory, worst.fold(0, u64::saturating_add))
+}
+
 impl Pace {
     /// `fields` are the top-level ones of the file.
     pub fn of<'a>(
@@ -244,8 +266,7 @@ impl Pace {
         let memory = &request.memory;
         let len = chunks.group.num_rows().max(0) as usize;
         let mut leaves = needed_leaves(chunks, fields);
-        let worst = leaves.iter().map(Leaf::worst_bytes);
-        let is_large = !fits(memory, worst.fold(0, u64::saturating_add));
+        let is_large = is_large(&leaves, request);
         let mut holdings = vec![Holding::default(); chunks.group.num_columns()];
         let mut held = 0;
         for leaf in &mut leaves {
@@ -290,7 +311,7 @@ impl Pace {
         self.segments.last().map_or(0, |last| last.end)
     }
 
-    /// The batch that starts at that row, which is 0 or the end of another.
+    /// The batch that starts at that row, which is 0 or the end of another unless [`can_start_anywhere`] holds.
     pub fn batch_at(&self, start: usize) -> Range<usize> {
         let first = self.segments.partition_point(|own| own.end <= start);
         let mut room = self.max_bytes;

@@ -4,14 +4,22 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Column, DynamicFilter, KeyPrefixes, Reservation, Rows, ScanRequest};
+use aggrow_column::{
+    Batch, Column, DynamicFilter, KeyPrefixes, Reservation, Rows, ScanRequest, Threshold,
+};
 use aggrow_value::{PathSet, Result, Variable};
 use arrow::buffer::BooleanBuffer;
 
-use super::ParquetSource;
+use super::decode::Chunks;
+use super::pace::can_start_anywhere;
 use super::row_group::{Progress, RowGroup, some};
+use super::statistics::Visit;
+use super::{ParquetSource, schema};
 use crate::budget::fits;
 use crate::input::file::{Blob, io_error};
+
+/// Each morsel of a row group reads its dictionaries again, and a page that it shares with the next.
+const MIN_MORSEL_ROWS: Threshold = Threshold::new(1 << 17, 100);
 
 /// What is the same for all row groups of a scan.
 pub struct Scan {
@@ -138,25 +146,41 @@ impl Scan {
         blob.expecting(self.source.ranges(index, &self.all.columns), false)
     }
 
-    /// No document of the row group has a lower prefix than `best_prefix`.
+    /// The rows of each morsel of a row group. It has up to `most`, so that few large groups still occupy all threads.
+    pub fn morsel_rows(
+        &self,
+        index: usize,
+        most: usize,
+    ) -> impl Iterator<Item = Range<usize>> + use<> {
+        let metadata = &self.source.metadata;
+        let group = metadata.metadata().row_group(index);
+        let len = group.num_rows().max(0) as usize;
+        let can_divide = || {
+            let chunks = Chunks {
+                blob: &self.source.blob,
+                group,
+                needed: &schema::leaves(metadata, &self.all.columns),
+            };
+            !self.source.blob.is_remote()
+                && can_start_anywhere(&chunks, metadata.schema().fields(), &self.request)
+        };
+        let count =
+            Some(most.min(len / MIN_MORSEL_ROWS.get())).filter(|&count| count > 1 && can_divide());
+        let count = count.unwrap_or(1);
+        let size = len.div_ceil(count);
+        (0..count).map(move |part| len.min(part * size)..len.min((part + 1) * size))
+    }
+
     pub fn batches(
         self: Arc<Self>,
         blob: Blob,
-        index: usize,
-        best_prefix: u64,
+        Visit { index, best_prefix }: Visit,
+        Range { mut start, end }: Range<usize>,
     ) -> impl Iterator<Item = Result<Batch>> {
-        let len = self
-            .source
-            .metadata
-            .metadata()
-            .row_group(index)
-            .num_rows()
-            .max(0) as usize;
-        let mut start = 0;
         let mut group = None;
         let mut state = ScanState::default();
         let next = move || {
-            if start == len
+            if start == end
                 || self
                     .request
                     .dynamic_filter
@@ -170,7 +194,7 @@ impl Scan {
                     Some(group) => group,
                     None => group.insert(self.open(&blob, index)?),
                 };
-                let rows = group.pace.batch_at(start);
+                let rows = start..end.min(group.pace.batch_at(start).end);
                 start = rows.end;
                 let mut progress = group.unread();
                 let first_id = self.source.starts[index];
@@ -178,10 +202,10 @@ impl Scan {
                 Ok(self.parts(batch, progress.written_bytes))
             };
             let parts = next().unwrap_or_else(|error| {
-                start = len;
+                start = end;
                 vec![Err(self.source.located(error, index))]
             });
-            group.take_if(|_| start == len);
+            group.take_if(|_| start == end);
             Some(parts)
         };
         std::iter::from_fn(next).flatten()

@@ -1,4 +1,4 @@
-//! Chooses and orders row groups by their least and greatest values.
+//! Chooses and ranks row groups by their least and greatest values.
 //!
 //! Statistics leave out null and NaN, which are MongoDB's lowest values, so a least value bounds an ascending sort only
 //! where neither can occur.
@@ -16,15 +16,14 @@ use parquet::file::statistics::Statistics;
 use super::schema::leaf_at;
 use crate::stored::Mapping;
 
+#[derive(Clone, Copy)]
 pub struct Visit {
     pub index: usize,
-    /// Its place among the row groups that are visited.
-    pub number: usize,
     /// No document in it has a lower prefix than this.
     pub best_prefix: u64,
 }
 
-/// The row groups that may hold a match, the most promising first.
+/// The row groups that may hold a match.
 pub fn plan(
     metadata: &ArrowReaderMetadata,
     among: Range<usize>,
@@ -50,16 +49,13 @@ pub fn plan(
             .iter()
             .all(|bound| !is_plain(&bound.path) || may_match(bound, fields, group))
     });
-    let visit = |(number, (index, group))| Visit {
+    let visit = |(index, group)| Visit {
         index,
-        number,
         best_prefix: dynamic_filter
             .and_then(|dynamic_filter| best_prefix(dynamic_filter, fields, group))
             .unwrap_or(0),
     };
-    let mut visits: Vec<Visit> = matching.enumerate().map(visit).collect();
-    visits.sort_by_key(|visit| visit.best_prefix);
-    visits
+    matching.map(visit).collect()
 }
 
 fn may_match(bound: &Bound, fields: &Fields, group: &RowGroupMetaData) -> bool {

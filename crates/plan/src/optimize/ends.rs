@@ -7,7 +7,7 @@ use aggrow_value::{Name, PathSet, Variable};
 use super::demand;
 use crate::{Action, Call, Expr, Mode, Plan, Projection, Stage};
 
-/// Gives `trim` each stage that a projection follows, and a function that tells how many items of a field are needed:
+/// Gives `trim` each group or lookup that a projection follows, and a function that tells how many items of a field are needed:
 /// its first, or if negative its last. That is `None` if all may be. `trim` tells whether it has changed the stage.
 pub fn trim_each(
     plan: &mut Plan,

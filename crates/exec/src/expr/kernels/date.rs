@@ -34,7 +34,8 @@ impl Zoned {
         let dates = instants(column)?.into_vec(column.len());
         let [first, last] = cpu::bounds(&dates)?;
         (-SAFE <= first && last <= SAFE).then_some(())?;
-        let offsets = zone.offsets(first, last)?;
+        // Finding a change costs as much as the definition does for one date.
+        let offsets = zone.offsets(first, last, dates.len())?;
         Some(Zoned { dates, offsets })
     }
 
@@ -49,6 +50,21 @@ impl Zoned {
                 .map(|&date| map(date + self.offsets.at(date)))
                 .collect(),
         }
+    }
+
+    /// A part that is quick to compute. Every part of every date fits an int.
+    fn clock_part(&self, part: impl Fn(Local) -> i64) -> Column {
+        Column::Int(self.map_local(|time| part(Local::utc(time)) as i32).into())
+    }
+
+    /// A part that depends only on the day.
+    fn day_part(&self, part: impl Fn(Local) -> i64) -> Option<Column> {
+        self.by_stretch(MILLIS_PER_DAY, |dates| {
+            let parts = dates
+                .iter()
+                .map(|&date| part(Local::utc(date + self.offsets.at(date))) as i32);
+            Some(Column::Int(Vec::from_iter(parts).into()))
+        })
     }
 
     /// For a function of dates that is the same within each stretch of that much local time. If the stretches are few,
@@ -84,29 +100,20 @@ fn in_zone(cx: &Context<'_>, arguments: &[Column]) -> Option<Zoned> {
     )
 }
 
-/// A part that is quick to compute. Every part of every date fits an int.
 pub fn clock_part(
     cx: &Context<'_>,
     arguments: &[Column],
     part: impl Fn(Local) -> i64,
 ) -> Option<Column> {
-    let parts = in_zone(cx, arguments)?.map_local(|time| part(Local::utc(time)) as i32);
-    Some(Column::Int(parts.into()))
+    Some(in_zone(cx, arguments)?.clock_part(part))
 }
 
-/// A part that depends only on the day.
 pub fn day_part(
     cx: &Context<'_>,
     arguments: &[Column],
     part: impl Fn(Local) -> i64,
 ) -> Option<Column> {
-    let zoned = in_zone(cx, arguments)?;
-    zoned.by_stretch(MILLIS_PER_DAY, |dates| {
-        let parts = dates
-            .iter()
-            .map(|&date| part(Local::utc(date + zoned.offsets.at(date))) as i32);
-        Some(Column::Int(Vec::from_iter(parts).into()))
-    })
+    in_zone(cx, arguments)?.day_part(part)
 }
 
 pub fn iso_week_year(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
@@ -116,35 +123,42 @@ pub fn iso_week_year(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
 
 /// `$dateToParts` by the ordinary calendar.
 pub fn to_parts(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
-    (!cx.is_given(2)).then_some(())?;
+    const ISO_8601: usize = 2;
+    (!cx.is_given(ISO_8601)).then_some(())?;
+    let zoned = in_zone(cx, arguments)?;
     let fields = vec![
-        ("year".into(), day_part(cx, arguments, Local::year)?),
-        ("month".into(), day_part(cx, arguments, Local::month)?),
-        ("day".into(), day_part(cx, arguments, Local::day_of_month)?),
-        ("hour".into(), clock_part(cx, arguments, Local::hour)?),
-        ("minute".into(), clock_part(cx, arguments, Local::minute)?),
-        ("second".into(), clock_part(cx, arguments, Local::second)?),
-        (
-            "millisecond".into(),
-            clock_part(cx, arguments, Local::millisecond)?,
-        ),
+        ("year".into(), zoned.day_part(Local::year)?),
+        ("month".into(), zoned.day_part(Local::month)?),
+        ("day".into(), zoned.day_part(Local::day_of_month)?),
+        ("hour".into(), zoned.clock_part(Local::hour)),
+        ("minute".into(), zoned.clock_part(Local::minute)),
+        ("second".into(), zoned.clock_part(Local::second)),
+        ("millisecond".into(), zoned.clock_part(Local::millisecond)),
     ];
     Some(Objects::uniform(arguments[0].len(), fields).into())
 }
 
 /// `$dateFromParts` in UTC, down to the hour.
 pub fn from_parts(cx: &Context<'_>, arguments: &[Column]) -> Option<Column> {
+    const YEAR: usize = 0;
+    const MONTH: usize = 1;
+    const DAY: usize = 2;
     const HOUR: usize = 6;
-    let is_read = |place| matches!(place, 0..=2 | HOUR);
+    let is_read = |place| matches!(place, YEAR | MONTH | DAY | HOUR);
     let has_other = (0..arguments.len()).any(|place| cx.is_given(place) && !is_read(place));
-    (cx.is_given(0) && !has_other).then_some(())?;
+    (cx.is_given(YEAR) && !has_other).then_some(())?;
     let part = |place: usize, default| match cx.is_given(place) {
         true => {
             exact_ints(&arguments[place]).filter(|all| !all.any(|n| !(default..=9999).contains(&n)))
         }
         false => Some(Operand::One(default)),
     };
-    let [years, months, days, hours] = [part(0, 1)?, part(1, 1)?, part(2, 1)?, part(HOUR, 0)?];
+    let [years, months, days, hours] = [
+        part(YEAR, 1)?,
+        part(MONTH, 1)?,
+        part(DAY, 1)?,
+        part(HOUR, 0)?,
+    ];
     let date = |row| {
         let [year, month, day, hour] =
             [&years, &months, &days, &hours].map(|all| i64::from(all.at(row)));

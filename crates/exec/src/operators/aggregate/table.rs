@@ -220,6 +220,7 @@ impl GroupTable {
         let mut order = SortKeys::default();
         if let Some(sort) = &aggregate.order {
             order = SortKeys::of_stage(sort, batch, &context.collation)?;
+            // The group's own key ties within it. The first rows keep it last, for the order of the groups.
             let tied = usize::from(aggregate.order_starts_with_key);
             order.columns.rotate_left(tied);
             self.first_rows.grow_to(group_count, 1);

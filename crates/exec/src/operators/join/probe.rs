@@ -122,6 +122,7 @@ impl Probe {
     }
 
     /// The output where it takes no pairs and no body, and is no larger than a batch. That is the usual join by `_id`.
+    /// An inner join gives the match itself, which the `$unwind` after it passes on as it does any object.
     fn join_directly(&self, outer: &Batch, found: &Found) -> Option<Batch> {
         let join = &self.task.join;
         let (Foreign::Indexed(side), Found::Matches(matches)) = (&self.foreign, found) else {
