@@ -8,10 +8,12 @@
 //! When the candidates are twice as many as can win, they are *pruned*: each group's pass through a heap, which drops the
 //! losers and lowers the thresholds. So memory follows groups x n, and no row is a cache miss of its own however many
 //! groups there are.
+//!
+//! Where each group wants one row, the best prefix that it has had is known at every row, and spares most of that work.
 
 use std::cmp::Ordering;
 
-use aggrow_column::{Column, KeyPrefixes, Rows, Threshold, masks};
+use aggrow_column::{Column, KeyPrefixes, Rows, Threshold, cpu, masks};
 use aggrow_value::Collation;
 use aggrow_value::sort_key::ordered_bits;
 
@@ -28,7 +30,7 @@ const MAX_PATIENCE: usize = 1 << 19;
 const BLOCK_GROUPS: Threshold = Threshold::new(1 << 13, 2);
 
 /// What the state of a group takes, with its part in a pruning.
-const GROUP_BYTES: usize = 24;
+const GROUP_BYTES: usize = 32;
 
 #[derive(Default)]
 pub struct GroupedTopK {
@@ -36,6 +38,8 @@ pub struct GroupedTopK {
     wanted: Vec<u32>,
     thresholds: Vec<u64>,
     worst_rows: Vec<u32>,
+    /// The least prefix of each group's contenders, while each wants one row.
+    best_prefixes: Vec<u64>,
     /// The sum of `wanted`.
     capacity: usize,
     highest_threshold: u64,
@@ -151,10 +155,13 @@ impl GroupedTopK {
         input
     }
 
-    /// The rows that may win, of those whose prefixes are not above `limit`. Only they need outputs.
-    pub fn contenders(&self, input: &TopKInput<'_>, limit: u64) -> Rows {
+    /// The rows that may win, of those whose prefixes are not above `limit`. Only they need outputs, and all must be added.
+    pub fn contenders(&mut self, input: &TopKInput<'_>, limit: u64) -> Rows {
         let limit = limit.min(self.highest_threshold);
         let mut rows = Rows::of(&masks::of(&input.prefixes, |prefix| prefix <= limit)).to_vec();
+        if self.wants_one_of_each() {
+            self.drop_beaten(&mut rows, input);
+        }
         if self.winner_count > 0 {
             self.drop_losers(&mut rows, input);
         }
@@ -163,6 +170,44 @@ impl GroupedTopK {
             tail.filter(&mut rows, &input.prefixes, input.groups);
         }
         rows.into()
+    }
+
+    fn wants_one_of_each(&self) -> bool {
+        self.capacity == self.group_count() && self.capacity > 1
+    }
+
+    /// Drops the rows whose groups have had a lower prefix.
+    fn drop_beaten(&mut self, rows: &mut Vec<u32>, input: &TopKInput<'_>) {
+        self.best_prefixes.resize(self.wanted.len(), NO_THRESHOLD);
+        let best_prefixes = &mut self.best_prefixes[..];
+        for &row in rows.iter() {
+            let best = &mut best_prefixes[input.groups[row as usize] as usize];
+            *best = input.prefixes[row as usize].min(*best);
+        }
+        retain(rows, |row| {
+            input.prefixes[row] == best_prefixes[input.groups[row] as usize]
+        });
+    }
+
+    /// The same for the candidates. That leaves the groups without worst winners until the next pruning.
+    fn drop_beaten_candidates(&mut self, collation: &Collation) {
+        self.best_prefixes.resize(self.wanted.len(), NO_THRESHOLD);
+        for candidates in &mut self.candidates {
+            let bests = cpu::map(&candidates.groups, |group| {
+                self.best_prefixes[group as usize]
+            });
+            let are_best = cpu::zip(&candidates.prefixes(collation), &bests, |own, best| {
+                own <= best
+            });
+            let rows = Rows::of(&masks::of(&are_best, |is_best| is_best));
+            if rows.len() < candidates.len() {
+                *candidates = candidates.take(&rows);
+            }
+        }
+        self.candidates.retain(|candidates| candidates.len() > 0);
+        self.candidate_count = self.candidates.iter().map(Candidates::len).sum();
+        self.candidate_bytes = self.candidates.iter().map(Candidates::bytes).sum();
+        self.winner_count = 0;
     }
 
     /// Drops the rows that lose to their groups' worst winners, in a loop that is specialised for the usual keys.
@@ -259,6 +304,12 @@ impl GroupedTopK {
             .capacity
             .min(8 * self.group_count().max(self.winner_count));
         if self.candidate_count >= patience && self.candidate_count / 2 >= expected {
+            if self.wants_one_of_each() && self.capacity >= BLOCK_GROUPS.get() {
+                self.drop_beaten_candidates(collation);
+                if self.candidate_count <= self.capacity + self.capacity / 4 {
+                    return;
+                }
+            }
             self.prune(collation);
         }
     }
