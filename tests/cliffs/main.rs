@@ -25,6 +25,9 @@ use shapes::Size;
 /// How much faster than the data the work may grow. A sort or a spill adds a little; a quadratic step makes it 10.
 const MAX_EXCESS: usize = 4;
 
+/// The same from ten to forty times the data, where a quadratic step makes it 4.
+const MAX_LATER_EXCESS: usize = 2;
+
 const MEMORY_LIMIT: usize = 4 << 20;
 
 /// The buffers that do not shrink with the limit. Those of a Parquet writer for 2,000 columns are most of it.
@@ -98,16 +101,22 @@ fn count(case: &Case, factor: usize, folder: &Path) -> aggrow::Result<Counted> {
 fn find_cliff(case: &Case, folder: &Path) -> aggrow::Result<Option<String>> {
     let small = count(case, 1, folder)?;
     let large = count(case, 10, folder)?;
-    Ok(if large.allocated > 10 * MAX_EXCESS * small.allocated {
-        Some(format!(
-            "it allocates {} bytes, and {} on a tenth of the data",
-            large.allocated, small.allocated
-        ))
-    } else if large.peak > MEMORY_LIMIT * 3 / 2 + MEMORY_SLACK {
-        Some(format!("it holds {} bytes", large.peak))
-    } else {
-        None
-    })
+    // The start of spilling is one step, and may lie between those sizes. A cliff goes on.
+    let goes_on = || -> aggrow::Result<bool> {
+        Ok(count(case, 40, folder)?.allocated > 4 * MAX_LATER_EXCESS * large.allocated)
+    };
+    Ok(
+        if large.allocated > 10 * MAX_EXCESS * small.allocated && goes_on()? {
+            Some(format!(
+                "it allocates {} bytes, and {} on a tenth of the data",
+                large.allocated, small.allocated
+            ))
+        } else if large.peak > MEMORY_LIMIT * 3 / 2 + MEMORY_SLACK {
+            Some(format!("it holds {} bytes", large.peak))
+        } else {
+            None
+        },
+    )
 }
 
 #[test]

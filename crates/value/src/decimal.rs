@@ -527,7 +527,7 @@ fn exact_arithmetic_gives_the_bits_of_the_library() {
             1..4 => rng.i32(-20..20),
             _ => rng.i32(-4..=0),
         };
-        let coefficient = u128::from(rng.u64(..)) * u128::from(rng.u8(..5)) >> rng.u32(..68);
+        let coefficient = (u128::from(rng.u64(..)) * u128::from(rng.u8(..5))) >> rng.u32(..68);
         match rng.u8(..50) {
             0 => Decimal([rng.u64(..), rng.u64(..)]),
             _ => Decimal::from_parts(rng.bool(), coefficient, exponent),

@@ -61,7 +61,7 @@ pub const CHOICES: &[(&str, &[&str])] = &[
     ("inner", &["{$limit: 1}", "{$match: {b: {$gt: 0}}}", "{$sort: {b: 1, _id: 1}}, {$limit: 2}", "{$count: 'g'}", "{$project: {g: 1}}"]),
     ("few", &["{$limit: 12}", "{$match: {_id: {$lt: 9}}}", "{$match: {rising: 2}}"]),
     ("matches", &["<few>, <lookup>", "{$group: {_id: '$g', w: {<gather>}}}"]),
-    ("gather", &["$push: '$$ROOT'", "$topN: {n: 2, sortBy: {b: 1, _id: 1}, output: '$$ROOT'}", "$push: {g: '$b', o: '$o'}"]),
+    ("gather", &["$push: '$$ROOT'", "$topN: {n: 2, sortBy: {b: 1, _id: 1}, output: '$$ROOT'}", "$push: {_id: '$_id', g: '$b', o: '$o'}"]),
     ("item", &["{$first: '$w'}", "{$last: '$w'}", "{$arrayElemAt: ['$w', <place>]}"]),
     ("use", &[
         "{$match: {w: <emptiness>}}, {$project: {g: 1}}", "{$project: {b: {$size: '$w'}, g: 1}}",

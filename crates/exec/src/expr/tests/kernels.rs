@@ -3,7 +3,7 @@
 use aggrow_column::Column;
 use aggrow_functions::{Function, Signature, buckets, expressions};
 use aggrow_plan::{Call, Expr};
-use aggrow_value::{Arena, Collation, Constant, Result, Value, text};
+use aggrow_value::{Arena, Collation, Constant, PathSet, Result, Value, text};
 use fastrand::Rng;
 
 use super::fixtures::{collations, shown};
@@ -146,7 +146,10 @@ impl<'a> Generator<'a> {
             return Some(Column::Constant(Constant::new(self.item(pool)), ROWS));
         }
         let drawn = if self.rng.bool() { ROWS } else { 3 };
-        let values: Column = (0..drawn).map(|_| self.item(pool)).collect();
+        let mut values: Column = (0..drawn).map(|_| self.item(pool)).collect();
+        if self.rng.bool() {
+            values = with_fields_as_columns(&values);
+        }
         let rows = Vec::from_iter((0..ROWS).map(|_| self.rng.u32(..drawn as u32)));
         Some(match self.rng.u8(..3) {
             0 => values.coded().take(&rows.into()),
@@ -177,6 +180,12 @@ impl<'a> Generator<'a> {
         let or_missing = |column: Option<Column>| column.unwrap_or_else(|| missing.clone());
         (omitted, columns.into_iter().map(or_missing).collect())
     }
+}
+
+/// Objects are BSON until their fields are asked for.
+fn with_fields_as_columns(values: &Column) -> Column {
+    let fields = ["a", "b", "c"].map(|name| (name.into(), PathSet::Whole));
+    values.project(&PathSet::Fields(fields.into()))
 }
 
 /// A call whose arguments are constant where those columns are.

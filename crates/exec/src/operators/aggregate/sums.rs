@@ -113,7 +113,7 @@ impl Sums {
             let total = cpu::vectorized(
                 &mut (),
                 #[inline(always)]
-                |()| integers.fold(0, |total, int| total + int),
+                |()| integers.sum(),
             );
             self.add_totals([total].into_iter(), 1);
         } else if rows.has_few_groups() {
