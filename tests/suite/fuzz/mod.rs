@@ -96,8 +96,10 @@ fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
         {
             Some("documented: two arrays in a window")
         }
-        [_, (_, theirs)] if theirs.starts_with("error 40237") && count(&["$firstN"]) > 0 => {
-            Some("documented: $firstN refused")
+        [_, (_, theirs)]
+            if theirs.starts_with("error 40237") && count(&["$firstN", "$lastN"]) > 0 =>
+        {
+            Some("documented: $firstN or $lastN refused")
         }
         [_, (_, theirs)]
             if theirs.contains("Failed to optimize")
