@@ -126,7 +126,7 @@ impl Zone {
     }
 
     /// Its offsets from one date to another. `None` if they change more than `most` times, or if the dates are so far
-    /// away that [`with_same_rules`] stands in for them.
+    /// away that the rules of another era stand in for theirs.
     pub fn offsets(&self, first: i64, last: i64, most: usize) -> Option<Offsets> {
         let mut found = Offsets {
             changes: Vec::new(),
