@@ -37,9 +37,6 @@ const HEADER_BYTES: usize = 512;
 const AHEAD_BYTES: u64 = 64 << 20;
 const GROUPS_AHEAD: u64 = 16;
 
-/// Row groups are divided until each thread but the first adds so many morsels, which evens out the threads' ends.
-const MORSELS_PER_THREAD: usize = 8;
-
 /// The bytes that usually hold the footer of a file of that length.
 pub fn footer(len: u64) -> Range<u64> {
     len.saturating_sub(64 << 10)..len
@@ -233,7 +230,8 @@ impl Source for ParquetSource {
             .and_then(|bytes| ahead_bytes.checked_div(bytes))
             .unwrap_or(0)
             .min(GROUPS_AHEAD);
-        let wanted = MORSELS_PER_THREAD * (rayon::current_num_threads() - 1);
+        // Each part decodes the dictionaries again, so there are only as many as give each thread a morsel.
+        let wanted = rayon::current_num_threads();
         let parts_of = |&group: &statistics::Visit| {
             let parts = scan.morsel_rows(group.index, wanted.div_ceil(groups.len()));
             parts.map(move |rows| (group, rows))
