@@ -31,6 +31,14 @@ pub struct Fault {
     pub error: Error,
 }
 
+/// Some successive documents of a chunk.
+pub struct ReadRows {
+    pub documents: Column,
+    pub starts: Vec<usize>,
+    /// That of the last.
+    pub end: usize,
+}
+
 /// A format, and what it has learnt about one input's layout. Each chunk gets a copy.
 pub trait RowFormat: Clone + Send + Sync + 'static {
     /// Whether places are told by line.
@@ -44,6 +52,18 @@ pub trait RowFormat: Clone + Send + Sync + 'static {
 
     /// Adds the document that starts at `at`, and gives its end.
     fn read(&mut self, chunk: &Chunk, at: usize, builder: &mut Builder) -> Result<usize, Fault>;
+
+    /// Reads the next documents together, which is quicker: `most` of them, or all that are left. `None` leaves them
+    /// to [`RowFormat::read`], as it must if one has a fault.
+    fn read_columns(
+        &mut self,
+        _: &Chunk,
+        _at: usize,
+        _: &PathSet,
+        _most: usize,
+    ) -> Option<ReadRows> {
+        None
+    }
 
     /// The bytes of the names that a document may get from outside its own text.
     fn implied_bytes(&self) -> usize {
@@ -334,6 +354,14 @@ impl<F: RowFormat> ChunkBatches<F> {
         paths: &PathSet,
         starts: &mut Vec<usize>,
     ) -> Result<Column, Fault> {
+        if let Some(read) = self
+            .format
+            .read_columns(&self.chunk, at, paths, self.max_rows)
+        {
+            self.at = (read.starts.len() == self.max_rows).then_some(read.end);
+            *starts = read.starts;
+            return Ok(read.documents);
+        }
         let mut builder = Builder::new(paths);
         while let Some(start) = self.format.next_start(&self.chunk, at)? {
             at = self.format.read(&self.chunk, start, &mut builder)?;

@@ -105,12 +105,18 @@ impl Decoder {
         }
     }
 
+    /// Whether a cell of text is neither empty nor guarded.
+    #[inline(always)]
+    pub fn is_usual_text(text: &[u8]) -> bool {
+        !matches!(text, [] | [b'\'', ..])
+    }
+
     /// The value of a cell that is plain text or a plain number, as most are. `None` leaves it to [`Decoder::value`].
     #[inline(always)]
     pub fn usual_value<'a>(&self, cell: Cell<'a>) -> Option<Value<'a>> {
         match self.kind {
             ColumnType::Number => Plain::of(cell.text)?.value(self.decimal_mark),
-            ColumnType::Text if !matches!(cell.text, [] | [b'\'', ..]) => {
+            ColumnType::Text if Decoder::is_usual_text(cell.text) => {
                 bson::utf8(cell.text).ok().map(Value::String)
             }
             _ => None,

@@ -4,14 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aggrow_column::Builder;
-use aggrow_value::{Arena, Code, Result, Type, Value, bail, bson};
+use aggrow_value::{Arena, Code, PathSet, Result, Type, Value, bail, bson};
 
 use super::column_type::Decoder;
+use super::columns::Columns;
 use super::fields::Node;
+use super::grid::Grid;
 use super::records::Record;
 use super::rows::{Layout, Rows};
 use crate::chunking::chunks::Chunk;
-use crate::chunking::row_source::{Fault, RowFormat};
+use crate::chunking::row_source::{Fault, ReadRows, RowFormat};
 use crate::excerpt::excerpt;
 
 #[derive(Clone)]
@@ -82,6 +84,37 @@ impl RowFormat for Csv {
         Ok(end)
     }
 
+    fn read_columns(
+        &mut self,
+        chunk: &Chunk,
+        mut at: usize,
+        paths: &PathSet,
+        most: usize,
+    ) -> Option<ReadRows> {
+        let mut columns = Columns::new(&self.shape.root, &self.shape.decoders, paths)?;
+        let mut grid = Grid::default();
+        let mut starts = Vec::new();
+        self.found = None;
+        while starts.len() < most {
+            if grid.read(&self.rows.layout, chunk, at, most - starts.len()) > 0 {
+                columns.add_run(&grid, chunk)?;
+                starts.extend((0..grid.len()).map(|row| grid.start_of(row)));
+                at = grid.end();
+            } else if let Some(row) = self.rows.next(chunk, at).ok()? {
+                columns.add_row(&self.rows, chunk)?;
+                starts.push(row.start);
+                at = row.end;
+            } else {
+                break;
+            }
+        }
+        Some(ReadRows {
+            documents: columns.finish(starts.len()),
+            starts,
+            end: at,
+        })
+    }
+
     fn implied_bytes(&self) -> usize {
         self.shape.root.name_bytes()
     }
@@ -144,9 +177,7 @@ impl Row<'_> {
 
     #[inline(always)]
     fn usual_value(&self, node: &Node) -> Option<Value<'_>> {
-        let column = node
-            .column
-            .filter(|_| node.fields.is_empty() && node.items.is_empty())?;
+        let column = node.only_column()?;
         self.shape.decoders[column].usual_value(self.record.cell(self.chunk, column))
     }
 

@@ -188,6 +188,13 @@ impl Node {
         Ok(root)
     }
 
+    /// Its column, if it has nothing below it.
+    #[inline(always)]
+    pub fn only_column(&self) -> Option<usize> {
+        self.column
+            .filter(|_| self.fields.is_empty() && self.items.is_empty())
+    }
+
     /// Those of its own name and of all below it.
     pub fn name_bytes(&self) -> usize {
         let below = self.fields.iter().chain(&self.items);

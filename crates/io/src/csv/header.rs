@@ -35,6 +35,18 @@ pub struct Header {
 }
 
 impl Header {
+    /// That of a text which has only data.
+    pub fn of(delimiter: u8, names: Vec<OwnedCell>) -> Header {
+        Header {
+            delimiter,
+            names,
+            has_bare_name: false,
+            data_start: 0,
+            sample: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
     pub fn find(opened: &Opened, is_named_tsv: bool, options: &ReadOptions) -> Result<Header> {
         let (start, named_delimiter) = text_start(&opened.sample, options)?;
         let delimiter = match options.delimiter.or(named_delimiter) {
@@ -50,12 +62,9 @@ impl Header {
             MAX_TABLE_SAMPLE_BYTES >> 20
         );
         let mut header = Header {
-            delimiter,
-            names: Vec::new(),
-            has_bare_name: false,
             data_start: start as u64,
             sample: lines,
-            notes: Vec::new(),
+            ..Header::of(delimiter, Vec::new())
         };
         if options.header_line == Some(0) || header.sample.is_empty() {
             let widths = header.sample.iter().map(|line| line.cells.len());

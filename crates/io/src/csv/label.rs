@@ -56,8 +56,14 @@ fn may_have_label(text: &[u8]) -> bool {
         || any(ENDS[usize::from(last)], &ends)
 }
 
+/// Numbers and dates do, and then are no labels.
+#[inline(always)]
+pub fn has_digits_at_ends(text: &[u8]) -> bool {
+    text.first().is_some_and(u8::is_ascii_digit) && text.last().is_some_and(u8::is_ascii_digit)
+}
+
 /// How many cells at a row's start may hold its label.
-const LABEL_CELLS: usize = 3;
+pub const LABEL_CELLS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Label {

@@ -129,9 +129,11 @@ pub fn traits(cell: &[u8]) -> Traits {
     if is_surely_words(cell) {
         return Traits::WORDS;
     }
-    let Some(plain) = Plain::of(cell) else {
-        return other_traits(cell);
-    };
+    Plain::of(cell).map_or_else(|| other_traits(cell), |plain| plain_traits(&plain, cell))
+}
+
+#[inline(always)]
+pub fn plain_traits(plain: &Plain, cell: &[u8]) -> Traits {
     let mark = match (plain.mark, plain.could_be_grouped) {
         (b'.', false) => Traits::DECIMAL_POINT,
         (b',', false) => {

@@ -7,21 +7,26 @@
 //! first lines   delimiter, header    where the data starts
 //! first pass    survey               the quoting, the footer, and a tally of each needed column
 //!               infer                a decoder for each of those columns, or an error that names a flag
-//! second pass   documents            the rows, as for any other format
+//! second pass   columns, documents   the rows, as for any other format
 //! ```
+//!
+//! Both passes take runs of regular rows from a `Grid`, a column at a time, and any other row from `Rows`.
 
 mod column_type;
+mod columns;
 mod date;
 mod delimiter;
 mod documents;
 mod fields;
 mod footer;
+mod grid;
 mod guard;
 mod header;
 mod infer;
 mod label;
 mod line;
 mod look;
+mod memo;
 mod number;
 mod quotes;
 mod records;

@@ -2,6 +2,7 @@
 //! sign.
 
 use aggrow_value::{Decimal, Value};
+use wide::u8x16;
 
 /// A double holds this many significant digits at the most. A longer number is a decimal, so that it loses none.
 const DOUBLE_DIGITS: usize = 17;
@@ -33,36 +34,57 @@ pub struct Plain {
     pub could_be_grouped: bool,
 }
 
+/// The number whose digits are the low halves of those bytes, the first being the lowest byte.
+#[inline(always)]
+fn eight_digits(bytes: u64) -> u64 {
+    let pairs = (bytes & 0x0F0F_0F0F_0F0F_0F0F).wrapping_mul(10 << 8 | 1) >> 8;
+    let fours = (pairs & 0x00FF_00FF_00FF_00FF).wrapping_mul(100 << 16 | 1) >> 16;
+    (fours & 0x0000_FFFF_0000_FFFF).wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
 impl Plain {
     #[inline(always)]
     pub fn of(text: &[u8]) -> Option<Plain> {
-        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-        if !matches!(
-            unsigned,
-            [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.' | b',', ..]
-        ) || unsigned.len() > EXACT_DIGITS
-        {
+        let mut window = [0; 16];
+        window.get_mut(..text.len())?.copy_from_slice(text);
+        Plain::within(window, text.len())
+    }
+
+    /// That of the first `len` bytes. It has no loop over them, whose end a processor could not predict.
+    #[inline(always)]
+    pub fn within(window: [u8; 16], len: usize) -> Option<Plain> {
+        let is_negative = window[0] == b'-';
+        let len = len.wrapping_sub(is_negative.into());
+        if !(1..=EXACT_DIGITS).contains(&len) {
             return None;
         }
-        let mut digits = 0;
-        let mut mark = 0;
-        let mut scale = 0;
-        for (at, &byte) in unsigned.iter().enumerate() {
-            if byte.is_ascii_digit() {
-                digits = digits * 10 + u64::from(byte - b'0');
-            } else if (byte == b'.' || byte == b',') && mark == 0 && at + 1 < unsigned.len() {
-                mark = byte;
-                scale = unsigned.len() - at - 1;
-            } else {
-                return None;
-            }
+        let unsigned = u128::from_le_bytes(window) >> (8 * u32::from(is_negative));
+        let vector = u8x16::from_array(unsigned.to_le_bytes());
+        let values = vector - u8x16::splat(b'0');
+        let is_digit = values.min(u8x16::splat(9)).simd_eq(values);
+        let others = !is_digit.to_bitmask() & !(u32::MAX << len);
+        let has_mark = others != 0;
+        let whole = (others | 1 << len).trailing_zeros() as usize;
+        let mark = (unsigned >> (8 * whole)) as u8 * u8::from(has_mark);
+        let scale = len - whole - usize::from(has_mark);
+        let starts_with_zero = unsigned as u8 == b'0';
+        let is_mark = (mark == b'.') | (mark == b',');
+        let is_sound = (whole > 0)
+            & (!starts_with_zero | (whole == 1))
+            & (!has_mark | (is_mark & (scale > 0) & others.is_power_of_two()));
+        if !is_sound {
+            return None;
         }
+        let fraction = u128::MAX << (8 * whole);
+        let digits = unsigned & !fraction | unsigned >> 8 & fraction;
+        let aligned = digits << (8 * (16 - whole - scale));
         Some(Plain {
-            digits,
-            is_negative: unsigned.len() < text.len(),
+            digits: eight_digits(aligned as u64) * 100_000_000
+                + eight_digits((aligned >> 64) as u64),
+            is_negative,
             mark,
             scale,
-            could_be_grouped: scale == 3 && unsigned.len() <= 7 && unsigned[0] != b'0',
+            could_be_grouped: (scale == 3) & (len <= 7) & !starts_with_zero,
         })
     }
 
@@ -342,4 +364,41 @@ impl Written {
             .trim_matches(|digit| !matches!(digit, '1'..='9'));
         trimmed.bytes().filter(u8::is_ascii_digit).count()
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_plain_number_is_what_the_full_parser_reads() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut plain_ones = 0;
+    for _ in 0..50_000 {
+        let mut window = [0; 16].map(|_| match rng.u8(..12) {
+            0 => b"-.,.,/: "[rng.usize(..8)],
+            _ => rng.u8(b'0'..=b'9'),
+        });
+        if rng.bool() {
+            window[0] = b'-';
+        }
+        let len = rng.usize(..=16);
+        let text = str::from_utf8(&window[..len]).unwrap();
+        let unsigned = text.strip_prefix('-').unwrap_or(text);
+        let parts: Vec<&str> = unsigned.splitn(2, ['.', ',']).collect();
+        let is_digits = |part: &&str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
+        let is_plain = parts.iter().all(is_digits)
+            && (parts[0] == "0" || !parts[0].starts_with('0'))
+            && unsigned.len() <= EXACT_DIGITS;
+        let plain = Plain::within(window, len);
+        assert_eq!(plain.is_some(), is_plain, "{text}");
+        if let Some(plain) = plain {
+            let mark = if text.contains(',') { b',' } else { b'.' };
+            let full = Amount::of(text).and_then(|amount| amount.number(mark)?.value());
+            assert_eq!(
+                format!("{:?}", plain.value(mark)),
+                format!("{full:?}"),
+                "{text}"
+            );
+            plain_ones += 1;
+        }
+    }
+    assert!(plain_ones > 10_000, "{plain_ones}");
 }

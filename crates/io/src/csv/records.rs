@@ -11,7 +11,7 @@ use crate::chunking::chunks::Chunk;
 use crate::json::BYTE_ORDER_MARK;
 
 /// How many bytes are searched at a time. A chunk's padding is as long.
-const BLOCK: usize = 64;
+pub const BLOCK: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Syntax {

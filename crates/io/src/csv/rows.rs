@@ -23,12 +23,35 @@ pub struct Layout {
     pub totals: Arc<[u64]>,
 }
 
+/// The place in the chunk that is nearest to one in the file.
+#[inline]
+fn within(chunk: &Chunk, offset: u64) -> usize {
+    offset.saturating_sub(chunk.offset).min(chunk.len as u64) as usize
+}
+
 impl Layout {
     pub fn syntax(&self) -> Syntax {
         Syntax {
             delimiter: self.header.delimiter,
             quoting: self.quoting,
         }
+    }
+
+    /// The first byte of data from that place on that is no line break.
+    #[inline]
+    pub fn row_start(&self, chunk: &Chunk, at: usize) -> usize {
+        let mut start = at.max(within(chunk, self.header.data_start));
+        while let b'\r' | b'\n' = chunk.padded()[start] {
+            start += 1;
+        }
+        start
+    }
+
+    /// Where the footer or the next total starts, from that place on; or else the chunk's end.
+    pub fn data_end_after(&self, chunk: &Chunk, at: usize) -> usize {
+        let passed = |&total: &u64| total < chunk.offset + at as u64;
+        let total = self.totals.get(self.totals.partition_point(passed));
+        within(chunk, self.data_end.min(*total.unwrap_or(&u64::MAX)))
     }
 }
 
@@ -49,15 +72,10 @@ impl Rows {
 
     /// Reads the next row from that place on, and gives its bytes. Its length is not checked.
     #[inline]
-    pub fn next(&mut self, chunk: &Chunk, at: usize) -> Result<Option<Range<usize>>, Fault> {
-        let within =
-            |offset: u64| offset.saturating_sub(chunk.offset).min(chunk.len as u64) as usize;
-        let mut start = at.max(within(self.layout.header.data_start));
+    pub fn next(&mut self, chunk: &Chunk, mut at: usize) -> Result<Option<Range<usize>>, Fault> {
         loop {
-            while let b'\r' | b'\n' = chunk.padded()[start] {
-                start += 1;
-            }
-            if start >= within(self.layout.data_end) {
+            let mut start = self.layout.row_start(chunk, at);
+            if start >= within(chunk, self.layout.data_end) {
                 return Ok(None);
             }
             if chunk.bytes()[start..].starts_with(BYTE_ORDER_MARK) {
@@ -81,7 +99,7 @@ impl Rows {
             {
                 return Ok(Some(start..end));
             }
-            start = end;
+            at = end;
         }
     }
 

@@ -7,8 +7,12 @@ use aggrow_column::MemoryConsumer;
 use aggrow_value::{Code, Error, Result};
 use rayon::prelude::*;
 
-use super::label::{Label, label};
+use super::grid::Grid;
+use super::label::{LABEL_CELLS, Label, has_digits_at_ends, label};
 use super::line::{Line, count_breaks};
+use super::look::{self, Traits};
+use super::memo::Memo;
+use super::number::Plain;
 use super::quotes::QuoteUse;
 use super::rows::{Layout, Rows};
 use super::tally::Tally;
@@ -143,6 +147,17 @@ impl LineFault {
     }
 }
 
+/// What a chunk's cells have been found to be.
+struct KnownCells {
+    traits: Memo<Traits>,
+    is_label: Memo<bool>,
+}
+
+/// The line of a byte, counted from the chunk's start.
+fn line_at(chunk: &Chunk, at: usize) -> u64 {
+    1 + count_breaks(&chunk.bytes()[..at])
+}
+
 fn is_too_long(error: &Error) -> bool {
     [Code::OVERFLOW, Code::EXCEEDED_MEMORY_LIMIT].contains(&error.code())
 }
@@ -186,12 +201,24 @@ impl Survey<'_> {
 
     /// Its lines are counted from the chunk's start.
     fn chunk(&self, chunk: &Chunk) -> Findings {
-        let line_at = |at: usize| 1 + count_breaks(&chunk.bytes()[..at]);
+        let line_at = |at| line_at(chunk, at);
         let mut found = self.nothing();
         let mut rows = Rows::new(self.layout.clone());
         let mut starts = Vec::new();
+        let mut grid = Grid::default();
+        let mut known = KnownCells {
+            traits: Memo::new(),
+            is_label: Memo::new(),
+        };
         let mut at = 0;
         while self.is_tolerant || found.fault.is_none() {
+            if grid.read(self.layout, chunk, at, usize::MAX) > 0 {
+                at = grid.end();
+                let last_rows = grid.len().saturating_sub(self.tail)..grid.len();
+                starts.extend(last_rows.map(|row| grid.start_of(row)));
+                self.tally_run(&grid, chunk, &mut known, &mut found);
+                continue;
+            }
             let (place, error) = match rows.next(chunk, at) {
                 Ok(None) => break,
                 Ok(Some(row)) => {
@@ -243,6 +270,48 @@ impl Survey<'_> {
         let line = LazyCell::new(line);
         for (tally, &index) in found.tallies.iter_mut().zip(self.columns) {
             tally.add(rows.record.cell(chunk, index), 1, || *line);
+        }
+    }
+
+    /// The same for each row of a run.
+    fn tally_run(&self, grid: &Grid, chunk: &Chunk, known: &mut KnownCells, found: &mut Findings) {
+        found.rows += grid.len() as u64;
+        let says_total = |row| {
+            let cell = |index| grid.cell(chunk, row, index);
+            label(&self.layout.header, cell).is_some_and(Label::says_total)
+        };
+        for cells in (0..LABEL_CELLS).filter_map(|index| grid.column(chunk, index)) {
+            let mut row = 0;
+            while !found.has_label && row < grid.len() {
+                let cell = cells.get(row);
+                found.has_label = !has_digits_at_ends(cell.cell.text)
+                    && known.is_label.get(cell, |text| Label::of(text).is_some())
+                    && says_total(row);
+                row += 1;
+            }
+        }
+        // Counting takes a pass over the chunk, and every column may show something new.
+        let first_line = LazyCell::new(|| line_at(chunk, grid.start_of(0)));
+        for (tally, &index) in found.tallies.iter_mut().zip(self.columns) {
+            let cells = grid
+                .column(chunk, index)
+                .expect("the header has the column");
+            // Text is not tried as a number first, nor are numbers remembered.
+            let has_numbers = !tally.seen.is_text();
+            for row in 0..grid.len() {
+                let padded = cells.get(row);
+                let text = padded.cell.text;
+                let plain = if has_numbers {
+                    Plain::within(padded.window(), text.len())
+                } else {
+                    None
+                };
+                let traits = match plain {
+                    Some(plain) => look::plain_traits(&plain, text),
+                    None => known.traits.get(padded, look::traits),
+                };
+                tally.add_known(padded.cell, traits, 1, || *first_line + row as u64);
+            }
         }
     }
 

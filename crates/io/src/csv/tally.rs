@@ -36,7 +36,18 @@ impl Tally {
     /// Adds a cell that comes so many times. `line` is asked only for one that shows something new.
     #[inline]
     pub fn add(&mut self, cell: Cell<'_>, times: u64, line: impl FnOnce() -> u64) {
-        let mut traits = look::traits(cell.text);
+        self.add_known(cell, look::traits(cell.text), times, line);
+    }
+
+    /// The same for a cell whose text is known to have those traits.
+    #[inline(always)]
+    pub fn add_known(
+        &mut self,
+        cell: Cell<'_>,
+        mut traits: Traits,
+        times: u64,
+        line: impl FnOnce() -> u64,
+    ) {
         self.values += times * u64::from(traits != Traits::NONE);
         self.ordered += times * u64::from(traits.has(Traits::NUMBER | Traits::DATE));
         self.tagged += times * u64::from(traits.has(Traits::TAGGED));
