@@ -91,6 +91,7 @@ fn row_groups<'a>(parts: &'a [Part], columns: usize, memory: &MemoryConsumer) ->
 fn properties(layout: &Layout, columns: &SchemaDescriptor) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
+        .set_write_batch_size(8192)
         .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_key_value_metadata(Some(vec![KeyValue::new(KEY.to_owned(), layout.to_json())]));
     if columns.num_columns() > MAX_DICTIONARIES {

@@ -11,7 +11,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::spool::may_keep;
 
-const HELD_BYTES: Threshold = Threshold::new(8 << 20, 64 << 10);
+const HELD_BYTES: Threshold = Threshold::new(512 << 20, 64 << 10);
 /// What an array and its field cost apart from their buffers.
 const ARRAY_BYTES: usize = 256;
 

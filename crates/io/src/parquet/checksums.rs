@@ -47,7 +47,8 @@ pub fn add(
 ) -> Result<Vec<Chunk>> {
     // Only a row group's writer gets at the bytes of a chunk.
     let descriptions: Vec<_> = chunks.iter().map(|chunk| chunk.close().clone()).collect();
-    let mut written = TrackedWrite::new(Vec::new());
+    let bytes: u64 = descriptions.iter().map(|chunk| chunk.bytes_written).sum();
+    let mut written = TrackedWrite::new(Vec::with_capacity(bytes as usize));
     let mut group = SerializedRowGroupWriter::new(
         Arc::clone(schema),
         Arc::clone(properties),
