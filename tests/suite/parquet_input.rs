@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aggrow::Pipeline;
+use aggrow::{Catalog, Format, Pipeline};
 use aggrow_value::{Arena, Value, text};
 use arrow::array::*;
 use arrow::datatypes::{Field, Int32Type};
@@ -10,7 +10,7 @@ use fastrand::Rng;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
-use crate::harness::{assert_same, catalog_of, engine, run, to_bson};
+use crate::harness::{assert_same, catalog_of, converted, engine, run, to_bson};
 use crate::model::{Order, check};
 
 fn parquet(columns: Vec<(&str, ArrayRef)>, group_rows: usize) -> Vec<u8> {
@@ -203,6 +203,73 @@ fn skipping_row_groups_changes_no_answer() {
 }
 
 #[test]
+fn extremes_from_statistics_are_those_of_the_rows() {
+    let arena = Arena::new();
+    let folder = tempfile::tempdir().unwrap();
+    let mut rng = Rng::with_seed(2);
+    let sparse = || (0..50).map(|row: i64| (row % 20 < 5).then_some(row * row - 900));
+    let unsigned = sparse().map(|number| number.map(|number| number as u32));
+    let mut files = vec![
+        drifting_file(&mut rng),
+        parquet(
+            vec![
+                ("_id", Arc::new(Int64Array::from_iter(sparse()))),
+                ("int", Arc::new(UInt32Array::from_iter(unsigned))),
+                (
+                    "real",
+                    Arc::new(TimestampMicrosecondArray::from_iter(sparse())),
+                ),
+                ("text", Arc::new(Time64NanosecondArray::new_null(50))),
+                ("o", Arc::new(TimestampSecondArray::from_iter(sparse()))),
+            ],
+            7,
+        ),
+    ];
+    // Our own files keep some values apart from their column, or widen them in it.
+    for documents in [
+        "{_id: 1, int: 5, o: {c: 1}} {_id: 2, int: Long(3), o: {c: 2}} {_id: 3, int: 4, o: [{c: 0}]}",
+        "{_id: 1, int: 5, o: {c: 1}} {_id: 2, int: 'a', o: null} {_id: 3, int: 4, o: {c: null}}",
+        "{_id: 1, int: 5} {_id: 2, int: 9, int: 0} {_id: 3, int: 4} {_id: 4, int: 1.5}",
+        "{_id: 1, int: new Date(5)} {_id: 2, int: {$date: {$numberLong: '-9000000000000000000'}}} {int: new Date(4), _id: 3}",
+    ] {
+        let rows = catalog_of(folder.path(), "own.json", documents.as_bytes());
+        files.push(converted(&engine(1, 8192), &rows, Format::Parquet));
+    }
+    for file in files {
+        let catalog = catalog_of(folder.path(), "a.parquet", &file);
+        let documents = run(&engine(1, 8192), "[]", &catalog, &arena).unwrap();
+        let as_rows = catalog_of(folder.path(), "a.bson", &to_bson(&documents));
+        for path in ["_id", "int", "real", "text", "o", "o.c", "int.c", "absent"] {
+            for more in ["", "n: {$sum: 2}", "last: {$max: '$_id'}"] {
+                let pipeline = format!(
+                    "[{{$group: {{_id: 0, a: {{$min: '${path}'}}, z: {{$max: '${path}'}}, {more}}}}}]"
+                );
+                let expected = run(&engine(1, 8192), &pipeline, &as_rows, &arena).unwrap();
+                check(&mut rng, &catalog, &pipeline, &expected);
+            }
+        }
+    }
+}
+
+#[test]
+fn statistics_stand_in_for_the_rows_of_a_row_group() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = drifting_file(&mut Rng::with_seed(1));
+    let catalog = catalog_of(folder.path(), "drift.parquet", &file);
+    for (path, rows) in [("o.c", "30"), ("real", "1500")] {
+        let pipeline = format!("[{{$group: {{_id: null, z: {{$max: '${path}'}}}}}}]");
+        assert_eq!(scanned_rows(&pipeline, &catalog), rows, "{path}");
+    }
+}
+
+fn scanned_rows(pipeline: &str, catalog: &Catalog) -> String {
+    let query = engine(1, 8192).prepare(&Pipeline::from_text(pipeline), catalog);
+    let report = query.unwrap().run().unwrap().analyze().unwrap();
+    let scan = report.lines().find(|line| line.contains("Scan")).unwrap();
+    scan.split_whitespace().next().unwrap().to_owned()
+}
+
+#[test]
 fn a_limit_or_a_cut_off_spares_most_of_the_scan() {
     let folder = tempfile::tempdir().unwrap();
     let catalog = catalog_of(
@@ -211,12 +278,7 @@ fn a_limit_or_a_cut_off_spares_most_of_the_scan() {
         &drifting_file(&mut Rng::with_seed(1)),
     );
     for pipeline in ["[{$limit: 5}]", "[{$sort: {_id: -1}}, {$limit: 5}]"] {
-        let query = engine(1, 8192)
-            .prepare(&Pipeline::from_text(pipeline), &catalog)
-            .unwrap();
-        let report = query.run().unwrap().analyze().unwrap();
-        let scan = report.lines().find(|line| line.contains("Scan")).unwrap();
-        assert_eq!(scan.split_whitespace().next(), Some("100"), "{report}");
+        assert_eq!(scanned_rows(pipeline, &catalog), "100", "{pipeline}");
     }
 }
 

@@ -22,6 +22,7 @@ fn the_choices_match_their_snapshot() {
         "[{$unwind: '$a'}, {$sort: {a: 1}}, {$skip: 2}]",
         "[{$group: {_id: '$g', a: {$bottomN: {n: 3, sortBy: {b: -1}, output: '$c'}}, b: {$max: '$b'}, c: {$avg: '$b'}}}]",
         "[{$group: {_id: {$toLower: '$g'}, a: {$last: {$abs: '$b'}}, b: {$addToSet: {$toLower: '$g'}}}}]",
+        "[{$group: {_id: null, a: {$min: '$a'}, b: {$max: '$o.b'}, n: {$sum: 1}}}]",
         "[{$bucketAuto: {groupBy: '$b', buckets: 4, output: {n: {$sum: 1}}}}]",
         "[{$setWindowFields: {sortBy: {t: 1}, output: {s: {$sum: '$b', window: {documents: [-2, 1]}}}}}]",
         "[{$setWindowFields: {partitionBy: '$g', sortBy: {t: 1}, output: {r: {$rank: {}}}}}]",

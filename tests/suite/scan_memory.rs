@@ -45,6 +45,7 @@ fn scanned(name: &str, content: &[u8]) -> Scanned {
     let request = ScanRequest {
         paths: PathSet::Whole,
         needs_order: true,
+        detail: aggrow_column::Detail::All,
         filter: None,
         dynamic_filter: None,
         row_ids: false,

@@ -17,7 +17,7 @@ mod to_arrow;
 pub use build::builder::Builder;
 pub use build::field_predictor::{FieldLabel, FieldPredictor, Target};
 pub use build::object_builder::ObjectBuilder;
-pub use build::strings::{StringBuilder, Substrings};
+pub use build::strings::{Case, StringBuilder, Substrings, recased};
 pub use encoded::EncodedBatch;
 pub use from_arrow::{ArrowReader, Extension};
 pub use layout::arrays::{Arrays, ContiguousArrays};
@@ -36,5 +36,7 @@ pub use read::key_prefixes::KeyPrefixes;
 pub use read::repeats::Repeats;
 pub use read::row_sizes::ranges_of_sizes;
 pub use read::size::Extent;
-pub use source::{Batches, Bound, DynamicFilter, Morsel, Morsels, RowFilter, ScanRequest, Source};
+pub use source::{
+    Batches, Bound, Detail, DynamicFilter, Morsel, Morsels, RowFilter, ScanRequest, Source,
+};
 pub use to_arrow::ArrowColumn;

@@ -70,6 +70,7 @@ pub struct ScanRequest {
     pub paths: PathSet,
     /// If not, an object of which only some paths are needed may have those fields in any order.
     pub needs_order: bool,
+    pub detail: Detail,
     pub filter: Option<RowFilter>,
     pub dynamic_filter: Option<Arc<DynamicFilter>>,
     /// Whether batches carry [`Variable::ROW_ID`](aggrow_value::Variable::ROW_ID). Ids rise in input order.
@@ -80,6 +81,16 @@ pub struct ScanRequest {
     pub memory: MemoryConsumer,
     /// Fails once the query has been stopped. A source asks it during long work that gives no batch.
     pub check: Arc<dyn Fn() -> Result<()> + Send + Sync>,
+}
+
+/// What matters of a scan's documents. A source may give any others that agree with them in that.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    All,
+    /// The least and the greatest value at each path, apart from null and missing.
+    Extremes,
+    /// Those, and how many documents there are.
+    ExtremesAndCount,
 }
 
 pub struct RowFilter {

@@ -79,6 +79,7 @@ impl DoubleDouble {
 }
 
 impl From<f64> for DoubleDouble {
+    #[inline]
     fn from(high: f64) -> DoubleDouble {
         DoubleDouble { high, low: 0.0 }
     }

@@ -106,6 +106,20 @@ fn a_documents_own_field_wins_over_its_folder() {
 }
 
 #[test]
+fn the_extremes_of_parquet_count_a_folders_key() {
+    let folder = Folder::of(&[
+        ("t/y=9/0.parquet", "{n: 1, y: 2} {n: 2} {n: 3, y: 4}"),
+        ("t/y=1/0.parquet", "{n: 4} {n: 5} {n: 6}"),
+    ]);
+    let pipeline = "[{$group: {_id: 0, y: {$max: '$y'}, n: {$max: '$n'}, rows: {$sum: 1}}}]";
+    gives(
+        folder.inputs(&["t"]),
+        pipeline,
+        "[{_id: 0, y: 9, n: 6, rows: 6}]",
+    );
+}
+
+#[test]
 fn the_parquet_of_another_partition_is_not_decoded() {
     let folder = Folder::of(&[("t/y=1/0.parquet", "{n: 1}")]);
     let mut damaged = encoded("0.parquet", "{n: 2}");

@@ -63,6 +63,26 @@ pub fn zip<A: Copy, B: Copy, R: Copy>(left: &[A], right: &[B], map: impl Fn(A, B
     results
 }
 
+/// The items at some places. Checking all the places first leaves the loop no branch.
+#[inline]
+pub fn gather<T: Copy>(items: &[T], places: &[u32]) -> Vec<T> {
+    assert!(are_below(places, items.len()), "a place is past the items");
+    // SAFETY: every place is below the length.
+    map(places, |place| unsafe {
+        *items.get_unchecked(place as usize)
+    })
+}
+
+#[inline]
+pub fn are_below(numbers: &[u32], limit: usize) -> bool {
+    let greatest = vectorized(
+        &mut (),
+        #[inline(always)]
+        |()| numbers.iter().fold(0, |greatest, &own| own.max(greatest)),
+    );
+    numbers.is_empty() || (greatest as usize) < limit
+}
+
 /// The least and the greatest item, if there is any.
 #[inline]
 pub fn bounds<T: Copy + Ord>(items: &[T]) -> Option<[T; 2]> {

@@ -55,6 +55,16 @@ pub fn of<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
     from_words(words, items.len())
 }
 
+/// A bit for each byte of the block that is that one.
+#[inline(always)]
+pub fn of_byte(block: &[u8; 64], byte: u8) -> u64 {
+    let bits = |quarter: usize| {
+        let vector = u8x16::from_array(block.as_chunks().0[quarter]);
+        u64::from(vector.simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * quarter)
+    };
+    bits(0) | bits(1) | bits(2) | bits(3)
+}
+
 /// A function that tells how many bits are set before a row, or before the end.
 pub fn ranks(mask: &BooleanBuffer) -> impl Fn(usize) -> usize + use<> {
     let mut counted = Vec::with_capacity(mask.len() / 64 + 2);

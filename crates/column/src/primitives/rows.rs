@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 use arrow::array::UInt32Array;
 use arrow::buffer::BooleanBuffer;
 
-use crate::cpu::vectorized;
+use crate::cpu::{gather, vectorized};
 use crate::masks;
 
 /// Rows of a column, in any order and perhaps repeated. Cheap to clone.
@@ -68,8 +68,8 @@ impl Rows {
 
     /// These rows' entries in a slice. It is Arrow's `take` for items of any type.
     #[inline]
-    pub fn pick<T: Copy, C: FromIterator<T>>(&self, from: &[T]) -> C {
-        self.iter().map(|&row| from[row as usize]).collect()
+    pub fn pick<T: Copy, C: From<Vec<T>>>(&self, from: &[T]) -> C {
+        gather(from, self).into()
     }
 
     pub fn slice(&self, range: Range<usize>) -> Rows {

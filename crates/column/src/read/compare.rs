@@ -8,7 +8,7 @@ use arrow::array::{Array, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 
 use crate::layout::column::CHECKED;
-use crate::{Column, Dictionary, Kind, Objects};
+use crate::{Column, Dictionary, Kind, Objects, masks};
 
 /// The order of two objects with the same names in the same order, such as the `_id`s of groups. `None` for others.
 fn by_fields(
@@ -141,10 +141,13 @@ impl Column {
             Column::Date(array) => unequal_neighbours(array),
             Column::String(array) if collation.is_simple() => unequal_neighbours(array),
             Column::Dictionary(Dictionary { codes, .. }) => {
-                let codes: &[u32] = codes;
-                BooleanBuffer::collect_bool(codes.len(), |row| {
-                    row == 0 || (codes[row - 1] != codes[row] && differs(row))
-                })
+                let mut changes = vec![true; codes.len().min(1)];
+                let rest = codes.get(1..).unwrap_or_default();
+                changes.extend(codes.iter().zip(rest).map(|(before, code)| before != code));
+                for row in masks::of(&changes, |change| change).set_indices().skip(1) {
+                    changes[row] = differs(row);
+                }
+                masks::of(&changes, |change| change)
             }
             Column::ObjectId(ids) => {
                 let ids = ids.values();

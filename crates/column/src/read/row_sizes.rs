@@ -8,7 +8,7 @@ use arrow::array::{Array, GenericByteViewArray, MAX_INLINE_VIEW_LEN, StringViewA
 use arrow::datatypes::ByteViewType;
 
 use super::size::MAX_BYTES;
-use crate::{Arrays, Batch, Column, Kind, Objects};
+use crate::{Arrays, Batch, Column, Kind, Objects, cpu};
 
 /// What a value takes besides its content: a length, an offset, or its type and its index in BSON.
 const VALUE_OVERHEAD: usize = 4;
@@ -28,11 +28,18 @@ fn text_bytes<T: ByteViewType>(array: &GenericByteViewArray<T>) -> impl Iterator
         .map(|length| TEXT_OVERHEAD + length as usize)
 }
 
+fn longest(array: &StringViewArray) -> u32 {
+    cpu::vectorized(
+        &mut (),
+        #[inline(always)]
+        |()| array.lengths().fold(0, u32::max),
+    )
+}
+
 /// What each string takes at most, if all are short. It looks at them only if they are at most that many.
 fn short_text_bytes(array: &StringViewArray, most_read: usize) -> Option<usize> {
-    let longest = || array.lengths().max().unwrap_or(0);
     let are_short = array.data_buffers().is_empty()
-        || (array.len() <= most_read && longest() <= MAX_INLINE_VIEW_LEN);
+        || (array.len() <= most_read && longest(array) <= MAX_INLINE_VIEW_LEN);
     are_short.then_some(TEXT_OVERHEAD + MAX_INLINE_VIEW_LEN as usize)
 }
 
@@ -115,8 +122,8 @@ impl Column {
             Column::String(array) => text_bytes(array).sum(),
             Column::Document(array) | Column::Other(array) => text_bytes(array).sum(),
             Column::Dictionary(dictionary) if dictionary.values.len() <= ENTRIES_PER_ROW * len => {
-                let longest = || text_bytes(&dictionary.values).max().unwrap_or(0);
-                len * short_text_bytes(&dictionary.values, 0).unwrap_or_else(longest)
+                let most = || TEXT_OVERHEAD + longest(&dictionary.values) as usize;
+                len * short_text_bytes(&dictionary.values, 0).unwrap_or_else(most)
             }
             Column::Object(objects) => {
                 let fields = objects.fields.iter();

@@ -4,15 +4,21 @@
 use std::sync::Arc;
 
 use aggrow_value::Name;
-use arrow::array::{Array, PrimitiveArray};
+use arrow::array::{Array, PrimitiveArray, StringViewArray};
 use arrow::datatypes::ArrowPrimitiveType;
 use hashbrown::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use super::same_type;
 use crate::build::object_builder::{MAX_OPEN_FIELDS, is_too_sparse};
 use crate::build::views::Views;
 use crate::layout::mixed::Children;
-use crate::{Arrays, Column, Dictionary, FixedBytes, Kind, Limit, Mixed, Objects, Shapes, slices};
+use crate::{
+    Arrays, Column, Dictionary, FixedBytes, Kind, Limit, Mixed, Objects, Shapes, Threshold, slices,
+};
+
+/// Fewer entries of dictionaries are not worth dividing between threads.
+const PARALLEL_ENTRIES: Threshold = Threshold::new(1 << 14, 8);
 
 impl Column {
     /// The rows of the columns, one column after another.
@@ -192,25 +198,46 @@ fn concat_dictionaries(parts: &[&Column], len: usize) -> Option<Column> {
     if distinct.iter().map(|values| values.len()).sum::<usize>() > len / 2 {
         return None;
     }
-    let mut united = HashMap::<&[u8], u32>::new();
-    let mut values = Views::default();
-    let mut code = |text| {
-        *united.entry(text).or_insert_with(|| {
-            values.push(text);
-            values.len() as u32 - 1
-        })
-    };
-    let recoded: Vec<Vec<u32>> = distinct
-        .iter()
-        .map(|own| own.bytes_iter().map(&mut code).collect())
-        .collect();
+    let (values, recoded) = united(&distinct);
     let tables: Vec<&[u32]> = numbers.iter().map(|&number| &recoded[number][..]).collect();
     let codes = slices::join_mapped(&codes, |part, code| tables[part][code as usize]);
     Some(Column::Dictionary(Dictionary {
         codes: codes.into(),
-        // SAFETY: the values come from arrays of strings.
-        values: Arc::new(unsafe { values.finish() }),
+        values: Arc::new(values),
     }))
+}
+
+/// The distinct strings of some dictionaries, and for each of those the new code of each entry.
+fn united(dictionaries: &[&Arc<StringViewArray>]) -> (StringViewArray, Vec<Vec<u32>>) {
+    const UNKNOWN: u32 = u32::MAX;
+    let mut known = HashMap::<&[u8], u32>::new();
+    let mut values = Views::default();
+    let mut recoded: Vec<Vec<u32>> = Vec::new();
+    // The first ones usually have nearly all strings. So ever more are looked up in parallel, before the rest is added.
+    while let rest @ [_, ..] = &dictionaries[recoded.len()..] {
+        let some = &rest[..rest.len().min(recoded.len() + 1)];
+        let code = |text: &[u8]| known.get(text).copied().unwrap_or(UNKNOWN);
+        let codes = |&own: &&Arc<StringViewArray>| Vec::from_iter(own.bytes_iter().map(code));
+        let entries: usize = some.iter().map(|own| own.len()).sum();
+        let found: Vec<Vec<u32>> = match entries < PARALLEL_ENTRIES.get() {
+            true => some.iter().map(codes).collect(),
+            false => some.par_iter().map(codes).collect(),
+        };
+        for (own, mut codes) in some.iter().zip(found) {
+            for (row, code) in codes.iter_mut().enumerate() {
+                if *code == UNKNOWN {
+                    let text = own.value(row).as_bytes();
+                    *code = *known.entry(text).or_insert_with(|| {
+                        values.push(text);
+                        values.len() as u32 - 1
+                    });
+                }
+            }
+            recoded.push(codes);
+        }
+    }
+    // SAFETY: the values come from arrays of strings.
+    (unsafe { values.finish() }, recoded)
 }
 
 fn concat_objects(parts: &[&Arc<Objects>], len: usize) -> Objects {

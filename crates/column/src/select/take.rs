@@ -10,6 +10,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow_select::filter::{FilterBuilder, FilterPredicate};
 
 use super::same_type;
+use crate::cpu::gather;
 use crate::{Column, Dictionary, Objects, Rows, Shapes};
 
 /// A filter that keeps this many rows for each that it drops is left to Arrow, which copies whole runs. With shorter
@@ -19,6 +20,7 @@ const LONG_RUN: usize = 32;
 /// Rows that share a longer string must show that by their views, for what bounds the size of a batch.
 const MAX_CODED_BYTES: u32 = 128;
 
+/// Numbers are gathered by our own loop, which is quicker for having no branch.
 fn take<A: Array + Clone + 'static>(array: &A, rows: &Rows) -> A {
     same_type(arrow_select::take::take(array, rows.as_arrow(), None))
 }
@@ -48,13 +50,13 @@ impl Column {
         match self {
             Column::Constant(constant, _) => Column::Constant(constant.clone(), rows.len()),
             Column::Bool(array) => Column::Bool(take(array, rows)),
-            Column::Int(array) => Column::Int(take(array, rows)),
-            Column::Long(array) => Column::Long(take(array, rows)),
-            Column::Double(array) => Column::Double(take(array, rows)),
-            Column::Date(array) => Column::Date(take(array, rows)),
+            Column::Int(array) => Column::Int(gather(array.values(), rows).into()),
+            Column::Long(array) => Column::Long(gather(array.values(), rows).into()),
+            Column::Double(array) => Column::Double(gather(array.values(), rows).into()),
+            Column::Date(array) => Column::Date(gather(array.values(), rows).into()),
             Column::String(array) => Column::String(take(array, rows)),
             Column::Dictionary(Dictionary { codes, values }) => Column::Dictionary(Dictionary {
-                codes: Rows::from_arrow(take(codes.as_arrow(), rows)),
+                codes: rows.pick(codes),
                 values: values.clone(),
             }),
             Column::Object(objects) => objects.take(rows).into(),

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Bound, DynamicFilter, Morsel, RowFilter, ScanRequest, Source};
+use aggrow_column::{Batch, Bound, Detail, DynamicFilter, Morsel, RowFilter, ScanRequest, Source};
 use aggrow_plan::Collection;
 use aggrow_value::{Path, PathSet};
 
@@ -20,6 +20,7 @@ pub struct Scan {
     pub filter: Option<ScanFilter>,
     /// Whether the order of the fields can show in the result.
     pub needs_field_order: bool,
+    pub detail: Detail,
     /// Whether batches carry row ids, by which a later operator fetches more of their documents.
     pub has_row_ids: bool,
     /// The first key of the top-k that follows, if the source may skip what cannot enter it.
@@ -52,6 +53,7 @@ impl Scan {
         let request = ScanRequest {
             paths: self.paths.clone(),
             needs_order: self.needs_field_order,
+            detail: self.detail,
             filter: own_filter
                 .into_iter()
                 .chain(key_filter)
@@ -111,6 +113,9 @@ impl Display for Scan {
         }
         if let Some(key) = &self.dynamic_filter_key {
             write!(f, " dynamic_filter={key}")?;
+        }
+        if self.detail != Detail::All {
+            f.write_str(" for their extremes")?;
         }
         if self.has_row_ids {
             f.write_str(" with row ids")?;

@@ -147,6 +147,15 @@ impl Literals {
         (!says_nothing).then_some(literals)
     }
 
+    pub fn may_start_with(&self, byte: u8) -> bool {
+        self.prefix
+            .first()
+            .is_none_or(|&first| match self.is_caseless {
+                true => !byte.is_ascii() || byte.to_ascii_lowercase() == first,
+                false => byte == first,
+            })
+    }
+
     /// Whether the text matches, or `None` if only the engine can tell. `lowered` lends its memory.
     #[inline]
     pub fn verdict(&self, text: &str, lowered: &mut Vec<u8>) -> Option<bool> {

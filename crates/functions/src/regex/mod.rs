@@ -25,8 +25,8 @@ const MAX_PATTERN_BYTES: usize = 32_764;
 /// How many of the patterns that come from documents a thread keeps compiled: few enough to search one by one.
 const CACHED_PATTERNS: usize = 64;
 
-/// Checking this much text costs about as much as a search.
-const LONG_TEXT_BYTES: usize = 48;
+/// Checking this much text costs about as much as compiling a pattern.
+const CHECKED_BYTES: usize = 4 << 10;
 
 #[derive(Clone)]
 pub struct Regex {
@@ -86,13 +86,13 @@ impl Regex {
         })
     }
 
-    /// The compiled pattern that is quickest for that much text.
+    /// The compiled pattern that is quickest for one who has searched that much text.
     ///
     /// PCRE2 checks that all the rest of a text is UTF-8 before each search. The crate turns that off only together with
     /// Unicode classes, which `(?a)` turns off again. Options such as `(*UCP)` must come first in a pattern, so one that
     /// has them keeps the check.
     fn compiled_for(&self, bytes: usize) -> &pcre2::bytes::Regex {
-        if bytes <= LONG_TEXT_BYTES {
+        if bytes <= CHECKED_BYTES {
             return &self.compiled;
         }
         let without_check = self.without_check.get_or_init(|| {
@@ -112,13 +112,15 @@ impl Regex {
     pub fn matcher(&self) -> impl FnMut(&str) -> Result<bool> {
         let mut lowered = Vec::new();
         let mut groups = None;
+        let mut searched_bytes = 0;
         move |text| {
             let literals = self.literals.as_ref();
             if let Some(verdict) = literals.and_then(|own| own.verdict(text, &mut lowered)) {
                 return Ok(verdict);
             }
             let groups = groups.get_or_insert_with(|| self.compiled.capture_locations());
-            let compiled = self.compiled_for(text.len());
+            searched_bytes += text.len();
+            let compiled = self.compiled_for(searched_bytes);
             match compiled.captures_read(groups, text.as_bytes()) {
                 Ok(found) => Ok(found.is_some()),
                 Err(cause) => Err(self.failure(cause)),
@@ -128,10 +130,13 @@ impl Regex {
 
     /// One for many texts.
     pub fn searcher(&self) -> Searcher {
-        Searcher {
-            is_constant: true,
-            ..Searcher::new(self.clone())
-        }
+        Searcher::new(self.clone())
+    }
+
+    /// For each byte, whether a text that starts with it may match. An empty text counts as starting with zero.
+    pub fn first_bytes(&self) -> [bool; 256] {
+        let literals = self.literals.as_ref();
+        std::array::from_fn(|byte| literals.is_none_or(|own| own.may_start_with(byte as u8)))
     }
 
     fn failure(&self, cause: pcre2::Error) -> Error {
@@ -152,8 +157,7 @@ impl fmt::Debug for Regex {
 /// A regular expression, and the groups of its latest match.
 pub struct Searcher {
     regex: Regex,
-    /// Whether it serves so many texts that a second compilation pays for the first search in each.
-    is_constant: bool,
+    searched_bytes: usize,
     groups: CaptureLocations,
 }
 
@@ -187,7 +191,7 @@ impl Searcher {
     fn new(regex: Regex) -> Searcher {
         Searcher {
             groups: regex.compiled.capture_locations(),
-            is_constant: false,
+            searched_bytes: 0,
             regex,
         }
     }
@@ -223,10 +227,8 @@ impl Searcher {
             return Ok(None);
         }
         // For many matches in a long text, a check before each would take quadratic time.
-        let compiled = match from {
-            0 if !self.is_constant => &self.regex.compiled,
-            _ => self.regex.compiled_for(text.len() - from),
-        };
+        self.searched_bytes = self.searched_bytes.saturating_add(text.len() - from);
+        let compiled = self.regex.compiled_for(self.searched_bytes);
         let found = compiled.captures_read_at(&mut self.groups, text.as_bytes(), from);
         if found.map_err(|cause| self.regex.failure(cause))?.is_none() {
             return Ok(None);

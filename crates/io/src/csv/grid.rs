@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::cpu;
+use aggrow_column::{cpu, masks};
 use wide::u8x16;
 
 use super::records::{BLOCK, Cell};
@@ -65,13 +65,6 @@ fn found(block: &[u8; BLOCK], byte: u8) -> [u8x16; 4] {
 }
 
 #[inline(always)]
-fn bits_of(block: &[u8; BLOCK], byte: u8) -> u64 {
-    let [a, b, c, d] = found(block, byte);
-    let bits = |vector: u8x16| u64::from(vector.to_bitmask());
-    bits(a) | bits(b) << 16 | bits(c) << 32 | bits(d) << 48
-}
-
-#[inline(always)]
 fn has_quote_or_return(block: &[u8; BLOCK]) -> bool {
     let [a, b, c, d] = found(block, b'"');
     let [e, f, g, h] = found(block, b'\r');
@@ -87,8 +80,8 @@ fn following(bits: u64, carry: &mut u64) -> u64 {
 impl Carry {
     #[inline(always)]
     fn marks(&mut self, block: &[u8; BLOCK], delimiter: u8, quoting: Quoting) -> Marks {
-        let line_feeds = bits_of(block, b'\n');
-        let mut separators = bits_of(block, delimiter) | line_feeds;
+        let line_feeds = masks::of_byte(block, b'\n');
+        let mut separators = masks::of_byte(block, delimiter) | line_feeds;
         if self.quoted | self.closing | self.carriage_return == 0 && !has_quote_or_return(block) {
             self.separator = separators >> 63;
             return Marks {
@@ -97,10 +90,10 @@ impl Carry {
                 irregular: 0,
             };
         }
-        let returns = bits_of(block, b'\r');
+        let returns = masks::of_byte(block, b'\r');
         let quotes = match quoting {
             Quoting::None => 0,
-            Quoting::Double | Quoting::Backslash => bits_of(block, b'"'),
+            Quoting::Double | Quoting::Backslash => masks::of_byte(block, b'"'),
         };
         let parity = [1, 2, 4, 8, 16, 32]
             .into_iter()

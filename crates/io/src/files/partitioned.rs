@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use aggrow_column::{
-    Batch, Bound, Column, Kind, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source,
+    Batch, Bound, Column, Detail, Kind, Morsel, Morsels, Objects, RowFilter, ScanRequest, Source,
 };
 use aggrow_value::{Code, Collation, Constant, Name, PathSet, Result, Value, bail, compare};
 use arrow::buffer::BooleanBuffer;
@@ -92,10 +92,19 @@ impl Source for Partitioned {
         let paths = Arc::new(request.all_paths());
         let filter = request.filter.as_ref();
         let dynamic_filter = request.dynamic_filter.clone();
+        let reads_key = self
+            .fields
+            .iter()
+            .any(|field| paths.get(&field.key).is_some());
         let morsels = self.file.scan(Arc::new(ScanRequest {
             check: request.check.clone(),
             memory: request.memory.clone(),
             paths: request.all_paths(),
+            detail: if reads_key {
+                Detail::All
+            } else {
+                request.detail
+            },
             filter: filter.map(|filter| self.early_filter(filter, &request)),
             dynamic_filter: dynamic_filter
                 .filter(|dynamic_filter| !self.is_key(&dynamic_filter.path)),

@@ -9,6 +9,7 @@ mod row_group;
 mod scan;
 mod schema;
 mod statistics;
+mod summary;
 
 use std::io::{BufReader, Read};
 use std::ops::Range;
@@ -239,6 +240,9 @@ impl Source for ParquetSource {
         let mut parts = Vec::from_iter(groups.iter().flat_map(parts_of).enumerate());
         parts.sort_by_key(|(_, (group, _))| group.best_prefix);
         let morsels = parts.into_iter().map(move |(number, (group, rows))| {
+            if let Some(batches) = scan.summary(group.index, &rows) {
+                return Morsel::new(number, batches.into_iter().map(Ok));
+            }
             let blob = scan.expected(group.index, is_sure);
             Morsel::new(number, scan.clone().batches(blob, group, rows))
         });

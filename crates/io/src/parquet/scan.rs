@@ -14,7 +14,7 @@ use super::decode::Chunks;
 use super::pace::can_start_anywhere;
 use super::row_group::{Progress, RowGroup, some};
 use super::statistics::Visit;
-use super::{ParquetSource, schema};
+use super::{ParquetSource, schema, summary};
 use crate::budget::fits;
 use crate::input::file::{Blob, io_error};
 
@@ -169,6 +169,11 @@ impl Scan {
         let count = count.unwrap_or(1);
         let size = len.div_ceil(count);
         (0..count).map(move |part| len.min(part * size)..len.min((part + 1) * size))
+    }
+
+    /// See [`summary::batches`].
+    pub fn summary(&self, index: usize, rows: &Range<usize>) -> Option<Vec<Batch>> {
+        summary::batches(&self.source, &self.request, index, rows)
     }
 
     pub fn batches(

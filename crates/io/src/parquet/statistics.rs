@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use aggrow_column::{Bound, DynamicFilter, ScanRequest};
-use aggrow_value::{Collation, Path, Value, compare, sort_key};
+use aggrow_value::{Collation, Name, Path, Value, compare, sort_key};
 use arrow::datatypes::{DataType, Fields, TimeUnit};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::file::metadata::RowGroupMetaData;
@@ -91,8 +91,8 @@ fn best_prefix(
 }
 
 /// Bounds on the values at a path, but for null and NaN.
-fn range<'a>(
-    path: &Path,
+pub fn range<'a>(
+    path: &[Name],
     fields: &Fields,
     group: &'a RowGroupMetaData,
 ) -> Option<(Value<'a>, Value<'a>, &'a Statistics)> {

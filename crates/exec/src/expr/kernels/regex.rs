@@ -1,6 +1,6 @@
 //! Searches for a constant regular expression. What is found shares the bytes of its text.
 
-use aggrow_column::{Arrays, Column, Objects, Substrings, masks};
+use aggrow_column::{Arrays, Column, Objects, Substrings, cpu, masks};
 use aggrow_functions::expressions::shared::constant_regex;
 use aggrow_functions::{Context, Regex, Searcher};
 use arrow::array::Array;
@@ -13,7 +13,14 @@ use super::operand::{MAX_ALLOCATED_BYTES, each_row, strings};
 pub fn matching(column: &Column, regex: &Regex) -> Option<BooleanBuffer> {
     let strings = strings(column)?;
     let mut is_match = regex.matcher();
-    let truths = each_row(strings.len(), |row| is_match(strings.value(row)).ok())?;
+    // A view has the first byte of its string, or else zero.
+    let may_start = regex.first_bytes();
+    let mut truths = cpu::map(strings.views(), |view| {
+        may_start[usize::from((view >> 32) as u8)]
+    });
+    for row in masks::of(&truths, |truth| truth).set_indices() {
+        truths[row] = is_match(strings.value(row)).ok()?;
+    }
     Some(masks::of(&truths, |truth| truth))
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::f64::consts::PI;
 
-use aggrow_column::Column;
+use aggrow_column::{Case, Column};
 use aggrow_functions::Comparison::{Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual};
 use aggrow_functions::dates::Local;
 use aggrow_functions::{Context, Function, Signature};
@@ -100,8 +100,8 @@ pub const KERNELS: &[(&str, Kernel)] = &[
     ("$substr", |_, args| text::substring(args, Bytes)),
     ("$substrBytes", |_, args| text::substring(args, Bytes)),
     ("$substrCP", |_, args| text::substring(args, Characters)),
-    ("$toLower", |_, args| text::recased(args, str::make_ascii_lowercase)),
-    ("$toUpper", |_, args| text::recased(args, str::make_ascii_uppercase)),
+    ("$toLower", |_, args| text::recased(args, Case::Lower)),
+    ("$toUpper", |_, args| text::recased(args, Case::Upper)),
     ("$trim", |cx, args| text::trim(cx, args, true, true)),
     ("$ltrim", |cx, args| text::trim(cx, args, true, false)),
     ("$rtrim", |cx, args| text::trim(cx, args, false, true)),

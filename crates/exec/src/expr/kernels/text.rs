@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, Column, StringBuilder, Substrings};
+use aggrow_column::{Arrays, Case, Column, StringBuilder, Substrings};
 use aggrow_functions::Context;
 use aggrow_functions::expressions::shared::{MAX_TRIM_CHARS, is_blank, skip_characters};
 use arrow::array::{Array, StringViewArray};
@@ -77,15 +77,10 @@ pub fn length(arguments: &[Column], unit: Unit) -> Option<Column> {
     }
 }
 
-pub fn recased(arguments: &[Column], recase: impl Fn(&mut str)) -> Option<Column> {
+pub fn recased(arguments: &[Column], case: Case) -> Option<Column> {
     let strings = strings(&arguments[0])?;
-    let bytes =
-        Some(strings.total_buffer_bytes_used()).filter(|&bytes| bytes <= MAX_ALLOCATED_BYTES)?;
-    let mut results = StringBuilder::with_capacity(strings.len(), bytes);
-    for row in 0..strings.len() {
-        results.push_edited(strings.value(row), &recase);
-    }
-    Some(results.finish())
+    let bytes = strings.total_buffer_bytes_used();
+    (bytes <= MAX_ALLOCATED_BYTES).then(|| aggrow_column::recased(&strings, bytes, case))
 }
 
 pub fn substring(arguments: &[Column], unit: Unit) -> Option<Column> {
@@ -170,15 +165,23 @@ pub fn split(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
     let mut items = Substrings::new(&strings);
     let mut offsets = Vec::with_capacity(strings.len() + 1);
     offsets.push(0);
-    for row in 0..strings.len() {
-        let text = strings.value(row);
-        let mut start = 0;
-        while let Some(found) = separator.find(text, start) {
-            (items.count() < MAX_ALLOCATED_BYTES / size_of::<u128>()).then_some(())?;
-            items.push(row, start..found.start);
-            start = found.end;
+    let most_items = MAX_ALLOCATED_BYTES / size_of::<u128>();
+    for (row, len) in strings.lengths().enumerate() {
+        match separator {
+            Sought::Byte(byte) if items.count() + (len as usize) < most_items => {
+                items.push_split(row, byte);
+            }
+            _ => {
+                let text = strings.value(row);
+                let mut start = 0;
+                while let Some(found) = separator.find(text, start) {
+                    (items.count() < most_items).then_some(())?;
+                    items.push(row, start..found.start);
+                    start = found.end;
+                }
+                items.push(row, start..text.len());
+            }
         }
-        items.push(row, start..text.len());
         offsets.push(items.count() as u32);
     }
     Some(Arrays::column(offsets, items.finish()))

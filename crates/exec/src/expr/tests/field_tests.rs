@@ -79,7 +79,9 @@ fn the_literals_of_a_pattern_decide_as_the_engine_does() {
     };
     let mut texts = Vec::from_iter((0..150).map(|_| drawn(&mut rng, TEXT, 4)));
     texts.extend((0..50).map(|_| drawn(&mut rng, &TEXT[..3], 5)));
-    texts.extend((0..20).map(|_| drawn(&mut rng, TEXT, 90)));
+    // After these, the same short texts meet the pattern as it is compiled for much text.
+    texts.extend((0..90).map(|_| drawn(&mut rng, TEXT, 90)));
+    texts.extend_from_within(..200);
     let values = texts.iter().map(|text| aggrow_value::Value::String(text));
     let column = Column::from_iter(values);
     let mut matched = 0;

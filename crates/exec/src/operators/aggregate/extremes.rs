@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use aggrow_column::{Column, Kind, Rows, cpu, masks};
+use aggrow_column::{Column, Kind, Rows, Threshold, cpu, masks};
 use aggrow_value::Decimal;
 use aggrow_value::sort_key::ordered_bits;
 use rayon::prelude::*;
@@ -13,6 +13,9 @@ use crate::primitives::sort::SortKeys;
 use crate::primitives::top_k::Candidates;
 
 const NOWHERE: u64 = u64::MAX;
+
+/// With this many rows of a batch for each group, a better value is rare.
+const ROWS_PER_GROUP: Threshold = Threshold::new(8, 2);
 
 /// What an extreme takes, with what it will need as a candidate.
 const EXTREME_BYTES: usize = 96;
@@ -124,6 +127,19 @@ impl Extremes {
                 group_count,
             };
             self.add(&values.slice(row..row + 1), rows, is_max);
+            return;
+        }
+        if let Column::Decimal(decimals) = values
+            && group_count < groups.len() / ROWS_PER_GROUP.get()
+            && let Some((digits, _)) = decimals.uniform_digits()
+        {
+            let best = best_rows(&digits, groups, group_count, is_max);
+            let rows = TypedRows {
+                groups: &best.pick::<_, Vec<_>>(groups),
+                positions: best.iter().map(|&row| position + u64::from(row)),
+                group_count,
+            };
+            self.add(&values.take(&best), rows, is_max);
             return;
         }
         let Column::Mixed(mixed) = values else {
@@ -247,6 +263,19 @@ fn best_row(values: &Column, is_max: bool) -> Option<usize> {
     }
 }
 
+/// The first row with the best digits of each group that has rows.
+fn best_rows(digits: &[i64], groups: &[u32], group_count: usize, is_max: bool) -> Rows {
+    let mut best = Vec::new();
+    let rows = TypedRows {
+        groups,
+        positions: 0..,
+        group_count,
+    };
+    keep(&mut best, digits.iter().copied(), rows, is_max);
+    let found = best.iter().filter(|extreme| extreme.position != NOWHERE);
+    found.map(|extreme| extreme.position as u32).collect()
+}
+
 /// Keeps the best value of each group.
 #[inline]
 fn keep<T: Ranked>(
@@ -259,7 +288,7 @@ fn keep<T: Ranked>(
     let extremes = &mut extremes[..];
     let side = side(is_max);
     // Among a few groups a better value is soon rare, and a branch spares each row the wait for the last one's store.
-    let is_rarely_better = rows.group_count < rows.groups.len() / 8;
+    let is_rarely_better = rows.group_count < rows.groups.len() / ROWS_PER_GROUP.get();
     let groups = prefetching(rows.groups, extremes);
     for ((value, position), group) in values.zip(rows.positions).zip(groups) {
         let own = &mut extremes[group];

@@ -3,7 +3,7 @@
 
 use std::cmp::Ordering;
 
-use aggrow_column::{Batch, Bound, Column, Kind, RowFilter, masks};
+use aggrow_column::{Batch, Bound, Column, Kind, RowFilter, cpu, masks};
 use aggrow_value::{Collation, Constant, Path};
 use arrow::buffer::BooleanBuffer;
 
@@ -89,11 +89,17 @@ fn may_match(
 
 /// Those two rows, if all the values are of one type that statistics can have.
 fn least_and_greatest(values: &Column) -> Option<Column> {
-    matches!(
-        values.kind()?,
-        Kind::Int | Kind::Long | Kind::Date | Kind::String
-    )
-    .then_some(())?;
+    match values {
+        Column::Int(ints) => return Some(Column::Int(cpu::bounds(ints.values())?.to_vec().into())),
+        Column::Long(longs) => {
+            return Some(Column::Long(cpu::bounds(longs.values())?.to_vec().into()));
+        }
+        _ if matches!(
+            values.kind()?,
+            Kind::Int | Kind::Long | Kind::Date | Kind::String
+        ) => {}
+        _ => return None,
+    }
     let order =
         |&a: &u32, &b: &u32| values.compare(a as usize, values, b as usize, Collation::SIMPLE);
     let rows = 0..values.len() as u32;

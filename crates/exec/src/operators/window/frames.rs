@@ -22,6 +22,11 @@ pub struct Frames {
 
 impl Frames {
     pub fn new(frame: &Frame, chunk: &Chunk<'_>) -> Result<Frames> {
+        if let (FrameUnit::Documents, Bound::Unbounded, Bound::Unbounded) =
+            (frame.unit, &frame.lower, &frame.upper)
+        {
+            return Ok(Frames::of_partitions(chunk));
+        }
         let mut ranges: Vec<Range<usize>> = Vec::new();
         let mut of_row = Vec::with_capacity(chunk.len());
         let mut push = |range: Range<usize>| {
@@ -52,6 +57,20 @@ impl Frames {
             of_row: of_row.into(),
             slides: frame.slides(),
         })
+    }
+
+    fn of_partitions(chunk: &Chunk<'_>) -> Frames {
+        let mut ranges = Vec::new();
+        let mut of_row = Vec::with_capacity(chunk.len());
+        for (partition, wanted) in chunk.wanted_rows().filter(|(_, wanted)| !wanted.is_empty()) {
+            of_row.extend(std::iter::repeat_n(ranges.len() as u32, wanted.len()));
+            ranges.push(partition.clone());
+        }
+        Frames {
+            ranges,
+            of_row: of_row.into(),
+            slides: false,
+        }
     }
 
     /// The same frames over other rows: `first` gives the first of those that belong to a row, or come after it.

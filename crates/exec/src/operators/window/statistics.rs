@@ -36,6 +36,18 @@ pub fn sums<'a>(
     )
 }
 
+#[inline(always)]
+fn double_totals<'a>(
+    doubles: &'a [f64],
+    frames: &'a Frames,
+) -> impl Iterator<Item = DoubleDouble> + 'a {
+    let merged = |mut left: DoubleDouble, right| {
+        left.merge(right);
+        left
+    };
+    frames.fold(DoubleDouble::default(), |row| doubles[row].into(), merged)
+}
+
 /// The sum of each frame. Ints and doubles have totals of their own, which are much smaller than one of any numbers.
 fn finish_sums(
     values: &Column,
@@ -67,46 +79,58 @@ fn finish_sums(
                 })
                 .collect()
         }
-        Column::Double(doubles) => {
-            let merged = |mut left: DoubleDouble, right| {
-                left.merge(right);
-                left
-            };
-            let totals = frames
-                .fold(
-                    DoubleDouble::default(),
-                    |row| DoubleDouble::from(doubles.values()[row]),
-                    merged,
-                )
-                .zip(counts);
-            totals
-                .map(|(total, count)| {
-                    finish(Sum {
-                        count,
-                        doubles: (count > 0).then_some(total),
-                        ..Sum::default()
-                    })
+        Column::Double(doubles) => double_totals(doubles.values(), frames)
+            .zip(counts)
+            .map(|(total, count)| {
+                finish(Sum {
+                    count,
+                    doubles: (count > 0).then_some(total),
+                    ..Sum::default()
                 })
-                .collect()
-        }
+            })
+            .collect(),
         _ => sums(frames, |row| values.value(row, &arena))
             .map(finish)
             .collect(),
     }
 }
 
+/// The results for doubles, as nearly always, without a value of any other type on the way. `finish` gets a total and
+/// its count. `None` if something is carried, or a frame is empty, since the result may then be no double.
+fn of_doubles(
+    values: &Column,
+    frames: &Frames,
+    carried: &Sum,
+    finish: impl Fn(f64, usize) -> f64,
+) -> Option<Column> {
+    let Column::Double(doubles) = values else {
+        return None;
+    };
+    if carried.count > 0 || frames.ranges.iter().any(Range::is_empty) {
+        return None;
+    }
+    let totals = double_totals(doubles.values(), frames).zip(&frames.ranges);
+    let results = totals.map(|(total, rows)| finish(total.value(), rows.len()));
+    Some(Column::Double(Vec::from_iter(results).into()))
+}
+
 pub fn sum(values: &Column, frames: &Frames, carried: Sum) -> Column {
-    finish_sums(values, frames, carried, |sum| {
-        Sum {
-            has_long: sum.has_long && !frames.slides,
-            ..sum
-        }
-        .total()
+    of_doubles(values, frames, &carried, |total, _| total).unwrap_or_else(|| {
+        finish_sums(values, frames, carried, |sum| {
+            Sum {
+                has_long: sum.has_long && !frames.slides,
+                ..sum
+            }
+            .total()
+        })
     })
 }
 
 pub fn average(values: &Column, frames: &Frames, carried: Sum) -> Column {
-    finish_sums(values, frames, carried, |sum| sum.average())
+    of_doubles(values, frames, &carried, |total, count| {
+        total / count as f64
+    })
+    .unwrap_or_else(|| finish_sums(values, frames, carried, |sum| sum.average()))
 }
 
 pub fn deviation(values: &Column, frames: &Frames, is_sample: bool, carried: Spread) -> Column {
@@ -116,12 +140,13 @@ pub fn deviation(values: &Column, frames: &Frames, is_sample: bool, carried: Spr
         Spread { count: 1.0, .. } if frames.slides && !is_sample => Value::Int(0),
         _ => spread.deviation(is_sample),
     };
-    let of_row = |row| {
-        values
+    let of_row = |row| match values {
+        Column::Double(doubles) => Spread::of(doubles.values()[row]),
+        _ => values
             .value(row, &arena)
             .as_f64()
             .map(Spread::of)
-            .unwrap_or_default()
+            .unwrap_or_default(),
     };
     frames
         .fold(Spread::default(), of_row, Spread::merge)

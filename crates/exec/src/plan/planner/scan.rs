@@ -3,12 +3,12 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use aggrow_column::{Bound, Source};
-use aggrow_functions::accumulators::Method;
+use aggrow_column::{Bound, Detail, Source};
+use aggrow_functions::accumulators::{Method, PickOrder};
 use aggrow_functions::query::{Query, Test};
 use aggrow_plan::optimize::demand;
-use aggrow_plan::{self as logical, Plan, Predicate, Stage};
-use aggrow_value::{Collation, PathSet};
+use aggrow_plan::{self as logical, Expr, Plan, Predicate, Stage};
+use aggrow_value::{Collation, PathSet, Variable};
 
 use crate::expr::PhysicalPredicate;
 use crate::operators::scan::{Scan, ScanFilter};
@@ -40,6 +40,7 @@ pub fn plan_scan<'a>(
             .as_ref()
             .map(|predicate| plan_filter(predicate, collation)),
         needs_field_order: shows_field_order(&logical.paths, stages),
+        detail: detail(logical, stages),
         has_row_ids: false,
         dynamic_filter_key: None,
     };
@@ -148,6 +149,37 @@ fn shows_field_order(scanned: &PathSet, stages: &[Stage]) -> bool {
         }
     }
     with_kept != *scanned
+}
+
+/// What matters to one group of all documents that has only `$min` and `$max` of fields, and perhaps counts.
+fn detail(scan: &logical::Scan, stages: &[Stage]) -> Detail {
+    let [Stage::Group(group), ..] = stages else {
+        return Detail::All;
+    };
+    let is_of_all = scan.filter.is_none()
+        && group.order.is_none()
+        && group
+            .key
+            .parts
+            .iter()
+            .all(|part| part.as_constant().is_some());
+    let mut extremes = 0;
+    for accumulation in &group.accumulations {
+        match (accumulation.accumulator.method, &accumulation.input) {
+            (Method::Pick(pick), Expr::Path(Variable::ROOT, _))
+                if pick.order == PickOrder::Value && !pick.many =>
+            {
+                extremes += 1;
+            }
+            (Method::Count | Method::Sum, Expr::Constant(_)) => {}
+            _ => return Detail::All,
+        }
+    }
+    match extremes {
+        _ if extremes == 0 || !is_of_all => Detail::All,
+        all if all == group.accumulations.len() => Detail::Extremes,
+        _ => Detail::ExtremesAndCount,
+    }
 }
 
 /// Whether a branch of a `$facet` gains by a scan of its own: a top-k can then skip rows, and fetch its winners late.

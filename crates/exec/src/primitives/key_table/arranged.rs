@@ -24,8 +24,8 @@ pub struct ArrangedKeyTable {
     numbered: Option<KeyTable>,
     /// The other parts, each with the ids of what is not an integer.
     scattered: Vec<(usize, Interner)>,
-    /// The pairs of each word with all before it.
-    pairs: Vec<Interner>,
+    /// The words of each key together, if there are several.
+    combined: Option<Interner>,
 }
 
 impl ArrangedKeyTable {
@@ -49,19 +49,19 @@ impl ArrangedKeyTable {
                 .into_iter()
                 .map(|part| (part, Interner::new(0)))
                 .collect(),
-            pairs: (1..words).map(|_| Interner::new(0)).collect(),
+            combined: (words > 1).then(|| Interner::new(0)),
         })
     }
 
     pub fn len(&self) -> usize {
         let numbered = || self.numbered.as_ref().map_or(0, KeyTable::len);
-        self.pairs.last().map_or_else(numbered, Interner::len)
+        self.combined.as_ref().map_or_else(numbered, Interner::len)
     }
 
     /// The memory that it has, and will need to grow.
     pub fn bytes(&self) -> usize {
         let others = self.scattered.iter().map(|(_, others)| others);
-        let interned: usize = others.chain(&self.pairs).map(Interner::bytes).sum();
+        let interned: usize = others.chain(&self.combined).map(Interner::bytes).sum();
         interned + self.numbered.as_ref().map_or(0, KeyTable::bytes)
     }
 
@@ -77,19 +77,30 @@ impl ArrangedKeyTable {
             .numbered
             .as_mut()
             .map(|table| table.ids(&numbered_columns, collation));
-        let mut ids = numbered.unwrap_or_default();
-        let mut scattered = self
-            .scattered
-            .iter_mut()
-            .map(|(part, others)| words(&columns[*part], others, collation));
-        let mut first_words = self.numbered.is_none().then(|| scattered.next()).flatten();
-        for (pairs, next) in self.pairs.iter_mut().zip(scattered) {
-            let earlier = first_words
-                .take()
-                .unwrap_or_else(|| cpu::map(&ids, i64::from));
-            let pair = |row: usize| Identity::Fixed(bytemuck::cast([earlier[row], next[row]]));
-            ids = pairs.all(next.len(), pair);
+        let Some(combined) = &mut self.combined else {
+            return Interned::new(numbered.unwrap_or_default(), known..self.len());
+        };
+        let mut all = Vec::from_iter(numbered.map(|ids| cpu::map(&ids, i64::from)));
+        for (part, others) in &mut self.scattered {
+            all.push(words(&columns[*part], others, collation));
         }
+        let len = columns[0].len();
+        let ids = if let [first, second] = &all[..] {
+            combined.all(len, |row| {
+                Identity::Fixed(bytemuck::cast([first[row], second[row]]))
+            })
+        } else {
+            let width = all.len();
+            let mut rows = vec![0; len * width];
+            for (index, words) in all.iter().enumerate() {
+                for (row, &word) in rows.chunks_exact_mut(width).zip(words) {
+                    row[index] = word;
+                }
+            }
+            combined.all(len, |row| {
+                Identity::Text(bytemuck::cast_slice(&rows[row * width..][..width]))
+            })
+        };
         Interned::new(ids, known..self.len())
     }
 }

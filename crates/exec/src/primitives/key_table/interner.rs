@@ -46,6 +46,8 @@ pub struct Interner {
 struct DictionaryIds {
     values: Arc<StringViewArray>,
     by_code: Vec<u32>,
+    /// How many codes have not been met.
+    unmet: usize,
 }
 
 /// Compares all words at once, with no call of `memcmp`.
@@ -260,13 +262,15 @@ impl Interner {
         Dictionary { codes, values }: &Dictionary,
         collation: &Collation,
     ) -> Vec<u32> {
-        let mut by_code = match self.latest_dictionary.take() {
-            Some(latest) if Arc::ptr_eq(&latest.values, values) => latest.by_code,
-            _ => vec![UNSEEN; values.views().len()],
+        let (mut by_code, mut unmet) = match self.latest_dictionary.take() {
+            Some(latest) if Arc::ptr_eq(&latest.values, values) => (latest.by_code, latest.unmet),
+            _ => (vec![UNSEEN; values.views().len()], values.views().len()),
         };
         let mut ids: Vec<u32> = codes.pick(&by_code);
-        let new_rows = unseen(&ids);
-        if !new_rows.is_empty() {
+        if unmet > 0
+            && let new_rows = unseen(&ids)
+            && !new_rows.is_empty()
+        {
             let mut new_codes: Vec<u32> = new_rows.pick(codes);
             let mut count = 0;
             for at in 0..new_codes.len() {
@@ -275,6 +279,7 @@ impl Interner {
                 count += usize::from(std::mem::replace(&mut by_code[code as usize], 0) == UNSEEN);
             }
             new_codes.truncate(count);
+            unmet -= count;
             let new = Dictionary {
                 codes: new_codes.into(),
                 values: values.clone(),
@@ -290,6 +295,7 @@ impl Interner {
         self.latest_dictionary = Some(DictionaryIds {
             values: values.clone(),
             by_code,
+            unmet,
         });
         ids
     }

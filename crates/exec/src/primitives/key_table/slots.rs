@@ -7,11 +7,17 @@ pub const UNSEEN: u32 = u32::MAX;
 
 const MIN_SLOTS: usize = 16;
 
+/// A table up to this size is kept sparse. It stays in the cache, where a second probe costs more than the first, since
+/// a processor cannot predict it.
+const SPARSE_BYTES: usize = 384 << 10;
+
 /// Ids by keys of `N` words, with linear probing. The high bits of a hash choose the slot, so growing keeps the order.
 pub struct Slots<const N: usize> {
     /// Its length is zero or a power of two.
     slots: Vec<Slot<N>>,
     len: usize,
+    /// It grows once it has this many keys.
+    most: usize,
     /// What leaves the bits of a hash that choose a slot.
     shift: u32,
 }
@@ -27,6 +33,7 @@ impl<const N: usize> Default for Slots<N> {
         Slots {
             slots: Vec::new(),
             len: 0,
+            most: 0,
             shift: u64::BITS - 1,
         }
     }
@@ -86,7 +93,7 @@ impl<const N: usize> Slots<N> {
         is_sought: impl Fn(&[u32; N]) -> bool,
         hash_of: impl Fn(&[u32; N]) -> u64,
     ) -> u32 {
-        if 8 * self.len >= 5 * self.slots.len() {
+        if self.len >= self.most {
             self.rebuild(MIN_SLOTS.max(2 * self.slots.len()), hash_of, |_, _| true);
         }
         let place = self.probe(hash, is_sought);
@@ -126,6 +133,10 @@ impl<const N: usize> Slots<N> {
         let old = std::mem::replace(&mut self.slots, vec![empty; count]);
         self.shift = u64::BITS - count.ilog2();
         self.len = 0;
+        self.most = match self.bytes() {
+            ..=SPARSE_BYTES => count / 4,
+            _ => count / 8 * 5,
+        };
         for slot in old {
             if slot.id != UNSEEN && keeps(&slot.key, slot.id) {
                 let place = self.probe(hash_of(&slot.key), |_| false);

@@ -29,6 +29,9 @@ const MAX_PATIENCE: usize = 1 << 19;
 /// Many groups are first partitioned into blocks of this many, whose counters stay in a core's own cache.
 const BLOCK_GROUPS: Threshold = Threshold::new(1 << 13, 2);
 
+/// How many rows ahead a group's best prefix is prefetched.
+const AHEAD: usize = 32;
+
 /// What the state of a group takes, with its part in a pruning.
 const GROUP_BYTES: usize = 32;
 
@@ -180,7 +183,13 @@ impl GroupedTopK {
     fn drop_beaten(&mut self, rows: &mut Vec<u32>, input: &TopKInput<'_>) {
         self.best_prefixes.resize(self.wanted.len(), NO_THRESHOLD);
         let best_prefixes = &mut self.best_prefixes[..];
-        for &row in rows.iter() {
+        for (at, &row) in rows.iter().enumerate() {
+            let later = rows[(at + AHEAD).min(rows.len() - 1)];
+            cpu::prefetch(
+                best_prefixes
+                    .as_ptr()
+                    .wrapping_add(input.groups[later as usize] as usize),
+            );
             let best = &mut best_prefixes[input.groups[row as usize] as usize];
             *best = input.prefixes[row as usize].min(*best);
         }

@@ -1,6 +1,7 @@
 //! ObjectIds and BSON's decimals lie in a plain page as they do in their columns, so a batch that comes from one
 //! stretch of one page shares that page.
 
+use aggrow_column::cpu::are_below;
 use aggrow_column::{ArrowReader, Column};
 use aggrow_value::Result;
 use arrow::array::FixedSizeBinaryArray;
@@ -10,7 +11,7 @@ use bytes::Bytes;
 
 use super::damaged;
 use super::hybrid::Hybrid;
-use super::values::{Values, are_below};
+use super::values::Values;
 
 /// Values of `N` bytes.
 pub struct FixedWidth<const N: usize> {

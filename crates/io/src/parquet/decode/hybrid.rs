@@ -2,6 +2,9 @@
 
 use bytes::Bytes;
 
+/// A repeated run up to this long is written without a loop, whose end could not be predicted.
+const SHORT_RUN: usize = 64;
+
 pub struct Hybrid {
     bytes: Bytes,
     /// Where the next run's header is.
@@ -59,7 +62,7 @@ impl Hybrid {
     }
 
     /// Takes at most `count` numbers of one run, and tells how many.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, count: usize) -> Option<(Run, usize)> {
         while self.left == 0 {
             let header = varint(&self.bytes, &mut self.at)?;
@@ -104,10 +107,15 @@ impl Hybrid {
     pub fn read(&mut self, mut places: &mut [u32]) -> Option<()> {
         while !places.is_empty() {
             let (run, count) = self.take(places.len())?;
-            match (run, places.split_off_mut(..count)?) {
-                (Run::Repeated(number), places) => places.fill(number),
-                (Run::Packed(bit), places) => self.unpacker.unpack(&self.bytes, bit, places),
+            match (run, places.first_chunk_mut::<SHORT_RUN>()) {
+                // The later runs overwrite what is too much.
+                (Run::Repeated(number), Some(some)) if count <= SHORT_RUN => *some = [number; _],
+                (Run::Repeated(number), _) => places[..count].fill(number),
+                (Run::Packed(bit), _) => {
+                    self.unpacker.unpack(&self.bytes, bit, &mut places[..count])
+                }
             }
+            places = &mut places[count..];
         }
         Some(())
     }
@@ -179,6 +187,7 @@ impl Unpacker {
         }
     }
 
+    #[inline]
     fn unpack(&self, bytes: &[u8], bit: usize, places: &mut [u32]) {
         let mask = !(u64::MAX << self.width);
         let one_by_one = |bit: usize, places: &mut [u32]| {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use aggrow_column::cpu::are_below;
 use aggrow_column::{ArrowReader, Column, Dictionary, cpu};
 use aggrow_value::{Code, Error, Result, error};
 use arrow::array::{ArrayData, MAX_INLINE_VIEW_LEN, StringViewArray, make_array};
@@ -87,15 +88,6 @@ fn big_endian<const N: usize>(bytes: [u8; N]) -> i128 {
     let mut wide = [0; 16];
     wide[..N].copy_from_slice(&bytes);
     i128::from_be_bytes(wide) >> (8 * (16 - N))
-}
-
-pub fn are_below(codes: &[u32], count: usize) -> bool {
-    let greatest = cpu::vectorized(
-        &mut (),
-        #[inline(always)]
-        |()| codes.iter().fold(0, |greatest, &code| code.max(greatest)),
-    );
-    codes.is_empty() || (greatest as usize) < count
 }
 
 /// Numbers of `N` bytes, whose bits are those of the Arrow type.
