@@ -129,6 +129,10 @@ impl Mixed {
     }
 
     pub(crate) fn take(&self, rows: &Rows) -> Column {
+        // Such as the new keys of a batch, which are not worth making the offsets for.
+        if rows.is_empty() {
+            return Column::missing(0);
+        }
         let kinds: Vec<Kind> = rows.pick(&self.kinds);
         let offsets: Vec<u32> = rows.pick(self.offsets());
         let taken = |kind: Kind| {

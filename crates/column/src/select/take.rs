@@ -20,7 +20,6 @@ const LONG_RUN: usize = 32;
 /// Rows that share a longer string must show that by their views, for what bounds the size of a batch.
 const MAX_CODED_BYTES: u32 = 128;
 
-/// Numbers are gathered by our own loop, which is quicker for having no branch.
 fn take<A: Array + Clone + 'static>(array: &A, rows: &Rows) -> A {
     same_type(arrow_select::take::take(array, rows.as_arrow(), None))
 }
@@ -50,6 +49,7 @@ impl Column {
         match self {
             Column::Constant(constant, _) => Column::Constant(constant.clone(), rows.len()),
             Column::Bool(array) => Column::Bool(take(array, rows)),
+            // Our own loop is quicker than Arrow's, for having no branch.
             Column::Int(array) => Column::Int(gather(array.values(), rows).into()),
             Column::Long(array) => Column::Long(gather(array.values(), rows).into()),
             Column::Double(array) => Column::Double(gather(array.values(), rows).into()),

@@ -1,5 +1,6 @@
 //! Regular expressions in MongoDB's dialect, which is PCRE2.
 
+mod dialect;
 mod literals;
 
 use std::cell::RefCell;
@@ -73,9 +74,17 @@ impl Regex {
             if_invalid,
             "a pattern may have {MAX_PATTERN_BYTES} bytes, not {len}"
         );
-        let compiled = builder
-            .build(pattern)
-            .map_err(|cause| error!(if_invalid, "in {pattern:?}: {cause}"))?;
+        let build = |text: &str| {
+            let compiled = builder.build(text);
+            compiled.map_err(|cause| error!(if_invalid, "in {pattern:?}: {cause}"))
+        };
+        // An error gives its offset in the pattern as it was written.
+        let mut compiled = build(pattern)?;
+        if (flags.contains('i') || pattern.contains("(?"))
+            && let Some(cased) = dialect::with_cased_properties(pattern, flags.contains('x'))
+        {
+            compiled = build(&cased)?;
+        }
         Ok(Regex {
             pattern: pattern.to_owned(),
             flags: flags.to_owned(),
@@ -86,17 +95,18 @@ impl Regex {
         })
     }
 
-    /// The compiled pattern that is quickest for one who has searched that much text.
+    /// The compiled pattern to use once that many bytes have been searched.
     ///
     /// PCRE2 checks that all the rest of a text is UTF-8 before each search. The crate turns that off only together with
-    /// Unicode classes, which `(?a)` turns off again. Options such as `(*UCP)` must come first in a pattern, so one that
-    /// has them keeps the check.
+    /// Unicode classes, which `(?a)` turns off again. A pattern keeps the check if that could change its meaning, or if
+    /// it starts with options such as `(*UCP)`, which must come first.
     fn compiled_for(&self, bytes: usize) -> &pcre2::bytes::Regex {
         if bytes <= CHECKED_BYTES {
             return &self.compiled;
         }
         let without_check = self.without_check.get_or_init(|| {
-            let ascii_classes = format!("(?a){}", self.pattern);
+            dialect::allows_ascii_option(&self.pattern).then_some(())?;
+            let ascii_classes = format!("(?a){}", self.compiled.as_str());
             self.builder.clone().ucp(true).build(&ascii_classes).ok()
         });
         without_check.as_ref().unwrap_or(&self.compiled)

@@ -43,7 +43,7 @@ pub struct Grid {
     has_quoting: bool,
 }
 
-/// What the blocks so far leave for the next, as its lowest bit. `quoted` has all its bits alike.
+/// What the last byte of a block was, for the first of the next. Each is 0 or 1, but `quoted` has all its bits alike.
 struct Carry {
     quoted: u64,
     separator: u64,
@@ -177,15 +177,15 @@ impl Grid {
                 .chunks_exact(self.width)
                 .skip(self.len);
             // If each row ends a line and there are no more lines, then no line ends inside a row.
-            let are_whole = lines == cells / self.width
+            let all_fit = lines == cells / self.width
                 && rows.clone().all(|row| ends_line(&row[self.width - 1]));
-            let is_whole = |row: &&[u32]| row.iter().position(ends_line) == Some(self.width - 1);
-            let whole = match are_whole {
+            let fits_line = |row: &&[u32]| row.iter().position(ends_line) == Some(self.width - 1);
+            let whole = match all_fit {
                 true => lines,
-                false => self.len + rows.take_while(is_whole).count(),
+                false => self.len + rows.take_while(fits_line).count(),
             };
             self.len = self.data_rows(layout, chunk, whole.min(most), bytes.end);
-            goes_on &= are_whole && self.len == whole;
+            goes_on &= all_fit && self.len == whole;
         }
     }
 

@@ -26,7 +26,7 @@ pub fn batches(
         leaves: 0,
     };
     let extremes = summary.extremes(&request.paths)?;
-    // Any further column says of some values that they are others than they seem.
+    // Our own files have further columns for the values that a typed column lacks or has widened.
     let needed = schema::leaves(
         &source.metadata,
         &source.assembler.unordered_columns(&request.paths),
@@ -49,7 +49,7 @@ struct Summary<'a> {
     source: &'a ParquetSource,
     index: usize,
     path: Vec<Name>,
-    /// How many it has summed up.
+    /// How many leaf columns have given their statistics.
     leaves: usize,
 }
 

@@ -89,22 +89,19 @@ fn may_match(
 
 /// Those two rows, if all the values are of one type that statistics can have.
 fn least_and_greatest(values: &Column) -> Option<Column> {
-    match values {
-        Column::Int(ints) => return Some(Column::Int(cpu::bounds(ints.values())?.to_vec().into())),
-        Column::Long(longs) => {
-            return Some(Column::Long(cpu::bounds(longs.values())?.to_vec().into()));
-        }
-        _ if matches!(
-            values.kind()?,
-            Kind::Int | Kind::Long | Kind::Date | Kind::String
-        ) => {}
-        _ => return None,
-    }
     let order =
         |&a: &u32, &b: &u32| values.compare(a as usize, values, b as usize, Collation::SIMPLE);
-    let rows = 0..values.len() as u32;
-    let ends = vec![rows.clone().min_by(order)?, rows.max_by(order)?];
-    Some(values.take(&ends.into()))
+    match values {
+        Column::Int(ints) => Some(Column::Int(cpu::bounds(ints.values())?.to_vec().into())),
+        Column::Long(longs) => Some(Column::Long(cpu::bounds(longs.values())?.to_vec().into())),
+        // A constant can be an integer too.
+        _ if let Kind::Int | Kind::Long | Kind::Date | Kind::String = values.kind()? => {
+            let rows = 0..values.len() as u32;
+            let ends = vec![rows.clone().min_by(order)?, rows.max_by(order)?];
+            Some(values.take(&ends.into()))
+        }
+        _ => None,
+    }
 }
 
 /// What a foreign row meets if it has one of the values at that path.
