@@ -152,6 +152,12 @@ impl Builder {
         self.documents.push_with(write)
     }
 
+    /// Makes room for that many times the whole documents so far. A buffer that grows by doubling is copied each time,
+    /// and may stay half empty.
+    pub fn reserve_documents(&mut self, times: f64) {
+        self.documents.reserve_times(times);
+    }
+
     /// Starts an array, and gives the builder of its items.
     #[inline]
     pub fn begin_array(&mut self) -> &mut Builder {

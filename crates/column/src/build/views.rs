@@ -14,6 +14,8 @@ use crate::Limit;
 const INLINE: usize = 12;
 /// A view's offset has 32 bits, so a buffer is closed well before it overflows them.
 const BUFFER_BYTES: usize = 1 << 30;
+/// An estimate that falls short by a byte would double the buffer.
+const MARGIN: f64 = 1.08;
 
 #[derive(Default)]
 pub(crate) struct Views {
@@ -39,6 +41,13 @@ impl Views {
 
     pub fn len(&self) -> usize {
         self.views.len()
+    }
+
+    /// Makes room for that many times the bytes so far, and a little more.
+    pub fn reserve_times(&mut self, times: f64) {
+        let bytes = (self.bytes.len() as f64 * times * MARGIN) as usize;
+        self.bytes
+            .reserve_exact(bytes.min(BUFFER_BYTES).saturating_sub(self.bytes.len()));
     }
 
     #[inline]

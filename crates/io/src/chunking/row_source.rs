@@ -21,6 +21,8 @@ use crate::input::file::{Blob, Content, Stream, io_error};
 /// A chunk has this many bytes for each row of a batch. At the default that is 512 KB, which a core's own cache holds
 /// between the read and the parse.
 const CHUNK_BYTES_PER_ROW: usize = 64;
+/// The size of a batch is estimated from this many documents.
+const SAMPLE_ROWS: usize = 32;
 const FETCH_BYTES: usize = 2048;
 /// No more than this is downloaded again to count the lines before a fault.
 const MAX_RECOUNTED_BYTES: u64 = 64 << 20;
@@ -366,6 +368,11 @@ impl<F: RowFormat> ChunkBatches<F> {
         while let Some(start) = self.format.next_start(&self.chunk, at)? {
             at = self.format.read(&self.chunk, start, &mut builder)?;
             starts.push(start);
+            if starts.len() == SAMPLE_ROWS {
+                let by_bytes = (self.chunk.len - starts[0]) as f64 / (at - starts[0]) as f64;
+                let by_rows = self.max_rows as f64 / SAMPLE_ROWS as f64;
+                builder.reserve_documents(by_bytes.min(by_rows));
+            }
             if starts.len() == self.max_rows {
                 self.at = Some(at);
                 break;

@@ -73,7 +73,10 @@ impl<'a> Sought<'a> {
 pub fn length(arguments: &[Column], unit: Unit) -> Option<Column> {
     match unit {
         Unit::Bytes => measured(&arguments[0], |text| text.len() as i32),
-        Unit::Characters => measured(&arguments[0], |text| text.chars().count() as i32),
+        Unit::Characters => measured(&arguments[0], |text| match text.is_ascii() {
+            true => text.len() as i32,
+            false => text.chars().count() as i32,
+        }),
     }
 }
 

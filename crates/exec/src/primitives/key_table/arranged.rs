@@ -25,7 +25,7 @@ pub struct ArrangedKeyTable {
     /// The other parts, each with the ids of what is not an integer.
     scattered: Vec<(usize, Interner)>,
     /// The words of each key together, if there are several.
-    combined: Option<Interner>,
+    combined: Option<Box<Interner>>,
 }
 
 impl ArrangedKeyTable {
@@ -49,19 +49,24 @@ impl ArrangedKeyTable {
                 .into_iter()
                 .map(|part| (part, Interner::new(0)))
                 .collect(),
-            combined: (words > 1).then(|| Interner::new(0)),
+            combined: (words > 1).then(|| Interner::new(0).into()),
         })
     }
 
     pub fn len(&self) -> usize {
         let numbered = || self.numbered.as_ref().map_or(0, KeyTable::len);
-        self.combined.as_ref().map_or_else(numbered, Interner::len)
+        self.combined
+            .as_deref()
+            .map_or_else(numbered, Interner::len)
     }
 
     /// The memory that it has, and will need to grow.
     pub fn bytes(&self) -> usize {
         let others = self.scattered.iter().map(|(_, others)| others);
-        let interned: usize = others.chain(&self.combined).map(Interner::bytes).sum();
+        let interned: usize = others
+            .chain(self.combined.as_deref())
+            .map(Interner::bytes)
+            .sum();
         interned + self.numbered.as_ref().map_or(0, KeyTable::bytes)
     }
 

@@ -3,7 +3,7 @@
 //! Small integers index an array, and a dictionary's strings are looked up once for each code. Only the rest is hashed,
 //! a block of rows at a time: their slots are all asked for before the first is read.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use aggrow_column::{Column, Dictionary, Rows, Threshold, cpu, masks};
 use aggrow_value::Collation;
@@ -25,13 +25,18 @@ const BLOCK: usize = 64;
 /// Tables of up to this size stay in a core's own cache, and gain nothing by prefetching.
 const CACHED_BYTES: Threshold = Threshold::new(128 << 10, 256);
 
+/// With this many rows for each run of equal keys, only the first of a run is looked up.
+const ROWS_PER_RUN: Threshold = Threshold::new(8, 2);
+
 /// The table for one column of keys. It has a part for each form of [`Identity`], and they have one count.
 #[derive(Default)]
 pub struct Interner {
     len: u32,
     /// The ids of all integers below its length. The others are in `integers`.
     direct: Vec<u32>,
-    /// How long that may be even if the keys are sparse.
+    /// A bit for each slot of that which has an id. It is made when it is first needed after a change.
+    direct_bits: OnceLock<Vec<u8>>,
+    /// How long `direct` may be even if the keys are sparse.
     sparse_slots: usize,
     hasher: RandomState,
     integers: Slots<2>,
@@ -143,9 +148,35 @@ impl Interner {
         cpu::map(integers, move |integer| *id(integer).unwrap_or(&UNSEEN))
     }
 
+    /// The same for a large array that is mostly empty. Its bits stay in the cache, and turn most rows away.
+    fn sparse_direct_ids<T: Copy + Into<i64>>(&self, integers: &[T]) -> Vec<u32> {
+        let byte = |ids: &[u32]| {
+            let bits = ids.iter().map(|&id| u8::from(id != UNSEEN));
+            bits.rfold(0, |byte, bit| byte << 1 | bit)
+        };
+        let bits = self
+            .direct_bits
+            .get_or_init(|| self.direct.chunks(8).map(byte).chain([0]).collect());
+        let (bits, last) = (&bits[..], bits.len() as u64 - 1);
+        let is_known = move |integer: T| {
+            let index = integer.into() as u64;
+            bits[last.min(index / 8) as usize] >> (index % 8) & 1 == 1
+        };
+        let mut ids = vec![UNSEEN; integers.len()];
+        for &row in Rows::of(&masks::of(integers, is_known)).iter() {
+            ids[row as usize] = self.direct[integers[row as usize].into() as usize];
+        }
+        ids
+    }
+
     pub fn find_integers<T: Copy + Into<i64>>(&self, integers: &[T]) -> Vec<u32> {
         if self.integers.is_empty() {
-            return self.direct_ids(integers);
+            let is_sparse = self.direct.len() > SLOTS_PER_KEY * self.len()
+                && size_of_val(&self.direct[..]) > CACHED_BYTES.get();
+            return match is_sparse {
+                true => self.sparse_direct_ids(integers),
+                false => self.direct_ids(integers),
+            };
         }
         Finding(self).all(integers.len(), |row| {
             Identity::Integer(integers[row].into())
@@ -194,6 +225,7 @@ impl Interner {
         if index >= self.direct.len() {
             self.grow_direct((index + 1).next_power_of_two());
         }
+        self.direct_bits.take();
         let id = self.direct[index].min(self.len);
         self.direct[index] = id;
         self.len += u32::from(id == self.len);
@@ -233,6 +265,15 @@ impl Interner {
             }
             Column::Dictionary(dictionary) => self.intern_dictionary(dictionary, collation),
             Column::Mixed(mixed) => mixed.merge_values(|_, part| self.intern(part, collation)),
+            Column::Date(dates) if let Some(starts) = run_starts(column) => {
+                let firsts = identity::visit(&column.take(&starts), collation, self);
+                let ends = starts[1..].iter().map(|&start| start as usize);
+                let mut ids = Vec::with_capacity(dates.len());
+                for (id, end) in firsts.into_iter().zip(ends.chain([dates.len()])) {
+                    ids.resize(end, id);
+                }
+                ids
+            }
             Column::Int(ints) => self.intern_integers(ints.values()),
             Column::Long(longs) => self.intern_integers(longs.values()),
             _ => identity::visit(column, collation, self),
@@ -301,6 +342,13 @@ impl Interner {
     }
 }
 
+/// Where each run of equal values starts, if the runs are long, as those of a log's days or hours are.
+fn run_starts(values: &Column) -> Option<Rows> {
+    let starts = values.changes(Collation::SIMPLE);
+    let are_long = (1..=values.len() / ROWS_PER_RUN.get()).contains(&starts.count_set_bits());
+    are_long.then(|| Rows::of(&starts))
+}
+
 fn unseen(ids: &[u32]) -> Rows {
     Rows::of(&masks::of(ids, |id| id == UNSEEN))
 }
@@ -361,4 +409,33 @@ fn integers_keep_their_ids_when_they_become_dense() {
     assert_eq!(interner.intern_integers(&keys), ids);
     assert_eq!(interner.find_integers(&keys), ids);
     assert!(interner.bytes() < 1000);
+}
+
+#[cfg(test)]
+#[test]
+fn sparse_integers_are_found_as_the_table_grows() {
+    let mut interner = Interner::new(0);
+    let sought = Vec::from_iter((-70..70).chain(99_990..100_010).chain([i64::MIN, i64::MAX]));
+    let mut keys = Vec::new();
+    for key in [100_000, 0, 63, 99_999, 8] {
+        keys.push(key);
+        interner.direct_id(key as usize);
+        let id = |own: &i64| keys.iter().position(|key| key == own);
+        let ids = sought
+            .iter()
+            .map(|own| id(own).map_or(UNSEEN, |id| id as u32));
+        assert_eq!(interner.find_integers(&sought), Vec::from_iter(ids));
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn runs_of_dates_have_the_ids_of_single_dates() {
+    let mut interner = Interner::new(0);
+    let runs = |all: [(u32, usize); 4]| all.into_iter().flat_map(|(own, len)| vec![own; len]);
+    let dates = runs([(7, 40), (3, 1), (7, 30), (9, 1)]).map(i64::from);
+    let column = Column::Date(Vec::from_iter(dates).into());
+    let ids = Vec::from_iter(runs([(0, 40), (1, 1), (0, 30), (2, 1)]));
+    assert_eq!(interner.intern(&column, Collation::SIMPLE), ids);
+    assert_eq!(interner.find(&column, Collation::SIMPLE), ids);
 }
