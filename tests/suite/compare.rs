@@ -75,6 +75,9 @@ const PLANTED: &str = "
     [{$group: {_id: '$g', set: {$addToSet: '$s'}}}, {$set: {n: {$size: '$set'}}}]
         {_id: 'y', set: [2, 3], n: 2}, {_id: 'x', set: [2, 1], n: 2} => equivalent: an order
         {_id: 'y', set: [2, 2], n: 2}, {_id: 'x', set: [2, 1], n: 2} => different
+    [{$group: {_id: '$g', n: {$sum: 1}}}, {$project: {a: '$absent', n: '$n'}}, {$set: {a: 0}}]
+        {_id: 'y', a: 0, n: 2}, {_id: 'x', a: 0, n: 3} => equivalent: an order
+        {_id: 'y', n: 2, a: 0}, {_id: 'x', n: 3, a: 0} => different
     [{$limit: 2}, {$group: {_id: 0, sum: {$sum: '$v'}, most: {$max: '$v'}, all: {$push: '$s'}}}]
         {_id: 0, sum: 0.3, most: 0.2, all: [1, 2]} => equivalent: the last digits
         {_id: 0, sum: 0.300001, most: 0.2, all: [1, 2]} => different

@@ -134,6 +134,14 @@ fn weigh<'a>(
     let mut notes = Notes::default();
     let mut theirs = theirs.to_vec();
     let own = check(&legal, ours, Loss::None, "optimized", &mut notes, arena);
+    // The legal answers are made one stage at a time, which loses the place that a missing field keeps for a later stage.
+    if own.is_err()
+        && legal.runs.len() == 1
+        && ours.len() == theirs.len()
+        && lacking(ours.iter().copied(), &theirs).is_none()
+    {
+        return Verdict::Equivalent([Reason::Order].into());
+    }
     if loss == Loss::Types {
         let runs = legal.runs.iter_mut().chain(
             legal

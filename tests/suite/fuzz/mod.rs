@@ -58,6 +58,12 @@ fn shrink<T: Clone>(items: &mut Vec<T>, mut fails: impl FnMut(&[T]) -> bool) {
     }
 }
 
+/// The number that a verdict shows as `2.0 (double)` or `Long('2') (long)`.
+fn number(shown: &str) -> Option<f64> {
+    let (value, _) = shown.rsplit_once(" (")?;
+    value.split('\'').nth(1).unwrap_or(value).parse().ok()
+}
+
 /// The row of `docs/differences.md` that explains a shrunk difference.
 fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
     let count = |names: &[&str]| {
@@ -90,6 +96,13 @@ fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
             if ours.ends_with("(int)") && theirs.ends_with("(int)") && ranks_beside_sort =>
         {
             Some("documented: ranked by another sort")
+        }
+        [(_, ours), (_, theirs), ..]
+            if count(&["$maxN"]) > 0
+                && number(ours).is_some()
+                && number(ours) == number(theirs) =>
+        {
+            Some("documented: equal numbers in $maxN")
         }
         [(_, ours), (_, theirs)]
             if ours.contains("partition cannot be") && theirs.contains("parallel arrays") =>
@@ -139,14 +152,21 @@ fn random_pipelines_agree_with_mongodb() {
         let mut catalog = reload(&mut server, folder.path(), &documents);
         for _ in 0..50 {
             let mut stages = generator.stages();
-            let found = verdict(&mut server, &engine, &catalog, &stages);
+            let mut found = verdict(&mut server, &engine, &catalog, &stages);
             let mut kind = if matches!(found, Verdict::SameError(_)) {
                 "same error"
             } else {
                 found.name()
             };
             if let Verdict::Different(_) = found {
-                let differs = |verdict| matches!(verdict, Verdict::Different(_));
+                // MongoDB's groups come in a random order, so asking once more might show no difference.
+                let mut differs = |verdict| {
+                    let is_different = matches!(verdict, Verdict::Different(_));
+                    if is_different {
+                        found = verdict;
+                    }
+                    is_different
+                };
                 let mut few = documents.clone();
                 shrink(&mut stages, |stages| {
                     differs(verdict(&mut server, &engine, &catalog, stages))
@@ -156,7 +176,6 @@ fn random_pipelines_agree_with_mongodb() {
                     verdict(&mut server, &engine, &catalog, &stages)
                 };
                 shrink(&mut few, |documents| differs(with(documents)));
-                let found = with(&few);
                 kind = documented(&found, &stages).unwrap_or(kind);
                 println!(
                     "# seed {seed}, {kind}: {found:?}\ndocuments {}\nrun [{}]\n",
