@@ -78,6 +78,8 @@ const PLANTED: &str = "
     [{$group: {_id: '$g', n: {$sum: 1}}}, {$project: {a: '$absent', n: '$n'}}, {$set: {a: 0}}]
         {_id: 'y', a: 0, n: 2}, {_id: 'x', a: 0, n: 3} => equivalent: an order
         {_id: 'y', n: 2, a: 0}, {_id: 'x', n: 3, a: 0} => different
+    [{$group: {_id: '$g', n: {$sum: 1}}}, {$project: {a: '$absent', n: '$n'}}, {$set: {a: 0}}, {$limit: 1}]
+        {_id: 'y', a: 0, n: 2} => undecided
     [{$limit: 2}, {$group: {_id: 0, sum: {$sum: '$v'}, most: {$max: '$v'}, all: {$push: '$s'}}}]
         {_id: 0, sum: 0.3, most: 0.2, all: [1, 2]} => equivalent: the last digits
         {_id: 0, sum: 0.300001, most: 0.2, all: [1, 2]} => different

@@ -18,6 +18,8 @@ use crate::{Answer, Difference, Reason, Verdict};
 /// The most characters of a value that are shown.
 const SHOWN: usize = 400;
 
+const FIELD_ORDER: &str = "in the order of fields ";
+
 /// Where the other answer comes from.
 #[derive(Clone, Copy, Default)]
 pub struct Provenance {
@@ -155,10 +157,13 @@ fn weigh<'a>(
             .for_each(|row| *row = as_in_csv(*row, arena));
         notes.reasons.insert(Reason::Format);
     }
-    match (
-        check(&legal, &theirs, loss, "MongoDB", &mut notes, arena).and(own),
-        legal.doubt,
-    ) {
+    let other = check(&legal, &theirs, loss, "MongoDB", &mut notes, arena);
+    let is_in_order_of_fields = |checked: &Result<(), Difference>| matches!(checked, Err(difference) if difference.summary.contains(FIELD_ORDER));
+    if is_in_order_of_fields(&own) && is_in_order_of_fields(&other) {
+        let doubt = "a missing field may have kept its place for a later stage";
+        legal.doubt.get_or_insert_with(|| doubt.to_owned());
+    }
+    match (other.and(own), legal.doubt) {
         (Ok(()), _) if notes.reasons.is_empty() => Verdict::Equivalent([Reason::Order].into()),
         (Ok(()), _) => Verdict::Equivalent(notes.reasons),
         (Err(difference), Some(doubt)) => Verdict::Undecided(doubt, difference),
@@ -240,11 +245,7 @@ fn check<'a>(
             let place = format!(
                 "document {} differs {}at {path}",
                 index + 1,
-                if is_order {
-                    "in the order of fields "
-                } else {
-                    ""
-                }
+                if is_order { FIELD_ORDER } else { "" }
             );
             let details = vec![
                 ("aggrow", typed(mismatch.legal)),
