@@ -5,15 +5,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use aggrow::{DateOrder, Format, InputFormat, Quoting};
+use aggrow_value::text::Parser as ValueParser;
+use aggrow_value::{Arena, Constant, Value, clock};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::serve;
+use crate::{serve, shell};
 
 const EXAMPLES: &str = "\
 Examples:
   aggrow run '[{$sort: {score: -1}}, {$limit: 3}]' scores.jsonl
   aggrow run 'db.orders.aggregate([{$sortByCount: \"$status\"}])' --db shop.archive.gz
+  aggrow run report.js --db dump/shop --set since='ISODate(\"2026-01-01\")'
+  aggrow list shop.archive.gz
+  aggrow shell shop.archive.gz
   aggrow schema export.csv
   aggrow convert dump/shop/orders.bson orders.parquet";
 
@@ -21,6 +26,7 @@ const RUN_EXAMPLES: &str = "\
 Examples:
   aggrow run '[{$sort: {score: -1}}, {$limit: 3}]' scores.jsonl --format table
   aggrow run 'db.orders.aggregate([{$sortByCount: \"$status\"}])' --db dump/shop
+  aggrow run 'db.orders.find({total: {$gt: least}}).limit(5)' --db dump/shop --set least=100
   aggrow run pipeline.js 'exports/*.parquet' -o result.csv
   mongoexport -d shop -c orders | aggrow run pipeline.js -";
 
@@ -63,7 +69,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a pipeline and write its documents
+    /// Run a pipeline or a mongosh script, and write its result
     #[command(after_help = RUN_EXAMPLES)]
     Run {
         #[command(flatten)]
@@ -72,6 +78,23 @@ pub enum Command {
         /// Write to this file, which is replaced only once all went well
         #[arg(short, long, value_name = "FILE", help_heading = "Output")]
         output: Option<PathBuf>,
+
+        #[command(flatten)]
+        writing: WriteArguments,
+    },
+    /// Explore a dump, a folder or a file at a prompt like that of mongosh
+    #[command(after_help = shell::EXAMPLES)]
+    Shell(shell::ShellArguments),
+    /// Show the databases, collections, views and indexes of a dump or a folder
+    #[command(
+        after_help = "Examples:\n  aggrow list dump\n  aggrow list shop.archive.gz --format json"
+    )]
+    List {
+        /// A dump, a folder whose files are collections, or one file
+        path: PathBuf,
+
+        #[command(flatten)]
+        reading: ReadArguments,
 
         #[command(flatten)]
         writing: WriteArguments,
@@ -104,14 +127,22 @@ pub enum Command {
         #[command(flatten)]
         writing: WriteArguments,
     },
-    /// Show each path's types, and how often it is null or missing
+    /// Show each path's types, range and examples, and how often it is null or missing
     #[command(
-        after_help = "Examples:\n  aggrow schema export.json\n  aggrow schema dump --from orders --format json"
+        after_help = "Examples:\n  aggrow schema export.json\n  aggrow schema --db dump --from orders --format json"
     )]
     Schema {
         /// Files, folders, globs, a dump, s3:// paths, or - for standard input
-        #[arg(value_name = "INPUT", required = true)]
+        #[arg(
+            value_name = "INPUT",
+            required_unless_present = "db",
+            conflicts_with = "db"
+        )]
         inputs: Vec<PathBuf>,
+
+        /// A dump, or a folder whose files are collections; without --from, all of them are shown
+        #[arg(long, value_name = "PATH")]
+        db: Option<PathBuf>,
 
         #[command(flatten)]
         reading: ReadArguments,
@@ -164,7 +195,7 @@ pub struct CompareArguments {
 
 #[derive(Args)]
 pub struct QueryArguments {
-    /// The pipeline or its file: an array of stages, a call pasted from mongosh, or an aggregate or find command
+    /// Text, its file, or - for standard input: an array of stages, a mongosh script, or an aggregate or find command
     pub pipeline: String,
 
     /// Files, folders, globs, s3:// paths or - for standard input, read in order as one collection
@@ -182,6 +213,10 @@ pub struct QueryArguments {
     /// Variables for the pipeline, such as '{minimum: 5}' for $$minimum
     #[arg(long = "let", value_name = "DOC")]
     pub variables: Option<String>,
+
+    /// A value for a variable that a script uses and does not define, such as 7, Paris or 'ObjectId("…")'
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = named_value)]
+    pub globals: Vec<(String, Constant)>,
 
     /// How strings compare, such as '{locale: "fr", strength: 2}'
     #[arg(long, value_name = "DOC")]
@@ -301,6 +336,38 @@ pub struct WriteArguments {
     /// In CSV, leave text as it is, even if a spreadsheet would run it as a formula
     #[arg(long)]
     pub raw_text: bool,
+
+    /// The most documents to show on a terminal, or 0 for all; a pipe or a file always gets all [default: 40 for run, 20 for shell]
+    #[arg(long, value_name = "N")]
+    pub max_rows: Option<usize>,
+}
+
+/// A value is written as in a pipeline. What is none, and does not look like a slip in one, is a string.
+pub fn named_value(text: &str) -> Result<(String, Constant), String> {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| !first.is_numeric())
+            && name
+                .chars()
+                .all(|character| character.is_alphanumeric() || matches!(character, '_' | '$'))
+    };
+    let (name, written) = text
+        .split_once('=')
+        .filter(|(name, _)| is_name(name))
+        .ok_or("expected NAME=VALUE")?;
+    let is_call = written.ends_with(')')
+        && written
+            .split('(')
+            .next()
+            .is_some_and(|callee| is_name(callee.trim_start_matches("new ")));
+    let arena = Arena::new();
+    let value = match ValueParser::for_pipeline(written, &arena, &clock::from_local).only_value() {
+        Ok(value) => value,
+        Err(error) if is_call || written.starts_with(['[', '{', '"', '\'']) => {
+            return Err(error.to_string());
+        }
+        Err(_) => Value::String(written),
+    };
+    Ok((name.to_owned(), Constant::new(value)))
 }
 
 fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {

@@ -13,21 +13,12 @@ use tempfile::TempDir;
 use crate::arguments::CompareArguments;
 use crate::failure::Failure;
 use crate::sources::{Sources, is_same_file};
-use crate::terminal::label;
+use crate::terminal::warning;
 
 /// The exit status of a process that SIGINT ended.
 const INTERRUPTED: i32 = 130;
 
 type Render = fn(&Report) -> String;
-
-fn warn(warning: &str) {
-    _ = writeln!(
-        io::stderr(),
-        "{} {}",
-        label("warning", 33),
-        printable(warning)
-    );
-}
 
 fn renderer(path: &Path) -> Result<Render, Failure> {
     match path.extension().and_then(|ending| ending.to_str()) {
@@ -142,7 +133,7 @@ impl CompareArguments {
             outcome
                 .iter()
                 .flat_map(|outcome| &outcome.warnings)
-                .for_each(|warning| warn(warning));
+                .for_each(|text| warning(text));
             let name = if pipeline.is_file() {
                 printable(&stem(pipeline))
             } else {
@@ -154,7 +145,7 @@ impl CompareArguments {
             .as_ref()
             .and_then(|server| Some(server.scratch.as_ref()?.remove()))
         {
-            warn(&format!("the scratch database {name} could not be removed"));
+            warning(&format!("the scratch database {name} could not be removed"));
         }
         _ = io::stdout().write_all(
             if given.is_dir() {
@@ -242,14 +233,14 @@ impl CompareArguments {
             // Holding these keeps the main thread from reporting what the removal does to its query.
             let _streams = (io::stdout().lock(), io::stderr().lock());
             if let Some(Err(name)) = scratch.as_ref().map(|scratch| scratch.remove()) {
-                warn(&format!("the scratch database {name} could not be removed"));
+                warning(&format!("the scratch database {name} could not be removed"));
             }
             _ = fs::remove_dir_all(&pipes);
             std::process::exit(INTERRUPTED)
         };
         ctrlc::set_handler(interrupt).map_err(Trouble::from)?;
         if server.is_debug_build && self.runs > 0 {
-            warn(DEBUG_BUILD);
+            warning(DEBUG_BUILD);
         }
         Ok(server)
     }
@@ -274,11 +265,11 @@ impl CompareArguments {
         server: Option<&mut Server>,
     ) -> Result<Outcome, Failure> {
         let engine = self.query.engine();
-        let pipeline = self.query.pipeline(&path.to_string_lossy())?;
+        let last = self.query.last_query(&path.to_string_lossy(), catalog)?;
         let subject = Subject {
             engine: &engine,
-            pipeline: &pipeline,
-            catalog,
+            pipeline: &last.pipeline,
+            catalog: &last.catalog,
         };
         let Some(server) = server else {
             let mut expected = self.expected.clone().expect("clap requires one of the two");

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use aggrow_engine::printable_message;
@@ -22,6 +22,9 @@ const REPORTING_TIME: Duration = Duration::from_secs(1);
 /// What the latest panic said. It is not printed at once, because the engine turns the Parquet and Arrow libraries'
 /// panics on damaged files into ordinary errors.
 pub static PANIC: Mutex<String> = Mutex::new(String::new());
+
+/// As `--error-format` asks.
+pub static ERROR_FORMAT: OnceLock<ErrorFormat> = OnceLock::new();
 
 pub enum Failure {
     Engine(aggrow::Error),
@@ -82,12 +85,30 @@ impl Failure {
     /// After a timeout, ends the process soon even if nothing can be reported: standard error may be the same pipe as
     /// the output that nobody reads.
     pub fn limit_reporting(&self) {
-        if matches!(self, Failure::Engine(error) if error.code() == TIMED_OUT) {
+        let code = match self {
+            Failure::Engine(error) => error.code(),
+            Failure::Fault(code, _) => *code,
+            _ => return,
+        };
+        if code == TIMED_OUT {
             std::thread::spawn(|| {
                 std::thread::sleep(REPORTING_TIME);
                 std::process::exit(1)
             });
         }
+    }
+
+    pub fn timed_out(time: Duration) -> Failure {
+        Failure::Fault(
+            TIMED_OUT,
+            format!("the script was stopped at its time limit of {time:?}"),
+        )
+    }
+
+    /// Reports it and ends the process, from wherever there is no way back to `main`.
+    pub fn exit(&self) -> ! {
+        self.limit_reporting();
+        std::process::exit(self.report().into())
     }
 
     pub fn text(&self) -> String {
@@ -98,7 +119,8 @@ impl Failure {
         }
     }
 
-    pub fn report(&self, format: ErrorFormat) -> u8 {
+    /// Gives the exit status.
+    pub fn report(&self) -> u8 {
         let (code, message, text, status) = match self {
             Failure::ClosedPipe => return 0,
             Failure::Status(status) => return *status,
@@ -129,7 +151,7 @@ impl Failure {
             let shown: Vec<String> = lines.lines().map(printable_message).collect();
             shown.join("\n")
         });
-        _ = match format {
+        _ = match ERROR_FORMAT.get().unwrap_or(&ErrorFormat::Text) {
             ErrorFormat::Text => writeln!(io::stderr(), "{} {text}", label("error", 31)),
             ErrorFormat::Json => writeln!(
                 io::stderr(),

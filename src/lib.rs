@@ -4,9 +4,12 @@ mod allocator;
 mod arguments;
 mod compare;
 mod failure;
+mod list;
 mod output;
 mod query;
+mod script;
 mod serve;
+mod shell;
 mod sources;
 mod terminal;
 
@@ -16,12 +19,13 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::PoisonError;
 
-use aggrow::{Catalog, Format, Query, Results};
+use aggrow::{Engine, Format, Query, Results};
 use aggrow_engine::{PreparedQuery, printable_message};
+use aggrow_script::Subject;
 use arguments::{Arguments, Command, QueryArguments};
 use clap::{CommandFactory, Parser};
-use failure::{Failure, PANIC};
-use output::Output;
+use failure::{ERROR_FORMAT, Failure, PANIC};
+use output::{MAX_ROWS, Output};
 use sources::{Sources, is_same_file};
 use terminal::Progress;
 
@@ -34,6 +38,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         command,
         error_format,
     } = parse(&arguments).unwrap_or_else(|error| error.exit());
+    _ = ERROR_FORMAT.set(error_format);
     // SAFETY: ignoring a signal runs no code. A file that outgrows its quota then gives an error, as a full disk does.
     #[cfg(unix)]
     unsafe {
@@ -50,7 +55,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         Ok(thread) => thread.join().unwrap_or_else(|_| Err(Failure::bug(""))),
         Err(cause) => Err(Failure::io(Path::new("starting a thread"), &cause)),
     };
-    outcome.map_or_else(|failure| failure.report(error_format), |()| 0)
+    outcome.map_or_else(|failure| failure.report(), |()| 0)
 }
 
 /// clap quotes the word that it refuses, so its error is made again from words that are short and have no secrets.
@@ -66,8 +71,13 @@ fn parse(words: &[OsString]) -> Result<Arguments, clap::Error> {
 }
 
 /// A pipeline in JSON passes for documents, so its file must not be among those that it reads.
-fn prepare(arguments: &QueryArguments) -> Result<(Query, Catalog), Failure> {
-    let (query, catalog) = arguments.prepare()?;
+fn prepare(
+    arguments: &QueryArguments,
+    engine: &Engine,
+    subject: &Subject,
+) -> Result<Query, Failure> {
+    let Subject { pipeline, catalog } = subject;
+    let query = engine.prepare(pipeline, catalog)?;
     let pipeline = Path::new(&arguments.pipeline);
     if catalog.is_input(pipeline) {
         let inputs = PreparedQuery::of(&query).inputs().unwrap_or_default();
@@ -79,7 +89,33 @@ fn prepare(arguments: &QueryArguments) -> Result<(Query, Catalog), Failure> {
             )));
         }
     }
-    Ok((query, catalog))
+    Ok(query)
+}
+
+fn run_query(arguments: &QueryArguments, mut output: Output) -> Result<(), Failure> {
+    let catalog = arguments.catalog()?;
+    let sources = Sources {
+        catalog: &catalog,
+        inputs: &arguments.inputs,
+        pipelines: &[arguments.pipeline.clone().into()],
+    };
+    output.protect(&sources)?;
+    let ending = arguments.evaluate(&arguments.pipeline, &catalog, output.printing())?;
+    match ending.result {
+        Some(result) => {
+            output.is_wrapped = result.is_wrapped;
+            output.deliver(
+                &prepare(arguments, &ending.engine, &result.subject)?,
+                &sources,
+                Ok,
+            )
+        }
+        None if ending.status != 0 => Err(Failure::Status(ending.status)),
+        None if output.has_file() => Err(Failure::Usage(
+            "the script's last statement has no value, so -o has nothing to write".to_owned(),
+        )),
+        None => Ok(()),
+    }
 }
 
 fn run(command: Command) -> Result<(), Failure> {
@@ -93,18 +129,23 @@ fn run(command: Command) -> Result<(), Failure> {
             query,
             output,
             writing,
-        } => {
-            let output = Output::new(&writing, output, Format::Shell)?;
-            let (prepared, catalog) = prepare(&query)?;
-            let sources = Sources {
-                catalog: &catalog,
-                inputs: &query.inputs,
-                pipelines: &[query.pipeline.into()],
-            };
-            output.deliver(&prepared, &sources, Ok)
-        }
+        } => run_query(
+            &query,
+            Output::new(&writing, output, Format::Shell)?.with_max_rows(MAX_ROWS),
+        ),
+        Command::Shell(arguments) => arguments.run(),
+        Command::List {
+            path,
+            reading,
+            writing,
+        } => list::collections(
+            &path,
+            &reading,
+            &Output::new(&writing, None, Format::Table)?,
+        ),
         Command::Explain { query, analyze } => {
-            let (query, _) = prepare(&query)?;
+            let subject = query.last_query(&query.pipeline, &query.catalog()?)?;
+            let query = prepare(&query, &query.engine(), &subject)?;
             let text = if analyze {
                 analyzed(&query)
             } else {
@@ -132,10 +173,14 @@ fn run(command: Command) -> Result<(), Failure> {
         }
         Command::Schema {
             inputs,
+            db,
             reading,
             writing,
         } => {
             let output = Output::new(&writing, None, Format::Table)?;
+            if let Some(path) = db {
+                return list::schemas(&path, &reading, &output);
+            }
             let (query, catalog) = reading.everything(&inputs)?;
             output.deliver(&query, &Sources::new(&catalog, &inputs), Results::schema)
         }

@@ -5,17 +5,25 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use aggrow::{Format, Query, Results};
-use aggrow_engine::write_relayed;
+use aggrow_engine::{Counts, Presentation};
 
 use crate::arguments::WriteArguments;
 use crate::failure::Failure;
+use crate::script::Printing;
 use crate::sources::Sources;
-use crate::terminal::{Progress, has_colour, warn};
+use crate::terminal::{self, Progress, has_colour, warn};
+
+/// How many documents of a query a terminal gets, unless `--max-rows` says otherwise.
+pub const MAX_ROWS: usize = 40;
 
 pub struct Output {
     format: Format,
     file: Option<PathBuf>,
     raw_text: bool,
+    /// The most documents that a terminal gets.
+    max_rows: Option<usize>,
+    /// Whether the documents only hold the values that a script ended in.
+    pub is_wrapped: bool,
 }
 
 /// The refusal of a file whose format is neither given nor told by its name.
@@ -56,19 +64,47 @@ impl Output {
             format,
             file,
             raw_text: arguments.raw_text,
+            max_rows: arguments.max_rows,
+            is_wrapped: false,
         })
     }
 
-    /// Runs the query, and writes what `derive` makes of its results.
+    /// Unless the command line has a number of its own.
+    pub fn with_max_rows(mut self, rows: usize) -> Output {
+        self.max_rows.get_or_insert(rows);
+        self
+    }
+
+    /// Lines of text can stand among lines of JSON, or above a table, but not in a file of another format.
+    pub fn printing(&self) -> Printing {
+        let is_lines = matches!(
+            self.format,
+            Format::Json | Format::Canonical | Format::Shell | Format::Table | Format::Markdown
+        );
+        if is_lines || self.file.is_some() {
+            Printing::ToOutput
+        } else {
+            Printing::ToErrors
+        }
+    }
+
+    /// Fails if its file is one of those.
+    pub fn protect(&self, sources: &Sources<'_>) -> Result<(), Failure> {
+        self.file.iter().try_for_each(|file| sources.protect(file))
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// Runs the query, and writes what `derive` makes of its results. On a terminal, a note tells if they are cut or empty.
     pub fn deliver(
-        self,
+        &self,
         query: &Query,
         sources: &Sources<'_>,
         derive: fn(Results) -> aggrow::Result<Results>,
     ) -> Result<(), Failure> {
-        if let Some(file) = &self.file {
-            sources.protect(file)?;
-        }
+        self.protect(sources)?;
         let progress = Progress::start(query);
         let outcome = query.run().map_err(Failure::from).and_then(|results| {
             if let Some(file) = results.stored_file() {
@@ -88,13 +124,39 @@ impl Output {
         if self.raw_text {
             results = results.with_raw_text();
         }
+        let is_terminal = self.file.is_none() && io::stdout().is_terminal();
+        let presentation = Presentation {
+            width: is_terminal.then(terminal::width).flatten(),
+            is_wrapped: self.is_wrapped,
+        };
+        let results = presentation.apply(results);
         match &self.file {
             Some(path) => results.save(self.format, path),
-            None if io::stdout().is_terminal() => {
+            None if is_terminal && results.stored_file().is_none() => {
+                let most = self.max_rows.filter(|&rows| rows > 0).unwrap_or(usize::MAX);
                 let out = progress.before(io::stdout());
-                write_relayed(results.for_terminal(has_colour()), self.format, out)
+                let counts = Presentation::write_first(
+                    results.for_terminal(has_colour()),
+                    most,
+                    self.format,
+                    out,
+                )?;
+                progress.clear();
+                note_counts(counts);
+                Ok(())
             }
-            None => write_relayed(results, self.format, io::stdout()),
+            None => Presentation::write(results, self.format, io::stdout()),
         }
+    }
+}
+
+fn note_counts(Counts { shown, total }: Counts) {
+    if total == 0 {
+        terminal::note("no documents");
+    } else if shown < total {
+        let left_out = total - shown;
+        terminal::note(&format!(
+            "{left_out} of {total} documents left out; --max-rows 0 shows all"
+        ));
     }
 }

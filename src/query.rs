@@ -1,22 +1,29 @@
 //! From the command line to a prepared query and its collections.
 
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use aggrow::{Catalog, Engine, Pipeline, Query, ReadOptions};
+use aggrow::{Catalog, Engine, Format, Pipeline, Query, ReadOptions};
+use aggrow_engine::Request;
+use aggrow_value::{Arena, Code};
 use encoding_rs::{Encoding, UTF_8};
 
 use crate::allocator;
 use crate::arguments::{DecimalMark, Nulls, QueryArguments, ReadArguments, Totals};
 use crate::failure::Failure;
 
-impl QueryArguments {
-    pub fn prepare(&self) -> Result<(Query, Catalog), Failure> {
-        let pipeline = self.pipeline(&self.pipeline)?;
-        let catalog = self.catalog()?;
-        Ok((self.engine().prepare(&pipeline, &catalog)?, catalog))
-    }
+/// What the argument PIPELINE holds.
+pub enum Program {
+    /// Only values, which need no JavaScript.
+    Literal(Pipeline),
+    Script {
+        text: String,
+        /// Why it is not literal.
+        fault: aggrow::Error,
+    },
+}
 
+impl QueryArguments {
     pub fn engine(&self) -> Engine {
         self.reading
             .engine()
@@ -24,9 +31,21 @@ impl QueryArguments {
             .optimize(!self.no_optimize)
     }
 
-    /// That text or file, with the options of the command line.
-    pub fn pipeline(&self, argument: &str) -> Result<Pipeline, Failure> {
-        let mut pipeline = self.reading.with_collection(read_pipeline(argument)?);
+    /// That text or file. A literal pipeline has the options of the command line.
+    pub fn program(&self, argument: &str) -> Result<Program, Failure> {
+        if argument == "-" && self.inputs.iter().any(|input| input == Path::new("-")) {
+            return Err(Failure::Usage(
+                "standard input cannot hold both the pipeline and its documents".to_owned(),
+            ));
+        }
+        Ok(match read_program(argument)? {
+            Program::Literal(pipeline) => Program::Literal(self.with_options(pipeline)),
+            script => script,
+        })
+    }
+
+    pub fn with_options(&self, pipeline: Pipeline) -> Pipeline {
+        let mut pipeline = self.reading.with_collection(pipeline);
         if let Some(variables) = &self.variables {
             pipeline = pipeline.with_variables(variables);
         }
@@ -36,7 +55,7 @@ impl QueryArguments {
         for (path, weight) in &self.text_index {
             pipeline = pipeline.with_text_field(path, *weight);
         }
-        Ok(pipeline)
+        pipeline
     }
 
     pub fn catalog(&self) -> Result<Catalog, Failure> {
@@ -62,6 +81,22 @@ impl ReadArguments {
         let pipeline = self.with_collection(Pipeline::from_text("[]"));
         let catalog = self.catalog(inputs, true)?;
         Ok((self.engine().prepare(&pipeline, &catalog)?, catalog))
+    }
+
+    /// The catalog whose database is a dump, a folder or one file.
+    pub fn database(&self, path: &Path, keeps_id_in_place: bool) -> Result<Catalog, Failure> {
+        if path.is_file() || Format::of_path(path).is_some() && !path.is_dir() {
+            let mut files =
+                aggrow_io::Catalog::from(self.catalog(&[path.to_owned()], keeps_id_in_place)?);
+            let name = files.input_name().unwrap_or_default();
+            files.name_inputs(&name).map_err(aggrow::Error::from)?;
+            return Ok(files.into());
+        }
+        let path = path.to_owned();
+        let catalog = self.catalog(&[], keeps_id_in_place)?;
+        Ok(self
+            .engine()
+            .list(catalog, |catalog| catalog.set_database(path))?)
     }
 
     fn with_collection(&self, pipeline: Pipeline) -> Pipeline {
@@ -120,18 +155,43 @@ impl ReadArguments {
     }
 }
 
-/// The argument is a file if one has that name, or if it could not be a pipeline.
-fn read_pipeline(argument: &str) -> Result<Pipeline, Failure> {
-    let path = Path::new(argument);
-    if argument.contains(['[', '{', '(']) && !path.exists() {
-        return Ok(Pipeline::from_text(argument));
+impl Program {
+    fn of_text(text: &str) -> Program {
+        let pipeline = Pipeline::from_text(text);
+        let fault = Request::of(&pipeline).command(&Arena::new()).err();
+        match fault.filter(|fault| {
+            matches!(
+                Code(fault.code()),
+                Code::FAILED_TO_PARSE | Code::NOT_IMPLEMENTED
+            )
+        }) {
+            None => Program::Literal(pipeline),
+            Some(fault) => Program::Script {
+                text: text.to_owned(),
+                fault,
+            },
+        }
     }
-    let bytes = std::fs::read(path).map_err(|cause| Failure::io(path, &cause))?;
+}
+
+/// The argument is a file if one has that name, or if it could not be a pipeline.
+fn read_program(argument: &str) -> Result<Program, Failure> {
+    let path = Path::new(argument);
+    let is_code = argument.contains(['[', '{', '(', ';', '\n']) || argument.starts_with("show ");
+    if is_code && !path.exists() {
+        return Ok(Program::of_text(argument));
+    }
+    let mut bytes = Vec::new();
+    let read = match argument {
+        "-" => io::stdin().read_to_end(&mut bytes),
+        _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+    };
+    read.map_err(|cause| Failure::io(path, &cause))?;
     let is_bson = bytes
         .first_chunk()
         .is_some_and(|&length| u32::from_le_bytes(length) as usize == bytes.len());
     if is_bson || path.extension().is_some_and(|ending| ending == "bson") {
-        return Ok(Pipeline::from_bson(&bytes));
+        return Ok(Program::Literal(Pipeline::from_bson(&bytes)));
     }
     let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
     let text = encoding
@@ -140,5 +200,5 @@ fn read_pipeline(argument: &str) -> Result<Pipeline, Failure> {
             let cause = "the pipeline is not UTF-8 text; it comes before the input files";
             Failure::io(path, &io::Error::other(cause))
         })?;
-    Ok(Pipeline::from_text(&text))
+    Ok(Program::of_text(&text))
 }

@@ -45,6 +45,10 @@ pub struct ServeArguments {
     #[arg(long, value_name = "FILE", requires = "user", help_heading = "Access")]
     password_file: Option<PathBuf>,
 
+    /// Run the JavaScript that clients send, in $function, $accumulator and $where
+    #[arg(long, help_heading = "Access")]
+    javascript: bool,
+
     /// Take only TLS connections, with these certificates in PEM
     #[arg(
         long,
@@ -151,7 +155,7 @@ impl ServeArguments {
         let database = self.reading.database.take();
         let settings = Settings {
             account: self.account()?,
-            engine: self.reading.engine(),
+            engine: self.reading.engine().javascript(self.javascript),
             catalog: self.reading.catalog(&[], false)?,
             tls: self.tls_cert.clone().zip(self.tls_key),
             max_connections: self.max_connections.get(),

@@ -1,4 +1,4 @@
-//! What goes to standard error while a query runs: its progress and its warnings.
+//! What a terminal gets besides the results: progress, warnings, and notes.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -6,6 +6,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use aggrow::Query;
+use aggrow_engine::printable;
+use aggrow_value::text::needs_escape;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 /// Quicker work than this shows no bar.
@@ -26,10 +28,41 @@ pub fn label(word: &str, colour: u8) -> String {
     }
 }
 
+pub fn warning(text: &str) {
+    _ = writeln!(io::stderr(), "{} {}", label("warning", 33), printable(text));
+}
+
 pub fn warn(query: &Query) {
-    for warning in query.warnings() {
-        _ = writeln!(io::stderr(), "{} {warning}", label("warning", 33));
+    query.warnings().iter().for_each(|text| warning(text));
+}
+
+/// A line about the results, in faint letters.
+pub fn note(text: &str) {
+    let (faint, plain) = if has_colour() {
+        ("\x1b[2m", "\x1b[0m")
+    } else {
+        ("", "")
+    };
+    _ = writeln!(io::stdout(), "{faint}{text}{plain}");
+}
+
+/// How many characters a line has.
+pub fn width() -> Option<usize> {
+    let (_, columns) = console::Term::stdout().size_checked()?;
+    Some(columns.into())
+}
+
+/// Text that a terminal shows, and does not obey. It keeps its lines and tabs.
+pub fn escaped(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if needs_escape(character) && !matches!(character, '\n' | '\t') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
     }
+    shown
 }
 
 /// A bar on a terminal, until it is dropped.
@@ -60,6 +93,10 @@ impl Progress {
             (sender, std::thread::spawn(draw))
         });
         Progress { bar, drawer }
+    }
+
+    pub fn clear(&self) {
+        self.bar.finish_and_clear();
     }
 
     /// A writer to the same terminal. Its first output takes the bar's place.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use aggrow::Catalog;
+use aggrow::{Catalog, Format, Pipeline};
 use aggrow_value::text::{self, JsonMode};
 use aggrow_value::{Arena, Value};
 
@@ -157,6 +157,37 @@ fn failures(path: &Path) -> Vec<String> {
         }
     }
     failures
+}
+
+/// Text keeps only the last of a repeated key, so these cannot be in the case files. The answers are mongod's.
+#[test]
+fn a_command_in_bson_may_repeat_a_key() {
+    let arena = Arena::new();
+    let answer = |stage: &str| {
+        let command = format!("{{pipeline: [{{$documents: [{{x: 3}}]}}, {stage}]}}");
+        let pipeline = Pipeline::from_bson(&to_bson(&[text::parse(&command, &arena).unwrap()]));
+        let query = engine(1, 8)
+            .prepare(&pipeline, &Catalog::new())
+            .map_err(|error| error.code())?;
+        let mut json = Vec::new();
+        query.run().unwrap().write(Format::Json, &mut json).unwrap();
+        Ok(String::from_utf8(json).unwrap())
+    };
+    assert_eq!(
+        answer("{$lookup: {from: 'f', as: 'j', as: 'k', pipeline: []}}"),
+        Err(40413)
+    );
+    assert_eq!(
+        answer("{$setWindowFields: {output: {r: {$sum: 1, $sum: 2}}}}"),
+        Err(9)
+    );
+    let buckets = answer(
+        "{$bucketAuto: {groupBy: '$x', buckets: 1, output: {n: {$sum: 1}, n: {$max: '$x'}}}}",
+    );
+    assert_eq!(
+        buckets.unwrap(),
+        "{\"_id\":{\"min\":3,\"max\":3},\"n\":1,\"n\":3}\n"
+    );
 }
 
 #[test]

@@ -17,7 +17,6 @@ pub fn spawn(arguments: &[&str]) -> Child {
     command.spawn().unwrap()
 }
 
-/// The exit status, standard output and standard error.
 /// How a run of the command ended.
 #[derive(Debug, PartialEq)]
 pub struct Outcome {

@@ -66,6 +66,26 @@ fn code(error: mongodb::error::Error) -> i32 {
 }
 
 #[test]
+fn a_clients_javascript_runs_only_if_a_flag_allows_it() {
+    let count = |served: &Served, code: &str| {
+        let db = served.client("").default_database().unwrap();
+        let reply = db
+            .run_command(doc! {"count": "pets", "query": {"$where": code}})
+            .run();
+        reply.map(|reply| reply.get_i32("n").unwrap())
+    };
+    let plain = Served::start(&repository("datasets"), &[]);
+    assert_eq!(code(count(&plain, "true").unwrap_err()), 238);
+
+    let served = Served::start(&repository("datasets"), &["--javascript", "--threads", "1"]);
+    assert_eq!(
+        count(&served, "left = this.type; left == 'cat'").unwrap(),
+        3
+    );
+    assert_eq!(count(&served, "typeof left == 'undefined'").unwrap(), 7);
+}
+
+#[test]
 fn the_rust_driver_lists_finds_aggregates_and_is_refused_a_write() {
     let served = Served::start(&repository("datasets"), &["--user", "ana"]);
     let error = served

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use aggrow_engine::{PreparedQuery, Query};
-use aggrow_exec::{Allowance, Catalog, Executor, Resources, constant_evaluator};
+use aggrow_exec::{Catalog, Executor, Resources, constant_evaluator};
 use aggrow_plan::Plan;
 use aggrow_plan::optimize::apply_rules;
 use aggrow_value::{Arena, Code, Collation, Error, Result, Value, error};
@@ -31,7 +31,7 @@ impl Runner {
             pool.map_err(|cause| error!(Code::INTERNAL, "cannot start the threads: {cause}"))?;
         Ok(Runner {
             collation: query.collation().clone(),
-            resources: Resources::new(Allowance::default()),
+            resources: query.unlimited_resources(),
             catalog: query.sources(),
             pool,
         })

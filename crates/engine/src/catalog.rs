@@ -89,3 +89,17 @@ impl Catalog {
         self.0.is_input(path.as_ref())
     }
 }
+
+#[doc(hidden)]
+impl From<aggrow_io::Catalog> for Catalog {
+    fn from(files: aggrow_io::Catalog) -> Catalog {
+        Catalog(files)
+    }
+}
+
+#[doc(hidden)]
+impl From<Catalog> for aggrow_io::Catalog {
+    fn from(Catalog(files): Catalog) -> aggrow_io::Catalog {
+        files
+    }
+}

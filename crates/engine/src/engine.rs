@@ -20,11 +20,25 @@ const MAX_BATCH_SIZE: usize = 1 << 20;
 /// The settings with which pipelines run. Only [`Engine::strict`] can change an answer.
 ///
 /// Any number of threads may use one at once. An engine and its clones keep the threads of finished runs for the next.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Engine {
     pub(crate) threads: ThreadOptions,
     pub(crate) options: QueryOptions,
     pub(crate) allowance: Allowance,
+}
+
+impl Default for Engine {
+    fn default() -> Engine {
+        Engine {
+            threads: ThreadOptions::default(),
+            options: QueryOptions::default(),
+            allowance: Allowance {
+                #[cfg(feature = "javascript")]
+                javascript: Some(aggrow_javascript::Interpreters::for_run),
+                ..Allowance::default()
+            },
+        }
+    }
 }
 
 /// The settings of an engine that shape a plan, and that a worker in another process must therefore have too.
@@ -34,6 +48,7 @@ pub struct QueryOptions {
     optimize: bool,
     disabled_rule: Option<String>,
     pub(crate) strict: bool,
+    javascript: bool,
 }
 
 impl Default for QueryOptions {
@@ -43,6 +58,7 @@ impl Default for QueryOptions {
             optimize: true,
             disabled_rule: None,
             strict: false,
+            javascript: true,
         }
     }
 }
@@ -56,6 +72,19 @@ impl QueryOptions {
     /// Turns off one optimizer rule, for the tests that compare it on against off.
     pub fn disable_rule(&mut self, rule: &str) {
         self.disabled_rule = Some(rule.to_owned());
+    }
+
+    /// Whether MongoDB's rules hold where aggrow has its own.
+    pub fn is_strict(&self) -> bool {
+        self.strict
+    }
+
+    pub(crate) fn javascript_refusal(&self) -> Option<&'static str> {
+        if !cfg!(feature = "javascript") {
+            return Some("it was built without the feature `javascript`");
+        }
+        (!self.javascript)
+            .then_some("JavaScript is turned off, as it is in a server without --javascript")
     }
 
     pub(crate) fn is_enabled(&self, rule: &str) -> bool {
@@ -124,6 +153,13 @@ impl Engine {
     /// collection that the database lacks is then empty, as in MongoDB, and not an error.
     pub fn strict(mut self, strict: bool) -> Engine {
         self.options.strict = strict;
+        self
+    }
+
+    /// With `false`, refuses `$function`, `$accumulator` and `$where`. Without the feature `javascript` they are always
+    /// refused.
+    pub fn javascript(mut self, is_allowed: bool) -> Engine {
+        self.options.javascript = is_allowed;
         self
     }
 

@@ -1,6 +1,7 @@
 //! The public error. The crates beneath know only a span of bytes; a user needs the line, the column and a caret, in text
 //! that shows no password and that a terminal will not obey.
 
+mod script_place;
 mod secrets;
 
 use std::fmt;
@@ -8,6 +9,7 @@ use std::io;
 use std::ops::Range;
 
 use aggrow_value::{Code, Span, message};
+pub use script_place::ScriptPlace;
 use secrets::Secrets;
 
 /// The most characters shown on each side of an error's place.
@@ -34,6 +36,8 @@ struct Place {
     column: usize,
     span: Range<usize>,
     excerpt: String,
+    /// What the text is, in a word.
+    whole: &'static str,
 }
 
 impl Error {
@@ -158,6 +162,7 @@ impl Place {
             column,
             span: span.start..span.start + span.len,
             excerpt,
+            whole: "pipeline",
         })
     }
 }
@@ -171,10 +176,28 @@ impl fmt::Display for Error {
         };
         write!(
             f,
-            "\nin the pipeline at line {}, column {}:\n{}",
-            place.line, place.column, place.excerpt
+            "\nin the {} at line {}, column {}:\n{}",
+            place.whole, place.line, place.column, place.excerpt
         )
     }
 }
 
 impl std::error::Error for Error {}
+
+#[doc(hidden)]
+impl From<aggrow_value::Error> for Error {
+    fn from(error: aggrow_value::Error) -> Error {
+        Error::plain(error)
+    }
+}
+
+#[doc(hidden)]
+impl From<Error> for aggrow_value::Error {
+    fn from(error: Error) -> aggrow_value::Error {
+        let span = error.span().map(|span| Span {
+            start: span.start,
+            len: span.len(),
+        });
+        aggrow_value::Error::new(Code(error.code), error.message).at(span)
+    }
+}

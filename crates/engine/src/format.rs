@@ -30,10 +30,14 @@ aggrow_io::choices! {
         Json = "json",
         /// Canonical Extended JSON, one document on each line. It keeps every type.
         Canonical = "canonical",
+        /// Relaxed Extended JSON, as one array.
+        JsonArray = "json-array",
         /// The syntax of mongosh, for reading.
         Shell = "shell",
         /// Aligned columns, for reading.
         Table = "table",
+        /// A table in Markdown.
+        Markdown = "markdown",
         /// A column for each path. Text that a spreadsheet would run as a formula gets a `'` before it.
         Csv = "csv",
         /// The same with tabs.
@@ -56,6 +60,7 @@ impl Format {
     fn of_ending(ending: &str) -> Option<Format> {
         Some(match ending {
             "json" | "jsonl" | "ndjson" => Format::Json,
+            "md" | "markdown" => Format::Markdown,
             "bson" => Format::Bson,
             "csv" => Format::Csv,
             "tsv" => Format::Tsv,
@@ -83,7 +88,15 @@ impl Format {
         let name = self.name();
         let fault = match (Format::of_path(file), self) {
             (Some(named), _) if named == self => return Ok(()),
-            (Some(Format::Json), Format::Canonical | Format::Shell) => return Ok(()),
+            (Some(Format::Json), Format::Canonical | Format::JsonArray | Format::Shell) => {
+                return Ok(());
+            }
+            // People keep any text in such a file.
+            (Some(Format::Markdown), _)
+                if !matches!(self, Format::Bson | Format::Parquet | Format::Arrow) =>
+            {
+                return Ok(());
+            }
             (Some(Format::Csv), Format::Tsv) => return Ok(()),
             (Some(_), _) => format!("names another format than {name}"),
             (None, _) if ending == "arrows" => {
@@ -103,6 +116,8 @@ impl Format {
         match self {
             Format::Json => output::Format::Json(JsonMode::Relaxed),
             Format::Canonical => output::Format::Json(JsonMode::Canonical),
+            Format::JsonArray => output::Format::JsonArray,
+            Format::Markdown => output::Format::Markdown,
             Format::Shell => output::Format::Shell,
             Format::Table => output::Format::Table,
             Format::Csv => output::Format::Csv(b','),

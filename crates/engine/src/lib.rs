@@ -11,6 +11,9 @@
 //! | [`PreparedQuery`] | The plan and the inputs of a [`Query`] |
 //! | [`QueryOptions`] | The settings of an [`Engine`] that shape a plan |
 //! | [`BsonChunks`] | [`Results`] as BSON, many documents at a time |
+//! | [`Presentation`] | [`Results`] as the command shows them |
+//! | [`Distinct`] | The `distinct` command |
+//! | [`ScriptPlace`] | Errors that point into a script |
 //! | [`ListedCatalog`] | A [`Catalog`] that is safe to serve |
 //! | [`QueryPools`], [`SharedLimit`] | Threads and memory that many queries have in common |
 //! | [`cluster::Job`], [`cluster::Worker`] | A query in several processes |
@@ -22,6 +25,7 @@ mod catalog;
 #[allow(missing_docs, reason = "it is internal")]
 pub mod cluster;
 mod collection;
+mod distinct;
 mod engine;
 mod error;
 mod explain;
@@ -36,15 +40,17 @@ mod snapshot;
 mod threads;
 
 pub use aggrow_column::Reservation;
+pub use aggrow_io::output::coloured;
 pub use aggrow_io::{DateOrder, InputFormat, Listed, Quoting, ReadOptions};
 pub use catalog::Catalog;
 pub use collection::{Collection, Condition, Scan, Source, SourceBatches, SourceError};
+pub use distinct::{Distinct, values_at};
 pub use engine::{Engine, QueryOptions};
-pub use error::{Error, Result, printable, printable_message};
+pub use error::{Error, Result, ScriptPlace, printable, printable_message};
 pub use format::Format;
 pub use listed_catalog::ListedCatalog;
 pub use pipeline::{Pipeline, Request};
 pub use prepared::{PreparedQuery, QueryInput};
 pub use query::Query;
-pub use results::{BsonChunks, Canceller, Documents, Results, write_relayed};
+pub use results::{BsonChunks, Canceller, Counts, Documents, Presentation, Results};
 pub use threads::{QueryPools, SharedLimit};

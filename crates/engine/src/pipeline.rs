@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use aggrow_plan::parse::{self, Command, Settings, Target};
 use aggrow_plan::{Collection, Evaluator, Expr, Plan};
-use aggrow_value::{Arena, Collation, Constant, Result, Type, Value, clock, text};
+use aggrow_value::text::{FromLocal, Parser};
+use aggrow_value::{Arena, Collation, Constant, Result, Type, Value, clock};
 use serde::{Deserialize, Serialize};
 
 use crate::binding::Binding;
 use crate::collection::encoded;
 use crate::snapshot::Recorder;
-use crate::{Catalog, Error, field_uses};
+use crate::{Catalog, Error, QueryOptions, ScriptPlace, field_uses};
 
 /// An aggregation pipeline. [`Engine::prepare`](crate::Engine::prepare) parses it, and reports its faults.
 #[derive(Clone, Debug)]
@@ -31,6 +32,11 @@ pub struct Request {
     values: Option<Vec<u8>>,
     collection: Option<String>,
     text_index: Vec<(String, u32)>,
+    /// Whether it stands for a `count` or a `distinct`.
+    is_query: bool,
+    /// Where a script gave the command, which errors then point to.
+    #[serde(skip)]
+    script: Option<ScriptPlace>,
 }
 
 pub(crate) struct Parsed {
@@ -105,7 +111,7 @@ impl Pipeline {
 
     /// The public error, which shows its place in this pipeline.
     pub(crate) fn locate(&self, error: aggrow_value::Error) -> Error {
-        Error::new(error, &self.0.text)
+        self.0.locate(error)
     }
 }
 
@@ -123,6 +129,27 @@ impl Request {
         }))
     }
 
+    /// The same with a command as text, which a script has made.
+    pub fn with_script_command(&self, command: String, place: ScriptPlace) -> Pipeline {
+        Pipeline(Arc::new(Request {
+            text: command,
+            script: Some(place),
+            ..self.clone()
+        }))
+    }
+
+    /// Marks a pipeline as standing for a `count` or a `distinct`, in which MongoDB takes `$where`.
+    pub fn mark_as_query(pipeline: &mut Pipeline) {
+        pipeline.request_mut().is_query = true;
+    }
+
+    fn locate(&self, error: aggrow_value::Error) -> Error {
+        match &self.script {
+            Some(place) => place.of_command(&error, &self.text),
+            None => Error::new(error, &self.text),
+        }
+    }
+
     /// The paths and weights that replace the collection's text index.
     pub fn text_index(&self) -> &[(String, u32)] {
         &self.text_index
@@ -130,19 +157,26 @@ impl Request {
 
     /// The command, with the caller's options set in it.
     pub fn command<'a>(&'a self, arena: &'a Arena) -> crate::Result<Command<'a>> {
-        self.read_command(arena)
-            .map_err(|error| Error::new(error, &self.text))
+        self.read_command(arena, &clock::from_local)
+            .map_err(|error| self.locate(error))
     }
 
-    fn read_command<'a>(&'a self, arena: &'a Arena) -> Result<Command<'a>> {
+    fn read_command<'a>(
+        &'a self,
+        arena: &'a Arena,
+        from_local: FromLocal<'a>,
+    ) -> Result<Command<'a>> {
         let mut command = match &self.bson {
             Some(bytes) => Command::from_bson(bytes, arena)?,
-            None => Command::from_text(&self.text, arena)?,
+            None => Command::from_text(&self.text, arena, from_local)?,
         };
+        command.is_query |= self.is_query;
         for (name, document) in &self.options {
             command.set_option(
                 name,
-                text::parse(document, arena).map_err(|error| error.within(name))?,
+                Parser::for_pipeline(document, arena, from_local)
+                    .only_value()
+                    .map_err(|error| error.within(name))?,
             )?;
         }
         if let Some(values) = &self.values {
@@ -166,7 +200,7 @@ impl Request {
     pub(crate) fn parse(
         &self,
         catalog: &Catalog,
-        strict: bool,
+        options: &QueryOptions,
         evaluate: Evaluator<'_>,
         recorder: &Recorder,
     ) -> Result<Parsed> {
@@ -179,17 +213,19 @@ impl Request {
             let answer = recorder.answer(|| evaluate(expr, collation).map(Some))?;
             Ok(answer.unwrap_or(Constant::MISSING))
         };
-        let command = self.read_command(&arena)?;
+        let from_local = |shown| recorder.moment(shown);
+        let command = self.read_command(&arena, &from_local)?;
         let start = match &command.target {
             Target::Collection(name) => Some(name.clone()),
             Target::Unnamed | Target::Database => None,
         };
-        let binding = Binding::new(&catalog.0, start, strict)?;
+        let binding = Binding::new(&catalog.0, start, options.strict)?;
         binding
             .reading
             .set_field_uses(field_uses::of(command.pipeline));
         let settings = Settings {
-            strict,
+            strict: options.strict,
+            javascript_refusal: options.javascript_refusal(),
             evaluate,
             catalog: &RecordedCatalog {
                 binding: &binding,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_exec::exchange::Received;
-use aggrow_exec::{Execution, Executor, Resources, constant_evaluator};
+use aggrow_exec::{Allowance, Execution, Executor, Resources, constant_evaluator};
 use aggrow_io::{Located, Loss, Profile};
 use aggrow_plan::fragments::FragmentedPlan;
 use aggrow_plan::optimize::optimize;
@@ -93,9 +93,7 @@ impl PreparedQuery {
             plan: written,
             collation,
             binding,
-        } = pipeline
-            .0
-            .parse(&catalog, options.strict, evaluate, &recorder)?;
+        } = pipeline.0.parse(&catalog, options, evaluate, &recorder)?;
         if let Some(folder) = &engine.allowance.temp_dir {
             binding.reading.set_temp_dir(folder);
         }
@@ -145,6 +143,14 @@ impl PreparedQuery {
         self.binding.clone()
     }
 
+    /// Resources for such plans, without the engine's limits.
+    pub fn unlimited_resources(&self) -> Arc<Resources> {
+        Resources::new(Allowance {
+            javascript: self.engine.allowance.javascript,
+            ..Allowance::default()
+        })
+    }
+
     /// The collections and views that it reads, some of them more than once.
     pub fn inputs(&self) -> Result<Vec<QueryInput>> {
         let locate = |collection| {
@@ -164,7 +170,15 @@ impl PreparedQuery {
 
     /// Whether it ends in `$out` or `$merge`.
     pub fn stores(&self) -> bool {
-        matches!(self.written.stages.last(), Some(Stage::Store(_)))
+        self.destination().is_some()
+    }
+
+    /// The collection of that stage.
+    pub fn destination(&self) -> Option<&Destination> {
+        match self.written.stages.last() {
+            Some(Stage::Store(store)) => Some(&store.destination),
+            _ => None,
+        }
     }
 
     /// The logical plan before and after optimizing, and the rules that fired, for people to read.
@@ -235,6 +249,9 @@ impl PreparedQuery {
         let Some(Stage::Store(store)) = self.plan.stages.last() else {
             return Ok(None);
         };
+        if self.binding.catalog().has_target() {
+            return Ok(None);
+        }
         let Destination {
             database,
             collection,

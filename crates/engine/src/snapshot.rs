@@ -1,13 +1,13 @@
 //! The planning snapshot, with which a worker in another process arrives at the caller's plan.
 //!
 //! A plan cannot be sent, so the worker parses the pipeline again. Parsing asks the outside for the time, for
-//! collections' metadata and for the random values of `let`. The caller records those answers, and the worker replays
+//! local times, for collections' metadata and for the random values of `let`. The caller records those answers, and the worker replays
 //! them.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use aggrow_value::{Arena, Code, Constant, Result, Type, bail, bson, clock};
+use aggrow_value::{Arena, Code, Constant, Error, Result, Type, Value, bson, clock};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,9 +53,8 @@ impl Recorder {
         ask: impl FnOnce() -> Result<Option<Constant>>,
     ) -> Result<Option<Constant>> {
         if self.is_replaying {
-            let Some(answer) = self.snapshot.borrow_mut().answers.pop_front() else {
-                bail!(Code::INTERNAL, "a worker has parsed the pipeline otherwise");
-            };
+            let answer = self.snapshot.borrow_mut().answers.pop_front();
+            let answer = answer.ok_or_else(disagreement)?;
             return answer.as_deref().map(decode).transpose();
         }
         let answer = ask()?;
@@ -64,9 +63,26 @@ impl Recorder {
         Ok(answer)
     }
 
+    /// The moment of a local time, in the caller's zone.
+    pub fn moment(&self, shown: i64) -> Result<i64> {
+        let ask = || {
+            Ok(Some(Constant::fixed(Value::Long(clock::from_local(
+                shown,
+            )?))))
+        };
+        let answer = self
+            .answer(ask)?
+            .and_then(|moment| moment.get().as_exact_i64());
+        answer.ok_or_else(disagreement)
+    }
+
     pub fn finish(self) -> PlanningSnapshot {
         self.snapshot.into_inner()
     }
+}
+
+fn disagreement() -> Error {
+    Error::new(Code::INTERNAL, "a worker has parsed the pipeline otherwise")
 }
 
 fn encode(answer: &Constant) -> Vec<u8> {

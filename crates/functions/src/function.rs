@@ -12,6 +12,8 @@ use std::fmt;
 
 use aggrow_value::{Arena, Code, Collation, Result, Value};
 
+use crate::javascript::JavaScript;
+
 /// A definition: the result for one row's arguments. What it builds goes in the context's arena.
 pub type Evaluate = for<'a> fn(&Context<'a>, &[Value<'a>]) -> Result<Value<'a>>;
 
@@ -43,6 +45,8 @@ pub struct Context<'a> {
     pub omitted: u32,
     /// By the place of the argument. It may be empty.
     pub prepared: &'a [Option<Prepared>],
+    /// The run's engine, if it has one.
+    pub javascript: Option<&'a dyn JavaScript>,
 }
 
 impl<'a> Context<'a> {
@@ -54,6 +58,7 @@ impl<'a> Context<'a> {
             collation,
             omitted: 0,
             prepared: &[],
+            javascript: None,
         }
     }
 

@@ -9,6 +9,7 @@ pub mod dates;
 pub mod expressions;
 pub mod find;
 mod function;
+pub mod javascript;
 pub mod query;
 mod regex;
 mod sort;

@@ -22,9 +22,9 @@ mod reading;
 mod s3;
 mod stored;
 
-pub use catalog::{Catalog, Listed, Located, Split, survey_together};
+pub use catalog::{Catalog, Change, Listed, Located, Split, survey_together};
 pub use csv::read_back;
 pub use options::{DateOrder, InputFormat, Quoting, ReadOptions};
-pub use profile::{BatchProfile, Profile, Profiler};
+pub use profile::{BatchProfile, Profile, Profiler, Samples};
 pub use provided::{Provided, RecordBatches};
 pub use reading::{FieldUse, Loss, Notes, Reading};

@@ -1,6 +1,7 @@
-//! Collections that the caller provides, and that are no files.
+//! Collections that the caller provides, and that have no path.
 
 use std::fmt;
+use std::fs::File;
 use std::sync::Arc;
 
 use aggrow_column::{Column, Morsel, Morsels, ScanRequest, Source};
@@ -21,6 +22,8 @@ type Open = dyn Fn(&ScanRequest) -> Result<RecordBatches> + Send + Sync;
 #[derive(Clone)]
 pub enum Provided {
     Bson(Bytes),
+    /// BSON in the first so many bytes of a file, which may grow meanwhile.
+    Spooled(Arc<File>, u64),
     Table(Arc<[RecordBatch]>),
     Stream(Arc<Open>),
 }
@@ -29,6 +32,7 @@ impl fmt::Debug for Provided {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Provided::Bson(bytes) => write!(f, "{} bytes of BSON", bytes.len()),
+            Provided::Spooled(_, len) => write!(f, "{len} bytes of BSON in a file"),
             Provided::Table(batches) => write!(f, "{} record batches", batches.len()),
             Provided::Stream(_) => f.write_str("a stream of record batches"),
         }
@@ -37,13 +41,11 @@ impl fmt::Debug for Provided {
 
 impl Provided {
     pub fn source(self, name: String, reading: &Arc<Reading>) -> Result<Arc<dyn Source>> {
+        let bson =
+            |blob| RowSource::new(&name, Content::Seekable(blob), Bson::new(reading), reading);
         Ok(match self {
-            Provided::Bson(bytes) => Arc::new(RowSource::new(
-                &name,
-                Content::Seekable(Blob::of(bytes)),
-                Bson::new(reading),
-                reading,
-            )),
+            Provided::Bson(bytes) => Arc::new(bson(Blob::of(bytes))),
+            Provided::Spooled(file, len) => Arc::new(bson(Blob::new(file, len, Arc::default()))),
             Provided::Table(batches) => {
                 let batches = batches
                     .iter()

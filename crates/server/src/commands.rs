@@ -39,11 +39,6 @@ const GENERIC: &str = "\
     $clusterTime $db $readPreference apiDeprecationErrors apiStrict apiVersion comment lsid maxTimeMS readConcern \
     writeConcern";
 
-/// The engine's error as one of ours.
-pub fn inner(error: aggrow_engine::Error) -> Error {
-    Error::new(Code(error.code()), error.message())
-}
-
 #[derive(Clone, Copy)]
 pub struct Command<'a> {
     pub name: &'a str,

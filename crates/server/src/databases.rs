@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use aggrow_engine::{Catalog, Listed, ListedCatalog};
 use aggrow_value::Result;
 
-use crate::commands::inner;
 use crate::withheld::{REFUSAL, is_withheld};
 
 pub struct Databases {
@@ -43,7 +42,7 @@ impl Databases {
     /// With that database alone, or with all. One that is not there is empty.
     pub fn catalog(&self, database: Option<&str>) -> Result<ListedCatalog> {
         let mut catalog = self.empty.clone();
-        catalog.set_database(&self.path).map_err(inner)?;
+        catalog.set_database(&self.path)?;
         let is_kept = |name: &str| {
             [database, self.chosen.as_deref()]
                 .iter()

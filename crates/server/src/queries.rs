@@ -2,17 +2,13 @@
 //! pipelines here.
 
 use ::bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
-use aggrow_engine::{BsonChunks, Catalog, Pipeline, PreparedQuery, Query};
-use aggrow_value::{
-    Arena, Code, Constant, Field, Path, Result, Value, bail, bson, codes, compare, ensure, equal,
-};
+use aggrow_engine::{BsonChunks, Catalog, Distinct, Pipeline, PreparedQuery, Query, Request};
+use aggrow_value::{Arena, Constant, Field, Result, Value, bail, bson, ensure};
 
-use crate::commands::{Command, READ_ONLY, document, inner, whole_number};
+use crate::commands::{Command, READ_ONLY, document, whole_number};
 use crate::cursors::Cursor;
+use crate::describe;
 use crate::withheld::ScreenedQuery;
-use crate::{MAX_DOCUMENT_BYTES, describe};
-
-codes! { DISTINCT_TOO_LARGE = 17217 }
 
 /// What a byte of a command becomes in its plans and their constants.
 const PLAN_BYTES_PER_BYTE: usize = 12;
@@ -36,12 +32,11 @@ impl<'a> Command<'a> {
 
     pub fn prepare(&self, fields: &[Field<'_>], catalog: Catalog) -> Result<ScreenedQuery> {
         let command = document(fields)?;
-        let pipeline = Pipeline::from_bson(command.as_bytes());
-        let query = self
-            .shared
-            .engine
-            .prepare(&pipeline, &catalog)
-            .map_err(inner)?;
+        let mut pipeline = Pipeline::from_bson(command.as_bytes());
+        if matches!(self.name, "count" | "distinct") {
+            Request::mark_as_query(&mut pipeline);
+        }
+        let query = self.shared.engine.prepare(&pipeline, &catalog)?;
         ensure!(
             !PreparedQuery::of(&query).stores(),
             READ_ONLY,
@@ -94,17 +89,14 @@ impl<'a> Command<'a> {
 
 /// BSON, some whole documents at a time.
 pub fn chunks(query: &Query) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<>> {
-    let chunks = query.run().and_then(BsonChunks::new).map_err(inner)?;
-    Ok(chunks.map(|chunk| chunk.map_err(inner)))
+    let chunks = query.run().and_then(BsonChunks::new)?;
+    Ok(chunks.map(|chunk| chunk.map_err(Into::into)))
 }
 
 /// Shows each document of a chunk.
-pub fn for_each(mut chunk: &[u8], mut visit: impl FnMut(Value<'_>)) -> Result<()> {
+pub fn for_each(chunk: &[u8], mut visit: impl FnMut(Value<'_>)) -> Result<()> {
     let mut arena = Arena::new();
-    while let Some(document) = chunk
-        .first_chunk()
-        .and_then(|&len| chunk.split_off(..u32::from_le_bytes(len) as usize))
-    {
+    for document in bson::documents(chunk) {
         arena.reset();
         visit(Value::Object(bson::decode_document(document, &arena)?));
     }
@@ -183,98 +175,20 @@ pub fn count(command: &Command<'_>) -> Result<RawDocumentBuf> {
     document(&[("n", Value::integer(counted(&count_query(command)?)?))])
 }
 
-fn distinct_key(command: &Command<'_>) -> Result<Path> {
+fn distinct_key(command: &Command<'_>) -> Result<Distinct> {
     command.allow_only("collation hint key query")?;
-    match command.get("key") {
-        Value::String(key) => Path::parse(key),
-        Value::Missing => bail!(Code::MISSING_ARGUMENT, "distinct needs a key"),
-        other => bail!(
-            Code::TYPE_MISMATCH,
-            "key takes a string, not {}",
-            other.type_name()
-        ),
-    }
+    Distinct::new(command.get("key"))
 }
 
-/// The engine finds the distinct parts of documents that hold the key.
-fn distinct_query(command: &Command<'_>, key: &Path) -> Result<Query> {
-    // A projection would not follow an index into an array.
-    let names = 1 + key[1..]
-        .iter()
-        .take_while(|name| Path::index(name).is_none())
-        .count();
-    let without_id = (
-        "_id",
-        if &*key[0] == "_id" {
-            Value::Missing
-        } else {
-            Value::Int(0)
-        },
-    );
-    let kept = [
-        (
-            &*command.arena.alloc_str(&key[..names].join(".")),
-            Value::Int(1),
-        ),
-        without_id,
-    ];
+fn distinct_query(command: &Command<'_>, key: &Distinct) -> Result<Query> {
     let mut stages = command.selection(Value::Missing)?;
-    stages.push(command.stage("$project", Value::object(command.arena, kept)));
-    stages.push(command.stage("$group", command.stage("_id", Value::String("$$ROOT"))));
+    stages.extend(key.stages(command.arena));
     command.pipeline(command.collection()?, &stages)
-}
-
-/// Arrays on the way offer their objects, or the item with that index. One at the end offers its items.
-fn values_at<'v>(value: Value<'v>, path: &[aggrow_value::Name], found: &mut dyn FnMut(Value<'v>)) {
-    match (value, path) {
-        (Value::Missing, _) => {}
-        (Value::Array(items), []) => items.iter().copied().for_each(found),
-        (_, []) => found(value),
-        (Value::Array(items), [name, rest @ ..]) if let Some(index) = Path::index(name) => {
-            if let Some(&item) = items.get(index) {
-                values_at(item, rest, found);
-            }
-        }
-        (Value::Array(items), _) => {
-            items
-                .iter()
-                .filter(|item| item.as_object().is_some())
-                .for_each(|&item| values_at(item, path, found));
-        }
-        (_, [name, rest @ ..]) => values_at(value.get(name), rest, found),
-    }
 }
 
 pub fn distinct(command: &Command<'_>) -> Result<RawDocumentBuf> {
     let key = distinct_key(command)?;
-    let query = distinct_query(command, &key)?;
-    let collation = PreparedQuery::of(&query).collation();
-    let mut values = Vec::new();
-    let mut settled = 0;
-    let settle = |values: &mut Vec<Constant>| {
-        values.sort_by(|a, b| compare(a.get(), b.get(), collation));
-        values.dedup_by(|a, b| equal(a.get(), b.get(), collation));
-        let bytes = bson::payload_size(Value::Array(
-            &values.iter().map(Constant::get).collect::<Vec<_>>(),
-        ));
-        ensure!(
-            bytes <= MAX_DOCUMENT_BYTES,
-            DISTINCT_TOO_LARGE,
-            "the distinct values take over 16 MiB; use $group"
-        );
-        Ok(values.len())
-    };
-    for chunk in chunks(&query)? {
-        for_each(&chunk?, |group| {
-            values_at(group.get("_id"), &key, &mut |value| {
-                values.push(Constant::new(value))
-            });
-        })?;
-        if values.len() > 2 * settled {
-            settled = settle(&mut values)?;
-        }
-    }
-    settle(&mut values)?;
+    let values = key.values(&distinct_query(command, &key)?)?;
     document(&[(
         "values",
         Value::Array(&values.iter().map(Constant::get).collect::<Vec<_>>()),
@@ -299,12 +213,7 @@ pub fn explain(command: &Command<'_>, is_run: bool) -> Result<RawDocumentBuf> {
     let mut reply = rawdoc! {"queryPlanner": {"namespace": namespace, "winningPlan": plan, "rejectedPlans": []}};
     if is_run {
         let start = std::time::Instant::now();
-        let operators = lines(
-            query
-                .run()
-                .and_then(aggrow_engine::Results::analyze)
-                .map_err(inner)?,
-        );
+        let operators = lines(query.run().and_then(aggrow_engine::Results::analyze)?);
         let statistics =
             rawdoc! {"executionTimeMillis": start.elapsed().as_millis() as i64, "lines": operators};
         reply.append(::bson::raw::cstr!("executionStats"), statistics);

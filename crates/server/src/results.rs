@@ -13,7 +13,6 @@ use aggrow_plan::{Accumulation, Expr, Plan, Stage};
 use aggrow_value::{Result, codes, ensure};
 use twox_hash::XxHash64;
 
-use crate::commands::inner;
 use crate::listener::Shared;
 use crate::spool::Spool;
 use crate::watch;
@@ -72,7 +71,7 @@ impl Run {
     fn start(query: &ScreenedQuery) -> Result<Run> {
         let chunks = query.query.run().and_then(BsonChunks::new);
         Ok(Run {
-            chunks: chunks.map_err(inner)?,
+            chunks: chunks?,
             chunk: Vec::new(),
             at: 0,
         })
@@ -83,7 +82,7 @@ impl Run {
         while self.at == self.chunk.len()
             && let Some(chunk) = self.chunks.next()
         {
-            self.chunk = chunk.map_err(inner)?;
+            self.chunk = chunk?;
             self.at = 0;
         }
         Ok(&self.chunk[self.at..])

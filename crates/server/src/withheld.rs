@@ -12,7 +12,7 @@ use aggrow_engine::{Catalog, Engine, Pipeline, PreparedQuery, Query, QueryInput}
 use aggrow_plan::Collection;
 use aggrow_value::{Arena, Code, Result, Value, ensure, text};
 
-use crate::commands::{document, inner};
+use crate::commands::document;
 use crate::listener::Shared;
 use crate::queries::counted;
 
@@ -176,5 +176,5 @@ fn has_secrets(collection: &str, engine: &Engine, catalog: &Catalog) -> Result<b
         ("pipeline", text::parse(PROBE, &arena)?),
     ])?;
     let probe = engine.prepare(&Pipeline::from_bson(command.as_bytes()), catalog);
-    Ok(counted(&probe.map_err(inner)?)? > 0)
+    Ok(counted(&probe?)? > 0)
 }

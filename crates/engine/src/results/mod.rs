@@ -4,6 +4,7 @@
 mod cancel;
 mod documents;
 mod prefetch;
+mod presentation;
 mod watch;
 
 use std::io::{self, BufWriter, Write};
@@ -14,9 +15,9 @@ use std::time::Instant;
 use aggrow_column::{Batch, Column};
 use aggrow_exec::{Executor, OrderedStream, PhysicalPlan, Resources};
 use aggrow_io::output::{
-    self, Check, Compressor, Encoder, PlainBatches, Relay, Replacement, Spool, Style, Writer,
+    self, Check, Compressor, Encoder, PlainBatches, Replacement, Spool, Style, Writer,
 };
-use aggrow_io::{BatchProfile, Profile, Profiler, Reading};
+use aggrow_io::{BatchProfile, Profile, Profiler, Reading, Samples};
 use arrow::array::RecordBatchReader;
 use bson::{Document, RawDocumentBuf};
 use serde::de::DeserializeOwned;
@@ -24,6 +25,7 @@ use serde::de::DeserializeOwned;
 pub use cancel::Canceller;
 pub use documents::{BsonChunks, Documents};
 use prefetch::OrderedPrefetch;
+pub use presentation::{Counts, Presentation};
 use watch::{Condition, watch};
 
 use crate::explain::Analysis;
@@ -135,10 +137,19 @@ impl Results {
     }
 
     /// Runs the query, and gives in place of its documents one for each path in them:
-    /// `{path, types: {NAME: COUNT}, null: COUNT, missing: COUNT}`, with a `note` if a name is not what it looks like.
+    /// `{path, types: {NAME: COUNT}, null: COUNT, missing: COUNT, min, max, examples}`, with a `note` if a name is not
+    /// what it looks like. The range is that of the commonest type, and long text is cut.
     pub fn schema(mut self) -> Result<Results> {
-        let profile = self.profile()?;
-        let output = Executor::output_of(output::report(profile), &self.threads.resources);
+        let mut profiler = Profiler::new(&self.threads.resources.consumer());
+        let mut samples = Samples::default();
+        let of_batch = |batch: Batch| (profile_of(&batch), Samples::of(&batch.documents));
+        self.for_each(of_batch, |(profile, more)| {
+            profiler.add(profile);
+            samples.merge(more);
+            Ok(())
+        })?;
+        let report = output::report(profiler.finish(), &samples);
+        let output = Executor::output_of(report, &self.threads.resources);
         Ok(Results {
             output: Some(output),
             stored: None,
@@ -170,12 +181,13 @@ impl Results {
 
     pub(crate) fn profile(&mut self) -> Result<Profile> {
         let mut profiler = Profiler::new(&self.threads.resources.consumer());
-        let of_batch =
-            |batch: Batch| BatchProfile::of(&batch.documents, batch.documents.written_bytes());
-        self.for_each(of_batch, |batch| {
-            profiler.add(batch);
-            Ok(())
-        })?;
+        self.for_each(
+            |batch| profile_of(&batch),
+            |batch| {
+                profiler.add(batch);
+                Ok(())
+            },
+        )?;
         Ok(profiler.finish())
     }
 
@@ -277,16 +289,8 @@ impl Results {
     }
 }
 
-/// As [`Results::write`], to something that may wait for ever, such as a pipe. It is written on a thread of its
-/// own, which a timeout or a cancellation leaves behind.
-pub fn write_relayed(
-    results: Results,
-    format: Format,
-    out: impl Write + Send + 'static,
-) -> Result<()> {
-    let relay = Relay::open(|| Ok(out), &results.check());
-    let relay = relay.map_err(|cause| results.output_error(cause))?;
-    results.write(format, BufWriter::new(relay))
+fn profile_of(batch: &Batch) -> BatchProfile {
+    BatchProfile::of(&batch.documents, batch.documents.written_bytes())
 }
 
 /// Writers fail when their query is stopped, and it is that which is reported.

@@ -1,10 +1,12 @@
-//! A server holds memory outside its queries too, in cursors and replies, and counts that against their limit.
+//! A server holds memory outside its queries too, in cursors and replies, and counts that against their limit. So does a
+//! script, in its variables.
 
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use aggrow_column::Reservation;
+use aggrow_column::{MemoryConsumer, Reservation};
 use aggrow_exec::Resources;
 
 use crate::Engine;
@@ -21,6 +23,23 @@ impl SharedLimit {
         SharedLimit {
             resources: Resources::new(engine.allowance.clone()),
         }
+    }
+
+    /// Gives all runs of an engine one memory limit and one timeout between them, which starts now.
+    pub fn attach(engine: &mut Engine) -> SharedLimit {
+        engine.allowance.shared = Some(Arc::default());
+        engine.allowance.start = Some(Instant::now());
+        SharedLimit::of(engine)
+    }
+
+    /// The engine's timeout.
+    pub fn timeout(engine: &mut Engine) -> &mut Option<Duration> {
+        &mut engine.allowance.time
+    }
+
+    /// The memory that is limited.
+    pub fn memory(&self) -> MemoryConsumer {
+        self.resources.consumer()
     }
 
     /// The limit.

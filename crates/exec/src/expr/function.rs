@@ -263,12 +263,17 @@ impl BoundFunction {
         let mut arena = Arena::new();
         let mut bytes = 0;
         let mut unchecked = 0;
+        let resources = environment.guard.resources;
+        let javascript = resources.and_then(|resources| resources.javascript.as_deref());
         for row in 0..len {
             arena.reset();
             let values = arena
                 .alloc_slice_fill_iter(arguments.iter().map(|column| column.value(row, &arena)));
-            let result =
-                (self.function.evaluate)(&self.context(&arena, environment.collation), values)?;
+            let context = Context {
+                javascript,
+                ..self.context(&arena, environment.collation)
+            };
+            let result = (self.function.evaluate)(&context, values)?;
             let size = payload_size(result);
             bytes += size;
             unchecked += size.max(LEAST_RESULT_BYTES);

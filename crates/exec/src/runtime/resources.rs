@@ -1,13 +1,14 @@
-//! What one run of a query may use: memory, temporary files and time.
+//! What one run of a query may use: memory, temporary files, time and a JavaScript engine.
 
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use aggrow_column::{MemoryConsumer, MemoryPool, Usage};
+use aggrow_functions::javascript::JavaScript;
 use aggrow_value::{Result, bail, codes, ensure};
 
 codes! { TIMED_OUT = 50, CANCELLED = 11601 }
@@ -22,7 +23,11 @@ pub struct Allowance {
     pub start: Option<Instant>,
     /// The memory in use by all runs that have the limit between them. Without it, each run has the limit to itself.
     pub shared: Option<Arc<Usage>>,
+    pub javascript: Option<NewJavaScript>,
 }
+
+/// Makes the JavaScript engine of a run, which keeps to that run's limits.
+pub type NewJavaScript = fn(Weak<Resources>) -> Box<dyn JavaScript>;
 
 #[derive(Debug)]
 pub struct Resources {
@@ -31,16 +36,18 @@ pub struct Resources {
     time_limit: Option<Duration>,
     start: Instant,
     is_cancelled: AtomicBool,
+    pub(crate) javascript: Option<Box<dyn JavaScript>>,
 }
 
 impl Resources {
     pub fn new(allowance: Allowance) -> Arc<Resources> {
-        Arc::new(Resources {
+        Arc::new_cyclic(|resources| Resources {
             memory: Arc::new(MemoryPool::new(allowance.memory, allowance.shared)),
             temp_dir: allowance.temp_dir,
             time_limit: allowance.time,
             start: allowance.start.unwrap_or_else(Instant::now),
             is_cancelled: AtomicBool::new(false),
+            javascript: allowance.javascript.map(|new| new(resources.clone())),
         })
     }
 

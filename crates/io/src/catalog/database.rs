@@ -22,7 +22,7 @@ const INTERNAL: [&str; 3] = ["admin", "config", "local"];
 #[derive(Clone, Debug)]
 pub struct Database {
     path: PathBuf,
-    is_archive: bool,
+    pub is_archive: bool,
     has_oplog: bool,
     members: Vec<Member>,
 }
@@ -162,6 +162,13 @@ impl Database {
         self.members.retain(|member| is_kept(&member.database));
     }
 
+    pub fn names(&self) -> BTreeSet<&str> {
+        self.members
+            .iter()
+            .map(|member| &*member.database)
+            .collect()
+    }
+
     pub fn has_name(&self, name: &str) -> bool {
         self.members
             .first()
@@ -170,7 +177,7 @@ impl Database {
 
     /// Keeps one database: the one asked for, or the only one, or the only one with that collection.
     pub fn choose(&mut self, asked: Option<&str>, collection: Option<&str>) -> Result<()> {
-        let all: BTreeSet<&str> = self.members.iter().map(|own| &*own.database).collect();
+        let all = self.names();
         let is_public = |name: &&str| !INTERNAL.contains(name);
         let has_collection = |name: &&str| {
             self.members

@@ -78,6 +78,21 @@ impl Located {
         Located::new(vec![input], self.metadata)
     }
 
+    pub(super) fn with_metadata(self, metadata: &Constant) -> Located {
+        Located {
+            metadata: Some(Metadata::Known(metadata.clone())),
+            ..self
+        }
+    }
+
+    /// The size of its files.
+    pub fn bytes(&self) -> u64 {
+        match &self.provided {
+            Some((_, Provided::Spooled(_, len))) => *len,
+            _ => self.inputs.iter().map(Input::len).sum(),
+        }
+    }
+
     /// The `options` and `indexes` that mongodump noted.
     pub fn metadata(&self) -> Result<Option<Constant>> {
         self.metadata.as_ref().map_or(Ok(None), Metadata::read)

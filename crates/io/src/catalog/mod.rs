@@ -5,6 +5,7 @@
 //!                                                -> members -> database ----------------------------^
 //! ```
 
+mod changes;
 mod copies;
 mod database;
 mod destination;
@@ -27,6 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use aggrow_value::{Code, Error, Result, bail, codes, ensure, error, suggestion};
+pub use changes::Change;
 use database::Database;
 pub use database::Listed;
 use destination::Destination;
@@ -59,6 +61,12 @@ pub struct Catalog {
     /// Where `$out` and `$merge` write.
     pub output_folder: Option<PathBuf>,
     pub options: ReadOptions,
+    /// What a script has made of its collections.
+    pub changes: BTreeMap<String, Change>,
+    /// Whether a collection that it lacks is empty, as in MongoDB, and never an error.
+    pub absent_is_empty: bool,
+    /// The database that a script's `$out` or `$merge` stores in.
+    target: Option<Box<Catalog>>,
 }
 
 impl Catalog {
@@ -135,7 +143,9 @@ impl Catalog {
     /// so that a call pasted from mongosh runs on whatever file is at hand.
     pub fn start(&self, name: Option<&str>) -> Result<Located> {
         let is_given = |name: &str| {
-            self.named.contains_key(name) || self.provided.contains_key(&Some(name.to_owned()))
+            self.named.contains_key(name)
+                || self.provided.contains_key(&Some(name.to_owned()))
+                || self.changes.contains_key(name)
         };
         match (name, &self.database) {
             (Some(name), _) if is_given(name) => self.named(name),
@@ -168,7 +178,7 @@ impl Catalog {
         }
     }
 
-    fn has_inputs(&self) -> bool {
+    pub fn has_inputs(&self) -> bool {
         let belong_to_dump = self.is_dump_input && self.inputs.has_only_notes();
         !self.inputs.is_empty() && !belong_to_dump
     }
@@ -177,12 +187,13 @@ impl Catalog {
     pub fn named(&self, name: &str) -> Result<Located> {
         match self.find(name)? {
             Some(located) => Ok(located),
+            None if self.absent_is_empty => Ok(Located::default()),
             None if self.database.is_some() => Ok(Located::absent(self.lacks(name))),
             None => Err(self.lacks(name)),
         }
     }
 
-    fn find(&self, name: &str) -> Result<Option<Located>> {
+    fn find_unchanged(&self, name: &str) -> Result<Option<Located>> {
         if let Some(provided) = self.provided.get(&Some(name.to_owned())) {
             let name = format!("the collection {name:?}");
             return Ok(Some(Located::provided(name, provided)));
@@ -249,7 +260,10 @@ impl Catalog {
     fn known_names(&self) -> BTreeSet<&str> {
         let given = self.named.keys().chain(self.provided.keys().flatten());
         let members = self.database.iter().flat_map(Database::collections);
-        given.map(String::as_str).chain(members).collect()
+        let changed = self.changes.keys();
+        let all = given.chain(changed).map(String::as_str).chain(members);
+        all.filter(|name| !matches!(self.changes.get(*name), Some(Change::Dropped)))
+            .collect()
     }
 
     /// Those that were given a name, and those of the database.
@@ -303,6 +317,11 @@ impl Catalog {
     /// What `$merge` finds in its collection: the file that it wrote before, or else the collection of that name, or else
     /// nothing.
     pub fn stored(&self, database: Option<&str>, collection: &str) -> Result<Located> {
+        if let Some(target) = &self.target
+            && (self.output_folder.is_none() || target.changes.contains_key(collection))
+        {
+            return Ok(target.find(collection)?.unwrap_or_default());
+        }
         let Destination { file: path, rivals } = self.destination(database, collection)?;
         if let Some(rival) = rivals.iter().find(|rival| !self.is_input(rival)) {
             bail!(
@@ -314,10 +333,9 @@ impl Catalog {
         }
         let is_own = database
             .is_none_or(|name| self.database.as_ref().is_some_and(|own| own.has_name(name)));
-        let original = if is_own {
-            self.find(collection)?.unwrap_or_default()
-        } else {
-            Located::default()
+        let original = match self.target.as_deref().or(is_own.then_some(self)) {
+            Some(holder) => holder.find(collection)?.unwrap_or_default(),
+            None => Located::default(),
         };
         let tree = Tree::of(&path)?;
         Ok(if tree.find(&path).is_ok() {

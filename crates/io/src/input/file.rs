@@ -76,9 +76,9 @@ enum Store {
 }
 
 impl Blob {
-    pub fn new(file: File, len: u64, reading: Arc<Reading>) -> Blob {
+    pub fn new(file: impl Into<Arc<File>>, len: u64, reading: Arc<Reading>) -> Blob {
         Blob {
-            content: Store::File(Arc::new(file)),
+            content: Store::File(file.into()),
             len,
             reading,
         }

@@ -6,8 +6,10 @@
 mod bson_size;
 mod columnar;
 mod csv;
+mod fit;
 mod flat;
 mod held;
+mod markdown;
 mod parts;
 mod plain;
 mod relay;
@@ -33,6 +35,7 @@ pub use relay::Relay;
 pub use replace::{Compressor, Replacement, has_objects, make_folders, remove_object};
 pub use report::report;
 pub use spool::Spool;
+pub use terminal::coloured;
 
 use crate::Reading;
 use crate::profile::{BatchProfile, Profile};
@@ -44,9 +47,11 @@ pub type Check = Arc<dyn Fn() -> io::Result<()> + Send + Sync>;
 pub enum Format {
     /// One document on each line.
     Json(JsonMode),
+    JsonArray,
     Shell,
     Bson,
     Table,
+    Markdown,
     /// With its delimiter.
     Csv(u8),
     Parquet,
@@ -62,6 +67,23 @@ pub struct Style {
     pub keeps_formulas: bool,
     /// Whether the output is to be read again, so that what JSON loses is worth a warning.
     pub is_stored: bool,
+    /// How many characters a line of a table may have.
+    pub width: Option<usize>,
+    /// Whether each document only holds a value as [`VALUE_FIELD`]. Formats that can write any value write that alone.
+    pub is_wrapped: bool,
+}
+
+/// The field that holds a result which is no document.
+pub const VALUE_FIELD: &str = "value";
+
+impl Style {
+    fn content(self, document: Value<'_>) -> Value<'_> {
+        if self.is_wrapped {
+            document.get(VALUE_FIELD)
+        } else {
+            document
+        }
+    }
 }
 
 /// What a batch of documents comes to. Those of successive batches can be joined, so threads encode in parallel.
@@ -117,19 +139,23 @@ impl Encoder {
     }
 
     fn needs_schema(&self) -> bool {
-        !matches!(self.format, Format::Json(_) | Format::Shell | Format::Bson)
+        !matches!(
+            self.format,
+            Format::Json(_) | Format::JsonArray | Format::Shell | Format::Bson
+        )
     }
 
     pub fn encode(&self, documents: &Column) -> Encoded {
         match self.format {
             _ if documents.is_empty() => Encoded::default(),
             Format::Json(mode) => self.json(documents, mode),
+            Format::JsonArray => self.json(documents, JsonMode::Relaxed),
             Format::Shell => self.shell(documents),
             Format::Bson => Encoded {
                 bytes: bson(documents),
                 ..Encoded::default()
             },
-            Format::Table | Format::Csv(_) | Format::Parquet | Format::Arrow => {
+            Format::Table | Format::Markdown | Format::Csv(_) | Format::Parquet | Format::Arrow => {
                 self.for_spool(documents)
             }
         }
@@ -138,9 +164,14 @@ impl Encoder {
     fn json(&self, documents: &Column, mode: JsonMode) -> Encoded {
         let mut lines = Vec::new();
         let mut loss = None;
+        let (before, after) = match self.format {
+            Format::JsonArray => (",\n", ""),
+            _ => ("", "\n"),
+        };
         let rest = write_while_short(documents, |document| {
-            text::write_json(&mut lines, document, mode).expect(INFALLIBLE);
-            lines.push(b'\n');
+            lines.extend_from_slice(before.as_bytes());
+            text::write_json(&mut lines, self.style.content(document), mode).expect(INFALLIBLE);
+            lines.extend_from_slice(after.as_bytes());
             if self.style.is_stored && loss.is_none() {
                 let fields = document.as_object().unwrap_or_default();
                 loss = fields.iter().find_map(|&(_, value)| json_loss(value, mode));
@@ -160,12 +191,12 @@ impl Encoder {
     fn shell(&self, documents: &Column) -> Encoded {
         let mut lines = String::new();
         let rest = write_while_short(documents, |document| {
-            text::write_shell(&mut lines, document).expect(INFALLIBLE);
+            text::write_shell(&mut lines, self.style.content(document)).expect(INFALLIBLE);
             lines.push('\n');
             lines.len()
         });
         Encoded {
-            bytes: terminal::coloured(lines, self.style).into_bytes(),
+            bytes: coloured(lines, self.style.has_colour).into_bytes(),
             rest,
             waiting: None,
         }
@@ -237,6 +268,8 @@ pub struct Writer {
     spool: Option<Spool>,
     pool: Arc<ThreadPool>,
     check: Check,
+    /// Whether the bracket that opens a JSON array has been written.
+    is_open: bool,
 }
 
 impl Writer {
@@ -252,6 +285,7 @@ impl Writer {
             encoder,
             pool,
             check,
+            is_open: false,
         }
     }
 
@@ -259,6 +293,13 @@ impl Writer {
         if let Some(spool) = &mut self.spool {
             (self.check)()?;
             return spool.push(encoded);
+        }
+        if self.encoder.format == Format::JsonArray
+            && !self.is_open
+            && let Some(comma) = encoded.bytes.first_mut()
+        {
+            *comma = b'[';
+            self.is_open = true;
         }
         out.write_all(&encoded.bytes)?;
         while let Some(rest) = encoded.rest {
@@ -271,6 +312,9 @@ impl Writer {
     }
 
     pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
+        if self.encoder.format == Format::JsonArray {
+            return out.write_all(if self.is_open { b"\n]\n" } else { b"[]\n" });
+        }
         let Some((profile, spooled)) = self.spool.map(|spool| spool.finish(&self.pool, self.check))
         else {
             return Ok(());
@@ -279,6 +323,7 @@ impl Writer {
             Format::Parquet => columnar::parquet(profile, &spooled, out),
             Format::Arrow => columnar::arrow(profile, &spooled, out),
             Format::Csv(delimiter) => csv::write(&profile, &spooled, delimiter, &self.encoder, out),
+            Format::Markdown => markdown::write(&profile, &spooled, out),
             _ => table::write(&profile, &spooled, self.encoder.style, out),
         }
     }

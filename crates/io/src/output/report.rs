@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 
 use aggrow_column::{Builder, Column};
 use aggrow_value::text::needs_escape;
-use aggrow_value::{Type, Value};
+use aggrow_value::{Arena, Type, Value};
 
-use crate::profile::{FieldProfile, Profile};
+use crate::profile::{FieldProfile, Profile, Sample, Samples};
 
 /// Where names are data, only those that one in so many objects has are listed. The others are summed up as `*`.
 const RARITY: u64 = 100;
 
-/// `{path, types: {name: count}, null, missing}`, and a `note` where a name is not what it looks like.
-pub fn report(documents: Profile) -> Column {
+/// `{path, types: {name: count}, null, missing, min, max, examples}`, and a `note` where a name is not what it looks like.
+pub fn report(documents: Profile, samples: &Samples) -> Column {
     let mut rows = Builder::default();
-    list_inside(documents, "", &mut rows);
+    list_inside(documents, Some(samples.root()), "", &mut rows);
     rows.finish()
 }
 
@@ -45,7 +45,14 @@ fn note(name: &str) -> Option<String> {
     (!oddities.is_empty()).then(|| format!("the name has {}", oddities.join(", ")))
 }
 
-fn list(values: Profile, path: &str, missing: u64, note: Option<String>, rows: &mut Builder) {
+fn list(
+    values: Profile,
+    sample: Option<&Sample>,
+    path: &str,
+    missing: u64,
+    note: Option<String>,
+    rows: &mut Builder,
+) {
     let count = |count: u64| Value::integer(count as i64);
     let mut kinds: Vec<Type> = Type::ALL
         .iter()
@@ -65,15 +72,29 @@ fn list(values: Profile, path: &str, missing: u64, note: Option<String>, rows: &
         ("null", count(values.count(Type::Null))),
         ("missing", count(missing)),
     ];
-    rows.push(Value::Object(
-        &row.into_iter()
-            .chain(note.as_deref().map(|note| ("note", Value::String(note))))
-            .collect::<Vec<_>>(),
-    ));
-    list_inside(values, path, rows);
+    let arena = Arena::new();
+    let count_of_rank = |rank| {
+        let kinds = Type::ALL.iter().filter(|kind| kind.rank() == rank);
+        kinds.map(|&kind| values.count(kind)).sum()
+    };
+    let range = sample.and_then(|sample| sample.range(count_of_rank, &arena));
+    let optional = [
+        ("min", range.map(|[least, _]| least)),
+        ("max", range.map(|[_, greatest]| greatest)),
+        (
+            "examples",
+            sample.and_then(|sample| sample.examples(&arena)),
+        ),
+        ("note", note.as_deref().map(Value::String)),
+    ];
+    let present = optional
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)));
+    rows.push(Value::object(&arena, row.into_iter().chain(present)));
+    list_inside(values, sample, path, rows);
 }
 
-fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
+fn list_inside(mut values: Profile, sample: Option<&Sample>, path: &str, rows: &mut Builder) {
     let count = values.count(Type::Object);
     let prefix = if path.is_empty() {
         String::new()
@@ -95,6 +116,7 @@ fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
             } else {
                 list(
                     values,
+                    sample.and_then(|sample| sample.field(&name)),
                     &format!("{prefix}{name}"),
                     count - present,
                     note(&name),
@@ -106,6 +128,7 @@ fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
             let note = Some("many rare names".to_owned());
             list(
                 Profile::merged(others),
+                None,
                 &format!("{prefix}*"),
                 0,
                 note,
@@ -114,6 +137,13 @@ fn list_inside(mut values: Profile, path: &str, rows: &mut Builder) {
         }
     }
     if let Some(items) = values.items.filter(|items| items.total() > 0) {
-        list(*items, &format!("{path}[]"), 0, None, rows);
+        list(
+            *items,
+            sample.and_then(Sample::items),
+            &format!("{path}[]"),
+            0,
+            None,
+            rows,
+        );
     }
 }

@@ -33,14 +33,14 @@ pub fn json(lines: Vec<u8>, style: Style) -> Vec<u8> {
             character != '\n' && needs_escape(character)
         })
         .into_owned(),
-        style,
+        style.has_colour,
     )
     .into_bytes()
 }
 
 /// JSON or the syntax of mongosh, with strings in green and other plain values in yellow.
-pub fn coloured(text: String, style: Style) -> String {
-    if !style.has_colour {
+pub fn coloured(text: String, has_colour: bool) -> String {
+    if !has_colour {
         return text;
     }
     let mut out = String::with_capacity(2 * text.len());

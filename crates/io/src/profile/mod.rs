@@ -6,6 +6,7 @@ mod columns;
 mod profiler;
 mod rarity;
 mod room;
+mod samples;
 
 use aggrow_value::bson::{self, Element, Elements};
 use aggrow_value::{Decimal, Name, Type};
@@ -14,6 +15,7 @@ use hashbrown::HashMap;
 pub use profiler::{BatchProfile, Profiler};
 pub use rarity::Rarity;
 use room::{Location, Room};
+pub use samples::{Sample, Samples};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The most names and field orders that are told apart for one path. More than that are data, such as ids.

@@ -8,6 +8,7 @@ use aggrow_value::{
 
 use super::Parser;
 use super::forms::optional;
+use super::javascript::KeyAccess;
 use crate::{BucketAuto, Call, Expr, Group, GroupKey, Stage};
 
 codes! {
@@ -15,7 +16,7 @@ codes! {
     DEFAULT_NOT_CONSTANT = 40195, OUTPUT_NOT_OBJECT = 40196, LACKS_ARGUMENT = 40198, DEFAULT_INSIDE = 40199,
     BOUNDARIES_NOT_ARRAY = 40200, KEY_NOT_EXPRESSION = 40202, AUTO_KEY_NOT_EXPRESSION = 40239, COUNT_NOT_NUMBER = 40241,
     COUNT_NOT_INT = 40242, COUNT_NOT_POSITIVE = 40243, AUTO_OUTPUT_NOT_OBJECT = 40244, AUTO_LACKS_ARGUMENT = 40246,
-    GRANULARITY_NOT_STRING = 40261, N_READS_KEY = 4544714,
+    GRANULARITY_NOT_STRING = 40261, pub(super) N_READS_KEY = 4544714,
 }
 
 const BUCKET_ARGUMENTS: Named = Named {
@@ -121,16 +122,16 @@ impl Parser<'_> {
         });
         let group = self.grouping(&[&[("_id", Value::Null)], output].concat())?;
         let by = SortBy(vec![SortKey::field(Path::split("_id"), false)]);
-        Ok(vec![
-            Stage::Group(Group {
-                key: GroupKey {
-                    parts: vec![bucket],
-                    names: None,
-                },
-                ..group
-            }),
-            self.sorting(by, name),
-        ])
+        let mut stages = vec![Stage::Group(Group {
+            key: GroupKey {
+                parts: vec![bucket],
+                names: None,
+            },
+            ..group
+        })];
+        stages.extend(self.custom_accumulators(output, KeyAccess::Allowed)?);
+        stages.push(self.sorting(by, name));
+        Ok(stages)
     }
 
     fn boundaries(&mut self, written: Value<'_>) -> Result<Constant> {
@@ -224,12 +225,14 @@ impl Parser<'_> {
         let key = self.expression(key)?;
         let count = count as usize;
         let span = self.span(name);
-        Ok(vec![Stage::BucketAuto(BucketAuto {
+        let mut stages = vec![Stage::BucketAuto(BucketAuto {
             key,
             count,
             granularity,
             accumulations,
             span,
-        })])
+        })];
+        stages.extend(self.custom_accumulators(output, KeyAccess::Refused)?);
+        Ok(stages)
     }
 }

@@ -1,7 +1,7 @@
 //! The forms in which a pipeline arrives: an array of stages, a call pasted from mongosh, or an `aggregate` or
 //! `find` command.
 
-use aggrow_value::text::Parser;
+use aggrow_value::text::{FromLocal, Parser};
 use aggrow_value::{
     Arena, Code, Error, Field, Result, Span, Type, Value, bail, bson, ensure, error, suggestion,
 };
@@ -33,6 +33,8 @@ pub struct Command<'a> {
     pub collation: Option<Value<'a>>,
     /// The `find` that the pipeline stands for, if it does.
     pub find: Option<Find<'a>>,
+    /// Whether the pipeline stands for a `find`, a `count` or a `distinct`, in which alone MongoDB takes `$where`.
+    pub is_query: bool,
 }
 
 /// What a command runs on.
@@ -46,8 +48,12 @@ pub enum Target {
 }
 
 impl<'a> Command<'a> {
-    pub fn from_text(source: &'a str, arena: &'a Arena) -> Result<Command<'a>> {
-        let mut parser = Parser::new(source, arena);
+    pub fn from_text(
+        source: &'a str,
+        arena: &'a Arena,
+        from_local: FromLocal<'a>,
+    ) -> Result<Command<'a>> {
+        let mut parser = Parser::for_pipeline(source, arena, from_local);
         let command = match parser.peek() {
             Some('[' | '{') => Command::from_value(source, parser.value()?, arena)?,
             _ => Command::from_call(source, &mut parser)?,
@@ -70,6 +76,7 @@ impl<'a> Command<'a> {
             variables: &[],
             collation: None,
             find: None,
+            is_query: false,
         }
     }
 

@@ -39,6 +39,9 @@ pub(super) const FORMS: &[(&str, Form)] = &[
     ("$filter", filter),
     ("$reduce", reduce),
     ("$expr", |parser, _, operand| parser.expression(operand)),
+    ("$function", |parser, name, arguments| {
+        parser.function(name, arguments)
+    }),
     ("$meta", |parser, _, kind| parser.meta(kind)),
     ("$getField", |parser, name, arguments| {
         parser.get_field(name, arguments)

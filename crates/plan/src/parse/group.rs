@@ -6,6 +6,7 @@ use aggrow_functions::accumulators::{self, Accumulator, Method, Pick, PickOrder}
 use aggrow_functions::{Named, Parameter, SortBy, SortKey};
 use aggrow_value::{Code, Constant, Field, Name, Path, Result, Value, bail, codes, ensure};
 
+use super::javascript::KeyAccess;
 use super::{Category, Parser};
 use crate::{Accumulation, Action, Expr, Group, GroupKey, Mode, Projection, Stage};
 
@@ -45,7 +46,9 @@ impl Parser<'_> {
                 specification.type_name()
             );
         };
-        Ok(vec![Stage::Group(self.grouping(fields)?)])
+        let mut stages = vec![Stage::Group(self.grouping(fields)?)];
+        stages.extend(self.custom_accumulators(fields, KeyAccess::Allowed)?);
+        Ok(stages)
     }
 
     pub(super) fn grouping(&mut self, fields: &[Field<'_>]) -> Result<Group> {
@@ -139,6 +142,9 @@ impl Parser<'_> {
                 ARRAY_ARGUMENT,
                 "as an accumulator, {operator} takes one argument, not an array"
             );
+            if operator == "$accumulator" {
+                return parser.collected_arguments(name, operator, arguments);
+            }
             let accumulator = accumulators::find(operator)
                 .ok_or_else(|| Category::Accumulator.unknown(operator, UNKNOWN_ACCUMULATOR))?;
             parser.accumulator_call(name, accumulator, operator, arguments)

@@ -60,7 +60,6 @@ const LEFT_OUT: &[(&str, &str)] = &[
         "$encStrContains $encStrEndsWith $encStrNormalizedEq $encStrStartsWith",
         "it does not read encrypted fields",
     ),
-    ("$accumulator $function $where", "it runs no JavaScript"),
     (
         "$geoIntersects $geoNear $geoWithin $near $nearSphere",
         "it has no geospatial operators",
@@ -139,6 +138,7 @@ pub fn supported(category: Category) -> Vec<&'static str> {
         Category::Accumulator => accumulators::ACCUMULATORS
             .iter()
             .map(|accumulator| accumulator.name)
+            .chain(["$accumulator"])
             .collect(),
         Category::Window => window_function::names().collect(),
         Category::Query => query::names().collect(),

@@ -8,6 +8,7 @@ mod find;
 mod forms;
 mod group;
 mod irregular;
+mod javascript;
 mod join;
 mod json_schema;
 mod known;
@@ -50,6 +51,8 @@ pub struct Settings<'a> {
     pub catalog: &'a dyn Catalog,
     /// Paths and weights that replace the text index of the command's collection.
     pub text_index: &'a [(String, u32)],
+    /// Why no JavaScript may run, if none may.
+    pub javascript_refusal: Option<&'a str>,
 }
 
 /// The plan, and the collation that it runs under: the command's, or else its collection's.
@@ -64,6 +67,7 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
     };
     let mut parser = Parser::new(command.source, settings, collation);
     parser.is_named = matches!(command.target, Target::Collection(_));
+    parser.allows_where = !settings.strict || command.is_query;
     ensure!(
         !settings.strict || depth(command.pipeline) <= STRICT_DEPTH,
         Code::OVERFLOW,
@@ -119,6 +123,7 @@ struct Parser<'a> {
     visible: Vec<Variable>,
     /// Whether the query that is being read may hold a `$text`.
     allows_text: bool,
+    allows_where: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -132,6 +137,7 @@ impl<'a> Parser<'a> {
             place: Place::default(),
             visible: Vec::new(),
             allows_text: false,
+            allows_where: true,
         }
     }
 

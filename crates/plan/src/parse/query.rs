@@ -29,6 +29,7 @@ const TOP_LEVEL: &[&str] = &[
     "$jsonSchema",
     "$sampleRate",
     "$text",
+    "$where",
 ];
 
 /// The operators that apply to a field.
@@ -59,8 +60,14 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
     TOP_LEVEL.iter().chain(ON_FIELD).copied()
 }
 
-/// Parses the operand of an `$expr`, or refuses it.
-type ExprParser<E> = fn(&mut Parser<'_>, Value<'_>) -> Result<E>;
+/// Parses an operator of a query that is an expression, or refuses it.
+type ExprParser<E> = fn(&mut Parser<'_>, Operand<'_>) -> Result<E>;
+
+enum Operand<'v> {
+    Expression(Value<'v>),
+    /// The name and the code of a `$where`.
+    Where(Field<'v>),
+}
 
 /// The operators of an object such as `{$gt: 1}`; `None` for a value to compare with, which a DBRef is too.
 fn operators<'v>(value: Value<'v>) -> Option<&'v [Field<'v>]> {
@@ -79,8 +86,11 @@ fn unknown(name: &str, place: &str) -> Error {
 
 impl Parser<'_> {
     pub(super) fn predicate(&mut self, fields: &[Field<'_>]) -> Result<Predicate> {
-        self.query(fields, |parser, value| {
-            let mut expr = parser.expression(value)?;
+        self.query(fields, |parser, operand| {
+            let mut expr = match operand {
+                Operand::Expression(value) => parser.expression(value)?,
+                Operand::Where((name, code)) => parser.where_clause(name, code)?,
+            };
             if !parser.collation.is_simple() {
                 ignore_collation_in_lists(&mut expr);
             }
@@ -88,7 +98,7 @@ impl Parser<'_> {
         })
     }
 
-    /// A query on its own, outside any pipeline. Its `$expr` and `$sampleRate` are not read.
+    /// A query on its own, outside any pipeline. Its `$expr`, `$sampleRate` and `$where` are not read.
     pub(super) fn query_without_expressions(
         fields: &[Field<'_>],
         collation: &Collation,
@@ -104,6 +114,7 @@ impl Parser<'_> {
             evaluate: &|_, _| unreachable!("no expression is read"),
             catalog: &NoCollections,
             text_index: &[],
+            javascript_refusal: None,
         };
         let mut parser = Parser::new("", settings, collation.clone());
         parser.query(fields, |_, _| Ok(()))
@@ -126,7 +137,8 @@ impl Parser<'_> {
             "$and" => Query::all(self.subqueries(name, value, expr)?),
             "$or" => Query::Or(self.subqueries(name, value, expr)?),
             "$nor" => Query::Or(self.subqueries(name, value, expr)?).negated(),
-            "$expr" => Query::Expr(expr(self, value)?),
+            "$expr" => Query::Expr(expr(self, Operand::Expression(value))?),
+            "$where" => Query::Expr(expr(self, Operand::Where((name, value)))?),
             "$jsonSchema" => Query::Field(Path::default(), self.json_schema(value)?),
             "$sampleRate" => {
                 let rate = value.as_f64().filter(|rate| (0.0..=1.0).contains(rate));
@@ -139,14 +151,14 @@ impl Parser<'_> {
                 ];
                 Query::Expr(expr(
                     self,
-                    Value::Object(&[("$lt", Value::Array(&operands))]),
+                    Operand::Expression(Value::Object(&[("$lt", Value::Array(&operands))])),
                 )?)
             }
             "$text" if self.allows_text => {
                 self.place.has_score = true;
                 Query::Expr(expr(
                     self,
-                    Value::Object(&[("$meta", Value::String("textScore"))]),
+                    Operand::Expression(Value::Object(&[("$meta", Value::String("textScore"))])),
                 )?)
             }
             "$text" => bail!(BAD, "$text cannot stand here"),
@@ -322,7 +334,7 @@ impl Parser<'_> {
         let query: PlainQuery = self.query(fields, |_, _| {
             bail!(
                 BAD,
-                "$expr, $sampleRate and $text cannot stand inside $elemMatch"
+                "$expr, $sampleRate, $text and $where cannot stand inside $elemMatch"
             )
         })?;
         Ok(Test::ItemFields(Box::new(query)))

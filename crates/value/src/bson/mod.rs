@@ -6,8 +6,8 @@ mod size;
 mod write;
 
 pub use read::{
-    Element, Elements, check, check_depth, decode, decode_document, overrun, payload_length,
-    split_typed, text, utf8,
+    Element, Elements, check, check_depth, decode, decode_document, documents, overrun,
+    payload_length, split_typed, text, utf8,
 };
 pub use size::{document_size, payload_size};
 pub use write::{

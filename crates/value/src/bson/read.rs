@@ -265,3 +265,11 @@ pub fn split_typed(bytes: &[u8]) -> Option<(Type, &[u8])> {
     let element = Elements::of(&document).ok()?.next()?.ok()?;
     (element.payload.len() == payload.len()).then_some((element.kind, payload))
 }
+
+/// The documents that lie one after another in bytes that aggrow wrote.
+pub fn documents(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let len = u32::from_le_bytes(*bytes.first_chunk()?);
+        bytes.split_off(..len as usize)
+    })
+}

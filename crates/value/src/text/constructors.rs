@@ -169,10 +169,7 @@ pub(super) fn construct<'a>(
                 .iter()
                 .flat_map(|(names, _)| names.iter().copied()),
         );
-        bail!(
-            Code::FAILED_TO_PARSE,
-            "{name}() is not a BSON type, and aggrow runs no JavaScript{hint}"
-        );
+        bail!(Code::FAILED_TO_PARSE, "{name}() is not a BSON type{hint}");
     };
     constructor(arguments, arena).ok_or_else(|| {
         error!(

@@ -7,7 +7,7 @@ mod parser;
 mod shell;
 
 pub use json::{JsonMode, write_json};
-pub use parser::{Parser, parse, parse_plain_json};
+pub use parser::{FromLocal, Parser, parse, parse_plain_json};
 pub use shell::{needs_escape, write_shell};
 
 /// Shows bytes as lowercase hexadecimal digits.

@@ -1,16 +1,15 @@
 //! Reading JSON, Extended JSON and the literals of mongosh, which are a superset of both.
 
+use std::collections::HashMap;
+
 use super::{constructors, extended, unicode_escape};
 use crate::{
-    Arena, ArenaString, ArenaVec, Code, Error, Field, MAX_DEPTH, Result, Span, Value, error,
+    Arena, ArenaString, ArenaVec, Code, Error, Field, MAX_DEPTH, Result, Span, Value, clock, error,
 };
 
 /// Reads text that holds one value.
 pub fn parse<'a>(source: &'a str, arena: &'a Arena) -> Result<Value<'a>> {
-    let mut parser = Parser::new(source, arena);
-    let value = parser.value()?;
-    parser.finish()?;
-    Ok(value)
+    Parser::new(source, arena).only_value()
 }
 
 /// Reads strict JSON, with no type wrappers. `None` if the text is anything else.
@@ -33,10 +32,18 @@ pub struct Parser<'a> {
     depth: usize,
     arena: &'a Arena,
     dialect: Dialect,
+    from_local: FromLocal<'a>,
 }
+
+/// Turns a local time into a moment, as [`clock::from_local`] does.
+pub type FromLocal<'a> = &'a dyn Fn(i64) -> Result<i64>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
+    /// Any value, as it is written.
+    Value,
+    /// What mongosh would make of the text: a repeated key keeps its last value, `undefined` is null, and a `new Date`
+    /// without a zone is local. What means something else again in JavaScript is an error.
     Pipeline,
     /// Stored documents, in which `{$regex, $options}` is a value, as legacy Extended JSON has it, and not a query.
     Data,
@@ -48,6 +55,18 @@ fn is_word_character(character: char) -> bool {
     character.is_alphanumeric() || matches!(character, '_' | '$')
 }
 
+/// A repeated name stays in its first place, with its last value.
+fn keep_last_values(fields: &mut ArenaVec<'_, Field<'_>>) {
+    let mut last_values: HashMap<_, _> = fields.iter().copied().collect();
+    fields.retain_mut(|(name, value)| last_values.remove(name).map(|last| *value = last).is_some());
+}
+
+/// Whether an ISO 8601 date has a time and no offset.
+fn is_local(date: &str) -> bool {
+    let time = date.split_once(['T', ' ']).map(|(_, time)| time);
+    time.is_some_and(|time| !time.contains(['Z', '+', '-']))
+}
+
 impl<'a> Parser<'a> {
     pub fn new(source: &'a str, arena: &'a Arena) -> Parser<'a> {
         Parser {
@@ -55,7 +74,21 @@ impl<'a> Parser<'a> {
             at: 0,
             depth: 0,
             arena,
+            dialect: Dialect::Value,
+            from_local: &clock::from_local,
+        }
+    }
+
+    /// A parser of what is written for mongosh.
+    pub fn for_pipeline(
+        source: &'a str,
+        arena: &'a Arena,
+        from_local: FromLocal<'a>,
+    ) -> Parser<'a> {
+        Parser {
             dialect: Dialect::Pipeline,
+            from_local,
+            ..Parser::new(source, arena)
         }
     }
 
@@ -136,6 +169,13 @@ impl<'a> Parser<'a> {
         } else {
             Err(self.unexpected("the end of the text"))
         }
+    }
+
+    /// Reads a value, and checks that nothing is left.
+    pub fn only_value(mut self) -> Result<Value<'a>> {
+        let value = self.value()?;
+        self.finish()?;
+        Ok(value)
     }
 
     /// Takes an identifier, which is empty if none comes next.
@@ -235,6 +275,9 @@ impl<'a> Parser<'a> {
             self.expect(':')?;
             fields.push((name, self.value()?));
             self.separator('}')?;
+        }
+        if self.dialect == Dialect::Pipeline && fields.len() > 1 {
+            keep_last_values(&mut fields);
         }
         Ok(fields.into_bump_slice())
     }
@@ -391,7 +434,7 @@ impl<'a> Parser<'a> {
             // Only a double is printed so.
             return Ok(Value::Double(-0.0));
         }
-        if self.dialect == Dialect::Data
+        if matches!(self.dialect, Dialect::Data | Dialect::Pipeline)
             && matches!(
                 text.trim_start_matches(['-', '+']).as_bytes(),
                 [b'0', b'0'..=b'9', ..]
@@ -419,25 +462,45 @@ impl<'a> Parser<'a> {
 
     fn keyword_or_call(&mut self) -> Result<Value<'a>> {
         let mut name = self.take_while(|c| is_word_character(c) || c == '.');
-        if name == "new" {
+        let is_new = name == "new";
+        if is_new {
             name = self.word();
         }
+        let is_pipeline = self.dialect == Dialect::Pipeline;
         let end = self.at;
         if self.peek() == Some('(') && name != "function" {
             let arguments = self.list('(', ')')?;
-            return constructors::construct(name, arguments, self.arena);
+            let value = constructors::construct(name, arguments, self.arena)?;
+            return match (value, arguments) {
+                _ if !is_pipeline || name != "Date" => Ok(value),
+                _ if !is_new => Err(error!(
+                    Code::FAILED_TO_PARSE,
+                    "Date() without new gives text in mongosh; write new Date() or ISODate()"
+                )),
+                (Value::Date(shown), [Value::String(text)]) if is_local(text) => {
+                    (self.from_local)(shown).map(Value::Date)
+                }
+                _ => Ok(value),
+            };
         }
         self.at = end;
         Ok(match name {
             "true" => Value::Bool(true),
             "false" => Value::Bool(false),
             "null" => Value::Null,
+            "True" if is_pipeline => Value::Bool(true),
+            "False" if is_pipeline => Value::Bool(false),
+            "None" | "undefined" if is_pipeline => Value::Null,
             "undefined" => Value::Undefined,
             "NaN" => Value::Double(f64::NAN),
             "Infinity" => Value::Double(f64::INFINITY),
             "MinKey" => Value::MinKey,
             "MaxKey" => Value::MaxKey,
-            "function" => return Err(Error::unsupported("JavaScript functions")),
+            "function" => {
+                return Err(Error::unsupported(
+                    "a function among values; give its code as a string",
+                ));
+            }
             _ => {
                 return Err(error!(
                     Code::FAILED_TO_PARSE,

@@ -22,12 +22,14 @@ fn stage(written: &str) -> Stage {
     let source = format!("[{written}]");
     let resources = Resources::new(Allowance::default());
     let settings = Settings {
+        javascript_refusal: None,
         strict: false,
         evaluate: &constant_evaluator(&resources),
         catalog: &NoMetadata,
         text_index: &[],
     };
-    let parsed = Command::from_text(&source, &arena).and_then(|command| parse(&command, settings));
+    let parsed = Command::from_text(&source, &arena, &aggrow_value::clock::from_local)
+        .and_then(|command| parse(&command, settings));
     let (mut plan, _) = parsed.unwrap_or_else(|error| panic!("{error} in {source}"));
     plan.stages.remove(0)
 }

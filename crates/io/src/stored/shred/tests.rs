@@ -337,7 +337,8 @@ fn assert_agree(documents: &[Vec<u8>], batches: &[Column], case: &str) {
     }
 
     // The report has every count, and the fields in the order in which they first appear.
-    let [by_rows, by_columns] = [by_rows, by_columns].map(crate::output::report);
+    let [by_rows, by_columns] =
+        [by_rows, by_columns].map(|profile| crate::output::report(profile, &Default::default()));
     assert_eq!(to_bson(&by_columns), to_bson(&by_rows), "{case}");
 }
 

@@ -44,6 +44,7 @@ impl<'a> Find<'a> {
         let target = Target::Collection(collection.to_owned());
         let mut command = Command::new(source, target, Value::Missing);
         command.find = Some(self);
+        command.is_query = true;
         for &(name, value) in &self.fields[1..] {
             if REFUSED_OPTIONS.contains(&name) {
                 if value.is_truthy() && value != Value::Object(&[]) {

@@ -1,0 +1,89 @@
+//! The catalog as a script sees it. What the script has inserted, indexed and dropped lies over the files, which stay as
+//! they are.
+
+use aggrow_value::{Constant, Result};
+
+use super::file_name::FileName;
+use super::names::collection_name;
+use super::{Catalog, Located};
+use crate::Provided;
+
+/// What has become of one collection.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Dropped,
+    /// The documents of its files, with other options or indexes.
+    Described(Constant),
+    Replaced {
+        documents: Provided,
+        metadata: Constant,
+    },
+}
+
+impl Catalog {
+    /// Has `$out` and `$merge` write no file, but give their documents. `$merge` finds its collection in `target`.
+    pub fn set_target(&mut self, target: Catalog) {
+        self.target = Some(Box::new(target));
+    }
+
+    pub fn has_target(&self) -> bool {
+        self.target.is_some()
+    }
+
+    /// The collection of that name, as it is now.
+    pub fn find(&self, name: &str) -> Result<Option<Located>> {
+        Ok(match self.changes.get(name) {
+            None => self.find_unchanged(name)?,
+            Some(Change::Dropped) => None,
+            Some(Change::Described(metadata)) => self
+                .find_unchanged(name)?
+                .map(|located| located.with_metadata(metadata)),
+            Some(Change::Replaced {
+                documents,
+                metadata,
+            }) => {
+                let located = Located::provided(format!("the collection {name:?}"), documents);
+                Some(located.with_metadata(metadata))
+            }
+        })
+    }
+
+    /// One with the same options, and no collection.
+    pub fn emptied(&self) -> Catalog {
+        Catalog {
+            output_folder: self.output_folder.clone(),
+            options: self.options.clone(),
+            ..Catalog::default()
+        }
+    }
+
+    /// The name that the file of the inputs has as a collection, if there is just one.
+    pub fn input_name(&self) -> Option<String> {
+        let mut paths = self.inputs.paths();
+        let only = paths.next().filter(|_| paths.next().is_none())?;
+        Some(collection_name(&FileName::of(only)))
+    }
+
+    /// Makes the inputs the collection of that name, and of no other.
+    pub fn name_inputs(&mut self, name: &str) -> Result<()> {
+        if self.has_inputs() && !self.named.contains_key(name) {
+            self.start(Some(name))?;
+            self.named
+                .insert(name.to_owned(), std::mem::take(&mut self.inputs));
+        }
+        Ok(())
+    }
+
+    /// Those of the dump or the folder, in order.
+    pub fn database_names(&self) -> Vec<String> {
+        let names = self.database.iter().flat_map(|database| database.names());
+        names.map(str::to_owned).collect()
+    }
+
+    /// Whether its database is an archive, whose collections have no files of their own.
+    pub fn is_archive(&self) -> bool {
+        self.database
+            .as_ref()
+            .is_some_and(|database| database.is_archive)
+    }
+}

@@ -1,0 +1,176 @@
+// Collections. Reads become commands for the engine. Writes last for the run.
+(shell) => {
+  const { fail, given, here, host, own, refuse } = shell;
+  const { ObjectId } = shell.globals;
+
+  const ID_INDEX = { v: 2, key: { _id: 1 }, name: "_id_" };
+  const WRITES = `bulkWrite deleteMany deleteOne findAndModify findOneAndDelete findOneAndReplace findOneAndUpdate remove
+    replaceOne save update updateMany updateOne`;
+  const OTHERS = `createSearchIndex getSearchIndexes hideIndex initializeOrderedBulkOp initializeUnorderedBulkOp mapReduce
+    reIndex renameCollection unhideIndex validate watch`;
+
+  const isSame = (left, right) => host.toJson(left, true) === host.toJson(right, true);
+
+  const filterOf = (filter) => {
+    if (filter instanceof ObjectId) return { _id: filter };
+    if (filter == null || typeof filter === "object") return filter ?? {};
+    throw new TypeError(`a filter is an object, not a ${typeof filter}`);
+  };
+
+  // An index as a server lists it.
+  const indexOf = (key, options) => {
+    const fields = Object.entries(typeof key === "string" ? { [key]: 1 } : (key ?? {}));
+    if (fields.length === 0) fail(67, "an index needs a key, such as {name: 1}");
+    const index = { v: 2, key: Object.fromEntries(fields), name: fields.flat().join("_"), ...given(options) };
+    const texts = fields.filter(([, kind]) => kind === "text");
+    if (texts.length === 0) return index;
+    const weights = { ...Object.fromEntries(texts.map(([name]) => [name, 1])), ...index.weights };
+    const stored = fields.flatMap((field) => (field[1] === "text" ? [["_fts", "text"], ["_ftsx", 1]] : [field]));
+    return Object.assign(index, {
+      key: Object.fromEntries(stored),
+      weights: Object.fromEntries(Object.entries(weights).sort(([left], [right]) => (left < right ? -1 : 1))),
+      default_language: index.default_language ?? "english",
+      language_override: index.language_override ?? "language",
+      textIndexVersion: index.textIndexVersion ?? 3,
+    });
+  };
+
+  const scope = ({ key, collation, partialFilterExpression, sparse, unique }) =>
+    key._fts ? "text" : [key, collation, partialFilterExpression, Boolean(sparse), Boolean(unique)];
+
+  // The collection's metadata, which is null if there is none of that name.
+  const metadataOf = (collection) => {
+    const { database, name } = collection[own];
+    host.claimInputs(database, name);
+    const metadata = host.metadata(database, name);
+    if (metadata?.options?.viewOn) fail(166, `${name} is a view, not a collection`);
+    return metadata && { ...metadata, indexes: metadata.indexes?.length ? metadata.indexes : [ID_INDEX] };
+  };
+  const existingMetadataOf = (collection) =>
+    metadataOf(collection) ?? fail(26, `there is no collection ${collection.getFullName()}`);
+  const describe = (collection, metadata) => host.describe(collection[own].database, collection[own].name, metadata);
+
+  const findCursor = (collection, filter, projection, options) => {
+    const { database, name } = collection[own];
+    const { sort, limit, projection: fields = projection, ...rest } = given(options);
+    const cursor = shell.open(database, { find: name, filter: filterOf(filter), ...rest });
+    if (fields != null) cursor.projection(fields);
+    if (sort !== undefined) cursor.sort(sort);
+    return limit === undefined ? cursor : cursor.limit(limit);
+  };
+
+  class Collection {
+    find(filter, projection, options) { return findCursor(this, filter, projection, options); }
+    findOne(filter, projection, options) { return findCursor(this, filter, projection, options).limit(1).next(); }
+    aggregate(...args) { return shell.aggregate(this[own].database, shell.aggregateCommand(this[own].name, args)); }
+    countDocuments(filter, options) { return shell.count(this[own].database, this[own].name, filterOf(filter), options); }
+    count(filter, options) { return this.countDocuments(filter, options); }
+    estimatedDocumentCount() { return this.countDocuments(); }
+
+    distinct(key, filter, options) {
+      const pipeline = [{ $match: filterOf(filter) }, ...host.distinctStages(key)];
+      return host.distinct(this[own].database, { aggregate: this[own].name, pipeline, ...given(options) }, here(), key);
+    }
+
+    explain(verbosity) {
+      const { database, name } = this[own];
+      return {
+        aggregate: (...args) => shell.explained(database, shell.aggregateCommand(name, args), verbosity),
+        find: (...args) => {
+          const cursor = this.find(...args);
+          cursor.finish = cursor[own].explain = () => cursor.explain(verbosity);
+          return cursor;
+        },
+      };
+    }
+
+    insertMany(documents, options) {
+      if (!Array.isArray(documents) || documents.length === 0) throw new TypeError("insertMany takes an array of one or more documents");
+      const identified = Array.from(documents, (document) => {
+        const fields = document instanceof Map ? Object.fromEntries(document) : document;
+        if (!shell.isDocument(fields)) throw new TypeError(`a document is an object, not ${shell.inspect(fields)}`);
+        return fields._id == null ? { ...fields, _id: ObjectId() } : fields;
+      });
+      host.insert(this[own].database, this[own].name, identified, options?.ordered !== false);
+      return { acknowledged: true, insertedIds: { ...identified.map((document) => document._id) } };
+    }
+
+    insertOne(document) { return { acknowledged: true, insertedId: this.insertMany([document]).insertedIds[0] }; }
+    insert(documents, options) { return this.insertMany([documents].flat(), options); }
+
+    drop() {
+      host.drop(this[own].database, this[own].name);
+      return true;
+    }
+
+    createIndex(key, options) {
+      const metadata = metadataOf(this) ?? { indexes: [ID_INDEX] };
+      const index = indexOf(key, options);
+      if (isSame(index.key, ID_INDEX.key)) return index.name;
+      const rival = metadata.indexes.find((other) => other.name === index.name || isSame(scope(other), scope(index)));
+      if (rival?.name === index.name && isSame(scope(rival), scope(index))) return index.name;
+      if (rival) fail(rival.name === index.name ? 86 : 85, `the index ${index.name} conflicts with ${rival.name}`);
+      if (index.unique) host.checkUnique(this[own].database, this[own].name, index);
+      describe(this, { ...metadata, indexes: [...metadata.indexes, index] });
+      return index.name;
+    }
+
+    createIndexes(keys, options) { return keys.map((key) => this.createIndex(key, options)); }
+    ensureIndex(key, options) { return [this.createIndex(key, options)]; }
+    getIndexes() { return existingMetadataOf(this).indexes; }
+    getIndices() { return this.getIndexes(); }
+    getIndexKeys() { return this.getIndexes().map((index) => index.key); }
+
+    dropIndex(sought) {
+      const metadata = existingMetadataOf(this);
+      const index = metadata.indexes.find(({ name, key }) => name === sought || isSame(key, sought));
+      if (!index) fail(27, `there is no index ${shell.inspect(sought)}`);
+      if (index.name === ID_INDEX.name) fail(72, "the index on _id cannot be dropped");
+      describe(this, { ...metadata, indexes: metadata.indexes.filter((other) => other !== index) });
+      return { nIndexesWas: metadata.indexes.length, ok: 1 };
+    }
+
+    dropIndexes(sought = "*") {
+      const indexes = this.getIndexes();
+      const others = indexes.map((index) => index.name).filter((name) => name !== ID_INDEX.name);
+      for (const index of sought === "*" ? others : [sought].flat()) this.dropIndex(index);
+      return { nIndexesWas: indexes.length, ...(sought === "*" && { msg: "non-_id indexes dropped for collection" }), ok: 1 };
+    }
+
+    stats() {
+      const nindexes = this.getIndexes().length;
+      return { ok: 1, ns: this.getFullName(), count: this.countDocuments(), storageSize: this.storageSize(), nindexes };
+    }
+
+    storageSize() { return host.size(this[own].database, this[own].name); }
+    isCapped() { return Boolean(existingMetadataOf(this).options?.capped); }
+    exists() { return this.getDB().getCollectionInfos({ name: this[own].name })[0] ?? null; }
+    getName() { return this[own].name; }
+    getFullName() { return `${this.getDB().getName()}.${this[own].name}`; }
+    getDB() { return shell.database(this[own].database); }
+    toString() { return this.getFullName(); }
+    [shell.shown]() { return this.getFullName(); }
+  }
+  shell.collectionMethods = Object.getOwnPropertyNames(Collection.prototype).filter((name) => !/^(constructor|toString)$/.test(name));
+
+  for (const name of WRITES.split(/\s+/)) {
+    Collection.prototype[name] = () => refuse(`${name}: a script can insert, and drop a collection, but not update or delete`);
+  }
+  for (const name of OTHERS.split(/\s+/)) Collection.prototype[name] = () => refuse(name);
+
+  // Any other property names a collection. JavaScript itself asks for `then` and `toJSON`, to see whether they are there.
+  shell.withCollections = (object, collection) =>
+    new Proxy(object, {
+      get: (target, name) =>
+        typeof name === "symbol" || name in target || name === "then" || name === "toJSON" ? target[name] : collection(name),
+    });
+
+  shell.Collection = Collection;
+  shell.collection = (database, name) => {
+    if (typeof name !== "string" || name === "") fail(73, `${shell.inspect(name) || '""'} cannot name a collection`);
+    const collection = Object.defineProperty(new Collection(), own, { value: { database, name } });
+    return shell.withCollections(collection, (part) => shell.collection(database, `${name}.${part}`));
+  };
+  shell.isDocument = (value) =>
+    typeof value === "object" && value !== null && !Array.isArray(value) && shell.lower(value) === undefined;
+};

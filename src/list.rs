@@ -1,0 +1,174 @@
+//! `aggrow list`, and `aggrow schema --db`: what all the collections of a dump hold. One that cannot be read does not hide
+//! the others.
+
+use std::path::Path;
+
+use aggrow::bson::{Bson, Document};
+use aggrow::{Catalog, Collection, Engine, Pipeline, Query};
+use aggrow_value::{Constant, Value};
+
+use crate::arguments::ReadArguments;
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::sources::Sources;
+use crate::terminal::{self, Progress};
+
+/// A collection or a view, and the catalog of its database.
+struct Member {
+    database: Option<String>,
+    name: String,
+    catalog: Catalog,
+}
+
+impl Member {
+    /// A row about it. It names the database only if there are several.
+    fn row(&self) -> Document {
+        let mut row = Document::new();
+        if let Some(database) = &self.database {
+            row.insert("database", database);
+        }
+        row.insert("collection", &self.name);
+        row
+    }
+
+    fn prepare(&self, engine: &Engine, stages: &str) -> aggrow::Result<Query> {
+        engine.prepare(
+            &Pipeline::from_text(stages).with_collection(&self.name),
+            &self.catalog,
+        )
+    }
+}
+
+/// Those that `--database` and `--from` choose, or all.
+fn members(path: &Path, reading: &ReadArguments) -> Result<Vec<Member>, Failure> {
+    let files = aggrow_io::Catalog::from(reading.database(path, true)?);
+    let mut databases: Vec<Option<String>> = files.database_names().into_iter().map(Some).collect();
+    if databases.len() <= 1 || reading.database.is_some() || reading.from.is_some() {
+        databases = vec![None];
+    }
+    let mut members = Vec::new();
+    for database in databases {
+        let mut own = files.clone();
+        own.database_name = database.clone().or(own.database_name);
+        let catalog = Catalog::from(
+            own.seen_from(reading.from.as_deref())
+                .map_err(aggrow::Error::from)?,
+        );
+        let names = match &reading.from {
+            Some(name) => vec![name.clone()],
+            None => catalog.collection_names()?,
+        };
+        members.extend(names.into_iter().map(|name| Member {
+            database: database.clone(),
+            name,
+            catalog: catalog.clone(),
+        }));
+    }
+    Ok(members)
+}
+
+fn documents(
+    query: &Query,
+    derive: fn(aggrow::Results) -> aggrow::Result<aggrow::Results>,
+) -> aggrow::Result<Vec<Document>> {
+    let progress = Progress::start(query);
+    let documents = query
+        .run()
+        .and_then(derive)
+        .and_then(|results| results.documents().collect());
+    drop(progress);
+    terminal::warn(query);
+    documents
+}
+
+/// Writes the rows that `describe` adds for each member, and then the errors.
+fn report(
+    path: &Path,
+    reading: &ReadArguments,
+    output: &Output,
+    describe: fn(&Engine, &Member, &mut Vec<Document>) -> aggrow::Result<()>,
+) -> Result<(), Failure> {
+    let engine = reading.engine();
+    let mut rows = Vec::new();
+    let mut failures = Vec::new();
+    for member in members(path, reading)? {
+        failures.extend(
+            describe(&engine, &member, &mut rows)
+                .err()
+                .map(Failure::from),
+        );
+    }
+    if !rows.is_empty() || failures.is_empty() {
+        let mut catalog = Catalog::new();
+        catalog.set_input(Collection::from_documents(rows)?);
+        let query = engine.prepare(&Pipeline::from_text("[]"), &catalog)?;
+        output.deliver(&query, &Sources::new(&catalog, &[]), Ok)?;
+    }
+    let status = failures.iter().map(Failure::report).max();
+    status.map_or(Ok(()), |status| Err(Failure::Status(status)))
+}
+
+pub fn collections(path: &Path, reading: &ReadArguments, output: &Output) -> Result<(), Failure> {
+    report(path, reading, output, |engine, member, rows| {
+        let mut row = member.row();
+        let measured = measure(engine, member, &mut row);
+        rows.push(row);
+        measured
+    })
+}
+
+fn measure(engine: &Engine, member: &Member, row: &mut Document) -> aggrow::Result<()> {
+    let files = aggrow_io::Catalog::from(member.catalog.clone());
+    let located = files.named(&member.name)?;
+    let metadata = located.metadata()?.unwrap_or(Constant::MISSING);
+    if let Some(base) = metadata.get().get("options").get("viewOn").as_str() {
+        row.insert("viewOn", base);
+        return Ok(());
+    }
+    // In an archive a collection has no file of its own to be measured.
+    let stages = if files.is_archive() {
+        "[{$group: {_id: null, documents: {$count: {}}, bytes: {$sum: {$bsonSize: '$$ROOT'}}}}]"
+    } else {
+        "[{$count: 'documents'}]"
+    };
+    let totals = documents(&member.prepare(engine, stages)?, Ok)?
+        .pop()
+        .unwrap_or_default();
+    let total = |name| totals.get(name).cloned().unwrap_or(Bson::Int32(0));
+    row.insert("documents", total("documents"));
+    row.insert(
+        "bytes",
+        if files.is_archive() {
+            total("bytes")
+        } else {
+            Bson::Int64(located.bytes() as i64)
+        },
+    );
+    if let Value::Array(indexes) = metadata.get().get("indexes") {
+        let names = indexes
+            .iter()
+            .filter_map(|index| index.get("name").as_str());
+        row.insert("indexes", Vec::from_iter(names));
+    }
+    Ok(())
+}
+
+pub fn schemas(path: &Path, reading: &ReadArguments, output: &Output) -> Result<(), Failure> {
+    if reading.from.is_some() {
+        let member = members(path, reading)?.remove(0);
+        let query = member.prepare(&reading.engine(), "[]")?;
+        return output.deliver(
+            &query,
+            &Sources::new(&member.catalog, &[]),
+            aggrow::Results::schema,
+        );
+    }
+    report(path, reading, output, |engine, member, rows| {
+        for described in documents(&member.prepare(engine, "[]")?, aggrow::Results::schema)? {
+            let mut row = member.row();
+            row.extend(described);
+            rows.push(row);
+        }
+        Ok(())
+    })
+}
