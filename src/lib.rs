@@ -19,7 +19,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::PoisonError;
 
-use aggrow::{Engine, Format, Query, Results};
+use aggrow::{Engine, Format, Query};
 use aggrow_engine::{PreparedQuery, printable_message};
 use aggrow_script::Subject;
 use arguments::{Arguments, Command, QueryArguments};
@@ -107,7 +107,6 @@ fn run_query(arguments: &QueryArguments, mut output: Output) -> Result<(), Failu
             output.deliver(
                 &prepare(arguments, &ending.engine, &result.subject)?,
                 &sources,
-                Ok,
             )
         }
         None if ending.status != 0 => Err(Failure::Status(ending.status)),
@@ -169,7 +168,7 @@ fn run(command: Command) -> Result<(), Failure> {
             let output = Output::new(&writing, Some(output), Format::Shell)?;
             let inputs = [input];
             let (query, catalog) = reading.everything(&inputs)?;
-            output.deliver(&query, &Sources::new(&catalog, &inputs), Ok)
+            output.deliver(&query, &Sources::new(&catalog, &inputs))
         }
         Command::Schema {
             inputs,
@@ -178,11 +177,10 @@ fn run(command: Command) -> Result<(), Failure> {
             writing,
         } => {
             let output = Output::new(&writing, None, Format::Table)?;
-            if let Some(path) = db {
-                return list::schemas(&path, &reading, &output);
+            match db {
+                Some(path) => list::schemas(&path, &reading, &output),
+                None => list::schema(&inputs, &reading, &output),
             }
-            let (query, catalog) = reading.everything(&inputs)?;
-            output.deliver(&query, &Sources::new(&catalog, &inputs), Results::schema)
         }
         Command::Compare(arguments) => arguments.run(),
         Command::Serve(arguments) => arguments.run(),

@@ -1,10 +1,9 @@
-//! `aggrow list`, and `aggrow schema --db`: what all the collections of a dump hold. One that cannot be read does not hide
-//! the others.
+//! `aggrow list` and `aggrow schema`: what collections hold. One that cannot be read does not hide the others.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use aggrow::bson::{Bson, Document};
-use aggrow::{Catalog, Collection, Engine, Pipeline, Query};
+use aggrow::{Catalog, Collection, Engine, Pipeline, Query, Results};
 use aggrow_value::{Constant, Value};
 
 use crate::arguments::ReadArguments;
@@ -12,6 +11,17 @@ use crate::failure::Failure;
 use crate::output::Output;
 use crate::sources::Sources;
 use crate::terminal::{self, Progress};
+
+/// The stages that make each table of a report.
+type Tables = &'static [&'static str];
+
+const ONE_TABLE: Tables = &["[]"];
+
+/// A schema's columns are too many for a terminal, so there they make two tables.
+const SCHEMA_TABLES: Tables = &[
+    "[{$unset: ['min', 'max', 'examples']}]",
+    "[{$match: {examples: {$exists: true}}}, {$unset: ['types', 'null', 'missing', 'note']}]",
+];
 
 /// A collection or a view, and the catalog of its database.
 struct Member {
@@ -69,7 +79,7 @@ fn members(path: &Path, reading: &ReadArguments) -> Result<Vec<Member>, Failure>
 
 fn documents(
     query: &Query,
-    derive: fn(aggrow::Results) -> aggrow::Result<aggrow::Results>,
+    derive: fn(Results) -> aggrow::Result<Results>,
 ) -> aggrow::Result<Vec<Document>> {
     let progress = Progress::start(query);
     let documents = query
@@ -81,12 +91,37 @@ fn documents(
     documents
 }
 
+fn write(
+    engine: &Engine,
+    rows: Vec<Document>,
+    tables: Tables,
+    output: &Output,
+) -> Result<(), Failure> {
+    let has_examples = rows.iter().any(|row| row.contains_key("examples"));
+    let tables = if output.is_fitted() && has_examples {
+        tables
+    } else {
+        ONE_TABLE
+    };
+    let mut catalog = Catalog::new();
+    catalog.set_input(Collection::from_documents(rows)?);
+    for (index, stages) in tables.iter().enumerate() {
+        if index > 0 {
+            terminal::note("");
+        }
+        let query = engine.prepare(&Pipeline::from_text(stages), &catalog)?;
+        output.deliver(&query, &Sources::new(&catalog, &[]))?;
+    }
+    Ok(())
+}
+
 /// Writes the rows that `describe` adds for each member, and then the errors.
 fn report(
     path: &Path,
     reading: &ReadArguments,
     output: &Output,
-    describe: fn(&Engine, &Member, &mut Vec<Document>) -> aggrow::Result<()>,
+    tables: Tables,
+    describe: impl Fn(&Engine, &Member, &mut Vec<Document>) -> aggrow::Result<()>,
 ) -> Result<(), Failure> {
     let engine = reading.engine();
     let mut rows = Vec::new();
@@ -99,17 +134,14 @@ fn report(
         );
     }
     if !rows.is_empty() || failures.is_empty() {
-        let mut catalog = Catalog::new();
-        catalog.set_input(Collection::from_documents(rows)?);
-        let query = engine.prepare(&Pipeline::from_text("[]"), &catalog)?;
-        output.deliver(&query, &Sources::new(&catalog, &[]), Ok)?;
+        write(&engine, rows, tables, output)?;
     }
     let status = failures.iter().map(Failure::report).max();
     status.map_or(Ok(()), |status| Err(Failure::Status(status)))
 }
 
 pub fn collections(path: &Path, reading: &ReadArguments, output: &Output) -> Result<(), Failure> {
-    report(path, reading, output, |engine, member, rows| {
+    report(path, reading, output, ONE_TABLE, |engine, member, rows| {
         let mut row = member.row();
         let measured = measure(engine, member, &mut row);
         rows.push(row);
@@ -153,22 +185,34 @@ fn measure(engine: &Engine, member: &Member, row: &mut Document) -> aggrow::Resu
     Ok(())
 }
 
+pub fn schema(inputs: &[PathBuf], reading: &ReadArguments, output: &Output) -> Result<(), Failure> {
+    let (query, _) = reading.everything(inputs)?;
+    write(
+        &reading.engine(),
+        documents(&query, Results::schema)?,
+        SCHEMA_TABLES,
+        output,
+    )
+}
+
+/// With `--from`, the rows need not name their collection.
 pub fn schemas(path: &Path, reading: &ReadArguments, output: &Output) -> Result<(), Failure> {
-    if reading.from.is_some() {
-        let member = members(path, reading)?.remove(0);
-        let query = member.prepare(&reading.engine(), "[]")?;
-        return output.deliver(
-            &query,
-            &Sources::new(&member.catalog, &[]),
-            aggrow::Results::schema,
-        );
-    }
-    report(path, reading, output, |engine, member, rows| {
-        for described in documents(&member.prepare(engine, "[]")?, aggrow::Results::schema)? {
-            let mut row = member.row();
-            row.extend(described);
-            rows.push(row);
-        }
-        Ok(())
-    })
+    report(
+        path,
+        reading,
+        output,
+        SCHEMA_TABLES,
+        |engine, member, rows| {
+            for described in documents(&member.prepare(engine, "[]")?, Results::schema)? {
+                let mut row = if reading.from.is_some() {
+                    Document::new()
+                } else {
+                    member.row()
+                };
+                row.extend(described);
+                rows.push(row);
+            }
+            Ok(())
+        },
+    )
 }

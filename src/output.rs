@@ -93,24 +93,24 @@ impl Output {
         self.file.iter().try_for_each(|file| sources.protect(file))
     }
 
+    /// Whether it is a table that is cut to a terminal's width.
+    pub fn is_fitted(&self) -> bool {
+        self.format == Format::Table && self.file.is_none() && io::stdout().is_terminal()
+    }
+
     pub fn has_file(&self) -> bool {
         self.file.is_some()
     }
 
-    /// Runs the query, and writes what `derive` makes of its results. On a terminal, a note tells if they are cut or empty.
-    pub fn deliver(
-        &self,
-        query: &Query,
-        sources: &Sources<'_>,
-        derive: fn(Results) -> aggrow::Result<Results>,
-    ) -> Result<(), Failure> {
+    /// Runs the query, and writes its results. On a terminal, a note tells if they are cut or empty.
+    pub fn deliver(&self, query: &Query, sources: &Sources<'_>) -> Result<(), Failure> {
         self.protect(sources)?;
         let progress = Progress::start(query);
         let outcome = query.run().map_err(Failure::from).and_then(|results| {
             if let Some(file) = results.stored_file() {
                 sources.protect(file)?;
             }
-            Ok(self.write(derive(results)?, &progress)?)
+            Ok(self.write(results, &progress)?)
         });
         if let Err(failure) = &outcome {
             failure.limit_reporting();

@@ -88,7 +88,7 @@ impl ReadArguments {
         if path.is_file() || Format::of_path(path).is_some() && !path.is_dir() {
             let mut files =
                 aggrow_io::Catalog::from(self.catalog(&[path.to_owned()], keeps_id_in_place)?);
-            let name = files.input_name().unwrap_or_default();
+            let name = files.input_names().pop().unwrap_or_default();
             files.name_inputs(&name).map_err(aggrow::Error::from)?;
             return Ok(files.into());
         }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use aggrow::{Catalog, Engine, Format, Pipeline};
 use aggrow_engine::{SharedLimit, coloured};
-use aggrow_script::{Reply, Session, Settings, Values};
+use aggrow_script::{Reply, Session, Settings, Values, statements};
 use aggrow_value::Constant;
 use clap::Args;
 use completion::Completion;
@@ -209,7 +209,12 @@ impl Shell {
             ["help"] => print(HELP),
             ["exit" | "quit" | ".exit"] => Err(Failure::Status(0)),
             ["format", name] => self.set_format(name),
-            _ => self.evaluate(input),
+            ["cls" | "clear"] => console::Term::stdout()
+                .clear_screen()
+                .map_err(terminal_failed),
+            _ => statements(input)
+                .into_iter()
+                .try_for_each(|statement| self.evaluate(statement)),
         }
     }
 
@@ -267,7 +272,7 @@ impl Shell {
         let mut output = Output::new(&self.writing, None, Format::Shell)?;
         output.is_wrapped = *is_wrapped;
         let query = self.engine.prepare(&subject.pipeline, &subject.catalog)?;
-        output.deliver(&query, &Sources::new(&subject.catalog, &[]), Ok)
+        output.deliver(&query, &Sources::new(&subject.catalog, &[]))
     }
 }
 

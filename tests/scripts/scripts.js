@@ -317,3 +317,46 @@ db.c.insertOne({a: 0});
 //=> ["MongoServerError",2]
 //=> ["MongoServerError",2]
 //=> "BSONError"
+
+//// the hours around a change of the clocks
+const moved = (date, move) => { move(date); return date; };
+
+[new Date(2021, 2, 14, 5), new Date(2021, 10, 7, 3), new Date(2021, 10, 7, 1, 30), new Date("2021-03-14T05:00"), new Date("March 14, 2021 5:00"),
+  new Date(Date.parse("2021-11-07 03:00")), moved(new Date(2021, 2, 14), date => date.setHours(5)),
+  moved(new Date(2021, 10, 6, 3), date => date.setDate(7)), moved(new Date(NaN), date => date.setFullYear(2021)),
+  new Date("2020-01-05t10:00:00z"), new Date("Sun Jan 05 2020 10:00:00 GMT+0100 (Central European Time)"), new Date(99, 0)]
+//=> {"$date":"2021-03-14T12:00:00Z"}
+//=> {"$date":"2021-11-07T11:00:00Z"}
+//=> {"$date":"2021-11-07T08:30:00Z"}
+//=> {"$date":"2021-03-14T12:00:00Z"}
+//=> {"$date":"2021-03-14T12:00:00Z"}
+//=> {"$date":"2021-11-07T11:00:00Z"}
+//=> {"$date":"2021-03-14T12:00:00Z"}
+//=> {"$date":"2021-11-07T11:00:00Z"}
+//=> {"$date":"2021-01-01T08:00:00Z"}
+//=> {"$date":"2020-01-05T10:00:00Z"}
+//=> {"$date":"2020-01-05T09:00:00Z"}
+//=> {"$date":"1999-01-01T08:00:00Z"}
+
+//// older and shorter ways
+const id = ObjectId("5ca4bbc7a2dd94ee5816238d");
+db.c.insertMany([{_id: 1, s: "a12"}, {_id: 2, s: "b"}]);
+db.createCollection("v", {validator: {name: {$exists: true}}});
+db.v.insertOne({}, {bypassDocumentValidation: true});
+const code = work => { try { work(); } catch (error) { return error.code; } };
+
+[/(\d+)/.test("a12") && RegExp.$1, db.c.count({$where: "/(\\d+)/.test(this.s) && RegExp.$1 == 12"}), id.id.toString("hex"),
+  BinData(0, "w6k=").buffer.toString(), Buffer.from("é").toString("base64"), Long(7).sub(2).gt(4), db.c.stats().size, db.c.stats().avgObjSize,
+  EJSON.stringify({a: 3e9}, {relaxed: false}), 1234567n.toLocaleString(), db.v.count(), code(() => db.createView("w", "c", [{$bad: 1}]))]
+//=> "12"
+//=> 1
+//=> "5ca4bbc7a2dd94ee5816238d"
+//=> "é"
+//=> "w6k="
+//=> true
+//=> 48
+//=> 24
+//=> "{\"a\":{\"$numberLong\":\"3000000000\"}}"
+//=> "1,234,567"
+//=> 1
+//=> 40324

@@ -1,9 +1,9 @@
 //! Pipelines with very many fields mean what short ones do, and no message repeats a long input.
 
 use aggrow::{Catalog, Format, Pipeline};
-use aggrow_value::Arena;
+use aggrow_value::{Arena, text};
 
-use crate::harness::{catalog_of, engine, run};
+use crate::harness::{catalog_of, engine, run, to_bson};
 
 fn listed(count: usize, item: impl Fn(usize) -> String) -> String {
     Vec::from_iter((0..count).map(item)).join(", ")
@@ -76,10 +76,11 @@ fn a_name_is_found_among_very_many() {
         check(format!("{{$set: {{{fields}, 'f250.a': 1}}}}")),
         Err(40176)
     );
-    assert_eq!(
-        check(format!("{{$replaceWith: {{{fields}, f250: 1}}}}")),
-        Err(16406)
-    );
+    // Only BSON can have a name twice.
+    let repeated = format!("{{$documents: [{{{fields}, f250: 1}}]}}");
+    let command = to_bson(&[text::parse(&repeated, &Arena::new()).unwrap()]);
+    let refusal = engine(1, 64).prepare(&Pipeline::from_bson(&command), &Catalog::new());
+    assert_eq!(refusal.unwrap_err().code(), 16406);
     let inner = "{$let: {vars: {f250: 'inner'}, in: '$$f250'}}";
     let outer = format!("{{$let: {{vars: {{{fields}}}, in: [{inner}, '$$f250']}}}}");
     assert_eq!(

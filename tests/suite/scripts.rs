@@ -32,7 +32,8 @@ fn in_los_angeles(script: &str) -> String {
         .env("TZ", "America/Los_Angeles")
         .output()
         .unwrap();
-    String::from_utf8([done.stdout, done.stderr].concat()).unwrap()
+    assert!(done.status.success(), "{script}: {done:?}");
+    String::from_utf8(done.stdout).unwrap()
 }
 
 const DATASETS: &[&str] = &["--db", "datasets"];
@@ -89,6 +90,8 @@ fn a_pipeline_with_code_in_it_runs_on_the_input() {
     let forms = [
         "[{$match: {weight: {$gt: 2 * 10}}}, {$count: 'n'}]",
         "{$match: {weight: {$gt: 2 * 10}}},\n{$count: 'n'} // copied one by one",
+        "{$match: {weight: {$gt: 20}}}\n{$count: 'n'}",
+        "db.any.aggregate([{$match: {weight: {$gt: 2 * 10}, name: {$ne: 'pets'}}}, {$count: 'n'}])",
         "{aggregate: 'any', pipeline: [{$match: {weight: {$gt: 2 * 10}}}, {$count: 'n'}]};",
         "pipeline = [{'$match': {'weight': {'$gt': 20, '$ne': None}}}, {'$count': 'n'}]",
         "const least = 20;\nconst agg = [{$match: {weight: {$gt: least}}}, {$count: 'n'}];",
@@ -120,6 +123,17 @@ fn an_input_is_one_collection_and_a_pipe_is_read_once() {
         "scores=datasets/stores.jsonl",
     ];
     assert!(output(joined, &flags).ends_with("\n7\n"));
+    let both = ["datasets/pets.json", "--db", "datasets"];
+    assert!(error("db.scores.count()", &both).contains("could be the input"));
+    assert_eq!(
+        output(
+            "db.scores.count()",
+            &[&both[..], &["--from", "scores"]].concat()
+        ),
+        "7\n"
+    );
+    let files = ["datasets/pets.json", "datasets/scores.jsonl"];
+    assert!(error(joined, &files).contains("the inputs are one collection"));
     let twice = aggrow(&["run", "db.c.findOne(); db.c.find()", "-"], "{\"a\": 1}");
     assert!(twice.errors.contains("can be read only once"), "{twice:?}");
 }
@@ -192,7 +206,10 @@ fn an_error_shows_its_place() {
         "const n = 1;\ndb.pets.find({_id: userId})",
         "const stages = [\n  {$limt: 1},\n];\ndb.pets.aggregate(stages)",
         "const n = 0;\ndb.pets.aggregate([{$set: {a: {$divide: ['$_id', n]}}}])",
-        "0;\ndb.pets.fnd()",
+        "const all = {};\ndb.pets.find(all).limt(db.pets.count())",
+        "db.collection('pets')",
+        "db.pets-old.find()",
+        "test> db.pets.find()",
         "0;\ndb.pest.findOne()",
         "use shop\ndb.pets.find()",
         "0;\ndb.pets.updateOne({}, {})",
@@ -284,6 +301,12 @@ fn writes_last_for_the_run_and_change_no_input() {
     let again = "use('other'); db.e.insertOne({}); db.e.aggregate([{$out: 'd'}])";
     assert!(error(again, &["--db", &out, "--out-dir", &out]).contains("is an input"));
 
+    let rivals = "db.c.aggregate([{$out: 'd'}]); use('other'); db.c.aggregate([{$out: 'd'}])";
+    assert!(
+        error(rivals, &["--db", &shop, "--out-dir", &out, "--strict"])
+            .contains("holds a collection of shop")
+    );
+
     let indexed = "db.c.createIndex({a: 1}); db.typo.findOne()";
     assert!(error(indexed, &["--db", &shop]).contains("no collection \"typo\""));
     assert_eq!(
@@ -293,6 +316,49 @@ fn writes_last_for_the_run_and_change_no_input() {
         ),
         "1\n"
     );
+}
+
+#[test]
+fn what_is_empty_or_lost_by_a_likely_slip_gets_a_warning() {
+    let slips = [
+        (
+            "use shop\ndb.pets.createIndex({a: 1}); db.pets.count()",
+            DATASETS,
+            "--database shop",
+        ),
+        (
+            "use shop\ndb.getCollectionNames()",
+            DATASETS,
+            "--database shop",
+        ),
+        (
+            "db.old.drop(); db.pest.count()",
+            DATASETS,
+            "no collection \"pest\"",
+        ),
+        (
+            "0; db.pets.aggregate([{$out: 'copy'}])",
+            DATASETS,
+            "without --out-dir",
+        ),
+        (
+            "db.createCollection('c'); db.c.count()",
+            &["datasets/pets.json"],
+            "has not read its input",
+        ),
+        (
+            "const id = 2; [id]",
+            &["--set", "id=1"],
+            "defines id itself",
+        ),
+    ];
+    for (script, flags, warning) in slips {
+        let outcome = run(script, flags);
+        assert!(
+            outcome.status == 0 && outcome.errors.contains(warning),
+            "{script}: {outcome:?}"
+        );
+    }
 }
 
 #[test]

@@ -201,6 +201,14 @@ impl Subject<'_> {
                     .to_owned(),
             ));
         }
+        if command.is_query
+            && command.find.is_none()
+            && command.pipeline.to_string().contains("$where:")
+        {
+            return Err(Trouble(
+                "a count or a distinct is compared as a pipeline, where MongoDB takes no $where; compare its find".to_owned(),
+            ));
+        }
         let (query, ours) = self.answer(self.pipeline)?;
         let warnings = query.iter().flat_map(Query::warnings).collect();
         let load = timed(|| {

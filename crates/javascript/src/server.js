@@ -1,6 +1,6 @@
 // The globals that code has on a MongoDB server, where values print as in the older `mongo` shell. It gives the function
 // that compiles such code.
-({ Type, classes, evaluate, globals, hidden, parts }) => {
+({ Type, classes, evaluate, globals, hidden, keepMatchesFor, parts }) => {
   const { Binary, Decimal128, Int32, Long } = classes;
   const { MaxKey, MinKey, ObjectId, Timestamp, UUID } = globals;
   const evaluateGlobally = eval;
@@ -57,11 +57,9 @@
   globals.BinData.prototype = Binary.prototype;
 
   // Local time is UTC, as on nearly every server, so that an answer does not depend on the machine.
-  const LocalDate = Date;
   const dates = Date.prototype;
-  const localOffset = dates.getTimezoneOffset;
   for (const part of ["FullYear", "Month", "Date", "Hours", "Minutes", "Seconds", "Milliseconds"]) {
-    hidden(dates, { [`get${part}`]: dates[`getUTC${part}`], [`set${part}`]: dates[`setUTC${part}`] });
+    hidden(dates, { [`get${part}`]: dates[`getUTC${part}`] });
   }
   const utcWords = (date) => date.toUTCString().replace(",", "").split(" ");
   hidden(dates, {
@@ -77,23 +75,11 @@
     toLocaleDateString() { return this.toISOString().replace(/(.*)-(..)-(..)T.*/, "$2/$3/$1"); },
     toLocaleTimeString() { return utcWords(this)[4]; },
   });
-  const parseDate = (text) => {
-    const millis = LocalDate.parse(text);
-    const isAbsolute = /^[-+]?\d{4,6}(-\d\d){0,2}$|\dZ$|\b(UTC?|GMT|[ECMP][SD]T)\b|:\d\d(\.\d+)? ?[-+]\d\d/i.test(text);
-    return isAbsolute ? millis : millis - localOffset.call(new LocalDate(millis)) * 60000;
-  };
-  const UtcDate = function Date(...given) {
-    if (!new.target) return String(new LocalDate());
-    if (given.length > 1) return new LocalDate(LocalDate.UTC(...given));
-    return typeof given[0] === "string" ? new LocalDate(parseDate(given[0])) : new LocalDate(...given);
-  };
-  hidden(UtcDate, { now: LocalDate.now, UTC: LocalDate.UTC, parse: parseDate });
-  UtcDate.prototype = hidden(dates, { constructor: UtcDate });
 
   // A value of under 80 characters takes one line.
   const tojson = (value, indent = "", isOneLine = false) => {
     if (typeof value === "string") return JSON.stringify(value);
-    if (value instanceof LocalDate) return `ISODate("${value.toISOString().replace(".000Z", "Z")}")`;
+    if (value instanceof Date) return `ISODate("${value.toISOString().replace(".000Z", "Z")}")`;
     if (value instanceof MinKey || value instanceof MaxKey) return tojson(value.toJSON());
     const isArray = Array.isArray(value);
     if (typeof value !== "object" || value === null || (!isArray && value.toString !== Object.prototype.toString)) {
@@ -120,7 +106,6 @@
     unique: (items) => items.filter((item, index) => items.findIndex((other) => other == item) === index),
   });
   Object.assign(globalThis, globals, {
-    Date: UtcDate,
     tojson,
     tojsononeline: (value) => tojson(value, "", true),
     print() {},
@@ -154,6 +139,7 @@
 
   // Code is a function, or an expression, or statements. Those give what they return, or else the value of the last.
   return (code) => {
+    keepMatchesFor(code);
     const whole = code.replace(/[\s;]+$/, "");
     const start = code.replace(/^(?:\s+|\/\/.*|\/\*[^]*?\*\/)*/, "");
     if (start === "") throw new SyntaxError("the code is empty");

@@ -34,6 +34,24 @@
     return hidden(constructor, statics);
   };
 
+  // The bytes of an id or of binary data, which as in Node.js can be written as text.
+  class Buffer extends Uint8Array {
+    static from(source, encoding) {
+      if (typeof source !== "string") return new Buffer(source);
+      if (encoding === "hex") return new Buffer(Uint8Array.fromHex(source));
+      if (encoding === "base64") return new Buffer(Uint8Array.fromBase64(source));
+      if (encoding && !/^utf-?8$/.test(encoding)) fail(`the encoding ${encoding} is not supported`);
+      return new Buffer(Array.from(unescape(encodeURIComponent(source)), (byte) => byte.charCodeAt(0)));
+    }
+
+    toString(encoding) {
+      if (encoding === "hex") return this.toHex();
+      if (encoding === "base64") return this.toBase64();
+      if (encoding && !/^utf-?8$/.test(encoding)) fail(`the encoding ${encoding} is not supported`);
+      return decodeURIComponent(this.toHex().replace(/../g, "%$&"));
+    }
+  }
+
   const isHexId = (text) => typeof text === "string" && /^[0-9a-f]{24}$/i.test(text);
   const hexSeconds = (seconds) => (seconds >>> 0).toString(16).padStart(8, "0");
   const ObjectId = define(
@@ -51,7 +69,7 @@
       toString() { return this.hex; },
       toHexString() { return this.hex; },
       toJSON() { return this.hex; },
-      get id() { return Uint8Array.fromHex(this.hex); },
+      get id() { return Buffer.from(this.hex, "hex"); },
       getTimestamp() { return new Date(parseInt(this.hex.slice(0, 8), 16) * 1000); },
       equals(other) { return ObjectId.isValid(other) && this.hex === ObjectId(other).hex; },
     },
@@ -86,6 +104,7 @@
       lessThanOrEqual(other) { return this.compare(other) <= 0; },
       greaterThan(other) { return this.compare(other) > 0; },
       greaterThanOrEqual(other) { return this.compare(other) >= 0; },
+      notEquals(other) { return this.compare(other) !== 0; },
       isZero() { return this.compare(0) === 0; },
       isNegative() { return this.high < 0; },
     },
@@ -114,6 +133,12 @@
     },
   );
 
+  const shortNames = {
+    sub: "subtract", mul: "multiply", div: "divide", mod: "modulo", neg: "negate", comp: "compare", eq: "equals", neq: "notEquals",
+    ne: "notEquals", lt: "lessThan", lte: "lessThanOrEqual", gt: "greaterThan", gte: "greaterThanOrEqual",
+  };
+  for (const [short, name] of Object.entries(shortNames)) hidden(Long.prototype, { [short]: Long.prototype[name] });
+
   const boxedNumber = {
     valueOf() { return this.value; },
     toJSON() { return this.value; },
@@ -141,7 +166,7 @@
 
   const binary = (buffer, subtype) => {
     const isUuid = subtype === UUID_SUBTYPE && buffer.length === 16;
-    return { __proto__: (isUuid ? UUID : Binary).prototype, buffer, sub_type: subtype & 255 };
+    return { __proto__: (isUuid ? UUID : Binary).prototype, buffer: new Buffer(buffer), sub_type: subtype & 255 };
   };
   const Binary = define(
     "Binary",
@@ -151,11 +176,7 @@
       length() { return this.buffer.length; },
       toJSON() { return this.buffer.toBase64(); },
       toUUID() { return UUID(this.buffer.toHex()); },
-      toString(encoding) {
-        if (encoding === "hex") return this.buffer.toHex();
-        if (encoding === "base64") return this.buffer.toBase64();
-        return decodeURIComponent(this.buffer.toHex().replace(/../g, "%$&"));
-      },
+      toString(encoding) { return this.buffer.toString(encoding); },
     },
     {
       createFromBase64: (text, subtype = 0) => binary(Uint8Array.fromBase64(text), subtype),
@@ -253,7 +274,25 @@
     if (typeof value === "function") return [Type.code, String(value)];
   };
 
+  // QuickJS lacks `RegExp.$1` and its kin. Keeping the last match slows every search, so only code that names them gets it.
+  const keepMatchesFor = (code) => {
+    if ("$1" in RegExp || !/\bRegExp\.(\$|last)/.test(code)) return;
+    const { exec } = RegExp.prototype;
+    let last = [];
+    hidden(RegExp.prototype, {
+      exec(text) {
+        const match = exec.call(this, text);
+        last = match ?? last;
+        return match;
+      },
+    });
+    for (let group = 0; group <= 9; group++) {
+      Object.defineProperty(RegExp, group ? `$${group}` : "lastMatch", { get: () => last[group] ?? "" });
+    }
+  };
+
   return {
+    keepMatchesFor,
     Type,
     parts,
     hidden,
@@ -263,7 +302,7 @@
       const found = partsOf(value);
       return found && [found[0], found[1], found[2]];
     },
-    classes: { Binary, BSONRegExp, BSONSymbol, Decimal128, Double, Int32, Long },
+    classes: { Binary, BSONRegExp, BSONSymbol, Buffer, Decimal128, Double, Int32, Long },
     // What both mongosh and a server have.
     globals: {
       Code, DBPointer, ISODate, MaxKey, MinKey, ObjectId, Timestamp, UUID,

@@ -31,6 +31,7 @@ impl<'js> Types<'js> {
     pub fn install(ctx: &Ctx<'js>, guard: &Rc<Guard>) -> rquickjs::Result<Object<'js>> {
         let evaluate = Function::new(ctx.clone(), evaluate)?;
         let exports: Object = install(ctx, include_str!("types.js"))?.call((evaluate,))?;
+        install(ctx, include_str!("dates.js"))?.call::<_, ()>((exports.clone(),))?;
         let types = Types {
             revive: exports.get("revive")?,
             lower: exports.get("lower")?,

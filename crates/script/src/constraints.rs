@@ -40,6 +40,26 @@ struct UniqueIndex {
     keys: HashSet<Box<[u8]>>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Rules {
+    /// Whether no document is taken after the first that violates something.
+    pub is_ordered: bool,
+    pub validates: bool,
+}
+
+impl Rules {
+    pub const USUAL: Rules = Rules {
+        is_ordered: true,
+        validates: true,
+    };
+
+    /// For the documents that a collection has already, whose keys must only be noted.
+    pub const LENIENT: Rules = Rules {
+        is_ordered: false,
+        validates: false,
+    };
+}
+
 /// What came of some documents.
 #[derive(Default)]
 pub struct Admission {
@@ -175,22 +195,10 @@ impl Constraints {
         validator(metadata).is_none() && unique_indexes(metadata).next().is_none()
     }
 
-    /// Notes the keys of documents that are there already, whatever they violate.
-    pub fn note(&mut self, engine: &Engine, documents: &[u8]) -> Result<()> {
-        let validator = self.validator.take();
-        let noted = self.admit(engine, documents, false);
-        self.validator = validator;
-        noted.map(drop)
-    }
-
-    /// Takes the documents that violate nothing. If they are ordered, it takes none after the first that does.
-    pub fn admit(
-        &mut self,
-        engine: &Engine,
-        documents: &[u8],
-        is_ordered: bool,
-    ) -> Result<Admission> {
-        let are_valid = matching(engine, self.validator.as_ref(), documents)?;
+    /// Takes the documents that violate nothing.
+    pub fn admit(&mut self, engine: &Engine, documents: &[u8], rules: Rules) -> Result<Admission> {
+        let validator = self.validator.as_ref().filter(|_| rules.validates);
+        let are_valid = matching(engine, validator, documents)?;
         let are_indexed = self
             .indexes
             .iter()
@@ -205,7 +213,7 @@ impl Constraints {
                 Ok(()) => admission.accepted.extend_from_slice(bytes),
                 Err(violation) => {
                     admission.violation.get_or_insert(violation);
-                    if is_ordered {
+                    if rules.is_ordered {
                         break;
                     }
                 }

@@ -2,9 +2,11 @@
 //!
 //! No file is ever changed. The first insert into a collection copies it to a [`Scratch`].
 
+mod inputs;
 mod writes;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use aggrow_engine::{
     Engine, Pipeline, PreparedQuery, Query, QueryOptions, Request, ScriptPlace, SharedLimit,
@@ -44,6 +46,8 @@ pub struct Databases {
     changed: BTreeMap<String, Changed>,
     /// Those that a query has read, and so no other can.
     pipes: Vec<String>,
+    /// The files under `--out-dir` that have been written, each with the database whose collection it holds.
+    saved: BTreeMap<PathBuf, String>,
 }
 
 #[derive(Default)]
@@ -118,6 +122,7 @@ impl Databases {
             input_name: None,
             changed: BTreeMap::new(),
             pipes: Vec::new(),
+            saved: BTreeMap::new(),
         }
     }
 
@@ -186,37 +191,6 @@ impl Databases {
 
     fn entry(&self, database: &str, collection: &str) -> Option<&Entry> {
         self.changed.get(database)?.collections.get(collection)
-    }
-
-    /// Makes the inputs that collection, unless they are another already or the script has one of that name.
-    pub fn claim_inputs(&mut self, database: &str, collection: &str) -> Result<()> {
-        if self.files.has_inputs()
-            && self.has_files(database)
-            && self.entry(database, collection).is_none()
-        {
-            self.files.name_inputs(collection)?;
-            self.input_name = (!self.files.has_inputs()).then(|| collection.to_owned());
-        }
-        Ok(())
-    }
-
-    /// Names the inputs after their file, if that name passes the test.
-    pub fn name_inputs(&mut self, is_fit: impl Fn(&str) -> bool) -> Result<()> {
-        let name = self.files.input_name().filter(|name| name != "-");
-        let name = name.as_deref().unwrap_or("input");
-        if self.files.has_inputs() && is_fit(name) {
-            self.files.name_inputs(name)?;
-            self.input_name = Some(name.to_owned());
-        }
-        Ok(())
-    }
-
-    pub fn input_name(&self) -> Option<&str> {
-        self.input_name.as_deref()
-    }
-
-    pub fn has_inputs(&self) -> bool {
-        self.files.has_inputs() || self.input_name.is_some()
     }
 
     /// Those that have a collection.
@@ -290,19 +264,59 @@ impl Databases {
         })
     }
 
-    fn check_exists(&self, database: &str) -> Result<()> {
+    pub fn check_exists(&self, database: &str) -> Result<()> {
         if self.is_strict || self.has_files(database) || self.changed.contains_key(database) {
             return Ok(());
         }
+        bail!(NAMESPACE_NOT_FOUND, "{}", self.lack_of(database))
+    }
+
+    fn lack_of(&self, database: &str) -> String {
         let advice = match &self.stored[..] {
             [_] => format!("; --database {database} gives it that name"),
             _ => String::new(),
         };
-        bail!(
-            NAMESPACE_NOT_FOUND,
-            "there is no database {database:?}, only [{}]{advice}",
+        format!(
+            "the files have no database {database:?}, only [{}]{advice}",
             self.stored.join(", ")
         )
+    }
+
+    /// The warning for a collection that is read as empty, as in MongoDB, though the script may have meant another.
+    pub fn doubt_about(&self, database: &str, collection: &str) -> Result<Option<String>> {
+        let Some(changed) = self
+            .changed
+            .get(database)
+            .filter(|changed| !self.is_strict && !changed.was_dropped)
+        else {
+            return Ok(None);
+        };
+        let is_empty = match changed.collections.get(collection) {
+            None => self.find(database, collection)?.is_none(),
+            Some(Entry::Own(own)) => {
+                own.documents.is_empty()
+                    && own.metadata.get().get("options").get("viewOn").is_missing()
+            }
+            Some(Entry::Dropped | Entry::Described(_)) => false,
+        };
+        Ok(
+            if is_empty && !self.has_files(database) && self.files.has_member(collection) {
+                Some(format!(
+                    "{database}.{collection} is empty, since {}",
+                    self.lack_of(database)
+                ))
+            } else if is_empty && !changed.collections.contains_key(collection) {
+                Some(format!(
+                    "{database} has no collection {collection:?}, and so it is read as empty"
+                ))
+            } else {
+                None
+            },
+        )
+    }
+
+    pub fn saves_files(&self) -> bool {
+        self.files.output_folder.is_some()
     }
 
     /// For a query that will be run.

@@ -12,11 +12,13 @@ use std::time::{Duration, Instant};
 use aggrow_engine::{Distinct, PreparedQuery, Query, Request, ScriptPlace, SharedLimit};
 use aggrow_io::output::VALUE_FIELD;
 use aggrow_javascript::{from_js, throw, to_js};
+use aggrow_plan::Collection;
 use aggrow_value::text::{JsonMode, Parser, write_json};
 use aggrow_value::{Arena, Code, Collation, Error, Result, Value, bson, ensure, error};
 use rquickjs::function::Rest;
 use rquickjs::{Ctx, Function, Object};
 
+use crate::constraints::Rules;
 use crate::cursor::Cursor;
 use crate::databases::{DEFAULT_NAME, Databases, Subject};
 use crate::place::Script;
@@ -51,6 +53,10 @@ pub struct Run {
     pub script: Script,
     pub last_query: Option<Subject>,
     pub has_queried: bool,
+    /// Whether its last query ends in `$out` or `$merge`.
+    pub ends_in_store: bool,
+    /// Whether it has run a pipeline that names no collection.
+    pub reads_input: bool,
     /// Whether it has printed or changed anything.
     pub has_effect: bool,
     /// The values of its result, each in a document, and whether any of them is no document itself.
@@ -69,13 +75,16 @@ const NATIVES: &[(&str, Native)] = &[
         ))
     }),
     ("databaseNames", |host, _, arena| {
-        host.databases.borrow_mut().name_inputs(|_| true)?;
+        host.databases.borrow_mut().name_inputs_by_file()?;
         Ok(strings(&host.databases.borrow().names()?, arena))
     }),
     ("collectionNames", |host, args, arena| {
         let mut databases = host.databases.borrow_mut();
         let database = databases.resolve(args[0].as_str(), None)?;
-        databases.name_inputs(|_| true)?;
+        databases.name_inputs_by_file()?;
+        if let Err(lack) = databases.check_exists(&database) {
+            host.warn(lack.message());
+        }
         Ok(strings(&databases.collection_names(&database)?, arena))
     }),
     ("defaultCollection", |host, _, arena| {
@@ -84,9 +93,11 @@ const NATIVES: &[(&str, Native)] = &[
             .default_collection
             .as_deref()
             .or(databases.input_name());
-        Ok(name.map_or(Value::Bool(databases.has_inputs()), |name| {
-            Value::String(arena.alloc_str(name))
-        }))
+        Ok(
+            name.map_or(Value::Bool(databases.has_unnamed_inputs()), |name| {
+                Value::String(arena.alloc_str(name))
+            }),
+        )
     }),
     ("claimInputs", |host, args, _| {
         host.on_collection(args, Databases::claim_inputs).map(done)
@@ -231,8 +242,12 @@ fn insert<'a>(host: &Host, args: &[Value<'a>], _: &'a Arena) -> Result<Value<'a>
         fields.sort_by_key(|(name, _)| *name != "_id");
         bson::write_document(&mut bytes, &fields);
     }
+    let rules = Rules {
+        is_ordered: args[3].get("ordered") != Value::Bool(false),
+        validates: !args[3].get("bypassDocumentValidation").is_truthy(),
+    };
     host.change(args, |all, database, name| {
-        all.insert(database, name, &bytes, args[3].is_truthy())
+        all.insert(database, name, &bytes, rules)
     })
 }
 
@@ -299,14 +314,33 @@ impl Host {
             Request::mark_as_query(&mut subject.pipeline);
         }
         let query = databases.prepare(run.last_query.insert(subject))?;
+        run.ends_in_store = PreparedQuery::of(&query).stores();
+        run.reads_input |= collection.is_none() && !command.get("aggregate").is_number();
+        for input in PreparedQuery::of(&query).inputs().unwrap_or_default() {
+            let name = match &input.collection {
+                Collection::Start => collection,
+                Collection::Named(name) => Some(&**name),
+                _ => None,
+            };
+            if let Some(name) = name
+                && let Some(doubt) = databases.doubt_about(&database, name)?
+            {
+                self.warn(&doubt);
+            }
+        }
         Ok((database, query))
     }
 
     pub fn report_warnings(&self, query: &Query) {
         for warning in query.warnings() {
-            if self.warnings.borrow_mut().insert(warning.clone()) {
-                self.console.warn(&warning);
-            }
+            self.warn(&warning);
+        }
+    }
+
+    /// Each warning is given once.
+    pub fn warn(&self, warning: &str) {
+        if self.warnings.borrow_mut().insert(warning.to_owned()) {
+            self.console.warn(warning);
         }
     }
 

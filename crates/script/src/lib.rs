@@ -21,4 +21,4 @@ mod stop;
 pub use databases::Subject;
 pub use host::Console;
 pub use session::{Ending, Reply, Session, Settings, Values};
-pub use source::is_complete;
+pub use source::{is_complete, statements};

@@ -40,6 +40,10 @@ impl Scratch {
         Ok(())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     pub fn documents(&self) -> Provided {
         match &self.file {
             Some(file) => Provided::Spooled(file.clone(), self.len),

@@ -17,7 +17,7 @@ use crate::databases::{Databases, Subject};
 use crate::host::{Console, Host, Run};
 use crate::place::Script;
 use crate::scratch::catalog_of;
-use crate::source::{Source, mentions};
+use crate::source::Source;
 use crate::stop::Stop;
 
 /// It allows about as deep a recursion as mongosh does. The caller's thread must have more.
@@ -76,7 +76,7 @@ pub enum Reply {
     /// Another value, in the syntax of mongosh.
     Value(String),
     Page {
-        values: Values,
+        values: Box<Values>,
         has_more: bool,
     },
     Quit(u8),
@@ -86,6 +86,8 @@ pub struct Session {
     sandbox: Sandbox,
     host: Rc<Host>,
     engine: Engine,
+    /// The names of the variables that it was given.
+    variables: Vec<String>,
     inputs: Cell<usize>,
 }
 
@@ -159,6 +161,11 @@ impl Session {
             sandbox,
             host,
             engine,
+            variables: settings
+                .variables
+                .into_iter()
+                .map(|(name, _)| name)
+                .collect(),
             inputs: Cell::new(0),
         })
     }
@@ -186,7 +193,7 @@ impl Session {
         options.promise = true;
         options.filename = Some(name);
         let outcome = self.sandbox.run(|ctx| {
-            hook::<()>(ctx, "begin", ())?;
+            hook::<()>(ctx, "begin", (text,))?;
             let evaluation: Promise =
                 ctx.eval_with_options(std::mem::take(&mut source.code), options)?;
             let mut value: Value = settled(ctx, &evaluation)?.get::<Object>()?.get("value")?;
@@ -203,12 +210,17 @@ impl Session {
             _ if self.host.stop.status.get().is_some() => Ok(None),
             Ok(finished) => Ok(Some(finished)),
             Err(Thrown { error, stack }) => {
+                let methods = if Script::is_about_a_call(&error) {
+                    self.names("methods", "")
+                } else {
+                    Vec::new()
+                };
                 let script = &self.host.run.borrow().script;
                 let place = ScriptPlace {
                     text: script.text.clone(),
                     call: None,
                 };
-                Err(place.locate(script.explained(error, &stack)))
+                Err(place.locate(script.explained(error, &stack, &methods)))
             }
         }
     }
@@ -234,13 +246,34 @@ impl Session {
         self.host.stop.status.get().copied().unwrap_or_default()
     }
 
+    fn warn_of_slips(&self) {
+        let run = self.host.run.borrow();
+        let databases = self.host.databases.borrow();
+        if databases.has_unnamed_inputs() && !run.reads_input {
+            self.host.warn("the script has not read its input");
+        }
+        if run.ends_in_store && !databases.saves_files() {
+            self.host
+                .warn("without --out-dir, what $out or $merge stores lasts only for the run");
+        }
+    }
+
     /// Runs a whole script. A cursor that it ends in has not been started.
     pub fn run(self, script: &str) -> Result<Ending> {
         self.host
             .databases
             .borrow_mut()
-            .name_inputs(|name| mentions(script, name))?;
+            .name_inputs_for(script, self.host.default_collection.as_deref())?;
         let kind = self.evaluate(script, false, |ctx, value, source| {
+            for name in source
+                .declared
+                .iter()
+                .filter(|name| self.variables.contains(name))
+            {
+                self.host.warn(&format!(
+                    "the script defines {name} itself, so --set does not"
+                ));
+            }
             let is_idle = {
                 let run = self.host.run.borrow();
                 run.last_query.is_none() && !run.has_effect
@@ -251,6 +284,7 @@ impl Session {
                 (value, source.is_bare, is_idle, source.declared),
             )
         })?;
+        self.warn_of_slips();
         let last_query = self.host.run.borrow().last_query.clone();
         let result = match kind.as_ref().map(Option::as_deref) {
             Some(Some("query")) => last_query.clone().map(|subject| Values {
@@ -290,7 +324,7 @@ impl Session {
                     (Some(text), ..) => Reply::Text(text),
                     (_, Some(value), _) => Reply::Value(value),
                     (.., Some(has_more)) => Reply::Page {
-                        values: self.values(),
+                        values: Box::new(self.values()),
                         has_more,
                     },
                     _ => Reply::Nothing,
@@ -308,7 +342,7 @@ impl Session {
     fn restart(&self) -> Result<()> {
         self.host.stop.restart();
         self.sandbox.recover();
-        Ok(self.host.databases.borrow_mut().name_inputs(|_| true)?)
+        Ok(self.host.databases.borrow_mut().name_inputs_by_file()?)
     }
 
     /// The names of a kind that `mongosh/results.js` knows, such as `collections` or the `fields` of one.

@@ -7,6 +7,20 @@ const WORDS_BEFORE_VALUES: [&str; 8] = [
     "await", "case", "delete", "else", "in", "of", "return", "typeof",
 ];
 
+/// A line that starts with one of these may have its body in the next.
+const WORDS_BEFORE_BODIES: [&str; 5] = ["do", "else", "for", "if", "while"];
+
+/// What may come before the name of a collection in quotes.
+const BEFORE_COLLECTIONS: [&str; 7] = [
+    "$unionWith",
+    "aggregate",
+    "coll",
+    "db[",
+    "find",
+    "from",
+    "getCollection(",
+];
+
 /// A text that ends in one of these goes on in the next line.
 const CONTINUATIONS: &str = ".,=&|?:*";
 
@@ -30,13 +44,47 @@ pub fn is_complete(text: &str) -> bool {
             .is_some_and(|last| CONTINUATIONS.contains(last))
 }
 
-/// Whether a script has that name for a collection, as in `db.NAME` or `"NAME"`.
+/// The statements of a text that was pasted at a prompt, each of which has a result to show. Only a line that starts with
+/// `db` or a command starts another.
+pub fn statements(text: &str) -> Vec<&str> {
+    let mut statements = Vec::new();
+    let mut start = 0;
+    for (end, _) in text.match_indices('\n') {
+        let current = &text[start..end];
+        let last_line = current.trim_end().rsplit('\n').next().unwrap_or_default();
+        let is_heading = WORDS_BEFORE_BODIES
+            .contains(&leading_word(last_line.trim_start_matches(['}', ' '])))
+            && !last_line.ends_with([';', '}']);
+        let starts_another = ["db.", "db[", "use ", "show "]
+            .iter()
+            .any(|word| text[end + 1..].starts_with(word));
+        if starts_another
+            && !is_heading
+            && !last_line.ends_with(['>', '+', '-'])
+            && is_complete(current)
+        {
+            statements.push(current);
+            start = end + 1;
+        }
+    }
+    statements.push(&text[start..]);
+    statements
+}
+
+/// Whether a script has that name for a collection, as in `db.NAME` or `from: "NAME"`.
 pub fn mentions(text: &str, name: &str) -> bool {
+    const QUOTES: [char; 3] = ['"', '\'', '`'];
     text.match_indices(name).any(|(start, _)| {
         let before = &text[..start];
         let after = &text[start + name.len()..];
-        let is_quoted = before.ends_with(['"', '\'', '`']) && after.starts_with(['"', '\'', '`']);
-        is_quoted || (before.ends_with("db.") && !after.starts_with(is_word))
+        match before.strip_suffix(QUOTES) {
+            Some(lead) => {
+                let lead = lead.trim_end_matches([' ', '\n', ':', '"', '\'']);
+                after.starts_with(QUOTES)
+                    && BEFORE_COLLECTIONS.iter().any(|word| lead.ends_with(word))
+            }
+            None => before.ends_with("db.") && !after.starts_with(is_word),
+        }
     })
 }
 
@@ -46,17 +94,10 @@ impl Source {
         let mut scanner = Scanner::scan(text, is_prompt);
         let outline = scanner.outline.trim_end_matches(';');
         let is_bare = outline.starts_with(['[', '{']);
-        let objects: Vec<&str> = outline.trim_end_matches(',').split(',').collect();
+        let objects = outline.replace(',', "");
         let mut indent = 0;
-        if objects.iter().all(|&object| object == "{}") {
-            // Stages that were copied one by one have no brackets around them.
-            let (open, close) = if outline == "{}" {
-                ('(', ')')
-            } else {
-                ('[', ']')
-            };
-            scanner.code.truncate(scanner.end_of_group);
-            scanner.code = format!("{open}{}{close}", scanner.code);
+        if !objects.is_empty() && objects.replace("{}", "").is_empty() {
+            scanner.code = scanner.as_objects();
             indent = 1;
         }
         Source {
@@ -106,8 +147,8 @@ struct Scanner<'t> {
     is_line_start: bool,
     /// The first character of each token outside all brackets.
     outline: String,
-    /// Where in `code` the last outermost bracket closed.
-    end_of_group: usize,
+    /// Where in `code` each outermost bracket has closed, and whether a comma follows it.
+    groups: Vec<(usize, bool)>,
     declared: Vec<String>,
 }
 
@@ -122,7 +163,7 @@ impl<'t> Scanner<'t> {
             last_word: "",
             is_line_start: true,
             outline: String::new(),
-            end_of_group: 0,
+            groups: Vec::new(),
             declared: Vec::new(),
         };
         while let Some(next) = scanner.rest.chars().next() {
@@ -133,6 +174,27 @@ impl<'t> Scanner<'t> {
             }
         }
         scanner
+    }
+
+    /// The code of a text that has only objects. Stages that were copied one by one have no brackets around them, and may
+    /// have no commas between them.
+    fn as_objects(&self) -> String {
+        let (open, close) = if self.groups.len() == 1 {
+            ('(', ')')
+        } else {
+            ('[', ']')
+        };
+        let mut code = String::from(open);
+        let mut start = 0;
+        let mut lacks_comma = false;
+        for &(end, has_comma) in &self.groups {
+            code.extend(lacks_comma.then_some(','));
+            code.push_str(&self.code[start..end]);
+            start = end;
+            lacks_comma = !has_comma;
+        }
+        code.push(close);
+        code
     }
 
     fn keep(&mut self, len: usize) {
@@ -208,7 +270,13 @@ impl<'t> Scanner<'t> {
             ')' | ']' | '}' => {
                 self.open.pop();
                 self.keep(1);
-                self.end_of_group = self.code.len();
+                if self.open.is_empty() {
+                    self.groups.push((self.code.len(), false));
+                }
+            }
+            ',' if was_outside && let Some((_, has_comma)) = self.groups.last_mut() => {
+                *has_comma = true;
+                self.keep(1);
             }
             _ => self.keep(next.len_utf8()),
         }

@@ -57,16 +57,27 @@ impl Catalog {
         }
     }
 
-    /// The name that the file of the inputs has as a collection, if there is just one.
-    pub fn input_name(&self) -> Option<String> {
-        let mut paths = self.inputs.paths();
-        let only = paths.next().filter(|_| paths.next().is_none())?;
-        Some(collection_name(&FileName::of(only)))
+    /// The name that each file of the inputs would have as a collection.
+    pub fn input_names(&self) -> Vec<String> {
+        let name = |path| collection_name(&FileName::of(path));
+        self.inputs.paths().map(name).collect()
+    }
+
+    /// Whether files were given as the collection of that name.
+    pub fn has_given(&self, name: &str) -> bool {
+        self.named.contains_key(name)
+    }
+
+    /// Whether its dump or folder has a collection of that name, in whichever database.
+    pub fn has_member(&self, name: &str) -> bool {
+        self.database
+            .iter()
+            .any(|database| database.collections().contains(&name))
     }
 
     /// Makes the inputs the collection of that name, and of no other.
     pub fn name_inputs(&mut self, name: &str) -> Result<()> {
-        if self.has_inputs() && !self.named.contains_key(name) {
+        if self.has_inputs() && !self.has_given(name) {
             self.start(Some(name))?;
             self.named
                 .insert(name.to_owned(), std::mem::take(&mut self.inputs));

@@ -5,7 +5,7 @@ use aggrow_plan::Destination;
 use aggrow_value::{Arena, Code, Constant, Error, Result, Value, codes, ensure};
 
 use super::{Changed, Databases, Entry, Own};
-use crate::constraints::Constraints;
+use crate::constraints::{Constraints, Rules};
 use crate::scratch::{self, Scratch, catalog_of};
 
 codes! { IS_A_VIEW = 166 }
@@ -100,7 +100,7 @@ impl Databases {
         let mut constraints = Constraints::of_indexes([index], metadata.get(), &self.limit)?;
         for chunk in self.read(database, collection)? {
             constraints
-                .admit(&self.engine, &chunk?, true)?
+                .admit(&self.engine, &chunk?, Rules::USUAL)?
                 .violation
                 .map_or(Ok(()), Err)?;
         }
@@ -151,7 +151,7 @@ impl Databases {
             ALL_DOCUMENTS,
             catalog_of(own.documents.documents()),
         )? {
-            constraints.note(&engine, &chunk?)?;
+            constraints.admit(&engine, &chunk?, Rules::LENIENT)?;
         }
         own.constraints = Some(constraints);
         Ok(())
@@ -163,7 +163,7 @@ impl Databases {
         database: &str,
         collection: &str,
         documents: &[u8],
-        is_ordered: bool,
+        rules: Rules,
     ) -> Result<()> {
         if self
             .own(database, collection)
@@ -176,7 +176,7 @@ impl Databases {
         let own = self.own(database, collection).expect("it has been opened");
         // After a failure they may have keys that the collection has not, and so are worked out again.
         let mut constraints = own.constraints.take().expect("it has been opened");
-        let admission = constraints.admit(&engine, documents, is_ordered)?;
+        let admission = constraints.admit(&engine, documents, rules)?;
         own.documents.append(&admission.accepted, &limit)?;
         own.constraints = Some(constraints);
         admission.violation.map_or(Ok(()), Err)
@@ -189,11 +189,9 @@ impl Databases {
             .expect("the query stores");
         let collection = &destination.collection;
         let database = destination.database.as_deref().unwrap_or(database);
-        let writes_file = self.files.output_folder.is_some();
+        let writes_file = self.saves_files();
         if writes_file {
-            // It fails for a file that is an input, of whichever database.
-            self.files
-                .output_file(destination.database.as_deref(), collection)?;
+            self.claim_file(database, destination)?;
         }
         let metadata = self
             .writable_metadata(database, collection)?
@@ -205,7 +203,7 @@ impl Databases {
             let chunk = chunk?;
             if is_checked {
                 constraints
-                    .admit(&self.engine, &chunk, true)?
+                    .admit(&self.engine, &chunk, Rules::USUAL)?
                     .violation
                     .map_or(Ok(()), Err)?;
             }
@@ -215,6 +213,24 @@ impl Databases {
             self.save(&documents, destination)?;
         }
         self.set(database, collection, Entry::own(metadata, documents))
+    }
+
+    /// Fails if a collection's file under `--out-dir` is an input, or holds a collection of another database.
+    fn claim_file(&mut self, database: &str, destination: &Destination) -> Result<()> {
+        let file = self
+            .files
+            .output_file(destination.database.as_deref(), &destination.collection)?;
+        let owner = self
+            .saved
+            .entry(file.clone())
+            .or_insert_with(|| database.to_owned());
+        ensure!(
+            owner == database,
+            Code::INVALID_NAMESPACE,
+            "{} holds a collection of {owner}; name the database in the stage, as in {{db: {database:?}, coll: …}}",
+            file.display()
+        );
+        Ok(())
     }
 
     /// Writes the file that a pipeline's `$out` would.

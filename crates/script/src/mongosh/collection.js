@@ -91,11 +91,11 @@
         if (!shell.isDocument(fields)) throw new TypeError(`a document is an object, not ${shell.inspect(fields)}`);
         return fields._id == null ? { ...fields, _id: ObjectId() } : fields;
       });
-      host.insert(this[own].database, this[own].name, identified, options?.ordered !== false);
+      host.insert(this[own].database, this[own].name, identified, { ...options });
       return { acknowledged: true, insertedIds: { ...identified.map((document) => document._id) } };
     }
 
-    insertOne(document) { return { acknowledged: true, insertedId: this.insertMany([document]).insertedIds[0] }; }
+    insertOne(document, options) { return { acknowledged: true, insertedId: this.insertMany([document], options).insertedIds[0] }; }
     insert(documents, options) { return this.insertMany([documents].flat(), options); }
 
     drop() {
@@ -124,8 +124,7 @@
     dropIndex(sought) {
       const metadata = existingMetadataOf(this);
       const index = metadata.indexes.find(({ name, key }) => name === sought || isSame(key, sought));
-      if (!index) fail(27, `there is no index ${shell.inspect(sought)}`);
-      if (index.name === ID_INDEX.name) fail(72, "the index on _id cannot be dropped");
+      if (index?.name === ID_INDEX.name) fail(72, "the index on _id cannot be dropped");
       describe(this, { ...metadata, indexes: metadata.indexes.filter((other) => other !== index) });
       return { nIndexesWas: metadata.indexes.length, ok: 1 };
     }
@@ -139,9 +138,18 @@
 
     stats() {
       const nindexes = this.getIndexes().length;
-      return { ok: 1, ns: this.getFullName(), count: this.countDocuments(), storageSize: this.storageSize(), nindexes };
+      const totals = { $group: { _id: null, count: { $count: {} }, size: { $sum: { $bsonSize: "$$ROOT" } } } };
+      const measured = this.aggregate([totals]).next();
+      const [count, size] = [Number(measured?.count ?? 0), Number(measured?.size ?? 0)];
+      const storageSize = this.storageSize();
+      const avgObjSize = Math.floor(size / Math.max(count, 1));
+      return { ok: 1, ns: this.getFullName(), count, size, avgObjSize, storageSize, totalIndexSize: 0, totalSize: storageSize, nindexes };
     }
 
+    dataSize() { return this.stats().size; }
+    totalIndexSize() { return 0; }
+    totalSize() { return this.storageSize(); }
+    help() { return shell.collectionMethods.join("\n"); }
     storageSize() { return host.size(this[own].database, this[own].name); }
     isCapped() { return Boolean(existingMetadataOf(this).options?.capped); }
     exists() { return this.getDB().getCollectionInfos({ name: this[own].name })[0] ?? null; }

@@ -28,6 +28,15 @@
     return { ok: 1 };
   };
 
+  // A view may name collections that are not there yet, and what aggrow lacks matters only once it is read.
+  const checkStages = (db, stages) => {
+    try {
+      shell.explained(db[own], { aggregate: 1, pipeline: [{ $documents: [] }, ...stages] });
+    } catch (error) {
+      if (error.code !== 26 && error.code !== 238) throw error;
+    }
+  };
+
   const commands = {
     find: query,
     aggregate: query,
@@ -52,6 +61,7 @@
     collStats: (db, { collStats }) => db.getCollection(collStats).stats(),
     dbStats: (db) => db.stats(),
     buildInfo: () => ({ version: VERSION }),
+    hello: () => ({ isWritablePrimary: true }),
     ping() {},
   };
 
@@ -69,16 +79,19 @@
     getName() { return this[own] ?? host.home(); }
     getSiblingDB(name) { return shell.database(name); }
     getMongo() { return connection; }
+    help() { return shell.databaseMethods.join("\n"); }
     version() { return VERSION; }
     aggregate(...args) { return shell.aggregate(this[own], shell.aggregateCommand(1, args)); }
     createCollection(name, options) { return options?.viewOn ? this.createView(name, options.viewOn, options.pipeline, options) : create(this, name, given(options)); }
 
     createView(name, viewOn, pipeline, options) {
       host.claimInputs(this[own], viewOn);
+      checkStages(this, pipeline ?? []);
       return create(this, name, { viewOn, pipeline: pipeline ?? [], ...given(options) });
     }
 
-    getCollectionInfos(filter, isNameOnly) {
+    getCollectionInfos(filter, options) {
+      const isNameOnly = options === true || options?.nameOnly;
       const infos = this.getCollectionNames().map((name) => {
         const options = host.metadata(this[own], name)?.options ?? {};
         const type = options.viewOn ? "view" : "collection";
@@ -95,12 +108,18 @@
     stats() {
       const infos = this.getCollectionInfos();
       const collections = infos.filter(({ type }) => type === "collection");
+      const statistics = collections.map(({ name }) => this.getCollection(name).stats());
+      const total = (field) => statistics.reduce((sum, one) => sum + one[field], 0);
       return {
         db: this.getName(),
         collections: collections.length,
         views: infos.length - collections.length,
-        objects: collections.reduce((total, { name }) => total + this.getCollection(name).countDocuments(), 0),
-        storageSize: storageSize(this[own]),
+        objects: total("count"),
+        avgObjSize: total("size") / Math.max(total("count"), 1),
+        dataSize: total("size"),
+        storageSize: total("storageSize"),
+        indexes: total("nindexes"),
+        indexSize: 0,
         ok: 1,
       };
     }

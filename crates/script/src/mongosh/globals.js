@@ -20,7 +20,12 @@
     return first === "$numberInt" ? Int32(typed) : first === "$numberDouble" ? Double(typed) : typed;
   };
 
-  const serialize = (value, options) => JSON.parse(host.toJson(value, options?.relaxed !== false));
+  // Unlike a query, `EJSON` writes a large whole number as a long.
+  const withLongs = (_, value) => {
+    const number = Number(value?.$numberDouble);
+    return Number.isSafeInteger(number) && number !== (number | 0) ? { $numberLong: String(number) } : value;
+  };
+  const serialize = (value, options) => JSON.parse(host.toJson(value, options?.relaxed !== false), withLongs);
 
   const EJSON = {
     serialize,
@@ -47,6 +52,27 @@
     for (const [name, note] of rows) print(`${name.padEnd(width)}  ${note}`.trimEnd());
   };
 
+  const table = (rows, chosen) => {
+    if (typeof rows !== "object" || rows === null) return print(rows);
+    const entries = Object.entries(rows).map(([index, row]) => [index, shell.isDocument(row) ? row : { Values: row }]);
+    const names = chosen ?? [...new Set(entries.flatMap(([, row]) => Object.keys(row)))];
+    const cell = (row, name) => (name in row ? inspect(row[name]).replace(/\s*\n\s*/g, " ") : "");
+    const lines = [["(index)", ...names], ...entries.map(([index, row]) => [index, ...names.map((name) => cell(row, name))])];
+    const widths = lines[0].map((_, at) => lines.reduce((width, line) => Math.max(width, line[at].length), 0));
+    for (const line of lines) print(line.map((text, at) => text.padEnd(widths[at])).join("  ").trimEnd());
+  };
+
+  const timers = new Map();
+  const time = (label = "default") => void timers.set(label, Date.now());
+  const timeEnd = (label = "default") => print(`${label}: ${Date.now() - timers.get(label)}ms`);
+
+  const assert = (truth, message = "the assertion failed") => {
+    if (!truth) throw Object.assign(new Error(message), { name: "AssertionError" });
+  };
+  const asserting = (holds) => (actual, expected, message) =>
+    assert(holds(actual, expected), message ?? `${inspect(actual)} is not ${inspect(expected)}`);
+  Object.assign(assert, { ok: assert, equal: asserting((left, right) => left == right), strictEqual: asserting(Object.is) });
+
   const noConnections = function () { refuse("connections from a script; give the files with --db"); };
 
   Object.assign(globalThis, shell.globals, classes, {
@@ -69,7 +95,8 @@
     ObjectID: shell.globals.ObjectId,
     print,
     printjson: printer({ isCompact: false }),
-    console: { log: print, info: print, warn: print, error: print, debug: print, dir: print },
+    console: { log: print, info: print, warn: print, error: print, debug: print, dir: print, table, time, timeEnd },
+    assert,
     bsonsize: (document) => shell.evaluate("$bsonSize", document),
     sleep: (millis) => void host.sleep(millis),
     quit: (status) => host.quit(status),

@@ -26,6 +26,8 @@
     },
   });
 
+  const grouped = (digits) => digits.replace(/\B(?=(\d{3})+$)/g, ",");
+
   // It rounds the number's shortest decimal form, half away from zero.
   const fixed = (magnitude, places) => {
     const [digits, exponent] = magnitude.toExponential().split("e");
@@ -44,9 +46,17 @@
       const least = options.minimumFractionDigits ?? Math.min(isMoney ? 2 : 0, options.maximumFractionDigits ?? 2);
       const most = options.maximumFractionDigits ?? Math.max(least, isMoney ? 2 : 3);
       const digits = fixed(Math.abs(this), most);
-      const whole = digits.slice(0, digits.length - most).replace(/\B(?=(\d{3})+$)/g, ",");
+      const whole = grouped(digits.slice(0, digits.length - most));
       const fraction = digits.slice(digits.length - most).replace(/0+$/, "").padEnd(least, "0");
       return `${this < 0 ? "-" : ""}${isMoney ? "$" : ""}${whole}${fraction && "."}${fraction}`;
+    },
+  });
+
+  hidden(BigInt.prototype, {
+    toLocaleString(locale, options = {}) {
+      checkLocale(locale, "toLocaleString");
+      allowOnly(options, [], "toLocaleString");
+      return grouped(String(this));
     },
   });
 

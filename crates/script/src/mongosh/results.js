@@ -44,7 +44,7 @@
     }
     if (!isBare || !isDocument(value)) return;
     if (firstName(value) === "find") return value;
-    return "pipeline" in value ? on(value) : isStage(value) && on({ pipeline: [value] });
+    return "pipeline" in value ? on(value) : (isStage(value) || (input && isIdle)) && on({ pipeline: [value] });
   };
 
   const fieldsOf = (collection) => {
@@ -66,6 +66,12 @@
     databases: () => host.databaseNames(),
     collections: () => globalThis.db.getCollectionNames(),
     fields: fieldsOf,
+    methods() {
+      const types = [Cursor, shell.FindCursor, shell.Collection, shell.Database];
+      const globals = Object.getOwnPropertyNames(globalThis).filter((name) => name !== "it").map((name) => globalThis[name]);
+      const holders = [...types, ...globals].flatMap((value) => (typeof value === "function" ? [value.prototype, value] : [value]));
+      return holders.flatMap((holder) => Object.getOwnPropertyNames(holder ?? {}));
+    },
     globals: () => Object.keys(globalThis),
     databaseMethods: () => shell.databaseMethods,
     collectionMethods: () => shell.collectionMethods,
@@ -79,7 +85,10 @@
   });
 
   shell.hooks = {
-    begin: () => rejections.clear(),
+    begin(code) {
+      rejections.clear();
+      shell.keepMatchesFor(code);
+    },
     rejected: (promise, error, isHandled) => void (isHandled ? rejections.delete(promise) : rejections.set(promise, error)),
     end() {
       for (const error of rejections.values()) throw error;
