@@ -114,7 +114,9 @@ def test_an_input_may_take_several_lines_and_variables_stay(shell):
 
 
 def test_each_query_that_is_pasted_shows_its_result(shell):
-    queries = "db.pets.find()\n  .count() * 11\ndb.pets.findOne()\nif (true)\ndb.scores.findOne({}, {_id: 1})\ndb.pets.count() * 111"
+    queries = """db.pets.find()
+        .count() * 11\ndb.pets.findOne()
+        if (true)\ndb.scores.findOne({}, {_id: 1})\ndb.pets.count() * 111"""
     shown = shell.type(f"\x1b[200~{queries}\x1b[201~\r", f"s\n{PROMPT}").splitlines()
     assert [line for line in shown if line in ("77", "{ _id: 1 }", "777")] == ["77", "{ _id: 1 }", "777"]
     assert "\n42\n" in shell.type("6 * 7\r6 * 8\r", f"\n48\n{PROMPT}")

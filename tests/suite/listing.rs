@@ -63,6 +63,17 @@ fn a_schema_has_the_range_and_examples_of_each_path_whatever_the_batches() {
         );
         assert_eq!(Vec::from_iter(schema.out.lines()), expected);
     }
+    let typed = folder.path().join("typed.parquet");
+    let typed = typed.to_str().unwrap();
+    assert_eq!(
+        aggrow(&["convert", "datasets/movies.jsonl", typed], "").status,
+        0
+    );
+    let [of_columns, of_rows] =
+        [typed, "datasets/movies.jsonl"].map(|file| aggrow(&["schema", file], ""));
+    assert_eq!(of_columns, of_rows);
+    std::fs::remove_file(typed).unwrap();
+
     let all = aggrow(&["schema", "--db", database], "");
     assert_eq!(
         all.out.replace(r#""collection":"c","#, ""),

@@ -1,6 +1,6 @@
 //! The range and the first few values at each path, which `aggrow schema` shows beside a profile's counts.
 
-use aggrow_column::Column;
+use aggrow_column::{Column, Dictionary};
 use aggrow_value::bson::payload_size;
 use aggrow_value::{Arena, Collation, Constant, Name, Value, compare, equal};
 use hashbrown::HashMap;
@@ -63,6 +63,10 @@ impl Bound {
     }
 }
 
+fn kept_text(text: &str) -> Value<'_> {
+    Value::String(&text[..text.floor_char_boundary(KEPT_BYTES)])
+}
+
 fn shown<'a>(value: Value<'a>, arena: &'a Arena) -> Value<'a> {
     match value {
         Value::String(text) if text.len() > SHOWN_BYTES => {
@@ -112,6 +116,17 @@ impl Sample {
                 .items
                 .get_or_insert_default()
                 .add_column(&arrays.contiguous().items, paths),
+            Column::Int(ints) => self.add_ordered(ints.values().iter().copied(), Value::Int),
+            Column::Long(longs) => self.add_ordered(longs.values().iter().copied(), Value::Long),
+            Column::Date(dates) => self.add_ordered(dates.values().iter().copied(), Value::Date),
+            Column::Double(doubles) if !doubles.values().iter().any(|number| number.is_nan()) => {
+                self.add_ordered(doubles.values().iter().copied(), Value::Double)
+            }
+            Column::String(texts) => self.add_ordered(texts.iter().flatten(), kept_text),
+            Column::Dictionary(Dictionary { codes, values }) => {
+                let texts = codes.iter().map(|&code| values.value(code as usize));
+                self.add_ordered(texts, kept_text)
+            }
             _ => {
                 let mut arena = Arena::new();
                 for row in 0..values.len() {
@@ -120,6 +135,37 @@ impl Sample {
                 }
             }
         }
+    }
+
+    /// Adds values of one type, which Rust orders as MongoDB does.
+    fn add_ordered<'a, T: Copy + PartialOrd>(
+        &mut self,
+        values: impl Iterator<Item = T>,
+        value: fn(T) -> Value<'a>,
+    ) {
+        let mut values = values.peekable();
+        let Some(&first) = values.peek() else {
+            return;
+        };
+        let mut least = first;
+        let mut greatest = first;
+        let mut count = 0;
+        let mut distinct = Vec::new();
+        for item in values {
+            count += 1;
+            if item < least {
+                least = item;
+            } else if item > greatest {
+                greatest = item;
+            }
+            if self.examples.len() < EXAMPLES && !distinct.contains(&item) {
+                // Long texts that differ may all be one example, so the list needs a bound of its own.
+                distinct.truncate(EXAMPLES);
+                distinct.push(item);
+                self.add_example(value(item));
+            }
+        }
+        self.widen(count, value(least), value(greatest));
     }
 
     fn add(&mut self, value: Value<'_>, paths: &mut usize) {
@@ -139,7 +185,7 @@ impl Sample {
                 return;
             }
             _ if value.is_nullish() => return,
-            Value::String(text) => Value::String(&text[..text.floor_char_boundary(KEPT_BYTES)]),
+            Value::String(text) => kept_text(text),
             _ => value,
         };
         self.add_example(value);
