@@ -1,58 +1,87 @@
 """Python's values as BSON, with errors that say which value has no such form."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import bson
 from bson.binary import UuidRepresentation
-from bson.codec_options import CodecOptions, DatetimeConversion
+from bson.codec_options import CodecOptions, DatetimeConversion, TypeRegistry
 from bson.errors import BSONError
 
 from aggrow._errors import BAD_VALUE, Error
 
 Codec = CodecOptions[Any]
 
+FAILURES = (BSONError, ArithmeticError, RecursionError, TypeError, ValueError)
+_DEEPEST_PATH = 100
+
+
+def from_numpy(value: Any) -> Any:
+    """Python's own value for a scalar or an array of NumPy's. Any other value stays as it is."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not isinstance(value, numpy.generic | numpy.ndarray):
+        return value
+    if value.dtype.kind not in "mM":
+        return value.tolist()
+    if value.ndim > 0:
+        return list(value)
+    if numpy.isnat(value):
+        return None
+    millis = value.astype(f"{value.dtype.kind}8[ms]").astype("int64").item()
+    return bson.DatetimeMS(millis) if value.dtype.kind == "M" else bson.Int64(millis)
+
+
+_WITH_NUMPY = TypeRegistry(fallback_encoder=from_numpy)
+
 # As PyMongo's default, but a UUID is a uuid.UUID, and a date that datetime cannot hold is a DatetimeMS.
 DEFAULT_CODEC: Codec = CodecOptions(
-    uuid_representation=UuidRepresentation.STANDARD, datetime_conversion=DatetimeConversion.DATETIME_AUTO
+    uuid_representation=UuidRepresentation.STANDARD,
+    datetime_conversion=DatetimeConversion.DATETIME_AUTO,
+    type_registry=_WITH_NUMPY,
 )
 
-_FAILURES = (BSONError, OverflowError, RecursionError, TypeError, ValueError)
-_DEEPEST_PATH = 100
+
+def codec_of(options: Mapping[str, Any]) -> Codec:
+    """The caller's rules. They take NumPy's values too, unless they have encoders of their own."""
+    codec: Codec = options.get("codec_options") or DEFAULT_CODEC
+    return codec.with_options(type_registry=_WITH_NUMPY) if codec.type_registry == TypeRegistry() else codec
 
 
 def encode(document: Any, what: str, codec: Codec) -> bytes:
     try:
         return bson.encode(document, codec_options=codec)
-    except _FAILURES as cause:
-        raise _refusal(document, what, codec, cause) from cause
+    except FAILURES as cause:
+        raise refusal(document, what, codec, cause) from cause
+
+
+def encode_at(document: Any, index: int, codec: Codec) -> bytes:
+    try:
+        return bson.encode(document, False, codec)
+    except FAILURES as cause:
+        raise refusal(document, f"the document at index {index}", codec, cause) from cause
 
 
 def encode_all(documents: Iterable[Any], codec: Codec) -> bytes:
-    encoded: list[bytes] = []
-    for document in documents:
-        try:
-            encoded.append(bson.encode(document, False, codec))
-        except _FAILURES as cause:
-            raise _refusal(document, f"the document at index {len(encoded)}", codec, cause) from cause
-    return b"".join(encoded)
+    return b"".join([encode_at(document, index, codec) for index, document in enumerate(documents)])
 
 
-def _fails(value: Any, codec: Codec) -> bool:
+def fails(value: Any, codec: Codec) -> bool:
     try:
         bson.encode({"": value}, codec_options=codec)
-    except _FAILURES:
+    except FAILURES:
         return True
     return False
 
 
-def _refusal(value: Any, what: str, codec: Codec, cause: Exception) -> Error:
+def refusal(value: Any, what: str, codec: Codec, cause: Exception) -> Error:
+    """The error for a document that could not be encoded."""
     if not isinstance(value, Mapping):
         return Error(f"{what} is of type {type(value).__name__}, not a dict", BAD_VALUE)
     path: list[str] = []
     while isinstance(value, Mapping | list | tuple) and len(path) < _DEEPEST_PATH:
         children = value.items() if isinstance(value, Mapping) else enumerate(value)
-        culprit = next(((name, child) for name, child in children if _fails(child, codec)), None)
+        culprit = next(((name, child) for name, child in children if fails(child, codec)), None)
         if culprit is None:
             break
         path.append(str(culprit[0]))

@@ -2,34 +2,67 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import os
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import bson
 
 from aggrow import _display, _native
 from aggrow._encoding import DEFAULT_CODEC, Codec
-from aggrow._errors import BAD_VALUE, DataWarning, Error
+from aggrow._errors import BAD_VALUE, CURSOR_NOT_FOUND, FILE_STREAM_FAILED, DataWarning, Error
 from aggrow._folder import new_folder
 from aggrow._paths import Path, absolute, is_url
-from aggrow._runner import Exported, Runner
+from aggrow._runner import Runner, put_blocks
+from aggrow._tables.schema import Schema, capsule_of
 
 if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
     import ray.data
+    from typing_extensions import Self
+
+    from aggrow._sources.ready import Ready
 
 _SHOWN = 20
 
 
 def _query_of(documents: bytes) -> _native.Query:
     return _native.Query("[]", _native.Catalog.of_results(documents), defaultdict(lambda: None))
+
+
+@dataclass
+class Prepared:
+    """A pipeline that is ready to run."""
+
+    runner: Runner
+    catalog: _native.Catalog
+    sources: Sequence[Ready]
+    codec: Codec
+    schema: Schema | None
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[_native.Query]:
+        """What a source has raised is raised as it was."""
+        try:
+            with self.runner.running() as query:
+                yield query
+        except Error as error:
+            for failure in filter(None, (source.failure() for source in self.sources)):
+                if error.code in (FILE_STREAM_FAILED, getattr(failure, "code", None)):
+                    raise failure from failure.__cause__
+            raise
+
+    def can_rerun(self) -> bool:
+        return all(source.can_rerun for source in self.sources)
 
 
 class Result:
@@ -41,19 +74,28 @@ class Result:
 
     __module__ = "aggrow"
 
-    def __init__(
-        self, runner: Runner, catalog: _native.Catalog, codec: Codec, *, can_rerun: bool, is_cursor: bool
-    ) -> None:
-        self._runner = self._planned = runner
-        self._catalog = catalog
-        self._codec = codec
-        self._can_rerun = can_rerun
+    def __init__(self, prepare: Callable[[], Prepared], *, is_cursor: bool) -> None:
+        self._prepare = prepare
         self._warned: set[str] = set()
         self._is_cursor = is_cursor
+        self._reset()
+
+    def _reset(self) -> None:
+        self._made: Prepared | None = None
+        # What gives the documents in its place, once they are in memory.
+        self._kept: Prepared | None = None
         self._cursor: Generator[dict[str, Any], None, None] | None = None
+        self._process = 0
         self._failure: BaseException | None = None
-        if runner.query.stores():
-            self._keep()
+
+    @property
+    def _planned(self) -> Prepared:
+        self._made = self._made or self._prepare()
+        return self._made
+
+    @property
+    def _current(self) -> Prepared:
+        return self._kept or self._planned
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """A loop starts anew; but as with a cursor, it goes on after `next`, and in a result of `aggrow.open`."""
@@ -62,8 +104,10 @@ class Result:
     def __next__(self) -> dict[str, Any]:
         if self._failure:
             raise self._failure
-        self._is_cursor = True
-        self._cursor = self._cursor or self._documents()
+        if self._cursor is None:
+            self._cursor = self._start()
+        if self._process != os.getpid():
+            raise Error("the cursor was started before this process was forked; run it again", CURSOR_NOT_FOUND)
         try:
             return next(self._cursor)
         except StopIteration:
@@ -75,6 +119,11 @@ class Result:
 
     next = __next__
 
+    def _start(self) -> Generator[dict[str, Any], None, None]:
+        self._is_cursor = True
+        self._process = os.getpid()
+        return self._documents()
+
     def to_list(self, length: int | None = None) -> list[dict[str, Any]]:
         """All the documents; or, as from a cursor, that many of the next."""
         if length is not None:
@@ -83,46 +132,53 @@ class Result:
             self._keep_if_needed()
         return list(islice(self, length))
 
+    @property
+    def alive(self) -> bool:
+        """Whether `next` may give another document."""
+        return self._cursor is None or inspect.getgeneratorstate(self._cursor) != inspect.GEN_CLOSED
+
     def close(self) -> None:
         """Stops the run that `next` began."""
         if self._cursor:
             self._cursor.close()
 
-    def __enter__(self) -> Result:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """With the option `schema`, its first batch does not wait for the last document."""
+        schema = self._planned.schema
+        if schema is None or not self._current.runner.is_local:
+            return self._frame(None, None)
+        return self._current.runner.query.stream(capsule_of(schema))
+
+    def to_arrow(self, schema: Schema | None = None) -> pyarrow.Table:
         """A field with mixed types becomes a column for each, such as `price` and `price$string`, with a warning."""
-        self._keep_if_needed()
-        with self._runner.running() as query:
-            capsule = query.stream()
-        self._warn()
-        return capsule
+        from aggrow._tables.arrow import table_of
 
-    def to_arrow(self) -> pyarrow.Table:
-        import pyarrow
+        return table_of(self._frame("arrow", schema))
 
-        return pyarrow.RecordBatchReader.from_stream(self).read_all()
+    def to_polars(self, schema: Schema | None = None) -> polars.DataFrame:
+        from aggrow._tables.polars import frame_of
 
-    def to_polars(self) -> polars.DataFrame:
-        import polars
+        return frame_of(self._frame("polars", schema))
 
-        return polars.DataFrame(Exported(self.__arrow_c_stream__()))
+    def to_pandas(self, schema: Schema | None = None) -> pandas.DataFrame:
+        """Objects, arrays and ObjectIds are in it as PyMongo gives them."""
+        from aggrow._tables.arrow import table_of
+        from aggrow._tables.pandas import frame_of
 
-    def to_pandas(self) -> pandas.DataFrame:
-        """Integers among nulls stay exact, as objects."""
-        frame: pandas.DataFrame = self.to_arrow().to_pandas(integer_object_nulls=True)
-        return frame
+        return frame_of(table_of(self._frame("pandas", schema)), self._planned.codec)
 
     def to_ray(self) -> ray.data.Dataset:
         """A Ray Dataset with the columns of `to_arrow`. A large result of `engine="ray"` stays on the cluster."""
         import ray.data
 
         self._keep_if_needed()
-        blocks = self._runner.blocks()
+        blocks = self._current.runner.blocks() if self._planned.schema is None else put_blocks(self._frame(None, None))
         self._warn()
         return ray.data.from_arrow_refs(blocks)
 
@@ -133,9 +189,9 @@ class Result:
         """
         path = os.path.expanduser(path)
         self._check_has_documents()
-        if self._catalog.is_input(path):
+        if self._planned.catalog.is_input(path):
             raise Error(f"{path!r} is an input, and will not be overwritten", BAD_VALUE)
-        with self._runner.running() as query:
+        with self._current.running() as query:
             query.save(path, format)
         self._warn()
 
@@ -150,13 +206,13 @@ class Result:
             raise Error("a folder is a path of this machine, or starts with s3://", BAD_VALUE)
         path = absolute(folder).rstrip("/")
         with new_folder(path, format) as draft:
-            self._runner.write_parts(draft)
+            self._current.runner.write_parts(draft)
         self._warn()
         return [f"{path}/{name}" for name in draft.names]
 
     def explain(self, analyze: bool = False) -> str:
         """The plan, for people to read. With `analyze` it is run, to show each operator's rows and time."""
-        return self._planned.explain(analyze)
+        return self._planned.runner.explain(analyze)
 
     def __repr__(self) -> str:
         documents, note = self._head()
@@ -167,7 +223,7 @@ class Result:
         return _display.table(bson.decode_all(documents, DEFAULT_CODEC), note)
 
     def _check_has_documents(self) -> None:
-        if self._planned.query.stores():
+        if self._planned.runner.query.stores():
             raise Error("a pipeline that ends in $out or $merge has written its file, and has no documents", BAD_VALUE)
 
     def _head(self) -> tuple[bytes, str]:
@@ -176,8 +232,18 @@ class Result:
         count = "1 document" if len(documents) == 1 else f"{len(documents)} documents"
         return b"".join(documents[:_SHOWN]), count if len(documents) <= _SHOWN else f"the first {_SHOWN} documents"
 
+    def _frame(self, library: Literal["arrow", "pandas", "polars"] | None, schema: Schema | None) -> object:
+        """An Arrow stream of a query that has ended."""
+        schema = self._planned.schema if schema is None else schema
+        declared = None if schema is None else capsule_of(schema, library == "polars")
+        self._keep_if_needed()
+        with self._current.running() as query:
+            stream = query.frame(library or "arrow", declared) if library or declared else query.stream()
+        self._warn()
+        return stream
+
     def _chunks(self) -> Iterator[bytes]:
-        with self._runner.running() as query:
+        with self._current.running() as query:
             for chunk in query.chunks():
                 self._warn()
                 yield chunk
@@ -185,22 +251,28 @@ class Result:
 
     def _documents(self) -> Generator[dict[str, Any], None, None]:
         for chunk in self._chunks():
-            yield from bson.decode_all(chunk, self._codec)
+            yield from bson.decode_all(chunk, self._planned.codec)
 
     def _bson(self) -> bytes:
         self._keep_if_needed()
         return b"".join(self._chunks())
 
+    def _distinct(self, key: str) -> list[Any]:
+        with self._current.running() as query:
+            values: list[Any] = bson.decode(query.distinct(key), self._planned.codec)["values"]
+        self._warn()
+        return values
+
     def _keep(self) -> None:
-        self._runner = Runner(_query_of(b"".join(self._chunks())))
-        self._can_rerun = True
+        runner = Runner(_query_of(b"".join(self._chunks())))
+        self._kept = replace(self._planned, runner=runner, sources=[])
 
     def _keep_if_needed(self) -> None:
-        if not self._can_rerun:
+        if not self._current.can_rerun():
             self._keep()
 
     def _warn(self) -> None:
-        for text in self._runner.warnings():
+        for text in self._current.runner.warnings():
             if text not in self._warned:
                 self._warned.add(text)
                 warnings.warn(text, DataWarning, stacklevel=_levels_to_caller())

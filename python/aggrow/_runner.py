@@ -12,6 +12,8 @@ _BLOCK_BYTES = 64 << 20
 
 
 class Runner:
+    is_local = True
+
     def __init__(self, query: _native.Query) -> None:
         self.query = query
 
@@ -30,7 +32,7 @@ class Runner:
 
     def blocks(self) -> list[Any]:
         """The result as tables in Ray's object store."""
-        return put_blocks(self.query)
+        return put_blocks(self.query.stream())
 
 
 class Exported:
@@ -43,11 +45,11 @@ class Exported:
         return self._capsule
 
 
-def put_blocks(query: _native.Query) -> list[Any]:
+def put_blocks(stream: object) -> list[Any]:
     import pyarrow
     import ray
 
-    reader = pyarrow.RecordBatchReader.from_stream(Exported(query.stream()))
+    reader = pyarrow.RecordBatchReader.from_stream(Exported(stream))
     blocks = []
     held = []
     size = 0

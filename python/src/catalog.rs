@@ -1,26 +1,27 @@
-//! The collections of a query: files, BSON, and Arrow streams.
+//! The collections of a query: files, BSON, Arrow, and Python's own objects.
 
 use std::collections::HashMap;
-use std::collections::HashSet;
-use std::ffi::CStr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use aggrow::arrow::array::RecordBatchReader;
-use aggrow::arrow::error::ArrowError;
-use aggrow::arrow::ffi_stream::RecordBatchStreamReader;
 use aggrow::{Collection, DateOrder, InputFormat, Quoting, ReadOptions};
+use aggrow_io::Provided;
+use bytes::Bytes;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyCapsule;
 
-use crate::producer::Producer;
-use crate::waiting::{BAD_VALUE, ENGINE, FILE_STREAM_FAILED, exception, wait};
-
-pub const STREAM: &CStr = c"arrow_array_stream";
+use crate::errands::Errands;
+use crate::frame::{Frame, ObjectColumn};
+use crate::tables::{Stream, Table};
+use crate::waiting::{BAD_VALUE, ENGINE, exception, wait};
 
 /// A collection without a name is the one that the pipeline starts from.
 #[pyclass(module = "aggrow._native")]
-pub struct Catalog(pub aggrow::Catalog);
+pub struct Catalog {
+    pub collections: aggrow::Catalog,
+    /// If some collection is read by Python code.
+    pub errands: Option<Errands>,
+}
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -110,43 +111,15 @@ impl Reading {
     }
 }
 
-pub fn unreadable(py: Python<'_>, cause: &ArrowError) -> PyErr {
-    exception(
-        py,
-        FILE_STREAM_FAILED,
-        &format!("cannot read the Arrow stream: {cause}"),
-    )
-}
-
-pub fn reader_of(capsule: &Bound<'_, PyCapsule>) -> PyResult<RecordBatchStreamReader> {
-    let py = capsule.py();
-    let stream = capsule.pointer_checked(Some(STREAM))?;
-    // SAFETY: by the Arrow PyCapsule interface, a capsule of that name holds such a stream. Moving it out leaves one
-    // that is marked as released, which is what the capsule's destructor expects.
-    let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) };
-    let reader = reader.map_err(|cause| unreadable(py, &cause))?;
-    let schema = reader.schema();
-    let mut seen = HashSet::new();
-    match schema
-        .fields()
-        .iter()
-        .map(|field| field.name())
-        .find(|&name| !seen.insert(name))
-    {
-        Some(twice) => Err(exception(
-            py,
-            BAD_VALUE,
-            &format!("two columns have the name {twice:?}; rename one"),
-        )),
-        None => Ok(reader),
-    }
-}
-
 impl Catalog {
+    fn of(collections: aggrow::Catalog) -> Catalog {
+        Catalog { collections, errands: None }
+    }
+
     fn set(&mut self, name: Option<&str>, collection: Collection) {
         match name {
-            Some(name) => self.0.set_collection(name, collection),
-            None => self.0.set_input(collection),
+            Some(name) => self.collections.set_collection(name, collection),
+            None => self.collections.set_input(collection),
         }
     }
 }
@@ -161,7 +134,7 @@ impl Catalog {
         if let Some(folder) = out_dir {
             catalog.set_output_folder(folder);
         }
-        Ok(Catalog(catalog))
+        Ok(Catalog::of(catalog))
     }
 
     /// A catalog of results, whose fields keep their order.
@@ -171,7 +144,7 @@ impl Catalog {
         let mut options = ReadOptions::default();
         options.keeps_id_in_place = true;
         catalog.set_input(Collection::from_bson(documents));
-        wait(py, || catalog.set_read_options(&options)).map(|()| Catalog(catalog))
+        wait(py, || catalog.set_read_options(&options)).map(|()| Catalog::of(catalog))
     }
 
     fn add_path(&mut self, py: Python<'_>, name: Option<&str>, path: PathBuf) -> PyResult<()> {
@@ -183,18 +156,18 @@ impl Catalog {
         };
         // A file needs no listing, and thousands may be added one by one.
         if is_file {
-            return wait(py, || add(&mut self.0));
+            return wait(py, || add(&mut self.collections));
         }
-        self.0 = wait(py, || ENGINE.list(self.0.clone(), add))?;
+        self.collections = wait(py, || ENGINE.list(self.collections.clone(), add))?;
         Ok(())
     }
 
     fn set_database(&mut self, py: Python<'_>, path: PathBuf, name: Option<&str>) -> PyResult<()> {
         if let Some(name) = name {
-            self.0.set_database_name(name);
+            self.collections.set_database_name(name);
         }
         let add = move |catalog: &mut aggrow::Catalog| catalog.set_database(path);
-        self.0 = wait(py, || ENGINE.list(self.0.clone(), add))?;
+        self.collections = wait(py, || ENGINE.list(self.collections.clone(), add))?;
         Ok(())
     }
 
@@ -202,32 +175,48 @@ impl Catalog {
         self.set(name, Collection::from_bson(documents));
     }
 
-    /// Takes an Arrow stream's capsule. A table's batches are all taken now, so that it can be read again.
-    fn set_stream(
-        &mut self,
-        name: Option<&str>,
-        capsule: &Bound<'_, PyCapsule>,
-        is_table: bool,
-    ) -> PyResult<()> {
-        let py = capsule.py();
-        let reader = reader_of(capsule)?;
-        let failed = |cause| unreadable(py, &cause);
-        let collection = match is_table {
-            true => Collection::from_batches(
-                py.detach(|| reader.collect::<Result<Vec<_>, _>>())
-                    .map_err(failed)?,
-            ),
-            false => Collection::from_reader(Producer(Some(reader))),
+    /// `feed` takes the number of a chunk, and gives its BSON, or `None` after the last.
+    fn set_feed(&mut self, name: Option<&str>, feed: Py<PyAny>) {
+        let errands = self.errands.get_or_insert_default().clone();
+        let feed = Arc::new(feed);
+        let provided = Provided::Fed(Arc::new(move |number, request| {
+            let feed = feed.clone();
+            errands.run(&*request.check, move |py| {
+                let chunk: Option<PyBackedBytes> = feed.bind(py).call1((number,))?.extract()?;
+                Ok(chunk.map(Bytes::from_owner))
+            })
+        }));
+        self.set(name, provided.into());
+    }
+
+    fn set_table(&mut self, name: Option<&str>, table: &Table, objects: Vec<ObjectColumn>) {
+        if objects.is_empty() {
+            return self.set(name, Provided::Table(table.0.clone()).into());
+        }
+        let frame = Frame {
+            typed: table.0.clone(),
+            objects: objects.into_iter().map(Arc::new).collect(),
+            errands: self.errands.get_or_insert_default().clone(),
         };
-        self.set(name, collection);
-        Ok(())
+        self.set(name, frame.into_provided().into());
+    }
+
+    fn set_stream(&mut self, name: Option<&str>, stream: &Stream) {
+        self.set(name, stream.0.clone());
+    }
+
+    /// Has a collection that it lacks be empty, though it has no database.
+    fn let_absent_be_empty(&mut self) {
+        let mut collections = aggrow_io::Catalog::from(std::mem::take(&mut self.collections));
+        collections.absent_is_empty = true;
+        self.collections = collections.into();
     }
 
     fn collection_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        wait(py, || self.0.collection_names())
+        wait(py, || self.collections.collection_names())
     }
 
     fn is_input(&self, path: PathBuf) -> bool {
-        self.0.is_input(path)
+        self.collections.is_input(path)
     }
 }

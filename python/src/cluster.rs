@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use aggrow::Collection;
 use aggrow::arrow::array::RecordBatch;
-use aggrow::arrow::ffi_stream::FFI_ArrowArrayStream;
 use aggrow_engine::cluster::{
     self, Layout, ObjectUrl, ResultProfile, Round, Step, TaskInputs, Worker,
 };
@@ -12,9 +11,9 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyCapsule;
 
-use crate::catalog::{STREAM, reader_of, unreadable};
 use crate::producer::unless_exiting;
 use crate::query::{Query, size};
+use crate::tables::{capsule_of, reader_of, unreadable};
 use crate::waiting::{BAD_VALUE, ENGINE, cancelled_by, exception, wait};
 
 #[pyclass(frozen, module = "aggrow._native")]
@@ -29,11 +28,7 @@ impl ShuffleBlock {
         requested_schema: Option<Py<PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        PyCapsule::new_with_value(
-            py,
-            FFI_ArrowArrayStream::new(Box::new(self.0.clone().into_batches())),
-            STREAM,
-        )
+        capsule_of(py, Box::new(self.0.clone().into_batches()))
     }
 
     fn __bool__(&self) -> bool {

@@ -2,8 +2,11 @@
 
 mod catalog;
 mod cluster;
+mod errands;
+mod frame;
 mod producer;
 mod query;
+mod tables;
 mod waiting;
 
 use std::ffi::OsString;
@@ -25,10 +28,13 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     std::panic::set_hook(Box::new(|_| {}));
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<catalog::Catalog>()?;
+    module.add_class::<tables::Table>()?;
+    module.add_class::<tables::Stream>()?;
     module.add_class::<query::Query>()?;
     module.add_class::<query::Chunks>()?;
     module.add_class::<cluster::Job>()?;
     module.add_class::<cluster::ShuffleBlock>()?;
+    module.add_function(wrap_pyfunction!(query::distinct_stages, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::work, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::query_of_block, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::joined_profiles, module)?)?;

@@ -5,23 +5,25 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use aggrow::arrow::ffi_stream::FFI_ArrowArrayStream;
 use aggrow::{Engine, Format, Pipeline};
 use aggrow_engine::cluster::ResultProfile;
-use aggrow_engine::{BsonChunks, PreparedQuery};
+use aggrow_engine::{BsonChunks, Distinct, Frame, Library, PreparedQuery, Waiter};
+use aggrow_value::{Arena, Constant, Value, bson};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule};
 
-use crate::catalog::{Catalog, STREAM, chosen};
+use crate::catalog::{Catalog, chosen};
+use crate::tables::{Unstarted, capsule_of, collected, schema_of};
 use crate::waiting::{BAD_VALUE, ENGINE, exception, wait};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct Settings {
     collection: Option<String>,
-    /// These two are Extended JSON.
+    /// These three are Extended JSON.
     r#let: Option<String>,
     collation: Option<String>,
+    hint: Option<String>,
     text_index: Option<Vec<(String, NonZeroU32)>>,
     threads: Option<NonZeroUsize>,
     memory_limit: Option<String>,
@@ -74,6 +76,9 @@ impl Settings {
         if let Some(collation) = &self.collation {
             pipeline = pipeline.with_collation(collation);
         }
+        if let Some(hint) = &self.hint {
+            pipeline = pipeline.with_hint(hint);
+        }
         for (path, weight) in self.text_index.iter().flatten() {
             pipeline = pipeline.with_text_field(path, *weight);
         }
@@ -98,9 +103,12 @@ impl Query {
             Ok(command) => Pipeline::from_bson(command.as_bytes()),
             Err(_) => Pipeline::from_text(pipeline.extract()?),
         };
-        let engine = settings.engine(py)?;
+        let mut engine = settings.engine(py)?;
+        if let Some(errands) = catalog.errands.clone() {
+            Waiter::attach(&mut engine, move || errands.do_next());
+        }
         let pipeline = settings.applied_to(pipeline);
-        wait(py, || engine.prepare(&pipeline, &catalog.0)).map(Query)
+        wait(py, || engine.prepare(&pipeline, &catalog.collections)).map(Query)
     }
 
     fn stores(&self) -> bool {
@@ -135,12 +143,43 @@ impl Query {
         wait(py, || BsonChunks::new(self.0.run()?)).map(|chunks| Chunks(Mutex::new(chunks)))
     }
 
-    fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        PyCapsule::new_with_value(
-            py,
-            FFI_ArrowArrayStream::new(wait(py, || self.0.run()?.batches())?),
-            STREAM,
-        )
+    /// An Arrow stream for a library that is not known. With a schema, the query runs as the stream is read.
+    #[pyo3(signature = (schema = None))]
+    fn stream<'py>(&self, py: Python<'py>, schema: Option<&Bound<'py, PyCapsule>>) -> PyResult<Bound<'py, PyCapsule>> {
+        let reader = match schema {
+            Some(schema) => Box::new(Unstarted::new(self.0.clone(), schema_of(schema)?)),
+            None => wait(py, || Frame::of(self.0.run()?, Library::Any))?,
+        };
+        capsule_of(py, reader)
+    }
+
+    /// One for that library, whose batches have all been made.
+    fn frame<'py>(
+        &self,
+        py: Python<'py>,
+        library: &str,
+        schema: Option<&Bound<'py, PyCapsule>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        let library = match library {
+            "pandas" => Library::Pandas,
+            "polars" => Library::Polars,
+            _ => Library::Arrow,
+        };
+        let schema = schema.map(schema_of).transpose()?;
+        let reader = wait(py, || {
+            collected(match schema {
+                Some(schema) => self.0.run()?.batches_with_schema(schema)?,
+                None => Frame::of(self.0.run()?, library)?,
+            })
+        })?;
+        capsule_of(py, reader)
+    }
+
+    /// For a query that ends in the key's [`distinct_stages`]: a document whose `values` are the distinct ones.
+    fn distinct(&self, py: Python<'_>, key: &str) -> PyResult<Vec<u8>> {
+        let values = wait(py, || Ok(Distinct::new(Value::String(key))?.values(&self.0)?))?;
+        let values: Vec<Value<'_>> = values.iter().map(Constant::get).collect();
+        Ok(document("values", &values))
     }
 
     fn table(&self, py: Python<'_>) -> PyResult<String> {
@@ -164,6 +203,19 @@ impl Query {
             .ok_or_else(unknown)?;
         wait(py, || self.0.run()?.save(format, &path))
     }
+}
+
+fn document(name: &str, items: &[Value<'_>]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    bson::write_document(&mut bytes, &[(name, Value::Array(items))]);
+    bytes
+}
+
+/// A document whose `stages` follow the filter of a `distinct`.
+#[pyfunction]
+pub fn distinct_stages(py: Python<'_>, key: &str) -> PyResult<Vec<u8>> {
+    let distinct = wait(py, || Ok(Distinct::new(Value::String(key))?))?;
+    Ok(document("stages", &distinct.stages(&Arena::new())))
 }
 
 /// BSON, some whole documents at a time. Dropping it cancels its query.

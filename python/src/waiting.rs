@@ -26,8 +26,13 @@ pub fn cancelled_by(
     engine.cancel_when(move || {
         let raised =
             Python::try_attach(|py| py.check_signals().and_then(|()| check(py)).err()).flatten();
-        raised.map(|error| RAISED.set(Some(error))).is_some()
+        raised.map(raise_later).is_some()
     })
+}
+
+/// Raises it once this thread has stopped waiting.
+pub fn raise_later(raised: PyErr) {
+    RAISED.set(Some(raised));
 }
 
 pub fn exception(py: Python<'_>, code: i32, text: &str) -> PyErr {

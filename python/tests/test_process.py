@@ -56,6 +56,29 @@ def test_a_forked_process_starts_threads_of_its_own():
         assert pool.apply_async(count, [2]).get(timeout=120) == 2
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_what_a_forked_process_inherits_fails_there_and_goes_on_in_its_parent():
+    db = aggrow.open({"c": [{"n": 1}] * 300_000}, threads=1)
+    cursor = db.c.find()
+    loop = iter(aggrow.aggregate([{"n": 1}] * 300_000, [], threads=1))
+    streams = [pa.RecordBatchReader.from_stream(db.c.find(schema=schema)) for schema in (None, {"n": int})]
+    for started in [cursor, loop]:
+        next(started)
+    streams[1].read_next_batch()
+
+    def go_on():
+        for rest in [cursor.next, lambda: list(loop), *(stream.read_all for stream in streams)]:
+            with pytest.raises((aggrow.Error, OSError, pa.ArrowException), match="forked"):
+                rest()
+        assert db.c.count_documents({}) == 300_000
+
+    child = multiprocessing.get_context("fork").Process(target=go_on)
+    child.start()
+    child.join(120)
+    child.kill()
+    assert (child.exitcode, len(list(cursor))) == (0, 299_999)
+
+
 def test_the_wheel_has_the_command():
     command = [Path(sys.executable).with_name("aggrow"), "run"]
     done = subprocess.run([*command, "[{$count: 'n'}]", "-"], input=b"{}", capture_output=True)

@@ -30,7 +30,7 @@ def test_uniform_results_have_plain_types():
     assert (
         table["big"].to_pylist()
         == list(result.to_polars()["big"])
-        == list(result.to_pandas()["big"])
+        == list(result.to_pandas()["big"].to_numpy(object, na_value=None))
         == [2**60 + 1, None]
     )
     assert duckdb.sql("SELECT sum(x) FROM result").fetchall() == [(2.5,)]

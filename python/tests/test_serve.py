@@ -5,23 +5,19 @@ import json
 import os
 import random
 import shutil
-import signal
 import socket
 import struct
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import bson
 import pymongo
 import pytest
 from pymongo.errors import ConnectionFailure, CursorNotFound, ExecutionTimeout, OperationFailure
+from serving import AGGROW, PASSWORD, connect, refusal, serve
 
-AGGROW = os.environ.get("AGGROW_BINARY") or Path(sys.executable).with_name("aggrow")
 MONGOSH = os.environ.get("AGGROW_MONGOSH") or shutil.which("mongosh")
-PASSWORD = "open sesame"
 ORDERS = [{"_id": number, "store": number % 7, "amount": number * 37 % 1009} for number in range(5000)]
 HIGHEST = {"$group": {"_id": None, "ids": {"$bottomN": {"n": 2, "sortBy": {"_id": 1}, "output": "$_id"}}}}
 # It would take hours.
@@ -47,27 +43,6 @@ def dump(tmp_path_factory):
     return root / "dump"
 
 
-@contextlib.contextmanager
-def serve(dump, *flags):
-    """Gives the process, with its connection string. It must stop cleanly, and have logged no password."""
-    command = [AGGROW, "serve", "--db", dump, "--port", "0", *flags]
-    environment = {"AGGROW_PASSWORD": PASSWORD}
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            server.uri = server.stdout.readline().strip()
-            yield server
-        finally:
-            server.send_signal(signal.SIGTERM)
-        assert "sesame" not in server.stderr.read()
-    assert server.returncode == 0
-
-
-def connect(server, **options):
-    return pymongo.MongoClient(server.uri, **options)
-
-
 def send(server, command):
     """Sends a command on a connection of its own, and leaves the reply there."""
     host, port = server.uri.split("/")[2].split("@")[-1].split(":")
@@ -75,12 +50,6 @@ def send(server, command):
     connection = socket.create_connection((host, int(port)))
     connection.sendall(struct.pack("<4i", 16 + len(body), 1, 0, 2013) + body)
     return connection
-
-
-def refusal(work):
-    with pytest.raises(OperationFailure) as caught:
-        work()
-    return caught.value.code
 
 
 def test_pymongo_lists_finds_aggregates_and_is_refused_a_write(dump):

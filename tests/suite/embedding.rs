@@ -14,7 +14,8 @@ use arrow::array::{
     ArrayRef, AsArray, Int16Array, Int32Array, IntervalYearMonthArray, LargeListViewArray,
     ListViewArray, RecordBatch, RunArray, StringArray,
 };
-use arrow::datatypes::{DataType, Field, Float64Type};
+use arrow::datatypes::{DataType, Field, Float64Type, Schema};
+use arrow::error::ArrowError;
 use arrow::ipc::reader::FileReader;
 use fastrand::Rng;
 
@@ -385,6 +386,25 @@ fn results_come_as_serde_types_and_as_arrow() {
         .batches()
         .unwrap();
     assert!(none.schema().fields().is_empty() && none.next().is_none());
+}
+
+#[test]
+fn with_a_schema_batches_stream_and_a_misfit_is_an_error() {
+    let endless = (0..).map(|start| Ok(numbers(start..start + 1)));
+    let schema = Arc::new(Schema::new(vec![
+        Field::new("n", DataType::Int8, false),
+        Field::new("absent", DataType::Utf8, true),
+    ]));
+    let results = prepare("[]", Collection::from_reader(endless)).run().unwrap();
+    let mut batches = results.batches_with_schema(schema.clone()).unwrap();
+    for batch in batches.by_ref().take(128) {
+        assert_eq!(batch.unwrap().schema(), schema);
+    }
+    let Some(Err(ArrowError::ExternalError(error))) = batches.next() else {
+        panic!("128 is no Int8");
+    };
+    assert_eq!(error.downcast_ref::<aggrow::Error>().unwrap().code(), 14);
+    assert!(batches.next().is_none());
 }
 
 #[test]

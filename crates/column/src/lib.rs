@@ -5,6 +5,7 @@
 mod build;
 mod encoded;
 mod from_arrow;
+mod id_index;
 mod layout;
 mod limits;
 mod memory;
@@ -20,6 +21,7 @@ pub use build::object_builder::ObjectBuilder;
 pub use build::strings::{Case, StringBuilder, Substrings, recased};
 pub use encoded::EncodedBatch;
 pub use from_arrow::{ArrowReader, Extension};
+pub use id_index::{IdEntries, IdIndex};
 pub use layout::arrays::{Arrays, ContiguousArrays};
 pub use layout::batch::Batch;
 pub use layout::column::{Column, Dictionary, Kind};

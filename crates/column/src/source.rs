@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use aggrow_value::{Collation, Constant, Error, Path, PathSet, Result};
 use arrow::buffer::BooleanBuffer;
 
-use crate::{Batch, Column, KeyPrefixes, MemoryConsumer, masks};
+use crate::{Batch, Column, IdIndex, KeyPrefixes, MemoryConsumer, masks};
 
 /// Batches in order. An error ends them, after the rows that came before it.
 pub type Batches = Box<dyn Iterator<Item = Result<Batch>> + Send>;
@@ -64,6 +64,17 @@ pub trait Source: Send + Sync {
 
     /// The documents with those row ids, which are in rising order.
     fn fetch(&self, row_ids: &[u64], paths: &PathSet) -> Result<Column>;
+
+    /// How many documents it has, if it remembers that from one query to the next. The first time it scans them, by
+    /// the request, which asks for nothing.
+    fn remembered_count(&self, _: ScanRequest) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// The same for an index, by whose row ids it can fetch.
+    fn id_index(&self, _: ScanRequest) -> Result<Option<Arc<IdIndex>>> {
+        Ok(None)
+    }
 }
 
 pub struct ScanRequest {

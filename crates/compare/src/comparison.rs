@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use aggrow_engine::{Catalog, Engine, Pipeline, PreparedQuery, Query, Request, printable};
-use aggrow_plan::parse::{Command, Target};
+use aggrow_plan::parse::{Command, Hint, ID_INDEX, Target, indexes_of};
 use aggrow_plan::{Collection, Plan};
 use aggrow_value::{Arena, Code, Collation, Value, codes};
 use hashbrown::HashSet;
@@ -73,6 +73,30 @@ fn stage_name<'v>(stage: &Value<'v>) -> &'v str {
         .map_or("", |(name, _)| name)
 }
 
+/// The hint, if every collection can follow it.
+fn forwarded_hint(command: &Command<'_>) -> Value<'static> {
+    match command.hint {
+        Some(Hint::Natural { is_reversed: true }) => Value::Object(&[("$natural", Value::Int(-1))]),
+        Some(hint) if hint.names(ID_INDEX) => ID_INDEX.get("name"),
+        _ => Value::Missing,
+    }
+}
+
+/// The server has no other index than that on `_id`, and text indexes.
+fn refuse_other_hint(command: &Command<'_>, query: &Query) -> Result<()> {
+    let Some(hint) = command.hint.filter(|hint| !hint.names(ID_INDEX)) else {
+        return Ok(());
+    };
+    for input in PreparedQuery::of(query).inputs()? {
+        let metadata = input.located.metadata()?;
+        let indexes = metadata.iter().flat_map(|own| indexes_of(own.get()));
+        if indexes.copied().any(|index| hint.names(index)) {
+            return Err(Trouble("compare cannot follow a hint on an index of the dump; leave it out".to_owned()));
+        }
+    }
+    Ok(())
+}
+
 /// The command as BSON, on that collection and with those stages. A `find` stays as it is.
 fn encoded(command: &Command<'_>, target: Value<'_>, stages: Value<'_>) -> Vec<u8> {
     let mut fields = match command.find {
@@ -89,6 +113,7 @@ fn encoded(command: &Command<'_>, target: Value<'_>, stages: Value<'_>) -> Vec<u
             ("aggregate", target),
             ("pipeline", stages),
             ("cursor", Value::Object(&[])),
+            ("hint", forwarded_hint(command)),
         ],
     };
     fields.extend(
@@ -210,6 +235,9 @@ impl Subject<'_> {
             ));
         }
         let (query, ours) = self.answer(self.pipeline)?;
+        if let Some(query) = &query {
+            refuse_other_hint(&command, query)?;
+        }
         let warnings = query.iter().flat_map(Query::warnings).collect();
         let load = timed(|| {
             query

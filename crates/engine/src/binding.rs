@@ -28,12 +28,12 @@ impl Binding {
         start: Option<String>,
         is_strict: bool,
     ) -> Result<Binding> {
-        let reading = Arc::new(Reading::new(catalog.options.clone()));
+        let reading = Reading::new(catalog.options.clone()).with_cache(catalog.cache.clone());
         Ok(Binding {
             catalog: catalog.seen_from(start.as_deref())?,
             start,
             is_strict,
-            reading,
+            reading: Arc::new(reading),
             pipes: Mutex::default(),
             mentioned: Mutex::default(),
         })

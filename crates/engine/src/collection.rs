@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_column::{Bound, ScanRequest};
 use aggrow_io::Provided;
-use aggrow_value::{Code, Name, PathSet, Value, error};
+use aggrow_value::{Code, PathSet, Value, error};
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use bson::Bson;
@@ -112,10 +112,10 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// Whether it needs anything of a column, or of a field inside one: `["price"]`, or `["address", "city"]`.
+    /// Whether it needs anything of a column, or of a field inside one: `["price"]`, or `["address", "city"]`. A column
+    /// such as `price$string` is needed with `price`.
     pub fn needs(&self, path: &[&str]) -> bool {
-        self.paths
-            .touches(&path.iter().map(|&name| name.into()).collect::<Vec<Name>>())
+        aggrow_io::needs_column(&self.paths, path)
     }
 
     /// Conditions that every row meets that the query keeps. The engine tests them again.
@@ -155,5 +155,12 @@ impl Condition {
             accepts: bound.accepts.clone(),
             value,
         })
+    }
+}
+
+#[doc(hidden)]
+impl From<Provided> for Collection {
+    fn from(provided: Provided) -> Collection {
+        Collection(provided)
     }
 }

@@ -2,16 +2,15 @@
 
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use aggrow_column::{Column, Morsels, ScanRequest, Source};
 use aggrow_exec::PlanLine;
-use aggrow_io::Reading;
 use aggrow_plan::Collection;
 use aggrow_value::{PathSet, Result};
 
 use crate::binding::Binding;
-use crate::printable;
+use crate::{Results, printable};
 
 /// Lines of a plan, fit for a terminal.
 pub fn indented(lines: Vec<String>) -> String {
@@ -27,7 +26,7 @@ pub struct UnreadSources(pub Arc<Binding>);
 
 impl aggrow_exec::Catalog for UnreadSources {
     fn source(&self, collection: &Collection) -> Result<Arc<dyn Source>> {
-        let reading = Arc::new(Reading::new(self.0.reading.options.clone()));
+        let reading = Arc::new(self.0.reading.unnoted().with_cache(None));
         let source = self
             .0
             .locate(collection)
@@ -55,11 +54,43 @@ impl Source for AnyFile {
 
 /// A physical plan that has run.
 pub struct Analysis {
-    pub lines: Vec<PlanLine>,
+    lines: Vec<PlanLine>,
+    /// How many documents it gave.
+    pub returned: u64,
+    /// How long that took.
     pub elapsed: Duration,
-    pub thread_count: usize,
+    thread_count: usize,
     /// The most that all operators had reserved at once.
-    pub peak_bytes: usize,
+    peak_bytes: usize,
+}
+
+impl Analysis {
+    /// Runs a query, and drops its documents.
+    pub fn of(mut results: Results) -> crate::Result<Analysis> {
+        let start = Instant::now();
+        let mut returned = 0;
+        let count = |rows| {
+            returned += rows as u64;
+            Ok(())
+        };
+        results.for_each(|batch| batch.len(), count)?;
+        let elapsed = start.elapsed();
+        let plan = results.plan.clone();
+        Ok(Analysis {
+            thread_count: results.threads.pool()?.current_num_threads(),
+            peak_bytes: results.threads.resources.peak_bytes(),
+            lines: results.threads.run(move || Ok(plan.lines()))?,
+            returned,
+            elapsed,
+        })
+    }
+
+    /// How many documents its scans read.
+    pub fn examined(&self) -> u64 {
+        let scans = self.lines.iter().filter(|line| line.is_scan);
+        let metrics = scans.filter_map(|line| line.metrics.as_ref());
+        metrics.map(|metrics| metrics.examined_rows()).sum()
+    }
 }
 
 fn size(bytes: u64) -> String {

@@ -11,10 +11,13 @@
 //! | [`PreparedQuery`] | The plan and the inputs of a [`Query`] |
 //! | [`QueryOptions`] | The settings of an [`Engine`] that shape a plan |
 //! | [`BsonChunks`] | [`Results`] as BSON, many documents at a time |
+//! | [`Frame`] | [`Results`] as the record batches that one library can hold |
+//! | [`Waiter`] | Work for the thread that waits for a query |
 //! | [`Presentation`] | [`Results`] as the command shows them |
 //! | [`Distinct`] | The `distinct` command |
 //! | [`ScriptPlace`] | Errors that point into a script |
-//! | [`ListedCatalog`] | A [`Catalog`] that is safe to serve |
+//! | [`Analysis`] | What `explain` reports of a run |
+//! | [`indexes`] | `createIndexes`, and the checks of an insert |
 //! | [`QueryPools`], [`SharedLimit`] | Threads and memory that many queries have in common |
 //! | [`cluster::Job`], [`cluster::Worker`] | A query in several processes |
 
@@ -31,7 +34,8 @@ mod error;
 mod explain;
 mod field_uses;
 mod format;
-mod listed_catalog;
+#[allow(missing_docs, reason = "it is internal")]
+pub mod indexes;
 mod pipeline;
 mod prepared;
 mod query;
@@ -41,16 +45,16 @@ mod threads;
 
 pub use aggrow_column::Reservation;
 pub use aggrow_io::output::coloured;
-pub use aggrow_io::{DateOrder, InputFormat, Listed, Quoting, ReadOptions};
+pub use aggrow_io::{DateOrder, InputFormat, Library, Quoting, ReadOptions};
 pub use catalog::Catalog;
 pub use collection::{Collection, Condition, Scan, Source, SourceBatches, SourceError};
-pub use distinct::{Distinct, values_at};
+pub use distinct::Distinct;
 pub use engine::{Engine, QueryOptions};
 pub use error::{Error, Result, ScriptPlace, printable, printable_message};
+pub use explain::Analysis;
 pub use format::Format;
-pub use listed_catalog::ListedCatalog;
 pub use pipeline::{Pipeline, Request};
 pub use prepared::{PreparedQuery, QueryInput};
 pub use query::Query;
-pub use results::{BsonChunks, Canceller, Counts, Documents, Presentation, Results};
-pub use threads::{QueryPools, SharedLimit};
+pub use results::{BsonChunks, Canceller, Counts, Documents, Frame, Presentation, Results};
+pub use threads::{QueryPools, SharedLimit, Waiter};

@@ -97,6 +97,14 @@ impl Pipeline {
         self
     }
 
+    /// Replaces the command's hint by an index's key such as `{year: 1}`, its name in quotes, or `{$natural: -1}`.
+    pub fn with_hint(mut self, hint: &str) -> Pipeline {
+        self.request_mut()
+            .options
+            .push(("hint".to_owned(), hint.to_owned()));
+        self
+    }
+
     /// Adds a field, or `$**` for all, to a text index that replaces the collection's own. Its words count `weight` times.
     pub fn with_text_field(mut self, path: &str, weight: NonZeroU32) -> Pipeline {
         self.request_mut()

@@ -60,7 +60,7 @@ impl Executor {
     }
 
     pub fn plan(&self, plan: &Plan) -> Result<PhysicalPlan> {
-        self.planner().plan(plan)
+        self.planner().plan_query(plan, &self.context)
     }
 
     /// `received` is for a plan whose origin is its input. `task` is `None` in the caller.

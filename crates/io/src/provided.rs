@@ -19,9 +19,14 @@ pub type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 type Open = dyn Fn(&ScanRequest) -> Result<RecordBatches> + Send + Sync;
 
+/// Gives the chunk with that number, or `None` after the last.
+type Feed = dyn Fn(usize, &ScanRequest) -> Result<Option<Bytes>> + Send + Sync;
+
 #[derive(Clone)]
 pub enum Provided {
     Bson(Bytes),
+    /// BSON that is asked for a chunk at a time, and only as far as it is needed.
+    Fed(Arc<Feed>),
     /// BSON in the first so many bytes of a file, which may grow meanwhile.
     Spooled(Arc<File>, u64),
     Table(Arc<[RecordBatch]>),
@@ -32,6 +37,7 @@ impl fmt::Debug for Provided {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Provided::Bson(bytes) => write!(f, "{} bytes of BSON", bytes.len()),
+            Provided::Fed(_) => f.write_str("a stream of BSON"),
             Provided::Spooled(_, len) => write!(f, "{len} bytes of BSON in a file"),
             Provided::Table(batches) => write!(f, "{} record batches", batches.len()),
             Provided::Stream(_) => f.write_str("a stream of record batches"),
@@ -46,6 +52,11 @@ impl Provided {
         Ok(match self {
             Provided::Bson(bytes) => Arc::new(bson(Blob::of(bytes))),
             Provided::Spooled(file, len) => Arc::new(bson(Blob::new(file, len, Arc::default()))),
+            Provided::Fed(feed) => Arc::new(Fed {
+                name,
+                feed,
+                reading: reading.clone(),
+            }),
             Provided::Table(batches) => {
                 let batches = batches
                     .iter()
@@ -106,6 +117,49 @@ impl Source for Table {
                     .map_err(|error| error.within(place))
             });
         Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
+    }
+}
+
+struct Fed {
+    name: String,
+    feed: Arc<Feed>,
+    reading: Arc<Reading>,
+}
+
+impl Source for Fed {
+    fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
+        let name = self.name.clone();
+        let feed = self.feed.clone();
+        let reading = self.reading.clone();
+        let mut offset = 0;
+        let mut has_failed = false;
+        Box::new((0..).map_while(move |number| {
+            if has_failed {
+                return None;
+            }
+            let chunk = match feed(number, &request) {
+                Ok(chunk) => chunk?,
+                Err(error) => {
+                    has_failed = true;
+                    return Some(Morsel::failed(number, error));
+                }
+            };
+            let start = offset;
+            offset += chunk.len() as i64;
+            let content = Content::Seekable(Blob::of(chunk));
+            let rows = RowSource::new(&name, content, Bson::new(&reading), &reading);
+            let batches = rows.scan(request.clone()).flat_map(|morsel| morsel.batches);
+            let batches = batches.map(move |batch| Ok(batch?.with_row_ids_from(start)));
+            Some(Morsel::new(number, batches))
+        }))
+    }
+
+    fn can_fetch(&self) -> bool {
+        false
+    }
+
+    fn fetch(&self, _: &[u64], _: &PathSet) -> Result<Column> {
+        unreachable!("only a source that can fetch is asked to")
     }
 }
 

@@ -6,12 +6,12 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use aggrow_value::Error;
 use serde::{Deserialize, Serialize};
 
-use crate::ReadOptions;
+use crate::{Cache, ReadOptions};
 use crate::csv::ColumnType;
 
 /// What a pipeline does with the fields of some name that would go wrong, unseen, if their type were another.
@@ -57,6 +57,7 @@ pub enum Loss {
 #[derive(Debug, Default)]
 pub struct Reading {
     pub options: ReadOptions,
+    pub cache: Option<Arc<Cache>>,
     /// Those of the options, parsed.
     pub(crate) column_types: Vec<(String, ColumnType)>,
     /// The bytes of the files that scans will read, and those that they have.
@@ -89,6 +90,15 @@ impl Reading {
             options,
             ..Reading::default()
         }
+    }
+
+    /// One that reads in the same way, and leaves no mark on this one's progress or its warnings.
+    pub fn unnoted(&self) -> Reading {
+        Reading::new(self.options.clone()).with_cache(self.cache.clone())
+    }
+
+    pub fn with_cache(self, cache: Option<Arc<Cache>>) -> Reading {
+        Reading { cache, ..self }
     }
 
     pub fn set_temp_dir(&self, folder: &Path) {

@@ -46,6 +46,8 @@ pub struct Scan {
     pub paths: PathSet,
     /// Drops documents as they are read. It cannot fail.
     pub filter: Option<Predicate>,
+    /// Whether each document comes with its [`Variable::ROW_ID`], to be sorted by.
+    pub has_row_ids: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -139,6 +141,7 @@ impl Plan {
             collection,
             paths: PathSet::Whole,
             filter: None,
+            has_row_ids: false,
         }))
     }
 

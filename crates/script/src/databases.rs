@@ -15,7 +15,7 @@ use aggrow_io::{Catalog, Change, Located};
 use aggrow_value::text::{JsonMode, write_json};
 use aggrow_value::{Code, Constant, Result, Value, bail, codes, ensure};
 
-use crate::constraints::Constraints;
+use aggrow_engine::indexes::Constraints;
 use crate::scratch::Scratch;
 
 codes! { NAMESPACE_NOT_FOUND = 26 }

@@ -18,7 +18,7 @@ use aggrow_value::{Arena, Code, Collation, Error, Result, Value, bson, ensure, e
 use rquickjs::function::Rest;
 use rquickjs::{Ctx, Function, Object};
 
-use crate::constraints::Rules;
+use aggrow_engine::indexes::{Rules, new_index};
 use crate::cursor::Cursor;
 use crate::databases::{DEFAULT_NAME, Databases, Subject};
 use crate::place::Script;
@@ -117,6 +117,9 @@ const NATIVES: &[(&str, Native)] = &[
         host.change(args, |all, database, name| {
             all.describe(database, name, args[2])
         })
+    }),
+    ("newIndex", |_, args, arena| {
+        Ok(new_index(args[0], args[1], arena)?.unwrap_or(Value::Null))
     }),
     ("checkUnique", |host, args, _| {
         host.change(args, |all, database, name| {

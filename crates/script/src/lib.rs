@@ -8,7 +8,6 @@
 //!
 //! Internal to aggrow: this interface changes without notice.
 
-mod constraints;
 mod cursor;
 mod databases;
 mod host;

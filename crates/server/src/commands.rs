@@ -1,10 +1,10 @@
-//! Which command is which, who may give it, and the answers that need no data.
+//! Which command is which, and who may give it.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ::bson::spec::BinarySubtype;
-use ::bson::{Binary, DateTime, RawArrayBuf, RawDocumentBuf, rawdoc};
+use ::bson::{Binary, Bson, DateTime, Document, RawArrayBuf, RawDocumentBuf, rawdoc};
 use aggrow_engine::printable;
 use aggrow_value::{Arena, Code, Error, Field, Result, Value, bail, bson, codes, ensure, error};
 
@@ -13,26 +13,25 @@ use crate::cursors::Cursor;
 use crate::listener::{Shared, log};
 use crate::login::MECHANISM;
 use crate::wire::{MAX_MESSAGE_BYTES, Message};
-use crate::{MAX_DOCUMENT_BYTES, describe, queries, watch};
+use crate::{MAX_DOCUMENT_BYTES, declarations, listings, queries, statistics, status, watch};
 
 codes! {
-    UNKNOWN_COMMAND = 59, UNKNOWN_PARAMETER = 72, pub READ_ONLY = 115, LEGACY_COMMAND = 352,
+    UNKNOWN_COMMAND = 59, pub READ_ONLY = 115, LEGACY_COMMAND = 352,
 }
 
-/// The release whose answers aggrow gives, and the protocol of its long-term predecessor, which more drivers know.
-const VERSION: [i32; 4] = [8, 3, 0, 0];
+/// The protocol of MongoDB 8.0, which more drivers know than that of 8.3.
 const WIRE_VERSION: i32 = 25;
 
 const FIRST_BATCH: usize = 101;
 
 const WRITES: &str = "\
-    bulkWrite cloneCollectionAsCapped collMod compact convertToCapped create createIndexes createRole \
-    createSearchIndexes createUser delete drop dropDatabase dropIndexes dropRole dropUser findAndModify findandmodify \
-    insert reIndex renameCollection update updateUser";
+    bulkWrite cloneCollectionAsCapped collMod compact convertToCapped createRole createSearchIndexes createUser delete \
+    dropDatabase dropRole dropSearchIndex dropUser findAndModify findandmodify insert reIndex renameCollection update \
+    updateSearchIndex updateUser";
 
 /// The commands that read documents, and so wait for a turn. The first may leave a cursor open.
 const CURSOR_QUERIES: &str = "aggregate find";
-const OTHER_QUERIES: &str = "collStats collstats count dbStats dbstats distinct explain getMore";
+const OTHER_QUERIES: &str = "collStats collstats count createIndexes dbStats dbstats distinct explain getMore";
 
 /// What a driver may add to any command.
 const GENERIC: &str = "\
@@ -155,7 +154,25 @@ pub fn whole_number(name: &str, value: Value<'_>) -> Result<Option<i64>> {
 pub fn document(fields: &[Field<'_>]) -> Result<RawDocumentBuf> {
     let mut bytes = Vec::new();
     bson::write_document(&mut bytes, fields);
-    RawDocumentBuf::from_bytes(bytes).map_err(|cause| error!(Code::INTERNAL, "{cause}"))
+    RawDocumentBuf::from_bytes(bytes).map_err(internal)
+}
+
+fn internal(cause: ::bson::error::Error) -> Error {
+    error!(Code::INTERNAL, "{cause}")
+}
+
+fn raw(document: &Document) -> Result<RawDocumentBuf> {
+    document.try_into().map_err(internal)
+}
+
+pub fn to_value<'a>(document: &Document, arena: &'a Arena) -> Result<Value<'a>> {
+    let bytes = arena.alloc_slice_copy(raw(document)?.as_bytes());
+    bson::decode_document(bytes, arena).map(Value::Object)
+}
+
+pub fn to_bson(value: Value<'_>) -> Result<Bson> {
+    let mut holder = Document::try_from(document(&[("", value)])?).map_err(internal)?;
+    Ok(holder.remove("").unwrap_or_default())
 }
 
 pub fn answer(connection: &mut Connection<'_>, message: &Message<'_>) -> RawDocumentBuf {
@@ -218,15 +235,25 @@ fn code_name(Code(code): Code) -> String {
         (14, "TypeMismatch"),
         (18, "AuthenticationFailed"),
         (26, "NamespaceNotFound"),
+        (27, "IndexNotFound"),
         (43, "CursorNotFound"),
+        (48, "NamespaceExists"),
         (50, "MaxTimeMSExpired"),
         (59, "CommandNotFound"),
+        (67, "CannotCreateIndex"),
         (72, "InvalidOptions"),
         (73, "InvalidNamespace"),
+        (76, "NoReplicationEnabled"),
+        (85, "IndexOptionsConflict"),
+        (86, "IndexKeySpecsConflict"),
         (115, "CommandNotSupported"),
         (146, "ExceededMemoryLimit"),
+        (166, "CommandNotSupportedOnView"),
         (175, "QueryPlanKilled"),
+        (197, "InvalidIndexSpecificationOption"),
         (238, "NotImplemented"),
+        (11000, "DuplicateKey"),
+        (31082, "SearchNotEnabled"),
     ];
     known
         .iter()
@@ -277,7 +304,9 @@ fn log_in(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawD
 
 fn run(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawDocumentBuf> {
     let Command { name, shared, .. } = *command;
-    let [major, minor, patch, _] = VERSION;
+    let collection = command.get(if name == "getMore" { "collection" } else { name });
+    let namespace = command.namespace(collection.as_str().unwrap_or("$cmd"));
+    let _operation = shared.activity.begin(connection.number, name, &namespace);
     shared.was_used.store(true, Relaxed);
     let is_among = |names: &str| names.split(' ').any(|own| own == name);
     if is_among(CURSOR_QUERIES) || is_among(OTHER_QUERIES) {
@@ -314,11 +343,6 @@ fn run(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawDocu
             let Value::Long(id) = command.get(name) else {
                 bail!(Code::TYPE_MISMATCH, "getMore takes a long")
             };
-            let namespace = format!(
-                "{}.{}",
-                command.database,
-                command.get("collection").as_str().unwrap_or_default()
-            );
             let most =
                 whole_number("batchSize", command.get("batchSize"))?.filter(|&most| most > 0);
             shared.cursors.more(
@@ -346,39 +370,20 @@ fn run(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawDocu
                 .end_sessions(command.get(name).as_array().unwrap_or_default());
             rawdoc! {}
         }
-        "listDatabases" => describe::databases(command)?,
-        "listCollections" => command.with_cursor(|| describe::collections(command))?,
-        "listIndexes" => command.with_cursor(|| describe::indexes(command))?,
-        "dbStats" | "dbstats" => command.timed(describe::database_statistics)?,
+        "listDatabases" => listings::databases(command)?,
+        "listCollections" => command.with_cursor(|| listings::collections(command))?,
+        "listIndexes" => command.with_cursor(|| listings::indexes(command))?,
+        "dbStats" | "dbstats" => command.timed(|command| raw(&statistics::database(command)?))?,
         "collStats" | "collstats" => {
-            command.timed(|command| document(describe::storage(command)?))?
+            command.timed(|command| raw(&statistics::collection(command)?))?
         }
-        "ping" | "refreshSessions" => rawdoc! {},
-        "buildInfo" | "buildinfo" => rawdoc! {
-            "version": format!("{major}.{minor}.{patch}"),
-            "versionArray": RawArrayBuf::from_iter(VERSION),
-            "aggrow": env!("CARGO_PKG_VERSION"),
-            "modules": [],
-            "bits": usize::BITS as i32,
-            "debug": cfg!(debug_assertions),
-            "maxBsonObjectSize": MAX_DOCUMENT_BYTES as i32,
-        },
-        "getParameter" if command.get("featureCompatibilityVersion").is_truthy() => {
-            rawdoc! {"featureCompatibilityVersion": {"version": format!("{major}.{minor}")}}
-        }
-        "getParameter" => bail!(UNKNOWN_PARAMETER, "aggrow has no such parameter"),
-        "getLog" => rawdoc! {"totalLinesWritten": 0, "log": []},
-        "whatsmyuri" => rawdoc! {"you": connection.peer.to_string()},
-        "connectionStatus" => {
-            let users: RawArrayBuf = connection
-                .login
-                .user()
-                .into_iter()
-                .map(|user| rawdoc! {"user": user, "db": "admin"})
-                .collect();
-            rawdoc! {"authInfo": {"authenticatedUsers": users, "authenticatedUserRoles": []}}
-        }
-        _ if WRITES.split(' ').any(|write| write == name) => {
+        "currentOp" => queries::current_operations(command)?,
+        "create" => command.timed(declarations::create)?,
+        "createIndexes" => command.timed(declarations::create_indexes)?,
+        "dropIndexes" => declarations::drop_indexes(command)?,
+        "drop" => declarations::drop(command)?,
+        _ if let Some(reply) = status::answer(connection, command)? => raw(&reply)?,
+        _ if is_among(WRITES) => {
             bail!(READ_ONLY, "aggrow serve is read-only, and refuses {name}")
         }
         _ => bail!(UNKNOWN_COMMAND, "aggrow serve has no command {name:?}"),

@@ -2,17 +2,22 @@
 //!
 //! Internal to aggrow: this interface changes without notice.
 
+mod activity;
 mod commands;
 mod connection;
 mod cursors;
 mod databases;
-mod describe;
+mod declarations;
+mod declared;
 mod listener;
+mod listings;
 mod login;
 mod queries;
 mod replies;
 mod results;
 mod spool;
+mod statistics;
+mod status;
 mod turns;
 mod watch;
 pub mod wire;

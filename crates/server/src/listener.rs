@@ -13,11 +13,11 @@ use aggrow_engine::{Catalog, Engine, QueryPools, SharedLimit};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use crate::activity::Activity;
 use crate::cursors::Cursors;
 use crate::databases::Databases;
 use crate::replies::Replies;
 use crate::turns::Turns;
-use crate::withheld::Screening;
 use crate::{Account, connection, watch};
 
 /// Commands are decoded by recursion, as deep as a document may nest.
@@ -55,14 +55,16 @@ pub(crate) struct Shared {
     pub long_message_turns: Turns,
     pub replies: Replies,
     pub databases: Databases,
-    pub screening: Screening,
+    pub activity: Activity,
+    /// The address that it listens on.
+    pub host: String,
     pub cursors: Cursors,
     pub account: Option<Account>,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub max_time: Option<Duration>,
     pub was_used: AtomicBool,
     is_stopping: AtomicBool,
-    max_connections: usize,
+    pub max_connections: usize,
     sockets: Mutex<HashMap<u64, Arc<TcpStream>>>,
 }
 
@@ -106,6 +108,11 @@ impl Server {
         let mut engine = engine.strict(true).cancel_when(watch::is_time_to_stop);
         let pools = QueryPools::attach(&mut engine);
         let limit = SharedLimit::of(&engine);
+        let databases = Databases::new(catalog.into(), path, database, &limit).map_err(io::Error::other)?;
+        let tls = settings.tls.map(|(certificates, key)| tls(&certificates, &key));
+        let tls = tls.transpose()?;
+        let listener = TcpListener::bind(address)
+            .map_err(|cause| io::Error::other(format!("cannot listen on {address}: {cause}")))?;
         let shared = Shared {
             engine,
             turns: Turns::new(pools.count()),
@@ -113,13 +120,11 @@ impl Server {
             pools,
             replies: Replies::new(&limit),
             limit,
-            databases: Databases::new(catalog, path, database).map_err(io::Error::other)?,
-            screening: Screening::default(),
+            databases,
+            activity: Activity::new(),
+            host: listener.local_addr()?.to_string(),
             cursors: Cursors::new(settings.max_cursors, settings.cursor_timeout),
-            tls: settings
-                .tls
-                .map(|(certificates, key)| tls(&certificates, &key))
-                .transpose()?,
+            tls,
             account,
             max_time,
             was_used: false.into(),
@@ -127,9 +132,6 @@ impl Server {
             max_connections,
             sockets: Mutex::default(),
         };
-        let listener = TcpListener::bind(address);
-        let listener = listener
-            .map_err(|cause| io::Error::other(format!("cannot listen on {address}: {cause}")))?;
         Ok(Server {
             listener,
             shared: Arc::new(shared),
@@ -226,6 +228,10 @@ impl Drop for Registration {
 impl Shared {
     fn sockets(&self) -> MutexGuard<'_, HashMap<u64, Arc<TcpStream>>> {
         self.sockets.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn connection_count(&self) -> usize {
+        self.sockets().len()
     }
 
     fn admit(self: &Arc<Self>, number: u64, socket: TcpStream, peer: SocketAddr) -> io::Result<()> {

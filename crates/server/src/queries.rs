@@ -1,13 +1,15 @@
 //! The commands that read documents. The planner takes `aggregate` and `find` as they are; `count` and `distinct` become
 //! pipelines here.
 
-use ::bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
-use aggrow_engine::{BsonChunks, Catalog, Distinct, Pipeline, PreparedQuery, Query, Request};
+use ::bson::{Document, RawArrayBuf, RawDocumentBuf, rawdoc};
+use aggrow_engine::{Analysis, BsonChunks, Distinct, Pipeline, PreparedQuery, Query, Request};
+use aggrow_io::Catalog;
 use aggrow_value::{Arena, Constant, Field, Result, Value, bail, bson, ensure};
 
-use crate::commands::{Command, READ_ONLY, document, whole_number};
+use crate::commands::{Command, READ_ONLY, document, to_value, whole_number};
 use crate::cursors::Cursor;
-use crate::describe;
+use crate::databases::Database;
+use crate::{statistics, status};
 use crate::withheld::ScreenedQuery;
 
 /// What a byte of a command becomes in its plans and their constants.
@@ -16,21 +18,30 @@ const PLAN_BYTES_PER_BYTE: usize = 12;
 /// What a byte of BSON takes as a constant that the optimizer has computed.
 const CONSTANT_BYTES_PER_BYTE: usize = 4;
 
+/// The only stage of a plan, for clients that draw one as a tree.
+const STAGE: &str = "AGGROW";
+
 impl<'a> Command<'a> {
     pub fn stage(&self, name: &'a str, operand: Value<'a>) -> Value<'a> {
         Value::object(self.arena, [(name, operand)])
     }
 
-    /// A client never gets a file that is not named as data, such as a list of passwords in the served folder.
+    /// A first stage that gives those documents.
+    pub fn documents_stage(&self, documents: Vec<Value<'a>>) -> Value<'a> {
+        let documents = Value::array(self.arena, documents);
+        self.stage("$documents", self.stage("$literal", documents))
+    }
+
+    pub fn open_database(&self) -> Result<Database> {
+        self.shared.databases.open(self.database)
+    }
+
     fn catalog(&self) -> Result<Catalog> {
-        Ok(self
-            .shared
-            .databases
-            .catalog(Some(self.database))?
-            .into_catalog())
+        Ok(self.open_database()?.catalog)
     }
 
     pub fn prepare(&self, fields: &[Field<'_>], catalog: Catalog) -> Result<ScreenedQuery> {
+        let catalog = catalog.into();
         let command = document(fields)?;
         let mut pipeline = Pipeline::from_bson(command.as_bytes());
         if matches!(self.name, "count" | "distinct") {
@@ -50,7 +61,6 @@ impl<'a> Command<'a> {
             plan_bytes: PLAN_BYTES_PER_BYTE * command.as_bytes().len()
                 + CONSTANT_BYTES_PER_BYTE * constant_bytes,
             query,
-            database: self.database.to_owned(),
             start: start.map(str::to_owned),
             catalog,
         };
@@ -103,27 +113,55 @@ pub fn for_each(chunk: &[u8], mut visit: impl FnMut(Value<'_>)) -> Result<()> {
     Ok(())
 }
 
+/// The documents of a first stage that asks about the server or a collection, and reads none. `None` for any other.
+fn reported(command: &Command<'_>, stage: Value<'_>) -> Result<Option<Vec<Document>>> {
+    Ok(Some(match stage {
+        Value::Object(&[("$collStats", options)]) => {
+            vec![statistics::collection_stage(command, options)?]
+        }
+        Value::Object([("$indexStats", _)]) => statistics::index_stage(command)?,
+        Value::Object([("$currentOp", _)]) => command.shared.activity.running(),
+        Value::Object([("$listSearchIndexes", _)]) => return Err(status::no_search()),
+        _ => return Ok(None),
+    }))
+}
+
+/// Those stages on some documents, with the command's other fields.
+fn on_documents<'a>(
+    command: &Command<'a>,
+    documents: &[Document],
+    stages: &[Value<'a>],
+    others: impl Iterator<Item = Field<'a>>,
+) -> Result<ScreenedQuery> {
+    let values = documents.iter().map(|document| to_value(document, command.arena));
+    let first = command.documents_stage(values.collect::<Result<_>>()?);
+    let stages = Value::array(command.arena, [&[first], stages].concat());
+    let fields = [("aggregate", Value::Int(1)), ("pipeline", stages)];
+    command.prepare(&Vec::from_iter(fields.into_iter().chain(others)), command.catalog()?)
+}
+
 fn aggregate_query(command: &Command<'_>) -> Result<ScreenedQuery> {
-    let mut fields: Vec<Field<'_>> = command
-        .own_fields()
-        .filter(|(name, _)| *name != "explain")
-        .collect();
-    if let Some([Value::Object([("$collStats", options)]), rest @ ..]) =
-        command.get("pipeline").as_array()
+    let fields = command.own_fields().filter(|(name, _)| *name != "explain");
+    if let Some([first, rest @ ..]) = command.get("pipeline").as_array()
+        && let Some(documents) = reported(command, *first)?
     {
-        let made = Value::array(
-            command.arena,
-            [describe::collection_statistics(command, *options)?],
-        );
-        let first = command.stage("$documents", command.stage("$literal", made));
-        fields.retain(|(name, _)| !matches!(*name, "aggregate" | "pipeline"));
-        let stages = Value::array(
-            command.arena,
-            [first].into_iter().chain(rest.iter().copied()),
-        );
-        fields.splice(..0, [("aggregate", Value::Int(1)), ("pipeline", stages)]);
+        let others = fields.filter(|(name, _)| !matches!(*name, "aggregate" | "pipeline"));
+        return on_documents(command, &documents, rest, others);
     }
-    command.prepare(&fields, command.catalog()?)
+    command.prepare(&Vec::from_iter(fields), command.catalog()?)
+}
+
+/// The older form of `$currentOp`, whose other fields are a filter.
+pub fn current_operations(command: &Command<'_>) -> Result<RawDocumentBuf> {
+    let is_condition = |(name, _): &Field<'_>| !matches!(*name, "$all" | "$ownOps" | "$truncateOps");
+    let filter = Value::object(command.arena, command.own_fields().skip(1).filter(is_condition));
+    let running = command.shared.activity.running();
+    let matching = on_documents(command, &running, &[command.stage("$match", filter)], std::iter::empty())?;
+    let mut kept = Vec::new();
+    for chunk in chunks(&matching.query)? {
+        for_each(&chunk?, |operation| kept.push(operation.copy_to(command.arena)))?;
+    }
+    document(&[("inprog", Value::Array(&kept))])
 }
 
 pub fn aggregate(command: &Command<'_>) -> Result<Cursor> {
@@ -209,13 +247,30 @@ pub fn explain(command: &Command<'_>, is_run: bool) -> Result<RawDocumentBuf> {
     };
     let lines = |text: String| text.lines().collect::<RawArrayBuf>();
     let namespace = command.namespace(command.collection().unwrap_or("$cmd.aggregate"));
-    let plan = rawdoc! {"stage": "AGGROW", "lines": lines(query.explain())};
-    let mut reply = rawdoc! {"queryPlanner": {"namespace": namespace, "winningPlan": plan, "rejectedPlans": []}};
+    let plan = rawdoc! {"stage": STAGE, "lines": lines(query.explain())};
+    let mut reply = rawdoc! {
+        "explainVersion": "1",
+        "queryPlanner": {"namespace": namespace, "winningPlan": plan, "rejectedPlans": []},
+    };
     if is_run {
-        let start = std::time::Instant::now();
-        let operators = lines(query.run().and_then(aggrow_engine::Results::analyze)?);
-        let statistics =
-            rawdoc! {"executionTimeMillis": start.elapsed().as_millis() as i64, "lines": operators};
+        let analysis = Analysis::of(query.run()?)?;
+        let returned = analysis.returned as i64;
+        let examined = analysis.examined() as i64;
+        let millis = analysis.elapsed.as_millis() as i64;
+        let statistics = rawdoc! {
+            "executionSuccess": true,
+            "nReturned": returned,
+            "executionTimeMillis": millis,
+            "totalKeysExamined": 0,
+            "totalDocsExamined": examined,
+            "executionStages": {
+                "stage": STAGE,
+                "nReturned": returned,
+                "executionTimeMillisEstimate": millis,
+                "docsExamined": examined,
+            },
+            "lines": lines(analysis.to_string()),
+        };
         reply.append(::bson::raw::cstr!("executionStats"), statistics);
     }
     Ok(reply)

@@ -13,6 +13,7 @@ use crate::{lock, watch};
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Turns {
+    count: usize,
     queue: Mutex<Queue>,
     changed: Condvar,
 }
@@ -35,9 +36,18 @@ impl Turns {
             waiting: VecDeque::new(),
         };
         Turns {
+            count,
             queue: Mutex::new(queue),
             changed: Condvar::new(),
         }
+    }
+
+    pub fn taken(&self) -> usize {
+        self.count - lock(&self.queue).free
+    }
+
+    pub fn waiting(&self) -> usize {
+        lock(&self.queue).waiting.len()
     }
 
     pub fn wait(&self, connection: u64) -> Result<Turn<'_>> {

@@ -4,15 +4,13 @@
 //! MongoDB's own are known by their names, in any database, since a dump's `admin` folder can be served under any name.
 //! A key vault has the name that its application chose, and so has a copy, so their first documents give them away.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
-
 use aggrow_engine::{Catalog, Engine, Pipeline, PreparedQuery, Query, QueryInput};
+use aggrow_io::Fact;
 use aggrow_plan::Collection;
 use aggrow_value::{Arena, Code, Result, Value, ensure, text};
 
 use crate::commands::document;
+use crate::databases::is_view;
 use crate::listener::Shared;
 use crate::queries::counted;
 
@@ -73,97 +71,40 @@ pub struct ScreenedQuery {
     pub query: Query,
     /// About how much memory it holds.
     pub plan_bytes: usize,
-    pub database: String,
     /// The collection that the command names.
     pub start: Option<String>,
     pub catalog: Catalog,
 }
 
+/// The first documents of a CSV file or an archive may take a whole pass, so the verdict is remembered.
+struct Verdict {
+    has_secrets: bool,
+}
+
+impl Fact for Verdict {}
+
 impl ScreenedQuery {
-    /// Fails if it reads secrets.
+    /// Fails if it reads secrets, also through a view or a join.
     pub fn check(&self, shared: &Shared) -> Result<()> {
-        let start = self.start.as_deref();
-        shared.screening.check(
-            &self.query,
-            &self.database,
-            start,
-            &shared.engine,
-            &self.catalog,
-        )
-    }
-}
-
-/// One state of a local file.
-#[derive(PartialEq)]
-struct Stamp {
-    path: String,
-    len: u64,
-    modified: SystemTime,
-}
-
-impl Stamp {
-    fn of(path: String) -> Option<Stamp> {
-        let file = std::fs::metadata(&path).ok()?;
-        Some(Stamp {
-            path,
-            len: file.len(),
-            modified: file.modified().ok()?,
-        })
-    }
-}
-
-/// Looks into the collections that queries read. It remembers the harmless ones until their files change, since the
-/// first documents of a CSV file or an archive may take a whole pass.
-#[derive(Default)]
-pub struct Screening {
-    /// By their namespaces.
-    harmless: Mutex<HashMap<String, Vec<Stamp>>>,
-}
-
-impl Screening {
-    fn harmless(&self) -> MutexGuard<'_, HashMap<String, Vec<Stamp>>> {
-        self.harmless.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Fails if a query that starts from `start` reads secrets, also through a view or a join.
-    fn check(
-        &self,
-        query: &Query,
-        database: &str,
-        start: Option<&str>,
-        engine: &Engine,
-        catalog: &Catalog,
-    ) -> Result<()> {
-        for QueryInput {
-            collection,
-            located,
-        } in PreparedQuery::of(query).inputs()?
-        {
-            let name = match (&collection, start) {
-                (Collection::Named(name), _) => name.as_str(),
-                (Collection::Start, Some(name)) => name,
+        for QueryInput { collection, located } in PreparedQuery::of(&self.query).inputs()? {
+            let name = match (&collection, &self.start) {
+                (Collection::Named(name), _) | (Collection::Start, Some(name)) => name,
                 _ => continue,
             };
-            let files = located.names();
             // The collection beneath a view has its own turn.
-            let is_view = located
-                .metadata()?
-                .is_some_and(|metadata| crate::describe::is_view(metadata.get()));
-            if files.is_empty() || is_view {
+            let metadata = located.metadata()?;
+            if located.names().is_empty() || metadata.is_some_and(|own| is_view(own.get())) {
                 continue;
             }
-            let namespace = format!("{database}.{name}");
-            let stamps: Option<Vec<Stamp>> = files.into_iter().map(Stamp::of).collect();
-            if stamps.is_some() && self.harmless().get(&namespace) == stamps.as_ref() {
-                continue;
-            }
+            let probe = || {
+                let has_secrets = has_secrets(name, &shared.engine, &self.catalog)?;
+                Ok(Verdict { has_secrets })
+            };
             ensure!(
-                !has_secrets(name, engine, catalog)?,
+                !located.remembered(&shared.databases.cache, probe)?.has_secrets,
                 Code::UNAUTHORIZED,
                 "the collection {name:?}: {REFUSAL}"
             );
-            self.harmless()
-                .extend(stamps.map(|stamps| (namespace, stamps)));
         }
         Ok(())
     }

@@ -29,6 +29,8 @@ def _blocks_of(dataset: Any) -> list[tuple[Ref, int]]:
 
 
 class RayRunner(Runner):
+    is_local = False
+
     def __init__(self, query: _native.Query, dataset: object, settings: Mapping[str, Any]) -> None:
         super().__init__(query)
         self._dataset = dataset
@@ -65,7 +67,7 @@ class RayRunner(Runner):
     def blocks(self) -> list[Ref]:
         with self._run(stays_partitioned=True) as run:
             rest = run.advance()
-            return self._converted(run, rest, None) if isinstance(rest, list) else put_blocks(rest)
+            return self._converted(run, rest, None) if isinstance(rest, list) else put_blocks(rest.stream())
 
     @contextlib.contextmanager
     def _run(self, stays_partitioned: bool) -> Iterator[Run]:

@@ -3,7 +3,6 @@
 use std::fs;
 
 use aggrow::{Catalog, Pipeline};
-use aggrow_engine::ListedCatalog;
 use aggrow_value::Arena;
 
 use super::{Folder, encoded, fails, gives};
@@ -43,7 +42,11 @@ fn a_database_has_a_collection_for_each_file_of_data() {
     fails(db(), "db.both.aggregate([])", "both.json");
     fails(db(), "db.parts.aggregate([])", "--collection parts=");
 
-    let served = || db().map(|catalog| ListedCatalog::new(catalog, |_| true).into_catalog());
+    let served = || {
+        let mut catalog = aggrow_io::Catalog::from(db()?);
+        catalog.keep_listed();
+        Ok(catalog.into())
+    };
     gives(served(), "db.events.aggregate([])", "[{n: 1}, {n: 2}]");
     fails(
         served(),

@@ -1,10 +1,10 @@
 //! Extension types: a name in a field's metadata that says what its bytes, text or numbers mean.
 //!
-//! Some are Arrow's own, and some come from PyMongoArrow and pandas. The readers of files give the names that start
-//! with `aggrow.` to types that the Arrow library lacks.
+//! Some are Arrow's own, and some come from PyMongoArrow and pandas. The names that start with `aggrow.` are for types
+//! that the Arrow library lacks.
 
 use aggrow_value::calendar::{MILLIS_PER_DAY, days_from_civil};
-use aggrow_value::{Arena, Code, Decimal, Result, Type, Value, bail, error, text};
+use aggrow_value::{Arena, Code, Decimal, Result, Type, Value, bail, bson, error, text};
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Field, Int8Type, Int64Type};
 
@@ -12,6 +12,7 @@ use super::scalars::{self, binaries, checked, strings};
 use crate::{Builder, Column, FixedBytes, masks};
 
 const NAME_KEY: &str = "ARROW:extension:name";
+const PARAMETERS_KEY: &str = "ARROW:extension:metadata";
 const UUID_SUBTYPE: u8 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +29,10 @@ pub enum Extension {
     Period,
     /// A document.
     Bson,
+    /// Any value, as BSON's type byte and payload.
+    Value,
+    /// A decimal as its text.
+    DecimalText,
     /// Parquet's months, days and milliseconds.
     Interval,
     Int128,
@@ -36,7 +41,7 @@ pub enum Extension {
     Unknown,
 }
 
-const NAMES: [(Extension, &str); 14] = [
+const NAMES: [(Extension, &str); 16] = [
     (Extension::Bool8, "arrow.bool8"),
     (Extension::Uuid, "arrow.uuid"),
     (Extension::Json, "arrow.json"),
@@ -47,6 +52,8 @@ const NAMES: [(Extension, &str); 14] = [
     (Extension::Code, "pymongoarrow.code"),
     (Extension::Period, "pandas.period"),
     (Extension::Bson, "aggrow.bson"),
+    (Extension::Value, "aggrow.value"),
+    (Extension::DecimalText, "aggrow.decimal_text"),
     (Extension::Interval, "aggrow.interval"),
     (Extension::Int128, "aggrow.int128"),
     (Extension::UInt128, "aggrow.uint128"),
@@ -70,6 +77,32 @@ impl Extension {
         }
         field
     }
+
+    /// The same with parameters, such as `subtype=4`.
+    pub fn mark_with(self, field: Field, parameters: &str) -> Field {
+        let mut field = self.mark(field);
+        field
+            .metadata_mut()
+            .insert(PARAMETERS_KEY.to_owned(), parameters.to_owned());
+        field
+    }
+
+    /// The subtype that a field of [`Extension::Binary`] names.
+    pub fn subtype(field: &Field) -> Result<u8> {
+        subtype(field.extension_type_metadata().unwrap_or_default())
+    }
+}
+
+fn subtype(parameters: &str) -> Result<u8> {
+    let number = parameters.strip_prefix("subtype=");
+    number
+        .and_then(|number| number.parse().ok())
+        .ok_or_else(|| {
+            error!(
+                Code::FAILED_TO_PARSE,
+                "{parameters:?} names no binary subtype"
+            )
+        })
 }
 
 /// An extension type with the parameters that a field gives it.
@@ -144,7 +177,7 @@ impl<'a> Meaning<'a> {
             Extension::UInt128 => fixed(values, |&bytes| long(u128::from_le_bytes(bytes))),
             Extension::Interval => fixed(values, interval),
             Extension::Binary => {
-                let subtype = self.subtype()?;
+                let subtype = subtype(self.parameters)?;
                 Ok(values.map(|bytes| Value::Binary(subtype, bytes)).collect())
             }
             Extension::Bson => {
@@ -152,20 +185,18 @@ impl<'a> Meaning<'a> {
                 values.try_for_each(|bytes| documents.push_bson(Type::Object, bytes, Some(0)))?;
                 Ok(documents.finish())
             }
+            Extension::Value => {
+                let mut decoded = Builder::default();
+                for bytes in values {
+                    let Some((kind, payload)) = bson::split_typed(bytes) else {
+                        bail!(Code::INVALID_BSON, "a value is not BSON");
+                    };
+                    decoded.push_bson(kind, payload, Some(0))?;
+                }
+                Ok(decoded.finish())
+            }
             _ => scalars::column(array),
         }
-    }
-
-    fn subtype(self) -> Result<u8> {
-        let number = self.parameters.strip_prefix("subtype=");
-        number
-            .and_then(|number| number.parse().ok())
-            .ok_or_else(|| {
-                error!(
-                    Code::FAILED_TO_PARSE,
-                    "{:?} names no binary subtype", self.parameters
-                )
-            })
     }
 
     /// Each period as the date at which it starts.

@@ -69,6 +69,16 @@ impl Batch {
         }
     }
 
+    /// Adds a number to its row ids, if it has any, for a source that is one part of another.
+    pub fn with_row_ids_from(mut self, start: i64) -> Batch {
+        for (variable, ids) in &mut self.metadata {
+            if let (Variable::ROW_ID, Column::Long(local), 1..) = (*variable, ids, start) {
+                *local = local.unary(|id| start + id);
+            }
+        }
+        self
+    }
+
     pub fn take(&self, rows: &Rows) -> Batch {
         self.map(|column| column.take(rows))
     }

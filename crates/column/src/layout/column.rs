@@ -80,6 +80,10 @@ impl Kind {
         matches!(self, Kind::Object | Kind::Document)
     }
 
+    pub fn is_number(self) -> bool {
+        matches!(self, Kind::Int | Kind::Long | Kind::Double | Kind::Decimal)
+    }
+
     /// Where a [`Builder`] puts a value of that type.
     #[inline(always)]
     pub(crate) fn of(value: Type) -> Kind {

@@ -11,7 +11,7 @@ use crate::Reason;
 pub const RUN: Variable = Variable(u32::MAX);
 /// A row is an object of its document, and of what travels beside it.
 pub const DOCUMENT: &str = "document";
-const BESIDE: [Variable; 4] = [RUN, Variable::TEXT_SCORE, Variable::RANDOM, Variable::KEY];
+const BESIDE: [Variable; 5] = [RUN, Variable::TEXT_SCORE, Variable::RANDOM, Variable::KEY, Variable::ROW_ID];
 
 #[derive(Clone)]
 pub struct Flow<'a> {
@@ -22,7 +22,7 @@ pub struct Flow<'a> {
 }
 
 pub fn name_of(variable: Variable) -> &'static str {
-    ["run", "score", "random", "key"][BESIDE
+    ["run", "score", "random", "key", "row"][BESIDE
         .iter()
         .position(|&known| known == variable)
         .expect("no other outlasts its stage")]

@@ -121,12 +121,15 @@ impl Job {
             is_partitioned: false,
             reports: Vec::new(),
         };
-        job.check_names().map_err(|error| job.failed(error))?;
+        job.check_plan().map_err(|error| job.failed(error))?;
         Ok(job)
     }
 
     /// What the merge would refuse at its start is refused before any task has run.
-    fn check_names(&self) -> aggrow_value::Result<()> {
+    fn check_plan(&self) -> aggrow_value::Result<()> {
+        if matches!(&self.query.plan.origin, Origin::Scan(scan) if scan.has_row_ids) {
+            return Err(aggrow_value::Error::unsupported("{$natural: -1} on Ray"));
+        }
         let is_sure =
             |stage: &&Stage| !matches!(stage, Stage::Lookup(lookup) if lookup.failure.is_some());
         for plan in self

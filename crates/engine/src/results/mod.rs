@@ -3,6 +3,7 @@
 
 mod cancel;
 mod documents;
+mod frames;
 mod prefetch;
 mod presentation;
 mod watch;
@@ -10,20 +11,19 @@ mod watch;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
 use aggrow_column::{Batch, Column};
 use aggrow_exec::{Executor, OrderedStream, PhysicalPlan, Resources};
 use aggrow_io::output::{
-    self, Check, Compressor, Encoder, PlainBatches, Replacement, Spool, Style, Writer,
+    self, Check, Compressor, Encoder, Replacement, Style, Writer,
 };
 use aggrow_io::{BatchProfile, Profile, Profiler, Reading, Samples};
-use arrow::array::RecordBatchReader;
 use bson::{Document, RawDocumentBuf};
 use serde::de::DeserializeOwned;
 
 pub use cancel::Canceller;
 pub use documents::{BsonChunks, Documents};
+pub use frames::Frame;
 use prefetch::OrderedPrefetch;
 pub use presentation::{Counts, Presentation};
 use watch::{Condition, watch};
@@ -89,23 +89,6 @@ impl Results {
         Documents::new(self, |bytes| bson::deserialize_from_slice(bytes))
     }
 
-    /// The documents as Arrow record batches, with a column for each field.
-    ///
-    /// The columns are known only once every document has been seen, so this runs the query to its end, and a large
-    /// result waits in a temporary file. Missing is null, and ints among longs or doubles become those. A field with
-    /// other mixed types has a column for each, such as `price` and `price$string`, and
-    /// [a warning](crate::Query::warnings) says so.
-    pub fn batches(mut self) -> Result<Box<dyn RecordBatchReader + Send>> {
-        self.store()?;
-        let encoder = self.encoder(Format::Arrow);
-        let mut spool = Spool::new(&encoder, self.whole_profile.take());
-        let encode = move |batch: Batch| encoder.encode(&batch.documents);
-        self.for_each(encode, |encoded| {
-            spool.push(encoded).map_err(Error::from_output)
-        })?;
-        Ok(Box::new(PlainBatches::new(spool, &self.pool()?)))
-    }
-
     /// Writes all the documents. After an error, those before it may have been written. A timeout or a cancellation
     /// cannot end a call of `out` that waits; [`Results::save`] can leave a pipe that is not read.
     pub fn write(mut self, format: Format, out: impl Write) -> Result<()> {
@@ -159,24 +142,8 @@ impl Results {
 
     /// Runs the query and drops its documents. Gives the physical plan, with each operator's rows, time, memory and spilled
     /// bytes, and the values that it had to compute one at a time. It is for people: its form may change.
-    pub fn analyze(mut self) -> Result<String> {
-        let start = Instant::now();
-        self.for_each(drop, Ok)?;
-        let elapsed = start.elapsed();
-        let thread_count = self.pool()?.current_num_threads();
-        let peak_bytes = self.threads.resources.peak_bytes();
-        let plan = self.plan.clone();
-        let lines = self
-            .threads
-            .run(move || Ok(plan.lines()))
-            .map_err(Error::plain)?;
-        let analysis = Analysis {
-            lines,
-            elapsed,
-            thread_count,
-            peak_bytes,
-        };
-        Ok(analysis.to_string())
+    pub fn analyze(self) -> Result<String> {
+        Analysis::of(self).map(|analysis| analysis.to_string())
     }
 
     pub(crate) fn profile(&mut self) -> Result<Profile> {
@@ -278,7 +245,7 @@ impl Results {
     }
 
     /// Applies `finish` to each batch in parallel, and `take` to what it gives, in order, on this thread.
-    fn for_each<T: Send + 'static>(
+    pub(crate) fn for_each<T: Send + 'static>(
         &mut self,
         finish: impl Fn(Batch) -> T + Send + Sync + 'static,
         mut take: impl FnMut(T) -> Result<()>,

@@ -1,6 +1,7 @@
 //! A query's work runs on a rayon pool while the caller's thread only waits. The caller can so notice a timeout or a
 //! Ctrl-C at once, even during a long sort, and needs no deep stack of its own.
 
+mod process;
 mod query_pools;
 mod shared_limit;
 
@@ -16,6 +17,7 @@ use aggrow_exec::Resources;
 use aggrow_value::{Code, Result, error};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+pub(crate) use process::Process;
 pub use query_pools::QueryPools;
 pub use shared_limit::SharedLimit;
 
@@ -24,6 +26,9 @@ const STACK_BYTES: usize = 64 << 20;
 
 /// How often a caller who waits looks whether the query has been stopped.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// How often it looks for work of its own, if it may get some.
+const ERRAND_INTERVAL: Duration = Duration::from_micros(200);
 
 const MAX_IDLE_POOLS: usize = 4;
 
@@ -43,8 +48,7 @@ struct IdlePool {
 struct PoolKey {
     /// `None` for one on each core.
     threads: Option<NonZeroUsize>,
-    /// A forked process has none of its parent's threads.
-    process: u32,
+    process: Process,
 }
 
 impl IdlePools {
@@ -71,8 +75,20 @@ pub(crate) struct ThreadOptions {
     pub count: Option<NonZeroUsize>,
     pub given: Option<Arc<ThreadPool>>,
     pub cancel_when: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+    errand: Option<Arc<dyn Fn() + Send + Sync>>,
     query_pools: Option<QueryPools>,
     idle: IdlePools,
+}
+
+/// The thread that waits for a query. Some sources can be read only there, as Python's generators over a database
+/// connection can.
+pub struct Waiter;
+
+impl Waiter {
+    /// Has it call `errand` many times a millisecond, for as long as it waits for one of the engine's queries.
+    pub fn attach(engine: &mut crate::Engine, errand: impl Fn() + Send + Sync + 'static) {
+        engine.threads.errand = Some(Arc::new(errand));
+    }
 }
 
 impl ThreadOptions {
@@ -133,7 +149,7 @@ impl RunThreads {
             options: options.clone(),
             key: PoolKey {
                 threads: options.fitting_count(&resources),
-                process: std::process::id(),
+                process: Process::current(),
             },
             resources,
             unfinished: Arc::default(),
@@ -141,7 +157,12 @@ impl RunThreads {
         }
     }
 
+    pub fn process(&self) -> Process {
+        self.key.process
+    }
+
     pub fn pool(&mut self) -> Result<Arc<ThreadPool>> {
+        self.key.process.check()?;
         let existing = self
             .pool
             .clone()
@@ -195,10 +216,19 @@ impl RunThreads {
     /// It does not wait for the pool to notice that the query has been stopped, which may take until a sort ends.
     pub fn wait<T>(&mut self, pending: Pending<T>) -> Result<T> {
         let receiver = pending.receiver?;
+        self.key.process.check()?;
+        let interval = match self.options.errand {
+            Some(_) => ERRAND_INTERVAL,
+            None => POLL_INTERVAL,
+        };
         loop {
             self.check()?;
-            match receiver.recv_timeout(POLL_INTERVAL) {
-                Err(RecvTimeoutError::Timeout) => {}
+            match receiver.recv_timeout(interval) {
+                Err(RecvTimeoutError::Timeout) => {
+                    if let Some(errand) = &self.options.errand {
+                        errand();
+                    }
+                }
                 outcome => {
                     return outcome
                         .map_err(|_| error!(Code::INTERNAL, "the pool has dropped a task"))?;
@@ -232,6 +262,9 @@ impl RunThreads {
 impl Drop for RunThreads {
     fn drop(&mut self) {
         self.resources.cancel();
+        if self.key.process != Process::current() {
+            std::mem::forget(self.pool.take());
+        }
         let is_reusable = self.options.given.is_none() && self.unfinished.load(SeqCst) == 0;
         if is_reusable && let Some(pool) = self.pool.take() {
             self.options.idle.put(self.key, pool);

@@ -17,6 +17,7 @@ pub mod redact;
 pub mod replace;
 pub mod scan;
 pub mod search;
+pub mod selection;
 pub mod sort;
 pub mod top_k;
 pub mod unwind;

@@ -25,6 +25,8 @@ pub struct Scan {
     pub has_row_ids: bool,
     /// The first key of the top-k that follows, if the source may skip what cannot enter it.
     pub dynamic_filter_key: Option<Path>,
+    /// Whether the source is a [`Selection`](super::selection::Selection).
+    pub is_by_index: bool,
 }
 
 pub struct ScanFilter {
@@ -45,7 +47,6 @@ impl Scan {
         key_filter: Option<RowFilter>,
         context: &TaskContext,
     ) -> Stream {
-        let resources = context.resources.clone();
         let own_filter = self
             .filter
             .as_ref()
@@ -60,9 +61,7 @@ impl Scan {
                 .reduce(RowFilter::and),
             dynamic_filter,
             row_ids: self.has_row_ids,
-            batch_size: context.batch_size,
-            memory: context.consumer(),
-            check: Arc::new(move || resources.check()),
+            ..empty_request(context)
         };
         let narrow_all = |Morsel { number, batches }| Morsel {
             number,
@@ -72,6 +71,22 @@ impl Scan {
             let morsels = source.scan(Arc::new(request));
             Ok(one_round(Box::new(morsels.map(narrow_all))))
         })
+    }
+}
+
+/// One for all documents, and nothing of them.
+pub fn empty_request(context: &TaskContext) -> ScanRequest {
+    let resources = context.resources.clone();
+    ScanRequest {
+        paths: PathSet::NONE,
+        needs_order: false,
+        detail: Detail::All,
+        filter: None,
+        dynamic_filter: None,
+        row_ids: false,
+        batch_size: context.batch_size,
+        memory: context.consumer(),
+        check: Arc::new(move || resources.check()),
     }
 }
 
@@ -93,6 +108,7 @@ impl ScanFilter {
             paths: self.paths.clone(),
             bounds: self.bounds.clone(),
             keeps: Box::new(move |documents| {
+                context.metrics.count_examined(documents.len());
                 predicate.mask(&Batch::new(documents.clone()), &context)
             }),
         }
@@ -116,6 +132,9 @@ impl Display for Scan {
         }
         if self.detail != Detail::All {
             f.write_str(" for their extremes")?;
+        }
+        if self.is_by_index {
+            f.write_str(" by the _id index")?;
         }
         if self.has_row_ids {
             f.write_str(" with row ids")?;

@@ -11,6 +11,7 @@ pub struct PlanLine {
     pub text: String,
     /// `None` for the heading of an inner plan.
     pub metrics: Option<Arc<Metrics>>,
+    pub is_scan: bool,
 }
 
 impl PhysicalPlan {
@@ -24,13 +25,17 @@ impl PhysicalPlan {
         let line = |depth: usize, text: &dyn Display, metrics: Option<&Arc<Metrics>>| PlanLine {
             text: format!("{}{text}", "  ".repeat(depth)),
             metrics: metrics.cloned(),
+            is_scan: false,
         };
         if let Origin::Shared(shared) = &self.origin.kind {
             shared.write_lines(depth, lines);
         }
         // An inner plan's heading says what its input is.
         if depth == 0 || !self.reads_input() {
-            lines.push(line(depth, &self.origin.kind, Some(&self.origin.metrics)));
+            lines.push(PlanLine {
+                is_scan: matches!(self.origin.kind, Origin::Scan(..)),
+                ..line(depth, &self.origin.kind, Some(&self.origin.metrics))
+            });
         }
         for node in &self.operators {
             lines.push(line(depth, &node.kind, Some(&node.metrics)));

@@ -18,6 +18,7 @@ thread_local! {
 #[derive(Debug, Default)]
 pub struct Metrics {
     rows: AtomicU64,
+    examined_rows: AtomicU64,
     nanoseconds: AtomicU64,
     fallback_rows: AtomicU64,
     pub(crate) reserved: Arc<Gauge>,
@@ -28,6 +29,11 @@ impl Metrics {
     /// The rows that came out.
     pub fn rows(&self) -> u64 {
         self.rows.load(Relaxed)
+    }
+
+    /// For a scan, the rows that it read, whether or not its filter kept them.
+    pub fn examined_rows(&self) -> u64 {
+        self.examined_rows.load(Relaxed).max(self.rows())
     }
 
     /// The operator's own time, summed over the threads that took its batches.
@@ -51,6 +57,10 @@ impl Metrics {
 
     pub fn count_rows(&self, rows: usize) {
         self.rows.fetch_add(rows as u64, Relaxed);
+    }
+
+    pub fn count_examined(&self, rows: usize) {
+        self.examined_rows.fetch_add(rows as u64, Relaxed);
     }
 
     pub fn count_fallback(&self, rows: usize) {

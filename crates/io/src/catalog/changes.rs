@@ -1,5 +1,4 @@
-//! The catalog as a script sees it. What the script has inserted, indexed and dropped lies over the files, which stay as
-//! they are.
+//! What a script or a server's clients have inserted, indexed and dropped. It lies over the files, which stay as they are.
 
 use aggrow_value::{Constant, Result};
 
@@ -14,6 +13,8 @@ pub enum Change {
     Dropped,
     /// The documents of its files, with other options or indexes.
     Described(Constant),
+    /// The same with their own options, and this array of indexes.
+    Indexed(Constant),
     Replaced {
         documents: Provided,
         metadata: Constant,
@@ -38,6 +39,10 @@ impl Catalog {
             Some(Change::Described(metadata)) => self
                 .find_unchanged(name)?
                 .map(|located| located.with_metadata(metadata)),
+            Some(Change::Indexed(indexes)) => self
+                .find_unchanged(name)?
+                .map(|located| located.with_indexes(indexes))
+                .transpose()?,
             Some(Change::Replaced {
                 documents,
                 metadata,

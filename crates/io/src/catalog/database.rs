@@ -135,6 +135,11 @@ impl Database {
         all.into_values().collect()
     }
 
+    pub fn listed_names(&self) -> impl Iterator<Item = &str> {
+        let is_listed = |member: &&Member| matches!(member.part, Part::Documents(_) | Part::Metadata(_));
+        self.members.iter().filter(is_listed).map(|member| &*member.collection)
+    }
+
     /// The names of its collections and views. A file that is not named as data is one if its content is.
     pub fn collections(&self) -> Vec<&str> {
         let is_collection = |member: &&Member| match &member.part {

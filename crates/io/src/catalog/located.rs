@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aggrow_column::Source;
-use aggrow_value::{Constant, Error, Result};
+use aggrow_value::{Constant, Error, Result, Value};
 
 use super::copies::{original_path, without_copies};
 use super::metadata::{Metadata, dump_with_oplog};
 use crate::files::Files;
 use crate::input::Input;
-use crate::{Provided, Reading};
+use crate::input::archive::{self, Extent};
+use crate::{Cache, Fact, Provided, Reading};
 
 /// A collection's files, or else what the caller provided. By default it is empty.
 #[derive(Default)]
@@ -82,6 +83,30 @@ impl Located {
         Located {
             metadata: Some(Metadata::Known(metadata.clone())),
             ..self
+        }
+    }
+
+    pub(super) fn with_indexes(self, indexes: &Constant) -> Result<Located> {
+        let own = self.metadata()?.unwrap_or(Constant::MISSING);
+        let fields = [("options", own.get().get("options")), ("indexes", indexes.get())];
+        let fields = Vec::from_iter(fields.into_iter().filter(|(_, value)| !value.is_missing()));
+        Ok(self.with_metadata(&Constant::new(Value::Object(&fields))))
+    }
+
+    /// A fact about its files, which is made only if the cache lacks it.
+    pub fn remembered<F: Fact>(&self, cache: &Cache, make: impl Fn() -> Result<F>) -> Result<Arc<F>> {
+        let known = match self.inputs.is_empty() {
+            true => None,
+            false => cache.get_or_make(&self.inputs, &make)?,
+        };
+        known.map_or_else(|| make().map(Arc::new), Ok)
+    }
+
+    /// What the table of contents says, if it is an intact collection of an archive.
+    pub fn extent_in_archive(&self, cache: &Cache) -> Option<Extent> {
+        match &self.inputs[..] {
+            [only] => archive::extent(only, cache),
+            _ => None,
         }
     }
 

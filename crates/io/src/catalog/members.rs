@@ -134,7 +134,7 @@ fn inner_members(tree: &Tree, entries: &[Entry]) -> Result<Vec<Member>> {
 fn own_members(tree: &Tree, folder: &Path, entries: &[Entry]) -> Result<Vec<Member>> {
     let real_path = tree.real_path(folder);
     let database = real_path.file_name().unwrap_or_default().to_string_lossy();
-    let noted = noted_names(tree, entries)?;
+    let noted = noted_names(tree, entries);
     let mut members = Vec::new();
     for entry in entries {
         let input = tree.input(entry.path.clone());
@@ -180,17 +180,19 @@ fn is_packed_data(name: &FileName) -> bool {
 /// The collection of each stem that has metadata. The file is read only where the stem leaves the name open: versions of
 /// mongodump differ on `+`, and a name that was cut has `%24` before its hash. So a file that was renamed is the
 /// collection of its new name, as it is for mongorestore.
-fn noted_names(tree: &Tree, entries: &[Entry]) -> Result<HashMap<String, String>> {
+fn noted_names(tree: &Tree, entries: &[Entry]) -> HashMap<String, String> {
     let mut names = HashMap::new();
     for entry in entries.iter().filter(|entry| entry.role == Role::Metadata) {
         let name = FileName::of(&entry.path);
         let stem = name.described_stem().expect("it is named as metadata");
         let noted = if stem.contains(['+', '%']) {
-            Metadata::File(tree.input(entry.path.clone())).collection_name()?
+            // A query on the collection reports a fault in its metadata.
+            let metadata = Metadata::File(tree.input(entry.path.clone()));
+            metadata.collection_name().ok().flatten()
         } else {
             None
         };
         names.insert(stem.to_owned(), noted.unwrap_or_else(|| dumped_name(stem)));
     }
-    Ok(names)
+    names
 }

@@ -26,6 +26,7 @@ mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use aggrow_value::{Code, Error, Result, bail, codes, ensure, error, suggestion};
 pub use changes::Change;
@@ -43,7 +44,7 @@ pub use split::{Split, survey_together};
 use tree::Tree;
 
 use crate::input::Input;
-use crate::{Provided, ReadOptions, s3};
+use crate::{Cache, Provided, ReadOptions, s3};
 
 codes! { NAMESPACE_NOT_FOUND = 26, INVALID_OPTIONS = 72 }
 
@@ -61,7 +62,9 @@ pub struct Catalog {
     /// Where `$out` and `$merge` write.
     pub output_folder: Option<PathBuf>,
     pub options: ReadOptions,
-    /// What a script has made of its collections.
+    /// For a catalog that outlasts its queries.
+    pub cache: Option<Arc<Cache>>,
+    /// What a script or a server's clients have made of its collections.
     pub changes: BTreeMap<String, Change>,
     /// Whether a collection that it lacks is empty, as in MongoDB, and never an error.
     pub absent_is_empty: bool,
@@ -278,6 +281,12 @@ impl Catalog {
             .as_ref()
             .map(Database::contents)
             .unwrap_or_default()
+    }
+
+    /// The names in [`Catalog::listed`], which asks each file for its size.
+    pub fn member_names(&self) -> BTreeSet<String> {
+        let names = self.database.iter().flat_map(Database::listed_names);
+        names.map(str::to_owned).collect()
     }
 
     pub fn keep_databases(&mut self, is_kept: impl Fn(&str) -> bool) {

@@ -1,12 +1,13 @@
 //! Several files, read in order as one collection.
 
 mod partitioned;
+mod remembered;
 mod surveyed;
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use aggrow_column::{Batch, Column, MemoryConsumer, Morsel, Morsels, ScanRequest, Source};
-use aggrow_value::{PathSet, Result, Variable};
+use aggrow_column::{Column, IdIndex, MemoryConsumer, Morsel, Morsels, ScanRequest, Source};
+use aggrow_value::{PathSet, Result};
 use partitioned::Partitioned;
 use rayon::prelude::*;
 use surveyed::Surveyed;
@@ -128,7 +129,7 @@ impl Source for Files {
             loop {
                 if let Some(Morsel { number, batches }) = current.next() {
                     total += 1;
-                    let batches = batches.map(move |batch| batch.map(|batch| in_file(batch, file)));
+                    let batches = batches.map(move |batch| Ok(batch?.with_row_ids_from(file << FILE_SHIFT)));
                     return Some(Morsel::new((earlier + number) as usize, batches));
                 }
                 let input: Input;
@@ -170,7 +171,7 @@ impl Source for Files {
         });
         let reading = match inputs.len() {
             1 => self.reading.clone(),
-            _ => Arc::new(Reading::new(self.reading.options.clone())),
+            _ => Arc::new(self.reading.unnoted()),
         };
         let can_fetch =
             |input: &Input| match (!input.is_pipe()).then(|| detect::open(input, &reading)) {
@@ -198,6 +199,34 @@ impl Source for Files {
                 opener.open(input)?.fetch(&local, paths)
             });
         Ok(Column::concat(&parts.collect::<Result<Vec<_>>>()?))
+    }
+
+    fn remembered_count(&self, request: ScanRequest) -> Result<Option<u64>> {
+        let Some(cache) = &self.reading.cache else {
+            return Ok(None);
+        };
+        let count = cache.get_or_make(&self.inputs, || remembered::count(self, request));
+        // Of several errors, the query's own scan reports the first.
+        Ok(count.ok().flatten().map(|count| count.0))
+    }
+
+    fn id_index(&self, request: ScanRequest) -> Result<Option<Arc<IdIndex>>> {
+        let Some(cache) = &self.reading.cache else {
+            return Ok(None);
+        };
+        // A columnar file has statistics, and a table would be surveyed for each fetch.
+        let has_rows = |input: &Input| {
+            let is_archive = input.collection.is_some();
+            is_archive || ["bson", "json", "jsonl", "ndjson"].contains(&&*input.ending())
+        };
+        if !self.inputs.iter().all(has_rows) || !self.can_fetch() {
+            return Ok(None);
+        }
+        self.check.get_or_init(|| request.check.clone());
+        self.memory.get_or_init(|| request.memory.clone());
+        let make = || remembered::index(self, request, cache.room());
+        let indexed = cache.get_or_make(&self.inputs, make)?;
+        Ok(indexed.and_then(|indexed| indexed.0.clone()))
     }
 }
 
@@ -229,16 +258,3 @@ impl Opener {
 
 /// Each file must be opened to learn whether it can fetch, which past this many costs more than it saves.
 const MAX_FETCHED_FILES: usize = 256;
-
-fn in_file(mut batch: Batch, file: i64) -> Batch {
-    for (_, ids) in batch
-        .metadata
-        .iter_mut()
-        .filter(|(variable, _)| file > 0 && *variable == Variable::ROW_ID)
-    {
-        if let Column::Long(local) = ids {
-            *local = local.unary(|id| file << FILE_SHIFT | id);
-        }
-    }
-    batch
-}

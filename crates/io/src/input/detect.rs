@@ -48,7 +48,16 @@ fn detect(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
         if is_later_range(input) {
             return Ok(Detected::Source(nothing(reading)));
         }
-        let (namespace, documents) = archive::open(opened.into_stream(), input)?;
+        let listed = match (&opened.content, &reading.cache) {
+            (Content::Seekable(blob), Some(cache)) if !blob.is_remote() => {
+                archive::seekable(input, blob, cache)
+            }
+            _ => None,
+        };
+        let (namespace, documents) = match listed {
+            Some((namespace, blob)) => (namespace, Content::Seekable(blob)),
+            None => archive::open(opened.into_stream(), input)?,
+        };
         let name = format!("{name}, {namespace}");
         let source = RowSource::new(&name, documents, Bson::new(reading), reading);
         return Ok(Detected::Source(Arc::new(source)));

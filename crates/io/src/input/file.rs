@@ -73,6 +73,30 @@ enum Store {
     Memory(Bytes),
     /// It counts the bytes that travel.
     Remote(Arc<Remote>),
+    /// Parts of another blob, end to end.
+    Pieces(Box<Blob>, Arc<[Piece]>),
+}
+
+pub struct Piece {
+    /// Its offset among all the pieces.
+    start: u64,
+    bytes: Range<u64>,
+}
+
+impl Piece {
+    pub fn joined(ranges: Vec<Range<u64>>) -> Arc<[Piece]> {
+        let mut end = 0;
+        let piece = |bytes: Range<u64>| {
+            let start = end;
+            end += bytes.end - bytes.start;
+            Piece { start, bytes }
+        };
+        ranges.into_iter().map(piece).collect()
+    }
+
+    fn end(&self) -> u64 {
+        self.start + (self.bytes.end - self.bytes.start)
+    }
 }
 
 impl Blob {
@@ -97,6 +121,14 @@ impl Blob {
         Blob {
             len: remote.len(),
             content: Store::Remote(remote),
+            reading: Arc::default(),
+        }
+    }
+
+    pub fn pieces(&self, pieces: &Arc<[Piece]>) -> Blob {
+        Blob {
+            content: Store::Pieces(self.clone().into(), pieces.clone()),
+            len: pieces.last().map_or(0, Piece::end),
             reading: Arc::default(),
         }
     }
@@ -170,6 +202,11 @@ impl Read for BlobReader {
             Store::Remote(remote) => remote
                 .read_at(buffer, self.offset)
                 .map_err(io::Error::other)?,
+            Store::Pieces(whole, pieces) => {
+                let piece = &pieces[pieces.partition_point(|piece| piece.end() <= self.offset)];
+                let reader = whole.reader(piece.bytes.start + (self.offset - piece.start));
+                reader.take(piece.end() - self.offset).read(buffer)?
+            }
         };
         if count == 0 {
             return Err(io::Error::other(

@@ -289,9 +289,9 @@ impl Decoder {
         let assembler = match &index {
             Some(index) => {
                 index.check(rows)?;
-                Assembler::for_file(&index.added_to(&schema), reading)?
+                Assembler::new(&index.added_to(&schema), reading)?
             }
-            None => Assembler::for_file(&schema, reading)?,
+            None => Assembler::new(&schema, reading)?,
         };
         let columns = assembler.columns(paths);
         let is_needed = |&index: &usize| columns.get(schema.field(index).name()).is_some();

@@ -1,4 +1,4 @@
-//! Record batches for a data frame: the columns of the stored format, without those that only serve to read it back.
+//! The record batches of a data frame, whose columns are designed once all its documents are in the spool.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,9 +9,10 @@ use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
 use rayon::ThreadPool;
 
+use super::Check;
 use super::parts::{Growth, Part};
 use super::spool::{Spool, Spooled};
-use crate::stored::Layout;
+use crate::stored::{Layout, Library};
 
 pub struct PlainBatches {
     spooled: Spooled,
@@ -25,10 +26,9 @@ pub struct PlainBatches {
 }
 
 impl PlainBatches {
-    pub fn new(spool: Spool, pool: &Arc<ThreadPool>) -> PlainBatches {
-        // The query has ended, and the caller stops by taking no more.
-        let (profile, spooled) = spool.finish(pool, Arc::new(|| Ok(())));
-        let layout = Layout::new(&profile).plain(&mut |warning| spooled.reading().warn(warning));
+    pub fn new(spool: Spool, library: Library, pool: &Arc<ThreadPool>, check: Check) -> PlainBatches {
+        let (profile, spooled) = spool.finish(pool, check);
+        let layout = Layout::for_frame(&profile, library, &|warning| spooled.reading().warn(warning));
         let schema = Arc::new(if spooled.blocks.is_empty() {
             Schema::empty()
         } else {

@@ -125,8 +125,8 @@ impl ParquetSource {
         });
         let index = RangeIndex::of(metadata.schema());
         let assembler = match &index {
-            Some(index) => Assembler::for_file(&index.added_to(metadata.schema()), reading)?,
-            None => Assembler::for_file(metadata.schema(), reading)?,
+            Some(index) => Assembler::new(&index.added_to(metadata.schema()), reading)?,
+            None => Assembler::new(metadata.schema(), reading)?,
         };
         Ok(ParquetSource {
             name: name.into(),

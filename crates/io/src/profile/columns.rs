@@ -56,7 +56,12 @@ impl Profile {
             },
             Column::Bool(_) => Type::Bool,
             Column::Int(_) => Type::Int,
-            Column::Double(_) => Type::Double,
+            Column::Double(doubles) => {
+                for &double in doubles.values() {
+                    self.doubles.add(double);
+                }
+                Type::Double
+            }
             Column::Date(_) => Type::Date,
             Column::String(_) | Column::Dictionary(_) => Type::String,
             Column::ObjectId(_) => Type::ObjectId,

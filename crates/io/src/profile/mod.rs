@@ -3,6 +3,7 @@
 //! This file counts BSON a value at a time, which serves however odd a document is. `columns` counts typed columns.
 
 mod columns;
+mod digits;
 mod profiler;
 mod rarity;
 mod room;
@@ -11,6 +12,8 @@ mod samples;
 use aggrow_value::bson::{self, Element, Elements};
 use aggrow_value::{Decimal, Name, Type};
 pub use columns::objects_of;
+pub use digits::Digits;
+use digits::Magnitudes;
 use hashbrown::HashMap;
 pub use profiler::{BatchProfile, Profiler};
 pub use rarity::Rarity;
@@ -45,6 +48,8 @@ pub struct Profile {
     pub plain_binaries: u64,
     pub uuids: u64,
     pub fixed_points: Option<FixedPoints>,
+    decimals: Digits,
+    doubles: Magnitudes,
 }
 
 /// The decimals that have a [`fixed_point`].
@@ -201,6 +206,19 @@ impl Profile {
         self.counts.iter().sum()
     }
 
+    /// Those of all its numbers.
+    pub fn digits(&self) -> Digits {
+        let mut digits = self.decimals;
+        digits.merge(self.doubles.digits());
+        if self.count(Type::Int) > 0 {
+            digits.merge(Digits::of_integers(i32::MAX.ilog10() as i32 + 1));
+        }
+        if self.count(Type::Long) > 0 {
+            digits.merge(Digits::of_integers(i64::MAX.ilog10() as i32 + 1));
+        }
+        digits
+    }
+
     fn open_objects(&mut self, at: Location, room: &mut Room) -> Option<&mut ObjectProfile> {
         if self.objects.is_none() && !room.admits_objects(at) {
             self.has_unopened = true;
@@ -239,6 +257,9 @@ impl Profile {
             Type::Long if let Some(&long) = payload.first_chunk() => {
                 self.has_huge_long |= is_huge(i64::from_le_bytes(long).unsigned_abs());
             }
+            Type::Double if let Some(&bits) = payload.first_chunk() => {
+                self.doubles.add(f64::from_le_bytes(bits));
+            }
             Type::Binary => match BinaryForm::of(payload) {
                 BinaryForm::Plain => self.plain_binaries += 1,
                 BinaryForm::Uuid => self.uuids += 1,
@@ -251,6 +272,9 @@ impl Profile {
 
     /// Notes its digits, and does not count it.
     fn add_decimal(&mut self, payload: &[u8]) {
+        if let Some(&bits) = payload.first_chunk() {
+            self.decimals.add(Decimal::from_bytes(bits));
+        }
         if let Some(FixedPoint { digits, scale }) = fixed_point(payload) {
             let digit_count = digits.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
             self.add_fixed_points(FixedPoints {
@@ -281,6 +305,8 @@ impl Profile {
         self.has_huge_long |= other.has_huge_long;
         self.plain_binaries += other.plain_binaries;
         self.uuids += other.uuids;
+        self.decimals.merge(other.decimals);
+        self.doubles.merge(other.doubles);
         if let Some(more) = other.fixed_points {
             self.add_fixed_points(more);
         }

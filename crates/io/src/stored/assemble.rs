@@ -52,17 +52,8 @@ pub(super) fn lookalike(column: &str) -> Error {
 }
 
 impl Assembler {
-    pub fn for_file(schema: &Schema, reading: &Reading) -> Result<Assembler> {
+    pub fn new(schema: &Schema, reading: &Reading) -> Result<Assembler> {
         let layout = Layout::of(schema)?.or_else(|| Layout::recovered(schema.fields()));
-        Assembler::new(layout, schema, reading)
-    }
-
-    /// A caller's record batches may have only the columns that a query names, so no layout is recovered from them.
-    pub fn for_batches(schema: &Schema, reading: &Reading) -> Result<Assembler> {
-        Assembler::new(Layout::of(schema)?, schema, reading)
-    }
-
-    fn new(layout: Option<Layout>, schema: &Schema, reading: &Reading) -> Result<Assembler> {
         let nulls_are_missing = reading.options.nulls_are_missing;
         let mapping = layout
             .map(|layout| layout.completed(schema.fields()))

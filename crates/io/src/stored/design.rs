@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use aggrow_value::Type;
 use hashbrown::{HashMap, HashSet};
 
-use super::{Absent, Form, ITEM_NAME, Layout, ORDER_NAME, Record, Slot, VERSION, WHOLE_NAME};
+use super::{Absent, Form, ITEM_NAME, Layout, Library, ORDER_NAME, Record, Slot, VERSION, WHOLE_NAME};
 use crate::profile::{DECIMAL_DIGITS, FieldProfile, ObjectProfile, Profile, Rarity};
 
 /// What nests deeper than this stays BSON: other readers, and the parser of the layout, limit their recursion.
@@ -21,11 +21,14 @@ const CELLS_OF_A_DOCUMENT: u64 = 4096;
 /// fields get columns however long it is.
 const MAX_CELLS_OF_A_DOCUMENT: u64 = 1 << 23;
 const MIN_ITEM_FIELDS: u64 = 16;
-/// Of more warnings than this about plain columns, the rest are only counted.
-const MAX_WARNINGS: usize = 20;
 
 impl Layout {
     pub fn new(documents: &Profile) -> Layout {
+        Layout::design(documents, None)
+    }
+
+    /// For a file, or for a data frame of that library.
+    pub(super) fn design(documents: &Profile, frame: Option<Library>) -> Layout {
         let none = ObjectProfile::default();
         let objects = documents.objects.as_deref().unwrap_or(&none);
         let top = Level {
@@ -35,7 +38,7 @@ impl Layout {
         };
         let max_rare_columns = documents.max_rare_columns();
         let design = |rarity| {
-            let mut designer = Designer::new(rarity);
+            let mut designer = Designer::new(rarity, frame);
             let record = designer.record(objects, documents.total(), top);
             let fits = !designer.has_run_out && designer.rare_columns <= max_rare_columns;
             (record, fits)
@@ -47,57 +50,6 @@ impl Layout {
             document,
         }
     }
-
-    /// Without the columns for field order and exact types. It warns of each field whose values are not all in the
-    /// column of its name.
-    pub fn plain(mut self, warn: &mut dyn FnMut(String)) -> Layout {
-        let mut count = 0;
-        make_plain(&mut self.document, "", &mut |warning| {
-            count += 1;
-            if count <= MAX_WARNINGS {
-                warn(warning);
-            }
-        });
-        if count > MAX_WARNINGS {
-            let more = count - MAX_WARNINGS;
-            warn(format!(
-                "{more} more fields have values outside the columns of their names"
-            ));
-        }
-        self
-    }
-}
-
-fn make_plain(record: &mut Record, prefix: &str, warn: &mut dyn FnMut(String)) {
-    fn visit(slot: &mut Slot, path: &str, warn: &mut dyn FnMut(String)) {
-        slot.tag = None;
-        if slot.columns.len() > 1 {
-            let names: Vec<&str> = slot.columns.iter().map(|(name, _)| &**name).collect();
-            warn(format!(
-                "{path:?} has several types, so its values are in the columns {names:?}"
-            ));
-        }
-        for (_, form) in &mut slot.columns {
-            match form {
-                Form::Object(record) => make_plain(record, &format!("{path}."), warn),
-                Form::Array(items) => visit(items, &format!("{path}[]"), warn),
-                _ => {}
-            }
-        }
-    }
-    // A struct needs some column.
-    if !record.fields.is_empty() || record.whole.is_some() {
-        record.order = None;
-    }
-    if let Some(column) = &record.whole {
-        warn(format!(
-            "some objects have rare or repeated names, and are BSON in the column \"{prefix}{column}\""
-        ));
-    }
-    record
-        .fields
-        .iter_mut()
-        .for_each(|(name, slot)| visit(slot, &format!("{prefix}{name}"), warn));
 }
 
 /// The names of the columns in one struct. Some readers take no notice of case, or refuse an empty name.
@@ -157,15 +109,17 @@ impl Level {
 /// One attempt at a layout.
 struct Designer {
     rarity: Rarity,
+    frame: Option<Library>,
     columns: usize,
     rare_columns: u64,
     has_run_out: bool,
 }
 
 impl Designer {
-    fn new(rarity: Rarity) -> Designer {
+    fn new(rarity: Rarity, frame: Option<Library>) -> Designer {
         Designer {
             rarity,
+            frame,
             columns: 0,
             rare_columns: 0,
             has_run_out: false,
@@ -177,7 +131,7 @@ impl Designer {
         if !self.rarity.admits(values.total(), level.cells) {
             return false;
         }
-        let columns = own_columns(values, count, level.depth);
+        let columns = own_columns(values, count, level.depth, self.frame);
         if self.columns + columns > MAX_COLUMNS {
             self.has_run_out = true;
             return false;
@@ -254,7 +208,7 @@ impl Designer {
         names: &mut Names,
         level: Level,
     ) -> Slot {
-        let candidates = candidates(values, level.depth);
+        let candidates = candidates(values, level.depth, self.frame);
         let has_tag = needs_tag(values, count, &candidates);
         let mut columns = Vec::new();
         for Candidate {
@@ -296,18 +250,19 @@ impl Designer {
             tag: has_tag.then(|| names.fresh(&format!("{name}$type"))),
             absent,
             is_tag_recovered: false,
+            frame: self.frame,
         }
     }
 }
 
 /// How many columns a field may need, apart from those of the fields inside it.
-fn own_columns(values: &Profile, count: u64, depth: usize) -> usize {
-    let candidates = candidates(values, depth);
+fn own_columns(values: &Profile, count: u64, depth: usize, frame: Option<Library>) -> usize {
+    let candidates = candidates(values, depth, frame);
     let columns = candidates.iter().map(|candidate| match candidate.content {
         Content::Flat(_) => 1,
         // `$order` and `$document`.
         Content::Objects(_) => 2,
-        Content::Items(items) => own_columns(items, items.total(), depth + 1),
+        Content::Items(items) => own_columns(items, items.total(), depth + 1, frame),
     });
     columns.sum::<usize>().max(1) + usize::from(needs_tag(values, count, &candidates))
 }
@@ -349,7 +304,7 @@ struct Candidate<'a> {
 }
 
 /// The columns that some of the values need, the fullest first.
-fn candidates(values: &Profile, depth: usize) -> Vec<Candidate<'_>> {
+fn candidates(values: &Profile, depth: usize, frame: Option<Library>) -> Vec<Candidate<'_>> {
     let mut all = Vec::new();
     let mut add = |count, suffix, form| {
         all.push(Candidate {
@@ -373,7 +328,12 @@ fn candidates(values: &Profile, depth: usize) -> Vec<Candidate<'_>> {
     let ints = values.count(Type::Int);
     let longs = values.count(Type::Long);
     let doubles = values.count(Type::Double);
+    let decimals = values.count(Type::Decimal);
     match (doubles, longs) {
+        _ if let Some(library) = frame.filter(|_| decimals > 0) => {
+            let form = library.numbers(values.digits());
+            add(ints + longs + doubles + decimals, "decimal", form);
+        }
         (0, 0) => add(ints, "int", Form::Int),
         (0, _) => add(ints + longs, "long", Form::Long),
         _ if values.has_huge_long => {
@@ -383,7 +343,7 @@ fn candidates(values: &Profile, depth: usize) -> Vec<Candidate<'_>> {
         _ => add(ints + longs + doubles, "double", Form::Double),
     }
     let mut overflows = false;
-    if let Some(decimals) = values.fixed_points {
+    if let Some(decimals) = values.fixed_points.filter(|_| frame.is_none()) {
         let scale = decimals.greatest_scale;
         let digits = decimals.whole_digits + scale;
         let precision = digits.clamp(1, DECIMAL_DIGITS);
@@ -395,7 +355,11 @@ fn candidates(values: &Profile, depth: usize) -> Vec<Candidate<'_>> {
         );
     }
 
-    if depth < MAX_DEPTH && !values.has_unopened {
+    if frame == Some(Library::Pandas) {
+        for kind in [Type::Object, Type::Array] {
+            add(values.count(kind), kind.name(), Form::Encoded(kind));
+        }
+    } else if depth < MAX_DEPTH && !values.has_unopened {
         all.extend(values.objects.as_deref().map(|objects| Candidate {
             count: values.count(Type::Object),
             suffix: "object",

@@ -5,6 +5,7 @@
 mod assemble;
 mod cells;
 mod design;
+mod frame;
 mod lost_ids;
 mod mapping;
 mod recover;
@@ -14,12 +15,14 @@ mod values;
 use std::sync::Arc;
 
 use aggrow_column::Extension;
-use aggrow_value::{Code, Result, ensure, error};
+use aggrow_value::{Code, Result, Type, ensure, error};
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 pub use assemble::Assembler;
+pub use frame::Library;
 pub use mapping::Mapping;
+pub use recover::needs_column;
 use serde::{Deserialize, Serialize};
-pub use shred::shred;
+pub use shred::{DeclaredSchema, shred};
 
 /// The key of the layout in a file's metadata.
 pub const KEY: &str = "aggrow";
@@ -67,6 +70,9 @@ struct Slot {
     /// Whether only its name makes `tag` a column of tags.
     #[serde(skip)]
     is_tag_recovered: bool,
+    /// The library whose data frame it is part of. In a file there is none.
+    #[serde(skip)]
+    frame: Option<Library>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +104,12 @@ enum Form {
     Array(Box<Slot>),
     /// A BSON type byte and its payload.
     Raw,
+    /// Only in a data frame: the objects, or the arrays, as in `Raw`.
+    #[serde(skip)]
+    Encoded(Type),
+    /// Only in a data frame: numbers of all types, as the type of this field.
+    #[serde(skip)]
+    Numbers(Field),
 }
 
 impl Layout {
@@ -153,10 +165,13 @@ impl Slot {
                     || self.columns.len() > 1
                     || matches!(form, Form::Null),
             );
-            if let Form::Uuid = form {
-                Extension::Uuid.mark(field)
-            } else {
-                field
+            let field = match form {
+                Form::Uuid => Extension::Uuid.mark(field),
+                _ => field,
+            };
+            match self.frame {
+                Some(library) => library.marked(field, form),
+                None => field,
             }
         };
         self.columns
@@ -201,7 +216,8 @@ impl Form {
             Form::String => DataType::Utf8,
             Form::ObjectId => DataType::FixedSizeBinary(12),
             Form::Uuid => DataType::FixedSizeBinary(16),
-            Form::Binary | Form::Raw => DataType::Binary,
+            Form::Binary | Form::Raw | Form::Encoded(_) => DataType::Binary,
+            Form::Numbers(field) => field.data_type().clone(),
             Form::Object(record) => DataType::Struct(record.arrow_fields()),
             Form::Array(items) => DataType::List(Arc::new(items.item_field())),
         }

@@ -6,11 +6,30 @@
 //! beside the column that it belongs to. Its values are checked as they are read.
 
 use aggrow_column::Extension;
+use aggrow_value::{Name, PathSet};
 use arrow::datatypes::{DataType, Field, Fields};
 use hashbrown::{HashMap, HashSet};
 
 use super::mapping::list_item;
 use super::{Absent, Form, ITEM_NAME, Layout, ORDER_NAME, Record, Slot, VERSION, WHOLE_NAME};
+
+/// Whether the column at a path of names may hold anything of those paths. `price$string` may be a part of `price`, and
+/// `$document` of any field beside it.
+pub fn needs_column(paths: &PathSet, column: &[&str]) -> bool {
+    let mut path: Vec<Name> = column.iter().map(|&name| name.into()).collect();
+    if paths.touches(&path) {
+        return true;
+    }
+    let Some(at) = column.iter().position(|name| name.contains('$')) else {
+        return false;
+    };
+    path.truncate(at);
+    let (field, _) = column[at].rsplit_once('$').unwrap_or_default();
+    if !field.is_empty() {
+        path.push(field.into());
+    }
+    path.is_empty() || paths.touches(&path)
+}
 
 impl Layout {
     /// `None` if no column has one of the format's names.
@@ -55,7 +74,7 @@ impl Record {
         for column in unknown {
             let name = column.name();
             let (base, suffix) = name.rsplit_once('$').unwrap_or_default();
-            let fits = suffix_fits(suffix, column.data_type());
+            let fits = suffix_fits(suffix, column);
             let owner = indexes
                 .get(base)
                 .filter(|_| fits && by_name.contains_key(base));
@@ -91,15 +110,18 @@ impl Record {
 }
 
 /// Whether what follows the `$` in a column's name is the format's, and goes with that type.
-fn suffix_fits(suffix: &str, data_type: &DataType) -> bool {
-    let data_type = match data_type {
+fn suffix_fits(suffix: &str, column: &Field) -> bool {
+    let extension = Extension::of(column);
+    let data_type = match column.data_type() {
         DataType::Dictionary(_, values) => values,
         other => other,
     };
     let fits = match suffix {
         // pandas makes doubles of integers with nulls.
         "type" => *data_type == DataType::Int8 || data_type.is_floating(),
-        "int" | "long" | "double" | "decimal" => data_type.is_numeric(),
+        "int" | "long" | "double" | "decimal" => {
+            data_type.is_numeric() || extension == Some(Extension::Decimal128)
+        }
         "string" | "order" => data_type.is_string(),
         "binData" | "bson" | "objectId" | "uuid" | "document" => data_type.is_binary(),
         "bool" => *data_type == DataType::Boolean,
@@ -109,7 +131,7 @@ fn suffix_fits(suffix: &str, data_type: &DataType) -> bool {
         _ => return false,
     };
     // A tool may have lost the type of a column that has only nulls.
-    fits || data_type.is_null()
+    fits || data_type.is_null() || (extension == Some(Extension::Value) && suffix != "type")
 }
 
 impl Slot {
@@ -119,6 +141,7 @@ impl Slot {
             tag: None,
             absent: Absent::Never,
             is_tag_recovered: false,
+            frame: None,
         }
     }
 
@@ -152,7 +175,7 @@ impl Slot {
 impl Form {
     fn of(column: &Field, suffix: &str) -> Form {
         match (column.data_type(), suffix) {
-            _ if Extension::of(column) == Some(Extension::Variant) => Form::Binary,
+            _ if matches!(Extension::of(column), Some(Extension::Variant | Extension::Value)) => Form::Binary,
             (DataType::Struct(columns), _) => {
                 let mut record = Record::default();
                 record.complete(columns);

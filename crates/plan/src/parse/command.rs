@@ -6,6 +6,7 @@ use aggrow_value::{
     Arena, Code, Error, Field, Result, Span, Type, Value, bail, bson, ensure, error, suggestion,
 };
 
+use super::Hint;
 use super::find::{self, Find};
 
 /// Options that choose how a server works, and cannot change the answer.
@@ -31,6 +32,7 @@ pub struct Command<'a> {
     pub pipeline: Value<'a>,
     pub variables: &'a [Field<'a>],
     pub collation: Option<Value<'a>>,
+    pub hint: Option<Hint<'a>>,
     /// The `find` that the pipeline stands for, if it does.
     pub find: Option<Find<'a>>,
     /// Whether the pipeline stands for a `find`, a `count` or a `distinct`, in which alone MongoDB takes `$where`.
@@ -75,6 +77,7 @@ impl<'a> Command<'a> {
             pipeline,
             variables: &[],
             collation: None,
+            hint: None,
             find: None,
             is_query: false,
         }
@@ -195,7 +198,7 @@ impl<'a> Command<'a> {
                     Error::unsupported("the explain option; use `aggrow explain`").at(span),
                 );
             }
-            ("hint", _) => find::check_forwards(value).map_err(|error| error.at(span))?,
+            ("hint", _) => self.hint = Hint::parse(value).map_err(|error| error.at(span))?,
             _ if IGNORED_OPTIONS.contains(&name) => {}
             _ => {
                 let (command, own) = match self.find {

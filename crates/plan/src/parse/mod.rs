@@ -7,6 +7,7 @@ mod expression;
 mod find;
 mod forms;
 mod group;
+mod hint;
 mod irregular;
 mod javascript;
 mod join;
@@ -30,6 +31,7 @@ use aggrow_value::{
 };
 pub use command::{Command, Target};
 pub use find::Find;
+pub use hint::{Hint, ID_INDEX, index_collation, indexes_of};
 pub use known::{Category, supported};
 use pipeline::{Place, default_collation, stage_list};
 use variables::Variables;
@@ -83,6 +85,9 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
             .extend(parser.find_projection(find, projection)?);
     } else {
         plan.stages.extend(parser.stages(rest)?);
+    }
+    if let Some(hint) = command.hint {
+        parser.apply_hint(hint, &mut plan)?;
     }
     let has_origin = !matches!(plan.origin, Origin::Input);
     ensure!(

@@ -1,11 +1,11 @@
 //! All the ways in which a script changes its databases.
 
+use aggrow_engine::indexes::{Constraints, Rules};
 use aggrow_engine::{BsonChunks, PreparedQuery, Query};
 use aggrow_plan::Destination;
 use aggrow_value::{Arena, Code, Constant, Error, Result, Value, codes, ensure};
 
 use super::{Changed, Databases, Entry, Own};
-use crate::constraints::{Constraints, Rules};
 use crate::scratch::{self, Scratch, catalog_of};
 
 codes! { IS_A_VIEW = 166 }
@@ -97,14 +97,8 @@ impl Databases {
         let Some(metadata) = self.metadata(database, collection)? else {
             return Ok(());
         };
-        let mut constraints = Constraints::of_indexes([index], metadata.get(), &self.limit)?;
-        for chunk in self.read(database, collection)? {
-            constraints
-                .admit(&self.engine, &chunk?, Rules::USUAL)?
-                .violation
-                .map_or(Ok(()), Err)?;
-        }
-        Ok(())
+        let documents = self.read(database, collection)?;
+        Constraints::check_unique(index, metadata.get(), documents, &self.engine, &self.limit)
     }
 
     /// That of a collection which is about to get documents, if it is there.

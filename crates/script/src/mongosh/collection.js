@@ -17,27 +17,6 @@
     throw new TypeError(`a filter is an object, not a ${typeof filter}`);
   };
 
-  // An index as a server lists it.
-  const indexOf = (key, options) => {
-    const fields = Object.entries(typeof key === "string" ? { [key]: 1 } : (key ?? {}));
-    if (fields.length === 0) fail(67, "an index needs a key, such as {name: 1}");
-    const index = { v: 2, key: Object.fromEntries(fields), name: fields.flat().join("_"), ...given(options) };
-    const texts = fields.filter(([, kind]) => kind === "text");
-    if (texts.length === 0) return index;
-    const weights = { ...Object.fromEntries(texts.map(([name]) => [name, 1])), ...index.weights };
-    const stored = fields.flatMap((field) => (field[1] === "text" ? [["_fts", "text"], ["_ftsx", 1]] : [field]));
-    return Object.assign(index, {
-      key: Object.fromEntries(stored),
-      weights: Object.fromEntries(Object.entries(weights).sort(([left], [right]) => (left < right ? -1 : 1))),
-      default_language: index.default_language ?? "english",
-      language_override: index.language_override ?? "language",
-      textIndexVersion: index.textIndexVersion ?? 3,
-    });
-  };
-
-  const scope = ({ key, collation, partialFilterExpression, sparse, unique }) =>
-    key._fts ? "text" : [key, collation, partialFilterExpression, Boolean(sparse), Boolean(unique)];
-
   // The collection's metadata, which is null if there is none of that name.
   const metadataOf = (collection) => {
     const { database, name } = collection[own];
@@ -105,11 +84,10 @@
 
     createIndex(key, options) {
       const metadata = metadataOf(this) ?? { indexes: [ID_INDEX] };
-      const index = indexOf(key, options);
-      if (isSame(index.key, ID_INDEX.key)) return index.name;
-      const rival = metadata.indexes.find((other) => other.name === index.name || isSame(scope(other), scope(index)));
-      if (rival?.name === index.name && isSame(scope(rival), scope(index))) return index.name;
-      if (rival) fail(rival.name === index.name ? 86 : 85, `the index ${index.name} conflicts with ${rival.name}`);
+      const fields = Object.entries(typeof key === "string" ? { [key]: 1 } : (key ?? {}));
+      const asked = { key: Object.fromEntries(fields), name: fields.flat().join("_"), ...given(options) };
+      const index = host.newIndex(asked, metadata);
+      if (!index) return asked.name;
       if (index.unique) host.checkUnique(this[own].database, this[own].name, index);
       describe(this, { ...metadata, indexes: [...metadata.indexes, index] });
       return index.name;

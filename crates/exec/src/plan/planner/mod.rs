@@ -5,6 +5,7 @@
 mod aggregate;
 mod join;
 mod scan;
+mod shortcuts;
 mod stages;
 mod variables;
 mod window;

@@ -41,8 +41,9 @@ pub fn plan_scan<'a>(
             .map(|predicate| plan_filter(predicate, collation)),
         needs_field_order: shows_field_order(&logical.paths, stages),
         detail: detail(logical, stages),
-        has_row_ids: false,
+        has_row_ids: logical.has_row_ids,
         dynamic_filter_key: None,
+        is_by_index: false,
     };
     let [Stage::TopK(logical), later_stages @ ..] = stages else {
         return PlannedScan {

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use aggrow_column::Source;
 use aggrow_plan::{self as logical, Collection, Plan, PredicateExt, Stage, WhenMatched};
 use aggrow_value::{Collation, Result, Variable};
 
 use super::aggregate::{plan_aggregate, plan_bucket_auto};
 use super::join::{few_outer_rows, plan_batched_body, plan_graph_join, plan_join, strategy};
 use super::scan::{plan_scan, plan_top_k, with_rescans};
+use super::shortcuts::{Shortcut, shortcut};
 use super::variables::{Split, fallible_on_variables, order_as_if_folded, split_at_variables};
 use super::window::plan_window;
 use crate::exchange::Sender;
@@ -24,6 +26,7 @@ use crate::operators::search::TextScore;
 use crate::operators::unwind::Unwind;
 use crate::operators::write::{Merge, OnMatch, StoredForm};
 use crate::plan::physical::{Catalog, Lookup, Node, Operator, Origin, PhysicalPlan, PlannedSource};
+use crate::runtime::context::TaskContext;
 use crate::runtime::transform::Transform;
 
 #[derive(Clone, Copy)]
@@ -47,6 +50,34 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// The plan of a whole query, which runs once. To learn whether there is a shortcut, its source may be read.
+    pub fn plan_query(&self, plan: &Plan, context: &TaskContext) -> Result<PhysicalPlan> {
+        let logical::Origin::Scan(scan) = &plan.origin else {
+            return self.plan(plan);
+        };
+        let source = self.catalog.source(&scan.collection)?;
+        match shortcut(scan, &plan.stages, &source, context)? {
+            None => self.scan(scan, &plan.stages, source),
+            Some(Shortcut::Plan(plan)) => self.plan(&plan),
+            Some(Shortcut::Selection(selection, stages)) => {
+                let mut plan = self.scan(scan, &stages, Arc::new(selection))?;
+                if let Origin::Scan(scan, _) = &mut plan.origin.kind {
+                    scan.is_by_index = true;
+                }
+                Ok(plan)
+            }
+        }
+    }
+
+    fn scan(&self, scan: &logical::Scan, stages: &[Stage], source: Arc<dyn Source>) -> Result<PhysicalPlan> {
+        if let Some(plan) = with_rescans(scan, stages, &*source) {
+            return self.plan(&plan);
+        }
+        let planned = plan_scan(scan, stages, &*source, self.collation);
+        let origin = Origin::Scan(Box::new(planned.scan), PlannedSource::new(source));
+        self.chain(origin, planned.operators, planned.later_stages)
+    }
+
     pub fn plan(&self, plan: &Plan) -> Result<PhysicalPlan> {
         match &plan.origin {
             logical::Origin::Input => self.chain(Origin::Input, Vec::new(), &plan.stages),
@@ -62,13 +93,7 @@ impl<'a> Planner<'a> {
                 )
             }
             logical::Origin::Scan(scan) => {
-                let source = self.catalog.source(&scan.collection)?;
-                if let Some(plan) = with_rescans(scan, &plan.stages, &*source) {
-                    return self.plan(&plan);
-                }
-                let planned = plan_scan(scan, &plan.stages, &*source, self.collation);
-                let origin = Origin::Scan(Box::new(planned.scan), PlannedSource::new(source));
-                self.chain(origin, planned.operators, planned.later_stages)
+                self.scan(scan, &plan.stages, self.catalog.source(&scan.collection)?)
             }
         }
     }

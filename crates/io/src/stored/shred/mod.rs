@@ -12,6 +12,8 @@
 //!
 //! Objects that are held as BSON are first opened into the columns that the layout has for them (`open`).
 
+mod converted;
+mod declared;
 mod open;
 mod scalars;
 #[cfg(test)]
@@ -27,6 +29,7 @@ use arrow::array::{
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::error::ArrowError;
+pub use declared::DeclaredSchema;
 use hashbrown::HashMap;
 
 use super::{Absent, Form, Layout, Record, Slot};
@@ -69,6 +72,14 @@ impl Sparse {
 
     fn rows_of(&self, accepts: impl Fn(Kind) -> bool) -> BooleanBuffer {
         masks::spread(&self.rows, &self.values.mask_kinds(accepts))
+    }
+
+    fn only(&self, accepts: impl Fn(Kind) -> bool) -> Sparse {
+        let mask = self.values.mask_kinds(accepts);
+        Sparse {
+            values: self.values.filter(&mask),
+            rows: masks::spread(&self.rows, &mask),
+        }
     }
 
     /// The values of one kind, if there are any, with a constant written out.
@@ -281,6 +292,16 @@ fn shred_form(
         &Form::Decimal { precision, scale } => of_kind(Kind::Decimal, &mut |decimals| {
             scalars::decimals(decimals, precision, scale, tags)
         }),
+        Form::Numbers(field) => converted::array(&values.only(Kind::is_number), field)
+            .map(Some)
+            .map_err(|_| misfit()),
+        Form::Encoded(kind) => {
+            let rows = match kind {
+                Type::Array => values.rows_of(|own| own == Kind::Array),
+                _ => values.rows_of(Kind::is_object),
+            };
+            as_bson(values, &rows, |_, typed, _| typed).map(Some)
+        }
         Form::Array(items) => of_kind(Kind::Array, &mut |arrays| shred_arrays(items, arrays)),
         Form::Object(record) => match values.objects() {
             Some(objects) => Ok(Some(Arc::new(shred_record(record, &objects)?))),

@@ -120,7 +120,7 @@ impl Slot {
             match form {
                 Form::Object(record) if record.opens_in_one_pass() => paths.extend(&record.paths()),
                 // Objects that nest too deep for a record are in the raw column.
-                Form::Object(_) | Form::Raw => return PathSet::Whole,
+                Form::Object(_) | Form::Raw | Form::Encoded(_) => return PathSet::Whole,
                 Form::Array(items) => paths.extend(&items.paths()),
                 _ => {}
             }

@@ -7,7 +7,7 @@ mod projection;
 
 use aggrow_value::{Arena, Code, Error, Field, Result, Span, Value, bail, ensure, field};
 
-use super::{Command, Target};
+use super::{Command, Hint, Target};
 
 /// Options that concern a server's cursor, and not which documents it gives.
 pub(super) const CURSOR_OPTIONS: &[&str] =
@@ -56,6 +56,16 @@ impl<'a> Find<'a> {
             }
         }
         command.pipeline = self.pipeline(source, arena)?;
+        let sort = field(self.fields, "sort");
+        if !sort.get("$natural").is_missing() {
+            let order = Hint::parse(sort)?;
+            ensure!(
+                command.hint.is_none() || command.hint == order,
+                Code::BAD_VALUE,
+                "a sort by $natural takes no other hint"
+            );
+            command.hint = order;
+        }
         Ok(command)
     }
 
@@ -113,25 +123,8 @@ fn stage_of<'a>(clause: &str, value: Value<'a>) -> Result<Option<Field<'a>>> {
         "filter" => Some(("$match", value)),
         "projection" => Some(("$project", value)),
         _ if value.get("$natural").is_missing() => Some(("$sort", value)),
-        _ => {
-            let direction = value.get("$natural").as_f64().filter(|_| fields.len() == 1);
-            ensure!(
-                matches!(direction, Some(1.0 | -1.0)),
-                Code::BAD_VALUE,
-                "$natural is the only key of its sort, and is 1 or -1"
-            );
-            check_forwards(value)?;
-            None
-        }
+        _ => None,
     })
-}
-
-/// Refuses a sort or a hint of `{$natural: -1}`.
-pub(super) fn check_forwards(order: Value<'_>) -> Result<()> {
-    match order.get("$natural").as_f64() {
-        Some(..0.0) => Err(Error::unsupported("reading a collection backwards")),
-        _ => Ok(()),
-    }
 }
 
 /// The whole part of a number, or the nearest that 64 bits hold. NaN is 0.

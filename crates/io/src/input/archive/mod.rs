@@ -6,11 +6,14 @@
 //! for each collection at last:   {db, collection, EOF: true, CRC}, END
 //! ```
 
+mod contents;
+
 use std::io::{self, BufRead, BufReader, Read};
 
 use aggrow_value::{
     Arena, Code, Constant, Error, Result, Type, Value, bail, bson, ensure, error, text,
 };
+pub use contents::{Extent, extent, seekable};
 use crc::{CRC_64_XZ, Crc, Digest, Table};
 
 use crate::bson::is_possible;
@@ -155,22 +158,13 @@ pub fn open(stream: Stream, input: &Input) -> Result<(String, Content)> {
             "a view or a collation in an archive that comes through a pipe",
         ));
     }
-    let expected = archive
-        .members
-        .iter()
-        .filter(|member| !member.option("viewOn") && !member.option("timeseries"));
     let wanted = member.namespace();
-    let open = expected
-        .map(|member| OpenCollection::new(member.namespace()))
-        .collect();
     Ok((
         wanted.clone(),
         Content::Stream(Stream::new(
             Documents {
-                archive,
+                blocks: Blocks::new(archive),
                 wanted,
-                open,
-                current: None,
                 unread: 0,
             },
             held_bytes,
@@ -178,16 +172,13 @@ pub fn open(stream: Stream, input: &Input) -> Result<(String, Content)> {
     ))
 }
 
-/// One collection's documents. It reads on to the archive's end, so that damage anywhere is noticed.
-struct Documents {
+/// Reads what follows the list of collections, and checks each collection as it ends.
+struct Blocks {
     archive: Archive,
-    wanted: String,
     /// The collections that have not ended.
     open: Vec<OpenCollection>,
     /// The one whose block is being read.
     current: Option<usize>,
-    /// How much of the archive's last document is still to be handed on.
-    unread: usize,
 }
 
 struct OpenCollection {
@@ -205,77 +196,106 @@ impl OpenCollection {
     }
 }
 
-impl Documents {
-    /// Takes a document or a block's header; `false` at the end.
-    fn step(&mut self) -> Result<bool> {
-        if let Some(index) = self.current {
-            self.current = self.archive.advance()?.then_some(index);
-            self.open[index].checksum.update(&self.archive.document);
-            self.unread = if self.open[index].namespace == self.wanted {
-                self.archive.document.len()
-            } else {
-                0
-            };
-            return Ok(true);
+enum Step<'a> {
+    /// One of that collection, and the offset at which it ends.
+    Document { namespace: &'a str, bytes: &'a [u8], end: u64 },
+    /// The start or the end of a block.
+    Border,
+    Ended { namespace: String, is_intact: bool },
+}
+
+impl Blocks {
+    fn new(archive: Archive) -> Blocks {
+        let expected = archive
+            .members
+            .iter()
+            .filter(|member| !member.option("viewOn") && !member.option("timeseries"));
+        Blocks {
+            open: expected.map(|member| OpenCollection::new(member.namespace())).collect(),
+            current: None,
+            archive,
         }
-        if self
-            .archive
-            .stream
-            .fill_buf()
-            .map_err(|cause| io_error(&cause))?
-            .is_empty()
-        {
-            let Some(OpenCollection {
-                namespace: name, ..
-            }) = self.open.first()
-            else {
-                return Ok(false);
+    }
+
+    /// `None` at the end.
+    fn step(&mut self) -> Result<Option<Step<'_>>> {
+        if let Some(index) = self.current {
+            if !self.archive.advance()? {
+                self.current = None;
+                return Ok(Some(Step::Border));
+            }
+            let collection = &mut self.open[index];
+            collection.checksum.update(&self.archive.document);
+            return Ok(Some(Step::Document {
+                namespace: &collection.namespace,
+                bytes: &self.archive.document,
+                end: self.archive.offset,
+            }));
+        }
+        let rest = self.archive.stream.fill_buf();
+        if rest.map_err(|cause| io_error(&cause))?.is_empty() {
+            let Some(OpenCollection { namespace, .. }) = self.open.first() else {
+                return Ok(None);
             };
             bail!(
                 Code::INVALID_BSON,
                 "the archive is incomplete: it ends at byte {}, before {} does",
                 self.archive.offset,
-                excerpt(name)
+                excerpt(namespace)
             );
         }
         self.archive.advance()?;
         let arena = Arena::new();
         let header = self.archive.decoded(&arena)?;
-        let name = ["db", "collection"]
+        let namespace = ["db", "collection"]
             .map(|part| header.get(part).as_str().unwrap_or_default())
             .join(".");
         let index = self
             .open
             .iter()
-            .position(|open| open.namespace == name)
+            .position(|open| open.namespace == namespace)
             .unwrap_or_else(|| {
-                self.open.push(OpenCollection::new(name.clone()));
+                self.open.push(OpenCollection::new(namespace.clone()));
                 self.open.len() - 1
             });
         if !header.get("EOF").is_truthy() {
             self.current = Some(index);
-            return Ok(true);
+            return Ok(Some(Step::Border));
         }
-        let ended = self.open.remove(index);
-        let is_intact = header.get("CRC").as_exact_i64() == Some(ended.checksum.finalize() as i64);
-        ensure!(
-            is_intact && !self.archive.advance()?,
-            Code::INVALID_BSON,
-            "the archive is damaged: the checksum of {} is wrong",
-            excerpt(&name)
-        );
-        Ok(true)
+        let checksum = self.open.remove(index).checksum.finalize();
+        let has_checksum = header.get("CRC").as_exact_i64() == Some(checksum as i64);
+        let is_intact = !self.archive.advance()? && has_checksum;
+        Ok(Some(Step::Ended { namespace, is_intact }))
     }
+}
+
+/// One collection's documents. It reads on to the archive's end, so that damage anywhere is noticed.
+struct Documents {
+    blocks: Blocks,
+    wanted: String,
+    /// How much of the archive's last document is still to be handed on.
+    unread: usize,
 }
 
 impl Read for Documents {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.unread == 0 {
-            if !self.step().map_err(io::Error::other)? {
-                return Ok(0);
+            match self.blocks.step().map_err(io::Error::other)? {
+                None => return Ok(0),
+                Some(Step::Document { namespace, bytes, .. }) if namespace == self.wanted => {
+                    self.unread = bytes.len();
+                }
+                Some(Step::Ended { namespace, is_intact: false }) => {
+                    return Err(io::Error::other(error!(
+                        Code::INVALID_BSON,
+                        "the archive is damaged: the checksum of {} is wrong",
+                        excerpt(&namespace)
+                    )));
+                }
+                Some(_) => {}
             }
         }
-        let document = &self.archive.document;
+        let document = &self.blocks.archive.document;
         (&document[document.len() - self.unread..])
             .read(buffer)
             .inspect(|count| self.unread -= count)

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use aggrow_column::Reservation;
-use aggrow_engine::{Engine, SharedLimit, values_at};
-use aggrow_io::Provided;
+use aggrow_plan::parse::index_collation;
 use aggrow_value::{
     Arena, Collation, Constant, Error, Path, Result, Value, bson, codes, error, sort_key,
 };
 
-use crate::scratch::{catalog_of, run};
+use crate::distinct::values_at;
+use crate::{BsonChunks, Catalog, Collection, Engine, Pipeline, SharedLimit};
 
 codes! { INVALID_ID = 53, FAILED_VALIDATION = 121, DUPLICATE_KEY = 11000 }
 
@@ -92,13 +92,13 @@ fn matching(engine: &Engine, filter: Option<&Constant>, documents: &[u8]) -> Res
     let Some(filter) = filter else {
         return Ok(bson::documents(documents).map(|_| true).collect());
     };
-    let arena = Arena::new();
-    let command = Value::object(&arena, [("$match", filter.get())]);
-    let chunks = run(
-        engine,
-        command,
-        catalog_of(Provided::Bson(documents.to_vec().into())),
-    )?;
+    let mut command = Vec::new();
+    bson::write_document(&mut command, &[("$match", filter.get())]);
+    let mut catalog = Catalog::new();
+    catalog.0.options.keeps_id_in_place = true;
+    catalog.set_input(Collection::from_bson(documents.to_vec()));
+    let query = engine.prepare(&Pipeline::from_bson(&command), &catalog)?;
+    let chunks = BsonChunks::new(query.run()?)?;
     let matches = chunks.collect::<Result<Vec<_>, _>>()?.concat();
     let mut matches = bson::documents(&matches).peekable();
     Ok(bson::documents(documents)
@@ -108,17 +108,13 @@ fn matching(engine: &Engine, filter: Option<&Constant>, documents: &[u8]) -> Res
 
 impl UniqueIndex {
     fn new(index: Value<'_>, metadata: Value<'_>) -> Result<UniqueIndex> {
-        let collation = match index.get("collation") {
-            Value::Missing => metadata.get("options").get("collation"),
-            own => own,
-        };
         let fields = index.get("key").as_object().unwrap_or_default();
         Ok(UniqueIndex {
             name: index.get("name").as_str().unwrap_or_default().to_owned(),
             paths: fields.iter().map(|(path, _)| Path::split(path)).collect(),
             is_sparse: index.get("sparse").is_truthy(),
             filter: query(index.get("partialFilterExpression")),
-            collation: Collation::parse(collation)?,
+            collation: index_collation(index, metadata)?,
             keys: HashSet::new(),
         })
     }
@@ -174,7 +170,23 @@ impl Constraints {
         })
     }
 
-    pub fn of_indexes<'a>(
+    /// Fails if two of a collection's documents have one key in that index.
+    pub fn check_unique(
+        index: Value<'_>,
+        metadata: Value<'_>,
+        documents: BsonChunks,
+        engine: &Engine,
+        limit: &SharedLimit,
+    ) -> Result<()> {
+        let mut constraints = Constraints::of_indexes([index], metadata, limit)?;
+        for chunk in documents {
+            let admission = constraints.admit(engine, &chunk?, Rules::USUAL)?;
+            admission.violation.map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    fn of_indexes<'a>(
         indexes: impl IntoIterator<Item = Value<'a>>,
         metadata: Value<'_>,
         limit: &SharedLimit,
@@ -221,7 +233,7 @@ impl Constraints {
         }
         self.limit.memory().require(
             self.reservation.bytes(),
-            "an insert",
+            "a unique index",
             "the keys of the collection",
         )?;
         Ok(admission)
