@@ -113,7 +113,10 @@ impl Reading {
 
 impl Catalog {
     fn of(collections: aggrow::Catalog) -> Catalog {
-        Catalog { collections, errands: None }
+        Catalog {
+            collections,
+            errands: None,
+        }
     }
 
     fn set(&mut self, name: Option<&str>, collection: Collection) {

@@ -41,7 +41,10 @@ impl Errands {
                 Ok(outcome) => return outcome,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Error::new(Code::FILE_STREAM_FAILED, "the interpreter is exiting"));
+                    return Err(Error::new(
+                        Code::FILE_STREAM_FAILED,
+                        "the interpreter is exiting",
+                    ));
                 }
             }
         }
@@ -59,7 +62,9 @@ impl Errands {
 /// Ctrl-C is raised even if the query turns out not to need the errand.
 fn as_error(py: Python<'_>, raised: PyErr) -> Error {
     let value = raised.value(py);
-    let own = py.import("aggrow._errors").and_then(|errors| errors.getattr("Error"));
+    let own = py
+        .import("aggrow._errors")
+        .and_then(|errors| errors.getattr("Error"));
     if own.and_then(|own| value.is_instance(&own)).unwrap_or(false)
         && let Ok(code) = value.getattr("code").and_then(|code| code.extract())
     {

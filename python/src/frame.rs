@@ -43,7 +43,11 @@ impl Frame {
 
     fn scan(self: Arc<Self>, request: &ScanRequest) -> RecordBatches {
         let paths = request.all_paths();
-        let are_needed: Vec<bool> = self.objects.iter().map(|own| needs_column(&paths, &[&own.name])).collect();
+        let are_needed: Vec<bool> = self
+            .objects
+            .iter()
+            .map(|own| needs_column(&paths, &[&own.name]))
+            .collect();
         let mut stretches = Vec::new();
         let mut first_row = 0;
         for batch in self.typed.iter() {
@@ -64,9 +68,13 @@ impl Frame {
                     skipped += 1;
                     continue;
                 }
-                let field = Extension::Value.mark(Field::new(&column.name, DataType::Binary, false));
+                let field =
+                    Extension::Value.mark(Field::new(&column.name, DataType::Binary, false));
                 fields.insert(column.position - skipped, field.into());
-                arrays.insert(column.position - skipped, self.encoded(column, rows.clone(), &*check)?);
+                arrays.insert(
+                    column.position - skipped,
+                    self.encoded(column, rows.clone(), &*check)?,
+                );
             }
             let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
             RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)

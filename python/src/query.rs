@@ -145,7 +145,11 @@ impl Query {
 
     /// An Arrow stream for a library that is not known. With a schema, the query runs as the stream is read.
     #[pyo3(signature = (schema = None))]
-    fn stream<'py>(&self, py: Python<'py>, schema: Option<&Bound<'py, PyCapsule>>) -> PyResult<Bound<'py, PyCapsule>> {
+    fn stream<'py>(
+        &self,
+        py: Python<'py>,
+        schema: Option<&Bound<'py, PyCapsule>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
         let reader = match schema {
             Some(schema) => Box::new(Unstarted::new(self.0.clone(), schema_of(schema)?)),
             None => wait(py, || Frame::of(self.0.run()?, Library::Any))?,
@@ -177,7 +181,9 @@ impl Query {
 
     /// For a query that ends in the key's [`distinct_stages`]: a document whose `values` are the distinct ones.
     fn distinct(&self, py: Python<'_>, key: &str) -> PyResult<Vec<u8>> {
-        let values = wait(py, || Ok(Distinct::new(Value::String(key))?.values(&self.0)?))?;
+        let values = wait(py, || {
+            Ok(Distinct::new(Value::String(key))?.values(&self.0)?)
+        })?;
         let values: Vec<Value<'_>> = values.iter().map(Constant::get).collect();
         Ok(document("values", &values))
     }

@@ -5,7 +5,9 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use aggrow::Collection;
-use aggrow::arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchOptions, RecordBatchReader};
+use aggrow::arrow::array::{
+    RecordBatch, RecordBatchIterator, RecordBatchOptions, RecordBatchReader,
+};
 use aggrow::arrow::datatypes::{Schema, SchemaRef};
 use aggrow::arrow::error::ArrowError;
 use aggrow::arrow::ffi::FFI_ArrowSchema;
@@ -23,7 +25,11 @@ const SCHEMA: &CStr = c"arrow_schema";
 pub type Reader = Box<dyn RecordBatchReader + Send>;
 
 pub fn unreadable(py: Python<'_>, cause: &ArrowError) -> PyErr {
-    exception(py, FILE_STREAM_FAILED, &format!("cannot read the Arrow stream: {cause}"))
+    exception(
+        py,
+        FILE_STREAM_FAILED,
+        &format!("cannot read the Arrow stream: {cause}"),
+    )
 }
 
 pub fn reader_of(capsule: &Bound<'_, PyCapsule>) -> PyResult<RecordBatchStreamReader> {
@@ -37,7 +43,11 @@ pub fn reader_of(capsule: &Bound<'_, PyCapsule>) -> PyResult<RecordBatchStreamRe
     let mut seen = HashSet::new();
     let mut names = schema.fields().iter().map(|field| field.name());
     match names.find(|&name| !seen.insert(name)) {
-        Some(twice) => Err(exception(py, BAD_VALUE, &format!("two columns have the name {twice:?}; rename one"))),
+        Some(twice) => Err(exception(
+            py,
+            BAD_VALUE,
+            &format!("two columns have the name {twice:?}; rename one"),
+        )),
         None => Ok(reader),
     }
 }
@@ -63,13 +73,16 @@ pub fn capsule_of(py: Python<'_>, reader: Reader) -> PyResult<Bound<'_, PyCapsul
 pub fn collected(reader: Reader) -> aggrow::Result<Reader> {
     let schema = reader.schema();
     let own_error = |cause| match cause {
-        ArrowError::ExternalError(inner) if inner.is::<aggrow::Error>() => {
-            *inner.downcast::<aggrow::Error>().expect("it is of that type")
-        }
+        ArrowError::ExternalError(inner) if inner.is::<aggrow::Error>() => *inner
+            .downcast::<aggrow::Error>()
+            .expect("it is of that type"),
         other => aggrow_value::error!(aggrow_value::Code::FILE_STREAM_FAILED, "{other}").into(),
     };
     let batches: Vec<_> = reader.collect::<Result<_, _>>().map_err(own_error)?;
-    Ok(Box::new(RecordBatchIterator::new(batches.into_iter().map(Ok), schema)))
+    Ok(Box::new(RecordBatchIterator::new(
+        batches.into_iter().map(Ok),
+        schema,
+    )))
 }
 
 /// A query that starts when its first batch is asked for. Some libraries take a stream only to see its schema.
@@ -81,7 +94,11 @@ pub struct Unstarted {
 
 impl Unstarted {
     pub fn new(query: aggrow::Query, schema: SchemaRef) -> Unstarted {
-        Unstarted { query, schema, running: None }
+        Unstarted {
+            query,
+            schema,
+            running: None,
+        }
     }
 
     fn advance(&mut self) -> aggrow::Result<Option<Result<RecordBatch, ArrowError>>> {
@@ -97,7 +114,9 @@ impl Iterator for Unstarted {
 
     fn next(&mut self) -> Option<Self::Item> {
         // The caller may hold the GIL, which the query's own source may need.
-        let next = Python::try_attach(|py| wait(py, || self.advance()).map_err(|raised| raised.to_string()));
+        let next = Python::try_attach(|py| {
+            wait(py, || self.advance()).map_err(|raised| raised.to_string())
+        });
         let next = next.unwrap_or_else(|| Err("the interpreter is exiting".to_owned()));
         next.unwrap_or_else(|text| Some(Err(ArrowError::ExternalError(text.into()))))
     }

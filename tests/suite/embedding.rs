@@ -395,7 +395,9 @@ fn with_a_schema_batches_stream_and_a_misfit_is_an_error() {
         Field::new("n", DataType::Int8, false),
         Field::new("absent", DataType::Utf8, true),
     ]));
-    let results = prepare("[]", Collection::from_reader(endless)).run().unwrap();
+    let results = prepare("[]", Collection::from_reader(endless))
+        .run()
+        .unwrap();
     let mut batches = results.batches_with_schema(schema.clone()).unwrap();
     for batch in batches.by_ref().take(128) {
         assert_eq!(batch.unwrap().schema(), schema);

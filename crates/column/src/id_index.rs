@@ -34,7 +34,9 @@ impl IdEntries {
                 return Err(());
             }
             sort_key::write(id.or_null(), Collation::SIMPLE, &mut entries.keys);
-            entries.ends.push(entries.keys.len().try_into().map_err(drop)?);
+            entries
+                .ends
+                .push(entries.keys.len().try_into().map_err(drop)?);
             Ok(())
         });
         pushed.ok().map(|()| entries)

@@ -91,7 +91,9 @@ fn refuse_other_hint(command: &Command<'_>, query: &Query) -> Result<()> {
         let metadata = input.located.metadata()?;
         let indexes = metadata.iter().flat_map(|own| indexes_of(own.get()));
         if indexes.copied().any(|index| hint.names(index)) {
-            return Err(Trouble("compare cannot follow a hint on an index of the dump; leave it out".to_owned()));
+            return Err(Trouble(
+                "compare cannot follow a hint on an index of the dump; leave it out".to_owned(),
+            ));
         }
     }
     Ok(())

@@ -62,8 +62,14 @@ struct Entry {
 /// What tells one content of a file from another.
 #[derive(Clone, PartialEq)]
 enum Version {
-    Local { len: u64, changed: SystemTime, inode: u64 },
-    Remote { tag: String },
+    Local {
+        len: u64,
+        changed: SystemTime,
+        inode: u64,
+    },
+    Remote {
+        tag: String,
+    },
 }
 
 impl Version {
@@ -82,12 +88,20 @@ impl Version {
         };
         #[cfg(not(unix))]
         let (changed, inode) = (file.modified().ok()?, 0);
-        let tick = match changed.duration_since(SystemTime::UNIX_EPOCH).ok()?.subsec_nanos() {
+        let tick = match changed
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .ok()?
+            .subsec_nanos()
+        {
             0 => COARSE_TICK,
             _ => FINE_TICK,
         };
         let age = changed.elapsed().unwrap_or_else(|ahead| ahead.duration());
-        (age > tick).then_some(Version::Local { len: file.len(), changed, inode })
+        (age > tick).then_some(Version::Local {
+            len: file.len(),
+            changed,
+            inode,
+        })
     }
 }
 
@@ -100,7 +114,10 @@ struct Unfinished<'a> {
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
         let mut entries = self.cache.entries();
-        if entries.get(self.key).is_some_and(|entry| entry.fact.is_none()) {
+        if entries
+            .get(self.key)
+            .is_some_and(|entry| entry.fact.is_none())
+        {
             entries.remove(self.key);
         }
     }
@@ -131,7 +148,10 @@ impl Cache {
 
     /// What they take now.
     pub fn bytes(&self) -> usize {
-        self.entries().values().map(|entry| entry.reservation.bytes()).sum()
+        self.entries()
+            .values()
+            .map(|entry| entry.reservation.bytes())
+            .sum()
     }
 
     /// The fact about those files as they are now. `None`, and `make` is not called, if it could not be remembered or
@@ -175,13 +195,18 @@ impl Cache {
         entries.insert(key.clone(), entry);
         drop(entries);
 
-        let _unfinished = Unfinished { cache: self, key: &key };
+        let _unfinished = Unfinished {
+            cache: self,
+            key: &key,
+        };
         let fact = Arc::new(make()?);
         let bytes = fact.bytes() + FILE_BYTES * (1 + inputs.len());
         if bytes <= self.room() {
             let mut entries = self.entries();
             evict(&mut entries, self.room() - bytes);
-            let entry = entries.get_mut(&key).expect("only its maker removes an unfinished entry");
+            let entry = entries
+                .get_mut(&key)
+                .expect("only its maker removes an unfinished entry");
             entry.fact = Some(fact.clone());
             entry.reservation.set(bytes);
         }
@@ -191,10 +216,15 @@ impl Cache {
 
 /// Drops facts until they take no more than that.
 fn evict(entries: &mut HashMap<Key, Entry>, most_bytes: usize) {
-    let mut bytes: usize = entries.values().map(|entry| entry.reservation.bytes()).sum();
+    let mut bytes: usize = entries
+        .values()
+        .map(|entry| entry.reservation.bytes())
+        .sum();
     while bytes > most_bytes {
         let finished = entries.iter().filter(|(_, entry)| entry.fact.is_some());
-        let (oldest, entry) = finished.min_by_key(|(_, entry)| entry.last_used).expect("some fact has those bytes");
+        let (oldest, entry) = finished
+            .min_by_key(|(_, entry)| entry.last_used)
+            .expect("some fact has those bytes");
         bytes -= entry.reservation.bytes();
         entries.remove(&oldest.clone());
     }

@@ -24,11 +24,11 @@ mod s3;
 mod stored;
 
 pub use cache::{Cache, Fact};
-pub use input::archive::Extent;
 pub use catalog::{Catalog, Change, Listed, Located, Split, survey_together};
 pub use csv::read_back;
+pub use input::archive::Extent;
 pub use options::{DateOrder, InputFormat, Quoting, ReadOptions};
 pub use profile::{BatchProfile, Profile, Profiler, Samples};
 pub use provided::{Provided, RecordBatches};
-pub use stored::{DeclaredSchema, Library, needs_column};
 pub use reading::{FieldUse, Loss, Notes, Reading};
+pub use stored::{DeclaredSchema, Library, needs_column};

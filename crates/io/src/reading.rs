@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use aggrow_value::Error;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cache, ReadOptions};
 use crate::csv::ColumnType;
+use crate::{Cache, ReadOptions};
 
 /// What a pipeline does with the fields of some name that would go wrong, unseen, if their type were another.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -15,8 +15,8 @@ use aggrow_io::{Catalog, Change, Located};
 use aggrow_value::text::{JsonMode, write_json};
 use aggrow_value::{Code, Constant, Result, Value, bail, codes, ensure};
 
-use aggrow_engine::indexes::Constraints;
 use crate::scratch::Scratch;
+use aggrow_engine::indexes::Constraints;
 
 codes! { NAMESPACE_NOT_FOUND = 26 }
 

@@ -18,12 +18,12 @@ use aggrow_value::{Arena, Code, Collation, Error, Result, Value, bson, ensure, e
 use rquickjs::function::Rest;
 use rquickjs::{Ctx, Function, Object};
 
-use aggrow_engine::indexes::{Rules, new_index};
 use crate::cursor::Cursor;
 use crate::databases::{DEFAULT_NAME, Databases, Subject};
 use crate::place::Script;
 use crate::scratch::Scratch;
 use crate::stop::Stop;
+use aggrow_engine::indexes::{Rules, new_index};
 
 /// How often a script that sleeps looks whether it has been stopped.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);

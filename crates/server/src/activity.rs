@@ -88,10 +88,14 @@ pub struct Operation<'a> {
 impl Drop for Operation<'_> {
     fn drop(&mut self) {
         let mut state = lock(&self.activity.state);
-        let running = state.running.remove(&self.connection).expect("it has begun");
+        let running = state
+            .running
+            .remove(&self.connection)
+            .expect("it has begun");
         let has_room = state.by_namespace.len() < MAX_NAMESPACES;
         if has_room || state.by_namespace.contains_key(&running.namespace) {
-            let total = &mut state.by_namespace.entry(running.namespace).or_default()[running.kind as usize];
+            let total = &mut state.by_namespace.entry(running.namespace).or_default()
+                [running.kind as usize];
             total.count += 1;
             total.time += running.start.elapsed();
         }
@@ -137,7 +141,10 @@ impl Activity {
         let mut state = lock(&self.state);
         state.counts[running.kind as usize] += 1;
         state.running.insert(connection, running);
-        Operation { activity: self, connection }
+        Operation {
+            activity: self,
+            connection,
+        }
     }
 
     /// The `opcounters` of `serverStatus`.
@@ -191,7 +198,8 @@ impl Activity {
     pub fn latencies(&self, namespace: &str) -> Document {
         let totals = lock(&self.state).by_namespace.get(namespace).copied();
         let [queries, more, commands] = totals.unwrap_or_default();
-        let entry = |total: Total| doc! {"latency": total.time.as_micros() as i64, "ops": total.count};
+        let entry =
+            |total: Total| doc! {"latency": total.time.as_micros() as i64, "ops": total.count};
         doc! {
             "reads": entry(Total::sum(&[queries, more])),
             "writes": entry(Total::default()),

@@ -31,7 +31,8 @@ const WRITES: &str = "\
 
 /// The commands that read documents, and so wait for a turn. The first may leave a cursor open.
 const CURSOR_QUERIES: &str = "aggregate find";
-const OTHER_QUERIES: &str = "collStats collstats count createIndexes dbStats dbstats distinct explain getMore";
+const OTHER_QUERIES: &str =
+    "collStats collstats count createIndexes dbStats dbstats distinct explain getMore";
 
 /// What a driver may add to any command.
 const GENERIC: &str = "\
@@ -304,7 +305,11 @@ fn log_in(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawD
 
 fn run(connection: &mut Connection<'_>, command: &Command<'_>) -> Result<RawDocumentBuf> {
     let Command { name, shared, .. } = *command;
-    let collection = command.get(if name == "getMore" { "collection" } else { name });
+    let collection = command.get(if name == "getMore" {
+        "collection"
+    } else {
+        name
+    });
     let namespace = command.namespace(collection.as_str().unwrap_or("$cmd"));
     let _operation = shared.activity.begin(connection.number, name, &namespace);
     shared.was_used.store(true, Relaxed);

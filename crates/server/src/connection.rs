@@ -104,7 +104,9 @@ impl<'a> Connection<'a> {
     fn answer(&mut self, bytes: Vec<u8>) -> io::Result<Option<Reply<'a>>> {
         let message = Message::parse(&bytes)?;
         let reply = commands::answer(self, &message);
-        self.shared.activity.count_exchange(bytes.len(), reply.as_bytes().len());
+        self.shared
+            .activity
+            .count_exchange(bytes.len(), reply.as_bytes().len());
         let replies = &self.shared.replies;
         let refuse = |cause| {
             let error = error!(

@@ -91,7 +91,9 @@ impl Databases {
         // Every stage and view finds its collection here, so none can reach the file behind such a name.
         for withheld in stored.extract_if(.., |collection| is_withheld(collection)) {
             let refusal = Arc::new(|_: &_| Err(Error::new(Code::UNAUTHORIZED, REFUSAL)));
-            catalog.provided.insert(Some(withheld), Provided::Stream(refusal));
+            catalog
+                .provided
+                .insert(Some(withheld), Provided::Stream(refusal));
         }
         let mut database = Database {
             name: name.to_owned(),
@@ -105,7 +107,8 @@ impl Databases {
 
     /// The bytes of each database's files.
     pub fn sizes(&self) -> Result<BTreeMap<String, u64>> {
-        let mut sizes = BTreeMap::from_iter(self.declared.databases().into_iter().map(|name| (name, 0)));
+        let mut sizes =
+            BTreeMap::from_iter(self.declared.databases().into_iter().map(|name| (name, 0)));
         for listed in self.files(None)?.listed() {
             if !is_withheld(&listed.collection) {
                 *sizes.entry(served_name(&listed.database)).or_default() += listed.bytes;

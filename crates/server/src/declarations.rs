@@ -33,7 +33,11 @@ fn declared_name<'a>(command: &Command<'a>) -> Result<&'a str> {
         "{:?} cannot name a collection",
         command.namespace(name)
     );
-    ensure!(!is_withheld(name), Code::UNAUTHORIZED, "the collection {name:?}: {REFUSAL}");
+    ensure!(
+        !is_withheld(name),
+        Code::UNAUTHORIZED,
+        "the collection {name:?}: {REFUSAL}"
+    );
     Ok(name)
 }
 
@@ -57,7 +61,8 @@ pub fn create(command: &Command<'_>) -> Result<RawDocumentBuf> {
             _ => is_same(value, own.get(option)),
         };
         ensure!(
-            options.iter().all(agrees) && own.get("viewOn").is_nullish() == command.get("viewOn").is_nullish(),
+            options.iter().all(agrees)
+                && own.get("viewOn").is_nullish() == command.get("viewOn").is_nullish(),
             EXISTS,
             "{} exists, with other options",
             command.namespace(name)
@@ -74,7 +79,11 @@ pub fn create(command: &Command<'_>) -> Result<RawDocumentBuf> {
     Ok(rawdoc! {})
 }
 
-fn with_indexes<'a>(command: &Command<'a>, metadata: Value<'a>, indexes: Vec<Value<'a>>) -> Value<'a> {
+fn with_indexes<'a>(
+    command: &Command<'a>,
+    metadata: Value<'a>,
+    indexes: Vec<Value<'a>>,
+) -> Value<'a> {
     let options = Value::Object(metadata.get("options").as_object().unwrap_or_default());
     let indexes = Value::array(command.arena, indexes);
     Value::object(command.arena, [("options", options), ("indexes", indexes)])
@@ -89,7 +98,10 @@ struct Additions<'a> {
 
 fn additions<'a>(command: &Command<'a>, name: &str) -> Result<Additions<'a>> {
     let Value::Array(specifications @ [_, ..]) = command.get("indexes") else {
-        bail!(Code::BAD_VALUE, "createIndexes takes an array of one or more indexes");
+        bail!(
+            Code::BAD_VALUE,
+            "createIndexes takes an array of one or more indexes"
+        );
     };
     let database = command.open_database()?;
     let metadata = match database.has(name) {
@@ -105,7 +117,11 @@ fn additions<'a>(command: &Command<'a>, name: &str) -> Result<Additions<'a>> {
         }
     }
     let metadata = with_indexes(command, metadata, indexes_of(metadata).to_vec());
-    Ok(Additions { database, metadata, new })
+    Ok(Additions {
+        database,
+        metadata,
+        new,
+    })
 }
 
 pub fn create_indexes(command: &Command<'_>) -> Result<RawDocumentBuf> {
@@ -114,14 +130,21 @@ pub fn create_indexes(command: &Command<'_>) -> Result<RawDocumentBuf> {
     let shared = command.shared;
     // This reads the collection, for which other declarations need not wait.
     let Additions { metadata, new, .. } = additions(command, name)?;
-    for index in new.into_iter().filter(|index| index.get("unique").is_truthy()) {
+    for index in new
+        .into_iter()
+        .filter(|index| index.get("unique").is_truthy())
+    {
         let query = command.pipeline(name, &indexed_fields(command, index))?;
         let documents = BsonChunks::new(query.run()?)?;
         Constraints::check_unique(index, metadata, documents, &shared.engine, &shared.limit)?;
     }
 
     let _editing = shared.databases.declared.edit();
-    let Additions { database, metadata, new } = additions(command, name)?;
+    let Additions {
+        database,
+        metadata,
+        new,
+    } = additions(command, name)?;
     if !new.is_empty() || !database.has(name) {
         shared.databases.declared.set(&database, name, metadata)?;
     }
@@ -139,7 +162,10 @@ fn indexed_fields<'a>(command: &Command<'a>, index: Value<'a>) -> Vec<Value<'a>>
         return Vec::new();
     }
     let key = index.get("key").as_object().unwrap_or_default();
-    let mut names: Vec<&str> = key.iter().filter_map(|(path, _)| path.split('.').next()).collect();
+    let mut names: Vec<&str> = key
+        .iter()
+        .filter_map(|(path, _)| path.split('.').next())
+        .collect();
     names.sort_unstable();
     names.dedup();
     let kept = names.into_iter().map(|name| (name, Value::Int(1)));
@@ -151,14 +177,23 @@ pub fn drop_indexes(command: &Command<'_>) -> Result<RawDocumentBuf> {
     let declared = &command.shared.databases.declared;
     let _editing = declared.edit();
     let database = command.open_database()?;
-    let metadata = database.collection_metadata(name)?.get().copy_to(command.arena);
+    let metadata = database
+        .collection_metadata(name)?
+        .get()
+        .copy_to(command.arena);
     let asked = command.get("index");
     let sought = asked.as_array().unwrap_or(std::slice::from_ref(&asked));
     let mut indexes = indexes_of(metadata).to_vec();
     let count = indexes.len();
-    let is_named = |index: &Value<'_>, sought| is_same(index.get("name"), sought) || is_same(index.get("key"), sought);
+    let is_named = |index: &Value<'_>, sought| {
+        is_same(index.get("name"), sought) || is_same(index.get("key"), sought)
+    };
     for &sought in sought {
-        ensure!(!is_named(&ID_INDEX, sought), INVALID_OPTIONS, "the index on _id cannot be dropped");
+        ensure!(
+            !is_named(&ID_INDEX, sought),
+            INVALID_OPTIONS,
+            "the index on _id cannot be dropped"
+        );
         if sought == Value::String("*") {
             indexes.retain(|index| is_named(index, ID_INDEX.get("name")));
             continue;

@@ -79,14 +79,25 @@ impl Declared {
     /// Those that have a collection without files.
     pub fn databases(&self) -> Vec<String> {
         let all = lock(&self.all);
-        let made = all.iter().filter(|(_, own)| own.values().any(|own| own.is_made));
+        let made = all
+            .iter()
+            .filter(|(_, own)| own.values().any(|own| own.is_made));
         made.map(|(name, _)| name.clone()).collect()
     }
 
     pub fn apply(&self, database: &mut Database) {
         let all = lock(&self.all);
-        for (name, Declaration { metadata, is_made, .. }) in all.get(&database.name).into_iter().flatten() {
-            let change = match (database.stored.contains(name), metadata.get().get("indexes")) {
+        for (
+            name,
+            Declaration {
+                metadata, is_made, ..
+            },
+        ) in all.get(&database.name).into_iter().flatten()
+        {
+            let change = match (
+                database.stored.contains(name),
+                metadata.get().get("indexes"),
+            ) {
                 (true, Value::Missing) => continue,
                 (true, indexes) => Change::Indexed(Constant::new(indexes)),
                 (false, _) if *is_made => {

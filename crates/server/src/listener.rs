@@ -108,8 +108,11 @@ impl Server {
         let mut engine = engine.strict(true).cancel_when(watch::is_time_to_stop);
         let pools = QueryPools::attach(&mut engine);
         let limit = SharedLimit::of(&engine);
-        let databases = Databases::new(catalog.into(), path, database, &limit).map_err(io::Error::other)?;
-        let tls = settings.tls.map(|(certificates, key)| tls(&certificates, &key));
+        let databases =
+            Databases::new(catalog.into(), path, database, &limit).map_err(io::Error::other)?;
+        let tls = settings
+            .tls
+            .map(|(certificates, key)| tls(&certificates, &key));
         let tls = tls.transpose()?;
         let listener = TcpListener::bind(address)
             .map_err(|cause| io::Error::other(format!("cannot listen on {address}: {cause}")))?;

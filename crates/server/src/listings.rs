@@ -21,7 +21,10 @@ fn filtered<'a>(command: &Command<'a>, documents: Vec<Value<'a>>) -> Result<Scre
         let kept = Value::Object(&[("name", Value::Int(1)), ("type", Value::Int(1))]);
         stages.push(command.stage("$project", kept));
     }
-    let fields = [("aggregate", Value::Int(1)), ("pipeline", Value::Array(&stages))];
+    let fields = [
+        ("aggregate", Value::Int(1)),
+        ("pipeline", Value::Array(&stages)),
+    ];
     command.prepare(&fields, Catalog::default())
 }
 
@@ -58,7 +61,11 @@ pub fn collections(command: &Command<'_>) -> Result<Cursor> {
         // A query on it reports what is wrong with a collection.
         let metadata = database.metadata(name).unwrap_or(Constant::MISSING);
         let metadata = metadata.get().copy_to(arena);
-        let kind = if is_view(metadata) { "view" } else { "collection" };
+        let kind = if is_view(metadata) {
+            "view"
+        } else {
+            "collection"
+        };
         let options = metadata.get("options").as_object().unwrap_or_default();
         let fields: [Field<'_>; 4] = [
             ("name", Value::String(arena.alloc_str(name))),
@@ -78,5 +85,8 @@ pub fn indexes(command: &Command<'_>) -> Result<Cursor> {
     let name = command.collection()?;
     let metadata = command.open_database()?.collection_metadata(name)?;
     let indexes = indexes_of(metadata.get().copy_to(command.arena));
-    Cursor::open(command.namespace(name), filtered(command, indexes.to_vec())?)
+    Cursor::open(
+        command.namespace(name),
+        filtered(command, indexes.to_vec())?,
+    )
 }

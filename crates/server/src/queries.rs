@@ -9,8 +9,8 @@ use aggrow_value::{Arena, Constant, Field, Result, Value, bail, bson, ensure};
 use crate::commands::{Command, READ_ONLY, document, to_value, whole_number};
 use crate::cursors::Cursor;
 use crate::databases::Database;
-use crate::{statistics, status};
 use crate::withheld::ScreenedQuery;
+use crate::{statistics, status};
 
 /// What a byte of a command becomes in its plans and their constants.
 const PLAN_BYTES_PER_BYTE: usize = 12;
@@ -133,11 +133,16 @@ fn on_documents<'a>(
     stages: &[Value<'a>],
     others: impl Iterator<Item = Field<'a>>,
 ) -> Result<ScreenedQuery> {
-    let values = documents.iter().map(|document| to_value(document, command.arena));
+    let values = documents
+        .iter()
+        .map(|document| to_value(document, command.arena));
     let first = command.documents_stage(values.collect::<Result<_>>()?);
     let stages = Value::array(command.arena, [&[first], stages].concat());
     let fields = [("aggregate", Value::Int(1)), ("pipeline", stages)];
-    command.prepare(&Vec::from_iter(fields.into_iter().chain(others)), command.catalog()?)
+    command.prepare(
+        &Vec::from_iter(fields.into_iter().chain(others)),
+        command.catalog()?,
+    )
 }
 
 fn aggregate_query(command: &Command<'_>) -> Result<ScreenedQuery> {
@@ -153,13 +158,24 @@ fn aggregate_query(command: &Command<'_>) -> Result<ScreenedQuery> {
 
 /// The older form of `$currentOp`, whose other fields are a filter.
 pub fn current_operations(command: &Command<'_>) -> Result<RawDocumentBuf> {
-    let is_condition = |(name, _): &Field<'_>| !matches!(*name, "$all" | "$ownOps" | "$truncateOps");
-    let filter = Value::object(command.arena, command.own_fields().skip(1).filter(is_condition));
+    let is_condition =
+        |(name, _): &Field<'_>| !matches!(*name, "$all" | "$ownOps" | "$truncateOps");
+    let filter = Value::object(
+        command.arena,
+        command.own_fields().skip(1).filter(is_condition),
+    );
     let running = command.shared.activity.running();
-    let matching = on_documents(command, &running, &[command.stage("$match", filter)], std::iter::empty())?;
+    let matching = on_documents(
+        command,
+        &running,
+        &[command.stage("$match", filter)],
+        std::iter::empty(),
+    )?;
     let mut kept = Vec::new();
     for chunk in chunks(&matching.query)? {
-        for_each(&chunk?, |operation| kept.push(operation.copy_to(command.arena)))?;
+        for_each(&chunk?, |operation| {
+            kept.push(operation.copy_to(command.arena))
+        })?;
     }
     document(&[("inprog", Value::Array(&kept))])
 }

@@ -11,7 +11,8 @@ use crate::databases::{Database, is_view};
 use crate::queries::{chunks, for_each};
 use crate::watch;
 
-const TOTALS: &str = "{$group: {_id: null, count: {$count: {}}, bytes: {$sum: {$bsonSize: '$$ROOT'}}}}";
+const TOTALS: &str =
+    "{$group: {_id: null, count: {$count: {}}, bytes: {$sum: {$bsonSize: '$$ROOT'}}}}";
 
 struct Measured(Extent);
 
@@ -19,7 +20,10 @@ impl Fact for Measured {}
 
 fn measure(command: &Command<'_>, database: &Database, name: &str) -> Result<Extent> {
     let stages = [text::parse(TOTALS, command.arena)?];
-    let fields = [("aggregate", Value::String(name)), ("pipeline", Value::Array(&stages))];
+    let fields = [
+        ("aggregate", Value::String(name)),
+        ("pipeline", Value::Array(&stages)),
+    ];
     // This refuses a collection of secrets.
     let totals = command.prepare(&fields, database.catalog.clone())?.query;
     let cache = &command.shared.databases.cache;
@@ -65,7 +69,9 @@ pub fn database(command: &Command<'_>) -> Result<Document> {
     let mut total = Extent::default();
     for name in database.names() {
         let metadata = database.metadata(name).ok();
-        let metadata = metadata.as_ref().map_or(Value::Missing, |metadata| metadata.get());
+        let metadata = metadata
+            .as_ref()
+            .map_or(Value::Missing, |metadata| metadata.get());
         if is_view(metadata) {
             views += 1;
             continue;
@@ -95,7 +101,9 @@ pub fn database(command: &Command<'_>) -> Result<Document> {
 }
 
 fn storage(extent: Extent, metadata: Value<'_>, indexes: &[Value<'_>], scale: u64) -> Document {
-    let names = indexes.iter().filter_map(|index| index.get("name").as_str());
+    let names = indexes
+        .iter()
+        .filter_map(|index| index.get("name").as_str());
     let options = metadata.get("options");
     let is_capped = options.get("capped").is_truthy();
     let mut statistics = doc! {
@@ -126,7 +134,12 @@ fn storage_of(command: &Command<'_>, database: &Database, scale: Value<'_>) -> R
     let scale = scale_of(scale)?;
     let metadata = database.collection_metadata(name)?;
     let extent = measure(command, database, name)?;
-    Ok(storage(extent, metadata.get(), indexes_of(metadata.get()), scale))
+    Ok(storage(
+        extent,
+        metadata.get(),
+        indexes_of(metadata.get()),
+        scale,
+    ))
 }
 
 /// The command `collStats`, for which a collection that is not there is empty.
@@ -161,7 +174,11 @@ pub fn collection_stage(command: &Command<'_>, options: Value<'_>) -> Result<Doc
                 number(measure(command, &database, name)?.count)
             }
             "storageStats" => storage_of(command, &database, option.get("scale"))?.into(),
-            "latencyStats" => command.shared.activity.latencies(&command.namespace(name)).into(),
+            "latencyStats" => command
+                .shared
+                .activity
+                .latencies(&command.namespace(name))
+                .into(),
             _ => return Err(Error::unsupported(format_args!("{part} of $collStats"))),
         };
         statistics.insert(part, value);
@@ -185,5 +202,8 @@ pub fn index_stage(command: &Command<'_>) -> Result<Vec<Document>> {
             "spec": to_bson(index)?,
         })
     };
-    indexes_of(database.collection_metadata(name)?.get()).iter().map(entry).collect()
+    indexes_of(database.collection_metadata(name)?.get())
+        .iter()
+        .map(entry)
+        .collect()
 }

@@ -110,7 +110,8 @@ fn server_status(shared: &Shared) -> Document {
     let connections = shared.connection_count();
     let waiting = shared.turns.waiting();
     let working = shared.turns.taken();
-    let readers = |count: usize| doc! {"total": count as i32, "readers": count as i32, "writers": 0};
+    let readers =
+        |count: usize| doc! {"total": count as i32, "readers": count as i32, "writers": 0};
     doc! {
         "host": &shared.host,
         "version": version(),

@@ -86,7 +86,11 @@ impl Fact for Verdict {}
 impl ScreenedQuery {
     /// Fails if it reads secrets, also through a view or a join.
     pub fn check(&self, shared: &Shared) -> Result<()> {
-        for QueryInput { collection, located } in PreparedQuery::of(&self.query).inputs()? {
+        for QueryInput {
+            collection,
+            located,
+        } in PreparedQuery::of(&self.query).inputs()?
+        {
             let name = match (&collection, &self.start) {
                 (Collection::Named(name), _) | (Collection::Start, Some(name)) => name,
                 _ => continue,
@@ -101,7 +105,9 @@ impl ScreenedQuery {
                 Ok(Verdict { has_secrets })
             };
             ensure!(
-                !located.remembered(&shared.databases.cache, probe)?.has_secrets,
+                !located
+                    .remembered(&shared.databases.cache, probe)?
+                    .has_secrets,
                 Code::UNAUTHORIZED,
                 "the collection {name:?}: {REFUSAL}"
             );

@@ -11,7 +11,13 @@ use crate::Reason;
 pub const RUN: Variable = Variable(u32::MAX);
 /// A row is an object of its document, and of what travels beside it.
 pub const DOCUMENT: &str = "document";
-const BESIDE: [Variable; 5] = [RUN, Variable::TEXT_SCORE, Variable::RANDOM, Variable::KEY, Variable::ROW_ID];
+const BESIDE: [Variable; 5] = [
+    RUN,
+    Variable::TEXT_SCORE,
+    Variable::RANDOM,
+    Variable::KEY,
+    Variable::ROW_ID,
+];
 
 #[derive(Clone)]
 pub struct Flow<'a> {

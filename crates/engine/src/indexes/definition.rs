@@ -38,14 +38,16 @@ pub fn new_index<'a>(
     let others = indexes_of(metadata);
     for &other in others {
         let agrees = |name: &str| is_same(index.get(name), other.get(name));
-        let agrees_in_truth = |name: &str| index.get(name).is_truthy() == other.get(name).is_truthy();
+        let agrees_in_truth =
+            |name: &str| index.get(name).is_truthy() == other.get(name).is_truthy();
         let is_text = |index: Value<'_>| !index.get("key").get("_fts").is_missing();
         let has_same_entries = agrees("key")
             && agrees("partialFilterExpression")
             && agrees_in_truth("sparse")
             && agrees_in_truth("unique")
             && index_collation(other, metadata)? == collation;
-        let has_same_options = ["name", "expireAfterSeconds", "weights", "default_language"].map(agrees);
+        let has_same_options =
+            ["name", "expireAfterSeconds", "weights", "default_language"].map(agrees);
         let code = match has_same_entries {
             true if has_same_options == [true; 4] => return Ok(None),
             false if agrees("name") => KEY_CONFLICT,
@@ -81,7 +83,11 @@ fn listed_form<'a>(specification: Value<'a>, arena: &'a Arena) -> Result<Value<'
     let name @ Value::String(_) = specification.get("name") else {
         bail!(Code::FAILED_TO_PARSE, "an index needs a name");
     };
-    let mut fields = vec![("v", Value::Int(2)), ("key", Value::Object(key)), ("name", name)];
+    let mut fields = vec![
+        ("v", Value::Int(2)),
+        ("key", Value::Object(key)),
+        ("name", name),
+    ];
     for &(option, value) in specification.as_object().unwrap_or_default() {
         ensure!(
             OPTIONS.split_whitespace().any(|known| known == option),
@@ -92,7 +98,10 @@ fn listed_form<'a>(specification: Value<'a>, arena: &'a Arena) -> Result<Value<'
             fields.push((option, value));
         }
     }
-    if key.iter().any(|&(path, kind)| kind == Value::String("text") && path != "_fts") {
+    if key
+        .iter()
+        .any(|&(path, kind)| kind == Value::String("text") && path != "_fts")
+    {
         make_text_index(&mut fields, key, arena);
     }
     Ok(Value::object(arena, fields))

@@ -14,9 +14,7 @@ use std::sync::Arc;
 
 use aggrow_column::{Batch, Column};
 use aggrow_exec::{Executor, OrderedStream, PhysicalPlan, Resources};
-use aggrow_io::output::{
-    self, Check, Compressor, Encoder, Replacement, Style, Writer,
-};
+use aggrow_io::output::{self, Check, Compressor, Encoder, Replacement, Style, Writer};
 use aggrow_io::{BatchProfile, Profile, Profiler, Reading, Samples};
 use bson::{Document, RawDocumentBuf};
 use serde::de::DeserializeOwned;

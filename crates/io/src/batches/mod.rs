@@ -48,8 +48,7 @@ pub fn typing(reading: &Arc<Reading>) -> impl FnMut(RecordBatch) -> Result<Typed
             .take()
             .filter(|(schema, _)| schema == batch.schema_ref())
             .map(|(_, assembler)| assembler);
-        let assembler =
-            known.map_or_else(|| Assembler::new(batch.schema_ref(), &reading), Ok)?;
+        let assembler = known.map_or_else(|| Assembler::new(batch.schema_ref(), &reading), Ok)?;
         last = Some((batch.schema(), assembler.clone()));
         Ok(Typed {
             batch,

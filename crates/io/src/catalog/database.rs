@@ -136,8 +136,12 @@ impl Database {
     }
 
     pub fn listed_names(&self) -> impl Iterator<Item = &str> {
-        let is_listed = |member: &&Member| matches!(member.part, Part::Documents(_) | Part::Metadata(_));
-        self.members.iter().filter(is_listed).map(|member| &*member.collection)
+        let is_listed =
+            |member: &&Member| matches!(member.part, Part::Documents(_) | Part::Metadata(_));
+        self.members
+            .iter()
+            .filter(is_listed)
+            .map(|member| &*member.collection)
     }
 
     /// The names of its collections and views. A file that is not named as data is one if its content is.

@@ -88,13 +88,20 @@ impl Located {
 
     pub(super) fn with_indexes(self, indexes: &Constant) -> Result<Located> {
         let own = self.metadata()?.unwrap_or(Constant::MISSING);
-        let fields = [("options", own.get().get("options")), ("indexes", indexes.get())];
+        let fields = [
+            ("options", own.get().get("options")),
+            ("indexes", indexes.get()),
+        ];
         let fields = Vec::from_iter(fields.into_iter().filter(|(_, value)| !value.is_missing()));
         Ok(self.with_metadata(&Constant::new(Value::Object(&fields))))
     }
 
     /// A fact about its files, which is made only if the cache lacks it.
-    pub fn remembered<F: Fact>(&self, cache: &Cache, make: impl Fn() -> Result<F>) -> Result<Arc<F>> {
+    pub fn remembered<F: Fact>(
+        &self,
+        cache: &Cache,
+        make: impl Fn() -> Result<F>,
+    ) -> Result<Arc<F>> {
         let known = match self.inputs.is_empty() {
             true => None,
             false => cache.get_or_make(&self.inputs, &make)?,

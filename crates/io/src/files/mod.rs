@@ -129,7 +129,8 @@ impl Source for Files {
             loop {
                 if let Some(Morsel { number, batches }) = current.next() {
                     total += 1;
-                    let batches = batches.map(move |batch| Ok(batch?.with_row_ids_from(file << FILE_SHIFT)));
+                    let batches =
+                        batches.map(move |batch| Ok(batch?.with_row_ids_from(file << FILE_SHIFT)));
                     return Some(Morsel::new((earlier + number) as usize, batches));
                 }
                 let input: Input;

@@ -26,9 +26,16 @@ pub struct PlainBatches {
 }
 
 impl PlainBatches {
-    pub fn new(spool: Spool, library: Library, pool: &Arc<ThreadPool>, check: Check) -> PlainBatches {
+    pub fn new(
+        spool: Spool,
+        library: Library,
+        pool: &Arc<ThreadPool>,
+        check: Check,
+    ) -> PlainBatches {
         let (profile, spooled) = spool.finish(pool, check);
-        let layout = Layout::for_frame(&profile, library, &|warning| spooled.reading().warn(warning));
+        let layout = Layout::for_frame(&profile, library, &|warning| {
+            spooled.reading().warn(warning)
+        });
         let schema = Arc::new(if spooled.blocks.is_empty() {
             Schema::empty()
         } else {

@@ -8,7 +8,9 @@ use std::cmp::Reverse;
 use aggrow_value::Type;
 use hashbrown::{HashMap, HashSet};
 
-use super::{Absent, Form, ITEM_NAME, Layout, Library, ORDER_NAME, Record, Slot, VERSION, WHOLE_NAME};
+use super::{
+    Absent, Form, ITEM_NAME, Layout, Library, ORDER_NAME, Record, Slot, VERSION, WHOLE_NAME,
+};
 use crate::profile::{DECIMAL_DIGITS, FieldProfile, ObjectProfile, Profile, Rarity};
 
 /// What nests deeper than this stays BSON: other readers, and the parser of the layout, limit their recursion.

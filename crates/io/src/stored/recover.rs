@@ -175,7 +175,13 @@ impl Slot {
 impl Form {
     fn of(column: &Field, suffix: &str) -> Form {
         match (column.data_type(), suffix) {
-            _ if matches!(Extension::of(column), Some(Extension::Variant | Extension::Value)) => Form::Binary,
+            _ if matches!(
+                Extension::of(column),
+                Some(Extension::Variant | Extension::Value)
+            ) =>
+            {
+                Form::Binary
+            }
             (DataType::Struct(columns), _) => {
                 let mut record = Record::default();
                 record.complete(columns);

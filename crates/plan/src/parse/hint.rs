@@ -137,7 +137,8 @@ impl Parser<'_> {
             return Err(refusal("a text, geospatial or wildcard index"));
         }
         let partial = index.get("partialFilterExpression").as_object();
-        if (needs_order || partial.is_some()) && index_collation(index, metadata)? != self.collation {
+        if (needs_order || partial.is_some()) && index_collation(index, metadata)? != self.collation
+        {
             return Err(refusal("an index with another collation than the query's"));
         }
 
@@ -168,14 +169,19 @@ fn shows_order(stages: &[Stage]) -> bool {
         &stages[stages.iter().take_while(|stage| is_passed(stage)).count()..]
     }
     let stages = rest(Stage::is_row_wise, stages);
-    let after_limits = rest(|stage| matches!(stage, Stage::Skip(_) | Stage::Limit(_)), stages);
+    let after_limits = rest(
+        |stage| matches!(stage, Stage::Skip(_) | Stage::Limit(_)),
+        stages,
+    );
     match (stages, after_limits) {
         (_, [Stage::Group(group), ..]) if only_counts(group) => false,
         ([Stage::Sort(_), ..], _) => false,
         ([Stage::Group(group), ..], _) => {
             let mut methods = group.accumulations.iter().map(|own| own.accumulator.method);
             methods.any(|method| match method {
-                Method::Pick(pick) => matches!(pick.order, PickOrder::Position | PickOrder::Present),
+                Method::Pick(pick) => {
+                    matches!(pick.order, PickOrder::Position | PickOrder::Present)
+                }
                 Method::Collect { .. } => true,
                 Method::Sum | Method::Count | Method::Average => false,
             })

@@ -43,7 +43,9 @@ pub fn shortcut(
     let is_count = with_count(stages, 0).is_some();
     if is_count && conjuncts.is_empty() {
         let count = source.remembered_count(empty_request(context))?;
-        return Ok(count.and_then(|count| with_count(stages, count)).map(Shortcut::Plan));
+        return Ok(count
+            .and_then(|count| with_count(stages, count))
+            .map(Shortcut::Plan));
     }
     let tests: Vec<&Test> = conjuncts
         .iter()
@@ -103,7 +105,11 @@ fn with_count(stages: &[Stage], count: u64) -> Option<Plan> {
         })
     };
     let mut group = group.clone();
-    group.accumulations = group.accumulations.iter().map(total).collect::<Option<_>>()?;
+    group.accumulations = group
+        .accumulations
+        .iter()
+        .map(total)
+        .collect::<Option<_>>()?;
     let documents = match count {
         0 => Value::Array(&[]),
         _ => Value::Array(&[Value::Object(&[])]),
@@ -155,7 +161,8 @@ fn matching(index: &IdIndex, tests: &[&Test]) -> Vec<Range<usize>> {
         let overlaps = |own: Range<usize>| {
             let first = passing.partition_point(|other| other.end <= own.start);
             let others = passing[first..].iter();
-            let overlaps = others.map(move |other| own.start.max(other.start)..own.end.min(other.end));
+            let overlaps =
+                others.map(move |other| own.start.max(other.start)..own.end.min(other.end));
             overlaps.take_while(|overlap| !overlap.is_empty())
         };
         kept = kept.into_iter().flat_map(overlaps).collect();
@@ -165,7 +172,9 @@ fn matching(index: &IdIndex, tests: &[&Test]) -> Vec<Range<usize>> {
 
 /// The row ids of some of the matches, which are counted through all their ranges.
 fn row_ids_at(index: &IdIndex, matches: &[Range<usize>], wanted: Range<usize>) -> Vec<u64> {
-    let all = matches.iter().flat_map(|range| &index.row_ids()[range.clone()]);
+    let all = matches
+        .iter()
+        .flat_map(|range| &index.row_ids()[range.clone()]);
     all.skip(wanted.start).take(wanted.len()).copied().collect()
 }
 

@@ -69,7 +69,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn scan(&self, scan: &logical::Scan, stages: &[Stage], source: Arc<dyn Source>) -> Result<PhysicalPlan> {
+    fn scan(
+        &self,
+        scan: &logical::Scan,
+        stages: &[Stage],
+        source: Arc<dyn Source>,
+    ) -> Result<PhysicalPlan> {
         if let Some(plan) = with_rescans(scan, stages, &*source) {
             return self.plan(&plan);
         }

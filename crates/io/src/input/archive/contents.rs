@@ -57,20 +57,29 @@ impl Found {
 
 /// Damage ends it, and the collections that had ended by then are still listed.
 fn read(input: &Input) -> Result<Contents> {
-    let opened = input.open(&Arc::default()).map_err(|cause| io_error(&cause))?;
+    let opened = input
+        .open(&Arc::default())
+        .map_err(|cause| io_error(&cause))?;
     let mut blocks = Blocks::new(Archive::new(opened.into_stream())?);
     let mut open = HashMap::<String, Found>::new();
     let mut intact = Vec::new();
     while let Ok(Some(step)) = blocks.step() {
         match step {
-            Step::Document { namespace, bytes, end } => {
+            Step::Document {
+                namespace,
+                bytes,
+                end,
+            } => {
                 let found = match open.get_mut(namespace) {
                     Some(found) => found,
                     None => open.entry(namespace.to_owned()).or_default(),
                 };
                 found.add(end - bytes.len() as u64..end);
             }
-            Step::Ended { namespace, is_intact } => {
+            Step::Ended {
+                namespace,
+                is_intact,
+            } => {
                 let found = open.remove(&namespace).unwrap_or_default();
                 intact.extend(is_intact.then_some((namespace, found)));
             }
@@ -85,14 +94,24 @@ fn read(input: &Input) -> Result<Contents> {
             bson_bytes,
             stored_bytes: (bson_bytes as f64 * stored_share) as u64,
         };
-        (namespace, Listed { extent, pieces: Piece::joined(blocks) })
+        (
+            namespace,
+            Listed {
+                extent,
+                pieces: Piece::joined(blocks),
+            },
+        )
     };
     Ok(Contents(intact.into_iter().map(listed).collect()))
 }
 
 /// Takes something from the entry of the input's collection.
 fn look_up<T>(input: &Input, cache: &Cache, take: impl FnOnce(String, &Listed) -> T) -> Option<T> {
-    let namespace = format!("{}.{}", input.database.as_ref()?, input.collection.as_ref()?);
+    let namespace = format!(
+        "{}.{}",
+        input.database.as_ref()?,
+        input.collection.as_ref()?
+    );
     let whole = Input {
         database: None,
         collection: None,
@@ -110,5 +129,7 @@ pub fn extent(input: &Input, cache: &Cache) -> Option<Extent> {
 
 /// The full name and the documents of the input's collection. `archive` is the input's content.
 pub fn seekable(input: &Input, archive: &Blob, cache: &Cache) -> Option<(String, Blob)> {
-    look_up(input, cache, |namespace, listed| (namespace, archive.pieces(&listed.pieces)))
+    look_up(input, cache, |namespace, listed| {
+        (namespace, archive.pieces(&listed.pieces))
+    })
 }

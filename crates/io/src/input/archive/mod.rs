@@ -198,10 +198,17 @@ impl OpenCollection {
 
 enum Step<'a> {
     /// One of that collection, and the offset at which it ends.
-    Document { namespace: &'a str, bytes: &'a [u8], end: u64 },
+    Document {
+        namespace: &'a str,
+        bytes: &'a [u8],
+        end: u64,
+    },
     /// The start or the end of a block.
     Border,
-    Ended { namespace: String, is_intact: bool },
+    Ended {
+        namespace: String,
+        is_intact: bool,
+    },
 }
 
 impl Blocks {
@@ -211,7 +218,9 @@ impl Blocks {
             .iter()
             .filter(|member| !member.option("viewOn") && !member.option("timeseries"));
         Blocks {
-            open: expected.map(|member| OpenCollection::new(member.namespace())).collect(),
+            open: expected
+                .map(|member| OpenCollection::new(member.namespace()))
+                .collect(),
             current: None,
             archive,
         }
@@ -265,7 +274,10 @@ impl Blocks {
         let checksum = self.open.remove(index).checksum.finalize();
         let has_checksum = header.get("CRC").as_exact_i64() == Some(checksum as i64);
         let is_intact = !self.archive.advance()? && has_checksum;
-        Ok(Some(Step::Ended { namespace, is_intact }))
+        Ok(Some(Step::Ended {
+            namespace,
+            is_intact,
+        }))
     }
 }
 
@@ -282,10 +294,15 @@ impl Read for Documents {
         while self.unread == 0 {
             match self.blocks.step().map_err(io::Error::other)? {
                 None => return Ok(0),
-                Some(Step::Document { namespace, bytes, .. }) if namespace == self.wanted => {
+                Some(Step::Document {
+                    namespace, bytes, ..
+                }) if namespace == self.wanted => {
                     self.unread = bytes.len();
                 }
-                Some(Step::Ended { namespace, is_intact: false }) => {
+                Some(Step::Ended {
+                    namespace,
+                    is_intact: false,
+                }) => {
                     return Err(io::Error::other(error!(
                         Code::INVALID_BSON,
                         "the archive is damaged: the checksum of {} is wrong",

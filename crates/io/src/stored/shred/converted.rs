@@ -198,7 +198,9 @@ fn fixed_points<T: DecimalType>(
         let (coefficient @ 1.., own_exponent) = number.parts()? else {
             return Some(T::Native::ZERO);
         };
-        let zeros = widen(10).pow_checked((own_exponent - exponent) as u32).ok()?;
+        let zeros = widen(10)
+            .pow_checked((own_exponent - exponent) as u32)
+            .ok()?;
         let digits = widen(coefficient as i128).mul_checked(zeros).ok()?;
         T::is_valid_decimal_precision(digits, precision).then(|| match number.is_negative() {
             true => digits.neg_wrapping(),
