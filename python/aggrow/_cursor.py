@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
@@ -48,7 +49,7 @@ class Cursor(Result):
         return self._with(self._clauses, "filter", {**self._clauses["filter"], "$where": Code(code)})
 
     def hint(self, index: Any) -> Cursor:
-        return self._with(self._options, "hint", index)
+        return self._with(self._clauses, "hint", index if isinstance(index, str | None) else index_key(index))
 
     def collation(self, collation: Any) -> Cursor:
         return self._with(self._options, "collation", collation)
@@ -102,4 +103,4 @@ class Cursor(Result):
             raise IndexError("a slice of a cursor has no step, and no negative length or start")
         self.skip(start).limit(0 if index.stop is None else index.stop - start)
         # To MongoDB, a limit of zero is none.
-        return self._with(self._clauses, "filter", {"$expr": False}) if index.stop == start else self
+        return self.skip(sys.maxsize) if index.stop == start else self

@@ -7,12 +7,25 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import bson
+from pymongo import CursorType
 
 from aggrow import _native, _sources
 from aggrow._cursor import Cursor
 from aggrow._encoding import Codec
 from aggrow._paths import Path, absolute
-from aggrow._query import UNSET, Command, Location, Options, Pipeline, command_of, index_key, new_catalog, prepare, run
+from aggrow._query import (
+    Command,
+    Location,
+    Options,
+    Pipeline,
+    aggregate,
+    check_names,
+    command_of,
+    index_key,
+    new_catalog,
+    prepare,
+    run,
+)
 from aggrow._result import Prepared, Result
 from aggrow._sources import Source
 
@@ -21,7 +34,7 @@ if TYPE_CHECKING:
 
 # The arguments of PyMongo's find that aggregate spells another way, and those that change no answer.
 _RENAMED = {"max_time_ms": "maxTimeMS", "batch_size": "batchSize", "allow_disk_use": "allowDiskUse"}
-_IGNORED = ("no_cursor_timeout", "allow_partial_results")
+_IGNORED = ("no_cursor_timeout", "allow_partial_results", "session")
 
 
 def open(path: Path | Mapping[str, Source], database: str | None = None, **options: Unpack[Options]) -> Database:
@@ -63,10 +76,11 @@ class Database:
         """The one that it was opened by, or else that of its folder."""
         return self._location.name or os.path.basename(self._location.path or "") or "test"
 
-    def list_collection_names(self, session: Any = None) -> list[str]:
-        """The names of its collections and views."""
+    def list_collection_names(self, session: Any = None, filter: Mapping[str, Any] | None = None) -> list[str]:
+        """The names of its collections and views. The filter sees only the field `name`."""
         stored = new_catalog(self._options, self._location).collection_names()
-        return sorted({*stored, *self._options["collections"]})
+        named = [{"name": name} for name in sorted({*stored, *self._options["collections"]})]
+        return [own["name"] for own in aggregate(named, [{"$match": filter or {}}])]
 
     def get_collection(self, name: str, codec_options: Codec | None = None, **_: Any) -> Collection:
         return self.with_options(codec_options)[name]
@@ -75,7 +89,7 @@ class Database:
         """PyMongo's other options, such as a read preference, mean nothing for files."""
         return Database(self._location, {**self._options, "codec_options": codec_options}) if codec_options else self
 
-    def aggregate(self, pipeline: Pipeline, **options: Unpack[Options]) -> Result:
+    def aggregate(self, pipeline: Pipeline, session: Any = None, **options: Unpack[Options]) -> Result:
         """Runs a pipeline that makes its own documents, or a call pasted from mongosh, which names its collection."""
         return run(self._prepare(None, command_of(pipeline), options), is_cursor=True)
 
@@ -117,7 +131,7 @@ class Collection:
     def with_options(self, codec_options: Codec | None = None, **_: Any) -> Collection:
         return self.database.get_collection(self.name, codec_options)
 
-    def aggregate(self, pipeline: Pipeline, **options: Unpack[Options]) -> Result:
+    def aggregate(self, pipeline: Pipeline, session: Any = None, **options: Unpack[Options]) -> Result:
         """Runs a pipeline on it. The database's other collections are there for `$lookup`."""
         return run(self._prepare(command_of(pipeline), options), is_cursor=True)
 
@@ -129,6 +143,8 @@ class Collection:
         limit: int = 0,
         *,
         sort: Any = None,
+        hint: Any = None,
+        cursor_type: int = CursorType.NON_TAILABLE,
         **options: Any,
     ) -> Cursor:
         if not isinstance(filter, Mapping | None) or isinstance(projection, str):
@@ -136,12 +152,13 @@ class Collection:
         clauses = {"filter": filter or {}, "skip": skip, "limit": abs(limit)}
         if projection:
             clauses["projection"] = projection if isinstance(projection, Mapping) else dict.fromkeys(projection, 1)
+        if cursor_type & CursorType.TAILABLE:
+            clauses["tailable"] = True
         if sort:
             clauses["sort"] = index_key(sort)
         options = {_RENAMED.get(name, name): value for name, value in options.items() if name not in _IGNORED}
-        if unknown := options.keys() - UNSET.keys():
-            raise TypeError(f"there is no option {min(unknown)!r}")
-        return Cursor(self, clauses, options)
+        check_names(options)
+        return Cursor(self, clauses, options).hint(hint)
 
     def find_one(self, filter: Any = None, *arguments: Any, **options: Any) -> dict[str, Any] | None:
         """A filter that is no dict is an `_id`."""
@@ -152,6 +169,7 @@ class Collection:
     def count_documents(
         self,
         filter: Mapping[str, Any],
+        session: Any = None,
         *,
         skip: int | None = None,
         limit: int | None = None,
@@ -165,7 +183,9 @@ class Collection:
         """It is exact."""
         return self.count_documents({}, **options)
 
-    def distinct(self, key: str, filter: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> list[Any]:
+    def distinct(
+        self, key: str, filter: Mapping[str, Any] | None = None, session: Any = None, **options: Unpack[Options]
+    ) -> list[Any]:
         stages = bson.decode(_native.distinct_stages(key))["stages"]
         return self.aggregate([{"$match": filter or {}}, *stages], **options)._distinct(key)
 
@@ -177,6 +197,12 @@ class Collection:
     def __getattr__(self, name: str) -> Collection:
         _check_attribute(name)
         return self[name]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Collection) and (self.database, self.name) == (other.database, other.name)
+
+    def __hash__(self) -> int:
+        return hash((self.database, self.name))
 
     def __call__(self, *_: object, **__: object) -> NoReturn:
         method = self.name.rpartition(".")[2]

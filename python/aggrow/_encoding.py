@@ -48,16 +48,32 @@ def codec_of(options: Mapping[str, Any]) -> Codec:
     return codec.with_options(type_registry=_WITH_NUMPY) if codec.type_registry == TypeRegistry() else codec
 
 
+def to_bson(document: Any, codec: Codec) -> bytes:
+    try:
+        return bson.encode(document, False, codec)
+    except ValueError:
+        # pandas' NaT passes for a datetime, so no encoder is asked about it.
+        return bson.encode(_without_nat(document), False, codec)
+
+
+def _without_nat(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_nat(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nat(item) for item in value]
+    return None if type(value).__name__ == "NaTType" else value
+
+
 def encode(document: Any, what: str, codec: Codec) -> bytes:
     try:
-        return bson.encode(document, codec_options=codec)
+        return to_bson(document, codec)
     except FAILURES as cause:
         raise refusal(document, what, codec, cause) from cause
 
 
 def encode_at(document: Any, index: int, codec: Codec) -> bytes:
     try:
-        return bson.encode(document, False, codec)
+        return to_bson(document, codec)
     except FAILURES as cause:
         raise refusal(document, f"the document at index {index}", codec, cause) from cause
 
@@ -68,7 +84,7 @@ def encode_all(documents: Iterable[Any], codec: Codec) -> bytes:
 
 def fails(value: Any, codec: Codec) -> bool:
     try:
-        bson.encode({"": value}, codec_options=codec)
+        to_bson({"": value}, codec)
     except FAILURES:
         return True
     return False

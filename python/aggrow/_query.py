@@ -75,7 +75,6 @@ class Options(TypedDict, total=False):
     allowDiskUse: bool | None
     batchSize: int | None
     comment: Any
-    session: Any
 
 
 UNSET: dict[str, Any] = dict.fromkeys(Options.__annotations__)
@@ -106,9 +105,13 @@ def run(prepared: Prepared, *, is_cursor: bool) -> Result:
     return result
 
 
-def new_catalog(options: Mapping[str, Any], database: Location | None) -> _native.Catalog:
+def check_names(options: Mapping[str, Any]) -> None:
     if unknown := options.keys() - UNSET.keys():
         raise TypeError(f"there is no option {min(unknown)!r}")
+
+
+def new_catalog(options: Mapping[str, Any], database: Location | None) -> _native.Catalog:
+    check_names(options)
     out_dir = options.get("out_dir")
     catalog = _native.Catalog({**UNSET, **options}, None if out_dir is None else absolute(out_dir))
     if database and database.path is not None:

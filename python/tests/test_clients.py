@@ -144,6 +144,20 @@ def test_what_is_declared_lasts_until_it_is_dropped_and_gives_way_to_a_file(tmp_
         assert (db.list_collection_names(), list(db.c.index_information())) == (["c"], ["_id_"])
 
 
+def test_an_index_has_its_collections_collation_unless_it_says_otherwise(tmp_path):
+    (tmp_path / "c.json").write_text('{"t": "b"} {"t": "A"} {"t": "D"}')
+    (tmp_path / "c.metadata.json").write_text('{"options": {"collation": {"locale": "en"}}}')
+    with serve(tmp_path) as server, connect(server) as client:
+        words = client[tmp_path.name].c
+        simple = {"locale": "simple"}
+        for _ in range(2):
+            words.create_index("t", name="own")
+            words.create_index("t", name="simple", collation=simple)
+        assert [word["t"] for word in words.find(hint="own")] == ["A", "b", "D"]
+        assert [word["t"] for word in words.find(hint="simple", collation=simple)] == ["A", "D", "b"]
+        assert refusal(lambda: words.find_one(hint="simple")) == 238
+
+
 def test_a_declared_view_gives_no_secret(tmp_path):
     (tmp_path / "system.users.json").write_text("{}")
     (tmp_path / "copy.json").write_text('{"credentials": {"SCRAM-SHA-256": {}}}')

@@ -31,6 +31,7 @@ def values(frame):
         ([dt.date(2024, 1, 1), dt.datetime(2024, 1, 2, 13)], [dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 2, 13)]),
         ([1.5, True, 2], [1.5, True, 2]),
         ([pd.Period("2024-03"), "x"], [dt.datetime(2024, 3, 1), "x"]),
+        ([[pd.NaT], {"at": pd.NaT}], [[None], {"at": None}]),
         ([ID, np.nan, pd.NA, pd.NaT, None], [ID, None, None, None, None]),
         ([np.arange(2), {"a": np.float32(0.5)}, np.bool_(True)], [[0, 1], {"a": 0.5}, True]),
         ([decimal.Decimal("1.50"), decimal.Decimal("NaN")], [bson.Decimal128("1.50"), bson.Decimal128("NaN")]),
@@ -120,6 +121,16 @@ def test_a_generator_or_a_reader_given_twice_is_not_empty():
     assert union(generator) == union(generator) == union(reader) == DOCUMENTS
     with pytest.raises(aggrow.Error, match="only once"):
         union(reader)
+
+
+def test_two_results_of_one_iterator_both_have_all_of_it():
+    iterator = map(dict, DOCUMENTS)
+    results = [aggrow.aggregate(iterator, []) for _ in range(2)]
+    assert [list(result) for result in results] == [DOCUMENTS] * 2
+
+
+def test_text_is_decoded_only_once():
+    assert list(aggrow.aggregate(io.StringIO("n,s\n1,é\n"), [], encoding="latin1")) == [{"n": 1, "s": "é"}]
 
 
 def test_an_open_file_is_read_from_where_it_is_and_may_be_closed_at_once(tmp_path):

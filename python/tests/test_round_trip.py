@@ -141,7 +141,7 @@ def test_integers_and_booleans_with_gaps_keep_their_kind_in_pandas():
 @pytest.mark.parametrize(
     "schema",
     [
-        {"n": int, "x": float, "s": str, "o": {"tags": [str]}},
+        {"n": int, "x": pl.Float64, "s": str, "o": {"tags": [str]}},
         pl.Schema({"n": pl.Int64, "x": pl.Float64, "s": pl.String, "o": pl.Struct({"tags": pl.List(pl.String)})}),
         pa.schema({"n": pa.int8(), "x": pa.float32(), "s": pa.string(), "o": pa.struct({"tags": pa.list_(pa.utf8())})}),
     ],

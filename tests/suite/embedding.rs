@@ -203,7 +203,7 @@ fn bad_input_names_its_place() {
 
     let failing = [
         Ok(numbers(0..3)),
-        Err(arrow::error::ArrowError::ComputeError("the cable".into())),
+        Err(ArrowError::ComputeError("the cable".into())),
     ];
     let query = prepare("[]", Collection::from_reader(failing.into_iter()));
     let results: Vec<_> = query.run().unwrap().documents().collect();

@@ -210,7 +210,9 @@ impl PreparedQuery {
     pub fn explain_fragments(&self) -> String {
         let lines = match FragmentedPlan::new(&self.plan) {
             Some(fragments) => fragments.lines(),
-            None => vec!["All in the caller, since it reads no collection".to_owned()],
+            None => {
+                vec!["All in the caller, since it reads no collection, or one backwards".to_owned()]
+            }
         };
         indented(lines)
     }

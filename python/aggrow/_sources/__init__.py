@@ -35,6 +35,8 @@ Source = Path | Iterable[Path] | IO[Any] | Iterable[Mapping[str, Any]] | ArrowSt
 
 # What has been taken from each source that cannot start again. Given a second time, it would look empty.
 _taken: weakref.WeakKeyDictionary[Any, Ready | Recording] = weakref.WeakKeyDictionary()
+# The same for an iterator that allows no weak reference, by its id, for as long as some result holds it.
+_fed: weakref.WeakValueDictionary[int, Feed] = weakref.WeakValueDictionary()
 
 
 def is_dataset(source: object) -> bool:
@@ -85,11 +87,14 @@ def _first_use(source: Any, options: Mapping[str, Any], is_kept: bool) -> Ready:
         kind = type(source).__name__
         raise TypeError(f"a source is a path, a list of dicts, or a table that exports an Arrow stream, not {kind}")
     if _is_file(source):
-        return files.opened(source, options.get("temp_dir"))
+        return files.opened(source, options)
     items = iter(source)
+    if known := _fed.get(id(items)):
+        return known
     first = list(islice(items, 1))
     if not isinstance(source, Sequence) and first and not isinstance(first[0], str | os.PathLike):
-        return Feed(items, Recording(first[0], codec_of(options), options.get("temp_dir")))
+        feed = _fed[id(items)] = Feed(items, Recording(first[0], codec_of(options), options.get("temp_dir")))
+        return feed
     every = list(chain(first, items))
     if every and all(isinstance(item, str | os.PathLike) for item in every):
         return files.Paths(every)

@@ -7,14 +7,12 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from aggrow import _native
 from aggrow._paths import Path, absolute_input
 from aggrow._sources.ready import Ready
-
-_BLOCK = 1 << 20
 
 
 class Paths(Ready):
@@ -31,21 +29,25 @@ def _is_pipe(path: str) -> bool:
     return path == "-" or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
 
 
-def opened(file: Any, temp_dir: Path | None) -> Paths:
+def opened(file: Any, options: Mapping[str, Any]) -> Paths:
     """What is left of it. It may be closed before that is read, so it is copied, unless it is a whole file on disk."""
     name = getattr(file, "name", None)
     name = name if isinstance(name, str) else ""
     if _is_all_of(file, name):
         return Paths([name])
-    folder = tempfile.mkdtemp(prefix="aggrow-", dir=temp_dir)
+    folder = tempfile.mkdtemp(prefix="aggrow-", dir=options.get("temp_dir"))
     # Its ending tells a format where its content does not.
     path = os.path.join(folder, "open-" + (os.path.basename(name.strip("<>")) or "file"))
     paths = Paths([path])
     weakref.finalize(paths, _remove, folder, os.getpid())
     start = _position(file)
-    with open(path, "wb") as copy:
-        while block := file.read(_BLOCK):
-            copy.write(block.encode(errors="surrogateescape") if isinstance(block, str) else block)
+    if isinstance(file.read(0), str):
+        # Text is saved as it will be read.
+        with open(path, "w", encoding=options.get("encoding") or "utf-8", errors="surrogateescape", newline="") as text:
+            shutil.copyfileobj(file, text)
+    else:
+        with open(path, "wb") as copy:
+            shutil.copyfileobj(file, copy)
     if start is not None:
         file.seek(start)
     return paths

@@ -13,7 +13,7 @@ import bson
 from bson.codec_options import TypeRegistry
 
 from aggrow import _native
-from aggrow._encoding import FAILURES, Codec, fails, from_numpy, refusal
+from aggrow._encoding import FAILURES, Codec, fails, from_numpy, refusal, to_bson
 from aggrow._errors import BAD_VALUE, Error
 from aggrow._libraries import is_a
 from aggrow._sources.streams import Table
@@ -36,7 +36,7 @@ class ObjectColumn:
     def encode(self, start: int, end: int) -> bytes:
         values = self.values(start, end)
         try:
-            return bson.encode({"": values}, codec_options=self.codec)
+            return to_bson({"": values}, self.codec)
         except FAILURES as cause:
             row = next((row for row, value in enumerate(values) if fails(value, self.codec)), 0)
             raise refusal({self.name: values[row]}, f"row {start + row}", self.codec, cause) from cause

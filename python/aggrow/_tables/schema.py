@@ -31,7 +31,7 @@ def capsule_of(schema: Any, is_for_polars: bool = False) -> object:
         return schema.__arrow_c_schema__()
     if not isinstance(schema, Mapping):
         raise TypeError(f"a schema is pyarrow's, Polars' or PyMongoArrow's, or a dict, not {type(schema).__name__}")
-    if any(is_a(kind, "polars") for kind in schema.values()):
+    if schema and all(is_a(kind, "polars") for kind in schema.values()):
         import polars
 
         return polars.Schema(schema).__arrow_c_schema__()
@@ -45,6 +45,10 @@ def _field(name: str, kind: Any, is_for_polars: bool) -> Any:
 
     if isinstance(kind, pyarrow.DataType):
         return pyarrow.field(name, kind)
+    if is_a(kind, "polars"):
+        import polars
+
+        return pyarrow.schema(polars.Schema({name: kind})).field(0)
     if isinstance(kind, Mapping):
         return pyarrow.field(name, pyarrow.struct(_field(*inner, is_for_polars) for inner in kind.items()))
     if isinstance(kind, list) and len(kind) == 1:

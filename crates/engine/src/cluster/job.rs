@@ -69,7 +69,7 @@ pub enum Step {
 pub struct Job {
     query: Arc<PreparedQuery>,
     layout: Layout,
-    /// `None` if the query reads no collection.
+    /// `None` if the caller runs all of the query.
     fragments: Option<FragmentedPlan>,
     position: Position,
     /// The fragment whose tasks have been given out.
@@ -127,8 +127,12 @@ impl Job {
 
     /// What the merge would refuse at its start is refused before any task has run.
     fn check_plan(&self) -> aggrow_value::Result<()> {
-        if matches!(&self.query.plan.origin, Origin::Scan(scan) if scan.has_row_ids) {
-            return Err(aggrow_value::Error::unsupported("{$natural: -1} on Ray"));
+        let is_backwards =
+            matches!(&self.query.plan.origin, Origin::Scan(scan) if scan.has_row_ids);
+        if is_backwards && self.layout.dataset_sizes.is_some() {
+            return Err(aggrow_value::Error::unsupported(
+                "{$natural: -1} on a Ray Dataset",
+            ));
         }
         let is_sure =
             |stage: &&Stage| !matches!(stage, Stage::Lookup(lookup) if lookup.failure.is_some());

@@ -27,10 +27,10 @@ fn is_same(left: Value<'_>, right: Value<'_>) -> bool {
 /// The index as a collection with that metadata would list it. `None` if the collection has it already.
 pub fn new_index<'a>(
     specification: Value<'a>,
-    metadata: Value<'_>,
+    metadata: Value<'a>,
     arena: &'a Arena,
 ) -> Result<Option<Value<'a>>> {
-    let index = listed_form(specification, arena)?;
+    let index = listed_form(specification, metadata, arena)?;
     if is_same(index.get("key"), ID_INDEX.get("key")) {
         return Ok(None);
     }
@@ -65,7 +65,11 @@ pub fn new_index<'a>(
     Ok(Some(index))
 }
 
-fn listed_form<'a>(specification: Value<'a>, arena: &'a Arena) -> Result<Value<'a>> {
+fn listed_form<'a>(
+    specification: Value<'a>,
+    metadata: Value<'a>,
+    arena: &'a Arena,
+) -> Result<Value<'a>> {
     let Value::Object(key @ [_, ..]) = specification.get("key") else {
         bail!(CANNOT_CREATE, "an index needs a key, such as {{name: 1}}");
     };
@@ -94,7 +98,7 @@ fn listed_form<'a>(specification: Value<'a>, arena: &'a Arena) -> Result<Value<'
             UNKNOWN_OPTION,
             "an index has no option {option:?}"
         );
-        if !matches!(option, "v" | "key" | "name" | "ns") && !value.is_nullish() {
+        if !matches!(option, "v" | "key" | "name" | "ns" | "collation") && !value.is_nullish() {
             fields.push((option, value));
         }
     }
@@ -103,6 +107,13 @@ fn listed_form<'a>(specification: Value<'a>, arena: &'a Arena) -> Result<Value<'
         .any(|&(path, kind)| kind == Value::String("text") && path != "_fts")
     {
         make_text_index(&mut fields, key, arena);
+    }
+    let collation = match specification.get("collation") {
+        Value::Missing | Value::Null => metadata.get("options").get("collation"),
+        own => own,
+    };
+    if !Collation::parse(collation)?.is_simple() {
+        fields.push(("collation", collation));
     }
     Ok(Value::object(arena, fields))
 }

@@ -116,7 +116,8 @@ pub(super) fn joined<'a>(
             let names: Vec<&String> = field.columns.iter().map(|(name, _)| name).collect();
             bail!(
                 Code::FAILED_TO_PARSE,
-                "the columns {names:?} hold one field, but a row has a value in more than one of them"
+                "the columns {names:?} hold one field, but a row has a value in more than one of them; \
+                 leave the others null, or rename them"
             );
         }
         filled = &filled | &valid;

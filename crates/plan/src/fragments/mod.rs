@@ -65,11 +65,14 @@ pub struct Ranges {
 }
 
 impl FragmentedPlan {
-    /// `None` if the plan reads no collection.
+    /// `None` if the plan reads no collection, or sorts by row ids, which hold only within one process.
     pub fn new(plan: &Plan) -> Option<FragmentedPlan> {
         let Origin::Scan(scan) = &plan.origin else {
             return None;
         };
+        if scan.has_row_ids {
+            return None;
+        }
         let (stages, originals) = order::kept(&plan.stages);
         Some(FragmentedPlan {
             scan: scan.clone(),

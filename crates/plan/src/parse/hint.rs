@@ -9,7 +9,6 @@ use aggrow_value::{
 };
 
 use super::Parser;
-use super::pipeline::default_collation;
 use crate::{Group, Origin, Plan, Stage};
 
 /// Every collection has it, whether or not its metadata says so.
@@ -27,12 +26,13 @@ pub fn indexes_of(metadata: Value<'_>) -> &[Value<'_>] {
     }
 }
 
-/// An index's own collation, or else its collection's.
+/// An index is listed with its collation, unless that is the simple one. The index on `_id` has its collection's.
 pub fn index_collation(index: Value<'_>, metadata: Value<'_>) -> Result<Collation> {
-    match index.get("collation") {
-        Value::Missing => default_collation(Some(&Constant::new(metadata))),
-        own => Collation::parse(own),
-    }
+    let has_collation = match index.get("name") == ID_INDEX.get("name") {
+        true => metadata.get("options"),
+        false => index,
+    };
+    Collation::parse(has_collation.get("collation"))
 }
 
 #[derive(Clone, Copy, PartialEq)]

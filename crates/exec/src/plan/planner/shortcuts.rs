@@ -28,7 +28,7 @@ const FAR_ROWS: Threshold = Threshold::new(2000, 3);
 
 pub enum Shortcut {
     /// One that reads no collection.
-    Plan(Plan),
+    Plan(Box<Plan>),
     /// Another source for the same scan, and the stages to follow it.
     Selection(Selection, Vec<Stage>),
 }
@@ -43,9 +43,7 @@ pub fn shortcut(
     let is_count = with_count(stages, 0).is_some();
     if is_count && conjuncts.is_empty() {
         let count = source.remembered_count(empty_request(context))?;
-        return Ok(count
-            .and_then(|count| with_count(stages, count))
-            .map(Shortcut::Plan));
+        return Ok(count.and_then(|count| with_count(stages, count)));
     }
     let tests: Vec<&Test> = conjuncts
         .iter()
@@ -64,7 +62,7 @@ pub fn shortcut(
     let matches = matching(&index, &tests);
     let count: usize = matches.iter().map(Range::len).sum();
     if is_count && is_exact {
-        return Ok(with_count(stages, count as u64).map(Shortcut::Plan));
+        return Ok(with_count(stages, count as u64));
     }
     let total = index.row_ids().len();
     let most = FEW_ROWS.get().max(total / FETCH_COST);
@@ -85,7 +83,7 @@ pub fn shortcut(
 }
 
 /// If the first stage only counts its documents: a plan that gives the same for that many.
-fn with_count(stages: &[Stage], count: u64) -> Option<Plan> {
+fn with_count(stages: &[Stage], count: u64) -> Option<Shortcut> {
     let [Stage::Group(group), later_stages @ ..] = stages else {
         return None;
     };
@@ -114,10 +112,10 @@ fn with_count(stages: &[Stage], count: u64) -> Option<Plan> {
         0 => Value::Array(&[]),
         _ => Value::Array(&[Value::Object(&[])]),
     };
-    Some(Plan {
+    Some(Shortcut::Plan(Box::new(Plan {
         origin: Origin::Documents(Expr::Constant(Constant::new(documents)), None),
         stages: [&[Stage::Group(group)], later_stages].concat(),
-    })
+    })))
 }
 
 fn is_id(path: &Path) -> bool {

@@ -9,6 +9,7 @@ use arrow::datatypes::{self as types, DataType};
 use fastrand::Rng;
 
 use super::shred;
+use crate::Library;
 use crate::profile::{Profile, elements, fixed_point, has_plain_indexes};
 use crate::stored::{Absent, Form, Layout, Record, SCALE_TAG, Slot};
 
@@ -318,22 +319,32 @@ fn assert_agree(documents: &[Vec<u8>], batches: &[Column], case: &str) {
         "{case}"
     );
 
-    for layout in [
-        Layout::new(&by_rows),
-        Layout::new(&by_rows).plain(&mut drop),
-    ] {
-        let mut documents = documents.iter();
+    let layout = Layout::new(&by_rows);
+    let mut documents = documents.iter();
+    for batch in batches {
+        let shredded = shred(&layout, batch).unwrap();
+        assert_eq!(**shredded.schema_ref(), layout.schema(), "{case}");
+        let rows = StructArray::from(shredded);
+        rows.to_data().validate_full().unwrap();
+        for row in 0..rows.len() {
+            let expected = expected_record(&layout.document, documents.next().unwrap());
+            assert_eq!(cell(&rows, row), expected, "{case}");
+        }
+    }
+    assert!(documents.next().is_none(), "{case}");
+
+    for library in [Library::Arrow, Library::Polars, Library::Pandas] {
+        let [layout, other] =
+            [&by_rows, &by_columns].map(|profile| Layout::for_frame(profile, library, &drop));
+        assert_eq!(layout.schema(), other.schema(), "{case}");
         for batch in batches {
             let shredded = shred(&layout, batch).unwrap();
             assert_eq!(**shredded.schema_ref(), layout.schema(), "{case}");
-            let rows = StructArray::from(shredded);
-            rows.to_data().validate_full().unwrap();
-            for row in 0..rows.len() {
-                let expected = expected_record(&layout.document, documents.next().unwrap());
-                assert_eq!(cell(&rows, row), expected, "{case}");
-            }
+            StructArray::from(shredded)
+                .to_data()
+                .validate_full()
+                .unwrap();
         }
-        assert!(documents.next().is_none(), "{case}");
     }
 
     // The report has every count, and the fields in the order in which they first appear.
