@@ -39,7 +39,15 @@ class _Objects:
     def __from_arrow__(self, array: Any) -> Any:
         import pandas
 
-        return pandas.array(array.to_pylist(), dtype=object)
+        values = pandas.Series(array.to_pylist(), dtype=object)
+        if not pandas.__version__.startswith("2."):
+            return values.array
+
+        # pandas 2 takes its own class for a plain array, which pyarrow then gives the wrong shape.
+        class Objects(pandas.arrays.NumpyExtensionArray):  # type: ignore[misc]
+            _typ = "extension"
+
+        return Objects(values.to_numpy())
 
 
 class _BsonType(pyarrow.ExtensionType):  # type: ignore[misc]

@@ -10,6 +10,10 @@ import polars
 from aggrow._runner import Exported
 from aggrow._tables import ANY_VALUE, BINARY, DECIMAL128, OBJECT_ID
 
+# Earlier versions lose extension types, or export them wrongly.
+if [int(part) for part in polars.__version__.split(".")[:2]] < [1, 38]:
+    raise ImportError(f"to_polars needs Polars 1.38 or later, not {polars.__version__}")
+
 _registering = threading.Lock()
 
 
