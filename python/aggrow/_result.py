@@ -174,7 +174,7 @@ class Result:
         return frame_of(table_of(self._frame("pandas", schema)), self._planned.codec)
 
     def to_ray(self) -> ray.data.Dataset:
-        """A Ray Dataset with the columns of `to_arrow`. A large result of `engine="ray"` stays on the cluster."""
+        """A Ray Dataset with the columns of its stream. A large result of `engine="ray"` stays on the cluster."""
         import ray.data
 
         self._keep_if_needed()

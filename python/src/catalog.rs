@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::errands::Errands;
-use crate::frame::{Frame, ObjectColumn};
+use crate::frame::{ObjectColumn, ObjectTable};
 use crate::tables::{Stream, Table};
 use crate::waiting::{BAD_VALUE, ENGINE, exception, wait};
 
@@ -196,7 +196,7 @@ impl Catalog {
         if objects.is_empty() {
             return self.set(name, Provided::Table(table.0.clone()).into());
         }
-        let frame = Frame {
+        let frame = ObjectTable {
             typed: table.0.clone(),
             objects: objects.into_iter().map(Arc::new).collect(),
             errands: self.errands.get_or_insert_default().clone(),

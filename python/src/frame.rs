@@ -27,7 +27,7 @@ pub struct ObjectColumn {
     encode: Py<PyAny>,
 }
 
-pub struct Frame {
+pub struct ObjectTable {
     /// Its other columns.
     pub typed: Arc<[RecordBatch]>,
     /// In the order of their positions.
@@ -35,7 +35,7 @@ pub struct Frame {
     pub errands: Errands,
 }
 
-impl Frame {
+impl ObjectTable {
     pub fn into_provided(self) -> Provided {
         let frame = Arc::new(self);
         Provided::Stream(Arc::new(move |request| Ok(frame.clone().scan(request))))

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use aggrow::{Engine, Format, Pipeline};
 use aggrow_engine::cluster::ResultProfile;
-use aggrow_engine::{BsonChunks, Distinct, Frame, Library, PreparedQuery, Waiter};
+use aggrow_engine::{BsonChunks, DataFrame, Distinct, Library, PreparedQuery, Waiter};
 use aggrow_value::{Arena, Constant, Value, bson};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule};
@@ -152,7 +152,7 @@ impl Query {
     ) -> PyResult<Bound<'py, PyCapsule>> {
         let reader = match schema {
             Some(schema) => Box::new(Unstarted::new(self.0.clone(), schema_of(schema)?)),
-            None => wait(py, || Frame::of(self.0.run()?, Library::Any))?,
+            None => wait(py, || DataFrame::of(self.0.run()?, Library::Any))?,
         };
         capsule_of(py, reader)
     }
@@ -173,7 +173,7 @@ impl Query {
         let reader = wait(py, || {
             collected(match schema {
                 Some(schema) => self.0.run()?.batches_with_schema(schema)?,
-                None => Frame::of(self.0.run()?, library)?,
+                None => DataFrame::of(self.0.run()?, library)?,
             })
         })?;
         capsule_of(py, reader)

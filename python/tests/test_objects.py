@@ -29,6 +29,8 @@ def values(frame):
     ("given", "expected"),
     [
         ([dt.date(2024, 1, 1), dt.datetime(2024, 1, 2, 13)], [dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 2, 13)]),
+        (["a", None, np.nan], ["a", None, None]),
+        (["a", bson.Code("b")], ["a", bson.Code("b")]),
         ([1.5, True, 2], [1.5, True, 2]),
         ([pd.Period("2024-03"), "x"], [dt.datetime(2024, 3, 1), "x"]),
         ([[pd.NaT], {"at": pd.NaT}], [[None], {"at": None}]),

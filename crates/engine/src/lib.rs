@@ -11,7 +11,7 @@
 //! | [`PreparedQuery`] | The plan and the inputs of a [`Query`] |
 //! | [`QueryOptions`] | The settings of an [`Engine`] that shape a plan |
 //! | [`BsonChunks`] | [`Results`] as BSON, many documents at a time |
-//! | [`Frame`] | [`Results`] as the record batches that one library can hold |
+//! | [`DataFrame`] | [`Results`] as the record batches that one library can hold |
 //! | [`Waiter`] | Work for the thread that waits for a query |
 //! | [`Presentation`] | [`Results`] as the command shows them |
 //! | [`Distinct`] | The `distinct` command |
@@ -56,5 +56,5 @@ pub use format::Format;
 pub use pipeline::{Pipeline, Request};
 pub use prepared::{PreparedQuery, QueryInput};
 pub use query::Query;
-pub use results::{BsonChunks, Canceller, Counts, Documents, Frame, Presentation, Results};
+pub use results::{BsonChunks, Canceller, Counts, DataFrame, Documents, Presentation, Results};
 pub use threads::{QueryPools, SharedLimit, Waiter};

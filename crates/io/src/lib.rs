@@ -26,7 +26,7 @@ mod stored;
 pub use cache::{Cache, Fact};
 pub use catalog::{Catalog, Change, Listed, Located, Split, survey_together};
 pub use csv::read_back;
-pub use input::archive::Extent;
+pub use input::archive::CollectionSize;
 pub use options::{DateOrder, InputFormat, Quoting, ReadOptions};
 pub use profile::{BatchProfile, Profile, Profiler, Samples};
 pub use provided::{Provided, RecordBatches};

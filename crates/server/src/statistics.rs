@@ -2,7 +2,7 @@
 //! and a storage size is that of the files. The first measure of a collection reads it.
 
 use ::bson::{Bson, DateTime, Document, bson, doc};
-use aggrow_io::{Extent, Fact};
+use aggrow_io::{CollectionSize, Fact};
 use aggrow_plan::parse::indexes_of;
 use aggrow_value::{Code, Error, Result, Value, bail, ensure, text};
 
@@ -14,11 +14,11 @@ use crate::watch;
 const TOTALS: &str =
     "{$group: {_id: null, count: {$count: {}}, bytes: {$sum: {$bsonSize: '$$ROOT'}}}}";
 
-struct Measured(Extent);
+struct Measured(CollectionSize);
 
 impl Fact for Measured {}
 
-fn measure(command: &Command<'_>, database: &Database, name: &str) -> Result<Extent> {
+fn measure(command: &Command<'_>, database: &Database, name: &str) -> Result<CollectionSize> {
     let stages = [text::parse(TOTALS, command.arena)?];
     let fields = [
         ("aggregate", Value::String(name)),
@@ -28,22 +28,22 @@ fn measure(command: &Command<'_>, database: &Database, name: &str) -> Result<Ext
     let totals = command.prepare(&fields, database.catalog.clone())?.query;
     let cache = &command.shared.databases.cache;
     let located = database.locate(name)?;
-    if let Some(extent) = located.extent_in_archive(cache) {
-        return Ok(extent);
+    if let Some(size) = located.size_in_archive(cache) {
+        return Ok(size);
     }
     let read = || {
-        let mut extent = Extent {
+        let mut size = CollectionSize {
             stored_bytes: located.bytes(),
-            ..Extent::default()
+            ..CollectionSize::default()
         };
         for chunk in chunks(&totals)? {
             for_each(&chunk?, |totals| {
                 let total = |name| totals.get(name).as_exact_i64().unwrap_or_default() as u64;
-                extent.count = total("count");
-                extent.bson_bytes = total("bytes");
+                size.count = total("count");
+                size.bson_bytes = total("bytes");
             })?;
         }
-        Ok(Measured(extent))
+        Ok(Measured(size))
     };
     located.remembered(cache, read).map(|measured| measured.0)
 }
@@ -66,7 +66,7 @@ pub fn database(command: &Command<'_>) -> Result<Document> {
     let mut collections = 0;
     let mut views = 0;
     let mut indexes = 0;
-    let mut total = Extent::default();
+    let mut total = CollectionSize::default();
     for name in database.names() {
         let metadata = database.metadata(name).ok();
         let metadata = metadata
@@ -78,11 +78,11 @@ pub fn database(command: &Command<'_>) -> Result<Document> {
         }
         collections += 1;
         indexes += indexes_of(metadata).len() as i64;
-        let extent = measure(command, &database, name).unwrap_or_default();
+        let size = measure(command, &database, name).unwrap_or_default();
         watch::check()?;
-        total.count += extent.count;
-        total.bson_bytes += extent.bson_bytes;
-        total.stored_bytes += extent.stored_bytes;
+        total.count += size.count;
+        total.bson_bytes += size.bson_bytes;
+        total.stored_bytes += size.stored_bytes;
     }
     let stored = total.stored_bytes as f64 / scale as f64;
     Ok(doc! {
@@ -100,25 +100,30 @@ pub fn database(command: &Command<'_>) -> Result<Document> {
     })
 }
 
-fn storage(extent: Extent, metadata: Value<'_>, indexes: &[Value<'_>], scale: u64) -> Document {
+fn storage(
+    size: CollectionSize,
+    metadata: Value<'_>,
+    indexes: &[Value<'_>],
+    scale: u64,
+) -> Document {
     let names = indexes
         .iter()
         .filter_map(|index| index.get("name").as_str());
     let options = metadata.get("options");
     let is_capped = options.get("capped").is_truthy();
     let mut statistics = doc! {
-        "size": number(extent.bson_bytes / scale),
-        "count": number(extent.count),
-        "avgObjSize": number(extent.bson_bytes / extent.count.max(1)),
+        "size": number(size.bson_bytes / scale),
+        "count": number(size.count),
+        "avgObjSize": number(size.bson_bytes / size.count.max(1)),
         "numOrphanDocs": 0,
-        "storageSize": number(extent.stored_bytes / scale),
+        "storageSize": number(size.stored_bytes / scale),
         "freeStorageSize": 0,
         "capped": is_capped,
         "nindexes": indexes.len() as i32,
         "indexBuilds": [],
         "totalIndexSize": 0,
         "indexSizes": Document::from_iter(names.map(|name| (name.to_owned(), bson!(0)))),
-        "totalSize": number(extent.stored_bytes / scale),
+        "totalSize": number(size.stored_bytes / scale),
         "scaleFactor": number(scale),
     };
     if is_capped {
@@ -133,9 +138,9 @@ fn storage_of(command: &Command<'_>, database: &Database, scale: Value<'_>) -> R
     let name = command.collection()?;
     let scale = scale_of(scale)?;
     let metadata = database.collection_metadata(name)?;
-    let extent = measure(command, database, name)?;
+    let size = measure(command, database, name)?;
     Ok(storage(
-        extent,
+        size,
         metadata.get(),
         indexes_of(metadata.get()),
         scale,
@@ -150,7 +155,12 @@ pub fn collection(command: &Command<'_>) -> Result<Document> {
     let mut statistics = doc! {"ns": command.namespace(name)};
     statistics.extend(match database.has(name) {
         true => storage_of(command, &database, scale)?,
-        false => storage(Extent::default(), Value::Missing, &[], scale_of(scale)?),
+        false => storage(
+            CollectionSize::default(),
+            Value::Missing,
+            &[],
+            scale_of(scale)?,
+        ),
     });
     Ok(statistics)
 }

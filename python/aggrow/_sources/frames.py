@@ -109,12 +109,20 @@ def _arrow_array(series: pandas.Series) -> Any:
         has_objects = categories.dtype == object or isinstance(categories.dtype, pandas.PeriodDtype)
         if has_objects and categories.inferred_type != "string":
             return None
-    if series.dtype == object:
+    if series.dtype == object and not _is_text(series):
         return None
     try:
         return pyarrow.Array.from_pandas(series)
     except (pyarrow.ArrowException, TypeError, ValueError):
         return None
+
+
+def _is_text(series: pandas.Series) -> bool:
+    """pandas 2 holds all text as objects, which Arrow converts faster. PyMongo's Code passes for text too."""
+    import pandas
+
+    is_inferred = pandas.api.types.infer_dtype(series) == "string"
+    return is_inferred and not any(issubclass(kind, bson.Code) for kind in set(map(type, series.to_numpy())))
 
 
 def _pandas_values(series: pandas.Series, start: int, end: int) -> list[Any]:

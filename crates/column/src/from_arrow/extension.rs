@@ -87,9 +87,13 @@ impl Extension {
         field
     }
 
-    /// The subtype that a field of [`Extension::Binary`] names.
+    /// The subtype of the binary data in a field.
     pub fn subtype(field: &Field) -> Result<u8> {
-        subtype(field.extension_type_metadata().unwrap_or_default())
+        match Extension::of(field) {
+            Some(Extension::Binary) => subtype(field.extension_type_metadata().unwrap_or_default()),
+            Some(Extension::Uuid) => Ok(UUID_SUBTYPE),
+            _ => Ok(0),
+        }
     }
 }
 

@@ -24,7 +24,7 @@ impl Results {
     /// other mixed types has a column for each, such as `price` and `price$string`, and
     /// [a warning](crate::Query::warnings) says so. An ObjectId has PyMongoArrow's extension type.
     pub fn batches(self) -> Result<Reader> {
-        Frame::of(self, Library::Arrow)
+        DataFrame::of(self, Library::Arrow)
     }
 
     /// The same with just those columns, from the first document on. Other fields are left out. A value that its column
@@ -44,9 +44,9 @@ impl Results {
 }
 
 /// [`Results::batches`] for a library that does not have all of Arrow's types.
-pub struct Frame;
+pub struct DataFrame;
 
-impl Frame {
+impl DataFrame {
     /// Runs the query to its end.
     pub fn of(mut results: Results, library: Library) -> Result<Reader> {
         results.store()?;

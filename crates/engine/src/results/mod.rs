@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 
 pub use cancel::Canceller;
 pub use documents::{BsonChunks, Documents};
-pub use frames::Frame;
+pub use frames::DataFrame;
 use prefetch::OrderedPrefetch;
 pub use presentation::{Counts, Presentation};
 use watch::{Condition, watch};

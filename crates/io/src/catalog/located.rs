@@ -12,7 +12,7 @@ use super::copies::{original_path, without_copies};
 use super::metadata::{Metadata, dump_with_oplog};
 use crate::files::Files;
 use crate::input::Input;
-use crate::input::archive::{self, Extent};
+use crate::input::archive::{self, CollectionSize};
 use crate::{Cache, Fact, Provided, Reading};
 
 /// A collection's files, or else what the caller provided. By default it is empty.
@@ -110,9 +110,9 @@ impl Located {
     }
 
     /// What the table of contents says, if it is an intact collection of an archive.
-    pub fn extent_in_archive(&self, cache: &Cache) -> Option<Extent> {
+    pub fn size_in_archive(&self, cache: &Cache) -> Option<CollectionSize> {
         match &self.inputs[..] {
-            [only] => archive::extent(only, cache),
+            [only] => archive::size(only, cache),
             _ => None,
         }
     }

@@ -27,24 +27,27 @@ impl Digits {
         }
     }
 
-    pub fn add(&mut self, decimal: Decimal) {
+    /// Zero has none.
+    pub fn of(decimal: Decimal) -> Digits {
         let Some((coefficient, exponent)) = decimal.parts() else {
-            self.has_special = true;
-            return;
+            return Digits {
+                has_special: true,
+                ..Digits::default()
+            };
         };
         let Some(count) = coefficient.checked_ilog10().map(|log| log as i32 + 1) else {
-            return;
+            return Digits::default();
         };
         let spare = match count {
             FULL_DIGITS => FULL_DIGITS - DOUBLE_DIGITS,
             _ => 0,
         };
-        self.merge(Digits {
+        Digits {
             whole: count + exponent,
             scale: -exponent,
             needed_scale: -exponent - spare,
             has_special: false,
-        });
+        }
     }
 
     pub fn merge(&mut self, other: Digits) {

@@ -272,16 +272,18 @@ impl Profile {
 
     /// Notes its digits, and does not count it.
     fn add_decimal(&mut self, payload: &[u8]) {
-        if let Some(&bits) = payload.first_chunk() {
-            self.decimals.add(Decimal::from_bytes(bits));
-        }
+        let Some(&bits) = payload.first_chunk() else {
+            return;
+        };
+        let own = Digits::of(Decimal::from_bytes(bits));
+        self.decimals.merge(own);
         if let Some(FixedPoint { digits, scale }) = fixed_point(payload) {
-            let digit_count = digits.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
+            let is_bare_zero = digits == 0 && scale == 0;
             self.add_fixed_points(FixedPoints {
                 count: 1,
                 least_scale: scale,
                 greatest_scale: scale,
-                whole_digits: digit_count.saturating_sub(scale),
+                whole_digits: own.whole.max(is_bare_zero.into()) as u8,
             });
         }
     }

@@ -14,7 +14,7 @@ use crate::{Cache, Fact};
 
 /// How much of an archive one collection is.
 #[derive(Clone, Copy, Default)]
-pub struct Extent {
+pub struct CollectionSize {
     pub count: u64,
     pub bson_bytes: u64,
     /// Its share of the file.
@@ -22,17 +22,17 @@ pub struct Extent {
 }
 
 /// The collections whose checksums are right, by their namespaces.
-struct Contents(HashMap<String, Listed>);
+struct Contents(HashMap<String, Entry>);
 
-struct Listed {
-    extent: Extent,
+struct Entry {
+    size: CollectionSize,
     pieces: Arc<[Piece]>,
 }
 
 impl Fact for Contents {
     fn bytes(&self) -> usize {
-        let bytes = |(name, listed): (&String, &Listed)| {
-            name.len() + size_of::<Listed>() + size_of_val(&*listed.pieces)
+        let bytes = |(name, entry): (&String, &Entry)| {
+            name.len() + size_of::<Entry>() + size_of_val(&*entry.pieces)
         };
         self.0.iter().map(bytes).sum()
     }
@@ -87,26 +87,26 @@ fn read(input: &Input) -> Result<Contents> {
         }
     }
     let stored_share = input.len() as f64 / blocks.archive.offset as f64;
-    let listed = |(namespace, Found { count, blocks })| {
+    let entry = |(namespace, Found { count, blocks })| {
         let bson_bytes = blocks.iter().map(|block| block.end - block.start).sum();
-        let extent = Extent {
+        let size = CollectionSize {
             count,
             bson_bytes,
             stored_bytes: (bson_bytes as f64 * stored_share) as u64,
         };
         (
             namespace,
-            Listed {
-                extent,
+            Entry {
+                size,
                 pieces: Piece::joined(blocks),
             },
         )
     };
-    Ok(Contents(intact.into_iter().map(listed).collect()))
+    Ok(Contents(intact.into_iter().map(entry).collect()))
 }
 
 /// Takes something from the entry of the input's collection.
-fn look_up<T>(input: &Input, cache: &Cache, take: impl FnOnce(String, &Listed) -> T) -> Option<T> {
+fn look_up<T>(input: &Input, cache: &Cache, take: impl FnOnce(String, &Entry) -> T) -> Option<T> {
     let namespace = format!(
         "{}.{}",
         input.database.as_ref()?,
@@ -119,17 +119,17 @@ fn look_up<T>(input: &Input, cache: &Cache, take: impl FnOnce(String, &Listed) -
     };
     let contents = cache.get_or_make(std::slice::from_ref(&whole), || read(&whole));
     let contents = contents.ok()??;
-    let listed = contents.0.get(&namespace)?;
-    Some(take(namespace, listed))
+    let entry = contents.0.get(&namespace)?;
+    Some(take(namespace, entry))
 }
 
-pub fn extent(input: &Input, cache: &Cache) -> Option<Extent> {
-    look_up(input, cache, |_, listed| listed.extent)
+pub fn size(input: &Input, cache: &Cache) -> Option<CollectionSize> {
+    look_up(input, cache, |_, entry| entry.size)
 }
 
 /// The full name and the documents of the input's collection. `archive` is the input's content.
 pub fn seekable(input: &Input, archive: &Blob, cache: &Cache) -> Option<(String, Blob)> {
-    look_up(input, cache, |namespace, listed| {
-        (namespace, archive.pieces(&listed.pieces))
+    look_up(input, cache, |namespace, entry| {
+        (namespace, archive.pieces(&entry.pieces))
     })
 }

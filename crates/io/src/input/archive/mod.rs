@@ -13,7 +13,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use aggrow_value::{
     Arena, Code, Constant, Error, Result, Type, Value, bail, bson, ensure, error, text,
 };
-pub use contents::{Extent, extent, seekable};
+pub use contents::{CollectionSize, seekable, size};
 use crc::{CRC_64_XZ, Crc, Digest, Table};
 
 use crate::bson::is_possible;

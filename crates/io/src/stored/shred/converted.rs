@@ -18,8 +18,6 @@ use arrow::datatypes::{
 use super::{Sparse, nulls};
 use crate::excerpt::excerpt;
 
-const UUID_SUBTYPE: u8 = 4;
-
 /// Arrow's name for a field's type.
 pub fn type_name(field: &Field) -> String {
     match (field.extension_type_name(), field.data_type()) {
@@ -61,13 +59,12 @@ pub fn array(values: &Sparse, field: &Field) -> Result<ArrayRef> {
         }};
     }
     let extension = Extension::of(field);
-    let subtype = match extension {
-        Some(Extension::Binary) => Extension::subtype(field)?,
-        Some(Extension::Uuid) => UUID_SUBTYPE,
-        _ => 0,
-    };
+    let subtype = Extension::subtype(field)?;
     let text = |value: Value<'_>, out: &mut String| write_text(value, extension, out);
-    let bytes = |value: Value<'_>, out: &mut Vec<u8>| write_bytes(value, extension, subtype, out);
+    let mut digits = String::new();
+    let mut bytes = |value: Value<'_>, out: &mut Vec<u8>| {
+        write_bytes(value, extension, subtype, &mut digits, out)
+    };
     let scaled_millis = |factor: i64| move |value: Value<'_>| millis(value)?.checked_mul(factor);
     match *field.data_type() {
         DataType::Int8 => integers::<types::Int8Type>(values, field),
@@ -119,7 +116,7 @@ pub fn array(values: &Sparse, field: &Field) -> Result<ArrayRef> {
         DataType::LargeBinary => built!(LargeBinaryBuilder::new(), bytes),
         DataType::BinaryView => built!(BinaryViewBuilder::new(), bytes),
         DataType::FixedSizeBinary(size @ 1..) => {
-            let fixed = |value: Value<'_>, out: &mut Vec<u8>| {
+            let mut fixed = |value: Value<'_>, out: &mut Vec<u8>| {
                 bytes(value, out).filter(|()| out.len() == size as usize)
             };
             built!(FixedSizeBinaryBuilder::new(size), fixed)
@@ -228,13 +225,14 @@ fn write_bytes(
     value: Value<'_>,
     extension: Option<Extension>,
     subtype: u8,
+    buffer: &mut String,
     out: &mut Vec<u8>,
 ) -> Option<()> {
     out.clear();
     match (extension, value) {
         (Some(Extension::ObjectId), Value::ObjectId(id)) => out.extend_from_slice(&id),
         (Some(Extension::Decimal128), _) => {
-            out.extend_from_slice(&decimal(value, &mut String::new())?.to_bytes());
+            out.extend_from_slice(&decimal(value, buffer)?.to_bytes());
         }
         (Some(Extension::Value), _) => {
             out.push(value.type_of() as u8);
