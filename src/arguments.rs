@@ -17,6 +17,7 @@ Examples:
   aggrow run '[{$sort: {score: -1}}, {$limit: 3}]' scores.jsonl
   aggrow run 'db.orders.aggregate([{$sortByCount: \"$status\"}])' --db shop.archive.gz
   aggrow run report.js --db dump/shop --set since='ISODate(\"2026-01-01\")'
+  aggrow run report.js --db mongodb://localhost/shop -o report.xlsx
   aggrow list shop.archive.gz
   aggrow shell shop.archive.gz
   aggrow schema export.csv
@@ -42,6 +43,7 @@ const CONVERT_EXAMPLES: &str = "\
 Examples:
   aggrow convert orders.bson orders.parquet
   aggrow convert shop.archive.gz --from orders orders.jsonl.gz
+  aggrow convert mongodb://localhost/shop shop/ --ids-as-text --columns shop-columns.json
   aggrow convert orders.parquet - --format canonical | mongoimport -d shop -c orders";
 
 const COMPLETIONS_EXAMPLES: &str = "\
@@ -49,7 +51,7 @@ Examples:
   aggrow completions bash > ~/.local/share/bash-completion/completions/aggrow
   aggrow completions fish > ~/.config/fish/completions/aggrow.fish";
 
-/// Run MongoDB aggregation pipelines directly on dumps, JSON, CSV, Parquet and Arrow.
+/// Run MongoDB aggregation pipelines directly on dumps, JSON, CSV, Parquet, Arrow, workbooks and servers.
 #[derive(Parser)]
 #[command(name = "aggrow", version, after_help = EXAMPLES)]
 pub struct Arguments {
@@ -90,7 +92,7 @@ pub enum Command {
         after_help = "Examples:\n  aggrow list dump\n  aggrow list shop.archive.gz --format json"
     )]
     List {
-        /// A dump, a folder whose files are collections, or one file
+        /// A dump, a folder whose files are collections, a mongodb:// URI, or one file
         path: PathBuf,
 
         #[command(flatten)]
@@ -112,13 +114,13 @@ pub enum Command {
     /// Check a pipeline's answer, or those of a folder of pipelines, against MongoDB's
     #[command(after_help = COMPARE_EXAMPLES)]
     Compare(CompareArguments),
-    /// Write a collection in another format; nothing is lost between BSON, Parquet and Arrow
+    /// Write a collection or a whole database in another format; nothing is lost between BSON, Parquet and Arrow
     #[command(after_help = CONVERT_EXAMPLES)]
     Convert {
-        /// A file, a folder, a glob, a dump, an s3:// path, or - for standard input
+        /// A file, a folder, a glob, a dump, an s3:// path, a mongodb:// URI, or - for standard input
         input: PathBuf,
 
-        /// A file, whose ending names the format, or - for standard output
+        /// A file, whose ending names the format; a new folder, for a whole database; or - for standard output
         output: PathBuf,
 
         #[command(flatten)]
@@ -140,7 +142,7 @@ pub enum Command {
         )]
         inputs: Vec<PathBuf>,
 
-        /// A dump, or a folder whose files are collections; without --from, all of them are shown
+        /// A dump, a folder whose files are collections, a workbook or a mongodb:// URI; without --from, all of them are shown
         #[arg(long, value_name = "PATH")]
         db: Option<PathBuf>,
 
@@ -202,7 +204,7 @@ pub struct QueryArguments {
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
 
-    /// A dump, or a folder whose files are collections, named by their stems
+    /// A dump, a folder whose files are collections, a workbook or a mongodb:// URI
     #[arg(long, value_name = "PATH")]
     pub db: Option<PathBuf>,
 
@@ -245,11 +247,11 @@ pub struct QueryArguments {
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
 pub struct ReadArguments {
-    /// The collection of a dump to read, if the pipeline names none
+    /// The collection or the sheet to read, if the pipeline names none
     #[arg(long, value_name = "COLLECTION")]
     pub from: Option<String>,
 
-    /// The database to read, if a dump has several
+    /// The database to read, if a dump or a server has several
     #[arg(long, value_name = "NAME")]
     pub database: Option<String>,
 
@@ -326,7 +328,7 @@ pub struct ReadArguments {
     pub timeout: Option<Duration>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct WriteArguments {
     /// [default: by the file's ending; else for reading on a terminal, and json in a pipe]
@@ -336,6 +338,18 @@ pub struct WriteArguments {
     /// In CSV, leave text as it is, even if a spreadsheet would run it as a formula
     #[arg(long)]
     pub raw_text: bool,
+
+    /// Start CSV with a byte order mark, by which Excel knows UTF-8
+    #[arg(long)]
+    pub bom: bool,
+
+    /// Write ObjectIds and UUIDs as text, as a warehouse wants them
+    #[arg(long)]
+    pub ids_as_text: bool,
+
+    /// Give Parquet or Arrow just the columns in this JSON file; if there is no such file, it is made from this run
+    #[arg(long, value_name = "FILE")]
+    pub columns: Option<PathBuf>,
 
     /// The most documents to show on a terminal, or 0 for all; a pipe or a file always gets all [default: 40 for run, 20 for shell]
     #[arg(long, value_name = "N")]

@@ -67,6 +67,16 @@ impl Failure {
         }
     }
 
+    /// The same with the place at which writing failed. A fault in reading has its place already.
+    pub fn within(self, place: &str) -> Failure {
+        match self {
+            Failure::Engine(error) if error.output_error().is_some() => {
+                Failure::Fault(error.code(), format!("{place}: {}", error.message()))
+            }
+            other => other,
+        }
+    }
+
     /// The latest panic, or else what the engine said.
     pub fn bug(said: &str) -> Failure {
         let panic = PANIC.lock().unwrap_or_else(PoisonError::into_inner);

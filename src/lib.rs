@@ -2,7 +2,9 @@
 
 mod allocator;
 mod arguments;
+mod columns;
 mod compare;
+mod convert;
 mod failure;
 mod list;
 mod output;
@@ -158,18 +160,7 @@ fn run(command: Command) -> Result<(), Failure> {
             output,
             reading,
             writing,
-        } => {
-            if writing.format.is_none()
-                && Format::of_path(&output).is_none()
-                && output != Path::new("-")
-            {
-                return Err(output::no_format(&output));
-            }
-            let output = Output::new(&writing, Some(output), Format::Shell)?;
-            let inputs = [input];
-            let (query, catalog) = reading.everything(&inputs)?;
-            output.deliver(&query, &Sources::new(&catalog, &inputs))
-        }
+        } => convert::run(input, output, &reading, &writing),
         Command::Schema {
             inputs,
             db,

@@ -24,10 +24,11 @@ const SCHEMA_TABLES: Tables = &[
 ];
 
 /// A collection or a view, and the catalog of its database.
-struct Member {
-    database: Option<String>,
-    name: String,
-    catalog: Catalog,
+pub struct Member {
+    /// Only if there are several.
+    pub database: Option<String>,
+    pub name: String,
+    pub catalog: Catalog,
 }
 
 impl Member {
@@ -41,7 +42,7 @@ impl Member {
         row
     }
 
-    fn prepare(&self, engine: &Engine, stages: &str) -> aggrow::Result<Query> {
+    pub fn prepare(&self, engine: &Engine, stages: &str) -> aggrow::Result<Query> {
         engine.prepare(
             &Pipeline::from_text(stages).with_collection(&self.name),
             &self.catalog,
@@ -50,8 +51,10 @@ impl Member {
 }
 
 /// Those that `--database` and `--from` choose, or all.
-fn members(path: &Path, reading: &ReadArguments) -> Result<Vec<Member>, Failure> {
-    let files = aggrow_io::Catalog::from(reading.database(path, true)?);
+pub fn members(
+    files: &aggrow_io::Catalog,
+    reading: &ReadArguments,
+) -> Result<Vec<Member>, Failure> {
     let mut databases: Vec<Option<String>> = files.database_names().into_iter().map(Some).collect();
     if databases.len() <= 1 || reading.database.is_some() || reading.from.is_some() {
         databases = vec![None];
@@ -126,7 +129,7 @@ fn report(
     let engine = reading.engine();
     let mut rows = Vec::new();
     let mut failures = Vec::new();
-    for member in members(path, reading)? {
+    for member in members(&reading.database(path, true)?.into(), reading)? {
         failures.extend(
             describe(&engine, &member, &mut rows)
                 .err()

@@ -3,11 +3,15 @@
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use aggrow::{Format, Query, Results};
 use aggrow_engine::{Counts, Presentation};
+use aggrow_io::FixedColumns;
+use aggrow_io::output::{Check, Replacement};
 
 use crate::arguments::WriteArguments;
+use crate::columns::ColumnsFile;
 use crate::failure::Failure;
 use crate::script::Printing;
 use crate::sources::Sources;
@@ -19,7 +23,11 @@ pub const MAX_ROWS: usize = 40;
 pub struct Output {
     format: Format,
     file: Option<PathBuf>,
-    raw_text: bool,
+    writing: WriteArguments,
+    /// Those of Parquet or Arrow, if they are fixed.
+    pub fixed_columns: Option<Arc<OnceLock<FixedColumns>>>,
+    /// The file that has them, if it is for this output alone.
+    columns_file: Option<ColumnsFile>,
     /// The most documents that a terminal gets.
     max_rows: Option<usize>,
     /// Whether the documents only hold the values that a script ended in.
@@ -35,6 +43,30 @@ pub fn no_format(file: &Path) -> Failure {
                 "the ending of {file:?} names no format; give --format"
             ))
         })
+}
+
+/// Writes a small file, which is replaced only once all went well.
+pub fn save_text(path: &Path, text: &[u8]) -> Result<(), Failure> {
+    let never_stops: Check = Arc::new(|| Ok(()));
+    let saved = Replacement::new(path, &never_stops).and_then(|mut file| {
+        file.writer().write_all(text)?;
+        file.commit()
+    });
+    saved.map_err(|cause| Failure::io(path, &cause))
+}
+
+impl WriteArguments {
+    /// Fails if a flag is for another format.
+    pub fn check(&self, format: Format) -> Result<(), Failure> {
+        let fault = if self.bom && !matches!(format, Format::Csv | Format::Tsv) {
+            "--bom is for CSV and TSV"
+        } else if self.columns.is_some() && !matches!(format, Format::Parquet | Format::Arrow) {
+            "--columns is for Parquet and Arrow"
+        } else {
+            return Ok(());
+        };
+        Err(Failure::Usage(format!("{fault}, not {}", format.name())))
+    }
 }
 
 impl Output {
@@ -55,18 +87,35 @@ impl Output {
         if let Some(file) = &file {
             format.check_path(file).map_err(Failure::usage)?;
         }
-        if is_terminal && matches!(format, Format::Bson | Format::Parquet | Format::Arrow) {
+        if is_terminal && format.is_binary() {
             return Err(Failure::Usage(
                 "that format is binary; write it to a file".to_owned(),
             ));
         }
+        arguments.check(format)?;
+        let columns = arguments.columns.as_deref();
+        let mut columns_file = columns
+            .map(|path| ColumnsFile::open(path, false))
+            .transpose()?;
         Ok(Output {
-            format,
             file,
-            raw_text: arguments.raw_text,
+            fixed_columns: columns_file.as_mut().map(|file| file.slot(None)),
+            columns_file,
+            ..Output::of_file(arguments, PathBuf::new(), format)
+        })
+    }
+
+    /// For a file whose name and format have been checked.
+    pub fn of_file(arguments: &WriteArguments, file: PathBuf, format: Format) -> Output {
+        Output {
+            format,
+            file: Some(file),
+            writing: arguments.clone(),
+            fixed_columns: None,
+            columns_file: None,
             max_rows: arguments.max_rows,
             is_wrapped: false,
-        })
+        }
     }
 
     /// Unless the command line has a number of its own.
@@ -117,17 +166,25 @@ impl Output {
         }
         drop(progress);
         warn(query);
-        outcome
+        outcome?;
+        self.columns_file.iter().try_for_each(ColumnsFile::save)
     }
 
     fn write(&self, mut results: Results, progress: &Progress) -> aggrow::Result<()> {
-        if self.raw_text {
+        if self.writing.raw_text {
             results = results.with_raw_text();
+        }
+        if self.writing.bom {
+            results = results.with_byte_order_mark();
+        }
+        if self.writing.ids_as_text {
+            results = results.with_ids_as_text();
         }
         let is_terminal = self.file.is_none() && io::stdout().is_terminal();
         let presentation = Presentation {
             width: is_terminal.then(terminal::width).flatten(),
             is_wrapped: self.is_wrapped,
+            fixed_columns: self.fixed_columns.clone(),
         };
         let results = presentation.apply(results);
         match &self.file {

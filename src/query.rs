@@ -83,9 +83,10 @@ impl ReadArguments {
         Ok((self.engine().prepare(&pipeline, &catalog)?, catalog))
     }
 
-    /// The catalog whose database is a dump, a folder or one file.
+    /// The catalog whose database is a dump, a folder, a server or one file.
     pub fn database(&self, path: &Path, keeps_id_in_place: bool) -> Result<Catalog, Failure> {
-        if path.is_file() || Format::of_path(path).is_some() && !path.is_dir() {
+        let is_file = path.is_file() || Format::of_path(path).is_some() && !path.is_dir();
+        if is_file && !aggrow_io::holds_collections(path) {
             let mut files =
                 aggrow_io::Catalog::from(self.catalog(&[path.to_owned()], keeps_id_in_place)?);
             let name = files.input_names().pop().unwrap_or_default();

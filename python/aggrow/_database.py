@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -38,17 +37,18 @@ _IGNORED = ("no_cursor_timeout", "allow_partial_results", "session")
 
 
 def open(path: Path | Mapping[str, Source], database: str | None = None, **options: Unpack[Options]) -> Database:
-    """Opens a folder whose files are collections, a mongodump folder or archive, or a dict of sources by their names.
+    """Opens a folder whose files are collections, a dump, a workbook, a mongodb:// URI, or a dict of named sources.
 
-    `database` chooses one of a dump that has several. The options hold for every pipeline that gives no others.
+    `database` chooses one of a dump or a server that has several. The options hold for every pipeline that gives no
+    others.
     """
     location = Location(None if isinstance(path, Mapping) else absolute(path), database)
-    new_catalog(options, location)
+    catalog = new_catalog(options, location)
     given = {**(path if isinstance(path, Mapping) else {}), **(options.get("collections") or {})}
     for name in given:
         _check_name(name)
     collections = {name: _sources.ready(source, options, is_kept=True) for name, source in given.items()}
-    return Database(location, {**options, "collections": collections})
+    return Database(location, {**options, "collections": collections}, catalog)
 
 
 def _check_name(name: object) -> None:
@@ -67,14 +67,16 @@ class Database:
     __module__ = "aggrow"
     __iter__ = None
 
-    def __init__(self, location: Location, options: Mapping[str, Any]) -> None:
+    def __init__(self, location: Location, options: Mapping[str, Any], catalog: _native.Catalog) -> None:
         self._location = location
         self._options = options
+        # Each query lists the path anew. While this is held, a compressed tar is not decompressed again.
+        self._catalog = catalog
 
     @property
     def name(self) -> str:
-        """The one that it was opened by, or else that of its folder."""
-        return self._location.name or os.path.basename(self._location.path or "") or "test"
+        """The one that it was opened by, or else its own."""
+        return self._location.name or self._catalog.database_name() or "test"
 
     def list_collection_names(self, session: Any = None, filter: Mapping[str, Any] | None = None) -> list[str]:
         """The names of its collections and views. The filter sees only the field `name`."""
@@ -87,7 +89,8 @@ class Database:
 
     def with_options(self, codec_options: Codec | None = None, **_: Any) -> Database:
         """PyMongo's other options, such as a read preference, mean nothing for files."""
-        return Database(self._location, {**self._options, "codec_options": codec_options}) if codec_options else self
+        options = {**self._options, "codec_options": codec_options}
+        return Database(self._location, options, self._catalog) if codec_options else self
 
     def aggregate(self, pipeline: Pipeline, session: Any = None, **options: Unpack[Options]) -> Result:
         """Runs a pipeline that makes its own documents, or a call pasted from mongosh, which names its collection."""
@@ -107,7 +110,7 @@ class Database:
         return Collection(self, name)
 
     def __repr__(self) -> str:
-        path = self._location.path
+        path = self._location.path and _native.printable(self._location.path)
         return f"aggrow.open({path!r})" if path else f"aggrow.open(<{', '.join(self._options['collections'])}>)"
 
 

@@ -1,4 +1,4 @@
-"""Paths of this machine, and of S3."""
+"""Paths of this machine, of S3, and of servers."""
 
 import glob
 import os
@@ -6,8 +6,12 @@ import os
 Path = str | os.PathLike[str]
 
 
+def is_server(path: str) -> bool:
+    return path.startswith(("mongodb://", "mongodb+srv://"))
+
+
 def is_url(path: str) -> bool:
-    return path.startswith("s3://")
+    return path.startswith("s3://") or is_server(path)
 
 
 def absolute(path: Path) -> str:

@@ -86,7 +86,7 @@ _EXACT = DEFAULT_CODEC.with_options(document_class=RawBSONDocument, uuid_represe
 def aggregate(source: Source | None, pipeline: Pipeline, **options: Unpack[Options]) -> Result:
     """Runs a MongoDB aggregation pipeline.
 
-    `source` is a path, a glob or a list of those; an open file; dicts; a pyarrow, Polars, pandas or DuckDB object, or
+    `source` is a path, a glob or a list of those; an open file; dicts; a PyMongo collection; a pyarrow, Polars, pandas or DuckDB object, or
     any other that exports an Arrow stream; or None, if the pipeline makes its own documents. `pipeline` is a list of
     stages, or text in JSON or the syntax of mongosh. With `engine="ray"` it runs on a Ray cluster, on paths or a Ray
     Dataset.
@@ -113,7 +113,8 @@ def check_names(options: Mapping[str, Any]) -> None:
 def new_catalog(options: Mapping[str, Any], database: Location | None) -> _native.Catalog:
     check_names(options)
     out_dir = options.get("out_dir")
-    catalog = _native.Catalog({**UNSET, **options}, None if out_dir is None else absolute(out_dir))
+    temp_dir = options.get("temp_dir")
+    catalog = _native.Catalog({**UNSET, **options}, None if out_dir is None else absolute(out_dir), temp_dir)
     if database and database.path is not None:
         catalog.set_database(database.path, database.name)
     elif database and options.get("strict"):

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use aggrow::{Collection, DateOrder, InputFormat, Quoting, ReadOptions};
 use aggrow_io::Provided;
+use aggrow_value::{Arena, Constant, Type, bson};
 use bytes::Bytes;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::errands::Errands;
 use crate::frame::{ObjectColumn, ObjectTable};
+use crate::live::PyMongoCollection;
 use crate::tables::{Stream, Table};
 use crate::waiting::{BAD_VALUE, ENGINE, exception, wait};
 
@@ -130,9 +132,16 @@ impl Catalog {
 #[pymethods]
 impl Catalog {
     #[new]
-    fn new(py: Python<'_>, reading: Reading, out_dir: Option<PathBuf>) -> PyResult<Catalog> {
+    fn new(
+        py: Python<'_>,
+        reading: Reading,
+        out_dir: Option<PathBuf>,
+        temp_dir: Option<PathBuf>,
+    ) -> PyResult<Catalog> {
         let options = reading.into_options(py)?;
-        let mut catalog = aggrow::Catalog::new();
+        let mut files = aggrow_io::Catalog::default();
+        files.temp_dir = temp_dir;
+        let mut catalog = aggrow::Catalog::from(files);
         wait(py, || catalog.set_read_options(&options))?;
         if let Some(folder) = out_dir {
             catalog.set_output_folder(folder);
@@ -151,7 +160,7 @@ impl Catalog {
     }
 
     fn add_path(&mut self, py: Python<'_>, name: Option<&str>, path: PathBuf) -> PyResult<()> {
-        let is_file = path.is_file();
+        let is_file = path.is_file() && !aggrow_io::holds_collections(&path);
         let name = name.map(str::to_owned);
         let add = move |catalog: &mut aggrow::Catalog| match name {
             Some(name) => catalog.add_collection(&name, path),
@@ -192,6 +201,27 @@ impl Catalog {
         self.set(name, provided.into());
     }
 
+    /// See [`PyMongoCollection`]. `metadata` is BSON.
+    fn set_live(
+        &mut self,
+        name: Option<&str>,
+        shown: String,
+        metadata: &[u8],
+        size: Option<u64>,
+        find: Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let metadata = bson::decode(Type::Object, metadata, &Arena::new()).map(Constant::new);
+        let collection = PyMongoCollection {
+            name: shown,
+            metadata: metadata.map_err(|error| exception(find.py(), BAD_VALUE, error.message()))?,
+            bytes: size,
+            find: Arc::new(find.unbind()),
+            errands: self.errands.get_or_insert_default().clone(),
+        };
+        self.set(name, Provided::Live(Arc::new(collection)).into());
+        Ok(())
+    }
+
     fn set_table(&mut self, name: Option<&str>, table: &Table, objects: Vec<ObjectColumn>) {
         if objects.is_empty() {
             return self.set(name, Provided::Table(table.0.clone()).into());
@@ -217,6 +247,12 @@ impl Catalog {
 
     fn collection_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         wait(py, || self.collections.collection_names())
+    }
+
+    /// That of its only database, or of the one that was chosen.
+    fn database_name(&self) -> Option<String> {
+        let files = aggrow_io::Catalog::from(self.collections.clone());
+        files.seen_from(None).ok()?.database_names().pop()
     }
 
     fn is_input(&self, path: PathBuf) -> bool {

@@ -4,6 +4,7 @@ mod catalog;
 mod cluster;
 mod errands;
 mod frame;
+mod live;
 mod producer;
 mod query;
 mod tables;
@@ -20,6 +21,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pyfunction]
 fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| aggrow_cli::main(arguments))
+}
+
+/// The text without the secrets of its URIs.
+#[pyfunction]
+fn printable(text: &str) -> String {
+    aggrow_engine::printable(text)
 }
 
 #[pymodule]
@@ -44,5 +51,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         "register",
         (wrap_pyfunction!(producer::leave_producers, module)?,),
     )?;
+    module.add_function(wrap_pyfunction!(printable, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

@@ -39,6 +39,7 @@ pub use read::repeats::Repeats;
 pub use read::row_sizes::ranges_of_sizes;
 pub use read::size::Extent;
 pub use source::{
-    Batches, Bound, Detail, DynamicFilter, Morsel, Morsels, RowFilter, ScanRequest, Source,
+    Batches, Bound, Detail, DynamicFilter, Membership, Morsel, Morsels, RowFilter, ScanRequest,
+    Source, is_plain_operand,
 };
 pub use to_arrow::ArrowColumn;

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use aggrow_value::{Collation, Constant, Error, Path, PathSet, Result};
+use aggrow_value::{Collation, Constant, Error, Path, PathSet, Result, Value, compare};
 use arrow::buffer::BooleanBuffer;
 
 use crate::{Batch, Column, IdIndex, KeyPrefixes, MemoryConsumer, masks};
@@ -109,6 +109,7 @@ pub struct RowFilter {
     pub paths: PathSet,
     /// Conditions that every kept document meets, which a source may hold against its statistics.
     pub bounds: Vec<Bound>,
+    pub memberships: Vec<Membership>,
     pub keeps: Box<Mask>,
 }
 
@@ -117,6 +118,7 @@ impl RowFilter {
     pub fn and(mut self, other: RowFilter) -> RowFilter {
         self.paths.extend(&other.paths);
         self.bounds.extend(other.bounds);
+        self.memberships.extend(other.memberships);
         RowFilter {
             keeps: Box::new(move |documents| {
                 Ok(&(self.keeps)(documents)? & &(other.keeps)(documents)?)
@@ -134,6 +136,51 @@ pub struct Bound {
     pub path: Path,
     pub operand: Constant,
     pub accepts: Vec<Ordering>,
+}
+
+/// Whether a condition on it is met only by values of its own type, and those compare plainly. Null also matches a
+/// missing field, and an array is sought whole as well as by its items.
+pub fn is_plain_operand(operand: Value<'_>) -> bool {
+    match operand {
+        Value::String(_)
+        | Value::Bool(_)
+        | Value::Date(_)
+        | Value::Timestamp(_)
+        | Value::ObjectId(_)
+        | Value::Binary(..) => true,
+        _ => operand.is_number() && !operand.is_nan(),
+    }
+}
+
+/// Some value at the path equals one of a list, under the simple collation.
+#[derive(Clone)]
+pub struct Membership {
+    pub path: Path,
+    values: Constant,
+}
+
+impl Membership {
+    /// A longer list costs a source more than it saves.
+    pub const MAX_VALUES: usize = 10_000;
+
+    /// `None` unless the values are few, and [plain](is_plain_operand).
+    pub fn new(path: &Path, values: &[Value<'_>]) -> Option<Membership> {
+        if values.len() > Membership::MAX_VALUES || !values.iter().copied().all(is_plain_operand) {
+            return None;
+        }
+        let mut sorted = values.to_vec();
+        sorted.sort_by(|&left, &right| compare(left, right, Collation::SIMPLE));
+        sorted.dedup_by(|left, right| compare(*left, *right, Collation::SIMPLE).is_eq());
+        Some(Membership {
+            path: path.clone(),
+            values: Constant::new(Value::Array(&sorted)),
+        })
+    }
+
+    /// In order.
+    pub fn values(&self) -> &[Value<'_>] {
+        self.values.get().as_array().unwrap_or_default()
+    }
 }
 
 /// How good a document must be to enter a top-k. It tightens while the scan runs, so a source may visit its most

@@ -3,7 +3,7 @@
 //! MongoDB wants a unique `_id` in each document. Where a file has none, or the same twice, its documents are stored
 //! with their positions as `_id`, and hidden stages give them back as the file has them.
 
-use aggrow_engine::{Pipeline, PreparedQuery, Query, QueryInput, Request};
+use aggrow_engine::{Pipeline, PreparedQuery, Query, QueryInput, Request, printable};
 use aggrow_plan::parse::{Command, Target};
 use aggrow_plan::{Collection, Expr, Plan, Stage, Variable};
 use aggrow_value::{Arena, Collation, Constant, Field, Path, Value, bson, sort_key, text};
@@ -153,10 +153,14 @@ impl Server {
             located,
         } in PreparedQuery::of(query).inputs()?
         {
-            let name = if let Collection::Named(name) = &collection {
-                name
-            } else {
-                start_name(command)
+            let name = match &collection {
+                Collection::Named(name) => name,
+                Collection::Qualified { database, .. } => {
+                    return Err(Trouble(printable(&format!(
+                        "MongoDB cannot join a collection of another database, such as {database:?}"
+                    ))));
+                }
+                _ => start_name(command),
             }
             .to_owned();
             needed.push((name, collection, located.metadata()?, located.names()));

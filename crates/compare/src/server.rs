@@ -1,22 +1,19 @@
 //! The connection to MongoDB, and the scratch database, which is all that is ever written there.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use aggrow_engine::printable;
+use aggrow_io::live::connection;
 use aggrow_value::Value;
 use hashbrown::HashMap;
 use mongodb::bson::{RawDocumentBuf, doc};
 use mongodb::error::{Error, ErrorKind};
-use mongodb::options::ClientOptions;
 use mongodb::sync::{Client, Database};
 
 use crate::answer::{Result, encode};
 use crate::load::Loaded;
 use crate::{Answer, Trouble};
 
-/// How long to wait for a server, unless the connection string says.
-const PATIENCE: Duration = Duration::from_secs(4);
 /// Errors that come from the server's state and not from the pipeline: unauthorized, timeouts, shutdown, interruption.
 const OUTSIDE_CODES: [i32; 7] = [13, 50, 91, 175, 8000, 11600, 11601];
 
@@ -49,48 +46,14 @@ impl Scratch {
 }
 
 fn trouble(error: &Error) -> Trouble {
-    let message = match &*error.kind {
-        ErrorKind::ServerSelection { message, .. } => {
-            let address = message
-                .split_once("Address: ")
-                .and_then(|(_, rest)| rest.split(',').next());
-            let cause = message
-                .split_once("Error: Kind: ")
-                .and_then(|(_, rest)| rest.split(", labels").next());
-            format!(
-                "cannot reach MongoDB at {}: {}",
-                address.unwrap_or("its address"),
-                cause.unwrap_or("it does not answer")
-            )
-        }
-        ErrorKind::Authentication { .. } => {
-            "MongoDB refused the login; check the user, the password and authSource".to_owned()
-        }
-        ErrorKind::Command(refusal) => format!(
-            "MongoDB refused: {} (code {})",
-            refusal.message, refusal.code
-        ),
-        kind => format!("MongoDB: {kind}"),
-    };
-    Trouble(printable(&message))
+    Trouble(printable(connection::worded(error).message()))
 }
 
 impl Server {
     /// With `existing`, reads the database of that name, or else the connection string's, and writes nothing.
     pub fn connect(uri: &str, existing: Option<Option<&str>>) -> Result<Server> {
-        let mut options = ClientOptions::parse(uri)
-            .run()
-            .map_err(|error| match *error.kind {
-                // Its message may quote any part of the string.
-                ErrorKind::InvalidArgument { .. } => Trouble(
-                    "this is no connection string such as mongodb://user:***@host:27017/database"
-                        .to_owned(),
-                ),
-                _ => trouble(&error),
-            })?;
-        options.server_selection_timeout.get_or_insert(PATIENCE);
-        options.connect_timeout.get_or_insert(PATIENCE);
-        options.app_name.get_or_insert_with(|| "aggrow".to_owned());
+        let mut options =
+            connection::options(uri).map_err(|error| Trouble(printable(error.message())))?;
         let name = match existing {
             None => {
                 // What was just written is not on a secondary yet.

@@ -56,6 +56,7 @@ impl Binding {
                 self.catalog.named(name)
             }
             Collection::Start | Collection::Named(_) => self.catalog.start(self.start.as_deref()),
+            Collection::Qualified { database, name } => self.catalog.in_database(database, name),
             Collection::Stored(Destination {
                 database,
                 collection,
@@ -80,7 +81,7 @@ impl Binding {
         if let Some(warning) = located.warning() {
             self.reading.warn(warning);
         }
-        located.metadata()
+        located.planned_metadata()
     }
 }
 

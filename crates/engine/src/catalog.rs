@@ -14,12 +14,15 @@ pub struct Catalog(pub(crate) aggrow_io::Catalog);
 impl Engine {
     /// Lets `add` add paths to a catalog, within the engine's [timeout](Engine::timeout) and until it is
     /// [cancelled](Engine::cancel_when). A large folder or a prefix in S3 may take minutes to list. A listing that has
-    /// been given up goes on to its end on another thread.
+    /// been given up goes on to its end on another thread. A compressed tar is decompressed in the engine's
+    /// [folder](Engine::temp_dir).
     pub fn list(
         &self,
         mut catalog: Catalog,
         add: impl FnOnce(&mut Catalog) -> Result<()> + Send + 'static,
     ) -> Result<Catalog> {
+        catalog.0.temp_dir = self.allowance.temp_dir.clone().or(catalog.0.temp_dir);
+        catalog.0.memory_limit = self.allowance.memory.or(catalog.0.memory_limit);
         let list = move || add(&mut catalog).map(|()| catalog);
         if self.allowance.time.is_none() && self.threads.cancel_when.is_none() {
             return list();
@@ -36,12 +39,13 @@ impl Catalog {
     }
 
     /// Adds a file, a folder, a glob, or `-` for standard input, to the collection that the pipeline starts from.
-    /// A folder or an archive that mongodump wrote becomes the database instead.
+    /// A zip or a tar counts as a folder. A dump or a `mongodb://` URI becomes the database instead.
     pub fn add_input(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.0.add_input(path.as_ref()).map_err(Error::plain)
     }
 
-    /// Adds a file, a folder or a glob to the collection of that name.
+    /// Adds a file, a folder or a glob to the collection of that name. A `mongodb://` URI gives the server's collection
+    /// of that name.
     pub fn add_collection(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
         self.0
             .add_collection(name, path.as_ref())
@@ -63,13 +67,14 @@ impl Catalog {
         self.0.collection_names().map_err(Error::plain)
     }
 
-    /// Makes each file in a folder a collection, named by its stem; or each member of a dump. To read a collection
-    /// that it lacks is an error, unless the engine is strict.
+    /// Makes each file in a folder a collection, named by its stem; or each member of a dump, each sheet of a
+    /// workbook, or each collection at a `mongodb://` URI. To read a collection that it lacks is an error, unless the
+    /// engine is strict.
     pub fn set_database(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.0.set_database(path.as_ref()).map_err(Error::plain)
     }
 
-    /// Chooses among the databases of a dump that has several.
+    /// Chooses among the databases of a dump that has several. For a server, call it before the URI is added.
     pub fn set_database_name(&mut self, name: &str) {
         self.0.database_name = Some(name.to_owned());
     }

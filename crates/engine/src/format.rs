@@ -1,4 +1,4 @@
-//! The output formats, and the rules that keep a file's ending and its content in agreement: `-o out.xlsx` must not
+//! The output formats, and the rules that keep a file's ending and its content in agreement: `-o out.pdf` must not
 //! leave JSON under that name.
 
 use std::path::Path;
@@ -14,7 +14,7 @@ const NEUTRAL_ENDINGS: [&str; 6] = ["dat", "log", "out", "text", "tmp", "txt"];
 
 /// Endings of files that no format of ours could be: documents, images, programs, keys, databases, and containers.
 const FOREIGN_ENDINGS: &str = "\
-    doc docx htm html numbers odp ods odt pages pdf ppt pptx rtf xls xlsb xlsm xlsx xml \
+    doc docx htm html numbers odp ods odt pages pdf ppt pptx rtf xls xlsb xlsm xml \
     gif jpeg jpg mp3 mp4 png svg \
     exe ipynb py rs sh crt key pem \
     accdb archive arrows avro db dta duckdb h5 mdb npy orc pickle pkl rds sav sql sqlite sqlite3 wt \
@@ -48,6 +48,8 @@ aggrow_io::choices! {
         Parquet = "parquet",
         /// The same as an Arrow IPC file.
         Arrow = "arrow",
+        /// An Excel workbook, with typed cells in the columns of CSV.
+        Xlsx = "xlsx",
     }
 }
 
@@ -64,6 +66,7 @@ impl Format {
             "bson" => Format::Bson,
             "csv" => Format::Csv,
             "tsv" => Format::Tsv,
+            "xlsx" => Format::Xlsx,
             "parquet" | "parq" | "pq" => Format::Parquet,
             "arrow" | "feather" | "ipc" => Format::Arrow,
             _ => return None,
@@ -78,7 +81,7 @@ impl Format {
         Format::of_path(file).or(is_neutral.then_some(Format::Json))
     }
 
-    /// Fails if a file's ending names another kind of file than this format makes, as `.xlsx` does, or `.parquet`
+    /// Fails if a file's ending names another kind of file than this format makes, as `.pdf` does, or `.parquet`
     /// for CSV.
     pub fn check_path(self, file: impl AsRef<Path>) -> Result<()> {
         let file = file.as_ref();
@@ -92,11 +95,7 @@ impl Format {
                 return Ok(());
             }
             // People keep any text in such a file.
-            (Some(Format::Markdown), _)
-                if !matches!(self, Format::Bson | Format::Parquet | Format::Arrow) =>
-            {
-                return Ok(());
-            }
+            (Some(Format::Markdown), _) if !self.is_binary() => return Ok(()),
             (Some(Format::Csv), Format::Tsv) => return Ok(()),
             (Some(_), _) => format!("names another format than {name}"),
             (None, _) if ending == "arrows" => {
@@ -112,6 +111,14 @@ impl Format {
         Err(Error::plain(refusal))
     }
 
+    /// Whether it is no text.
+    pub fn is_binary(self) -> bool {
+        matches!(
+            self,
+            Format::Bson | Format::Parquet | Format::Arrow | Format::Xlsx
+        )
+    }
+
     pub(crate) fn inner(self) -> output::Format {
         match self {
             Format::Json => output::Format::Json(JsonMode::Relaxed),
@@ -125,6 +132,7 @@ impl Format {
             Format::Bson => output::Format::Bson,
             Format::Parquet => output::Format::Parquet,
             Format::Arrow => output::Format::Arrow,
+            Format::Xlsx => output::Format::Xlsx,
         }
     }
 }

@@ -97,6 +97,9 @@ impl PreparedQuery {
         if let Some(folder) = &engine.allowance.temp_dir {
             binding.reading.set_temp_dir(folder);
         }
+        if let Some(bytes) = engine.allowance.memory {
+            binding.reading.set_memory_limit(bytes);
+        }
         let mut plan = written.clone();
         let rules = optimize(&mut plan, evaluate, &collation, &|rule| {
             options.is_enabled(rule)

@@ -47,6 +47,7 @@ impl Query {
             cancel_when: self.0.engine.threads.cancel_when.clone(),
             whole_profile: self.0.remote_input.take_profile(),
             style: Default::default(),
+            fixed_columns: None,
             pipeline,
         })
     }

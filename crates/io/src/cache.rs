@@ -61,7 +61,7 @@ struct Entry {
 
 /// What tells one content of a file from another.
 #[derive(Clone, PartialEq)]
-enum Version {
+pub(crate) enum Version {
     Local {
         len: u64,
         changed: SystemTime,
@@ -73,7 +73,8 @@ enum Version {
 }
 
 impl Version {
-    fn of(input: &Input) -> Option<Version> {
+    pub fn of(input: &Input) -> Option<Version> {
+        let input = input.stored();
         if input.is_remote() {
             let tag = input.stamp.as_ref()?.tag.clone()?;
             return Some(Version::Remote { tag });

@@ -14,6 +14,9 @@ mod files;
 mod input;
 mod ipc;
 mod json;
+pub mod live;
+#[cfg(any(feature = "mongodb", feature = "s3"))]
+mod network;
 mod options;
 pub mod output;
 mod parquet;
@@ -21,14 +24,19 @@ mod profile;
 mod provided;
 mod reading;
 mod s3;
+mod series;
 mod stored;
+mod workbook;
 
 pub use cache::{Cache, Fact};
-pub use catalog::{Catalog, Change, Listed, Located, Split, survey_together};
+pub use catalog::{
+    Catalog, Change, Listed, Located, Split, collection_stem, fit_for_path, holds_collections,
+    survey_together,
+};
 pub use csv::read_back;
 pub use input::archive::CollectionSize;
 pub use options::{DateOrder, InputFormat, Quoting, ReadOptions};
 pub use profile::{BatchProfile, Profile, Profiler, Samples};
 pub use provided::{Provided, RecordBatches};
 pub use reading::{FieldUse, Loss, Notes, Reading};
-pub use stored::{DeclaredSchema, Library, needs_column};
+pub use stored::{DeclaredSchema, FixedColumns, Library, needs_column};

@@ -1,19 +1,21 @@
-//! Collections that the caller provides, and that have no path.
+//! Collections that have no file: those that the caller provides, and those of a server.
 
 use std::fmt;
 use std::fs::File;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use aggrow_column::{Column, Morsel, Morsels, ScanRequest, Source};
 use aggrow_value::{PathSet, Result};
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 
-use crate::Reading;
 use crate::batches::{ROW_BITS, Typed, morsels, typing};
 use crate::bson::Bson;
 use crate::chunking::row_source::RowSource;
 use crate::input::file::{Blob, Content};
+use crate::live::{Chunks, Find, LiveCollection};
+use crate::{ReadOptions, Reading};
 
 pub type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -31,6 +33,7 @@ pub enum Provided {
     Spooled(Arc<File>, u64),
     Table(Arc<[RecordBatch]>),
     Stream(Arc<Open>),
+    Live(Arc<dyn LiveCollection>),
 }
 
 impl fmt::Debug for Provided {
@@ -41,6 +44,7 @@ impl fmt::Debug for Provided {
             Provided::Spooled(_, len) => write!(f, "{len} bytes of BSON in a file"),
             Provided::Table(batches) => write!(f, "{} record batches", batches.len()),
             Provided::Stream(_) => f.write_str("a stream of record batches"),
+            Provided::Live(collection) => collection.fmt(f),
         }
     }
 }
@@ -68,6 +72,10 @@ impl Provided {
                     name,
                 })
             }
+            Provided::Live(collection) => Arc::new(Live {
+                collection,
+                reading: reading.clone(),
+            }),
             Provided::Stream(open) => Arc::new(Stream {
                 name,
                 open,
@@ -128,30 +136,95 @@ struct Fed {
 
 impl Source for Fed {
     fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
-        let name = self.name.clone();
         let feed = self.feed.clone();
-        let reading = self.reading.clone();
-        let mut offset = 0;
-        let mut has_failed = false;
-        Box::new((0..).map_while(move |number| {
-            if has_failed {
-                return None;
+        let own = request.clone();
+        let chunks = (0..).map_while(move |number| feed(number, &own).transpose());
+        morsels_of_chunks(&self.name, Box::new(chunks), &self.reading, request)
+    }
+
+    fn can_fetch(&self) -> bool {
+        false
+    }
+
+    fn fetch(&self, _: &[u64], _: &PathSet) -> Result<Column> {
+        unreachable!("only a source that can fetch is asked to")
+    }
+}
+
+/// A morsel for each chunk, up to the first error.
+fn morsels_of_chunks(
+    name: &str,
+    mut chunks: Chunks,
+    reading: &Arc<Reading>,
+    request: Arc<ScanRequest>,
+) -> Morsels {
+    let name = name.to_owned();
+    let reading = reading.clone();
+    let mut offset = 0;
+    let mut has_failed = false;
+    Box::new((0..).map_while(move |number| {
+        if has_failed {
+            return None;
+        }
+        let chunk = match chunks.next()? {
+            Ok(chunk) => chunk,
+            Err(error) => {
+                has_failed = true;
+                return Some(Morsel::failed(number, error));
             }
-            let chunk = match feed(number, &request) {
-                Ok(chunk) => chunk?,
-                Err(error) => {
-                    has_failed = true;
-                    return Some(Morsel::failed(number, error));
-                }
-            };
-            let start = offset;
-            offset += chunk.len() as i64;
-            let content = Content::Seekable(Blob::of(chunk));
-            let rows = RowSource::new(&name, content, Bson::new(&reading), &reading);
-            let batches = rows.scan(request.clone()).flat_map(|morsel| morsel.batches);
-            let batches = batches.map(move |batch| Ok(batch?.with_row_ids_from(start)));
-            Some(Morsel::new(number, batches))
-        }))
+        };
+        let start = offset;
+        offset += chunk.len() as i64;
+        let content = Content::Seekable(Blob::of(chunk));
+        let rows = RowSource::new(&name, content, Bson::new(&reading), &reading);
+        let batches = rows.scan(request.clone()).flat_map(|morsel| morsel.batches);
+        let batches = batches.map(move |batch| Ok(batch?.with_row_ids_from(start)));
+        Some(Morsel::new(number, batches))
+    }))
+}
+
+struct Live {
+    collection: Arc<dyn LiveCollection>,
+    reading: Arc<Reading>,
+}
+
+impl Live {
+    fn chunks(&self, request: &Arc<ScanRequest>) -> Result<Chunks> {
+        let find = Find::new(request, self.collection.metadata()?.get());
+        if find.filter.is_none() && find.projection.is_none() {
+            (self.reading.total_bytes).fetch_add(self.bytes().unwrap_or(0), Relaxed);
+        }
+        self.collection.find(find, request)
+    }
+}
+
+impl Source for Live {
+    fn scan(&self, request: Arc<ScanRequest>) -> Morsels {
+        let name = self.collection.name();
+        let chunks = self.chunks(&request);
+        let chunks = chunks.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
+        let place = name.clone();
+        let progress = self.reading.clone();
+        let chunks = chunks.map(move |chunk| {
+            let chunk = chunk.map_err(|error| error.within(&place))?;
+            progress.read_bytes.fetch_add(chunk.len() as u64, Relaxed);
+            Ok(chunk)
+        });
+        // Its documents have been imported already. A view may well have its `_id` last.
+        let options = ReadOptions {
+            keeps_id_in_place: true,
+            ..ReadOptions::default()
+        };
+        morsels_of_chunks(
+            &name,
+            Box::new(chunks),
+            &Arc::new(Reading::new(options)),
+            request,
+        )
+    }
+
+    fn bytes(&self) -> Option<u64> {
+        self.collection.bytes()
     }
 
     fn can_fetch(&self) -> bool {

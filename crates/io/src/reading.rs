@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use aggrow_column::MemoryPool;
 use aggrow_value::Error;
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +65,7 @@ pub struct Reading {
     pub total_bytes: AtomicU64,
     pub read_bytes: AtomicU64,
     temp_dir: OnceLock<PathBuf>,
+    memory_limit: OnceLock<usize>,
     /// By the last names of the fields.
     field_uses: OnceLock<HashMap<String, FieldUse>>,
     join_keys: Mutex<Vec<JoinKey>>,
@@ -105,6 +107,15 @@ impl Reading {
         self.temp_dir.get_or_init(|| folder.to_owned());
     }
 
+    pub fn set_memory_limit(&self, bytes: usize) {
+        self.memory_limit.get_or_init(|| bytes);
+    }
+
+    /// For judging what must be held whole where there is no scan to ask, as while files are listed.
+    pub(crate) fn memory(&self) -> MemoryPool {
+        MemoryPool::new(self.memory_limit.get().copied(), None)
+    }
+
     pub fn set_field_uses(&self, uses: HashMap<String, FieldUse>) {
         self.field_uses.get_or_init(|| uses);
     }
@@ -135,15 +146,25 @@ impl Reading {
         other
     }
 
+    pub(crate) fn temp_dir(&self) -> &Path {
+        self.temp_dir.get_or_init(std::env::temp_dir)
+    }
+
     pub(crate) fn temporary_file(&self) -> io::Result<File> {
-        tempfile::tempfile_in(self.temp_dir.get_or_init(std::env::temp_dir))
-            .map_err(|cause| self.in_temporary_file(cause))
+        tempfile::tempfile_in(self.temp_dir()).map_err(|cause| self.in_temporary_file(cause))
+    }
+
+    /// One that stays in memory while it is small.
+    #[cfg(feature = "xlsx")]
+    pub(crate) fn spooled_file(&self) -> tempfile::SpooledTempFile {
+        const SMALL_BYTES: usize = 256 << 10;
+        tempfile::spooled_tempfile_in(SMALL_BYTES, self.temp_dir())
     }
 
     pub(crate) fn in_temporary_file(&self, cause: io::Error) -> io::Error {
         io::Error::other(format!(
             "a temporary file in {}: {cause}",
-            self.temp_dir.get_or_init(std::env::temp_dir).display()
+            self.temp_dir().display()
         ))
     }
 

@@ -48,6 +48,9 @@ impl Display for Origin {
                 match &scan.collection {
                     Collection::Start => write!(f, "Scan paths={}", scan.paths)?,
                     Collection::Named(name) => write!(f, "Scan {name} paths={}", scan.paths)?,
+                    Collection::Qualified { database, name } => {
+                        write!(f, "Scan {database}.{name} paths={}", scan.paths)?
+                    }
                     Collection::Stored(destination) => write!(f, "Scan {destination}")?,
                     Collection::Broadcast(number) => write!(f, "Scan broadcast {}", number + 1)?,
                 }

@@ -33,6 +33,8 @@ pub enum Collection {
     Start,
     /// One that a stage or a view names.
     Named(String),
+    /// One that a stage names together with its database, or that a view in such a database is on.
+    Qualified { database: String, name: String },
     /// The present content of what `$merge` writes to.
     Stored(crate::Destination),
     /// The result of a plan that the caller has run for all tasks.

@@ -163,7 +163,18 @@ impl Databases {
         !was_dropped && (self.stored.is_empty() || self.stored_name(database).is_some())
     }
 
+    /// That of one database, from which a join reaches the others as the script has left them.
     fn catalog(&self, database: &str) -> Result<Catalog> {
+        let mut catalog = self.own_catalog(database)?;
+        for name in self.changed.keys() {
+            catalog
+                .changed_databases
+                .insert(name.clone(), self.own_catalog(name)?);
+        }
+        Ok(catalog)
+    }
+
+    fn own_catalog(&self, database: &str) -> Result<Catalog> {
         let mut catalog = if self.has_files(database) {
             let mut files = self.files.clone();
             if let Some(name) = self.stored_name(database) {

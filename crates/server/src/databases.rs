@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use aggrow_engine::SharedLimit;
-use aggrow_io::{Cache, Catalog, Located, Provided};
+use aggrow_io::{Cache, Catalog, Located, Provided, holds_collections};
 use aggrow_value::{Code, Constant, Error, Result, Value, codes, ensure};
 
 use crate::declared::Declared;
@@ -21,6 +21,8 @@ pub struct Databases {
     chosen: Option<String>,
     pub cache: Arc<Cache>,
     pub declared: Declared,
+    /// While a catalog has a pack open, listing it again does not decompress it again.
+    last_listed: Mutex<Catalog>,
 }
 
 /// One database as it is now. One that is not there is empty.
@@ -62,6 +64,7 @@ impl Databases {
             chosen: chosen.as_deref().map(served_name),
             cache,
             declared: Declared::new(limit),
+            last_listed: Mutex::default(),
         };
         ensure!(
             !databases.sizes()?.is_empty() || databases.chosen.is_none(),
@@ -75,6 +78,12 @@ impl Databases {
     fn files(&self, database: Option<&str>) -> Result<Catalog> {
         let mut catalog = self.empty.clone();
         catalog.set_database(&self.path)?;
+        if holds_collections(&self.path) {
+            *self
+                .last_listed
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner) = catalog.clone();
+        }
         catalog.keep_databases(|name| {
             [database, self.chosen.as_deref()]
                 .iter()

@@ -72,9 +72,7 @@ pub fn create(command: &Command<'_>) -> Result<RawDocumentBuf> {
     let metadata = [("options", Value::Object(&options))];
     declared.set(&database, name, Value::Object(&metadata))?;
     // Planning a query finds the faults of a view or a collation.
-    if command.get("timeseries").is_nullish()
-        && let Err(fault) = command.pipeline(name, &[])
-    {
+    if let Err(fault) = command.pipeline(name, &[]) {
         declared.remove(command.database, name);
         return Err(fault);
     }

@@ -9,12 +9,14 @@ from itertools import chain, islice
 from types import GeneratorType
 from typing import IO, Any, Protocol
 
+from pymongo.collection import Collection
+
 from aggrow._encoding import codec_of, encode_all
 from aggrow._errors import FILE_STREAM_FAILED, Error
 from aggrow._libraries import is_a
 from aggrow._paths import Path
 from aggrow._result import Result
-from aggrow._sources import files, frames, streams
+from aggrow._sources import files, frames, live, streams
 from aggrow._sources.feed import Feed, Recording
 from aggrow._sources.ready import Encoded, Ready
 
@@ -31,7 +33,7 @@ class Dataset(Protocol):
     def materialize(self) -> Any: ...
 
 
-Source = Path | Iterable[Path] | IO[Any] | Iterable[Mapping[str, Any]] | ArrowStream | Lazy | Dataset
+Source = Path | Iterable[Path] | IO[Any] | Iterable[Mapping[str, Any]] | ArrowStream | Lazy | Dataset | Collection[Any]
 
 # What has been taken from each source that cannot start again. Given a second time, it would look empty.
 _taken: weakref.WeakKeyDictionary[Any, Ready | Recording] = weakref.WeakKeyDictionary()
@@ -49,6 +51,8 @@ def ready(source: Any, options: Mapping[str, Any], *, is_kept: bool = False) -> 
         return source
     if isinstance(source, Result):
         return Encoded(source._bson())
+    if isinstance(source, Collection):
+        return live.Live(source)
     if is_dataset(source):
         raise TypeError('a Ray Dataset can be only the source of a pipeline with engine="ray"')
     if isinstance(source, str | os.PathLike):

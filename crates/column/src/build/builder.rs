@@ -58,7 +58,7 @@ impl Builder {
 
     /// Adds missing rows until there are that many.
     #[inline]
-    pub(crate) fn pad_to(&mut self, len: usize) {
+    pub fn pad_to(&mut self, len: usize) {
         if self.len() < len {
             self.missing += len - self.len();
             self.kinds.resize(len, Kind::Missing);

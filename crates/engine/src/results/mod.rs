@@ -10,12 +10,12 @@ mod watch;
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use aggrow_column::{Batch, Column};
 use aggrow_exec::{Executor, OrderedStream, PhysicalPlan, Resources};
 use aggrow_io::output::{self, Check, Compressor, Encoder, Replacement, Style, Writer};
-use aggrow_io::{BatchProfile, Profile, Profiler, Reading, Samples};
+use aggrow_io::{BatchProfile, FixedColumns, Profile, Profiler, Reading, Samples};
 use bson::{Document, RawDocumentBuf};
 use serde::de::DeserializeOwned;
 
@@ -45,6 +45,7 @@ pub struct Results {
     /// The profile of a result that these documents are a partition of.
     pub(crate) whole_profile: Option<Profile>,
     pub(crate) style: Style,
+    pub(crate) fixed_columns: Option<Arc<OnceLock<FixedColumns>>>,
     pub(crate) pipeline: Pipeline,
 }
 
@@ -69,6 +70,18 @@ impl Results {
     /// Lets CSV keep text as it is, even if a spreadsheet would run it as a formula.
     pub fn with_raw_text(mut self) -> Results {
         self.style.keeps_formulas = true;
+        self
+    }
+
+    /// Starts CSV with a byte order mark, without which Excel does not take it for UTF-8.
+    pub fn with_byte_order_mark(mut self) -> Results {
+        self.style.has_byte_order_mark = true;
+        self
+    }
+
+    /// Has [`Results::write`] and [`Results::save`] write each ObjectId and UUID as text, at any depth.
+    pub fn with_ids_as_text(mut self) -> Results {
+        self.style.has_text_ids = true;
         self
     }
 
@@ -200,6 +213,7 @@ impl Results {
             self.pool()?,
             self.check(),
         );
+        writer.fixed_columns = self.fixed_columns.take();
         let encode = move |batch: Batch| encoder.encode(&batch.documents);
         let resources = self.threads.resources.clone();
         let failed = |cause| output_error(&resources, cause);

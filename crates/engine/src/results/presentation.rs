@@ -1,20 +1,24 @@
 //! Results as the command shows them: fitted to a terminal, or as the bare values that a script ends in.
 
 use std::io::{BufWriter, Write};
+use std::sync::{Arc, OnceLock};
 
 use aggrow_column::Batch;
+use aggrow_io::FixedColumns;
 use aggrow_io::output::{Relay, Writer};
 
 use super::output_error;
 use crate::{Format, Result, Results};
 
 /// How results are shown.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Presentation {
     /// How many characters a line of a table may have.
     pub width: Option<usize>,
     /// Whether each document only holds a value, which JSON and the syntax of mongosh then write alone.
     pub is_wrapped: bool,
+    /// The columns of Parquet or Arrow. Where they are not set yet, writing sets them from the documents.
+    pub fixed_columns: Option<Arc<OnceLock<FixedColumns>>>,
 }
 
 /// How many documents a query gave, and how many of those were written.
@@ -30,6 +34,7 @@ impl Presentation {
     pub fn apply(self, mut results: Results) -> Results {
         results.style.width = self.width;
         results.style.is_wrapped = self.is_wrapped;
+        results.fixed_columns = self.fixed_columns;
         results
     }
 

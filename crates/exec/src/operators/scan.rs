@@ -3,7 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
-use aggrow_column::{Batch, Bound, Detail, DynamicFilter, Morsel, RowFilter, ScanRequest, Source};
+use aggrow_column::{
+    Batch, Bound, Detail, DynamicFilter, Membership, Morsel, RowFilter, ScanRequest, Source,
+};
 use aggrow_plan::Collection;
 use aggrow_value::{Path, PathSet};
 
@@ -36,6 +38,7 @@ pub struct ScanFilter {
     pub paths: PathSet,
     /// What it implies for single paths, which a source may hold against its statistics.
     pub bounds: Vec<Bound>,
+    pub memberships: Vec<Membership>,
 }
 
 impl Scan {
@@ -107,6 +110,7 @@ impl ScanFilter {
         RowFilter {
             paths: self.paths.clone(),
             bounds: self.bounds.clone(),
+            memberships: self.memberships.clone(),
             keeps: Box::new(move |documents| {
                 context.metrics.count_examined(documents.len());
                 predicate.mask(&Batch::new(documents.clone()), &context)
@@ -120,6 +124,7 @@ impl Display for Scan {
         match &self.collection {
             Collection::Start => f.write_str("Scan")?,
             Collection::Named(name) => write!(f, "Scan {name}")?,
+            Collection::Qualified { database, name } => write!(f, "Scan {database}.{name}")?,
             Collection::Stored(destination) => write!(f, "Scan {destination}")?,
             Collection::Broadcast(number) => write!(f, "Scan broadcast {}", number + 1)?,
         }

@@ -1,7 +1,8 @@
-//! Reads `feb.json` and `feb.json.gz` once. `gzip --keep` and `zstd` leave a file beside its compressed copy.
+//! Reads `feb.json` and `feb.json.gz` once. `gzip --keep` and `zstd` leave a file beside its compressed copy, and
+//! unpacking leaves a pack beside its files.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,6 +21,14 @@ pub fn original_path(input: &Input) -> PathBuf {
     input.path.with_file_name(name.original)
 }
 
+/// Where unpacking puts a member: beside its pack, or in a folder that is named after that.
+fn unpacked_paths(input: &Input) -> Option<[PathBuf; 2]> {
+    let pack = &input.container.as_ref()?.file.path;
+    let inner = input.path.strip_prefix(pack).ok()?;
+    let folder = pack.with_file_name(FileName::of(pack).original);
+    Some([pack.with_file_name(inner), folder.join(inner)])
+}
+
 /// Keeps the first of a file and its copies. If they differ, one may be stale or unfinished, which is an error.
 pub fn without_copies(inputs: &[Input]) -> Result<Vec<Input>> {
     let path_of = |path: PathBuf| std::path::absolute(&path).unwrap_or(path);
@@ -31,7 +40,13 @@ pub fn without_copies(inputs: &[Input]) -> Result<Vec<Input>> {
             by_stem.entry(stem).or_insert(input);
         }
     }
+    let loose = inputs.iter().filter(|input| input.container.is_none());
+    let loose: HashSet<PathBuf> = loose.map(|input| path_of(input.path.clone())).collect();
     let source_of = |input: &Input| {
+        let mut unpacked = unpacked_paths(input).into_iter().flatten().map(path_of);
+        if let Some(unpacked) = unpacked.find(|path| loose.contains(path)) {
+            return unpacked;
+        }
         let original = original_path(input);
         let is_packed = original != input.path;
         let original = path_of(original);

@@ -1,4 +1,4 @@
-//! A folder or an archive whose members are collections. A whole dump may hold several databases.
+//! Anything whose members are collections. A whole dump or a server may hold several databases.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -7,14 +7,17 @@ use std::sync::Arc;
 use aggrow_value::{Code, Constant, Error, Result, bail, ensure, error};
 
 use super::file_name::FileName;
+use super::inner::{described_folder, lone_entry};
 use super::located::Located;
 use super::members::{Member, Members, Part, has_metadata};
 use super::metadata::Metadata;
 use super::names::is_file_of;
 use super::tables::TableGuard;
 use super::tree::{Identity, Tree};
-use crate::input::Input;
-use crate::input::{archive, detect};
+use crate::input::file::io_error;
+use crate::input::{Input, archive, detect};
+use crate::series::{BUCKETS_PREFIX, Series};
+use crate::{Provided, Reading, live, workbook};
 
 /// The databases that a server keeps for itself. They count only if they are asked for.
 const INTERNAL: [&str; 3] = ["admin", "config", "local"];
@@ -45,49 +48,78 @@ impl Listed {
 }
 
 impl Database {
-    pub fn open(tree: &Tree, path: &Path) -> Result<Database> {
+    pub fn open(tree: &Tree, path: &Path, reading: &Arc<Reading>) -> Result<Database> {
         tree.find(path)?;
-        if tree.is_folder(path) {
-            TableGuard::default().check_folder(tree, path)?;
+        if let Some(dump) = Database::of_dump(tree, path, reading)? {
+            return Ok(dump);
         }
-        Database::list(tree, path)
+        let inner = lone_entry(tree, path)?;
+        let input = tree.input(inner.clone());
+        let in_file = |error: Error| error.within(inner.display());
+        if tree.is_file(&inner) {
+            let opened = input
+                .open(reading)
+                .map_err(|cause| in_file(io_error(&cause)))?;
+            if workbook::is_office_file(&opened.sample, &input.ending()) {
+                let members = Members::of_workbook(&input, reading).map_err(in_file)?;
+                return Ok(Database::new(path, members, false));
+            }
+        }
+        let mut folders = inner.ancestors().take_while(|own| own.starts_with(path));
+        let Some(folder) = folders.find(|own| tree.is_folder(own)) else {
+            return Err(in_file(error!(
+                Code::BAD_VALUE,
+                "a database is a folder, a dump, a workbook or a server; give another file as the input"
+            )));
+        };
+        TableGuard::default().check_folder(tree, folder)?;
+        Ok(Database::new(
+            path,
+            Members::of_folder(tree, folder)?,
+            false,
+        ))
     }
 
-    fn list(tree: &Tree, path: &Path) -> Result<Database> {
-        let is_archive = !tree.is_folder(path);
-        let Members { all, has_oplog } = if is_archive {
-            Members::of_archive(&tree.input(path.to_owned()))
-                .map_err(|error| error.within(path.display()))?
-        } else {
-            Members::of_folder(tree, path)?
-        };
-        Ok(Database {
+    fn new(path: &Path, members: Members, is_archive: bool) -> Database {
+        Database {
             path: path.to_owned(),
             is_archive,
-            has_oplog,
-            members: all,
-        })
+            has_oplog: members.has_oplog,
+            members: members.all,
+        }
     }
 
-    /// The database, if the path is the work of mongodump.
-    pub fn of_dump(tree: &Tree, path: &Path) -> Result<Option<Database>> {
-        if tree.is_folder(path) {
-            let folder = Database::list(tree, path)?;
-            if !has_metadata(&folder.members) {
+    pub fn of_server(uri: &str, asked: Option<&str>) -> Result<Database> {
+        let members = Members::of_server(uri, asked)?;
+        Ok(Database::new(live::shown(uri).as_ref(), members, false))
+    }
+
+    /// The database, if the path is the work of mongodump, or a pack that holds it.
+    pub fn of_dump(tree: &Tree, path: &Path, reading: &Arc<Reading>) -> Result<Option<Database>> {
+        let inner = match described_folder(tree, path) {
+            Some(folder) => folder,
+            None => lone_entry(tree, path)?,
+        };
+        if tree.is_folder(&inner) {
+            let members = Members::of_folder(tree, &inner)?;
+            if !has_metadata(&members.all) {
                 return Ok(None);
             }
-            TableGuard::default().check_folder(tree, path)?;
-            return Ok(Some(folder));
+            TableGuard::default().check_folder(tree, &inner)?;
+            return Ok(Some(Database::new(path, members, false)));
         }
-        let name = FileName::of(path);
-        let is_plain = name.has_data_ending() && name.ending != "bson";
-        let is_archive = || {
-            let opened = tree.input(path.to_owned()).open(&Arc::default());
-            opened.is_ok_and(|opened| opened.sample.starts_with(archive::MAGIC))
+        let name = FileName::of(&inner);
+        if !tree.is_file(&inner) || (name.has_data_ending() && name.ending != "bson") {
+            return Ok(None);
+        }
+        let input = tree.input(inner);
+        let opened = input.open(reading).ok();
+        let Some(opened) = opened.filter(|opened| opened.sample.starts_with(archive::MAGIC)) else {
+            return Ok(None);
         };
-        (tree.is_file(path) && !is_plain && is_archive())
-            .then(|| Database::open(tree, path))
-            .transpose()
+        let members =
+            Members::of_archive(opened, &input).map_err(|error| error.within(input.name()))?;
+        Ok(Some(Database::new(path, members, true)))
     }
 
     pub fn path(&self) -> &Path {
@@ -100,9 +132,8 @@ impl Database {
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.members.iter().filter_map(|member| match &member.part {
-            Part::Documents(input)
-            | Part::OtherFile(input)
-            | Part::Metadata(Metadata::File(input)) => Some(&*input.path),
+            Part::Documents(input) | Part::OtherFile(input) => Some(&*input.stored().path),
+            Part::Metadata(Metadata::File(input)) => Some(&*input.stored().path),
             Part::Metadata(_) | Part::Withheld(_) | Part::Unread(_) => None,
         })
     }
@@ -149,7 +180,8 @@ impl Database {
         let is_collection = |member: &&Member| match &member.part {
             Part::Documents(_) | Part::Metadata(_) => true,
             Part::OtherFile(input) => {
-                !input.is_pipe() && input.len() > 0 && detect::open(input, &Arc::default()).is_ok()
+                let is_quick = !input.is_pipe() && !FileName::of(&input.path).is_pack;
+                is_quick && input.len() > 0 && detect::open(input, &Arc::default()).is_ok()
             }
             Part::Withheld(_) | Part::Unread(_) => false,
         };
@@ -230,6 +262,12 @@ impl Database {
                 Part::Unread(input) => unread = Some(input),
             }
         }
+        if let Some(Metadata::Live(collection)) = metadata {
+            return Ok(Some(Located::provided(
+                name.to_owned(),
+                &Provided::Live(collection),
+            )));
+        }
         if let (Some(file), Some(other)) = (documents.first(), unread) {
             return Err(ambiguous(name, file, other));
         }
@@ -244,7 +282,31 @@ impl Database {
             );
         }
         let files = one_series(name, other_files)?;
-        Ok((!files.is_empty()).then(|| Located::new(files, None)))
+        if files.is_empty() {
+            return self.locate_buckets(name);
+        }
+        Ok(Some(Located::new(files, None)))
+    }
+
+    /// `system.buckets.NAME` is the time series `NAME` as it is stored.
+    fn locate_buckets(&self, name: &str) -> Result<Option<Located>> {
+        let series = name
+            .strip_prefix(BUCKETS_PREFIX)
+            .map(|series| self.locate(series));
+        let Some(mut series) = series.transpose()?.flatten() else {
+            return Ok(None);
+        };
+        let is_series = |metadata: Constant| Series::of(metadata.get()).is_some();
+        if !series.metadata()?.is_some_and(is_series) {
+            return Ok(None);
+        }
+        series
+            .inputs
+            .retain(|input| self.is_archive || input.ending() == "bson");
+        for input in &mut series.inputs {
+            input.collection = Some(name.to_owned());
+        }
+        Ok((!series.inputs.is_empty()).then(|| Located::new(series.inputs, None)))
     }
 
     /// If no collection has that name, a file such as `c++.bson` that is not from a dump may still spell it.

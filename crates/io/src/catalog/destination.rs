@@ -47,7 +47,7 @@ impl Destination {
 
 /// Keys for S3 may allow writing to a folder, and not listing it.
 fn members(folder: &Path) -> Result<Vec<Member>> {
-    match Tree::of(folder) {
+    match Tree::of_files(folder) {
         Ok(tree) if tree.is_folder(folder) => Members::directly_in(&tree, folder),
         Err(error) if error.code() != Code::UNAUTHORIZED => Err(error),
         _ => Ok(Vec::new()),

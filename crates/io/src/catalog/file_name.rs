@@ -16,7 +16,12 @@ const DATA_ENDINGS: &[&str] = &[
 const LOG_ENDINGS: &[&str] = &["log", "out", "txt"];
 
 /// What is added to a file's name when it is compressed, or set aside as it is.
-const COPY_ENDINGS: &[&str] = &["gz", "gzip", "old", "zst", "zstd"];
+const COPY_ENDINGS: &[&str] = &["bz2", "gz", "gzip", "old", "xz", "zst", "zstd"];
+
+/// The same for a zip or a tar, which may hold more than one file.
+const PACK_ENDINGS: &[&str] = &["tar", "tbz", "tbz2", "tgz", "txz", "tzst", "zip"];
+
+const WORKBOOK_ENDINGS: &[&str] = &["xlsm", "xlsx"];
 
 pub struct FileName {
     /// The name without its endings for compression, which a file shares with its compressed copy.
@@ -24,15 +29,18 @@ pub struct FileName {
     pub stem: String,
     /// In lowercase, and empty if there is none.
     pub ending: String,
+    pub is_pack: bool,
 }
 
 impl FileName {
     pub fn of(path: &Path) -> FileName {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let mut original = &*name;
+        let mut is_pack = false;
         while let (rest, ending) = split_ending(original)
-            && is_among(ending, COPY_ENDINGS)
+            && (is_among(ending, COPY_ENDINGS) || is_among(ending, PACK_ENDINGS))
         {
+            is_pack |= is_among(ending, PACK_ENDINGS);
             original = rest;
         }
         let (stem, ending) = split_ending(without_rotation(original));
@@ -40,6 +48,7 @@ impl FileName {
             original: original.to_owned(),
             stem: stem.to_owned(),
             ending: ending.to_ascii_lowercase(),
+            is_pack,
         }
     }
 
@@ -52,6 +61,10 @@ impl FileName {
 
     pub fn has_data_ending(&self) -> bool {
         is_among(&self.ending, DATA_ENDINGS)
+    }
+
+    pub fn is_workbook(&self) -> bool {
+        is_among(&self.ending, WORKBOOK_ENDINGS)
     }
 
     /// For `NAME.metadata.json`, the stem of the file that it describes.

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use aggrow_value::{Code, Result, bail, ensure};
 
+use super::file_name::FileName;
 use super::listing::{Entry, Role, Siblings, refuse_database};
 use super::partition::{self, Partition};
 use super::repeats::{Reached, without_repeats};
@@ -15,7 +16,7 @@ use super::strays::refuse_stray_text;
 use super::tables::TableGuard;
 use super::tree::Tree;
 use super::walk;
-use crate::ReadOptions;
+use crate::Reading;
 use crate::input::Input;
 
 #[derive(Clone, Debug, Default)]
@@ -49,9 +50,9 @@ enum Kind {
 
 impl FileSet {
     /// Adds a file, a folder, a glob or `-`. A path that exists is never taken as a glob.
-    pub fn add(&mut self, tree: Tree, path: &Path, options: &ReadOptions) -> Result<()> {
-        self.givens.push(Arc::new(Given::new(tree, path)?));
-        self.has_format = options.format.is_some();
+    pub fn add(&mut self, tree: Tree, path: &Path, reading: &Arc<Reading>) -> Result<()> {
+        self.givens.push(Arc::new(Given::new(tree, path, reading)?));
+        self.has_format = reading.options.format.is_some();
         self.chosen = Arc::default();
         Ok(())
     }
@@ -67,8 +68,11 @@ impl FileSet {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> + Clone {
-        let files = self.givens.iter().flat_map(|given| &given.files);
-        files.map(|file| &*file.path)
+        self.files().map(|file| &*file.path)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Input> + Clone {
+        self.givens.iter().flat_map(|given| &given.files)
     }
 
     /// The files to read, in order, with their partitions.
@@ -152,7 +156,7 @@ impl FileSet {
 }
 
 impl Given {
-    fn new(tree: Tree, path: &Path) -> Result<Given> {
+    fn new(tree: Tree, path: &Path, reading: &Arc<Reading>) -> Result<Given> {
         let kind = match tree.find(path) {
             _ if path == Path::new("-") => Kind::Pipe,
             Ok(()) if tree.is_folder(path) => Kind::Folder,
@@ -175,11 +179,23 @@ impl Given {
             "{}: there is no file of documents here",
             path.display()
         );
+        let mut files = Vec::new();
+        for path in paths {
+            let name = FileName::of(&path);
+            // One such as `a.csv.zip` is a compressed file, and is opened only when it is read.
+            let may_be_folder =
+                name.is_pack && !name.has_data_ending() && tree.container().is_none();
+            let pack = (may_be_folder && kind != Kind::Pipe).then(|| tree.of_pack(&path, reading));
+            match pack.transpose()?.flatten() {
+                Some(pack) => files.extend(Given::new(pack, &path, reading)?.files),
+                None => files.push(tree.input(path)),
+            }
+        }
         Ok(Given {
             path: path.to_owned(),
             kind,
             root: root.to_owned(),
-            files: paths.into_iter().map(|path| tree.input(path)).collect(),
+            files,
             tree,
         })
     }

@@ -142,6 +142,13 @@ fn is_prose(name: &FileName) -> bool {
     is_titled && is_among(&name.ending, PROSE_ENDINGS)
 }
 
+/// Whether a path inside a pack is more than what a desktop or a tool leaves around.
+pub fn holds_documents(member: &Path) -> bool {
+    let is_left_out = |role| matches!(role, Role::Note | Role::Hidden | Role::Leftover);
+    let mut folders = member.ancestors().skip(1);
+    !is_left_out(Role::of(member, false)) && !folders.any(|own| is_left_out(Role::of(own, true)))
+}
+
 pub struct Entry {
     pub path: PathBuf,
     pub is_folder: bool,

@@ -53,7 +53,7 @@ impl Located {
             !first.is_pipe() && inputs.iter().all(|input| original_path(input) == path)
         };
         let only = inputs.first().filter(is_only);
-        let metadata = only.map(|input| Metadata::Beside(input.path.clone()));
+        let metadata = only.map(|input| Metadata::Beside(Box::new(input.clone())));
         Located {
             origin: Origin::Files,
             ..Located::new(inputs, metadata)
@@ -61,8 +61,13 @@ impl Located {
     }
 
     pub(super) fn provided(name: String, provided: &Provided) -> Located {
+        let metadata = match provided {
+            Provided::Live(collection) => Some(Metadata::Live(collection.clone())),
+            _ => None,
+        };
         Located {
             provided: Some((name, provided.clone())),
+            metadata,
             ..Located::default()
         }
     }
@@ -121,6 +126,7 @@ impl Located {
     pub fn bytes(&self) -> u64 {
         match &self.provided {
             Some((_, Provided::Spooled(_, len))) => *len,
+            Some((_, Provided::Live(collection))) => collection.bytes().unwrap_or(0),
             _ => self.inputs.iter().map(Input::len).sum(),
         }
     }
@@ -128,6 +134,25 @@ impl Located {
     /// The `options` and `indexes` that mongodump noted.
     pub fn metadata(&self) -> Result<Option<Constant>> {
         self.metadata.as_ref().map_or(Ok(None), Metadata::read)
+    }
+
+    /// The same for a plan. A server runs its views itself, so to a plan they are collections with a collation.
+    pub fn planned_metadata(&self) -> Result<Option<Constant>> {
+        let metadata = self.metadata()?;
+        let options = metadata.as_ref().map(|own| own.get().get("options"));
+        let Some(view) = options.filter(|own| self.is_live() && !own.get("viewOn").is_missing())
+        else {
+            return Ok(metadata);
+        };
+        let options = [("collation", view.get("collation"))];
+        Ok(Some(Constant::new(Value::Object(&[(
+            "options",
+            Value::Object(&options),
+        )]))))
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.provided, Some((_, Provided::Live(_))))
     }
 
     pub fn warning(&self) -> Option<String> {

@@ -1,19 +1,19 @@
-//! Finds the collections of a folder, a dump or an archive.
+//! Finds the collections of a folder, a dump, an archive, a workbook or a server.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
 
-use aggrow_value::{Code, Result, ensure};
+use aggrow_value::Result;
 
 use super::file_name::FileName;
 use super::listing::{self, Entry, Role};
 use super::metadata::{Metadata, has_oplog};
 use super::names::{collection_name, dumped_name};
 use super::tree::Tree;
-use crate::input::Input;
-use crate::input::archive::{self, Archive};
-use crate::input::file::io_error;
+use crate::input::archive::Archive;
+use crate::input::{Input, Opened};
+use crate::series::BUCKETS_PREFIX;
+use crate::{Reading, live, workbook};
 
 /// `mongodump --oplog` puts it beside the databases, under this name.
 const OPLOG: &str = "oplog";
@@ -46,15 +46,36 @@ pub struct Members {
 }
 
 impl Members {
-    pub fn of_archive(input: &Input) -> Result<Members> {
-        let opened = input
-            .open(&Arc::default())
-            .map_err(|cause| io_error(&cause))?;
-        ensure!(
-            opened.sample.starts_with(archive::MAGIC),
-            Code::BAD_VALUE,
-            "a database is a folder or an archive of mongodump; give another file as the input"
-        );
+    /// Those of the URI's database, or of the one that is asked for, or else of all.
+    pub fn of_server(uri: &str, asked: Option<&str>) -> Result<Members> {
+        let member = |listed: live::ServerEntry| Member {
+            database: listed.database,
+            collection: listed.name,
+            part: Part::Metadata(Metadata::Live(listed.collection)),
+        };
+        Ok(Members {
+            all: live::list(uri, asked)?.into_iter().map(member).collect(),
+            has_oplog: false,
+        })
+    }
+
+    pub fn of_workbook(input: &Input, reading: &Reading) -> Result<Members> {
+        let member = |sheet: String| Member {
+            database: FileName::of(&input.path).stem,
+            part: Part::Documents(Input {
+                collection: Some(sheet.clone()),
+                ..input.clone()
+            }),
+            collection: sheet,
+        };
+        let sheets = workbook::sheet_names(input, reading)?;
+        Ok(Members {
+            all: sheets.into_iter().map(member).collect(),
+            has_oplog: false,
+        })
+    }
+
+    pub fn of_archive(opened: Opened, input: &Input) -> Result<Members> {
         let mut members = Members {
             all: Vec::new(),
             has_oplog: false,
@@ -85,7 +106,9 @@ impl Members {
         let entries = listing::entries(tree, folder)?;
         let own = own_members(tree, folder, &entries)?;
         let is_collection = |member: &Member| match member.part {
-            Part::Documents(_) => member.collection != OPLOG,
+            Part::Documents(ref input) => {
+                member.collection != OPLOG && !FileName::of(&input.path).is_workbook()
+            }
             Part::Metadata(_) => true,
             Part::OtherFile(_) | Part::Withheld(_) | Part::Unread(_) => false,
         };
@@ -94,11 +117,12 @@ impl Members {
             if has_metadata(&inner) {
                 return Ok(Members {
                     all: inner,
-                    has_oplog: has_oplog(folder),
+                    has_oplog: has_oplog(folder, &tree.input(folder.to_owned())),
                 });
             }
         }
         let real_path = tree.real_path(folder);
+        let has_oplog = |root| has_oplog(root, &tree.input(folder.to_owned()));
         Ok(Members {
             has_oplog: has_metadata(&own) && real_path.parent().is_some_and(has_oplog),
             all: own,
@@ -133,8 +157,16 @@ fn inner_members(tree: &Tree, entries: &[Entry]) -> Result<Vec<Member>> {
 
 fn own_members(tree: &Tree, folder: &Path, entries: &[Entry]) -> Result<Vec<Member>> {
     let real_path = tree.real_path(folder);
-    let database = real_path.file_name().unwrap_or_default().to_string_lossy();
+    let database = match tree.container() {
+        Some(pack) if pack.file.path == folder => FileName::of(folder).original.into(),
+        _ => real_path.file_name().unwrap_or_default().to_string_lossy(),
+    };
     let noted = noted_names(tree, entries);
+    let names = entries.iter().map(|entry| FileName::of(&entry.path));
+    let data_stems = names
+        .filter(FileName::has_data_ending)
+        .map(|name| name.stem);
+    let data_stems: HashSet<String> = data_stems.collect();
     let mut members = Vec::new();
     for entry in entries {
         let input = tree.input(entry.path.clone());
@@ -143,14 +175,23 @@ fn own_members(tree: &Tree, folder: &Path, entries: &[Entry]) -> Result<Vec<Memb
             Role::Note | Role::Hidden | Role::Leftover => continue,
             Role::Metadata => {
                 name.stem = name.described_stem().unwrap_or_default().to_owned();
-                Part::Metadata(Metadata::File(input))
+                Part::Metadata(Metadata::File(Box::new(input)))
             }
             Role::Unfinished | Role::Derived => {
                 name = name.without_additions();
                 Part::Unread(input)
             }
             _ if entry.is_folder => Part::Unread(input),
-            _ if name.has_data_ending() => Part::Documents(input),
+            _ if name.has_data_ending() => {
+                if let Some(series) = name.stem.strip_prefix(BUCKETS_PREFIX)
+                    && noted.contains_key(series)
+                {
+                    name.stem = series.to_owned();
+                }
+                Part::Documents(input)
+            }
+            // Beside a file of data with its name, it is that file's source or a report on it.
+            _ if name.is_workbook() && !data_stems.contains(&name.stem) => Part::Documents(input),
             _ if is_packed_data(&name) => {
                 name = FileName::of(name.stem.as_ref());
                 Part::Documents(input)
@@ -169,11 +210,9 @@ fn own_members(tree: &Tree, folder: &Path, entries: &[Entry]) -> Result<Vec<Memb
     Ok(members)
 }
 
-/// `orders.json.2.xz` cannot be read, but it is a part of `orders`, which would be incomplete without it.
+/// `orders.json.2.7z` cannot be read, but it is a part of `orders`, which would be incomplete without it.
 fn is_packed_data(name: &FileName) -> bool {
-    let packings = [
-        "7z", "br", "bz2", "deflate", "lz4", "lzo", "snappy", "xz", "zip",
-    ];
+    let packings = ["7z", "br", "deflate", "lz4", "lzo", "snappy"];
     packings.contains(&&*name.ending) && FileName::of(name.stem.as_ref()).has_data_ending()
 }
 
@@ -187,7 +226,7 @@ fn noted_names(tree: &Tree, entries: &[Entry]) -> HashMap<String, String> {
         let stem = name.described_stem().expect("it is named as metadata");
         let noted = if stem.contains(['+', '%']) {
             // A query on the collection reports a fault in its metadata.
-            let metadata = Metadata::File(tree.input(entry.path.clone()));
+            let metadata = Metadata::File(Box::new(tree.input(entry.path.clone())));
             metadata.collection_name().ok().flatten()
         } else {
             None

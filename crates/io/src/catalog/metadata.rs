@@ -4,22 +4,24 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use aggrow_value::{Arena, Code, Constant, Result, text};
+use aggrow_value::{Arena, Constant, Result, text};
 
 use super::file_name::FileName;
 use crate::input::Input;
 use crate::input::file::io_error;
-use crate::s3;
+use crate::live::LiveCollection;
+use crate::series::BUCKETS_PREFIX;
 
 /// The names that `NAME.metadata.json` may have.
 const SUFFIXES: [&str; 3] = [".metadata.json", ".metadata.json.gz", ".metadata.json.zst"];
 
 #[derive(Clone, Debug)]
 pub enum Metadata {
-    File(Input),
+    File(Box<Input>),
     /// That which may lie beside this file of documents.
-    Beside(PathBuf),
+    Beside(Box<Input>),
     Known(Constant),
+    Live(Arc<dyn LiveCollection>),
 }
 
 impl Metadata {
@@ -28,6 +30,7 @@ impl Metadata {
             Metadata::File(input) => parse(input).map(Some),
             Metadata::Beside(file) => beside(file)?.as_ref().map(parse).transpose(),
             Metadata::Known(metadata) => Ok(Some(metadata.clone())),
+            Metadata::Live(collection) => collection.metadata().map(Some),
         }
     }
 
@@ -48,21 +51,23 @@ fn parse(input: &Input) -> Result<Constant> {
         .map_err(|error| error.within(input.name()))
 }
 
-/// Where the metadata of a file of documents may be.
+/// Where the metadata of a file of documents may be. Buckets have that of their time series.
 pub fn paths_beside(file: &Path) -> [PathBuf; 3] {
     let stem = FileName::of(file).stem;
+    let stem = stem.strip_prefix(BUCKETS_PREFIX).unwrap_or(&stem);
     SUFFIXES.map(|suffix| file.with_file_name(format!("{stem}{suffix}")))
 }
 
-fn beside(file: &Path) -> Result<Option<Input>> {
-    let mut found = paths_beside(file).into_iter().map(existing);
+fn beside(file: &Input) -> Result<Option<Input>> {
+    let paths = paths_beside(&file.path).into_iter();
+    let mut found = paths.map(|path| file.neighbour(path));
     found.find_map(Result::transpose).transpose()
 }
 
-/// Whether the root of a dump has the writes that came while it was made.
-pub fn has_oplog(root: &Path) -> bool {
+/// Whether the root of a dump has the writes that came while it was made. `member` is any path in that dump.
+pub fn has_oplog(root: &Path, member: &Input) -> bool {
     ["oplog.bson", "oplog.bson.gz"].iter().any(|name| {
-        let oplog = existing(root.join(name));
+        let oplog = member.neighbour(root.join(name));
         matches!(oplog, Ok(Some(input)) if input.len() > 0)
     })
 }
@@ -72,23 +77,10 @@ pub fn dump_with_oplog(file: &Input) -> Option<PathBuf> {
     if file.ending() != "bson" {
         return None;
     }
-    let real_path = file.path.canonicalize().unwrap_or(file.path.clone());
-    let root = real_path.ancestors().nth(2)?;
-    (has_oplog(root) && matches!(beside(&real_path), Ok(Some(_)))).then(|| root.to_owned())
-}
-
-/// To keys that may not list its bucket, S3 says that an object is forbidden when it is not there. A key that
-/// cannot be used is left for the file of documents to report.
-fn existing(path: PathBuf) -> Result<Option<Input>> {
-    if !s3::is_url(&path) {
-        return Ok(path.is_file().then(|| Input::new(path)));
-    }
-    match s3::locate(&path).and_then(|(bucket, key)| bucket.stamp(key)) {
-        Ok(stamp) => Ok(stamp.map(|stamp| Input {
-            stamp: Some(stamp),
-            ..Input::new(path)
-        })),
-        Err(error) if [Code::UNAUTHORIZED, Code::BAD_VALUE].contains(&error.code()) => Ok(None),
-        Err(error) => Err(error.within(path.display())),
-    }
+    let real = Input {
+        path: file.path.canonicalize().unwrap_or(file.path.clone()),
+        ..file.clone()
+    };
+    let root = real.path.ancestors().nth(2)?;
+    (has_oplog(root, &real) && matches!(beside(&real), Ok(Some(_)))).then(|| root.to_owned())
 }

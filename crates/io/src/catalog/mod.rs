@@ -11,6 +11,7 @@ mod database;
 mod destination;
 mod file_name;
 mod file_set;
+mod inner;
 mod listing;
 mod located;
 mod members;
@@ -35,16 +36,18 @@ pub use database::Listed;
 use destination::Destination;
 pub use file_name::FileName;
 use file_set::FileSet;
+pub use listing::holds_documents;
 pub use located::Located;
 use located::Origin;
-use metadata::Metadata;
-use names::{fit_for_path, is_file_of};
+pub use metadata::Metadata;
+use names::is_file_of;
+pub use names::{collection_stem, fit_for_path};
 pub use partition::Partition;
 pub use split::{Split, survey_together};
 use tree::Tree;
 
 use crate::input::Input;
-use crate::{Cache, Provided, ReadOptions, s3};
+use crate::{Cache, Provided, ReadOptions, Reading, live, s3, workbook};
 
 codes! { NAMESPACE_NOT_FOUND = 26, INVALID_OPTIONS = 72 }
 
@@ -53,6 +56,10 @@ pub struct Catalog {
     inputs: FileSet,
     named: BTreeMap<String, FileSet>,
     database: Option<Database>,
+    /// The same with all its databases, once one has been chosen.
+    whole: Option<Arc<Database>>,
+    /// Other databases that a script has changed.
+    pub changed_databases: BTreeMap<String, Catalog>,
     /// Whether the database was among the inputs, as it is when a shell has expanded `dump/*`.
     is_dump_input: bool,
     /// By name; without one, the collection that a pipeline reads by default. They hide files of the same name.
@@ -62,6 +69,9 @@ pub struct Catalog {
     /// Where `$out` and `$merge` write.
     pub output_folder: Option<PathBuf>,
     pub options: ReadOptions,
+    /// These two hold while packs and workbooks are listed.
+    pub temp_dir: Option<PathBuf>,
+    pub memory_limit: Option<usize>,
     /// For a catalog that outlasts its queries.
     pub cache: Option<Arc<Cache>>,
     /// What a script or a server's clients have made of its collections.
@@ -79,39 +89,89 @@ impl Catalog {
         Ok(())
     }
 
-    /// Adds a file, a folder, a glob or `-` to the collection that a pipeline reads by default. A dump has collections
-    /// of its own, and so becomes the database.
+    /// Adds a file, a folder, a glob or `-` to the collection that a pipeline reads by default. A dump or a server has
+    /// collections of its own, and so becomes the database.
     pub fn add_input(&mut self, path: &Path) -> Result<()> {
-        let tree = Tree::of(path)?;
-        match Database::of_dump(&tree, path)? {
+        if live::uri(path).is_some() {
+            return self.set_database(path);
+        }
+        let reading = self.reading();
+        let tree = Tree::of(path, &reading)?;
+        match Database::of_dump(&tree, path, &reading)? {
             Some(dump) => {
                 self.use_database(dump)?;
                 self.is_dump_input = true;
                 Ok(())
             }
-            None => self.inputs.add(tree, path, &self.options),
+            None => self.inputs.add(tree, path, &reading),
         }
     }
 
+    /// Of a server, it is the collection of that name.
     pub fn add_collection(&mut self, name: &str, path: &Path) -> Result<()> {
-        let tree = Tree::of(path)?;
+        if let Some(uri) = live::uri(path) {
+            return self.add_live_collection(name, uri);
+        }
+        let reading = self.reading();
+        let tree = Tree::of(path, &reading)?;
+        self.refuse_mixture(name, self.provided.contains_key(&Some(name.to_owned())))?;
         let files = self.named.entry(name.to_owned()).or_default();
-        let added = files.add(tree, path, &self.options);
+        let added = files.add(tree, path, &reading);
         if files.is_empty() {
             self.named.remove(name);
         }
         added
     }
 
+    fn add_live_collection(&mut self, name: &str, uri: &str) -> Result<()> {
+        let mut server = Catalog::default();
+        server.set_database(uri.as_ref())?;
+        let located = server.seen_from(Some(name))?.named(name)?;
+        let Some((_, provided)) = located.provided else {
+            return Err(located.absence.expect("it is there, or absent"));
+        };
+        let earlier = self.provided.insert(Some(name.to_owned()), provided);
+        self.refuse_mixture(name, earlier.is_some() || self.named.contains_key(name))
+    }
+
+    fn refuse_mixture(&self, name: &str, has_other_source: bool) -> Result<()> {
+        let is_live = matches!(
+            self.provided.get(&Some(name.to_owned())),
+            Some(Provided::Live(_))
+        );
+        ensure!(
+            !(is_live && has_other_source),
+            INVALID_OPTIONS,
+            "the collection {name:?} is on a server, and can have no second source; use $unionWith"
+        );
+        Ok(())
+    }
+
     pub fn set_database(&mut self, path: &Path) -> Result<()> {
-        self.use_database(Database::open(&Tree::of(path)?, path)?)
+        let reading = self.reading();
+        self.use_database(match live::uri(path) {
+            Some(uri) => Database::of_server(uri, self.database_name.as_deref())?,
+            None => Database::open(&Tree::of(path, &reading)?, path, &reading)?,
+        })
+    }
+
+    /// How files are opened while they are listed.
+    fn reading(&self) -> Arc<Reading> {
+        let reading = Reading::new(self.options.clone());
+        if let Some(folder) = &self.temp_dir {
+            reading.set_temp_dir(folder);
+        }
+        if let Some(bytes) = self.memory_limit {
+            reading.set_memory_limit(bytes);
+        }
+        Arc::new(reading)
     }
 
     fn use_database(&mut self, database: Database) -> Result<()> {
         ensure!(
             self.database.is_none(),
             INVALID_OPTIONS,
-            "a pipeline reads one dump; add others with --collection"
+            "a pipeline reads one dump or server; add others with --collection"
         );
         self.database = Some(database);
         Ok(())
@@ -120,7 +180,9 @@ impl Catalog {
     /// Whether a pipeline could read that file.
     pub fn is_input(&self, path: &Path) -> bool {
         let given = self.named.values().chain([&self.inputs]);
-        let documents = given.flat_map(FileSet::paths);
+        let documents = given
+            .flat_map(FileSet::files)
+            .map(|input| &*input.stored().path);
         let metadata = documents.clone().flat_map(metadata::paths_beside);
         let members = self.database.iter().flat_map(Database::files);
         let mut files = documents.chain(members).map(Path::to_owned).chain(metadata);
@@ -137,9 +199,46 @@ impl Catalog {
     pub fn seen_from(&self, start: Option<&str>) -> Result<Catalog> {
         let mut catalog = self.clone();
         if let Some(database) = &mut catalog.database {
+            catalog
+                .whole
+                .get_or_insert_with(|| Arc::new(database.clone()));
             database.choose(self.database_name.as_deref(), start)?;
         }
         Ok(catalog)
+    }
+
+    /// A collection of any database of the dump.
+    pub fn in_database(&self, database: &str, collection: &str) -> Result<Located> {
+        if let Some(changed) = self.changed_databases.get(database) {
+            return changed.named(collection);
+        }
+        if self
+            .database
+            .as_ref()
+            .is_some_and(|own| own.has_name(database))
+        {
+            return self.named(collection);
+        }
+        let Some(whole) = self
+            .whole
+            .as_deref()
+            .filter(|whole| whole.names().contains(database))
+        else {
+            let names = Vec::from_iter(self.whole.iter().flat_map(|whole| whole.names()));
+            let absence = error!(
+                NAMESPACE_NOT_FOUND,
+                "there is no database {database:?}, only [{}]",
+                names.join(", ")
+            );
+            return Ok(Located::absent(absence));
+        };
+        let mut other = whole.clone();
+        other.keep(|name| name == database);
+        let catalog = Catalog {
+            database: Some(other),
+            ..self.emptied()
+        };
+        catalog.named(collection)
     }
 
     /// The collection that a pipeline starts from. The inputs stand for any name that was not given a file of its own,
@@ -217,15 +316,19 @@ impl Catalog {
         Ok(found)
     }
 
-    /// Whether there is one input, whose stem or metadata has that name.
+    /// Whether there is one input, whose stem, metadata or sheet has that name.
     fn is_only_input(&self, name: &str) -> bool {
-        let mut paths = self.inputs.paths();
-        let (Some(only), None) = (paths.next(), paths.next()) else {
+        let mut files = self.inputs.files();
+        let (Some(only), None) = (files.next(), files.next()) else {
             return false;
         };
-        let is_cut = FileName::of(only).stem.contains("%24");
-        let noted = || Metadata::Beside(only.to_owned()).collection_name();
-        is_file_of(only, name) || (is_cut && noted().is_ok_and(|own| own.as_deref() == Some(name)))
+        let file_name = FileName::of(&only.path);
+        let noted = || Metadata::Beside(Box::new(only.clone())).collection_name();
+        let sheets = || workbook::sheet_names(only, &self.reading()).unwrap_or_default();
+        is_file_of(&only.path, name)
+            || (file_name.stem.contains("%24")
+                && noted().is_ok_and(|own| own.as_deref() == Some(name)))
+            || (file_name.is_workbook() && sheets().iter().any(|sheet| sheet == name))
     }
 
     /// Those files as the collection of that name, which an archive among them needs to know.
@@ -346,7 +449,7 @@ impl Catalog {
             Some(holder) => holder.find(collection)?.unwrap_or_default(),
             None => Located::default(),
         };
-        let tree = Tree::of(&path)?;
+        let tree = Tree::of_files(&path)?;
         Ok(if tree.find(&path).is_ok() {
             original.with_file(tree.input(path))
         } else {
@@ -355,11 +458,17 @@ impl Catalog {
     }
 }
 
+/// Whether a path is no folder, and yet may have several collections: that of a server, a pack or a workbook.
+pub fn holds_collections(path: &Path) -> bool {
+    let name = FileName::of(path);
+    live::uri(path).is_some() || name.is_workbook() || (name.is_pack && !name.has_data_ending())
+}
+
 /// `db.a.aggregate(...)` on `dump/shop/*.bson` may mean one of the files, or all.
 fn refuse_other_collections(inputs: &[Input], name: &str) -> Result<()> {
     let is_own = |input: &&Input| is_file_of(&input.path, name);
     let is_dumped = |input: &&Input| {
-        let metadata = Metadata::Beside(input.path.clone());
+        let metadata = Metadata::Beside(Box::new((*input).clone()));
         input.ending() == "bson" && matches!(metadata.read(), Ok(Some(_)))
     };
     let mut others = inputs.iter().filter(|input| !is_own(input));

@@ -59,9 +59,8 @@ pub fn survey_together(
 /// The name only makes this likely. Of a file that cannot be cut after all, the first range is the whole.
 fn can_be_cut(input: &Input) -> bool {
     let ending = input.path.extension().unwrap_or_default();
-    ["parquet", "bson", "json", "jsonl", "ndjson"]
-        .iter()
-        .any(|known| ending.eq_ignore_ascii_case(known))
+    let known = ["parquet", "bson", "json", "jsonl", "ndjson"];
+    input.container.is_none() && known.iter().any(|own| ending.eq_ignore_ascii_case(own))
 }
 
 impl Located {

@@ -49,6 +49,16 @@ pub fn refuse_stray_text(inputs: &[Input]) -> Result<()> {
     if files.len() < 2 {
         return Ok(());
     }
+    if let Some(workbook) = files.iter().find(|file| file.name.is_workbook())
+        && let Some(other) = files.iter().find(|file| !file.name.is_workbook())
+    {
+        bail!(
+            Code::FAILED_TO_PARSE,
+            "{} is a workbook, and may be a report on {} or its source; move it away, or choose files with a glob",
+            workbook.input.name(),
+            other.input.name()
+        );
+    }
     let usual_ending = usual_ending(&files);
     let is_usual = |file: &File<'_>| Some(&*file.name.ending) == usual_ending;
     let usual = || files.iter().filter(|file| is_usual(file));

@@ -1,14 +1,17 @@
-//! Files and folders: those of this machine, or the objects that one listing of S3 has found.
+//! Files and folders: those of this machine, the objects that one listing of S3 has found, or the members of a pack.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use aggrow_value::{Code, Result, error};
 
+use super::file_name::FileName;
 use crate::input::file::io_error;
+use crate::input::pack::Container;
 use crate::input::{Input, Stamp};
-use crate::s3;
+use crate::{Reading, s3};
 
 #[derive(Debug)]
 pub enum Tree {
@@ -17,6 +20,7 @@ pub enum Tree {
         /// The listing has every object whose URL starts so.
         start: String,
         objects: BTreeMap<PathBuf, Stamp>,
+        container: Option<Container>,
     },
 }
 
@@ -66,8 +70,32 @@ fn or_current(folder: &Path) -> &Path {
 }
 
 impl Tree {
-    /// One that has all that the path stands for.
-    pub fn of(path: &Path) -> Result<Tree> {
+    /// One that has all that the path stands for. A pack is a folder in it, and its temporary file goes to `reading`'s.
+    pub fn of(path: &Path, reading: &Arc<Reading>) -> Result<Tree> {
+        let tree = Tree::of_files(path)?;
+        let Some(file) = path.ancestors().find(|own| tree.is_file(own)) else {
+            return Ok(tree);
+        };
+        let name = FileName::of(file);
+        if name.has_data_ending() && !name.is_pack {
+            return Ok(tree);
+        }
+        Ok(tree.of_pack(file, reading)?.unwrap_or(tree))
+    }
+
+    /// The tree inside one of its files, if that is a pack.
+    pub fn of_pack(&self, file: &Path, reading: &Arc<Reading>) -> Result<Option<Tree>> {
+        let container = Container::of(self.input(file.to_owned()), reading)
+            .map_err(|cause| io_error(&cause).within(file.display()))?;
+        Ok(container.map(|container| Tree::Listed {
+            start: String::new(),
+            objects: container.stamps(),
+            container: Some(container),
+        }))
+    }
+
+    /// The same in which a pack is a file like any other.
+    pub fn of_files(path: &Path) -> Result<Tree> {
         if !s3::is_url(path) {
             return Ok(Tree::Local);
         }
@@ -77,7 +105,29 @@ impl Tree {
             Some(wildcard) => url[..wildcard].to_owned(),
             None => format!("{}/", url.trim_end_matches('/')),
         };
-        Ok(Tree::Listed { start, objects })
+        Ok(Tree::Listed {
+            start,
+            objects,
+            container: None,
+        })
+    }
+
+    pub fn container(&self) -> Option<&Container> {
+        match self {
+            Tree::Local => None,
+            Tree::Listed { container, .. } => container.as_ref(),
+        }
+    }
+
+    /// The files in a folder at any depth, if they have been listed.
+    pub fn listed_below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
+        let objects = match self {
+            Tree::Local => None,
+            Tree::Listed { objects, .. } => Some(objects),
+        };
+        objects
+            .into_iter()
+            .flat_map(|objects| below(objects, folder))
     }
 
     /// Fails if nothing is there.
@@ -85,6 +135,9 @@ impl Tree {
         let found = match self {
             Tree::Local => path.metadata().map(drop).map_err(|cause| io_error(&cause)),
             Tree::Listed { .. } if self.is_file(path) || self.is_folder(path) => Ok(()),
+            _ if self.container().is_some() => {
+                Err(error!(Code::NO_SUCH_PATH, "the pack has no such file"))
+            }
             Tree::Listed { .. } => Err(error!(
                 Code::NO_SUCH_PATH,
                 "there is no such object, and none below it"
@@ -141,6 +194,7 @@ impl Tree {
         };
         Input {
             stamp,
+            container: self.container().cloned(),
             ..Input::new(path)
         }
     }
@@ -170,7 +224,7 @@ impl Tree {
         let url = format!("{}/", folder.display());
         match self {
             Tree::Listed { start, .. } if s3::is_url(folder) && !url.starts_with(start) => {
-                match Tree::of(url.as_ref()) {
+                match Tree::of_files(url.as_ref()) {
                     Err(error) if error.code() == Code::UNAUTHORIZED => Ok(Vec::new()),
                     tree => tree?.entries(folder),
                 }

@@ -6,7 +6,7 @@ use super::column_type::utf8;
 use super::line::{Line, OwnedCell, sample};
 use super::look::Traits;
 use super::records::{Cell, Syntax};
-use super::{delimiter, is_plain_name, quotes};
+use super::{Dialect, delimiter, is_plain_name, quotes};
 use crate::excerpt::excerpt;
 use crate::input::{MAX_TABLE_SAMPLE_BYTES, Opened};
 use crate::json::BYTE_ORDER_MARK;
@@ -47,11 +47,11 @@ impl Header {
         }
     }
 
-    pub fn find(opened: &Opened, is_named_tsv: bool, options: &ReadOptions) -> Result<Header> {
+    pub fn find(opened: &Opened, dialect: Dialect, options: &ReadOptions) -> Result<Header> {
         let (start, named_delimiter) = text_start(&opened.sample, options)?;
         let delimiter = match options.delimiter.or(named_delimiter) {
             Some(delimiter) => delimiter,
-            None => delimiter::find(opened, start, is_named_tsv)?,
+            None => delimiter::find(opened, start, dialect == Dialect::NamedTsv)?,
         };
         let quoting = options.quoting.unwrap_or(Quoting::Double);
         let lines = sample(opened, start, Syntax { delimiter, quoting });
@@ -72,6 +72,8 @@ impl Header {
         } else {
             header.take_names(&opened.sample, options)?;
         }
+        // A sheet's quotes mark all its text, and so vouch for none.
+        header.has_bare_name &= dialect != Dialect::Sheet;
         match options.skip_rows {
             Some(count) => header.skip(count, opened.is_whole())?,
             None if options.header_line == Some(0) => {}

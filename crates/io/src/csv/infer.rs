@@ -45,6 +45,7 @@ pub struct Evidence<'a> {
     /// What each of the file's columns of numbers and dates shows, once those have been surveyed.
     pub neighbours: &'a [T],
     pub used: FieldUse,
+    pub is_sheet: bool,
     pub options: &'a ReadOptions,
 }
 
@@ -204,10 +205,10 @@ impl Evidence<'_> {
             false => format!(
                 "{}and so is text, but the pipeline {usage}; {} reads it as text all the same, =number or =date as \
                  those, and =auto each cell by itself",
-                if culprit == T::QUOTED {
-                    "in quotes under a quoted name, "
-                } else {
-                    ""
+                match culprit {
+                    T::QUOTED if self.is_sheet => "in a cell of text, ",
+                    T::QUOTED => "in quotes under a quoted name, ",
+                    _ => "",
                 },
                 self.flag("text")
             ),

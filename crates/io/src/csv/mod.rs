@@ -20,7 +20,7 @@ mod documents;
 mod fields;
 mod footer;
 mod grid;
-mod guard;
+pub mod guard;
 mod header;
 mod infer;
 mod label;
@@ -40,10 +40,10 @@ mod write;
 pub use column_type::ColumnType;
 pub use delimiter::is_table;
 pub use documents::Csv;
-pub use fields::can_nest;
+pub use fields::{can_nest, names as column_names};
 pub use look::alone as read_back;
 pub use survey::Bounds;
-pub use table::{Table, Tallies, Text};
+pub use table::{Dialect, Table, Tallies, Text};
 pub use write::{Heading, Strings};
 
 /// Whether no program would need quotes around that name.

@@ -19,7 +19,7 @@ use super::{footer, is_plain_name, quotes, totals};
 use crate::excerpt::excerpt;
 use crate::input::Opened;
 use crate::input::file::Content;
-use crate::{Quoting, Reading};
+use crate::{Quoting, ReadOptions, Reading, workbook};
 
 /// Opens a file's text from its start, each time that it is called.
 pub type Text = Box<dyn Fn() -> Result<Content> + Send + Sync>;
@@ -27,8 +27,31 @@ pub type Text = Box<dyn Fn() -> Result<Content> + Send + Sync>;
 /// Tallies by the paths of their columns.
 pub type Tallies = HashMap<String, Tally>;
 
+/// What is known of a table before its text is read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Unknown,
+    NamedTsv,
+    /// The text of a workbook's sheet, in which just the cells of text have quotes.
+    Sheet,
+}
+
+impl Dialect {
+    fn options(self, given: &ReadOptions) -> ReadOptions {
+        let mut options = given.clone();
+        if self == Dialect::Sheet {
+            options.delimiter = Some(workbook::DELIMITER);
+            options.quoting = Some(Quoting::Double);
+            options.has_decimal_comma.get_or_insert(false);
+        }
+        options
+    }
+}
+
 pub struct Table {
     name: String,
+    dialect: Dialect,
+    options: Arc<ReadOptions>,
     text: Text,
     layout: Layout,
     /// The first rows of data, until the survey has used them.
@@ -44,11 +67,12 @@ impl Table {
     pub fn new(
         name: &str,
         start: &Opened,
-        is_named_tsv: bool,
+        dialect: Dialect,
         text: Text,
         reading: &Arc<Reading>,
     ) -> Result<Table> {
-        let mut header = Header::find(start, is_named_tsv, &reading.options)?;
+        let options = Arc::new(dialect.options(&reading.options));
+        let mut header = Header::find(start, dialect, &options)?;
         let columns = fields::columns(header.names.iter().map(|name| &*name.text))?;
         Node::tree(&columns, 0..columns.len())?;
         for (flagged, _) in &reading.column_types {
@@ -71,16 +95,18 @@ impl Table {
         }
         Ok(Table {
             name: name.to_owned(),
+            dialect,
             text,
             sample: std::mem::take(&mut header.sample),
             layout: Layout {
                 header: Arc::new(header),
-                quoting: reading.options.quoting.unwrap_or(Quoting::Double),
+                quoting: options.quoting.unwrap_or(Quoting::Double),
                 data_end: u64::MAX,
                 totals: Arc::default(),
             },
             tallies: vec![None; columns.len()],
             columns,
+            options,
             reading: reading.clone(),
         })
     }
@@ -119,8 +145,7 @@ impl Table {
 
     /// Settles its quoting and its footer, and tallies the columns that those paths need.
     pub fn survey(&mut self, paths: &PathSet, bounds: Bounds<'_>) -> Result<()> {
-        let reading = self.reading.clone();
-        let options = &reading.options;
+        let options = self.options.clone();
         if let Some(count @ 1..) = options.skip_footer {
             let tail = self.pass(&self.layout, &[], true, bounds)?.tail;
             let footer = &tail[tail.len().saturating_sub(count)..];
@@ -229,6 +254,10 @@ impl Table {
         let is_marked = self.layout.header.may_mark(index)
             && !seen.has(Traits::BARE_TEXT)
             && seen.has(Traits::NEEDLESSLY_QUOTED | Traits::QUOTED.when(has_plain_name));
+        let is_marked = match self.dialect {
+            Dialect::Sheet => seen.has(Traits::QUOTED) && !seen.has(Traits::BARE),
+            _ => is_marked,
+        };
         let named = flag.map(|(_, kind)| kind).or(column.kind.as_ref());
         named
             .cloned()
@@ -316,7 +345,8 @@ impl Table {
             used: self
                 .reading
                 .field_use(column.field_names().last().unwrap_or_default()),
-            options: &self.reading.options,
+            is_sheet: self.dialect == Dialect::Sheet,
+            options: &self.options,
         };
         let is_needed = column.field_names().try_fold(paths, PathSet::get).is_some();
         match evidence.decoder() {

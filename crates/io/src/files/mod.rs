@@ -154,8 +154,10 @@ impl Source for Files {
     }
 
     fn reads_paths_apart(&self) -> bool {
-        let is_local_parquet =
-            |input: &Input| input.ending() == "parquet" && !input.is_remote() && !input.is_pipe();
+        let is_local_parquet = |input: &Input| {
+            let is_file = !input.is_remote() && !input.is_pipe() && input.container.is_none();
+            is_file && input.ending() == "parquet"
+        };
         self.inputs.iter().all(is_local_parquet)
     }
 
@@ -217,7 +219,7 @@ impl Source for Files {
         };
         // A columnar file has statistics, and a table would be surveyed for each fetch.
         let has_rows = |input: &Input| {
-            let is_archive = input.collection.is_some();
+            let is_archive = input.collection.is_some() && input.database.is_some();
             is_archive || ["bson", "json", "jsonl", "ndjson"].contains(&&*input.ending())
         };
         if !self.inputs.iter().all(has_rows) || !self.can_fetch() {

@@ -70,6 +70,7 @@ impl Partitioned {
             return RowFilter {
                 paths: request.all_paths(),
                 bounds,
+                memberships: Vec::new(),
                 keeps: Box::new(|documents| Ok(BooleanBuffer::new_set(documents.len()))),
             };
         };
@@ -79,6 +80,7 @@ impl Partitioned {
         RowFilter {
             paths,
             bounds,
+            memberships: Vec::new(),
             keeps: Box::new(move |documents| {
                 let own = documents.descend(&key);
                 Ok(own.mask_kinds(|kind| kind != Kind::Missing))

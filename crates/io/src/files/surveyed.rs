@@ -1,4 +1,4 @@
-//! The CSV files of a collection, surveyed together, so that a column has one type in all of them.
+//! The CSV files and the sheets of a collection, surveyed together, so that a column has one type in all of them.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -11,10 +11,11 @@ use rayon::prelude::*;
 
 use crate::budget::fits;
 use crate::chunking::row_source::RowSource;
-use crate::csv::{Bounds, Csv, Table, Tallies, Text};
+use crate::csv::{Bounds, Csv, Dialect, Table, Tallies, Text};
 use crate::input::detect::{self, Detected};
 use crate::input::file::{Blob, Content, io_error};
 use crate::input::{Input, Opened};
+use crate::workbook::{self, SheetText};
 use crate::{Loss, Reading};
 
 /// What had to be opened before the scan reaches it.
@@ -59,6 +60,9 @@ fn survey(
             Ok(Detected::Csv(opened)) => {
                 Early::Table(table(input, opened, paths, reading, bounds)?.into())
             }
+            Ok(Detected::Workbook(opened)) => {
+                Early::Table(sheet(input, opened, paths, reading, bounds)?.into())
+            }
             Ok(Detected::Source(source)) if input.is_pipe() => Early::Other(source),
             Ok(Detected::Source(_)) => return Ok(None),
             Err(error) => return Err(error),
@@ -92,8 +96,31 @@ fn table(
     reading.lose(Loss::Types);
     let name = input.name();
     let start = opened.start();
+    let dialect = if input.ending() == "tsv" {
+        Dialect::NamedTsv
+    } else {
+        Dialect::Unknown
+    };
     let table = text(input, opened, reading)
-        .and_then(|text| Table::new(&name, &start, input.ending() == "tsv", text, reading));
+        .and_then(|text| Table::new(&name, &start, dialect, text, reading));
+    let mut table = table.map_err(|error| error.within(&name))?;
+    table.survey(paths, bounds)?;
+    Ok(table)
+}
+
+fn sheet(
+    input: &Input,
+    opened: Opened,
+    paths: &PathSet,
+    reading: &Arc<Reading>,
+    bounds: Bounds<'_>,
+) -> Result<Table> {
+    reading.lose(Loss::Types);
+    let SheetText { name, csv } = workbook::read_sheet(input, opened, reading, bounds.check)?;
+    let start = Opened::new(Content::Seekable(csv.clone())).and_then(Opened::with_first_lines);
+    let text = Box::new(move || Ok(Content::Seekable(csv.clone())));
+    let table = (start.map_err(|cause| io_error(&cause)))
+        .and_then(|start| Table::new(&name, &start, Dialect::Sheet, text, reading));
     let mut table = table.map_err(|error| error.within(&name))?;
     table.survey(paths, bounds)?;
     Ok(table)
@@ -120,7 +147,7 @@ fn text(input: &Input, opened: Opened, reading: &Arc<Reading>) -> Result<Text> {
         reading.total_bytes.fetch_add(input.len(), Relaxed);
         match detect::open(&input, &reading)? {
             Detected::Csv(opened) => Ok(opened.content),
-            Detected::Source(_) => Err(changed(&input)),
+            Detected::Source(_) | Detected::Workbook(_) => Err(changed(&input)),
         }
     }))
 }
@@ -210,20 +237,19 @@ impl Surveyed {
         if let Some(source) = self.ready.get(&input.path) {
             return Ok(source.clone());
         }
-        match detect::open(input, &self.reading)? {
-            Detected::Source(source) => Ok(source),
-            Detected::Csv(opened) if self.dropped.contains(&input.path) => {
-                let bounds = Bounds {
-                    check: &|| Ok(()),
-                    memory: &self.memory,
-                    is_parallel: false,
-                };
-                self.reading.total_bytes.fetch_add(input.len(), Relaxed);
-                let table = table(input, opened, &self.paths, &self.reading, bounds)?;
-                Ok(self.source(table.into()))
-            }
-            Detected::Csv(_) => Err(changed(input)),
-        }
+        let bounds = Bounds {
+            check: &|| Ok(()),
+            memory: &self.memory,
+            is_parallel: false,
+        };
+        let table = match detect::open(input, &self.reading)? {
+            Detected::Source(source) => return Ok(source),
+            _ if !self.dropped.contains(&input.path) => return Err(changed(input)),
+            Detected::Csv(opened) => table(input, opened, &self.paths, &self.reading, bounds)?,
+            Detected::Workbook(opened) => sheet(input, opened, &self.paths, &self.reading, bounds)?,
+        };
+        self.reading.total_bytes.fetch_add(input.len(), Relaxed);
+        Ok(self.source(table.into()))
     }
 }
 

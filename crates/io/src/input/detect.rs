@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use aggrow_column::Source;
-use aggrow_value::{Code, Result, bail};
+use aggrow_value::{Code, Result, bail, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::bson::Bson;
+use crate::catalog::{FileName, Metadata};
 use crate::chunking::boundaries::{self, FindBoundary};
 use crate::chunking::row_source::{RowFormat, RowSource};
 use crate::input::file::{Blob, Content, io_error};
+use crate::input::pack::PackKind;
 use crate::input::{Input, Opened, archive};
 use crate::ipc::IpcSource;
 use crate::json::Json;
 use crate::parquet::ParquetSource;
-use crate::{InputFormat, ReadOptions, Reading, csv};
+use crate::series::{BUCKETS_PREFIX, Series, starts_with_bucket};
+use crate::{InputFormat, ReadOptions, Reading, csv, workbook};
 
 /// A file with one of these endings is never taken for CSV.
 #[rustfmt::skip]
@@ -25,13 +28,15 @@ pub enum Detected {
     Source(Arc<dyn Source>),
     /// It cannot be read before all of its collection has been surveyed.
     Csv(Opened),
+    /// Its sheet is read as CSV is.
+    Workbook(Opened),
 }
 
 pub fn open(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
     detect(input, reading).map_err(|error| error.within(input.name()))
 }
 
-/// Whether [`open`] could find CSV.
+/// Whether [`open`] could find CSV or a workbook.
 pub fn may_be_csv(input: &Input, options: &ReadOptions) -> bool {
     match options.format {
         Some(format) => format == InputFormat::Csv,
@@ -54,13 +59,29 @@ fn detect(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
             }
             _ => None,
         };
-        let (namespace, documents) = match listed {
-            Some((namespace, blob)) => (namespace, Content::Seekable(blob)),
+        let chosen = match listed {
+            Some(chosen) => chosen,
             None => archive::open(opened.into_stream(), input)?,
         };
-        let name = format!("{name}, {namespace}");
-        let source = RowSource::new(&name, documents, Bson::new(reading), reading);
-        return Ok(Detected::Source(Arc::new(source)));
+        let name = format!("{name}, {}", chosen.namespace);
+        let source = RowSource::new(&name, chosen.documents, Bson::new(reading), reading);
+        return Ok(Detected::Source(unpacked(
+            &name,
+            Arc::new(source),
+            chosen.series,
+        )));
+    }
+    if workbook::is_office_file(&opened.sample, &ending) {
+        workbook::refuse_other_kinds(&opened.sample)?;
+        ensure!(
+            may_be_csv(input, &reading.options),
+            Code::FAILED_TO_PARSE,
+            "this is a workbook, but its ending or --input-format names another format"
+        );
+        return Ok(match is_later_range(input) {
+            true => Detected::Source(nothing(reading)),
+            false => Detected::Workbook(opened),
+        });
     }
     let encoding = reading
         .options
@@ -94,14 +115,10 @@ fn detect(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
         InputFormat::Bson => {
             let find_boundary =
                 boundaries::bson_with_id(&opened.sample).map(|_| boundaries::bson as FindBoundary);
-            rows(
-                input,
-                opened.content,
-                Bson::new(reading),
-                find_boundary,
-                reading,
-            )
-            .map_err(failed)?
+            let series = series_of(input, &opened.sample)?;
+            let format = Bson::new(reading);
+            let source = rows(input, opened.content, format, find_boundary, reading);
+            unpacked(&name, source.map_err(failed)?, series)
         }
         InputFormat::Json => {
             let format = Json::new(&opened.sample, reading);
@@ -116,6 +133,26 @@ fn detect(input: &Input, reading: &Arc<Reading>) -> Result<Detected> {
         _ => nothing(reading),
     };
     Ok(Detected::Source(source))
+}
+
+/// The time series whose buckets the file holds, unless it is the buckets that are asked for.
+fn series_of(input: &Input, start: &[u8]) -> Result<Option<Series>> {
+    let asks_for_buckets = |name: &String| name.starts_with(BUCKETS_PREFIX);
+    let is_named_so = FileName::of(&input.path).stem.starts_with(BUCKETS_PREFIX);
+    if input.collection.as_ref().is_some_and(asks_for_buckets)
+        || !(is_named_so || starts_with_bucket(start))
+    {
+        return Ok(None);
+    }
+    let metadata = Metadata::Beside(Box::new(input.clone())).read()?;
+    Ok(metadata.and_then(|metadata| Series::of(metadata.get())))
+}
+
+fn unpacked(name: &str, source: Arc<dyn Source>, series: Option<Series>) -> Arc<dyn Source> {
+    match series {
+        Some(series) => series.measurements(name, source),
+        None => source,
+    }
 }
 
 /// Of a file that cannot be split, these have no documents.
@@ -199,12 +236,10 @@ fn binary_format(start: &[u8], ending: &str) -> Option<InputFormat> {
 fn text_format(opened: &Opened, ending: &str) -> Result<InputFormat> {
     let start = &opened.sample[..];
     match ending {
-        _ if start.starts_with(b"PK\x03\x04") => {
-            bail!(
-                Code::NOT_IMPLEMENTED,
-                "this is a zip file or a workbook; unpack it, or save it as CSV"
-            )
-        }
+        _ if PackKind::of(start, ending).is_some() => bail!(
+            Code::NOT_IMPLEMENTED,
+            "it holds a zip or a tar file inside another; unpack the outer one"
+        ),
         "csv" | "tsv" if !Json::has_document(start) => Ok(InputFormat::Csv),
         "json" | "jsonl" | "ndjson" => Ok(InputFormat::Json),
         _ if Json::starts(start) || start.trim_ascii().is_empty() => Ok(InputFormat::Json),

@@ -135,8 +135,12 @@ impl Blob {
 
     /// The same bytes, for a look ahead that is no progress.
     pub fn uncounted(&self) -> Blob {
+        self.counted_in(&Arc::default())
+    }
+
+    pub fn counted_in(&self, reading: &Arc<Reading>) -> Blob {
         Blob {
-            reading: Arc::default(),
+            reading: reading.clone(),
             ..self.clone()
         }
     }
@@ -175,6 +179,7 @@ impl Blob {
     }
 }
 
+#[derive(Clone)]
 pub struct BlobReader {
     blob: Blob,
     offset: u64,

@@ -1,12 +1,14 @@
 //! One file of a collection, as a format's reader wants it: opened, unpacked, and with its first bytes at hand, by which
-//! [`detect`] tells the format. Pipes, archives and S3 differ only below this point.
+//! [`detect`] tells the format. Pipes, archives, packs and S3 differ only below this point.
 
 pub mod archive;
+mod compression;
 pub mod detect;
 pub mod file;
+pub mod pack;
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 use std::iter::once;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,14 +16,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aggrow_column::MemoryConsumer;
-use aggrow_value::Result;
-use flate2::read::MultiGzDecoder;
+use aggrow_value::{Code, Result};
+use compression::Codec;
+use pack::{Container, Pack, PackKind};
 use serde::{Deserialize, Serialize};
 
 use crate::Reading;
-use crate::budget::saturated;
 use crate::catalog::{FileName, Partition};
-use crate::input::file::{Blob, Content, Stream, own_error};
+use crate::input::file::{Blob, Content, Stream, io_error, require_window};
 use crate::parquet::footer;
 use crate::s3::{self, Remote};
 
@@ -30,8 +32,6 @@ const SAMPLE_BYTES: u64 = 1 << 16;
 /// A table's sample grows until it has this many line breaks, or this many bytes.
 const TABLE_SAMPLE_BREAKS: usize = 4;
 pub const MAX_TABLE_SAMPLE_BYTES: u64 = 4 << 20;
-/// What a decompressor holds besides a window of zstd.
-const DECODER_BYTES: usize = 256 << 10;
 /// How many layers of compression are taken off. More are no accident.
 const MAX_LAYERS: usize = 4;
 
@@ -49,9 +49,10 @@ pub struct Input {
     pub partition: Partition,
     /// The database to read, if it is an archive.
     pub database: Option<String>,
-    /// The collection to read, if it is an archive.
+    /// The collection to read, if it is an archive or a workbook, or holds buckets.
     pub collection: Option<String>,
-    /// An object has one from its listing, and a file once it is in a split.
+    pub container: Option<Container>,
+    /// An object or a member has one from its listing, and a file once it is in a split.
     pub stamp: Option<Stamp>,
     /// About which of its bytes to read. The ranges of a file, one in each of several splits, have each of its documents once.
     pub byte_range: Option<Range<u64>>,
@@ -69,6 +70,7 @@ impl Input {
             partition: Vec::new(),
             database: None,
             collection: None,
+            container: None,
             stamp: None,
             byte_range: None,
             started: None,
@@ -86,7 +88,12 @@ impl Input {
     }
 
     pub fn is_remote(&self) -> bool {
-        s3::is_url(&self.path)
+        self.container.is_none() && s3::is_url(&self.path)
+    }
+
+    /// The file or the object that has its bytes.
+    pub fn stored(&self) -> &Input {
+        self.container.as_ref().map_or(self, |pack| &pack.file)
     }
 
     pub fn len(&self) -> u64 {
@@ -150,71 +157,74 @@ impl Input {
         FileName::of(&self.path).ending
     }
 
-    pub fn open(&self, reading: &Arc<Reading>) -> io::Result<Opened> {
-        let counted = |stream: Box<dyn Read + Send>| {
-            let reading = reading.clone();
-            Content::Stream(Stream::new(Counted { stream, reading }, 0))
-        };
-        let mut opened = Opened::new(if self.is_stdin() {
-            counted(Box::new(io::stdin()))
-        } else if let Some(remote) = self.remote(reading) {
-            Content::Seekable(Blob::remote(remote.map_err(io::Error::other)?))
-        } else {
-            let file = File::open(&self.path)?;
-            let metadata = file.metadata()?;
-            if let Some(Stamp { len, .. }) = self
-                .stamp
-                .as_ref()
-                .filter(|stamp| stamp.len != metadata.len())
-            {
-                let now = metadata.len();
-                return Err(io::Error::other(format!(
-                    "it had {len} bytes when the query began, and has {now} here"
-                )));
-            }
-            if metadata.is_file() {
-                Content::Seekable(Blob::new(file, metadata.len(), reading.clone()))
-            } else {
-                counted(Box::new(file))
-            }
-        })?;
-        for _ in 0..MAX_LAYERS {
-            let zstd_bytes = DECODER_BYTES.saturating_add(zstd_window(&opened.sample));
-            opened = match opened.sample[..] {
-                // A BSON document's length can look like that, but not with those bytes after it.
-                [0x1F, 0x8B, 0x08, ..0x20, ..] if !opened.is_one_bson_document() => opened
-                    .through(DECODER_BYTES, |stream| {
-                        Ok(Unpacking {
-                            codec: "gzip",
-                            decoder: MultiGzDecoder::new(stream),
-                        })
-                    })?,
-                [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => opened
-                    .through(zstd_bytes, |stream| {
-                        zstd::Decoder::new(stream).map(|decoder| Unpacking {
-                            codec: "zstd",
-                            decoder,
-                        })
-                    })?,
-                _ => break,
-            };
+    /// A file of that name in the same folder, pack or bucket, if there is one. To keys that may not list its bucket, S3
+    /// says that an object is forbidden when it is not there. A key that cannot be used is left for this file to report.
+    pub fn neighbour(&self, path: PathBuf) -> Result<Option<Input>> {
+        if let Some(container) = &self.container {
+            let member = container.member(path, &Arc::default());
+            return member.map_err(|cause| io_error(&cause));
         }
-        Ok(opened)
+        if !s3::is_url(&path) {
+            return Ok(path.is_file().then(|| Input::new(path)));
+        }
+        match s3::locate(&path).and_then(|(bucket, key)| bucket.stamp(key)) {
+            Ok(stamp) => Ok(stamp.map(|stamp| Input {
+                stamp: Some(stamp),
+                ..Input::new(path)
+            })),
+            Err(error) if [Code::UNAUTHORIZED, Code::BAD_VALUE].contains(&error.code()) => Ok(None),
+            Err(error) => Err(error.within(path.display())),
+        }
     }
-}
 
-/// The window that the header of a zstd frame asks for, or 0 if the bytes start with none.
-fn zstd_window(start: &[u8]) -> usize {
-    const SINGLE_SEGMENT: u8 = 0x20;
-    match *start {
-        [0x28, 0xB5, 0x2F, 0xFD, flags, window, ..] if flags & SINGLE_SEGMENT == 0 => {
-            let base = 1u64 << (10 + (window >> 3));
-            saturated(base + base / 8 * u64::from(window & 7))
+    /// What it holds, beneath any compression and any pack of one file.
+    pub fn open(&self, reading: &Arc<Reading>) -> io::Result<Opened> {
+        let opened = self.decompressed(reading)?;
+        let Some(kind) = PackKind::of(&opened.sample, &self.ending()) else {
+            return Ok(opened);
+        };
+        let only = Pack::list(kind, opened, reading)?.only_file()?;
+        Opened::new(only)?.decompressed()
+    }
+
+    fn decompressed(&self, reading: &Arc<Reading>) -> io::Result<Opened> {
+        Opened::new(self.content(reading)?)?.decompressed()
+    }
+
+    fn content(&self, reading: &Arc<Reading>) -> io::Result<Content> {
+        let counted = |stream: Stream| {
+            let reader = Counted {
+                stream: stream.reader,
+                reading: reading.clone(),
+            };
+            Content::Stream(Stream::new(reader, stream.held_bytes))
+        };
+        if self.is_stdin() {
+            return Ok(counted(Stream::new(io::stdin(), 0)));
         }
-        _ => match zstd::zstd_safe::get_frame_content_size(start) {
-            Ok(Some(content)) => saturated(content),
-            _ => 0,
-        },
+        if let Some(container) = &self.container {
+            return Ok(match container.open(&self.path, reading)? {
+                Content::Seekable(blob) => Content::Seekable(blob.counted_in(reading)),
+                Content::Stream(stream) => counted(stream),
+            });
+        }
+        if let Some(remote) = self.remote(reading) {
+            return Ok(Content::Seekable(Blob::remote(
+                remote.map_err(io::Error::other)?,
+            )));
+        }
+        let file = File::open(&self.path)?;
+        let metadata = file.metadata()?;
+        let now = metadata.len();
+        if let Some(Stamp { len, .. }) = self.stamp.as_ref().filter(|stamp| stamp.len != now) {
+            return Err(io::Error::other(format!(
+                "it had {len} bytes when the query began, and has {now} here"
+            )));
+        }
+        Ok(match metadata.is_file() {
+            true => Content::Seekable(Blob::new(file, now, reading.clone())),
+            false => counted(Stream::new(file, 0)),
+        })
     }
 }
 
@@ -231,7 +241,7 @@ pub struct Opened {
 }
 
 impl Opened {
-    fn new(content: Content) -> io::Result<Opened> {
+    pub fn new(content: Content) -> io::Result<Opened> {
         Opened::sampled(content, SAMPLE_BYTES)
     }
 
@@ -286,13 +296,12 @@ impl Opened {
         self.is_whole
     }
 
-    /// Whether it starts with a document of 559,903 bytes, whose length is gzip's signature.
-    fn is_one_bson_document(&self) -> bool {
-        self.sample[3] == 0
-            && !self.is_whole()
-            && MultiGzDecoder::new(&self.sample[..])
-                .read(&mut [0; 64])
-                .is_err()
+    fn decompressed(mut self) -> io::Result<Opened> {
+        for _ in 0..MAX_LAYERS {
+            let Some(codec) = Codec::of(&self) else { break };
+            self = codec.decompress(self)?;
+        }
+        Ok(self)
     }
 
     /// What a decoder that holds that many bytes makes of the content.
@@ -321,12 +330,33 @@ impl Opened {
     pub fn into_blob(self, reading: &Reading) -> io::Result<Blob> {
         match self.content {
             Content::Seekable(blob) => Ok(blob),
-            Content::Stream(mut stream) => {
-                let mut copy = reading.temporary_file()?;
-                io::copy(&mut stream, &mut copy).map(|len| Blob::new(copy, len, Arc::default()))
-            }
+            Content::Stream(stream) => temporary_copy(stream, reading),
         }
     }
+
+    /// The same for a reader that jumps about in small steps, each of which would be a request to S3.
+    #[cfg(any(feature = "packs", feature = "xlsx"))]
+    pub fn into_local_blob(self, reading: &Reading) -> io::Result<Blob> {
+        match self.content {
+            Content::Seekable(blob) if !blob.is_remote() => Ok(blob),
+            _ => temporary_copy(self.into_stream(), reading),
+        }
+    }
+}
+
+fn temporary_copy(stream: Stream, reading: &Reading) -> io::Result<Blob> {
+    const BUFFER_BYTES: usize = 256 << 10;
+    require_window(stream.held_bytes, &reading.memory()).map_err(io::Error::other)?;
+    let mut stream = BufReader::with_capacity(BUFFER_BYTES, stream);
+    let mut copy = reading.temporary_file()?;
+    let mut len = 0;
+    while let bytes @ [_, ..] = stream.fill_buf()? {
+        (copy.write_all(bytes)).map_err(|cause| reading.in_temporary_file(cause))?;
+        let count = bytes.len();
+        stream.consume(count);
+        len += count as u64;
+    }
+    Ok(Blob::new(copy, len, Arc::default()))
 }
 
 /// Adds what is read to the query's progress.
@@ -340,27 +370,5 @@ impl Read for Counted {
         let count = self.stream.read(buffer)?;
         self.reading.read_bytes.fetch_add(count as u64, Relaxed);
         Ok(count)
-    }
-}
-
-/// Words a decompressor's errors for the user.
-struct Unpacking<R> {
-    codec: &'static str,
-    decoder: R,
-}
-
-impl<R: Read> Read for Unpacking<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.decoder
-            .read(buffer)
-            .map_err(|cause| match cause.kind() {
-                io::ErrorKind::Interrupted => cause,
-                _ if own_error(&cause).is_some() => cause,
-                io::ErrorKind::UnexpectedEof => io::Error::other(format!(
-                    "the file is incomplete: its {} data is cut off",
-                    self.codec
-                )),
-                _ => io::Error::other(format!("cannot unpack its {} data: {cause}", self.codec)),
-            })
     }
 }

@@ -1,10 +1,11 @@
 //! Writes Parquet and Arrow files. Row groups and record batches are made in parallel, and written in order.
 
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use aggrow_column::MemoryConsumer;
-use arrow::datatypes::Schema;
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::FileWriter;
 use flate2::CrcWriter;
 use parquet::arrow::arrow_writer::compute_leaves;
@@ -19,7 +20,7 @@ use super::spool::{Spooled, Task};
 use crate::Profile;
 use crate::ipc::CHECKSUMS_KEY;
 use crate::parquet::checksums::{self, Chunk};
-use crate::stored::{KEY, Layout};
+use crate::stored::{DeclaredSchema, FixedColumns, KEY, Layout};
 
 /// A row group is closed at either size, the second being that of its BSON.
 const GROUP_ROWS: usize = 120_000;
@@ -40,6 +41,60 @@ const MAX_DICTIONARIES: usize = 256;
 /// About what the writer of a column takes, and what a dictionary adds.
 const WRITER_BYTES: usize = 8 << 10;
 const DICTIONARY_WRITER_BYTES: usize = 80 << 10;
+
+/// The columns of a file.
+pub struct Columns {
+    schema: SchemaRef,
+    filling: Filling,
+    growth: Growth,
+}
+
+enum Filling {
+    Stored(Layout),
+    Fixed(DeclaredSchema),
+}
+
+impl Columns {
+    /// Those of the stored format, unless they are fixed. The first documents that there are decide fixed ones.
+    pub fn new(profile: Profile, fixed: Option<&OnceLock<FixedColumns>>) -> io::Result<Columns> {
+        let has_fields = profile
+            .objects
+            .as_ref()
+            .is_some_and(|objects| !objects.fields.is_empty());
+        let Some(fixed) = fixed.filter(|fixed| has_fields || fixed.get().is_some()) else {
+            let layout = Layout::new(&profile);
+            // pyarrow keeps the metadata of the Arrow schema when it rewrites a file, and no other.
+            let metadata = [(KEY.to_owned(), layout.to_json())];
+            return Ok(Columns {
+                schema: Arc::new(layout.schema().with_metadata(metadata)),
+                growth: Growth::of_layout(&layout),
+                filling: Filling::Stored(layout),
+            });
+        };
+        let fixed = fixed.get_or_init(|| FixedColumns::of(&profile));
+        let schema = Arc::new(fixed.schema());
+        let declared = fixed
+            .check(&profile)
+            .and_then(|()| DeclaredSchema::new(schema.clone()));
+        Ok(Columns {
+            schema,
+            filling: Filling::Fixed(declared.map_err(io::Error::other)?),
+            growth: Growth::of_cells(fixed.count()),
+        })
+    }
+
+    fn record_batch(&self, spooled: &Spooled, part: &Part) -> io::Result<Option<RecordBatch>> {
+        match &self.filling {
+            Filling::Stored(layout) => spooled.shred(part, layout),
+            Filling::Fixed(declared) => {
+                let batch = spooled
+                    .read(part)?
+                    .map(|documents| declared.record_batch(&documents));
+                batch.transpose().map_err(io::Error::other)
+            }
+        }
+    }
+}
 
 struct RowGroup<'a> {
     index: usize,
@@ -88,12 +143,14 @@ fn row_groups<'a>(parts: &'a [Part], columns: usize, memory: &MemoryConsumer) ->
     groups
 }
 
-fn properties(layout: &Layout, columns: &SchemaDescriptor) -> WriterProperties {
+fn properties(schema: &SchemaRef, columns: &SchemaDescriptor) -> WriterProperties {
+    let layout = schema.metadata().get(KEY);
+    let metadata = layout.map(|layout| vec![KeyValue::new(KEY.to_owned(), layout.clone())]);
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_write_batch_size(8192)
         .set_dictionary_page_size_limit(DICTIONARY_BYTES)
-        .set_key_value_metadata(Some(vec![KeyValue::new(KEY.to_owned(), layout.to_json())]));
+        .set_key_value_metadata(metadata);
     if columns.num_columns() > MAX_DICTIONARIES {
         // An index of each column's pages would double the footer.
         properties = properties
@@ -109,18 +166,9 @@ fn properties(layout: &Layout, columns: &SchemaDescriptor) -> WriterProperties {
     properties.build()
 }
 
-fn schema_with_layout(layout: &Layout) -> Schema {
-    layout
-        .schema()
-        .with_metadata([(KEY.to_owned(), layout.to_json())])
-}
-
-pub fn parquet(profile: Profile, spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
-    let layout = Layout::new(&profile);
-    drop(profile);
-    // pyarrow keeps the metadata of the Arrow schema when it rewrites a file, and no other.
-    let schema = Arc::new(schema_with_layout(&layout));
-    let properties = properties(&layout, &ArrowSchemaConverter::new().convert(&schema)?);
+pub fn parquet(design: &Columns, spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
+    let schema = &design.schema;
+    let properties = properties(schema, &ArrowSchemaConverter::new().convert(schema)?);
     // The library wants a writer that can cross threads, so it gets a buffer, which is emptied after each row group.
     let (mut file, factory) = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?
         .into_serialized_writer()?;
@@ -130,7 +178,7 @@ pub fn parquet(profile: Profile, spooled: &Spooled, out: &mut dyn Write) -> io::
         let mut is_empty = true;
         let mut writers = factory.create_column_writers(group.index)?;
         for part in group.parts {
-            let Some(batch) = spooled.shred(part, &layout)? else {
+            let Some(batch) = design.record_batch(spooled, part)? else {
                 continue;
             };
             is_empty = false;
@@ -152,7 +200,7 @@ pub fn parquet(profile: Profile, spooled: &Spooled, out: &mut dyn Write) -> io::
             bytes: bytes as usize + bytes as usize / 16,
         }))
     };
-    let parts = Growth::of_layout(&layout).parts(&spooled.blocks);
+    let parts = design.growth.parts(&spooled.blocks);
     let groups = row_groups(&parts, columns.num_columns(), spooled.memory());
     let mut footer = spooled.memory().reserve();
     spooled.in_order(&groups, encode, |pages| {
@@ -171,7 +219,7 @@ pub fn parquet(profile: Profile, spooled: &Spooled, out: &mut dyn Write) -> io::
     out.write_all(&file.into_inner()?)
 }
 
-pub fn arrow(profile: Profile, spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
+pub fn arrow(design: &Columns, spooled: &Spooled, out: &mut dyn Write) -> io::Result<()> {
     let failed = |cause| {
         if let arrow::error::ArrowError::IoError(_, cause) = cause {
             cause
@@ -179,12 +227,9 @@ pub fn arrow(profile: Profile, spooled: &Spooled, out: &mut dyn Write) -> io::Re
             io::Error::other(cause)
         }
     };
-    let layout = Layout::new(&profile);
-    drop(profile);
-    let schema = schema_with_layout(&layout);
-    let mut file = FileWriter::try_new(CrcWriter::new(out), &schema).map_err(failed)?;
-    let encode = |part: &Part| spooled.shred(part, &layout);
-    let parts = Growth::of_layout(&layout).parts(&spooled.blocks);
+    let mut file = FileWriter::try_new(CrcWriter::new(out), &design.schema).map_err(failed)?;
+    let encode = |part: &Part| design.record_batch(spooled, part);
+    let parts = design.growth.parts(&spooled.blocks);
     let mut checksums = Vec::new();
     spooled.in_order(&parts, encode, |batch| {
         let Some(batch) = batch else {

@@ -15,6 +15,7 @@ use super::parts::{Growth, Part};
 use super::spool::Spooled;
 use super::{Encoder, INFALLIBLE, terminal};
 use crate::csv::{Heading, Strings};
+use crate::json::BYTE_ORDER_MARK;
 use crate::profile::Profile;
 
 /// The types that are written without quotes, and so can stand beside quoted strings.
@@ -111,6 +112,9 @@ pub fn write(
             is_guarded.store(true, Relaxed);
         }
     };
+    if style.has_byte_order_mark {
+        out.write_all(BYTE_ORDER_MARK)?;
+    }
     let mut header = Vec::new();
     for (index, name) in heading.names().enumerate() {
         note_guard(heading.push_name(index, &shown(name, encoder), &mut header));

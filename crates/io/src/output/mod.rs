@@ -9,6 +9,7 @@ mod csv;
 mod fit;
 mod flat;
 mod held;
+mod ids;
 mod markdown;
 mod parts;
 mod plain;
@@ -18,16 +19,19 @@ mod report;
 mod spool;
 mod table;
 mod terminal;
+#[cfg(feature = "xlsx")]
+mod xlsx;
 
 use std::cell::LazyCell;
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use aggrow_column::{Column, EncodedBatch, MemoryConsumer, Threshold};
 use aggrow_value::Value;
 use aggrow_value::text::{self, JsonMode};
 use arrow::array::RecordBatch;
 use bson_size::bson_size;
+use columnar::Columns;
 use held::HeldBudget;
 pub use plain::PlainBatches;
 use rayon::ThreadPool;
@@ -37,8 +41,8 @@ pub use report::report;
 pub use spool::Spool;
 pub use terminal::coloured;
 
-use crate::Reading;
 use crate::profile::{BatchProfile, Profile};
+use crate::{FixedColumns, Reading};
 
 /// Fails once the query has been stopped. Writers ask it wherever they may work or wait for long, on any thread.
 pub type Check = Arc<dyn Fn() -> io::Result<()> + Send + Sync>;
@@ -54,6 +58,7 @@ pub enum Format {
     Markdown,
     /// With its delimiter.
     Csv(u8),
+    Xlsx,
     Parquet,
     Arrow,
 }
@@ -65,6 +70,10 @@ pub struct Style {
     pub has_colour: bool,
     /// Whether CSV keeps text that a spreadsheet would take as a formula.
     pub keeps_formulas: bool,
+    /// Whether CSV starts with the mark by which Excel knows UTF-8.
+    pub has_byte_order_mark: bool,
+    /// Whether ObjectIds and UUIDs are written as text.
+    pub has_text_ids: bool,
     /// Whether the output is to be read again, so that what JSON loses is worth a warning.
     pub is_stored: bool,
     /// How many characters a line of a table may have.
@@ -146,6 +155,13 @@ impl Encoder {
     }
 
     pub fn encode(&self, documents: &Column) -> Encoded {
+        if self.style.has_text_ids {
+            return self.encode_as_given(&ids::ids_as_text(documents));
+        }
+        self.encode_as_given(documents)
+    }
+
+    fn encode_as_given(&self, documents: &Column) -> Encoded {
         match self.format {
             _ if documents.is_empty() => Encoded::default(),
             Format::Json(mode) => self.json(documents, mode),
@@ -155,9 +171,12 @@ impl Encoder {
                 bytes: bson(documents),
                 ..Encoded::default()
             },
-            Format::Table | Format::Markdown | Format::Csv(_) | Format::Parquet | Format::Arrow => {
-                self.for_spool(documents)
-            }
+            Format::Table
+            | Format::Markdown
+            | Format::Csv(_)
+            | Format::Xlsx
+            | Format::Parquet
+            | Format::Arrow => self.for_spool(documents),
         }
     }
 
@@ -266,6 +285,8 @@ fn json_loss(value: Value<'_>, mode: JsonMode) -> Option<&'static str> {
 pub struct Writer {
     encoder: Encoder,
     spool: Option<Spool>,
+    /// The columns of Parquet and Arrow, if they are to be fixed. Where they are not set yet, the writer sets them.
+    pub fixed_columns: Option<Arc<OnceLock<FixedColumns>>>,
     pool: Arc<ThreadPool>,
     check: Check,
     /// Whether the bracket that opens a JSON array has been written.
@@ -283,6 +304,7 @@ impl Writer {
         Writer {
             spool: encoder.needs_schema().then(|| Spool::new(&encoder, whole)),
             encoder,
+            fixed_columns: None,
             pool,
             check,
             is_open: false,
@@ -292,7 +314,12 @@ impl Writer {
     pub fn push(&mut self, mut encoded: Encoded, out: &mut dyn Write) -> io::Result<()> {
         if let Some(spool) = &mut self.spool {
             (self.check)()?;
-            return spool.push(encoded);
+            spool.push(encoded)?;
+            #[cfg(feature = "xlsx")]
+            if self.encoder.format == Format::Xlsx && spool.rows() > xlsx::MAX_DOCUMENTS {
+                return Err(xlsx::too_many_rows());
+            }
+            return Ok(());
         }
         if self.encoder.format == Format::JsonArray
             && !self.is_open
@@ -305,7 +332,7 @@ impl Writer {
         while let Some(rest) = encoded.rest {
             (self.check)()?;
             // Only the pool's threads have the stack for the deepest document.
-            encoded = self.pool.install(|| self.encoder.encode(&rest));
+            encoded = self.pool.install(|| self.encoder.encode_as_given(&rest));
             out.write_all(&encoded.bytes)?;
         }
         Ok(())
@@ -319,9 +346,14 @@ impl Writer {
         else {
             return Ok(());
         };
+        let fixed = self.fixed_columns.as_deref();
         match self.encoder.format {
-            Format::Parquet => columnar::parquet(profile, &spooled, out),
-            Format::Arrow => columnar::arrow(profile, &spooled, out),
+            Format::Parquet => columnar::parquet(&Columns::new(profile, fixed)?, &spooled, out),
+            Format::Arrow => columnar::arrow(&Columns::new(profile, fixed)?, &spooled, out),
+            #[cfg(feature = "xlsx")]
+            Format::Xlsx => xlsx::write(&profile, &spooled, out),
+            #[cfg(not(feature = "xlsx"))]
+            Format::Xlsx => Err(io::Error::other(crate::workbook::left_out())),
             Format::Csv(delimiter) => csv::write(&profile, &spooled, delimiter, &self.encoder, out),
             Format::Markdown => markdown::write(&profile, &spooled, out),
             _ => table::write(&profile, &spooled, self.encoder.style, out),

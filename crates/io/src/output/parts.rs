@@ -33,6 +33,15 @@ impl Growth {
         }
     }
 
+    /// For so many columns, any of which may be in an array.
+    pub fn of_cells(columns: usize) -> Growth {
+        Growth {
+            row_bytes: CELL_BYTES * columns,
+            item_bytes: CELL_BYTES * columns,
+            copies: 0,
+        }
+    }
+
     /// For text whose lines have that many bytes of delimiters and padding.
     pub fn of_lines(row_bytes: usize) -> Growth {
         Growth {

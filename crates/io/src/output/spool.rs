@@ -125,6 +125,11 @@ impl Spool {
         Ok(())
     }
 
+    #[cfg(feature = "xlsx")]
+    pub fn rows(&self) -> usize {
+        self.blocks.iter().map(|block| block.rows).sum()
+    }
+
     fn append(&mut self, bytes: &[u8]) -> io::Result<Range<u64>> {
         let start = self.encoded_bytes;
         self.encoded_bytes += bytes.len() as u64;

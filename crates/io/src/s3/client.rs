@@ -3,71 +3,43 @@
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, Write};
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use aggrow_value::{Code, Error, Result, error};
 use object_store::aws::AmazonS3;
 use object_store::path::Path;
 use object_store::{GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt};
-use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::task::AbortHandle;
+use tokio::runtime::Handle;
 
 use super::errors::worded;
 use super::settings::{Settings, Variables};
 use super::{Bucket, Download, ODD_PART, Upload, listing};
 use crate::input::Stamp;
+use crate::network::{Pending, PerProcess, runtime};
 
 /// An upload has at most 10,000 parts, so their size doubles after each thousand.
 const FIRST_PART_BYTES: usize = 8 << 20;
 const PARTS_OF_A_SIZE: usize = 1000;
 const PARTS_UNDER_WAY: usize = 4;
 
-/// A process's threads, and its connections for each bucket and its settings. A forked process has none of them.
-struct Connections {
-    process: u32,
-    runtime: Runtime,
-    clients: HashMap<String, Arc<Client>>,
-}
-
-static CONNECTIONS: Mutex<Option<Connections>> = Mutex::new(None);
+/// For each bucket, with its settings.
+static CLIENTS: PerProcess<HashMap<String, Arc<Client>>> = PerProcess::new();
 
 pub fn connect(bucket: &str) -> Result<Arc<dyn Bucket>> {
-    let mut all = CONNECTIONS.lock().unwrap_or_else(PoisonError::into_inner);
-    std::mem::forget(all.take_if(|all| all.process != std::process::id()));
-    let Connections {
-        runtime, clients, ..
-    } = match &mut *all {
-        Some(all) => all,
-        None => {
-            let threads =
-                std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
-            let runtime = Builder::new_multi_thread()
-                .worker_threads(threads)
-                .enable_all()
-                .build();
-            let runtime = runtime.map_err(|cause| {
-                error!(
-                    Code::FILE_STREAM_FAILED,
-                    "cannot start the threads: {cause}"
-                )
-            })?;
-            all.insert(Connections {
-                process: std::process::id(),
-                runtime,
-                clients: HashMap::new(),
-            })
-        }
-    };
     let variables = Variables::now();
-    let is_current =
-        |client: &&Arc<Client>| client.variables == variables && !client.has_failed.load(Relaxed);
-    if let Some(client) = clients.get(bucket).filter(is_current) {
-        return Ok(client.clone());
-    }
-    let client = Arc::new(Client::new(bucket, variables, runtime.handle())?);
-    clients.insert(bucket.to_owned(), client.clone());
-    Ok(client)
+    let current = |clients: &mut HashMap<String, Arc<Client>>| {
+        let is_current = |client: &&Arc<Client>| {
+            client.variables == variables && !client.has_failed.load(Relaxed)
+        };
+        if let Some(client) = clients.get(bucket).filter(is_current) {
+            return Ok(client.clone());
+        }
+        let client = Arc::new(Client::new(bucket, variables, &runtime()?)?);
+        clients.insert(bucket.to_owned(), client.clone());
+        Ok(client)
+    };
+    Ok(CLIENTS.with(|| Ok(HashMap::new()), current)?)
 }
 
 fn changed() -> Error {
@@ -105,41 +77,6 @@ struct Client {
     variables: Variables,
     /// The next query then reads the profile again, whose keys the user may have renewed.
     has_failed: Arc<AtomicBool>,
-}
-
-/// A request that is under way, until this is dropped.
-struct Pending<T> {
-    receiver: mpsc::Receiver<Result<T>>,
-    task: AbortHandle,
-}
-
-impl<T: Send + 'static> Pending<T> {
-    fn new(
-        runtime: &Handle,
-        request: impl Future<Output = Result<T>> + Send + 'static,
-    ) -> Pending<T> {
-        let (sender, receiver) = mpsc::sync_channel(1);
-        let task = runtime.spawn(async move {
-            _ = sender.send(request.await);
-        });
-        Pending {
-            receiver,
-            task: task.abort_handle(),
-        }
-    }
-
-    /// The library panics on settings that make no valid request.
-    fn wait(self) -> Result<T> {
-        self.receiver
-            .recv()
-            .map_err(|_| error!(Code::BAD_VALUE, "the AWS variables make no valid request"))?
-    }
-}
-
-impl<T> Drop for Pending<T> {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
 }
 
 impl Client {

@@ -5,6 +5,7 @@
 mod assemble;
 mod cells;
 mod design;
+mod fixed;
 mod frame;
 mod lost_ids;
 mod mapping;
@@ -18,6 +19,7 @@ use aggrow_column::Extension;
 use aggrow_value::{Code, Result, Type, ensure, error};
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 pub use assemble::Assembler;
+pub use fixed::FixedColumns;
 pub use frame::Library;
 pub use mapping::Mapping;
 pub use recover::needs_column;

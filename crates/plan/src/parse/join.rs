@@ -7,7 +7,7 @@ use aggrow_value::{
 
 use super::Parser;
 use super::forms::optional;
-use super::pipeline::{named_collection, stage_list};
+use super::pipeline::{named_collection, qualified_collection, stage_list};
 use super::variables::check_user_name;
 use crate::{Expr, GraphLookup, JoinKey, Lookup, Origin, Plan, Stage};
 
@@ -51,11 +51,20 @@ impl Parser<'_> {
             Value::String(from) => Some(self.at(from, |_| named_collection(from))?),
             other @ Value::Object(_) => {
                 let parts = self.options("from", other, MALFORMED, &["db", "coll"])?;
-                parts.string("db").and(parts.string("coll"))?;
-                bail!(
+                let database = parts.string("db")?;
+                let collection = parts.string("coll")?;
+                ensure!(
+                    !self.settings.strict,
                     MALFORMED,
-                    "$lookup reads only its own database; give the collection's name as from"
+                    "in MongoDB, $lookup reads only its own database; give the collection's name as from"
                 );
+                let (Some(_), Some(collection)) = (database, collection) else {
+                    bail!(
+                        MALFORMED,
+                        "$lookup takes a collection's name as from, or both db and coll"
+                    );
+                };
+                Some(self.at(collection, |_| qualified_collection(database, collection))?)
             }
             other => bail!(
                 MALFORMED,
@@ -226,11 +235,16 @@ impl Parser<'_> {
         name: &str,
         specification: Value<'_>,
     ) -> Result<Vec<Stage>> {
+        let mut database = None;
         let (collection, pipeline) = match specification {
             Value::String(collection) => (Some(collection), None),
             _ => {
-                let options =
-                    self.options(name, specification, MALFORMED, &["coll", "pipeline"])?;
+                let names: &[&str] = match self.settings.strict {
+                    true => &["coll", "pipeline"],
+                    false => &["db", "coll", "pipeline"],
+                };
+                let options = self.options(name, specification, MALFORMED, names)?;
+                database = options.string("db")?;
                 (
                     options.string("coll")?,
                     options.any("pipeline").map(stage_list).transpose()?,
@@ -239,7 +253,9 @@ impl Parser<'_> {
         };
         self.nested("$unionWith", |parser| {
             let (mut plan, rest) = parser.start(
-                collection.map(named_collection).transpose()?,
+                collection
+                    .map(|name| qualified_collection(database, name))
+                    .transpose()?,
                 pipeline.unwrap_or_default(),
             )?;
             ensure!(

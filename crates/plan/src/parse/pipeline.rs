@@ -1,6 +1,6 @@
 //! Pipelines: where their documents come from, views included, and which stages may stand where.
 
-use aggrow_value::{Code, Collation, Constant, Error, Result, Value, bail, codes, ensure, error};
+use aggrow_value::{Code, Collation, Constant, Result, Value, bail, codes, ensure, error};
 
 use super::stage::STAGES;
 use super::{Category, Parser};
@@ -33,6 +33,8 @@ pub(super) struct Place {
     pub metadata: Option<Constant>,
     /// Whether a text search has come before.
     pub has_score: bool,
+    /// The database in which a plain name is sought, if that is not the command's.
+    database: Option<String>,
 }
 
 pub(super) fn stage_list<'v>(pipeline: Value<'v>) -> Result<&'v [Value<'v>]> {
@@ -62,6 +64,17 @@ pub(super) fn named_collection(name: &str) -> Result<Collection> {
     Ok(Collection::Named(name.to_owned()))
 }
 
+/// The same with its database, if that is given.
+pub(super) fn qualified_collection(database: Option<&str>, name: &str) -> Result<Collection> {
+    let collection = named_collection(name)?;
+    Ok(
+        database.map_or(collection, |database| Collection::Qualified {
+            database: database.to_owned(),
+            name: name.to_owned(),
+        }),
+    )
+}
+
 /// The default collation in a collection's metadata.
 pub(super) fn default_collation(metadata: Option<&Constant>) -> Result<Collation> {
     Collation::parse(metadata.map_or(Value::Missing, |metadata| {
@@ -86,10 +99,12 @@ impl Parser<'_> {
         self.place = Place {
             enclosing,
             has_score: outer.has_score && stage == "$facet",
+            database: outer.database.clone(),
             ..Place::default()
         };
         let result = parse(self);
         self.place.enclosing = outer.enclosing;
+        self.place.database = outer.database;
         self.place.has_score = outer.has_score && (stage != "$unionWith" || self.place.has_score);
         result
     }
@@ -128,14 +143,18 @@ impl Parser<'_> {
 
     /// The plan that reads a collection or a view, which is `depth` views below the one that was named.
     fn open(&mut self, collection: Collection, depth: usize) -> Result<Plan> {
+        let collection = match (collection, self.place.database.clone()) {
+            (Collection::Named(name), Some(database)) => Collection::Qualified { database, name },
+            (collection, _) => collection,
+        };
+        if let Collection::Qualified { database, .. } = &collection {
+            self.place.database = Some(database.clone());
+        }
         let metadata = self.settings.catalog.metadata(&collection)?;
         let options = metadata
             .as_ref()
             .map_or(Value::Missing, |metadata| metadata.get().get("options"));
         self.place.is_start |= collection == Collection::Start;
-        if !options.get("timeseries").is_nullish() {
-            return Err(Error::unsupported("time series collections"));
-        }
         let Some(base) = options.get("viewOn").as_str() else {
             self.place.is_first = true;
             self.place.metadata = metadata;

@@ -3,8 +3,8 @@
 
 use std::cmp::Ordering;
 
-use aggrow_column::{Batch, Bound, Column, Kind, RowFilter, cpu, masks};
-use aggrow_value::{Collation, Constant, Path};
+use aggrow_column::{Batch, Bound, Column, Kind, Membership, RowFilter, cpu, masks};
+use aggrow_value::{Arena, Collation, Constant, Path};
 use arrow::buffer::BooleanBuffer;
 
 use super::sought::{KeyedRows, keyed_rows};
@@ -21,6 +21,8 @@ pub fn key_filter(task: &JoinTask, outer: &[Batch]) -> Option<RowFilter> {
         KeyTable::with_sparse_bytes(join.condition.key_parts()?, context.memory().batch_bytes());
     let mut reservation = context.reserve();
     let mut extremes = Vec::new();
+    let mut few_keys = Some(Vec::new());
+    let mut key_count = 0;
     for batch in outer {
         let sought = task.evaluate(batch, &context).ok()?.keys;
         let keys = sought
@@ -28,25 +30,31 @@ pub fn key_filter(task: &JoinTask, outer: &[Batch]) -> Option<RowFilter> {
             .filter(|_| sought.unkeyed.count_set_bits() == 0)?;
         table.intern(&keys.parts, &context.collation);
         extremes.push(least_and_greatest(&keys.parts[0]));
+        key_count += keys.parts[0].len();
+        few_keys.take_if(|_| key_count > Membership::MAX_VALUES);
+        if let Some(few_keys) = &mut few_keys {
+            few_keys.push(keys.parts[0].clone());
+        }
         reservation.set(table.bytes());
         if reservation.should_spill() {
             return None;
         }
     }
-    let bounds = match (
-        &join.condition,
-        extremes.into_iter().collect::<Option<Vec<_>>>(),
-    ) {
-        (JoinCondition::Fields { foreign, .. }, Some(extremes))
-            if context.collation.is_simple() =>
-        {
-            bounds(foreign, &Column::concat(&extremes))
-        }
-        _ => Vec::new(),
+    let path = match &join.condition {
+        JoinCondition::Fields { foreign, .. } if context.collation.is_simple() => Some(foreign),
+        _ => None,
     };
+    let extremes = extremes.into_iter().collect::<Option<Vec<_>>>();
+    let bounds = path
+        .zip(extremes)
+        .map(|(path, extremes)| bounds(path, &Column::concat(&extremes)));
+    let membership = path
+        .zip(few_keys)
+        .and_then(|(path, keys)| membership(path, &keys));
     Some(RowFilter {
         paths: join.foreign_paths.clone(),
-        bounds,
+        bounds: bounds.unwrap_or_default(),
+        memberships: Vec::from_iter(membership),
         keeps: Box::new(move |documents| {
             let _reserved = &reservation;
             Ok(may_match(&join, &table, documents, &context))
@@ -102,6 +110,15 @@ fn least_and_greatest(values: &Column) -> Option<Column> {
         }
         _ => None,
     }
+}
+
+fn membership(path: &Path, keys: &[Column]) -> Option<Membership> {
+    let arena = Arena::new();
+    let mut values = Vec::new();
+    for column in keys {
+        values.extend((0..column.len()).map(|row| column.value(row, &arena)));
+    }
+    Membership::new(path, &values)
 }
 
 /// What a foreign row meets if it has one of the values at that path.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use aggrow_column::{Bound, Detail, Source};
+use aggrow_column::{Bound, Detail, Membership, Source};
 use aggrow_functions::accumulators::{Method, PickOrder};
 use aggrow_functions::query::{Query, Test};
 use aggrow_plan::optimize::demand;
@@ -215,7 +215,18 @@ fn plan_filter(predicate: &Predicate, collation: &Collation) -> ScanFilter {
         }
         _ => None,
     };
+    let membership = |conjunct: &Predicate| match conjunct {
+        Query::Field(path, Test::In(set)) if collation.is_simple() => {
+            Membership::new(path, set.values())
+        }
+        _ => None,
+    };
     ScanFilter {
+        memberships: predicate
+            .conjuncts()
+            .iter()
+            .filter_map(membership)
+            .collect(),
         predicate: Arc::new(PhysicalPredicate::compile(predicate, collation)),
         paths: demand::of_predicate(predicate),
         bounds: predicate.conjuncts().iter().filter_map(bound).collect(),

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use aggrow_value::Result;
 
-use super::{Archive, Blocks, Step};
+use super::{Archive, Blocks, Chosen, Step};
 use crate::input::Input;
-use crate::input::file::{Blob, Piece, io_error};
+use crate::input::file::{Blob, Content, Piece, io_error};
 use crate::{Cache, Fact};
 
 /// How much of an archive one collection is.
@@ -127,9 +127,11 @@ pub fn size(input: &Input, cache: &Cache) -> Option<CollectionSize> {
     look_up(input, cache, |_, entry| entry.size)
 }
 
-/// The full name and the documents of the input's collection. `archive` is the input's content.
-pub fn seekable(input: &Input, archive: &Blob, cache: &Cache) -> Option<(String, Blob)> {
-    look_up(input, cache, |namespace, entry| {
-        (namespace, archive.pieces(&entry.pieces))
+/// The input's collection, unless it is a time series. `archive` is the input's content.
+pub fn seekable(input: &Input, archive: &Blob, cache: &Cache) -> Option<Chosen> {
+    look_up(input, cache, |namespace, entry| Chosen {
+        namespace,
+        documents: Content::Seekable(archive.pieces(&entry.pieces)),
+        series: None,
     })
 }

@@ -20,6 +20,7 @@ use crate::bson::is_possible;
 use crate::excerpt::excerpt;
 use crate::input::Input;
 use crate::input::file::{Content, Stream, io_error};
+use crate::series::{BUCKETS_PREFIX, Series};
 
 pub const MAGIC: &[u8] = b"\x6d\xe2\x99\x81";
 const END: [u8; 4] = [0xFF; 4];
@@ -123,19 +124,46 @@ impl Member {
         format!("{}.{}", self.database, self.collection)
     }
 
+    /// The name under which its blocks are written.
+    fn stored_namespace(&self) -> String {
+        let prefix = if self.option("timeseries") {
+            BUCKETS_PREFIX
+        } else {
+            ""
+        };
+        format!("{}.{prefix}{}", self.database, self.collection)
+    }
+
     fn option(&self, name: &str) -> bool {
         !self.metadata.get().get("options").get(name).is_nullish()
     }
+
+    /// Whether that name asks for its buckets, and not for its measurements.
+    fn has_buckets_named(&self, name: &str) -> bool {
+        self.option("timeseries") && name.strip_prefix(BUCKETS_PREFIX) == Some(&self.collection)
+    }
 }
 
-/// The full name and the documents of the collection that the input asks for.
-pub fn open(stream: Stream, input: &Input) -> Result<(String, Content)> {
+/// One collection of an archive.
+pub struct Chosen {
+    pub namespace: String,
+    pub documents: Content,
+    /// If those are buckets that are to be unpacked.
+    pub series: Option<Series>,
+}
+
+/// The collection that the input asks for.
+pub fn open(stream: Stream, input: &Input) -> Result<Chosen> {
     let held_bytes = stream.held_bytes;
     let archive = Archive::new(stream)?;
+    let asks_for_buckets = |member: &Member| {
+        (input.collection.as_ref()).is_some_and(|name| member.has_buckets_named(name))
+    };
     let fits =
         |asked: &Option<String>, own: &String| asked.as_ref().is_none_or(|asked| asked == own);
     let mut fitting = archive.members.iter().filter(|member| {
-        fits(&input.database, &member.database) && fits(&input.collection, &member.collection)
+        fits(&input.database, &member.database)
+            && (fits(&input.collection, &member.collection) || asks_for_buckets(member))
     });
     let (Some(member), None) = (fitting.next(), fitting.next()) else {
         let names = archive
@@ -149,27 +177,23 @@ pub fn open(stream: Stream, input: &Input) -> Result<(String, Content)> {
             "the archive has [{names}]; choose one with --from and --database"
         );
     };
-    if input.is_pipe()
-        && ["viewOn", "collation", "timeseries"]
-            .into_iter()
-            .any(|name| member.option(name))
-    {
+    if input.is_pipe() && (member.option("viewOn") || member.option("collation")) {
         return Err(Error::unsupported(
             "a view or a collation in an archive that comes through a pipe",
         ));
     }
-    let wanted = member.namespace();
-    Ok((
-        wanted.clone(),
-        Content::Stream(Stream::new(
-            Documents {
-                blocks: Blocks::new(archive),
-                wanted,
-                unread: 0,
-            },
-            held_bytes,
-        )),
-    ))
+    let namespace = member.namespace();
+    let series = Series::of(member.metadata.get()).filter(|_| !asks_for_buckets(member));
+    let documents = Documents {
+        wanted: member.stored_namespace(),
+        blocks: Blocks::new(archive),
+        unread: 0,
+    };
+    Ok(Chosen {
+        namespace,
+        documents: Content::Stream(Stream::new(documents, held_bytes)),
+        series,
+    })
 }
 
 /// Reads what follows the list of collections, and checks each collection as it ends.
@@ -216,10 +240,10 @@ impl Blocks {
         let expected = archive
             .members
             .iter()
-            .filter(|member| !member.option("viewOn") && !member.option("timeseries"));
+            .filter(|member| !member.option("viewOn"));
         Blocks {
             open: expected
-                .map(|member| OpenCollection::new(member.namespace()))
+                .map(|member| OpenCollection::new(member.stored_namespace()))
                 .collect(),
             current: None,
             archive,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use aggrow_column::Extension;
 use aggrow_value::calendar::MILLIS_PER_DAY;
+use aggrow_value::text::{JsonMode, write_json};
 use aggrow_value::{Code, Decimal, Error, Result, Value, bson, error};
 use arrow::array::{
     ArrayRef, BinaryBuilder, BinaryViewBuilder, FixedSizeBinaryBuilder, LargeBinaryBuilder,
@@ -213,6 +214,13 @@ fn write_text(value: Value<'_>, extension: Option<Extension>, out: &mut String) 
             let number = decimal(value, out)?;
             out.clear();
             return write!(out, "{number}").ok();
+        }
+        (Some(Extension::Json), _) => {
+            let mut json = std::mem::take(out).into_bytes();
+            json.clear();
+            write_json(&mut json, value, JsonMode::Relaxed).ok()?;
+            *out = String::from_utf8(json).ok()?;
+            return Some(());
         }
         _ => return None,
     };

@@ -1,0 +1,160 @@
+//! Opens a workbook, and chooses the sheet that an input stands for.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use aggrow_value::{Code, Result, bail, error, suggestion};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use zip::ZipArchive;
+
+use super::cells::Cells;
+use super::{SheetText, refuse_other_kinds, text};
+use crate::Reading;
+use crate::budget::saturated;
+use crate::input::file::{Blob, BlobReader, guarded, io_error};
+use crate::input::{Input, Opened};
+
+pub const FORMAT: &str = "workbook";
+
+pub type Workbook = Xlsx<BlobReader>;
+
+/// The library holds a workbook's shared text in about so many times its size.
+const SHARED_TEXT_COPIES: usize = 2;
+
+fn open(opened: Opened, reading: &Reading) -> Result<(Workbook, ZipArchive<BlobReader>)> {
+    refuse_other_kinds(&opened.sample)?;
+    let blob: Blob = opened
+        .into_local_blob(reading)
+        .map_err(|cause| io_error(&cause))?;
+    let mut parts = guarded(FORMAT, || ZipArchive::new(blob.uncounted().reader(0)))?;
+    if parts.index_for_name("xl/workbook.bin").is_some() {
+        bail!(
+            Code::NOT_IMPLEMENTED,
+            "this is a binary .xlsb workbook; save it as .xlsx"
+        );
+    }
+    let mut held_bytes: usize = 0;
+    for index in 0..parts.len() {
+        let part = guarded(FORMAT, || parts.by_index_raw(index))?;
+        let name = part.name_raw();
+        if name.ends_with(b".xml")
+            && !name.starts_with(b"xl/worksheets/")
+            && !name.starts_with(b"xl/pivotCache/")
+        {
+            held_bytes = held_bytes.saturating_add(saturated(part.size()));
+        }
+    }
+    (reading.memory()).require_copies(
+        SHARED_TEXT_COPIES,
+        held_bytes,
+        "a scan",
+        "the text and the styles of a workbook",
+    )?;
+    Ok((guarded(FORMAT, || Xlsx::new(blob.reader(0)))?, parts))
+}
+
+/// The library stops reading a part before its checksum.
+fn verify(mut parts: ZipArchive<BlobReader>) -> Result<()> {
+    for index in 0..parts.len() {
+        let part = guarded(FORMAT, || parts.by_index(index))?;
+        let most = part.size().saturating_add(1);
+        let len = guarded(FORMAT, || io::copy(&mut part.take(most), &mut io::sink()))?;
+        if len == most {
+            bail!(
+                Code::FAILED_TO_PARSE,
+                "invalid {FORMAT}: a part is longer than it says"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn worksheets(workbook: &Workbook) -> impl Iterator<Item = &calamine::Sheet> {
+    let all = workbook.sheets_metadata().iter();
+    all.filter(|sheet| sheet.typ == SheetType::WorkSheet)
+}
+
+pub fn sheet_names(input: &Input, reading: &Reading) -> Result<Vec<String>> {
+    let opened = input
+        .open(&Arc::default())
+        .map_err(|cause| io_error(&cause))?;
+    let (workbook, _) = open(opened, reading)?;
+    Ok(worksheets(&workbook)
+        .map(|sheet| sheet.name.clone())
+        .collect())
+}
+
+fn has_values(workbook: &mut Workbook, sheet: &str) -> Result<bool> {
+    guarded(FORMAT, || {
+        let mut cells = workbook.worksheet_cells_reader(sheet)?;
+        while let Some(cell) = cells.next_cell_with_formula_metadata()? {
+            if cell.value != DataRef::Empty || cell.formula.is_some() {
+                return Ok::<_, calamine::XlsxError>(true);
+            }
+        }
+        Ok(false)
+    })
+}
+
+/// The one that is asked for; or else the only one that is shown and has values.
+fn choose(workbook: &mut Workbook, input: &Input) -> Result<String> {
+    let all: Vec<calamine::Sheet> = worksheets(workbook).cloned().collect();
+    let names = || all.iter().map(|sheet| &*sheet.name);
+    let asked = input.collection.as_deref();
+    if let Some(asked) = asked.filter(|&asked| names().any(|name| name == asked)) {
+        return Ok(asked.to_owned());
+    }
+    let mut filled = Vec::new();
+    for sheet in &all {
+        if has_values(workbook, &sheet.name)? {
+            filled.push(sheet);
+        }
+    }
+    let is_shown = |sheet: &&calamine::Sheet| sheet.visible == SheetVisible::Visible;
+    if filled.iter().any(is_shown) {
+        filled.retain(is_shown);
+    }
+    let list = Vec::from_iter(names()).join(", ");
+    let hint = asked
+        .map(|asked| suggestion(asked, names()))
+        .unwrap_or_default();
+    let is_slip = !hint.is_empty() && all.len() > 1;
+    let chosen = match filled[..] {
+        [] => names().next(),
+        [only] if !is_slip => Some(&*only.name),
+        _ => None,
+    };
+    let refusal = || match asked {
+        Some(asked) => error!(
+            Code::INVALID_NAMESPACE,
+            "it has no sheet {asked:?}, only [{list}]{hint}"
+        ),
+        None => error!(
+            Code::INVALID_NAMESPACE,
+            "it has the sheets [{list}]; give it as the input, and choose one with --from"
+        ),
+    };
+    chosen.map(str::to_owned).ok_or_else(refusal)
+}
+
+pub fn read_sheet(
+    input: &Input,
+    opened: Opened,
+    reading: &Reading,
+    check: &dyn Fn() -> Result<()>,
+) -> Result<SheetText> {
+    let chosen = open(opened, reading).and_then(|(mut workbook, parts)| {
+        verify(parts)?;
+        Ok((choose(&mut workbook, input)?, workbook))
+    });
+    let (sheet, mut workbook) = chosen.map_err(|error| error.within(input.name()))?;
+    let name = format!("{}, sheet {sheet:?}", input.name());
+    let csv = Cells::read(&mut workbook, &sheet, reading, check).and_then(|cells| {
+        let merged = guarded(FORMAT, || workbook.merge_cells_by_sheet_name(&sheet))?;
+        text::csv(cells, &merged, reading, check)
+    });
+    Ok(SheetText {
+        csv: csv.map_err(|error| error.within(&name))?,
+        name,
+    })
+}
