@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use aggrow::{Catalog, Engine, Format, InputFormat, Pipeline, ReadOptions};
 use aggrow_server::wire::{self, Message};
-use aggrow_value::{Arena, Type, bson};
+use aggrow_value::{Arena, Type, Value, bson};
+use crc::{CRC_64_XZ, Crc};
 
 pub const DOCUMENTS: &str = r#"[
     {_id: 1, a: 7, b: {c: 1.5, d: [1, 'x', {c: null}]}, s: 'é "q" \n', t: ISODate('2024-02-29T23:59:59.123Z')},
@@ -156,6 +157,70 @@ pub fn bson(bytes: &[u8]) {
 
 pub fn archive(bytes: &[u8]) {
     file(bytes, None);
+}
+
+fn encoded(fields: &[(&str, Value<'_>)]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    bson::write_document(&mut bytes, fields);
+    bytes
+}
+
+/// An archive of the collection `d.c`, whose documents are stored under the name `stored`.
+pub fn archive_of(options: &str, stored: &str, documents: &[u8]) -> Vec<u8> {
+    const END: [u8; 4] = [0xFF; 4];
+    let database = ("db", Value::String("d"));
+    let collection = |name| ("collection", Value::String(name));
+    let metadata = format!("{{options: {options}, indexes: []}}");
+    let sum = Crc::<u64>::new(&CRC_64_XZ).checksum(documents) as i64;
+    let end = [
+        database,
+        collection(stored),
+        ("EOF", Value::Bool(true)),
+        ("CRC", Value::Long(sum)),
+    ];
+    [
+        &b"\x6d\xe2\x99\x81"[..],
+        &encoded(&[("version", Value::String("0.1"))]),
+        &encoded(&[
+            database,
+            collection("c"),
+            ("metadata", Value::String(&metadata)),
+        ]),
+        &END,
+        &encoded(&[database, collection(stored), ("EOF", Value::Bool(false))]),
+        documents,
+        &END,
+        &encoded(&end),
+        &END,
+    ]
+    .concat()
+}
+
+/// A bucket of a time series; or else one compressed column, which is put in a bucket of 121 measurements.
+pub fn bucket(bytes: &[u8]) {
+    const TIMES: &[u8] = b"\x09\0\0\0\0\0\0\0\0\0\x80\x0f\0\0\0\0\0\0\0\0";
+    let control = [("version", Value::Int(2)), ("count", Value::Int(121))];
+    let data = [
+        ("at", Value::Binary(7, TIMES)),
+        ("b", Value::Binary(7, bytes)),
+    ];
+    let bucket = match bson::check(Type::Object, bytes, 0) {
+        Ok(()) => bytes.to_vec(),
+        Err(_) => encoded(&[
+            ("control", Value::Object(&control)),
+            ("data", Value::Object(&data)),
+        ]),
+    };
+    let options = "{timeseries: {timeField: 'at', metaField: 's'}}";
+    let archive = archive_of(options, "system.buckets.c", &bucket);
+    file(&archive, None);
+    _ = query(
+        &archive,
+        None,
+        "[{$match: {at: {$gt: new Date(5)}, 's.site': 1}}]",
+        500,
+        Format::Bson,
+    );
 }
 
 pub fn csv(bytes: &[u8]) {

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use aggrow::Format;
+use aggrow_value::{Arena, Type, Value, bson};
 use arrow::array::RecordBatchReader;
-use crc::{CRC_64_XZ, Crc};
+use crc::Crc;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::properties::{WriterProperties, WriterVersion};
@@ -40,31 +41,23 @@ fn pipelines(repository: &Path) -> Vec<Vec<u8>> {
     cases.chain([call]).map(Vec::from).collect()
 }
 
-fn archive() -> Vec<u8> {
-    let documents = written(DOCUMENTS, Format::Bson);
-    let name = "db: 'd', collection: 'c'";
-    let sum = Crc::<u64>::new(&CRC_64_XZ).checksum(&documents) as i64;
-    let blocks = [
-        written(
-            &format!("{{version: '0.1'}} {{{name}, metadata: '{{options: {{}}, indexes: []}}'}}"),
-            Format::Bson,
-        ),
-        [
-            written(&format!("{{{name}, EOF: false}}"), Format::Bson),
-            documents,
-        ]
-        .concat(),
-        written(
-            &format!("{{{name}, EOF: true, CRC: Long('{sum}')}}"),
-            Format::Bson,
-        ),
-    ];
-    [
-        &b"\x6d\xe2\x99\x81"[..],
-        &blocks.join(&[0xFF; 4][..]),
-        &[0xFF; 4],
-    ]
-    .concat()
+/// Buckets that a server wrote, and each of their compressed columns.
+fn buckets(repository: &Path) -> Vec<Vec<u8>> {
+    let all = std::fs::read(repository.join("tests/series/buckets.bson")).unwrap();
+    let mut seeds = Vec::new();
+    for bucket in bson::documents(&all) {
+        let arena = Arena::new();
+        let data = bson::decode(Type::Object, bucket, &arena)
+            .unwrap()
+            .get("data");
+        for (_, field) in data.as_object().unwrap() {
+            if let Value::Binary(_, column) = field {
+                seeds.push(column.to_vec());
+            }
+        }
+        seeds.push(bucket.to_vec());
+    }
+    seeds
 }
 
 /// aggrow's Parquet without compression, so that damage reaches the values.
@@ -137,7 +130,12 @@ pub fn targets(repository: &Path) -> Vec<Target> {
         ),
         target("bson", checks::bson, vec![all(Format::Bson)]),
         target("message", checks::message, messages()),
-        target("archive", checks::archive, vec![archive()]),
+        target(
+            "archive",
+            checks::archive,
+            vec![checks::archive_of("{}", "c", &all(Format::Bson))],
+        ),
+        target("bucket", checks::bucket, buckets(repository)),
         target(
             "csv",
             checks::csv,

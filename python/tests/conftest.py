@@ -1,4 +1,4 @@
-"""A real S3 server and a real Ray cluster, both on loopback."""
+"""A real S3 server, a real mongod and a real Ray cluster, all on loopback."""
 
 import contextlib
 import http.client
@@ -14,9 +14,11 @@ import time
 import uuid
 
 import loopback
+import pymongo
 import pytest
 
 WEED = os.environ.get("AGGROW_WEED") or shutil.which("weed")
+MONGOD = os.environ.get("AGGROW_MONGOD")
 KEY = "tests"
 SECRET = "not-a-secret"
 
@@ -54,6 +56,41 @@ def pytest_configure(config):
     config.s3_socket.bind(("127.0.0.1", 0))
     config.s3_port = config.s3_socket.getsockname()[1]
     os.environ.update(AWS_REGION="us-east-1", AWS_ENDPOINT_URL=f"http://127.0.0.1:{config.s3_port}")
+
+
+@contextlib.contextmanager
+def started_mongod(folder, *flags):
+    if not MONGOD:
+        pytest.skip("there is no mongod")
+    (port,) = free_ports(1)
+    command = [MONGOD, "--dbpath", folder, "--bind_ip", "127.0.0.1", "--port", str(port), "--nounixsocket", *flags]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        try:
+            with pymongo.MongoClient("127.0.0.1", port, serverSelectionTimeoutMS=120_000) as client:
+                client.admin.command("ping")
+                yield client
+        finally:
+            server.kill()
+
+
+@pytest.fixture(scope="session")
+def mongod(tmp_path_factory):
+    """A client of it."""
+    with started_mongod(tmp_path_factory.mktemp("mongod"), "--setParameter", "enableTestCommands=1") as client:
+        yield client
+
+
+@pytest.fixture
+def guarded_mongod(tmp_path):
+    """One that wants a login, and has no user yet."""
+    with started_mongod(tmp_path, "--auth") as client:
+        yield client
+
+
+@pytest.fixture
+def live(mongod):
+    """An empty database."""
+    return mongod[f"t{uuid.uuid4().hex}"]
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,5 @@
 """PyMongo's reads. Each runs on `aggrow.open` and, through PyMongo, on a mongod, and the two must agree."""
 
-import os
-import socket
-import subprocess
-
 import aggrow
 import bson
 import pymongo
@@ -11,7 +7,6 @@ import pytest
 from pymongo.collation import Collation
 from pymongo.errors import InvalidOperation, OperationFailure
 
-MONGOD = os.environ.get("AGGROW_MONGOD")
 USERS = [
     {"_id": 3, "name": "bo", "age": 30, "tags": ["a", "b"], "home": {"city": "Oslo"}},
     {"_id": 1, "name": "Ana", "age": 41, "tags": ["b"], "home": {"city": "Lima"}},
@@ -22,20 +17,10 @@ CASELESS = Collation("en", strength=2)
 
 
 @pytest.fixture(scope="module")
-def mongodb(tmp_path_factory):
-    if not MONGOD:
-        pytest.skip("there is no mongod")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    flags = ["--dbpath", tmp_path_factory.mktemp("mongod"), "--bind_ip", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen([MONGOD, *flags, "--nounixsocket"], stdout=subprocess.DEVNULL) as server:
-        try:
-            with pymongo.MongoClient("127.0.0.1", port, serverSelectionTimeoutMS=120_000) as client:
-                client.test.users.insert_many(USERS)
-                client.test.fs.files.insert_one({"_id": 1})
-                yield client.test
-        finally:
-            server.kill()
+def mongodb(mongod):
+    mongod.test.users.insert_many(USERS)
+    mongod.test.fs.files.insert_one({"_id": 1})
+    return mongod.test
 
 
 def read_again(cursor):

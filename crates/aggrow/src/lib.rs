@@ -15,8 +15,9 @@
 //! # Ok::<(), aggrow::Error>(())
 //! ```
 //!
-//! The crate chooses no allocator, and turns a panic on its threads into an [`Error`]. With the feature `s3`, any path
-//! may be an `s3://` URL; the connections to S3 are its only global state.
+//! The crate chooses no allocator, and turns a panic on its threads into an [`Error`]. The features `s3` and
+//! `mongodb` let a path be an `s3://` URL or a `mongodb://` URI, and keep their connections for the whole process. `packs`
+//! reads zip, tar, xz and bzip2, and `xlsx` reads and writes workbooks.
 
 #[doc(inline)]
 pub use aggrow_engine::{

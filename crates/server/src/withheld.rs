@@ -95,9 +95,10 @@ impl ScreenedQuery {
                 (Collection::Named(name), _) | (Collection::Start, Some(name)) => name,
                 _ => continue,
             };
-            // The collection beneath a view has its own turn.
-            let metadata = located.metadata()?;
-            if located.names().is_empty() || metadata.is_some_and(|own| is_view(own.get())) {
+            // The collection beneath a view has its own turn, unless another server runs the view.
+            let metadata = located.planned_metadata()?;
+            let is_stored = located.is_live() || !located.names().is_empty();
+            if !is_stored || metadata.is_some_and(|own| is_view(own.get())) {
                 continue;
             }
             let probe = || {

@@ -18,7 +18,7 @@ use aggrow_value::{Code, Error, Result, error};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use mongodb::Collection;
-use mongodb::bson::{Document, RawDocumentBuf, doc};
+use mongodb::bson::{Document, RawBsonRef, RawDocumentBuf, doc};
 use mongodb::options::{FindOptions, Hint};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
@@ -50,6 +50,10 @@ fn lost() -> Error {
         Code::FILE_STREAM_FAILED,
         "the connection to MongoDB was lost"
     )
+}
+
+fn id_index() -> Hint {
+    Hint::Keys(doc! {"_id": 1})
 }
 
 fn parsed(bytes: Vec<u8>) -> Result<Document> {
@@ -118,9 +122,9 @@ impl Query {
         may_divide: bool,
         ranges: &Sender<Result<Option<RangeChunks>>>,
     ) -> Result<()> {
-        let is_divided = may_divide && self.does_id_rise().await?;
+        let is_divided = may_divide && self.suits_ranges().await?;
         if is_divided {
-            self.options.hint = Some(Hint::Keys(doc! {"_id": 1}));
+            self.options.hint = Some(id_index());
             self.options.sort = Some(doc! {"_id": 1});
         }
         loop {
@@ -148,20 +152,38 @@ impl Query {
         all.map_err(|cause| worded(&cause))
     }
 
-    async fn does_id_rise(&self) -> Result<bool> {
-        let first_by = |order: Document| {
-            let mut options = FindOptions::default();
-            options.sort = Some(order);
-            options.limit = Some(PROBED_DOCUMENTS);
-            self.ids(options)
-        };
-        for direction in [1, -1] {
-            let stored = first_by(doc! {"$natural": direction}).await?;
-            if stored != first_by(doc! {"_id": direction}).await? {
-                return Ok(false);
-            }
+    /// The first few in an order. They are none if the server refuses that, as one that only imitates MongoDB may.
+    async fn first_ids(
+        &self,
+        order: Document,
+        max: Option<Document>,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let mut options = FindOptions::default();
+        options.sort = Some(order);
+        options.limit = Some(PROBED_DOCUMENTS);
+        options.hint = max.as_ref().map(|_| id_index());
+        options.max = max;
+        match self.ids(options).await {
+            Err(error) if error.code() != Code::FILE_STREAM_FAILED => Ok(Vec::new()),
+            outcome => outcome,
         }
-        Ok(true)
+    }
+
+    /// Whether `_id` rises at both ends of the collection, and the server heeds a range's bound.
+    async fn suits_ranges(&self) -> Result<bool> {
+        let mut first = self.first_ids(doc! {"$natural": 1}, None).await?;
+        let Some(bound) = first.pop().map(|id| parsed(id.into_bytes())).transpose()? else {
+            return Ok(false);
+        };
+        if first.is_empty() || first != self.first_ids(doc! {"_id": 1}, Some(bound)).await? {
+            return Ok(false);
+        }
+        let last = self.first_ids(doc! {"$natural": -1}, None).await?;
+        // Even a range without a `max` ends before MaxKey.
+        let is_unreached =
+            |id: &RawDocumentBuf| matches!(id.get("_id"), Ok(Some(RawBsonRef::MaxKey)));
+        let is_reached = !last.is_empty() && !last.iter().any(is_unreached);
+        Ok(is_reached && last == self.first_ids(doc! {"_id": -1}, None).await?)
     }
 
     /// The end of the range that starts at `min`. `None` for the last.
