@@ -32,7 +32,9 @@ impl ColumnsFile {
                 let slots = parse(&written, is_for_database);
                 slots.map_err(|error| Failure::usage(error.within(path.display()).into()))?
             }
-            Err(cause) if cause.kind() == ErrorKind::NotFound => BTreeMap::new(),
+            Err(cause) if cause.kind() == ErrorKind::NotFound && has_folder(path) => {
+                BTreeMap::new()
+            }
             Err(cause) => return Err(Failure::io(path, &cause)),
         };
         Ok(ColumnsFile {
@@ -40,6 +42,18 @@ impl ColumnsFile {
             known: slots.len(),
             slots,
         })
+    }
+
+    /// Fails if it has columns, and none for any of those collections.
+    pub fn refuse_foreign(&self, mut names: impl Iterator<Item = String>) -> Result<(), Failure> {
+        if self.known == 0 || names.any(|name| self.slots.contains_key(&Some(name))) {
+            return Ok(());
+        }
+        let own = Vec::from_iter(self.slots.keys().flatten().map(String::as_str)).join(", ");
+        Err(Failure::Usage(format!(
+            "{:?} has the columns of other collections: [{own}]",
+            self.path
+        )))
     }
 
     pub fn slot(&mut self, collection: Option<&str>) -> Slot {
@@ -69,6 +83,10 @@ impl ColumnsFile {
             false => save_text(&self.path, format!("{{\n{entries}\n}}\n").as_bytes()),
         }
     }
+}
+
+fn has_folder(file: &Path) -> bool {
+    std::path::absolute(file).is_ok_and(|file| file.parent().is_some_and(Path::is_dir))
 }
 
 fn parse(

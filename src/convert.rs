@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use aggrow::{Catalog, Engine, Format};
+use aggrow_io::output::with_text_ids;
 use aggrow_io::{collection_stem, fit_for_path, holds_collections};
 use aggrow_value::text::{self, JsonMode};
 use aggrow_value::{Constant, Value};
@@ -30,22 +31,23 @@ pub fn run(
 ) -> Result<(), Failure> {
     let inputs = [input];
     let is_folder = output.is_dir() || output.to_string_lossy().ends_with(std::path::is_separator);
-    let is_unmarked = Format::of_path(&output).is_none() && output != Path::new("-");
-    let may_be_folder = is_unmarked && !output.exists() && Format::default_for(&output).is_some();
+    let names_no_format = Format::of_path(&output).is_none() && output != Path::new("-");
+    let may_be_folder =
+        names_no_format && !output.exists() && Format::default_for(&output).is_some();
     if is_folder || (may_be_folder && reading.from.is_none()) {
-        let whole = whole_database(&inputs[0], reading)?;
-        let whole = whole.filter(|all| is_folder || writing.format.is_none() || all.len() != 1);
-        match whole {
-            Some(all) => return convert_all(&all, &output, reading, writing),
+        // A bare name is a file if it is given a format, and there is just one collection to put in it.
+        let is_one_file = |all: &[Member]| !is_folder && writing.format.is_some() && all.len() == 1;
+        match whole_database(&inputs[0], reading)? {
+            Some(all) if !is_one_file(&all) => return convert_all(&all, &output, reading, writing),
             None if is_folder => {
                 return Err(Failure::Usage(format!(
                     "{output:?} is a folder, which takes a dump, a server's database or a workbook; name a file"
                 )));
             }
-            None => {}
+            _ => {}
         }
     }
-    if writing.format.is_none() && is_unmarked {
+    if writing.format.is_none() && names_no_format {
         return Err(no_format(&output));
     }
     let output = Output::new(writing, Some(output), Format::Shell)?;
@@ -62,6 +64,12 @@ fn whole_database(input: &Path, reading: &ReadArguments) -> Result<Option<Vec<Me
     let files = aggrow_io::Catalog::from(catalog);
     if files.has_inputs() {
         return Ok(None);
+    }
+    if let Some(file) = files.unread_path().filter(|_| reading.from.is_none()) {
+        return Err(Failure::Usage(format!(
+            "{file:?} is no collection of the database, and would be left out; convert a folder inside the input, or \
+             one collection at a time"
+        )));
     }
     let mut all = members(&files, reading)?;
     let is_internal = |name: &String| INTERNAL_DATABASES.contains(&&**name);
@@ -82,9 +90,9 @@ fn convert_all(
     let format = writing.format.unwrap_or(Format::Parquet);
     let ending = match format {
         Format::Json | Format::Canonical | Format::JsonArray => "json",
-        Format::Shell | Format::Table | Format::Markdown => {
+        Format::Shell | Format::Table | Format::Markdown | Format::Xlsx => {
             return Err(Failure::Usage(format!(
-                "a database cannot be read back from the format {}",
+                "a whole database would not read back from the format {}; choose a collection with --from",
                 format.name()
             )));
         }
@@ -105,9 +113,19 @@ fn convert_all(
         format,
         ending,
     };
+    if let Some(columns) = &conversion.columns {
+        columns.refuse_foreign(all.iter().map(full_name))?;
+    }
     all.iter().try_for_each(|member| conversion.add(member))?;
     conversion.columns.iter().try_for_each(ColumnsFile::save)?;
     conversion.folder.commit()
+}
+
+fn full_name(member: &Member) -> String {
+    match &member.database {
+        Some(database) => format!("{database}.{}", member.name),
+        None => member.name.clone(),
+    }
 }
 
 struct Conversion<'a> {
@@ -128,6 +146,11 @@ impl Conversion<'_> {
         let metadata = metadata
             .map_err(aggrow::Error::from)?
             .unwrap_or(Constant::MISSING);
+        // A view or a partial index may compare with an id.
+        let metadata = match self.writing.ids_as_text {
+            true => with_text_ids(metadata.get()),
+            false => metadata,
+        };
         let database = member.database.as_deref().map(fit_for_path);
         let stem = Path::new(&database.unwrap_or_default()).join(collection_stem(&member.name));
         let notes = self
@@ -141,14 +164,7 @@ impl Conversion<'_> {
             .folder
             .new_file(&stem.with_added_extension(self.ending))?;
         let mut output = Output::of_file(self.writing, file, self.format);
-        let full_name = Vec::from_iter(
-            member
-                .database
-                .iter()
-                .chain([&member.name])
-                .map(String::as_str),
-        )
-        .join(".");
+        let full_name = full_name(member);
         output.fixed_columns = self
             .columns
             .as_mut()

@@ -160,8 +160,9 @@ fn measure(engine: &Engine, member: &Member, row: &mut Document) -> aggrow::Resu
         row.insert("viewOn", base);
         return Ok(());
     }
-    // In an archive a collection has no file of its own to be measured.
-    let stages = if files.is_archive() {
+    // In an archive or on a server a collection has no file of its own to be measured.
+    let has_no_file = files.is_archive() || located.is_live();
+    let stages = if has_no_file {
         "[{$group: {_id: null, documents: {$count: {}}, bytes: {$sum: {$bsonSize: '$$ROOT'}}}}]"
     } else {
         "[{$count: 'documents'}]"
@@ -173,7 +174,7 @@ fn measure(engine: &Engine, member: &Member, row: &mut Document) -> aggrow::Resu
     row.insert("documents", total("documents"));
     row.insert(
         "bytes",
-        if files.is_archive() {
+        if has_no_file {
             total("bytes")
         } else {
             Bson::Int64(located.bytes() as i64)

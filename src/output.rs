@@ -94,6 +94,12 @@ impl Output {
         }
         arguments.check(format)?;
         let columns = arguments.columns.as_deref();
+        let place = |path: &Path| std::path::absolute(path).ok();
+        if columns.is_some() && columns.and_then(place) == file.as_deref().and_then(place) {
+            return Err(Failure::Usage(
+                "--columns needs a file of its own".to_owned(),
+            ));
+        }
         let mut columns_file = columns
             .map(|path| ColumnsFile::open(path, false))
             .transpose()?;

@@ -86,10 +86,10 @@ _EXACT = DEFAULT_CODEC.with_options(document_class=RawBSONDocument, uuid_represe
 def aggregate(source: Source | None, pipeline: Pipeline, **options: Unpack[Options]) -> Result:
     """Runs a MongoDB aggregation pipeline.
 
-    `source` is a path, a glob or a list of those; an open file; dicts; a PyMongo collection; a pyarrow, Polars, pandas or DuckDB object, or
-    any other that exports an Arrow stream; or None, if the pipeline makes its own documents. `pipeline` is a list of
-    stages, or text in JSON or the syntax of mongosh. With `engine="ray"` it runs on a Ray cluster, on paths or a Ray
-    Dataset.
+    `source` is a path, a glob or a list of those; an open file; dicts; a PyMongo collection; a pyarrow, Polars, pandas
+    or DuckDB object, or any other that exports an Arrow stream; or None, if the pipeline makes its own documents.
+    `pipeline` is a list of stages, or text in JSON or the syntax of mongosh. With `engine="ray"` it runs on a Ray
+    cluster, on paths or a Ray Dataset.
     """
     return run(prepare(command_of(pipeline), options, source=source), is_cursor=False)
 

@@ -1,4 +1,4 @@
-"""Random measurements that make a server use each of its encodings: runs, gaps, small and huge steps, and changes of type."""
+"""Random measurements that make a server use each of its encodings: runs, gaps, steps of any size, changes of type."""
 
 import random
 import struct

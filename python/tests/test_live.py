@@ -134,6 +134,34 @@ def test_a_dropped_connection_is_an_error_and_leaves_nothing(live, tmp_path, ids
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    "change", [lambda c: c.drop(), lambda c: c.rename("d"), lambda c: c.aggregate([{"$out": "c"}])]
+)
+def test_a_collection_that_goes_away_between_two_ranges_is_an_error(live, change):
+    fill(live.c, range(30_000))
+    with aggrow.open(uri(live), threads=1).c.find() as cursor:
+        next(cursor)
+        change(live.c)
+        with pytest.raises(aggrow.Error) as caught:
+            list(cursor)
+    assert caught.value.code == 175
+
+
+def test_natural_order_holds_with_a_condition(live):
+    live.c.insert_many({"_id": number, "a": -number} for number in range(9))
+    live.c.create_index("a")
+    newest = aggrow.open(uri(live)).c.find({"a": {"$lt": -2}}).sort("$natural", -1).limit(2)
+    assert [row["_id"] for row in newest] == [8, 7]
+
+
+def test_a_server_is_no_output_and_no_part_of_an_input(live, tmp_path):
+    live.c.insert_one({"_id": 1})
+    (tmp_path / "a.json").write_text("{}")
+    assert "only reads from a server" in failure("convert", uri(live), uri(live), cwd=tmp_path)
+    assert "could be the collection of" in failure("run", "db.c.aggregate([])", uri(live), tmp_path / "a.json")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.json"]
+
+
 def test_a_timeout_ends_the_wait_for_a_server(live):
     fill(live.c, IDS[:5])
     with fail_point(live, "alwaysOn", failCommands=["find"], blockConnection=True, blockTimeMS=3000):

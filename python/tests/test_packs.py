@@ -142,6 +142,22 @@ def test_a_packed_dump_is_served_and_converted(tmp_path):
             assert list(client.crm.named.find()) == [{"_id": 7, "name": "Ann"}]
 
 
+def test_converting_a_pack_leaves_nothing_out_and_its_views_follow_their_ids(tmp_path):
+    path = saved(tmp_path / "a.zip", zipped(DUMP | {"extra/a.csv": b"n,m\n1,2\n", "old/shop/b.bson": b""}))
+    assert "a.zip/old/shop/b.bson" in failure("convert", path, tmp_path / "parquet")
+    key = bson.ObjectId()
+    view = metadata(viewOn="c", pipeline=[{"$match": {"_id": {"$oid": str(key)}}}])
+    saved(path, zipped({"c.bson": bson.encode({"_id": key}), "v.metadata.json": view}))
+    output("convert", path, tmp_path / "parquet", "--ids-as-text")
+    assert documents("db.v.aggregate([])", tmp_path / "parquet") == [{"_id": str(key)}]
+
+
+def test_a_stored_collation_may_be_of_any_version(tmp_path):
+    caseless = metadata(collation={"locale": "en", "strength": 2, "version": "75.1"})
+    path = saved(tmp_path / "a.zip", zipped({"c.bson": bson.encode({"s": "A"}), "c.metadata.json": caseless}))
+    assert documents("[{$match: {s: 'a'}}]", path) == [{"s": "A"}]
+
+
 def test_joins_reach_another_database_of_the_dump(tmp_path):
     path = saved(tmp_path / "dump.zip", zipped(DUMP))
     join = "{$lookup: {from: {db: 'crm', coll: 'named'}, localField: 'by', foreignField: '_id', as: 'by'}}"

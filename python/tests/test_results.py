@@ -118,7 +118,7 @@ def test_a_read_only_file_or_one_of_another_kind_is_not_overwritten(tmp_path):
     for name, mode, format, refusal in [
         ("kept.json", 0o444, None, "read-only"),
         ("notes.docx", 0o644, None, "names no format"),
-        ("book.xlsx", 0o644, "csv", "aggrow does not write"),
+        ("book.xls", 0o644, "csv", "aggrow does not write"),
         ("table.parquet", 0o644, "json", "another format"),
     ]:
         (tmp_path / name).write_text("mine")

@@ -5,13 +5,14 @@ import datetime as dt
 import aggrow
 import openpyxl
 import pytest
+import xlsxwriter
 from bson import Decimal128, Int64, ObjectId
 from command import call, documents, failure, output
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 HEADER = ["code", "day", "amount", "paid"]
 ROWS = [
-    ["10115", dt.datetime(2026, 1, 3), 1.234, True],
+    ["01015", dt.datetime(2026, 1, 3), 1.234, True],
     ["50667", dt.datetime(2026, 2, 4, 9, 30, 15, 250_000), 200, False],
     ["80331", dt.datetime(1999, 12, 31), -0.000_000_5, True],
 ]
@@ -81,9 +82,10 @@ def test_a_merged_label_is_in_each_of_its_rows(tmp_path):
     ("rows", "merged", "cause"),
     [
         ([["a", "b"], [1, "=A2*2"]], None, "cell B2 has a formula that has never been calculated"),
-        ([["a", "b"], [1, 2], ["1,234", 3]], None, 'cell A3 has the text "1,234" among numbers'),
+        ([["a", "b"], [1.5, 2], ["1,234", 3]], None, '"1,234", as text among numbers'),
+        ([["a", "b"], ["1,234", 2.5], ["5,678", 3]], None, "--decimal"),
         ([["a", "b"], [1, 2], [None, 3]], "A2:A3", "cell A2 has a number that is merged"),
-        ([["a", "b"], ["12", 2], ["13", 3]], None, "in a cell of text"),
+        ([["a", "name", None], [None, "first", "last"], [1, "x", "y"]], "B1:C1", "--header-line 2"),
         ([["b", "a"], ["x", 100], ["y", 200], ["Subtotal", 300], ["z", 5]], None, "--totals"),
     ],
 )
@@ -94,18 +96,62 @@ def test_what_could_be_misread_is_an_error(tmp_path, rows, merged, cause):
     assert cause in message
 
 
+def test_text_is_read_as_in_csv_unless_it_is_formatted_as_text(tmp_path):
+    def format_codes(book):
+        for cell in book.active["A"]:
+            cell.number_format = "@"
+
+    rows = [["code", "price", "day", "n"], ["10115", "1.234,50", "15.01.2026", 1.234], ["50667", "7", "03.02.2026", 2]]
+    path = saved(tmp_path / "a.xlsx", rows, format_codes)
+    assert documents("[]", path)[0] == {"code": "10115", "price": 1234.5, "day": dt.datetime(2026, 1, 15), "n": 1.234}
+    assert "formatted as text" in failure("run", "[{$group: {_id: 0, n: {$sum: '$code'}}}]", path)
+
+
+def calculated(path, *rows):
+    """A cell that is a pair is a formula and its saved value."""
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["item", "n"], ["a", 3], ["b", 4], *rows]):
+            for column, cell in enumerate(cells):
+                if isinstance(cell, tuple):
+                    sheet.write_formula(row, column, cell[0], None, cell[1])
+                else:
+                    sheet.write(row, column, cell)
+    return path
+
+
+def test_formulas_show_which_rows_are_totals(tmp_path):
+    def amounts(*flags):
+        return [row["n"] for row in documents("[]", tmp_path / "a.xlsx", *flags)]
+
+    calculated(tmp_path / "a.xlsx", ["c", ("=B3+1", 5)], [None, ("=AVERAGE(B2:B4)", 4)])
+    assert amounts() == amounts("--skip-footer", 1) == [3, 4, 5]
+    path = calculated(tmp_path / "a.xlsx", ["Net", ("=SUM($B$2:B3)", 7)], ["Tax", ("=B4*2", 14)], ["c", 1])
+    assert "row 4 is a total of others" in failure("run", "[]", path)
+    assert amounts("--totals", "skip") == [3, 4, 1]
+    assert amounts("--totals", "keep") == [3, 4, 7, 14, 1]
+    assert "never been calculated" in failure("run", "[]", calculated(tmp_path / "a.xlsx", ["c", ("=1+1", 0)]))
+
+
+def test_several_workbooks_give_the_same_sheet(tmp_path):
+    january = saved(tmp_path / "jan.xlsx", [["n"], [1]], lambda book: book.create_sheet("Refunds"))
+    february = saved(tmp_path / "feb.xlsx", [["n"], [2]])
+    assert documents("db.sales.aggregate([])", january, february) == [{"n": 1}, {"n": 2}]
+    assert 'has the sheet "Refunds"' in failure("run", "[]", january, february, "--from", "Refunds")
+
+
 def test_a_sheet_is_a_collection(tmp_path):
     def add_names(book):
         names = book.create_sheet("Post codes")
         names.append(["code", "city"])
-        names.append(["10115", "Berlin"])
+        names.append(["01015", "Berlin"])
 
     path = saved(tmp_path / "a.xlsx", [HEADER, *ROWS], add_names)
     assert "the sheets [Sheet, Post codes]" in failure("run", "[]", path)
     assert 'no sheet "Shet"' in failure("run", "[]", path, "--from", "Shet")
     join = "db.Sheet.aggregate([{$lookup: {from: 'Post codes', localField: 'code', foreignField: 'code', as: 'c'}}])"
     for arguments in [[path], ["--db", path]]:
-        assert documents(join, *arguments)[0]["c"] == [{"code": "10115", "city": "Berlin"}]
+        assert documents(join, *arguments)[0]["c"] == [{"code": "01015", "city": "Berlin"}]
     output("convert", path, tmp_path / "parquet")
     for database in [path, tmp_path / "parquet"]:
         assert list(aggrow.open(database).Sheet.find()) == EXPECTED
@@ -145,6 +191,9 @@ def test_written_cells_are_typed_and_none_is_a_formula(tmp_path):
     assert sheet.freeze_panes == "A2"
     assert sheet.column_dimensions["A"].width > 24 > sheet.column_dimensions["D"].width
     assert documents("[{$project: {_id: 0, n: 1, '=name': 1}}]", path)[1] == {"=name": second["=name"], "n": 2**53 + 1}
+    typed = [{"zip": "10115", "day": "2026-01-15", "tags": [1, "a"], "ok": False}]
+    aggrow.aggregate(typed, []).write(path)
+    assert documents("[]", path) == typed
 
 
 def test_what_excel_cannot_hold_is_an_error(tmp_path):

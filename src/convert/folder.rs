@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use aggrow_engine::cluster::ObjectUrl;
+use aggrow_io::output::make_folders;
 
 use crate::failure::Failure;
 
@@ -43,7 +44,7 @@ impl Draft {
 
     fn new(folder: &Path) -> io::Result<Option<Draft>> {
         let made = (!folder.exists()).then(|| folder.to_owned());
-        fs::create_dir_all(folder)?;
+        make_folders(&folder.join(DRAFT_PREFIX))?;
         if !Draft::is_free(folder)? {
             return Ok(None);
         }
@@ -119,7 +120,7 @@ impl NewFolder {
                 "{shown:?} would be hidden, and so not read"
             )));
         }
-        aggrow_io::output::make_folders(&file).map_err(|cause| Failure::io(&shown, &cause))?;
+        make_folders(&file).map_err(|cause| Failure::io(&shown, &cause))?;
         self.files.push(file.clone());
         Ok(file)
     }

@@ -195,7 +195,7 @@ impl Server {
                     Value::Missing => Ids::of(
                         &runner,
                         collection,
-                        &Collation::parse(options.get("collation"))?,
+                        &Collation::parse_stored(options.get("collation"))?,
                     )?,
                     _ => Ids::Unique,
                 };

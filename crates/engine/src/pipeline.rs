@@ -231,6 +231,9 @@ impl Request {
         binding
             .reading
             .set_field_uses(field_uses::of(command.pipeline));
+        if matches!(command.hint, Some(parse::Hint::Natural { .. })) {
+            binding.reading.keep_storage_order();
+        }
         let settings = Settings {
             strict: options.strict,
             javascript_refusal: options.javascript_refusal(),

@@ -190,7 +190,12 @@ struct Live {
 
 impl Live {
     fn chunks(&self, request: &Arc<ScanRequest>) -> Result<Chunks> {
-        let find = Find::new(request, self.collection.metadata()?.get());
+        let needs_storage_order = self.reading.needs_storage_order.load(Relaxed);
+        let find = Find::new(
+            request,
+            self.collection.metadata()?.get(),
+            needs_storage_order,
+        );
         if find.filter.is_none() && find.projection.is_none() {
             (self.reading.total_bytes).fetch_add(self.bytes().unwrap_or(0), Relaxed);
         }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use aggrow_column::MemoryPool;
@@ -64,11 +64,16 @@ pub struct Reading {
     /// The bytes of the files that scans will read, and those that they have.
     pub total_bytes: AtomicU64,
     pub read_bytes: AtomicU64,
+    /// Whether a server must give its documents in the order of storage, and not in that of an index.
+    pub(crate) needs_storage_order: AtomicBool,
     temp_dir: OnceLock<PathBuf>,
     memory_limit: OnceLock<usize>,
     /// By the last names of the fields.
     field_uses: OnceLock<HashMap<String, FieldUse>>,
     join_keys: Mutex<Vec<JoinKey>>,
+    /// For a sheet's name and whether a workbook has it, the first such workbook.
+    #[cfg(feature = "xlsx")]
+    sheets: Mutex<HashMap<(String, bool), String>>,
     notes: Mutex<Notes>,
     loss: Mutex<Loss>,
 }
@@ -105,6 +110,10 @@ impl Reading {
 
     pub fn set_temp_dir(&self, folder: &Path) {
         self.temp_dir.get_or_init(|| folder.to_owned());
+    }
+
+    pub fn keep_storage_order(&self) {
+        self.needs_storage_order.store(true, Relaxed);
     }
 
     pub fn set_memory_limit(&self, bytes: usize) {
@@ -144,6 +153,21 @@ impl Reading {
             known.push(key);
         }
         other
+    }
+
+    /// Notes whether a workbook has the sheet that is asked for, and gives another of which the opposite holds.
+    #[cfg(feature = "xlsx")]
+    pub(crate) fn sheet_dissenter(
+        &self,
+        sheet: &str,
+        is_there: bool,
+        workbook: &str,
+    ) -> Option<String> {
+        let mut known = self.sheets.lock().unwrap_or_else(PoisonError::into_inner);
+        known
+            .entry((sheet.to_owned(), is_there))
+            .or_insert_with(|| workbook.to_owned());
+        known.get(&(sheet.to_owned(), !is_there)).cloned()
     }
 
     pub(crate) fn temp_dir(&self) -> &Path {

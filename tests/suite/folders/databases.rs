@@ -27,7 +27,7 @@ fn a_database_has_a_collection_for_each_file_of_data() {
         ("db/report.pdf", "%PDF-1.4"),
         ("db/both.json", "{}"),
         ("db/logs.json", "{}"),
-        ("db/logs.json.1.xz", "7zXZ\0"),
+        ("db/logs.json.1.7z", "7z\0"),
         ("db/both.bson", "{}"),
         ("db/parts.parquet/0.json", "{}"),
     ]);
@@ -38,7 +38,7 @@ fn a_database_has_a_collection_for_each_file_of_data() {
     gives(db(), "db.users.aggregate([])", "[{n: 3}]");
     gives(db(), "db['c++'].aggregate([])", "[{n: 4}]");
     fails(db(), "db.report.aggregate([])", "report.pdf");
-    fails(db(), "db.logs.aggregate([])", "logs.json.1.xz");
+    fails(db(), "db.logs.aggregate([])", "logs.json.1.7z");
     fails(db(), "db.both.aggregate([])", "both.json");
     fails(db(), "db.parts.aggregate([])", "--collection parts=");
 

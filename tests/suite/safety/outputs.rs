@@ -16,11 +16,11 @@ fn an_ending_that_names_another_kind_of_file_is_refused() {
     let scratch = Scratch::new();
     for line in [
         "run [] a.json -o notes.docx",
-        "run [] a.json -o Book.XLSX",
+        "run [] a.json -o Book.XLS",
         "run [] a.json -o drawing.psd",
         "run [] a.json -o out.json.xz",
         "run [] a.json -o out.tar.gz",
-        "run [] a.json -o book.xlsx.1",
+        "run [] a.json -o book.xls.1",
         "run [] a.json -o out.csv.gz.1",
         "run [] a.json -o stream.arrows",
         "run [] a.json --format csv -o book.xlsx",

@@ -96,6 +96,11 @@ impl Catalog {
         names.map(str::to_owned).collect()
     }
 
+    /// Something in its database that may hold documents, and that no collection has.
+    pub fn unread_path(&self) -> Option<&std::path::Path> {
+        self.database.as_ref()?.unread_path()
+    }
+
     /// Whether its database is an archive, whose collections have no files of their own.
     pub fn is_archive(&self) -> bool {
         self.database

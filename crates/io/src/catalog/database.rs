@@ -7,7 +7,7 @@ use std::sync::Arc;
 use aggrow_value::{Code, Constant, Error, Result, bail, ensure, error};
 
 use super::file_name::FileName;
-use super::inner::{described_folder, lone_entry};
+use super::inner::{data_files, described_folder, lone_entry};
 use super::located::Located;
 use super::members::{Member, Members, Part, has_metadata};
 use super::metadata::Metadata;
@@ -28,6 +28,8 @@ pub struct Database {
     pub is_archive: bool,
     has_oplog: bool,
     members: Vec<Member>,
+    /// A file of documents in its pack that is none of its members.
+    stray: Option<PathBuf>,
 }
 
 /// A collection or a view.
@@ -73,11 +75,20 @@ impl Database {
             )));
         };
         TableGuard::default().check_folder(tree, folder)?;
-        Ok(Database::new(
-            path,
-            Members::of_folder(tree, folder)?,
-            false,
-        ))
+        let database = Database::of_folder(tree, path, Members::of_folder(tree, folder)?);
+        if let Some(stray) = database
+            .stray
+            .as_ref()
+            .filter(|_| database.listed_names().next().is_none())
+        {
+            bail!(
+                Code::INVALID_NAMESPACE,
+                "{} has no collection at its top; give a folder inside it, such as {}",
+                path.display(),
+                stray.parent().unwrap_or(stray).display()
+            );
+        }
+        Ok(database)
     }
 
     fn new(path: &Path, members: Members, is_archive: bool) -> Database {
@@ -86,7 +97,25 @@ impl Database {
             is_archive,
             has_oplog: members.has_oplog,
             members: members.all,
+            stray: None,
         }
+    }
+
+    fn of_folder(tree: &Tree, path: &Path, members: Members) -> Database {
+        let mut database = Database::new(path, members, false);
+        let own: HashSet<&Path> = database.inputs().map(|input| &*input.path).collect();
+        let stray = data_files(tree, path).find(|file| !own.contains(file));
+        database.stray = stray.map(Path::to_owned);
+        database
+    }
+
+    /// Something in it that may hold documents, and that no collection has.
+    pub fn unread_path(&self) -> Option<&Path> {
+        let unread = self.members.iter().find_map(|member| match &member.part {
+            Part::Unread(input) => Some(&*input.path),
+            _ => None,
+        });
+        self.stray.as_deref().or(unread)
     }
 
     pub fn of_server(uri: &str, asked: Option<&str>) -> Result<Database> {
@@ -106,7 +135,7 @@ impl Database {
                 return Ok(None);
             }
             TableGuard::default().check_folder(tree, &inner)?;
-            return Ok(Some(Database::new(path, members, false)));
+            return Ok(Some(Database::of_folder(tree, path, members)));
         }
         let name = FileName::of(&inner);
         if !tree.is_file(&inner) || (name.has_data_ending() && name.ending != "bson") {
@@ -131,9 +160,13 @@ impl Database {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.inputs().map(|input| &*input.stored().path)
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = &Input> {
         self.members.iter().filter_map(|member| match &member.part {
-            Part::Documents(input) | Part::OtherFile(input) => Some(&*input.stored().path),
-            Part::Metadata(Metadata::File(input)) => Some(&*input.stored().path),
+            Part::Documents(input) | Part::OtherFile(input) => Some(input),
+            Part::Metadata(Metadata::File(input)) => Some(&**input),
             Part::Metadata(_) | Part::Withheld(_) | Part::Unread(_) => None,
         })
     }

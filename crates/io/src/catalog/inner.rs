@@ -39,3 +39,16 @@ pub fn lone_entry(tree: &Tree, path: &Path) -> Result<PathBuf> {
     }
     Ok(inner)
 }
+
+/// The files of a pack that are named as data, apart from the notes of a dump.
+pub fn data_files<'a>(tree: &'a Tree, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+    tree.listed_below(path).filter(move |file| {
+        let name = FileName::of(file);
+        let is_note = matches!(&*name.original, "oplog.bson" | "prelude.json")
+            || name.described_stem().is_some();
+        let inner = tree
+            .container()
+            .and_then(|pack| file.strip_prefix(&pack.file.path).ok());
+        name.has_data_ending() && !is_note && inner.is_some_and(holds_documents)
+    })
+}

@@ -156,6 +156,19 @@ impl Located {
     }
 
     pub fn warning(&self) -> Option<String> {
+        if let Some((_, Provided::Live(collection))) = &self.provided
+            && collection
+                .metadata()
+                .ok()?
+                .get()
+                .get("options")
+                .is_missing()
+        {
+            return Some(format!(
+                "{}: the user may not list it, so its collation and its indexes are not known",
+                collection.name()
+            ));
+        }
         let dump = match &self.origin {
             Origin::Plain => None,
             Origin::Files => self.inputs.first().and_then(dump_with_oplog),

@@ -254,6 +254,16 @@ impl Catalog {
             _ if let Some(provided) = self.provided.get(&None) => {
                 Ok(Located::provided("the input".into(), provided))
             }
+            (Some(name), Some(database))
+                if self.is_dump_input && self.has_inputs() && self.has_member(name) =>
+            {
+                bail!(
+                    Code::INVALID_NAMESPACE,
+                    "{name:?} could be the collection of {}, or the other inputs; give the first with --db to read the \
+                 others, or those with --collection for $unionWith",
+                    database.path().display()
+                )
+            }
             _ if self.has_inputs() => {
                 let located = self.locate(&self.inputs, name)?;
                 if let Some(name) = name {

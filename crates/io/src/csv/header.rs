@@ -47,11 +47,11 @@ impl Header {
         }
     }
 
-    pub fn find(opened: &Opened, dialect: Dialect, options: &ReadOptions) -> Result<Header> {
+    pub fn find(opened: &Opened, dialect: &Dialect, options: &ReadOptions) -> Result<Header> {
         let (start, named_delimiter) = text_start(&opened.sample, options)?;
         let delimiter = match options.delimiter.or(named_delimiter) {
             Some(delimiter) => delimiter,
-            None => delimiter::find(opened, start, dialect == Dialect::NamedTsv)?,
+            None => delimiter::find(opened, start, *dialect == Dialect::NamedTsv)?,
         };
         let quoting = options.quoting.unwrap_or(Quoting::Double);
         let lines = sample(opened, start, Syntax { delimiter, quoting });
@@ -72,8 +72,8 @@ impl Header {
         } else {
             header.take_names(&opened.sample, options)?;
         }
-        // A sheet's quotes mark all its text, and so vouch for none.
-        header.has_bare_name &= dialect != Dialect::Sheet;
+        // A sheet's quotes follow its formats, and vouch for no row.
+        header.has_bare_name &= !dialect.is_sheet();
         match options.skip_rows {
             Some(count) => header.skip(count, opened.is_whole())?,
             None if options.header_line == Some(0) => {}

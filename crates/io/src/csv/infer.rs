@@ -46,6 +46,7 @@ pub struct Evidence<'a> {
     pub neighbours: &'a [T],
     pub used: FieldUse,
     pub is_sheet: bool,
+    pub has_stored_numbers: bool,
     pub options: &'a ReadOptions,
 }
 
@@ -206,7 +207,7 @@ impl Evidence<'_> {
                 "{}and so is text, but the pipeline {usage}; {} reads it as text all the same, =number or =date as \
                  those, and =auto each cell by itself",
                 match culprit {
-                    T::QUOTED if self.is_sheet => "in a cell of text, ",
+                    T::QUOTED if self.is_sheet => "in a cell that is formatted as text, ",
                     T::QUOTED => "in quotes under a quoted name, ",
                     _ => "",
                 },
@@ -289,6 +290,17 @@ impl Evidence<'_> {
             return Ok(mark);
         }
         let advice = format!("name the file's decimal mark with --decimal, or use {text}");
+        if self.has_stored_numbers {
+            let commas = T::DECIMAL_COMMA | T::OPEN_COMMA;
+            if !seen.has(commas) {
+                return Ok(b'.');
+            }
+            return Err(self.fault(
+                self.own,
+                commas,
+                &format!("as text among numbers; {advice}"),
+            ));
+        }
         if seen.has(T::DECIMAL_COMMA) && seen.has(T::DECIMAL_POINT) {
             let cause = format!("and other numbers have a decimal point; {advice}");
             return Err(self.fault(self.own, T::DECIMAL_COMMA, &cause));

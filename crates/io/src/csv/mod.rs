@@ -40,7 +40,9 @@ mod write;
 pub use column_type::ColumnType;
 pub use delimiter::is_table;
 pub use documents::Csv;
-pub use fields::{can_nest, names as column_names};
+pub use fields::can_nest;
+#[cfg(feature = "xlsx")]
+pub use fields::names as column_names;
 pub use look::alone as read_back;
 pub use survey::Bounds;
 pub use table::{Dialect, Table, Tallies, Text};

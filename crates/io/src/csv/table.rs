@@ -28,21 +28,31 @@ pub type Text = Box<dyn Fn() -> Result<Content> + Send + Sync>;
 pub type Tallies = HashMap<String, Tally>;
 
 /// What is known of a table before its text is read.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub enum Dialect {
     Unknown,
     NamedTsv,
-    /// The text of a workbook's sheet, in which just the cells of text have quotes.
-    Sheet,
+    /// See [`SheetText`](workbook::SheetText).
+    Sheet {
+        has_numbers: Vec<bool>,
+    },
 }
 
 impl Dialect {
-    fn options(self, given: &ReadOptions) -> ReadOptions {
+    pub(super) fn is_sheet(&self) -> bool {
+        matches!(self, Dialect::Sheet { .. })
+    }
+
+    /// Whether a column has numbers that were stored as such, and so say nothing of how the author writes one.
+    fn has_stored_numbers(&self, column: usize) -> bool {
+        matches!(self, Dialect::Sheet { has_numbers } if has_numbers.get(column) == Some(&true))
+    }
+
+    fn options(&self, given: &ReadOptions) -> ReadOptions {
         let mut options = given.clone();
-        if self == Dialect::Sheet {
+        if self.is_sheet() {
             options.delimiter = Some(workbook::DELIMITER);
             options.quoting = Some(Quoting::Double);
-            options.has_decimal_comma.get_or_insert(false);
         }
         options
     }
@@ -72,7 +82,7 @@ impl Table {
         reading: &Arc<Reading>,
     ) -> Result<Table> {
         let options = Arc::new(dialect.options(&reading.options));
-        let mut header = Header::find(start, dialect, &options)?;
+        let mut header = Header::find(start, &dialect, &options)?;
         let columns = fields::columns(header.names.iter().map(|name| &*name.text))?;
         Node::tree(&columns, 0..columns.len())?;
         for (flagged, _) in &reading.column_types {
@@ -246,22 +256,27 @@ impl Table {
         let column = &self.columns[index];
         let mut flags = self.reading.column_types.iter();
         let flag = flags.rfind(|(name, _)| *name == column.name || *name == column.key());
+        let named = flag.map(|(_, kind)| kind).or(column.kind.as_ref());
+        let marked = self
+            .is_marked_as_text(index)
+            .then_some(ColumnType::QuotedText);
+        named.cloned().or(marked)
+    }
+
+    fn is_marked_as_text(&self, index: usize) -> bool {
         let seen = self.tallies[index]
             .as_ref()
             .map_or(Traits::NONE, |tally| tally.seen);
+        if self.dialect.is_sheet() {
+            return seen.has(Traits::QUOTED)
+                && !seen.has(Traits::BARE)
+                && !seen.has(Traits::TAGGED);
+        }
         let has_plain_name =
-            is_plain_name(&column.name) && (seen.is_text() || !seen.has(Traits::BARE));
-        let is_marked = self.layout.header.may_mark(index)
+            is_plain_name(&self.columns[index].name) && (seen.is_text() || !seen.has(Traits::BARE));
+        self.layout.header.may_mark(index)
             && !seen.has(Traits::BARE_TEXT)
-            && seen.has(Traits::NEEDLESSLY_QUOTED | Traits::QUOTED.when(has_plain_name));
-        let is_marked = match self.dialect {
-            Dialect::Sheet => seen.has(Traits::QUOTED) && !seen.has(Traits::BARE),
-            _ => is_marked,
-        };
-        let named = flag.map(|(_, kind)| kind).or(column.kind.as_ref());
-        named
-            .cloned()
-            .or(is_marked.then_some(ColumnType::QuotedText))
+            && seen.has(Traits::NEEDLESSLY_QUOTED | Traits::QUOTED.when(has_plain_name))
     }
 
     /// Adds the tallies of the columns whose type is inferred. One that is marked as text makes its namesakes text too.
@@ -292,10 +307,11 @@ impl Table {
     /// What reads its rows as documents that have those paths. `all` has the tallies of the whole collection.
     pub fn format(&self, paths: &PathSet, all: &Tallies) -> Result<Csv> {
         let is_counted = |&index: &usize| {
-            !matches!(
-                self.named_type(index),
-                Some(ColumnType::Text | ColumnType::QuotedText)
-            )
+            !self.dialect.has_stored_numbers(index)
+                && !matches!(
+                    self.named_type(index),
+                    Some(ColumnType::Text | ColumnType::QuotedText)
+                )
         };
         let tallies = (0..self.columns.len())
             .filter(is_counted)
@@ -345,7 +361,8 @@ impl Table {
             used: self
                 .reading
                 .field_use(column.field_names().last().unwrap_or_default()),
-            is_sheet: self.dialect == Dialect::Sheet,
+            is_sheet: self.dialect.is_sheet(),
+            has_stored_numbers: self.dialect.has_stored_numbers(index),
             options: &self.options,
         };
         let is_needed = column.field_names().try_fold(paths, PathSet::get).is_some();

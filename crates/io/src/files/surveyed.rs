@@ -116,11 +116,15 @@ fn sheet(
     bounds: Bounds<'_>,
 ) -> Result<Table> {
     reading.lose(Loss::Types);
-    let SheetText { name, csv } = workbook::read_sheet(input, opened, reading, bounds.check)?;
+    let SheetText {
+        name,
+        csv,
+        has_numbers,
+    } = workbook::read_sheet(input, opened, reading, bounds.check)?;
     let start = Opened::new(Content::Seekable(csv.clone())).and_then(Opened::with_first_lines);
     let text = Box::new(move || Ok(Content::Seekable(csv.clone())));
     let table = (start.map_err(|cause| io_error(&cause)))
-        .and_then(|start| Table::new(&name, &start, Dialect::Sheet, text, reading));
+        .and_then(|start| Table::new(&name, &start, Dialect::Sheet { has_numbers }, text, reading));
     let mut table = table.map_err(|error| error.within(&name))?;
     table.survey(paths, bounds)?;
     Ok(table)

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use aggrow_column::ScanRequest;
-use aggrow_value::{Arena, Code, Constant, Result, Type, Value, bson};
+use aggrow_value::{Arena, Code, Constant, Result, Type, Value, bson, codes, ensure};
 use mongodb::Client;
 use mongodb::bson::{Document, RawDocumentBuf, doc};
 
@@ -11,6 +11,8 @@ use super::connection::{Login, call};
 use super::ranges::{self, Size};
 use super::{Chunks, Find, LiveCollection, ServerEntry, shown};
 use crate::series::BUCKETS_PREFIX;
+
+codes! { QUERY_PLAN_KILLED = 175 }
 
 /// The server's own collections, which mongodump leaves out too.
 const UNLISTED: [&str; 2] = ["system.profile", "system.views"];
@@ -187,14 +189,40 @@ impl LiveCollection for ServerCollection {
     }
 
     fn find(&self, find: Find, request: &Arc<ScanRequest>) -> Result<Chunks> {
-        let options = self.options();
-        let can_divide = options.as_object().is_some()
-            && !UNDIVIDED.iter().any(|name| options.get(name).is_truthy());
-        let collection = self
-            .login
-            .client()?
-            .database(&self.database)
-            .collection(&self.name);
-        ranges::read(collection, find, self.size(), can_divide, request)
+        let client = self.login.client()?;
+        let collection = client.database(&self.database).collection(&self.name);
+        let is_divisible = self.size().is_some_and(Size::is_large)
+            && find.filter.is_none()
+            && !find.needs_storage_order;
+        if !is_divisible {
+            return ranges::read(collection, find, self.size(), false, request);
+        }
+        // A cursor fails if its collection is dropped or replaced, but the next range would just find nothing.
+        let database = self.database.clone();
+        let name = self.name.clone();
+        let described = move || {
+            let command = doc! {"listCollections": 1, "filter": {"name": &name}};
+            results(&client, &database, command)
+                .map(|mut all| all.pop().unwrap_or(Constant::MISSING))
+        };
+        let uuid = |described: &Constant| Constant::new(described.get().get("info").get("uuid"));
+        let before = described().unwrap_or(Constant::MISSING);
+        let options = before.get().get("options");
+        if uuid(&before).get().is_missing()
+            || UNDIVIDED.iter().any(|name| options.get(name).is_truthy())
+        {
+            return ranges::read(collection, find, self.size(), false, request);
+        }
+        let chunks = ranges::read(collection, find, self.size(), true, request)?;
+        let still_there = move || {
+            ensure!(
+                uuid(&described()?).is_identical(&uuid(&before)),
+                QUERY_PLAN_KILLED,
+                "it was dropped, renamed or replaced while it was read"
+            );
+            Ok(())
+        };
+        let fault = std::iter::once_with(still_there).filter_map(Result::err);
+        Ok(Box::new(chunks.chain(fault.map(Err))))
     }
 }

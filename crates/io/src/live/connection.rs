@@ -94,7 +94,8 @@ pub fn worded(cause: &mongodb::error::Error) -> Error {
                 Code::FILE_STREAM_FAILED,
                 "cannot reach MongoDB at {}: {}",
                 after("Address: ", ",").unwrap_or("its address"),
-                after("Error: Kind: ", ", labels").unwrap_or("it does not answer")
+                after("Error: Kind: ", ", labels")
+                    .unwrap_or("no member answers that suits the read preference")
             )
         }
         ErrorKind::Authentication { .. } => error!(

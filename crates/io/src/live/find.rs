@@ -19,6 +19,8 @@ const MAX_PROJECTED_FIELDS: usize = 1000;
 pub struct Find {
     pub filter: Option<Vec<u8>>,
     pub projection: Option<Vec<u8>>,
+    /// Then there is no filter, for which the server might choose an index.
+    pub needs_storage_order: bool,
 }
 
 fn encoded(fields: &[Field<'_>]) -> Vec<u8> {
@@ -47,11 +49,12 @@ fn operator(bound: &Bound) -> Option<&'static str> {
 
 impl Find {
     /// `metadata` is that of the collection.
-    pub fn new(request: &ScanRequest, metadata: Value<'_>) -> Find {
+    pub fn new(request: &ScanRequest, metadata: Value<'_>, needs_storage_order: bool) -> Find {
         let options = metadata.get("options");
         let compares_bytes = options.as_object().is_some() && options.get("collation").is_nullish();
         Find {
-            filter: filter(request, compares_bytes),
+            needs_storage_order,
+            filter: filter(request, compares_bytes).filter(|_| !needs_storage_order),
             projection: projection(&request.all_paths()),
         }
     }

@@ -42,6 +42,12 @@ pub struct Size {
     pub bytes: u64,
 }
 
+impl Size {
+    pub fn is_large(self) -> bool {
+        self.bytes >= MIN_RANGES * RANGE_BYTES.get() as u64
+    }
+}
+
 /// One cursor's chunks. `None` follows the last, so that a task which has died is not taken for an end.
 type RangeChunks = Receiver<Result<Option<Bytes>>>;
 
@@ -64,7 +70,7 @@ pub fn read(
     collection: Collection<RawDocumentBuf>,
     find: Find,
     size: Option<Size>,
-    can_divide: bool,
+    may_divide: bool,
     request: &Arc<ScanRequest>,
 ) -> Result<Chunks> {
     let range_bytes = RANGE_BYTES
@@ -74,8 +80,6 @@ pub fn read(
         let document_bytes = size.bytes / size.documents.max(1);
         (range_bytes as u64 / document_bytes.max(1)).max(1) as u32
     };
-    let is_large = size.is_some_and(|size| size.bytes >= MIN_RANGES * RANGE_BYTES.get() as u64);
-    let may_divide = can_divide && is_large && find.filter.is_none();
     let mut options = FindOptions::default();
     options.projection = find.projection.map(parsed).transpose()?;
     options.batch_size = size.map(range_documents);
@@ -180,10 +184,12 @@ impl Query {
         }
         let last = self.first_ids(doc! {"$natural": -1}, None).await?;
         // Even a range without a `max` ends before MaxKey.
-        let is_unreached =
+        let is_max_key =
             |id: &RawDocumentBuf| matches!(id.get("_id"), Ok(Some(RawBsonRef::MaxKey)));
-        let is_reached = !last.is_empty() && !last.iter().any(is_unreached);
-        Ok(is_reached && last == self.first_ids(doc! {"_id": -1}, None).await?)
+        if last.is_empty() || last.iter().any(is_max_key) {
+            return Ok(false);
+        }
+        Ok(last == self.first_ids(doc! {"_id": -1}, None).await?)
     }
 
     /// The end of the range that starts at `min`. `None` for the last.

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use aggrow_column::{Arrays, Builder, Column};
 use aggrow_value::text::{Hex, Uuid};
-use aggrow_value::{Type, Value, bson};
+use aggrow_value::{Constant, Type, Value, bson};
 
 use super::INFALLIBLE;
 use crate::profile::{BinaryForm, elements};
@@ -16,6 +16,10 @@ pub fn uuid_text(value: Value<'_>) -> Option<Uuid<'_>> {
         Value::Binary(UUID_SUBTYPE, bytes) => bytes.try_into().ok().map(Uuid),
         _ => None,
     }
+}
+
+pub fn with_text_ids(value: Value<'_>) -> Constant {
+    ids_as_text(&Column::from_iter([value])).constant(0)
 }
 
 pub fn ids_as_text(values: &Column) -> Column {

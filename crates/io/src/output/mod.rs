@@ -33,6 +33,7 @@ use arrow::array::RecordBatch;
 use bson_size::bson_size;
 use columnar::Columns;
 use held::HeldBudget;
+pub use ids::with_text_ids;
 pub use plain::PlainBatches;
 use rayon::ThreadPool;
 pub use relay::Relay;

@@ -31,6 +31,7 @@ pub enum Replacement {
 
 impl Replacement {
     pub fn new(path: &Path, check: &Check) -> io::Result<Replacement> {
+        refuse_server(path)?;
         if s3::is_url(path) {
             let upload = s3::locate(path).and_then(|(bucket, key)| bucket.upload(key));
             return upload.map(Replacement::Object).map_err(io::Error::other);
@@ -109,6 +110,16 @@ impl Replacement {
     }
 }
 
+/// Its URI would pass for a folder's name, password and all.
+fn refuse_server(path: &Path) -> io::Result<()> {
+    match crate::live::uri(path) {
+        Some(_) => Err(io::Error::other(
+            "aggrow only reads from a server; write BSON for mongorestore",
+        )),
+        None => Ok(()),
+    }
+}
+
 /// A rename needs only the right to change the folder, and root may open any file, so neither would respect its mode.
 fn check_writable(file: &Path) -> io::Result<()> {
     if fs::metadata(file)?.permissions().readonly() {
@@ -150,6 +161,7 @@ fn descriptor(path: &Path) -> io::Result<Option<File>> {
 
 /// Makes the folders above a file. S3 needs none.
 pub fn make_folders(file: &Path) -> io::Result<()> {
+    refuse_server(file)?;
     file.parent()
         .filter(|_| !s3::is_url(file))
         .map_or(Ok(()), fs::create_dir_all)

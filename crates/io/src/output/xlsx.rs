@@ -19,7 +19,7 @@ use super::spool::Spooled;
 use crate::csv::column_names;
 use crate::input::file::guarded;
 use crate::profile::Profile;
-use crate::workbook::UNIX_EPOCH;
+use crate::workbook::{TEXT_FORMAT, UNIX_EPOCH};
 
 /// Excel's limits. The header takes one row.
 pub const MAX_DOCUMENTS: usize = (1 << 20) - 1;
@@ -50,6 +50,8 @@ enum Cell<'a> {
     Double(f64),
     Date(i64),
     Text(Cow<'a, str>),
+    /// Text that stands for a value of another type.
+    Spelled(String),
 }
 
 /// The double that Excel shows as that very decimal.
@@ -72,24 +74,28 @@ impl<'a> Cell<'a> {
             }
             Value::Date(millis) if DATES.contains(&millis) => Cell::Date(millis),
             Value::String(text) => Cell::Text(text.into()),
-            _ => Cell::Text(text_of(value).into()),
+            Value::ObjectId(id) => Cell::Text(Hex(&id).to_string().into()),
+            _ if let Some(uuid) = uuid_text(value) => Cell::Text(uuid.to_string().into()),
+            _ => Cell::Spelled(spelled(value)),
         }
     }
 }
 
-fn text_of(value: Value<'_>) -> String {
+fn spelled(value: Value<'_>) -> String {
     match value {
         Value::Double(_) => value.to_string(),
         Value::Decimal(number) => number.to_string(),
         Value::Date(millis) => Iso(millis).to_string(),
-        Value::ObjectId(id) => Hex(&id).to_string(),
-        _ if let Some(uuid) = uuid_text(value) => uuid.to_string(),
         _ => {
             let mut json = Vec::new();
             text::write_json(&mut json, value, JsonMode::Relaxed).expect(INFALLIBLE);
             String::from_utf8(json).expect("JSON is text")
         }
     }
+}
+
+fn text_width(text: &str) -> usize {
+    text[..text.floor_char_boundary(4 * MAX_WIDTH)].width()
 }
 
 /// What a column must show.
@@ -114,7 +120,8 @@ impl Look {
             Cell::Integer(number) => itoa::Buffer::new().format(*number).len(),
             Cell::Double(_) => DOUBLE_WIDTH,
             Cell::Date(_) => DATE_FORMATS[date_format].len(),
-            Cell::Text(text) => text[..text.floor_char_boundary(4 * MAX_WIDTH)].width(),
+            Cell::Text(text) => text_width(text),
+            Cell::Spelled(text) => text_width(text),
         };
         Look { width, date_format }
     }
@@ -159,6 +166,10 @@ struct SheetWriter<'a> {
     date_formats: [Format; 3],
     /// The general format would show a long as 1.23457E+11.
     long_format: Format,
+    /// Without one, LibreOffice may show 1 and 0.
+    bool_format: Format,
+    /// It keeps `007` or `=1` text when the cell is edited, and when the sheet is read again.
+    text_format: Format,
     row: u32,
     /// The columns in which a number or a date is text.
     inexact: BTreeSet<usize>,
@@ -184,7 +195,12 @@ impl SheetWriter<'_> {
         self.row += 1;
         for (index, &value) in values.iter().enumerate() {
             let cell = Cell::of(value);
-            if let Cell::Text(text) = &cell {
+            let text = match &cell {
+                Cell::Text(text) => Some(&**text),
+                Cell::Spelled(text) => Some(&**text),
+                _ => None,
+            };
+            if let Some(text) = text {
                 if text.len() > MAX_TEXT_UNITS && text.encode_utf16().count() > MAX_TEXT_UNITS {
                     return Err(io::Error::other(format!(
                         "a cell holds {MAX_TEXT_UNITS} characters, and {:?} of document {} has more; \
@@ -206,7 +222,9 @@ impl SheetWriter<'_> {
         let column = index as u16;
         match cell {
             Cell::Empty => return Ok(()),
-            Cell::Bool(truth) => sheet.write_boolean(*row, column, truth),
+            Cell::Bool(truth) => {
+                sheet.write_boolean_with_format(*row, column, truth, &self.bool_format)
+            }
             Cell::Integer(number) if let Ok(int) = i32::try_from(number) => {
                 sheet.write_number(*row, column, int)
             }
@@ -219,7 +237,11 @@ impl SheetWriter<'_> {
                 let format = &self.date_formats[self.looks[index].date_format];
                 sheet.write_number_with_format(*row, column, serial, format)
             }
-            Cell::Text(text) => sheet.write_string(*row, column, text),
+            Cell::Text(text) if text.is_empty() => return Ok(()),
+            Cell::Text(text) => {
+                sheet.write_string_with_format(*row, column, text, &self.text_format)
+            }
+            Cell::Spelled(text) => sheet.write_string(*row, column, text),
         }
         .map(drop)
     }
@@ -260,6 +282,8 @@ fn save(profile: &Profile, spooled: &Spooled, file: &mut std::fs::File) -> io::R
         looks: looks(spooled, &parts, &flat)?,
         date_formats: DATE_FORMATS.map(|code| Format::new().set_num_format(code)),
         long_format: Format::new().set_num_format("0"),
+        bool_format: Format::new().set_num_format(r#""TRUE";"TRUE";"FALSE""#),
+        text_format: Format::new().set_num_format(TEXT_FORMAT),
         row: 0,
         inexact: BTreeSet::new(),
     };

@@ -80,24 +80,36 @@ impl<'a> Bucket<'a> {
             first: time("min").filter(|&millis| millis > 0).unwrap_or(i64::MIN),
             last: time("max").unwrap_or(i64::MAX),
         };
-        let fails = |filter| times.fail(series, filter) || self.meta_fails(series, filter, &arena);
-        request.filter.as_ref().is_some_and(fails) || times.lose(series, request)
+        let fails = |filter| {
+            times.have_no_match(series, filter) || self.has_no_matching_meta(series, filter, &arena)
+        };
+        request.filter.as_ref().is_some_and(fails) || times.have_no_contender(series, request)
     }
 
-    fn meta_fails(&self, series: &Series, filter: &RowFilter, arena: &Arena) -> bool {
-        let mut decoded = None;
-        // `None` where the path is not in the meta field, or meets an array.
-        let mut value_at = |path: &[Name]| {
-            let (_, inner) = (path.split_first())
-                .filter(|(first, _)| series.meta_field.as_ref() == Some(first))?;
-            let decode = || match self.meta {
-                Some(meta) => bson::decode(meta.kind, meta.payload, arena).ok(),
-                None => Some(Value::Missing),
-            };
-            let is_single = |value: &Value<'_>| value.as_array().is_none();
-            let meta = (*decoded.get_or_insert_with(decode)).filter(is_single)?;
-            (inner.iter()).try_fold(meta, |value, name| Some(value.get(name)).filter(is_single))
+    /// The one value that all its measurements have at a path. `None` if that is not in the meta field, or meets an array.
+    fn shared_value<'v>(
+        &self,
+        series: &Series,
+        path: &[Name],
+        arena: &'v Arena,
+    ) -> Option<Value<'v>>
+    where
+        'a: 'v,
+    {
+        let (first, inner) = path.split_first()?;
+        if series.meta_field.as_ref() != Some(first) {
+            return None;
+        }
+        let meta = match self.meta {
+            Some(meta) => bson::decode(meta.kind, meta.payload, arena).ok()?,
+            None => Value::Missing,
         };
+        let single = |value: Value<'v>| value.as_array().is_none().then_some(value);
+        (inner.iter()).try_fold(single(meta)?, |value, name| single(value.get(name)))
+    }
+
+    fn has_no_matching_meta(&self, series: &Series, filter: &RowFilter, arena: &Arena) -> bool {
+        let value_at = |path: &[Name]| self.shared_value(series, path, arena);
         let order = |value, operand| compare(value, operand, Collation::SIMPLE);
         let fails_bound = filter.bounds.iter().any(|bound| {
             let operand = bound.operand.get();
@@ -120,7 +132,7 @@ struct Times {
 }
 
 impl Times {
-    fn fail(&self, series: &Series, filter: &RowFilter) -> bool {
+    fn have_no_match(&self, series: &Series, filter: &RowFilter) -> bool {
         let mut on_time = filter.bounds.iter().filter(|own| series.is_time(&own.path));
         on_time.any(|bound| {
             let Value::Date(millis) = bound.operand.get() else {
@@ -132,7 +144,7 @@ impl Times {
     }
 
     /// Whether none could enter a top-k by time.
-    fn lose(&self, series: &Series, request: &ScanRequest) -> bool {
+    fn have_no_contender(&self, series: &Series, request: &ScanRequest) -> bool {
         let dynamic_filter = request.dynamic_filter.as_deref();
         let Some(top_k) =
             dynamic_filter.filter(|own| series.is_time(&own.path) && !own.has_more_keys)

@@ -7,10 +7,13 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use aggrow_value::calendar::{Iso, MILLIS_PER_DAY};
 use aggrow_value::text::{self, JsonMode};
-use aggrow_value::{Code, Error, Result, Value, bail, ensure, error};
-use calamine::{DataRef, ExcelDateTime};
+use aggrow_value::{Code, Error, Result, Value, ensure, error};
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
+use calamine::{DataRef, ExcelDateTime, Style};
 use tempfile::SpooledTempFile;
 
+use super::formulas::Formulas;
 use super::sheets::{FORMAT, Workbook};
 use crate::Reading;
 use crate::input::file::{guarded, io_error};
@@ -25,13 +28,16 @@ const UNIX_EPOCH_OF_1904: f64 = 24_107.0;
 const AFTER_FALSE_LEAP_DAY: f64 = 61.0;
 const AFTER_YEAR_9999: f64 = 2_958_466.0;
 
+/// The number format by which a cell is text.
+pub const TEXT_FORMAT: &str = "@";
+
 /// A greater double may stand for several integers.
 const MAX_INTEGER: f64 = (1u64 << 53) as f64;
 
 /// How many cells are read between two looks at whether the query has been stopped.
-const CELLS_PER_CHECK: u32 = 1 << 12;
+const CELLS_PER_CHECK: usize = 1 << 12;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
     pub row: u32,
     pub column: u32,
@@ -46,10 +52,11 @@ impl std::fmt::Display for Address {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Content {
-    #[default]
-    Text,
+    /// The cell is formatted as text, so it is that whatever it looks like.
+    DeclaredText,
     Number,
-    /// A date, a time, a boolean or an error.
+    /// Its text tells what it is, as in CSV.
+    #[default]
     Other,
 }
 
@@ -60,70 +67,91 @@ pub struct SheetCell {
     pub text: String,
 }
 
-/// What a column has besides its cells.
-#[derive(Default)]
-struct ColumnNotes {
-    has_numbers: bool,
-    /// The first text that is one number with a decimal point, and another with a decimal comma.
-    ambiguous: Option<SheetCell>,
-}
-
 pub struct Cells {
     spool: BufReader<SpooledTempFile>,
+    /// Those that have a value, each with whether it has a number.
+    pub columns: BTreeMap<u32, bool>,
     /// Those that have a value.
-    pub columns: Vec<u32>,
+    pub rows: Vec<u32>,
+}
+
+/// For each cell in order, whether it is formatted as text. It is empty if the workbook has no such format.
+fn text_formats(
+    workbook: &mut Workbook,
+    sheet: &str,
+    check: &dyn Fn() -> Result<()>,
+) -> Result<BooleanBuffer> {
+    let mut reader = guarded(FORMAT, || workbook.worksheet_cells_reader(sheet))?;
+    let is_text = |style: &Style| {
+        style
+            .number_format
+            .as_ref()
+            .is_some_and(|own| own.format_code == TEXT_FORMAT)
+    };
+    let styles: Vec<bool> = reader.styles().iter().map(is_text).collect();
+    let mut cells = BooleanBufferBuilder::new(0);
+    if styles.contains(&true) {
+        while let Some((_, style)) = guarded(FORMAT, || reader.next_cell_with_style_id())? {
+            if cells.len().is_multiple_of(CELLS_PER_CHECK) {
+                check()?;
+            }
+            cells.append(styles.get(style) == Some(&true));
+        }
+    }
+    Ok(cells.finish())
 }
 
 impl Cells {
     pub fn read(
         workbook: &mut Workbook,
         sheet: &str,
+        formulas: &mut Formulas,
         reading: &Reading,
         check: &dyn Fn() -> Result<()>,
     ) -> Result<Cells> {
         let failed = |cause| io_error(&reading.in_temporary_file(cause));
         let is_1904 = workbook.has_1904_epoch();
+        let has_decimal_comma = reading.options.has_decimal_comma == Some(true);
+        let text_formats = text_formats(workbook, sheet, check)?;
         let mut reader = guarded(FORMAT, || workbook.worksheet_cells_reader(sheet))?;
         let mut spool = BufWriter::new(reading.spooled_file());
-        let mut columns = BTreeMap::<u32, ColumnNotes>::new();
+        let mut columns = BTreeMap::new();
+        let mut rows = Vec::new();
         let mut cell = SheetCell::default();
-        let mut last = None;
-        let mut count = 0u32;
-        while let Some(record) = guarded(FORMAT, || reader.next_cell_with_formula_metadata())? {
-            count = count.wrapping_add(1);
-            if count.is_multiple_of(CELLS_PER_CHECK) {
+        for index in 0usize.. {
+            let Some(record) = guarded(FORMAT, || reader.next_cell_with_formula())? else {
+                break;
+            };
+            if index.is_multiple_of(CELLS_PER_CHECK) {
                 check()?;
             }
             let (row, column) = record.pos;
-            cell.address = Address { row, column };
+            let address = Address { row, column };
             ensure!(
-                row < MAX_ROWS && column < MAX_COLUMNS && last < Some(cell.address),
+                row < MAX_ROWS && column < MAX_COLUMNS && (index == 0 || cell.address < address),
                 Code::FAILED_TO_PARSE,
                 "invalid {FORMAT}: a cell of row {} is out of its place",
                 u64::from(row) + 1
             );
-            last = Some(cell.address);
-            if record.value == DataRef::Empty && record.formula.is_some() {
-                bail!(
-                    Code::FAILED_TO_PARSE,
-                    "cell {} has a formula that has never been calculated; open the workbook in a spreadsheet, and save it",
-                    cell.address
-                );
+            cell.address = address;
+            if let Some(formula) = &record.formula {
+                formulas.note(address, formula, &record.value)?;
             }
-            cell.set(
-                &record.value,
-                is_1904,
-                reading.options.has_decimal_comma == Some(true),
-            )?;
-            if !cell.text.is_empty() {
-                columns.entry(column).or_default().note(&cell);
-                cell.write(&mut spool).map_err(failed)?;
+            cell.set(&record.value, is_1904, has_decimal_comma)?;
+            if cell.text.is_empty() {
+                continue;
             }
-        }
-        if reading.options.has_decimal_comma.is_none() {
-            columns
-                .values()
-                .try_for_each(ColumnNotes::refuse_ambiguity)?;
+            if cell.content == Content::Other
+                && index < text_formats.len()
+                && text_formats.value(index)
+            {
+                cell.content = Content::DeclaredText;
+            }
+            *columns.entry(column).or_default() |= cell.content == Content::Number;
+            if rows.last() != Some(&row) {
+                rows.push(row);
+            }
+            cell.write(&mut spool).map_err(failed)?;
         }
         let mut spool = spool
             .into_inner()
@@ -131,7 +159,8 @@ impl Cells {
         spool.rewind().map_err(failed)?;
         Ok(Cells {
             spool: BufReader::new(spool),
-            columns: columns.into_keys().collect(),
+            columns,
+            rows,
         })
     }
 
@@ -144,7 +173,7 @@ impl Cells {
         self.spool.read_exact(head.as_flattened_mut())?;
         let [row, column, content, len] = head.map(u32::from_le_bytes);
         cell.address = Address { row, column };
-        cell.content = [Content::Text, Content::Number, Content::Other][content as usize];
+        cell.content = [Content::DeclaredText, Content::Number, Content::Other][content as usize];
         cell.text.clear();
         (&mut self.spool)
             .take(len.into())
@@ -153,40 +182,10 @@ impl Cells {
     }
 }
 
-impl ColumnNotes {
-    fn note(&mut self, cell: &SheetCell) {
-        self.has_numbers |= cell.content == Content::Number;
-        let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-        let is_ambiguous = || {
-            let number = cell.text.trim_matches(|sign: char| !sign.is_alphanumeric());
-            number.split_once(['.', ',']).is_some_and(|(whole, rest)| {
-                let may_be_grouped = whole.len() <= 3 && !whole.starts_with('0') && rest.len() == 3;
-                may_be_grouped && is_digits(whole) && is_digits(rest)
-            })
-        };
-        if cell.content == Content::Text && self.ambiguous.is_none() && is_ambiguous() {
-            self.ambiguous = Some(cell.clone());
-        }
-    }
-
-    /// The cells that are numbers say nothing of how the author writes one.
-    fn refuse_ambiguity(&self) -> Result<()> {
-        match self.ambiguous.as_ref().filter(|_| self.has_numbers) {
-            Some(SheetCell { address, text, .. }) => bail!(
-                Code::FAILED_TO_PARSE,
-                "cell {address} has the text {text:?} among numbers, which may be read in two ways; \
-                 use --decimal point or --decimal comma"
-            ),
-            None => Ok(()),
-        }
-    }
-}
-
 impl SheetCell {
     fn set(&mut self, value: &DataRef<'_>, is_1904: bool, has_decimal_comma: bool) -> Result<()> {
         self.text.clear();
         self.content = match value {
-            DataRef::String(_) | DataRef::SharedString(_) => Content::Text,
             DataRef::Int(_) | DataRef::Float(_) => Content::Number,
             _ => Content::Other,
         };

@@ -1,8 +1,10 @@
 //! Excel's workbooks. A sheet is written out as CSV and read as that, so both have one rule for headers, units and totals.
-//! In that CSV a cell is in quotes if it is text. Only the modules that open a workbook need the feature.
+//! A column of that CSV stays text if all its cells are in quotes. Only the modules that open a workbook need the feature.
 
 #[cfg(feature = "xlsx")]
 mod cells;
+#[cfg(feature = "xlsx")]
+mod formulas;
 #[cfg(feature = "xlsx")]
 mod sheets;
 #[cfg(feature = "xlsx")]
@@ -10,7 +12,7 @@ mod text;
 
 use aggrow_value::{Code, Result, ensure};
 #[cfg(feature = "xlsx")]
-pub use cells::UNIX_EPOCH;
+pub use cells::{TEXT_FORMAT, UNIX_EPOCH};
 #[cfg(feature = "xlsx")]
 pub use sheets::{read_sheet, sheet_names};
 
@@ -39,6 +41,8 @@ pub struct SheetText {
     /// The workbook and the sheet, for messages.
     pub name: String,
     pub csv: Blob,
+    /// For each column, whether it has cells that are numbers, and not only text that looks like one.
+    pub has_numbers: Vec<bool>,
 }
 
 fn first_name_starts(start: &[u8], name: &str) -> bool {

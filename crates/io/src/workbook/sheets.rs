@@ -3,11 +3,12 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use aggrow_value::{Code, Result, bail, error, suggestion};
+use aggrow_value::{Code, Error, Result, bail, suggestion};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use zip::ZipArchive;
 
 use super::cells::Cells;
+use super::formulas::Formulas;
 use super::{SheetText, refuse_other_kinds, text};
 use crate::Reading;
 use crate::budget::saturated;
@@ -54,7 +55,7 @@ fn open(opened: Opened, reading: &Reading) -> Result<(Workbook, ZipArchive<BlobR
 }
 
 /// The library stops reading a part before its checksum.
-fn verify(mut parts: ZipArchive<BlobReader>) -> Result<()> {
+fn verify(parts: &mut ZipArchive<BlobReader>) -> Result<()> {
     for index in 0..parts.len() {
         let part = guarded(FORMAT, || parts.by_index(index))?;
         let most = part.size().saturating_add(1);
@@ -96,13 +97,24 @@ fn has_values(workbook: &mut Workbook, sheet: &str) -> Result<bool> {
     })
 }
 
-/// The one that is asked for; or else the only one that is shown and has values.
-fn choose(workbook: &mut Workbook, input: &Input) -> Result<String> {
+/// The one that is asked for. As any file stands for any collection, a workbook with one sheet needs none to be named.
+/// If none is asked for, hidden sheets do not count.
+fn choose(workbook: &mut Workbook, input: &Input, reading: &Reading) -> Result<String> {
     let all: Vec<calamine::Sheet> = worksheets(workbook).cloned().collect();
     let names = || all.iter().map(|sheet| &*sheet.name);
+    let list = Vec::from_iter(names()).join(", ");
     let asked = input.collection.as_deref();
-    if let Some(asked) = asked.filter(|&asked| names().any(|name| name == asked)) {
-        return Ok(asked.to_owned());
+    if let Some(asked) = asked {
+        let is_there = names().any(|name| name == asked);
+        if let Some(other) = reading.sheet_dissenter(asked, is_there, &input.name()) {
+            bail!(
+                Code::INVALID_NAMESPACE,
+                "only one of it and {other} has the sheet {asked:?}"
+            );
+        }
+        if is_there {
+            return Ok(asked.to_owned());
+        }
     }
     let mut filled = Vec::new();
     for sheet in &all {
@@ -111,30 +123,29 @@ fn choose(workbook: &mut Workbook, input: &Input) -> Result<String> {
         }
     }
     let is_shown = |sheet: &&calamine::Sheet| sheet.visible == SheetVisible::Visible;
-    if filled.iter().any(is_shown) {
+    if asked.is_none() && filled.iter().any(is_shown) {
         filled.retain(is_shown);
     }
-    let list = Vec::from_iter(names()).join(", ");
-    let hint = asked
-        .map(|asked| suggestion(asked, names()))
-        .unwrap_or_default();
-    let is_slip = !hint.is_empty() && all.len() > 1;
-    let chosen = match filled[..] {
-        [] => names().next(),
-        [only] if !is_slip => Some(&*only.name),
-        _ => None,
-    };
-    let refusal = || match asked {
-        Some(asked) => error!(
+    match (&filled[..], all.first(), asked) {
+        (&[only], ..) | (&[], Some(only), _) => Ok(only.name.clone()),
+        (.., Some(asked)) => bail!(
             Code::INVALID_NAMESPACE,
-            "it has no sheet {asked:?}, only [{list}]{hint}"
+            "it has no sheet {asked:?}, only [{list}]{}",
+            suggestion(asked, names())
         ),
-        None => error!(
+        (.., None) => bail!(
             Code::INVALID_NAMESPACE,
-            "it has the sheets [{list}]; give it as the input, and choose one with --from"
+            "it has the sheets [{list}]; --from chooses one, where the workbook is the input"
         ),
-    };
-    chosen.map(str::to_owned).ok_or_else(refusal)
+    }
+}
+
+fn asks_for_calculation(parts: &mut ZipArchive<BlobReader>) -> bool {
+    let mut xml = String::new();
+    let read = parts
+        .by_name("xl/workbook.xml")
+        .map(|mut part| part.read_to_string(&mut xml));
+    read.is_ok() && xml.contains(r#"fullCalcOnLoad="1""#)
 }
 
 pub fn read_sheet(
@@ -143,18 +154,22 @@ pub fn read_sheet(
     reading: &Reading,
     check: &dyn Fn() -> Result<()>,
 ) -> Result<SheetText> {
-    let chosen = open(opened, reading).and_then(|(mut workbook, parts)| {
-        verify(parts)?;
-        Ok((choose(&mut workbook, input)?, workbook))
-    });
-    let (sheet, mut workbook) = chosen.map_err(|error| error.within(input.name()))?;
+    let in_file = |error: Error| error.within(input.name());
+    let (mut workbook, mut parts) = open(opened, reading).map_err(in_file)?;
+    verify(&mut parts).map_err(in_file)?;
+    let sheet = choose(&mut workbook, input, reading).map_err(in_file)?;
     let name = format!("{}, sheet {sheet:?}", input.name());
-    let csv = Cells::read(&mut workbook, &sheet, reading, check).and_then(|cells| {
+    let mut read = || -> Result<SheetText> {
+        let mut formulas = Formulas::default();
+        let cells = Cells::read(&mut workbook, &sheet, &mut formulas, reading, check)?;
+        formulas.refuse_placeholders(asks_for_calculation(&mut parts))?;
+        let left_out = formulas.left_out(&cells.rows, &name, reading)?;
         let merged = guarded(FORMAT, || workbook.merge_cells_by_sheet_name(&sheet))?;
-        text::csv(cells, &merged, reading, check)
-    });
-    Ok(SheetText {
-        csv: csv.map_err(|error| error.within(&name))?,
-        name,
-    })
+        Ok(SheetText {
+            name: name.clone(),
+            has_numbers: cells.columns.values().copied().collect(),
+            csv: text::csv(cells, &merged, &left_out, reading, check)?,
+        })
+    };
+    read().map_err(|error| error.within(&name))
 }

@@ -2,11 +2,11 @@
 //!
 //! A cell that is merged with those below it labels all their rows, and each of them gets it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use aggrow_value::{Code, Result, bail};
+use aggrow_value::{Code, Error, Result, bail, error};
 use calamine::Dimensions;
 use tempfile::{SpooledData, SpooledTempFile};
 
@@ -25,44 +25,65 @@ struct Latest {
 pub fn csv(
     mut cells: Cells,
     merged: &[Dimensions],
+    left_out: &BTreeSet<u32>,
     reading: &Reading,
     check: &dyn Fn() -> Result<()>,
 ) -> Result<Blob> {
     let failed = |cause| io_error(&reading.in_temporary_file(cause));
-    let reach = |range: &Dimensions| {
-        let (row, column) = range.start;
-        let (last_row, _) = range.end;
-        ((row, column), last_row)
-    };
-    let last_rows: HashMap<(u32, u32), u32> = merged.iter().map(reach).collect();
-    let mut latest = vec![Latest::default(); cells.columns.len()];
+    let ends: HashMap<Address, Address> = merged.iter().map(corners).collect();
+    let columns: Vec<u32> = cells.columns.keys().copied().collect();
+    let mut latest = vec![Latest::default(); columns.len()];
     let mut out = BufWriter::new(reading.spooled_file());
     let mut cell = SheetCell::default();
     let mut has_cell = cells.next_into(&mut cell).map_err(failed)?;
-    let mut row = 0;
-    while has_cell {
+    let mut is_header_known = reading.options.header_line.is_some();
+    for row in 0.. {
+        if !has_cell {
+            break;
+        }
         check()?;
-        let is_blank = cell.address.row > row;
+        let mut count = 0;
+        let mut spans_columns = false;
         while has_cell && cell.address.row == row {
-            let Address { column, .. } = cell.address;
-            let own = &mut latest[cells.columns.partition_point(|&own| own < column)];
-            own.last_row = Some(
-                last_rows
-                    .get(&(row, column))
-                    .map_or(row, |&last| last.max(row)),
-            );
-            std::mem::swap(&mut own.cell, &mut cell);
+            let place = columns.partition_point(|&own| own < cell.address.column);
+            let end = *ends.get(&cell.address).unwrap_or(&cell.address);
+            spans_columns |= columns
+                .get(place + 1)
+                .is_some_and(|&next| next <= end.column);
+            latest[place].last_row = Some(end.row.max(row));
+            std::mem::swap(&mut latest[place].cell, &mut cell);
+            count += 1;
             has_cell = cells.next_into(&mut cell).map_err(failed)?;
         }
-        if !is_blank {
+        if count > 1 && !is_header_known {
+            let has_row_below = has_cell && cell.address.row == row + 1;
+            if spans_columns && has_row_below {
+                return Err(header_of_two_rows(row));
+            }
+            is_header_known = true;
+        }
+        if count > 0 && !left_out.contains(&row) {
             refuse_merged_numbers(&latest, row)?;
             write_row(&latest, row, &mut out).map_err(failed)?;
         }
         out.write_all(b"\n").map_err(failed)?;
-        row += 1;
     }
     let file = out.into_inner().map_err(io::IntoInnerError::into_error);
     file.and_then(into_blob).map_err(failed)
+}
+
+fn corners(range: &Dimensions) -> (Address, Address) {
+    let address = |(row, column)| Address { row, column };
+    (address(range.start), address(range.end))
+}
+
+fn header_of_two_rows(row: u32) -> Error {
+    let [upper, lower] = [row + 1, row + 2];
+    error!(
+        Code::FAILED_TO_PARSE,
+        "row {upper} has a name that is merged over several columns, so the header may go on below it; \
+         use --header-line {upper} or --header-line {lower}"
+    )
 }
 
 /// Such a number may be an order's id, which each row should have, or its total, which only one should.
@@ -89,12 +110,17 @@ fn write_row(latest: &[Latest], row: u32, out: &mut impl Write) -> io::Result<()
         }
         match cell.content {
             _ if *last_row < Some(row) => {}
-            Content::Text => write_quoted(&cell.text, out)?,
-            _ if cell.text.contains(['\t', '\r', '\n', '"']) => write_quoted(&cell.text, out)?,
-            Content::Number | Content::Other => out.write_all(cell.text.as_bytes())?,
+            Content::Number | Content::Other if !needs_quotes(&cell.text) => {
+                out.write_all(cell.text.as_bytes())?
+            }
+            _ => write_quoted(&cell.text, out)?,
         }
     }
     Ok(())
+}
+
+fn needs_quotes(text: &str) -> bool {
+    text.contains(['\t', '\r', '\n', '"']) || text.starts_with([' ', '\'']) || text.ends_with(' ')
 }
 
 fn write_quoted(text: &str, out: &mut impl Write) -> io::Result<()> {

@@ -32,7 +32,7 @@ pub fn index_collation(index: Value<'_>, metadata: Value<'_>) -> Result<Collatio
         true => metadata.get("options"),
         false => index,
     };
-    Collation::parse(has_collation.get("collation"))
+    Collation::parse_stored(has_collation.get("collation"))
 }
 
 #[derive(Clone, Copy, PartialEq)]

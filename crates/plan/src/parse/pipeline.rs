@@ -77,7 +77,7 @@ pub(super) fn qualified_collection(database: Option<&str>, name: &str) -> Result
 
 /// The default collation in a collection's metadata.
 pub(super) fn default_collation(metadata: Option<&Constant>) -> Result<Collation> {
-    Collation::parse(metadata.map_or(Value::Missing, |metadata| {
+    Collation::parse_stored(metadata.map_or(Value::Missing, |metadata| {
         metadata.get().get("options").get("collation")
     }))
 }

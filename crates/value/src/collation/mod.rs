@@ -34,6 +34,18 @@ impl Collation {
         Ok(Collation(Some(Arc::new(Rules { options, collator }))))
     }
 
+    /// The same for a collection's or an index's. Its `version` is that of the server's ICU, which differs among builds.
+    pub fn parse_stored(specification: Value<'_>) -> Result<Collation> {
+        let Some(fields) = specification.as_object() else {
+            return Collation::parse(specification);
+        };
+        let settings = fields
+            .iter()
+            .copied()
+            .filter(|&(name, _)| name != "version");
+        Collation::parse(Value::Object(&Vec::from_iter(settings)))
+    }
+
     /// Whether strings compare by their bytes, which the string kernels rely on.
     #[inline]
     pub fn is_simple(&self) -> bool {

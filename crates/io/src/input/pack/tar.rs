@@ -25,7 +25,7 @@ pub fn members(blob: &Blob) -> io::Result<Vec<(String, PackMember)>> {
             EntryType::Directory | EntryType::XGlobalHeader => continue,
             EntryType::Regular | EntryType::Continuous => {
                 end = start.saturating_add(len);
-                let content = blob.pieces(&Piece::joined(Vec::from([start..end])));
+                let content = blob.pieces(&Piece::joined(Vec::from_iter(Some(start..end))));
                 let open = Box::new(move || Ok(Content::Seekable(content.clone())));
                 PackMember { len, open }
             }
