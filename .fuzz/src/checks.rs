@@ -65,7 +65,11 @@ pub fn query(
 
 /// A file that can be read gives valid documents, and the same ones in small pieces and along a few paths.
 fn file(bytes: &[u8], format: Option<InputFormat>) -> Option<Vec<u8>> {
-    let narrow = query(bytes, format, SOME_PATHS, 1, Format::Bson);
+    file_along(SOME_PATHS, bytes, format)
+}
+
+fn file_along(paths: &str, bytes: &[u8], format: Option<InputFormat>) -> Option<Vec<u8>> {
+    let narrow = query(bytes, format, paths, 1, Format::Bson);
     let whole = query(bytes, format, "[]", 500, Format::Bson).ok()?;
     let mut rest = &whole[..];
     while let Some(&length) = rest.first_chunk() {
@@ -75,14 +79,7 @@ fn file(bytes: &[u8], format: Option<InputFormat>) -> Option<Vec<u8>> {
         bson::check(Type::Object, document, 0).unwrap();
         bson::decode(Type::Object, document, &Arena::new()).unwrap();
     }
-    let expected = query(
-        &whole,
-        Some(InputFormat::Bson),
-        SOME_PATHS,
-        500,
-        Format::Bson,
-    )
-    .unwrap();
+    let expected = query(&whole, Some(InputFormat::Bson), paths, 500, Format::Bson).unwrap();
     assert!(
         narrow.unwrap() == expected,
         "the paths differ from those of the whole documents"
@@ -213,7 +210,9 @@ pub fn bucket(bytes: &[u8]) {
     };
     let options = "{timeseries: {timeField: 'at', metaField: 's'}}";
     let archive = archive_of(options, "system.buckets.c", &bucket);
-    file(&archive, None);
+    // A measurement's `_id` is not its first field, but is once it has been a file's.
+    let paths = "[{$project: {_id: 0, 'b.a': 1, 'b.c.d': 1, 's.site': 1, f0: 1, 'f1.b': 1}}]";
+    file_along(paths, &archive, None);
     _ = query(
         &archive,
         None,

@@ -189,6 +189,7 @@ def test_a_password_comes_from_the_environment_and_is_never_shown(guarded_mongod
         failure("run", "[]", whole, "--database", "other"),
         failure("run", "[]", whole.replace("%40", "@")),
         failure("run", "[]", whole.replace("%2F", "?")),
+        failure("run", "[]", f"mongodb://{host}:{port}/sesame@{host}"),
     ]
     assert [text for text in shown if "sesame" in text] == []
 

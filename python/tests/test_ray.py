@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tarfile
 import time
 from pathlib import Path
 
@@ -260,3 +261,14 @@ def test_what_cannot_run_on_ray_says_so(data):
         with pytest.raises(aggrow.Error, match=text):
             aggrow.aggregate(source, [], **options).to_list()
     assert aggrow.aggregate(None, "db.aggregate([{$documents: [{a: 1}]}])", **RAY).to_list() == [{"a": 1}]
+
+
+def test_a_packed_time_series(cluster, tmp_path):
+    stored = Path(__file__).parents[2] / "tests/series"
+    with tarfile.open(tmp_path / "dump.tgz", "w:gz") as pack:
+        pack.add(stored / "buckets.bson", "shop/system.buckets.readings.bson")
+        (tmp_path / "notes").write_text('{"options": {"timeseries": {"timeField": "at"}}, "indexes": []}')
+        pack.add(tmp_path / "notes", "shop/readings.metadata.json")
+    pipeline = [{"$sortByCount": "$_id"}, {"$sort": {"_id": 1}}]
+    expected = aggrow.aggregate(stored / "measurements.bson", pipeline).to_list()
+    assert aggrow.open(tmp_path / "dump.tgz").readings.aggregate(pipeline, engine="ray").to_list() == expected

@@ -130,7 +130,11 @@ def test_a_read_only_file_or_one_of_another_kind_is_not_overwritten(tmp_path):
 
 @pytest.mark.parametrize(
     "uri",
-    ["mongodb://me:hunter2@127.0.0.1:1/shop", "mongodb://127.0.0.1:1/?proxyPassword=hunter2", "s3://me:hunter2@b/a"],
+    [
+        "mongodb://me:hunter2@127.0.0.1:1/shop?serverSelectionTimeoutMS=20",
+        "mongodb://127.0.0.1:1/?proxyPassword=hunter2",
+        "s3://me:hunter2@b/a",
+    ],
 )
 def test_no_exception_shows_a_password(uri):
     result = aggrow.aggregate([{}], [])

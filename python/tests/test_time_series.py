@@ -2,10 +2,8 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 
-import aggrow
 import bson
 import pytest
 from bson import Binary, DatetimeMS, json_util
@@ -71,16 +69,6 @@ def test_buckets_of_each_version(tmp_path, name):
     assert [row["collection"] for row in map(json.loads, output("list", folder).splitlines())] == ["readings"]
     versions = documents("[{$group: {_id: '$control.version'}}]", folder, "--from", "system.buckets.readings")
     assert {1, 2} <= {row["_id"] for row in versions}
-
-
-def test_a_packed_time_series_on_ray(cluster, tmp_path):
-    folder = tmp_path / "dump"
-    folder.mkdir()
-    dump(folder, (STORED / "buckets.bson").read_bytes())
-    pack = shutil.make_archive(tmp_path / "pack", "gztar", folder)
-    pipeline = [{"$sortByCount": "$_id"}, {"$sort": {"_id": 1}}]
-    expected = documents(json.dumps(pipeline), STORED / "measurements.bson")
-    assert list(aggrow.open(pack).readings.aggregate(pipeline, engine="ray")) == expected
 
 
 def bucket(minute, device, values, version=2):

@@ -235,7 +235,7 @@ fn the_pipelines_own_file_is_not_read_as_documents() {
 #[test]
 fn a_faulty_glob_shows_no_password() {
     for password in ["hun[ter2", "**hunter2"] {
-        let uri = format!("mongodb://me:{password}@127.0.0.1:1/shop");
+        let uri = format!("redis://me:{password}@127.0.0.1:1/shop");
         let Outcome { errors, .. } = aggrow(&["run", "[]", &uri], "");
         assert!(
             errors.contains("no glob") && !errors.contains("ter2"),

@@ -63,11 +63,14 @@ fn passwords_and_secret_options_are_masked() {
 #[test]
 fn no_command_shows_them() {
     let scratch = Scratch::new();
-    let long = format!("mongodb://me:{}@127.0.0.1:1", "hunter2".repeat(30));
+    let long = format!(
+        "mongodb://me:{}@127.0.0.1:1/?serverSelectionTimeoutMS=20",
+        "hunter2".repeat(30)
+    );
     for uri in [
-        "mongodb://me:hunter2@127.0.0.1:1/shop",
+        "mongodb://me:hunter2@127.0.0.1:1/shop?serverSelectionTimeoutMS=20",
         "mongodb://me:x[/ @hunter2@127.0.0.1:1/shop",
-        "mongodb://127.0.0.1:1/shop?proxyPassword=hunter2",
+        "mongodb://127.0.0.1:1/shop?proxyPassword=hunter2&serverSelectionTimeoutMS=20",
         "mongodb://me:12 hunter2@127.0.0.1:1",
         "mongodb://me:a@b hunter2@127.0.0.1:1",
         "mongodb://me:hunter2://x@127.0.0.1:1",

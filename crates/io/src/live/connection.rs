@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use aggrow_value::{Code, Error, Result, error};
+use aggrow_value::{Code, Error, Result, ensure, error};
 use mongodb::Client;
 use mongodb::error::ErrorKind;
 use mongodb::options::ClientOptions;
@@ -48,6 +48,16 @@ impl Login {
     }
 
     fn options(&self) -> Result<ClientOptions> {
+        // The driver would take the start of such a password for a port, and its end for a database or an option.
+        let login = self
+            .uri
+            .split_once("://")
+            .and_then(|(_, rest)| rest.rsplit_once('@'));
+        ensure!(
+            !login.is_some_and(|(login, _)| login.contains(['/', '?'])),
+            Code::BAD_VALUE,
+            "in a connection string, write a / or a ? of the password as %2F or %3F, and an @ of an option as %40"
+        );
         let uri = self.uri.clone();
         let parse = async move {
             ClientOptions::parse(uri).await.map_err(|cause| match *cause.kind {

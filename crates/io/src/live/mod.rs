@@ -67,14 +67,10 @@ pub fn uri(path: &Path) -> Option<&str> {
     path.to_str().filter(is_uri)
 }
 
-/// A connection string without its login and its options, either of which may hold a secret.
+/// A valid connection string without its login and its options, either of which may hold a secret.
 pub fn shown(uri: &str) -> String {
     let (scheme, rest) = uri.split_once("://").unwrap_or_default();
-    let (login_or_hosts, after_login) = rest.rsplit_once('@').unwrap_or(("", rest));
-    // An `@` after a `?` may be in an option, or in a password that was not escaped.
-    if login_or_hosts.contains('?') {
-        return format!("{scheme}://…");
-    }
+    let (_, after_login) = rest.rsplit_once('@').unwrap_or(("", rest));
     let place = after_login.split('?').next().unwrap_or_default();
     format!("{scheme}://{}", place.trim_end_matches('/'))
 }
