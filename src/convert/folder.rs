@@ -16,18 +16,18 @@ const INTERRUPTED: i32 = 130;
 pub struct NewFolder {
     path: PathBuf,
     /// `None` in S3.
-    draft: Option<Draft>,
+    draft: Option<DraftFolder>,
     files: Vec<PathBuf>,
 }
 
 #[derive(Clone)]
-struct Draft {
+struct DraftFolder {
     path: PathBuf,
     /// The folder around it, if that was made for it.
     made: Option<PathBuf>,
 }
 
-impl Draft {
+impl DraftFolder {
     /// That of a process that was killed does not count.
     fn is_free(folder: &Path) -> io::Result<bool> {
         for entry in fs::read_dir(folder)? {
@@ -42,17 +42,17 @@ impl Draft {
         Ok(true)
     }
 
-    fn new(folder: &Path) -> io::Result<Option<Draft>> {
+    fn new(folder: &Path) -> io::Result<Option<DraftFolder>> {
         let made = (!folder.exists()).then(|| folder.to_owned());
         make_folders(&folder.join(DRAFT_PREFIX))?;
-        if !Draft::is_free(folder)? {
+        if !DraftFolder::is_free(folder)? {
             return Ok(None);
         }
         let path = tempfile::Builder::new()
             .prefix(DRAFT_PREFIX)
             .tempdir_in(folder)?
             .keep();
-        Ok(Some(Draft { path, made }))
+        Ok(Some(DraftFolder { path, made }))
     }
 
     fn remove(&self) {
@@ -81,7 +81,7 @@ impl NewFolder {
             None
         } else {
             Some(
-                Draft::new(path)
+                DraftFolder::new(path)
                     .map_err(|cause| Failure::io(path, &cause))?
                     .ok_or_else(taken)?,
             )
@@ -92,7 +92,7 @@ impl NewFolder {
             files: Vec::new(),
         };
         let interrupt = move || {
-            draft.iter().for_each(Draft::remove);
+            draft.iter().for_each(DraftFolder::remove);
             std::process::exit(INTERRUPTED)
         };
         ctrlc::set_handler(interrupt)

@@ -52,7 +52,8 @@ impl Listed {
 impl Database {
     pub fn open(tree: &Tree, path: &Path, reading: &Arc<Reading>) -> Result<Database> {
         tree.find(path)?;
-        if let Some(dump) = Database::of_dump(tree, path, reading)? {
+        let is_plain_folder = tree.container().is_none() && tree.is_folder(path);
+        if !is_plain_folder && let Some(dump) = Database::of_dump(tree, path, reading)? {
             return Ok(dump);
         }
         let inner = lone_entry(tree, path)?;

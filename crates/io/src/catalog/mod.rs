@@ -33,7 +33,6 @@ use aggrow_value::{Code, Error, Result, bail, codes, ensure, error, suggestion};
 pub use changes::Change;
 use database::Database;
 pub use database::Listed;
-use destination::Destination;
 pub use file_name::FileName;
 use file_set::FileSet;
 pub use listing::holds_documents;
@@ -93,7 +92,9 @@ impl Catalog {
     /// collections of its own, and so becomes the database.
     pub fn add_input(&mut self, path: &Path) -> Result<()> {
         if live::uri(path).is_some() {
-            return self.set_database(path);
+            self.set_database(path)?;
+            self.is_dump_input = true;
+            return Ok(());
         }
         let reading = self.reading();
         let tree = Tree::of(path, &reading)?;
@@ -411,60 +412,6 @@ impl Catalog {
     /// Lets a pipeline read only those of the database's files that [`Catalog::listed`] has.
     pub fn keep_listed(&mut self) {
         self.database.iter_mut().for_each(Database::keep_listed);
-    }
-
-    /// The file that `$out` or `$merge` writes.
-    pub fn output_file(&self, database: Option<&str>, collection: &str) -> Result<PathBuf> {
-        Ok(self.destination(database, collection)?.file)
-    }
-
-    fn destination(&self, database: Option<&str>, collection: &str) -> Result<Destination> {
-        let Some(folder) = &self.output_folder else {
-            bail!(
-                INVALID_OPTIONS,
-                "$out and $merge write a file, and need its folder as --out-dir"
-            );
-        };
-        let folder = database.map_or(folder.clone(), |name| folder.join(fit_for_path(name)));
-        let destination = Destination::find(&folder, collection)?;
-        ensure!(
-            !self.is_input(&destination.file),
-            INVALID_OPTIONS,
-            "{} is an input, and will not be overwritten",
-            destination.file.display()
-        );
-        Ok(destination)
-    }
-
-    /// What `$merge` finds in its collection: the file that it wrote before, or else the collection of that name, or else
-    /// nothing.
-    pub fn stored(&self, database: Option<&str>, collection: &str) -> Result<Located> {
-        if let Some(target) = &self.target
-            && (self.output_folder.is_none() || target.changes.contains_key(collection))
-        {
-            return Ok(target.find(collection)?.unwrap_or_default());
-        }
-        let Destination { file: path, rivals } = self.destination(database, collection)?;
-        if let Some(rival) = rivals.iter().find(|rival| !self.is_input(rival)) {
-            bail!(
-                Code::INVALID_NAMESPACE,
-                "$merge writes {}, but {} is also named as the collection {collection:?}; convert, rename or move it",
-                path.display(),
-                rival.display()
-            );
-        }
-        let is_own = database
-            .is_none_or(|name| self.database.as_ref().is_some_and(|own| own.has_name(name)));
-        let original = match self.target.as_deref().or(is_own.then_some(self)) {
-            Some(holder) => holder.find(collection)?.unwrap_or_default(),
-            None => Located::default(),
-        };
-        let tree = Tree::of_files(&path)?;
-        Ok(if tree.find(&path).is_ok() {
-            original.with_file(tree.input(path))
-        } else {
-            original
-        })
     }
 }
 

@@ -83,7 +83,7 @@ pub fn read(
     let mut options = FindOptions::default();
     options.projection = find.projection.map(parsed).transpose()?;
     options.batch_size = size.map(range_documents);
-    let query = Query {
+    let query = RangeQuery {
         collection,
         filter: find.filter.map(parsed).transpose()?.unwrap_or_default(),
         options,
@@ -91,9 +91,9 @@ pub fn read(
     let (sender, ranges) = mpsc::channel(RANGES_AHEAD);
     let mut reservation = request.memory.reserve();
     reservation.set((RANGES_AHEAD + 1) * range_bytes);
-    Ok(Box::new(Reader {
+    Ok(Box::new(ChunkReader {
         _starting: Pending::new(&runtime()?, query.start_all(may_divide, sender)),
-        queue: Some(Queue {
+        queue: Some(ChunkQueue {
             ranges,
             current: None,
         }),
@@ -103,13 +103,13 @@ pub fn read(
 }
 
 #[derive(Clone)]
-struct Query {
+struct RangeQuery {
     collection: Collection<RawDocumentBuf>,
     filter: Document,
     options: FindOptions,
 }
 
-impl Query {
+impl RangeQuery {
     /// Starts one range after another, as the reader makes room. `None` follows the last.
     async fn start_all(
         self,
@@ -231,14 +231,14 @@ impl Query {
     }
 }
 
-struct Queue {
+struct ChunkQueue {
     ranges: Receiver<Result<Option<RangeChunks>>>,
     current: Option<RangeChunks>,
 }
 
-impl Queue {
+impl ChunkQueue {
     /// The next chunk, and the queue of the others.
-    async fn pop(mut self) -> Result<Option<(Bytes, Queue)>> {
+    async fn pop(mut self) -> Result<Option<(Bytes, ChunkQueue)>> {
         loop {
             if let Some(current) = &mut self.current
                 && let Some(chunk) = current.recv().await.ok_or_else(lost)??
@@ -254,15 +254,15 @@ impl Queue {
 }
 
 /// Dropping it ends all the tasks, each of which then closes its cursor.
-struct Reader {
+struct ChunkReader {
     _starting: Pending<()>,
     /// `None` at the end.
-    queue: Option<Queue>,
+    queue: Option<ChunkQueue>,
     request: Arc<ScanRequest>,
     _reservation: Reservation,
 }
 
-impl Iterator for Reader {
+impl Iterator for ChunkReader {
     type Item = Result<Bytes>;
 
     fn next(&mut self) -> Option<Result<Bytes>> {

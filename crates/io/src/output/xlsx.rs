@@ -43,7 +43,7 @@ const DATE_FORMATS: [&str; 3] = [
     "yyyy-mm-dd hh:mm:ss.000",
 ];
 
-enum Cell<'a> {
+enum ExcelValue<'a> {
     Empty,
     Bool(bool),
     Integer(i64),
@@ -61,22 +61,24 @@ fn exact_double(number: Decimal) -> Option<f64> {
     (double.is_finite() && is_same()).then_some(double)
 }
 
-impl<'a> Cell<'a> {
-    fn of(value: Value<'a>) -> Cell<'a> {
+impl<'a> ExcelValue<'a> {
+    fn of(value: Value<'a>) -> ExcelValue<'a> {
         match value {
-            Value::Missing | Value::Null => Cell::Empty,
-            Value::Bool(truth) => Cell::Bool(truth),
-            Value::Int(number) => Cell::Integer(number.into()),
-            Value::Long(number) if number.unsigned_abs() < EXACT_BELOW => Cell::Integer(number),
-            Value::Double(number) if number.is_finite() => Cell::Double(number),
-            Value::Decimal(number) if let Some(double) = exact_double(number) => {
-                Cell::Double(double)
+            Value::Missing | Value::Null => ExcelValue::Empty,
+            Value::Bool(truth) => ExcelValue::Bool(truth),
+            Value::Int(number) => ExcelValue::Integer(number.into()),
+            Value::Long(number) if number.unsigned_abs() < EXACT_BELOW => {
+                ExcelValue::Integer(number)
             }
-            Value::Date(millis) if DATES.contains(&millis) => Cell::Date(millis),
-            Value::String(text) => Cell::Text(text.into()),
-            Value::ObjectId(id) => Cell::Text(Hex(&id).to_string().into()),
-            _ if let Some(uuid) = uuid_text(value) => Cell::Text(uuid.to_string().into()),
-            _ => Cell::Spelled(spelled(value)),
+            Value::Double(number) if number.is_finite() => ExcelValue::Double(number),
+            Value::Decimal(number) if let Some(double) = exact_double(number) => {
+                ExcelValue::Double(double)
+            }
+            Value::Date(millis) if DATES.contains(&millis) => ExcelValue::Date(millis),
+            Value::String(text) => ExcelValue::Text(text.into()),
+            Value::ObjectId(id) => ExcelValue::Text(Hex(&id).to_string().into()),
+            _ if let Some(uuid) = uuid_text(value) => ExcelValue::Text(uuid.to_string().into()),
+            _ => ExcelValue::Spelled(spelled(value)),
         }
     }
 }
@@ -107,21 +109,21 @@ struct Look {
 }
 
 impl Look {
-    fn of(cell: &Cell<'_>) -> Look {
+    fn of(cell: &ExcelValue<'_>) -> Look {
         let date_format = match *cell {
-            Cell::Date(millis) => {
+            ExcelValue::Date(millis) => {
                 usize::from(millis % MILLIS_PER_DAY != 0) + usize::from(millis % 1000 != 0)
             }
             _ => 0,
         };
         let width = match cell {
-            Cell::Empty => 0,
-            Cell::Bool(_) => "FALSE".len(),
-            Cell::Integer(number) => itoa::Buffer::new().format(*number).len(),
-            Cell::Double(_) => DOUBLE_WIDTH,
-            Cell::Date(_) => DATE_FORMATS[date_format].len(),
-            Cell::Text(text) => text_width(text),
-            Cell::Spelled(text) => text_width(text),
+            ExcelValue::Empty => 0,
+            ExcelValue::Bool(_) => "FALSE".len(),
+            ExcelValue::Integer(number) => itoa::Buffer::new().format(*number).len(),
+            ExcelValue::Double(_) => DOUBLE_WIDTH,
+            ExcelValue::Date(_) => DATE_FORMATS[date_format].len(),
+            ExcelValue::Text(text) => text_width(text),
+            ExcelValue::Spelled(text) => text_width(text),
         };
         Look { width, date_format }
     }
@@ -138,7 +140,7 @@ fn looks(spooled: &Spooled, parts: &[Part], flat: &FlatColumns<'_>) -> io::Resul
         let mut looks = vec![Look::default(); flat.all.len()];
         flat.for_each_row(spooled.read(part)?, |row| {
             for (look, &value) in looks.iter_mut().zip(row) {
-                look.merge(Look::of(&Cell::of(value)));
+                look.merge(Look::of(&ExcelValue::of(value)));
             }
         });
         Ok(looks)
@@ -194,10 +196,10 @@ impl SheetWriter<'_> {
     fn write_row(&mut self, values: &[Value<'_>]) -> io::Result<()> {
         self.row += 1;
         for (index, &value) in values.iter().enumerate() {
-            let cell = Cell::of(value);
+            let cell = ExcelValue::of(value);
             let text = match &cell {
-                Cell::Text(text) => Some(&**text),
-                Cell::Spelled(text) => Some(&**text),
+                ExcelValue::Text(text) => Some(&**text),
+                ExcelValue::Spelled(text) => Some(&**text),
                 _ => None,
             };
             if let Some(text) = text {
@@ -217,31 +219,31 @@ impl SheetWriter<'_> {
         Ok(())
     }
 
-    fn write_cell(&mut self, index: usize, cell: Cell<'_>) -> Result<(), XlsxError> {
+    fn write_cell(&mut self, index: usize, cell: ExcelValue<'_>) -> Result<(), XlsxError> {
         let SheetWriter { sheet, row, .. } = self;
         let column = index as u16;
         match cell {
-            Cell::Empty => return Ok(()),
-            Cell::Bool(truth) => {
+            ExcelValue::Empty => return Ok(()),
+            ExcelValue::Bool(truth) => {
                 sheet.write_boolean_with_format(*row, column, truth, &self.bool_format)
             }
-            Cell::Integer(number) if let Ok(int) = i32::try_from(number) => {
+            ExcelValue::Integer(number) if let Ok(int) = i32::try_from(number) => {
                 sheet.write_number(*row, column, int)
             }
-            Cell::Integer(long) => {
+            ExcelValue::Integer(long) => {
                 sheet.write_number_with_format(*row, column, long as f64, &self.long_format)
             }
-            Cell::Double(number) => sheet.write_number(*row, column, number),
-            Cell::Date(millis) => {
+            ExcelValue::Double(number) => sheet.write_number(*row, column, number),
+            ExcelValue::Date(millis) => {
                 let serial = millis as f64 / MILLIS_PER_DAY as f64 + UNIX_EPOCH;
                 let format = &self.date_formats[self.looks[index].date_format];
                 sheet.write_number_with_format(*row, column, serial, format)
             }
-            Cell::Text(text) if text.is_empty() => return Ok(()),
-            Cell::Text(text) => {
+            ExcelValue::Text(text) if text.is_empty() => return Ok(()),
+            ExcelValue::Text(text) => {
                 sheet.write_string_with_format(*row, column, text, &self.text_format)
             }
-            Cell::Spelled(text) => sheet.write_string(*row, column, text),
+            ExcelValue::Spelled(text) => sheet.write_string(*row, column, text),
         }
         .map(drop)
     }

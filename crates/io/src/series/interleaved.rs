@@ -22,14 +22,14 @@ const ARRAYS: u8 = 0xF2;
 pub const END: u8 = 0;
 
 /// The reference, from its first byte to its last.
-enum Step<'a> {
+enum ShapeStep<'a> {
     Open { kind: Type, name: &'a [u8] },
     Scalar { name: &'a [u8], is_needed: bool },
     Close { is_empty: bool },
 }
 
 /// An object or an array that is being written.
-struct Opened {
+struct OpenDocument {
     /// Where its element starts, and its length.
     element: usize,
     document: usize,
@@ -38,9 +38,9 @@ struct Opened {
 
 pub struct Interleaved<'a> {
     pub kind: Type,
-    steps: Vec<Step<'a>>,
+    steps: Vec<ShapeStep<'a>>,
     streams: Vec<Deltas<'a>>,
-    opened: Vec<Opened>,
+    opened: Vec<OpenDocument>,
 }
 
 fn write_head(out: &mut Vec<u8>, kind: Type, name: &[u8]) {
@@ -98,13 +98,13 @@ impl<'a> Interleaved<'a> {
                 _ => paths,
             };
             if kind == Type::Object || (kind == Type::Array && opens_arrays) {
-                self.steps.push(Step::Open { kind, name });
+                self.steps.push(ShapeStep::Open { kind, name });
                 self.add_steps(kind, payload, inner, opens_arrays)?;
                 let is_empty = Elements::of(payload)?.next().is_none();
-                self.steps.push(Step::Close { is_empty });
+                self.steps.push(ShapeStep::Close { is_empty });
             } else {
                 let is_needed = inner.is_some();
-                self.steps.push(Step::Scalar { name, is_needed });
+                self.steps.push(ShapeStep::Scalar { name, is_needed });
                 self.streams.push(Deltas::after(kind, payload));
             }
         }
@@ -135,17 +135,17 @@ impl<'a> Interleaved<'a> {
         let mut streams = self.streams.iter_mut();
         for step in &self.steps {
             match *step {
-                Step::Open { kind, name } => {
+                ShapeStep::Open { kind, name } => {
                     let element = out.len();
                     write_head(out, kind, name);
-                    self.opened.push(Opened {
+                    self.opened.push(OpenDocument {
                         element,
                         document: bson::begin_document(out),
                         has_content,
                     });
                     has_content = false;
                 }
-                Step::Scalar { name, is_needed } => {
+                ShapeStep::Scalar { name, is_needed } => {
                     let stream = streams.next().expect("each scalar has one");
                     let is_present = stream.advance(input)?;
                     has_content |= is_present;
@@ -154,7 +154,7 @@ impl<'a> Interleaved<'a> {
                         stream.write_payload(out);
                     }
                 }
-                Step::Close { is_empty } => {
+                ShapeStep::Close { is_empty } => {
                     let opened = self.opened.pop().expect("it was opened");
                     has_content |= is_empty;
                     if has_content {

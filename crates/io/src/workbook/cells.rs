@@ -51,7 +51,7 @@ impl std::fmt::Display for Address {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Content {
+pub enum CellKind {
     /// The cell is formatted as text, so it is that whatever it looks like.
     DeclaredText,
     Number,
@@ -63,11 +63,11 @@ pub enum Content {
 #[derive(Clone, Default)]
 pub struct SheetCell {
     pub address: Address,
-    pub content: Content,
+    pub kind: CellKind,
     pub text: String,
 }
 
-pub struct Cells {
+pub struct SheetCells {
     spool: BufReader<SpooledTempFile>,
     /// Those that have a value, each with whether it has a number.
     pub columns: BTreeMap<u32, bool>,
@@ -101,14 +101,14 @@ fn text_formats(
     Ok(cells.finish())
 }
 
-impl Cells {
+impl SheetCells {
     pub fn read(
         workbook: &mut Workbook,
         sheet: &str,
         formulas: &mut Formulas,
         reading: &Reading,
         check: &dyn Fn() -> Result<()>,
-    ) -> Result<Cells> {
+    ) -> Result<SheetCells> {
         let failed = |cause| io_error(&reading.in_temporary_file(cause));
         let is_1904 = workbook.has_1904_epoch();
         let has_decimal_comma = reading.options.has_decimal_comma == Some(true);
@@ -141,13 +141,13 @@ impl Cells {
             if cell.text.is_empty() {
                 continue;
             }
-            if cell.content == Content::Other
+            if cell.kind == CellKind::Other
                 && index < text_formats.len()
                 && text_formats.value(index)
             {
-                cell.content = Content::DeclaredText;
+                cell.kind = CellKind::DeclaredText;
             }
-            *columns.entry(column).or_default() |= cell.content == Content::Number;
+            *columns.entry(column).or_default() |= cell.kind == CellKind::Number;
             if rows.last() != Some(&row) {
                 rows.push(row);
             }
@@ -157,7 +157,7 @@ impl Cells {
             .into_inner()
             .map_err(|cause| failed(cause.into_error()))?;
         spool.rewind().map_err(failed)?;
-        Ok(Cells {
+        Ok(SheetCells {
             spool: BufReader::new(spool),
             columns,
             rows,
@@ -171,9 +171,9 @@ impl Cells {
         }
         let mut head = [[0; 4]; 4];
         self.spool.read_exact(head.as_flattened_mut())?;
-        let [row, column, content, len] = head.map(u32::from_le_bytes);
+        let [row, column, kind, len] = head.map(u32::from_le_bytes);
         cell.address = Address { row, column };
-        cell.content = [Content::DeclaredText, Content::Number, Content::Other][content as usize];
+        cell.kind = [CellKind::DeclaredText, CellKind::Number, CellKind::Other][kind as usize];
         cell.text.clear();
         (&mut self.spool)
             .take(len.into())
@@ -185,9 +185,9 @@ impl Cells {
 impl SheetCell {
     fn set(&mut self, value: &DataRef<'_>, is_1904: bool, has_decimal_comma: bool) -> Result<()> {
         self.text.clear();
-        self.content = match value {
-            DataRef::Int(_) | DataRef::Float(_) => Content::Number,
-            _ => Content::Other,
+        self.kind = match value {
+            DataRef::Int(_) | DataRef::Float(_) => CellKind::Number,
+            _ => CellKind::Other,
         };
         let written = match value {
             DataRef::Empty => Ok(()),
@@ -266,7 +266,7 @@ impl SheetCell {
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let Address { row, column } = self.address;
-        let head = [row, column, self.content as u32, self.text.len() as u32];
+        let head = [row, column, self.kind as u32, self.text.len() as u32];
         out.write_all(head.map(u32::to_le_bytes).as_flattened())?;
         out.write_all(self.text.as_bytes())
     }

@@ -7,7 +7,7 @@ use aggrow_value::{Code, Error, Result, bail, suggestion};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use zip::ZipArchive;
 
-use super::cells::Cells;
+use super::cells::SheetCells;
 use super::formulas::Formulas;
 use super::{SheetText, refuse_other_kinds, text};
 use crate::Reading;
@@ -161,7 +161,7 @@ pub fn read_sheet(
     let name = format!("{}, sheet {sheet:?}", input.name());
     let mut read = || -> Result<SheetText> {
         let mut formulas = Formulas::default();
-        let cells = Cells::read(&mut workbook, &sheet, &mut formulas, reading, check)?;
+        let cells = SheetCells::read(&mut workbook, &sheet, &mut formulas, reading, check)?;
         formulas.refuse_placeholders(asks_for_calculation(&mut parts))?;
         let left_out = formulas.left_out(&cells.rows, &name, reading)?;
         let merged = guarded(FORMAT, || workbook.merge_cells_by_sheet_name(&sheet))?;

@@ -10,7 +10,7 @@ use aggrow_value::{Code, Error, Result, bail, error};
 use calamine::Dimensions;
 use tempfile::{SpooledData, SpooledTempFile};
 
-use super::cells::{Address, Cells, Content, SheetCell};
+use super::cells::{Address, CellKind, SheetCell, SheetCells};
 use crate::Reading;
 use crate::csv::guard;
 use crate::input::file::{Blob, io_error};
@@ -23,7 +23,7 @@ struct Latest {
 }
 
 pub fn csv(
-    mut cells: Cells,
+    mut cells: SheetCells,
     merged: &[Dimensions],
     left_out: &BTreeSet<u32>,
     reading: &Reading,
@@ -92,7 +92,7 @@ fn refuse_merged_numbers(latest: &[Latest], row: u32) -> Result<()> {
     match latest
         .iter()
         .filter(is_merged)
-        .find(|own| own.cell.content == Content::Number)
+        .find(|own| own.cell.kind == CellKind::Number)
     {
         Some(Latest { cell, .. }) => bail!(
             Code::FAILED_TO_PARSE,
@@ -108,9 +108,9 @@ fn write_row(latest: &[Latest], row: u32, out: &mut impl Write) -> io::Result<()
         if index > 0 {
             out.write_all(&[super::DELIMITER])?;
         }
-        match cell.content {
+        match cell.kind {
             _ if *last_row < Some(row) => {}
-            Content::Number | Content::Other if !needs_quotes(&cell.text) => {
+            CellKind::Number | CellKind::Other if !needs_quotes(&cell.text) => {
                 out.write_all(cell.text.as_bytes())?
             }
             _ => write_quoted(&cell.text, out)?,
