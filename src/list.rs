@@ -160,9 +160,39 @@ fn measure(engine: &Engine, member: &Member, row: &mut Document) -> aggrow::Resu
         row.insert("viewOn", base);
         return Ok(());
     }
-    // In an archive or on a server a collection has no file of its own to be measured.
-    let has_no_file = files.is_archive() || located.is_live();
-    let stages = if has_no_file {
+    match located.live() {
+        // Counting would read all of a server that may be in use.
+        Some(collection) => {
+            let known = [
+                ("documents", collection.estimated_count()),
+                ("bytes", collection.bytes()),
+            ];
+            row.extend(
+                known.into_iter().filter_map(|(name, total)| {
+                    Some((name.to_owned(), Bson::Int64(total? as i64)))
+                }),
+            );
+        }
+        None => count(engine, member, located.bytes(), row)?,
+    }
+    if let Value::Array(indexes) = metadata.get().get("indexes") {
+        let names = indexes
+            .iter()
+            .filter_map(|index| index.get("name").as_str());
+        row.insert("indexes", Vec::from_iter(names));
+    }
+    Ok(())
+}
+
+fn count(
+    engine: &Engine,
+    member: &Member,
+    file_bytes: u64,
+    row: &mut Document,
+) -> aggrow::Result<()> {
+    // In an archive a collection has no file of its own to be measured.
+    let is_archive = aggrow_io::Catalog::from(member.catalog.clone()).is_archive();
+    let stages = if is_archive {
         "[{$group: {_id: null, documents: {$count: {}}, bytes: {$sum: {$bsonSize: '$$ROOT'}}}}]"
     } else {
         "[{$count: 'documents'}]"
@@ -174,18 +204,12 @@ fn measure(engine: &Engine, member: &Member, row: &mut Document) -> aggrow::Resu
     row.insert("documents", total("documents"));
     row.insert(
         "bytes",
-        if has_no_file {
+        if is_archive {
             total("bytes")
         } else {
-            Bson::Int64(located.bytes() as i64)
+            Bson::Int64(file_bytes as i64)
         },
     );
-    if let Value::Array(indexes) = metadata.get().get("indexes") {
-        let names = indexes
-            .iter()
-            .filter_map(|index| index.get("name").as_str());
-        row.insert("indexes", Vec::from_iter(names));
-    }
     Ok(())
 }
 

@@ -1,13 +1,14 @@
 //! What must hold of any bytes that a parser is given, besides that nothing panics.
 
 use std::num::NonZeroUsize;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use aggrow::{Catalog, Engine, Format, InputFormat, Pipeline, ReadOptions};
+use aggrow_column::{Column, Detail, MemoryConsumer, MemoryPool, ScanRequest};
+use aggrow_io::{Provided, Series};
 use aggrow_server::wire::{self, Message};
-use aggrow_value::{Arena, Type, Value, bson};
-use crc::{CRC_64_XZ, Crc};
+use aggrow_value::{Arena, Path, PathSet, Type, Value, bson};
 
 pub const DOCUMENTS: &str = r#"[
     {_id: 1, a: 7, b: {c: 1.5, d: [1, 'x', {c: null}]}, s: 'é "q" \n', t: ISODate('2024-02-29T23:59:59.123Z')},
@@ -65,11 +66,7 @@ pub fn query(
 
 /// A file that can be read gives valid documents, and the same ones in small pieces and along a few paths.
 fn file(bytes: &[u8], format: Option<InputFormat>) -> Option<Vec<u8>> {
-    file_along(SOME_PATHS, bytes, format)
-}
-
-fn file_along(paths: &str, bytes: &[u8], format: Option<InputFormat>) -> Option<Vec<u8>> {
-    let narrow = query(bytes, format, paths, 1, Format::Bson);
+    let narrow = query(bytes, format, SOME_PATHS, 1, Format::Bson);
     let whole = query(bytes, format, "[]", 500, Format::Bson).ok()?;
     let mut rest = &whole[..];
     while let Some(&length) = rest.first_chunk() {
@@ -79,7 +76,14 @@ fn file_along(paths: &str, bytes: &[u8], format: Option<InputFormat>) -> Option<
         bson::check(Type::Object, document, 0).unwrap();
         bson::decode(Type::Object, document, &Arena::new()).unwrap();
     }
-    let expected = query(&whole, Some(InputFormat::Bson), paths, 500, Format::Bson).unwrap();
+    let expected = query(
+        &whole,
+        Some(InputFormat::Bson),
+        SOME_PATHS,
+        500,
+        Format::Bson,
+    )
+    .unwrap();
     assert!(
         narrow.unwrap() == expected,
         "the paths differ from those of the whole documents"
@@ -162,44 +166,52 @@ fn encoded(fields: &[(&str, Value<'_>)]) -> Vec<u8> {
     bytes
 }
 
-/// An archive of the collection `d.c`, whose documents are stored under the name `stored`.
-pub fn archive_of(options: &str, stored: &str, documents: &[u8]) -> Vec<u8> {
-    const END: [u8; 4] = [0xFF; 4];
-    let database = ("db", Value::String("d"));
-    let collection = |name| ("collection", Value::String(name));
-    let metadata = format!("{{options: {options}, indexes: []}}");
-    let sum = Crc::<u64>::new(&CRC_64_XZ).checksum(documents) as i64;
-    let end = [
-        database,
-        collection(stored),
-        ("EOF", Value::Bool(true)),
-        ("CRC", Value::Long(sum)),
+/// It asks the source itself, since a whole query would take a hundred times as long.
+fn measurements(bucket: &[u8], paths: &PathSet) -> aggrow_value::Result<Column> {
+    let fields = [
+        ("timeField", Value::String("at")),
+        ("metaField", Value::String("device")),
     ];
-    [
-        &b"\x6d\xe2\x99\x81"[..],
-        &encoded(&[("version", Value::String("0.1"))]),
-        &encoded(&[
-            database,
-            collection("c"),
-            ("metadata", Value::String(&metadata)),
-        ]),
-        &END,
-        &encoded(&[database, collection(stored), ("EOF", Value::Bool(false))]),
-        documents,
-        &END,
-        &encoded(&end),
-        &END,
-    ]
-    .concat()
+    let options = [("timeseries", Value::Object(&fields))];
+    let series = Series::of(Value::Object(&[("options", Value::Object(&options))])).unwrap();
+    let buckets = Provided::Bson(bucket.to_vec().into()).source(String::new(), &Arc::default())?;
+    let pool = Arc::new(MemoryPool::new(Some(32 << 20), None));
+    let morsels = series.measurements("", buckets).scan(Arc::new(ScanRequest {
+        paths: paths.clone(),
+        needs_order: true,
+        detail: Detail::All,
+        filter: None,
+        dynamic_filter: None,
+        row_ids: true,
+        batch_size: 100,
+        memory: MemoryConsumer::new(&pool, &Arc::default()),
+        check: Arc::new(|| Ok(())),
+    }));
+    let batches = morsels.flat_map(|morsel| morsel.batches);
+    let documents = batches.map(|batch| Ok(batch?.documents));
+    Ok(Column::concat(
+        &documents.collect::<aggrow_value::Result<Vec<_>>>()?,
+    ))
 }
 
-/// A bucket of a time series; or else one compressed column, which is put in a bucket of 121 measurements.
+fn checked_bson(documents: &Column) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for row in 0..documents.len() {
+        let start = bytes.len();
+        documents.write_bson(row, &mut bytes);
+        bson::check(Type::Object, &bytes[start..], 0).unwrap();
+    }
+    bytes
+}
+
+/// A bucket of a time series; or else one compressed column, which is put in a bucket of 121 measurements. Its
+/// measurements are valid, and the same along a few paths.
 pub fn bucket(bytes: &[u8]) {
     const TIMES: &[u8] = b"\x09\0\0\0\0\0\0\0\0\0\x80\x0f\0\0\0\0\0\0\0\0";
     let control = [("version", Value::Int(2)), ("count", Value::Int(121))];
     let data = [
         ("at", Value::Binary(7, TIMES)),
-        ("b", Value::Binary(7, bytes)),
+        ("f0", Value::Binary(7, bytes)),
     ];
     let bucket = match bson::check(Type::Object, bytes, 0) {
         Ok(()) => bytes.to_vec(),
@@ -208,17 +220,18 @@ pub fn bucket(bytes: &[u8]) {
             ("data", Value::Object(&data)),
         ]),
     };
-    let options = "{timeseries: {timeField: 'at', metaField: 's'}}";
-    let archive = archive_of(options, "system.buckets.c", &bucket);
-    // A measurement's `_id` is not its first field, but is once it has been a file's.
-    let paths = "[{$project: {_id: 0, 'b.a': 1, 'b.c.d': 1, 's.site': 1, f0: 1, 'f1.b': 1}}]";
-    file_along(paths, &archive, None);
-    _ = query(
-        &archive,
-        None,
-        "[{$match: {at: {$gt: new Date(5)}, 's.site': 1}}]",
-        500,
-        Format::Bson,
+    let mut paths = PathSet::NONE;
+    for path in ["f0.a", "f0.c.d", "f1", "device.site"] {
+        paths.insert(&Path::split(path));
+    }
+    let narrow = measurements(&bucket, &paths);
+    let Ok(whole) = measurements(&bucket, &PathSet::Whole) else {
+        return;
+    };
+    checked_bson(&whole);
+    assert!(
+        checked_bson(&narrow.unwrap().project(&paths)) == checked_bson(&whole.project(&paths)),
+        "the paths differ from those of the whole measurements"
     );
 }
 

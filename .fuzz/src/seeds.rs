@@ -5,7 +5,7 @@ use std::path::Path;
 use aggrow::Format;
 use aggrow_value::{Arena, Type, Value, bson};
 use arrow::array::RecordBatchReader;
-use crc::Crc;
+use crc::{CRC_64_XZ, Crc};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::properties::{WriterProperties, WriterVersion};
@@ -39,6 +39,33 @@ fn pipelines(repository: &Path) -> Vec<Vec<u8>> {
     let call =
         "db.getCollection('c').aggregate([/* all */ {$set: {v: '$$v'}}], {let: {v: 1}}).pretty();";
     cases.chain([call]).map(Vec::from).collect()
+}
+
+fn archive() -> Vec<u8> {
+    let documents = written(DOCUMENTS, Format::Bson);
+    let name = "db: 'd', collection: 'c'";
+    let sum = Crc::<u64>::new(&CRC_64_XZ).checksum(&documents) as i64;
+    let blocks = [
+        written(
+            &format!("{{version: '0.1'}} {{{name}, metadata: '{{options: {{}}, indexes: []}}'}}"),
+            Format::Bson,
+        ),
+        [
+            written(&format!("{{{name}, EOF: false}}"), Format::Bson),
+            documents,
+        ]
+        .concat(),
+        written(
+            &format!("{{{name}, EOF: true, CRC: Long('{sum}')}}"),
+            Format::Bson,
+        ),
+    ];
+    [
+        &b"\x6d\xe2\x99\x81"[..],
+        &blocks.join(&[0xFF; 4][..]),
+        &[0xFF; 4],
+    ]
+    .concat()
 }
 
 /// Buckets that a server wrote, and each of their compressed columns.
@@ -130,11 +157,7 @@ pub fn targets(repository: &Path) -> Vec<Target> {
         ),
         target("bson", checks::bson, vec![all(Format::Bson)]),
         target("message", checks::message, messages()),
-        target(
-            "archive",
-            checks::archive,
-            vec![checks::archive_of("{}", "c", &all(Format::Bson))],
-        ),
+        target("archive", checks::archive, vec![archive()]),
         target("bucket", checks::bucket, buckets(repository)),
         target(
             "csv",

@@ -117,6 +117,15 @@ def test_fields_conditions_and_the_keys_of_a_join_go_to_the_server(live, tmp_pat
     assert [{"_id": {"$in": [5, 2000]}} in join["filter"]["$and"] for join in joins] == [True, True]
 
 
+def test_counting_and_listing_read_no_document(live):
+    live.c.insert_many({"_id": number} for number in range(70_000))
+    with commands_to(live) as sent:
+        assert documents("[{$count: 'n'}]", uri(live)) == [{"n": 70_000}]
+        listed = json.loads(output("list", uri(live)))
+    assert listed == {"collection": "c", "documents": 70_000, "bytes": 14 * 70_000, "indexes": ["_id_"]}
+    assert [command for command in sent if "find" in command] == []
+
+
 def test_a_view_is_the_servers_own(live):
     live.c.insert_many(ODD)
     live.create_collection("v", viewOn="c", pipeline=[{"$replaceWith": {"s": "$s", "_id": "$_id"}}])

@@ -51,6 +51,7 @@ def format_far_cell(book):
         ([HEADER, *ROWS], lambda book: book.active.move_range("A1:D4", rows=4, cols=2)),
         ([HEADER, *ROWS], lambda book: book.active.insert_cols(3)),
         ([["Ledger, 2026"], [], HEADER, *ROWS], lambda book: book.active.merge_cells("A1:D2")),
+        ([["Client:", "Ann"], ["Year:", "all"], [], [], HEADER, ROWS[0], [], [], HEADER, *ROWS[1:]], lambda _: None),
         ([HEADER, ROWS[0], [], *ROWS[1:], ["Total", None, 201.2339995]], lambda _: None),
     ],
 )
@@ -86,6 +87,9 @@ def test_a_merged_label_is_in_each_of_its_rows(tmp_path):
         ([["a", "b"], ["1,234", 2.5], ["5,678", 3]], None, "--decimal"),
         ([["a", "b"], [1, 2], [None, 3]], "A2:A3", "cell A2 has a number that is merged"),
         ([["a", "name", None], [None, "first", "last"], [1, "x", "y"]], "B1:C1", "--header-line 2"),
+        ([[None, "v", None], [None, "a", "max"], ["r"], ["x", 1, 2]], "B1:C1", "--header-line 2"),
+        ([["Sales"], [], ["a"], [10], [20]], None, "could be row 1 or row 3"),
+        ([["a", "b"], ["x", "y"], [], [], ["c", "d"], ["p", "q"]], None, "a second table may start at row 5"),
         ([["b", "a"], ["x", 100], ["y", 200], ["Subtotal", 300], ["z", 5]], None, "--totals"),
     ],
 )

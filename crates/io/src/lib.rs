@@ -39,4 +39,5 @@ pub use options::{DateOrder, InputFormat, Quoting, ReadOptions};
 pub use profile::{BatchProfile, Profile, Profiler, Samples};
 pub use provided::{Provided, RecordBatches};
 pub use reading::{FieldUse, Loss, Notes, Reading};
+pub use series::Series;
 pub use stored::{DeclaredSchema, FixedColumns, Library, needs_column};

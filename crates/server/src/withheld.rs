@@ -97,7 +97,7 @@ impl ScreenedQuery {
             };
             // The collection beneath a view has its own turn, unless another server runs the view.
             let metadata = located.planned_metadata()?;
-            let is_stored = located.is_live() || !located.names().is_empty();
+            let is_stored = located.live().is_some() || !located.names().is_empty();
             if !is_stored || metadata.is_some_and(|own| is_view(own.get())) {
                 continue;
             }

@@ -13,6 +13,7 @@ use super::metadata::{Metadata, dump_with_oplog};
 use crate::files::Files;
 use crate::input::Input;
 use crate::input::archive::{self, CollectionSize};
+use crate::live::LiveCollection;
 use crate::{Cache, Fact, Provided, Reading};
 
 /// A collection's files, or else what the caller provided. By default it is empty.
@@ -140,7 +141,8 @@ impl Located {
     pub fn planned_metadata(&self) -> Result<Option<Constant>> {
         let metadata = self.metadata()?;
         let options = metadata.as_ref().map(|own| own.get().get("options"));
-        let Some(view) = options.filter(|own| self.is_live() && !own.get("viewOn").is_missing())
+        let Some(view) =
+            options.filter(|own| self.live().is_some() && !own.get("viewOn").is_missing())
         else {
             return Ok(metadata);
         };
@@ -151,12 +153,15 @@ impl Located {
         )]))))
     }
 
-    pub fn is_live(&self) -> bool {
-        matches!(self.provided, Some((_, Provided::Live(_))))
+    pub fn live(&self) -> Option<&dyn LiveCollection> {
+        match &self.provided {
+            Some((_, Provided::Live(collection))) => Some(&**collection),
+            _ => None,
+        }
     }
 
     pub fn warning(&self) -> Option<String> {
-        if let Some((_, Provided::Live(collection))) = &self.provided
+        if let Some(collection) = self.live()
             && collection
                 .metadata()
                 .ok()?

@@ -4,12 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use aggrow_column::ScanRequest;
 use aggrow_value::{Arena, Code, Constant, Result, Type, Value, bson, codes, ensure};
-use mongodb::Client;
 use mongodb::bson::{Document, RawDocumentBuf, doc};
+use mongodb::{Client, Collection};
 
-use super::connection::{Login, call};
+use super::connection::{Login, call, worded};
 use super::ranges::{self, Size};
 use super::{Chunks, Find, LiveCollection, ServerEntry, shown};
+use crate::network::{Pending, runtime};
 use crate::series::BUCKETS_PREFIX;
 
 codes! { QUERY_PLAN_KILLED = 175 }
@@ -107,6 +108,27 @@ fn described(client: &Client, database: &str) -> Result<Vec<Constant>> {
     }
 }
 
+/// An empty document for each one that the server counts.
+fn counted(collection: Collection<RawDocumentBuf>, request: &ScanRequest) -> Result<Chunks> {
+    const EMPTY_DOCUMENT: &[u8] = &[5, 0, 0, 0, 0];
+    const CHUNK_DOCUMENTS: u64 = 1 << 16;
+    let count = async move {
+        collection
+            .count_documents(doc! {})
+            .await
+            .map_err(|cause| worded(&cause))
+    };
+    let count = Pending::new(&runtime()?, count).wait_while(&*request.check)?;
+    let chunk = move |start: u64| {
+        Ok(EMPTY_DOCUMENT
+            .repeat((count - start).min(CHUNK_DOCUMENTS) as usize)
+            .into())
+    };
+    Ok(Box::new(
+        (0..count).step_by(CHUNK_DOCUMENTS as usize).map(chunk),
+    ))
+}
+
 struct ServerCollection {
     login: Login,
     place: String,
@@ -188,9 +210,16 @@ impl LiveCollection for ServerCollection {
         self.size().map(|size| size.bytes)
     }
 
+    fn estimated_count(&self) -> Option<u64> {
+        self.size().map(|size| size.documents)
+    }
+
     fn find(&self, find: Find, request: &Arc<ScanRequest>) -> Result<Chunks> {
         let client = self.login.client()?;
         let collection = client.database(&self.database).collection(&self.name);
+        if find.is_count {
+            return counted(collection, request);
+        }
         let is_divisible = self.size().is_some_and(Size::is_large)
             && find.filter.is_none()
             && !find.needs_storage_order;

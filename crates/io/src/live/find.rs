@@ -21,6 +21,8 @@ pub struct Find {
     pub projection: Option<Vec<u8>>,
     /// Then there is no filter, for which the server might choose an index.
     pub needs_storage_order: bool,
+    /// Whether all that matters is how many documents the collection has.
+    pub is_count: bool,
 }
 
 fn encoded(fields: &[Field<'_>]) -> Vec<u8> {
@@ -54,6 +56,7 @@ impl Find {
         let compares_bytes = options.as_object().is_some() && options.get("collation").is_nullish();
         Find {
             needs_storage_order,
+            is_count: request.filter.is_none() && request.paths == PathSet::NONE,
             filter: filter(request, compares_bytes).filter(|_| !needs_storage_order),
             projection: projection(&request.all_paths()),
         }

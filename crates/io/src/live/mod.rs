@@ -38,6 +38,11 @@ pub trait LiveCollection: Send + Sync {
     /// The size of its documents, if the server tells.
     fn bytes(&self) -> Option<u64>;
 
+    /// How many there are by the server's statistics, which may be a little off.
+    fn estimated_count(&self) -> Option<u64> {
+        None
+    }
+
     fn find(&self, find: Find, request: &Arc<ScanRequest>) -> Result<Chunks>;
 }
 

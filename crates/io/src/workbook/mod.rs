@@ -6,6 +6,8 @@ mod cells;
 #[cfg(feature = "xlsx")]
 mod formulas;
 #[cfg(feature = "xlsx")]
+mod layout;
+#[cfg(feature = "xlsx")]
 mod sheets;
 #[cfg(feature = "xlsx")]
 mod text;

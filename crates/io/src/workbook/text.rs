@@ -3,14 +3,16 @@
 //! A cell that is merged with those below it labels all their rows, and each of them gets it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use aggrow_value::{Code, Error, Result, bail, error};
+use aggrow_value::{Code, Result, bail};
 use calamine::Dimensions;
 use tempfile::{SpooledData, SpooledTempFile};
 
 use super::cells::{Address, CellKind, SheetCell, SheetCells};
+use super::layout::{LayoutGuard, RowOutline};
 use crate::Reading;
 use crate::csv::guard;
 use crate::input::file::{Blob, io_error};
@@ -36,33 +38,43 @@ pub fn csv(
     let mut out = BufWriter::new(reading.spooled_file());
     let mut cell = SheetCell::default();
     let mut has_cell = cells.next_into(&mut cell).map_err(failed)?;
-    let mut is_header_known = reading.options.header_line.is_some();
+    let mut guard = reading
+        .options
+        .header_line
+        .is_none()
+        .then(LayoutGuard::default);
     for row in 0.. {
         if !has_cell {
             break;
         }
         check()?;
-        let mut count = 0;
-        let mut spans_columns = false;
+        let mut outline = RowOutline {
+            row,
+            ..RowOutline::default()
+        };
+        let mut hasher = DefaultHasher::new();
         while has_cell && cell.address.row == row {
             let place = columns.partition_point(|&own| own < cell.address.column);
             let end = *ends.get(&cell.address).unwrap_or(&cell.address);
-            spans_columns |= columns
+            if columns
                 .get(place + 1)
-                .is_some_and(|&next| next <= end.column);
+                .is_some_and(|&next| next <= end.column)
+            {
+                outline.first_span.get_or_insert(place);
+            }
+            outline.cells += 1;
+            outline.has_numbers |= cell.kind == CellKind::Number;
+            cell.text.hash(&mut hasher);
             latest[place].last_row = Some(end.row.max(row));
             std::mem::swap(&mut latest[place].cell, &mut cell);
-            count += 1;
             has_cell = cells.next_into(&mut cell).map_err(failed)?;
         }
-        if count > 1 && !is_header_known {
-            let has_row_below = has_cell && cell.address.row == row + 1;
-            if spans_columns && has_row_below {
-                return Err(header_of_two_rows(row));
+        if outline.cells > 0 && !left_out.contains(&row) {
+            outline.digest = hasher.finish();
+            outline.next_row = has_cell.then_some(cell.address.row);
+            if let Some(guard) = &mut guard {
+                guard.check(&outline, columns.len())?;
             }
-            is_header_known = true;
-        }
-        if count > 0 && !left_out.contains(&row) {
             refuse_merged_numbers(&latest, row)?;
             write_row(&latest, row, &mut out).map_err(failed)?;
         }
@@ -75,15 +87,6 @@ pub fn csv(
 fn corners(range: &Dimensions) -> (Address, Address) {
     let address = |(row, column)| Address { row, column };
     (address(range.start), address(range.end))
-}
-
-fn header_of_two_rows(row: u32) -> Error {
-    let [upper, lower] = [row + 1, row + 2];
-    error!(
-        Code::FAILED_TO_PARSE,
-        "row {upper} has a name that is merged over several columns, so the header may go on below it; \
-         use --header-line {upper} or --header-line {lower}"
-    )
 }
 
 /// Such a number may be an order's id, which each row should have, or its total, which only one should.
