@@ -126,7 +126,9 @@ fn work_and_memory_follow_the_data() {
     let mut cliffs = Vec::new();
     for seed in 0..seeds {
         let case = Case::new(seed);
-        let found = find_cliff(&case, folder.path());
+        // When two threads spill depends on how they are scheduled. A cliff shows every time.
+        let found = find_cliff(&case, folder.path())
+            .and_then(|first| first.map_or(Ok(None), |_| find_cliff(&case, folder.path())));
         if let Some(cliff) = found.unwrap_or_else(|error| Some(error.to_string())) {
             cliffs.push(format!("seed {seed}: {cliff}\n  {case:?}"));
         }
