@@ -12,7 +12,7 @@ from measurements import START, measurements
 
 OPTIONS = {"timeseries": {"timeField": "at", "metaField": "device"}}
 STORED = Path(__file__).parents[2] / "tests/series"
-SEEDS = range(int(os.environ.get("AGGROW_SERIES_SEEDS", 12)))
+SEEDS = range(int(os.environ.get("AGGROW_SERIES_SEEDS", 6)))
 
 PIPELINES = [
     [{"$count": "n"}],

@@ -1,6 +1,8 @@
 //! Layouts that a sheet shows by its merged cells and its blank rows, and that would be misread as one table with one row of
 //! names. `--header-line` settles each.
 
+use std::collections::HashSet;
+
 use aggrow_value::{Code, Result, ensure};
 
 /// So many blank rows set two tables apart. One only sets off a group of rows.
@@ -22,8 +24,8 @@ pub struct RowOutline {
 
 #[derive(Default)]
 pub struct LayoutGuard {
-    /// The digest of the first row that has several cells.
-    header: Option<u64>,
+    /// The digest of each block's first row that has several cells. A header may come again.
+    headers: HashSet<u64>,
     last_row: Option<u32>,
     /// How many rows have followed the last gap, and the most cells of one.
     block_rows: usize,
@@ -34,7 +36,7 @@ impl LayoutGuard {
     pub fn check(&mut self, outline: &RowOutline, columns: usize) -> Result<()> {
         let number = outline.row + 1;
         let next_number = outline.next_row.map(|row| row + 1);
-        if let Some(next) = next_number.filter(|_| self.header.is_none()) {
+        if let Some(next) = next_number.filter(|_| self.headers.is_empty()) {
             // A title spans the columns from the first on, and stands alone.
             let is_group_name = outline
                 .first_span
@@ -60,7 +62,7 @@ impl LayoutGuard {
                 !is_header
                     || self.block_rows < 2
                     || next_number.is_none()
-                    || self.header == Some(outline.digest),
+                    || self.headers.contains(&outline.digest),
                 Code::FAILED_TO_PARSE,
                 "a second table may start at row {number}; --header-line names the row of the table to read, \
                  and --skip-footer leaves out the rows after it"
@@ -68,9 +70,9 @@ impl LayoutGuard {
             self.block_rows = 0;
             self.block_cells = 0;
         }
-        self.header = self
-            .header
-            .or((outline.cells > 1).then_some(outline.digest));
+        if outline.cells > 1 && self.block_cells <= 1 {
+            self.headers.insert(outline.digest);
+        }
         self.last_row = Some(outline.row);
         self.block_rows += 1;
         self.block_cells = self.block_cells.max(outline.cells);
