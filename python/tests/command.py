@@ -6,10 +6,13 @@ import subprocess
 import bson
 from serving import AGGROW
 
+# The wheel's command starts Python, which takes longer than most of these runs.
+COMMAND = os.environ.get("AGGROW_COMMAND") or AGGROW
+
 
 def call(*arguments, **options):
     options["env"] = os.environ | options.get("env", {})
-    return subprocess.run([AGGROW, *map(str, arguments)], capture_output=True, timeout=120, **options)
+    return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, timeout=120, **options)
 
 
 def output(*arguments, **options):

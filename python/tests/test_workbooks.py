@@ -51,7 +51,8 @@ def format_far_cell(book):
         ([HEADER, *ROWS], lambda book: book.active.move_range("A1:D4", rows=4, cols=2)),
         ([HEADER, *ROWS], lambda book: book.active.insert_cols(3)),
         ([["Ledger, 2026"], [], HEADER, *ROWS], lambda book: book.active.merge_cells("A1:D2")),
-        ([["Client:", "Ann"], ["Year:", "all"], [], [], HEADER, ROWS[0], [], [], HEADER, *ROWS[1:]], lambda _: None),
+        ([["Client:", "Ann"], ["Year:", "all"], [], [], HEADER, *ROWS], lambda _: None),
+        ([HEADER, ROWS[0], [], [], HEADER, *ROWS[1:]], lambda _: None),
         ([HEADER, ROWS[0], [], *ROWS[1:], ["Total", None, 201.2339995]], lambda _: None),
     ],
 )
