@@ -228,6 +228,10 @@ pub struct QueryArguments {
     #[arg(long, value_name = "FIELD[:WEIGHT]", value_parser = weighted_field)]
     pub text_index: Vec<(String, NonZeroU32)>,
 
+    /// How $vectorSearch compares vectors
+    #[arg(long, value_name = "NAME", value_parser = aggrow_plan::parse::Similarity::NAMES)]
+    pub similarity: Option<String>,
+
     /// The folder in which $out and $merge write NAME.bson
     #[arg(long, value_name = "PATH")]
     pub out_dir: Option<PathBuf>,

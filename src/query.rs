@@ -52,6 +52,9 @@ impl QueryArguments {
         if let Some(collation) = &self.collation {
             pipeline = pipeline.with_collation(collation);
         }
+        if let Some(similarity) = &self.similarity {
+            pipeline = pipeline.with_similarity(similarity);
+        }
         for (path, weight) in &self.text_index {
             pipeline = pipeline.with_text_field(path, *weight);
         }

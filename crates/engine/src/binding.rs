@@ -6,7 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use aggrow_column::Source;
 use aggrow_io::{Located, Reading};
 use aggrow_plan::{Collection, Destination};
-use aggrow_value::{Code, Constant, Result, ensure};
+use aggrow_value::{Code, Constant, Result, Value, ensure};
+
+/// The metadata of a collection that its database lacks.
+const ABSENT: Constant = Constant::fixed(Value::Object(&[("isAbsent", Value::Bool(true))]));
 
 #[derive(Debug)]
 pub(crate) struct Binding {
@@ -75,8 +78,10 @@ impl Binding {
         let Ok(located) = self.locate(collection) else {
             return Ok(None);
         };
-        if let Some(absence) = located.absence.clone().filter(|_| !self.is_strict) {
-            return Err(absence);
+        match located.absence.clone() {
+            Some(_) if self.is_strict => return Ok(Some(ABSENT)),
+            Some(absence) => return Err(absence),
+            None => {}
         }
         if let Some(warning) = located.warning() {
             self.reading.warn(warning);

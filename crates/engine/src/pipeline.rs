@@ -4,7 +4,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use aggrow_plan::parse::{self, Command, Settings, Target};
+use aggrow_plan::parse::{self, Command, Settings, Similarity, Target};
 use aggrow_plan::{Collection, Evaluator, Expr, Plan};
 use aggrow_value::text::{FromLocal, Parser};
 use aggrow_value::{Arena, Collation, Constant, Result, Type, Value, clock};
@@ -32,6 +32,7 @@ pub struct Request {
     values: Option<Vec<u8>>,
     collection: Option<String>,
     text_index: Vec<(String, u32)>,
+    similarity: Option<String>,
     /// Whether it stands for a `count` or a `distinct`.
     is_query: bool,
     /// Where a script gave the command, which errors then point to.
@@ -110,6 +111,12 @@ impl Pipeline {
         self.request_mut()
             .text_index
             .push((path.to_owned(), weight.get()));
+        self
+    }
+
+    /// Says how `$vectorSearch` compares vectors, whatever an index says: `cosine`, `dotProduct` or `euclidean`.
+    pub fn with_similarity(mut self, name: &str) -> Pipeline {
+        self.request_mut().similarity = Some(name.to_owned());
         self
     }
 
@@ -243,6 +250,11 @@ impl Request {
                 recorder,
             },
             text_index: &self.text_index,
+            similarity: self
+                .similarity
+                .as_deref()
+                .map(Similarity::parse)
+                .transpose()?,
         };
         let (plan, collation) = parse::parse(&command, settings)?;
         Ok(Parsed {

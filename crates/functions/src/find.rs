@@ -243,6 +243,7 @@ impl Condition {
                 (false, false) => 15,
             },
             Test::Type(_) => 16,
+            Test::Region(_) => 17,
         }
     }
 }

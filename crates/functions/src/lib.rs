@@ -9,11 +9,13 @@ pub mod dates;
 pub mod expressions;
 pub mod find;
 mod function;
+pub mod geo;
 pub mod javascript;
 pub mod query;
 mod regex;
 mod sort;
 pub mod text;
+pub mod vector;
 
 pub use comparison::Comparison;
 pub use function::{

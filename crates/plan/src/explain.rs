@@ -96,6 +96,7 @@ impl Display for Stage {
             Stage::Redact(redact) => write!(f, "Redact {} by {}", redact.current, redact.verdict),
             Stage::Annotate(variable, expr) => write!(f, "Annotate {variable}={expr}"),
             Stage::Search(search) => write!(f, "Search {search}"),
+            Stage::Measure(measure) => measure.fmt(f),
             Stage::BucketAuto(buckets) => {
                 write!(f, "BucketAuto {} count={}", buckets.key, buckets.count)?;
                 if let Some(series) = &buckets.granularity {

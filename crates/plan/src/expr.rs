@@ -1,8 +1,8 @@
 //! Expressions as the parser makes them and the optimizer rewrites them. The executor compiles them before they run.
 
-use aggrow_functions::Function;
 use aggrow_functions::query::Query;
-use aggrow_value::{Collation, Constant, Name, Path, PathSet, Result, Span, Variable};
+use aggrow_functions::{Function, expressions};
+use aggrow_value::{Collation, Constant, Name, Path, PathSet, Result, Span, Value, Variable};
 
 /// Evaluates an expression that reads no document. The executor supplies it, so that there is only one evaluator.
 pub type Evaluator<'a> = &'a dyn Fn(&Expr, &Collation) -> Result<Constant>;
@@ -102,6 +102,61 @@ impl Expr {
         Expr::Path(Variable::ROOT, Path::default())
     }
 
+    pub fn variable(variable: Variable) -> Expr {
+        Expr::Path(variable, Path::default())
+    }
+
+    /// What the document has at a dotted path.
+    pub(crate) fn field(path: &str) -> Expr {
+        Expr::Path(Variable::ROOT, Path::split(path))
+    }
+
+    pub(crate) fn constant(value: Value<'_>) -> Expr {
+        Expr::Constant(Constant::new(value))
+    }
+
+    pub(crate) fn object<'n>(fields: impl IntoIterator<Item = (&'n str, Expr)>) -> Expr {
+        Expr::Object(
+            fields
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
+        )
+    }
+
+    /// A call that no pipeline has written out.
+    pub(crate) fn call(function: &'static Function, arguments: impl Into<Vec<Expr>>) -> Expr {
+        Expr::Call(Call {
+            function,
+            arguments: arguments.into(),
+            omitted: 0,
+            span: None,
+        })
+    }
+
+    /// The same by the name of a function in the table.
+    pub(crate) fn call_named(name: &str, arguments: impl Into<Vec<Expr>>) -> Expr {
+        Expr::call(
+            expressions::find(name).expect("it is in the table"),
+            arguments,
+        )
+    }
+
+    pub(crate) fn choice(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
+        Expr::Switch(Box::new(Switch {
+            branches: vec![(condition, then)],
+            default: Some(otherwise),
+            folds_dead_branches: false,
+            span: None,
+        }))
+    }
+
+    /// Whether its value has the type of that name.
+    pub(crate) fn has_type(self, name: &str) -> Expr {
+        let own = Expr::call_named("$type", [self]);
+        Expr::call_named("$eq", [own, Expr::constant(Value::String(name))])
+    }
+
     pub fn is_root(&self) -> bool {
         matches!(self, Expr::Path(Variable::ROOT, path) if path.is_empty())
     }
@@ -145,6 +200,13 @@ impl Expr {
 
     pub fn uses(&self, variable: Variable) -> bool {
         self.contains(&|expr| matches!(expr, Expr::Path(used, _) if *used == variable))
+    }
+
+    /// Whether it reads one of the [`Variable::FINDINGS`].
+    pub fn uses_finding(&self) -> bool {
+        Variable::FINDINGS
+            .iter()
+            .any(|&variable| self.uses(variable))
     }
 
     pub fn can_fail(&self) -> bool {

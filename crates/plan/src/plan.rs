@@ -8,8 +8,8 @@ use aggrow_value::{Name, Path, PathSet, Span, Variable};
 
 use crate::projection::computed_paths;
 use crate::{
-    Accumulation, BucketAuto, Densify, Expr, GraphLookup, Group, Lookup, Predicate, PredicateExt,
-    Projection, Store, Window,
+    Accumulation, BucketAuto, Densify, Distance, Expr, GraphLookup, Group, Lookup, Measure, Metric,
+    Predicate, PredicateExt, Projection, Store, Target, Window,
 };
 
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ pub struct Scan {
     pub paths: PathSet,
     /// Drops documents as they are read. It cannot fail.
     pub filter: Option<Predicate>,
-    /// Whether each document comes with its [`Variable::ROW_ID`], to be sorted by.
+    /// Whether each document comes with its [`Variable::ROW_ID`], to be sorted or told apart by.
     pub has_row_ids: bool,
 }
 
@@ -63,6 +63,7 @@ pub enum Stage {
     Annotate(Variable, Expr),
     /// Sets the text score of the documents that match.
     Search(Arc<Search>),
+    Measure(Measure),
     Unwind(Unwind),
     Group(Group),
     BucketAuto(BucketAuto),
@@ -176,6 +177,7 @@ macro_rules! parts {
             Stage::BucketAuto(BucketAuto { key, accumulations, .. }) => {
                 [key].into_iter().chain(parts!(arguments accumulations, $iter)).collect()
             }
+            Stage::Measure(Measure { metric: Metric::Distance(Distance { target: Target::Varying { arguments, .. }, .. }), .. }) => vec![arguments],
             Stage::Window(window) => window.outputs.$iter().map(|output| $($borrow)+ output.input).collect(),
             Stage::Lookup(lookup) => lookup.variables.$iter().map(|(_, expr)| expr).collect(),
             Stage::GraphLookup(graph) => vec![$($borrow)+ graph.start],
@@ -240,6 +242,7 @@ impl Stage {
             Stage::Sort(sort) | Stage::TopK(TopK { sort, .. }) => sort.by.can_fail(),
             Stage::Replace(..)
             | Stage::Redact(_)
+            | Stage::Measure(_)
             | Stage::BucketAuto(_)
             | Stage::Window(_)
             | Stage::Densify(_)
@@ -276,7 +279,10 @@ impl Stage {
     /// Whether it treats each document on its own.
     pub fn is_row_wise(&self) -> bool {
         self.is_one_to_one()
-            || matches!(self, Stage::Match(_) | Stage::Redact(_) | Stage::Unwind(_))
+            || matches!(
+                self,
+                Stage::Match(_) | Stage::Measure(_) | Stage::Redact(_) | Stage::Unwind(_)
+            )
     }
 
     /// What the stage must read of its input to give those parts of its output. It takes each path in an expression
@@ -300,6 +306,7 @@ impl Stage {
         match self {
             Stage::Match(predicate) => predicate.collect_paths(&mut paths),
             Stage::Search(search) => search.collect_paths(&mut paths),
+            Stage::Measure(measure) => measure.collect_paths(&mut paths),
             Stage::Unwind(unwind) => paths.insert_under(&unwind.path, &PathSet::NONE),
             Stage::BucketAuto(BucketAuto { accumulations, .. }) => {
                 accumulations

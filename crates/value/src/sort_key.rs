@@ -49,6 +49,13 @@ pub fn prefix_of_double(number: f64) -> u64 {
     number_prefix(ordered_bits(number), false)
 }
 
+/// A double that no positive one with that prefix exceeds. `None` if it is not the prefix of a finite, positive number.
+pub fn ceiling_of_prefix(prefix: u64) -> Option<f64> {
+    let magnitude = (prefix << 8 | 0x1FF).checked_sub(SIGN)?;
+    let is_number = prefix >> 56 == u64::from(Type::Double.rank());
+    Some(f64::from_bits(magnitude)).filter(|ceiling| is_number && ceiling.is_finite())
+}
+
 #[inline]
 pub fn prefix_of_long(number: i64) -> u64 {
     let (floor, inexact) = floor_of_long(number);

@@ -19,9 +19,47 @@ impl Variable {
     pub const KEY: Variable = Variable(4);
     /// In the pipeline of a `$lookup`, the row of the document that it runs for.
     pub const OWNER: Variable = Variable(5);
+    /// `{$meta: "score"}`, as `$score` or a fusion sets it.
+    pub const SCORE: Variable = Variable(6);
+    /// `{$meta: "scoreDetails"}`.
+    pub const SCORE_DETAILS: Variable = Variable(7);
+    /// `{$meta: "vectorSearchScore"}`.
+    pub const VECTOR_SCORE: Variable = Variable(8);
+    /// `{$meta: "geoNearDistance"}`.
+    pub const DISTANCE: Variable = Variable(9);
+    /// `{$meta: "geoNearPoint"}`: the location that has that distance.
+    pub const LOCATION: Variable = Variable(10);
     /// The first of those that a pipeline defines.
-    pub const FIRST_DEFINED: Variable = Variable(6);
+    pub const FIRST_DEFINED: Variable = Variable(11);
     const FIRST_ORDER: u32 = 1 << 31;
+
+    /// What a search or a scoring stage has found out about a document.
+    pub const FINDINGS: [Variable; 6] = [
+        Variable::TEXT_SCORE,
+        Variable::SCORE,
+        Variable::SCORE_DETAILS,
+        Variable::VECTOR_SCORE,
+        Variable::DISTANCE,
+        Variable::LOCATION,
+    ];
+
+    /// The name of one that aggrow defines itself.
+    pub fn system_name(self) -> Option<&'static str> {
+        const NAMES: [&str; Variable::FIRST_DEFINED.0 as usize] = [
+            "ROOT",
+            "rowId",
+            "textScore",
+            "randVal",
+            "key",
+            "owner",
+            "score",
+            "scoreDetails",
+            "vectorSearchScore",
+            "geoNearDistance",
+            "geoNearPoint",
+        ];
+        NAMES.get(self.0 as usize).copied()
+    }
 
     /// One of the keys that put groups from several processes in the order of their first rows.
     pub const fn order(key: usize) -> Variable {
@@ -31,7 +69,7 @@ impl Variable {
 
 impl fmt::Display for Variable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match ["ROOT", "rowId", "textScore", "randVal", "key", "owner"].get(self.0 as usize) {
+        match self.system_name() {
             Some(name) => write!(f, "$${name}"),
             None if let Some(key) = self.0.checked_sub(Variable::FIRST_ORDER) => {
                 write!(f, "$$order{}", key + 1)

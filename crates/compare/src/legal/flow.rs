@@ -11,9 +11,14 @@ use crate::Reason;
 pub const RUN: Variable = Variable(u32::MAX);
 /// A row is an object of its document, and of what travels beside it.
 pub const DOCUMENT: &str = "document";
-const BESIDE: [Variable; 5] = [
+const BESIDE: [Variable; 10] = [
     RUN,
     Variable::TEXT_SCORE,
+    Variable::SCORE,
+    Variable::SCORE_DETAILS,
+    Variable::VECTOR_SCORE,
+    Variable::DISTANCE,
+    Variable::LOCATION,
     Variable::RANDOM,
     Variable::KEY,
     Variable::ROW_ID,
@@ -28,10 +33,7 @@ pub struct Flow<'a> {
 }
 
 pub fn name_of(variable: Variable) -> &'static str {
-    ["run", "score", "random", "key", "row"][BESIDE
-        .iter()
-        .position(|&known| known == variable)
-        .expect("no other outlasts its stage")]
+    variable.system_name().unwrap_or("run")
 }
 
 pub fn field(name: &str) -> Expr {

@@ -15,6 +15,7 @@ use arrow::buffer::BooleanBuffer;
 
 use super::kernels::{compare, matching, members, truth, uniform_type};
 use super::node::BY_ROW;
+use super::points::in_region;
 use super::scope::Scope;
 
 #[derive(Debug)]
@@ -121,6 +122,11 @@ impl FieldTest {
             }
             (Column::Mixed(_), _) => column.mask_parts(|part| self.at_path(part, path, scope)),
             (Column::Constant(constant, len), _) => Ok(filled(*len, matches(constant.get())?)),
+            (Column::Array(_) | Column::Object(_) | Column::Document(_), [])
+                if let Test::Region(region) = &self.test =>
+            {
+                in_region(column, region, |others| row_by_row(others, scope, matches))
+            }
             (Column::Array(_), []) if is_exists => Ok(filled(column.len(), true)),
             (Column::Array(arrays), []) if self.fails_on_arrays => {
                 arrays.any_item(|items| self.passes(items, scope))

@@ -18,6 +18,7 @@ pub mod kernels;
 mod loops;
 mod memo;
 mod node;
+pub mod points;
 mod predicate;
 mod projection;
 mod scope;

@@ -81,7 +81,12 @@ impl Sink for FetchSink {
             let documents = self.source.fetch(&rising, &self.paths)?;
             count = own.len() * read_bytes / documents.bytes().max(read_bytes / MAX_GROWTH);
             let keys = SortKeys::single(&Column::Int(own.to_vec().into()), false);
-            sorter.push(0, &keys, &Batch::new(documents).pack())?;
+            let rows = own.iter().map(|&place| place as u32).collect();
+            sorter.push(
+                0,
+                &keys,
+                &winners.take(&rows).with_documents(documents).pack(),
+            )?;
         }
         sorted_stream(vec![sorter], &self.context)
     }

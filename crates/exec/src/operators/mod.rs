@@ -4,6 +4,7 @@
 
 pub mod aggregate;
 pub mod annotate;
+pub mod branches;
 pub mod bucket_auto;
 pub mod densify;
 pub mod documents;
@@ -12,6 +13,7 @@ pub mod fetch;
 pub mod filter;
 pub mod join;
 pub mod limit;
+pub mod measure;
 pub mod project;
 pub mod redact;
 pub mod replace;

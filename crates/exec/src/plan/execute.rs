@@ -11,6 +11,7 @@ use hashbrown::HashMap;
 use super::physical::{BatchedForm, Catalog, Lookup, Node, NodeId, Operator, Origin, PhysicalPlan};
 use crate::exchange::{ShuffleBlocks, merge_partial_aggregates};
 use crate::operators::aggregate::AggregateSink;
+use crate::operators::branches::{Branch, BranchesSink};
 use crate::operators::bucket_auto::BucketAutoSink;
 use crate::operators::densify::DensifySink;
 use crate::operators::facet::FacetSink;
@@ -20,8 +21,9 @@ use crate::operators::join::{
     open_nested_lookup, run_lookup,
 };
 use crate::operators::limit::LimitSink;
+use crate::operators::measure::Measure;
 use crate::operators::sort::SortSink;
-use crate::operators::top_k::TopKSink;
+use crate::operators::top_k::{TopK, TopKSink};
 use crate::operators::window::WindowSink;
 use crate::operators::write::{MergeSink, UniqueIdsSink};
 use crate::runtime::bounded::bounded;
@@ -66,6 +68,23 @@ struct ScanLinks {
     dynamic_filter: Option<Arc<DynamicFilter>>,
 }
 
+impl ScanLinks {
+    fn start_measure(&mut self, measure: &Measure) -> Arc<dyn Transform> {
+        let measure = measure.with_new_threshold();
+        self.dynamic_filter.clone_from(&measure.threshold);
+        Arc::new(measure)
+    }
+
+    fn start_top_k(&mut self, top_k: &Arc<TopK>, context: &TaskContext) -> TopKSink {
+        let shared = self.dynamic_filter.take();
+        TopKSink::new(
+            top_k,
+            shared.unwrap_or_else(|| top_k.new_dynamic_filter()),
+            context,
+        )
+    }
+}
+
 impl Runner {
     pub fn new(catalog: &Arc<dyn Catalog>, context: &TaskContext) -> Runner {
         Runner {
@@ -77,19 +96,27 @@ impl Runner {
 
     pub fn run(&self, plan: &PhysicalPlan, input: Input) -> Result<Stream> {
         let mut links = ScanLinks::default();
-        let mut stream = plan
+        let stream = plan
             .origin
             .metrics
             .measure(self.origin(plan, input, &mut links)?);
-        let mut is_bounded = matches!(plan.origin.kind, Origin::Scan(..));
-        for node in &plan.operators {
+        let is_bounded = matches!(plan.origin.kind, Origin::Scan(..));
+        self.operators(&plan.operators, stream, is_bounded, &mut links)
+    }
+
+    fn operators(
+        &self,
+        nodes: &[Node<Operator>],
+        mut stream: Stream,
+        mut is_bounded: bool,
+        links: &mut ScanLinks,
+    ) -> Result<Stream> {
+        for node in nodes {
             if !is_bounded && node.kind.writes_rows_out() {
                 stream = bounded(stream, &self.context);
             }
             is_bounded = false;
-            stream = node
-                .metrics
-                .measure(self.operator(node, stream, &mut links)?);
+            stream = node.metrics.measure(self.operator(node, stream, links)?);
         }
         Ok(stream)
     }
@@ -137,6 +164,15 @@ impl Runner {
         }
         Ok(match &node.kind {
             Operator::Transform(transform) => run_transform(transform.clone(), input, context),
+            Operator::Measure(measure) => {
+                run_transform(links.start_measure(measure), input, context)
+            }
+            Operator::Branches(plans) => {
+                let branches = plans
+                    .iter()
+                    .map(|plan| self.branch(plan, links.source.clone()));
+                run_sink(BranchesSink(branches.collect()), input, context)
+            }
             Operator::GraphLookup { join, foreign, .. } => {
                 let join = join.clone();
                 let foreign = self.bounded_subplan(foreign);
@@ -147,13 +183,7 @@ impl Runner {
             }
             Operator::Limit(limit) => run_sink(LimitSink::new(*limit), input, context),
             Operator::Sort(sort) => run_sink(SortSink::new(sort, &context), input, context),
-            Operator::TopK(top_k) => {
-                let filter = links
-                    .dynamic_filter
-                    .take()
-                    .unwrap_or_else(|| top_k.new_dynamic_filter());
-                run_sink(TopKSink::new(top_k, filter, &context), input, context)
-            }
+            Operator::TopK(top_k) => run_sink(links.start_top_k(top_k, &context), input, context),
             Operator::Fetch(paths) => {
                 let source = links
                     .source
@@ -202,6 +232,38 @@ impl Runner {
                 run_sink(UniqueIdsSink::new(*span, &context), input, context)
             }
         })
+    }
+
+    fn branch(&self, plan: &Arc<PhysicalPlan>, source: Option<Arc<dyn Source>>) -> Branch {
+        let mut links = ScanLinks {
+            source,
+            dynamic_filter: None,
+        };
+        let mut transforms = Vec::new();
+        for (at, node) in plan.operators.iter().enumerate() {
+            let context = self.context.with_metrics(&node.metrics);
+            let transform = match &node.kind {
+                Operator::Transform(transform) => transform.clone(),
+                Operator::Measure(measure) => links.start_measure(measure),
+                Operator::TopK(top_k) => {
+                    let top_k = links.start_top_k(top_k, &context);
+                    let runner = self.clone();
+                    let plan = plan.clone();
+                    let rest = move |winners| {
+                        runner.operators(&plan.operators[at + 1..], winners, false, &mut links)
+                    };
+                    return Branch {
+                        transforms,
+                        top_k,
+                        top_k_metrics: node.metrics.clone(),
+                        rest: Box::new(rest),
+                    };
+                }
+                _ => break,
+            };
+            transforms.push((transform, Arc::new(context)));
+        }
+        unreachable!("a branch starts with transforms and a top-k")
     }
 
     /// It reads the foreign side at once, so call it on the driving thread.
@@ -279,6 +341,9 @@ impl Runner {
             operator: match (form, &node.kind) {
                 (BatchedForm::Unchanged, Operator::Transform(transform)) => {
                     BodyOperator::Transform(transform.clone())
+                }
+                (BatchedForm::Unchanged, Operator::Measure(measure)) => {
+                    BodyOperator::Transform(Arc::new(measure.clone()))
                 }
                 (BatchedForm::Unchanged, _) => {
                     BodyOperator::Transform(runner.inner.joins[&node.id()].clone())

@@ -64,6 +64,9 @@ impl Operator {
             ],
             Operator::GraphLookup { foreign, .. } => vec![("build side", foreign)],
             Operator::Union(other) => vec![("then", other)],
+            Operator::Branches(branches) => {
+                branches.iter().map(|plan| ("branch", &**plan)).collect()
+            }
             Operator::Facet(branches) => branches
                 .iter()
                 .map(|(name, plan)| (&**name, &**plan))
@@ -92,6 +95,7 @@ impl Display for Operator {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Operator::Transform(transform) => transform.fmt(f),
+            Operator::Measure(measure) => measure.fmt(f),
             Operator::Limit(limit) => limit.fmt(f),
             Operator::Sort(sort) => write!(f, "Sort {sort}"),
             Operator::TopK(top_k) => top_k.fmt(f),
@@ -103,6 +107,7 @@ impl Display for Operator {
             Operator::Lookup(lookup) => lookup.join.fmt(f),
             Operator::GraphLookup { join, .. } => join.fmt(f),
             Operator::Union(_) => f.write_str("Union"),
+            Operator::Branches(_) => f.write_str("Branches, over one scan"),
             Operator::Facet(_) => f.write_str("Facet"),
             Operator::Merge { merge, .. } => merge.fmt(f),
             Operator::UniqueIds { destination, .. } => {

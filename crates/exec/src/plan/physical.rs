@@ -16,6 +16,7 @@ use crate::operators::documents::Documents;
 use crate::operators::filter::Filter;
 use crate::operators::join::{GraphJoin, Join, OwnerGroup, OwnerSlice};
 use crate::operators::limit::Limit;
+use crate::operators::measure::Measure;
 use crate::operators::scan::Scan;
 use crate::operators::top_k::TopK;
 use crate::operators::window::Window;
@@ -95,6 +96,8 @@ impl PlannedSource {
 pub enum Operator {
     /// One that has no state and no other input, such as a filter or a projection.
     Transform(Arc<dyn Transform>),
+    /// A transform that shares the threshold of a top-k after it.
+    Measure(Measure),
     Limit(Limit),
     Sort(Arc<Sort>),
     TopK(Arc<TopK>),
@@ -113,6 +116,8 @@ pub enum Operator {
     },
     /// The input, and then the output of another plan.
     Union(Arc<PhysicalPlan>),
+    /// Plans that all read the input through transforms and a top-k. Their outputs follow one another.
+    Branches(Vec<Arc<PhysicalPlan>>),
     Facet(Vec<(Name, Arc<PhysicalPlan>)>),
     Merge {
         merge: Arc<Merge>,
@@ -132,6 +137,7 @@ impl Operator {
         !matches!(
             self,
             Operator::Transform(_)
+                | Operator::Measure(_)
                 | Operator::Limit(_)
                 | Operator::Fetch(_)
                 | Operator::Union(_)

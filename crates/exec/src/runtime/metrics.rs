@@ -101,7 +101,7 @@ impl Metrics {
         }))
     }
 
-    fn measure_batches(self: &Arc<Self>, mut batches: Batches) -> Batches {
+    pub fn measure_batches(self: &Arc<Self>, mut batches: Batches) -> Batches {
         let metrics = self.clone();
         Box::new(std::iter::from_fn(move || {
             let batch = metrics.timed(|| batches.next())?;

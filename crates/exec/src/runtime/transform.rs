@@ -26,22 +26,24 @@ pub fn run_transform(transform: Arc<dyn Transform>, input: Stream, context: Task
         let round = round?;
         let transform = transform.clone();
         let context = context.clone();
-        let morsels =
-            round.map(move |morsel| transformed(morsel, transform.clone(), context.clone()));
+        let morsels = round.map(move |Morsel { number, batches }| Morsel {
+            number,
+            batches: transformed(batches, transform.clone(), context.clone()),
+        });
         Ok(Box::new(morsels) as Morsels)
     }))
 }
 
-fn transformed(morsel: Morsel, transform: Arc<dyn Transform>, context: Arc<TaskContext>) -> Morsel {
-    let batches = morsel.batches.flat_map(move |batch| match batch {
+pub fn transformed(
+    batches: Batches,
+    transform: Arc<dyn Transform>,
+    context: Arc<TaskContext>,
+) -> Batches {
+    Box::new(batches.flat_map(move |batch| match batch {
         Ok(batch) if batch.is_empty() => Box::new(std::iter::empty()),
         Ok(batch) => transform.clone().transform(batch, &context),
         Err(error) => failed_batches(error),
-    });
-    Morsel {
-        number: morsel.number,
-        batches: Box::new(batches),
-    }
+    }))
 }
 
 /// The output of a transform that is a plain function of rows. This takes fewer rows at a time if all would make too

@@ -32,7 +32,7 @@ pub use object::{GET_FIELD, SET_FIELD, UNSET_FIELD};
 pub use percentile::{MEDIAN, PERCENTILE, check_fractions};
 pub use power::SIGMOID;
 pub use random::RAND;
-pub use similarity::{SIMILARITY_COSINE, SIMILARITY_DOT_PRODUCT, SIMILARITY_EUCLIDEAN};
+pub use similarity::{AS_SCORE, SIMILARITY_COSINE, SIMILARITY_DOT_PRODUCT, SIMILARITY_EUCLIDEAN};
 
 /// The parts of definitions that kernels share.
 pub mod shared {

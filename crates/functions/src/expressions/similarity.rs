@@ -4,32 +4,23 @@
 use aggrow_value::{ArenaVec, Code, Error, Result, Value, bail, codes, ensure};
 
 use crate::Signature::Exactly;
+use crate::vector::{BINARY_VECTOR, LENGTHS_DIFFER, NOT_A_VECTOR, Similarity, extend_from_binary};
 use crate::{Context, Function};
 
-codes! { NOT_A_VECTOR = 10413200, LENGTHS_DIFFER = 10413202, FIRST_NOT_NUMBERS = 10413203, SECOND_NOT_NUMBERS = 10413204 }
-
-/// The subtype of binary data that holds a vector: its type of item, a count of padding bits, then the items.
-const BINARY_VECTOR: u8 = 9;
-const INT8: u8 = 0x03;
-const PACKED_BITS: u8 = 0x10;
-const FLOAT32: u8 = 0x27;
+codes! { FIRST_NOT_NUMBERS = 10413203, SECOND_NOT_NUMBERS = 10413204 }
 
 pub const SIMILARITY_COSINE: Function =
     Function::new("$similarityCosine", Exactly(3), |cx, args| {
-        similarity(cx, args, cosine, halfway_to_one)
+        similarity(cx, args, cosine, Similarity::Cosine)
     });
 pub const SIMILARITY_DOT_PRODUCT: Function =
     Function::new("$similarityDotProduct", Exactly(3), |cx, args| {
-        similarity(cx, args, dot_product, halfway_to_one)
+        similarity(cx, args, dot_product, Similarity::DotProduct)
     });
 pub const SIMILARITY_EUCLIDEAN: Function =
     Function::new("$similarityEuclidean", Exactly(3), |cx, args| {
-        similarity(cx, args, distance, |distance| 1.0 / (1.0 + distance))
+        similarity(cx, args, distance, Similarity::Euclidean)
     });
-
-fn halfway_to_one(measure: f64) -> f64 {
-    (1.0 + measure) / 2.0
-}
 
 fn dot_product(left: &[f64], right: &[f64]) -> f64 {
     left.iter().zip(right).fold(0.0, |sum, (a, b)| sum + a * b)
@@ -55,7 +46,7 @@ fn similarity<'a>(
     cx: &Context<'a>,
     args: &[Value<'a>],
     measure: fn(&[f64], &[f64]) -> f64,
-    score: fn(f64) -> f64,
+    kind: Similarity,
 ) -> Result<Value<'a>> {
     if args[0].is_nullish() || args[1].is_nullish() {
         return Ok(Value::Null);
@@ -75,7 +66,7 @@ fn similarity<'a>(
         &numbers(cx, right, SECOND_NOT_NUMBERS)?,
     );
     Ok(Value::Double(if args[2].is_truthy() {
-        score(measure)
+        kind.score(measure)
     } else {
         measure
     }))
@@ -84,22 +75,17 @@ fn similarity<'a>(
 fn items<'a>(cx: &Context<'a>, vector: Value<'a>) -> Result<&'a [Value<'a>]> {
     match vector {
         Value::Array(items) => Ok(items),
-        Value::Binary(BINARY_VECTOR, [INT8, 0, bytes @ ..]) => Ok(cx
-            .arena
-            .alloc_slice_fill_iter(bytes.iter().map(|&byte| Value::Int((byte as i8).into())))),
-        Value::Binary(BINARY_VECTOR, [FLOAT32, 0, bytes @ ..])
-            if let (floats, []) = bytes.as_chunks() =>
-        {
-            let item = |&bytes| Value::Double(f32::from_le_bytes(bytes).into());
-            Ok(cx.arena.alloc_slice_fill_iter(floats.iter().map(item)))
+        Value::Binary(BINARY_VECTOR, bytes) => {
+            let mut numbers = ArenaVec::new_in(cx.arena);
+            if !extend_from_binary(&mut numbers, bytes) {
+                return Err(Error::unsupported(
+                    "binary vectors that are padded or malformed",
+                ));
+            }
+            Ok(cx
+                .arena
+                .alloc_slice_fill_iter(numbers.into_iter().map(Value::Double)))
         }
-        Value::Binary(BINARY_VECTOR, [PACKED_BITS, 0, bytes @ ..]) => {
-            let bit = |at: usize| Value::Int((bytes[at / 8] >> (7 - at % 8) & 1).into());
-            Ok(cx.arena.alloc_slice_fill_with(bytes.len() * 8, bit))
-        }
-        Value::Binary(BINARY_VECTOR, _) => Err(Error::unsupported(
-            "binary vectors that are padded or malformed",
-        )),
         _ => bail!(
             NOT_A_VECTOR,
             "{} needs arrays or binary vectors, not {}",
@@ -119,3 +105,14 @@ fn numbers<'a>(cx: &Context<'a>, items: &[Value<'a>], code: Code) -> Result<Aren
     }
     Ok(numbers)
 }
+
+/// What `$score` makes of its expression: any number as a double.
+pub const AS_SCORE: Function =
+    Function::new("$asScore", Exactly(1), |_, args| match args[0].as_f64() {
+        Some(score) => Ok(Value::Double(score)),
+        None => bail!(
+            Code::TYPE_MISMATCH,
+            "a score must be a number, not {}",
+            args[0].type_name()
+        ),
+    });

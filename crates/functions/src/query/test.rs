@@ -1,10 +1,12 @@
 //! The tests that a query applies to one value.
 
 use std::fmt;
+use std::sync::Arc;
 
 use aggrow_value::{Arena, Collation, Constant, Result, Type, Value, compare};
 
 use super::{Bits, PlainQuery, Schema, ValueSet, any};
+use crate::geo::RegionTest;
 use crate::{Comparison, Regex};
 
 #[derive(Clone, Debug)]
@@ -21,6 +23,8 @@ pub enum Test {
         remainder: i64,
     },
     Bits(Bits),
+    /// `$geoWithin` and `$geoIntersects`.
+    Region(Arc<RegionTest>),
     /// `$jsonSchema`, and the object that it was read from.
     Schema(Schema, Constant),
     /// `$elemMatch` on the fields of an item.
@@ -57,6 +61,7 @@ impl Test {
                 .as_truncated_i64()
                 .is_some_and(|number| number.wrapping_rem(divisor) == remainder),
             (Test::Bits(bits), _) => bits.passes(value),
+            (Test::Region(region), _) => region.passes(value),
             (Test::Schema(schema, _), _) => schema.accepts(value)?,
             (Test::ItemFields(query), Value::Array(items)) => any(items, |&item| match item {
                 Value::Object(_) => query.matches(item, collation),
@@ -115,6 +120,7 @@ impl fmt::Display for Test {
             Test::Size(size) => write!(f, "$size {size}"),
             Test::Mod { divisor, remainder } => write!(f, "$mod [{divisor}, {remainder}]"),
             Test::Bits(bits) => write!(f, "{bits}"),
+            Test::Region(region) => write!(f, "{region}"),
             Test::Schema(_, written) => write!(f, "$jsonSchema {written:?}"),
             Test::ItemFields(query) | Test::ItemValue(query) => write!(f, "$elemMatch {{{query}}}"),
         }

@@ -144,7 +144,7 @@ fn treats_equals_alike(test: &Test, collation: &Collation) -> bool {
         Test::Compare(..) | Test::In(_) | Test::Size(_) | Test::Mod { .. } | Test::Bits(_) => true,
         Test::Regex(_) => collation.is_simple(),
         Test::ItemFields(query) | Test::ItemValue(query) => all_do(query, collation),
-        Test::Exists | Test::Type(_) | Test::Schema(..) => false,
+        Test::Exists | Test::Type(_) | Test::Schema(..) | Test::Region(_) => false,
     }
 }
 
@@ -155,7 +155,7 @@ fn only_compares(expr: &Expr) -> bool {
     ];
     !expr.contains(&|inner| match inner {
         Expr::Call(call) => !ALLOWED.contains(&call.function.name),
-        Expr::Path(variable, _) => *variable == Variable::TEXT_SCORE,
+        Expr::Path(variable, _) => Variable::FINDINGS.contains(variable),
         _ => false,
     })
 }

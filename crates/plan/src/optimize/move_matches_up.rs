@@ -12,7 +12,7 @@ use aggrow_functions::query::Query;
 use aggrow_value::Collation;
 
 use super::conditions::{ahead_of_group, ahead_of_projection, implied_ahead_of_redact, within};
-use crate::{Plan, Predicate, PredicateExt, Stage, Unwind, Variable};
+use crate::{Plan, Predicate, PredicateExt, Stage, Unwind};
 
 pub fn apply(plan: &mut Plan, collation: &Collation) -> bool {
     let mut changed = false;
@@ -120,12 +120,12 @@ fn ahead_of_last(
         Stage::Unwind(unwind) => can_cross_unwind(condition, unwind),
         Stage::Lookup(lookup) => !condition.paths().touches(&lookup.output[..1]),
         Stage::GraphLookup(graph) => !condition.paths().touches(&graph.output[..1]),
-        Stage::Search(_) => {
+        Stage::Search(_) | Stage::Measure(_) => {
             !condition.can_fail()
                 && !condition
                     .expressions()
                     .iter()
-                    .any(|expr| expr.uses(Variable::TEXT_SCORE))
+                    .any(|expr| expr.uses_finding())
         }
         _ => false,
     };

@@ -2,14 +2,17 @@
 //! the index's order, and a sparse or a partial index lacks some. So a hint becomes a `$match` and a `$sort`.
 
 use aggrow_functions::accumulators::{Method, PickOrder};
+use aggrow_functions::geo::NO_PLAN;
 use aggrow_functions::query::{Query, Test};
-use aggrow_functions::{SortBy, SortKey};
+use aggrow_functions::{Comparison, SortBy, SortKey};
 use aggrow_value::{
-    Code, Collation, Constant, Error, Field, Path, Result, Value, Variable, bail, ensure, equal,
+    Code, Collation, Constant, Error, Field, Path, Result, Type, Value, Variable, bail, ensure,
+    equal,
 };
 
 use super::Parser;
-use crate::{Group, Origin, Plan, Stage};
+use super::geo::is_geospatial;
+use crate::{Group, Measure, Metric, Origin, Plan, Predicate, Stage};
 
 /// Every collection has it, whether or not its metadata says so.
 pub const ID_INDEX: Value<'static> = Value::Object(&[
@@ -88,6 +91,14 @@ impl Parser<'_> {
             Code::BAD_VALUE,
             "$text chooses its own index, and takes no hint or $natural"
         );
+        if let Some(path) = plan.stages.iter().find_map(measured_path) {
+            let metadata = self.settings.catalog.metadata(&scan.collection)?;
+            return self.check_hint_beside_near(
+                hint,
+                path,
+                metadata.as_ref().map_or(Value::Missing, Constant::get),
+            );
+        }
         let needs_order = shows_order(&plan.stages);
         let first = match hint {
             Hint::Natural { is_reversed: true } if needs_order => {
@@ -104,6 +115,27 @@ impl Parser<'_> {
         };
         plan.stages.splice(..0, first);
         Ok(())
+    }
+
+    /// A query by distance has its own order, and reads only an index on its field.
+    fn check_hint_beside_near(
+        &self,
+        hint: Hint<'_>,
+        path: &Path,
+        metadata: Value<'_>,
+    ) -> Result<()> {
+        let chosen = indexes_of(metadata)
+            .iter()
+            .find(|index| hint.names(**index));
+        match chosen.map(|index| index.get("key").get(&path.to_string())) {
+            _ if !self.settings.strict => Ok(()),
+            Some(kind) if is_geospatial(kind) => Ok(()),
+            Some(_) => bail!(NO_PLAN, "the hint is no geospatial index on {path}"),
+            None => bail!(
+                Code::BAD_VALUE,
+                "a query by distance takes only its own index as a hint"
+            ),
+        }
     }
 
     /// The stages that give what an index does.
@@ -131,10 +163,11 @@ impl Parser<'_> {
         let refusal = |kind: &str| Error::unsupported(format_args!("a hint on {kind}"));
         let key = index.get("key").as_object().unwrap_or_default();
         let is_special = |&(path, kind): &Field<'_>| {
-            path.contains("$**") || !(kind.is_number() || kind == Value::String("hashed"))
+            path.contains("$**")
+                || !(kind.is_number() || kind == Value::String("hashed") || is_geospatial(kind))
         };
         if key.iter().any(is_special) {
-            return Err(refusal("a text, geospatial or wildcard index"));
+            return Err(refusal("a text or wildcard index"));
         }
         let partial = index.get("partialFilterExpression").as_object();
         if (needs_order || partial.is_some()) && index_collation(index, metadata)? != self.collation
@@ -150,7 +183,11 @@ impl Parser<'_> {
             let exists = |(path, _): &Field<'_>| Query::Field(Path::split(path), Test::Exists);
             stages.push(Stage::Match(Query::Or(key.iter().map(exists).collect())));
         }
-        // The order of hashes is of no use to anyone.
+        let located = key.iter().filter(|(_, kind)| is_geospatial(*kind));
+        if let tests @ [_, ..] = &Vec::from_iter(located.map(|(path, _)| has_location(path)))[..] {
+            stages.push(Stage::Match(Query::Or(tests.to_vec())));
+        }
+        // The order of hashes and of cells is of no use to anyone.
         let ordered = key.iter().map_while(|(path, direction)| {
             Some(SortKey::field(Path::split(path), direction.as_f64()? < 0.0))
         });
@@ -160,6 +197,28 @@ impl Parser<'_> {
         }
         Ok(stages)
     }
+}
+
+fn measured_path(stage: &Stage) -> Option<&Path> {
+    match stage {
+        Stage::Measure(Measure {
+            path,
+            metric: Metric::Distance(_),
+            ..
+        }) => Some(path),
+        _ => None,
+    }
+}
+
+/// What a document must have to be in a geospatial index.
+fn has_location(path: &str) -> Predicate {
+    let test = |test| Query::Field(Path::split(path), test);
+    let empty = |value| test(Test::Compare(Comparison::Equal, Constant::fixed(value))).negated();
+    Query::all([
+        test(Test::Type(vec![Type::Object, Type::Array])),
+        empty(Value::Object(&[])),
+        test(Test::Size(0)).negated(),
+    ])
 }
 
 /// Whether the order in which documents enter those stages can change what they give, apart from ties of a sort and the

@@ -121,6 +121,7 @@ impl Parser<'_> {
                     "without from, $lookup needs $documents"
                 );
                 parser.place.is_first &= matches!(key, JoinKey::All);
+                parser.place.is_whole &= matches!(key, JoinKey::All);
                 Ok((foreign, parser.stages(rest)?))
             })
         })?;
@@ -251,7 +252,7 @@ impl Parser<'_> {
                 )
             }
         };
-        self.nested("$unionWith", |parser| {
+        let (plan, findings) = self.nested("$unionWith", |parser| {
             let (mut plan, rest) = parser.start(
                 collection
                     .map(|name| qualified_collection(database, name))
@@ -264,8 +265,9 @@ impl Parser<'_> {
                 "without coll, $unionWith needs $documents"
             );
             plan.stages.extend(parser.stages(rest)?);
-            Ok(vec![Stage::Union(plan)])
-        })
+            Ok((plan, parser.place.findings.clone()))
+        })?;
+        Ok(self.place.findings.unite(&findings, plan))
     }
 
     pub(super) fn facet(&mut self, specification: Value<'_>) -> Result<Vec<Stage>> {

@@ -53,16 +53,12 @@ const LEFT_OUT: &[(&str, &str)] = &[
         "files have no stream of changes",
     ),
     (
-        "$listSearchIndexes $rankFusion $score $scoreFusion $search $searchBeta $searchMeta $vectorSearch",
-        "it belongs to Atlas Search; see $text",
+        "$search $searchBeta $searchMeta",
+        "it is Atlas text search; see $text",
     ),
     (
         "$encStrContains $encStrEndsWith $encStrNormalizedEq $encStrStartsWith",
-        "it does not read encrypted fields",
-    ),
-    (
-        "$geoIntersects $geoNear $geoWithin $near $nearSphere",
-        "it has no geospatial operators",
+        "it needs the keys and the state of a server's Queryable Encryption",
     ),
 ];
 

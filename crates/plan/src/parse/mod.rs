@@ -6,6 +6,8 @@ mod densify;
 mod expression;
 mod find;
 mod forms;
+mod fusion;
+mod geo;
 mod group;
 mod hint;
 mod irregular;
@@ -13,34 +15,41 @@ mod javascript;
 mod join;
 mod json_schema;
 mod known;
+mod metadata;
 mod options;
 mod pipeline;
 mod projection;
 mod query;
+mod score;
 mod search;
 mod sort;
 mod stage;
 mod store;
 mod variables;
+mod vector;
 mod window;
 mod window_function;
 
+pub use aggrow_functions::vector::Similarity;
 use aggrow_functions::{Named, Parameter};
 use aggrow_value::{
     Code, Collation, Constant, Path, Result, Span, Value, Variable, bail, ensure, error, suggestion,
 };
 pub use command::{Command, Target};
 pub use find::Find;
+use geo::Nearness;
 pub use hint::{Hint, ID_INDEX, index_collation, indexes_of};
 pub use known::{Category, supported};
 use pipeline::{Place, default_collation, stage_list};
 use variables::Variables;
+pub use vector::VectorIndex;
 
 use crate::{Collection, Evaluator, Expr, Origin, Plan, optimize};
 
 /// What is known about collections before they are read.
 pub trait Catalog {
-    /// A collection's `options` and `indexes`, as mongodump writes them.
+    /// A collection's `options` and `indexes`, as mongodump writes them, and its `searchIndexes`. One that its database
+    /// lacks has `isAbsent`.
     fn metadata(&self, collection: &Collection) -> Result<Option<Constant>>;
 }
 
@@ -53,6 +62,8 @@ pub struct Settings<'a> {
     pub catalog: &'a dyn Catalog,
     /// Paths and weights that replace the text index of the command's collection.
     pub text_index: &'a [(String, u32)],
+    /// Replaces that of a vector index.
+    pub similarity: Option<Similarity>,
     /// Why no JavaScript may run, if none may.
     pub javascript_refusal: Option<&'a str>,
 }
@@ -69,7 +80,11 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
     };
     let mut parser = Parser::new(command.source, settings, collation);
     parser.is_named = matches!(command.target, Target::Collection(_));
+    parser.has_collection = collection.is_some();
     parser.allows_where = !settings.strict || command.is_query;
+    if command.is_query {
+        parser.near = Nearness::Allowed;
+    }
     ensure!(
         !settings.strict || depth(command.pipeline) <= STRICT_DEPTH,
         Code::OVERFLOW,
@@ -88,6 +103,9 @@ pub fn parse(command: &Command<'_>, settings: Settings<'_>) -> Result<(Plan, Col
     }
     if let Some(hint) = command.hint {
         parser.apply_hint(hint, &mut plan)?;
+    }
+    if parser.reads_location {
+        geo::give_locations(&mut plan);
     }
     let has_origin = !matches!(plan.origin, Origin::Input);
     ensure!(
@@ -123,12 +141,16 @@ struct Parser<'a> {
     variables: Variables,
     /// Whether the command names its collection.
     is_named: bool,
+    has_collection: bool,
     place: Place,
     /// The variables of the lookups around the stage that is being read.
     visible: Vec<Variable>,
     /// Whether the query that is being read may hold a `$text`.
     allows_text: bool,
     allows_where: bool,
+    near: Nearness,
+    /// Whether anything reads `{$meta: "geoNearPoint"}`.
+    reads_location: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -139,10 +161,13 @@ impl<'a> Parser<'a> {
             collation,
             variables: Variables::new(),
             is_named: false,
+            has_collection: false,
             place: Place::default(),
             visible: Vec::new(),
             allows_text: false,
             allows_where: true,
+            near: Nearness::Refused,
+            reads_location: false,
         }
     }
 

@@ -85,6 +85,11 @@ impl<'v> Options<'v> {
         self.typed(name, "a number", |value| value.is_number().then_some(value))
     }
 
+    pub fn flag(self, name: &str) -> Result<bool> {
+        let read = |value| matches!(value, Value::Bool(_)).then(|| value.is_truthy());
+        Ok(self.typed(name, "true or false", read)?.unwrap_or(false))
+    }
+
     pub fn object(self, name: &str) -> Result<Option<&'v [Field<'v>]>> {
         self.typed(name, "an object", |value| value.as_object())
     }

@@ -2,6 +2,8 @@
 
 use aggrow_value::{Code, Collation, Constant, Result, Value, bail, codes, ensure, error};
 
+use super::geo::Nearness;
+use super::metadata::Findings;
 use super::stage::STAGES;
 use super::{Category, Parser};
 use crate::{Collection, Origin, Plan, Stage};
@@ -20,6 +22,15 @@ const OUTSIDE_FACETS: &str = "\
     $changeStream $collStats $currentOp $documents $facet $geoNear $indexStats $listCatalog $listLocalSessions \
     $listSessions $merge $out $planCacheStats $search $searchMeta $vectorSearch";
 
+const MAKE_DOCUMENTS: [&str; 6] = [
+    "$bucket",
+    "$bucketAuto",
+    "$count",
+    "$facet",
+    "$group",
+    "$sortByCount",
+];
+
 /// What the parser knows about the stage that it is reading.
 #[derive(Clone, Default)]
 pub(super) struct Place {
@@ -27,14 +38,23 @@ pub(super) struct Place {
     enclosing: Vec<&'static str>,
     /// Whether the stage reads a collection directly.
     pub is_first: bool,
+    /// The same, or after stages that do nothing.
+    pub is_whole: bool,
     /// Whether that collection is what the command runs on, or lies under that view.
     pub is_start: bool,
     /// That collection's metadata.
     pub metadata: Option<Constant>,
-    /// Whether a text search has come before.
-    pub has_score: bool,
+    /// Whether a stage of this pipeline has come before.
+    has_stages: bool,
+    pub findings: Findings,
     /// The database in which a plain name is sought, if that is not the command's.
     database: Option<String>,
+}
+
+impl Place {
+    pub fn starts_facet(&self) -> bool {
+        self.enclosing.last() == Some(&"$facet") && !self.has_stages
+    }
 }
 
 pub(super) fn stage_list<'v>(pipeline: Value<'v>) -> Result<&'v [Value<'v>]> {
@@ -51,6 +71,15 @@ pub(super) fn stage_list<'v>(pipeline: Value<'v>) -> Result<&'v [Value<'v>]> {
         "a pipeline has at most {MAX_STAGES} stages"
     );
     Ok(written)
+}
+
+/// MongoDB removes such a stage before it asks whether `$geoNear` is the first.
+fn does_nothing(name: &str, specification: Value<'_>) -> bool {
+    match name {
+        "$match" => specification == Value::Object(&[]),
+        "$skip" => specification.as_exact_i64() == Some(0),
+        _ => false,
+    }
 }
 
 /// The name of a collection, as a stage gives it.
@@ -98,14 +127,19 @@ impl Parser<'_> {
         let enclosing = [&outer.enclosing[..], &[stage]].concat();
         self.place = Place {
             enclosing,
-            has_score: outer.has_score && stage == "$facet",
+            findings: if stage == "$facet" {
+                outer.findings.clone()
+            } else {
+                Findings::default()
+            },
             database: outer.database.clone(),
             ..Place::default()
         };
         let result = parse(self);
         self.place.enclosing = outer.enclosing;
         self.place.database = outer.database;
-        self.place.has_score = outer.has_score && (stage != "$unionWith" || self.place.has_score);
+        self.place.findings = outer.findings;
+        self.place.is_whole = false;
         result
     }
 
@@ -136,13 +170,23 @@ impl Parser<'_> {
                         rest,
                     ))
                 }),
+            (
+                [
+                    Value::Object([(name @ ("$rankFusion" | "$scoreFusion"), options)]),
+                    rest @ ..,
+                ],
+                Some(collection),
+            ) => {
+                let plan = self.at(name, |parser| parser.fusion(name, *options, &collection))?;
+                Ok((plan, rest))
+            }
             (_, Some(collection)) => Ok((self.open(collection, 0)?, written)),
             (_, None) => Ok((Plan::new(Origin::Input), written)),
         }
     }
 
     /// The plan that reads a collection or a view, which is `depth` views below the one that was named.
-    fn open(&mut self, collection: Collection, depth: usize) -> Result<Plan> {
+    pub(super) fn open(&mut self, collection: Collection, depth: usize) -> Result<Plan> {
         let collection = match (collection, self.place.database.clone()) {
             (Collection::Named(name), Some(database)) => Collection::Qualified { database, name },
             (collection, _) => collection,
@@ -157,6 +201,7 @@ impl Parser<'_> {
         self.place.is_start |= collection == Collection::Start;
         let Some(base) = options.get("viewOn").as_str() else {
             self.place.is_first = true;
+            self.place.is_whole = true;
             self.place.metadata = metadata;
             return Ok(Plan::scan(collection));
         };
@@ -177,6 +222,7 @@ impl Parser<'_> {
         } else {
             stage_list(options.get("pipeline"))?
         };
+        self.near = Nearness::Refused;
         plan.stages.extend(
             self.stages(written)
                 .map_err(|error| error.within(format_args!("the view on {base:?}")))?,
@@ -190,7 +236,7 @@ impl Parser<'_> {
             let (name, specification) = self.stage_parts(index, stage)?;
             self.at(name, |parser| {
                 parser.check_place(name, index + 1 == written.len())?;
-                let is_misplaced = parser.is_named && parser.place.enclosing.is_empty();
+                let is_misplaced = parser.is_named && !parser.is_nested();
                 let code = if is_misplaced {
                     Code::INVALID_NAMESPACE
                 } else {
@@ -206,10 +252,19 @@ impl Parser<'_> {
                     known.ok_or_else(|| Category::Stage.unknown(name, UNKNOWN_STAGE))?;
                 stages.extend(parse(parser, name, specification)?);
                 parser.place.is_first = false;
+                parser.place.has_stages = true;
+                parser.place.is_whole &= does_nothing(name, specification);
+                if MAKE_DOCUMENTS.contains(&name) {
+                    parser.place.findings.forget_score();
+                }
                 Ok(())
             })?;
         }
         Ok(stages)
+    }
+
+    pub(super) fn is_nested(&self) -> bool {
+        !self.place.enclosing.is_empty()
     }
 
     pub(super) fn is_inside(&self, stage: &str) -> bool {

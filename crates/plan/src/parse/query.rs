@@ -10,6 +10,7 @@ use aggrow_value::{
     field,
 };
 
+use super::geo::Nearness;
 use super::{Catalog, Category, Parser, Settings};
 use crate::{Call, Collection, Expr, Predicate, Variable};
 
@@ -54,6 +55,10 @@ const ON_FIELD: &[&str] = &[
     "$bitsAllClear",
     "$bitsAnySet",
     "$bitsAnyClear",
+    "$geoWithin",
+    "$geoIntersects",
+    "$near",
+    "$nearSphere",
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
@@ -114,9 +119,11 @@ impl Parser<'_> {
             evaluate: &|_, _| unreachable!("no expression is read"),
             catalog: &NoCollections,
             text_index: &[],
+            similarity: None,
             javascript_refusal: None,
         };
         let mut parser = Parser::new("", settings, collation.clone());
+        parser.near = Nearness::Collecting(Vec::new());
         parser.query(fields, |_, _| Ok(()))
     }
 
@@ -155,7 +162,7 @@ impl Parser<'_> {
                 )?)
             }
             "$text" if self.allows_text => {
-                self.place.has_score = true;
+                self.place.findings.add(Variable::TEXT_SCORE);
                 Query::Expr(expr(
                     self,
                     Operand::Expression(Value::Object(&[("$meta", Value::String("textScore"))])),
@@ -205,6 +212,9 @@ impl Parser<'_> {
     }
 
     fn field_operators<E>(&mut self, path: &Path, operators: &[Field<'_>]) -> Result<Query<E>> {
+        if let Some(condition) = self.geo_operators(path, operators)? {
+            return Ok(condition);
+        }
         let conditions = operators.iter().map(|&(name, operand)| {
             self.at(name, |parser| {
                 parser.field_operator(path, name, operand, operators)

@@ -1,20 +1,19 @@
-//! `$match` with its `$text`, and `$meta`. A search is written inside a query but scores every document, so it is taken out
+//! `$match` with its `$text`. A search is written inside a query but scores every document, so it is taken out
 //! and becomes a stage of its own.
 
 use std::sync::Arc;
 
+use aggrow_functions::geo::NO_PLAN;
 use aggrow_functions::query::Query;
 use aggrow_functions::text::{Language, Search, TextIndex};
-use aggrow_value::{
-    Code, Constant, Error, Field, Path, Result, Value, Variable, bail, codes, ensure, error,
-};
+use aggrow_value::{Code, Field, Result, Value, Variable, bail, codes, ensure, error};
 
 use super::Parser;
-use crate::{Expr, Predicate, Stage};
+use super::metadata::META_UNAVAILABLE;
+use crate::{Predicate, Stage};
 
 codes! {
-    NO_SEARCH_STRING = 4, NO_TEXT_INDEX = 27, NO_PLAN = 291, MATCH_NOT_OBJECT = 15959, META_NOT_STRING = 17307,
-    UNKNOWN_META = 17308, TEXT_NOT_FIRST = 17313, META_UNAVAILABLE = 40218,
+    NO_SEARCH_STRING = 4, NO_TEXT_INDEX = 27, MATCH_NOT_OBJECT = 15959, TEXT_NOT_FIRST = 17313,
 }
 
 const TEXT_OPTIONS: [&str; 4] = [
@@ -52,7 +51,7 @@ impl Parser<'_> {
         let mut searches = Vec::new();
         find_searches(fields, false, &mut searches);
         let Some(&((name, operand), is_negated)) = searches.first() else {
-            return Ok(vec![Stage::Match(self.predicate(fields)?)]);
+            return self.filter_and_near(fields);
         };
         self.at(name, |parser| {
             ensure!(
@@ -130,7 +129,7 @@ impl Parser<'_> {
         ))
     }
 
-    fn indexes(&self) -> &[Value<'_>] {
+    pub(super) fn indexes(&self) -> &[Value<'_>] {
         self.place
             .metadata
             .as_ref()
@@ -174,41 +173,6 @@ impl Parser<'_> {
                 let path = path.to_string();
                 path == "_id" || self.indexes().iter().any(|index| starts_with(index, &path))
             }
-        }
-    }
-
-    /// The variable that `{$meta: kind}` reads.
-    pub(super) fn metadata_variable(&self, kind: Value<'_>) -> Result<Variable> {
-        let Value::String(kind) = kind else {
-            bail!(META_NOT_STRING, "$meta takes a string, not {kind}")
-        };
-        match kind {
-            "textScore" | "score" if self.place.has_score => Ok(Variable::TEXT_SCORE),
-            "textScore" | "score" => bail!(
-                META_UNAVAILABLE,
-                "there is no {kind} without a $text search before it"
-            ),
-            "randVal" => Ok(Variable::RANDOM),
-            "geoNearDistance"
-            | "geoNearPoint"
-            | "scoreDetails"
-            | "searchRootDocumentId"
-            | "searchScore"
-            | "vectorSearchScore" => bail!(
-                META_UNAVAILABLE,
-                "no stage before this one gives the metadata {kind}"
-            ),
-            "recordId" | "sortKey" => Err(Error::unsupported(format_args!("the metadata {kind}"))),
-            _ => bail!(UNKNOWN_META, "there is no metadata {kind:?}"),
-        }
-    }
-
-    pub(super) fn meta(&self, kind: Value<'_>) -> Result<Expr> {
-        match kind.as_str() {
-            Some(
-                "indexKey" | "searchHighlights" | "searchScoreDetails" | "searchSequenceToken",
-            ) => Ok(Expr::Constant(Constant::MISSING)),
-            _ => Ok(Expr::Path(self.metadata_variable(kind)?, Path::default())),
         }
     }
 }

@@ -6,8 +6,8 @@ use aggrow_value::{
     Code, Constant, Path, Result, Rounding, Value, Variable, bail, codes, ensure, error,
 };
 
-use super::Parser;
-use crate::{Call, Expr, Redact, Stage, Unwind};
+use super::{Parser, fusion};
+use crate::{Expr, Redact, Stage, Unwind};
 
 codes! {
     LIMIT_IS_ZERO = 15958, SORT_NOT_OBJECT = 15973, NO_SORT_KEY = 15976, UNWIND_PATH_NUL = 16419, SIZE_NOT_NUMBER = 28746,
@@ -33,6 +33,9 @@ pub(super) const STAGES: &[(&str, StageParser)] = &[
     }),
     ("$facet", |parser, _, facets| parser.facet(facets)),
     ("$fill", |parser, name, options| parser.fill(name, options)),
+    ("$geoNear", |parser, name, options| {
+        parser.geo_near(name, options)
+    }),
     ("$graphLookup", |parser, name, options| {
         parser.graph_lookup(name, options)
     }),
@@ -47,6 +50,7 @@ pub(super) const STAGES: &[(&str, StageParser)] = &[
     }),
     ("$out", |parser, name, options| parser.out(name, options)),
     ("$project", |parser, _, fields| parser.project(fields)),
+    ("$rankFusion", fusion::misplaced),
     ("$redact", redact),
     ("$replaceRoot", |parser, name, options| {
         replace(
@@ -63,6 +67,10 @@ pub(super) const STAGES: &[(&str, StageParser)] = &[
             sample(parser, name, part)
         })
     }),
+    ("$score", |parser, name, options| {
+        parser.score(name, options)
+    }),
+    ("$scoreFusion", fusion::misplaced),
     ("$set", |parser, _, fields| parser.add_fields(fields)),
     ("$setWindowFields", |parser, name, options| {
         parser.set_window_fields(name, options)
@@ -79,6 +87,9 @@ pub(super) const STAGES: &[(&str, StageParser)] = &[
     }),
     ("$unset", |parser, _, paths| parser.unset(paths)),
     ("$unwind", unwind),
+    ("$vectorSearch", |parser, name, options| {
+        parser.vector_search(name, options)
+    }),
 ];
 
 fn replace(parser: &mut Parser<'_>, name: &str, replacement: Value<'_>) -> Result<Vec<Stage>> {
@@ -126,12 +137,7 @@ fn sample(parser: &mut Parser<'_>, name: &str, specification: Value<'_>) -> Resu
         SIZE_NOT_POSITIVE,
         "the size of $sample must be at least 1, not {written}"
     );
-    let random = Expr::Call(Call {
-        function: &RAND,
-        arguments: Vec::new(),
-        omitted: 0,
-        span: None,
-    });
+    let random = Expr::call(&RAND, []);
     let sort = parser.sorting(
         SortBy(vec![SortKey::metadata(Variable::RANDOM, true)]),
         name,

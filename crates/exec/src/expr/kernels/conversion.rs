@@ -143,3 +143,8 @@ fn texts(column: &Column) -> Option<Column> {
         }
     })
 }
+
+pub fn as_score(_: &Context<'_>, arguments: &[Column]) -> Option<Column> {
+    let scores = Operand::doubles(&arguments[0])?.into_vec(arguments[0].len());
+    Some(Column::Double(scores.into()))
+}

@@ -88,6 +88,7 @@ pub const KERNELS: &[(&str, Kernel)] = &[
     ("$toBool", |_, args| conversion::to(args, Type::Bool)),
     ("$toDate", |_, args| conversion::to(args, Type::Date)),
     ("$toDecimal", |_, args| conversion::to(args, Type::Decimal)),
+    ("$asScore", conversion::as_score),
     ("$toDouble", |_, args| conversion::to(args, Type::Double)),
     ("$toInt", |_, args| conversion::to(args, Type::Int)),
     ("$toLong", |_, args| conversion::to(args, Type::Long)),

@@ -27,6 +27,7 @@ fn stage(written: &str) -> Stage {
         evaluate: &constant_evaluator(&resources),
         catalog: &NoMetadata,
         text_index: &[],
+        similarity: None,
     };
     let parsed = Command::from_text(&source, &arena, &aggrow_value::clock::from_local)
         .and_then(|command| parse(&command, settings));

@@ -28,7 +28,13 @@ pub fn numbers(chunk: &Chunk<'_>) -> Column {
 /// `carried` is the rank of the first row after the chunk's witnesses.
 pub fn ranks(chunk: &Chunk<'_>, is_dense: bool, carried: Option<i32>) -> Result<Vec<i32>> {
     let keys = SortKeys::of(&chunk.window.sort_by, chunk.batch, false, chunk.collation())?;
-    let changes = keys.columns[0].values.changes(chunk.collation());
+    let changes = keys
+        .columns
+        .iter()
+        .map(|key| key.values.changes(chunk.collation()));
+    let changes = changes
+        .reduce(|any, own| &any | &own)
+        .expect("a rank has a sort");
     let mut ranks = Vec::with_capacity(chunk.len());
     for rows in chunk.partitions {
         let numbered = (first_number(chunk, rows)..).zip(rows.clone());

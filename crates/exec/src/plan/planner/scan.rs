@@ -1,4 +1,4 @@
-//! The choices for a scan, and for a top-k that comes right after it: a dynamic filter, and late fetching.
+//! The choices for a scan, and for a top-k that comes right after it: a dynamic filter, late fetching, and sharing.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -21,7 +21,9 @@ const MAX_FETCHED: u64 = 1000;
 
 pub struct PlannedScan<'a> {
     pub scan: Scan,
-    /// Those of the first stage, if it was planned together with the scan.
+    /// The stages between the scan and its top-k.
+    pub leading_stages: &'a [Stage],
+    /// Those of a top-k that was planned together with the scan.
     pub operators: Vec<Operator>,
     pub later_stages: &'a [Stage],
 }
@@ -45,22 +47,36 @@ pub fn plan_scan<'a>(
         dynamic_filter_key: None,
         is_by_index: false,
     };
-    let [Stage::TopK(logical), later_stages @ ..] = stages else {
+    let (leading_stages, rest) = stages.split_at(
+        stages
+            .iter()
+            .take_while(|stage| only_selects(stage))
+            .count(),
+    );
+    let [Stage::TopK(logical), later_stages @ ..] = rest else {
         return PlannedScan {
             scan,
+            leading_stages: &[],
             operators: Vec::new(),
             later_stages: stages,
         };
     };
     let first_key = &logical.sort.by.0[0];
     // Statistics are in the order of the simple collation, and a top-k for each key has no one threshold.
-    if collation.is_simple() && first_key.is_field() && !logical.is_per_key {
+    if collation.is_simple()
+        && first_key.is_field()
+        && !logical.is_per_key
+        && leading_stages.is_empty()
+    {
         scan.dynamic_filter_key = Some(first_key.path.clone());
     }
     let mut top_k = plan_top_k(logical);
     let mut fetch = None;
     let mut key_paths = PathSet::NONE;
     logical.sort.by.collect_paths(&mut key_paths);
+    for stage in leading_stages.iter().rev() {
+        key_paths = demand::of_stage(stage, key_paths);
+    }
     scan.paths.extend(&logical.sort.keep);
     if is_worth_fetching_late(logical, &key_paths) && source.can_fetch() {
         scan.paths = key_paths;
@@ -71,12 +87,67 @@ pub fn plan_scan<'a>(
     }
     PlannedScan {
         scan,
+        leading_stages,
         operators: [Operator::TopK(Arc::new(top_k))]
             .into_iter()
             .chain(fetch)
             .collect(),
         later_stages,
     }
+}
+
+/// Whether it only scores documents and drops some. What it reads is then all that a top-k after it needs.
+fn only_selects(stage: &Stage) -> bool {
+    matches!(
+        stage,
+        Stage::Match(_) | Stage::Search(_) | Stage::Measure(_) | Stage::Annotate(..)
+    )
+}
+
+/// Plans of one collection whose documents follow one another, and the stages after them.
+pub struct SharedScan<'a> {
+    pub branches: Vec<(&'a logical::Scan, &'a [Stage])>,
+    pub later_stages: &'a [Stage],
+}
+
+/// The pipelines of a fusion, or any like them, if one scan should serve them all. Each must be a top-k, so that the input
+/// need not be held. A `$group` must follow, so that no branch runs that a limit would have spared. A columnar file is
+/// better read once for each, with its own filter.
+pub fn shared_scan<'a>(
+    logical: &'a logical::Scan,
+    stages: &'a [Stage],
+    source: &dyn Source,
+) -> Option<SharedScan<'a>> {
+    let (own, mut later_stages) = stages.split_at(
+        stages
+            .iter()
+            .position(|stage| matches!(stage, Stage::Union(_)))?,
+    );
+    let mut branches = vec![(logical, own)];
+    while let [
+        Stage::Union(Plan {
+            origin: logical::Origin::Scan(scan),
+            stages,
+        }),
+        rest @ ..,
+    ] = later_stages
+    {
+        branches.push((scan, stages));
+        later_stages = rest;
+    }
+    let can_share = |(scan, stages): &(&logical::Scan, &[Stage])| {
+        scan.collection == logical.collection
+            && matches!(
+                stages.iter().find(|stage| !only_selects(stage)),
+                Some(Stage::TopK(_))
+            )
+            && stages.iter().all(|stage| stage.plans().is_empty())
+    };
+    let gains = matches!(later_stages, [Stage::Group(_), ..]) && !source.reads_paths_apart();
+    (gains && branches.iter().all(can_share)).then_some(SharedScan {
+        branches,
+        later_stages,
+    })
 }
 
 /// For a scan that a `$facet` follows: the same plan, in which some branches have scans of their own. `None` if none gains.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use aggrow_column::Source;
 use aggrow_plan::{self as logical, Collection, Plan, PredicateExt, Stage, WhenMatched};
-use aggrow_value::{Collation, Result, Variable};
+use aggrow_value::{Collation, PathSet, Result, Variable};
 
 use super::aggregate::{plan_aggregate, plan_bucket_auto};
 use super::join::{few_outer_rows, plan_batched_body, plan_graph_join, plan_join, strategy};
-use super::scan::{plan_scan, plan_top_k, with_rescans};
+use super::scan::{SharedScan, plan_scan, plan_top_k, shared_scan, with_rescans};
 use super::shortcuts::{Shortcut, shortcut};
 use super::variables::{Split, fallible_on_variables, order_as_if_folded, split_at_variables};
 use super::window::plan_window;
@@ -19,6 +19,7 @@ use crate::operators::documents::Documents;
 use crate::operators::filter::Filter;
 use crate::operators::join::{JoinStrategy, UnwindPieces};
 use crate::operators::limit::Limit;
+use crate::operators::measure::Measure;
 use crate::operators::project::Project;
 use crate::operators::redact::Redact;
 use crate::operators::replace::Replace;
@@ -78,9 +79,56 @@ impl<'a> Planner<'a> {
         if let Some(plan) = with_rescans(scan, stages, &*source) {
             return self.plan(&plan);
         }
+        if let Some(shared) = shared_scan(scan, stages, &*source) {
+            return self.branches(shared, source);
+        }
         let planned = plan_scan(scan, stages, &*source, self.collation);
+        let mut operators = self.leading_operators(planned.leading_stages, stages)?;
+        operators.extend(planned.operators);
         let origin = Origin::Scan(Box::new(planned.scan), PlannedSource::new(source));
-        self.chain(origin, planned.operators, planned.later_stages)
+        self.chain(origin, operators, planned.later_stages)
+    }
+
+    /// The operators of the first of some stages.
+    fn leading_operators(&self, leading: &[Stage], stages: &[Stage]) -> Result<Vec<Operator>> {
+        let mut operators = Vec::new();
+        for (index, stage) in leading.iter().enumerate() {
+            self.add_operators(stage, &stages[index + 1..], &mut operators)?;
+        }
+        Ok(operators)
+    }
+
+    /// One scan with the paths of all branches, each of which applies its own filter.
+    fn branches(&self, shared: SharedScan<'_>, source: Arc<dyn Source>) -> Result<PhysicalPlan> {
+        let (first, _) = shared.branches[0];
+        let mut whole = logical::Scan {
+            paths: PathSet::NONE,
+            filter: None,
+            ..first.clone()
+        };
+        let mut plans = Vec::new();
+        for (scan, stages) in shared.branches {
+            let planned = plan_scan(scan, stages, &*source, self.collation);
+            whole.paths.extend(&planned.scan.paths);
+            whole.has_row_ids |= planned.scan.has_row_ids;
+            let mut operators = Vec::new();
+            if let Some(filter) = planned.scan.filter {
+                whole.paths.extend(&filter.paths);
+                operators.push(transform(Filter {
+                    predicate: Arc::unwrap_or_clone(filter.predicate),
+                }));
+            }
+            operators.extend(self.leading_operators(planned.leading_stages, stages)?);
+            operators.extend(planned.operators);
+            plans.push(Arc::new(self.chain(
+                Origin::Input,
+                operators,
+                planned.later_stages,
+            )?));
+        }
+        let scan = plan_scan(&whole, &[], &*source, self.collation).scan;
+        let origin = Origin::Scan(Box::new(scan), PlannedSource::new(source));
+        self.chain(origin, vec![Operator::Branches(plans)], shared.later_stages)
     }
 
     pub fn plan(&self, plan: &Plan) -> Result<PhysicalPlan> {
@@ -181,6 +229,20 @@ impl<'a> Planner<'a> {
             }),
             Stage::Search(search) => transform(TextScore {
                 search: search.clone(),
+            }),
+            Stage::Measure(measure) => Operator::Measure(Measure {
+                logical: Arc::new(measure.clone()),
+                arguments: stage
+                    .expressions()
+                    .first()
+                    .map(|arguments| Arc::new(self.compile(arguments))),
+                k: match later {
+                    [Stage::TopK(top_k), ..] if top_k.sort.by.0 == [measure.sort_key()] => {
+                        Some(top_k.k)
+                    }
+                    _ => None,
+                },
+                threshold: None,
             }),
             Stage::Unwind(unwind) => {
                 let index = unwind.index.clone();

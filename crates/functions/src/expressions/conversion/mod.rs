@@ -158,7 +158,7 @@ fn convert<'a>(
         (Value::String(text), Type::Array | Type::Object) => {
             from_json::parse(text, cx.arena).filter(|parsed| parsed.type_of() == target.kind)
         }
-        (Value::Binary(vector::SUBTYPE, bytes), Type::Array) => {
+        (Value::Binary(crate::vector::BINARY_VECTOR, bytes), Type::Array) => {
             Some(vector::to_array(cx.arena, bytes, options.byte_order)?)
         }
         _ => None,

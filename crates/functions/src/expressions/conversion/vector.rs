@@ -3,17 +3,12 @@
 use aggrow_value::{Arena, ArenaVec, Result, Value, bail, codes, ensure};
 
 use super::options::ByteOrder;
+use crate::vector::{BINARY_VECTOR, FLOAT32, INT8, PACKED_BIT};
 
 codes! {
     UNKNOWN_ITEM_TYPE = 10506600, NO_HEADER = 10506601, PARTIAL_FLOAT = 10506602, BAD_PADDING = 10506606,
     BOOL_AMONG_INTS = 16003, BOOL_AMONG_FLOATS = 16005,
 }
-
-pub(super) const SUBTYPE: u8 = 9;
-
-const INT8: u8 = 0x03;
-const PACKED_BIT: u8 = 0x10;
-const FLOAT32: u8 = 0x27;
 
 pub(super) fn to_array<'a>(arena: &'a Arena, bytes: &[u8], order: ByteOrder) -> Result<Value<'a>> {
     let (item_type, padding, items) = match bytes {
@@ -117,5 +112,5 @@ pub(super) fn from_array<'a>(
         bytes.extend([FLOAT32, 0]);
         bytes.extend(numbers.flat_map(|number| order.swap((number as f32).to_le_bytes())));
     }
-    Ok(Some(Value::Binary(SUBTYPE, bytes.into_bump_slice())))
+    Ok(Some(Value::Binary(BINARY_VECTOR, bytes.into_bump_slice())))
 }

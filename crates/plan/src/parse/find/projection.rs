@@ -21,7 +21,7 @@ use crate::parse::Parser;
 use crate::parse::projection::{
     Draft, EXPRESSION_IN_EXCLUSION, INCLUSION_IN_EXCLUSION, is_flag, is_operator, joined,
 };
-use crate::{Action, Call, Collection, Expr, Fields, Mode, Projection, Stage};
+use crate::{Action, Collection, Expr, Fields, Mode, Projection, Stage};
 
 codes! {
     NOT_ALLOWED_HERE = 224, POSITIONAL_AND_ELEM_MATCH = 31255, ELEM_MATCH_AND_POSITIONAL = 31256,
@@ -183,10 +183,10 @@ impl Parser<'_> {
         // This reports its faults now, and at their places.
         self.predicate(&filter)?;
         projection.draft.insert(path, Action::Listed)?;
-        let arguments = vec![top_field(name), constant(Value::Object(&filter))];
+        let arguments = vec![top_field(name), Expr::constant(Value::Object(&filter))];
         projection
             .first_matches
-            .push((name.clone(), call(&FIRST_MATCH, arguments)));
+            .push((name.clone(), Expr::call(&FIRST_MATCH, arguments)));
         Ok(())
     }
 
@@ -204,9 +204,9 @@ impl Parser<'_> {
             .map(|name| (name.clone(), top_field(name)));
         let arguments = vec![
             Expr::Object(tested.collect()),
-            constant(Value::Object(filter)),
+            Expr::constant(Value::Object(filter)),
         ];
-        Ok(call(&MATCH_POSITION, arguments))
+        Ok(Expr::call(&MATCH_POSITION, arguments))
     }
 }
 
@@ -289,7 +289,7 @@ impl FindDraft {
             narrowing.apply(
                 &SLICE_AT,
                 &path,
-                [skip, count].map(|number| constant(Value::Long(number))),
+                [skip, count].map(|number| Expr::constant(Value::Long(number))),
             );
         }
         draft.fields = without(draft.fields, &unlisted);
@@ -331,9 +331,9 @@ impl Narrowing {
     ) {
         let rest: Vec<_> = path[1..].iter().map(|name| Value::String(name)).collect();
         let value = self.value_of(&path[0]);
-        let mut arguments = vec![value.clone(), constant(Value::Array(&rest))];
+        let mut arguments = vec![value.clone(), Expr::constant(Value::Array(&rest))];
         arguments.extend(more);
-        *value = call(function, arguments);
+        *value = Expr::call(function, arguments);
     }
 
     fn finish(self) -> Option<Stage> {
@@ -374,17 +374,4 @@ fn refuse_operator(query: &[Field<'_>], operator: &str, code: Code, user: &str) 
 
 fn top_field(name: &Name) -> Expr {
     Expr::Path(Variable::ROOT, Path::from_iter([name.clone()]))
-}
-
-fn constant(value: Value<'_>) -> Expr {
-    Expr::Constant(Constant::new(value))
-}
-
-fn call(function: &'static Function, arguments: Vec<Expr>) -> Expr {
-    Expr::Call(Call {
-        function,
-        arguments,
-        omitted: 0,
-        span: None,
-    })
 }
