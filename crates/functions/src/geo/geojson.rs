@@ -5,8 +5,9 @@ use s2rst::s2::Point;
 use s2rst::s2::polyline::Polyline;
 
 use super::Position;
-use super::polygon::{Polygon, Winding, ring};
+use super::polygon::Polygon;
 use super::position::is_legacy;
+use super::ring::{Ring, Winding};
 use super::shapes::Shapes;
 
 const BAD: Code = Code::BAD_VALUE;
@@ -147,14 +148,9 @@ fn line(positions: Value<'_>) -> Result<Polyline> {
 
 fn polygon(rings: Value<'_>, winding: Winding) -> Result<Polygon> {
     let rings = each("ring", rings, |positions| {
-        ring(vertices(positions)?, winding)
+        Ring::new(vertices(positions)?, winding)
     })?;
-    ensure!(
-        winding == Winding::Either || rings.len() == 1,
-        BAD,
-        "a polygon with a strict winding order cannot have holes"
-    );
-    Polygon::new(rings)
+    Polygon::new(rings, winding)
 }
 
 fn check_plain_winding(geometry: Value<'_>) -> Result<()> {

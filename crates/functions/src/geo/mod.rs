@@ -12,6 +12,7 @@ mod near;
 mod polygon;
 mod position;
 mod region;
+mod ring;
 mod shapes;
 mod window;
 

@@ -115,7 +115,7 @@ impl RegionTest {
                 let point = position.to_point();
                 own.polygons.iter().any(|polygon| polygon.holds(point))
             }
-            Region::Shapes(own) => own.holds(position.to_point()),
+            Region::Shapes(own) => own.intersects_point(position.to_point()),
         }
     }
 

@@ -29,10 +29,12 @@ impl Shapes {
     }
 
     /// A point counts as the smallest cell around it.
-    pub fn holds(&self, point: Point) -> bool {
+    pub fn intersects_point(&self, point: Point) -> bool {
         let is_same = |own: &Point| CellId::from_point(own) == CellId::from_point(&point);
         let passes = |line: &Polyline| line.intersects_cell(&Cell::from_point(point));
-        self.polygons.iter().any(|polygon| polygon.holds(point))
+        self.polygons
+            .iter()
+            .any(|polygon| polygon.intersects_point(point))
             || self.points.iter().any(is_same)
             || self.lines.iter().any(passes)
     }
@@ -46,8 +48,14 @@ impl Shapes {
             self.lines.iter().any(|own| polygon.intersects_line(own))
                 || self.polygons.iter().any(|own| own.intersects(polygon))
         };
-        other.points.iter().any(|&point| self.holds(point))
-            || self.points.iter().any(|&point| other.holds(point))
+        other
+            .points
+            .iter()
+            .any(|&point| self.intersects_point(point))
+            || self
+                .points
+                .iter()
+                .any(|&point| other.intersects_point(point))
             || other.lines.iter().any(meets_line)
             || other.polygons.iter().any(meets_polygon)
     }
@@ -66,7 +74,7 @@ impl Shapes {
         self.points.iter().all(|&point| circle_holds(circle, point))
             && self
                 .edge_distances(opposite)
-                .all(|distance| distance > clearance)
+                .all(|distance| distance > clearance || circle.is_full())
     }
 
     /// From the point to the nearest part, in radians.
