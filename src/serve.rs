@@ -37,6 +37,10 @@ pub struct ServeArguments {
     #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::LOCALHOST.into())]
     host: IpAddr,
 
+    /// How $vectorSearch compares vectors
+    #[arg(long, value_name = "NAME", value_parser = aggrow_plan::parse::Similarity::NAMES)]
+    similarity: Option<String>,
+
     /// Who may log in, with the password in --password-file or in the variable AGGROW_PASSWORD
     #[arg(long, value_name = "NAME", help_heading = "Access")]
     user: Option<String>,
@@ -164,6 +168,7 @@ impl ServeArguments {
             path: self.db,
             database,
             max_time,
+            similarity: self.similarity,
         };
         let failed = |cause| Failure::io(Path::new("serve"), &cause);
         let server =

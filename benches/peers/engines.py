@@ -148,6 +148,7 @@ def aggrow(binary: Path, files: dict[str, Path]) -> Engine:
 
     def run(question: Question, *flags: str) -> bytes:
         command = [str(binary), "run", json.dumps(question.pipeline), str(files[question.collection]), *flags]
+        command += question.flags
         for name in (stage["$lookup"]["from"] for stage in question.pipeline if "$lookup" in stage):
             command += ["--collection", f"{name}={files[name]}"]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout

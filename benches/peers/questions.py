@@ -20,6 +20,7 @@ class Question:
     duckdb: list[str] = field(default_factory=list)
     clickhouse: list[str] = field(default_factory=list)
     polars: list[Callable[[Callable[[str], pl.LazyFrame]], pl.LazyFrame]] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)  # Of `aggrow run`.
     headline: bool = False  # $bottomN, $sort and $limit: what the project exists for.
     on_json: bool = False  # Also timed on the JSON Lines and BSON files.
     writes: str = ""  # The ending of the file that the answer goes to, if it goes to one.

@@ -4,8 +4,8 @@ aggrow is timed as a whole process. DuckDB, ClickHouse and Polars are timed insi
 spelling. MongoDB is timed warm, its load not counted. With `--format memory` all are called from Python, on one Arrow
 table.
 
-The core suite is in questions.py. The everyday suite is in everyday.py, and adds its files to the folder if they are
-missing.
+The core suite is in questions.py. The others are in everyday.py and nearest.py, and add their files to the folder if
+they are missing.
 """
 
 import argparse
@@ -28,6 +28,7 @@ import duckdb
 import engines
 import everyday
 import everyday_data
+import nearest
 import report
 from engines import Engine
 from questions import QUESTIONS, Question
@@ -36,7 +37,7 @@ from report import ENGINES, PEERS, Seconds
 # What takes this many seconds is timed only once.
 SLOW = 2
 # How far two doubles may differ, as a share. The everyday suite has sums of millions of them, added in any order.
-TOLERANCES = {"core": 1e-11, "everyday": 1e-9}
+TOLERANCES = {"core": 1e-11, "everyday": 1e-9, "nearest": 0}
 
 
 def scalars(value: Any) -> list[Any]:
@@ -121,9 +122,18 @@ def everyday_suite(args: argparse.Namespace) -> tuple[dict[str, Engine], list[Qu
     return {**engines.file_peers(files), "aggrow": engines.aggrow(args.aggrow, files)}, everyday.QUESTIONS
 
 
+def nearest_suite(args: argparse.Namespace) -> tuple[dict[str, Engine], list[Question]]:
+    nearest.add_missing(args.folder)
+    files = {name: args.folder / file for name, file in nearest.FILES.items()}
+    return {**engines.file_peers(files), "aggrow": engines.aggrow(args.aggrow, files)}, nearest.QUESTIONS
+
+
+SUITES = {"core": core_suite, "everyday": everyday_suite, "nearest": nearest_suite}
+
+
 def family(question: Question, suite: str) -> str:
-    if suite == "everyday":
-        return "everyday questions"
+    if suite != "core":
+        return f"{suite} questions"
     return "$bottomN and top-k" if question.headline else "other questions"
 
 
@@ -131,19 +141,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).resolve(), help="what data.py wrote")
     parser.add_argument("--aggrow", type=Path, required=True)
-    parser.add_argument("--suite", choices=["core", "everyday"], default="core")
+    parser.add_argument("--suite", choices=SUITES, default="core")
     parser.add_argument("--format", choices=["parquet", "jsonl", "bson", "memory"], default="parquet")
     parser.add_argument("--mongodb", metavar="URI", help="a release build, which adds twenty minutes")
     parser.add_argument("--only", metavar="REGEX", default="", help="the questions whose names match")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the lead over the best peer")
     args = parser.parse_args()
-    if args.suite == "everyday" and (args.format != "parquet" or args.mongodb):
-        parser.error("each everyday question names its own file, so --format and --mongodb do not apply")
+    if args.suite != "core" and (args.format != "parquet" or args.mongodb):
+        parser.error("each question of that suite names its own file, so --format and --mongodb do not apply")
 
-    field, questions = everyday_suite(args) if args.suite == "everyday" else core_suite(args)
+    field, questions = SUITES[args.suite](args)
     columns = [name for name in ENGINES if name in field]
-    report.print_head("everyday" if args.suite == "everyday" else args.format, columns)
+    report.print_head(args.format if args.suite == "core" else args.suite, columns)
     families: dict[str, dict[str, Seconds]] = {}
     failed = False
     for question in questions:

@@ -42,6 +42,7 @@ class Options(TypedDict, total=False):
     collation: Mapping[str, Any] | Collation | None
     hint: str | Mapping[str, Any] | Sequence[Any] | None
     text_index: Mapping[str, int] | None
+    similarity: Literal["cosine", "dotProduct", "euclidean"] | None
     strict: bool | None
     out_dir: Path | None
     codec_options: Codec | None

@@ -25,6 +25,7 @@ struct Settings {
     collation: Option<String>,
     hint: Option<String>,
     text_index: Option<Vec<(String, NonZeroU32)>>,
+    similarity: Option<String>,
     threads: Option<NonZeroUsize>,
     memory_limit: Option<String>,
     temp_dir: Option<PathBuf>,
@@ -78,6 +79,9 @@ impl Settings {
         }
         if let Some(hint) = &self.hint {
             pipeline = pipeline.with_hint(hint);
+        }
+        if let Some(similarity) = &self.similarity {
+            pipeline = pipeline.with_similarity(similarity);
         }
         for (path, weight) in self.text_index.iter().flatten() {
             pipeline = pipeline.with_text_field(path, *weight);

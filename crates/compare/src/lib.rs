@@ -5,6 +5,7 @@
 mod answer;
 mod comparison;
 mod decide;
+mod indexes;
 mod judge;
 mod legal;
 mod load;

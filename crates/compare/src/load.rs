@@ -1,18 +1,18 @@
-//! Copies the collections, views and text indexes that a pipeline needs into the scratch database.
+//! Copies the collections, views and indexes that a pipeline needs into the scratch database.
 //!
 //! MongoDB wants a unique `_id` in each document. Where a file has none, or the same twice, its documents are stored
 //! with their positions as `_id`, and hidden stages give them back as the file has them.
 
 use aggrow_engine::{Pipeline, PreparedQuery, Query, QueryInput, Request, printable};
 use aggrow_plan::parse::{Command, Target};
-use aggrow_plan::{Collection, Expr, Plan, Stage, Variable};
+use aggrow_plan::{Collection, Expr, Origin, Plan, Stage, Variable};
 use aggrow_value::{Arena, Collation, Constant, Field, Path, Value, bson, sort_key, text};
 use hashbrown::HashSet;
 use mongodb::bson::RawDocumentBuf;
 
 use crate::answer::{Result, decode, encode, split};
 use crate::runner::Runner;
-use crate::{Server, Trouble};
+use crate::{Server, Trouble, indexes};
 
 const UNNAMED: &str = "aggrow_input";
 const ORIGINAL_ID: &str = "aggrow_original_id";
@@ -85,53 +85,6 @@ pub fn start_name<'c>(command: &'c Command<'_>) -> &'c str {
     }
 }
 
-fn text_indexes<'a>(
-    metadata: Value<'a>,
-    given: &'a [(String, u32)],
-    arena: &'a Arena,
-) -> Vec<Value<'a>> {
-    if given.is_empty() {
-        let indexes = metadata
-            .get("indexes")
-            .as_array()
-            .unwrap_or_default()
-            .iter();
-        let indexes = indexes
-            .filter(|index| !index.get("weights").is_missing())
-            .filter_map(Value::as_object);
-        return indexes
-            .map(|fields| {
-                Value::object(
-                    arena,
-                    fields.iter().copied().filter(|(name, _)| *name != "ns"),
-                )
-            })
-            .collect();
-    }
-    let key = Value::object(
-        arena,
-        given
-            .iter()
-            .map(|(path, _)| (&**path, Value::String("text"))),
-    );
-    let weights = Value::object(
-        arena,
-        given
-            .iter()
-            .map(|(path, weight)| (&**path, Value::integer((*weight).into()))),
-    );
-    let simple = Value::Object(&[("locale", Value::String("simple"))]);
-    vec![Value::object(
-        arena,
-        [
-            ("key", key),
-            ("name", Value::String("text")),
-            ("weights", weights),
-            ("collation", simple),
-        ],
-    )]
-}
-
 impl Server {
     /// Empties the scratch database.
     pub fn unload(&mut self) -> Result<()> {
@@ -184,7 +137,13 @@ impl Server {
             } else {
                 &[]
             };
-            let identity = format!("{files:?} {given:?}");
+            let plan = PreparedQuery::of(query).written_plan();
+            let aliases = needed.iter().filter(|(other, ..)| other == name);
+            let measures = Vec::from_iter(
+                aliases.flat_map(|(_, alias, ..)| indexes::measures(plan, alias, None)),
+            );
+            let indexes = indexes::needed(metadata, given, &measures, &arena);
+            let identity = format!("{files:?} {}", Value::Array(&indexes));
             let options = metadata.get("options");
             if self
                 .loaded
@@ -211,10 +170,10 @@ impl Server {
                 if options.get("viewOn").is_missing() {
                     self.insert(&runner, collection, &stored_as, ids)?;
                 }
-                if let indexes @ [_, ..] = &text_indexes(metadata, given, &arena)[..] {
+                if !indexes.is_empty() {
                     self.command(Value::Object(&[
                         ("createIndexes", Value::String(&stored_as)),
-                        ("indexes", Value::Array(indexes)),
+                        ("indexes", Value::Array(&indexes)),
                     ]))?;
                 }
                 self.loaded.insert(
@@ -229,6 +188,13 @@ impl Server {
             // A view can be read only under its own collation, so each pipeline gets a new one.
             let Loaded { stored_as, ids, .. } = &self.loaded[name];
             if *ids != Ids::Unique {
+                let fuses = matches!(&plan.origin, Origin::Scan(scan) if scan.has_row_ids)
+                    && command.hint.is_none();
+                if fuses || !measures.is_empty() {
+                    return Err(Trouble(printable(&format!(
+                        "MongoDB can run a fusion, or a query by distance, only if each document of {name:?} has an _id of its own"
+                    ))));
+                }
                 let stages = Value::Array(ids.restoring_stages(&arena));
                 let collation = collation.unwrap_or(Value::Missing);
                 self.create(

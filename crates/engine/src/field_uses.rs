@@ -244,6 +244,8 @@ impl<'a> Found<'a> {
         match key {
             "$literal" => return,
             "$match" | "restrictSearchWithMatch" => return self.visit_query(operand),
+            "$geoNear" => return self.visit_query(operand.get("query")),
+            "$vectorSearch" => return self.visit_query(operand.get("filter")),
             "$sum" | "$avg" | "$stdDevPop" | "$stdDevSamp" | "$covariancePop"
             | "$covarianceSamp" => self.note_sources(operand, QUANTITY),
             "$median" | "$percentile" | "$expMovingAvg" => {

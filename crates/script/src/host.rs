@@ -24,6 +24,7 @@ use crate::place::Script;
 use crate::scratch::Scratch;
 use crate::stop::Stop;
 use aggrow_engine::indexes::{Rules, new_index};
+use aggrow_plan::parse::VectorIndex;
 
 /// How often a script that sleeps looks whether it has been stopped.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -120,6 +121,9 @@ const NATIVES: &[(&str, Native)] = &[
     }),
     ("newIndex", |_, args, arena| {
         Ok(new_index(args[0], args[1], arena)?.unwrap_or(Value::Null))
+    }),
+    ("checkVectorIndex", |_, args, _| {
+        VectorIndex::parse(args[0]).map(|_| Value::Null)
     }),
     ("checkUnique", |host, args, _| {
         host.change(args, |all, database, name| {

@@ -44,6 +44,8 @@ pub struct Settings {
     pub cursor_timeout: Duration,
     /// The most that any query's `maxTimeMS` may be.
     pub max_time: Option<Duration>,
+    /// How `$vectorSearch` compares vectors.
+    pub similarity: Option<String>,
 }
 
 /// What all connections share.
@@ -62,6 +64,7 @@ pub(crate) struct Shared {
     pub account: Option<Account>,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub max_time: Option<Duration>,
+    pub similarity: Option<String>,
     pub was_used: AtomicBool,
     is_stopping: AtomicBool,
     pub max_connections: usize,
@@ -130,6 +133,7 @@ impl Server {
             tls,
             account,
             max_time,
+            similarity: settings.similarity,
             was_used: false.into(),
             is_stopping: false.into(),
             max_connections,

@@ -47,6 +47,9 @@ impl<'a> Command<'a> {
         if matches!(self.name, "count" | "distinct") {
             Request::mark_as_query(&mut pipeline);
         }
+        if let Some(similarity) = &self.shared.similarity {
+            pipeline = pipeline.with_similarity(similarity);
+        }
         let query = self.shared.engine.prepare(&pipeline, &catalog)?;
         ensure!(
             !PreparedQuery::of(&query).stores(),

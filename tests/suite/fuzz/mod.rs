@@ -1,12 +1,16 @@
 //! Random pipelines on random messy collections, against a real mongod.
 //!
-//! Each seed is one collection and 50 pipelines. `AGGROW_FUZZ_SEEDS=100..200` chooses others than the usual ones.
+//! Each seed is one collection and its pipelines. `AGGROW_FUZZ_SEEDS=100..200` chooses others than the usual ones.
 //! A difference is shrunk, and printed as a case for `tests/cases`.
 
+mod geometry;
 pub mod pipelines;
+mod places;
+mod searches;
 mod shapes;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
 use aggrow::{Catalog, Engine, Pipeline};
@@ -18,6 +22,18 @@ use pipelines::Generator;
 use crate::harness::{catalog_of, engine, to_bson};
 use crate::messy;
 use crate::mongod::Mongod;
+
+/// For each seed: pipelines of any stages, and those that start with a search.
+const PIPELINES: usize = 50;
+const SEARCHES: usize = 15;
+
+fn seeds(usual_count: u64) -> Range<u64> {
+    let Ok(seeds) = std::env::var("AGGROW_FUZZ_SEEDS") else {
+        return 0..usual_count;
+    };
+    let (first, end) = seeds.split_once("..").expect("a range such as 0..8");
+    first.parse().unwrap()..end.parse().unwrap()
+}
 
 fn text(stages: &[String]) -> String {
     format!("db.c.aggregate([{}])", stages.join(", "))
@@ -129,12 +145,10 @@ fn documented(verdict: &Verdict, stages: &[String]) -> Option<&'static str> {
 #[ignore = "it needs a mongod"]
 fn random_pipelines_agree_with_mongodb() {
     let mongod = Mongod::start();
-    let seeds = std::env::var("AGGROW_FUZZ_SEEDS").unwrap_or("0..8".to_owned());
-    let (first, end) = seeds.split_once("..").expect("a range such as 0..8");
     let mut server = Server::connect(&mongod.uri, None).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let mut counts = BTreeMap::<&str, usize>::new();
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+    for seed in seeds(8) {
         let mut rng = Rng::with_seed(seed);
         let arena = Arena::new();
         let count = if seed % 64 == 7 {
@@ -142,17 +156,22 @@ fn random_pipelines_agree_with_mongodb() {
         } else {
             [5, 12, 30, 30, 60, 60, 100, 250][rng.usize(..8)]
         };
-        let documents = messy::documents(&mut rng, count, &arena);
+        let mut documents = messy::documents(&mut rng, count, &arena);
+        searches::add_places(&mut documents, seed, &arena);
         let engine = engine(
             rng.usize(1..4),
             [3, 16, 100, 8192][rng.usize(usize::from(count > 100)..4)],
-        )
-        .strict(true);
+        );
+        let strict = engine.clone().strict(true);
         let mut generator = Generator(rng);
         let mut catalog = reload(&mut server, folder.path(), &documents);
-        for _ in 0..50 {
-            let mut stages = generator.stages();
-            let mut found = verdict(&mut server, &engine, &catalog, &stages);
+        for number in 0..PIPELINES + SEARCHES {
+            // Only an engine that is not strict measures a field that has no index.
+            let (engine, mut stages) = match number {
+                ..PIPELINES => (&strict, generator.stages()),
+                _ => (&engine, generator.search()),
+            };
+            let mut found = verdict(&mut server, engine, &catalog, &stages);
             let mut kind = if matches!(found, Verdict::SameError(_)) {
                 "same error"
             } else {
@@ -169,11 +188,11 @@ fn random_pipelines_agree_with_mongodb() {
                 };
                 let mut few = documents.clone();
                 shrink(&mut stages, |stages| {
-                    differs(verdict(&mut server, &engine, &catalog, stages))
+                    differs(verdict(&mut server, engine, &catalog, stages))
                 });
                 let mut with = |documents: &[Value<'_>]| {
                     let catalog = reload(&mut server, folder.path(), documents);
-                    verdict(&mut server, &engine, &catalog, &stages)
+                    verdict(&mut server, engine, &catalog, &stages)
                 };
                 shrink(&mut few, |documents| differs(with(documents)));
                 kind = documented(&found, &stages).unwrap_or(kind);

@@ -7,11 +7,11 @@ use super::shapes::CHOICES;
 pub struct Generator(pub Rng);
 
 impl Generator {
-    fn one(&mut self, words: &'static str) -> &'static str {
+    pub(super) fn one(&mut self, words: &'static str) -> &'static str {
         self.0.choice(words.split(' ').collect::<Vec<_>>()).unwrap()
     }
 
-    fn path(&mut self) -> &'static str {
+    pub(super) fn path(&mut self) -> &'static str {
         self.one("g g a b b o.c o.d rising _id o")
     }
 
@@ -21,12 +21,12 @@ impl Generator {
         )
     }
 
-    fn count(&mut self) -> &'static str {
+    pub(super) fn count(&mut self) -> &'static str {
         self.one("1 1 2 3 3 5 20 150")
     }
 
     /// Most orders are total, so that the stages after them can be checked exactly.
-    fn order(&mut self) -> String {
+    pub(super) fn order(&mut self) -> String {
         let mut paths: Vec<_> = (0..self.0.u8(1..3)).map(|_| self.path()).collect();
         paths.extend((self.0.u8(..3) > 0).then_some("_id"));
         let first = |&(at, path): &(usize, &&str)| !paths[..at].contains(path);
@@ -38,7 +38,7 @@ impl Generator {
         format!("{{{}}}", keys.collect::<Vec<_>>().join(", "))
     }
 
-    fn expression(&mut self, depth: u8) -> String {
+    pub(super) fn expression(&mut self, depth: u8) -> String {
         if depth == 0 || self.0.bool() {
             return if self.0.u8(..8) == 0 {
                 self.constant().to_owned()
@@ -73,7 +73,7 @@ impl Generator {
         }
     }
 
-    fn condition(&mut self) -> String {
+    pub(super) fn condition(&mut self) -> String {
         let path = self.path();
         let constant = self.constant();
         match self.0.u8(..8) {
@@ -165,7 +165,7 @@ impl Generator {
         )
     }
 
-    fn stage(&mut self) -> String {
+    pub(super) fn stage(&mut self) -> String {
         let stage = match self.0.u8(..30) {
             0..=4 => format!("$sort: {}", self.order()),
             5..=7 => format!("$limit: {}", self.count()),

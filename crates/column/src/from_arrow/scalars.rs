@@ -165,7 +165,7 @@ where
     To: ArrowPrimitiveType,
 {
     let values = array.as_primitive::<From>().values();
-    PrimitiveArray::from_iter_values(values.iter().map(|&value| value.into()))
+    PrimitiveArray::new(crate::cpu::map(values, Into::into).into(), None)
 }
 
 pub fn checked<From: ArrowPrimitiveType, To: ArrowPrimitiveType>(

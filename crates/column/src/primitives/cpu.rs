@@ -29,6 +29,14 @@ pub fn vectorized<O: ?Sized, T>(output: &mut O, work: impl FnOnce(&mut O) -> T) 
 #[inline(always)]
 pub fn map<T: Copy, R: Copy>(items: &[T], map: impl FnMut(T) -> R) -> Vec<R> {
     let mut results = Vec::with_capacity(items.len());
+    extend(&mut results, items, map);
+    results
+}
+
+/// Appends a function of each item, by [`vectorized`] code.
+#[inline(always)]
+pub fn extend<T: Copy, R: Copy>(results: &mut Vec<R>, items: &[T], map: impl FnMut(T) -> R) {
+    results.reserve(items.len());
     vectorized(
         results.spare_capacity_mut(),
         #[inline(always)]
@@ -40,8 +48,7 @@ pub fn map<T: Copy, R: Copy>(items: &[T], map: impl FnMut(T) -> R) -> Vec<R> {
         },
     );
     // SAFETY: each item's result has been written. Zeroing them first would cost as much as most maps.
-    unsafe { results.set_len(items.len()) };
-    results
+    unsafe { results.set_len(results.len() + items.len()) };
 }
 
 /// A function of each pair of items, by [`vectorized`] code.

@@ -22,12 +22,18 @@ fn candidates(input: &Expr, sort_by: Option<&SortBy>, index: usize) -> Accumulat
         .collect();
     keys.sort_by(|(a, _), (b, _)| a.cmp(b));
     keys.dedup_by(|(a, _), (b, _)| a == b);
-    let fields = vec![
+    let mut fields = vec![
         (VALUE.into(), input.clone()),
         (DOCUMENT.into(), Expr::Object(keys)),
         beside(RUN),
-        beside(Variable::TEXT_SCORE),
     ];
+    fields.extend(
+        sort_by
+            .iter()
+            .flat_map(|by| &by.0)
+            .filter(|key| Variable::FINDINGS.contains(&key.variable))
+            .map(|key| beside(key.variable)),
+    );
     Accumulation {
         name: hidden(index).into(),
         accumulator: accumulators::find("$push").expect("it is in the table"),

@@ -297,7 +297,11 @@ impl<'a> Walk<'a, '_> {
                 }
                 _ => matches!(
                     stage,
-                    Stage::Match(_) | Stage::Project(_) | Stage::Replace(..) | Stage::Unwind(_)
+                    Stage::Match(_)
+                        | Stage::Measure(_)
+                        | Stage::Project(_)
+                        | Stage::Replace(..)
+                        | Stage::Unwind(_)
                 ),
             };
             if !is_plain {

@@ -3,7 +3,7 @@
 use aggrow_column::{Column, Kind, Objects, cpu, masks};
 use aggrow_functions::Comparison;
 use aggrow_functions::geo::{Position, RegionTest, Window, plain_point};
-use aggrow_value::{Collation, Constant, Value};
+use aggrow_value::{Arena, Collation, Constant, Value};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 
 use super::kernels::compare;
@@ -58,15 +58,27 @@ impl Points {
                         .into(),
                 )
             }
+            Column::Document(documents) => {
+                let mut arena = Arena::new();
+                let read = |(row, document)| match usual_point(document) {
+                    Some([x, y]) if (Position { x, y }).is_within(Position::SPHERE_LIMITS) => {
+                        [x, y]
+                    }
+                    _ => {
+                        arena.reset();
+                        coordinates_of(column.value(row, &arena))
+                    }
+                };
+                let rows = Vec::from_iter(documents.bytes_iter().enumerate().map(read));
+                on_plane(rows.into_flattened().into())
+            }
             Column::Mixed(mixed) => {
                 let rows = mixed.merge_values(|_, part| Points::of(part).checked());
                 on_plane(rows.into_flattened().into())
             }
             _ => {
                 let mut rows = Vec::with_capacity(column.len());
-                column.for_each(|value| {
-                    rows.push(plain_point(value).map_or(OTHER, |at| [at.x, at.y]))
-                });
+                column.for_each(|value| rows.push(coordinates_of(value)));
                 on_plane(rows.into_flattened().into())
             }
         }
@@ -110,6 +122,25 @@ impl Points {
             },
         )
     }
+}
+
+fn coordinates_of(value: Value<'_>) -> [f64; 2] {
+    plain_point(value).map_or(OTHER, |at| [at.x, at.y])
+}
+
+/// The coordinates of a GeoJSON point whose BSON has only a type and two doubles. Nearly all points of a dump are so, and
+/// differ in no other byte.
+fn usual_point(document: &[u8]) -> Option<[f64; 2]> {
+    const TYPE: &[u8] = b"\x02type\0\x06\0\0\0Point\0";
+    const BEFORE_X: &[u8] = b"\x04coordinates\0\x1b\0\0\0\x010\0";
+    const BEFORE_Y: &[u8] = b"\x011\0";
+    let fields = document.get(4..)?.strip_suffix(b"\0")?;
+    let field = fields
+        .strip_prefix(TYPE)
+        .or_else(|| fields.strip_suffix(TYPE))?;
+    let (&x, rest) = field.strip_prefix(BEFORE_X)?.split_first_chunk()?;
+    let (&y, rest) = rest.strip_prefix(BEFORE_Y)?.split_first_chunk()?;
+    (rest == b"\0").then(|| [x, y].map(f64::from_le_bytes))
 }
 
 /// The items of arrays that all have two, if they are numbers.

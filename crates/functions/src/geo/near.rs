@@ -184,6 +184,10 @@ impl Near {
         Ok(near)
     }
 
+    pub fn is_flat(&self) -> bool {
+        self.unit == Unit::Flat
+    }
+
     /// The coordinates that a valid point can have.
     pub fn limits(&self) -> Position {
         match self.unit {
@@ -241,8 +245,7 @@ impl Near {
                 Ok(length) => length,
                 Err(_) if indexes.flat_range.is_some() => return Ok(()),
                 Err(error) => {
-                    let is_flat = self.unit == Unit::Flat;
-                    let code = if is_flat {
+                    let code = if self.is_flat() {
                         NOT_FLAT_LOCATION
                     } else {
                         NOT_SPHERICAL_LOCATION

@@ -6,8 +6,8 @@
   const ID_INDEX = { v: 2, key: { _id: 1 }, name: "_id_" };
   const WRITES = `bulkWrite deleteMany deleteOne findAndModify findOneAndDelete findOneAndReplace findOneAndUpdate remove
     replaceOne save update updateMany updateOne`;
-  const OTHERS = `createSearchIndex getSearchIndexes hideIndex initializeOrderedBulkOp initializeUnorderedBulkOp mapReduce
-    reIndex renameCollection unhideIndex validate watch`;
+  const OTHERS = `hideIndex initializeOrderedBulkOp initializeUnorderedBulkOp mapReduce reIndex renameCollection unhideIndex
+    validate watch`;
 
   const isSame = (left, right) => host.toJson(left, true) === host.toJson(right, true);
 
@@ -28,6 +28,17 @@
   const existingMetadataOf = (collection) =>
     metadataOf(collection) ?? fail(26, `there is no collection ${collection.getFullName()}`);
   const describe = (collection, metadata) => host.describe(collection[own].database, collection[own].name, metadata);
+
+  const setSearchIndexes = (collection, searchIndexes) => describe(collection, { ...existingMetadataOf(collection), searchIndexes });
+  const otherSearchIndexes = (collection, name) => {
+    if (collection.getSearchIndexes(name).length === 0) fail(27, `there is no search index ${name}`);
+    return collection.getSearchIndexes().filter((index) => index.name !== name);
+  };
+  // Nothing is built, so an index is ready at once.
+  const searchIndex = (name, definition) => {
+    host.checkVectorIndex(definition);
+    return { name, type: "vectorSearch", status: "READY", queryable: true, latestDefinition: definition };
+  };
 
   const findCursor = (collection, filter, projection, options) => {
     const { database, name } = collection[own];
@@ -113,6 +124,21 @@
       for (const index of sought === "*" ? others : [sought].flat()) this.dropIndex(index);
       return { nIndexesWas: indexes.length, ...(sought === "*" && { msg: "non-_id indexes dropped for collection" }), ok: 1 };
     }
+
+    // It takes a name, a type and a definition, of which the first two may be left out; or an object of the three.
+    createSearchIndex(...args) {
+      const last = args.pop();
+      const { name = "default", type, definition } = last?.definition ? last : { name: args[0], type: args[1], definition: last };
+      if (type !== "vectorSearch") refuse('a search index for Atlas text search; one for $vectorSearch has the type "vectorSearch"');
+      if (this.getSearchIndexes(name).length > 0) fail(68, `there is a search index ${name} already`);
+      setSearchIndexes(this, [...this.getSearchIndexes(), searchIndex(name, definition)]);
+      return name;
+    }
+
+    createSearchIndexes(indexes) { return indexes.map((index) => this.createSearchIndex(index)); }
+    updateSearchIndex(name, definition) { setSearchIndexes(this, [...otherSearchIndexes(this, name), searchIndex(name, definition)]); }
+    dropSearchIndex(name) { setSearchIndexes(this, otherSearchIndexes(this, name)); }
+    getSearchIndexes(name) { return (metadataOf(this)?.searchIndexes ?? []).filter((index) => typeof name !== "string" || index.name === name); }
 
     stats() {
       const nindexes = this.getIndexes().length;

@@ -23,7 +23,7 @@ use crate::parquet::{FORMAT, pace};
 #[derive(Default)]
 pub struct Levels {
     pub len: usize,
-    /// Empty if there is no list, and every entry is a value.
+    /// Empty if every entry is a value.
     pub definitions: Vec<u8>,
     /// Empty if there is no list.
     pub repetitions: Vec<u8>,
@@ -251,7 +251,7 @@ impl Leaf {
             }
         }
         if let Some(kept) = kept {
-            if values < entries || self.max_repetition > 0 || !kept.definitions.is_empty() {
+            if values < entries || !kept.definitions.is_empty() {
                 kept.definitions.resize(kept.len, self.max_definition);
                 kept.definitions.extend_from_slice(definitions);
                 kept.definitions

@@ -15,7 +15,7 @@ mod values;
 
 use std::ops::Range;
 
-use aggrow_column::{Arrays, ArrowReader, Column, Extension, cpu};
+use aggrow_column::{Arrays, ArrowReader, Column, Extension, cpu, masks};
 use aggrow_value::{Code, Error, Name, Result, error};
 use arrow::datatypes::{DataType, FieldRef};
 use leaf::Leaf;
@@ -121,10 +121,12 @@ impl Chunks<'_> {
                         .collect::<Option<_>>()?,
                 )
             }
-            DataType::List(item) | DataType::LargeList(item) => Inside::List(
-                self.nested(item, first, present.checked_add(1)?, repetition + 1)?
-                    .into(),
-            ),
+            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+                Inside::List(
+                    self.nested(item, first, present.checked_add(1)?, repetition + 1)?
+                        .into(),
+                )
+            }
             _ => Inside::Leaf(
                 Leaf::new(
                     self.blob,
@@ -240,10 +242,20 @@ impl Decoder {
 
     /// Where each list starts whose items this one reads, and where the last one ends.
     fn offsets(&self, levels: &Levels) -> Vec<u32> {
+        if levels.definitions.is_empty() && !self.has_list() {
+            // Every entry is an item, so a list starts at each that does not go on with one.
+            let depth = self.repetition;
+            let starts = masks::of(&levels.repetitions, |repetition| repetition < depth);
+            let mut offsets = Vec::with_capacity(starts.count_set_bits() + 1);
+            offsets.extend(starts.set_indices_u32());
+            offsets.push(levels.len as u32);
+            return offsets;
+        }
+        let definitions = levels.definitions.iter().chain(std::iter::repeat(&u8::MAX));
         let mut offsets = vec![0; levels.len + 1];
         let mut lists = 0;
         let mut items = 0;
-        for (&definition, &repetition) in levels.definitions.iter().zip(&levels.repetitions) {
+        for (&definition, &repetition) in definitions.zip(&levels.repetitions) {
             offsets[lists] = items;
             lists +=
                 usize::from((repetition < self.repetition) & (definition >= self.definition - 1));
@@ -252,6 +264,15 @@ impl Decoder {
         offsets[lists] = items;
         offsets.truncate(lists + 1);
         offsets
+    }
+
+    /// Whether its levels are those of a leaf in a list of its own.
+    fn has_list(&self) -> bool {
+        match &self.inside {
+            Inside::Leaf(_) | Inside::Staged(_) => false,
+            Inside::Struct(children) => children.first().is_some_and(|(_, first)| first.has_list()),
+            Inside::List(_) => true,
+        }
     }
 
     fn with_nulls(&self, levels: &Levels, values: Column) -> Result<Column> {

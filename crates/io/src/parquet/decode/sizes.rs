@@ -8,6 +8,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use aggrow_column::masks;
 use bytes::Bytes;
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::{Page, PageReader};
@@ -97,6 +98,9 @@ pub fn pages(blob: &Blob, chunk: &ColumnChunkMetaData) -> Option<Vec<PageSize>> 
     Some(pages)
 }
 
+/// The levels of a page with more entries are read in blocks.
+const MAX_LEVELS_AT_ONCE: usize = 1 << 20;
+
 /// Measures each row of a leaf.
 pub struct RowMeter {
     /// What an entry takes besides the bytes of a string.
@@ -160,6 +164,13 @@ impl RowMeter {
                 continue;
             }
             let mut page = DataPage::of(page, [max_definition, max_repetition], Some)?;
+            if let Some(levels) = page
+                .repetitions
+                .take_if(|_| !has_strings && entries <= MAX_LEVELS_AT_ONCE)
+            {
+                self.add_lists(&levels.levels(entries, None)?, &mut rows);
+                continue;
+            }
             let mut strings = match has_strings {
                 true => self.lengths(&page.values, encoding, entries)?,
                 false => Lengths::Even(0),
@@ -189,6 +200,17 @@ impl RowMeter {
             }
         }
         Some(rows.finish())
+    }
+
+    /// Entries of one size are counted a row at a time.
+    fn add_lists(&self, repetitions: &[u8], rows: &mut Joiner) {
+        let mut counted = 0;
+        for start in masks::of(repetitions, |level| level == 0).set_indices() {
+            rows.row.bytes += (start - counted) as u64 * self.entry_bytes;
+            rows.start_row();
+            counted = start;
+        }
+        rows.row.bytes += (repetitions.len() - counted) as u64 * self.entry_bytes;
     }
 
     fn lengths(&self, values: &Bytes, encoding: Encoding, entries: usize) -> Option<Lengths> {

@@ -43,8 +43,10 @@ pub fn new(field: &FieldRef, column: &ColumnDescriptor) -> Option<Box<dyn Values
         (Int8 | Int16 | UInt8 | UInt16, Physical::INT32) => {
             Numbers::boxed(field, Int32, u32::from_le_bytes)
         }
-        (same @ (Int32 | UInt32 | Date32 | Time32(_)), Physical::INT32)
-        | (same @ Float32, Physical::FLOAT) => {
+        (Float32, Physical::FLOAT) => {
+            Numbers::boxed(field, Float64, |bytes| f64::from(f32::from_le_bytes(bytes)))
+        }
+        (same @ (Int32 | UInt32 | Date32 | Time32(_)), Physical::INT32) => {
             Numbers::boxed(field, same.clone(), u32::from_le_bytes)
         }
         (same @ (Int64 | UInt64 | Timestamp(..) | Time64(_) | Duration(_)), Physical::INT64)
@@ -119,12 +121,10 @@ impl<T: ArrowNativeType, F: Fn([u8; N]) -> T + Send, const N: usize> Values for 
 
     fn add_plain(&mut self, page: &Bytes, at: usize, count: usize) -> Result<usize> {
         let end = self.skip_plain(page, at, count).ok_or_else(damaged)?;
-        self.numbers.extend(
-            page[at..end]
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&bytes| (self.from_bytes)(bytes)),
+        cpu::extend(
+            &mut self.numbers,
+            page[at..end].as_chunks().0,
+            &self.from_bytes,
         );
         Ok(end)
     }
