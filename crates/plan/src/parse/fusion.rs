@@ -111,10 +111,11 @@ impl Part {
     /// After the group. MongoDB counts a score that is missing or negative as 0.
     fn of(self, input: usize) -> Expr {
         let value = Expr::field(&self.name(input));
-        match self {
-            Part::Details => value,
-            _ => Expr::call_named("$max", [Expr::constant(Value::Int(0)), value]),
+        if let Part::Details = self {
+            return value;
         }
+        let zero = Expr::constant(Value::Int(0));
+        Expr::choice(Expr::call_named("$gt", [value.clone(), zero.clone()]), value, zero)
     }
 }
 
