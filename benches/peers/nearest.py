@@ -27,7 +27,7 @@ def places() -> pa.Table:
     chance = np.random.default_rng(1)
     towns = chance.uniform([-170, -55], [170, 70], (2000, 2))
     positions = towns[chance.integers(len(towns), size=PLACES)] + chance.normal(0, 1, (PLACES, 2))
-    coordinates = pa.ListArray.from_arrays(np.arange(0, 2 * PLACES + 1, 2, np.int32), positions.round(6).ravel())
+    coordinates = pa.ListArray.from_arrays(np.arange(0, 2 * PLACES + 1, 2, dtype=np.int32), positions.round(6).ravel())
     location = pa.StructArray.from_arrays([pa.repeat("Point", PLACES), coordinates], ["type", "coordinates"])
     ids = pa.array(np.arange(PLACES))
     return pa.table({"_id": ids, "name": ids.cast(pa.string()), "location": location})
@@ -82,7 +82,9 @@ QUESTIONS = [
             for distance in (haversine(*PAIR), f"greatCircleAngle({', '.join(PAIR)}, {LONGITUDE}, {LATITUDE})")
         ],
         polars=[
-            lambda scan: scan("places").bottom_k(10, by=polars_haversine()).sort(polars_haversine()).select("_id", "name"),
+            lambda scan: (
+                scan("places").bottom_k(10, by=polars_haversine()).sort(polars_haversine()).select("_id", "name")
+            ),
             lambda scan: scan("places").sort(polars_haversine()).head(10).select("_id", "name"),
         ],
     ),

@@ -10,6 +10,7 @@ import struct
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import bson
 import pymongo
@@ -227,3 +228,15 @@ def test_mongosh(dump, tmp_path):
         output = shell(PASSWORD)
         assert [line for line, expected in lines.items() if expected not in output] == [], output
         assert "the login failed" in shell("not sesame")
+
+
+def test_places_need_a_declared_index_and_vectors_a_similarity():
+    datasets = Path(__file__).parents[2] / "datasets"
+    near = {"location": {"$near": {"$geometry": {"type": "Point", "coordinates": [5, 43]}}}}
+    search = {"index": "any", "path": "taste", "queryVector": [0, 0, 1], "numCandidates": 10, "limit": 1}
+    with serve(datasets, "--similarity", "cosine") as server, connect(server) as client:
+        cafes = client.datasets.cafes
+        assert refusal(lambda: cafes.find_one(near)) == 291
+        cafes.create_index([("location", "2dsphere")])
+        assert cafes.find_one(near)["name"] == "Harbour Beans"
+        assert [cafe["name"] for cafe in cafes.aggregate([{"$vectorSearch": search}])] == ["Lantern"]

@@ -94,7 +94,7 @@ def shell(terminal):
 
 
 def test_a_dump_is_explored_a_page_at_a_time(shell):
-    assert shell.enter("show collections") == ["movies", "pets", "scores", "stores"]
+    assert shell.enter("show collections") == ["cafes", "movies", "pets", "scores", "stores"]
     assert shell.enter("show dbs")[0].startswith("datasets ")
     *page, note = shell.enter("db.movies.find({}, {_id: 1}).limit(25)")
     assert len(page) == 20 and re.fullmatch(r"\d.* m?s; type it for more", note)

@@ -81,7 +81,7 @@ def test_bson_types_come_back_as_they_went_in():
 
 def test_a_folder_opens_in_pymongos_manner(tmp_path):
     db = aggrow.open(DATASETS, threads=1)
-    assert db.list_collection_names() == ["movies", "pets", "scores", "stores"]
+    assert db.list_collection_names() == ["cafes", "movies", "pets", "scores", "stores"]
     count = [{"$count": "n"}]
     assert next(db.movies.aggregate(count, allowDiskUse=True)) == db["movies"].aggregate(count).next() == {"n": 400}
     assert list(db.aggregate("db.movies.aggregate([{$limit: 2}, {$count: 'n'}])")) == [{"n": 2}]
@@ -124,6 +124,15 @@ def test_other_collections_collation_and_text():
     assert next(result)["j"] == names.to_dicts()
     search = [{"$match": {"$text": {"$search": "tree"}}}]
     assert list(aggrow.aggregate(names, search, text_index={"name": 1})) == names.to_dicts()
+
+
+def test_the_nearest_vectors_of_a_table():
+    vectors = pl.DataFrame(
+        {"n": [1, 2, 3], "v": [[0, 1], [3, 4], [1, 1]]}, {"n": pl.Int32, "v": pl.Array(pl.Float32, 2)}
+    )
+    search = [{"$vectorSearch": {"path": "v", "queryVector": [1, 1], "limit": 1}}]
+    for similarity, nearest in [("euclidean", 3), ("dotProduct", 2)]:
+        assert next(aggrow.aggregate(vectors, search, similarity=similarity))["n"] == nearest
 
 
 def failing_reader():

@@ -24,6 +24,7 @@ mod long_texts;
 mod messy;
 mod model;
 mod mongod;
+mod nearest;
 mod operators;
 mod optimizer;
 mod output_bounds;

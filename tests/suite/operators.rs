@@ -70,7 +70,9 @@ fn every_operator_has_a_case() {
         .map(|path| fs::read_to_string(path).unwrap())
         .collect();
     let names = Category::ALL.into_iter().flat_map(supported);
+    // No mongod without Atlas can answer `$vectorSearch`, so `nearest.rs` holds it to a model.
     let untested: Vec<_> = names
+        .filter(|&name| name != "$vectorSearch")
         .filter(|name| !cases.contains(&format!("{name}:")))
         .collect();
     assert!(

@@ -36,7 +36,7 @@ fn array(rng: &mut Rng, len: usize, depth: usize) -> ArrayRef {
     ));
     let numbers: Vec<i32> = (0..len).map(|_| rng.i32(0..distinct) - 2).collect();
     let each = numbers.iter().copied();
-    match rng.usize(..if depth < 3 { 16 } else { 11 }) {
+    match rng.usize(..if depth < 3 { 18 } else { 11 }) {
         0 => Arc::new(Int32Array::new(each.collect(), nulls)),
         1 => Arc::new(Int64Array::new(
             each.map(|n| i64::from(n) << 33).collect(),
@@ -80,6 +80,20 @@ fn array(rng: &mut Rng, len: usize, depth: usize) -> ArrayRef {
             Arc::new(ListArray::new(
                 field(rng, "item", &items),
                 offsets,
+                items,
+                nulls,
+            ))
+        }
+        14 => Arc::new(Float32Array::new(
+            each.map(|n| n as f32 / 7.0).collect(),
+            nulls,
+        )),
+        15 => {
+            let length = rng.usize(1..4);
+            let items = array(rng, length * len, depth + 1);
+            Arc::new(FixedSizeListArray::new(
+                field(rng, "item", &items),
+                length as i32,
                 items,
                 nulls,
             ))

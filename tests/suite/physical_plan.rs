@@ -31,6 +31,8 @@ fn the_choices_match_their_snapshot() {
         "[{$lookup: {from: 'f', let: {v: '$a'}, as: 'r', pipeline: [{$match: {$expr: {$eq: ['$b', '$$v']}}}, {$facet: {x: [{$limit: 1}]}}]}}]",
         "[{$lookup: {let: {v: '$a'}, as: 'r', pipeline: [{$documents: '$$v'}]}}]",
         "[{$unionWith: 'f'}, {$merge: {into: 'm', whenMatched: [{$set: {n: '$$new.n'}}]}}]",
+        "[{$geoNear: {near: [2, 48], spherical: true, key: 'at', query: {g: 1}, distanceField: 'd'}}, {$limit: 10}]",
+        "[{$rankFusion: {input: {pipelines: {a: [{$match: {g: 1}}, {$sort: {b: 1}}, {$limit: 5}], b: [{$geoNear: {near: [0, 0], key: 'at'}}, {$limit: 5}]}}}}]",
     ];
     let explained = pipelines
         .map(|pipeline| format!("{pipeline}\n{}", physical_plan(pipeline, &Catalog::new())));

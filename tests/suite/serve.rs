@@ -103,7 +103,7 @@ fn the_rust_driver_lists_finds_aggregates_and_is_refused_a_write() {
     assert_eq!(client.list_database_names().run().unwrap(), ["datasets"]);
     assert_eq!(
         db.list_collection_names().run().unwrap(),
-        ["movies", "pets", "scores", "stores"]
+        ["cafes", "movies", "pets", "scores", "stores"]
     );
     let movies = db.collection::<Document>("movies");
     let ids = |found: mongodb::sync::Cursor<Document>| {

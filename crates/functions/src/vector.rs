@@ -104,9 +104,9 @@ impl VectorQuery {
         let mut vector = Vec::new();
         let is_vector = read_vector(&mut vector, written);
         ensure!(
-            is_vector && !vector.is_empty() && vector.iter().all(|item| item.is_finite()),
+            is_vector && !vector.is_empty() && vector.iter().all(|&item| (item as f32).is_finite()),
             NOT_A_VECTOR,
-            "queryVector is an array of finite numbers or a binary vector, not {written}"
+            "queryVector is a binary vector, or an array of numbers that fit floats, not {written}"
         );
         if let Some(dimensions) = dimensions.filter(|&declared| declared != vector.len()) {
             bail!(
@@ -133,16 +133,16 @@ impl VectorQuery {
         self.vector.len()
     }
 
-    /// The score of a vector of the query's length. It is NaN if an item is not finite.
+    /// The score of a vector of the query's length. It is NaN if an item is NaN or huge.
     #[inline(always)]
     pub fn score(&self, items: &[f64]) -> f64 {
         let measure = match self.similarity {
             Similarity::Cosine => {
                 let [product, squares] = sums(items, &self.vector, |a, b| [a * b, a * a]);
-                if squares == 0.0 {
-                    0.0
-                } else {
-                    product / (squares.sqrt() * self.norm)
+                match squares {
+                    0.0 => 0.0,
+                    f64::INFINITY => f64::NAN,
+                    _ => product / (squares.sqrt() * self.norm),
                 }
             }
             Similarity::DotProduct => sums(items, &self.vector, |a, b| [a * b])[0],
@@ -195,7 +195,7 @@ impl VectorQuery {
                 let value = path.iter().fold(document, |value, name| value.get(name));
                 error!(
                     NOT_A_VECTOR,
-                    "{path} is no vector of finite numbers in {owner}: {value}"
+                    "{path} is no vector of numbers that fit floats in {owner}: {value}"
                 )
             }
         }

@@ -48,6 +48,7 @@ impl Points {
             }
             Column::Object(objects)
                 if let ([(_, x), (_, y), ..], None) = (&objects.fields[..], &objects.shapes)
+                    && objects.get("type").is_none()
                     && [x, y]
                         .iter()
                         .all(|axis| axis.kind().is_some_and(Kind::is_number)) =>

@@ -30,10 +30,17 @@ pub(super) enum Location {
 }
 
 impl Location {
+    /// An object that starts with two numbers is a legacy pair, unless it is also valid GeoJSON.
     pub fn read(value: Value<'_>) -> Result<Location> {
-        if is_legacy(value) {
-            return Position::read_leading(value).map(Location::Point);
+        let pair = || Position::read_leading(value).map(Location::Point);
+        match is_legacy(value) {
+            true if value.get("type").is_missing() => pair(),
+            true => Location::read_geojson(value).or_else(|error| pair().map_err(|_| error)),
+            false => Location::read_geojson(value),
         }
+    }
+
+    fn read_geojson(value: Value<'_>) -> Result<Location> {
         if value.get("type") == Value::String("Point") {
             return read_point(value).map(Location::Point);
         }

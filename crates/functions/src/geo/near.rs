@@ -6,7 +6,7 @@ use aggrow_value::{Code, Field, Name, Path, Result, Value, bail, codes, ensure, 
 use s2rst::s2::Point;
 
 use super::geojson::{Location, read_point};
-use super::position::{element, elements, is_legacy, is_list};
+use super::position::{element, is_legacy, is_list};
 use super::{Position, Window};
 
 codes! {
@@ -250,7 +250,10 @@ impl Near {
                     } else {
                         NOT_SPHERICAL_LOCATION
                     };
-                    bail!(code, "a document's {path} is no valid location: {error}");
+                    bail!(
+                        code,
+                        "a document's {path} is no valid location: {error}; it is {location}"
+                    );
                 }
             };
             if nearest
@@ -306,13 +309,9 @@ fn each_location<'a>(
     match (value, path) {
         (Value::Array([]) | Value::Object([]), _) => Ok(()),
         _ if value.is_nullish() => Ok(()),
-        (_, []) if value.get("coordinates").is_missing() && is_list(element(value, 0)) => {
-            let is_geojson = !value.get("type").is_missing();
-            if is_geojson {
-                return visit(value);
-            }
-            elements(value).try_for_each(|item| each_location(item, &[], visit))
-        }
+        (Value::Array(items @ [first, ..]), []) if is_list(*first) => items
+            .iter()
+            .try_for_each(|&item| each_location(item, &[], visit)),
         (_, []) => visit(value),
         (Value::Array(_), [name, rest @ ..]) if let Some(index) = Path::index(name) => {
             each_location(element(value, index), rest, visit)

@@ -45,7 +45,7 @@ impl Polygon {
     }
 
     pub fn bound(&self) -> Rect {
-        self.shell.0.bound()
+        self.shell.boundary.bound()
     }
 
     fn rings(&self) -> impl Iterator<Item = &Ring> {
@@ -70,7 +70,7 @@ impl Polygon {
     /// `None` if the point is not that near the boundary.
     fn meets_cell_on_boundary(&self, point: Point) -> Option<bool> {
         self.rings().any(|ring| ring.passes_near(point)).then(|| {
-            let shell = Ring(Loop::from_cell(&Cell::from_point(point)));
+            let shell = Ring::from(Loop::from_cell(&Cell::from_point(point)));
             self.intersects(&Polygon {
                 shell,
                 holes: Vec::new(),
@@ -179,7 +179,8 @@ fn check_holes(rings: &[Ring]) -> Result<()> {
             outside + 2
         );
     }
-    let whole = s2rst::s2::Polygon::from_loops(rings.iter().map(|ring| ring.0.clone()).collect());
+    let whole =
+        s2rst::s2::Polygon::from_loops(rings.iter().map(|ring| ring.boundary.clone()).collect());
     let holes = whole.loops().iter().filter(|ring| ring.depth() == 1);
     ensure!(
         holes.count() == rings.len() - 1 && whole.find_validation_error().is_none(),

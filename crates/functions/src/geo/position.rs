@@ -52,6 +52,7 @@ pub fn plain_point(value: Value<'_>) -> Option<Position> {
         ) => Position::of_numbers(*pair).filter(|position| position.is_on_sphere()),
         // Other locations may be among a longer array's items.
         Value::Array([_, _, _, ..]) => None,
+        Value::Object(_) if !value.get("type").is_missing() => None,
         _ => Position::of_numbers(value).filter(|position| position.is_finite()),
     }
 }

@@ -4,11 +4,12 @@
 //! library's crossings and wedges, because its own `contains_loop` denies some rings that lie well inside.
 
 use aggrow_value::{Code, Result, ensure};
+use s2rst::s1::Angle;
 use s2rst::s2::crossing_edge_query::CrossingEdgeQuery;
 use s2rst::s2::edge_crossings::{Crossing, crossing_sign};
 use s2rst::s2::shape_util::find_self_intersection;
 use s2rst::s2::wedge_relations::{wedge_contains, wedge_intersects};
-use s2rst::s2::{Loop, Point, Region, loop_measures};
+use s2rst::s2::{Cap, Loop, Point, Region, loop_measures};
 
 /// More than the width of the smallest S2 cell, in radians.
 const CELL_WIDTH: f64 = 1e-8;
@@ -23,7 +24,21 @@ pub(super) enum Winding {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Ring(pub Loop);
+pub(super) struct Ring {
+    pub boundary: Loop,
+    /// A circle around it and its surroundings. That rules out a point far more quickly than its rectangle does, which
+    /// counts where a polygon has thousands of holes or parts.
+    circle: Cap,
+}
+
+impl From<Loop> for Ring {
+    fn from(boundary: Loop) -> Ring {
+        let circle = boundary
+            .cap_bound()
+            .expanded(Angle::from_radians(CELL_WIDTH));
+        Ring { boundary, circle }
+    }
+}
 
 /// How the boundaries of two rings meet.
 enum Contact {
@@ -76,12 +91,12 @@ impl Ring {
             Code::BAD_VALUE,
             "it crosses itself, or passes through a position twice"
         );
-        Ok(Ring(ring))
+        Ok(ring.into())
     }
 
     /// Counts on past the last vertex, to the first again.
     fn vertex(&self, index: usize) -> Point {
-        self.0.vertex(index % self.0.num_vertices())
+        self.boundary.vertex(index % self.boundary.num_vertices())
     }
 
     pub fn edge(&self, index: usize) -> [Point; 2] {
@@ -89,13 +104,13 @@ impl Ring {
     }
 
     pub fn edges(&self) -> impl Iterator<Item = [Point; 2]> {
-        (0..self.0.num_vertices()).map(|index| self.edge(index))
+        (0..self.boundary.num_vertices()).map(|index| self.edge(index))
     }
 
     /// The numbers of the edges that may meet that one.
     pub fn edges_near(&self, [start, end]: [Point; 2]) -> impl Iterator<Item = usize> {
-        let mut query = CrossingEdgeQuery::new(self.0.shape_index());
-        let candidates = query.candidates(start, end, &self.0, 0);
+        let mut query = CrossingEdgeQuery::new(self.boundary.shape_index());
+        let candidates = query.candidates(start, end, &self.boundary, 0);
         candidates.into_iter().map(|edge| edge as usize)
     }
 
@@ -107,13 +122,13 @@ impl Ring {
 
     /// Of rings that share an edge or a vertex, only one has its points by this test.
     pub fn surrounds(&self, point: Point) -> bool {
-        self.0.contains_point(&point)
+        self.circle.contains_point(point) && self.boundary.contains_point(&point)
     }
 
     /// Whether an edge may pass through the smallest cell around the point.
     pub fn passes_near(&self, point: Point) -> bool {
-        let mut index = self.0.shape_index().iter();
-        if !index.locate_point(point) {
+        let mut index = self.boundary.shape_index().iter();
+        if !self.circle.contains_point(point) || !index.locate_point(point) {
             return false;
         }
         let shapes = index.index_cell().into_iter().flat_map(|cell| &cell.shapes);
@@ -125,7 +140,9 @@ impl Ring {
     }
 
     pub fn contains(&self, other: &Ring) -> bool {
-        self.0.subregion_bound().contains(other.0.bound())
+        self.boundary
+            .subregion_bound()
+            .contains(other.boundary.bound())
             && match self.contact(other) {
                 Contact::None => {
                     self.surrounds(other.vertex(0)) && !other.surrounds(self.vertex(0))
@@ -139,7 +156,7 @@ impl Ring {
 
     /// Rings that only touch do not intersect.
     pub fn intersects(&self, other: &Ring) -> bool {
-        self.0.bound().intersects(other.0.bound())
+        self.boundary.bound().intersects(other.boundary.bound())
             && match self.contact(other) {
                 Contact::None => self.surrounds(other.vertex(0)) || other.surrounds(self.vertex(0)),
                 Contact::Crossing => true,

@@ -2,7 +2,7 @@
 
 use aggrow_functions::Named;
 use aggrow_value::{
-    Code, Field, Name, Path, PathSet, Result, Value, Variable, bail, codes, ensure,
+    Code, Error, Field, Name, Path, PathSet, Result, Value, Variable, bail, codes, ensure,
 };
 
 use super::Parser;
@@ -114,6 +114,22 @@ impl Parser<'_> {
             .extend(variables.iter().map(|(variable, _)| variable));
         let (foreign, stages) = self.with_variables(&names, |parser| {
             parser.nested("$lookup", |parser| {
+                if let (
+                    JoinKey::Fields { .. },
+                    Some(
+                        [
+                            Value::Object([(first @ ("$rankFusion" | "$scoreFusion"), _)]),
+                            ..,
+                        ],
+                    ),
+                ) = (&key, pipeline)
+                {
+                    // MongoDB would join only the first of its pipelines.
+                    let refusal = Error::unsupported(format_args!(
+                        "{first} beside localField; use let and $expr"
+                    ));
+                    return Err(refusal.at(parser.span(first)));
+                }
                 let (foreign, rest) = parser.start(from, pipeline.unwrap_or_default())?;
                 ensure!(
                     !matches!(foreign.origin, Origin::Input),

@@ -139,6 +139,7 @@ impl Parser<'_> {
         self.place.enclosing = outer.enclosing;
         self.place.database = outer.database;
         self.place.findings = outer.findings;
+        self.place.metadata = outer.metadata;
         self.place.is_whole = false;
         result
     }

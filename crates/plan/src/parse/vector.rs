@@ -178,10 +178,11 @@ impl Parser<'_> {
             .similarity
             .or(field.map(|field| field.similarity));
         let similarity = similarity.ok_or_else(|| {
+            let sought = index_name.map_or(String::new(), |name| format!(" {name:?}"));
             error!(
                 NO_INDEX,
-                "$vectorSearch needs to know how to compare {path}; give --similarity cosine, dotProduct or euclidean, \
-                 or call createSearchIndex in a script"
+                "no vector index{sought} says how to compare {path}; give --similarity cosine, dotProduct or euclidean, \
+                 or declare one with createSearchIndex in a script"
             )
         })?;
         let query = VectorQuery::new(vector, similarity, field.map(|field| field.dimensions))?;
@@ -203,12 +204,7 @@ impl Parser<'_> {
 
     /// The definition of the index of that name, or without a name, of the first that has the path.
     fn search_index(&self, name: Option<&str>, path: &str) -> Option<Constant> {
-        let metadata = self
-            .place
-            .metadata
-            .as_ref()
-            .filter(|_| self.place.is_whole)?
-            .get();
+        let metadata = self.place.metadata.as_ref()?.get();
         let is_sought = |index: &&Value<'_>| match name {
             Some(name) => index.get("name") == Value::String(name),
             None => VectorIndex::parse(index.get("latestDefinition"))

@@ -28,12 +28,13 @@
     return { ok: 1 };
   };
 
-  // A view may name collections that are not there yet, and what aggrow lacks matters only once it is read.
-  const checkStages = (db, stages) => {
+  // A view may name collections and indexes that are not there yet, and what aggrow lacks matters only once it is read.
+  const checkStages = (db, viewOn, stages) => {
+    const needsCollection = stages[0]?.$geoNear || stages[0]?.$vectorSearch;
     try {
-      shell.explained(db[own], { aggregate: 1, pipeline: [{ $documents: [] }, ...stages] });
+      shell.explained(db[own], needsCollection ? { aggregate: viewOn, pipeline: stages } : { aggregate: 1, pipeline: [{ $documents: [] }, ...stages] });
     } catch (error) {
-      if (error.code !== 26 && error.code !== 238) throw error;
+      if (![26, 27, 238, 291].includes(error.code)) throw error;
     }
   };
 
@@ -86,7 +87,7 @@
 
     createView(name, viewOn, pipeline, options) {
       host.claimInputs(this[own], viewOn);
-      checkStages(this, pipeline ?? []);
+      checkStages(this, viewOn, pipeline ?? []);
       return create(this, name, { viewOn, pipeline: pipeline ?? [], ...given(options) });
     }
 

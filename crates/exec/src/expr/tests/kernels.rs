@@ -85,7 +85,7 @@ const CALLS: &[(&str, &[&str])] = &[
     ("$dateToString", &["date=date format=format? timezone=zone? onNull=text?"]),
     ("$dateFromString", &["dateString=written format=format? timezone=zone? onError=text?"]),
     ("$convert", &["input=any to=type! onError=text? onNull=text?", "input=written to=type! onError=text?"]),
-    ("$toBool $toDate $toDecimal $toDouble $toInt $toLong $toObjectId $toString", &["number", "written", "any"]),
+    ("$asScore $toBool $toDate $toDecimal $toDouble $toInt $toLong $toObjectId $toString", &["number", "written", "any"]),
     ("$concat", &["text text", "text text text"]),
     ("$strLenBytes $strLenCP $toLower $toUpper", &["text"]),
     ("$substr $substrBytes $substrCP", &["text index index"]),
@@ -115,7 +115,8 @@ const CALLS: &[(&str, &[&str])] = &[
 ];
 
 /// The functions that the parser reaches by no table.
-static UNLISTED: [&Function; 4] = [
+static UNLISTED: [&Function; 5] = [
+    &expressions::AS_SCORE,
     &expressions::MEDIAN,
     &expressions::PERCENTILE,
     &expressions::GET_FIELD,

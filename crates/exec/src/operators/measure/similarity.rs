@@ -2,13 +2,18 @@
 
 use aggrow_column::{Batch, Column, Kind, cpu};
 use aggrow_functions::vector::{VectorQuery, read_vector};
-use aggrow_value::{Arena, Result, sort_key};
+use aggrow_value::{Arena, Error, Result, sort_key};
 
 use super::{Measure, Measured};
 use crate::expr::points::doubles;
 
 pub(super) fn measure(operator: &Measure, query: &VectorQuery, batch: &Batch) -> Result<Batch> {
     let path = &operator.logical.path;
+    if batch.documents.meets_array(&path[..path.len() - 1]) {
+        return Err(Error::unsupported(format_args!(
+            "an array on the way to the vectors at {path}; see $unwind"
+        )));
+    }
     let vectors = batch.documents.descend(path);
     let prefix = operator.prefix();
     let mut measured = Measured::default();
