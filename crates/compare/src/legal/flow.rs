@@ -11,18 +11,12 @@ use crate::Reason;
 pub const RUN: Variable = Variable(u32::MAX);
 /// A row is an object of its document, and of what travels beside it.
 pub const DOCUMENT: &str = "document";
-const BESIDE: [Variable; 10] = [
-    RUN,
-    Variable::TEXT_SCORE,
-    Variable::SCORE,
-    Variable::SCORE_DETAILS,
-    Variable::VECTOR_SCORE,
-    Variable::DISTANCE,
-    Variable::LOCATION,
-    Variable::RANDOM,
-    Variable::KEY,
-    Variable::ROW_ID,
-];
+
+fn all_beside() -> impl Iterator<Item = Variable> {
+    [RUN, Variable::RANDOM, Variable::KEY, Variable::ROW_ID]
+        .into_iter()
+        .chain(Variable::FINDINGS)
+}
 
 #[derive(Clone)]
 pub struct Flow<'a> {
@@ -105,9 +99,9 @@ impl<'a> Walk<'a, '_> {
                 )
             });
             let rows = Expr::Constant(Constant::new(Value::Array(&rows.collect::<Vec<_>>())));
-            let unpack = BESIDE.map(|variable| Stage::Annotate(variable, field(name_of(variable))));
+            let unpack =
+                all_beside().map(|variable| Stage::Annotate(variable, field(name_of(variable))));
             let stages = unpack
-                .into_iter()
                 .chain([Stage::Replace(field(DOCUMENT), None)])
                 .collect();
             Plan {
@@ -118,7 +112,7 @@ impl<'a> Walk<'a, '_> {
         let row = Expr::Object(
             [(DOCUMENT.into(), Expr::root())]
                 .into_iter()
-                .chain(BESIDE.map(beside))
+                .chain(all_beside().map(beside))
                 .collect(),
         );
         plan.stages

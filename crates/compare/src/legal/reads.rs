@@ -123,6 +123,11 @@ pub fn computed_paths(fields: &Fields) -> Vec<(Vec<Name>, usize)> {
     found
 }
 
+/// The score of a fusion is a sum too.
+fn is_score(expr: &Expr) -> bool {
+    expr.uses(Variable::SCORE) || expr.uses(Variable::SCORE_DETAILS)
+}
+
 /// The paths whose last digits depend on the order of a sum after a stage, given those before it.
 pub fn inexact_after(stage: &Stage, before: &PathSet) -> PathSet {
     let reads = |expr: &Expr| overlaps(&paths_of(expr), before);
@@ -155,7 +160,10 @@ pub fn inexact_after(stage: &Stage, before: &PathSet) -> PathSet {
             }
             let paths = computed_paths(&projection.fields).into_iter();
             paths
-                .filter(|(_, index)| reads(&projection.expressions[*index]))
+                .filter(|(_, index)| {
+                    let value = &projection.expressions[*index];
+                    reads(value) || is_score(value)
+                })
                 .for_each(|(path, _)| after.insert(&path));
         }
         Stage::Window(window) => {
