@@ -93,7 +93,7 @@ def test_a_collection_that_is_not_there_is_an_error_unless_strict():
     db = aggrow.open(DATASETS)
     for collection, pipeline in [(db.film, []), (db.movies, [{"$limit": 1}, {"$unionWith": "film"}])]:
         with pytest.raises(
-            aggrow.Error, match=r'no collection "film", only \[movies, pets, scores, stores\]'
+            aggrow.Error, match=r'no collection "film", only \[cafes, movies, pets, scores, stores\]'
         ) as caught:
             list(collection.aggregate(pipeline))
         assert caught.value.code == 26

@@ -127,11 +127,11 @@ impl Job {
 
     /// What the merge would refuse at its start is refused before any task has run.
     fn check_plan(&self) -> aggrow_value::Result<()> {
-        let is_backwards =
+        let needs_row_ids =
             matches!(&self.query.plan.origin, Origin::Scan(scan) if scan.has_row_ids);
-        if is_backwards && self.layout.dataset_sizes.is_some() {
+        if needs_row_ids && self.layout.dataset_sizes.is_some() {
             return Err(aggrow_value::Error::unsupported(
-                "{$natural: -1} on a Ray Dataset",
+                "{$natural: -1} or a fusion on a Ray Dataset",
             ));
         }
         let is_sure =
