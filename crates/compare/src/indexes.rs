@@ -1,6 +1,6 @@
 //! The indexes without which MongoDB cannot run a pipeline: those for `$text`, and for queries by distance.
 
-use aggrow_plan::{Collection, Distance, Measure, Metric, Origin, Plan, Stage, Target};
+use aggrow_plan::{Collection, Distance, Measure, Metric, Origin, Plan, QueryPoint, Stage};
 use aggrow_value::{Arena, Value};
 
 const SIMPLE: Value<'static> = Value::Object(&[("locale", Value::String("simple"))]);
@@ -71,7 +71,7 @@ fn geospatial_index<'a>(measure: &Measure, arena: &'a Arena) -> Option<Value<'a>
     };
     let (kind, is_served) = match target {
         _ if indexes.is_required => return None,
-        Target::Fixed(near) if near.is_flat() => ("2d", indexes.flat_range.is_some()),
+        QueryPoint::Fixed(near) if near.is_flat() => ("2d", indexes.flat_range.is_some()),
         _ => ("2dsphere", indexes.has_spherical),
     };
     let path = &*arena.alloc_str(&measure.path.to_string());

@@ -202,9 +202,9 @@ impl Expr {
         self.contains(&|expr| matches!(expr, Expr::Path(used, _) if *used == variable))
     }
 
-    /// Whether it reads one of the [`Variable::FINDINGS`].
-    pub fn uses_finding(&self) -> bool {
-        Variable::FINDINGS
+    /// Whether it reads one of the [`Variable::SEARCH_METADATA`].
+    pub fn uses_search_metadata(&self) -> bool {
+        Variable::SEARCH_METADATA
             .iter()
             .any(|&variable| self.uses(variable))
     }

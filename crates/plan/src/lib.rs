@@ -20,7 +20,7 @@ pub use explain::describe_fields;
 pub use expr::{Call, Evaluator, Expr, Loop, LoopKind, Predicate, PredicateExt, Switch};
 pub use group::{Accumulation, BucketAuto, Group, GroupKey};
 pub use join::{GraphLookup, JoinKey, Lookup};
-pub use measure::{Distance, Measure, Metric, Target};
+pub use measure::{Distance, Measure, Metric, QueryPoint};
 pub use plan::{Collection, Origin, Plan, Redact, Scan, Sort, Stage, TopK, Unwind};
 pub use projection::{Action, Fields, Mode, Places, Projection};
 pub use store::{Destination, Merge, Store, WhenMatched, WhenNotMatched};

@@ -27,7 +27,7 @@ pub enum Metric {
 
 #[derive(Clone, Debug)]
 pub struct Distance {
-    pub target: Target,
+    pub target: QueryPoint,
     pub indexes: GeoIndexes,
     /// Whether it sets [`Variable::LOCATION`] too.
     pub gives_location: bool,
@@ -35,7 +35,7 @@ pub struct Distance {
 
 /// What distances are measured from.
 #[derive(Clone, Debug)]
-pub enum Target {
+pub enum QueryPoint {
     Fixed(Near),
     /// Inside a `$lookup`: an array for [`Near::of_stage`], which reads only variables.
     Varying {
@@ -68,8 +68,8 @@ impl Display for Measure {
         match &self.metric {
             Metric::Similarity(query) => write!(f, "Similarity of {path} {query}"),
             Metric::Distance(distance) => match &distance.target {
-                Target::Fixed(near) => write!(f, "Distance of {path} {near}"),
-                Target::Varying { arguments, .. } => {
+                QueryPoint::Fixed(near) => write!(f, "Distance of {path} {near}"),
+                QueryPoint::Varying { arguments, .. } => {
                     write!(f, "Distance of {path} from {arguments}")
                 }
             },

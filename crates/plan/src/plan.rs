@@ -9,7 +9,7 @@ use aggrow_value::{Name, Path, PathSet, Span, Variable};
 use crate::projection::computed_paths;
 use crate::{
     Accumulation, BucketAuto, Densify, Distance, Expr, GraphLookup, Group, Lookup, Measure, Metric,
-    Predicate, PredicateExt, Projection, Store, Target, Window,
+    Predicate, PredicateExt, Projection, QueryPoint, Store, Window,
 };
 
 #[derive(Clone, Debug)]
@@ -177,7 +177,7 @@ macro_rules! parts {
             Stage::BucketAuto(BucketAuto { key, accumulations, .. }) => {
                 [key].into_iter().chain(parts!(arguments accumulations, $iter)).collect()
             }
-            Stage::Measure(Measure { metric: Metric::Distance(Distance { target: Target::Varying { arguments, .. }, .. }), .. }) => vec![arguments],
+            Stage::Measure(Measure { metric: Metric::Distance(Distance { target: QueryPoint::Varying { arguments, .. }, .. }), .. }) => vec![arguments],
             Stage::Window(window) => window.outputs.$iter().map(|output| $($borrow)+ output.input).collect(),
             Stage::Lookup(lookup) => lookup.variables.$iter().map(|(_, expr)| expr).collect(),
             Stage::GraphLookup(graph) => vec![$($borrow)+ graph.start],

@@ -34,7 +34,7 @@ impl Variable {
     const FIRST_ORDER: u32 = 1 << 31;
 
     /// What a search or a scoring stage has found out about a document.
-    pub const FINDINGS: [Variable; 6] = [
+    pub const SEARCH_METADATA: [Variable; 6] = [
         Variable::TEXT_SCORE,
         Variable::SCORE,
         Variable::SCORE_DETAILS,

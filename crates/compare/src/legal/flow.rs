@@ -15,7 +15,7 @@ pub const DOCUMENT: &str = "document";
 fn all_beside() -> impl Iterator<Item = Variable> {
     [RUN, Variable::RANDOM, Variable::KEY, Variable::ROW_ID]
         .into_iter()
-        .chain(Variable::FINDINGS)
+        .chain(Variable::SEARCH_METADATA)
 }
 
 #[derive(Clone)]

@@ -31,7 +31,7 @@ fn candidates(input: &Expr, sort_by: Option<&SortBy>, index: usize) -> Accumulat
         sort_by
             .iter()
             .flat_map(|by| &by.0)
-            .filter(|key| Variable::FINDINGS.contains(&key.variable))
+            .filter(|key| Variable::SEARCH_METADATA.contains(&key.variable))
             .map(|key| beside(key.variable)),
     );
     Accumulation {

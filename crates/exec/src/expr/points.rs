@@ -2,7 +2,7 @@
 
 use aggrow_column::{Column, Kind, Objects, cpu, masks};
 use aggrow_functions::Comparison;
-use aggrow_functions::geo::{Position, RegionTest, Window, plain_point};
+use aggrow_functions::geo::{BoundingBox, Position, RegionTest, plain_point};
 use aggrow_value::{Arena, Collation, Constant, Value};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 
@@ -111,15 +111,19 @@ impl Points {
         Some(Position { x, y }).filter(|position| position.is_within(self.limits))
     }
 
-    /// The bounding test: which of those rows lie in the window, or are no plain points.
-    pub fn candidates(&self, rows: std::ops::Range<usize>, window: Window) -> BooleanBuffer {
+    /// The bounding test: which of those rows lie in the box, or are no plain points.
+    pub fn candidates(
+        &self,
+        rows: std::ops::Range<usize>,
+        bounding_box: BoundingBox,
+    ) -> BooleanBuffer {
         let limits = self.limits;
         masks::of(
             &self.rows()[rows],
             #[inline(always)]
             move |[x, y]| {
                 let position = Position { x, y };
-                window.contains(position) | !position.is_within(limits)
+                bounding_box.contains(position) | !position.is_within(limits)
             },
         )
     }
@@ -184,7 +188,7 @@ pub fn in_region<E>(
     let mut passes = vec![false; column.len()];
     let mut unsettled = Vec::new();
     for row in points
-        .candidates(0..column.len(), region.window())
+        .candidates(0..column.len(), region.bounding_box())
         .set_indices()
     {
         match points.get(row) {

@@ -1,7 +1,7 @@
 //! The regions of the plane: `$box`, `$center` and `$polygon`. Each holds its boundary, but for some slanting edges of
 //! a polygon.
 
-use super::{Position, Window};
+use super::{BoundingBox, Position};
 
 #[derive(Debug)]
 pub(super) enum FlatRegion {
@@ -20,16 +20,16 @@ fn is_between(value: f64, a: f64, b: f64) -> bool {
 }
 
 impl FlatRegion {
-    pub fn window(&self) -> Window {
+    pub fn bounding_box(&self) -> BoundingBox {
         match self {
-            FlatRegion::Box(corners) => Window::around_flat(corners),
-            FlatRegion::Polygon(corners) => Window::around_flat(corners),
+            FlatRegion::Box(corners) => BoundingBox::around_flat(corners),
+            FlatRegion::Polygon(corners) => BoundingBox::around_flat(corners),
             &FlatRegion::Circle { centre, radius } => {
                 let reach = Position {
                     x: radius,
                     y: radius,
                 };
-                Window::flat(centre, reach)
+                BoundingBox::flat(centre, reach)
             }
         }
     }

@@ -5,10 +5,10 @@ use s2rst::s2::Point;
 use s2rst::s2::polyline::Polyline;
 
 use super::Position;
+use super::geometry::Geometry;
 use super::polygon::Polygon;
 use super::position::is_legacy;
 use super::ring::{Ring, Winding};
-use super::shapes::Shapes;
 
 const BAD: Code = Code::BAD_VALUE;
 
@@ -26,7 +26,7 @@ const TYPES: [&str; 7] = [
 pub(super) enum Location {
     /// A legacy pair need not be on the sphere.
     Point(Position),
-    Shapes(Shapes),
+    Geometry(Geometry),
 }
 
 impl Location {
@@ -50,12 +50,12 @@ impl Location {
             BAD,
             "only the polygon of a query can have a strict winding order"
         );
-        Ok(Location::Shapes(shapes))
+        Ok(Location::Geometry(shapes))
     }
 }
 
-pub(super) fn read_shapes(geometry: Value<'_>) -> Result<Shapes> {
-    let mut shapes = Shapes::default();
+pub(super) fn read_shapes(geometry: Value<'_>) -> Result<Geometry> {
+    let mut shapes = Geometry::default();
     if geometry.get("type") != Value::String("GeometryCollection") {
         add_geometry(geometry, &mut shapes)?;
         return Ok(shapes);
@@ -77,7 +77,7 @@ pub(super) fn read_point(geometry: Value<'_>) -> Result<Position> {
     Position::read_leading(geometry.get("coordinates"))?.checked_on_sphere()
 }
 
-fn add_geometry(geometry: Value<'_>, shapes: &mut Shapes) -> Result<()> {
+fn add_geometry(geometry: Value<'_>, shapes: &mut Geometry) -> Result<()> {
     let coordinates = geometry.get("coordinates");
     let kind = geometry.get("type");
     if kind != Value::String("Polygon") {

@@ -7,7 +7,7 @@ use s2rst::s2::Point;
 
 use super::geojson::{Location, read_point};
 use super::position::{element, is_legacy, is_list};
-use super::{Position, Window};
+use super::{BoundingBox, Position};
 
 codes! {
     pub NO_PLAN = 291, OUTSIDE_INDEX = 16433, NOT_SPHERICAL_LOCATION = 16755, NOT_FLAT_LOCATION = 16804,
@@ -197,12 +197,12 @@ impl Near {
     }
 
     /// No point outside it counts, or is as near as `cutoff`.
-    pub fn window(&self, cutoff: f64) -> Window {
+    pub fn bounding_box(&self, cutoff: f64) -> BoundingBox {
         let reach = self.max.min(cutoff);
         match self.unit {
-            Unit::Flat => Window::flat(self.centre, Position { x: reach, y: reach }),
-            Unit::Radians => Window::around_circle(self.point, reach),
-            Unit::Metres => Window::around_circle(self.point, reach / EARTH_RADIUS),
+            Unit::Flat => BoundingBox::flat(self.centre, Position { x: reach, y: reach }),
+            Unit::Radians => BoundingBox::around_circle(self.point, reach),
+            Unit::Metres => BoundingBox::around_circle(self.point, reach / EARTH_RADIUS),
         }
     }
 
@@ -277,13 +277,13 @@ impl Near {
         match (Location::read(location)?, self.unit) {
             (Location::Point(position), Unit::Flat) => Ok(self.length_to(position)),
             (Location::Point(position), _) => Ok(self.length_to(position.checked_on_sphere()?)),
-            (Location::Shapes(_), Unit::Flat) => {
+            (Location::Geometry(_), Unit::Flat) => {
                 bail!(
                     BAD,
                     "on the plane only points have a distance; measure from a GeoJSON point"
                 )
             }
-            (Location::Shapes(shapes), _) => Ok(shapes.distance(self.point) * EARTH_RADIUS),
+            (Location::Geometry(shapes), _) => Ok(shapes.distance(self.point) * EARTH_RADIUS),
         }
     }
 }

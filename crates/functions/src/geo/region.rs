@@ -9,9 +9,9 @@ use s2rst::s2::Cap;
 
 use super::flat::FlatRegion;
 use super::geojson::{Location, read_shapes};
+use super::geometry::{Geometry, circle_holds};
 use super::position::{element, elements, is_legacy, is_list};
-use super::shapes::{Shapes, circle_holds};
-use super::{Position, Window};
+use super::{BoundingBox, Position};
 
 const BAD: Code = Code::BAD_VALUE;
 
@@ -28,7 +28,7 @@ enum Region {
     Flat(FlatRegion),
     /// `$centerSphere`.
     Circle(Cap),
-    Shapes(Shapes),
+    Geometry(Geometry),
 }
 
 /// A test of a document's value. One that is no valid location fails it.
@@ -36,7 +36,7 @@ enum Region {
 pub struct RegionTest {
     relation: Relation,
     region: Region,
-    window: Window,
+    bounding_box: BoundingBox,
     written: Constant,
 }
 
@@ -66,31 +66,31 @@ impl RegionTest {
             (Relation::Intersects, Region::Flat(_)) => {
                 bail!(BAD, "$geoIntersects takes $geometry, not {specifier}")
             }
-            (Relation::Within, Region::Shapes(shapes)) => ensure!(
+            (Relation::Within, Region::Geometry(shapes)) => ensure!(
                 !shapes.polygons.is_empty(),
                 BAD,
                 "$geoWithin needs a shape with an area, such as a Polygon"
             ),
             _ => {}
         }
-        let window = match &region {
-            Region::Flat(flat) => flat.window(),
+        let bounding_box = match &region {
+            Region::Flat(flat) => flat.bounding_box(),
             Region::Circle(cap) => {
-                Window::around_circle(cap.center(), cap.angle_radius().radians())
+                BoundingBox::around_circle(cap.center(), cap.angle_radius().radians())
             }
-            Region::Shapes(shapes) => Window::around_rect(shapes.bound()),
+            Region::Geometry(shapes) => BoundingBox::around_rect(shapes.bound()),
         };
         Ok(RegionTest {
             relation,
             region,
-            window,
+            bounding_box,
             written: Constant::new(operand),
         })
     }
 
     /// No point outside it passes.
-    pub fn window(&self) -> Window {
-        self.window
+    pub fn bounding_box(&self) -> BoundingBox {
+        self.bounding_box
     }
 
     pub fn passes(&self, value: Value<'_>) -> bool {
@@ -99,7 +99,7 @@ impl RegionTest {
         }
         match Location::read(value) {
             Ok(Location::Point(position)) => self.passes_point(position),
-            Ok(Location::Shapes(shapes)) => self.passes_shapes(&shapes),
+            Ok(Location::Geometry(shapes)) => self.passes_shapes(&shapes),
             Err(_) => false,
         }
     }
@@ -111,18 +111,18 @@ impl RegionTest {
             Region::Circle(cap) => {
                 self.relation == Relation::Within && circle_holds(*cap, position.to_point())
             }
-            Region::Shapes(own) if self.relation == Relation::Within => {
+            Region::Geometry(own) if self.relation == Relation::Within => {
                 let point = position.to_point();
                 own.polygons.iter().any(|polygon| polygon.holds(point))
             }
-            Region::Shapes(own) => own.intersects_point(position.to_point()),
+            Region::Geometry(own) => own.intersects_point(position.to_point()),
         }
     }
 
-    fn passes_shapes(&self, shapes: &Shapes) -> bool {
+    fn passes_shapes(&self, shapes: &Geometry) -> bool {
         match (&self.region, self.relation) {
-            (Region::Shapes(own), Relation::Within) => own.contains(shapes),
-            (Region::Shapes(own), Relation::Intersects) => own.intersects(shapes),
+            (Region::Geometry(own), Relation::Within) => own.contains(shapes),
+            (Region::Geometry(own), Relation::Intersects) => own.intersects(shapes),
             (Region::Circle(cap), Relation::Within) => shapes.lies_in_circle(*cap),
             // MongoDB lets `$geoIntersects` have a `$centerSphere`, and finds nothing.
             (Region::Circle(_), Relation::Intersects) | (Region::Flat(_), _) => false,
@@ -166,11 +166,11 @@ impl Region {
                 );
                 Region::Flat(FlatRegion::Polygon(corners))
             }
-            _ if is_legacy(shape) => Region::Shapes(Shapes {
+            _ if is_legacy(shape) => Region::Geometry(Geometry {
                 points: vec![Position::read_pair(shape)?.checked_on_sphere()?.to_point()],
-                ..Shapes::default()
+                ..Geometry::default()
             }),
-            _ => Region::Shapes(read_shapes(shape)?),
+            _ => Region::Geometry(read_shapes(shape)?),
         })
     }
 }

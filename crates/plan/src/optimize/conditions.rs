@@ -155,7 +155,7 @@ fn only_compares(expr: &Expr) -> bool {
     ];
     !expr.contains(&|inner| match inner {
         Expr::Call(call) => !ALLOWED.contains(&call.function.name),
-        Expr::Path(variable, _) => Variable::FINDINGS.contains(variable),
+        Expr::Path(variable, _) => Variable::SEARCH_METADATA.contains(variable),
         _ => false,
     })
 }

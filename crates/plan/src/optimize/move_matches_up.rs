@@ -125,7 +125,7 @@ fn ahead_of_last(
                 && !condition
                     .expressions()
                     .iter()
-                    .any(|expr| expr.uses_finding())
+                    .any(|expr| expr.uses_search_metadata())
         }
         _ => false,
     };

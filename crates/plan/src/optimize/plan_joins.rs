@@ -164,8 +164,9 @@ fn split_conditions(conditions: Vec<Predicate>, lookup: &mut Lookup) -> Vec<Pred
             continue;
         }
         let sides = |outer: &Expr, foreign: &Expr| {
-            let is_outer =
-                !outer.uses(Variable::ROOT) && !outer.uses_finding() && !outer.is_volatile();
+            let is_outer = !outer.uses(Variable::ROOT)
+                && !outer.uses_search_metadata()
+                && !outer.is_volatile();
             let is_foreign = !varies(foreign, lookup) && (is_first || !foreign.can_fail());
             (is_outer && is_foreign).then(|| (outer.clone(), foreign.clone()))
         };

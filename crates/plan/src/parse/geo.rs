@@ -16,7 +16,7 @@ use aggrow_value::{
 use super::Parser;
 use crate::{
     Action, Distance, Expr, Fields, Measure, Metric, Mode, Plan, Predicate, PredicateExt,
-    Projection, Stage, Target, optimize,
+    Projection, QueryPoint, Stage, optimize,
 };
 
 codes! {
@@ -160,7 +160,7 @@ impl Parser<'_> {
         indexes
             .check(&near, &path)
             .map_err(|error| error.at(span))?;
-        Ok(self.by_distance(predicate, path, Target::Fixed(near), indexes, span))
+        Ok(self.by_distance(predicate, path, QueryPoint::Fixed(near), indexes, span))
     }
 
     fn is_absent(&self) -> bool {
@@ -172,12 +172,12 @@ impl Parser<'_> {
         &mut self,
         filter: Predicate,
         path: Path,
-        target: Target,
+        target: QueryPoint,
         indexes: GeoIndexes,
         span: Option<Span>,
     ) -> Vec<Stage> {
-        self.place.findings.add(Variable::DISTANCE);
-        self.place.findings.add(Variable::LOCATION);
+        self.place.available.add(Variable::DISTANCE);
+        self.place.available.add(Variable::LOCATION);
         let metric = Metric::Distance(Distance {
             target,
             indexes,
@@ -238,7 +238,7 @@ impl Parser<'_> {
         } else {
             GeoIndexes::default()
         };
-        if let Target::Fixed(near) = &target {
+        if let QueryPoint::Fixed(near) = &target {
             indexes.check(near, &path)?;
         }
         let mut stages = self.by_distance(filter, path, target, indexes, self.span(name));
@@ -279,7 +279,7 @@ impl Parser<'_> {
     }
 
     /// The point and the distances are expressions, which may read the variables of a `$lookup`.
-    fn target(&mut self, specification: Value<'_>) -> Result<Target> {
+    fn target(&mut self, specification: Value<'_>) -> Result<QueryPoint> {
         let mut arguments = Vec::new();
         let parameters = [
             ("near", NEAR_READS_FIELD),
@@ -295,7 +295,7 @@ impl Parser<'_> {
             optimize::fold(&mut argument, self.settings.evaluate, &self.collation)?;
             ensure!(
                 !argument.uses(Variable::ROOT)
-                    && !argument.uses_finding()
+                    && !argument.uses_search_metadata()
                     && !argument.is_volatile(),
                 if_varying,
                 "{name} must be a constant, or come from the variables of a $lookup"
@@ -307,8 +307,8 @@ impl Parser<'_> {
             .iter()
             .map(|argument| Some(argument.as_constant()?.get()));
         Ok(match constants.collect::<Option<Vec<_>>>() {
-            Some(values) => Target::Fixed(Near::of_stage(&values, is_spherical)?),
-            None => Target::Varying {
+            Some(values) => QueryPoint::Fixed(Near::of_stage(&values, is_spherical)?),
+            None => QueryPoint::Varying {
                 arguments: Expr::Array(arguments),
                 is_spherical,
             },

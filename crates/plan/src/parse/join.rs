@@ -268,7 +268,7 @@ impl Parser<'_> {
                 )
             }
         };
-        let (plan, findings) = self.nested("$unionWith", |parser| {
+        let (plan, available) = self.nested("$unionWith", |parser| {
             let (mut plan, rest) = parser.start(
                 collection
                     .map(|name| qualified_collection(database, name))
@@ -281,9 +281,9 @@ impl Parser<'_> {
                 "without coll, $unionWith needs $documents"
             );
             plan.stages.extend(parser.stages(rest)?);
-            Ok((plan, parser.place.findings.clone()))
+            Ok((plan, parser.place.available.clone()))
         })?;
-        Ok(self.place.findings.unite(&findings, plan))
+        Ok(self.place.available.unite(&available, plan))
     }
 
     pub(super) fn facet(&mut self, specification: Value<'_>) -> Result<Vec<Stage>> {

@@ -9,13 +9,13 @@ codes! { META_NOT_STRING = 17307, UNKNOWN_META = 17308, pub(super) META_UNAVAILA
 
 /// What `$meta` can read at some place in a pipeline.
 #[derive(Clone, Default)]
-pub(super) struct Findings {
+pub(super) struct AvailableMetadata {
     variables: Vec<Variable>,
     /// The one that `"score"` stands for: the latest score of any kind.
     pub score: Option<Variable>,
 }
 
-impl Findings {
+impl AvailableMetadata {
     pub fn add(&mut self, variable: Variable) {
         self.variables.push(variable);
         if let Variable::TEXT_SCORE | Variable::VECTOR_SCORE | Variable::SCORE = variable {
@@ -24,7 +24,7 @@ impl Findings {
     }
 
     /// Takes over what a pipeline of a fusion found. MongoDB lets `$meta` ask for it afterwards, and finds it missing.
-    pub fn add_others(&mut self, others: &Findings) {
+    pub fn add_others(&mut self, others: &AvailableMetadata) {
         let kept = others
             .variables
             .iter()
@@ -45,7 +45,7 @@ impl Findings {
 
     /// Keeps what the other side of a union has too, and gives the stages of that union. If the sides have scores of
     /// different kinds, those stages give both the same variable.
-    pub fn unite(&mut self, theirs: &Findings, mut other: Plan) -> Vec<Stage> {
+    pub fn unite(&mut self, theirs: &AvailableMetadata, mut other: Plan) -> Vec<Stage> {
         self.variables.retain(|&variable| theirs.has(variable));
         let copy = |score| Stage::Annotate(Variable::SCORE, Expr::variable(score));
         match (self.score, theirs.score) {
@@ -68,11 +68,11 @@ impl Parser<'_> {
         let Value::String(kind) = kind else {
             bail!(META_NOT_STRING, "$meta takes a string, not {kind}")
         };
-        let findings = &self.place.findings;
-        let found = |variable| findings.has(variable).then_some(variable);
+        let available = &self.place.available;
+        let found = |variable| available.has(variable).then_some(variable);
         let (variable, source) = match kind {
             "randVal" => return Ok(Variable::RANDOM),
-            "score" => (findings.score, "a search, a fusion or $score"),
+            "score" => (available.score, "a search, a fusion or $score"),
             "textScore" => (found(Variable::TEXT_SCORE), "a $text search"),
             "vectorSearchScore" => (found(Variable::VECTOR_SCORE), "$vectorSearch"),
             "scoreDetails" => (

@@ -3,7 +3,7 @@
 use aggrow_value::{Code, Collation, Constant, Result, Value, bail, codes, ensure, error};
 
 use super::geo::Nearness;
-use super::metadata::Findings;
+use super::metadata::AvailableMetadata;
 use super::stage::STAGES;
 use super::{Category, Parser};
 use crate::{Collection, Origin, Plan, Stage};
@@ -46,7 +46,7 @@ pub(super) struct Place {
     pub metadata: Option<Constant>,
     /// Whether a stage of this pipeline has come before.
     has_stages: bool,
-    pub findings: Findings,
+    pub available: AvailableMetadata,
     /// The database in which a plain name is sought, if that is not the command's.
     database: Option<String>,
 }
@@ -127,10 +127,10 @@ impl Parser<'_> {
         let enclosing = [&outer.enclosing[..], &[stage]].concat();
         self.place = Place {
             enclosing,
-            findings: if stage == "$facet" {
-                outer.findings.clone()
+            available: if stage == "$facet" {
+                outer.available.clone()
             } else {
-                Findings::default()
+                AvailableMetadata::default()
             },
             database: outer.database.clone(),
             ..Place::default()
@@ -138,7 +138,7 @@ impl Parser<'_> {
         let result = parse(self);
         self.place.enclosing = outer.enclosing;
         self.place.database = outer.database;
-        self.place.findings = outer.findings;
+        self.place.available = outer.available;
         self.place.metadata = outer.metadata;
         self.place.is_whole = false;
         result
@@ -256,7 +256,7 @@ impl Parser<'_> {
                 parser.place.has_stages = true;
                 parser.place.is_whole &= does_nothing(name, specification);
                 if MAKE_DOCUMENTS.contains(&name) {
-                    parser.place.findings.forget_score();
+                    parser.place.available.forget_score();
                 }
                 Ok(())
             })?;

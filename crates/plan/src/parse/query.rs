@@ -162,7 +162,7 @@ impl Parser<'_> {
                 )?)
             }
             "$text" if self.allows_text => {
-                self.place.findings.add(Variable::TEXT_SCORE);
+                self.place.available.add(Variable::TEXT_SCORE);
                 Query::Expr(expr(
                     self,
                     Operand::Expression(Value::Object(&[("$meta", Value::String("textScore"))])),

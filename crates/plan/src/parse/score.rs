@@ -157,7 +157,7 @@ impl Parser<'_> {
                 ("details", Expr::Array(Vec::new())),
             ]);
             stages.push(Stage::Annotate(Variable::SCORE_DETAILS, details));
-            self.place.findings.add(Variable::SCORE_DETAILS);
+            self.place.available.add(Variable::SCORE_DETAILS);
         }
         if normalization != Normalization::None || weight != 1.0 {
             stages.push(Stage::Annotate(Variable::SCORE, score));
@@ -165,7 +165,7 @@ impl Parser<'_> {
         if normalization == Normalization::MinMaxScaler {
             stages.push(unwrap());
         }
-        self.place.findings.add(Variable::SCORE);
+        self.place.available.add(Variable::SCORE);
         Ok(stages)
     }
 }

@@ -192,7 +192,7 @@ impl Parser<'_> {
             metric: Metric::Similarity(Arc::new(query)),
             span: self.span(path).or(self.span(name)),
         };
-        self.place.findings.add(Variable::VECTOR_SCORE);
+        self.place.available.add(Variable::VECTOR_SCORE);
         let sort = self.sorting(SortBy(vec![measure.sort_key()]), name);
         Ok(vec![
             Stage::Match(filter),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use aggrow_column::{Batch, Builder, Column};
 use aggrow_functions::geo::{Near, Position};
-use aggrow_plan::{Distance, Target};
+use aggrow_plan::{Distance, QueryPoint};
 use aggrow_value::{Arena, Collation, Path, Result, Variable, sort_key};
 
 use super::{Measure, Measured};
@@ -27,7 +27,7 @@ pub(super) fn measure(
     let path = &operator.logical.path;
     let documents = batch.documents.project_path(path.before_index());
     let locations = documents.descend(path);
-    let mut search = Search {
+    let mut scan = DistanceScan {
         operator,
         distance,
         path,
@@ -40,8 +40,8 @@ pub(super) fn measure(
     };
     for rows in runs(batch) {
         let near = match (&distance.target, &operator.arguments) {
-            (Target::Fixed(near), _) => near.clone(),
-            (&Target::Varying { is_spherical, .. }, Some(arguments)) => {
+            (QueryPoint::Fixed(near), _) => near.clone(),
+            (&QueryPoint::Varying { is_spherical, .. }, Some(arguments)) => {
                 let first = batch.slice(rows.start..rows.start + 1);
                 let values = arguments.evaluate_on(&first, context)?.constant(0);
                 let near =
@@ -49,13 +49,15 @@ pub(super) fn measure(
                 distance.indexes.check(&near, path)?;
                 near
             }
-            (Target::Varying { .. }, None) => unreachable!("the planner compiles the arguments"),
+            (QueryPoint::Varying { .. }, None) => {
+                unreachable!("the planner compiles the arguments")
+            }
         };
-        search.run(&near, rows)?;
+        scan.run(&near, rows)?;
     }
-    let output = operator.output(batch, search.measured);
+    let output = operator.output(batch, scan.measured);
     Ok(match distance.gives_location {
-        true => output.with_metadata(Variable::LOCATION, search.nearest_locations.finish()),
+        true => output.with_metadata(Variable::LOCATION, scan.nearest_locations.finish()),
         false => output,
     })
 }
@@ -71,7 +73,7 @@ fn runs(batch: &Batch) -> Vec<Range<usize>> {
         .collect()
 }
 
-struct Search<'a> {
+struct DistanceScan<'a> {
     operator: &'a Measure,
     distance: &'a Distance,
     path: &'a Path,
@@ -84,21 +86,21 @@ struct Search<'a> {
     arena: Arena,
 }
 
-impl Search<'_> {
+impl DistanceScan<'_> {
     fn run(&mut self, near: &Near, rows: Range<usize>) -> Result<()> {
         let locations = self.locations.slice(rows.clone());
         let points = Points::of(&locations).within(near.limits());
         let absent = (!self.may_pass_arrays).then(|| locations.nullish());
         let mut cutoff = Cutoff::new(self.operator);
         let mut radius = cutoff.distance;
-        let mut window = near.window(radius);
+        let mut bounding_box = near.bounding_box(radius);
         for start in (0..rows.len()).step_by(BLOCK_ROWS) {
             if cutoff.distance < radius {
                 radius = cutoff.distance;
-                window = near.window(radius);
+                bounding_box = near.bounding_box(radius);
             }
             let block = start..rows.len().min(start + BLOCK_ROWS);
-            for offset in points.candidates(block, window).set_indices() {
+            for offset in points.candidates(block, bounding_box).set_indices() {
                 let own = start + offset;
                 if !absent.as_ref().is_some_and(|absent| absent.value(own)) {
                     self.visit(near, rows.start + own, points.get(own), &mut cutoff)?;

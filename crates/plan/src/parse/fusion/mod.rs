@@ -14,10 +14,10 @@ use aggrow_functions::expressions::SIGMOID;
 use aggrow_functions::{SortBy, SortKey, accumulators};
 use aggrow_value::{Path, Result, Value, Variable, bail};
 pub(super) use options::misplaced;
-use options::{Fusion, Method};
+use options::{Fusion, FusionKind};
 
 use super::Parser;
-use super::metadata::Findings;
+use super::metadata::AvailableMetadata;
 use super::score::{
     COMPUTED, DOCUMENT, Normalization, as_score, double, quoted_expression, scale, text, unwrap,
     weighted, window, wrap,
@@ -71,14 +71,14 @@ impl Parser<'_> {
         collection: &Collection,
     ) -> Result<Plan> {
         let fusion = self.read_fusion(name, specification)?;
-        let mut findings = Findings::default();
+        let mut available = AvailableMetadata::default();
         let mut plans = Vec::new();
         for (index, input) in fusion.inputs.iter().enumerate() {
-            self.place.findings = Findings::default();
+            self.place.available = AvailableMetadata::default();
             plans.push(self.at(input.name, |parser| {
                 parser.fusion_input(&fusion, index, collection)
             })?);
-            findings.add_others(&self.place.findings);
+            available.add_others(&self.place.available);
         }
         let mut plan = plans.remove(0);
         let has_row_ids = plan.stages.iter().all(keeps_rows);
@@ -86,11 +86,11 @@ impl Parser<'_> {
         plan.stages.push(Stage::Group(fusion.group(has_row_ids)));
         let score = as_score(self.combined_score(&fusion)?, self.span(name));
         plan.stages.push(Stage::Annotate(Variable::SCORE, score));
-        findings.add(Variable::SCORE);
+        available.add(Variable::SCORE);
         if fusion.has_details {
             plan.stages
                 .push(Stage::Annotate(Variable::SCORE_DETAILS, fusion.details()));
-            findings.add(Variable::SCORE_DETAILS);
+            available.add(Variable::SCORE_DETAILS);
         }
         let id = SortKey::field(Path::split(&format!("{DOCUMENT}._id")), false);
         plan.stages.push(self.sorting(
@@ -98,7 +98,7 @@ impl Parser<'_> {
             name,
         ));
         plan.stages.push(unwrap());
-        self.place.findings = findings;
+        self.place.available = available;
         Ok(plan)
     }
 
@@ -116,14 +116,14 @@ impl Parser<'_> {
             scan.has_row_ids = true;
         }
         plan.stages.extend(self.stages(input.stages)?);
-        let findings = &self.place.findings;
-        let own_score = findings.score.map(Expr::variable);
-        let has_own_details = findings.has(Variable::SCORE_DETAILS);
+        let available = &self.place.available;
+        let own_score = available.score.map(Expr::variable);
+        let has_own_details = available.has(Variable::SCORE_DETAILS);
         let order = last_order(&plan.stages);
         plan.stages.push(wrap());
         let mut details = Vec::new();
         let (score, raw) = match fusion.method {
-            Method::Ranks => {
+            FusionKind::Ranks => {
                 let unread = Expr::constant(Value::Null);
                 plan.stages.push(window(
                     "$rank",
@@ -135,7 +135,7 @@ impl Parser<'_> {
                 let rank = Expr::field(COMPUTED);
                 (weighted(reciprocal(rank.clone()), input.weight), rank)
             }
-            Method::Scores(normalization) => {
+            FusionKind::Scores(normalization) => {
                 let Some(raw) = own_score else {
                     bail!(
                         fusion.method.refusals().if_unordered,
@@ -174,7 +174,7 @@ impl Parser<'_> {
     fn combined_score(&mut self, fusion: &Fusion<'_>) -> Result<Expr> {
         let scores = Vec::from_iter((0..fusion.inputs.len()).map(|index| Part::Score.of(index)));
         let Some(written) = fusion.expression else {
-            let function = if fusion.method == Method::Ranks {
+            let function = if fusion.method == FusionKind::Ranks {
                 "$add"
             } else {
                 "$avg"
@@ -190,7 +190,7 @@ impl Parser<'_> {
             names.push((input.name, variable));
             bindings.push((variable, score));
         }
-        self.place.findings = Findings::default();
+        self.place.available = AvailableMetadata::default();
         let body = self.with_variables(&names, |parser| parser.expression(written))?;
         Ok(Expr::Let(bindings, Box::new(body)))
     }
@@ -281,8 +281,8 @@ impl Fusion<'_> {
     fn details(&self) -> Expr {
         let mut fields = vec![("value", Expr::variable(Variable::SCORE))];
         match self.method {
-            Method::Ranks => fields.push(("description", text(RANK_DESCRIPTION))),
-            Method::Scores(normalization) => {
+            FusionKind::Ranks => fields.push(("description", text(RANK_DESCRIPTION))),
+            FusionKind::Scores(normalization) => {
                 let combination = match self.expression {
                     Some(written) => vec![
                         ("method", text("custom expression")),
@@ -306,12 +306,12 @@ impl Fusion<'_> {
         let weight = ("weight", double(input.weight));
         let raw = Part::Raw.of(index);
         let own = match self.method {
-            Method::Ranks => Expr::choice(
+            FusionKind::Ranks => Expr::choice(
                 raw.clone(),
                 Expr::object([name.clone(), ("rank", raw), weight]),
                 Expr::object([name, ("rank", text("NA"))]),
             ),
-            Method::Scores(_) => Expr::object([
+            FusionKind::Scores(_) => Expr::object([
                 name,
                 ("inputPipelineRawScore", raw),
                 weight,

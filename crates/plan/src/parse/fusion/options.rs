@@ -22,7 +22,7 @@ const MALFORMED: Code = Code::FAILED_TO_PARSE;
 const SELECTIONS: &str = "$geoNear $limit $match $sample $score $search $skip $sort $vectorSearch";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Method {
+pub(super) enum FusionKind {
     Ranks,
     Scores(Normalization),
 }
@@ -35,16 +35,16 @@ pub(super) struct Refusals {
     pub if_unordered: Code,
 }
 
-impl Method {
+impl FusionKind {
     pub fn refusals(self) -> Refusals {
         match self {
-            Method::Ranks => Refusals {
+            FusionKind::Ranks => Refusals {
                 if_empty: Code(9834300),
                 if_nested: Code(10473002),
                 if_not_selection: Code(9191103),
                 if_unordered: Code(9191100),
             },
-            Method::Scores(_) => Refusals {
+            FusionKind::Scores(_) => Refusals {
                 if_empty: Code(9402503),
                 if_nested: Code(10473003),
                 if_not_selection: Code(9402502),
@@ -55,7 +55,7 @@ impl Method {
 }
 
 pub(super) struct Fusion<'v> {
-    pub method: Method,
+    pub method: FusionKind,
     /// In the order of their names.
     pub inputs: Vec<Input<'v>>,
     /// What combines the scores, in place of their average.
@@ -111,8 +111,8 @@ impl Parser<'_> {
         let input = self.options("input", input, MALFORMED, input_names)?;
         let mut inputs = self.fusion_inputs(input.required("pipelines", Options::object)?)?;
         let method = match is_by_rank {
-            true => Method::Ranks,
-            false => Method::Scores(Normalization::parse(
+            true => FusionKind::Ranks,
+            false => FusionKind::Scores(Normalization::parse(
                 input.required("normalization", Options::string)?,
             )?),
         };
@@ -204,7 +204,11 @@ impl Parser<'_> {
     }
 
     /// Fails unless the stages only choose and order documents.
-    pub(super) fn check_selection(&mut self, method: Method, stages: &[Value<'_>]) -> Result<()> {
+    pub(super) fn check_selection(
+        &mut self,
+        method: FusionKind,
+        stages: &[Value<'_>],
+    ) -> Result<()> {
         let refusals = method.refusals();
         let parts = stages
             .iter()
@@ -224,7 +228,7 @@ impl Parser<'_> {
                     bail!(code, "a fusion cannot stand inside another");
                 }
                 ensure!(
-                    name != "$score" || method != Method::Ranks,
+                    name != "$score" || method != FusionKind::Ranks,
                     SCORE_IN_RANK_FUSION,
                     "$rankFusion reads no scores; see $scoreFusion"
                 );
@@ -242,7 +246,7 @@ impl Parser<'_> {
         let is_ranked = matches!(first, "$geoNear" | "$search" | "$vectorSearch")
             || parts.iter().any(|(name, _)| *name == "$sort");
         ensure!(
-            is_ranked || method != Method::Ranks,
+            is_ranked || method != FusionKind::Ranks,
             refusals.if_unordered,
             "this pipeline gives no ranks: it needs a $sort, or to start with $geoNear or $vectorSearch"
         );

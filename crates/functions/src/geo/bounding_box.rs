@@ -11,7 +11,7 @@ use super::Position;
 const MARGIN: f64 = 1e-7;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Window {
+pub struct BoundingBox {
     centre: Position,
     /// Half its width and half its height.
     reach: Position,
@@ -19,14 +19,14 @@ pub struct Window {
     period: f64,
 }
 
-impl Window {
+impl BoundingBox {
     /// A rectangle of the plane, and a little more.
-    pub(super) fn flat(centre: Position, reach: Position) -> Window {
+    pub(super) fn flat(centre: Position, reach: Position) -> BoundingBox {
         let widened = |centre: f64, reach: f64| {
             // The square of a lesser distance rounds to 0.
             reach + (centre.abs() + reach) * 1e-12 + f64::MIN_POSITIVE.sqrt()
         };
-        Window {
+        BoundingBox {
             centre,
             reach: Position {
                 x: widened(centre.x, reach.x),
@@ -36,7 +36,7 @@ impl Window {
         }
     }
 
-    pub(super) fn around_flat(corners: &[Position]) -> Window {
+    pub(super) fn around_flat(corners: &[Position]) -> BoundingBox {
         let span = |of: fn(&Position) -> f64| {
             let least = corners.iter().map(of).fold(f64::INFINITY, f64::min) / 2.0;
             let greatest = corners.iter().map(of).fold(f64::NEG_INFINITY, f64::max) / 2.0;
@@ -48,14 +48,14 @@ impl Window {
             x: half_width,
             y: half_height,
         };
-        Window::flat(Position { x, y }, reach)
+        BoundingBox::flat(Position { x, y }, reach)
     }
 
-    pub(super) fn around_rect(rect: Rect) -> Window {
+    pub(super) fn around_rect(rect: Rect) -> BoundingBox {
         let lat = rect.lat.expanded(MARGIN);
         // A meridian's neighbours close in on it towards the poles.
         let narrowing = lat.lo.abs().max(lat.hi.abs()).cos().max(0.0);
-        Window {
+        BoundingBox {
             centre: Position {
                 x: rect.lng.center().to_degrees(),
                 y: lat.center().to_degrees(),
@@ -68,9 +68,9 @@ impl Window {
         }
     }
 
-    pub(super) fn around_circle(centre: Point, radians: f64) -> Window {
+    pub(super) fn around_circle(centre: Point, radians: f64) -> BoundingBox {
         let radius = Angle::from_radians((radians + MARGIN).min(PI));
-        Window::around_rect(Cap::from_center_angle(centre, radius).rect_bound())
+        BoundingBox::around_rect(Cap::from_center_angle(centre, radius).rect_bound())
     }
 
     /// It has no branch, so that a loop over it is vectorized.

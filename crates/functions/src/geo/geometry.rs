@@ -8,13 +8,13 @@ use s2rst::s2::{Cap, Cell, CellId, Point, Rect, Region};
 use super::polygon::{Polygon, distance_to_edges};
 
 #[derive(Debug, Default)]
-pub(super) struct Shapes {
+pub(super) struct Geometry {
     pub points: Vec<Point>,
     pub lines: Vec<Polyline>,
     pub polygons: Vec<Polygon>,
 }
 
-impl Shapes {
+impl Geometry {
     pub fn bound(&self) -> Rect {
         let points = self
             .points
@@ -39,7 +39,7 @@ impl Shapes {
             || self.lines.iter().any(passes)
     }
 
-    pub fn intersects(&self, other: &Shapes) -> bool {
+    pub fn intersects(&self, other: &Geometry) -> bool {
         let meets_line = |line: &Polyline| {
             self.lines.iter().any(|own| own.intersects(line))
                 || self.polygons.iter().any(|own| own.intersects_line(line))
@@ -61,7 +61,7 @@ impl Shapes {
     }
 
     /// Whether each of the other's parts lies in one of these polygons.
-    pub fn contains(&self, other: &Shapes) -> bool {
+    pub fn contains(&self, other: &Geometry) -> bool {
         let in_one = |test: &dyn Fn(&Polygon) -> bool| self.polygons.iter().any(test);
         (other.points.iter()).all(|&point| in_one(&|own| own.holds(point)))
             && (other.lines.iter()).all(|line| in_one(&|own| own.contains_line(line)))
